@@ -1,0 +1,1 @@
+//! Internal to posse: the turn loop, the dispatcher and the prompts.

@@ -1,0 +1,2 @@
+//! The posse command.
+fn main() {}

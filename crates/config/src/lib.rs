@@ -1,0 +1,1 @@
+//! Internal to posse: settings and project instructions.

@@ -1,0 +1,159 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentId, Thinking, Usage};
+
+/// Everything that sets one agent apart, as plain data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AgentSpec {
+    /// Its name. The registry adds a suffix to one that is taken.
+    pub name: String,
+    /// The name of its type.
+    pub agent_type: String,
+    /// Its model's [`ModelInfo::id`](crate::ModelInfo::id); `None` is the session's model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// How hard it thinks; `None` is the session's level.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<Thinking>,
+    /// The turns of a task before it is told to wrap up. 0 is unlimited, and `None` is
+    /// [`Limits::default_max_turns`](crate::Limits::default_max_turns).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_turns: Option<u32>,
+}
+
+impl AgentSpec {
+    /// The type of an agent for which none is named.
+    pub const DEFAULT_TYPE: &str = "general-purpose";
+
+    /// An agent of the default type.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            agent_type: Self::DEFAULT_TYPE.to_owned(),
+            model: None,
+            thinking: None,
+            max_turns: None,
+        }
+    }
+}
+
+/// The queue that a task waits in. Each has its own slots, so neither holds up the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lane {
+    /// Nobody is blocked on the task.
+    Background,
+    /// Its parent is.
+    Foreground,
+}
+
+/// Where an agent's latest task stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// It waits for a slot.
+    Queued,
+    /// It has a slot.
+    Running,
+    /// It answered.
+    Completed,
+    /// It answered after it was told that its turns were used up.
+    WrappedUp,
+    /// It ran out of turns or budget, or went in circles.
+    Aborted,
+    /// The user or its parent stopped it.
+    Stopped,
+    /// The provider failed for good, or the agent panicked.
+    Error,
+}
+
+impl Status {
+    /// Whether the task ended with an answer.
+    pub fn answered(self) -> bool {
+        matches!(self, Self::Completed | Self::WrappedUp)
+    }
+
+    /// Whether the task has yet to end.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Completed => "completed",
+            Self::WrappedUp => "wrapped_up",
+            Self::Aborted => "aborted",
+            Self::Stopped => "stopped",
+            Self::Error => "error",
+        })
+    }
+}
+
+/// How one task ended. It never changes afterwards.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The kind of ending.
+    pub status: Status,
+    /// The answer or, with none, the last thing that the agent said.
+    pub result: String,
+    /// Why there is no answer.
+    pub error: Option<String>,
+    /// The task's model replies.
+    pub turns: u32,
+    /// The task's tool calls.
+    pub tool_uses: u32,
+    /// The time from its start to its end.
+    pub duration_ms: u64,
+    /// What the task's own requests used.
+    pub usage: Usage,
+}
+
+impl Outcome {
+    /// The outcome of a task that used nothing.
+    pub fn new(status: Status, result: impl Into<String>) -> Self {
+        Self {
+            status,
+            result: result.into(),
+            error: None,
+            turns: 0,
+            tool_uses: 0,
+            duration_ms: 0,
+            usage: Usage::default(),
+        }
+    }
+}
+
+/// An agent at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct AgentInfo {
+    /// Its id.
+    pub id: AgentId,
+    /// Its name, unique in the session.
+    pub name: String,
+    /// The name of its type.
+    pub agent_type: String,
+    /// Where its latest task stands.
+    pub status: Status,
+    /// Its model replies, over all of its tasks.
+    pub turns: u32,
+    /// What all of its tasks used.
+    pub usage: Usage,
+}
+
+impl AgentInfo {
+    /// An agent that has used nothing.
+    pub fn new(id: AgentId, spec: &AgentSpec, status: Status) -> Self {
+        let (name, agent_type) = (spec.name.clone(), spec.agent_type.clone());
+        Self { id, name, agent_type, status, turns: 0, usage: Usage::default() }
+    }
+}

@@ -1,0 +1,93 @@
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+
+use crate::AgentId;
+
+/// What a prepared call is about to do. The gate judges this, never the raw arguments.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action {
+    /// Looks at a file or a folder.
+    Read {
+        /// Absolute, with links resolved.
+        path: PathBuf,
+    },
+    /// Changes or makes a file.
+    Edit {
+        /// Absolute, with links resolved.
+        path: PathBuf,
+        /// The change as a unified diff.
+        diff: String,
+    },
+    /// Runs a shell command.
+    Command {
+        /// The whole command line.
+        line: String,
+        /// Where it runs.
+        workdir: PathBuf,
+    },
+    /// Changes nothing outside the runtime, so it never asks.
+    Internal,
+    /// Does anything else, and asks unless a rule or the mode allows it.
+    Other {
+        /// One line that tells the user what would happen.
+        summary: String,
+    },
+}
+
+/// Proof that the gate let a call through. A tool runs, and a command starts, only with one.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Permit {}
+
+impl Permit {
+    /// Grants a permit. In a runtime only the gate does; a test of one tool may too.
+    pub fn grant() -> Self {
+        Self {}
+    }
+}
+
+/// Whoever answers the gate's questions. They come one at a time, and one is withdrawn by dropping
+/// its future.
+#[async_trait]
+pub trait Approver: Send + Sync {
+    /// Decides on one call.
+    async fn ask(&self, question: Question) -> Answer;
+}
+
+/// A call that needs approval. All of its text may come from a model.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Question {
+    /// The agent that calls.
+    pub agent: AgentId,
+    /// That agent's name.
+    pub agent_name: String,
+    /// The tool's name.
+    pub tool: String,
+    /// What the call would do.
+    pub action: Action,
+    /// Rules that would allow calls like this one; empty if no rule can.
+    pub proposed_rules: Vec<String>,
+}
+
+impl Question {
+    /// A question that proposes no rule.
+    pub fn new(agent: AgentId, agent_name: &str, tool: &str, action: Action) -> Self {
+        let (agent_name, tool) = (agent_name.to_owned(), tool.to_owned());
+        Self { agent, agent_name, tool, action, proposed_rules: Vec::new() }
+    }
+}
+
+/// The answer to a [`Question`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Answer {
+    /// Allows this call.
+    Yes,
+    /// Allows this call, and the proposed rules for the rest of the session.
+    YesForSession,
+    /// Refuses it, with a reason that the model gets.
+    No(String),
+}

@@ -1,0 +1,161 @@
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{AgentId, AgentSpec, Limits, Outcome, Usage};
+
+/// Something that happened in a session. Its serde form is a line of `posse exec --json`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+    /// The agent that it happened to; the main agent for the session as a whole.
+    pub agent: AgentId,
+}
+
+impl Event {
+    /// `kind` happened to `agent`.
+    pub fn new(agent: AgentId, kind: EventKind) -> Self {
+        Self { kind, agent }
+    }
+}
+
+/// What an [`Event`] reports. All but streamed text, retries, warnings and misses are in the
+/// journal before they are reported.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// More of a reply has come. A retry voids the text of its attempt.
+    #[serde(rename = "turn:text")]
+    Text {
+        /// The new part.
+        text: String,
+    },
+    /// An attempt at a request failed, and another follows.
+    #[serde(rename = "turn:retrying")]
+    Retrying {
+        /// The number of the attempt that failed, from 1.
+        attempt: u32,
+        /// The wait before the next.
+        wait_ms: u64,
+        /// Why it failed.
+        error: String,
+    },
+    /// The model replied.
+    #[serde(rename = "turn:completed")]
+    TurnCompleted {
+        /// The reply's text.
+        text: String,
+        /// The model's id.
+        model: String,
+        /// What the request used.
+        usage: Usage,
+    },
+    /// A call is being carried out.
+    #[serde(rename = "tool:called")]
+    ToolCalled {
+        /// The call's id.
+        call: String,
+        /// The tool's name.
+        name: String,
+        /// What the model gave it.
+        arguments: Value,
+    },
+    /// A call has its result.
+    #[serde(rename = "tool:finished")]
+    ToolFinished {
+        /// The call's id.
+        call: String,
+        /// The tool's name.
+        name: String,
+        /// What the model is told.
+        output: String,
+        /// Whether it failed or was refused.
+        failed: bool,
+        /// Whether the gate or the user refused it.
+        refused: bool,
+    },
+    /// A sub-agent exists.
+    #[serde(rename = "subagents:created")]
+    Created(AgentLabel),
+    /// A sub-agent's task left the queue.
+    #[serde(rename = "subagents:started")]
+    Started(AgentLabel),
+    /// A sub-agent's task ended with an answer.
+    #[serde(rename = "subagents:completed")]
+    Completed {
+        /// The agent.
+        #[serde(flatten)]
+        label: AgentLabel,
+        /// How the task ended.
+        #[serde(flatten)]
+        outcome: Arc<Outcome>,
+    },
+    /// A sub-agent's task ended without one.
+    #[serde(rename = "subagents:failed")]
+    Failed {
+        /// The agent.
+        #[serde(flatten)]
+        label: AgentLabel,
+        /// How the task ended.
+        #[serde(flatten)]
+        outcome: Arc<Outcome>,
+    },
+    /// An unfinished sub-agent was sent a message.
+    #[serde(rename = "subagents:steered")]
+    Steered {
+        /// The agent.
+        id: AgentId,
+        /// The message.
+        message: Arc<str>,
+    },
+    /// The session began with these limits.
+    #[serde(rename = "subagents:settings_loaded")]
+    SettingsLoaded {
+        /// The limits.
+        settings: Limits,
+    },
+    /// The limits changed.
+    #[serde(rename = "subagents:settings_changed")]
+    SettingsChanged {
+        /// The new limits.
+        settings: Limits,
+        /// Whether they were also saved for later sessions.
+        persisted: bool,
+    },
+    /// Something that the user should know, though the work goes on.
+    #[serde(rename = "warning")]
+    Warning {
+        /// The warning.
+        message: String,
+    },
+    /// This subscriber fell behind, and events were dropped at this place.
+    #[serde(rename = "missed")]
+    Missed {
+        /// How many.
+        count: u64,
+    },
+}
+
+/// Says which agent is meant.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct AgentLabel {
+    /// Its id.
+    pub id: AgentId,
+    /// Its name.
+    pub name: String,
+    /// The name of its type.
+    pub agent_type: String,
+}
+
+impl AgentLabel {
+    /// The label of the agent `id`.
+    pub fn new(id: AgentId, spec: &AgentSpec) -> Self {
+        Self { id, name: spec.name.clone(), agent_type: spec.agent_type.clone() }
+    }
+}

@@ -1,0 +1,75 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// Names an agent for a whole session: `main`, then `a1`, `a2` and so on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct AgentId(u32);
+
+impl AgentId {
+    /// The agent that the user talks to.
+    pub const MAIN: Self = Self(0);
+
+    /// The session's `number`th sub-agent, or the main agent for 0.
+    pub const fn new(number: u32) -> Self {
+        Self(number)
+    }
+
+    /// The number that [`AgentId::new`] takes.
+    pub const fn number(self) -> u32 {
+        self.0
+    }
+}
+
+impl fmt::Display for AgentId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            0 => f.pad("main"),
+            number => f.pad(&format!("a{number}")),
+        }
+    }
+}
+
+impl FromStr for AgentId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = text.strip_prefix('a').and_then(|digits| digits.parse().ok()).unwrap_or(0);
+        let id = Self(number);
+        if id.to_string() == text { Ok(id) } else { Err(format!("`{text}` is not an agent id")) }
+    }
+}
+
+impl From<AgentId> for String {
+    fn from(id: AgentId) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for AgentId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+/// Names an inbox item. It is the `seq` of the journal entry that made the item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ItemId(pub u64);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_has_one_spelling() {
+        assert_eq!("main".parse(), Ok(AgentId::MAIN));
+        assert_eq!("a12".parse(), Ok(AgentId::new(12)));
+        for text in ["a0", "a01", "a+1", "a", "auth", "", "12"] {
+            assert!(text.parse::<AgentId>().is_err(), "{text}");
+        }
+    }
+}

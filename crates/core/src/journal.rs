@@ -1,0 +1,103 @@
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentId, AgentSpec, Budget, Lane, Limits, Outcome, Pending, Step};
+
+/// Keeps one session's entries. The registry is its only writer, and operations take effect in
+/// the order of the calls.
+pub trait Journal: Send + Sync {
+    /// Adds all of `entries`, or none of them.
+    fn append(&self, entries: Vec<Entry>) -> Pending<Result<(), JournalError>>;
+
+    /// The entries about `agent`, or with `None` all of them, oldest first.
+    fn read(&self, agent: Option<AgentId>) -> Pending<Result<Vec<Entry>, JournalError>>;
+}
+
+/// One fact in a journal. Its serde form is the stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Its place in the session, from 1.
+    pub seq: u64,
+    /// Milliseconds since 1970 on the wall clock.
+    pub at_ms: u64,
+    /// The agent that it is about; the main agent for the session as a whole.
+    pub agent: AgentId,
+    /// What happened.
+    pub record: Record,
+}
+
+/// A change to the registry's state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Record {
+    /// These limits hold from here on.
+    LimitsSet(Limits),
+    /// This budget holds from here on.
+    BudgetSet(Budget),
+    /// The agent exists.
+    Created {
+        /// The agent that gets its results; `None` if the host does.
+        parent: Option<AgentId>,
+        /// Its description.
+        spec: Arc<AgentSpec>,
+    },
+    /// It has a new task, which follows any that it has already.
+    Queued {
+        /// The task; `None` if its inbox holds that already.
+        task: Option<Arc<str>>,
+        /// Where the task waits.
+        lane: Lane,
+    },
+    /// A new attempt at its task begins. The first one takes a slot.
+    Started,
+    /// A message joins its inbox.
+    Steered(Arc<str>),
+    /// Its conversation moved on.
+    Stepped(Step),
+    /// All the tasks that it has are to stop, for this cause.
+    Stopping(String),
+    /// Its task ended. That frees the slot and puts the result into its parent's inbox.
+    Ended(Arc<Outcome>),
+}
+
+/// Why a journal could not be written or read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct JournalError(String);
+
+impl JournalError {
+    /// A failure with this message.
+    pub fn new(message: impl ToString) -> Self {
+        Self(message.to_string())
+    }
+}
+
+/// A journal that lasts as long as the process. Its clones share their entries.
+#[derive(Clone, Debug, Default)]
+pub struct MemoryJournal(Arc<Mutex<Vec<Entry>>>);
+
+impl MemoryJournal {
+    /// Everything written so far.
+    pub fn entries(&self) -> Vec<Entry> {
+        self.lock().clone()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Entry>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Journal for MemoryJournal {
+    fn append(&self, entries: Vec<Entry>) -> Pending<Result<(), JournalError>> {
+        self.lock().extend(entries);
+        Box::pin(std::future::ready(Ok(())))
+    }
+
+    fn read(&self, agent: Option<AgentId>) -> Pending<Result<Vec<Entry>, JournalError>> {
+        let wanted = |entry: &&Entry| agent.is_none_or(|agent| entry.agent == agent);
+        let entries = self.lock().iter().filter(wanted).cloned().collect();
+        Box::pin(std::future::ready(Ok(entries)))
+    }
+}

@@ -1,0 +1,49 @@
+//! The types and traits that posse's parts share. Nothing here does I/O.
+//!
+//! A host can replace [`Model`], [`Tool`], [`Journal`], [`Clock`], [`Approver`] and
+//! [`Processes`]. [`Control`], [`Runner`] and [`Link`] join the registry, the turn loop and the
+//! tools without a cycle.
+
+mod agent;
+mod approval;
+mod clock;
+mod control;
+mod event;
+mod ids;
+mod inbox;
+mod journal;
+mod limits;
+mod message;
+mod model;
+mod process;
+mod runner;
+pub mod tags;
+pub mod text;
+mod tool;
+mod usage;
+
+pub use agent::{AgentInfo, AgentSpec, Lane, Outcome, Status};
+pub use approval::{Action, Answer, Approver, Permit, Question};
+pub use async_trait::async_trait;
+pub use clock::{Clock, SystemClock};
+pub use control::{Control, ControlError, Report, Roster, Sent, SpawnRequest, Wait, Waited};
+pub use event::{AgentLabel, Event, EventKind};
+pub use ids::{AgentId, ItemId};
+pub use inbox::{AgentResult, InboxItem, Notice};
+pub use journal::{Entry, Journal, JournalError, MemoryJournal, Record};
+pub use limits::{Budget, Limits};
+pub use message::{Arguments, CallStatus, Message, Reply, StopReason, ToolCall, ToolResult};
+pub use model::{
+    Memo, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Request, Retry, Thinking,
+};
+pub use process::{Command, Exit, Process, ProcessError, ProcessEvent, Processes};
+pub use runner::{Assignment, Ending, Halt, Link, Runner, Step};
+pub use tokio_util::sync::CancellationToken;
+pub use tool::{
+    CallContext, Overlap, Prepared, Tool, ToolError, ToolOutput, ToolSpec, parse_arguments,
+};
+pub use usage::{Price, Usage};
+
+/// The result of an operation that was handed over when the method returned. Operations therefore
+/// take effect in the order of the calls, however their results are awaited.
+pub type Pending<T> = std::pin::Pin<Box<dyn Future<Output = T> + Send>>;

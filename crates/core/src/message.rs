@@ -1,0 +1,146 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Usage;
+
+/// One part of a conversation. Cloning it copies no text.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Message {
+    /// What the agent is told: a task, steering, or the results of other agents.
+    User(Arc<str>),
+    /// What the model said.
+    Assistant(Arc<Reply>),
+    /// The result of one call. Those of a reply follow it directly, in the order of its calls.
+    Tool(Arc<ToolResult>),
+}
+
+/// A model's whole reply to one request.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reply {
+    /// The visible text.
+    pub text: String,
+    /// The tools that it calls.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// Why the model stopped.
+    pub stop: StopReason,
+    /// What the request used.
+    pub usage: Usage,
+    /// The [`ModelInfo::id`](crate::ModelInfo::id) of its author. The turn loop fills this in.
+    pub model: String,
+    /// Reasoning and signatures, in a form that only the author reads. It is replayed to that
+    /// model and to no other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native: Option<Value>,
+}
+
+impl Reply {
+    /// A reply that only says `text`.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// Adds a call to a tool. The turn loop gives it an id.
+    pub fn call(mut self, name: impl Into<String>, arguments: Value) -> Self {
+        self.calls.push(ToolCall::new("", name, &arguments.to_string()));
+        self
+    }
+}
+
+/// Why a model stopped writing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StopReason {
+    /// It had finished, with or without calls.
+    #[default]
+    Finished,
+    /// It reached its output limit.
+    Length,
+    /// The model or the provider's filter declined.
+    Refusal,
+    /// The provider paused a long reply; the next request goes on with it.
+    Paused,
+}
+
+/// A model's request to use a tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// The turn loop replaces an id that is missing or was used before in the conversation.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// What the tool is given.
+    pub arguments: Arguments,
+}
+
+impl ToolCall {
+    /// A call whose `arguments` are the JSON text that the model wrote.
+    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: &str) -> Self {
+        let arguments = match arguments.trim() {
+            "" | "null" => Arguments::Parsed(Map::new()),
+            text => serde_json::from_str(text)
+                .map_or_else(|error| Arguments::Malformed(error.to_string()), Arguments::Parsed),
+        };
+        Self { id: id.into(), name: name.into(), arguments }
+    }
+}
+
+/// The arguments of a call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arguments {
+    /// A JSON object.
+    Parsed(Map<String, Value>),
+    /// Why the model's text is no JSON object. The text is dropped, so nothing can run or replay it.
+    Malformed(String),
+}
+
+impl Arguments {
+    /// The object, which is empty if the arguments did not parse.
+    pub fn to_value(&self) -> Value {
+        match self {
+            Self::Parsed(fields) => Value::Object(fields.clone()),
+            Self::Malformed(_) => Value::Object(Map::new()),
+        }
+    }
+}
+
+/// What the model is told about one call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The call's id.
+    pub call_id: String,
+    /// The tool's name.
+    pub name: String,
+    /// The output, or what went wrong and what to do next.
+    pub output: String,
+    /// How the call ended.
+    pub status: CallStatus,
+}
+
+impl ToolResult {
+    /// The result of `call`.
+    pub fn new(call: &ToolCall, status: CallStatus, output: impl Into<String>) -> Self {
+        Self { call_id: call.id.clone(), name: call.name.clone(), output: output.into(), status }
+    }
+}
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CallStatus {
+    /// The tool did its work.
+    Ok,
+    /// The tool could not.
+    Failed,
+    /// The gate or the user did not let it.
+    Refused,
+}

@@ -1,0 +1,95 @@
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+
+use crate::{AgentId, Permit};
+
+/// Starts shell commands and answers for everything that they start in turn.
+#[async_trait]
+pub trait Processes: Send + Sync {
+    /// The shell's name, such as `bash`, for the model.
+    fn shell(&self) -> &str;
+
+    /// Keeps an environment variable from every later command.
+    fn hide_variable(&self, name: &str);
+
+    /// Starts `command`, with no terminal and no input.
+    async fn start(
+        &self,
+        command: Command,
+        permit: &Permit,
+    ) -> Result<Box<dyn Process>, ProcessError>;
+
+    /// Ends whatever the commands of `owner` left running, and returns once it is gone.
+    async fn end_all_of(&self, owner: AgentId);
+
+    /// Ends every process, and returns once they are gone.
+    async fn shut_down(&self);
+}
+
+/// A command line to run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Command {
+    /// The agent whose command it is.
+    pub owner: AgentId,
+    /// The text for the shell.
+    pub line: String,
+    /// Where it runs.
+    pub workdir: PathBuf,
+}
+
+impl Command {
+    /// The command `line` of `owner`, to run in `workdir`.
+    pub fn new(owner: AgentId, line: impl Into<String>, workdir: impl Into<PathBuf>) -> Self {
+        Self { owner, line: line.into(), workdir: workdir.into() }
+    }
+}
+
+/// A running command. Dropping it before its exit ends it and all of its descendants.
+#[async_trait]
+pub trait Process: Send {
+    /// The next output, or the exit, which comes last and is repeated if asked for again.
+    /// Dropping the future loses nothing.
+    async fn next(&mut self) -> ProcessEvent;
+
+    /// Ends the command and its descendants: TERM, then KILL after two seconds at most. The rest
+    /// of the output and the exit still come from [`Process::next`].
+    fn terminate(&mut self);
+}
+
+/// Something that a command did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ProcessEvent {
+    /// It wrote these bytes to its standard output.
+    Stdout(Vec<u8>),
+    /// It wrote these bytes to its standard error.
+    Stderr(Vec<u8>),
+    /// Its shell ended.
+    Exited(Exit),
+}
+
+/// How a command's shell ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Exit {
+    /// The exit code, if it exited by itself.
+    pub code: Option<i32>,
+    /// The signal that ended it, if one did.
+    pub signal: Option<i32>,
+    /// Whether something that it started still runs.
+    pub left_running: bool,
+}
+
+/// Why a command could not start.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ProcessError(String);
+
+impl ProcessError {
+    /// A failure with this message.
+    pub fn new(message: impl ToString) -> Self {
+        Self(message.to_string())
+    }
+}

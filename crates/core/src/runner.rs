@@ -1,0 +1,169 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AgentId, AgentSpec, CancellationToken, Control, EventKind, InboxItem, ItemId, Message, Reply,
+    Status, ToolResult,
+};
+
+/// Works on an agent's task. The registry knows the turn loop only through this.
+#[async_trait]
+pub trait Runner: Send + Sync {
+    /// Works until the task ends, or soon after `cancel` fires. The task itself is in the inbox.
+    async fn run(
+        &self,
+        assignment: Assignment,
+        link: Arc<dyn Link>,
+        cancel: CancellationToken,
+    ) -> Ending;
+
+    /// Ends whatever a stopped agent left running.
+    async fn release(&self, _agent: AgentId) {}
+}
+
+/// The agent to run, and how far its task has come.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Assignment {
+    /// Its id.
+    pub agent: AgentId,
+    /// Its description.
+    pub spec: Arc<AgentSpec>,
+    /// The turns that this task has had already.
+    pub turns: u32,
+    /// The turns of the task before the agent is told to wrap up; 0 is unlimited.
+    pub max_turns: u32,
+    /// The turns that it gets after that.
+    pub grace_turns: u32,
+}
+
+impl Assignment {
+    /// A fresh task with no turn limit.
+    pub fn new(agent: AgentId, spec: Arc<AgentSpec>) -> Self {
+        Self { agent, spec, turns: 0, max_turns: 0, grace_turns: 0 }
+    }
+}
+
+/// A running agent's only way back to the registry.
+///
+/// Several methods take steps, so that a turn needs only two writes.
+#[async_trait]
+pub trait Link: Send + Sync {
+    /// Every step that the agent has recorded, in all of its tasks.
+    async fn history(&self) -> Result<Vec<Step>, Halt>;
+
+    /// All that waits in the agent's inbox, oldest first. Only a step consumes an item.
+    async fn inbox(&self) -> Result<Vec<InboxItem>, Halt>;
+
+    /// Records `steps`, and returns once they are in the journal.
+    async fn commit(&self, steps: Vec<Step>) -> Result<(), Halt>;
+
+    /// Commits `steps`, and reserves the budget for one attempt at a request.
+    async fn reserve(&self, steps: Vec<Step>) -> Result<(), Halt>;
+
+    /// Records `steps`, which end in an answer, and waits while anything holds the task open.
+    /// Gives `true` if there is then something new to read.
+    async fn linger(&self, steps: Vec<Step>) -> Result<bool, Halt>;
+
+    /// Tells hosts of something that is not recorded, such as streamed text.
+    fn publish(&self, event: EventKind);
+
+    /// The operations on the agent's children.
+    fn control(&self) -> Arc<dyn Control>;
+}
+
+/// Why an agent may not go on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Halt {
+    /// The session's budget is used up.
+    #[error("{0}")]
+    Budget(String),
+    /// Its history could not be read.
+    #[error("{0}")]
+    Journal(String),
+    /// The registry has shut down, or has given up on this attempt.
+    #[error("the runtime has shut down")]
+    Closed,
+}
+
+/// One recorded move in an agent's conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Step {
+    /// It was told something.
+    Heard {
+        /// The message.
+        text: Arc<str>,
+        /// The inbox items that the message holds.
+        consumed: Vec<ItemId>,
+    },
+    /// The model replied.
+    Replied(Arc<Reply>),
+    /// A call of the last reply may take effect from here on.
+    Calling {
+        /// The call's place in that reply, from 0.
+        position: usize,
+    },
+    /// The first call of the last reply that had no result has one.
+    Returned {
+        /// The result.
+        result: Arc<ToolResult>,
+        /// The inbox items that the result holds.
+        consumed: Vec<ItemId>,
+    },
+}
+
+impl Step {
+    /// What the step adds to the conversation.
+    pub fn message(&self) -> Option<Message> {
+        match self {
+            Self::Heard { text, .. } => Some(Message::User(text.clone())),
+            Self::Replied(reply) => Some(Message::Assistant(reply.clone())),
+            Self::Calling { .. } => None,
+            Self::Returned { result, .. } => Some(Message::Tool(result.clone())),
+        }
+    }
+
+    /// The inbox items that the step puts into the conversation.
+    pub fn consumed(&self) -> &[ItemId] {
+        match self {
+            Self::Heard { consumed, .. } | Self::Returned { consumed, .. } => consumed,
+            Self::Replied(_) | Self::Calling { .. } => &[],
+        }
+    }
+}
+
+/// A runner's account of how a task ended. The registry adds the figures.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Ending {
+    /// The kind of ending.
+    pub status: Status,
+    /// The answer. With none, the outcome has the last thing that the agent said.
+    pub answer: Option<String>,
+    /// Why there is no answer.
+    pub error: Option<String>,
+}
+
+impl Ending {
+    /// The agent answered.
+    pub fn completed(answer: impl Into<String>) -> Self {
+        Self { status: Status::Completed, answer: Some(answer.into()), error: None }
+    }
+
+    /// The task ended as `status`, for this `cause`, with no answer.
+    pub fn failed(status: Status, cause: impl ToString) -> Self {
+        Self { status, answer: None, error: Some(cause.to_string()) }
+    }
+}
+
+impl From<Halt> for Ending {
+    fn from(halt: Halt) -> Self {
+        let status = if matches!(halt, Halt::Budget(_)) { Status::Aborted } else { Status::Error };
+        Self::failed(status, halt)
+    }
+}

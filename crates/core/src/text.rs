@@ -1,0 +1,60 @@
+//! Cutting text, and showing it safely.
+
+/// The longest start of `text` that fits in `max_bytes`.
+pub fn head(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
+}
+
+/// `text` on one line of at most `max_chars` characters, with nothing that a terminal would obey.
+pub fn one_line(text: &str, max_chars: usize) -> String {
+    let mut characters = text
+        .split_whitespace()
+        .flat_map(|word| std::iter::once(' ').chain(word.chars().map(visible)))
+        .skip(1);
+    let mut line: String = characters.by_ref().take(max_chars).collect();
+    if characters.next().is_some() {
+        line.pop();
+        line.push('…');
+    }
+    line
+}
+
+/// `text` with its lines and tabs, but with every other control character shown, not obeyed.
+pub fn printable(text: &str) -> String {
+    let shown = |c| if matches!(c, '\n' | '\t') { c } else { visible(c) };
+    text.replace("\r\n", "\n").chars().map(shown).collect()
+}
+
+fn visible(character: char) -> char {
+    match character {
+        // Unicode has a picture for each C0 control, in the same order.
+        '\0'..='\x1f' => char::from_u32(0x2400 + character as u32).unwrap_or('\u{fffd}'),
+        // The overrides of writing direction can make a line read as something that it is not.
+        '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => '\u{fffd}',
+        _ => character,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_fall_between_characters() {
+        assert_eq!(head("añb", 2), "a");
+        assert_eq!(head("añb", 3), "añ");
+        assert_eq!(head("añb", 99), "añb");
+    }
+
+    #[test]
+    fn a_line_is_folded_and_shortened() {
+        assert_eq!(one_line("  one\n\ttwo ", 7), "one two");
+        assert_eq!(one_line("one two three", 7), "one tw…");
+    }
+
+    #[test]
+    fn control_codes_are_shown() {
+        assert_eq!(one_line("\x1b[2Jx\u{9b}", 20), "␛[2Jx\u{fffd}");
+        assert_eq!(printable("a\r\n\tb\x07\r"), "a\n\tb␇␍");
+    }
+}

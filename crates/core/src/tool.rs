@@ -1,0 +1,144 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{Action, AgentId, CancellationToken, Control, InboxItem, Pending, Permit};
+
+/// Something that a model can call.
+///
+/// A call has two halves. [`Tool::prepare`] works out what would happen and changes nothing. The
+/// gate judges that, the journal records it, and only then does the [`Prepared`] call run.
+#[async_trait]
+pub trait Tool: Send + Sync {
+    /// What the model is told about the tool.
+    fn spec(&self) -> ToolSpec;
+
+    /// How its calls may overlap with their neighbours in one reply.
+    fn overlap(&self) -> Overlap {
+        Overlap::Never
+    }
+
+    /// Checks `arguments` and plans the call. Optional parameters that the model left null or
+    /// blank have been removed.
+    async fn prepare(&self, arguments: Value, context: &CallContext)
+    -> Result<Prepared, ToolError>;
+}
+
+/// What a model is told about a tool.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ToolSpec {
+    /// The name that calls and rules use.
+    pub name: String,
+    /// When and how to use it.
+    pub description: String,
+    /// A JSON Schema for its arguments.
+    pub parameters: Value,
+}
+
+impl ToolSpec {
+    /// Describes a tool.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        Self { name: name.into(), description: description.into(), parameters }
+    }
+}
+
+/// Which neighbouring calls of one reply may be under way together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Overlap {
+    /// None: the call starts after the one before it has ended, and ends before the next starts.
+    Never,
+    /// Other calls that only read.
+    Reads,
+    /// Other calls to the runtime. They start in order, and their waits overlap.
+    Runtime,
+}
+
+/// Who calls a tool, and where.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct CallContext {
+    /// The calling agent.
+    pub agent: AgentId,
+    /// Its workspace: absolute, with links resolved.
+    pub workspace: Arc<Path>,
+    /// Fires when the agent is stopped. A call that has not returned three seconds later is dropped.
+    pub cancel: CancellationToken,
+    /// The operations on the agents that it started; `None` outside a runtime.
+    pub control: Option<Arc<dyn Control>>,
+}
+
+impl CallContext {
+    /// A context outside any runtime.
+    pub fn new(agent: AgentId, workspace: impl Into<Arc<Path>>) -> Self {
+        Self { agent, workspace: workspace.into(), cancel: CancellationToken::new(), control: None }
+    }
+}
+
+type Outcome = Result<ToolOutput, ToolError>;
+
+/// A call that is planned but has had no effect.
+pub struct Prepared {
+    action: Action,
+    run: Box<dyn FnOnce(Permit) -> Pending<Outcome> + Send + Sync>,
+}
+
+impl Prepared {
+    /// A call that does `action` by calling `run`.
+    pub fn new<F>(action: Action, run: impl FnOnce(Permit) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Outcome> + Send + 'static,
+    {
+        Self { action, run: Box::new(|permit| Box::pin(run(permit))) }
+    }
+
+    /// What the call would do.
+    pub fn action(&self) -> &Action {
+        &self.action
+    }
+
+    /// Starts the call.
+    pub fn run(self, permit: Permit) -> Pending<Outcome> {
+        (self.run)(permit)
+    }
+}
+
+/// What a call that worked gives the model.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ToolOutput {
+    /// The text.
+    pub text: String,
+    /// Items that [`Control`] handed out of the caller's inbox. They are put before the text, and
+    /// consumed by the write that records this result.
+    pub delivers: Vec<InboxItem>,
+}
+
+impl<T: Into<String>> From<T> for ToolOutput {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), delivers: Vec::new() }
+    }
+}
+
+/// Why a call failed and what the model can do about it. It never ends the task.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ToolError(String);
+
+impl ToolError {
+    /// A failure with this message for the model.
+    pub fn new(message: impl ToString) -> Self {
+        Self(message.to_string())
+    }
+}
+
+/// Reads a call's arguments into `T`, naming the parameter that does not fit.
+pub fn parse_arguments<T: DeserializeOwned>(arguments: Value) -> Result<T, ToolError> {
+    serde_path_to_error::deserialize(arguments).map_err(|error| {
+        ToolError::new(format!("Invalid arguments: {error}. Correct them and call again."))
+    })
+}

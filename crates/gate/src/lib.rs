@@ -1,0 +1,1 @@
+//! Internal to posse: rules, modes and shell analysis.

@@ -1,0 +1,1 @@
+//! Internal to posse: commands and their watchdogs.

@@ -1,0 +1,1 @@
+//! Internal to posse: wire protocols, the catalog and model matching.

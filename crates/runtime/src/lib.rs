@@ -1,0 +1,1 @@
+//! A coding agent built around delegation, as a library.

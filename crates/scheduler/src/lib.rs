@@ -1,0 +1,1 @@
+//! Pure decisions on which of posse's agents runs next.

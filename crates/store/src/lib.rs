@@ -1,0 +1,1 @@
+//! Internal to posse: the SQLite journal.

@@ -1,0 +1,1 @@
+//! Internal to posse: the scripted model and the strict mock server.

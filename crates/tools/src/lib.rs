@@ -1,0 +1,1 @@
+//! posse's built-in tools.

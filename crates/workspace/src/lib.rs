@@ -1,0 +1,1 @@
+//! Internal to posse: path resolution, path locks and safe file writes.
