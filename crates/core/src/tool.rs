@@ -126,13 +126,27 @@ impl<T: Into<String>> From<T> for ToolOutput {
 
 /// Why a call failed and what the model can do about it. It never ends the task.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ToolError(String);
+#[error("{message}")]
+pub struct ToolError {
+    message: String,
+    stale: bool,
+}
 
 impl ToolError {
     /// A failure with this message for the model.
     pub fn new(message: impl ToString) -> Self {
-        Self(message.to_string())
+        Self { message: message.to_string(), stale: false }
+    }
+
+    /// The call did nothing, because what it was planned from has changed since. The dispatcher
+    /// prepares, judges and runs it again, and gives the model `message` if that keeps happening.
+    pub fn stale(message: impl ToString) -> Self {
+        Self { message: message.to_string(), stale: true }
+    }
+
+    /// Whether this was made by [`ToolError::stale`].
+    pub fn is_stale(&self) -> bool {
+        self.stale
     }
 }
 
