@@ -1,0 +1,219 @@
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::SIGNATURE;
+use crate::{Dialect, Seen, SeenCall, SeenMessage};
+
+type Checked<T = ()> = Result<T, String>;
+
+/// Reads a request, or says why a real server would refuse it.
+pub(in crate::mock) fn read(body: &Value, dialect: Dialect) -> Checked<Seen> {
+    let shared = "model messages tools tool_choice parallel_tool_calls stream temperature top_p \
+                  stop response_format reasoning_effort";
+    let own = match dialect {
+        Dialect::Generic => {
+            "stream_options max_tokens max_completion_tokens chat_template_kwargs \
+                             enable_thinking"
+        }
+        Dialect::OpenAi => "stream_options max_completion_tokens store prompt_cache_key",
+        Dialect::OpenRouter => "stream_options max_tokens reasoning provider",
+        Dialect::Gemini | Dialect::Groq => "stream_options max_tokens max_completion_tokens",
+        Dialect::DeepSeek => "stream_options max_tokens thinking",
+        Dialect::Mistral => "max_tokens",
+        Dialect::Ollama => "stream_options max_tokens",
+    };
+    only_fields(body, &[shared, own])?;
+    require(body["stream"] == true, "the mock only streams")?;
+
+    let effort = body["reasoning_effort"].as_str().or(body["reasoning"]["effort"].as_str());
+    let limit = body.get("max_tokens").or(body.get("max_completion_tokens"));
+    let mut seen = Seen {
+        model: string(body, "model")?.to_owned(),
+        tools: body.get("tools").map_or(Ok(Vec::new()), tools)?,
+        thinking: effort.and_then(|effort| effort.replace("none", "off").parse().ok()),
+        max_output: limit.and_then(Value::as_u64).filter(|tokens| *tokens > 0),
+        ..Seen::default()
+    };
+    require(limit.is_some() == seen.max_output.is_some(), "the token limit must be at least 1")?;
+
+    let messages = filled_array(&body["messages"], "messages")?;
+    for (position, message) in messages.iter().enumerate() {
+        let at = |reason| format!("messages[{position}]: {reason}");
+        match read_message(message, dialect).map_err(at)? {
+            Some(message) => seen.messages.push(message),
+            None if position == 0 => seen.system = content(message).map_err(at)?,
+            None => return Err(at("a system message must come first".to_owned())),
+        }
+    }
+    seen.check_pairing()?;
+    require(
+        matches!(seen.messages.last(), Some(SeenMessage::User(_) | SeenMessage::Tool { .. })),
+        "the last message must be the user's or a tool's",
+    )?;
+    check_history(body, messages, dialect)?;
+    Ok(seen)
+}
+
+/// `None` stands for the system prompt.
+fn read_message(message: &Value, dialect: Dialect) -> Checked<Option<SeenMessage>> {
+    match string(message, "role")? {
+        "system" => only_fields(message, &["role content"]).map(|()| None),
+        "developer" if dialect == Dialect::OpenAi => Ok(None),
+        "user" => {
+            only_fields(message, &["role content name"])?;
+            Ok(Some(SeenMessage::User(content(message)?)))
+        }
+        "tool" => {
+            only_fields(message, &["role content tool_call_id name"])?;
+            let call_id = string(message, "tool_call_id")?.to_owned();
+            Ok(Some(SeenMessage::Tool { call_id, output: content(message)? }))
+        }
+        "assistant" => read_reply(message, dialect).map(Some),
+        role => Err(format!("`{role}` is no role")),
+    }
+}
+
+fn read_reply(message: &Value, dialect: Dialect) -> Checked<SeenMessage> {
+    let reasoning = match dialect {
+        Dialect::Generic | Dialect::DeepSeek => "reasoning_content",
+        Dialect::OpenRouter => "reasoning reasoning_details",
+        Dialect::Groq | Dialect::Ollama => "reasoning",
+        Dialect::OpenAi | Dialect::Gemini | Dialect::Mistral => "",
+    };
+    only_fields(message, &["role content tool_calls", reasoning])?;
+    let text = if message["content"].is_null() { String::new() } else { content(message)? };
+    let calls = message.get("tool_calls").map_or(Ok(&[][..]), |c| filled_array(c, "tool_calls"))?;
+    require(!text.is_empty() || !calls.is_empty(), "a reply needs content or tool_calls")?;
+    for detail in message["reasoning_details"].as_array().into_iter().flatten() {
+        let whole = detail["signature"] == SIGNATURE && detail["text"].is_string();
+        require(whole, "a reasoning detail lacks its text or its signature")?;
+    }
+    let calls = calls.iter().map(|call| read_call(call, dialect)).collect::<Checked<_>>()?;
+    Ok(SeenMessage::Assistant { text, calls })
+}
+
+fn read_call(call: &Value, dialect: Dialect) -> Checked<SeenCall> {
+    let extra = if dialect == Dialect::Gemini { "extra_content" } else { "" };
+    only_fields(call, &["id type function", extra])?;
+    only_fields(&call["function"], &["name arguments"])?;
+    require(call["type"] == "function", "a call's type must be `function`")?;
+    let id = string(call, "id")?;
+    match dialect {
+        Dialect::OpenAi => require(id.len() <= 40, "a call id has at most 40 characters")?,
+        Dialect::Mistral => require(
+            id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
+            "a call id must be nine letters or digits",
+        )?,
+        _ => {}
+    }
+    let arguments = serde_json::from_str(string(&call["function"], "arguments")?)
+        .map_err(|error| format!("the arguments of `{id}` are no JSON object: {error}"))?;
+    let name = tool_name(&call["function"])?;
+    Ok(SeenCall { id: id.to_owned(), name, arguments: Value::Object(arguments) })
+}
+
+/// The rules that concern more than one message.
+fn check_history(body: &Value, messages: &[Value], dialect: Dialect) -> Checked {
+    let has_calls = |message: &&Value| message["tool_calls"].is_array();
+    match dialect {
+        Dialect::Mistral => require(
+            !messages.windows(2).any(|pair| pair[0]["role"] == "tool" && pair[1]["role"] == "user"),
+            "Unexpected role 'user' after role 'tool'",
+        ),
+        Dialect::DeepSeek if body["thinking"]["type"] != "disabled" => require(
+            messages.iter().filter(has_calls).all(|reply| reply["reasoning_content"].is_string()),
+            "in thinking mode, reasoning_content must be passed back",
+        ),
+        Dialect::Gemini => {
+            let current = messages.iter().rev().take_while(|message| message["role"] != "user");
+            let signed = current.filter(has_calls).all(|reply| {
+                let found = &reply["tool_calls"][0]["extra_content"]["google"]["thought_signature"];
+                found == SIGNATURE || found == "skip_thought_signature_validator"
+            });
+            require(signed, "a function call is missing its thought_signature")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn tools(tools: &Value) -> Checked<Vec<String>> {
+    let mut names = Vec::new();
+    let mut distinct = HashSet::new();
+    for tool in filled_array(tools, "tools")? {
+        let function = &tool["function"];
+        only_fields(tool, &["type function"])?;
+        only_fields(function, &["name description parameters strict"])?;
+        require(tool["type"] == "function", "a tool's type must be `function`")?;
+        let name = tool_name(function)?;
+        require(distinct.insert(name.clone()), &format!("two tools are named `{name}`"))?;
+        parameters(&function["parameters"])
+            .map_err(|reason| format!("invalid schema for `{name}`: {reason}"))?;
+        names.push(name);
+    }
+    Ok(names)
+}
+
+fn tool_name(function: &Value) -> Checked<String> {
+    let name = string(function, "name")?;
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    require(plain && (1..=64).contains(&name.len()), &format!("`{name}` is no valid tool name"))?;
+    Ok(name.to_owned())
+}
+
+fn parameters(root: &Value) -> Checked {
+    require(root["type"] == "object", "the top level must have the type `object`")?;
+    for keyword in ["oneOf", "anyOf", "allOf", "enum", "not"] {
+        require(root.get(keyword).is_none(), &format!("the top level cannot have `{keyword}`"))?;
+    }
+    schema(root)
+}
+
+fn schema(node: &Value) -> Checked {
+    require(node.is_object() || node.is_boolean(), &format!("{node} is no schema"))?;
+    let known = ["object", "array", "string", "number", "integer", "boolean", "null"];
+    for kind in node.get("type").map_or(&[][..], one_or_many) {
+        require(known.iter().any(|name| kind == name), &format!("{kind} is no type"))?;
+        require(kind != "array" || node.get("items").is_some(), "an array needs `items`")?;
+    }
+    for name in node.get("required").map_or(&[][..], one_or_many) {
+        let defined = name.as_str().and_then(|name| node["properties"].get(name)).is_some();
+        require(defined, &format!("the required property {name} is not defined"))?;
+    }
+    let properties = node["properties"].as_object().into_iter().flat_map(|map| map.values());
+    let others = ["items", "anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| node.get(key));
+    properties.chain(others.flat_map(one_or_many)).try_for_each(schema)
+}
+
+fn one_or_many(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+/// The visible text of a message, whose content is a string or a list of parts.
+fn content(message: &Value) -> Checked<String> {
+    let Some(parts) = message["content"].as_array() else {
+        return string(message, "content").map(str::to_owned);
+    };
+    parts.iter().filter(|part| part["type"] == "text").map(|part| string(part, "text")).collect()
+}
+
+/// Each of `lists` holds names with spaces between them.
+fn only_fields(value: &Value, lists: &[&str]) -> Checked {
+    let fields = value.as_object().ok_or_else(|| format!("{value} is no object"))?;
+    let known = |field: &str| lists.iter().flat_map(|l| l.split_whitespace()).any(|n| n == field);
+    let unknown = fields.keys().find(|field| !known(field));
+    unknown.map_or(Ok(()), |field| Err(format!("the field `{field}` is not supported")))
+}
+
+fn string<'a>(object: &'a Value, field: &str) -> Checked<&'a str> {
+    object[field].as_str().ok_or_else(|| format!("`{field}` must be a string"))
+}
+
+fn filled_array<'a>(value: &'a Value, name: &str) -> Checked<&'a [Value]> {
+    let items = value.as_array().filter(|items| !items.is_empty());
+    items.map(Vec::as_slice).ok_or_else(|| format!("`{name}` must be an array that is not empty"))
+}
+
+fn require(holds: bool, reason: &str) -> Checked {
+    if holds { Ok(()) } else { Err(reason.to_owned()) }
+}

@@ -1,0 +1,232 @@
+mod chat;
+mod http;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::JoinHandle;
+
+use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
+
+use self::http::{Connection, HttpRequest, Pieces};
+use crate::log::Log;
+use crate::{Latch, Response, Script, Seen};
+
+/// Whose rules the mock applies beyond those that all providers share, and how it streams.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// llama.cpp and the like. Reasoning is `reasoning_content`.
+    #[default]
+    Generic,
+    /// Refuses `max_tokens`, replayed reasoning and call ids over 40 characters.
+    OpenAi,
+    /// Streams `reasoning_details` in fragments, and wants them back whole.
+    OpenRouter,
+    /// Wants a thought signature on the first call of each reply since the last user message.
+    Gemini,
+    /// Wants `reasoning_content` on each reply with calls, unless thinking is disabled.
+    DeepSeek,
+    /// Streams `reasoning`, and refuses `reasoning_content`.
+    Groq,
+    /// Wants call ids of nine letters or digits. Refuses `stream_options`, and a user message
+    /// right after a result.
+    Mistral,
+    /// Reasoning is `reasoning`, and every call has the index 0.
+    Ollama,
+}
+
+/// A strict model server on a free port of 127.0.0.1. It runs on a thread of its own, so sync and
+/// async tests alike can use it, and it ends when dropped.
+pub struct MockServer {
+    address: SocketAddr,
+    state: Arc<State>,
+    stop: Latch,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// Sets up a [`MockServer`].
+#[must_use]
+pub struct MockBuilder {
+    dialect: Dialect,
+    key: Option<String>,
+    documents: BTreeMap<String, Value>,
+}
+
+struct State {
+    setup: MockBuilder,
+    script: Script,
+    log: Log,
+    connections: AtomicUsize,
+}
+
+impl MockBuilder {
+    /// Applies one provider's rules.
+    pub fn dialect(self, dialect: Dialect) -> Self {
+        Self { dialect, ..self }
+    }
+
+    /// Requires another key than [`MockServer::KEY`].
+    pub fn key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Requires no key, like a local server.
+    pub fn without_key(self) -> Self {
+        Self { key: None, ..self }
+    }
+
+    /// Answers `GET path` with `document`.
+    pub fn document(mut self, path: &str, document: Value) -> Self {
+        self.documents.insert(path.to_owned(), document);
+        self
+    }
+
+    /// Starts the server. All requests share a thread, so `script` must not block.
+    pub fn start(self, script: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> MockServer {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("a port is free");
+        listener.set_nonblocking(true).expect("a new socket can be set up");
+        let address = listener.local_addr().expect("a bound socket has an address");
+        let state = Arc::new(State {
+            setup: self,
+            script: Box::new(script),
+            log: Log::default(),
+            connections: AtomicUsize::new(0),
+        });
+        let stop = Latch::new();
+        let (shared, stopped) = (state.clone(), stop.clone());
+        let thread = std::thread::spawn(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.expect("a runtime can be made").block_on(async {
+                let listener = TcpListener::from_std(listener).expect("the socket is non-blocking");
+                tokio::spawn(shared.accept(listener));
+                stopped.opened().await;
+            });
+        });
+        MockServer { address, state, stop, thread: Some(thread) }
+    }
+}
+
+impl MockServer {
+    /// The key that the server requires unless told otherwise.
+    pub const KEY: &str = "sk-mock-0123456789abcdef";
+
+    /// Starts a server of the generic dialect that requires [`MockServer::KEY`].
+    pub fn start(script: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Self {
+        Self::builder().start(script)
+    }
+
+    /// Sets up any other server.
+    pub fn builder() -> MockBuilder {
+        let key = Some(Self::KEY.to_owned());
+        MockBuilder { dialect: Dialect::default(), key, documents: BTreeMap::new() }
+    }
+
+    /// The `baseUrl` for `models.json`. It ends in `/v1`.
+    pub fn base_url(&self) -> String {
+        format!("http://{}/v1", self.address)
+    }
+
+    /// A `models.json` whose only model, `mock/coder`, is on this server.
+    pub fn models_json(&self) -> Value {
+        json!({"providers": {"mock": {
+            "baseUrl": self.base_url(),
+            "api": "openai-completions",
+            "apiKey": self.state.setup.key,
+            "models": [{"id": "coder"}],
+        }}})
+    }
+
+    /// The requests that reached the script, oldest first.
+    pub fn requests(&self) -> Vec<Seen> {
+        self.state.log.requests()
+    }
+
+    /// Why the other requests were refused. A panic in the script is listed too.
+    pub fn refusals(&self) -> Vec<String> {
+        self.state.log.refusals()
+    }
+
+    /// How many connections clients have opened.
+    pub fn connections(&self) -> usize {
+        self.state.connections.load(Ordering::SeqCst)
+    }
+
+    /// Blocks the thread until the requests so far satisfy `ready`, and panics after a minute.
+    #[track_caller]
+    pub fn wait_for(&self, ready: impl Fn(&[Seen]) -> bool) {
+        self.state.log.block_until(ready);
+    }
+
+    /// Like [`MockServer::wait_for`], for a test whose client runs on the same thread.
+    pub async fn until(&self, ready: impl Fn(&[Seen]) -> bool) {
+        self.state.log.until(ready).await;
+    }
+}
+
+impl Drop for MockServer {
+    fn drop(&mut self) {
+        self.stop.open();
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
+    }
+}
+
+impl State {
+    async fn accept(self: Arc<Self>, listener: TcpListener) {
+        while let Ok((stream, _)) = listener.accept().await {
+            self.connections.fetch_add(1, Ordering::SeqCst);
+            tokio::spawn(self.clone().serve(stream));
+        }
+    }
+
+    /// Ends with an error when the client goes away, which is the client's right.
+    async fn serve(self: Arc<Self>, stream: TcpStream) -> std::io::Result<()> {
+        let mut connection = Connection::new(stream)?;
+        loop {
+            let request = connection.read().await?;
+            let (response, pieces) = self.answer(request).unwrap_or_else(|(status, reason)| {
+                self.log.refuse(&reason);
+                let error = json!({"error": {"message": reason, "type": "invalid_request_error"}});
+                (Response::status(status, error.to_string()), None)
+            });
+            connection.send(response, pieces).await?;
+        }
+    }
+
+    fn answer(&self, request: HttpRequest) -> Result<(Response, Option<Pieces>), (u16, String)> {
+        let MockBuilder { dialect, key, documents } = &self.setup;
+        let path = request.path.split('?').next().unwrap_or_default();
+        if let ("GET", Some(document)) = (request.method.as_str(), documents.get(path)) {
+            return Ok((Response::status(200, document.to_string()), None));
+        }
+        if (request.method.as_str(), path) != ("POST", chat::PATH) {
+            return Err((404, format!("there is no {} {path}", request.method)));
+        }
+        let offered = chat::key(&request.headers);
+        if key.is_some() && offered != key.as_deref() {
+            // Real servers repeat the key too, so a client must not show their words unchecked.
+            return Err((
+                401,
+                format!("Incorrect API key provided: {}", offered.unwrap_or("none")),
+            ));
+        }
+        if request.headers.get("content-type").is_none_or(|kind| kind != "application/json") {
+            return Err((415, "the content type must be application/json".to_owned()));
+        }
+        let body = serde_json::from_slice(&request.body)
+            .map_err(|error| (400, format!("the body is not JSON: {error}")))?;
+        let seen = chat::read(&body, *dialect).map_err(|reason| (400, reason))?;
+        let seen = Seen { body, size: request.body.len(), headers: request.headers, ..seen };
+
+        let response = catch_unwind(AssertUnwindSafe(|| (self.script)(&seen)))
+            .map_err(|_| (400, format!("the script panicked on: {}", seen.last())))?;
+        let pieces = response.raw.is_none().then(|| chat::stream(&response, &seen, *dialect));
+        self.log.accept(seen);
+        Ok((response, pieces))
+    }
+}
