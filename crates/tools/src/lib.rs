@@ -1,1 +1,11 @@
-//! posse's built-in tools.
+//! posse's built-in tools. Each is a [`posse_core::Tool`].
+//!
+//! The file tools of one runtime are made from clones of one [`Files`].
+
+mod edit;
+mod files;
+mod read;
+
+pub use edit::Edit;
+pub use files::Files;
+pub use read::Read;

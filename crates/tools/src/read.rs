@@ -1,0 +1,91 @@
+//! The `read` tool.
+
+mod folder;
+mod lines;
+mod page;
+
+use posse_core::{
+    Action, CallContext, CancellationToken, Overlap, Prepared, Tool, ToolError, ToolSpec,
+    async_trait, parse_arguments,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::page::Page;
+use crate::files::{Files, Found, Target, blocking};
+
+const DESCRIPTION: &str = "Read a text file, or list a folder. Each line comes after its number \
+    and a tab, which are not part of the file. Gives at most 2000 lines or 20 KB, then the offset \
+    to go on from. Read several files in one reply when you can.";
+
+/// The `read` tool: a page of a text file's lines, or of a folder's entries.
+#[derive(Clone, Debug)]
+pub struct Read {
+    files: Files,
+}
+
+impl Read {
+    /// A tool that reads any path but those that `files` hides.
+    pub fn new(files: Files) -> Self {
+        Self { files }
+    }
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    path: String,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+#[async_trait]
+impl Tool for Read {
+    fn spec(&self) -> ToolSpec {
+        let parameters = json!({
+            "type": "object",
+            "properties": {
+                "path": {"type": "string", "description": "Absolute, or relative to the workspace"},
+                "offset": {"type": "integer", "description": "First line, from 1"},
+                "limit": {"type": "integer", "description": "Number of lines"},
+            },
+            "required": ["path"],
+        });
+        ToolSpec::new("read", DESCRIPTION, parameters)
+    }
+
+    fn overlap(&self) -> Overlap {
+        Overlap::Reads
+    }
+
+    async fn prepare(
+        &self,
+        arguments: Value,
+        context: &CallContext,
+    ) -> Result<Prepared, ToolError> {
+        let Arguments { path, offset, limit } = parse_arguments(arguments)?;
+        // Looking up a few names costs far less than a second trip to another thread.
+        let target = Target::resolve(context.workspace.clone(), path)?;
+        let action = Action::Read { path: target.path.clone() };
+        let (files, cancel) = (self.files.clone(), context.cancel.clone());
+        Ok(Prepared::new(action, move |_| {
+            blocking(move || Ok(read(&files, &target, Page::new(offset, limit), &cancel)?.into()))
+        }))
+    }
+}
+
+fn read(
+    files: &Files,
+    target: &Target,
+    page: Page,
+    cancel: &CancellationToken,
+) -> Result<String, ToolError> {
+    match files.open(target)? {
+        Found::Nothing => Err(target.missing()),
+        Found::Folder => folder::list(target, page, cancel),
+        Found::File(file, metadata) => {
+            // A file with hard links is edited in place, so a reader has to wait for its turn.
+            let _turn = files.locks().hard_links(&metadata);
+            lines::read(target, file, page, cancel)
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Numbering a file's lines, in memory that does not grow with the file or with a line.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::fs::File;
+use std::io::{BufReader, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use memchr::memchr;
+use posse_core::{CancellationToken, ToolError};
+
+use super::page::{Page, Total, Unit};
+use crate::files::{Target, interrupted};
+
+const MAX_LINE_BYTES: usize = 2000;
+/// A file is binary if a NUL is among this many bytes at its start.
+const SNIFF_BYTES: usize = 8192;
+/// How far past the page lines are still counted.
+const COUNT_BYTES: usize = 4 << 20;
+
+pub(super) fn read(
+    target: &Target,
+    file: File,
+    page: Page,
+    cancel: &CancellationToken,
+) -> Result<String, ToolError> {
+    let file = BufReader::with_capacity(32 << 10, file);
+    let failed = |error| target.failed("read", error);
+    let mut text = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build_with_buffer(file, [0; 1024])
+        .map_err(failed)?;
+    let mut lines = Lines::new(page);
+    let mut buffer = [0; SNIFF_BYTES];
+    let (mut to_sniff, mut past_page) = (SNIFF_BYTES, 0);
+    loop {
+        if cancel.is_cancelled() {
+            return Err(interrupted());
+        }
+        let length = text.read(&mut buffer).map_err(failed)?;
+        let chunk = &buffer[..length];
+        if chunk.is_empty() {
+            return lines.finish(target, Total::Exactly);
+        }
+        if memchr(0, &chunk[..length.min(to_sniff)]).is_some() {
+            return Err(ToolError::new(format!(
+                "{target} is a binary file, not text. Inspect it with a command such as `file`."
+            )));
+        }
+        to_sniff = to_sniff.saturating_sub(length);
+        past_page += if lines.page.is_full() { length } else { 0 };
+        lines.feed(chunk);
+        if past_page > COUNT_BYTES {
+            return lines.finish(target, Total::AtLeast);
+        }
+    }
+}
+
+/// Splits a stream into lines, and puts those that are wanted on a page.
+struct Lines {
+    page: Page,
+    ended: usize,
+    /// The current line's start: one byte more than is shown, to tell where a character ends.
+    start: Vec<u8>,
+    length: usize,
+    last_byte: u8,
+    saw_invalid_utf8: bool,
+}
+
+impl Lines {
+    fn new(page: Page) -> Self {
+        Self { page, ended: 0, start: Vec::new(), length: 0, last_byte: 0, saw_invalid_utf8: false }
+    }
+
+    fn wants_line(&self) -> bool {
+        self.ended >= self.page.rows_before() && !self.page.is_full()
+    }
+
+    fn feed(&mut self, mut chunk: &[u8]) {
+        while let Some(end) = memchr(b'\n', chunk) {
+            self.extend_line(&chunk[..end]);
+            self.end_line();
+            chunk = &chunk[end + 1..];
+        }
+        self.extend_line(chunk);
+    }
+
+    fn extend_line(&mut self, part: &[u8]) {
+        let Some(&last_byte) = part.last() else { return };
+        self.last_byte = last_byte;
+        self.length += part.len();
+        if self.wants_line() {
+            let room = MAX_LINE_BYTES + 1 - self.start.len();
+            self.start.extend_from_slice(&part[..part.len().min(room)]);
+        }
+    }
+
+    fn end_line(&mut self) {
+        if self.wants_line() {
+            let length = self.length - usize::from(self.last_byte == b'\r');
+            let kept = if length > MAX_LINE_BYTES { cut(&self.start) } else { length };
+            let line = String::from_utf8_lossy(&self.start[..kept]);
+            self.saw_invalid_utf8 |= matches!(line, Cow::Owned(_));
+            self.page.push(|text| {
+                let _ = write!(text, "{}\t{line}", self.ended + 1);
+                if kept < length {
+                    let _ = write!(text, "… [{} more bytes in this line]", length - kept);
+                }
+            });
+        }
+        self.start.clear();
+        (self.ended, self.length, self.last_byte) = (self.ended + 1, 0, 0);
+    }
+
+    fn finish(mut self, target: &Target, total: fn(usize) -> Total) -> Result<String, ToolError> {
+        if self.length > 0 {
+            self.end_line();
+        }
+        let mut text = self.page.finish(target, &Unit("line", "lines"), total(self.ended))?;
+        if self.saw_invalid_utf8 {
+            text.push_str("\n[\u{fffd} stands for bytes that are not UTF-8.]");
+        }
+        Ok(text)
+    }
+}
+
+/// Where to cut an overlong line, so that no character is split.
+fn cut(line: &[u8]) -> usize {
+    let starts_character = |at: &usize| line[*at] & 0xc0 != 0x80;
+    (MAX_LINE_BYTES - 3..=MAX_LINE_BYTES).rfind(starts_character).unwrap_or(MAX_LINE_BYTES)
+}

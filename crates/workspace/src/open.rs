@@ -1,0 +1,104 @@
+use std::ffi::OsStr;
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, openat};
+use nix::sys::stat::{Mode, mkdirat};
+
+/// Lets a folder be entered without the right to list it.
+#[cfg(target_os = "linux")]
+const ENTER: OFlag = OFlag::O_PATH;
+#[cfg(not(target_os = "linux"))]
+const ENTER: OFlag = OFlag::O_RDONLY;
+
+/// What all the names of one file have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileId {
+    device: u64,
+    inode: u64,
+}
+
+impl FileId {
+    /// The identity of the file that `metadata` describes.
+    pub fn of(metadata: &Metadata) -> Self {
+        Self { device: metadata.dev(), inode: metadata.ino() }
+    }
+}
+
+/// Opens a resolved path for reading. It follows no link, and waits for no pipe or device.
+pub fn open(path: &Path) -> io::Result<File> {
+    Place::find(path)?.open(OFlag::O_RDONLY)
+}
+
+/// A name in a folder that is held open, so that no change to the path can move it.
+pub(crate) struct Place<'a> {
+    pub(crate) folder: OwnedFd,
+    pub(crate) name: &'a OsStr,
+}
+
+impl<'a> Place<'a> {
+    pub(crate) fn find(path: &'a Path) -> io::Result<Self> {
+        Self::walk(path, enter)
+    }
+
+    /// Makes the folders that are missing on the way.
+    pub(crate) fn make(path: &'a Path) -> io::Result<Self> {
+        Self::walk(path, |folder, name| match enter(folder, name) {
+            Err(Errno::ENOENT) => match mkdirat(folder, name, Mode::from_bits_truncate(0o777)) {
+                Ok(()) | Err(Errno::EEXIST) => enter(folder, name),
+                Err(error) => Err(error),
+            },
+            entered => entered,
+        })
+    }
+
+    fn walk(
+        path: &'a Path,
+        step: impl Fn(&OwnedFd, &OsStr) -> nix::Result<OwnedFd>,
+    ) -> io::Result<Self> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::IsADirectory)?;
+        let mut folder = openat(AT_FDCWD, "/", ENTER | OFlag::O_CLOEXEC, Mode::empty())?;
+        for part in parent.iter().skip(1) {
+            folder = step(&folder, part)?;
+        }
+        Ok(Self { folder, name })
+    }
+
+    pub(crate) fn open(&self, access: OFlag) -> io::Result<File> {
+        let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
+        Ok(openat(&self.folder, self.name, access | flags, Mode::empty())?.into())
+    }
+}
+
+fn enter(folder: &OwnedFd, name: &OsStr) -> nix::Result<OwnedFd> {
+    let flags = ENTER | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    openat(folder, name, flags, Mode::empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn no_link_is_followed() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        fs::create_dir(root.join("real")).unwrap();
+        fs::write(root.join("real/file"), "text").unwrap();
+        symlink("real", root.join("folder-link")).unwrap();
+        symlink("real/file", root.join("file-link")).unwrap();
+
+        assert_eq!(io::read_to_string(open(&root.join("real/file")).unwrap()).unwrap(), "text");
+        assert!(open(&root.join("folder-link/file")).is_err());
+        assert!(open(&root.join("file-link")).is_err());
+        assert!(Place::make(&root.join("folder-link/new/file")).is_err());
+        assert!(!root.join("real/new").exists());
+    }
+}
