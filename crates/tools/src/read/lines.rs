@@ -130,3 +130,18 @@ fn cut(line: &[u8]) -> usize {
     let starts_character = |at: &usize| line[*at] & 0xc0 != 0x80;
     (MAX_LINE_BYTES - 3..=MAX_LINE_BYTES).rfind(starts_character).unwrap_or(MAX_LINE_BYTES)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_does_not_grow_with_a_line() {
+        let mut lines = Lines::new(Page::new(None, None));
+        for _ in 0..1000 {
+            lines.feed(&[b'x'; 1000]);
+        }
+        assert_eq!(lines.length, 1_000_000);
+        assert!(lines.start.capacity() <= 2 * MAX_LINE_BYTES);
+    }
+}
