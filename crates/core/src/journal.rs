@@ -2,7 +2,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, AgentSpec, Budget, Lane, Limits, Outcome, Pending, Step};
+use crate::{AgentId, AgentSpec, Budget, Lane, Limits, Outcome, Pending, Status, Step};
 
 /// Keeps one session's entries. The registry is its only writer, and operations take effect in
 /// the order of the calls.
@@ -56,8 +56,13 @@ pub enum Record {
     Steered(Arc<str>),
     /// Its conversation moved on.
     Stepped(Step),
-    /// All the tasks that it has are to stop, for this cause.
-    Stopping(String),
+    /// All the tasks that it has are to stop.
+    Stopping {
+        /// How they end, unless an answer comes first.
+        status: Status,
+        /// Why.
+        cause: String,
+    },
     /// Its task ended. That frees the slot and puts the result into its parent's inbox.
     Ended(Arc<Outcome>),
 }

@@ -21,6 +21,9 @@ pub trait Runner: Send + Sync {
 
     /// Ends whatever a stopped agent left running.
     async fn release(&self, _agent: AgentId) {}
+
+    /// Ends whatever any agent left running. It is the registry's last act.
+    async fn shut_down(&self) {}
 }
 
 /// The agent to run, and how far its task has come.
@@ -51,7 +54,7 @@ impl Assignment {
 /// Several methods take steps, so that a turn needs only two writes.
 #[async_trait]
 pub trait Link: Send + Sync {
-    /// Every step that the agent has recorded, in all of its tasks.
+    /// Every step that the agent recorded before this attempt, in all of its tasks.
     async fn history(&self) -> Result<Vec<Step>, Halt>;
 
     /// All that waits in the agent's inbox, oldest first. Only a step consumes an item.

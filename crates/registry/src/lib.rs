@@ -1,1 +1,46 @@
 //! The actor that supervises posse's agents.
+//!
+//! The registry admits agents under the caps, routes messages and results through their inboxes,
+//! and is the journal's only writer. It decides, records, and only then acts. It knows nothing of
+//! models or tools: a [`Runner`](posse_core::Runner) does each agent's work.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use posse_core::{AgentSpec, Assignment, CancellationToken, Ending, Lane, Link, Runner, Wait};
+//! use posse_registry::Registry;
+//!
+//! struct Greeter;
+//!
+//! #[posse_core::async_trait]
+//! impl Runner for Greeter {
+//!     async fn run(&self, job: Assignment, _: Arc<dyn Link>, _: CancellationToken) -> Ending {
+//!         Ending::completed(format!("hello from {}", job.spec.name))
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let registry = Registry::builder(Arc::new(Greeter)).start()?;
+//! let agents = registry.control();
+//! agents.spawn(AgentSpec::new("scout"), "Say hello.".into(), Lane::Background).await?;
+//! agents.wait(Wait::for_agent("scout")).await?;
+//! let outcome = agents.result("scout").await?.outcome.ok_or("it has not ended")?;
+//! assert_eq!(outcome.result, "hello from scout");
+//! # Ok(())
+//! # }
+//! ```
+
+mod actor;
+mod agent_actor;
+mod command;
+mod control;
+mod events;
+mod handle;
+mod link;
+mod machine;
+mod mailbox;
+mod state;
+
+pub use events::Subscription;
+pub use handle::{Registry, RegistryBuilder};
+pub use state::{Inconsistent, State};

@@ -1,1 +1,56 @@
 //! Internal to posse: the SQLite journal.
+//!
+//! One database holds every session. Many processes may use it at once, and each session has one
+//! writer: a thread that keeps SQLite's waits away from the actors.
+
+mod database;
+mod journal;
+
+use std::path::PathBuf;
+
+pub use database::{NewSession, Store};
+pub use journal::SessionJournal;
+
+/// Why the store cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    /// Its folder or files could not be made or opened.
+    #[error("cannot open the session store {}: {source}; check the folder, or set POSSE_HOME to another", path.display())]
+    Open {
+        /// What was being opened.
+        path: PathBuf,
+        /// The cause.
+        source: std::io::Error,
+    },
+    /// SQLite refused.
+    #[error("cannot use the session store {}: {source}{}", path.display(), advice(source))]
+    Sqlite {
+        /// The database.
+        path: PathBuf,
+        /// The cause.
+        source: rusqlite::Error,
+    },
+    /// A later release wrote it.
+    #[error(
+        "the session store {} has format {found}, but this posse reads up to {}; upgrade posse",
+        path.display(), database::FORMAT
+    )]
+    Newer {
+        /// The database.
+        path: PathBuf,
+        /// Its format version.
+        found: u32,
+    },
+    /// There is no such session.
+    #[error("there is no session `{0}`")]
+    UnknownSession(String),
+}
+
+fn advice(error: &rusqlite::Error) -> &'static str {
+    use rusqlite::ErrorCode::{DatabaseCorrupt, DiskFull, NotADatabase, SystemIoFailure};
+    match error.sqlite_error_code() {
+        Some(DiskFull | SystemIoFailure) => "; check that the disk has room",
+        Some(DatabaseCorrupt | NotADatabase) => "; it is damaged, so move it away to start afresh",
+        _ => "",
+    }
+}

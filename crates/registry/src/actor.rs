@@ -1,0 +1,117 @@
+//! The thin actor around the machine: it writes each batch, and then carries out its effects.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use actix::{Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, fut};
+use posse_core::{AgentId, Clock, Runner};
+
+use crate::agent_actor::{Abort, AgentActor, Lease, Stop};
+use crate::command::{Command, Effect};
+use crate::link::AgentLink;
+use crate::machine::{Batch, Machine};
+use crate::mailbox::Mailbox;
+
+pub(crate) struct RegistryActor {
+    pub machine: Machine,
+    pub mailbox: Mailbox,
+    pub runner: Arc<dyn Runner>,
+    pub clock: Arc<dyn Clock>,
+    pub agents: BTreeMap<AgentId, Addr<AgentActor>>,
+    pub writing: bool,
+    /// Every agent's task holds a clone, so the channel closes when all of them and this are gone.
+    pub alive: tokio::sync::mpsc::Sender<()>,
+}
+
+impl Actor for RegistryActor {
+    type Context = Context<Self>;
+}
+
+impl Drop for RegistryActor {
+    fn drop(&mut self) {
+        for agent in self.agents.values() {
+            agent.do_send(Abort);
+        }
+    }
+}
+
+impl Handler<Command> for RegistryActor {
+    type Result = ();
+
+    fn handle(&mut self, command: Command, context: &mut Context<Self>) {
+        let now = self.clock.now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        self.machine.handle(command, now.as_millis() as u64);
+        self.flush(context);
+    }
+}
+
+impl RegistryActor {
+    /// One write is under way at a time, and all that is decided meanwhile shares the next.
+    fn flush(&mut self, context: &mut Context<Self>) {
+        if self.writing {
+            return;
+        }
+        if self.machine.batch.entries.is_empty() {
+            let effects = std::mem::take(&mut self.machine.batch.effects);
+            return self.perform(effects, context);
+        }
+        self.writing = true;
+        // The batch is taken when this is first polled, which is after the mailbox has drained.
+        context.spawn(fut::ready(()).then(|(), actor: &mut Self, _| {
+            let Batch { entries, effects } = std::mem::take(&mut actor.machine.batch);
+            let write = fut::wrap_future(actor.mailbox.journal().append(entries));
+            write.map(|written, actor: &mut Self, context: &mut Context<Self>| match written {
+                Ok(()) => {
+                    actor.writing = false;
+                    actor.perform(effects, context);
+                    actor.flush(context);
+                }
+                // `writing` stays set: nothing that follows an unrecorded change may take effect.
+                Err(error) => {
+                    actor.mailbox.fail(error);
+                    drop(effects);
+                    context.stop();
+                }
+            })
+        }));
+    }
+
+    fn perform(&mut self, effects: Vec<Effect>, context: &mut Context<Self>) {
+        for effect in effects {
+            match effect {
+                Effect::Launch { attempt, assignment, has_history } => {
+                    let mailbox = self.mailbox.clone();
+                    let lease = Lease::new(attempt, mailbox.clone(), self.alive.clone());
+                    let link = Arc::new(AgentLink { attempt, mailbox, has_history });
+                    let agent = AgentActor::launch(self.runner.clone(), assignment, link, lease);
+                    self.agents.insert(attempt.agent, agent);
+                }
+                Effect::Cancel(id) => {
+                    if let Some(agent) = self.agents.get(&id) {
+                        agent.do_send(Stop);
+                    }
+                }
+                Effect::Forget(id) => drop(self.agents.remove(&id)),
+                Effect::Release(id, respond) => {
+                    let runner = self.runner.clone();
+                    tokio::spawn(async move {
+                        runner.release(id).await;
+                        respond();
+                    });
+                }
+                Effect::Publish(event) => self.mailbox.events().publish(event),
+                Effect::Respond(respond) => respond(),
+                Effect::Expire { wait, after, settled } => {
+                    let mailbox = self.mailbox.clone();
+                    tokio::spawn(async move {
+                        if tokio::time::timeout(after, settled).await.is_err() {
+                            mailbox.send(Command::WaitExpired(wait));
+                        }
+                    });
+                }
+                Effect::Close => context.stop(),
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What goes into the registry's state machine, and what comes out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use posse_core::{
+    AgentId, AgentInfo, AgentSpec, Assignment, ControlError, Ending, Event, Halt, InboxItem, Lane,
+    Limits, Outcome, Report, Sent, Step, Usage, Wait, Waited,
+};
+use tokio::sync::oneshot;
+
+use crate::State;
+
+pub(crate) type Respond<T, E = ControlError> = oneshot::Sender<Result<T, E>>;
+
+/// One run of an agent's task. Reports from any but the latest are ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Attempt {
+    pub agent: AgentId,
+    /// The `seq` at which it started.
+    pub seq: u64,
+}
+
+pub(crate) enum Command {
+    Host(HostCommand),
+    /// From an agent's tool, or with `None` from the host.
+    Control(Option<Attempt>, Operation),
+    Agent(Attempt, AgentCommand),
+    WaitExpired(u64),
+}
+
+impl actix::Message for Command {
+    type Result = ();
+}
+
+pub(crate) enum HostCommand {
+    Prompt(String, Respond<Arc<Outcome>>),
+    StopAll(String, Respond<Waited>),
+    SetLimits { limits: Limits, persisted: bool, respond: Respond<()> },
+    Usage(Respond<Usage>),
+    Snapshot(Respond<State>),
+    ShutDown,
+}
+
+pub(crate) enum Operation {
+    Spawn {
+        spec: AgentSpec,
+        task: String,
+        lane: Lane,
+        respond: Respond<AgentInfo>,
+    },
+    Send {
+        agent: String,
+        message: String,
+        lane: Lane,
+        respond: Respond<Sent>,
+    },
+    Wait(Wait, Respond<Waited>),
+    /// Also gives the `seq` of the agent's last ending, which the caller reads from the journal.
+    Result(String, Respond<(Report, Option<u64>)>),
+    Find(String, Respond<AgentId>),
+    List(Respond<Vec<AgentInfo>>),
+    Close(String, Respond<Waited>),
+}
+
+pub(crate) enum AgentCommand {
+    Inbox(Respond<Vec<InboxItem>, Halt>),
+    Commit(Vec<Step>, Respond<(), Halt>),
+    Reserve(Vec<Step>, Respond<(), Halt>),
+    Linger(Vec<Step>, Respond<bool, Halt>),
+    /// Its lease was dropped.
+    Ended(Ending),
+}
+
+pub(crate) type Deferred = Box<dyn FnOnce() + Send>;
+
+/// Carried out in order, once the entries decided before it are in the journal.
+pub(crate) enum Effect {
+    Launch {
+        attempt: Attempt,
+        assignment: Assignment,
+        has_history: bool,
+    },
+    Cancel(AgentId),
+    /// Lets go of the actor of an attempt that has ended.
+    Forget(AgentId),
+    /// Ends the processes of an agent that is not running, and then responds.
+    Release(AgentId, Deferred),
+    Publish(Event),
+    Respond(Deferred),
+    /// Sends `WaitExpired` after the timeout, unless `settled` closes first.
+    Expire {
+        wait: u64,
+        after: Duration,
+        settled: oneshot::Receiver<()>,
+    },
+    Close,
+}
+
+/// A caller that has gone away needs no response.
+pub(crate) fn defer<T: Send + 'static>(respond: oneshot::Sender<T>, value: T) -> Deferred {
+    Box::new(move || drop(respond.send(value)))
+}

@@ -1,0 +1,75 @@
+use posse_core::{
+    AgentInfo, AgentSpec, Control, ControlError, JournalError, Lane, Message, Pending, Record,
+    Report, Sent, Step, Wait, Waited,
+};
+
+use crate::command::{Attempt, Command, Operation, Respond};
+use crate::mailbox::Mailbox;
+
+type Answered<T> = Pending<Result<T, ControlError>>;
+
+pub(crate) struct ScopedControl {
+    /// `None` is the host.
+    pub caller: Option<Attempt>,
+    pub mailbox: Mailbox,
+}
+
+impl ScopedControl {
+    fn ask<T: Send + 'static>(
+        &self,
+        operation: impl FnOnce(Respond<T>) -> Operation,
+    ) -> Answered<T> {
+        self.mailbox.ask(|respond| Command::Control(self.caller, operation(respond)))
+    }
+}
+
+impl Control for ScopedControl {
+    fn spawn(&self, spec: AgentSpec, task: String, lane: Lane) -> Answered<AgentInfo> {
+        self.ask(|respond| Operation::Spawn { spec, task, lane, respond })
+    }
+
+    fn send(&self, agent: &str, message: String, lane: Lane) -> Answered<Sent> {
+        self.ask(|respond| Operation::Send { agent: agent.to_owned(), message, lane, respond })
+    }
+
+    fn wait(&self, wait: Wait) -> Answered<Waited> {
+        self.ask(|respond| Operation::Wait(wait, respond))
+    }
+
+    fn result(&self, agent: &str) -> Answered<Report> {
+        let found = self.ask(|respond| Operation::Result(agent.to_owned(), respond));
+        let mailbox = self.mailbox.clone();
+        Box::pin(async move {
+            let (mut report, ended_at) = found.await?;
+            let Some(ended_at) = ended_at else { return Ok(report) };
+            let entries = mailbox.journal().read(Some(report.agent.id)).await;
+            report.outcome =
+                entries.map_err(unreadable)?.into_iter().find_map(|entry| match entry.record {
+                    Record::Ended(outcome) if entry.seq == ended_at => Some(outcome),
+                    _ => None,
+                });
+            Ok(report)
+        })
+    }
+
+    fn transcript(&self, agent: &str) -> Answered<Vec<Message>> {
+        let found = self.ask(|respond| Operation::Find(agent.to_owned(), respond));
+        let mailbox = self.mailbox.clone();
+        Box::pin(async move {
+            let steps = mailbox.steps(found.await?).await.map_err(unreadable)?;
+            Ok(steps.iter().filter_map(Step::message).collect())
+        })
+    }
+
+    fn list(&self) -> Answered<Vec<AgentInfo>> {
+        self.ask(Operation::List)
+    }
+
+    fn close(&self, agent: &str) -> Answered<Waited> {
+        self.ask(|respond| Operation::Close(agent.to_owned(), respond))
+    }
+}
+
+fn unreadable(error: JournalError) -> ControlError {
+    ControlError::Journal(error.to_string())
+}

@@ -1,0 +1,232 @@
+//! Starting the actor system, and the handle that hosts hold.
+
+use std::io;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+
+use actix::{AsyncContext, Context, System};
+use posse_core::{
+    AgentSpec, Budget, Clock, Control, ControlError, Journal, Limits, MemoryJournal, Outcome,
+    Pending, Runner, SystemClock, Usage,
+};
+use tokio::runtime::Runtime;
+use tokio::sync::watch;
+
+use crate::actor::RegistryActor;
+use crate::command::{Command, HostCommand, Respond};
+use crate::control::ScopedControl;
+use crate::machine::{Machine, Opening};
+use crate::mailbox::Mailbox;
+use crate::{State, Subscription};
+
+/// File work is short, so more threads than this only cost memory.
+const BLOCKING_THREADS: usize = 8;
+const THREAD_NAME: &str = "posse-actors";
+
+/// Sets up a [`Registry`].
+#[must_use]
+pub struct RegistryBuilder {
+    runner: Arc<dyn Runner>,
+    journal: Arc<dyn Journal>,
+    clock: Arc<dyn Clock>,
+    opening: Opening,
+}
+
+impl RegistryBuilder {
+    /// Where everything is recorded. The default is in memory.
+    pub fn journal(mut self, journal: Arc<dyn Journal>) -> Self {
+        self.journal = journal;
+        self
+    }
+
+    /// The wall clock. The default is the machine's.
+    pub fn clock(mut self, clock: Arc<dyn Clock>) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// The limits on sub-agents.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.opening.limits = limits;
+        self
+    }
+
+    /// What all agents may spend together. The default is unlimited.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.opening.budget = budget;
+        self
+    }
+
+    /// The description of the main agent.
+    pub fn main_agent(mut self, spec: AgentSpec) -> Self {
+        self.opening.main = spec;
+        self
+    }
+
+    /// Starts the actors on a thread of their own.
+    pub fn start(self) -> io::Result<Registry> {
+        self.check()?;
+        let (started, starting) = mpsc::channel();
+        let thread = std::thread::Builder::new().name(THREAD_NAME.into()).spawn(move || {
+            let mut runtime = tokio::runtime::Builder::new_current_thread();
+            match runtime
+                .enable_all()
+                .thread_name(THREAD_NAME)
+                .max_blocking_threads(BLOCKING_THREADS)
+                .build()
+            {
+                Ok(runtime) => in_system(runtime, async {
+                    let (inner, running) = self.launch();
+                    let _ = started.send(Ok(inner));
+                    running.await;
+                }),
+                Err(error) => drop(started.send(Err(error))),
+            }
+        })?;
+        let mut inner = starting.recv().map_err(io::Error::other)??;
+        inner.thread = Some(thread);
+        Ok(Registry(Arc::new(inner)))
+    }
+
+    /// Runs the actors and `drive` on this thread, and shuts down when `drive` is done. With a
+    /// current-thread `runtime` whose clock is paused, a run is quick and repeatable.
+    pub fn run_on<T>(
+        self,
+        runtime: Runtime,
+        drive: impl AsyncFnOnce(Registry) -> T,
+    ) -> io::Result<T> {
+        self.check()?;
+        Ok(in_system(runtime, async {
+            let (inner, running) = self.launch();
+            let registry = Registry(Arc::new(inner));
+            let driven = async {
+                let value = drive(registry.clone()).await;
+                registry.shut_down().await;
+                value
+            };
+            tokio::join!(biased; driven, running).0
+        }))
+    }
+
+    fn check(&self) -> io::Result<()> {
+        let checked = self.opening.limits.check();
+        checked.map_err(|problem| io::Error::new(io::ErrorKind::InvalidInput, problem))
+    }
+
+    /// The future ends when the registry has stopped and nothing of its agents is left.
+    fn launch(self) -> (Inner, impl Future<Output = ()>) {
+        let Self { runner, journal, clock, opening } = self;
+        let context = Context::new();
+        let mailbox = Mailbox::new(context.address(), journal);
+        let (alive, mut all_gone) = tokio::sync::mpsc::channel(1);
+        let (finish, finished) = watch::channel(());
+        context.run(RegistryActor {
+            machine: Machine::new(opening),
+            mailbox: mailbox.clone(),
+            runner: runner.clone(),
+            clock,
+            agents: Default::default(),
+            writing: false,
+            alive,
+        });
+        let inner = Inner { mailbox: mailbox.clone(), finished, thread: None };
+        let running = async move {
+            all_gone.recv().await;
+            runner.shut_down().await;
+            mailbox.events().close();
+            drop(finish);
+        };
+        (inner, running)
+    }
+}
+
+fn in_system<T>(runtime: Runtime, future: impl Future<Output = T>) -> T {
+    let runtime = std::cell::Cell::new(Some(runtime));
+    System::with_tokio_rt(|| runtime.take().expect("a system asks for one runtime"))
+        .block_on(future)
+}
+
+/// A handle on a running registry, for any thread and any runtime.
+///
+/// Dropping the last clone shuts it down, and blocks until its thread and processes have ended.
+#[derive(Clone)]
+pub struct Registry(Arc<Inner>);
+
+struct Inner {
+    mailbox: Mailbox,
+    finished: watch::Receiver<()>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Registry {
+    /// Begins to set up a registry whose agents' work is done by `runner`.
+    pub fn builder(runner: Arc<dyn Runner>) -> RegistryBuilder {
+        let main = AgentSpec::new("main");
+        RegistryBuilder {
+            runner,
+            journal: Arc::new(MemoryJournal::default()),
+            clock: Arc::new(SystemClock),
+            opening: Opening { limits: Limits::default(), budget: Budget::default(), main },
+        }
+    }
+
+    /// Gives the main agent a task, after any that it has, and waits for its end.
+    pub fn prompt(&self, text: String) -> Pending<Result<Arc<Outcome>, ControlError>> {
+        self.ask(|respond| HostCommand::Prompt(text, respond))
+    }
+
+    /// The host's operations on agents. The id `main` reaches the main agent.
+    pub fn control(&self) -> Arc<dyn Control> {
+        Arc::new(ScopedControl { caller: None, mailbox: self.0.mailbox.clone() })
+    }
+
+    /// Stops every agent, giving `cause` as the reason, and waits until all have ended.
+    pub async fn stop_all(&self, cause: &str) -> Result<(), ControlError> {
+        self.ask(|respond| HostCommand::StopAll(cause.to_owned(), respond)).await.map(drop)
+    }
+
+    /// Changes the limits at once. `persisted` only tells subscribers whether they were saved.
+    pub fn set_limits(&self, limits: Limits, persisted: bool) -> Pending<Result<(), ControlError>> {
+        self.ask(|respond| HostCommand::SetLimits { limits, persisted, respond })
+    }
+
+    /// What all agents have used.
+    pub fn usage(&self) -> Pending<Result<Usage, ControlError>> {
+        self.ask(HostCommand::Usage)
+    }
+
+    /// A copy of the live state, given once the journal has caught up with it.
+    pub fn snapshot(&self) -> Pending<Result<State, ControlError>> {
+        self.ask(HostCommand::Snapshot)
+    }
+
+    /// Subscribes to events, with room for `capacity` unread ones. None is published before the
+    /// first operation.
+    pub fn subscribe(&self, capacity: usize) -> Subscription {
+        self.0.mailbox.events().subscribe(capacity)
+    }
+
+    /// Suspends unfinished tasks, recording no ending for them, and waits until no process is left.
+    pub async fn shut_down(&self) {
+        self.0.mailbox.send(Command::Host(HostCommand::ShutDown));
+        let _ = self.0.finished.clone().changed().await;
+    }
+
+    fn ask<T: Send + 'static>(
+        &self,
+        command: impl FnOnce(Respond<T>) -> HostCommand,
+    ) -> Pending<Result<T, ControlError>> {
+        self.0.mailbox.ask(|respond| Command::Host(command(respond)))
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.mailbox.send(Command::Host(HostCommand::ShutDown));
+        // A host's tool may hold the last handle, and a thread cannot wait for itself.
+        let is_ours = std::thread::current().name() == Some(THREAD_NAME);
+        if let Some(thread) = self.thread.take().filter(|_| !is_ours) {
+            let _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,61 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use posse_core::{Control, Event, EventKind, Halt, InboxItem, Link, Step};
+use tokio::sync::oneshot;
+
+use crate::command::{AgentCommand, Attempt, Command, Respond};
+use crate::control::ScopedControl;
+use crate::mailbox::Mailbox;
+
+pub(crate) struct AgentLink {
+    pub attempt: Attempt,
+    pub mailbox: Mailbox,
+    pub has_history: bool,
+}
+
+impl AgentLink {
+    async fn ask<T>(
+        &self,
+        command: impl FnOnce(Respond<T, Halt>) -> AgentCommand,
+    ) -> Result<T, Halt> {
+        let (respond, response) = oneshot::channel();
+        self.mailbox.send(Command::Agent(self.attempt, command(respond)));
+        response.await.unwrap_or(Err(Halt::Closed))
+    }
+}
+
+#[async_trait]
+impl Link for AgentLink {
+    async fn history(&self) -> Result<Vec<Step>, Halt> {
+        if !self.has_history {
+            return Ok(Vec::new());
+        }
+        let steps = self.mailbox.steps(self.attempt.agent).await;
+        steps.map_err(|error| Halt::Journal(error.to_string()))
+    }
+
+    async fn inbox(&self) -> Result<Vec<InboxItem>, Halt> {
+        self.ask(AgentCommand::Inbox).await
+    }
+
+    async fn commit(&self, steps: Vec<Step>) -> Result<(), Halt> {
+        self.ask(|respond| AgentCommand::Commit(steps, respond)).await
+    }
+
+    async fn reserve(&self, steps: Vec<Step>) -> Result<(), Halt> {
+        self.ask(|respond| AgentCommand::Reserve(steps, respond)).await
+    }
+
+    async fn linger(&self, steps: Vec<Step>) -> Result<bool, Halt> {
+        self.ask(|respond| AgentCommand::Linger(steps, respond)).await
+    }
+
+    fn publish(&self, event: EventKind) {
+        self.mailbox.events().publish(Event::new(self.attempt.agent, event));
+    }
+
+    fn control(&self) -> Arc<dyn Control> {
+        Arc::new(ScopedControl { caller: Some(self.attempt), mailbox: self.mailbox.clone() })
+    }
+}

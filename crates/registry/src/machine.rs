@@ -1,0 +1,142 @@
+//! The registry's logic: commands in, entries and effects out. It does no I/O and never waits.
+
+mod announce;
+mod attempts;
+mod operations;
+mod waits;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use posse_core::{
+    AgentId, AgentSpec, Budget, ControlError, Entry, Event, EventKind, Halt, Lane, Limits, Outcome,
+    Record, Status,
+};
+use posse_scheduler::Reservations;
+use tokio::sync::oneshot;
+
+use crate::command::{Command, Effect, HostCommand, Respond, defer};
+use crate::{Inconsistent, State};
+
+/// How a session begins.
+pub(crate) struct Opening {
+    pub limits: Limits,
+    pub budget: Budget,
+    pub main: AgentSpec,
+}
+
+/// What was decided since the last write. The entries are one transaction.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub entries: Vec<Entry>,
+    pub effects: Vec<Effect>,
+}
+
+/// All but `state` is about callers in this process, and so is not recorded.
+#[derive(Default)]
+pub(crate) struct Machine {
+    state: State,
+    pub batch: Batch,
+    now_ms: u64,
+    /// Recorded with the first command, so that a host can subscribe before any event.
+    opening: Option<Opening>,
+    closed: bool,
+    waits: waits::Waits,
+    /// By task id.
+    prompts: HashMap<u64, Respond<Arc<Outcome>>>,
+    lingering: HashMap<AgentId, Respond<bool, Halt>>,
+    reservations: Reservations,
+    awaiting_budget: VecDeque<(AgentId, Respond<(), Halt>)>,
+}
+
+impl Machine {
+    pub fn new(opening: Opening) -> Self {
+        Self { opening: Some(opening), ..Self::default() }
+    }
+
+    pub fn handle(&mut self, command: Command, now_ms: u64) {
+        // Shutdown suspends: later commands, the drops of leases among them, record nothing.
+        if self.closed {
+            return;
+        }
+        self.now_ms = now_ms;
+        if !matches!(command, Command::Host(HostCommand::ShutDown)) {
+            self.open();
+        }
+        match command {
+            Command::Host(command) => self.for_host(command),
+            Command::Control(caller, operation) => self.operate(caller, operation),
+            Command::Agent(attempt, command) => self.for_agent(attempt, command),
+            Command::WaitExpired(wait) => self.end_wait(wait),
+        }
+        if !self.closed {
+            self.grant_reservations();
+            self.admit();
+        }
+    }
+
+    fn open(&mut self) {
+        let Some(Opening { limits, budget, main }) = self.opening.take() else { return };
+        self.record(AgentId::MAIN, Record::Created { parent: None, spec: Arc::new(main) });
+        self.record(AgentId::MAIN, Record::BudgetSet(budget));
+        self.record(AgentId::MAIN, Record::LimitsSet(limits));
+        self.publish(AgentId::MAIN, EventKind::SettingsLoaded { settings: limits });
+    }
+
+    fn for_host(&mut self, command: HostCommand) {
+        match command {
+            HostCommand::Prompt(text, respond) => {
+                if let Err(error) = operations::check_text(&text) {
+                    return self.respond(respond, Err(error));
+                }
+                let task = Some(text.into());
+                self.record(AgentId::MAIN, Record::Queued { task, lane: Lane::Foreground });
+                self.prompts.insert(self.state.seq, respond);
+            }
+            HostCommand::StopAll(cause, respond) => {
+                self.stop(AgentId::MAIN, Status::Stopped, &cause);
+                self.stop_sub_agents(Status::Stopped, &cause);
+                let everyone = self.state.slots.open().chain([AgentId::MAIN]).collect();
+                self.wait_for_all(None, everyone, respond);
+            }
+            HostCommand::SetLimits { limits, persisted, respond } => {
+                let checked = limits.check().map_err(ControlError::Invalid);
+                if checked.is_ok() {
+                    self.record(AgentId::MAIN, Record::LimitsSet(limits));
+                    let changed = EventKind::SettingsChanged { settings: limits, persisted };
+                    self.publish(AgentId::MAIN, changed);
+                }
+                self.respond(respond, checked);
+            }
+            HostCommand::Usage(respond) => self.respond(respond, Ok(self.state.usage)),
+            HostCommand::Snapshot(respond) => self.respond(respond, Ok(self.state.clone())),
+            HostCommand::ShutDown => {
+                self.closed = true;
+                self.batch.effects.push(Effect::Close);
+            }
+        }
+    }
+
+    fn record(&mut self, agent: AgentId, record: Record) {
+        self.try_record(agent, record).expect("the machine decides only what its state allows");
+    }
+
+    fn try_record(&mut self, agent: AgentId, record: Record) -> Result<(), Inconsistent> {
+        let entry = Entry { seq: self.state.seq + 1, at_ms: self.now_ms, agent, record };
+        let event = announce::event(&self.state, &entry);
+        self.state.apply(&entry)?;
+        self.batch.entries.push(entry);
+        if let Some(kind) = event {
+            self.publish(agent, kind);
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self, agent: AgentId, kind: EventKind) {
+        self.batch.effects.push(Effect::Publish(Event::new(agent, kind)));
+    }
+
+    fn respond<T: Send + 'static>(&mut self, respond: oneshot::Sender<T>, value: T) {
+        self.batch.effects.push(Effect::Respond(defer(respond, value)));
+    }
+}

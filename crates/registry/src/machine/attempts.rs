@@ -1,0 +1,179 @@
+//! A task's life: admission, the reports of its attempts, and its one ending.
+
+use std::sync::Arc;
+
+use posse_core::{
+    AgentId, Assignment, Ending, Halt, InboxItem, ItemId, Lane, Notice, Record, Status, Step,
+};
+use posse_scheduler::Decision;
+
+use super::Machine;
+use crate::command::{AgentCommand, Attempt, Effect};
+
+impl Machine {
+    pub(super) fn is_current(&self, attempt: Attempt) -> bool {
+        let task = self.state.agent(attempt.agent).task();
+        task.is_some_and(|task| task.attempt == Some(attempt.seq))
+    }
+
+    pub(super) fn for_agent(&mut self, attempt: Attempt, command: AgentCommand) {
+        if !self.is_current(attempt) {
+            return;
+        }
+        let id = attempt.agent;
+        match command {
+            // A look at the inbox need not wait for the journal: what the agent does with an item
+            // is written after the entry that made it.
+            AgentCommand::Inbox(respond) => {
+                let inbox = self.state.agent(id).inbox.iter();
+                let items = inbox.map(|(&id, notice)| InboxItem { id, notice: notice.clone() });
+                let _ = respond.send(Ok(items.collect()));
+            }
+            AgentCommand::Commit(steps, respond) => {
+                let recorded = self.record_steps(id, steps);
+                self.respond(respond, recorded);
+            }
+            AgentCommand::Reserve(steps, respond) => match self.record_steps(id, steps) {
+                Ok(()) => {
+                    self.waits.drop_claims(id);
+                    self.reservations.release(id);
+                    self.awaiting_budget.push_back((id, respond));
+                }
+                Err(halt) => self.respond(respond, Err(halt)),
+            },
+            AgentCommand::Linger(steps, respond) => match self.record_steps(id, steps) {
+                Ok(()) => {
+                    self.lingering.insert(id, respond);
+                    self.wake(id);
+                }
+                Err(halt) => self.respond(respond, Err(halt)),
+            },
+            AgentCommand::Ended(ending) => self.attempt_ended(attempt, ending),
+        }
+    }
+
+    fn record_steps(&mut self, id: AgentId, steps: Vec<Step>) -> Result<(), Halt> {
+        for step in steps {
+            if matches!(step, Step::Replied(_)) {
+                self.reservations.release(id);
+            }
+            self.try_record(id, Record::Stepped(step))
+                .map_err(|error| Halt::Journal(error.to_string()))?;
+        }
+        Ok(())
+    }
+
+    /// Lets a lingering agent go on if it has something to read, or nothing to wait for.
+    pub(super) fn wake(&mut self, id: AgentId) {
+        let agent = self.state.agent(id);
+        let has_news = !agent.inbox.is_empty();
+        if (has_news || agent.open_children.is_empty())
+            && let Some(respond) = self.lingering.remove(&id)
+        {
+            let _ = respond.send(Ok(has_news));
+        }
+    }
+
+    pub(super) fn grant_reservations(&mut self) {
+        while let Some((id, respond)) = self.awaiting_budget.pop_front() {
+            match self.reservations.reserve(id, &self.state.budget, self.state.turns) {
+                Decision::Granted => self.respond(respond, Ok(())),
+                Decision::Refused(cause) => {
+                    // Nobody is left to read what the others would find.
+                    if id == AgentId::MAIN {
+                        self.stop_sub_agents(Status::Aborted, &cause);
+                    }
+                    self.respond(respond, Err(Halt::Budget(cause)));
+                }
+                _ => return self.awaiting_budget.push_front((id, respond)),
+            }
+        }
+    }
+
+    pub(super) fn admit(&mut self) {
+        let main = self.state.agent(AgentId::MAIN);
+        if main.task().is_some() && !main.is_running() {
+            self.launch(AgentId::MAIN);
+        }
+        while let Some(id) = self.state.slots.next(self.state.limits.max_concurrent) {
+            self.launch(id);
+        }
+    }
+
+    fn launch(&mut self, id: AgentId) {
+        self.record(id, Record::Started);
+        let (agent, limits) = (self.state.agent(id), self.state.limits);
+        let default_max_turns = if id == AgentId::MAIN { 0 } else { limits.default_max_turns };
+        let mut assignment = Assignment::new(id, agent.spec.clone());
+        assignment.turns = agent.task().map_or(0, |task| task.turns);
+        assignment.max_turns = agent.spec.max_turns.unwrap_or(default_max_turns);
+        assignment.grace_turns = limits.grace_turns;
+        let attempt = Attempt { agent: id, seq: self.state.seq };
+        let has_history = agent.has_history;
+        self.batch.effects.push(Effect::Launch { attempt, assignment, has_history });
+    }
+
+    fn attempt_ended(&mut self, attempt: Attempt, mut ending: Ending) {
+        let id = attempt.agent;
+        self.batch.effects.push(Effect::Forget(id));
+        self.reservations.release(id);
+        self.awaiting_budget.retain(|(agent, _)| *agent != id);
+        self.lingering.remove(&id);
+        self.waits.drop_claims(id);
+        if ending.status.is_open() {
+            ending = Ending::failed(Status::Error, "the agent's runner gave no ending");
+        }
+
+        let agent = self.state.agent(id);
+        if let Some(stopping) = agent.task().and_then(|task| task.stopping.clone()) {
+            return self.end_task(id, if ending.status.answered() { ending } else { stopping });
+        }
+        // Only what came during this attempt counts, or a runner that never reads would never end.
+        let mut unread = agent.inbox.range(ItemId(attempt.seq)..).peekable();
+        if ending.status == Status::Completed && unread.peek().is_some() {
+            return self.launch(id);
+        }
+        let has_message = unread.any(|(_, notice)| matches!(notice, Notice::Message(_)));
+        if has_message && id != AgentId::MAIN && agent.tasks.len() == 1 {
+            self.record(id, Record::Queued { task: None, lane: Lane::Background });
+        }
+        self.end_task(id, ending);
+    }
+
+    /// Ends the agent's first task, and any after it that were stopped before they began.
+    fn end_task(&mut self, id: AgentId, ending: Ending) {
+        let mut next = Some(ending);
+        while let (Some(ending), Some(task)) = (next, self.state.agent(id).task()) {
+            let (task, outcome) = (task.id, Arc::new(task.outcome(ending, self.now_ms)));
+            self.record(id, Record::Ended(outcome.clone()));
+            if let Some(respond) = self.prompts.remove(&task) {
+                self.respond(respond, Ok(outcome));
+            }
+            next = self.state.agent(id).task().and_then(|task| task.stopping.clone());
+        }
+        self.wake_waits_for(id);
+        if let Some(parent) = self.state.agent(id).parent {
+            self.wake(parent);
+        }
+    }
+
+    pub(super) fn stop(&mut self, id: AgentId, status: Status, cause: &str) {
+        let agent = self.state.agent(id);
+        if agent.task().is_none() {
+            return;
+        }
+        let running = agent.is_running();
+        self.record(id, Record::Stopping { status, cause: cause.to_owned() });
+        if running {
+            self.batch.effects.push(Effect::Cancel(id));
+        } else {
+            self.end_task(id, Ending::failed(status, cause));
+        }
+    }
+
+    pub(super) fn stop_sub_agents(&mut self, status: Status, cause: &str) {
+        for id in self.state.slots.open().collect::<Vec<_>>() {
+            self.stop(id, status, cause);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The operations of [`Control`](posse_core::Control).
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use posse_core::{
+    AgentId, AgentInfo, AgentSpec, ControlError, Lane, Record, Report, Sent, Status, Waited, text,
+};
+
+use super::Machine;
+use crate::command::{Attempt, Effect, Operation, Respond, defer};
+
+const MAX_NAME_CHARS: usize = 64;
+
+/// An agent, or with `None` the host.
+pub(super) type Caller = Option<AgentId>;
+
+impl Machine {
+    pub(super) fn operate(&mut self, attempt: Option<Attempt>, operation: Operation) {
+        if attempt.is_some_and(|attempt| !self.is_current(attempt)) {
+            return;
+        }
+        let caller = attempt.map(|attempt| attempt.agent);
+        match operation {
+            Operation::Spawn { spec, task, lane, respond } => {
+                let spawned = self.spawn(caller, spec, task, lane);
+                self.respond(respond, spawned);
+            }
+            Operation::Send { agent, message, lane, respond } => {
+                let sent = self.send(caller, &agent, message, lane);
+                self.respond(respond, sent);
+            }
+            Operation::Wait(wait, respond) => {
+                let named = wait.agents.iter().map(|agent| self.find(caller, agent));
+                match named.collect::<Result<BTreeSet<_>, _>>() {
+                    Ok(named) => self.begin_wait(caller, named, &wait, respond),
+                    Err(error) => self.respond(respond, Err(error)),
+                }
+            }
+            Operation::Result(agent, respond) => {
+                let report = self.find(caller, &agent).map(|id| self.report(caller, id));
+                self.respond(respond, report);
+            }
+            Operation::Find(agent, respond) => self.respond(respond, self.find(caller, &agent)),
+            Operation::List(respond) => {
+                let agents = self.state.agents.iter().skip(1);
+                let theirs = agents.filter(|agent| caller.is_none() || agent.parent == caller);
+                self.respond(respond, Ok(theirs.map(|agent| agent.info()).collect()));
+            }
+            Operation::Close(agent, respond) => match self.find(caller, &agent) {
+                Ok(id) => self.close(caller, id, respond),
+                Err(error) => self.respond(respond, Err(error)),
+            },
+        }
+    }
+
+    fn find(&self, caller: Caller, agent: &str) -> Result<AgentId, ControlError> {
+        let name = clean_name(agent);
+        let id = name.parse().ok().or_else(|| self.state.names.get(agent).copied());
+        id.or_else(|| self.state.names.get(&name).copied())
+            .and_then(|id| self.state.agents.get(id.number() as usize))
+            .filter(|agent| caller.is_none() || agent.parent == caller)
+            .map(|agent| agent.id)
+            .ok_or(ControlError::UnknownAgent(name))
+    }
+
+    fn check_room(&self, caller: Caller) -> Result<(), ControlError> {
+        // A stop of everything must not miss a task that was on its way.
+        let callers_task = caller.and_then(|id| self.state.agent(id).task());
+        if callers_task.is_some_and(|task| task.stopping.is_some()) {
+            return Err(ControlError::Invalid("the calling agent is being stopped".into()));
+        }
+        let open = self.state.slots.open().len() as u32;
+        if open >= self.state.limits.max_open {
+            return Err(ControlError::TooManyOpen(open));
+        }
+        Ok(())
+    }
+
+    fn spawn(
+        &mut self,
+        parent: Caller,
+        mut spec: AgentSpec,
+        task: String,
+        lane: Lane,
+    ) -> Result<AgentInfo, ControlError> {
+        check_text(&task)?;
+        self.check_room(parent)?;
+        let id = AgentId::new(self.state.agents.len() as u32);
+        spec.name = self.unique_name(&spec.name, id);
+        self.record(id, Record::Created { parent, spec: Arc::new(spec) });
+        self.record(id, Record::Queued { task: Some(task.into()), lane });
+        self.admit();
+        Ok(self.state.agent(id).info())
+    }
+
+    fn unique_name(&self, wanted: &str, id: AgentId) -> String {
+        let mut wanted = clean_name(wanted);
+        if wanted.is_empty() {
+            wanted = "agent".into();
+        }
+        // Ids are looked up first, so a name that reads as another agent's id would reach that one.
+        let is_free = |name: &String| {
+            !self.state.names.contains_key(name) && name.parse().unwrap_or(id) == id
+        };
+        // After a few tries the agent's own number is the likeliest to be free.
+        let suffixed = (2..100).chain(id.number()..).map(|suffix| format!("{wanted}-{suffix}"));
+        std::iter::once(wanted.clone()).chain(suffixed).find(is_free).unwrap_or_default()
+    }
+
+    fn send(
+        &mut self,
+        caller: Caller,
+        agent: &str,
+        message: String,
+        lane: Lane,
+    ) -> Result<Sent, ControlError> {
+        check_text(&message)?;
+        let id = self.find(caller, agent)?;
+        let task = self.state.agent(id).task();
+        if task.is_some_and(|task| task.stopping.is_none()) {
+            self.record(id, Record::Steered(message.into()));
+            self.wake(id);
+            self.wake_waits_of(id);
+            return Ok(Sent::Steered(self.state.agent(id).info()));
+        }
+        if id != AgentId::MAIN {
+            self.check_room(caller)?;
+        }
+        self.record(id, Record::Queued { task: Some(message.into()), lane });
+        self.admit();
+        Ok(Sent::NewTask(self.state.agent(id).info()))
+    }
+
+    fn report(&mut self, caller: Caller, id: AgentId) -> (Report, Option<u64>) {
+        let mut report = Report::new(self.state.agent(id).info());
+        report.results = self.claim(caller, &BTreeSet::from([id]));
+        (report, self.state.agent(id).ended.map(|(seq, _)| seq))
+    }
+
+    fn close(&mut self, caller: Caller, id: AgentId, respond: Respond<Waited>) {
+        let cause = if caller.is_some() { "its parent stopped it" } else { "the user stopped it" };
+        self.stop(id, Status::Stopped, cause);
+        let named = BTreeSet::from([id]);
+        if self.state.agent(id).is_running() || id == AgentId::MAIN {
+            return self.wait_for_all(caller, named, respond);
+        }
+        let waited = self.look(caller, &named);
+        self.batch.effects.push(Effect::Release(id, defer(respond, Ok(waited))));
+    }
+}
+
+fn clean_name(name: &str) -> String {
+    text::one_line(name, MAX_NAME_CHARS)
+}
+
+pub(super) fn check_text(text: &str) -> Result<(), ControlError> {
+    if text.trim().is_empty() {
+        return Err(ControlError::Invalid("the text for the agent is empty".into()));
+    }
+    Ok(())
+}

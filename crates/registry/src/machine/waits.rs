@@ -1,0 +1,156 @@
+//! Callers that wait for agents, and the results that they have been handed.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use posse_core::{AgentId, InboxItem, ItemId, Notice, Wait, Waited};
+use tokio::sync::oneshot;
+
+use super::Machine;
+use super::operations::Caller;
+use crate::command::{Effect, Respond};
+
+#[derive(Default)]
+pub(super) struct Waits {
+    count: u64,
+    open: BTreeMap<u64, Waiter>,
+    /// Which waits each unfinished agent holds up.
+    watching: BTreeSet<(AgentId, u64)>,
+    /// Items that a call has been handed but that no step has consumed yet. They stay in the
+    /// inbox, so an interrupted call loses nothing, but no second call gets them.
+    claims: HashMap<AgentId, BTreeSet<ItemId>>,
+}
+
+struct Waiter {
+    caller: Caller,
+    /// Empty means all of the caller's agents.
+    named: BTreeSet<AgentId>,
+    unfinished: BTreeSet<AgentId>,
+    all: bool,
+    until_message: bool,
+    respond: Respond<Waited>,
+    /// Dropping it cancels the timeout.
+    _timer: oneshot::Sender<()>,
+}
+
+impl Waits {
+    /// For when all of an agent's calls are over.
+    pub fn drop_claims(&mut self, agent: AgentId) {
+        self.claims.remove(&agent);
+    }
+}
+
+impl Machine {
+    pub(super) fn wait_for_all(
+        &mut self,
+        caller: Caller,
+        named: BTreeSet<AgentId>,
+        respond: Respond<Waited>,
+    ) {
+        let mut wait = Wait::default();
+        wait.all = true;
+        self.begin_wait(caller, named, &wait, respond);
+    }
+
+    pub(super) fn begin_wait(
+        &mut self,
+        caller: Caller,
+        named: BTreeSet<AgentId>,
+        wait: &Wait,
+        respond: Respond<Waited>,
+    ) {
+        let unfinished = self.unfinished(caller, &named);
+        let has_message = caller.is_some_and(|id| {
+            self.state.agent(id).inbox.values().any(|notice| matches!(notice, Notice::Message(_)))
+        });
+        if unfinished.is_empty()
+            || (wait.until_message && has_message)
+            || (!wait.all && !self.unclaimed(caller, &named).is_empty())
+        {
+            let waited = self.look(caller, &named);
+            return self.respond(respond, Ok(waited));
+        }
+        self.waits.count += 1;
+        let id = self.waits.count;
+        let (_timer, settled) = oneshot::channel();
+        if let Some(after) = wait.timeout {
+            self.batch.effects.push(Effect::Expire { wait: id, after, settled });
+        }
+        self.waits.watching.extend(unfinished.iter().map(|&agent| (agent, id)));
+        let (all, until_message) = (wait.all, wait.until_message);
+        let waiter = Waiter { caller, named, unfinished, all, until_message, respond, _timer };
+        self.waits.open.insert(id, waiter);
+    }
+
+    pub(super) fn end_wait(&mut self, id: u64) {
+        let Some(waiter) = self.waits.open.remove(&id) else { return };
+        for agent in waiter.unfinished {
+            self.waits.watching.remove(&(agent, id));
+        }
+        if !waiter.respond.is_closed() {
+            let waited = self.look(waiter.caller, &waiter.named);
+            self.respond(waiter.respond, Ok(waited));
+        }
+    }
+
+    /// For when `agent` has ended a task.
+    pub(super) fn wake_waits_for(&mut self, agent: AgentId) {
+        let watching = self.waits.watching.extract_if((agent, 0)..=(agent, u64::MAX), |_| true);
+        for (_, id) in watching.collect::<Vec<_>>() {
+            let Some(waiter) = self.waits.open.get_mut(&id) else { continue };
+            waiter.unfinished.remove(&agent);
+            if !waiter.all || waiter.unfinished.is_empty() {
+                self.end_wait(id);
+            }
+        }
+    }
+
+    /// For when `caller` has been sent a message.
+    pub(super) fn wake_waits_of(&mut self, caller: AgentId) {
+        let open = self.waits.open.iter();
+        let woken = open.filter(|(_, wait)| wait.caller == Some(caller) && wait.until_message);
+        for id in woken.map(|(&id, _)| id).collect::<Vec<_>>() {
+            self.end_wait(id);
+        }
+    }
+
+    pub(super) fn look(&mut self, caller: Caller, named: &BTreeSet<AgentId>) -> Waited {
+        let unfinished = self.unfinished(caller, named);
+        let info = |&id: &AgentId| self.state.agent(id).info();
+        let mut waited = Waited::default();
+        waited.working = unfinished.iter().map(info).collect();
+        waited.ended = named.difference(&unfinished).map(info).collect();
+        waited.results = self.claim(caller, named);
+        waited
+    }
+
+    pub(super) fn claim(&mut self, caller: Caller, named: &BTreeSet<AgentId>) -> Vec<InboxItem> {
+        let items = self.unclaimed(caller, named);
+        if let Some(caller) = caller {
+            self.waits.claims.entry(caller).or_default().extend(items.iter().map(|item| item.id));
+        }
+        items
+    }
+
+    fn unclaimed(&self, caller: Caller, named: &BTreeSet<AgentId>) -> Vec<InboxItem> {
+        let Some(caller) = caller else { return Vec::new() };
+        let claims = self.waits.claims.get(&caller);
+        let wanted = |notice: &Notice| match notice {
+            Notice::Result(result) => named.is_empty() || named.contains(&result.agent.id),
+            _ => false,
+        };
+        (self.state.agent(caller).inbox.iter())
+            .filter(|(id, notice)| wanted(notice) && !claims.is_some_and(|ids| ids.contains(id)))
+            .map(|(&id, notice)| InboxItem { id, notice: notice.clone() })
+            .collect()
+    }
+
+    fn unfinished(&self, caller: Caller, named: &BTreeSet<AgentId>) -> BTreeSet<AgentId> {
+        match caller {
+            _ if !named.is_empty() => {
+                named.iter().copied().filter(|&id| self.state.agent(id).task().is_some()).collect()
+            }
+            Some(parent) => self.state.agent(parent).open_children.clone(),
+            None => self.state.slots.open().collect(),
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The database file: opening it, its tables, and the statements on them.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use posse_core::{AgentId, Entry};
+use rusqlite::types::Type;
+use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
+
+use crate::{SessionJournal, StoreError};
+
+/// Each script takes the format one version further.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE sessions (
+        key INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL UNIQUE,
+        workspace BLOB NOT NULL,
+        created_ms INTEGER NOT NULL
+    );
+    CREATE TABLE entries (
+        session INTEGER NOT NULL,
+        agent INTEGER NOT NULL,
+        seq INTEGER NOT NULL,
+        at_ms INTEGER NOT NULL,
+        record TEXT NOT NULL
+    );
+    CREATE UNIQUE INDEX entries_by_agent ON entries (session, agent, seq);
+"];
+pub(crate) const FORMAT: u32 = MIGRATIONS.len() as u32;
+
+/// How long a write waits for those of other processes.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// An open session store.
+pub struct Store {
+    connection: Connection,
+    path: PathBuf,
+}
+
+/// What is known of a session before its first entry.
+pub struct NewSession<'a> {
+    /// Its id, which no other session has.
+    pub id: &'a str,
+    /// Where it works.
+    pub workspace: &'a Path,
+    /// Milliseconds since 1970.
+    pub created_ms: u64,
+}
+
+impl Store {
+    /// Opens the store in `folder`, making both, private to the user, if need be.
+    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        let path = folder.join("sessions.db");
+        let _setting_up = lock_for_setup(folder, &path)
+            .map_err(|source| StoreError::Open { path: path.clone(), source })?;
+        let connection = Connection::open(&path)
+            .map_err(|source| StoreError::Sqlite { path: path.clone(), source })?;
+        let mut store = Self { connection, path };
+        let found = store.format().map_err(|error| store.failed(error))?;
+        if found > FORMAT {
+            return Err(StoreError::Newer { path: store.path, found });
+        }
+        store.set_up(found).map_err(|error| store.failed(error))?;
+        Ok(store)
+    }
+
+    /// Adds a session and gives its journal.
+    pub fn create(self, session: &NewSession<'_>) -> Result<SessionJournal, StoreError> {
+        let workspace = session.workspace.as_os_str().as_encoded_bytes();
+        let insert = "INSERT INTO sessions (id, workspace, created_ms) VALUES (?, ?, ?)";
+        self.connection
+            .execute(insert, params![session.id, workspace, session.created_ms as i64])
+            .map_err(|error| self.failed(error))?;
+        let key = self.connection.last_insert_rowid();
+        SessionJournal::start(self, key)
+    }
+
+    /// All the entries of the session `id`.
+    pub fn entries(&self, id: &str) -> Result<Vec<Entry>, StoreError> {
+        let key = (self.connection)
+            .query_row("SELECT key FROM sessions WHERE id = ?", [id], |row| row.get(0))
+            .optional()
+            .map_err(|error| self.failed(error))?;
+        let key = key.ok_or_else(|| StoreError::UnknownSession(id.to_owned()))?;
+        self.read(key, None).map_err(|error| self.failed(error))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn failed(&self, source: rusqlite::Error) -> StoreError {
+        StoreError::Sqlite { path: self.path.clone(), source }
+    }
+
+    fn format(&self) -> rusqlite::Result<u32> {
+        self.connection.busy_timeout(BUSY_TIMEOUT)?;
+        self.connection.pragma_query_value(None, "user_version", |row| row.get(0))
+    }
+
+    fn set_up(&mut self, found: u32) -> rusqlite::Result<()> {
+        // With NORMAL a kill loses no commit, and a power cut only the last ones. The journal is
+        // written far more than it is read, so a large cache would be wasted.
+        self.connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256;",
+        )?;
+        if found == FORMAT {
+            return Ok(());
+        }
+        let write = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for migration in &MIGRATIONS[found as usize..] {
+            write.execute_batch(migration)?;
+        }
+        write.pragma_update(None, "user_version", FORMAT)?;
+        write.commit()
+    }
+
+    pub(crate) fn append(&mut self, session: i64, entries: &[Entry]) -> rusqlite::Result<()> {
+        let write = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let mut insert = write.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?)")?;
+        for Entry { seq, at_ms, agent, record } in entries {
+            let record = serde_json::to_string(record)
+                .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+            insert.execute(params![session, agent.number(), *seq as i64, *at_ms as i64, record])?;
+        }
+        drop(insert);
+        write.commit()
+    }
+
+    pub(crate) fn read(
+        &self,
+        session: i64,
+        agent: Option<AgentId>,
+    ) -> rusqlite::Result<Vec<Entry>> {
+        let (first, last) = agent.map_or((0, u32::MAX), |agent| (agent.number(), agent.number()));
+        let mut select = self.connection.prepare_cached(
+            "SELECT seq, at_ms, agent, record FROM entries
+             WHERE session = ? AND agent BETWEEN ? AND ?",
+        )?;
+        let rows = select.query_map(params![session, first, last], entry)?;
+        let mut entries = rows.collect::<rusqlite::Result<Vec<_>>>()?;
+        // SQLite would sort by copying every record to a temporary file.
+        entries.sort_by_key(|entry| entry.seq);
+        Ok(entries)
+    }
+}
+
+fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
+    let record = serde_json::from_str(row.get_ref(3)?.as_str()?)
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(3, Type::Text, error.into()))?;
+    Ok(Entry {
+        seq: row.get::<_, i64>(0)? as u64,
+        at_ms: row.get::<_, i64>(1)? as u64,
+        agent: AgentId::new(row.get(2)?),
+        record,
+    })
+}
+
+/// SQLite does not wait for a rival when it switches a new file to WAL, so openers take turns.
+fn lock_for_setup(folder: &Path, database: &Path) -> std::io::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let lock = File::open(folder)?;
+    lock.lock()?;
+    // Closing any descriptor of a file drops this process's SQLite locks on it, so only a new one
+    // is opened here. SQLite gives its side files the same mode.
+    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(database) {
+        Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(lock),
+    }
+}

@@ -1,0 +1,69 @@
+//! The store against real SQLite files.
+#![allow(clippy::unwrap_used)]
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use posse_core::{AgentId, Entry, Journal, Record};
+use posse_store::{NewSession, SessionJournal, Store};
+
+fn create(folder: &Path, id: &str) -> SessionJournal {
+    let session = NewSession { id, workspace: Path::new("/project"), created_ms: 1 };
+    Store::open(folder).unwrap().create(&session).unwrap()
+}
+
+fn entry(seq: u64, agent: u32) -> Entry {
+    let record = Record::Steered("'); DROP TABLE entries; -- \0 é".into());
+    Entry { seq, at_ms: seq * 10, agent: AgentId::new(agent), record }
+}
+
+#[tokio::test]
+async fn entries_come_back_in_order_by_session_and_by_agent() {
+    let folder = tempfile::tempdir().unwrap();
+    let (ours, theirs) = (create(folder.path(), "ours"), create(folder.path(), "theirs"));
+    let entries = vec![entry(1, 2), entry(2, 0), entry(3, 2)];
+    ours.append(entries.clone()).await.unwrap();
+    theirs.append(vec![entry(1, 2)]).await.unwrap();
+
+    assert_eq!(ours.read(Some(AgentId::new(2))).await.unwrap(), [entry(1, 2), entry(3, 2)]);
+    drop(ours);
+    assert_eq!(Store::open(folder.path()).unwrap().entries("ours").unwrap(), entries);
+}
+
+#[tokio::test]
+async fn a_batch_that_fails_leaves_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = create(folder.path(), "s");
+    journal.append(vec![entry(1, 0), entry(2, 0), entry(2, 0)]).await.unwrap_err();
+    assert_eq!(journal.read(None).await.unwrap(), []);
+}
+
+#[test]
+fn many_may_make_the_store_at_once_and_it_is_private() {
+    let home = tempfile::tempdir().unwrap();
+    let folder = home.path().join("sessions");
+    std::thread::scope(|scope| {
+        for number in 0..8 {
+            let folder = &folder;
+            scope.spawn(move || create(folder, &number.to_string()));
+        }
+    });
+    let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode(&folder), mode(&folder.join("sessions.db"))), (0o700, 0o600));
+}
+
+#[test]
+fn a_newer_or_damaged_store_is_refused_untouched() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("sessions.db");
+    let refusal = || {
+        let before = std::fs::read(&path).unwrap();
+        let error = Store::open(folder.path()).err().unwrap().to_string();
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+        error
+    };
+    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
+    assert!(refusal().contains("has format 99"));
+    std::fs::write(&path, "not a database, but long enough to be taken for one").unwrap();
+    assert!(refusal().contains("it is damaged"));
+}
