@@ -1,0 +1,39 @@
+//! The environment that commands get.
+
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+
+const ALWAYS_HIDDEN: [&str; 2] = [
+    "OPENROUTER_API_KEY",
+    // It would lead gpg's passphrase prompt to the user's terminal.
+    "GPG_TTY",
+];
+
+/// Settings under which nothing waits for a person.
+const UNATTENDED: [(&str, &str); 10] = [
+    ("GIT_TERMINAL_PROMPT", "0"),
+    // Empty, it also overrules `core.askPass` and `SSH_ASKPASS`.
+    ("GIT_ASKPASS", ""),
+    ("GCM_INTERACTIVE", "never"),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+    // `true` accepts a prepared message, so a merge goes through and an empty commit aborts.
+    ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
+    ("EDITOR", "true"),
+    ("VISUAL", "true"),
+    ("GIT_PAGER", "cat"),
+    ("PAGER", "cat"),
+];
+
+/// This process's environment as it is now, made unattended and without the `hidden` variables.
+pub(crate) fn for_command(hidden: &[String]) -> Vec<CString> {
+    let mut withheld = Vec::from(ALWAYS_HIDDEN);
+    withheld.extend(UNATTENDED.map(|(name, _)| name));
+    withheld.extend(hidden.iter().map(String::as_str));
+    std::env::vars_os()
+        .filter(|(name, _)| !withheld.iter().any(|withheld| name == withheld))
+        .chain(UNATTENDED.map(|(name, value)| (name.into(), value.into())))
+        .map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat())
+        .filter_map(|pair| CString::new(pair).ok())
+        .collect()
+}

@@ -1,0 +1,140 @@
+//! [`Processes`] on this machine.
+
+use std::ffi::CString;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use posse_core::{AgentId, Command, Permit, Process, ProcessError, Processes, async_trait};
+
+use crate::pool::{Pool, StartError};
+use crate::running::Running;
+use crate::shell::Shell;
+use crate::wire::{Frame, Launch};
+use crate::{environment, watchdog};
+
+const MAX_COMMAND_MIB: usize = 16;
+
+/// How [`LocalProcesses`] runs commands.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    /// The name or path of a POSIX-like shell. The default is bash, else `sh`.
+    pub shell: Option<String>,
+    /// An executable whose `main` first calls [`serve_if_watchdog`](crate::serve_if_watchdog),
+    /// usually [`own_executable`](crate::own_executable). Without one, commands outlive a host
+    /// that is killed, and an orphan that has left its command's session is not found.
+    pub watchdog: Option<PathBuf>,
+}
+
+/// Runs commands on this machine. Dropping it ends them.
+///
+/// It needs a tokio runtime with I/O and time enabled.
+pub struct LocalProcesses {
+    shell: Shell,
+    hidden: Mutex<Vec<String>>,
+    pool: Arc<Pool>,
+}
+
+impl LocalProcesses {
+    /// Finds the shell. Nothing is started before the first command.
+    pub fn new(options: Options) -> Result<Self, ProcessError> {
+        // Going on would start watchdogs that each start more.
+        if watchdog::started_as_watchdog() {
+            return Err(ProcessError::new(
+                "This program was started as a watchdog. Call `serve_if_watchdog` first in `main`.",
+            ));
+        }
+        Ok(Self {
+            shell: Shell::find(options.shell.as_deref())?,
+            hidden: Mutex::default(),
+            pool: Pool::new(options.watchdog),
+        })
+    }
+
+    fn launch(&self, line: String, workdir: &Path) -> Result<Launch, ProcessError> {
+        if line.len() > MAX_COMMAND_MIB << 20 {
+            return Err(ProcessError::new(format!(
+                "The command is longer than {MAX_COMMAND_MIB} MiB. Put its data in a file."
+            )));
+        }
+        let line = CString::new(line).map_err(|_| {
+            ProcessError::new(
+                "The command contains a NUL character, which a shell cannot read. \
+                 Write it as an escape, such as printf '\\0'.",
+            )
+        })?;
+        let c_path = |path: &Path| {
+            let absolute = std::path::absolute(path)?;
+            io::Result::Ok(CString::new(absolute.as_os_str().as_bytes())?)
+        };
+        let cannot_start = |error| self.cannot_start(workdir, &error);
+        Ok(Launch {
+            shell: c_path(&self.shell.path).map_err(cannot_start)?,
+            workdir: c_path(workdir).map_err(cannot_start)?,
+            line,
+            environment: environment::for_command(&self.hidden()),
+        })
+    }
+
+    fn cannot_start(&self, workdir: &Path, error: &io::Error) -> ProcessError {
+        let (shell, folder) = (self.shell.path.display(), workdir.display());
+        ProcessError::new(if workdir.is_dir() {
+            format!("Could not start {shell} in {folder}: {error}.")
+        } else {
+            format!("There is no folder {folder} to run the command in. Choose one that exists.")
+        })
+    }
+
+    async fn end(&self, chosen: impl Fn(AgentId) -> bool) {
+        for gone in self.pool.evict(chosen) {
+            gone.cancelled().await;
+        }
+    }
+
+    fn hidden(&self) -> MutexGuard<'_, Vec<String>> {
+        self.hidden.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Processes for LocalProcesses {
+    fn shell(&self) -> &str {
+        &self.shell.name
+    }
+
+    fn hide_variable(&self, name: &str) {
+        let mut hidden = self.hidden();
+        if !hidden.iter().any(|known| known == name) {
+            hidden.push(name.to_owned());
+        }
+    }
+
+    async fn start(
+        &self,
+        command: Command,
+        _permit: &Permit,
+    ) -> Result<Box<dyn Process>, ProcessError> {
+        let request = Frame::Run(self.launch(command.line, &command.workdir)?);
+        match Running::start(self.pool.seat(command.owner), request).await {
+            Ok(running) => Ok(Box::new(running)),
+            Err(StartError::Shell(error)) => Err(self.cannot_start(&command.workdir, &error)),
+            Err(StartError::Supervisor(error)) => Err(error),
+        }
+    }
+
+    async fn end_all_of(&self, owner: AgentId) {
+        self.end(|other| other == owner).await;
+    }
+
+    async fn shut_down(&self) {
+        self.end(|_| true).await;
+        self.pool.close_idle().await;
+    }
+}
+
+impl Drop for LocalProcesses {
+    fn drop(&mut self) {
+        self.pool.evict(|_| true);
+    }
+}

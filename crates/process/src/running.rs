@@ -1,0 +1,168 @@
+//! A started command: the caller's handle, and the task that follows the command to its end.
+
+use std::ops::ControlFlow;
+
+use nix::sys::signal::Signal;
+use posse_core::{CancellationToken, Exit, Process, ProcessEvent, async_trait};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+
+use crate::connection::{Connection, PATIENCE};
+use crate::pool::{Seat, StartError};
+use crate::wire::Frame;
+
+/// How many chunks of output may wait for the caller before the command is held back.
+const BACKLOG: usize = 8;
+
+const LOST: &str = "\nposse: this command's watchdog was killed, so the command was killed too.\n";
+
+pub(crate) struct Running {
+    output: mpsc::Receiver<ProcessEvent>,
+    /// Apart from the output, so that reporting it never waits for the caller.
+    coming_exit: oneshot::Receiver<Exit>,
+    exit: Option<Exit>,
+    end: CancellationToken,
+}
+
+impl Running {
+    pub async fn start(seat: Seat, request: Frame) -> Result<Self, StartError> {
+        let (output_sender, output) = mpsc::channel(BACKLOG);
+        let (exit_sender, coming_exit) = oneshot::channel();
+        let (start_sender, started) = oneshot::channel();
+        let end = seat.evicted.child_token();
+        // Made before the wait, so that dropping this future ends the command too.
+        let running = Self { output, coming_exit, exit: None, end: end.clone() };
+        tokio::spawn(async move {
+            let connection = match seat.pool.start(&request).await {
+                Ok(connection) => connection,
+                Err(error) => return drop(start_sender.send(error)),
+            };
+            drop((request, start_sender));
+            let follower = Follower { connection, end, ending: false };
+            follower.follow(&seat, output_sender, exit_sender).await;
+        });
+        match started.await {
+            Ok(error) => Err(error),
+            Err(_no_error_came) => Ok(running),
+        }
+    }
+}
+
+#[async_trait]
+impl Process for Running {
+    async fn next(&mut self) -> ProcessEvent {
+        if let Some(exit) = self.exit {
+            return ProcessEvent::Exited(exit);
+        }
+        if let Some(event) = self.output.recv().await {
+            return event;
+        }
+        let exit = (&mut self.coming_exit).await.unwrap_or_default();
+        ProcessEvent::Exited(*self.exit.insert(exit))
+    }
+
+    fn terminate(&mut self) {
+        self.end.cancel();
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if self.exit.is_none() {
+            self.end.cancel();
+        }
+    }
+}
+
+struct Follower {
+    connection: Connection,
+    end: CancellationToken,
+    /// Whether the supervisor has been told to end the command.
+    ending: bool,
+}
+
+impl Follower {
+    async fn follow(
+        mut self,
+        seat: &Seat,
+        output: mpsc::Sender<ProcessEvent>,
+        exit_sender: oneshot::Sender<Exit>,
+    ) {
+        let exit = loop {
+            if let ControlFlow::Break(exit) = self.relay(seat, &output).await {
+                break exit;
+            }
+        };
+        let Some(exit) = exit else {
+            self.connection.abandon().await;
+            deliver(seat, &output, ProcessEvent::Stderr(LOST.into())).await;
+            let mut exit = Exit::default();
+            exit.signal = Some(Signal::SIGKILL as i32);
+            let _ = exit_sender.send(exit);
+            return;
+        };
+        drop(output);
+        if !exit.left_running {
+            // In this order, the caller's next command finds the supervisor in the pool.
+            seat.pool.put_back(self.connection).await;
+            let _ = exit_sender.send(exit);
+            return;
+        }
+        let _ = exit_sender.send(exit);
+        match self.receive().await {
+            Some(Frame::Idle) => seat.pool.put_back(self.connection).await,
+            _ => self.connection.abandon().await,
+        }
+    }
+
+    /// Passes on one chunk of output, or breaks with the exit; with none if the supervisor is lost.
+    async fn relay(
+        &mut self,
+        seat: &Seat,
+        output: &mpsc::Sender<ProcessEvent>,
+    ) -> ControlFlow<Option<Exit>> {
+        let event = match self.receive().await {
+            Some(Frame::Stdout(bytes)) => ProcessEvent::Stdout(bytes),
+            Some(Frame::Stderr(bytes)) => ProcessEvent::Stderr(bytes),
+            Some(Frame::Exited(exit)) => return ControlFlow::Break(Some(exit)),
+            _ => return ControlFlow::Break(None),
+        };
+        let mut delivery = std::pin::pin!(deliver(seat, output, event));
+        if !self.ending {
+            match self.end.run_until_cancelled(&mut delivery).await {
+                Some(()) => return ControlFlow::Continue(()),
+                None => self.send_end().await,
+            }
+        }
+        delivery.await;
+        ControlFlow::Continue(())
+    }
+
+    /// The next frame, or `None` if the supervisor is lost.
+    async fn receive(&mut self) -> Option<Frame> {
+        if !self.ending {
+            match self.end.run_until_cancelled(self.connection.receive()).await {
+                Some(frame) => return frame.ok(),
+                None => self.send_end().await,
+            }
+        }
+        timeout(PATIENCE, self.connection.receive()).await.ok()?.ok()
+    }
+
+    async fn send_end(&mut self) {
+        self.ending = true;
+        // If this fails, so does the next read.
+        let _ = self.connection.send(&Frame::End).await;
+    }
+}
+
+/// Waits for the caller to make room for `event`. An eviction cannot wait, so it drops the excess.
+async fn deliver(seat: &Seat, output: &mpsc::Sender<ProcessEvent>, event: ProcessEvent) {
+    let room = match seat.evicted.run_until_cancelled(output.reserve()).await {
+        Some(room) => room.ok(),
+        None => output.try_reserve().ok(),
+    };
+    if let Some(room) = room {
+        room.send(event);
+    }
+}

@@ -1,0 +1,153 @@
+//! What a host and a supervisor say to each other.
+//!
+//! A frame is a tag byte, a 32-bit length and a body.
+
+use std::ffi::{CStr, CString};
+use std::io;
+
+use posse_core::Exit;
+
+const HEADER: usize = 5;
+
+/// The most output that one frame carries: what a pipe holds.
+pub(crate) const CHUNK: usize = 64 * 1024;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Frame {
+    /// From the host, to an idle supervisor.
+    Run(Launch),
+    /// From the host: end the command and all that it started. An idle supervisor ignores it.
+    End,
+    /// The supervisor is idle: it is new, or what its last command left running is gone.
+    Idle,
+    Started,
+    /// The shell could not be started, with the OS's error number. The supervisor stays idle.
+    Failed(i32),
+    Stdout(Vec<u8>),
+    Stderr(Vec<u8>),
+    /// The supervisor is idle from here on, unless something was left running.
+    Exited(Exit),
+}
+
+/// All that a supervisor needs to start one command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Launch {
+    pub shell: CString,
+    pub workdir: CString,
+    pub line: CString,
+    /// `NAME=value` pairs.
+    pub environment: Vec<CString>,
+}
+
+impl Frame {
+    /// Appends the frame to `out`.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Run(Launch { shell, workdir, line, environment }) => {
+                let fields = [shell, workdir, line].into_iter().chain(environment);
+                let fields: Vec<_> = fields.map(|field| field.as_bytes_with_nul()).collect();
+                put(out, b'r', &fields.concat());
+            }
+            Self::End => put(out, b'k', &[]),
+            Self::Idle => put(out, b'i', &[]),
+            Self::Started => put(out, b's', &[]),
+            Self::Failed(errno) => put(out, b'f', &errno.to_le_bytes()),
+            Self::Stdout(bytes) => put(out, b'1', bytes),
+            Self::Stderr(bytes) => put(out, b'2', bytes),
+            Self::Exited(exit) => {
+                let fields = [exit.code, exit.signal, Some(exit.left_running.into())];
+                put(out, b'x', fields.map(|n| n.unwrap_or(-1).to_le_bytes()).as_flattened());
+            }
+        }
+    }
+
+    /// Removes the first frame from `received`, if all of it has arrived.
+    pub fn take(received: &mut Vec<u8>) -> io::Result<Option<Self>> {
+        let Some((&[tag, length @ ..], rest)) = received.split_first_chunk::<HEADER>() else {
+            return Ok(None);
+        };
+        let length = u32::from_le_bytes(length) as usize;
+        let Some(body) = rest.get(..length) else { return Ok(None) };
+        let frame = Self::decode(tag, body).ok_or(io::ErrorKind::InvalidData)?;
+        received.drain(..HEADER + length);
+        Ok(Some(frame))
+    }
+
+    fn decode(tag: u8, body: &[u8]) -> Option<Self> {
+        let mut numbers = body.as_chunks().0.iter().map(|bytes| i32::from_le_bytes(*bytes));
+        Some(match tag {
+            b'r' => {
+                let mut fields = body
+                    .split_inclusive(|byte| *byte == 0)
+                    .map(|field| CStr::from_bytes_with_nul(field).ok().map(CStr::to_owned));
+                Self::Run(Launch {
+                    shell: fields.next()??,
+                    workdir: fields.next()??,
+                    line: fields.next()??,
+                    environment: fields.collect::<Option<_>>()?,
+                })
+            }
+            b'k' => Self::End,
+            b'i' => Self::Idle,
+            b's' => Self::Started,
+            b'f' => Self::Failed(numbers.next()?),
+            b'1' => Self::Stdout(body.to_vec()),
+            b'2' => Self::Stderr(body.to_vec()),
+            b'x' => {
+                let mut exit = Exit::default();
+                exit.code = Some(numbers.next()?).filter(|code| *code >= 0);
+                exit.signal = Some(numbers.next()?).filter(|signal| *signal >= 0);
+                exit.left_running = numbers.next()? != 0;
+                Self::Exited(exit)
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn put(out: &mut Vec<u8>, tag: u8, body: &[u8]) {
+    out.push(tag);
+    out.extend((body.len() as u32).to_le_bytes());
+    out.extend_from_slice(body);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frames_survive_arriving_a_byte_at_a_time() {
+        let mut exit = Exit::default();
+        (exit.code, exit.left_running) = (Some(0), true);
+        let frames = [
+            Frame::Run(Launch {
+                shell: c"/bin/sh".into(),
+                workdir: c"/".into(),
+                line: c"".into(),
+                environment: vec![c"A=\xff".into(), c"B=".into()],
+            }),
+            Frame::End,
+            Frame::Idle,
+            Frame::Started,
+            Frame::Failed(2),
+            Frame::Stdout(vec![0, 1, 2]),
+            Frame::Stderr(vec![255]),
+            Frame::Exited(exit),
+        ];
+        let mut sent = Vec::new();
+        frames.iter().for_each(|frame| frame.encode(&mut sent));
+
+        let (mut received, mut decoded) = (Vec::new(), Vec::new());
+        for byte in sent {
+            received.push(byte);
+            decoded.extend(Frame::take(&mut received).unwrap());
+        }
+        assert_eq!(decoded, frames);
+    }
+
+    #[test]
+    fn an_unknown_or_short_frame_is_an_error() {
+        assert!(Frame::take(&mut b"?\0\0\0\0".to_vec()).is_err());
+        assert!(Frame::take(&mut b"x\x01\0\0\0\0".to_vec()).is_err());
+    }
+}
