@@ -1,0 +1,77 @@
+use std::ffi::OsString;
+use std::path::{self, Path, PathBuf};
+
+use crate::ConfigError;
+
+/// Where the user's own files are: posse's home, and pi's folder. Neither has to exist.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Home {
+    dir: PathBuf,
+    pi_dir: Option<PathBuf>,
+}
+
+impl Home {
+    /// Finds both folders from the variables that `env` gives. A blank variable counts as unset.
+    pub fn locate(env: impl Fn(&str) -> Option<OsString>) -> Result<Self, ConfigError> {
+        let variable = |name| {
+            env(name).filter(|value| !value.to_string_lossy().trim().is_empty()).map(PathBuf::from)
+        };
+        let user = variable("HOME");
+        let folder = |name, default: &str| {
+            let given = variable(name).unwrap_or_else(|| default.into());
+            // No shell expands the `~` of a value from a service or container file.
+            let expanded = match given.strip_prefix("~") {
+                Ok(rest) => user.as_ref()?.join(rest),
+                Err(_) => given,
+            };
+            Some(path::absolute(&expanded).unwrap_or(expanded))
+        };
+        Ok(Self {
+            dir: folder("POSSE_HOME", "~/.posse").ok_or(ConfigError::NoHome)?,
+            pi_dir: folder("PI_CODING_AGENT_DIR", "~/.pi/agent"),
+        })
+    }
+
+    /// Uses these two folders.
+    pub fn at(posse_dir: impl Into<PathBuf>, pi_dir: impl Into<PathBuf>) -> Self {
+        Self { dir: posse_dir.into(), pi_dir: Some(pi_dir.into()) }
+    }
+
+    /// posse's home.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// pi's folder. There is none when the environment has only `POSSE_HOME`.
+    pub fn pi_dir(&self) -> Option<&Path> {
+        self.pi_dir.as_deref()
+    }
+
+    /// The user's settings.
+    pub fn settings_file(&self) -> PathBuf {
+        self.dir.join("settings.json")
+    }
+
+    /// The files that describe providers and models: pi's, then posse's own.
+    pub fn models_files(&self) -> Vec<PathBuf> {
+        self.pi_dir.iter().chain([&self.dir]).map(|dir| dir.join("models.json")).collect()
+    }
+
+    /// The saved keys.
+    pub fn auth_file(&self) -> PathBuf {
+        self.dir.join("auth.json")
+    }
+
+    /// The folder of the session store.
+    pub fn sessions_dir(&self) -> PathBuf {
+        self.dir.join("sessions")
+    }
+
+    /// The files and folders that hold keys or conversations, pi's included.
+    pub fn secrets(&self) -> Vec<PathBuf> {
+        let mut secrets = self.models_files();
+        secrets.extend([self.auth_file(), self.sessions_dir()]);
+        secrets.extend(self.pi_dir.iter().map(|dir| dir.join("auth.json")));
+        secrets
+    }
+}

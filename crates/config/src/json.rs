@@ -1,0 +1,161 @@
+//! JSON as people save it.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::Path;
+
+use jsonc_parser::ast::Value;
+use jsonc_parser::common::Ranged;
+use jsonc_parser::{CollectOptions, ParseOptions};
+use posse_core::text::one_line;
+use serde::de::DeserializeOwned;
+
+use crate::{ConfigError, file};
+
+const MAX_MIB: usize = 4;
+const MAX_KEY_CHARS: usize = 200;
+const MAX_WARNINGS: usize = 20;
+
+/// Reads the JSON file at `path`, which may have comments and trailing commas.
+///
+/// A file that is missing, or holds no value, gives `None`. Each key that `T` does not know adds a
+/// warning. An error quotes no value from the file, unless a message of `T`'s own does.
+pub fn read_json<T: DeserializeOwned>(
+    path: &Path,
+    warnings: &mut Vec<String>,
+) -> Result<Option<T>, ConfigError> {
+    let unreadable = |cause| ConfigError::Unreadable { path: path.to_owned(), cause };
+    let Some(text) = file::read(path, MAX_MIB << 20).map_err(unreadable)? else {
+        return Ok(None);
+    };
+    if text.cut {
+        return Err(unreadable(io::Error::other(format!("it is larger than {MAX_MIB} MiB"))));
+    }
+    let value = parse(&text).map_err(|Flaw { offset, cause }| {
+        let before = posse_core::text::head(&text.content, offset);
+        let line = before.matches('\n').count() + 1;
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        ConfigError::Syntax { path: path.to_owned(), line, column, cause }
+    })?;
+    value.map(|value| convert(value.into(), path, warnings)).transpose()
+}
+
+struct Flaw {
+    offset: usize,
+    cause: String,
+}
+
+fn parse(text: &file::Text) -> Result<Option<Value<'_>>, Flaw> {
+    // Loose escapes would turn `"C:\dir"` into `C:dir` without a word.
+    let options = ParseOptions {
+        allow_extended_string_escapes: false,
+        allow_missing_commas: false,
+        allow_non_finite_numbers: false,
+        ..ParseOptions::default()
+    };
+    let parsed = jsonc_parser::parse_to_ast(&text.content, &CollectOptions::default(), &options)
+        .map_err(|error| Flaw { offset: error.range().start, cause: error.kind().to_string() })?;
+    if let Some(value) = &parsed.value {
+        check(value, text.damaged)?;
+    }
+    Ok(parsed.value)
+}
+
+/// Refuses what would be misread in silence. The parser has bounded the nesting.
+fn check(value: &Value, damaged: bool) -> Result<(), Flaw> {
+    match value {
+        Value::Object(object) => {
+            let mut seen = HashSet::new();
+            for property in &object.properties {
+                let key = property.name.as_str();
+                if !seen.insert(key) {
+                    let key = one_line(key, MAX_KEY_CHARS);
+                    let cause = format!("`{key}` appears a second time. Merge the two");
+                    return Err(Flaw { offset: property.start(), cause });
+                }
+                check(&property.value, damaged)?;
+            }
+            Ok(())
+        }
+        Value::Array(array) => array.elements.iter().try_for_each(|item| check(item, damaged)),
+        Value::StringLit(string) if damaged && string.value.contains('\u{fffd}') => {
+            let cause = "this text is not UTF-8. Save the file as UTF-8".to_owned();
+            Err(Flaw { offset: string.start(), cause })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn convert<T: DeserializeOwned>(
+    value: serde_json::Value,
+    path: &Path,
+    warnings: &mut Vec<String>,
+) -> Result<T, ConfigError> {
+    let file = path.display();
+    let mut unknown = 0;
+    let mut warn = |key: serde_ignored::Path| {
+        unknown += 1;
+        if unknown <= MAX_WARNINGS {
+            let key = one_line(&key_path(&key), MAX_KEY_CHARS);
+            warnings.push(format!("{file}: unknown key `{key}` is ignored"));
+        }
+    };
+    let result =
+        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut warn));
+    if unknown > MAX_WARNINGS {
+        warnings.push(format!("{file}: {} more unknown keys are ignored", unknown - MAX_WARNINGS));
+    }
+    result.map_err(|error| {
+        let place = match error.path().iter().next() {
+            Some(_) => one_line(&error.path().to_string(), MAX_KEY_CHARS),
+            None => "the top level".to_owned(),
+        };
+        let cause = one_line(&without_value(&error.inner().to_string()), 400);
+        ConfigError::Value { path: path.to_owned(), cause: format!("{place}: {cause}") }
+    })
+}
+
+/// A key's path as errors write it, `a.b[0].c`.
+fn key_path(path: &serde_ignored::Path) -> String {
+    use serde_ignored::Path::{Map, NewtypeStruct, NewtypeVariant, Root, Seq, Some};
+    match path {
+        Root => String::new(),
+        Seq { parent, index } => format!("{}[{index}]", key_path(parent)),
+        Map { parent, key } => match key_path(parent) {
+            parent if parent.is_empty() => key.clone(),
+            parent => format!("{parent}.{key}"),
+        },
+        Some { parent } | NewtypeStruct { parent } | NewtypeVariant { parent } => key_path(parent),
+    }
+}
+
+/// serde quotes the value that does not fit, which may be a key put in the wrong place.
+fn without_value(message: &str) -> String {
+    let Some((found, expected)) = message.rsplit_once(", expected ") else {
+        return message.to_owned();
+    };
+    let expected = match expected {
+        "a sequence" => "a list",
+        "a boolean" => "true or false",
+        "f32" | "f64" => "a number",
+        "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number",
+        _ if expected == "a map" || expected.starts_with("struct ") => "an object",
+        _ => expected,
+    };
+    let kind = found.strip_prefix("invalid type: ").and_then(|rest| rest.split(' ').next());
+    let found = match kind {
+        Some("string") => "a string",
+        Some("integer") => "a number",
+        Some("floating") => "a number with a decimal point",
+        Some("boolean") => "true or false",
+        Some("sequence") => "a list",
+        Some("map") => "an object",
+        Some("null") => "null",
+        _ if found.starts_with("invalid value: integer") => "one that is negative or too large",
+        _ if found.starts_with("invalid ") || found.starts_with("unknown variant") => {
+            "something else"
+        }
+        _ => return message.to_owned(),
+    };
+    format!("expected {expected}, but found {found}")
+}

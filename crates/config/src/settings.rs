@@ -1,0 +1,101 @@
+use std::time::Duration;
+
+use posse_core::{Retry, Thinking};
+use serde::{Deserialize, Deserializer, de};
+
+use crate::{ConfigError, Home, read_json};
+
+/// The user's `settings.json`. Text that is blank or null counts as unset.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The main agent's model.
+    #[serde(deserialize_with = "text")]
+    pub model: Option<String>,
+    /// How hard it thinks.
+    #[serde(deserialize_with = "thinking")]
+    pub thinking: Option<Thinking>,
+    /// The gate's mode, not yet checked.
+    #[serde(deserialize_with = "text")]
+    pub mode: Option<String>,
+    /// The program that runs commands.
+    #[serde(deserialize_with = "text")]
+    pub shell: Option<String>,
+    /// The gate's rules.
+    #[serde(deserialize_with = "or_default")]
+    pub permissions: Permissions,
+    #[serde(deserialize_with = "or_default")]
+    retry: RetrySettings,
+}
+
+/// The gate's rules as the user wrote them, not yet checked.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Permissions {
+    /// What runs without a question.
+    #[serde(deserialize_with = "or_default")]
+    pub allow: Vec<String>,
+    /// What never runs.
+    #[serde(deserialize_with = "or_default")]
+    pub deny: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RetrySettings {
+    #[serde(deserialize_with = "attempts")]
+    attempts: Option<u32>,
+    #[serde(deserialize_with = "stall")]
+    stall_seconds: Option<Duration>,
+}
+
+impl Settings {
+    /// Reads the settings in `home`. With no file, everything has its default.
+    pub fn load(home: &Home, warnings: &mut Vec<String>) -> Result<Self, ConfigError> {
+        Ok(read_json(&home.settings_file(), warnings)?.unwrap_or_default())
+    }
+
+    /// How failed requests are repeated.
+    pub fn retry(&self) -> Retry {
+        let mut retry = Retry::default();
+        retry.attempts = self.retry.attempts.unwrap_or(retry.attempts);
+        retry.stall = self.retry.stall_seconds.unwrap_or(retry.stall);
+        retry
+    }
+}
+
+fn or_default<'de, D, T>(value: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Default + Deserialize<'de>,
+{
+    Ok(Option::deserialize(value)?.unwrap_or_default())
+}
+
+fn text<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+    let text: String = or_default(value)?;
+    Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
+}
+
+fn thinking<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Thinking>, D::Error> {
+    text(value)?.map(|text| text.parse().map_err(de::Error::custom)).transpose()
+}
+
+fn attempts<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u32>, D::Error> {
+    match Option::deserialize(value)? {
+        attempts @ (None | Some(1..=100)) => Ok(attempts),
+        Some(other) => Err(de::Error::custom(format!("is {other}, but must be from 1 to 100"))),
+    }
+}
+
+fn stall<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
+    match Option::<f64>::deserialize(value)? {
+        None => Ok(None),
+        Some(seconds @ 0.001..=86_400.0) => Ok(Some(Duration::from_secs_f64(seconds))),
+        Some(other) => {
+            Err(de::Error::custom(format!("is {other}, but must be from 0.001 to 86400")))
+        }
+    }
+}
