@@ -1,1 +1,15 @@
 //! Internal to posse: rules, modes and shell analysis.
+//!
+//! A [`Gate`] gives a [`Verdict`] on each prepared [`Call`]. Nothing here does I/O or asks anyone.
+
+mod gate;
+mod mode;
+mod pattern;
+mod proposal;
+mod refusal;
+mod rule;
+mod shell;
+
+pub use gate::{Call, Gate, Verdict};
+pub use mode::{Mode, ModeError};
+pub use rule::{Rule, RuleError};

@@ -1,0 +1,48 @@
+use std::fmt;
+use std::str::FromStr;
+
+use posse_core::text::one_line;
+
+/// What happens to a call that no rule decides.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// It needs approval.
+    #[default]
+    Default,
+    /// It is allowed.
+    Bypass,
+}
+
+/// Text that names no [`Mode`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{0}` is no mode; use default or bypass")]
+pub struct ModeError(String);
+
+impl Mode {
+    /// Every mode.
+    pub const ALL: &[Self] = &[Self::Default, Self::Bypass];
+
+    /// The mode as users write it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Default => "default",
+            Self::Bypass => "bypass",
+        }
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl FromStr for Mode {
+    type Err = ModeError;
+
+    fn from_str(text: &str) -> Result<Self, ModeError> {
+        let found = Self::ALL.iter().find(|mode| mode.as_str().eq_ignore_ascii_case(text.trim()));
+        found.copied().ok_or_else(|| ModeError(one_line(text, 80)))
+    }
+}

@@ -1,0 +1,74 @@
+use std::path::Path;
+use std::str::FromStr;
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+
+/// A glob over paths, such as `src/**`.
+#[derive(Clone, Debug)]
+pub(crate) struct PathPattern {
+    base: Base,
+    glob: GlobSet,
+    /// It starts with `**/`.
+    floats: bool,
+}
+
+/// The folder that the glob starts in.
+#[derive(Clone, Copy, Debug)]
+enum Base {
+    Root,
+    Workspace { levels_up: usize },
+}
+
+impl PathPattern {
+    pub fn allows(&self, path: &Path, workspace: &Path) -> bool {
+        self.below_base(path, workspace).is_some_and(|path| self.glob.is_match(path))
+    }
+
+    /// A denied folder takes its contents with it, and `**/name` holds outside the workspace too.
+    pub fn denies(&self, path: &Path, workspace: &Path) -> bool {
+        let path = self.below_base(path, workspace).or(self.floats.then_some(path));
+        path.is_some_and(|path| path.ancestors().any(|part| self.glob.is_match(part)))
+    }
+
+    fn below_base<'a>(&self, path: &'a Path, workspace: &Path) -> Option<&'a Path> {
+        let base = match self.base {
+            Base::Root => None,
+            Base::Workspace { levels_up } => workspace.ancestors().nth(levels_up),
+        };
+        path.strip_prefix(base.unwrap_or(Path::new("/"))).ok()
+    }
+}
+
+impl FromStr for PathPattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text == "~" || text.starts_with("~/") || text.starts_with("$HOME") {
+            return Err("the home folder is not expanded; write its absolute path".into());
+        }
+        let mut parts = Vec::new();
+        let mut levels_up = 0;
+        for part in text.split('/') {
+            match part {
+                "" | "." => {}
+                ".." => levels_up += usize::from(parts.pop().is_none()),
+                _ => parts.push(part),
+            }
+        }
+        if text.ends_with('/') || parts.is_empty() {
+            parts.push("**");
+        }
+        let glob = parts.join("/");
+        let mut set = GlobSetBuilder::new();
+        // `folder/**` covers a listing of the folder too.
+        for glob in [Some(glob.as_str()), glob.strip_suffix("/**")].into_iter().flatten() {
+            let glob = GlobBuilder::new(glob).literal_separator(true).build();
+            set.add(glob.map_err(|error| error.kind().to_string())?);
+        }
+        Ok(Self {
+            base: if text.starts_with('/') { Base::Root } else { Base::Workspace { levels_up } },
+            glob: set.build().map_err(|_| "its pattern is too complex")?,
+            floats: text.starts_with("**/"),
+        })
+    }
+}

@@ -1,0 +1,40 @@
+//! What a model is told about a call that did not run.
+
+use crate::shell::quote;
+use crate::{Rule, Verdict};
+
+const UNATTENDED: &str = "Refused: this call needs approval, and there is nobody to ask.";
+const ADVICE: &str = "Do not retry it or work around it. Go on with what you can do without it, \
+                      and report the refusal";
+
+pub(crate) fn denied(rule: &Rule) -> Verdict {
+    Verdict::Deny(format!("Refused: the user's deny rule `{rule}` forbids this call. {ADVICE}."))
+}
+
+pub(crate) fn too_long() -> Verdict {
+    Verdict::Deny(
+        "Refused: a command line over 1 MiB cannot be checked against the user's deny rules. \
+         Send a shorter one."
+            .into(),
+    )
+}
+
+/// Asks, proposing the rules that would allow the call, if there are any.
+pub(crate) fn ask(proposed: Option<Vec<Rule>>) -> Verdict {
+    let proposed = proposed.unwrap_or_default();
+    let flags: Vec<_> =
+        proposed.iter().map(|rule| format!("--allow {}", quote(&rule.to_string()))).collect();
+    let flags = if flags.is_empty() { "-y".to_owned() } else { flags.join(" ") };
+    let unattended =
+        format!("{UNATTENDED} The user can allow it with `{flags}`. {ADVICE} and that flag.");
+    Verdict::Ask { proposed, unattended }
+}
+
+/// Asks about a command line that no pattern is proposed for. `reason` follows "the line".
+pub(crate) fn ask_for_line(reason: &str) -> Verdict {
+    let unattended = format!(
+        "{UNATTENDED} No pattern covers it, because the line {reason}. The user can allow it with \
+         `-y`, or with `--allow 'bash'` for all commands. {ADVICE} and that flag."
+    );
+    Verdict::Ask { proposed: Vec::new(), unattended }
+}

@@ -1,0 +1,111 @@
+use std::fmt;
+use std::str::FromStr;
+
+use posse_core::text::one_line;
+
+use crate::pattern::{CommandPattern, PathPattern};
+
+const MAX_BYTES: usize = 4096;
+
+/// The rules that bind every command, whatever tool runs it.
+pub(crate) const BASH: &str = "bash";
+/// The rules that bind every edit.
+pub(crate) const EDIT: &str = "edit";
+/// The rules that bind every read.
+pub(crate) const READ: &str = "read";
+
+/// A tool (`bash`), or a tool with a pattern (`bash(cargo test *)`, `edit(src/**)`).
+#[derive(Clone, Debug)]
+pub struct Rule {
+    tool: String,
+    pattern: Option<Pattern>,
+}
+
+/// Only a call shows whether another tool's pattern means a command or a path, so both are kept.
+#[derive(Clone, Debug)]
+struct Pattern {
+    text: String,
+    command: Option<CommandPattern>,
+    path: Option<PathPattern>,
+}
+
+/// Text that is no [`Rule`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{rule}` is no rule: {cause}")]
+pub struct RuleError {
+    rule: String,
+    cause: String,
+}
+
+impl Rule {
+    pub(crate) fn names(&self, tool: &str) -> bool {
+        self.tool.eq_ignore_ascii_case(tool)
+    }
+
+    /// Whether it has no pattern, and so covers every call.
+    pub(crate) fn is_bare(&self) -> bool {
+        self.pattern.is_none()
+    }
+
+    pub(crate) fn command(&self) -> Option<&CommandPattern> {
+        self.pattern.as_ref()?.command.as_ref()
+    }
+
+    pub(crate) fn path(&self) -> Option<&PathPattern> {
+        self.pattern.as_ref()?.path.as_ref()
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.len() > MAX_BYTES {
+            return Err(format!("it is longer than {MAX_BYTES} bytes"));
+        }
+        let (tool, rest) = text.split_once('(').map_or((text, None), |(a, b)| (a, Some(b)));
+        let tool = tool.trim().to_ascii_lowercase();
+        if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+        {
+            return Err("write one tool's name, alone or with a pattern, as in `bash`, \
+                        `bash(cargo test *)` or `edit(src/**)`"
+                .into());
+        }
+        let Some(rest) = rest else { return Ok(Self { tool, pattern: None }) };
+        let text = rest.strip_suffix(')').ok_or("it must end with the `)` of its pattern")?.trim();
+        if text.is_empty() {
+            return Err(format!("its pattern is empty; `{tool}` alone covers every call"));
+        }
+        let (command, path) = match tool.as_str() {
+            BASH => (Some(text.parse()?), None),
+            EDIT | READ => (None, Some(text.parse()?)),
+            _ => match (text.parse(), text.parse()) {
+                (Err(_), Err(cause)) => return Err(cause),
+                (command, path) => (command.ok(), path.ok()),
+            },
+        };
+        Ok(Self { tool, pattern: Some(Pattern { text: text.to_owned(), command, path }) })
+    }
+}
+
+impl FromStr for Rule {
+    type Err = RuleError;
+
+    fn from_str(text: &str) -> Result<Self, RuleError> {
+        Self::parse(text.trim()).map_err(|cause| RuleError { rule: one_line(text, 200), cause })
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.pattern {
+            Some(pattern) => write!(f, "{}({})", self.tool, pattern.text),
+            None => f.write_str(&self.tool),
+        }
+    }
+}
+
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.tool == other.tool
+            && self.pattern.as_ref().map(|p| &p.text) == other.pattern.as_ref().map(|p| &p.text)
+    }
+}
+
+impl Eq for Rule {}
