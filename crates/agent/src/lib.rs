@@ -1,1 +1,107 @@
 //! Internal to posse: the turn loop, the dispatcher and the prompts.
+//!
+//! [`TurnLoop`] is the registry's [`Runner`]. It names no provider, store or screen.
+
+mod circles;
+mod conversation;
+mod delivery;
+mod dispatch;
+pub mod prompts;
+mod request;
+mod streaming;
+mod toolbox;
+mod turn;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use posse_core::{
+    AgentId, AgentSpec, Approver, Assignment, CancellationToken, Ending, Link, Model, Processes,
+    Retry, Runner, Status, Thinking,
+};
+use posse_gate::Gate;
+
+pub use toolbox::Toolbox;
+
+/// What one agent works with.
+#[derive(Clone)]
+pub struct Kit {
+    /// Its model.
+    pub model: Arc<dyn Model>,
+    /// How hard that thinks.
+    pub thinking: Option<Thinking>,
+    /// Its system prompt.
+    pub system: Arc<str>,
+    /// Its tools.
+    pub tools: Arc<Toolbox>,
+    /// Where it works.
+    pub workspace: Arc<Path>,
+}
+
+/// Turns an agent's description, which is plain data, into the things that it names.
+pub trait Kits: Send + Sync {
+    /// The kit of `agent`, or why it cannot have one.
+    fn kit(&self, agent: AgentId, spec: &AgentSpec) -> Result<Kit, String>;
+}
+
+/// What all the agents of a session share.
+pub struct Parts {
+    /// Equips each agent.
+    pub kits: Arc<dyn Kits>,
+    /// Judges every call.
+    pub gate: Gate,
+    /// Answers the gate's questions. With none, a call that would ask is refused.
+    pub approver: Option<Arc<dyn Approver>>,
+    /// Runs the agents' commands.
+    pub processes: Arc<dyn Processes>,
+    /// How failed requests are repeated.
+    pub retry: Retry,
+    /// Seeds the jitter of those repeats.
+    pub seed: u64,
+}
+
+/// Runs agents: a request, its calls, and again, until there is an answer.
+pub struct TurnLoop {
+    parts: Parts,
+    backoff: request::Backoff,
+    /// Held while a question is open, so that they come one at a time.
+    asking: tokio::sync::Mutex<()>,
+}
+
+impl TurnLoop {
+    /// A loop over `parts`.
+    pub fn new(parts: Parts) -> Self {
+        Self { backoff: request::Backoff::new(parts.seed), asking: Default::default(), parts }
+    }
+}
+
+#[async_trait]
+impl Runner for TurnLoop {
+    async fn run(
+        &self,
+        assignment: Assignment,
+        link: Arc<dyn Link>,
+        cancel: CancellationToken,
+    ) -> Ending {
+        let kit = match self.parts.kits.kit(assignment.agent, &assignment.spec) {
+            Ok(kit) => kit,
+            Err(cause) => return Ending::failed(Status::Error, cause),
+        };
+        for variable in &kit.model.info().key_variables {
+            self.parts.processes.hide_variable(variable);
+        }
+        match link.history().await {
+            Ok(history) => turn::Task::new(self, assignment, kit, link, cancel, history).run().await,
+            Err(halt) => halt.into(),
+        }
+    }
+
+    async fn release(&self, agent: AgentId) {
+        self.parts.processes.end_all_of(agent).await;
+    }
+
+    async fn shut_down(&self) {
+        self.parts.processes.shut_down().await;
+    }
+}

@@ -34,7 +34,6 @@ pub trait Control: Send + Sync {
 
 /// What became of a message.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Sent {
     /// The agent finds it in its next request.
     Steered(AgentInfo),

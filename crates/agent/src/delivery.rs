@@ -1,0 +1,82 @@
+//! Puts inbox items into words, within the share of the context that one turn's results may fill.
+
+use posse_core::{InboxItem, Notice, tags};
+
+/// Code and JSON come to about this; prose has more.
+const BYTES_A_TOKEN: u64 = 3;
+
+/// The bytes that results may still add before the next request.
+pub(crate) struct Room(usize);
+
+impl Room {
+    /// A quarter of the context.
+    pub fn new(context_window: u64) -> Self {
+        Self(usize::try_from(context_window / 4 * BYTES_A_TOKEN).unwrap_or(usize::MAX))
+    }
+
+    /// Spends room on `items`, and gives the longest body that each result among them may have.
+    /// Short answers stay whole, and the long ones share what is left equally.
+    pub fn share<'a>(&mut self, items: impl Iterator<Item = &'a InboxItem>) -> usize {
+        let mut lengths = Vec::new();
+        for item in items {
+            if let Notice::Result(result) = &item.notice {
+                self.0 = self.0.saturating_sub(tags::agent_result(result, 0).len());
+                lengths.push(result.body.len());
+            }
+        }
+        lengths.sort_unstable();
+        for (index, length) in lengths.iter().enumerate() {
+            let equal_share = self.0 / (lengths.len() - index);
+            if *length > equal_share {
+                self.0 = 0;
+                return equal_share;
+            }
+            self.0 -= length;
+        }
+        usize::MAX
+    }
+}
+
+/// `items`, then `rest`, with a blank line between any two.
+pub(crate) fn compose(items: &[InboxItem], max_body: usize, rest: String) -> String {
+    if items.is_empty() {
+        return rest;
+    }
+    let words = items.iter().filter_map(|item| match &item.notice {
+        Notice::Message(text) => Some(text.to_string()),
+        Notice::Result(result) => Some(tags::agent_result(result, max_body)),
+        _ => None,
+    });
+    words.chain((!rest.is_empty()).then_some(rest)).collect::<Vec<_>>().join("\n\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use posse_core::{AgentId, AgentLabel, AgentResult, AgentSpec, ItemId, Outcome, Status};
+
+    use super::*;
+
+    fn result(length: usize) -> InboxItem {
+        let label = AgentLabel::new(AgentId::new(1), &AgentSpec::new("n"));
+        let result = AgentResult::new(label, &Outcome::new(Status::Completed, "§".repeat(length)));
+        InboxItem { id: ItemId(1), notice: Notice::Result(Arc::new(result)) }
+    }
+
+    #[test]
+    fn long_answers_share_what_short_ones_leave() {
+        let items = [result(15_000), result(500), result(15_000)];
+        let max_body = Room::new(32_000).share(items.iter());
+        let text = compose(&items, max_body, String::new());
+        assert!((23_500..=24_000).contains(&text.len()), "{}", text.len());
+        assert_eq!(text.matches("more bytes").count(), 2);
+    }
+
+    #[test]
+    fn with_no_room_every_status_still_arrives() {
+        let items = [result(900), result(900)];
+        let text = compose(&items, Room::new(0).share(items.iter()), String::new());
+        assert_eq!((text.matches("status=\"completed\"").count(), text.contains('§')), (2, false));
+    }
+}

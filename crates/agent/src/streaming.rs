@@ -1,0 +1,92 @@
+//! Watches one attempt at a request: hands its text to hosts in batches, and notices a stall.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use posse_core::{EventKind, Link, Model, ModelError, ModelErrorKind, Progress, Reply, Request};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until};
+
+/// About 30 batches a second: as smooth as a screen shows, and far cheaper than one a piece.
+const BATCH: Duration = Duration::from_millis(33);
+
+struct Watcher<'a> {
+    link: &'a dyn Link,
+    seen: Mutex<Seen>,
+    text_waits: Notify,
+}
+
+struct Seen {
+    unpublished: String,
+    last_sign_of_life: Instant,
+}
+
+pub(crate) async fn attempt(
+    model: &dyn Model,
+    request: Request<'_>,
+    link: &dyn Link,
+    stall: Duration,
+) -> Result<Reply, ModelError> {
+    let seen = Mutex::new(Seen { unpublished: String::new(), last_sign_of_life: Instant::now() });
+    let watcher = Watcher { link, seen, text_waits: Notify::new() };
+    tokio::select! {
+        biased;
+        reply = model.respond(request, &watcher) => reply.inspect(|_| watcher.publish()),
+        () = watcher.publish_batches() => unreachable!("it loops for ever"),
+        () = watcher.stalled(stall) => {
+            let (model, seconds) = (&model.info().id, stall.as_secs_f64());
+            let message = format!("{model} stalled: it sent nothing for {seconds} s");
+            Err(ModelError::new(ModelErrorKind::Transient, message))
+        }
+    }
+}
+
+impl Watcher<'_> {
+    fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn publish(&self) {
+        let text = std::mem::take(&mut self.seen().unpublished);
+        if !text.is_empty() {
+            self.link.publish(EventKind::Text { text });
+        }
+    }
+
+    async fn publish_batches(&self) {
+        loop {
+            self.text_waits.notified().await;
+            sleep(BATCH).await;
+            self.publish();
+        }
+    }
+
+    async fn stalled(&self, stall: Duration) {
+        loop {
+            let deadline = self.seen().last_sign_of_life + stall;
+            if deadline <= Instant::now() {
+                return;
+            }
+            sleep_until(deadline).await;
+        }
+    }
+}
+
+impl Progress for Watcher<'_> {
+    fn text(&self, piece: &str) {
+        let mut seen = self.seen();
+        seen.last_sign_of_life = Instant::now();
+        if seen.unpublished.is_empty() {
+            self.text_waits.notify_one();
+        }
+        seen.unpublished.push_str(piece);
+    }
+
+    fn alive(&self) {
+        self.seen().last_sign_of_life = Instant::now();
+    }
+
+    fn warn(&self, message: &str) {
+        self.link.publish(EventKind::Warning { message: message.to_owned() });
+    }
+}

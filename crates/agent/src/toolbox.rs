@@ -1,0 +1,91 @@
+use std::sync::Arc;
+
+use posse_core::{Overlap, Tool, ToolSpec};
+use serde_json::{Map, Value};
+
+/// The tools that an agent is offered. It can call no others.
+#[derive(Default)]
+pub struct Toolbox {
+    specs: Vec<ToolSpec>,
+    tools: Vec<Arc<dyn Tool>>,
+}
+
+impl Toolbox {
+    /// Offers `tools` in this order. A later one replaces an earlier one of the same name.
+    pub fn new(tools: impl IntoIterator<Item = Arc<dyn Tool>>) -> Self {
+        let mut toolbox = Self::default();
+        for tool in tools {
+            let spec = tool.spec();
+            if let Some(index) = toolbox.position(&spec.name) {
+                (toolbox.specs[index], toolbox.tools[index]) = (spec, tool);
+            } else {
+                toolbox.specs.push(spec);
+                toolbox.tools.push(tool);
+            }
+        }
+        toolbox
+    }
+
+    /// The tools whose names `keep` accepts.
+    pub fn filter(&self, keep: impl Fn(&str) -> bool) -> Self {
+        let all = self.specs.iter().cloned().zip(self.tools.iter().cloned());
+        let (specs, tools) = all.filter(|(spec, _)| keep(&spec.name)).unzip();
+        Self { specs, tools }
+    }
+
+    /// What the model is told about them.
+    pub fn specs(&self) -> &[ToolSpec] {
+        &self.specs
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.specs.iter().position(|spec| spec.name == name)
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<(&ToolSpec, &dyn Tool)> {
+        self.position(name).map(|index| (&self.specs[index], &*self.tools[index]))
+    }
+
+    pub(crate) fn overlap(&self, name: &str) -> Overlap {
+        self.get(name).map_or(Overlap::Never, |(_, tool)| tool.overlap())
+    }
+}
+
+/// Some models fill in every field, and some quote their numbers. This reads what they mean.
+pub(crate) fn tidy(arguments: &Map<String, Value>, schema: &Value) -> Value {
+    let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
+    let fields = arguments.iter().filter_map(|(name, value)| {
+        let is_blank = value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty());
+        if is_blank && !required.iter().any(|field| field == name) {
+            return None;
+        }
+        let unquoted = match (value.as_str(), schema["properties"][name]["type"].as_str()) {
+            (Some(text), Some("integer" | "number" | "boolean" | "array" | "object")) => {
+                serde_json::from_str(text).ok()
+            }
+            _ => None,
+        };
+        Some((name.clone(), unquoted.unwrap_or_else(|| value.clone())))
+    });
+    Value::Object(fields.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn blanks_are_absent_unless_required_and_quoted_numbers_are_numbers() {
+        let schema = json!({
+            "properties": {"n": {"type": "integer"}, "s": {"type": "string"}},
+            "required": ["text"],
+        });
+        let arguments = json!({"text": "", "a": null, "b": " ", "n": "7", "s": "7"});
+        assert_eq!(
+            tidy(arguments.as_object().unwrap(), &schema),
+            json!({"text": "", "n": 7, "s": "7"})
+        );
+    }
+}
