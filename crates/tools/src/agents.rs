@@ -1,0 +1,150 @@
+//! The `agents` tool: delegation.
+
+mod operations;
+mod report;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use posse_core::{
+    CallContext, Overlap, Prepared, Roster, SpawnRequest, Thinking, Tool, ToolError, ToolSpec,
+    Wait, parse_arguments,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use operations::{Operation, Page};
+
+const DEFAULT_WAIT_MS: u64 = 30_000;
+const LONGEST_WAIT_MS: u64 = 600_000;
+
+const DESCRIPTION: &str = "\
+Hand work to sub-agents, which run in parallel in this workspace. Do it for independent parts of \
+a big job, and for searches whose details you will not need; do small things yourself. Spawn all \
+of them in one reply: any beyond the limit are queued. A sub-agent sees nothing of this \
+conversation, so its task must hold the goal, the paths and what to report. Give no two the same \
+files to change. Each answer comes to you unasked, once, as <agent_result>: never poll. With \
+nothing else to do, wait or just end your reply, and you will be woken.
+spawn(task, name): start one.
+send(agent, message): steer it or, if it has finished, give it a follow-up.
+wait(agents?, all?, timeout_ms?): until an answer comes, or with all, every one.
+result(agent, verbose?, offset?): its status and answer, or the rest of a cut one.
+list. close(agent): stop it.";
+
+/// The `agents` tool. It works only inside a runtime, which gives each call its `Control`.
+pub struct Agents {
+    roster: Arc<dyn Roster>,
+}
+
+impl Agents {
+    /// A tool whose spawns are described by `roster`.
+    pub fn new(roster: Arc<dyn Roster>) -> Self {
+        Self { roster }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Spawn,
+    Send,
+    Wait,
+    Result,
+    List,
+    Close,
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    action: Action,
+    task: Option<String>,
+    name: Option<String>,
+    model: Option<String>,
+    thinking: Option<Thinking>,
+    max_turns: Option<u32>,
+    background: Option<bool>,
+    agent: Option<String>,
+    message: Option<String>,
+    #[serde(default)]
+    agents: Vec<String>,
+    #[serde(default)]
+    all: bool,
+    timeout_ms: Option<u64>,
+    #[serde(default)]
+    verbose: bool,
+    offset: Option<usize>,
+}
+
+#[async_trait]
+impl Tool for Agents {
+    fn spec(&self) -> ToolSpec {
+        let text = |description: &str| json!({"type": "string", "description": description});
+        let levels: Vec<_> = Thinking::ALL.iter().map(|level| level.as_str()).collect();
+        let properties = json!({
+            "action": {"type": "string", "enum": ["spawn", "send", "wait", "result", "list", "close"]},
+            "task": {"type": "string"},
+            "name": text("One or two words"),
+            "model": text("Default: yours"),
+            "thinking": {"type": "string", "enum": levels},
+            "max_turns": {"type": "integer"},
+            "background": {"type": "boolean", "description": "false: block until it answers"},
+            "agent": text("An id or a name"),
+            "message": {"type": "string"},
+            "agents": {"type": "array", "items": {"type": "string"}, "description": "Default: all"},
+            "all": {"type": "boolean"},
+            "timeout_ms": {"type": "integer", "description": "Default 30000, at most 600000"},
+            "verbose": {"type": "boolean", "description": "Its whole conversation"},
+            "offset": {"type": "integer"},
+        });
+        let parameters = json!({"type": "object", "properties": properties, "required": ["action"]});
+        ToolSpec::new("agents", DESCRIPTION, parameters)
+    }
+
+    fn overlap(&self) -> Overlap {
+        Overlap::Runtime
+    }
+
+    async fn prepare(&self, arguments: Value, context: &CallContext) -> Result<Prepared, ToolError> {
+        let given: Arguments = parse_arguments(arguments)?;
+        // Models often call the agent by the parameter that named it.
+        let agent = given.agent.clone().or_else(|| given.name.clone());
+        let operation = match given.action {
+            Action::Spawn => {
+                let task = needed(given.task, "task")?;
+                let mut request = SpawnRequest::new(given.name.unwrap_or_default(), task);
+                request.model = given.model;
+                request.thinking = given.thinking;
+                request.max_turns = given.max_turns.filter(|&turns| turns > 0);
+                request.background = given.background;
+                Operation::spawn(&*self.roster, request, context).await?
+            }
+            Action::Send => Operation::Send {
+                agent: needed(agent, "agent")?,
+                message: needed(given.message, "message")?,
+            },
+            Action::Wait => {
+                let mut wait = Wait::default();
+                wait.agents = given.agents.into_iter().chain(given.agent).collect();
+                wait.agents.retain(|agent| !agent.trim().is_empty());
+                wait.all = given.all;
+                // A model that fills in every field sends 0 where it means the default.
+                let timeout = given.timeout_ms.filter(|&ms| ms > 0).unwrap_or(DEFAULT_WAIT_MS);
+                wait.timeout = Some(Duration::from_millis(timeout.min(LONGEST_WAIT_MS)));
+                wait.until_message = true;
+                Operation::Wait(wait)
+            }
+            Action::Result => Operation::Result {
+                agent: needed(agent, "agent")?,
+                page: Page { verbose: given.verbose, offset: given.offset.unwrap_or(0) },
+            },
+            Action::List => Operation::List,
+            Action::Close => Operation::Close(needed(agent, "agent")?),
+        };
+        operation.prepare(context)
+    }
+}
+
+fn needed(value: Option<String>, name: &str) -> Result<String, ToolError> {
+    value.ok_or_else(|| ToolError::new(format!("This action needs `{name}`. Call again with it.")))
+}

@@ -1,0 +1,103 @@
+//! The two ends of one output stream, in bounded memory.
+
+use std::sync::Arc;
+
+use super::saved::{Saved, Store};
+
+/// How many bytes the model gets from either end.
+const END: usize = 5_000;
+
+/// A stream as the model sees it, with a copy on disk once it is too long to be shown whole.
+pub(super) struct Capture {
+    ends: Ends,
+    store: Arc<Store>,
+    saved: Option<Saved>,
+}
+
+impl Capture {
+    pub fn new(store: Arc<Store>) -> Self {
+        Self { ends: Ends::default(), store, saved: None }
+    }
+
+    pub async fn push(&mut self, bytes: Vec<u8>) {
+        if self.saved.is_none() && self.ends.total + bytes.len() as u64 > 2 * END as u64 {
+            let saved = self.saved.insert(Saved::new(self.store.clone()));
+            saved.append([self.ends.head.as_slice(), &self.ends.tail].concat()).await;
+        }
+        self.ends.push(&bytes);
+        if let Some(saved) = &mut self.saved {
+            saved.append(bytes).await;
+        }
+    }
+
+    pub fn into_text(self) -> String {
+        let Some(saved) = self.saved else {
+            return String::from_utf8_lossy(&[self.ends.head, self.ends.tail].concat()).into();
+        };
+        let (head, missing, tail) = self.ends.cut();
+        let (head, tail) = (String::from_utf8_lossy(head), String::from_utf8_lossy(tail));
+        let line_end = if head.ends_with('\n') { "" } else { "\n" };
+        let whereabouts = saved.keep(self.ends.total);
+        format!("{head}{line_end}[{missing} bytes cut. {whereabouts}]\n{tail}")
+    }
+}
+
+#[derive(Default)]
+struct Ends {
+    head: Vec<u8>,
+    /// The last of the bytes after the head.
+    tail: Vec<u8>,
+    total: u64,
+}
+
+impl Ends {
+    fn push(&mut self, bytes: &[u8]) {
+        self.total += bytes.len() as u64;
+        let (head, rest) = bytes.split_at(bytes.len().min(END - self.head.len()));
+        self.head.extend_from_slice(head);
+        let rest = &rest[rest.len().saturating_sub(END)..];
+        self.tail.drain(..(self.tail.len() + rest.len()).saturating_sub(END));
+        self.tail.extend_from_slice(rest);
+    }
+
+    /// The head and the tail without the characters that the cut split, and the bytes between.
+    fn cut(&self) -> (&[u8], u64, &[u8]) {
+        let split = self.head.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let head = &self.head[..self.head.len() - split];
+        let continues = |byte: &&u8| matches!(byte, 0x80..0xc0);
+        let tail = &self.tail[self.tail.iter().take(3).take_while(continues).count()..];
+        (head, self.total - (head.len() + tail.len()) as u64, tail)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn the_ends_are_whole_characters_however_the_text_arrives(
+            pattern in "[añ語🦀]{1,7}",
+            length in 2 * END + 1..6 * END,
+            chunk in 1..3 * END,
+        ) {
+            let text = pattern.repeat(length.div_ceil(pattern.len()));
+            let mut ends = Ends::default();
+            text.as_bytes().chunks(chunk).for_each(|bytes| ends.push(bytes));
+
+            let (from, to) =
+                (text.floor_char_boundary(END), text.ceil_char_boundary(text.len() - END));
+            let bytes = text.as_bytes();
+            prop_assert_eq!(ends.cut(), (&bytes[..from], (to - from) as u64, &bytes[to..]));
+        }
+    }
+}
