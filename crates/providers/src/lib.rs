@@ -1,1 +1,26 @@
-//! Internal to posse: wire protocols, the catalog and model matching.
+//! Wire protocols, the catalog and model matching. Internal to posse.
+//!
+//! A [`Catalog`] lays [`ModelsFile`]s over the presets and turns a name into a
+//! [`Model`](posse_core::Model). Each protocol is a module that only writes requests and reads
+//! events: keys, HTTP, event framing, failures, thinking levels and prices are shared.
+
+mod catalog;
+mod chat;
+mod endpoint;
+mod error;
+mod failure;
+mod file;
+mod host;
+mod key_command;
+mod matching;
+mod presets;
+mod pricing;
+mod redact;
+mod remote;
+mod secret;
+mod sse;
+mod thinking;
+
+pub use catalog::Catalog;
+pub use error::CatalogError;
+pub use file::ModelsFile;

@@ -17,7 +17,7 @@ pub(in crate::mock) fn read(body: &Value, dialect: Dialect) -> Checked<Seen> {
                              enable_thinking"
         }
         Dialect::OpenAi => "stream_options max_completion_tokens store prompt_cache_key",
-        Dialect::OpenRouter => "stream_options max_tokens reasoning provider",
+        Dialect::OpenRouter => "stream_options max_tokens reasoning provider cache_control",
         Dialect::Gemini | Dialect::Groq => "stream_options max_tokens max_completion_tokens",
         Dialect::DeepSeek => "stream_options max_tokens thinking",
         Dialect::Mistral => "max_tokens",

@@ -1,0 +1,204 @@
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use posse_core::{Model, text};
+use reqwest::Url;
+
+use crate::chat::ChatModel;
+use crate::file::{Compat, ModelEntry, Provider};
+use crate::host::Host;
+use crate::matching::{self, Candidate};
+use crate::remote::Remote;
+use crate::secret::{Secret, Unset};
+use crate::{CatalogError, ModelsFile, presets};
+
+type Found = Result<Arc<dyn Model>, CatalogError>;
+
+/// The models that can be named: the presets', with those of `models.json` laid over them.
+/// Nothing here makes a request or runs a command.
+pub struct Catalog {
+    providers: BTreeMap<String, Provider>,
+    /// The full ids in the uppermost file that lists any models.
+    listed: Vec<String>,
+    /// The presets' dialects by address, for an entry that reaches one under another name.
+    dialects: Vec<(String, Compat)>,
+    saved_keys: BTreeMap<String, String>,
+    host: Arc<Host>,
+    /// Each model is made once, so that it warns once however many agents use it.
+    made: Mutex<HashMap<String, Arc<dyn Model>>>,
+}
+
+impl Catalog {
+    /// `files` come lowest priority first, `saved_keys` are by provider, and `env` reads a variable
+    /// of the environment.
+    pub fn new(
+        files: Vec<ModelsFile>,
+        saved_keys: BTreeMap<String, String>,
+        env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        let mut providers = presets::file().providers;
+        let dialect = |preset: &Provider| Some((preset.base_url.clone()?, preset.compat.clone()));
+        let dialects = providers.values().filter_map(dialect).collect();
+        let mut listed = Vec::new();
+        for file in files {
+            let ids: Vec<_> = file.providers.iter().flat_map(candidates).collect();
+            if !ids.is_empty() {
+                listed = ids.iter().map(Candidate::full_id).collect();
+            }
+            for (name, provider) in file.providers {
+                providers.entry(name).or_default().overlay(provider);
+            }
+        }
+        let host = Arc::new(Host::new(env));
+        Self { providers, listed, dialects, saved_keys, host, made: Mutex::default() }
+    }
+
+    /// The model for a session: the one `named`, else the only one in `models.json`, else the
+    /// default of the first preset that has a key.
+    pub fn choose(&self, named: Option<&str>) -> Found {
+        if let Some(query) = named.filter(|query| !query.trim().is_empty()) {
+            return self.find(query, None);
+        }
+        if let [only] = self.listed.as_slice() {
+            return self.find(only, None);
+        }
+        let mut variables = Vec::new();
+        for (provider, _) in presets::KEYED {
+            let Some(default) = self.providers[*provider].models.first() else { continue };
+            match self.model(provider, &default.id) {
+                Err(CatalogError::MissingVariable { variable, .. }) => variables.push(variable),
+                Err(CatalogError::UnsupportedApi { .. }) => {}
+                found => return found,
+            }
+        }
+        if self.listed.is_empty() {
+            return Err(CatalogError::NoModel { variables });
+        }
+        Err(CatalogError::SeveralModels { models: self.listed.clone() })
+    }
+
+    /// The model `provider/id`, or else the usable model that fits `query` best. Of equal fits,
+    /// one of `parent_provider` wins.
+    pub fn find(&self, query: &str, parent_provider: Option<&str>) -> Found {
+        let query = query.trim();
+        let all = self.candidates();
+        let ranked = matching::ranked(&all, query, parent_provider);
+        let make = |candidate: &Candidate<'_>| self.model(candidate.provider, candidate.id);
+
+        if let Some(listed) = all.iter().find(|candidate| candidate.full_id() == query) {
+            return make(listed);
+        }
+        if let Some(listed) = all.iter().find(|c| c.full_id().eq_ignore_ascii_case(query)) {
+            return make(listed);
+        }
+        if let Some((provider, id)) = self.split(query) {
+            // `openai/gpt-oss-120b` is also the whole of an id at another provider.
+            let mut elsewhere = ranked.iter().filter(|c| c.id.eq_ignore_ascii_case(query));
+            let found = self.model(provider, id);
+            return found.or_else(|error| elsewhere.find_map(|c| make(c).ok()).ok_or(error));
+        }
+        if let Some(model) = ranked.iter().find_map(|candidate| make(candidate).ok()) {
+            return Ok(model);
+        }
+        let alike = matching::by_likeness(&all, query);
+        let usable = alike.iter().filter(|candidate| make(candidate).is_ok());
+        let near: Vec<_> = usable.take(5).map(Candidate::full_id).collect();
+        match ranked.first() {
+            // With nothing else to offer, say what keeps the best fit from working.
+            Some(unusable) if near.is_empty() => make(unusable),
+            _ => Err(CatalogError::NoMatch { query: text::one_line(query, 100), near }),
+        }
+    }
+
+    /// Every listed model. The user's own providers come first, then the presets in their order.
+    fn candidates(&self) -> Vec<Candidate<'_>> {
+        let mut all: Vec<_> = self.providers.iter().flat_map(candidates).collect();
+        all.sort_by_key(|c| presets::KEYED.iter().position(|(name, _)| *name == c.provider));
+        all
+    }
+
+    /// The provider and the id, if `query` starts with a provider's name.
+    fn split<'a>(&'a self, query: &'a str) -> Option<(&'a str, &'a str)> {
+        let (provider, id) = query.split_once('/').filter(|(_, id)| !id.is_empty())?;
+        let known = self.providers.keys().find(|name| name.eq_ignore_ascii_case(provider))?;
+        Some((if self.providers.contains_key(provider) { provider } else { known }, id))
+    }
+
+    fn model(&self, provider: &str, id: &str) -> Found {
+        let full_id = format!("{provider}/{id}");
+        let mut made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(model) = made.get(&full_id) {
+            return Ok(model.clone());
+        }
+        let entry = self.entry(provider, id);
+        let protocol: fn(Remote) -> Arc<dyn Model> = match entry.api.as_deref() {
+            None | Some("openai-completions") => |remote| Arc::new(ChatModel::new(remote)),
+            Some(api) => {
+                return Err(CatalogError::UnsupportedApi { model: full_id, api: api.to_owned() });
+            }
+        };
+        let key = self.key(provider).map_err(|unset| unset.error(&full_id))?;
+        let model = protocol(Remote::new(provider, entry, key, self.host.clone())?);
+        made.insert(full_id, model.clone());
+        Ok(model)
+    }
+
+    fn entry(&self, provider: &str, id: &str) -> ModelEntry {
+        let mut entry = self.providers[provider].entry(id);
+        let origin = |url: &str| Some(Url::parse(url).ok()?.origin());
+        let own =
+            entry.base_url.as_deref().filter(|url| url.starts_with("https:")).and_then(origin);
+        let preset = own.and_then(|own| {
+            self.dialects.iter().find(|(url, _)| origin(url).is_some_and(|known| known == own))
+        });
+        if let Some((_, dialect)) = preset {
+            let own = std::mem::replace(&mut entry.compat, dialect.clone());
+            entry.compat.overlay(own);
+        }
+        entry
+    }
+
+    /// `apiKey` or else the preset's variable, and failing that a saved key. `None` if the
+    /// provider needs none.
+    fn key(&self, provider: &str) -> Result<Option<Secret>, Unset> {
+        let variables = presets::key_variables(provider);
+        let from_variable = |name: &&str| Secret::variable(name, &self.host);
+        let named = match self.providers[provider].api_key.as_deref().map(str::trim) {
+            Some(text) if !text.is_empty() => Some(Secret::parse(text, &self.host)),
+            _ => variables.iter().map(from_variable).min_by_key(Result::is_err),
+        };
+        match (named, self.saved_keys.get(provider).filter(|key| !key.trim().is_empty())) {
+            (None | Some(Err(_)), Some(saved)) => Ok(Some(Secret::saved(saved))),
+            (named, _) => named.transpose(),
+        }
+    }
+}
+
+fn candidates<'a>((provider, entry): (&'a String, &'a Provider)) -> Vec<Candidate<'a>> {
+    let candidate = |model: &'a ModelEntry| Candidate {
+        provider,
+        id: &model.id,
+        name: model.name.as_deref().unwrap_or_default(),
+    };
+    entry.models.iter().map(candidate).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_presets_server_keeps_its_dialect_under_another_name() {
+        let file = serde_json::from_value(json!({"providers": {
+            "work": {"baseUrl": "https://api.mistral.ai/v1/", "compat": {"supportsUsageInStreaming": true}},
+            "lab": {"baseUrl": "https://lab.invalid/v1"},
+        }}));
+        let catalog = Catalog::new(vec![file.unwrap()], BTreeMap::new(), |_| None);
+        let work = catalog.entry("work", "m").compat;
+        assert_eq!(work.requires_mistral_tool_ids, Some(true));
+        assert_eq!(work.supports_usage_in_streaming, Some(true));
+        assert_eq!(catalog.entry("lab", "m").compat.requires_mistral_tool_ids, None);
+    }
+}

@@ -1,0 +1,60 @@
+//! `openai-completions`: Chat Completions and its many dialects.
+
+mod calls;
+mod native;
+mod ollama;
+mod options;
+mod stream;
+mod transcript;
+
+use posse_core::{Model, ModelError, ModelInfo, Progress, Reply, Request, async_trait};
+use reqwest::Url;
+
+use self::ollama::ContextCheck;
+use self::stream::ReplyDecoder;
+use self::transcript::Transcript;
+use crate::remote::Remote;
+
+pub(crate) struct ChatModel {
+    remote: Remote,
+    url: Url,
+    context_check: ContextCheck,
+}
+
+impl ChatModel {
+    pub fn new(remote: Remote) -> Self {
+        let url = remote.endpoint.url("/chat/completions");
+        Self { context_check: ContextCheck::new(&remote), remote, url }
+    }
+}
+
+#[async_trait]
+impl Model for ChatModel {
+    fn info(&self) -> &ModelInfo {
+        &self.remote.info
+    }
+
+    async fn respond(
+        &self,
+        request: Request<'_>,
+        progress: &dyn Progress,
+    ) -> Result<Reply, ModelError> {
+        let remote = &self.remote;
+        let Request { system, tools, messages, thinking, max_output, memo, .. } = request;
+        let transcript = memo.get_or_insert_with(|| Transcript::new(remote, system, tools));
+        transcript.extend(remote, messages);
+        let limit = remote.output_limit(max_output, transcript.size());
+        let options = options::options(&remote.entry, remote.level(thinking, progress), limit);
+        let body = transcript.body(&options);
+
+        let mut decoder = ReplyDecoder::new(&remote.entry.compat, progress);
+        remote.endpoint.stream(&self.url, body, &mut decoder).await?;
+        self.context_check.run(remote, progress).await;
+
+        let usage = remote.usage(decoder.tokens, (transcript.size(), decoder.written), progress);
+        let mut reply = decoder.into_reply();
+        reply.usage = usage;
+        reply.model.clone_from(&remote.info.id);
+        Ok(reply)
+    }
+}

@@ -1,0 +1,57 @@
+//! Ollama drops the start of a conversation that outgrows its context, and says nothing.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use posse_core::Progress;
+use serde::Deserialize;
+
+use crate::remote::Remote;
+
+const USUAL_PORT: u16 = 11434;
+
+/// Asks Ollama once for the context that it gave the model.
+pub(super) struct ContextCheck {
+    due: AtomicBool,
+}
+
+#[derive(Deserialize)]
+struct Running {
+    models: Vec<Loaded>,
+}
+
+#[derive(Deserialize)]
+struct Loaded {
+    name: String,
+    context_length: Option<u64>,
+}
+
+impl ContextCheck {
+    pub fn new(remote: &Remote) -> Self {
+        let by_port = remote.endpoint.base.port() == Some(USUAL_PORT);
+        Self { due: AtomicBool::new(by_port || remote.info.provider() == "ollama") }
+    }
+
+    /// Call this after a reply: only then is the model sure to be loaded.
+    pub async fn run(&self, remote: &Remote, progress: &dyn Progress) {
+        if !self.due.swap(false, Ordering::Relaxed) {
+            return;
+        }
+        let assumed = remote.info.context_window;
+        if let Some(actual) = context(remote).await.filter(|actual| *actual < assumed) {
+            progress.warn(&format!(
+                "Ollama runs {} with a context of {actual} tokens, not {assumed}, and silently cuts \
+                 what does not fit. Start it with a larger OLLAMA_CONTEXT_LENGTH, and set the \
+                 model's `contextWindow` in models.json to match",
+                remote.entry.id
+            ));
+        }
+    }
+}
+
+async fn context(remote: &Remote) -> Option<u64> {
+    let url = remote.endpoint.url("/chat/completions").join("../../api/ps").ok()?;
+    let running: Running = remote.endpoint.document(url).await?;
+    let untagged = |name: &str| name.trim_end_matches(":latest").to_lowercase();
+    let ours = |loaded: &&Loaded| untagged(&loaded.name) == untagged(&remote.entry.id);
+    running.models.iter().find(ours)?.context_length
+}

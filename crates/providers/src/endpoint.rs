@@ -1,0 +1,235 @@
+//! A server's address and credentials, and the requests that go to it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use posse_core::{ModelError, ModelErrorKind};
+use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Response, Url};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+use tokio::time::timeout;
+
+use crate::CatalogError;
+use crate::failure::{self, Failure, Subject};
+use crate::host::Host;
+use crate::redact::Redactor;
+use crate::secret::Secret;
+use crate::sse::{Events, Flow};
+
+/// Limits on a body that is not a reply.
+const MAX_BODY: usize = 64 << 10;
+const BODY_TIME: Duration = Duration::from_secs(5);
+/// How long a finished reply waits for the end of its body, which lets the connection be reused.
+const LINGER: Duration = Duration::from_millis(100);
+/// A part of a header or a path that is this long may be a token.
+const TOKEN_LENGTH: usize = 16;
+
+/// Turns a protocol's events into a reply.
+pub(crate) trait Decoder: Send {
+    /// Takes the data of one event, and breaks after the last.
+    fn event(&mut self, data: &[u8]) -> Flow;
+
+    /// Whether the finish marker has come.
+    fn is_finished(&self) -> bool;
+}
+
+pub(crate) struct Endpoint {
+    model: String,
+    pub base: Url,
+    key: Option<Secret>,
+    headers: Vec<(HeaderName, Secret)>,
+    host: Arc<Host>,
+    access: OnceCell<Access>,
+}
+
+/// What the first request works out for all.
+pub(crate) struct Access {
+    client: Client,
+    headers: HeaderMap,
+    redactor: Redactor,
+}
+
+impl Endpoint {
+    pub fn new(
+        model: &str,
+        base_url: Option<&str>,
+        key: Option<Secret>,
+        headers: &BTreeMap<String, String>,
+        host: Arc<Host>,
+    ) -> Result<Self, CatalogError> {
+        let bad =
+            |reason: &str| CatalogError::BadEntry { model: model.into(), reason: reason.into() };
+        let base = Url::parse(base_url.ok_or_else(|| bad("its provider has no `baseUrl`"))?)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or_else(|| bad("`baseUrl` must be a URL that starts with http:// or https://"))?;
+        let header = |(name, value): (&String, &String)| {
+            let name = name.parse().map_err(|_| bad("a name in `headers` is not a valid one"))?;
+            Ok((name, Secret::parse(value, &host).map_err(|unset| unset.error(model))?))
+        };
+        let headers = headers.iter().map(header).collect::<Result<_, CatalogError>>()?;
+        Ok(Self { model: model.to_owned(), base, key, headers, host, access: OnceCell::new() })
+    }
+
+    /// The variables that its key and headers come from, with their values.
+    pub fn variables(&self) -> impl Iterator<Item = &(String, String)> {
+        let headers = self.headers.iter().map(|(_, secret)| secret);
+        self.key.iter().chain(headers).flat_map(|secret| &secret.variables)
+    }
+
+    /// The base URL with `path` at its end, where the user may have put it already.
+    pub fn url(&self, path: &str) -> Url {
+        let base = self.base.path().trim_end_matches('/');
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}{path}", base.strip_suffix(path).unwrap_or(base)));
+        url
+    }
+
+    /// Posts `body` and feeds the events of the answer to `decoder`, up to a finished reply.
+    pub async fn stream(
+        &self,
+        url: &Url,
+        body: Bytes,
+        decoder: &mut impl Decoder,
+    ) -> Result<(), ModelError> {
+        let access = self.access.get_or_try_init(|| self.resolve()).await?;
+        let request = access.client.post(url.clone()).headers(access.headers.clone()).body(body);
+        let exchange = async {
+            let response = request.send().await.map_err(Failure::Transport)?;
+            if !response.status().is_success() {
+                return Err(refusal(response).await);
+            }
+            read_events(response, decoder).await
+        };
+        exchange.await.map_err(|failure| {
+            failure.explain(&Subject {
+                model: &self.model,
+                address: &self.base.origin().ascii_serialization(),
+                key_origin: self.key.as_ref().map(Secret::origin),
+                redactor: &access.redactor,
+            })
+        })
+    }
+
+    /// A small JSON document from the same server, if it gives one promptly.
+    pub async fn document<T: DeserializeOwned>(&self, url: Url) -> Option<T> {
+        let access = self.access.get()?;
+        let request = access.client.get(url).headers(access.headers.clone()).timeout(BODY_TIME);
+        serde_json::from_str(&short_body(request.send().await.ok()?).await).ok()
+    }
+
+    async fn resolve(&self) -> Result<Access, ModelError> {
+        let error = |kind, reason| ModelError::new(kind, format!("{}: {reason}", self.model));
+        let mut redactor = self.redactor();
+        let mut headers = HeaderMap::new();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+
+        let key = self.key.iter().map(|key| (&header::AUTHORIZATION, "Bearer ", key));
+        let others = self.headers.iter().map(|(name, secret)| (name, "", secret));
+        for (name, prefix, secret) in key.chain(others) {
+            let what = match prefix {
+                "" => format!("the header `{name}` in models.json"),
+                _ => secret.origin().to_owned(),
+            };
+            let text = secret.value(&self.host).await.map_err(|reason| {
+                let reason = format!("the command of {what} {reason}. Try it in a shell");
+                error(ModelErrorKind::Access, reason)
+            })?;
+            let mut value = HeaderValue::try_from(format!("{prefix}{text}")).map_err(|_| {
+                error(
+                    ModelErrorKind::Access,
+                    format!("{what} holds a control character; remove it"),
+                )
+            })?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+            redactor.hide(&text);
+            // A server echoes the token of `Bearer TOKEN` by itself.
+            redactor.hide(text.split_once(' ').map_or("", |(_, token)| token));
+        }
+        let client = self.host.client(&self.base).await;
+        let client = client.map_err(|reason| error(ModelErrorKind::Rejected, reason))?.clone();
+        Ok(Access { client, headers, redactor })
+    }
+
+    /// Hides what variables gave, and each part of the URL that may be a key.
+    fn redactor(&self) -> Redactor {
+        let mut redactor = Redactor::default();
+        let url = &self.base;
+        let pairs = url.query().unwrap_or_default().split('&');
+        let encoded = pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+        let tokens = url.path().split('/').filter(|part| part.len() >= TOKEN_LENGTH);
+        let variables = self.variables().map(|(_, value)| value.as_str());
+        for secret in encoded.chain(tokens).chain(variables).chain(url.password()) {
+            redactor.hide(secret);
+        }
+        redactor.hide(url.username());
+        url.query_pairs().for_each(|(_, decoded)| redactor.hide(&decoded));
+        redactor
+    }
+}
+
+async fn refusal(response: Response) -> Failure {
+    let (status, headers) = (response.status(), response.headers());
+    let target = headers.get(header::LOCATION).and_then(|target| target.to_str().ok());
+    if let Some(target) = target.filter(|_| status.is_redirection()) {
+        return Failure::Redirect(target.split('?').next().unwrap_or_default().to_owned());
+    }
+    let retry_after = failure::retry_after(headers);
+    Failure::Status { status: status.as_u16(), body: short_body(response).await, retry_after }
+}
+
+/// As much of the body as comes within the limits.
+async fn short_body(mut response: Response) -> String {
+    let mut body = Vec::new();
+    let read = async {
+        while body.len() < MAX_BODY
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+    };
+    let _ = timeout(BODY_TIME, read).await;
+    String::from_utf8_lossy(&body).into_owned()
+}
+
+async fn read_events(mut response: Response, decoder: &mut impl Decoder) -> Result<(), Failure> {
+    let mut events = Events::default();
+    let mut any = false;
+    let mut each = |data: &[u8]| {
+        any = true;
+        decoder.event(data)
+    };
+    let broken = loop {
+        match response.chunk().await {
+            Ok(Some(chunk)) if events.feed(&chunk, &mut each)?.is_continue() => {}
+            Ok(Some(_)) => {
+                let drain = async { while let Ok(Some(_)) = response.chunk().await {} };
+                let _ = timeout(LINGER, drain).await;
+                break None;
+            }
+            Ok(None) => match events.finish(&mut each) {
+                // A last event that does not parse was cut short.
+                Ok(_) | Err(Failure::Garbled(_)) => break None,
+                Err(failure) => return Err(failure),
+            },
+            Err(error) => break Some(error),
+        }
+    };
+    if decoder.is_finished() {
+        return Ok(());
+    }
+    // Some servers report a failure as bare JSON, or in a field named `error`.
+    let stray = String::from_utf8_lossy(&events.stray);
+    let report = serde_json::from_str::<Value>(stray.trim_start_matches("error:")).ok();
+    Err(match (report.filter(|report| report.get("choices").is_none()), broken) {
+        (Some(report), _) if stray.contains("error") => Failure::InStream(report),
+        (_, Some(error)) => Failure::Transport(error),
+        _ if any || "data:".starts_with(stray.trim()) => Failure::Cut,
+        _ => Failure::NoStream(stray.into_owned()),
+    })
+}

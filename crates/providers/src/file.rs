@@ -1,0 +1,174 @@
+//! `models.json`. Nearly every field is optional, so that one file can be laid over another.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::num::NonZeroU64;
+
+use serde::de::{Error as _, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
+use crate::pricing::Cost;
+use crate::thinking::LevelMap;
+
+/// The contents of a `models.json`, in pi's format.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, expecting = "an object with `providers`")]
+pub struct ModelsFile {
+    pub(crate) providers: BTreeMap<String, Provider>,
+    #[serde(rename = "$schema")]
+    _schema: IgnoredAny,
+}
+
+/// Shows no more than names, as the file may hold keys.
+impl fmt::Debug for ModelsFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelsFile").field("providers", &self.providers.keys()).finish()
+    }
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a provider's settings")]
+pub(crate) struct Provider {
+    pub base_url: Option<String>,
+    pub api: Option<String>,
+    pub api_key: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    #[serde(deserialize_with = "known_switches")]
+    pub compat: Compat,
+    #[serde(deserialize_with = "with_ids")]
+    pub models: Vec<ModelEntry>,
+    model_overrides: BTreeMap<String, ModelEntry>,
+    // pi reads these. They change nothing here, and deserve no warning.
+    #[serde(rename = "name")]
+    _name: IgnoredAny,
+    #[serde(rename = "authHeader")]
+    _auth_header: IgnoredAny,
+    #[serde(rename = "oauth")]
+    _oauth: IgnoredAny,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an object with the model's `id`")]
+pub(crate) struct ModelEntry {
+    pub id: String,
+    pub name: Option<String>,
+    pub base_url: Option<String>,
+    pub api: Option<String>,
+    pub context_window: Option<NonZeroU64>,
+    pub max_tokens: Option<NonZeroU64>,
+    pub reasoning: Option<bool>,
+    pub thinking_level_map: LevelMap,
+    pub input: Option<Vec<String>>,
+    pub cost: Cost,
+    pub headers: BTreeMap<String, String>,
+    pub sampling_params: Map<String, Value>,
+    pub sampling_params_by_thinking_level: BTreeMap<String, Map<String, Value>>,
+    #[serde(deserialize_with = "known_switches")]
+    pub compat: Compat,
+    #[serde(rename = "inputLimits")]
+    _input_limits: IgnoredAny,
+    #[serde(rename = "promptCache")]
+    _prompt_cache: IgnoredAny,
+}
+
+/// The ways in which a server departs from its protocol.
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Compat {
+    pub max_tokens_field: Option<String>,
+    pub thinking_format: Option<String>,
+    pub open_router_routing: Option<Value>,
+    pub supports_usage_in_streaming: Option<bool>,
+    pub supports_finish_reason: Option<bool>,
+    pub supports_reasoning_effort: Option<bool>,
+    pub supports_reasoning_replay: Option<bool>,
+    pub requires_reasoning_content_on_assistant_messages: Option<bool>,
+    pub requires_thought_signature: Option<bool>,
+    pub requires_assistant_after_tool_result: Option<bool>,
+    pub requires_tool_result_name: Option<bool>,
+    pub requires_mistral_tool_ids: Option<bool>,
+}
+
+/// pi has dozens of switches for features of its own. Reading the object whole keeps them from
+/// being reported as unknown keys.
+fn known_switches<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Compat, D::Error> {
+    serde_json::from_value(Value::Object(Map::deserialize(deserializer)?)).map_err(D::Error::custom)
+}
+
+fn with_ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<ModelEntry>, D::Error> {
+    let models = Vec::<ModelEntry>::deserialize(deserializer)?;
+    match models.iter().position(|model| model.id.trim().is_empty()) {
+        Some(position) => Err(D::Error::custom(format!("model {} has no `id`", position + 1))),
+        None => Ok(models),
+    }
+}
+
+/// Takes each of the named optional fields from `$upper` where it is set there.
+macro_rules! overlay {
+    ($lower:ident, $upper:ident: $($field:ident),+) => {
+        $(if $upper.$field.is_some() {
+            $lower.$field = $upper.$field;
+        })+
+    };
+}
+pub(crate) use overlay;
+
+impl Provider {
+    pub fn overlay(&mut self, upper: Self) {
+        overlay!(self, upper: base_url, api, api_key);
+        overlay_headers(&mut self.headers, upper.headers);
+        self.compat.overlay(upper.compat);
+        let overrides = upper.model_overrides.into_iter();
+        for model in overrides.map(|(id, model)| ModelEntry { id, ..model }).chain(upper.models) {
+            match self.models.iter_mut().find(|known| known.id == model.id) {
+                Some(known) => known.overlay(model),
+                None => self.models.push(model),
+            }
+        }
+    }
+
+    /// All that is known of the model `id`, with the provider's settings beneath its own.
+    pub fn entry(&self, id: &str) -> ModelEntry {
+        let mut entry = ModelEntry {
+            id: id.to_owned(),
+            base_url: self.base_url.clone(),
+            api: self.api.clone(),
+            headers: self.headers.clone(),
+            compat: self.compat.clone(),
+            ..ModelEntry::default()
+        };
+        if let Some(listed) = self.models.iter().find(|model| model.id == id) {
+            entry.overlay(listed.clone());
+        }
+        entry
+    }
+}
+
+impl ModelEntry {
+    fn overlay(&mut self, upper: Self) {
+        overlay!(self, upper: name, base_url, api, context_window, max_tokens, reasoning, input);
+        overlay_headers(&mut self.headers, upper.headers);
+        self.thinking_level_map.extend(upper.thinking_level_map);
+        self.sampling_params.extend(upper.sampling_params);
+        self.sampling_params_by_thinking_level.extend(upper.sampling_params_by_thinking_level);
+        self.cost.overlay(upper.cost);
+        self.compat.overlay(upper.compat);
+    }
+}
+
+impl Compat {
+    pub fn overlay(&mut self, upper: Self) {
+        overlay!(self, upper:
+            max_tokens_field, thinking_format, open_router_routing, supports_usage_in_streaming,
+            supports_finish_reason, supports_reasoning_effort, supports_reasoning_replay,
+            requires_reasoning_content_on_assistant_messages, requires_thought_signature,
+            requires_assistant_after_tool_result, requires_tool_result_name,
+            requires_mistral_tool_ids
+        );
+    }
+}
+
+fn overlay_headers(lower: &mut BTreeMap<String, String>, upper: BTreeMap<String, String>) {
+    lower.extend(upper.into_iter().map(|(name, value)| (name.to_ascii_lowercase(), value)));
+}

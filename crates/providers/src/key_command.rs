@@ -1,0 +1,93 @@
+//! Running the `!command` that prints a key.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use posse_core::text;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Child;
+
+/// Leaves time to unlock a password manager.
+pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(60);
+const MAX_OUTPUT: u64 = 64 * 1024;
+
+/// Kills the command and its children unless it has been seen to exit.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(group) = self.0.id().and_then(|id| i32::try_from(id).ok()) {
+            let _ = killpg(Pid::from_raw(group), Signal::SIGKILL);
+        }
+    }
+}
+
+/// The first line that `command` prints, or what went wrong. The command's text is never quoted,
+/// as it may hold the key.
+pub(crate) async fn run(command: &str, limit: Duration) -> Result<String, String> {
+    #[expect(clippy::disallowed_methods, reason = "the user's own command; `Running` ends it")]
+    let child = tokio::process::Command::new("/bin/sh")
+        .args(["-c", command])
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .process_group(0)
+        .spawn();
+    let mut running = Running(child.map_err(|error| format!("could not start: {error}"))?);
+    let finished = tokio::time::timeout(limit, async {
+        let child = &mut running.0;
+        let (output, errors) = tokio::join!(read(child.stdout.take()), read(child.stderr.take()));
+        (output, errors, child.wait().await)
+    });
+    let (output, errors, status) =
+        finished.await.map_err(|_| format!("did not end within {} s", limit.as_secs()))?;
+
+    let status = status.map_err(|error| format!("was lost: {error}"))?;
+    let key = output.trim().lines().next().unwrap_or_default().trim();
+    match (status.success(), key) {
+        (true, "") => Err("printed nothing".to_owned()),
+        (true, key) => Ok(key.to_owned()),
+        (false, _) => {
+            let errors = if key.is_empty() { errors } else { errors.replace(key, "[hidden]") };
+            let said = text::one_line(errors.trim().lines().last().unwrap_or_default(), 200);
+            Err(format!("failed ({status}) {said}").trim_end().to_owned())
+        }
+    }
+}
+
+async fn read(pipe: Option<impl AsyncRead + Unpin>) -> String {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        let _ = pipe.take(MAX_OUTPUT).read_to_end(&mut bytes).await;
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_key_is_the_first_line_and_there_is_no_input() {
+        assert_eq!(run(r"cat; printf 'k1\r\nlogin: me\n'", TIME_LIMIT).await.unwrap(), "k1");
+    }
+
+    #[tokio::test]
+    async fn each_failure_says_what_happened_but_not_the_key() {
+        let failure = async |command| run(command, TIME_LIMIT).await.unwrap_err();
+        assert_eq!(failure("true").await, "printed nothing");
+        assert_eq!(
+            failure("echo k1; echo k1 is locked >&2; exit 3").await,
+            "failed (exit status: 3) [hidden] is locked"
+        );
+        assert!(failure("yes").await.starts_with("failed"));
+    }
+
+    #[tokio::test]
+    async fn a_command_that_hangs_is_given_up() {
+        let failure = run("sleep 600 | cat", Duration::ZERO).await;
+        assert_eq!(failure.unwrap_err(), "did not end within 0 s");
+    }
+}

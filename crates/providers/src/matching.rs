@@ -1,0 +1,90 @@
+//! Finding a model by a part of its name.
+
+use std::cmp::Reverse;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Candidate<'a> {
+    pub provider: &'a str,
+    pub id: &'a str,
+    pub name: &'a str,
+}
+
+/// How well a query fits a model, tightest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Id,
+    PartOfId,
+    PartOfName,
+    AllWords,
+}
+
+impl Candidate<'_> {
+    pub fn full_id(&self) -> String {
+        format!("{}/{}", self.provider, self.id)
+    }
+
+    /// `query` is in lower case.
+    fn fit(&self, query: &str) -> Option<Fit> {
+        let (id, name) = (self.id.to_lowercase(), self.name.to_lowercase());
+        if id == query {
+            return Some(Fit::Id);
+        }
+        if id.contains(query) {
+            return Some(Fit::PartOfId);
+        }
+        if name.contains(query) {
+            return Some(Fit::PartOfName);
+        }
+        let known = format!("{} {id} {name}", self.provider.to_lowercase());
+        let mut wanted = words(query).peekable();
+        // A number must match whole: the 5 of `sonnet 5` is not that of a date.
+        let found = |word: &str| match word.parse::<u64>() {
+            Ok(_) => known.split(|c: char| !c.is_ascii_digit()).any(|number| number == word),
+            Err(_) => known.contains(word),
+        };
+        (wanted.peek().is_some() && wanted.all(found)).then_some(Fit::AllWords)
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+/// The models that fit `query`: the tightest first, then the parent's provider's, then the newest.
+pub(crate) fn ranked<'a>(
+    candidates: &[Candidate<'a>],
+    query: &str,
+    parent_provider: Option<&str>,
+) -> Vec<Candidate<'a>> {
+    if query.is_empty() {
+        return Vec::new();
+    }
+    let query = query.to_lowercase();
+    let mut found: Vec<_> = candidates.iter().filter_map(|c| Some((c.fit(&query)?, *c))).collect();
+    found.sort_by_cached_key(|(fit, candidate)| {
+        (*fit, Some(candidate.provider) != parent_provider, Reverse(age(candidate.id)))
+    });
+    found.into_iter().map(|(_, candidate)| candidate).collect()
+}
+
+/// The version numbers in an id and then its dates, which grow as models get newer.
+fn age(id: &str) -> (Vec<u64>, Vec<u64>) {
+    let numbers = id.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
+    let mut version: Vec<u64> = numbers.collect();
+    let date = version.iter().position(|number| *number >= 1000).unwrap_or(version.len());
+    let date = version.split_off(date);
+    (version, date)
+}
+
+/// `candidates`, those whose names look most like `query` first.
+pub(crate) fn by_likeness<'a>(candidates: &[Candidate<'a>], query: &str) -> Vec<Candidate<'a>> {
+    let query = posse_core::text::head(query, 200).to_lowercase();
+    let likeness = |candidate: &Candidate<'_>| {
+        let (id, full_id) = (candidate.id.to_lowercase(), candidate.full_id().to_lowercase());
+        let names = words(&id).chain([id.as_str(), full_id.as_str()]);
+        names.map(|name| strsim::jaro_winkler(&query, name)).fold(0.0, f64::max)
+    };
+    let mut scored: Vec<_> = candidates.iter().map(|c| (likeness(c), *c)).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    scored.into_iter().map(|(_, candidate)| candidate).collect()
+}

@@ -1,0 +1,41 @@
+//! The providers that need no `models.json`. Their addresses, dialects and models are in
+//! `presets.json`, which has the same format.
+
+use crate::ModelsFile;
+
+/// The presets that need a key and the variables that hold it, in order of preference. A preset's
+/// default model is the first that it lists.
+pub(crate) const KEYED: &[(&str, &[&str])] = &[
+    ("anthropic", &["ANTHROPIC_API_KEY"]),
+    ("openai", &["OPENAI_API_KEY"]),
+    ("openrouter", &["OPENROUTER_API_KEY"]),
+    ("google", &["GEMINI_API_KEY", "GOOGLE_API_KEY"]),
+    ("deepseek", &["DEEPSEEK_API_KEY"]),
+    ("groq", &["GROQ_API_KEY"]),
+    ("mistral", &["MISTRAL_API_KEY"]),
+    ("xai", &["XAI_API_KEY"]),
+];
+
+pub(crate) fn key_variables(provider: &str) -> &'static [&'static str] {
+    KEYED.iter().find(|(name, _)| *name == provider).map_or(&[], |(_, variables)| variables)
+}
+
+pub(crate) fn file() -> ModelsFile {
+    serde_json::from_str(include_str!("presets.json")).expect("a test reads the presets")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_has_no_misspelt_key_and_every_model_has_a_price_and_a_context() {
+        let mut json = serde_json::Deserializer::from_str(include_str!("presets.json"));
+        let file: ModelsFile =
+            serde_ignored::deserialize(&mut json, |key| panic!("unknown key {key}")).unwrap();
+        assert!(KEYED.iter().all(|(name, _)| file.providers.contains_key(*name)));
+        for model in file.providers.values().flat_map(|provider| &provider.models) {
+            assert!(model.cost.price().is_some() && model.context_window.is_some(), "{}", model.id);
+        }
+    }
+}
