@@ -97,7 +97,8 @@ impl Task<'_> {
         group.for_each(|position| self.conversation.begin_call(position));
         self.link.commit(self.conversation.take_unrecorded()).await?;
 
-        let running: Vec<_> = cleared.into_iter().zip(calls).map(|(c, call)| self.start(c, call)).collect();
+        let running: Vec<_> =
+            cleared.into_iter().zip(calls).map(|(c, call)| self.start(c, call)).collect();
         let mut outcomes = join_all(running).await;
         for (outcome, call) in outcomes.iter_mut().zip(calls) {
             for _ in 0..MAX_FRESH_STARTS {
@@ -156,8 +157,10 @@ impl Task<'_> {
         };
         let Some((spec, tool)) = self.kit.tools.get(&call.name) else {
             let offered: Vec<_> = self.kit.tools.specs().iter().map(|spec| &*spec.name).collect();
-            return Err(Failure::failed(format!(
-                "You have no tool `{}`. Your tools: {}.",
+            let denied = self.shared.parts.gate.denies_wholly(&call.name);
+            let cause = if denied { ": the user's deny rule forbids it" } else { "" };
+            return Err(Failure::refused(format!(
+                "Refused: you have no tool `{}`{cause}. Your tools: {}.",
                 text::one_line(&call.name, 80),
                 if offered.is_empty() { "none".to_owned() } else { offered.join(", ") }
             )));

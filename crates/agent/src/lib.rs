@@ -92,7 +92,9 @@ impl Runner for TurnLoop {
             self.parts.processes.hide_variable(variable);
         }
         match link.history().await {
-            Ok(history) => turn::Task::new(self, assignment, kit, link, cancel, history).run().await,
+            Ok(history) => {
+                turn::Task::new(self, assignment, kit, link, cancel, history).run().await
+            }
             Err(halt) => halt.into(),
         }
     }

@@ -141,6 +141,11 @@ impl SpawnRequest {
     pub fn new(name: impl Into<String>, task: impl Into<String>) -> Self {
         Self { name: name.into(), task: task.into(), ..Self::default() }
     }
+
+    /// The queue that the agent waits in.
+    pub fn lane(&self) -> Lane {
+        if self.background == Some(false) { Lane::Foreground } else { Lane::Background }
+    }
 }
 
 /// Knows the agent types and the models, and so turns a request into a whole description.

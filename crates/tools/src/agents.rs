@@ -97,7 +97,8 @@ impl Tool for Agents {
             "verbose": {"type": "boolean", "description": "Its whole conversation"},
             "offset": {"type": "integer"},
         });
-        let parameters = json!({"type": "object", "properties": properties, "required": ["action"]});
+        let parameters =
+            json!({"type": "object", "properties": properties, "required": ["action"]});
         ToolSpec::new("agents", DESCRIPTION, parameters)
     }
 
@@ -105,7 +106,11 @@ impl Tool for Agents {
         Overlap::Runtime
     }
 
-    async fn prepare(&self, arguments: Value, context: &CallContext) -> Result<Prepared, ToolError> {
+    async fn prepare(
+        &self,
+        arguments: Value,
+        context: &CallContext,
+    ) -> Result<Prepared, ToolError> {
         let given: Arguments = parse_arguments(arguments)?;
         // Models often call the agent by the parameter that named it.
         let agent = given.agent.clone().or_else(|| given.name.clone());

@@ -34,8 +34,7 @@ impl Operation {
         context: &CallContext,
     ) -> Result<Self, ToolError> {
         let spec = roster.describe(Some(context.agent), &request).await.map_err(refusal)?;
-        let lane = if request.background == Some(false) { Lane::Foreground } else { Lane::Background };
-        Ok(Self::Spawn { spec, task: request.task, lane })
+        Ok(Self::Spawn { spec, lane: request.lane(), task: request.task })
     }
 
     pub fn prepare(self, context: &CallContext) -> Result<Prepared, ToolError> {
@@ -83,7 +82,9 @@ impl Operation {
                 Box::pin(async move {
                     let found = found.await?;
                     Ok(match transcript {
-                        Some(messages) => report::conversation(found, &messages.await?, page.offset),
+                        Some(messages) => {
+                            report::conversation(found, &messages.await?, page.offset)
+                        }
                         None => report::answer(found, page.offset),
                     })
                 })

@@ -1,0 +1,20 @@
+use std::process::ExitCode;
+
+use crate::arguments::Exec;
+use crate::output::{End, Output};
+use crate::{input, run};
+
+pub fn exec(arguments: Exec) -> ExitCode {
+    let output = Output::new(arguments.json, arguments.strict);
+    let ready = input::prompt(arguments.prompt).and_then(|prompt| {
+        let posse = arguments.session.builder().build().map_err(|error| match error {
+            posse::Error::Model(cause) => format!("{cause}\nFor a tour with no key: posse demo"),
+            other => other.to_string(),
+        })?;
+        Ok((posse, prompt))
+    });
+    match ready {
+        Ok((posse, prompt)) => run::to_the_end(&posse, prompt, output),
+        Err(cause) => output.finish(&End::NotReady(cause)),
+    }
+}

@@ -1,0 +1,55 @@
+//! The lines of `--json`.
+
+use posse::{Event, Posse};
+use serde::Serialize;
+use serde_json::json;
+
+use super::Verdict;
+use super::tally::Tally;
+
+#[derive(Default)]
+pub struct Lines {
+    seq: u64,
+}
+
+#[derive(Serialize)]
+struct Line<T> {
+    seq: u64,
+    #[serde(flatten)]
+    event: T,
+}
+
+impl Lines {
+    pub fn started(&mut self, posse: &Posse) -> String {
+        self.line(json!({
+            "type": "run:started",
+            "agent": "main",
+            "version": env!("CARGO_PKG_VERSION"),
+            "session": posse.session_id(),
+            "model": posse.model().id,
+            "workspace": posse.workspace().to_string_lossy(),
+        }))
+    }
+
+    pub fn event(&mut self, event: &Event) -> String {
+        self.line(event)
+    }
+
+    pub(super) fn completed(&mut self, verdict: &Verdict, tally: &Tally) -> String {
+        self.line(json!({
+            "type": "run:completed",
+            "agent": "main",
+            "status": verdict.status,
+            "answer": verdict.answer,
+            "error": verdict.error,
+            "usage": tally.usage,
+            "refused": tally.refused,
+            "agents_failed": tally.agents_failed,
+        }))
+    }
+
+    fn line(&mut self, event: impl Serialize) -> String {
+        self.seq += 1;
+        serde_json::to_string(&Line { seq: self.seq, event }).expect("an event is a JSON object")
+    }
+}

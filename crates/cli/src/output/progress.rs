@@ -1,0 +1,79 @@
+//! Events as plain lines for a person.
+
+use std::collections::HashMap;
+
+use posse::{AgentId, Event, EventKind, text};
+use serde_json::Value;
+
+use super::tally::counted;
+
+const WIDTH: usize = 120;
+/// Room for a cause and the advice that follows it.
+const CAUSE_WIDTH: usize = 400;
+/// The arguments that say most about a call.
+const TELLING: [&str; 6] = ["action", "name", "agent", "pattern", "path", "command"];
+
+#[derive(Default)]
+pub struct Progress {
+    names: HashMap<AgentId, String>,
+    /// The main agent's last words, which are not progress if they turn out to be the answer.
+    held_text: String,
+}
+
+impl Progress {
+    pub fn show(&mut self, event: &Event, print: &mut dyn FnMut(&str)) {
+        match &event.kind {
+            EventKind::Created(label) => drop(self.names.insert(label.id, label.name.clone())),
+            EventKind::TurnCompleted { text, .. } if event.agent == AgentId::MAIN => {
+                self.show_held_text(print);
+                self.held_text.clone_from(text);
+            }
+            EventKind::ToolCalled { .. } if event.agent == AgentId::MAIN => {
+                self.show_held_text(print);
+            }
+            _ => {}
+        }
+        let Some(line) = describe(&event.kind) else { return };
+        match self.names.get(&event.agent) {
+            Some(name) => print(&format!("[{name}] {line}")),
+            None => print(&line),
+        }
+    }
+
+    pub fn show_held_text(&mut self, print: &mut dyn FnMut(&str)) {
+        let held = std::mem::take(&mut self.held_text);
+        if !held.trim().is_empty() {
+            print(text::printable(&held).trim());
+        }
+    }
+}
+
+fn describe(kind: &EventKind) -> Option<String> {
+    let cause = |text: &str| text::one_line(text, CAUSE_WIDTH);
+    Some(match kind {
+        EventKind::ToolCalled { name, arguments, .. } => call(name, arguments),
+        EventKind::ToolFinished { output, refused: true, .. } => cause(output),
+        EventKind::ToolFinished { name, output, failed: true, .. } => {
+            text::one_line(&format!("{name} failed: {}", text::head(output, 4 * WIDTH)), WIDTH)
+        }
+        EventKind::Started(_) => "started".to_owned(),
+        EventKind::Steered { message, .. } => format!("told: {}", text::one_line(message, WIDTH)),
+        EventKind::Completed { outcome, .. } | EventKind::Failed { outcome, .. } => {
+            let turns = counted(outcome.turns.into(), "turn");
+            let seconds = outcome.duration_ms as f64 / 1000.0;
+            let why = outcome.error.as_deref().map(|error| format!(": {}", cause(error)));
+            format!("{} after {turns} in {seconds:.1} s{}", outcome.status, why.unwrap_or_default())
+        }
+        EventKind::Retrying { wait_ms, error, .. } => {
+            format!("retrying in {:.1} s: {}", *wait_ms as f64 / 1000.0, cause(error))
+        }
+        EventKind::Warning { message } => format!("warning: {}", cause(message)),
+        _ => return None,
+    })
+}
+
+fn call(name: &str, arguments: &Value) -> String {
+    let telling = TELLING.iter().filter_map(|key| arguments[key].as_str());
+    let words: Vec<_> = [name].into_iter().chain(telling).collect();
+    text::one_line(&words.join(" "), WIDTH)
+}

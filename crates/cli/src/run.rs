@@ -1,0 +1,77 @@
+//! Works one task to its end while its events are printed, and obeys signals.
+
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use posse::{Posse, Subscription};
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::oneshot;
+
+use crate::output::{End, Output};
+use crate::signals::{Signal, Signals};
+
+/// How long a signalled run waits for a reader that has stopped taking its output.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+pub fn to_the_end(posse: &Posse, prompt: String, output: Output) -> ExitCode {
+    let (runtime, mut signals, printing) = match set_up() {
+        Ok(parts) => parts,
+        Err(error) => return output.finish(&End::NotReady(format!("cannot start: {error}"))),
+    };
+    let (tell_end, hear_end) = mpsc::channel();
+    let (tell_code, hear_code) = oneshot::channel();
+    // A write can block for ever, so it has a thread that no signal waits for.
+    let (events, output) = (posse.subscribe(usize::MAX), output.started(posse));
+    std::thread::spawn(move || {
+        let output = printing.block_on(print(events, output));
+        hear_end.recv().map(|end| tell_code.send(output.finish(&end)))
+    });
+
+    runtime.block_on(async {
+        let end = tokio::select! {
+            outcome = posse.prompt(prompt) => End::of(outcome),
+            signal = signals.next() => End::Signalled(signal),
+        };
+        let finished = async {
+            wind_down(posse, &end).await;
+            let signal = end.signal();
+            let _ = tell_end.send(end);
+            let printed = async { hear_code.await.unwrap_or(ExitCode::FAILURE) };
+            let Some(signal) = signal else { return printed.await };
+            tokio::time::timeout(LAST_WORDS, printed).await.unwrap_or(signal.exit_code().into())
+        };
+        tokio::select! {
+            code = finished => code,
+            // The watchdogs end whatever is left.
+            signal = signals.next() => std::process::exit(signal.exit_code().into()),
+        }
+    })
+}
+
+fn set_up() -> std::io::Result<(Runtime, Signals, Runtime)> {
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let signals = runtime.block_on(async { Signals::listen() })?;
+    Ok((runtime, signals, Builder::new_current_thread().build()?))
+}
+
+async fn wind_down(posse: &Posse, end: &End) {
+    // A failure here is the journal's, which has ended the run already.
+    let _ = match end.signal() {
+        Some(Signal::Terminate) => Ok(()),
+        Some(Signal::Interrupt) => posse.stop_all("the user interrupted the run").await,
+        None => posse.stop_all("the main agent's task ended").await,
+    };
+    posse.shut_down().await;
+}
+
+async fn print(mut events: Subscription, mut output: Output) -> Output {
+    loop {
+        output.flush();
+        let Some(event) = events.next().await else { return output };
+        output.event(&event);
+        while let Some(event) = events.try_next() {
+            output.event(&event);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use posse_core::{
+    Approver, Budget, Clock, Journal, Limits, Model, Processes, Retry, Thinking, Tool,
+};
+use posse_gate::Mode;
+
+use crate::environment::Environment;
+use crate::{Error, Posse, assembly};
+
+/// Sets up a [`Posse`]. What is set here beats the user's files.
+#[derive(Default)]
+#[must_use]
+pub struct Builder {
+    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) user_files: bool,
+    pub(crate) environment: Environment,
+    pub(crate) on_warning: Option<Box<dyn Fn(&str) + Send>>,
+    pub(crate) model: Option<ModelChoice>,
+    pub(crate) thinking: Option<Thinking>,
+    pub(crate) retry: Option<Retry>,
+    pub(crate) mode: Option<Mode>,
+    pub(crate) allow: Vec<String>,
+    pub(crate) deny: Vec<String>,
+    pub(crate) approver: Option<Arc<dyn Approver>>,
+    pub(crate) tools: Vec<Arc<dyn Tool>>,
+    pub(crate) processes: Option<Arc<dyn Processes>>,
+    pub(crate) watchdogs: bool,
+    pub(crate) journal: Option<Arc<dyn Journal>>,
+    pub(crate) clock: Option<Arc<dyn Clock>>,
+    pub(crate) limits: Option<Limits>,
+    pub(crate) budget: Budget,
+}
+
+pub(crate) enum ModelChoice {
+    Given(Arc<dyn Model>),
+    Named(String),
+}
+
+impl Builder {
+    /// The folder that agents work in, and the only one that they can edit. The default is the
+    /// current folder.
+    pub fn workspace(self, folder: impl Into<PathBuf>) -> Self {
+        Self { workspace: Some(folder.into()), ..self }
+    }
+
+    /// Works as the `posse` command does: reads the user's settings, models, limits and
+    /// instructions, and keeps the journal in their session store.
+    pub fn user_files(self) -> Self {
+        Self { user_files: true, ..self }
+    }
+
+    /// Looks for keys and for the user's home in `variables`, not in this process's environment.
+    /// Commands still inherit the process's.
+    pub fn environment(
+        self,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
+        Self { environment: Environment::Given(Arc::new(variables.collect())), ..self }
+    }
+
+    /// Hears of what [`Builder::build`] finds amiss but can work with, such as an unknown key in a
+    /// file. Later warnings are events.
+    pub fn on_warning(self, hear: impl Fn(&str) + Send + 'static) -> Self {
+        Self { on_warning: Some(Box::new(hear)), ..self }
+    }
+
+    /// The main agent's model, which sub-agents inherit. The default is that of the first
+    /// provider whose key variable is set.
+    pub fn model(self, model: impl Model + 'static) -> Self {
+        Self { model: Some(ModelChoice::Given(Arc::new(model))), ..self }
+    }
+
+    /// The main agent's model by its name: `provider/id`, or a part such as `sonnet`.
+    pub fn model_named(self, name: impl Into<String>) -> Self {
+        Self { model: Some(ModelChoice::Named(name.into())), ..self }
+    }
+
+    /// How hard models think. The default is up to the provider.
+    pub fn thinking(self, level: Thinking) -> Self {
+        Self { thinking: Some(level), ..self }
+    }
+
+    /// How failed requests are repeated.
+    pub fn retry(self, retry: Retry) -> Self {
+        Self { retry: Some(retry), ..self }
+    }
+
+    /// What happens to an edit or a command that no rule decides. By default it needs approval.
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode: Some(mode), ..self }
+    }
+
+    /// Lets calls that match `rule`, such as `bash(cargo test *)`, run unasked.
+    pub fn allow(mut self, rule: impl Into<String>) -> Self {
+        self.allow.push(rule.into());
+        self
+    }
+
+    /// Refuses calls that match `rule`, in every mode.
+    pub fn deny(mut self, rule: impl Into<String>) -> Self {
+        self.deny.push(rule.into());
+        self
+    }
+
+    /// Who is asked about calls that need approval. With nobody, they are refused.
+    pub fn approver(self, approver: impl Approver + 'static) -> Self {
+        Self { approver: Some(Arc::new(approver)), ..self }
+    }
+
+    /// Offers one more tool. It replaces a built-in one of the same name.
+    pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// What runs commands. The default runs them on this machine.
+    pub fn processes(self, processes: impl Processes + 'static) -> Self {
+        Self { processes: Some(Arc::new(processes)), ..self }
+    }
+
+    /// Runs each command under a copy of this program, which ends it even if this process is
+    /// killed. `main` must begin with [`serve_if_watchdog`](crate::serve_if_watchdog).
+    pub fn watchdogs(self) -> Self {
+        Self { watchdogs: true, ..self }
+    }
+
+    /// Where the session is recorded. The default is in memory, or with
+    /// [`Builder::user_files`] the user's session store.
+    pub fn journal(self, journal: impl Journal + 'static) -> Self {
+        Self { journal: Some(Arc::new(journal)), ..self }
+    }
+
+    /// The wall clock. The default is the machine's.
+    pub fn clock(self, clock: impl Clock + 'static) -> Self {
+        Self { clock: Some(Arc::new(clock)), ..self }
+    }
+
+    /// The limits on sub-agents.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits: Some(limits), ..self }
+    }
+
+    /// What all agents may spend together. The default is unlimited.
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// Starts the session. It reads a few small files, and makes no request.
+    pub fn build(mut self) -> Result<Posse, Error> {
+        let (hear, mut warnings) = (self.on_warning.take(), Vec::new());
+        let built = assembly::assemble(self, &mut warnings).and_then(|(registry, session)| {
+            Ok(Posse::new(registry.start().map_err(Error::config)?, session))
+        });
+        if let Some(hear) = hear {
+            warnings.iter().for_each(|warning| hear(warning));
+        }
+        built
+    }
+}

@@ -1,0 +1,145 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use posse_core::{
+    AgentId, AgentInfo, ControlError, Lane, Limits, Message, ModelInfo, Outcome, Report, Roster,
+    Sent, SpawnRequest, Usage, Wait,
+};
+use posse_registry::{Registry, State, Subscription};
+
+use crate::session::Session;
+use crate::{Builder, Error};
+
+/// A running session: a main agent, and the sub-agents that it or the host starts.
+///
+/// Wherever a method takes an `agent`, that is an id or a name. Dropping the last clone shuts the
+/// session down, and blocks until its threads and processes have ended.
+#[derive(Clone)]
+pub struct Posse {
+    registry: Registry,
+    session: Arc<Session>,
+}
+
+impl Posse {
+    /// Begins to set up a session.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(crate) fn new(registry: Registry, session: Session) -> Self {
+        Self { registry, session: Arc::new(session) }
+    }
+
+    /// The session's id.
+    pub fn session_id(&self) -> &str {
+        &self.session.id
+    }
+
+    /// The main agent's model.
+    pub fn model(&self) -> &ModelInfo {
+        self.session.outfitter.model.info()
+    }
+
+    /// Where the agents work: absolute, with links resolved.
+    pub fn workspace(&self) -> &Path {
+        &self.session.outfitter.workspace
+    }
+
+    /// Subscribes to events, with room for `capacity` unread ones. Nothing is published before the
+    /// first operation, so a subscriber that comes before it sees all.
+    pub fn subscribe(&self, capacity: usize) -> Subscription {
+        self.registry.subscribe(capacity)
+    }
+
+    /// Gives the main agent a task, after any that it has, and waits for its end. That includes
+    /// the sub-agents that it starts. Dropping the future does not stop the task.
+    pub async fn prompt(&self, text: impl Into<String>) -> Result<Arc<Outcome>, Error> {
+        Ok(self.registry.prompt(text.into()).await?)
+    }
+
+    /// Stops the main agent's task, and leaves sub-agents working.
+    pub async fn interrupt(&self) -> Result<(), Error> {
+        self.stop(AgentId::MAIN).await
+    }
+
+    /// Starts a sub-agent, or queues it. Its result is the host's: the main agent is not told.
+    pub async fn spawn(&self, request: SpawnRequest) -> Result<AgentInfo, Error> {
+        let spec = self.session.outfitter.describe(None, &request).await?;
+        let lane = request.lane();
+        Ok(self.registry.control().spawn(spec, request.task, lane).await?)
+    }
+
+    /// Puts `message` into an unfinished agent's next request. For a finished agent it is a new
+    /// task, with its whole conversation.
+    pub async fn steer(
+        &self,
+        agent: impl ToString,
+        message: impl Into<String>,
+    ) -> Result<Sent, Error> {
+        let control = self.registry.control();
+        Ok(control.send(&agent.to_string(), message.into(), Lane::Background).await?)
+    }
+
+    /// Stops an agent and its processes, and returns once it has ended.
+    pub async fn stop(&self, agent: impl ToString) -> Result<(), Error> {
+        self.registry.control().close(&agent.to_string()).await?;
+        Ok(())
+    }
+
+    /// Stops every agent, giving `cause` as the reason, and returns once all have ended.
+    pub async fn stop_all(&self, cause: &str) -> Result<(), Error> {
+        Ok(self.registry.stop_all(cause).await?)
+    }
+
+    /// Waits, through the queue too, until an agent's task has ended.
+    pub async fn wait(&self, agent: impl ToString) -> Result<Arc<Outcome>, Error> {
+        let agent = agent.to_string();
+        self.registry.control().wait(Wait::for_agent(&agent)).await?;
+        let idle = || ControlError::Invalid(format!("`{agent}` has had no task"));
+        Ok(self.get(&agent).await?.outcome.ok_or_else(idle)?)
+    }
+
+    /// Waits for every sub-agent that is unfinished now, and then lists them all.
+    pub async fn wait_all(&self) -> Result<Vec<AgentInfo>, Error> {
+        let mut wait = Wait::default();
+        wait.all = true;
+        self.registry.control().wait(wait).await?;
+        self.list().await
+    }
+
+    /// An agent's status and latest outcome.
+    pub async fn get(&self, agent: impl ToString) -> Result<Report, Error> {
+        Ok(self.registry.control().result(&agent.to_string()).await?)
+    }
+
+    /// An agent's conversation.
+    pub async fn transcript(&self, agent: impl ToString) -> Result<Vec<Message>, Error> {
+        Ok(self.registry.control().transcript(&agent.to_string()).await?)
+    }
+
+    /// Every sub-agent, oldest first.
+    pub async fn list(&self) -> Result<Vec<AgentInfo>, Error> {
+        Ok(self.registry.control().list().await?)
+    }
+
+    /// What all agents have used.
+    pub async fn usage(&self) -> Result<Usage, Error> {
+        Ok(self.registry.usage().await?)
+    }
+
+    /// Changes the limits at once. More slots start queued agents, and fewer stop none.
+    pub async fn set_limits(&self, limits: Limits) -> Result<(), Error> {
+        Ok(self.registry.set_limits(limits, false).await?)
+    }
+
+    /// The registry's state. [`State::replay`] rebuilds the same from the journal.
+    pub async fn state(&self) -> Result<State, Error> {
+        Ok(self.registry.snapshot().await?)
+    }
+
+    /// Ends the session for every clone, and returns once no process of it is left. Unfinished
+    /// tasks get no ending in the journal.
+    pub async fn shut_down(&self) {
+        self.registry.shut_down().await;
+    }
+}
