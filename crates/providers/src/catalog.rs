@@ -13,6 +13,7 @@ use crate::secret::{Secret, Unset};
 use crate::{CatalogError, ModelsFile, presets};
 
 type Found = Result<Arc<dyn Model>, CatalogError>;
+type Protocol = fn(Remote) -> Arc<dyn Model>;
 
 /// The models that can be named: the presets', with those of `models.json` laid over them.
 /// Nothing here makes a request or runs a command.
@@ -62,17 +63,21 @@ impl Catalog {
         if let [only] = self.listed.as_slice() {
             return self.find(only, None);
         }
-        let mut variables = Vec::new();
-        for (provider, _) in presets::KEYED {
-            let Some(default) = self.providers[*provider].models.first() else { continue };
-            match self.model(provider, &default.id) {
-                Err(CatalogError::MissingVariable { variable, .. }) => variables.push(variable),
-                Err(CatalogError::UnsupportedApi { .. }) => {}
-                found => return found,
+        let (mut variables, mut unsupported) = (Vec::new(), None);
+        for (name, _) in presets::KEYED {
+            let provider = &self.providers[*name];
+            if let Err(error) = protocol(name, provider.api.as_deref()) {
+                unsupported = unsupported.or(self.key(name).is_ok().then_some(error));
+            } else if let Some(default) = provider.models.first() {
+                match self.model(name, &default.id) {
+                    Err(CatalogError::MissingVariable { variable, .. }) => variables.push(variable),
+                    found => return found,
+                }
             }
         }
         if self.listed.is_empty() {
-            return Err(CatalogError::NoModel { variables });
+            // Whoever has set a key should hear why it is of no use.
+            return Err(unsupported.unwrap_or(CatalogError::NoModel { variables }));
         }
         Err(CatalogError::SeveralModels { models: self.listed.clone() })
     }
@@ -104,8 +109,8 @@ impl Catalog {
         let usable = alike.iter().filter(|candidate| make(candidate).is_ok());
         let near: Vec<_> = usable.take(5).map(Candidate::full_id).collect();
         match ranked.first() {
-            // With nothing else to offer, say what keeps the best fit from working.
-            Some(unusable) if near.is_empty() => make(unusable),
+            // If it is plain which model was meant, say what keeps that from working.
+            Some(meant) if near.is_empty() || meant.id.eq_ignore_ascii_case(query) => make(meant),
             _ => Err(CatalogError::NoMatch { query: text::one_line(query, 100), near }),
         }
     }
@@ -131,12 +136,7 @@ impl Catalog {
             return Ok(model.clone());
         }
         let entry = self.entry(provider, id);
-        let protocol: fn(Remote) -> Arc<dyn Model> = match entry.api.as_deref() {
-            None | Some("openai-completions") => |remote| Arc::new(ChatModel::new(remote)),
-            Some(api) => {
-                return Err(CatalogError::UnsupportedApi { model: full_id, api: api.to_owned() });
-            }
-        };
+        let protocol = protocol(&full_id, entry.api.as_deref())?;
         let key = self.key(provider).map_err(|unset| unset.error(&full_id))?;
         let model = protocol(Remote::new(provider, entry, key, self.host.clone())?);
         made.insert(full_id, model.clone());
@@ -171,6 +171,13 @@ impl Catalog {
             (None | Some(Err(_)), Some(saved)) => Ok(Some(Secret::saved(saved))),
             (named, _) => named.transpose(),
         }
+    }
+}
+
+fn protocol(model: &str, api: Option<&str>) -> Result<Protocol, CatalogError> {
+    match api {
+        None | Some("openai-completions") => Ok(|remote| Arc::new(ChatModel::new(remote))),
+        Some(api) => Err(CatalogError::UnsupportedApi { model: model.into(), api: api.into() }),
     }
 }
 

@@ -10,7 +10,7 @@ use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Response, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::CatalogError;
@@ -43,11 +43,11 @@ pub(crate) struct Endpoint {
     key: Option<Secret>,
     headers: Vec<(HeaderName, Secret)>,
     host: Arc<Host>,
-    access: OnceCell<Access>,
+    access: Mutex<Option<Arc<Access>>>,
 }
 
-/// What the first request works out for all.
-pub(crate) struct Access {
+/// What the first request works out for all, until the server refuses it.
+struct Access {
     client: Client,
     headers: HeaderMap,
     redactor: Redactor,
@@ -72,13 +72,16 @@ impl Endpoint {
             Ok((name, Secret::parse(value, &host).map_err(|unset| unset.error(model))?))
         };
         let headers = headers.iter().map(header).collect::<Result<_, CatalogError>>()?;
-        Ok(Self { model: model.to_owned(), base, key, headers, host, access: OnceCell::new() })
+        Ok(Self { model: model.to_owned(), base, key, headers, host, access: Mutex::default() })
     }
 
     /// The variables that its key and headers come from, with their values.
     pub fn variables(&self) -> impl Iterator<Item = &(String, String)> {
-        let headers = self.headers.iter().map(|(_, secret)| secret);
-        self.key.iter().chain(headers).flat_map(|secret| &secret.variables)
+        self.secrets().flat_map(|secret| &secret.variables)
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        self.key.iter().chain(self.headers.iter().map(|(_, secret)| secret))
     }
 
     /// The base URL with `path` at its end, where the user may have put it already.
@@ -96,7 +99,7 @@ impl Endpoint {
         body: Bytes,
         decoder: &mut impl Decoder,
     ) -> Result<(), ModelError> {
-        let access = self.access.get_or_try_init(|| self.resolve()).await?;
+        let access = self.access().await?;
         let request = access.client.post(url.clone()).headers(access.headers.clone()).body(body);
         let exchange = async {
             let response = request.send().await.map_err(Failure::Transport)?;
@@ -105,21 +108,42 @@ impl Endpoint {
             }
             read_events(response, decoder).await
         };
-        exchange.await.map_err(|failure| {
-            failure.explain(&Subject {
-                model: &self.model,
-                address: &self.base.origin().ascii_serialization(),
-                key_origin: self.key.as_ref().map(Secret::origin),
-                redactor: &access.redactor,
-            })
-        })
+        let Err(failure) = exchange.await else { return Ok(()) };
+        let error = failure.explain(&Subject {
+            model: &self.model,
+            address: &self.base.origin().ascii_serialization(),
+            key_origin: self.key.as_ref().map(Secret::origin),
+            redactor: &access.redactor,
+        });
+        if error.kind == ModelErrorKind::Access {
+            self.forget(&access).await;
+        }
+        Err(error)
     }
 
     /// A small JSON document from the same server, if it gives one promptly.
     pub async fn document<T: DeserializeOwned>(&self, url: Url) -> Option<T> {
-        let access = self.access.get()?;
+        let access = self.access().await.ok()?;
         let request = access.client.get(url).headers(access.headers.clone()).timeout(BODY_TIME);
         serde_json::from_str(&short_body(request.send().await.ok()?).await).ok()
+    }
+
+    async fn access(&self) -> Result<Arc<Access>, ModelError> {
+        let mut kept = self.access.lock().await;
+        match &*kept {
+            Some(access) => Ok(access.clone()),
+            None => Ok(kept.insert(Arc::new(self.resolve().await?)).clone()),
+        }
+    }
+
+    /// Makes the next request work its credentials out again, unless another has done so already.
+    async fn forget(&self, refused: &Arc<Access>) {
+        let mut kept = self.access.lock().await;
+        if kept.take_if(|access| Arc::ptr_eq(access, refused)).is_some() {
+            for secret in self.secrets() {
+                secret.forget(&self.host).await;
+            }
+        }
     }
 
     async fn resolve(&self) -> Result<Access, ModelError> {
@@ -199,10 +223,11 @@ async fn short_body(mut response: Response) -> String {
 
 async fn read_events(mut response: Response, decoder: &mut impl Decoder) -> Result<(), Failure> {
     let mut events = Events::default();
-    let mut any = false;
+    let mut last = None;
     let mut each = |data: &[u8]| {
-        any = true;
-        decoder.event(data)
+        let flow = decoder.event(data)?;
+        last = Some(flow);
+        Ok(flow)
     };
     let broken = loop {
         match response.chunk().await {
@@ -229,7 +254,8 @@ async fn read_events(mut response: Response, decoder: &mut impl Decoder) -> Resu
     Err(match (report.filter(|report| report.get("choices").is_none()), broken) {
         (Some(report), _) if stray.contains("error") => Failure::InStream(report),
         (_, Some(error)) => Failure::Transport(error),
-        _ if any || "data:".starts_with(stray.trim()) => Failure::Cut,
+        _ if last.is_some_and(|flow| flow.is_break()) => Failure::NoFinishReason,
+        _ if last.is_some() || "data:".starts_with(stray.trim()) => Failure::Cut,
         _ => Failure::NoStream(stray.into_owned()),
     })
 }

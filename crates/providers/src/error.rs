@@ -42,7 +42,7 @@ pub enum CatalogError {
          `api` to `openai-completions` in models.json if the server has that too"
     )]
     UnsupportedApi {
-        /// The model's full id.
+        /// The model's full id, or the provider's name if no model was named.
         model: String,
         /// The protocol's name.
         api: String,

@@ -24,7 +24,8 @@ const OVERFLOW: &[&str] = &[
 ];
 const NO_CREDIT: &[&str] = &["insufficient_quota", "credit balance is too low"];
 /// Google and xAI answer a bad key with 400.
-const BAD_KEY: &[&str] = &["api_key_invalid", "api key not valid", "incorrect api key"];
+const BAD_KEY: &[&str] =
+    &["api_key_invalid", "api key not valid", "pass a valid api key", "incorrect api key"];
 /// The status that an error inside a stream stands for, by its type or code.
 const STATUS_WORDS: &[(&str, u16)] = &[
     ("rate_limit", 429),
@@ -52,6 +53,8 @@ pub(crate) enum Failure {
     Garbled(serde_json::Error),
     /// The stream ended with no finish marker.
     Cut,
+    /// The stream said that it was over, but not why.
+    NoFinishReason,
     TooLarge(&'static str),
 }
 
@@ -97,6 +100,12 @@ impl Failure {
                 format!("sent an unreadable event: {}", redactor.clean(&error.to_string())),
             ),
             Self::Cut => (Kind::Transient, "ended its stream before the reply was whole".into()),
+            Self::NoFinishReason => (
+                Kind::Transient,
+                "ended its stream with no finish reason. If the server never gives one, set \
+                 `compat.supportsFinishReason` to false in models.json"
+                    .into(),
+            ),
             Self::TooLarge(what) => {
                 (Kind::Rejected, format!("sent {what}, which is refused. Check the server"))
             }
@@ -122,6 +131,9 @@ fn transport(error: reqwest::Error, subject: &Subject<'_>) -> (Kind, String) {
         _ if cause.contains("certificate") => {
             (Kind::Rejected, "If the server has a private CA, name its file in SSL_CERT_FILE")
         }
+        _ if cause.contains("InvalidContentType") => {
+            (Kind::Rejected, "It does not speak TLS: try http:// in `baseUrl` in models.json")
+        }
         _ => (Kind::Transient, "Check the address and the network"),
     };
     (kind, format!("cannot be reached at {address}: {cause}. {advice}"))
@@ -143,8 +155,8 @@ fn refusal(status: u16, what: &str, body: &str, subject: &Subject<'_>) -> (Kind,
             Kind::Overflow,
             "Shorten the input, or check the model's `contextWindow` in models.json",
         ),
-        408 | 409 | 500.. => (Kind::Transient, "If this goes on, check the server or try later"),
         _ if says(BAD_KEY) => (Kind::Access, check_key.as_str()),
+        408 | 409 | 500.. => (Kind::Transient, "If this goes on, check the server or try later"),
         404 | 405 => (Kind::Rejected, "Check the model's id, and `baseUrl` in models.json"),
         _ => (Kind::Rejected, "Check the model's entry in models.json, or choose another model"),
     };

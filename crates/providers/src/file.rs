@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroU64;
 
-use serde::de::{Error as _, IgnoredAny};
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
@@ -17,7 +17,7 @@ use crate::thinking::LevelMap;
 pub struct ModelsFile {
     pub(crate) providers: BTreeMap<String, Provider>,
     #[serde(rename = "$schema")]
-    _schema: IgnoredAny,
+    _schema: Unused,
 }
 
 /// Shows no more than names, as the file may hold keys.
@@ -41,11 +41,11 @@ pub(crate) struct Provider {
     model_overrides: BTreeMap<String, ModelEntry>,
     // pi reads these. They change nothing here, and deserve no warning.
     #[serde(rename = "name")]
-    _name: IgnoredAny,
+    _name: Unused,
     #[serde(rename = "authHeader")]
-    _auth_header: IgnoredAny,
+    _auth_header: Unused,
     #[serde(rename = "oauth")]
-    _oauth: IgnoredAny,
+    _oauth: Unused,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -67,9 +67,20 @@ pub(crate) struct ModelEntry {
     #[serde(deserialize_with = "known_switches")]
     pub compat: Compat,
     #[serde(rename = "inputLimits")]
-    _input_limits: IgnoredAny,
+    _input_limits: Unused,
     #[serde(rename = "promptCache")]
-    _prompt_cache: IgnoredAny,
+    _prompt_cache: Unused,
+}
+
+/// A value that is read and dropped. One that is skipped would be reported as an unknown key.
+#[derive(Clone, Default, Deserialize)]
+#[serde(from = "Value")]
+struct Unused;
+
+impl From<Value> for Unused {
+    fn from(_: Value) -> Self {
+        Self
+    }
 }
 
 /// The ways in which a server departs from its protocol.

@@ -46,6 +46,11 @@ impl Host {
         Ok(output)
     }
 
+    /// Makes `command` run again when its output is next needed.
+    pub async fn forget(&self, command: &str) {
+        self.outputs.lock().await.remove(command);
+    }
+
     pub async fn client(&self, url: &Url) -> Result<&Client, String> {
         if url.scheme() == "http" {
             return self.plain.get_or_try_init(|| async { self.build("http", tls(false)?) }).await;
@@ -79,6 +84,8 @@ impl Host {
 }
 
 fn tls(system_roots: bool) -> Result<ClientConfig, String> {
+    // The other provider, aws-lc, has it, but is slow to build and slow at its first handshake.
+    #[expect(deprecated, reason = "deprecated only for lacking post-quantum algorithms")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()

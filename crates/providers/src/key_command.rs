@@ -1,5 +1,6 @@
 //! Running the `!command` that prints a key.
 
+use std::pin::pin;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -8,10 +9,13 @@ use nix::unistd::Pid;
 use posse_core::text;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Child;
+use tokio::time::timeout;
 
 /// Leaves time to unlock a password manager.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT: u64 = 64 * 1024;
+/// How long to read after the command has exited. A daemon that it started may hold the pipes.
+const LINGER: Duration = Duration::from_millis(100);
 
 /// Kills the command and its children unless it has been seen to exit.
 struct Running(Child);
@@ -36,33 +40,41 @@ pub(crate) async fn run(command: &str, limit: Duration) -> Result<String, String
         .process_group(0)
         .spawn();
     let mut running = Running(child.map_err(|error| format!("could not start: {error}"))?);
-    let finished = tokio::time::timeout(limit, async {
+    let (mut output, mut errors) = (Vec::new(), Vec::new());
+    let finished = timeout(limit, async {
         let child = &mut running.0;
-        let (output, errors) = tokio::join!(read(child.stdout.take()), read(child.stderr.take()));
-        (output, errors, child.wait().await)
+        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let mut reading =
+            pin!(async { tokio::join!(read(stdout, &mut output), read(stderr, &mut errors)) });
+        tokio::select! {
+            _ = &mut reading => child.wait().await,
+            status = child.wait() => {
+                let _ = timeout(LINGER, reading).await;
+                status
+            }
+        }
     });
-    let (output, errors, status) =
-        finished.await.map_err(|_| format!("did not end within {} s", limit.as_secs()))?;
+    let status = finished.await.map_err(|_| format!("did not end within {} s", limit.as_secs()))?;
 
+    let (output, errors) = (String::from_utf8_lossy(&output), String::from_utf8_lossy(&errors));
     let status = status.map_err(|error| format!("was lost: {error}"))?;
     let key = output.trim().lines().next().unwrap_or_default().trim();
     match (status.success(), key) {
         (true, "") => Err("printed nothing".to_owned()),
         (true, key) => Ok(key.to_owned()),
         (false, _) => {
-            let errors = if key.is_empty() { errors } else { errors.replace(key, "[hidden]") };
+            let errors =
+                if key.is_empty() { errors } else { errors.replace(key, "[hidden]").into() };
             let said = text::one_line(errors.trim().lines().last().unwrap_or_default(), 200);
             Err(format!("failed ({status}) {said}").trim_end().to_owned())
         }
     }
 }
 
-async fn read(pipe: Option<impl AsyncRead + Unpin>) -> String {
-    let mut bytes = Vec::new();
+async fn read(pipe: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) {
     if let Some(pipe) = pipe {
-        let _ = pipe.take(MAX_OUTPUT).read_to_end(&mut bytes).await;
+        let _ = pipe.take(MAX_OUTPUT).read_to_end(bytes).await;
     }
-    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 #[cfg(test)]
@@ -83,6 +95,12 @@ mod tests {
             "failed (exit status: 3) [hidden] is locked"
         );
         assert!(failure("yes").await.starts_with("failed"));
+    }
+
+    #[tokio::test]
+    async fn a_daemon_that_holds_the_pipes_is_not_waited_for() {
+        let daemon = run("sleep 600 & echo $!", TIME_LIMIT).await.unwrap();
+        nix::sys::signal::kill(Pid::from_raw(daemon.parse().unwrap()), Signal::SIGKILL).unwrap();
     }
 
     #[tokio::test]

@@ -69,11 +69,19 @@ pub(crate) fn ranked<'a>(
 
 /// The version numbers in an id and then its dates, which grow as models get newer.
 fn age(id: &str) -> (Vec<u64>, Vec<u64>) {
-    let numbers = id.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
-    let mut version: Vec<u64> = numbers.collect();
-    let date = version.iter().position(|number| *number >= 1000).unwrap_or(version.len());
-    let date = version.split_off(date);
+    let (mut version, mut date) = (Vec::new(), Vec::new());
+    let runs = words(id).filter(|word| !is_size(word)).flat_map(|w| w.split(char::is_alphabetic));
+    for digits in runs {
+        let part = if digits.len() >= 4 || !date.is_empty() { &mut date } else { &mut version };
+        part.extend(digits.parse::<u64>());
+    }
     (version, date)
+}
+
+/// The `120b` of parameters and the `32k` of a context say nothing of age.
+fn is_size(word: &str) -> bool {
+    let number = word.strip_suffix(['b', 'B', 'k', 'K', 'm', 'M']);
+    number.is_some_and(|number| number.ends_with(|c: char| c.is_ascii_digit()))
 }
 
 /// `candidates`, those whose names look most like `query` first.

@@ -79,6 +79,13 @@ impl Secret {
         }
     }
 
+    /// After a refusal: a command may have printed a token that has since expired.
+    pub async fn forget(&self, host: &Host) {
+        if let Source::Command(command) = &self.source {
+            host.forget(command).await;
+        }
+    }
+
     /// Where the user would change it, if it is a key.
     pub fn origin(&self) -> &str {
         match (&self.source, self.variables.first()) {

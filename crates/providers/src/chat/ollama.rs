@@ -37,21 +37,25 @@ impl ContextCheck {
             return;
         }
         let assumed = remote.info.context_window;
-        if let Some(actual) = context(remote).await.filter(|actual| *actual < assumed) {
-            progress.warn(&format!(
-                "Ollama runs {} with a context of {actual} tokens, not {assumed}, and silently cuts \
-                 what does not fit. Start it with a larger OLLAMA_CONTEXT_LENGTH, and set the \
-                 model's `contextWindow` in models.json to match",
-                remote.entry.id
-            ));
-        }
+        let context = match loaded(remote).await.map(|model| model.context_length) {
+            Some(Some(actual)) if actual < assumed => format!("of {actual} tokens, not {assumed}"),
+            // Older versions do not say, and their default is the smallest.
+            Some(None) if remote.entry.context_window.is_none() => "that may be 4096 tokens".into(),
+            _ => return,
+        };
+        progress.warn(&format!(
+            "Ollama runs {} with a context {context}, and silently cuts what does not fit. Start \
+             it with a larger OLLAMA_CONTEXT_LENGTH, and set the model's `contextWindow` in \
+             models.json to match",
+            remote.entry.id
+        ));
     }
 }
 
-async fn context(remote: &Remote) -> Option<u64> {
+async fn loaded(remote: &Remote) -> Option<Loaded> {
     let url = remote.endpoint.url("/chat/completions").join("../../api/ps").ok()?;
     let running: Running = remote.endpoint.document(url).await?;
     let untagged = |name: &str| name.trim_end_matches(":latest").to_lowercase();
-    let ours = |loaded: &&Loaded| untagged(&loaded.name) == untagged(&remote.entry.id);
-    running.models.iter().find(ours)?.context_length
+    let ours = |loaded: &Loaded| untagged(&loaded.name) == untagged(&remote.entry.id);
+    running.models.into_iter().find(ours)
 }

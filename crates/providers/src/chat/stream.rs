@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use posse_core::{Progress, Reply, StopReason};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
@@ -34,6 +35,8 @@ struct Chunk<'a> {
     choices: Option<Vec<Choice<'a>>>,
     usage: Option<Box<Counts>>,
     error: Option<Box<Value>>,
+    /// With no choices beside it, the whole chunk is an error.
+    message: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -130,6 +133,9 @@ impl Decoder for ReplyDecoder<'_> {
         let chunk: Chunk<'_> = serde_json::from_slice(data).map_err(Failure::Garbled)?;
         if let Some(error) = chunk.error {
             return Err(Failure::InStream(*error));
+        }
+        if chunk.message.is_some() && chunk.choices.is_none() {
+            return Err(Failure::InStream(serde_json::from_slice(data).map_err(Failure::Garbled)?));
         }
         let shown = self.text.len();
         if let Some(choice) = chunk.choices.into_iter().flatten().next() {

@@ -13,8 +13,7 @@ pub(in crate::mock) fn read(body: &Value, dialect: Dialect) -> Checked<Seen> {
                   stop response_format reasoning_effort";
     let own = match dialect {
         Dialect::Generic => {
-            "stream_options max_tokens max_completion_tokens chat_template_kwargs \
-                             enable_thinking"
+            "stream_options max_tokens max_completion_tokens chat_template_kwargs enable_thinking"
         }
         Dialect::OpenAi => "stream_options max_completion_tokens store prompt_cache_key",
         Dialect::OpenRouter => "stream_options max_tokens reasoning provider cache_control",
@@ -36,6 +35,9 @@ pub(in crate::mock) fn read(body: &Value, dialect: Dialect) -> Checked<Seen> {
         ..Seen::default()
     };
     require(limit.is_some() == seen.max_output.is_some(), "the token limit must be at least 1")?;
+    if dialect == Dialect::OpenAi && seen.model.starts_with("gpt-6") && !seen.tools.is_empty() {
+        require(effort == Some("none"), "with tools, reasoning_effort must be `none`")?;
+    }
 
     let messages = filled_array(&body["messages"], "messages")?;
     for (position, message) in messages.iter().enumerate() {

@@ -13,7 +13,10 @@ pub(in crate::mock) fn stream(response: &Response, seen: &Seen, dialect: Dialect
         chunk["model"] = json!(seen.model);
         format!("data: {chunk}\n\n")
     };
-    let choice = |delta: Value, reason: Option<&str>| json!({"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]});
+    let choice = |delta: Value, reason: Option<&str>| {
+        let only = json!({"index": 0, "delta": delta, "finish_reason": reason});
+        json!({"choices": [only]})
+    };
 
     let mut deltas = vec![json!({"role": "assistant", "content": null})];
     deltas.extend(reasoning(&response.reasoning, dialect));

@@ -1,0 +1,12 @@
+//! The catalog, and its models over real HTTP against the strict mock server.
+
+#![allow(clippy::unwrap_used, reason = "the tests' helpers fail by panicking")]
+
+mod captures;
+mod choice;
+mod dialects;
+mod failures;
+mod keys;
+mod requests;
+mod streams;
+mod support;

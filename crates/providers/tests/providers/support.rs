@@ -1,0 +1,146 @@
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use posse_core::{
+    CallStatus, Memo, Message, Model, ModelError, Progress, Reply, Request, Thinking, ToolResult,
+    ToolSpec,
+};
+use posse_providers::Catalog;
+use posse_testkit::{MockServer, Response};
+use serde_json::{Value, json};
+
+/// A catalog of one file for each of `providers`, which sees no variables but `env`.
+pub fn layered(providers: &[Value], saved: &[(&str, &str)], env: &[(&str, &str)]) -> Catalog {
+    let file = |providers| serde_json::from_value(json!({"providers": providers})).unwrap();
+    let owned = |pairs: &[(&str, &str)]| -> BTreeMap<String, String> {
+        pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
+    };
+    let env = owned(env);
+    Catalog::new(providers.iter().map(file).collect(), owned(saved), move |n| env.get(n).cloned())
+}
+
+pub fn catalog(providers: Value, env: &[(&str, &str)]) -> Catalog {
+    layered(&[providers], &[], env)
+}
+
+/// A provider's entry for `server`, with the fields of `changes` in place of the usual ones.
+pub fn provider(server: &MockServer, changes: Value) -> Value {
+    let mut provider = server.models_json()["providers"]["mock"].take();
+    provider.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    provider
+}
+
+#[derive(Default)]
+pub struct Heard {
+    pub pieces: Mutex<Vec<String>>,
+    pub warnings: Mutex<Vec<String>>,
+    pub signs_of_life: Mutex<usize>,
+}
+
+impl Progress for Heard {
+    fn text(&self, piece: &str) {
+        self.pieces.lock().unwrap().push(piece.to_owned());
+    }
+
+    fn alive(&self) {
+        *self.signs_of_life.lock().unwrap() += 1;
+    }
+
+    fn warn(&self, message: &str) {
+        self.warnings.lock().unwrap().push(message.to_owned());
+    }
+}
+
+/// A conversation with one model, which starts with the user's `Go.`.
+pub struct Chat {
+    model: Arc<dyn Model>,
+    memo: Memo,
+    pub messages: Vec<Message>,
+    pub thinking: Option<Thinking>,
+    pub max_output: Option<u64>,
+    pub heard: Heard,
+}
+
+impl Chat {
+    pub fn new(model: Arc<dyn Model>) -> Self {
+        let (memo, heard) = Default::default();
+        let messages = vec![Message::User("Go.".into())];
+        Self { model, memo, messages, thinking: None, max_output: None, heard }
+    }
+
+    /// With `mock/coder`, whose provider has `changes`.
+    pub fn with(server: &MockServer, changes: Value) -> Self {
+        Self::new(catalog(json!({"mock": provider(server, changes)}), &[]).choose(None).unwrap())
+    }
+
+    /// With a preset's model, whose address is changed to that of `server`.
+    pub fn preset(server: &MockServer, model: &str) -> Self {
+        let (preset, _) = model.split_once('/').unwrap();
+        let moved = json!({preset: {"baseUrl": server.base_url(), "apiKey": MockServer::KEY}});
+        Self::new(catalog(moved, &[]).find(model, None).unwrap())
+    }
+
+    /// Goes on from the messages of `earlier`.
+    pub fn after(self, earlier: Self) -> Self {
+        Self { messages: earlier.messages, ..self }
+    }
+
+    pub fn say(&mut self, text: &str) {
+        self.messages.push(Message::User(text.into()));
+    }
+
+    /// Gets a reply, and adds it to the conversation with a result for each call.
+    pub async fn turn(&mut self) -> Result<Reply, ModelError> {
+        let schema = json!({"type": "object", "properties": {"path": {"type": "string"}}});
+        let tools = [ToolSpec::new("read", "Reads a file.", schema)];
+        let mut request = Request::new("Be brief.", &tools, &self.messages, &mut self.memo);
+        (request.thinking, request.max_output) = (self.thinking, self.max_output);
+        let reply = self.model.respond(request, &self.heard).await?;
+
+        // A resumed session has its replies from the journal.
+        let kept = serde_json::from_str(&serde_json::to_string(&reply).unwrap()).unwrap();
+        self.messages.push(Message::Assistant(Arc::new(kept)));
+        let results = reply.calls.iter().map(|call| ToolResult::new(call, CallStatus::Ok, "ok"));
+        self.messages.extend(results.map(|result| Message::Tool(Arc::new(result))));
+        Ok(reply)
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.heard.warnings.lock().unwrap().clone()
+    }
+}
+
+pub fn serving(response: Response) -> MockServer {
+    MockServer::start(move |_| response.clone())
+}
+
+/// What comes of one request that gets `response`.
+pub async fn outcome(response: Response) -> Result<Reply, ModelError> {
+    let server = serving(response);
+    let outcome = Chat::with(&server, json!({})).turn().await;
+    assert_eq!((server.requests().len(), server.refusals()), (1, vec![]), "one attempt a call");
+    outcome
+}
+
+pub fn last_body(server: &MockServer) -> Value {
+    server.requests().pop().unwrap().body
+}
+
+pub fn event(chunk: Value) -> String {
+    format!("data: {chunk}\n\n")
+}
+
+pub fn delta(delta: Value) -> String {
+    event(json!({"choices": [{"index": 0, "delta": delta}]}))
+}
+
+pub fn finish(reason: &str) -> String {
+    event(json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}))
+}
+
+pub const DONE: &str = "data: [DONE]\n\n";
+
+#[track_caller]
+pub fn assert_says(message: &str, words: &str) {
+    assert!(message.contains(words), "`{words}` is not in: {message}");
+}
