@@ -33,13 +33,16 @@ pub(crate) fn for_tool(tool: &str) -> Option<Vec<Rule>> {
 pub(crate) fn for_edit(path: &Path, workspace: &Path) -> Option<Vec<Rule>> {
     let name = path.strip_prefix(workspace).unwrap_or(path).to_str()?;
     let mut glob = String::new();
+    let mut open = 0_usize;
     for (at, character) in name.char_indices() {
         let at_edge = at == 0 || at + character.len_utf8() == name.len();
         match character {
             '*' | '?' | '[' | ']' | '{' | '}' | '\\' => glob.extend(['\\', character]),
+            ')' if open == 0 => glob.extend(['\\', character]),
             ' ' | '~' | '$' if at_edge => glob.extend(['[', character, ']']),
             _ => glob.push(character),
         }
+        open = (open + usize::from(character == '(')).saturating_sub(usize::from(character == ')'));
     }
     let rule = shown_rule(EDIT, &glob)?;
     (!name.is_empty() && rule.path()?.allows(path, workspace)).then(|| vec![rule])

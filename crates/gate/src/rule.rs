@@ -38,6 +38,11 @@ pub struct RuleError {
 }
 
 impl Rule {
+    /// The name of its tool, in lower case. Nothing here knows whether there is such a tool.
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
     pub(crate) fn names(&self, tool: &str) -> bool {
         self.tool.eq_ignore_ascii_case(tool)
     }
@@ -72,6 +77,12 @@ impl Rule {
         if text.is_empty() {
             return Err(format!("its pattern is empty; `{tool}` alone covers every call"));
         }
+        // A command pattern refuses a bare `)` itself, but a path may have one.
+        if tool != BASH && closes_early(text) {
+            return Err("it looks like several rules. Give each by itself, and write a lone `)` \
+                        in a path as `\\)`"
+                .into());
+        }
         let (command, path) = match tool.as_str() {
             BASH => (Some(text.parse()?), None),
             EDIT | READ => (None, Some(text.parse()?)),
@@ -82,6 +93,22 @@ impl Rule {
         };
         Ok(Self { tool, pattern: Some(Pattern { text: text.to_owned(), command, path }) })
     }
+}
+
+/// Whether a `)` in `pattern` closes the rule's own `(`, as in `edit(a),edit(b)`.
+fn closes_early(pattern: &str) -> bool {
+    let mut depth = 0;
+    let mut characters = pattern.chars();
+    while depth >= 0 {
+        match characters.next() {
+            Some('\\') => _ = characters.next(),
+            Some('(') => depth += 1,
+            Some(')') => depth -= 1,
+            Some(_) => {}
+            None => return false,
+        }
+    }
+    true
 }
 
 impl FromStr for Rule {

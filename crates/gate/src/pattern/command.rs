@@ -48,9 +48,15 @@ impl CommandPattern {
     /// In text that did not parse, any word may be the start of a command.
     fn denies_loose(&self, line: &str) -> bool {
         let words: Vec<_> = line.split_whitespace().collect();
-        let first = self.pieces[0].split([GAP, ':']).next().unwrap_or_default();
-        (0..words.len()).any(|at| {
-            words[at].contains(first)
+        let parts = || self.pieces.iter().flat_map(|piece| piece.split([GAP, ':']));
+        let first = parts().next().unwrap_or_default();
+        let longest = parts().max_by_key(|part| part.len()).unwrap_or_default();
+        // A comparison is costly, so one is made only where those two parts are within reach.
+        let mut reach = 0_usize;
+        (0..words.len()).rev().any(|at| {
+            reach = if words[at].contains(longest) { LOOSE_WORDS } else { reach.saturating_sub(1) };
+            reach > 0
+                && words[at].contains(first)
                 && self.denies_words(&words[at..words.len().min(at + LOOSE_WORDS)])
         })
     }

@@ -3,6 +3,8 @@ use std::str::FromStr;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
+use crate::shell::listed;
+
 /// A glob over paths, such as `src/**`.
 #[derive(Clone, Debug)]
 pub(crate) struct PathPattern {
@@ -43,7 +45,7 @@ impl FromStr for PathPattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text == "~" || text.starts_with("~/") || text.starts_with("$HOME") {
+        if listed("~ $HOME ${HOME}", text.split('/').next().unwrap_or_default()) {
             return Err("the home folder is not expanded; write its absolute path".into());
         }
         let mut parts = Vec::new();

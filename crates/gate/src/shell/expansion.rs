@@ -92,7 +92,10 @@ impl Reader {
     }
 
     fn arithmetic(&mut self, inside: &str) {
-        if !is_constant(inside) {
+        if inside.chars().all(|c| " ()".contains(c)) {
+            // After `<<` on the same line, the parser hands over an empty shell here too.
+            self.unreadable();
+        } else if !is_constant(inside) {
             self.hazard(EVALUATES);
             self.queue.push_back(Nested::Text(inside.to_owned()));
         }

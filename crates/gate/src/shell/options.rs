@@ -84,6 +84,7 @@ pub(super) fn risky<'a>(program: &str, arguments: &'a [Word]) -> Option<&'a Word
             let at = git_subcommand(&texts);
             let (own, rest) = arguments.split_at((at + 1).min(arguments.len()));
             first_risky("git", own)
+                .or(arguments.get(at).filter(|subcommand| !subcommand.is_literal()))
                 .or_else(|| first_risky(&format!("git-{}", texts.get(at)?), rest))
         }
         // Its later arguments are data.
@@ -95,8 +96,9 @@ pub(super) fn risky<'a>(program: &str, arguments: &'a [Word]) -> Option<&'a Word
 fn first_risky<'a>(program: &str, arguments: &'a [Word]) -> Option<&'a Word> {
     let risk = RISKS.iter().find(|risk| listed(risk.programs, program))?;
     arguments.iter().find(|word| {
+        // A glob can match a file that is named like an option.
         word.is_computed()
-            || (!word.is_literal() && word.text.starts_with('-'))
+            || (!word.is_literal() && word.text.starts_with(['-', '*', '?', '[']))
             || risk.options.split_ascii_whitespace().any(|option| risk.spells(&word.text, option))
     })
 }

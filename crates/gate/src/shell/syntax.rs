@@ -12,7 +12,8 @@ use super::variables::name_length;
 const MAX_BYTES: usize = 64 << 10;
 const MAX_TOKENS: usize = 4096;
 // These two count openings, not depth: a closing can be faked by one that is quoted.
-const MAX_EXPANSIONS: usize = 128;
+// Each level of `$(` takes over 8 KiB of stack in a debug build.
+const MAX_EXPANSIONS: usize = 64;
 const MAX_BLOCKS: usize = 32;
 /// The fuel for one token; a byte costs one.
 const TOKEN_COST: usize = 8;
