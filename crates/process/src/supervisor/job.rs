@@ -21,6 +21,9 @@ const GRACE: Duration = Duration::from_secs(1);
 const GIVE_UP: Duration = Duration::from_secs(2);
 /// How long an exit waits for children that are about to follow, such as the `tee` in `>(tee log)`.
 const LINGER: Duration = Duration::from_millis(50);
+/// The same for a pipe that no known descendant holds. While another thread of the host starts a
+/// process, that has a copy of every pipe, and on a busy machine it keeps it for longer than `LINGER`.
+const LINGER_FOR_STRANGER: Duration = Duration::from_secs(2);
 const QUICK_CHECK: Duration = Duration::from_millis(10);
 /// How often leftovers are looked for where no signal tells of their end.
 const SLOW_CHECK: Duration = Duration::from_secs(1);
@@ -29,6 +32,14 @@ pub(super) enum Progress {
     Running,
     Gone,
     Unkillable,
+}
+
+/// What remains of a command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Left {
+    Nothing,
+    Family,
+    HeldPipe,
 }
 
 pub(super) struct Job {
@@ -84,7 +95,12 @@ impl Job {
         if let (None, Some(status)) = (self.exited, reaped.shell) {
             self.exited = Some((status, Instant::now()));
         }
-        if self.exited.is_some() && !reaped.descendants.unwrap_or_else(|| self.has_leftovers()) {
+        let left = match (self.exited, reaped.descendants) {
+            (None, _) | (_, Some(true)) => Left::Family,
+            (_, Some(false)) => Left::Nothing,
+            (_, None) => self.look_for_leftovers(),
+        };
+        if left == Left::Nothing {
             if self.reported {
                 Frame::Idle.encode(unsent);
             }
@@ -92,6 +108,7 @@ impl Job {
             return Progress::Gone;
         }
 
+        let linger = if left == Left::Family { LINGER } else { LINGER_FOR_STRANGER };
         if let Some(waited) = self.ending_since.map(|since| since.elapsed()) {
             if waited >= GRACE {
                 self.family.signal(&[Signal::SIGKILL]);
@@ -100,7 +117,7 @@ impl Job {
                 self.report(true, buffer, unsent);
                 return Progress::Unkillable;
             }
-        } else if self.exited.is_some_and(|(_, time)| time.elapsed() >= LINGER) {
+        } else if self.exited.is_some_and(|(_, time)| time.elapsed() >= linger) {
             self.report(true, buffer, unsent);
         }
 
@@ -114,10 +131,16 @@ impl Job {
     }
 
     /// Reads the process table only if the shell's group or its pipes are still in use.
-    fn has_leftovers(&mut self) -> bool {
+    fn look_for_leftovers(&mut self) -> Left {
         let pipes_held = self.output.has_writers();
         self.left_a_trace = self.left_a_trace || pipes_held || killpg(self.shell, None).is_ok();
-        self.left_a_trace && (self.family.is_alive() || pipes_held)
+        if self.left_a_trace && self.family.is_alive() {
+            Left::Family
+        } else if pipes_held {
+            Left::HeldPipe
+        } else {
+            Left::Nothing
+        }
     }
 
     fn report(&mut self, left_running: bool, buffer: &mut [u8], unsent: &mut Vec<u8>) {

@@ -35,9 +35,10 @@ async fn a_background_child_does_not_hold_up_the_result(mode: Mode) {
 
 async fn a_timeout_ends_a_pipeline_that_ignores_term(mode: Mode) {
     let rig = Rig::new(mode);
-    let command = r#"echo so far
+    let command = r#"echo so far; head -c 4200000 /dev/zero >&2
         sh -c 'echo $$ >meek; exec sleep 300' | sh -c 'trap "" TERM; echo $$ >deaf; exec sleep 300'"#;
-    // The timeout is made to pass once the pipeline is up, however busy the machine is.
+    // The timeout is made to pass once the pipeline is up, however busy the machine is. No buffer
+    // holds all that comes before it, so by then the tool is reading, and its clock runs.
     let mut call = std::pin::pin!(rig.call(json!({"command": command, "timeout": 100})));
     let sleeps = tokio::select! {
         result = &mut call => panic!("{result:?}"),
@@ -48,7 +49,8 @@ async fn a_timeout_ends_a_pipeline_that_ignores_term(mode: Mode) {
     tokio::time::resume();
 
     let text = call.await.unwrap_err().to_string();
-    assert!(text.starts_with("so far\n[Timed out after 100 s: the command was ended."), "{text}");
+    assert!(text.starts_with("so far\n[stderr]\n"), "{text}");
+    assert!(text.contains("\n[Timed out after 100 s: the command was ended."), "{text}");
     assert!(!text.contains("still runs"), "{text}");
     assert!(sleeps.iter().all(|sleep| !sleep.is_alive()));
 }
@@ -148,4 +150,21 @@ async fn dropping_the_processes_ends_leftovers(mode: Mode) {
     let child = rig.folder.pid("child").await;
     drop(rig);
     child.dies().await;
+}
+
+#[tokio::test]
+async fn without_a_watchdog_a_pipe_that_a_stranger_holds_counts_only_if_it_stays_held() {
+    for stays_held in [false, true] {
+        let rig = Rig::new(Mode::Plain);
+        let line = "echo $$ >shell; until [ -e go ]; do sleep 0.01; done";
+        let mut process = rig.start(AgentId::MAIN, line).await;
+        let shell = rig.folder.pid("shell").await;
+        let pipe = std::fs::File::options().write(true).open(shell.proc().join("fd/2")).unwrap();
+        std::fs::write(rig.folder.path().join("go"), "").unwrap();
+        shell.dies().await;
+        // Stands for a neighbour's child that is slow to start.
+        tokio::time::sleep(std::time::Duration::from_millis(150)).await;
+        let _held = stays_held.then_some(pipe);
+        assert_eq!(finish(&mut process).await.1.left_running, stays_held);
+    }
 }
