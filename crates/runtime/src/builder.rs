@@ -6,8 +6,11 @@ use posse_core::{
     Approver, Budget, Clock, Journal, Limits, Model, Processes, Retry, Thinking, Tool,
 };
 use posse_gate::Mode;
+use posse_registry::RegistryBuilder;
+use tokio::runtime::Runtime;
 
 use crate::environment::Environment;
+use crate::session::Session;
 use crate::{Error, Posse, assembly};
 
 /// Sets up a [`Posse`]. What is set here beats the user's files.
@@ -150,14 +153,29 @@ impl Builder {
     }
 
     /// Starts the session. It reads a few small files, and makes no request.
-    pub fn build(mut self) -> Result<Posse, Error> {
+    pub fn build(self) -> Result<Posse, Error> {
+        let (registry, session) = self.assemble()?;
+        Ok(Posse::new(registry.start().map_err(Error::config)?, session))
+    }
+
+    /// Runs the session and `drive` on this thread, and shuts down when `drive` is done. It is
+    /// for tests: on a current-thread `runtime` with a paused clock, hours pass at once.
+    pub fn run_on<T>(
+        self,
+        runtime: Runtime,
+        drive: impl AsyncFnOnce(Posse) -> T,
+    ) -> Result<T, Error> {
+        let (registry, session) = self.assemble()?;
+        let driven = async |registry| drive(Posse::new(registry, session)).await;
+        registry.run_on(runtime, driven).map_err(Error::config)
+    }
+
+    fn assemble(mut self) -> Result<(RegistryBuilder, Session), Error> {
         let (hear, mut warnings) = (self.on_warning.take(), Vec::new());
-        let built = assembly::assemble(self, &mut warnings).and_then(|(registry, session)| {
-            Ok(Posse::new(registry.start().map_err(Error::config)?, session))
-        });
+        let assembled = assembly::assemble(self, &mut warnings);
         if let Some(hear) = hear {
             warnings.iter().for_each(|warning| hear(warning));
         }
-        built
+        assembled
     }
 }

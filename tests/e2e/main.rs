@@ -1,0 +1,10 @@
+//! Runs of the real `posse` binary, in a scratch home, against the strict mock server.
+
+#![allow(clippy::unwrap_used, clippy::disallowed_methods, reason = "tests start the binary")]
+
+mod bad_input;
+mod delegation;
+mod demo;
+mod exec;
+mod rig;
+mod signals;

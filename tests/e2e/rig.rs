@@ -1,0 +1,137 @@
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use posse_testkit::{MockServer, Response, Seen};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// A scratch home and a project, with a server behind the home's only model.
+pub struct Rig {
+    pub server: MockServer,
+    root: TempDir,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Rig {
+    pub fn new(script: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Self {
+        Self::with(MockServer::start(script))
+    }
+
+    pub fn with(server: MockServer) -> Self {
+        let rig = Self { server, root: tempfile::tempdir().unwrap() };
+        fs::create_dir(rig.path("")).unwrap();
+        rig.write("~/.posse/models.json", rig.server.models_json().to_string());
+        rig
+    }
+
+    /// A model that makes one call and then answers with its result.
+    pub fn calling(tool: &'static str, arguments: Value) -> Self {
+        Self::new(move |seen| match seen.turn() {
+            0 => Response::call(tool, arguments.clone()),
+            _ => Response::text(seen.last()),
+        })
+    }
+
+    /// `name` is in the project, or after `~/` in the user's folder.
+    pub fn path(&self, name: &str) -> PathBuf {
+        match name.strip_prefix("~/") {
+            Some(rest) => self.root.path().join("user").join(rest),
+            None => self.root.path().join("project").join(name),
+        }
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Any program, in the project, with none of this machine's environment.
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("HOME", self.path("~/")).env("PATH", "/usr/bin:/bin");
+        command.current_dir(self.path(""));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.program(POSSE);
+        command.args(arguments);
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Ran {
+        finish(self.command(arguments).spawn().unwrap())
+    }
+
+    pub fn pipe(&self, input: &[u8], arguments: &[&str]) -> Ran {
+        let mut child = self.command(arguments).stdin(Stdio::piped()).spawn().unwrap();
+        // posse stops reading input that is too long.
+        let _ = child.stdin.take().unwrap().write_all(input);
+        finish(child)
+    }
+}
+
+pub const POSSE: &str = env!("CARGO_BIN_EXE_posse");
+
+pub fn finish(child: Child) -> Ran {
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+impl Ran {
+    /// Checks the exit code, and that stderr has each of `parts`.
+    #[track_caller]
+    pub fn ends(&self, code: i32, parts: &[&str]) -> &Self {
+        assert_eq!(self.code, Some(code), "{self:#?}");
+        assert!(!self.stderr.contains("panicked"), "{self:#?}");
+        for part in parts {
+            assert!(self.stderr.contains(part), "no `{part}` in {self:#?}");
+        }
+        self
+    }
+
+    /// The lines of `--json`, checked for what every run has.
+    #[track_caller]
+    pub fn events(&self) -> Vec<Value> {
+        let events: Vec<Value> =
+            self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        for (seq, event) in (1..).zip(&events) {
+            assert!(event["seq"] == seq && event["agent"].is_string(), "{event}");
+            assert_eq!(event["type"] == "run:completed", seq == events.len(), "{event}");
+        }
+        events
+    }
+
+    #[track_caller]
+    pub fn completed(&self) -> Value {
+        self.events().pop().unwrap()
+    }
+}
+
+pub fn spawn(name: &str) -> Value {
+    json!({"action": "spawn", "name": name, "task": name})
+}
+
+#[track_caller]
+pub fn eventually(what: &str, holds: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

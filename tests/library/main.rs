@@ -1,0 +1,12 @@
+//! Tests that drive a whole session through the package `posse`, with a scripted model.
+
+#![allow(clippy::unwrap_used, reason = "a failure here fails the test")]
+
+mod delivery;
+mod endings;
+mod journal;
+mod questions;
+mod queue;
+mod repository;
+mod requests;
+mod rig;

@@ -1,0 +1,101 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use posse::{Builder, Event, Limits, Outcome, Posse};
+use posse_testkit::{Response, ScriptedModel, Seen};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// The main agent's task in every test.
+pub const LEAD: &str = "lead";
+
+pub struct Rig {
+    pub model: ScriptedModel,
+    pub workspace: TempDir,
+}
+
+impl Rig {
+    pub fn new(script: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Self {
+        Self { model: ScriptedModel::new(script), workspace: tempfile::tempdir().unwrap() }
+    }
+
+    pub fn builder(&self) -> Builder {
+        let builder = Posse::builder().environment([("HOME", self.path("home"))]);
+        builder.workspace(self.workspace.path()).model(self.model.clone())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.workspace.path().join(name)
+    }
+
+    /// Works [`LEAD`] to its end on a paused clock.
+    pub fn lead(&self) -> (Arc<Outcome>, Vec<Event>) {
+        let ran = paused(self.builder(), async |posse| posse.prompt(LEAD).await.unwrap());
+        assert_eq!(self.model.refusals(), [""; 0]);
+        ran
+    }
+
+    /// The requests of the agent whose first message was `task`.
+    pub fn requests_of(&self, task: &str) -> Vec<Seen> {
+        self.model.requests().into_iter().filter(|seen| seen.task() == task).collect()
+    }
+
+    /// Everything that the main agent had been told by its last request.
+    pub fn told_to_lead(&self) -> String {
+        self.requests_of(LEAD).last().unwrap().text()
+    }
+}
+
+/// Drives a session on a paused clock, and gives all of its events too.
+pub fn paused<T>(builder: Builder, drive: impl AsyncFnOnce(Posse) -> T) -> (T, Vec<Event>) {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().start_paused(true).build().unwrap();
+    let run = builder.run_on(runtime, async |posse| {
+        let mut events = posse.subscribe(usize::MAX);
+        let year = Duration::from_secs(365 * 86_400);
+        let value = tokio::time::timeout(year, drive(posse)).await.expect("the session hangs");
+        (value, std::iter::from_fn(|| events.try_next()).collect())
+    });
+    run.unwrap()
+}
+
+/// A reply that makes one call to `agents` for each of `calls`.
+pub fn agents(calls: impl IntoIterator<Item = Value>) -> Response {
+    calls.into_iter().fold(Response::text(""), |reply, call| reply.and_call("agents", call))
+}
+
+/// A spawn whose name is its task too.
+pub fn spawn(name: &str) -> Value {
+    json!({"action": "spawn", "name": name, "task": name})
+}
+
+pub fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+pub fn width(max_concurrent: u32) -> Limits {
+    let mut limits = Limits::default();
+    limits.max_concurrent = max_concurrent;
+    limits
+}
+
+/// Each `subagents:` event of an agent, as `a1 started` or `a1 failed stopped`.
+pub fn story(events: &[Event]) -> Vec<String> {
+    let tell = |event: &Event| {
+        let json = serde_json::to_value(event).unwrap();
+        let kind = json["type"].as_str()?.strip_prefix("subagents:")?;
+        let words = [json["id"].as_str()?, kind].into_iter().chain(json["status"].as_str());
+        Some(words.collect::<Vec<_>>().join(" "))
+    };
+    events.iter().filter_map(tell).collect()
+}
+
+/// The one result of the agent `name` in `text`, from its attributes to its end.
+#[track_caller]
+pub fn result_of<'a>(text: &'a str, name: &str) -> &'a str {
+    let results = text.split("<agent_result ").skip(1);
+    let own: Vec<_> = results.filter(|rest| rest.contains(&format!(" name=\"{name}\" "))).collect();
+    assert_eq!(own.len(), 1, "results of {name} in: {text}");
+    own[0].split_once("</agent_result>").unwrap().0
+}

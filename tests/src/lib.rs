@@ -1,1 +1,0 @@
-//! Tests that cross posse's crates.
