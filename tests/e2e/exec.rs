@@ -46,10 +46,10 @@ fn json_tells_the_whole_run() {
         json!({"type": "turn:completed", "text": "", "model": "mock/coder", "usage": usage(1)}),
         json!({"type": "tool:called", "call": "call_0_0", "name": "bash",
                "arguments": {"command": "echo hi"}}),
-        json!({"type": "tool:finished", "call": "call_0_0", "name": "bash", "output": "hi",
+        json!({"type": "tool:finished", "call": "call_0_0", "name": "bash", "output": "hi\n",
                "failed": false, "refused": false}),
-        json!({"type": "turn:completed", "text": "hi", "model": "mock/coder", "usage": usage(1)}),
-        json!({"type": "run:completed", "status": "done", "answer": "hi", "error": null,
+        json!({"type": "turn:completed", "text": "hi\n", "model": "mock/coder", "usage": usage(1)}),
+        json!({"type": "run:completed", "status": "done", "answer": "hi\n", "error": null,
                "usage": usage(2), "refused": 0, "agents_failed": 0}),
     ];
     let numbered = |(seq, mut event): (u32, Value)| {
