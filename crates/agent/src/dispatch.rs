@@ -113,12 +113,14 @@ impl Task<'_> {
         let delivered = outcomes.iter().flatten().flat_map(|output| &output.delivers);
         let max_body = self.room.share(delivered);
         for (outcome, call) in outcomes.into_iter().zip(calls) {
-            let (status, text, items) = match outcome {
-                Ok(output) => (CallStatus::Ok, output.text, output.delivers),
-                Err(failure) => (failure.status, failure.message, Vec::new()),
+            let (status, ToolOutput { text, images, delivers, .. }) = match outcome {
+                Ok(output) => (CallStatus::Ok, output),
+                Err(failure) => (failure.status, failure.message.into()),
             };
-            let result = ToolResult::new(call, status, delivery::compose(&items, max_body, text));
-            self.conversation.add_result(result, items.iter().map(|item| item.id).collect());
+            let text = delivery::compose(&delivers, max_body, text);
+            let mut result = ToolResult::new(call, status, text);
+            result.images = images;
+            self.conversation.add_result(result, delivers.iter().map(|item| item.id).collect());
         }
         Ok(())
     }

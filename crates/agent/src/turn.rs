@@ -47,6 +47,7 @@ impl<'a> Task<'a> {
     ) -> Self {
         let mut context = CallContext::new(assignment.agent, kit.workspace.clone());
         context.cancel = cancel;
+        context.takes_images = kit.model.info().takes_images;
         context.control = Some(link.control());
         Self {
             shared,

@@ -32,7 +32,7 @@ pub use ids::{AgentId, ItemId};
 pub use inbox::{AgentResult, InboxItem, Notice};
 pub use journal::{Entry, Journal, JournalError, MemoryJournal, Record};
 pub use limits::{Budget, Limits};
-pub use message::{Arguments, CallStatus, Message, Reply, StopReason, ToolCall, ToolResult};
+pub use message::{Arguments, CallStatus, Image, Message, Reply, StopReason, ToolCall, ToolResult};
 pub use model::{
     Memo, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Request, Retry, Thinking,
 };

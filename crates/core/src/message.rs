@@ -123,12 +123,33 @@ pub struct ToolResult {
     pub output: String,
     /// How the call ended.
     pub status: CallStatus,
+    /// Pictures that follow the output. A model that takes none is sent none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
 }
 
 impl ToolResult {
     /// The result of `call`.
     pub fn new(call: &ToolCall, status: CallStatus, output: impl Into<String>) -> Self {
-        Self { call_id: call.id.clone(), name: call.name.clone(), output: output.into(), status }
+        let (call_id, name) = (call.id.clone(), call.name.clone());
+        Self { call_id, name, output: output.into(), status, images: Vec::new() }
+    }
+}
+
+/// A picture that has been checked and scaled for a model.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Image {
+    /// `image/png` or `image/jpeg`.
+    pub media_type: String,
+    /// Its bytes in standard base64.
+    pub base64: Arc<str>,
+}
+
+impl Image {
+    /// A picture of this media type.
+    pub fn new(media_type: impl Into<String>, base64: impl Into<Arc<str>>) -> Self {
+        Self { media_type: media_type.into(), base64: base64.into() }
     }
 }
 

@@ -35,6 +35,8 @@ pub struct ModelInfo {
     pub max_output: Option<u64>,
     /// Its prices, if known.
     pub price: Option<Price>,
+    /// Whether it can be shown images.
+    pub takes_images: bool,
     /// Environment variables that hold its provider's secrets. Commands do not inherit them.
     pub key_variables: Vec<String>,
 }
@@ -47,6 +49,7 @@ impl ModelInfo {
             context_window: 128_000,
             max_output: None,
             price: None,
+            takes_images: false,
             key_variables: Vec::new(),
         }
     }

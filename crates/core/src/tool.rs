@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Action, AgentId, CancellationToken, Control, InboxItem, Pending, Permit};
+use crate::{Action, AgentId, CancellationToken, Control, Image, InboxItem, Pending, Permit};
 
 /// Something that a model can call.
 ///
@@ -66,6 +66,8 @@ pub struct CallContext {
     pub agent: AgentId,
     /// Its workspace: absolute, with links resolved.
     pub workspace: Arc<Path>,
+    /// Whether its model can be shown images.
+    pub takes_images: bool,
     /// Fires when the agent is stopped. A call that has not returned three seconds later is dropped.
     pub cancel: CancellationToken,
     /// The operations on the agents that it started; `None` outside a runtime.
@@ -75,7 +77,13 @@ pub struct CallContext {
 impl CallContext {
     /// A context outside any runtime.
     pub fn new(agent: AgentId, workspace: impl Into<Arc<Path>>) -> Self {
-        Self { agent, workspace: workspace.into(), cancel: CancellationToken::new(), control: None }
+        Self {
+            agent,
+            workspace: workspace.into(),
+            takes_images: false,
+            cancel: CancellationToken::new(),
+            control: None,
+        }
     }
 }
 
@@ -113,6 +121,8 @@ impl Prepared {
 pub struct ToolOutput {
     /// The text.
     pub text: String,
+    /// Pictures that follow the text.
+    pub images: Vec<Image>,
     /// Items that [`Control`] handed out of the caller's inbox. They are put before the text, and
     /// consumed by the write that records this result.
     pub delivers: Vec<InboxItem>,
@@ -120,7 +130,7 @@ pub struct ToolOutput {
 
 impl<T: Into<String>> From<T> for ToolOutput {
     fn from(text: T) -> Self {
-        Self { text: text.into(), delivers: Vec::new() }
+        Self { text: text.into(), ..Self::default() }
     }
 }
 
