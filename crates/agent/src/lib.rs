@@ -63,7 +63,7 @@ pub struct Parts {
 
 /// Runs agents: a request, its calls, and again, until there is an answer.
 pub struct TurnLoop {
-    parts: Parts,
+    parts: Arc<Parts>,
     backoff: request::Backoff,
     /// Held while a question is open, so that they come one at a time.
     asking: tokio::sync::Mutex<()>,
@@ -72,6 +72,7 @@ pub struct TurnLoop {
 impl TurnLoop {
     /// A loop over `parts`.
     pub fn new(parts: Parts) -> Self {
+        let parts = Arc::new(parts);
         Self { backoff: request::Backoff::new(parts.seed), asking: Default::default(), parts }
     }
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, Assignment, CallContext, CancellationToken, Ending, EventKind, Link, Message, Reply,
-    Status, Step, StopReason, tags,
+    Action, AgentId, Assignment, CallContext, CancellationToken, Ending, EventKind, Link, Message,
+    Reply, Status, Step, StopReason, tags,
 };
+use posse_gate::{Call, Verdict};
 use tracing::Instrument;
 
 use crate::conversation::Conversation;
@@ -49,6 +50,14 @@ impl<'a> Task<'a> {
         context.cancel = cancel;
         context.takes_images = kit.model.info().takes_images;
         context.control = Some(link.control());
+        let (parts, workspace) = (shared.parts.clone(), kit.workspace.clone());
+        context.may_read = Arc::new(move |tool, path| {
+            let action = &Action::Read { path: path.to_owned() };
+            matches!(
+                parts.gate.judge(&Call { tool, action, workspace: &workspace }),
+                Verdict::Allow(_)
+            )
+        });
         Self {
             shared,
             assignment,

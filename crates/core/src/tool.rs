@@ -72,7 +72,12 @@ pub struct CallContext {
     pub cancel: CancellationToken,
     /// The operations on the agents that it started; `None` outside a runtime.
     pub control: Option<Arc<dyn Control>>,
+    /// Whether the rules let the tool of this name read this resolved path. The gate judges only
+    /// the path that a call names, so a tool that walks a folder asks this about the rest.
+    pub may_read: Arc<MayRead>,
 }
+
+type MayRead = dyn Fn(&str, &Path) -> bool + Send + Sync;
 
 impl CallContext {
     /// A context outside any runtime.
@@ -83,6 +88,7 @@ impl CallContext {
             takes_images: false,
             cancel: CancellationToken::new(),
             control: None,
+            may_read: Arc::new(|_, _| true),
         }
     }
 }
