@@ -41,8 +41,9 @@ pub fn system<'a>(
     instructions: impl IntoIterator<Item = (&'a Path, &'a str)>,
 ) -> String {
     let (workspace, system) = (workspace.display(), std::env::consts::OS);
-    let mut prompt =
-        format!("{PERSONA}\n\nWorkspace: {workspace}\nSystem: {system}\nDate: {today}");
+    let mut prompt = format!(
+        "{PERSONA}\n\nPaths start in the workspace: {workspace}\nSystem: {system}\nDate: {today}"
+    );
     for (path, text) in instructions {
         let (path, text) = (path.display(), tags::escape_body(text.trim()));
         let _ = write!(prompt, "\n\n# Project instructions, from {path}\n\n{text}");

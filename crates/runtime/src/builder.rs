@@ -20,7 +20,7 @@ pub struct Builder {
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) user_files: bool,
     pub(crate) environment: Environment,
-    pub(crate) on_warning: Option<Box<dyn Fn(&str) + Send>>,
+    pub(crate) on_warning: Option<Listener>,
     pub(crate) model: Option<ModelChoice>,
     pub(crate) thinking: Option<Thinking>,
     pub(crate) retry: Option<Retry>,
@@ -36,6 +36,8 @@ pub struct Builder {
     pub(crate) limits: Option<Limits>,
     pub(crate) budget: Budget,
 }
+
+type Listener = Box<dyn Fn(&str) + Send>;
 
 pub(crate) enum ModelChoice {
     Given(Arc<dyn Model>),
