@@ -185,12 +185,20 @@ pub struct ModelError {
     pub message: String,
     /// How long the provider asked to be left alone.
     pub retry_after: Option<Duration>,
+    /// Whether it is certain that the attempt cost nothing, as when the server refused it.
+    pub free: bool,
 }
 
 impl ModelError {
-    /// A failure that names no time to wait.
+    /// A failure that names no time to wait, and may have been billed.
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None }
+        Self { kind, message: message.into(), retry_after: None, free: false }
+    }
+
+    /// The same failure, known to have cost nothing.
+    #[must_use]
+    pub fn free(self) -> Self {
+        Self { free: true, ..self }
     }
 }
 
@@ -206,6 +214,8 @@ pub enum ModelErrorKind {
     Overflow,
     /// The key is missing or refused, or its quota is spent.
     Access,
+    /// The provider refuses an image or reasoning in the conversation. Retried without them.
+    Attachment,
     /// Any other failure that a repeat would meet again.
     Rejected,
 }

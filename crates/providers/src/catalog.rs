@@ -1,19 +1,38 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use posse_core::{Model, text};
+use posse_core::{Model, Price, text};
 use reqwest::Url;
 
 use crate::chat::ChatModel;
+use crate::endpoint::{Credentials, Scheme};
 use crate::file::{Compat, ModelEntry, Provider};
 use crate::host::Host;
 use crate::matching::{self, Candidate};
+use crate::messages::MessagesModel;
 use crate::remote::Remote;
+use crate::responses::ResponsesModel;
 use crate::secret::{Secret, Unset};
 use crate::{CatalogError, ModelsFile, presets};
 
 type Found = Result<Arc<dyn Model>, CatalogError>;
-type Protocol = fn(Remote) -> Arc<dyn Model>;
+
+/// One row of the list of models.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listing {
+    /// `provider/id`.
+    pub id: String,
+    /// Its context in tokens, if known.
+    pub context_window: Option<u64>,
+    /// Its prices, if known.
+    pub price: Option<Price>,
+    /// Whether it takes a thinking level.
+    pub thinks: bool,
+    /// Whether it takes images.
+    pub takes_images: bool,
+    /// Why it cannot be used now.
+    pub obstacle: Option<CatalogError>,
+}
 
 /// The models that can be named: the presets', with those of `models.json` laid over them.
 /// Nothing here makes a request or runs a command.
@@ -37,7 +56,20 @@ impl Catalog {
         saved_keys: BTreeMap<String, String>,
         env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
+        Self::extended(ModelsFile::default(), files, saved_keys, env)
+    }
+
+    /// Like [`Catalog::new`], with the presets extended by what [`refresh`](crate::refresh) gave.
+    pub fn extended(
+        mut refreshed: ModelsFile,
+        files: Vec<ModelsFile>,
+        saved_keys: BTreeMap<String, String>,
+        env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
         let mut providers = presets::file().providers;
+        for (name, preset) in &mut providers {
+            preset.extend(refreshed.providers.remove(name).unwrap_or_default());
+        }
         let dialect = |preset: &Provider| Some((preset.base_url.clone()?, preset.compat.clone()));
         let dialects = providers.values().filter_map(dialect).collect();
         let mut listed = Vec::new();
@@ -63,21 +95,15 @@ impl Catalog {
         if let [only] = self.listed.as_slice() {
             return self.find(only, None);
         }
-        let (mut variables, mut unsupported) = (Vec::new(), None);
+        let mut variables = Vec::new();
         for (name, _) in presets::KEYED {
-            let provider = &self.providers[*name];
-            if let Err(error) = protocol(name, provider.api.as_deref()) {
-                unsupported = unsupported.or(self.key(name).is_ok().then_some(error));
-            } else if let Some(default) = provider.models.first() {
-                match self.model(name, &default.id) {
-                    Err(CatalogError::MissingVariable { variable, .. }) => variables.push(variable),
-                    found => return found,
-                }
+            match self.model(name, &self.providers[*name].models[0].id) {
+                Err(CatalogError::MissingVariable { variable, .. }) => variables.push(variable),
+                found => return found,
             }
         }
         if self.listed.is_empty() {
-            // Whoever has set a key should hear why it is of no use.
-            return Err(unsupported.unwrap_or(CatalogError::NoModel { variables }));
+            return Err(CatalogError::NoModel { variables });
         }
         Err(CatalogError::SeveralModels { models: self.listed.clone() })
     }
@@ -115,6 +141,51 @@ impl Catalog {
         }
     }
 
+    /// The usable model of `provider` that fits `query` best.
+    pub fn find_at(&self, provider: &str, query: &str) -> Option<Arc<dyn Model>> {
+        let own = self.providers.get_key_value(provider).map(candidates)?;
+        matching::ranked(&own, query, None).iter().find_map(|c| self.model(c.provider, c.id).ok())
+    }
+
+    /// The usable model of `provider` with the lowest known prices.
+    pub fn cheapest(&self, provider: &str) -> Option<Arc<dyn Model>> {
+        let own = self.providers.get(provider)?.models.iter();
+        let usable = own.filter_map(|entry| self.model(provider, &entry.id).ok());
+        let priced = usable.filter_map(|m| Some((m.info().price.map(|p| p.input + p.output)?, m)));
+        priced.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, model)| model)
+    }
+
+    /// Every model that is known by name, whether or not it can be used now.
+    pub fn list(&self) -> Vec<Listing> {
+        let listing = |candidate: &Candidate<'_>| {
+            let entry = self.entry(candidate.provider, candidate.id);
+            Listing {
+                id: candidate.full_id(),
+                context_window: entry.context_window.map(u64::from),
+                price: entry.cost.price(),
+                thinks: entry.reasoning == Some(true),
+                takes_images: entry.takes_images(),
+                obstacle: self.model(candidate.provider, candidate.id).err(),
+            }
+        };
+        self.candidates().iter().map(listing).collect()
+    }
+
+    /// The providers that a key can be saved for: the hosted presets, then all others.
+    pub fn providers(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self.providers.keys().map(String::as_str).collect();
+        let place = |name: &str| presets::KEYED.iter().position(|(keyed, _)| *keyed == name);
+        names.sort_by_key(|name| place(name).unwrap_or(usize::MAX));
+        names
+    }
+
+    /// What is used in place of a key saved for `provider`, if anything is.
+    pub fn key_in_front(&self, provider: &str) -> Option<String> {
+        self.providers.get(provider)?;
+        let key = self.key(provider).ok()??;
+        (!key.is_saved()).then(|| key.origin().to_owned())
+    }
+
     /// Every listed model. The user's own providers come first, then the presets in their order.
     fn candidates(&self) -> Vec<Candidate<'_>> {
         let mut all: Vec<_> = self.providers.iter().flat_map(candidates).collect();
@@ -136,9 +207,25 @@ impl Catalog {
             return Ok(model.clone());
         }
         let entry = self.entry(provider, id);
-        let protocol = protocol(&full_id, entry.api.as_deref())?;
+        let (protocol, scheme): (fn(Remote) -> Arc<dyn Model>, _) = match entry.api.as_deref() {
+            None | Some("openai-completions") => {
+                (|remote| Arc::new(ChatModel::new(remote)), Scheme::Bearer)
+            }
+            Some("openai-responses") => {
+                (|remote| Arc::new(ResponsesModel::new(remote)), Scheme::Bearer)
+            }
+            Some("anthropic-messages") => {
+                let both = self.providers[provider].auth_header == Some(true);
+                let scheme = if both { Scheme::Both } else { Scheme::Anthropic };
+                (|remote| Arc::new(MessagesModel::new(remote)), scheme)
+            }
+            Some(api) => {
+                return Err(CatalogError::UnsupportedApi { model: full_id, api: api.into() });
+            }
+        };
         let key = self.key(provider).map_err(|unset| unset.error(&full_id))?;
-        let model = protocol(Remote::new(provider, entry, key, self.host.clone())?);
+        let credentials = Credentials { key, scheme };
+        let model = protocol(Remote::new(provider, entry, credentials, self.host.clone())?);
         made.insert(full_id, model.clone());
         Ok(model)
     }
@@ -171,13 +258,6 @@ impl Catalog {
             (None | Some(Err(_)), Some(saved)) => Ok(Some(Secret::saved(saved))),
             (named, _) => named.transpose(),
         }
-    }
-}
-
-fn protocol(model: &str, api: Option<&str>) -> Result<Protocol, CatalogError> {
-    match api {
-        None | Some("openai-completions") => Ok(|remote| Arc::new(ChatModel::new(remote))),
-        Some(api) => Err(CatalogError::UnsupportedApi { model: model.into(), api: api.into() }),
     }
 }
 

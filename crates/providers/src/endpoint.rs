@@ -37,10 +37,25 @@ pub(crate) trait Decoder: Send {
     fn is_finished(&self) -> bool;
 }
 
+/// A key, and how the server wants it.
+pub(crate) struct Credentials {
+    pub key: Option<Secret>,
+    pub scheme: Scheme,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scheme {
+    Bearer,
+    Anthropic,
+    /// For gateways that speak Anthropic's protocol and read a bearer token.
+    Both,
+}
+
 pub(crate) struct Endpoint {
     model: String,
     pub base: Url,
     key: Option<Secret>,
+    scheme: Scheme,
     headers: Vec<(HeaderName, Secret)>,
     host: Arc<Host>,
     access: Mutex<Option<Arc<Access>>>,
@@ -57,7 +72,7 @@ impl Endpoint {
     pub fn new(
         model: &str,
         base_url: Option<&str>,
-        key: Option<Secret>,
+        Credentials { key, scheme }: Credentials,
         headers: &BTreeMap<String, String>,
         host: Arc<Host>,
     ) -> Result<Self, CatalogError> {
@@ -72,7 +87,15 @@ impl Endpoint {
             Ok((name, Secret::parse(value, &host).map_err(|unset| unset.error(model))?))
         };
         let headers = headers.iter().map(header).collect::<Result<_, CatalogError>>()?;
-        Ok(Self { model: model.to_owned(), base, key, headers, host, access: Mutex::default() })
+        Ok(Self {
+            model: model.to_owned(),
+            base,
+            key,
+            scheme,
+            headers,
+            host,
+            access: Mutex::default(),
+        })
     }
 
     /// The variables that its key and headers come from, with their values.
@@ -84,11 +107,13 @@ impl Endpoint {
         self.key.iter().chain(self.headers.iter().map(|(_, secret)| secret))
     }
 
-    /// The base URL with `path` at its end, where the user may have put it already.
+    /// The base URL with `path` at its end, where the user may have put all or the start of it.
     pub fn url(&self, path: &str) -> Url {
         let base = self.base.path().trim_end_matches('/');
         let mut url = self.base.clone();
-        url.set_path(&format!("{}{path}", base.strip_suffix(path).unwrap_or(base)));
+        let starts = path.rmatch_indices('/').filter(|(at, _)| *at > 0).map(|(at, _)| &path[..at]);
+        let root = std::iter::once(path).chain(starts).find_map(|start| base.strip_suffix(start));
+        url.set_path(&format!("{}{path}", root.unwrap_or(base)));
         url
     }
 
@@ -147,18 +172,27 @@ impl Endpoint {
     }
 
     async fn resolve(&self) -> Result<Access, ModelError> {
-        let error = |kind, reason| ModelError::new(kind, format!("{}: {reason}", self.model));
+        let error =
+            |kind, reason| ModelError::new(kind, format!("{}: {reason}", self.model)).free();
         let mut redactor = self.redactor();
         let mut headers = HeaderMap::new();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
 
-        let key = self.key.iter().map(|key| (&header::AUTHORIZATION, "Bearer ", key));
-        let others = self.headers.iter().map(|(name, secret)| (name, "", secret));
-        for (name, prefix, secret) in key.chain(others) {
-            let what = match prefix {
-                "" => format!("the header `{name}` in models.json"),
-                _ => secret.origin().to_owned(),
-            };
+        let mut places = Vec::new();
+        if self.scheme != Scheme::Anthropic {
+            places.push((header::AUTHORIZATION, "Bearer "));
+        }
+        if self.scheme != Scheme::Bearer {
+            places.push((HeaderName::from_static("x-api-key"), ""));
+            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        }
+        let keys = self.key.iter().flat_map(|key| {
+            places.iter().map(move |(name, prefix)| (name, *prefix, key, key.origin().to_owned()))
+        });
+        let others = self.headers.iter().map(|(name, secret)| {
+            (name, "", secret, format!("the header `{name}` in models.json"))
+        });
+        for (name, prefix, secret, what) in keys.chain(others).collect::<Vec<_>>() {
             let text = secret.value(&self.host).await.map_err(|reason| {
                 let reason = format!("the command of {what} {reason}. Try it in a shell");
                 error(ModelErrorKind::Access, reason)

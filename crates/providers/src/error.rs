@@ -6,6 +6,7 @@ pub enum CatalogError {
     #[error(
         "no model is set up. Do one of these:\n  \
          - set a key variable: {}\n  \
+         - save a key: posse login\n  \
          - name a local model: -m ollama/NAME, -m llamacpp/NAME or -m lmstudio/NAME\n  \
          - describe a server in models.json",
         variables.join(", ")
@@ -39,10 +40,11 @@ pub enum CatalogError {
     /// The model's provider speaks another protocol.
     #[error(
         "{model} uses the api `{api}`, which posse does not speak; choose another model, or set \
-         `api` to `openai-completions` in models.json if the server has that too"
+         `api` in models.json to one that the server has too: openai-completions, \
+         anthropic-messages or openai-responses"
     )]
     UnsupportedApi {
-        /// The model's full id, or the provider's name if no model was named.
+        /// The model's full id.
         model: String,
         /// The protocol's name.
         api: String,

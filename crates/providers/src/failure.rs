@@ -26,6 +26,8 @@ const NO_CREDIT: &[&str] = &["insufficient_quota", "credit balance is too low"];
 /// Google and xAI answer a bad key with 400.
 const BAD_KEY: &[&str] =
     &["api_key_invalid", "api key not valid", "pass a valid api key", "incorrect api key"];
+/// What a server speaks of when it refuses an image or reasoning in the conversation.
+const ATTACHMENTS: &[&str] = &["image", "signature", "encrypted", "`thinking`", "'reasoning'"];
 /// The status that an error inside a stream stands for, by its type or code.
 const STATUS_WORDS: &[(&str, u16)] = &[
     ("rate_limit", 429),
@@ -33,6 +35,8 @@ const STATUS_WORDS: &[(&str, u16)] = &[
     ("invalid_api_key", 401),
     ("permission_error", 403),
     ("invalid_request", 400),
+    ("invalid_prompt", 400),
+    ("invalid_image", 400),
 ];
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 
@@ -71,6 +75,10 @@ impl Failure {
     pub fn explain(self, subject: &Subject<'_>) -> ModelError {
         let Subject { model, address, redactor, .. } = subject;
         let mut wait = None;
+        let free = match &self {
+            Self::Transport(error) => error.is_connect(),
+            other => matches!(other, Self::Status { .. } | Self::Redirect(_)),
+        };
         let (kind, message) = match self {
             Self::Transport(error) => transport(error, subject),
             Self::Status { status, body, retry_after } => {
@@ -112,6 +120,7 @@ impl Failure {
         };
         let mut error = ModelError::new(kind, format!("{model} {message}"));
         error.retry_after = wait;
+        error.free = free;
         error
     }
 }
@@ -156,6 +165,12 @@ fn refusal(status: u16, what: &str, body: &str, subject: &Subject<'_>) -> (Kind,
             "Shorten the input, or check the model's `contextWindow` in models.json",
         ),
         _ if says(BAD_KEY) => (Kind::Access, check_key.as_str()),
+        // llama.cpp refuses an image with 500.
+        _ if matches!(status, 400 | 415 | 422) && says(ATTACHMENTS)
+            || lower.contains("image input is not supported") =>
+        {
+            (Kind::Attachment, "Check the model's entry in models.json, or choose another model")
+        }
         408 | 409 | 500.. => (Kind::Transient, "If this goes on, check the server or try later"),
         404 | 405 => (Kind::Rejected, "Check the model's id, and `baseUrl` in models.json"),
         _ => (Kind::Rejected, "Check the model's entry in models.json, or choose another model"),

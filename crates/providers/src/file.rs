@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use crate::pricing::Cost;
-use crate::thinking::LevelMap;
+use crate::thinking::{Level, LevelMap};
 
 /// The contents of a `models.json`, in pi's format.
 #[derive(Clone, Default, Deserialize)]
@@ -33,6 +33,8 @@ pub(crate) struct Provider {
     pub base_url: Option<String>,
     pub api: Option<String>,
     pub api_key: Option<String>,
+    /// Sends the key as a bearer token too, where the protocol has another header for it.
+    pub auth_header: Option<bool>,
     pub headers: BTreeMap<String, String>,
     #[serde(deserialize_with = "known_switches")]
     pub compat: Compat,
@@ -42,8 +44,6 @@ pub(crate) struct Provider {
     // pi reads these. They change nothing here, and deserve no warning.
     #[serde(rename = "name")]
     _name: Unused,
-    #[serde(rename = "authHeader")]
-    _auth_header: Unused,
     #[serde(rename = "oauth")]
     _oauth: Unused,
 }
@@ -99,6 +99,7 @@ pub(crate) struct Compat {
     pub requires_assistant_after_tool_result: Option<bool>,
     pub requires_tool_result_name: Option<bool>,
     pub requires_mistral_tool_ids: Option<bool>,
+    pub force_adaptive_thinking: Option<bool>,
 }
 
 /// pi has dozens of switches for features of its own. Reading the object whole keeps them from
@@ -127,13 +128,23 @@ pub(crate) use overlay;
 
 impl Provider {
     pub fn overlay(&mut self, upper: Self) {
-        overlay!(self, upper: base_url, api, api_key);
+        overlay!(self, upper: base_url, api, api_key, auth_header);
         overlay_headers(&mut self.headers, upper.headers);
         self.compat.overlay(upper.compat);
         let overrides = upper.model_overrides.into_iter();
         for model in overrides.map(|(id, model)| ModelEntry { id, ..model }).chain(upper.models) {
             match self.models.iter_mut().find(|known| known.id == model.id) {
                 Some(known) => known.overlay(model),
+                None => self.models.push(model),
+            }
+        }
+    }
+
+    /// Adds the models that are new. Of the others, only the prices are taken.
+    pub fn extend(&mut self, fresh: Self) {
+        for model in fresh.models {
+            match self.models.iter_mut().find(|known| known.id == model.id) {
+                Some(known) => known.cost.overlay(model.cost),
                 None => self.models.push(model),
             }
         }
@@ -157,6 +168,21 @@ impl Provider {
 }
 
 impl ModelEntry {
+    pub fn takes_images(&self) -> bool {
+        self.input.iter().flatten().any(|kind| kind == "image")
+    }
+
+    /// The user's own fields for a request at `level`. They cannot replace the conversation.
+    pub fn sampling(&self, level: Option<Level<'_>>) -> impl Iterator<Item = (String, Value)> {
+        let ours = ["model", "messages", "input", "system", "instructions", "tools", "stream"];
+        let by_level = &self.sampling_params_by_thinking_level;
+        let of_level = level.and_then(|level| by_level.get(level.thinking.as_str()));
+        let fields = self.sampling_params.iter().chain(of_level.into_iter().flatten());
+        fields
+            .filter(move |(name, _)| !ours.contains(&name.as_str()))
+            .map(|(name, value)| (name.clone(), value.clone()))
+    }
+
     fn overlay(&mut self, upper: Self) {
         overlay!(self, upper: name, base_url, api, context_window, max_tokens, reasoning, input);
         overlay_headers(&mut self.headers, upper.headers);
@@ -175,7 +201,7 @@ impl Compat {
             supports_finish_reason, supports_reasoning_effort, supports_reasoning_replay,
             requires_reasoning_content_on_assistant_messages, requires_thought_signature,
             requires_assistant_after_tool_result, requires_tool_result_name,
-            requires_mistral_tool_ids
+            requires_mistral_tool_ids, force_adaptive_thinking
         );
     }
 }

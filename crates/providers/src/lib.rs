@@ -4,6 +4,7 @@
 //! [`Model`](posse_core::Model). Each protocol is a module that only writes requests and reads
 //! events: keys, HTTP, event framing, failures, thinking levels and prices are shared.
 
+mod body;
 mod catalog;
 mod chat;
 mod endpoint;
@@ -12,15 +13,21 @@ mod failure;
 mod file;
 mod host;
 mod key_command;
+mod layout;
 mod matching;
+mod messages;
 mod presets;
 mod pricing;
 mod redact;
+mod refresh;
 mod remote;
+mod responses;
 mod secret;
 mod sse;
 mod thinking;
+mod wire;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, Listing};
 pub use error::CatalogError;
 pub use file::ModelsFile;
+pub use refresh::{MODELS_DEV, refresh};

@@ -68,7 +68,7 @@ pub(crate) fn ranked<'a>(
 }
 
 /// The version numbers in an id and then its dates, which grow as models get newer.
-fn age(id: &str) -> (Vec<u64>, Vec<u64>) {
+pub(crate) fn age(id: &str) -> (Vec<u64>, Vec<u64>) {
     let (mut version, mut date) = (Vec::new(), Vec::new());
     let runs = words(id).filter(|word| !is_size(word)).flat_map(|w| w.split(char::is_alphabetic));
     for digits in runs {

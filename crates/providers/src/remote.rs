@@ -1,14 +1,17 @@
 use std::sync::{Arc, Once};
 
-use posse_core::{ModelInfo, Progress, Thinking, Usage};
+use posse_core::{Message, ModelInfo, Progress, Reply, Thinking, Usage};
+use serde_json::Value;
 
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Credentials, Endpoint};
 use crate::file::ModelEntry;
 use crate::host::Host;
 use crate::pricing::Tokens;
-use crate::secret::Secret;
 use crate::thinking::{self, Level};
-use crate::{CatalogError, presets};
+use crate::{CatalogError, presets, wire};
+
+/// The bytes of text that weigh about as much as one image.
+const IMAGE_WEIGHT: usize = 8000;
 
 /// A model on a server: all that does not depend on the protocol.
 pub(crate) struct Remote {
@@ -23,15 +26,16 @@ impl Remote {
     pub fn new(
         provider: &str,
         entry: ModelEntry,
-        key: Option<Secret>,
+        credentials: Credentials,
         host: Arc<Host>,
     ) -> Result<Self, CatalogError> {
         let mut info = ModelInfo::new(format!("{provider}/{}", entry.id));
         let endpoint =
-            Endpoint::new(&info.id, entry.base_url.as_deref(), key, &entry.headers, host)?;
+            Endpoint::new(&info.id, entry.base_url.as_deref(), credentials, &entry.headers, host)?;
         info.context_window = entry.context_window.map_or(info.context_window, u64::from);
         info.max_output = entry.max_tokens.map(u64::from);
         info.price = entry.cost.price();
+        info.takes_images = entry.takes_images();
         let usual = presets::key_variables(provider).iter().map(|name| (*name).to_owned());
         info.key_variables =
             endpoint.variables().map(|(name, _)| name.clone()).chain(usual).collect();
@@ -59,6 +63,21 @@ impl Remote {
             progress.warn(&format!("thinking `{wanted}` is ignored for {}{advice}", self.info.id));
         });
         None
+    }
+
+    /// What `reply` kept for its author, if that is this model.
+    pub fn replayed<'a>(&self, reply: &'a Reply) -> Option<&'a Value> {
+        let wanted = self.entry.compat.supports_reasoning_replay != Some(false);
+        reply.native.as_ref().filter(|_| wanted && reply.model == self.info.id)
+    }
+
+    /// The size of a body as a guide to its tokens, of which an image has far fewer than its bytes.
+    pub fn weight(&self, size: usize, messages: &[Message]) -> usize {
+        let images = messages.iter().flat_map(|message| match message {
+            Message::Tool(result) => wire::images(result, self),
+            _ => &[],
+        });
+        images.fold(size, |size, image| size.saturating_sub(image.base64.len()) + IMAGE_WEIGHT)
     }
 
     /// The limit on the reply to a request of `size` bytes. It leaves room for the input, as

@@ -86,6 +86,10 @@ impl Secret {
         }
     }
 
+    pub fn is_saved(&self) -> bool {
+        matches!(self.source, Source::Saved(_))
+    }
+
     /// Where the user would change it, if it is a key.
     pub fn origin(&self) -> &str {
         match (&self.source, self.variables.first()) {

@@ -22,7 +22,7 @@ mod scripted;
 mod seen;
 
 pub use latch::Latch;
-pub use mock::{Dialect, MockBuilder, MockServer};
+pub use mock::{Dialect, MockBuilder, MockServer, PROTOCOLS};
 pub use response::Response;
 pub use scripted::ScriptedModel;
 pub use seen::{Seen, SeenCall, SeenMessage};

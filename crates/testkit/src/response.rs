@@ -36,6 +36,12 @@ pub(crate) struct Call {
 }
 
 impl Call {
+    /// The pieces in which its arguments stream.
+    pub fn halves(&self) -> [&str; 2] {
+        let middle = self.arguments.floor_char_boundary(self.arguments.len() / 2);
+        self.arguments.split_at(middle).into()
+    }
+
     pub fn id(&self, turn: usize, position: usize) -> String {
         self.id.clone().unwrap_or_else(|| format!("call_{turn}_{position}"))
     }

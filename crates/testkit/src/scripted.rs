@@ -134,7 +134,7 @@ fn see_message(message: &Message) -> SeenMessage {
         Message::Tool(result) => {
             SeenMessage::Tool { call_id: result.call_id.clone(), output: result.output.clone() }
         }
-        other => unimplemented!("the scripted model cannot read {other:?}"),
+        other => panic!("the scripted model cannot read {other:?}"),
     }
 }
 

@@ -15,6 +15,8 @@ pub struct Seen {
     pub tools: Vec<String>,
     /// The conversation.
     pub messages: Vec<SeenMessage>,
+    /// The images in it, as data URLs.
+    pub images: Vec<String>,
     /// The thinking level, if the request named one.
     pub thinking: Option<Thinking>,
     /// The limit on the reply in tokens, if the request named one.

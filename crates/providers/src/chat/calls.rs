@@ -1,8 +1,10 @@
 //! Putting calls together from their fragments, which servers label in every possible way.
 
-use posse_core::{Arguments, StopReason, ToolCall};
+use posse_core::{StopReason, ToolCall};
 use serde::de::IgnoredAny;
 use serde_json::Value;
+
+use crate::wire::cut_off;
 
 /// One delta of a call. A text that the server left out is empty.
 pub(super) struct Fragment<'a> {
@@ -70,11 +72,11 @@ impl Calls {
     pub fn finish(self, stop: StopReason) -> (Vec<ToolCall>, Vec<Option<Value>>) {
         let count = self.0.len();
         let finish = |(position, draft): (usize, Draft)| {
-            let mut call = ToolCall::new(draft.id, draft.name, &draft.arguments);
-            // No arguments mean `{}`, unless the limit came before their first character.
-            if stop == StopReason::Length && position + 1 == count && draft.arguments.trim() == "" {
-                call.arguments = Arguments::Malformed("the reply ended before them".to_owned());
-            }
+            let is_last = stop == StopReason::Length && position + 1 == count;
+            let call = match draft.arguments.trim() {
+                "" if is_last => cut_off(draft.id, draft.name),
+                arguments => ToolCall::new(draft.id, draft.name, arguments),
+            };
             (call, draft.extra_content)
         };
         self.0.into_iter().enumerate().map(finish).unzip()

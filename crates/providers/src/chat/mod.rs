@@ -43,7 +43,8 @@ impl Model for ChatModel {
         let Request { system, tools, messages, thinking, max_output, memo, .. } = request;
         let transcript = memo.get_or_insert_with(|| Transcript::new(remote, system, tools));
         transcript.extend(remote, messages);
-        let limit = remote.output_limit(max_output, transcript.size());
+        let size = remote.weight(transcript.size(), messages);
+        let limit = remote.output_limit(max_output, size);
         let options = options::options(&remote.entry, remote.level(thinking, progress), limit);
         let body = transcript.body(&options);
 
@@ -51,7 +52,7 @@ impl Model for ChatModel {
         remote.endpoint.stream(&self.url, body, &mut decoder).await?;
         self.context_check.run(remote, progress).await;
 
-        let usage = remote.usage(decoder.tokens, (transcript.size(), decoder.written), progress);
+        let usage = remote.usage(decoder.tokens, (size, decoder.written), progress);
         let mut reply = decoder.into_reply();
         reply.usage = usage;
         reply.model.clone_from(&remote.info.id);

@@ -27,11 +27,7 @@ pub(super) fn options(
     if let Some(level) = level {
         ask_for_thinking(&mut fields, compat, level);
     }
-    let by_level = &entry.sampling_params_by_thinking_level;
-    fields.extend(entry.sampling_params.clone());
-    fields
-        .extend(level.and_then(|l| by_level.get(l.thinking.as_str())).cloned().unwrap_or_default());
-    fields.retain(|name, _| !["model", "messages", "tools", "stream"].contains(&name.as_str()));
+    fields.extend(entry.sampling(level));
     fields
 }
 

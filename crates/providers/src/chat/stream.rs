@@ -16,18 +16,7 @@ use crate::failure::Failure;
 use crate::file::Compat;
 use crate::pricing::Tokens;
 use crate::sse::Flow;
-
-/// Far beyond any model's output limit: they only end a stream that would never end.
-const MAX_REPLY: usize = 64 << 20;
-const MAX_CALLS: usize = 4096;
-
-/// serde does not borrow a `Cow` that is directly inside an `Option`.
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-fn or_empty<'a>(text: &'a Option<Text<'_>>) -> &'a str {
-    text.as_ref().map_or("", |text| &text.0)
-}
+use crate::wire::{Text, check_size, or_empty};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -147,9 +136,7 @@ impl Decoder for ReplyDecoder<'_> {
             piece => self.progress.text(piece),
         }
         self.written += self.text.len() - shown;
-        if self.written > MAX_REPLY || self.calls.len() > MAX_CALLS {
-            return Err(Failure::TooLarge("a reply of over 64 MiB or 4096 calls"));
-        }
+        check_size(self.written, self.calls.len())?;
         Ok(ControlFlow::Continue(()))
     }
 

@@ -1,34 +1,36 @@
 //! Writing a conversation as a request body, each message once.
 
-use std::borrow::Cow;
-
 use bytes::Bytes;
-use posse_core::{Arguments, Message, Reply, ToolCall, ToolResult, ToolSpec};
+use posse_core::{Message, Reply, ToolCall, ToolResult, ToolSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::native::Native;
+use crate::body::{Body, append};
 use crate::file::Compat;
 use crate::remote::Remote;
+use crate::wire::{self, CallIds, valid_name};
 
 /// Google's stand-in for the signature of a call that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
-/// OpenAI's limits.
+/// OpenAI's limit.
 const MAX_ID: usize = 40;
-const MAX_NAME: usize = 64;
 
-/// The body of a conversation's last request. The messages are near its end, so the next request
-/// only cuts off the options and appends. The buffer is lent to the HTTP client, and is copied
-/// only if the client still has it by then.
 pub(super) struct Transcript {
-    buffer: Bytes,
-    /// Where the last message ends.
-    end: usize,
+    body: Body,
     messages: usize,
     after_result: bool,
-    calls: usize,
-    /// The ids of the last reply's calls that the server would refuse, with their stand-ins.
-    renamed: Vec<(String, String)>,
+    ids: CallIds,
+    /// A result cannot hold images, so they follow the reply's last result as the user's.
+    images: Vec<Value>,
+}
+
+#[derive(Serialize)]
+struct Head<'a> {
+    stream: bool,
+    model: &'a str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<WireTool<'a>>,
 }
 
 #[derive(Default, Serialize)]
@@ -73,99 +75,74 @@ impl<'a> WireMessage<'a> {
     fn new(role: &'a str, text: &'a str) -> Self {
         Self { role, content: Some(Content::Text(text)), ..Self::default() }
     }
-
-    fn append_to(&self, out: &mut Vec<u8>) {
-        if out.last() != Some(&b'[') {
-            out.push(b',');
-        }
-        write(out, self);
-    }
-}
-
-fn write(out: &mut Vec<u8>, value: &impl Serialize) {
-    serde_json::to_writer(out, value).expect("all keys are strings, and memory takes any write");
 }
 
 impl Transcript {
     pub fn new(remote: &Remote, system: &str, tools: &[ToolSpec]) -> Self {
-        let mut out = br#"{"stream":true,"model":"#.to_vec();
-        write(&mut out, &remote.entry.id);
-        if !tools.is_empty() {
-            let tools =
-                tools.iter().map(|ToolSpec { name, description, parameters, .. }| WireTool {
-                    r#type: "function",
-                    function: WireFunction { name, description, parameters },
-                });
-            out.extend_from_slice(br#","tools":"#);
-            write(&mut out, &tools.collect::<Vec<_>>());
-        }
-        out.extend_from_slice(br#","messages":["#);
+        let tools = tools.iter().map(|ToolSpec { name, description, parameters, .. }| WireTool {
+            r#type: "function",
+            function: WireFunction { name, description, parameters },
+        });
+        let head = Head { stream: true, model: &remote.entry.id, tools: tools.collect() };
+        let mut body = Body::new(&head, "messages");
         if !system.is_empty() {
-            WireMessage::new("system", system).append_to(&mut out);
+            let mut out = body.take();
+            append(&mut out, &WireMessage::new("system", system));
+            body.keep(out);
         }
-        let (end, buffer) = (out.len(), out.into());
-        Self { buffer, end, messages: 0, after_result: false, calls: 0, renamed: Vec::new() }
+        Self { body, messages: 0, after_result: false, ids: CallIds::default(), images: Vec::new() }
     }
 
     pub fn size(&self) -> usize {
-        self.end
+        self.body.size()
     }
 
     /// Writes those of `messages` that are new.
     pub fn extend(&mut self, remote: &Remote, messages: &[Message]) {
         let compat = &remote.entry.compat;
-        let mut out = self.take();
-        for message in messages.iter().skip(self.messages) {
+        let mut out = self.body.take();
+        for (position, message) in messages.iter().enumerate().skip(self.messages) {
             match message {
-                Message::User(text) => self.user(&mut out, text, compat),
+                Message::User(text) => self.user(&mut out, Content::Text(text), compat),
                 Message::Assistant(reply) => self.reply(&mut out, reply, remote),
-                Message::Tool(result) => self.result(&mut out, result, compat),
+                Message::Tool(result) => self.result(&mut out, result, remote),
                 _ => {}
+            }
+            let more_results = matches!(messages.get(position + 1), Some(Message::Tool(_)));
+            if !self.images.is_empty() && !more_results {
+                let caption = json!({"type": "text", "text": "The images of these results:"});
+                let parts = std::iter::once(caption).chain(self.images.drain(..)).collect();
+                self.user(&mut out, Content::Parts(parts), compat);
             }
         }
         self.messages = messages.len();
-        self.end = out.len();
-        self.buffer = out.into();
+        self.body.keep(out);
     }
 
     /// The whole request, with `options` as its last fields.
     pub fn body(&mut self, options: &Map<String, Value>) -> Bytes {
-        let mut out = self.take();
-        out.push(b']');
-        for (name, value) in options {
-            out.push(b',');
-            write(&mut out, name);
-            out.push(b':');
-            write(&mut out, value);
-        }
-        out.push(b'}');
-        self.buffer = out.into();
-        self.buffer.clone()
+        self.body.finish("]", options)
     }
 
-    fn take(&mut self) -> Vec<u8> {
-        let mut out = Vec::from(std::mem::take(&mut self.buffer));
-        out.truncate(self.end);
-        out
-    }
-
-    fn user(&mut self, out: &mut Vec<u8>, text: &str, compat: &Compat) {
+    fn user(&mut self, out: &mut Vec<u8>, content: Content<'_>, compat: &Compat) {
         if self.after_result && compat.requires_assistant_after_tool_result == Some(true) {
-            WireMessage::new("assistant", "I have the results.").append_to(out);
+            append(out, &WireMessage::new("assistant", "I have the results."));
         }
-        WireMessage::new("user", text).append_to(out);
+        append(out, &WireMessage { role: "user", content: Some(content), ..Default::default() });
         self.after_result = false;
     }
 
-    fn result(&mut self, out: &mut Vec<u8>, result: &ToolResult, compat: &Compat) {
-        let renamed = self.renamed.iter().find(|(id, _)| *id == result.call_id);
-        let name = valid_name(&result.name);
+    fn result(&mut self, out: &mut Vec<u8>, result: &ToolResult, remote: &Remote) {
+        let (id, name) = (self.ids.of_result(&result.call_id), valid_name(&result.name));
         let message = WireMessage {
-            tool_call_id: Some(renamed.map_or(&result.call_id, |(_, stand_in)| stand_in)),
-            name: (compat.requires_tool_result_name == Some(true)).then_some(&name),
+            tool_call_id: Some(&id),
+            name: (remote.entry.compat.requires_tool_result_name == Some(true)).then_some(&name),
             ..WireMessage::new("tool", &result.output)
         };
-        message.append_to(out);
+        append(out, &message);
+        let part =
+            |image| json!({"type": "image_url", "image_url": {"url": wire::data_url(image)}});
+        self.images.extend(wire::images(result, remote).iter().map(part));
         self.after_result = true;
     }
 
@@ -177,8 +154,7 @@ impl Transcript {
         }
         let compat = &remote.entry.compat;
         let own = reply.model == remote.info.id;
-        let replayed = own && compat.supports_reasoning_replay != Some(false);
-        let native = reply.native.as_ref().filter(|_| replayed);
+        let native = remote.replayed(reply);
         let mut native = native.and_then(|kept| Native::deserialize(kept).ok()).unwrap_or_default();
         native.extra_content.resize(reply.calls.len(), None);
         if let Some(first @ None) = native.extra_content.first_mut()
@@ -187,7 +163,6 @@ impl Transcript {
             *first = Some(json!({"google": {"thought_signature": NO_SIGNATURE}}));
         }
 
-        self.renamed.clear();
         let calls = reply.calls.iter().zip(native.extra_content);
         let needed = compat.requires_reasoning_content_on_assistant_messages == Some(true);
         let message = WireMessage {
@@ -200,28 +175,20 @@ impl Transcript {
             tool_calls: calls.map(|(call, extra)| self.call(call, extra, own, compat)).collect(),
             ..WireMessage::default()
         };
-        message.append_to(out);
+        append(out, &message);
         self.after_result = false;
     }
 
     fn call(&mut self, call: &ToolCall, extra: Option<Value>, own: bool, compat: &Compat) -> Value {
-        self.calls += 1;
-        let mut id = call.id.clone();
+        let id = &call.id;
         let accepted = match compat.requires_mistral_tool_ids {
             Some(true) => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
             _ => own || id.len() <= MAX_ID,
         };
-        if !accepted {
-            id = format!("p{:08}", self.calls);
-            self.renamed.push((call.id.clone(), id.clone()));
-        }
-        let arguments = match &call.arguments {
-            Arguments::Parsed(fields) => serde_json::to_string(fields).ok(),
-            Arguments::Malformed(_) => None,
-        };
+        let id = self.ids.of_call(id, accepted);
         let mut wire = json!({"id": id, "type": "function", "function": {
             "name": valid_name(&call.name),
-            "arguments": arguments.as_deref().unwrap_or("{}"),
+            "arguments": call.arguments.to_value().to_string(),
         }});
         if let Some(extra) = extra {
             wire["extra_content"] = extra;
@@ -237,14 +204,4 @@ fn content<'a>(text: Option<&'a str>, thinking: &str) -> Option<Content<'a>> {
     let part = |text| json!({"type": "text", "text": text});
     let thought = json!({"type": "thinking", "thinking": [part(thinking)]});
     Some(Content::Parts(std::iter::once(thought).chain(text.map(part)).collect()))
-}
-
-/// A model may call a tool by a name that its own server refuses to be sent back.
-fn valid_name(name: &str) -> Cow<'_, str> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    match name {
-        "" => "unnamed".into(),
-        _ if name.len() <= MAX_NAME && name.chars().all(allowed) => name.into(),
-        _ => name.chars().take(MAX_NAME).map(|c| if allowed(c) { c } else { '_' }).collect(),
-    }
 }

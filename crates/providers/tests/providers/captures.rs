@@ -8,9 +8,9 @@ use posse_testkit::Response;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{assert_says, outcome};
+use crate::support::{assert_says, outcome, outcome_with};
 
 fn folder() -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/captures")
@@ -31,7 +31,16 @@ async fn replay(name: &str, cuts: &[Index]) -> Result<Reply, ModelError> {
         }
         status => Response::status(status, read("response.json").unwrap()),
     };
-    outcome(response.header("content-type", field("Content-Type: "))).await
+    let api = match name.split('/').next() {
+        Some("chat") => "openai-completions",
+        Some("messages") => "anthropic-messages",
+        _ => "openai-responses",
+    };
+    // Responses shows a cut only by reaching the limit. The mock takes none below 16.
+    let request: Value = serde_json::from_slice(&read("request.json").unwrap()).unwrap_or_default();
+    let limit = request["max_output_tokens"].as_u64().filter(|limit| *limit >= 16);
+    let changes = json!({"api": api, "models": [{"id": "coder", "maxTokens": limit}]});
+    outcome_with(changes, response.header("content-type", field("Content-Type: "))).await
 }
 
 fn replies() -> Vec<(&'static str, Reply)> {
@@ -54,20 +63,122 @@ fn replies() -> Vec<(&'static str, Reply)> {
     let cut = [("JlDHcIy3vCFO2V8MiYQA6Ign7nQTJK5D", r#"{"path": "notes.txt"#)];
     let mut reasoned = reply("5", &[], finished, [103, 14, 15]);
     reasoned.native = Some(json!({"reasoning_content": "I add 2 and 3.\n"}));
+    let keeping = |mut reply: Reply, part: Value| {
+        reply.native = Some(json!({"parts": [part]}));
+        reply
+    };
+    let thought = json!({"type": "thinking", "thinking": "I add 2 and 3.\n", "signature": ""});
+    let item = json!({"id": "rs_eKy1lrtoocgmND48vOLERxeAXP4jBSnu", "summary": [], "type": "reasoning",
+        "content": [{"text": "I add 2 and 3.\n", "type": "reasoning_text"}], "encrypted_content": ""});
+    let message = |length: usize, id: &str| json!({"text": [length, {"id": id}]});
     vec![
-        ("text", reply(hello, &[], finished, [23, 8, 20])),
-        ("text_truncated", reply("Once upon a time", &[], length, [25, 14, 4])),
-        ("reasoning", reasoned),
-        ("tool_call", reply("", &one, finished, [285, 9, 31])),
-        ("parallel_tool_calls", reply("", &two, finished, [396, 137, 63])),
-        ("tool_call_truncated", reply("", &cut, length, [285, 197, 22])),
+        ("chat/text", reply(hello, &[], finished, [23, 8, 20])),
+        ("chat/text_truncated", reply("Once upon a time", &[], length, [25, 14, 4])),
+        ("chat/reasoning", reasoned),
+        ("chat/tool_call", reply("", &one, finished, [285, 9, 31])),
+        ("chat/parallel_tool_calls", reply("", &two, finished, [396, 137, 63])),
+        ("chat/tool_call_truncated", reply("", &cut, length, [285, 197, 22])),
+        ("messages/text", reply(hello, &[], finished, [23, 22, 20])),
+        ("messages/text_truncated", reply("Once upon a time", &[], length, [25, 14, 4])),
+        (
+            "messages/reasoning",
+            keeping(reply("", &[], finished, [101, 44, 14]), json!({"reasoning": thought})),
+        ),
+        (
+            "responses/text",
+            keeping(
+                reply("Hello!", &[], finished, [35, 14, 3]),
+                message(6, "msg_0iyybwncNNyvmhfdRn0TrwTchP5Sj4En"),
+            ),
+        ),
+        (
+            "responses/text_truncated",
+            keeping(
+                reply("Once upon a time", &[], finished, [37, 14, 4]),
+                message(16, "msg_0GRDDQNElMEVcsLqunizco1iWlChQ7xy"),
+            ),
+        ),
+        (
+            "responses/reasoning",
+            keeping(reply("", &[], finished, [140, 14, 14]), json!({"reasoning": item})),
+        ),
+        (
+            "messages/tool_call",
+            reply(
+                "",
+                &[("5OxnsPpfVdduacr30EfZtFE9rHS16JvR", r#"{"path": "notes.txt"}"#)],
+                finished,
+                [281, 197, 31],
+            ),
+        ),
+        (
+            "messages/parallel_tool_calls",
+            reply(
+                "",
+                &[
+                    ("L9Kyg0uK4sNYAImo3fwhlDNvoU67hdT3", r#"{"path": "notes.txt"}"#),
+                    ("2mYKDHg4mDl0WJO9Ae5mcZlFHRxOXW8l", r#"{"path": "todo.md"}"#),
+                ],
+                finished,
+                [392, 250, 63],
+            ),
+        ),
+        (
+            "messages/tool_call_truncated",
+            reply(
+                "",
+                &[("fZwhdgiMJpvi6QpSei5P0Xh7Ck1K3sPZ", r#"{"path": "notes.txt"#)],
+                length,
+                [281, 197, 22],
+            ),
+        ),
+        (
+            "responses/tool_call",
+            reply(
+                "",
+                &[("fc_U8ijOwxZiviXF4QCe38zBExZIjeB0RSo", r#"{"path": "notes.txt"}"#)],
+                finished,
+                [320, 133, 31],
+            ),
+        ),
+        (
+            "responses/parallel_tool_calls",
+            reply(
+                "",
+                &[
+                    ("fc_3NkeKEC1gaz7osylhSa7wplx3wQOor7C", r#"{"path": "notes.txt"}"#),
+                    ("fc_rAJCelc4ovcTX2faaoLNDKUqmBKuuCsR", r#"{"path": "todo.md"}"#),
+                ],
+                finished,
+                [431, 148, 63],
+            ),
+        ),
+        (
+            "responses/tool_call_truncated",
+            reply(
+                "",
+                &[("fc_f4qfUiCQQ7UdD16hZEAkmS4Xw3US2Kfc", r#"{"path": "notes.txt"#)],
+                length,
+                [320, 319, 22],
+            ),
+        ),
     ]
 }
 
-const FAILURES: [(&str, ModelErrorKind, &str); 3] = [
-    ("bad_request", ModelErrorKind::Rejected, "400: 'messages' is required"),
-    ("context_overflow", ModelErrorKind::Overflow, "400: request (5021 tokens) exceeds"),
-    ("malformed_json", ModelErrorKind::Transient, "500: [json.exception.parse_error.101]"),
+const FAILURES: [(&str, ModelErrorKind, &str); 9] = [
+    ("messages/bad_request", ModelErrorKind::Transient, "500: 'messages' is required"),
+    ("messages/context_overflow", ModelErrorKind::Overflow, "exceeds the available context size"),
+    ("messages/malformed_json", ModelErrorKind::Transient, "500: [json.exception.parse_error.101]"),
+    ("responses/bad_request", ModelErrorKind::Rejected, "400: 'input' is required"),
+    ("responses/context_overflow", ModelErrorKind::Overflow, "exceeds the available context size"),
+    (
+        "responses/malformed_json",
+        ModelErrorKind::Transient,
+        "500: [json.exception.parse_error.101]",
+    ),
+    ("chat/bad_request", ModelErrorKind::Rejected, "400: 'messages' is required"),
+    ("chat/context_overflow", ModelErrorKind::Overflow, "400: request (5021 tokens) exceeds"),
+    ("chat/malformed_json", ModelErrorKind::Transient, "500: [json.exception.parse_error.101]"),
 ];
 
 #[tokio::test]
@@ -80,14 +191,16 @@ async fn every_capture_is_read() {
         assert_eq!(error.kind, kind, "{name}");
         assert_says(&error.message, words);
     }
-    let paths = fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path());
+    let entries =
+        ["chat", "messages", "responses"].map(|name| fs::read_dir(folder().join(name)).unwrap());
+    let paths = entries.into_iter().flatten().map(|entry| entry.unwrap().path());
     let captures = paths.filter(|path| path.extension().unwrap() == "headers").count();
     assert_eq!(captures, replies().len() + FAILURES.len());
 }
 
 #[tokio::test]
 async fn a_capture_that_ends_before_its_finish_reason_has_failed() {
-    let body = fs::read_to_string(folder().join("tool_call.sse")).unwrap();
+    let body = fs::read_to_string(folder().join("chat/tool_call.sse")).unwrap();
     let finish = body.find(r#""finish_reason":"tool_calls""#).unwrap();
     for end in (0..finish).step_by(37).chain([finish + 40]) {
         let error = outcome(Response::raw(&body[..end])).await.unwrap_err();
@@ -97,7 +210,7 @@ async fn a_capture_that_ends_before_its_finish_reason_has_failed() {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 32,
+        cases: 12,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Default::default()

@@ -36,6 +36,7 @@ fn a_name_comes_first_then_the_only_model_then_the_first_preset_with_a_key() {
 #[test]
 fn each_preset_needs_only_its_key() {
     for (variable, provider) in [
+        ("ANTHROPIC_API_KEY", "anthropic"),
         ("OPENAI_API_KEY", "openai"),
         ("OPENROUTER_API_KEY", "openrouter"),
         ("GEMINI_API_KEY", "google"),
@@ -56,7 +57,8 @@ fn each_preset_needs_only_its_key() {
 #[test]
 fn with_nothing_to_choose_the_error_says_what_to_do() {
     let none = chosen(&catalog(json!({}), &[]), None).unwrap_err().to_string();
-    assert_says(&none, "OPENAI_API_KEY, OPENROUTER_API_KEY");
+    assert_says(&none, "ANTHROPIC_API_KEY, OPENAI_API_KEY, OPENROUTER_API_KEY");
+    assert_says(&none, "posse login");
     assert_says(&none, "-m ollama/NAME");
     let several = chosen(&catalog(json!({"lab": listing(&["a", "b"])}), &[]), None);
     assert_says(&several.unwrap_err().to_string(), "lab/a, lab/b");
@@ -136,7 +138,7 @@ fn no_match_lists_the_nearest_names() {
 
 #[test]
 fn another_protocol_is_refused_by_name() {
-    for api in ["anthropic-messages", "openai-responses", "google-generative-ai"] {
+    for api in ["bedrock-converse-stream", "google-generative-ai"] {
         let mut lab = listing(&["coder", "other"]);
         lab["models"][1]["api"] = json!(api);
         let catalog = catalog(json!({"lab": lab}), &[]);
@@ -144,11 +146,6 @@ fn another_protocol_is_refused_by_name() {
             assert_says(&refusal(&catalog, name), &format!("lab/other uses the api `{api}`"));
         }
     }
-    let anthropic = ("ANTHROPIC_API_KEY", "k");
-    let error = chosen(&catalog(json!({}), &[anthropic]), None).unwrap_err();
-    assert_says(&error.to_string(), "anthropic uses the api `anthropic-messages`");
-    let next = chosen(&catalog(json!({}), &[anthropic, ("XAI_API_KEY", "k")]), None);
-    assert_eq!(next.unwrap(), "xai/grok-4.7");
 }
 
 #[test]

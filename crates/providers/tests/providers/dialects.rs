@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{Chat, assert_says, catalog, last_body};
 
 const PRESETS: [(&str, Dialect); 10] = [
-    ("openai/gpt-6-sol", Dialect::OpenAi),
+    ("openai/gpt-5.2 over chat", Dialect::OpenAi),
     ("openrouter/anthropic/claude-sonnet-5.5", Dialect::OpenRouter),
     ("google/gemini-3.8-flash", Dialect::Gemini),
     ("deepseek/deepseek-v4-pro", Dialect::DeepSeek),
@@ -68,7 +68,9 @@ async fn the_strict_servers_refuse_a_client_that_ignores_their_dialect() {
         let mut chat = Chat::with(&second, json!({})).after(earlier);
         chat.max_output = Some(500);
         let error = chat.turn().await.unwrap_err();
-        assert_eq!(error.kind, ModelErrorKind::Rejected);
+        let is_signature = dialect == Dialect::Gemini;
+        let kind = if is_signature { ModelErrorKind::Attachment } else { ModelErrorKind::Rejected };
+        assert_eq!(error.kind, kind);
         assert_says(&error.message, words);
     }
 }
@@ -122,10 +124,10 @@ async fn thinking_is_asked_for_in_each_models_terms() {
     let deep = |word: &str| json!({"thinking": {"type": "enabled"}, "reasoning_effort": word});
     let routed = |word: &str| json!({"reasoning": {"effort": word}});
     for (model, level, expected) in [
-        ("openai/gpt-5-mini", None, json!({})),
-        ("openai/gpt-5-mini", Some(Off), effort("minimal")),
-        ("openai/gpt-5-mini", Some(Xhigh), effort("high")),
-        ("openai/gpt-6-sol", Some(High), effort("none")),
+        ("openai/gpt-5-mini over chat", None, json!({})),
+        ("openai/gpt-5-mini over chat", Some(Off), effort("minimal")),
+        ("openai/gpt-5-mini over chat", Some(Xhigh), effort("high")),
+        ("openai/gpt-6-sol over chat", Some(Off), effort("none")),
         ("google/gemini-3.8-flash", Some(Minimal), effort("low")),
         ("mistral/mistral-small-latest", Some(Medium), effort("high")),
         ("deepseek/deepseek-flash", Some(Off), json!({"thinking": {"type": "disabled"}})),

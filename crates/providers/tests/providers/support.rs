@@ -76,8 +76,13 @@ impl Chat {
     /// With a preset's model, whose address is changed to that of `server`.
     pub fn preset(server: &MockServer, model: &str) -> Self {
         let (preset, _) = model.split_once('/').unwrap();
-        let moved = json!({preset: {"baseUrl": server.base_url(), "apiKey": MockServer::KEY}});
-        Self::new(catalog(moved, &[]).find(model, None).unwrap())
+        let mut moved = json!({"baseUrl": server.base_url(), "apiKey": MockServer::KEY});
+        // Users do point `openai` at servers that have only Chat Completions.
+        let model = model
+            .strip_suffix(" over chat")
+            .inspect(|_| moved["api"] = json!("openai-completions"))
+            .unwrap_or(model);
+        Self::new(catalog(json!({preset: moved}), &[]).find(model, None).unwrap())
     }
 
     /// Goes on from the messages of `earlier`.
@@ -116,8 +121,13 @@ pub fn serving(response: Response) -> MockServer {
 
 /// What comes of one request that gets `response`.
 pub async fn outcome(response: Response) -> Result<Reply, ModelError> {
+    outcome_with(json!({}), response).await
+}
+
+/// The same, from a provider that has `changes`.
+pub async fn outcome_with(changes: Value, response: Response) -> Result<Reply, ModelError> {
     let server = serving(response);
-    let outcome = Chat::with(&server, json!({})).turn().await;
+    let outcome = Chat::with(&server, changes).turn().await;
     assert_eq!((server.requests().len(), server.refusals()), (1, vec![]), "one attempt a call");
     outcome
 }

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 
+use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -22,6 +23,18 @@ pub(super) struct Pieces {
     pub content: Vec<Vec<u8>>,
     /// The finish marker and what follows it.
     pub finish: Vec<u8>,
+}
+
+impl Pieces {
+    /// For a protocol in which each event is named after its `type`.
+    pub fn named(content: Vec<Value>, finish: Vec<Value>) -> Self {
+        let event = |data: Value| {
+            let name = data["type"].as_str().unwrap_or_default();
+            format!("event: {name}\ndata: {data}\n\n").into_bytes()
+        };
+        let finish = finish.into_iter().flat_map(event).collect();
+        Self { content: content.into_iter().map(event).collect(), finish }
+    }
 }
 
 pub(super) struct Connection {

@@ -1,5 +1,8 @@
 mod chat;
+mod checks;
 mod http;
+mod messages;
+mod responses;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -15,7 +18,13 @@ use self::http::{Connection, HttpRequest, Pieces};
 use crate::log::Log;
 use crate::{Latch, Response, Script, Seen};
 
-/// Whose rules the mock applies beyond those that all providers share, and how it streams.
+/// The protocols that the server speaks, as `api` in `models.json` names them.
+pub const PROTOCOLS: [&str; 3] = ["openai-completions", "anthropic-messages", "openai-responses"];
+
+/// The signature that the mock puts on its reasoning.
+const SIGNATURE: &str = "bW9jay1zaWduYXR1cmU=";
+
+/// Whose rules the mock applies to Chat Completions beyond the shared ones, and how it streams.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Dialect {
@@ -55,6 +64,9 @@ pub struct MockBuilder {
     key: Option<String>,
     documents: BTreeMap<String, Value>,
 }
+
+type Read = fn(&Value, Dialect) -> checks::Checked<Seen>;
+type Stream = fn(&Response, &Seen, Dialect) -> Pieces;
 
 struct State {
     setup: MockBuilder,
@@ -204,10 +216,17 @@ impl State {
         if let ("GET", Some(document)) = (request.method.as_str(), documents.get(path)) {
             return Ok((Response::status(200, document.to_string()), None));
         }
-        if (request.method.as_str(), path) != ("POST", chat::PATH) {
-            return Err((404, format!("there is no {} {path}", request.method)));
-        }
-        let offered = chat::key(&request.headers);
+        let header = |name: &str| request.headers.get(name).map(String::as_str);
+        let bearer = header("authorization").and_then(|value| value.strip_prefix("Bearer "));
+        let (offered, read, stream): (_, Read, Stream) = match (request.method.as_str(), path) {
+            ("POST", "/v1/chat/completions") => (bearer, chat::read, chat::stream),
+            ("POST", "/v1/responses") => (bearer, responses::read, responses::stream),
+            ("POST", "/v1/messages") if header("anthropic-version").is_none() => {
+                return Err((400, "the header anthropic-version is required".to_owned()));
+            }
+            ("POST", "/v1/messages") => (header("x-api-key"), messages::read, messages::stream),
+            (method, path) => return Err((404, format!("there is no {method} {path}"))),
+        };
         if key.is_some() && offered != key.as_deref() {
             // Real servers repeat the key too, so a client must not show their words unchecked.
             return Err((
@@ -220,12 +239,12 @@ impl State {
         }
         let body = serde_json::from_slice(&request.body)
             .map_err(|error| (400, format!("the body is not JSON: {error}")))?;
-        let seen = chat::read(&body, *dialect).map_err(|reason| (400, reason))?;
+        let seen = read(&body, *dialect).map_err(|reason| (400, reason))?;
         let seen = Seen { body, size: request.body.len(), headers: request.headers, ..seen };
 
         let response = catch_unwind(AssertUnwindSafe(|| (self.script)(&seen)))
             .map_err(|_| (400, format!("the script panicked on: {}", seen.last())))?;
-        let pieces = response.raw.is_none().then(|| chat::stream(&response, &seen, *dialect));
+        let pieces = response.raw.is_none().then(|| stream(&response, &seen, *dialect));
         self.log.accept(seen);
         Ok((response, pieces))
     }

@@ -1,11 +1,10 @@
-use std::collections::HashSet;
-
 use serde_json::Value;
 
-use super::SIGNATURE;
+use crate::mock::SIGNATURE;
+use crate::mock::checks::{
+    Checked, filled_array, image, only_fields, require, string, tool_name, tool_names,
+};
 use crate::{Dialect, Seen, SeenCall, SeenMessage};
-
-type Checked<T = ()> = Result<T, String>;
 
 /// Reads a request, or says why a real server would refuse it.
 pub(in crate::mock) fn read(body: &Value, dialect: Dialect) -> Checked<Seen> {
@@ -29,7 +28,7 @@ pub(in crate::mock) fn read(body: &Value, dialect: Dialect) -> Checked<Seen> {
     let limit = body.get("max_tokens").or(body.get("max_completion_tokens"));
     let mut seen = Seen {
         model: string(body, "model")?.to_owned(),
-        tools: body.get("tools").map_or(Ok(Vec::new()), tools)?,
+        tools: tool_names(body, tool)?,
         thinking: effort.and_then(|effort| effort.replace("none", "off").parse().ok()),
         max_output: limit.and_then(Value::as_u64).filter(|tokens| *tokens > 0),
         ..Seen::default()
@@ -42,6 +41,11 @@ pub(in crate::mock) fn read(body: &Value, dialect: Dialect) -> Checked<Seen> {
     let messages = filled_array(&body["messages"], "messages")?;
     for (position, message) in messages.iter().enumerate() {
         let at = |reason| format!("messages[{position}]: {reason}");
+        let parts = message["content"].as_array().into_iter().flatten();
+        for part in parts.filter(|part| part["type"] == "image_url") {
+            require(message["role"] == "user", "only the user can send an image").map_err(at)?;
+            seen.images.push(image(string(&part["image_url"], "url")?)?);
+        }
         match read_message(message, dialect).map_err(at)? {
             Some(message) => seen.messages.push(message),
             None if position == 0 => seen.system = content(message).map_err(at)?,
@@ -139,56 +143,12 @@ fn check_history(body: &Value, messages: &[Value], dialect: Dialect) -> Checked 
     }
 }
 
-fn tools(tools: &Value) -> Checked<Vec<String>> {
-    let mut names = Vec::new();
-    let mut distinct = HashSet::new();
-    for tool in filled_array(tools, "tools")? {
-        let function = &tool["function"];
-        only_fields(tool, &["type function"])?;
-        only_fields(function, &["name description parameters strict"])?;
-        require(tool["type"] == "function", "a tool's type must be `function`")?;
-        let name = tool_name(function)?;
-        require(distinct.insert(name.clone()), &format!("two tools are named `{name}`"))?;
-        parameters(&function["parameters"])
-            .map_err(|reason| format!("invalid schema for `{name}`: {reason}"))?;
-        names.push(name);
-    }
-    Ok(names)
-}
-
-fn tool_name(function: &Value) -> Checked<String> {
-    let name = string(function, "name")?;
-    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    require(plain && (1..=64).contains(&name.len()), &format!("`{name}` is no valid tool name"))?;
-    Ok(name.to_owned())
-}
-
-fn parameters(root: &Value) -> Checked {
-    require(root["type"] == "object", "the top level must have the type `object`")?;
-    for keyword in ["oneOf", "anyOf", "allOf", "enum", "not"] {
-        require(root.get(keyword).is_none(), &format!("the top level cannot have `{keyword}`"))?;
-    }
-    schema(root)
-}
-
-fn schema(node: &Value) -> Checked {
-    require(node.is_object() || node.is_boolean(), &format!("{node} is no schema"))?;
-    let known = ["object", "array", "string", "number", "integer", "boolean", "null"];
-    for kind in node.get("type").map_or(&[][..], one_or_many) {
-        require(known.iter().any(|name| kind == name), &format!("{kind} is no type"))?;
-        require(kind != "array" || node.get("items").is_some(), "an array needs `items`")?;
-    }
-    for name in node.get("required").map_or(&[][..], one_or_many) {
-        let defined = name.as_str().and_then(|name| node["properties"].get(name)).is_some();
-        require(defined, &format!("the required property {name} is not defined"))?;
-    }
-    let properties = node["properties"].as_object().into_iter().flat_map(|map| map.values());
-    let others = ["items", "anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| node.get(key));
-    properties.chain(others.flat_map(one_or_many)).try_for_each(schema)
-}
-
-fn one_or_many(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+fn tool(tool: &Value) -> Checked<(String, &Value)> {
+    let function = &tool["function"];
+    only_fields(tool, &["type function"])?;
+    only_fields(function, &["name description parameters strict"])?;
+    require(tool["type"] == "function", "a tool's type must be `function`")?;
+    Ok((tool_name(function)?, &function["parameters"]))
 }
 
 /// The visible text of a message, whose content is a string or a list of parts.
@@ -197,25 +157,4 @@ fn content(message: &Value) -> Checked<String> {
         return string(message, "content").map(str::to_owned);
     };
     parts.iter().filter(|part| part["type"] == "text").map(|part| string(part, "text")).collect()
-}
-
-/// Each of `lists` holds names with spaces between them.
-fn only_fields(value: &Value, lists: &[&str]) -> Checked {
-    let fields = value.as_object().ok_or_else(|| format!("{value} is no object"))?;
-    let known = |field: &str| lists.iter().flat_map(|l| l.split_whitespace()).any(|n| n == field);
-    let unknown = fields.keys().find(|field| !known(field));
-    unknown.map_or(Ok(()), |field| Err(format!("the field `{field}` is not supported")))
-}
-
-fn string<'a>(object: &'a Value, field: &str) -> Checked<&'a str> {
-    object[field].as_str().ok_or_else(|| format!("`{field}` must be a string"))
-}
-
-fn filled_array<'a>(value: &'a Value, name: &str) -> Checked<&'a [Value]> {
-    let items = value.as_array().filter(|items| !items.is_empty());
-    items.map(Vec::as_slice).ok_or_else(|| format!("`{name}` must be an array that is not empty"))
-}
-
-fn require(holds: bool, reason: &str) -> Checked {
-    if holds { Ok(()) } else { Err(reason.to_owned()) }
 }

@@ -1,7 +1,7 @@
 use posse_core::StopReason;
 use serde_json::{Value, json};
 
-use super::SIGNATURE;
+use crate::mock::SIGNATURE;
 use crate::mock::http::Pieces;
 use crate::response::words;
 use crate::{Dialect, Response, Seen};
@@ -69,9 +69,7 @@ fn reasoning(text: &str, dialect: Dialect) -> Vec<Value> {
 fn calls(response: &Response, turn: usize, dialect: Dialect) -> impl Iterator<Item = Value> {
     response.calls.iter().enumerate().flat_map(move |(position, call)| {
         let whole = matches!(dialect, Dialect::Gemini | Dialect::Mistral | Dialect::Ollama);
-        let size = call.arguments.len();
-        let cut = if whole { size } else { call.arguments.floor_char_boundary(size / 2) };
-        let (start, rest) = call.arguments.split_at(cut);
+        let [start, rest] = if whole { [call.arguments.as_str(), ""] } else { call.halves() };
 
         let function = json!({"name": call.name, "arguments": start});
         let mut first = json!({"type": "function", "function": function});

@@ -1,0 +1,190 @@
+//! Reading the events of a reply.
+
+use std::ops::ControlFlow;
+
+use posse_core::{Progress, Reply, StopReason, ToolCall};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::endpoint::Decoder;
+use crate::failure::Failure;
+use crate::layout::{Labels, Layout, Part};
+use crate::pricing::Tokens;
+use crate::sse::Flow;
+use crate::wire::{Text, check_size, cut_off, or_empty};
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(borrow)]
+    r#type: Option<Text<'a>>,
+    index: Option<u64>,
+    delta: Option<Delta<'a>>,
+    content_block: Option<Box<Value>>,
+    message: Option<Box<Value>>,
+    usage: Option<Box<Value>>,
+    error: Option<Box<Value>>,
+}
+
+#[derive(Deserialize)]
+struct Delta<'a> {
+    #[serde(borrow)]
+    text: Option<Text<'a>>,
+    thinking: Option<Text<'a>>,
+    signature: Option<Text<'a>>,
+    partial_json: Option<Text<'a>>,
+    stop_reason: Option<Text<'a>>,
+}
+
+struct Block {
+    index: Option<u64>,
+    start: Value,
+    /// Its text, its thinking or its arguments.
+    content: String,
+    signature: String,
+}
+
+pub(super) struct ReplyDecoder<'a> {
+    progress: &'a dyn Progress,
+    blocks: Vec<Block>,
+    stop: Option<StopReason>,
+    /// Fresh input, cache reads, cache writes and output.
+    counts: [u64; 4],
+    /// The bytes of text, reasoning and calls so far.
+    pub written: usize,
+}
+
+impl Decoder for ReplyDecoder<'_> {
+    fn event(&mut self, data: &[u8]) -> Flow {
+        let event: Event<'_> = serde_json::from_slice(data).map_err(Failure::Garbled)?;
+        if let Some(error) = event.error {
+            return Err(Failure::InStream(*error));
+        }
+        match (or_empty(&event.r#type), event.delta) {
+            ("content_block_delta", Some(delta)) => self.delta(event.index, &delta),
+            ("content_block_start", _) => {
+                self.written += data.len();
+                self.start(
+                    event.index,
+                    event.content_block.map(|block| *block).unwrap_or_default(),
+                );
+            }
+            ("message_start", _) => self.count(&event.message.unwrap_or_default()["usage"]),
+            ("message_delta", delta) => {
+                self.count(&event.usage.unwrap_or_default());
+                self.stop = delta.and_then(|d| stop_reason(or_empty(&d.stop_reason))).or(self.stop);
+            }
+            ("message_stop", _) => return Ok(ControlFlow::Break(())),
+            _ => self.progress.alive(),
+        }
+        check_size(self.written, self.blocks.len())?;
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn is_finished(&self) -> bool {
+        self.stop.is_some()
+    }
+}
+
+fn stop_reason(reason: &str) -> Option<StopReason> {
+    match reason {
+        "" => None,
+        "max_tokens" | "model_context_window_exceeded" => Some(StopReason::Length),
+        "refusal" => Some(StopReason::Refusal),
+        "pause_turn" => Some(StopReason::Paused),
+        _ => Some(StopReason::Finished),
+    }
+}
+
+impl<'a> ReplyDecoder<'a> {
+    pub fn new(progress: &'a dyn Progress) -> Self {
+        Self { progress, blocks: Vec::new(), stop: None, counts: [0; 4], written: 0 }
+    }
+
+    /// `None` for the zeros of a server that does not count.
+    pub fn tokens(&self) -> Option<Tokens> {
+        let [fresh, cache_read, cache_write, output] = self.counts;
+        let input = fresh.saturating_add(cache_read).saturating_add(cache_write);
+        (input > 0 || output > 0).then_some(Tokens { input, cache_read, cache_write, output })
+    }
+
+    pub fn into_reply(self) -> Reply {
+        let mut reply = Reply::default();
+        reply.stop = self.stop.unwrap_or_default();
+        let mut layout = Layout::default();
+        let count = self.blocks.len();
+        for (position, Block { start, content, signature, .. }) in
+            self.blocks.into_iter().enumerate()
+        {
+            let field = |name: &str| start[name].as_str().unwrap_or_default().to_owned();
+            let is_cut = reply.stop == StopReason::Length && position + 1 == count;
+            layout.parts.push(match field("type").as_str() {
+                "text" => {
+                    reply.text.push_str(&content);
+                    Part::Text(content.len(), Labels::new())
+                }
+                "tool_use" => {
+                    let (id, name) = (field("id"), field("name"));
+                    reply.calls.push(match content.trim() {
+                        "" if is_cut => cut_off(id, name),
+                        // Some gateways send the arguments whole, at the start.
+                        "" => ToolCall::new(id, name, &start["input"].to_string()),
+                        arguments => ToolCall::new(id, name, arguments),
+                    });
+                    Part::Call(Labels::new())
+                }
+                "thinking" => Part::Reasoning(
+                    json!({"type": "thinking", "thinking": content, "signature": signature}),
+                ),
+                "redacted_thinking" => Part::Reasoning(start),
+                _ => continue,
+            });
+        }
+        reply.native = layout.into_value();
+        reply
+    }
+
+    fn start(&mut self, index: Option<u64>, start: Value) {
+        let field = |name: &str| start[name].as_str().unwrap_or_default().to_owned();
+        let (text, thinking, signature) = (field("text"), field("thinking"), field("signature"));
+        self.show(&text);
+        self.blocks.push(Block { index, content: text + &thinking, signature, start });
+    }
+
+    fn delta(&mut self, index: Option<u64>, delta: &Delta<'_>) {
+        let (text, signature) = (or_empty(&delta.text), or_empty(&delta.signature));
+        self.show(text);
+        if !text.is_empty() && self.blocks.iter().rev().all(|block| block.index != index) {
+            self.start(index, json!({"type": "text"}));
+        }
+        let Some(block) = self.blocks.iter_mut().rfind(|block| block.index == index) else {
+            return;
+        };
+        for piece in [text, or_empty(&delta.thinking), or_empty(&delta.partial_json)] {
+            block.content.push_str(piece);
+            self.written += piece.len();
+        }
+        block.signature.push_str(signature);
+        self.written += signature.len();
+    }
+
+    fn show(&self, text: &str) {
+        match text {
+            "" => self.progress.alive(),
+            piece => self.progress.text(piece),
+        }
+    }
+
+    /// Each count is a total so far. One that is left out stays as it was.
+    fn count(&mut self, usage: &Value) {
+        let names = [
+            "input_tokens",
+            "cache_read_input_tokens",
+            "cache_creation_input_tokens",
+            "output_tokens",
+        ];
+        for (count, name) in self.counts.iter_mut().zip(names) {
+            *count = usage[name].as_u64().filter(|tokens| *tokens > 0).unwrap_or(*count);
+        }
+        self.progress.alive();
+    }
+}

@@ -1,0 +1,194 @@
+//! Reading the events of a reply. Text comes from the deltas, and all else from finished items.
+
+use std::ops::ControlFlow;
+
+use posse_core::{Progress, Reply, StopReason, ToolCall};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::endpoint::Decoder;
+use crate::failure::Failure;
+use crate::layout::{Labels, Layout, Part};
+use crate::pricing::Tokens;
+use crate::sse::Flow;
+use crate::wire::{Text, check_size, cut_off, or_empty};
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(borrow)]
+    r#type: Option<Text<'a>>,
+    delta: Option<Text<'a>>,
+    item: Option<Box<Value>>,
+    response: Option<Box<Summary>>,
+    error: Option<Box<Value>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Summary {
+    usage: Value,
+    error: Value,
+    incomplete_details: Value,
+}
+
+pub(super) struct ReplyDecoder<'a> {
+    progress: &'a dyn Progress,
+    limit: Option<u64>,
+    reply: Reply,
+    layout: Layout,
+    /// How much of the text belongs to finished messages.
+    placed: usize,
+    /// The ids and names of the calls that have begun and not ended.
+    open_calls: Vec<(String, String)>,
+    /// Whether the last item is a call with no arguments.
+    ends_bare: bool,
+    refused: bool,
+    stop: Option<StopReason>,
+    pub tokens: Option<Tokens>,
+    /// The bytes of text, reasoning and calls so far.
+    pub written: usize,
+}
+
+impl Decoder for ReplyDecoder<'_> {
+    fn event(&mut self, data: &[u8]) -> Flow {
+        if data == b"[DONE]" {
+            return Ok(ControlFlow::Break(()));
+        }
+        let event: Event<'_> = serde_json::from_slice(data).map_err(Failure::Garbled)?;
+        if let Some(error) = event.error {
+            return Err(Failure::InStream(*error));
+        }
+        let (shown, delta) = (self.reply.text.len(), or_empty(&event.delta));
+        self.written += delta.len();
+        match (or_empty(&event.r#type), event.item) {
+            ("response.output_text.delta", _) => self.reply.text.push_str(delta),
+            ("response.refusal.delta", _) => {
+                self.refused = true;
+                self.reply.text.push_str(delta);
+            }
+            ("response.output_item.added", Some(item)) if item["type"] == "function_call" => {
+                self.open_calls.push((field(&item, "call_id"), field(&item, "name")));
+            }
+            ("response.output_item.done", Some(item)) => self.item(*item, data.len()),
+            (kind @ ("response.completed" | "response.incomplete" | "response.failed"), _) => {
+                self.finish(kind, *event.response.unwrap_or_default())?;
+                return Ok(ControlFlow::Break(()));
+            }
+            ("error", _) => {
+                let error = serde_json::from_slice(data).map_err(Failure::Garbled)?;
+                return Err(Failure::InStream(error));
+            }
+            _ => {}
+        }
+        match &self.reply.text[shown..] {
+            "" => self.progress.alive(),
+            piece => self.progress.text(piece),
+        }
+        check_size(self.written, self.layout.parts.len() + self.open_calls.len())?;
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn is_finished(&self) -> bool {
+        self.stop.is_some()
+    }
+}
+
+fn field(item: &Value, name: &str) -> String {
+    item[name].as_str().unwrap_or_default().to_owned()
+}
+
+impl<'a> ReplyDecoder<'a> {
+    pub fn new(limit: Option<u64>, progress: &'a dyn Progress) -> Self {
+        Self {
+            progress,
+            limit,
+            reply: Reply::default(),
+            layout: Layout::default(),
+            placed: 0,
+            open_calls: Vec::new(),
+            ends_bare: false,
+            refused: false,
+            stop: None,
+            tokens: None,
+            written: 0,
+        }
+    }
+
+    pub fn into_reply(mut self) -> Reply {
+        let mut reply = self.reply;
+        reply.stop = if self.refused { StopReason::Refusal } else { self.stop.unwrap_or_default() };
+        if reply.text.len() > self.placed {
+            self.layout.parts.push(Part::Text(reply.text.len() - self.placed, Labels::new()));
+        }
+        if let Some(last) =
+            reply.calls.pop_if(|_| self.ends_bare && reply.stop == StopReason::Length)
+        {
+            reply.calls.push(cut_off(last.id, last.name));
+        }
+        for (id, name) in self.open_calls {
+            reply.calls.push(cut_off(id, name));
+            self.layout.parts.push(Part::Call(Labels::new()));
+        }
+        reply.native = self.layout.into_value();
+        reply
+    }
+
+    fn item(&mut self, item: Value, size: usize) {
+        let labels = |names: &[&str]| -> Labels {
+            let given = names.iter().filter(|name| item[**name].is_string());
+            given.map(|name| ((*name).to_owned(), item[*name].clone())).collect()
+        };
+        self.ends_bare = false;
+        let part = match field(&item, "type").as_str() {
+            "message" => {
+                if self.reply.text.len() == self.placed {
+                    let parts = item["content"].as_array().into_iter().flatten();
+                    self.reply.text.extend(parts.filter_map(|part| part["text"].as_str()));
+                    self.written += self.reply.text.len() - self.placed;
+                }
+                let start = std::mem::replace(&mut self.placed, self.reply.text.len());
+                Part::Text(self.placed - start, labels(&["id", "phase"]))
+            }
+            "function_call" => {
+                let (id, arguments) = (field(&item, "call_id"), field(&item, "arguments"));
+                if !self.open_calls.is_empty() {
+                    let begun = self.open_calls.iter().position(|(open, _)| *open == id);
+                    self.open_calls.remove(begun.unwrap_or(0));
+                }
+                self.ends_bare = arguments.trim().is_empty();
+                self.written += arguments.len();
+                self.reply.calls.push(ToolCall::new(id, field(&item, "name"), &arguments));
+                Part::Call(labels(&["id"]))
+            }
+            "reasoning" => {
+                self.written += size;
+                Part::Reasoning(item)
+            }
+            _ => return,
+        };
+        self.layout.parts.push(part);
+    }
+
+    fn finish(&mut self, kind: &str, summary: Summary) -> Result<(), Failure> {
+        if kind == "response.failed" || !summary.error.is_null() {
+            let error = Some(summary.error).filter(|error| !error.is_null());
+            return Err(Failure::InStream(error.unwrap_or(json!("it gave no reason"))));
+        }
+        let count = |place| summary.usage.pointer(place).and_then(Value::as_u64).unwrap_or(0);
+        let (input, output) = (count("/input_tokens"), count("/output_tokens"));
+        self.tokens = (input > 0 || output > 0).then(|| Tokens {
+            input,
+            output,
+            cache_read: count("/input_tokens_details/cached_tokens"),
+            cache_write: count("/input_tokens_details/cache_write_tokens"),
+        });
+        // llama.cpp calls a reply that was cut off complete.
+        let at_limit = self.limit.is_some_and(|limit| output >= limit);
+        self.stop = Some(match summary.incomplete_details["reason"].as_str() {
+            Some("content_filter") => StopReason::Refusal,
+            _ if kind == "response.incomplete" || at_limit => StopReason::Length,
+            _ => StopReason::Finished,
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! Writing a conversation as a request body, each item once.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use bytes::Bytes;
+use posse_core::{Message, Reply, ToolResult, ToolSpec};
+use serde_json::{Map, Value, json};
+
+use crate::body::{Body, append};
+use crate::layout::{self, Labels, Piece};
+use crate::remote::Remote;
+use crate::wire::{self, CallIds, valid_name};
+
+pub(super) struct Transcript {
+    body: Body,
+    messages: usize,
+    ids: CallIds,
+}
+
+impl Transcript {
+    pub fn new(remote: &Remote, system: &str, tools: &[ToolSpec], messages: &[Message]) -> Self {
+        let mut head = json!({"stream": true, "store": false, "model": remote.entry.id});
+        if !tools.is_empty() {
+            // Strict, which is the default, would make every parameter required.
+            let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| {
+                json!({"type": "function", "strict": false, "name": name,
+                       "description": description, "parameters": parameters})
+            };
+            head["tools"] = tools.iter().map(tool).collect();
+        }
+        if !system.is_empty() {
+            head["instructions"] = json!(system);
+        }
+        if let Some(Message::User(task)) = messages.first() {
+            // Sends the requests of a conversation to the machine that has its beginning.
+            let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((system, task));
+            head["prompt_cache_key"] = json!(format!("{hash:016x}"));
+        }
+        Self { body: Body::new(&head, "input"), messages: 0, ids: CallIds::default() }
+    }
+
+    pub fn size(&self) -> usize {
+        self.body.size()
+    }
+
+    /// Writes those of `messages` that are new.
+    pub fn extend(&mut self, remote: &Remote, messages: &[Message]) {
+        let mut out = self.body.take();
+        for message in messages.iter().skip(self.messages) {
+            match message {
+                Message::User(text) => {
+                    append(&mut out, &json!({"role": "user", "content": [input_text(text)]}));
+                }
+                Message::Assistant(reply) => self.reply(&mut out, reply, remote),
+                Message::Tool(result) => append(&mut out, &self.result(result, remote)),
+                _ => {}
+            }
+        }
+        self.messages = messages.len();
+        self.body.keep(out);
+    }
+
+    /// The whole request, with `options` as its last fields.
+    pub fn body(&mut self, options: &Map<String, Value>) -> Bytes {
+        self.body.finish("]", options)
+    }
+
+    fn reply(&mut self, out: &mut Vec<u8>, reply: &Reply, remote: &Remote) {
+        let mut pieces = layout::pieces(reply, remote);
+        let count = pieces.len();
+        pieces.retain(|piece| !matches!(piece, Piece::Reasoning(item) if is_hollow(item)));
+        // An item that keeps its id is refused without the reasoning that led to it.
+        let keeps_ids = pieces.len() == count;
+        for piece in pieces {
+            let (mut item, labels) = match piece {
+                Piece::Reasoning(item) => (item, Labels::new()),
+                Piece::Text(text, labels) => {
+                    let part = json!({"type": "output_text", "text": text, "annotations": []});
+                    let item = json!({"type": "message", "role": "assistant",
+                                      "status": "completed", "content": [part]});
+                    (item, labels)
+                }
+                Piece::Call(call, labels) => {
+                    let item = json!({
+                        "type": "function_call",
+                        "call_id": self.ids.of_plain_call(&call.id),
+                        "name": valid_name(&call.name),
+                        "arguments": call.arguments.to_value().to_string(),
+                    });
+                    (item, labels)
+                }
+            };
+            for (name, value) in labels.into_iter().filter(|(name, _)| keeps_ids || name != "id") {
+                item[name] = value;
+            }
+            append(out, &item);
+        }
+    }
+
+    fn result(&mut self, result: &ToolResult, remote: &Remote) -> Value {
+        let output = match wire::images(result, remote) {
+            [] => json!(result.output),
+            images => {
+                let part =
+                    |image| json!({"type": "input_image", "image_url": wire::data_url(image)});
+                std::iter::once(input_text(&result.output)).chain(images.iter().map(part)).collect()
+            }
+        };
+        let id = self.ids.of_result(&result.call_id);
+        json!({"type": "function_call_output", "call_id": id, "output": output})
+    }
+}
+
+fn input_text(text: &str) -> Value {
+    json!({"type": "input_text", "text": text})
+}
+
+/// Reasoning that is only an id refers to what the server did not store.
+fn is_hollow(item: &Value) -> bool {
+    item["encrypted_content"].as_str().is_none_or(str::is_empty)
+        && item["content"].as_array().is_none_or(Vec::is_empty)
+}

@@ -1,0 +1,95 @@
+//! Small parts that every protocol has.
+
+use std::borrow::Cow;
+
+use posse_core::{Arguments, Image, ToolCall, ToolResult};
+use serde::Deserialize;
+
+use crate::failure::Failure;
+use crate::remote::Remote;
+
+/// OpenAI's limit on a tool's name, which is the lowest.
+const MAX_NAME: usize = 64;
+/// Far beyond any model's output limit: they only end a stream that would never end.
+const MAX_REPLY: usize = 64 << 20;
+const MAX_PARTS: usize = 4096;
+
+/// serde does not borrow a `Cow` that is directly inside an `Option`.
+#[derive(Deserialize)]
+pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+pub(crate) fn or_empty<'a>(text: &'a Option<Text<'_>>) -> &'a str {
+    text.as_ref().map_or("", |text| &text.0)
+}
+
+pub(crate) fn check_size(written: usize, parts: usize) -> Result<(), Failure> {
+    if written > MAX_REPLY || parts > MAX_PARTS {
+        return Err(Failure::TooLarge("a reply of over 64 MiB or 4096 calls"));
+    }
+    Ok(())
+}
+
+/// A model may call a tool by a name that its own server refuses to be sent back.
+pub(crate) fn valid_name(name: &str) -> Cow<'_, str> {
+    match name {
+        "" => "unnamed".into(),
+        _ if is_plain(name) => name.into(),
+        _ => name.chars().take(MAX_NAME).map(|c| if is_allowed(c) { c } else { '_' }).collect(),
+    }
+}
+
+fn is_plain(name: &str) -> bool {
+    name.len() <= MAX_NAME && name.chars().all(is_allowed)
+}
+
+fn is_allowed(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+/// Gives stand-ins for the call ids that a server would refuse, such as another provider's.
+#[derive(Default)]
+pub(crate) struct CallIds {
+    calls: usize,
+    renamed: Vec<(String, String)>,
+}
+
+impl CallIds {
+    /// The id to send for a call whose own is `accepted`, or not.
+    pub fn of_call(&mut self, id: &str, accepted: bool) -> String {
+        self.calls += 1;
+        if accepted {
+            return id.to_owned();
+        }
+        let stand_in = format!("p{:08}", self.calls);
+        self.renamed.push((id.to_owned(), stand_in.clone()));
+        stand_in
+    }
+
+    /// For a server that takes the ids that are also valid names.
+    pub fn of_plain_call(&mut self, id: &str) -> String {
+        self.of_call(id, is_plain(id))
+    }
+
+    pub fn of_result(&mut self, id: &str) -> String {
+        match self.renamed.iter().position(|(own, _)| own == id) {
+            Some(position) => self.renamed.remove(position).1,
+            None => id.to_owned(),
+        }
+    }
+}
+
+/// A call that the output limit cut off before its arguments, whose absence then is no `{}`.
+pub(crate) fn cut_off(id: String, name: String) -> ToolCall {
+    let mut call = ToolCall::new(id, name, "");
+    call.arguments = Arguments::Malformed("the reply ended before them".to_owned());
+    call
+}
+
+/// The images of `result` that the model can be shown.
+pub(crate) fn images<'a>(result: &'a ToolResult, remote: &Remote) -> &'a [Image] {
+    if remote.info.takes_images { &result.images } else { &[] }
+}
+
+pub(crate) fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.media_type, image.base64)
+}
