@@ -2,9 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::disallowed_methods, reason = "tests start the binary")]
 
+mod agent_files;
 mod bad_input;
 mod delegation;
 mod demo;
 mod exec;
+mod protocols;
 mod rig;
+mod setup;
 mod signals;

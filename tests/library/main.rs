@@ -4,9 +4,16 @@
 
 mod delivery;
 mod endings;
+mod forks;
+mod images;
 mod journal;
+mod order;
+mod pi;
+mod policy;
 mod questions;
 mod queue;
 mod repository;
 mod requests;
 mod rig;
+mod schemas;
+mod types;

@@ -29,9 +29,30 @@ impl Rig {
         self.workspace.path().join(name)
     }
 
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    /// A lead that sends `reply` and then ends. Any other agent does what `child` says.
+    pub fn leading(
+        reply: Response,
+        child: impl Fn(&Seen) -> Response + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(move |seen| match (seen.task(), seen.turn()) {
+            (LEAD, 0) => reply.clone(),
+            (LEAD, _) => Response::text("done"),
+            _ => child(seen),
+        })
+    }
+
     /// Works [`LEAD`] to its end on a paused clock.
     pub fn lead(&self) -> (Arc<Outcome>, Vec<Event>) {
-        let ran = paused(self.builder(), async |posse| posse.prompt(LEAD).await.unwrap());
+        self.lead_with(self.builder())
+    }
+
+    pub fn lead_with(&self, builder: Builder) -> (Arc<Outcome>, Vec<Event>) {
+        let ran = paused(builder, async |posse| posse.prompt(LEAD).await.unwrap());
         assert_eq!(self.model.refusals(), [""; 0]);
         ran
     }
@@ -68,6 +89,22 @@ pub fn agents(calls: impl IntoIterator<Item = Value>) -> Response {
 /// A spawn whose name is its task too.
 pub fn spawn(name: &str) -> Value {
     json!({"action": "spawn", "name": name, "task": name})
+}
+
+/// [`spawn`] with the parameters of `more`.
+pub fn spawn_with(name: &str, more: Value) -> Value {
+    let mut call = spawn(name);
+    call.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    call
+}
+
+pub fn done(_: &Seen) -> Response {
+    Response::text("ok")
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no `{part}` in: {text}");
 }
 
 pub fn seconds(count: u64) -> Duration {

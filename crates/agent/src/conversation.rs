@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use posse_core::{CallStatus, ItemId, Memo, Message, Reply, Step, ToolResult};
+use posse_core::{CallStatus, ItemId, Memo, Message, Reply, Step, ToolCall, ToolResult};
 
 #[derive(Default)]
 pub(crate) struct Conversation {
@@ -13,23 +13,49 @@ pub(crate) struct Conversation {
     call_ids: HashSet<String>,
 }
 
+/// How far the calls of a reply have come.
+#[derive(Default)]
+struct LastReply<'a> {
+    calls: &'a [ToolCall],
+    begun: usize,
+    returned: usize,
+}
+
 impl Conversation {
-    /// Goes on from `history`. A call that an earlier attempt left open is closed, never run again.
-    pub fn resume(history: &[Step]) -> Self {
+    /// The start of an agent that inherits these steps of its parent's.
+    pub fn fork(parents: &[Step]) -> Self {
         let mut conversation = Self::default();
-        let (mut calls, mut begun, mut returned) = (&[][..], 0, 0);
-        for step in history {
-            conversation.messages.extend(step.message());
+        let open = conversation.replay(parents);
+        for call in &open.calls[open.returned..] {
+            let result = ToolResult::new(call, CallStatus::Ok, "[The result goes to your parent.]");
+            conversation.messages.push(Message::Tool(Arc::new(result)));
+        }
+        // Reasoning is bound to the prompt and the tools that it was made under.
+        conversation.drop_reasoning();
+        conversation
+    }
+
+    fn replay<'a>(&mut self, steps: &'a [Step]) -> LastReply<'a> {
+        let mut last = LastReply::default();
+        for step in steps {
+            self.apply(step);
             match step {
                 Step::Replied(reply) => {
-                    conversation.call_ids.extend(reply.calls.iter().map(|call| call.id.clone()));
-                    (calls, begun, returned) = (&reply.calls, 0, 0);
+                    self.call_ids.extend(reply.calls.iter().map(|call| call.id.clone()));
+                    last = LastReply { calls: &reply.calls, ..LastReply::default() };
                 }
-                Step::Calling { position } => begun = position + 1,
-                Step::Returned { .. } => returned += 1,
+                Step::Calling { position } => last.begun = position + 1,
+                Step::Returned { .. } => last.returned += 1,
                 _ => {}
             }
         }
+        last
+    }
+
+    /// Goes on from `history`. A call that an earlier attempt left open is closed, never run again.
+    pub fn resume(self, history: &[Step]) -> Self {
+        let mut conversation = self;
+        let LastReply { calls, begun, returned } = conversation.replay(history);
         for (position, call) in calls.iter().enumerate().skip(returned) {
             let output = if position < begun {
                 "The call was interrupted, and its effect is unknown. Check before you repeat it."
@@ -68,9 +94,55 @@ impl Conversation {
         self.push(Step::Returned { result: Arc::new(result), consumed });
     }
 
+    /// Drops all images and reasoning, and says whether there were any.
+    pub fn strip(&mut self) -> bool {
+        let has_any = self.messages.iter().any(|message| match message {
+            Message::Assistant(reply) => reply.native.is_some(),
+            Message::Tool(result) => !result.images.is_empty(),
+            _ => false,
+        });
+        if has_any {
+            self.push(Step::Stripped);
+        }
+        has_any
+    }
+
     fn push(&mut self, step: Step) {
-        self.messages.extend(step.message());
+        self.apply(&step);
         self.unrecorded.push(step);
+    }
+
+    fn apply(&mut self, step: &Step) {
+        self.messages.extend(step.message());
+        if matches!(step, Step::Stripped) {
+            self.drop_reasoning();
+            self.drop_images();
+            self.memo = Memo::default();
+        }
+    }
+
+    fn drop_reasoning(&mut self) {
+        for message in &mut self.messages {
+            if let Message::Assistant(reply) = message
+                && reply.native.is_some()
+            {
+                Arc::make_mut(reply).native = None;
+            }
+        }
+    }
+
+    fn drop_images(&mut self) {
+        for message in &mut self.messages {
+            if let Message::Tool(result) = message
+                && !result.images.is_empty()
+            {
+                let result = Arc::make_mut(result);
+                result.images.clear();
+                result
+                    .output
+                    .push_str("\n[The image was dropped: the provider refused a request.]");
+            }
+        }
     }
 
     pub fn take_unrecorded(&mut self) -> Vec<Step> {
@@ -85,8 +157,6 @@ impl Conversation {
 
 #[cfg(test)]
 mod tests {
-    use posse_core::ToolCall;
-
     use super::*;
 
     fn reply(ids: &[&str]) -> Reply {
@@ -112,7 +182,7 @@ mod tests {
         first.add_result(ToolResult::new(&calls.calls[0], CallStatus::Ok, "fine"), Vec::new());
         first.begin_call(1);
 
-        let resumed = Conversation::resume(&first.take_unrecorded());
+        let resumed = Conversation::default().resume(&first.take_unrecorded());
         let results = resumed.messages.iter().filter_map(|message| match message {
             Message::Tool(result) => Some((&*result.call_id, result.output.contains("unknown"))),
             _ => None,

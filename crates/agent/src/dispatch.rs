@@ -73,14 +73,15 @@ impl Task<'_> {
     pub(crate) async fn dispatch(&mut self, reply: &Reply) -> Result<(), Ending> {
         let tools = self.kit.tools.clone();
         let together = |one: &ToolCall, next: &ToolCall| {
-            let overlap = tools.overlap(&one.name);
-            overlap != Overlap::Never && overlap == tools.overlap(&next.name)
+            let overlap = tools.overlap(one);
+            !matches!(overlap, Overlap::Never | Overlap::Waits) && overlap == tools.overlap(next)
         };
         let mut start = 0;
         for group in reply.calls.chunk_by(together) {
             let began = Instant::now();
             self.dispatch_group(reply, start..start + group.len()).await?;
-            if tools.overlap(&group[0].name) == Overlap::Runtime && began.elapsed() >= REAL_WAIT {
+            let may_wait = matches!(tools.overlap(&group[0]), Overlap::Spawns | Overlap::Waits);
+            if may_wait && began.elapsed() >= REAL_WAIT {
                 self.repeats = 0;
             }
             start += group.len();
@@ -159,7 +160,7 @@ impl Task<'_> {
         };
         let Some((spec, tool)) = self.kit.tools.get(&call.name) else {
             let offered: Vec<_> = self.kit.tools.specs().iter().map(|spec| &*spec.name).collect();
-            let denied = self.shared.parts.gate.denies_wholly(&call.name);
+            let denied = self.shared.parts.gate.denies_wholly(&call.name, &call.name);
             let cause = if denied { ": the user's deny rule forbids it" } else { "" };
             return Err(Failure::refused(format!(
                 "Refused: you have no tool `{}`{cause}. Your tools: {}.",
@@ -173,7 +174,7 @@ impl Task<'_> {
 
     fn judge(&self, call: &ToolCall, prepared: &Prepared) -> Verdict {
         let (tool, action, workspace) = (&*call.name, prepared.action(), &*self.kit.workspace);
-        self.shared.parts.gate.judge(&Call { tool, action, workspace })
+        self.shared.parts.gate.judge_under(&self.kit.policy, &Call { tool, action, workspace })
     }
 
     async fn ask(&self, call: &ToolCall, prepared: &Prepared) -> Result<Permit, Failure> {

@@ -8,6 +8,7 @@ mod delivery;
 mod dispatch;
 pub mod prompts;
 mod request;
+mod schema;
 mod streaming;
 mod toolbox;
 mod turn;
@@ -20,8 +21,9 @@ use posse_core::{
     AgentId, AgentSpec, Approver, Assignment, CancellationToken, Ending, Link, Model, Processes,
     Retry, Runner, Status, Thinking,
 };
-use posse_gate::Gate;
+use posse_gate::{Gate, Policy};
 
+pub use schema::Schema;
 pub use toolbox::Toolbox;
 
 /// What one agent works with.
@@ -35,6 +37,8 @@ pub struct Kit {
     pub system: Arc<str>,
     /// Its tools.
     pub tools: Arc<Toolbox>,
+    /// Its own rules.
+    pub policy: Arc<Policy>,
     /// Where it works.
     pub workspace: Arc<Path>,
 }
@@ -50,7 +54,7 @@ pub struct Parts {
     /// Equips each agent.
     pub kits: Arc<dyn Kits>,
     /// Judges every call.
-    pub gate: Gate,
+    pub gate: Arc<Gate>,
     /// Answers the gate's questions. With none, a call that would ask is refused.
     pub approver: Option<Arc<dyn Approver>>,
     /// Runs the agents' commands.
@@ -92,11 +96,9 @@ impl Runner for TurnLoop {
         for variable in &kit.model.info().key_variables {
             self.parts.processes.hide_variable(variable);
         }
-        match link.history().await {
-            Ok(history) => {
-                turn::Task::new(self, assignment, kit, link, cancel, history).run().await
-            }
-            Err(halt) => halt.into(),
+        match turn::Task::new(self, assignment, kit, link, cancel).await {
+            Ok(task) => task.run().await,
+            Err(ending) => ending,
         }
     }
 

@@ -3,7 +3,8 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use posse_core::tags;
+use posse_core::{Role, tags};
+use serde_json::Value;
 
 const PERSONA: &str = "\
 You are posse, a coding agent. You work in the user's project, through your tools.
@@ -27,6 +28,17 @@ Try something else, or answer with what you have. If this goes on, you will be s
 
 pub(crate) const GO_ON: &str = "Your reply was empty. Go on with the task, or give your answer.";
 
+pub(crate) const FORKED: &str = "The conversation until this message was your parent's. You are \
+its sub-agent: do only the task in this message.";
+
+pub(crate) fn schema(schema: &Value) -> String {
+    format!("Your last reply must be only JSON that matches this JSON Schema: {schema}")
+}
+
+pub(crate) fn repair(fault: &str) -> String {
+    format!("Your answer does not match the schema: {fault}. Reply with only the corrected JSON.")
+}
+
 pub(crate) fn wrap_up(grace_turns: u32) -> String {
     format!(
         "You have used all your turns. Wrap up now: answer with what you have, and say what is \
@@ -34,24 +46,46 @@ pub(crate) fn wrap_up(grace_turns: u32) -> String {
     )
 }
 
-/// The main agent's system prompt. `instructions` are the project's files and their text.
-pub fn system<'a>(
+/// What every agent is told of its surroundings. `instructions` are the project's files and their
+/// text, and `skills` has a line for each skill.
+pub fn context<'a>(
     workspace: &Path,
     today: &str,
     instructions: impl IntoIterator<Item = (&'a Path, &'a str)>,
+    skills: &str,
 ) -> String {
     let (workspace, system) = (workspace.display(), std::env::consts::OS);
-    let mut prompt = format!(
-        "{PERSONA}\n\nPaths start in the workspace: {workspace}\nSystem: {system}\nDate: {today}"
-    );
+    let mut prompt =
+        format!("Paths start in the workspace: {workspace}\nSystem: {system}\nDate: {today}");
     for (path, text) in instructions {
         let (path, text) = (path.display(), tags::escape_body(text.trim()));
         let _ = write!(prompt, "\n\n# Project instructions, from {path}\n\n{text}");
     }
+    if !skills.is_empty() {
+        let _ = write!(
+            prompt,
+            "\n\n# Skills\n\nWhen one fits the task, read its file first.\n{skills}"
+        );
+    }
     prompt
 }
 
-/// A sub-agent's system prompt, which begins as its parent's does.
-pub fn sub_agent(parents: &str) -> String {
-    format!("{parents}\n\n{SUB_AGENT}")
+/// The system prompt of a main agent that has `role`.
+pub fn main(context: &str, role: &Role) -> String {
+    match tags::escape_body(&role.prompt) {
+        own if role.replaces_prompt => paragraphs(&[&own, context]),
+        own => paragraphs(&[PERSONA, context, &own]),
+    }
+}
+
+/// The system prompt of a sub-agent that has `role`. It begins as its parent's does, if it can.
+pub fn sub_agent(parents: &str, context: &str, role: &Role) -> String {
+    match tags::escape_body(&role.prompt) {
+        own if role.replaces_prompt => paragraphs(&[&own, context, SUB_AGENT]),
+        own => paragraphs(&[parents, SUB_AGENT, &own]),
+    }
+}
+
+fn paragraphs(parts: &[&str]) -> String {
+    parts.iter().copied().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

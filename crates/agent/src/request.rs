@@ -64,6 +64,12 @@ impl Task<'_> {
                     reply.model.clone_from(&model.info().id);
                     return Ok(reply);
                 }
+                Err(error)
+                    if error.kind == ModelErrorKind::Attachment && self.conversation.strip() =>
+                {
+                    let error = format!("{error}. Going on without earlier images and reasoning");
+                    self.link.publish(EventKind::Retrying { attempt, wait_ms: 0, error });
+                }
                 Err(error) => sleep(self.plan_retry(attempt, error)?).await,
             }
         }

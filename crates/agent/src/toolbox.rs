@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use posse_core::{Overlap, Tool, ToolSpec};
+use posse_core::{Arguments, Overlap, Tool, ToolCall, ToolSpec};
 use serde_json::{Map, Value};
 
 /// The tools that an agent is offered. It can call no others.
@@ -46,8 +46,11 @@ impl Toolbox {
         self.position(name).map(|index| (&self.specs[index], &*self.tools[index]))
     }
 
-    pub(crate) fn overlap(&self, name: &str) -> Overlap {
-        self.get(name).map_or(Overlap::Never, |(_, tool)| tool.overlap())
+    pub(crate) fn overlap(&self, call: &ToolCall) -> Overlap {
+        match (self.get(&call.name), &call.arguments) {
+            (Some((_, tool)), Arguments::Parsed(arguments)) => tool.overlap(arguments),
+            _ => Overlap::Never,
+        }
     }
 }
 

@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use posse_core::{
     Action, AgentId, Assignment, CallContext, CancellationToken, Ending, EventKind, Link, Message,
-    Reply, Status, Step, StopReason, tags,
+    Reply, Status, StopReason, tags,
 };
 use posse_gate::{Call, Verdict};
 use tracing::Instrument;
 
 use crate::conversation::Conversation;
 use crate::delivery::{self, Room};
-use crate::{Kit, TurnLoop, circles, dispatch, prompts};
+use crate::{Kit, Schema, TurnLoop, circles, dispatch, prompts};
 
 /// Replies in a row whose calls were all cut off or unreadable, before the agent gives up.
 const MAX_GARBLED: u32 = 3;
+/// How often an agent may mend an answer that does not match its schema.
+const MAX_REPAIRS: u32 = 2;
 
 /// One attempt at one agent's task.
 pub(crate) struct Task<'a> {
@@ -31,6 +33,10 @@ pub(crate) struct Task<'a> {
     pub repeats: u32,
     garbled: u32,
     nudged: bool,
+    /// What it answered before results that were still due woke it.
+    earlier_answer: String,
+    schema: Option<Schema>,
+    repairs: u32,
 }
 
 pub(crate) fn stopped() -> Ending {
@@ -38,39 +44,53 @@ pub(crate) fn stopped() -> Ending {
 }
 
 impl<'a> Task<'a> {
-    pub fn new(
+    pub async fn new(
         shared: &'a TurnLoop,
         assignment: Assignment,
         kit: Kit,
         link: Arc<dyn Link>,
         cancel: CancellationToken,
-        history: Vec<Step>,
-    ) -> Self {
+    ) -> Result<Self, Ending> {
+        let (spec, history) = (assignment.spec.clone(), link.history().await?);
+        let (mut start, mut notices) = (Conversation::default(), Vec::new());
+        if spec.inherit_context {
+            start = Conversation::fork(&link.inherited().await?);
+            notices.extend(history.is_empty().then(|| prompts::FORKED.to_owned()));
+        }
+        let schema = spec.schema.as_deref().map(Schema::new).transpose();
+        let schema = schema.map_err(|cause| Ending::failed(Status::Error, cause))?;
+        notices
+            .extend(spec.schema.as_deref().filter(|_| assignment.turns == 0).map(prompts::schema));
+
         let mut context = CallContext::new(assignment.agent, kit.workspace.clone());
         context.cancel = cancel;
         context.takes_images = kit.model.info().takes_images;
         context.control = Some(link.control());
-        let (parts, workspace) = (shared.parts.clone(), kit.workspace.clone());
+        let (gate, policy, workspace) =
+            (shared.parts.gate.clone(), kit.policy.clone(), kit.workspace.clone());
         context.may_read = Arc::new(move |tool, path| {
             let action = &Action::Read { path: path.to_owned() };
             matches!(
-                parts.gate.judge(&Call { tool, action, workspace: &workspace }),
+                gate.judge_under(&policy, &Call { tool, action, workspace: &workspace }),
                 Verdict::Allow(_)
             )
         });
-        Self {
+        Ok(Self {
             shared,
             assignment,
-            conversation: Conversation::resume(&history),
+            conversation: start.resume(&history),
             room: Room::new(kit.model.info().context_window),
             kit,
             link,
             context,
-            notices: Vec::new(),
+            notices,
             repeats: 0,
             garbled: 0,
             nudged: false,
-        }
+            earlier_answer: String::new(),
+            schema,
+            repairs: 0,
+        })
     }
 
     pub async fn run(mut self) -> Ending {
@@ -171,16 +191,36 @@ impl<'a> Task<'a> {
                 self.notices.push(prompts::GO_ON.to_owned());
                 return Ok(());
             }
+            _ if is_empty => answer = std::mem::take(&mut self.earlier_answer),
             _ => {}
         }
-        let mut ending = Ending::completed(answer);
         let Assignment { turns, max_turns, .. } = self.assignment;
-        if max_turns > 0 && turns > max_turns {
-            ending.status = Status::WrappedUp;
-        } else if self.link.linger(self.conversation.take_unrecorded()).await? {
+        let is_late = max_turns > 0 && turns > max_turns;
+        if !is_late && self.link.linger(self.conversation.take_unrecorded()).await? {
+            self.earlier_answer = answer;
             return Ok(());
         }
+        let mut ending = match self.schema.as_ref().map(|schema| schema.check(&answer)) {
+            None => Ending::completed(answer),
+            Some(Ok(json)) => Ending::completed(json),
+            Some(Err(fault)) => return self.ask_for_repair(&fault),
+        };
+        if is_late {
+            ending.status = Status::WrappedUp;
+        }
         Err(ending)
+    }
+
+    fn ask_for_repair(&mut self, fault: &str) -> Result<(), Ending> {
+        if self.repairs == MAX_REPAIRS {
+            let cause = format!(
+                "after {MAX_REPAIRS} repairs the answer does not match the schema: {fault}"
+            );
+            return Err(Ending::failed(Status::Error, cause));
+        }
+        self.repairs += 1;
+        self.notices.push(prompts::repair(fault));
+        Ok(())
     }
 
     /// Some models say nothing when text comes right after tool results. That is no answer.

@@ -7,7 +7,14 @@ use crate::{input, run};
 pub fn exec(arguments: Exec) -> ExitCode {
     let output = Output::new(arguments.json, arguments.strict);
     let ready = input::prompt(arguments.prompt).and_then(|prompt| {
-        let posse = arguments.session.builder().build().map_err(|error| match error {
+        let mut builder = arguments.session.builder();
+        if let Some(path) = &arguments.schema {
+            let schema =
+                posse_config::read_json(path, &mut Vec::new()).map_err(|e| e.to_string())?;
+            builder =
+                builder.schema(schema.ok_or(format!("{} is missing or empty", path.display()))?);
+        }
+        let posse = builder.build().map_err(|error| match error {
             posse::Error::Model(cause) => format!("{cause}\nFor a tour with no key: posse demo"),
             other => other.to_string(),
         })?;

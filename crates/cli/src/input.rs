@@ -39,6 +39,12 @@ fn read_unless_silent() -> Result<String, String> {
         );
         return Ok(String::new());
     }
+    let (_reading, ended) = mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        if ended.recv_timeout(SILENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+            output::warn("waiting for the piped input to end");
+        }
+    });
     read_to_end()
 }
 

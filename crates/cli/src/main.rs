@@ -6,11 +6,12 @@ mod exec;
 mod input;
 mod output;
 mod run;
+mod setup;
 mod signals;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -24,6 +25,15 @@ fn main() -> ExitCode {
     match arguments.command {
         Command::Exec(arguments) => exec::exec(arguments),
         Command::Demo(place) => demo::demo(&place),
+        Command::Agents(arguments) => setup::finish(setup::agents(&arguments)),
+        Command::Models(arguments) => setup::finish(setup::models(arguments)),
+        Command::Login(arguments) => setup::finish(setup::login(arguments)),
+        Command::Doctor(place) => setup::doctor(&place),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "posse", &mut script);
+            setup::finish(Ok(String::from_utf8_lossy(&script).into_owned()))
+        }
     }
 }
 

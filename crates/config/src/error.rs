@@ -16,6 +16,14 @@ pub enum ConfigError {
         /// What stood in the way.
         cause: io::Error,
     },
+    /// A file cannot be saved.
+    #[error("cannot write {}: {cause}", path.display())]
+    Unwritable {
+        /// The file.
+        path: PathBuf,
+        /// What stood in the way.
+        cause: io::Error,
+    },
     /// The text is not JSON, or is ambiguous.
     #[error("{}, line {line}, column {column}: {cause}", path.display())]
     Syntax {

@@ -1,8 +1,14 @@
 //! The one place where a file becomes text.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+/// A link may lead to a huge tree.
+const MAX_ENTRIES: usize = 50_000;
+const MAX_DEPTH: usize = 8;
 
 /// The start of a file, decoded.
 pub(crate) struct Text {
@@ -35,4 +41,40 @@ pub(crate) fn read(path: &Path, max_bytes: usize) -> io::Result<Option<Text>> {
     File::open(path)?.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
     let (content, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
     Ok(Some(Text { content: content.replace("\r\n", "\n"), cut: bytes.len() > max_bytes, damaged }))
+}
+
+/// The files under `folder` that are `wanted`, in order, and what cannot be looked at, with why.
+pub(crate) fn find(
+    folder: &Path,
+    wanted: impl Fn(&Path) -> bool,
+) -> Vec<(PathBuf, Result<Metadata, String>)> {
+    if !folder.exists() {
+        return Vec::new();
+    }
+    let walk = WalkDir::new(folder).follow_links(true).max_depth(MAX_DEPTH).sort_by_file_name();
+    let mut entries = walk.into_iter().filter_entry(|entry| {
+        let name = entry.file_name().as_encoded_bytes();
+        entry.depth() == 0 || !(name.starts_with(b".") || name == b"node_modules")
+    });
+    let mut found = Vec::new();
+    for entry in entries.by_ref().take(MAX_ENTRIES) {
+        match entry {
+            Ok(entry) if entry.file_type().is_dir() || !wanted(entry.path()) => {}
+            Ok(entry) => {
+                let metadata = entry.metadata().map_err(|error| error.to_string());
+                found.push((entry.into_path(), metadata));
+            }
+            Err(error) => {
+                if let Some((path, cause)) = error.path().zip(error.io_error())
+                    && (wanted(path) || path.is_dir())
+                {
+                    found.push((path.to_owned(), Err(cause.to_string())));
+                }
+            }
+        }
+    }
+    if entries.next().is_some() {
+        found.push((folder.join("…"), Err(format!("it comes after {MAX_ENTRIES} entries"))));
+    }
+    found
 }

@@ -8,6 +8,7 @@ use crate::ConfigError;
 pub struct Home {
     dir: PathBuf,
     pi_dir: Option<PathBuf>,
+    user_dir: Option<PathBuf>,
 }
 
 impl Home {
@@ -29,12 +30,13 @@ impl Home {
         Ok(Self {
             dir: folder("POSSE_HOME", "~/.posse").ok_or(ConfigError::NoHome)?,
             pi_dir: folder("PI_CODING_AGENT_DIR", "~/.pi/agent"),
+            user_dir: user.clone(),
         })
     }
 
     /// Uses these two folders.
     pub fn at(posse_dir: impl Into<PathBuf>, pi_dir: impl Into<PathBuf>) -> Self {
-        Self { dir: posse_dir.into(), pi_dir: Some(pi_dir.into()) }
+        Self { dir: posse_dir.into(), pi_dir: Some(pi_dir.into()), user_dir: None }
     }
 
     /// posse's home.
@@ -45,6 +47,16 @@ impl Home {
     /// pi's folder. There is none when the environment has only `POSSE_HOME`.
     pub fn pi_dir(&self) -> Option<&Path> {
         self.pi_dir.as_deref()
+    }
+
+    /// The user's own folder, `~`.
+    pub fn user_dir(&self) -> Option<&Path> {
+        self.user_dir.as_deref()
+    }
+
+    /// The models that `posse models refresh` fetched.
+    pub fn catalog_file(&self) -> PathBuf {
+        self.dir.join("catalog.json")
     }
 
     /// The user's settings.
@@ -73,5 +85,13 @@ impl Home {
         secrets.extend([self.auth_file(), self.sessions_dir()]);
         secrets.extend(self.pi_dir.iter().map(|dir| dir.join("auth.json")));
         secrets
+    }
+
+    /// A cloned repository can hold a link to anything, and what it says is sent to a provider.
+    pub(crate) fn is_secret(&self, path: &Path) -> bool {
+        let Ok(target) = path.canonicalize() else { return false };
+        let mut secrets = self.secrets().into_iter().filter_map(|path| path.canonicalize().ok());
+        // `/proc/self/environ` holds the keys that came as variables.
+        target.starts_with("/proc") || secrets.any(|secret| target.starts_with(secret))
     }
 }

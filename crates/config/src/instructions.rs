@@ -35,7 +35,7 @@ pub fn load_instructions(
             if seen.contains(&target) {
                 continue;
             }
-            if is_secret(home, &target) {
+            if home.is_secret(&target) {
                 warn("is skipped: it is a link to keys or sessions");
                 continue;
             }
@@ -69,20 +69,9 @@ pub fn load_instructions(
 /// The files that exist, the most general first.
 fn candidates(home: &Home, workspace: &Path) -> Vec<PathBuf> {
     let exists = |path: &PathBuf| path.symlink_metadata().is_ok();
-    let to_root = workspace.ancestors().position(|folder| folder.join(".git").exists());
-    let folders = workspace.ancestors().take(to_root.unwrap_or(0) + 1);
     let in_folder = |folder: &Path| {
         ["AGENTS.md", "CLAUDE.md"].map(|name| folder.join(name)).into_iter().find(exists)
     };
-    let mut paths: Vec<_> = folders.filter_map(in_folder).collect();
-    paths.extend(Some(home.dir().join("AGENTS.md")).filter(exists));
-    paths.reverse();
-    paths
-}
-
-/// A cloned repository can hold a link to anything, and instructions are sent to a provider.
-fn is_secret(home: &Home, target: &Path) -> bool {
-    let mut secrets = home.secrets().into_iter().filter_map(|path| path.canonicalize().ok());
-    // `/proc/self/environ` holds the keys that came as variables.
-    target.starts_with("/proc") || secrets.any(|secret| target.starts_with(secret))
+    let own = Some(home.dir().join("AGENTS.md")).filter(exists);
+    own.into_iter().chain(crate::project_folders(workspace).filter_map(in_folder)).collect()
 }

@@ -1,19 +1,36 @@
-//! Internal to posse: settings and project instructions.
+//! Internal to posse: settings, agent types, skills and project instructions.
 //!
 //! Everything here reads small files with blocking calls. What deserves a remark but no error is
 //! added to the caller's `warnings`.
 
+mod agent_types;
 mod error;
 mod file;
+mod frontmatter;
 mod home;
 mod instructions;
 mod json;
 mod limits;
+mod models;
+mod save;
 mod settings;
+mod skills;
 
+use std::path::Path;
+
+pub use agent_types::{AgentFolders, AgentType, AgentTypes, TOOL_NAMES};
 pub use error::ConfigError;
 pub use home::Home;
 pub use instructions::{Instructions, load_instructions};
 pub use json::read_json;
 pub use limits::load_limits;
+pub use models::{ModelFiles, save_key};
+pub use save::{set_keys, write_json};
 pub use settings::{Permissions, Settings};
+pub use skills::{Skill, load_skills};
+
+/// Each folder from the git root down to `workspace`; outside a repository, only that.
+fn project_folders(workspace: &Path) -> impl Iterator<Item = &Path> {
+    let to_root = workspace.ancestors().position(|folder| folder.join(".git").exists());
+    workspace.ancestors().take(to_root.unwrap_or(0) + 1).collect::<Vec<_>>().into_iter().rev()
+}

@@ -1,8 +1,10 @@
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::{AgentId, Thinking, Usage};
+use crate::{AgentId, Role, Thinking, Usage};
 
 /// Everything that sets one agent apart, as plain data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +24,15 @@ pub struct AgentSpec {
     /// [`Limits::default_max_turns`](crate::Limits::default_max_turns).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_turns: Option<u32>,
+    /// Its prompt, tools and policy.
+    #[serde(default, skip_serializing_if = "Role::is_default")]
+    pub role: Arc<Role>,
+    /// A JSON Schema that each of its answers must match.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Arc<Value>>,
+    /// Whether it starts from its parent's conversation, as that was at the spawn.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherit_context: bool,
 }
 
 impl AgentSpec {
@@ -36,6 +47,9 @@ impl AgentSpec {
             model: None,
             thinking: None,
             max_turns: None,
+            role: Arc::default(),
+            schema: None,
+            inherit_context: false,
         }
     }
 }

@@ -2,8 +2,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde_json::Value;
 
-use crate::{AgentId, AgentInfo, AgentSpec, InboxItem, Lane, Message, Outcome, Pending, Thinking};
+use crate::{
+    AgentId, AgentInfo, AgentSpec, InboxItem, Isolation, Lane, Message, Outcome, Pending, Thinking,
+};
 
 type Answered<T> = Pending<Result<T, ControlError>>;
 
@@ -126,6 +129,8 @@ pub struct SpawnRequest {
     pub name: String,
     /// The work to do.
     pub task: String,
+    /// The name of its type. The default is `general-purpose`.
+    pub agent_type: Option<String>,
     /// A model's name, or a part of it.
     pub model: Option<String>,
     /// How hard it thinks.
@@ -134,6 +139,12 @@ pub struct SpawnRequest {
     pub max_turns: Option<u32>,
     /// Whether nobody is blocked on it.
     pub background: Option<bool>,
+    /// Whether it starts from its parent's conversation, or for a host from the main agent's.
+    pub inherit_context: Option<bool>,
+    /// Whose files it works in.
+    pub isolation: Option<Isolation>,
+    /// A JSON Schema that its answer must match.
+    pub schema: Option<Value>,
 }
 
 impl SpawnRequest {
@@ -142,9 +153,29 @@ impl SpawnRequest {
         Self { name: name.into(), task: task.into(), ..Self::default() }
     }
 
-    /// The queue that the agent waits in.
-    pub fn lane(&self) -> Lane {
-        if self.background == Some(false) { Lane::Foreground } else { Lane::Background }
+    /// The same, of the type `name`.
+    #[must_use]
+    pub fn of_type(self, name: impl Into<String>) -> Self {
+        Self { agent_type: Some(name.into()), ..self }
+    }
+}
+
+/// What a [`SpawnRequest`] comes to.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Described {
+    /// The agent.
+    pub spec: AgentSpec,
+    /// Its queue, if the request or its type names one.
+    pub lane: Option<Lane>,
+    /// Sentences on where it differs from what was asked for.
+    pub notes: Vec<String>,
+}
+
+impl Described {
+    /// An agent that is as it was asked for.
+    pub fn new(spec: AgentSpec) -> Self {
+        Self { spec, lane: None, notes: Vec::new() }
     }
 }
 
@@ -156,5 +187,10 @@ pub trait Roster: Send + Sync {
         &self,
         parent: Option<AgentId>,
         request: &SpawnRequest,
-    ) -> Result<AgentSpec, ControlError>;
+    ) -> Result<Described, ControlError>;
+
+    /// The types, a line each, for the description of a tool that spawns.
+    fn types(&self) -> String {
+        String::new()
+    }
 }

@@ -16,6 +16,7 @@ mod limits;
 mod message;
 mod model;
 mod process;
+mod role;
 mod runner;
 pub mod tags;
 pub mod text;
@@ -26,7 +27,9 @@ pub use agent::{AgentInfo, AgentSpec, Lane, Outcome, Status};
 pub use approval::{Action, Answer, Approver, Permit, Question};
 pub use async_trait::async_trait;
 pub use clock::{Clock, SystemClock};
-pub use control::{Control, ControlError, Report, Roster, Sent, SpawnRequest, Wait, Waited};
+pub use control::{
+    Control, ControlError, Described, Report, Roster, Sent, SpawnRequest, Wait, Waited,
+};
 pub use event::{AgentLabel, Event, EventKind};
 pub use ids::{AgentId, ItemId};
 pub use inbox::{AgentResult, InboxItem, Notice};
@@ -37,6 +40,7 @@ pub use model::{
     Memo, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Request, Retry, Thinking,
 };
 pub use process::{Command, Exit, Process, ProcessError, ProcessEvent, Processes};
+pub use role::{Isolation, Permission, Role, Stance, Tools};
 pub use runner::{Assignment, Ending, Halt, Link, Runner, Step};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{

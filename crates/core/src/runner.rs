@@ -57,6 +57,9 @@ pub trait Link: Send + Sync {
     /// Every step that the agent recorded before this attempt, in all of its tasks.
     async fn history(&self) -> Result<Vec<Step>, Halt>;
 
+    /// The steps that its parent had recorded when it was spawned.
+    async fn inherited(&self) -> Result<Vec<Step>, Halt>;
+
     /// All that waits in the agent's inbox, oldest first. Only a step consumes an item.
     async fn inbox(&self) -> Result<Vec<InboxItem>, Halt>;
 
@@ -118,6 +121,8 @@ pub enum Step {
         /// The inbox items that the result holds.
         consumed: Vec<ItemId>,
     },
+    /// The provider refused an image or reasoning, so the messages so far go on without any.
+    Stripped,
 }
 
 impl Step {
@@ -126,7 +131,7 @@ impl Step {
         match self {
             Self::Heard { text, .. } => Some(Message::User(text.clone())),
             Self::Replied(reply) => Some(Message::Assistant(reply.clone())),
-            Self::Calling { .. } => None,
+            Self::Calling { .. } | Self::Stripped => None,
             Self::Returned { result, .. } => Some(Message::Tool(result.clone())),
         }
     }
@@ -135,7 +140,7 @@ impl Step {
     pub fn consumed(&self) -> &[ItemId] {
         match self {
             Self::Heard { consumed, .. } | Self::Returned { consumed, .. } => consumed,
-            Self::Replied(_) | Self::Calling { .. } => &[],
+            _ => &[],
         }
     }
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{Action, AgentId, CancellationToken, Control, Image, InboxItem, Pending, Permit};
 
@@ -16,8 +16,8 @@ pub trait Tool: Send + Sync {
     /// What the model is told about the tool.
     fn spec(&self) -> ToolSpec;
 
-    /// How its calls may overlap with their neighbours in one reply.
-    fn overlap(&self) -> Overlap {
+    /// How a call with these `arguments` may overlap with its neighbours in one reply.
+    fn overlap(&self, _arguments: &Map<String, Value>) -> Overlap {
         Overlap::Never
     }
 
@@ -54,8 +54,12 @@ pub enum Overlap {
     Never,
     /// Other calls that only read.
     Reads,
-    /// Other calls to the runtime. They start in order, and their waits overlap.
+    /// Other calls to the runtime that wait for nobody. They start in order.
     Runtime,
+    /// Other calls that start agents. They start in order, and their waits overlap.
+    Spawns,
+    /// None, as with `Never`. The time that it takes is others' work, not going in circles.
+    Waits,
 }
 
 /// Who calls a tool, and where.

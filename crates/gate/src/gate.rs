@@ -1,12 +1,12 @@
 use std::path::Path;
 use std::sync::{PoisonError, RwLock};
 
-use posse_core::{Action, Permit};
+use posse_core::{Action, Permit, Stance};
 
 use crate::pattern::allow_step;
 use crate::rule::{BASH, EDIT, READ};
 use crate::shell::Reading;
-use crate::{Mode, Rule, proposal, refusal};
+use crate::{Mode, Policy, Rule, proposal, refusal};
 
 /// A longer command line is not even searched for denied commands.
 const MAX_SEARCHED_BYTES: usize = 1 << 20;
@@ -52,30 +52,44 @@ impl Gate {
         Self { mode, allow: RwLock::new(allow), deny }
     }
 
-    /// Decides on one call.
+    /// Decides on one call of an agent that has no policy of its own.
     pub fn judge(&self, call: &Call) -> Verdict {
-        let deny = call.select(&self.deny);
+        self.judge_under(&Policy::default(), call)
+    }
+
+    /// Decides on one call of an agent that has `policy`.
+    pub fn judge_under(&self, policy: &Policy, call: &Call) -> Verdict {
+        let mut deny = call.select(&self.deny);
+        // Whoever denies `write(.env)` does not want `edit` to make that file either.
+        let is_about_writing = |rule: &&Rule| rule.tool() == "write" && !rule.is_bare();
+        deny.extend(self.deny.iter().filter(|_| call.kind() == EDIT).filter(is_about_writing));
         if let Some(rule) = deny.iter().find(|rule| rule.is_bare()) {
             return refusal::denied(rule);
         }
         let rules = self.allow.read().unwrap_or_else(PoisonError::into_inner);
         let allow = call.select(&rules);
         let unasked = self.mode == Mode::Bypass || allow.iter().any(|rule| rule.is_bare());
+        let case = Case { call, policy, deny, allow, unasked };
         match call.action {
-            Action::Command { .. } if unasked && deny.is_empty() => allowed(),
-            Action::Command { line, .. } => judge_line(line, &deny, &allow, unasked),
-            Action::Read { path } => denied_path(path, call, &deny).unwrap_or_else(allowed),
-            Action::Edit { path, .. } => denied_path(path, call, &deny).unwrap_or_else(|| {
-                let mut patterns = allow.iter().filter_map(|rule| rule.path());
-                if unasked || patterns.any(|pattern| pattern.allows(path, call.workspace)) {
-                    return allowed();
-                }
-                refusal::ask(proposal::for_edit(path, call.workspace))
-            }),
-            Action::Internal => allowed(),
-            _ if unasked => allowed(),
-            _ => refusal::ask(proposal::for_tool(call.tool)),
+            Action::Command { line, .. } => match case.judge_line(line) {
+                Verdict::Deny(reason) => Verdict::Deny(reason),
+                _ if policy.read_only => refusal::ask_for_read_only(),
+                verdict => verdict,
+            },
+            Action::Read { path } | Action::Edit { path, .. } => case.judge_path(path),
+            action => match policy.stance(call) {
+                Stance::Deny => refusal::denied_by_policy(),
+                Stance::Allow => allowed(),
+                Stance::Neutral if *action == Action::Internal => allowed(),
+                _ if unasked => allowed(),
+                _ => refusal::ask(proposal::for_tool(call.tool)),
+            },
         }
+    }
+
+    /// The deny rules.
+    pub fn deny_rules(&self) -> &[Rule] {
+        &self.deny
     }
 
     /// Adds allow rules for as long as this gate lives.
@@ -88,22 +102,26 @@ impl Gate {
         }
     }
 
-    /// Whether a deny rule names `tool` with no pattern, so that it is not worth offering.
-    pub fn denies_wholly(&self, tool: &str) -> bool {
-        self.deny.iter().any(|rule| rule.is_bare() && rule.names(tool))
+    /// Whether a deny rule with no pattern names `tool` or the `kind` of its calls, so that it is
+    /// not worth offering.
+    pub fn denies_wholly(&self, tool: &str, kind: &str) -> bool {
+        self.deny.iter().any(|rule| rule.is_bare() && rule.binds(tool, kind))
     }
 }
 
 impl Call<'_> {
-    /// The rules under the tool's own name, and those for its kind of action.
-    fn select<'r>(&self, rules: &'r [Rule]) -> Vec<&'r Rule> {
-        let kind = match self.action {
+    /// The name under which rules bind every call with such an action.
+    pub(crate) fn kind(&self) -> &str {
+        match self.action {
             Action::Command { .. } => BASH,
             Action::Edit { .. } => EDIT,
             Action::Read { .. } => READ,
             _ => self.tool,
-        };
-        rules.iter().filter(|rule| rule.names(self.tool) || rule.names(kind)).collect()
+        }
+    }
+
+    fn select<'r>(&self, rules: &'r [Rule]) -> Vec<&'r Rule> {
+        rules.iter().filter(|rule| rule.binds(self.tool, self.kind())).collect()
     }
 }
 
@@ -111,40 +129,76 @@ fn allowed() -> Verdict {
     Verdict::Allow(Permit::grant())
 }
 
-fn denied_path(path: &Path, call: &Call, deny: &[&Rule]) -> Option<Verdict> {
-    let hits = |rule: &Rule| rule.path().is_some_and(|p| p.denies(path, call.workspace));
-    deny.iter().find(|rule| hits(rule)).map(|rule| refusal::denied(rule))
+/// A call, and all that bears on it.
+struct Case<'a> {
+    call: &'a Call<'a>,
+    policy: &'a Policy,
+    deny: Vec<&'a Rule>,
+    allow: Vec<&'a Rule>,
+    /// The mode, or an allow rule with no pattern, skips any question.
+    unasked: bool,
 }
 
-fn judge_line(line: &str, deny: &[&Rule], allow: &[&Rule], unasked: bool) -> Verdict {
-    if line.len() > MAX_SEARCHED_BYTES {
-        return if deny.is_empty() {
-            refusal::ask_for_line("is too long")
-        } else {
-            refusal::too_long()
-        };
+impl Case<'_> {
+    fn judge_path(&self, path: &Path) -> Verdict {
+        let Self { call, policy, .. } = self;
+        let hits = |rule: &&&Rule| rule.path().is_some_and(|p| p.denies(path, call.workspace));
+        if let Some(rule) = self.deny.iter().find(hits) {
+            return refusal::denied(rule);
+        }
+        let is_edit = call.kind() == EDIT;
+        let mut patterns = self.allow.iter().filter_map(|rule| rule.path());
+        match policy.stance(call) {
+            _ if is_edit && policy.read_only => refusal::read_only(),
+            Stance::Deny => refusal::denied_by_policy(),
+            Stance::Allow => allowed(),
+            Stance::Neutral if !is_edit => allowed(),
+            _ if self.unasked || patterns.any(|p| p.allows(path, call.workspace)) => allowed(),
+            _ if is_edit => refusal::ask(proposal::for_edit(path, call.workspace)),
+            _ => refusal::ask(proposal::for_tool(call.tool)),
+        }
     }
-    let reading = Reading::of(line);
-    if let Some(rule) = deny.iter().find(|rule| rule.command().is_some_and(|p| p.denies(&reading)))
-    {
-        return refusal::denied(rule);
-    }
-    if unasked {
-        return allowed();
-    }
-    if let Some(hazard) = &reading.hazard {
-        return refusal::ask_for_line(hazard);
-    }
-    if reading.steps.is_empty() {
-        return refusal::ask_for_line("names no command");
-    }
-    let patterns: Vec<_> = allow.iter().filter_map(|rule| rule.command()).collect();
-    let open: Vec<_> = reading.steps.iter().filter(|step| !allow_step(&patterns, step)).collect();
-    if open.is_empty() {
-        return allowed();
-    }
-    match proposal::for_steps(&open) {
-        Some(rules) => refusal::ask(Some(rules)),
-        None => refusal::ask_for_line("is too long, or has several lines in one argument"),
+
+    fn judge_line(&self, line: &str) -> Verdict {
+        let Self { call, policy, deny, .. } = self;
+        let has_patterns = !deny.is_empty() || policy.has_patterns(call);
+        match policy.stance(call) {
+            _ if has_patterns && line.len() > MAX_SEARCHED_BYTES => return refusal::too_long(),
+            _ if has_patterns => {}
+            Stance::Deny => return refusal::denied_by_policy(),
+            stance if stance == Stance::Allow || self.unasked => return allowed(),
+            _ if line.len() > MAX_SEARCHED_BYTES => return refusal::ask_for_line("is too long"),
+            _ => {}
+        }
+        let reading = Reading::of(line);
+        if let Some(rule) = deny.iter().find(|r| r.command().is_some_and(|p| p.denies(&reading))) {
+            return refusal::denied(rule);
+        }
+        let stances: Vec<_> =
+            reading.steps.iter().map(|s| policy.stance_on_step(call, s)).collect();
+        let hazard = reading.hazard.as_deref().or(stances.is_empty().then_some("names no command"));
+        let on_hazard = hazard.map(|_| policy.stance_on_hazard(call, &reading));
+        let mut all = stances.iter().chain(&on_hazard);
+        if all.clone().any(|stance| *stance == Stance::Deny) {
+            return refusal::denied_by_policy();
+        }
+        if self.unasked || all.all(|stance| *stance == Stance::Allow) {
+            return allowed();
+        }
+        if let Some(hazard) = hazard {
+            return refusal::ask_for_line(hazard);
+        }
+        let patterns: Vec<_> = self.allow.iter().filter_map(|rule| rule.command()).collect();
+        let open: Vec<_> = (reading.steps.iter().zip(stances))
+            .filter(|(step, stance)| *stance != Stance::Allow && !allow_step(&patterns, step))
+            .map(|(step, _)| step)
+            .collect();
+        if open.is_empty() {
+            return allowed();
+        }
+        match proposal::for_steps(&open) {
+            Some(rules) => refusal::ask(Some(rules)),
+            None => refusal::ask_for_line("is too long, or has several lines in one argument"),
+        }
     }
 }

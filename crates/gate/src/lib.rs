@@ -5,6 +5,7 @@
 mod gate;
 mod mode;
 mod pattern;
+mod policy;
 mod proposal;
 mod refusal;
 mod rule;
@@ -12,4 +13,5 @@ mod shell;
 
 pub use gate::{Call, Gate, Verdict};
 pub use mode::{Mode, ModeError};
+pub use policy::Policy;
 pub use rule::{Rule, RuleError};

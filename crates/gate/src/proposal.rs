@@ -26,7 +26,10 @@ const SWEEPING: &str = "add branch checkout clean config dlx exec get i install 
     restore rm tool x";
 
 pub(crate) fn for_tool(tool: &str) -> Option<Vec<Rule>> {
-    tool.parse().ok().filter(|rule: &Rule| rule.is_bare() && rule.names(tool)).map(|r| vec![r])
+    tool.parse()
+        .ok()
+        .filter(|rule: &Rule| rule.is_bare() && rule.binds(tool, tool))
+        .map(|r| vec![r])
 }
 
 /// A rule for this one file.

@@ -11,6 +11,21 @@ pub(crate) fn denied(rule: &Rule) -> Verdict {
     Verdict::Deny(format!("Refused: the user's deny rule `{rule}` forbids this call. {ADVICE}."))
 }
 
+pub(crate) fn denied_by_policy() -> Verdict {
+    Verdict::Deny(format!("Refused: the `permission` of your type forbids this call. {ADVICE}."))
+}
+
+pub(crate) fn read_only() -> Verdict {
+    Verdict::Deny(format!("Refused: you are read-only. {ADVICE}."))
+}
+
+/// Nothing shows that a command changes nothing, so no rule can allow it.
+pub(crate) fn ask_for_read_only() -> Verdict {
+    let unattended =
+        format!("{UNATTENDED} You are read-only, so no flag allows it. Use your other tools.");
+    Verdict::Ask { proposed: Vec::new(), unattended }
+}
+
 pub(crate) fn too_long() -> Verdict {
     Verdict::Deny(
         "Refused: a command line over 1 MiB cannot be checked against the user's deny rules. \

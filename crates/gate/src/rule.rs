@@ -43,8 +43,16 @@ impl Rule {
         &self.tool
     }
 
-    pub(crate) fn names(&self, tool: &str) -> bool {
-        self.tool.eq_ignore_ascii_case(tool)
+    /// Whether it is about `tool`, or about all calls of that tool's `kind`.
+    pub(crate) fn binds(&self, tool: &str, kind: &str) -> bool {
+        self.tool.eq_ignore_ascii_case(tool) || self.tool == kind || self.tool == "*"
+    }
+
+    /// Only in a policy may the tool be `*`.
+    pub(crate) fn of_policy(tool: &str, pattern: Option<&str>) -> Result<Self, RuleError> {
+        let name = if tool == "*" { "any" } else { tool };
+        let text = pattern.map_or(name.to_owned(), |pattern| format!("{name}({pattern})"));
+        Ok(Self { tool: tool.to_ascii_lowercase(), ..text.parse()? })
     }
 
     /// Whether it has no pattern, and so covers every call.

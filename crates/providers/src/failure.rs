@@ -107,7 +107,8 @@ impl Failure {
                 Kind::Transient,
                 format!("sent an unreadable event: {}", redactor.clean(&error.to_string())),
             ),
-            Self::Cut => (Kind::Transient, "ended its stream before the reply was whole".into()),
+            Self::Cut => (Kind::Transient, "ended its stream before the reply was whole. If this goes on, check the server and any \
+ proxy".into()),
             Self::NoFinishReason => (
                 Kind::Transient,
                 "ended its stream with no finish reason. If the server never gives one, set \

@@ -80,10 +80,10 @@ impl RegistryActor {
     fn perform(&mut self, effects: Vec<Effect>, context: &mut Context<Self>) {
         for effect in effects {
             match effect {
-                Effect::Launch { attempt, assignment, has_history } => {
+                Effect::Launch { attempt, assignment, past } => {
                     let mailbox = self.mailbox.clone();
                     let lease = Lease::new(attempt, mailbox.clone(), self.alive.clone());
-                    let link = Arc::new(AgentLink { attempt, mailbox, has_history });
+                    let link = Arc::new(AgentLink { attempt, mailbox, past });
                     let agent = AgentActor::launch(self.runner.clone(), assignment, link, lease);
                     self.agents.insert(attempt.agent, agent);
                 }

@@ -21,6 +21,15 @@ pub(crate) struct Attempt {
     pub seq: u64,
 }
 
+/// Where in the journal an attempt finds what came before it.
+#[derive(Clone, Copy)]
+pub(crate) struct Past {
+    pub has_history: bool,
+    pub parent: AgentId,
+    /// The `seq` at which the agent was made.
+    pub created: u64,
+}
+
 pub(crate) enum Command {
     Host(HostCommand),
     /// From an agent's tool, or with `None` from the host.
@@ -79,7 +88,7 @@ pub(crate) enum Effect {
     Launch {
         attempt: Attempt,
         assignment: Assignment,
-        has_history: bool,
+        past: Past,
     },
     Cancel(AgentId),
     /// Lets go of the actor of an attempt that has ended.

@@ -56,7 +56,7 @@ impl Control for ScopedControl {
         let found = self.ask(|respond| Operation::Find(agent.to_owned(), respond));
         let mailbox = self.mailbox.clone();
         Box::pin(async move {
-            let steps = mailbox.steps(found.await?).await.map_err(unreadable)?;
+            let steps = mailbox.steps(found.await?, u64::MAX).await.map_err(unreadable)?;
             Ok(steps.iter().filter_map(Step::message).collect())
         })
     }

@@ -6,8 +6,8 @@ use std::thread::JoinHandle;
 
 use actix::{AsyncContext, Context, System};
 use posse_core::{
-    AgentSpec, Budget, Clock, Control, ControlError, Journal, Limits, MemoryJournal, Outcome,
-    Pending, Runner, SystemClock, Usage,
+    AgentId, AgentSpec, Budget, Clock, Control, ControlError, Event, EventKind, Journal, Limits,
+    MemoryJournal, Outcome, Pending, Runner, SystemClock, Usage,
 };
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
@@ -204,6 +204,11 @@ impl Registry {
     /// first operation.
     pub fn subscribe(&self, capacity: usize) -> Subscription {
         self.0.mailbox.events().subscribe(capacity)
+    }
+
+    /// Publishes a warning about `agent`.
+    pub fn warn(&self, agent: AgentId, message: String) {
+        self.0.mailbox.events().publish(Event::new(agent, EventKind::Warning { message }));
     }
 
     /// Suspends unfinished tasks, recording no ending for them, and waits until no process is left.

@@ -4,14 +4,14 @@ use async_trait::async_trait;
 use posse_core::{Control, Event, EventKind, Halt, InboxItem, Link, Step};
 use tokio::sync::oneshot;
 
-use crate::command::{AgentCommand, Attempt, Command, Respond};
+use crate::command::{AgentCommand, Attempt, Command, Past, Respond};
 use crate::control::ScopedControl;
 use crate::mailbox::Mailbox;
 
 pub(crate) struct AgentLink {
     pub attempt: Attempt,
     pub mailbox: Mailbox,
-    pub has_history: bool,
+    pub past: Past,
 }
 
 impl AgentLink {
@@ -28,10 +28,15 @@ impl AgentLink {
 #[async_trait]
 impl Link for AgentLink {
     async fn history(&self) -> Result<Vec<Step>, Halt> {
-        if !self.has_history {
+        if !self.past.has_history {
             return Ok(Vec::new());
         }
-        let steps = self.mailbox.steps(self.attempt.agent).await;
+        let steps = self.mailbox.steps(self.attempt.agent, u64::MAX).await;
+        steps.map_err(|error| Halt::Journal(error.to_string()))
+    }
+
+    async fn inherited(&self) -> Result<Vec<Step>, Halt> {
+        let steps = self.mailbox.steps(self.past.parent, self.past.created).await;
         steps.map_err(|error| Halt::Journal(error.to_string()))
     }
 

@@ -63,10 +63,11 @@ impl Mailbox {
         })
     }
 
-    pub async fn steps(&self, agent: AgentId) -> Result<Vec<Step>, JournalError> {
+    /// The steps that `agent` took before the entry `until`.
+    pub async fn steps(&self, agent: AgentId, until: u64) -> Result<Vec<Step>, JournalError> {
         let entries = self.journal().read(Some(agent)).await?.into_iter();
         let steps = entries.filter_map(|entry| match entry.record {
-            Record::Stepped(step) => Some(step),
+            Record::Stepped(step) if entry.seq < until => Some(step),
             _ => None,
         });
         Ok(steps.collect())

@@ -26,6 +26,8 @@ pub struct State {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Agent {
     pub id: AgentId,
+    /// The `seq` at which it was made.
+    pub created: u64,
     pub spec: Arc<AgentSpec>,
     pub parent: Option<AgentId>,
     /// The first is queued or running, and the others follow it.
@@ -104,7 +106,7 @@ impl State {
         match record {
             Record::LimitsSet(limits) => self.limits = *limits,
             Record::BudgetSet(budget) => self.budget = *budget,
-            Record::Created { parent, spec } => self.create(id, *parent, spec)?,
+            Record::Created { parent, spec } => self.create(id, seq, *parent, spec)?,
             Record::Queued { task, lane } => {
                 let tasks = &mut self.agent_mut(id)?.tasks;
                 tasks.push_back(Task::new(seq, task.clone(), *lane));
@@ -139,13 +141,20 @@ impl State {
         Ok(())
     }
 
-    fn create(&mut self, id: AgentId, parent: Option<AgentId>, spec: &Arc<AgentSpec>) -> Applied {
+    fn create(
+        &mut self,
+        id: AgentId,
+        seq: u64,
+        parent: Option<AgentId>,
+        spec: &Arc<AgentSpec>,
+    ) -> Applied {
         if id.number() as usize != self.agents.len() || parent.is_some_and(|parent| parent >= id) {
             return Err("makes an agent out of order");
         }
         self.names.insert(spec.name.clone(), id);
         self.agents.push(Agent {
             id,
+            created: seq,
             spec: spec.clone(),
             parent,
             tasks: VecDeque::new(),
@@ -186,7 +195,15 @@ impl State {
 
     fn end(&mut self, id: AgentId, seq: u64, outcome: &Outcome) -> Applied {
         let agent = self.agent_mut(id)?;
-        agent.tasks.pop_front().ok_or("ends no task")?;
+        let task = agent.tasks.pop_front().ok_or("ends no task")?;
+        // Orders that were called off must not come back with the next task. What a user typed to
+        // steer the main agent is kept.
+        if task.stopping.is_some() {
+            let is_void = |item: &ItemId| id != AgentId::MAIN || item.0 == task.id;
+            agent
+                .inbox
+                .retain(|item, notice| !(matches!(notice, Notice::Message(_)) && is_void(item)));
+        }
         agent.ended = Some((seq, outcome.status));
         if let Some(parent) = agent.parent {
             let result = Arc::new(AgentResult::new(agent.label(), outcome));
@@ -230,7 +247,7 @@ impl Agent {
             return Err("consumes an item that is not in the inbox");
         }
         match (step, &mut self.open_reply) {
-            (Step::Heard { .. }, None) => {}
+            (Step::Heard { .. } | Step::Stripped, None) => {}
             (Step::Replied(reply), None) => {
                 task.turns += 1;
                 task.usage += reply.usage;

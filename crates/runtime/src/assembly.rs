@@ -1,23 +1,27 @@
 //! Puts a session's parts together from a builder's choices and the user's files.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use posse_agent::{Parts, Toolbox, TurnLoop, prompts};
-use posse_config::{Home, Settings};
+use posse_config::{AgentFolders, AgentType, Home, ModelFiles, Settings, Skill, TOOL_NAMES};
 use posse_core::{MemoryJournal, Processes, SystemClock, Tool};
 use posse_gate::{Gate, Rule};
 use posse_process::{LocalProcesses, Options};
-use posse_providers::Catalog;
+use posse_providers::{Catalog, ModelsFile};
 use posse_registry::{Registry, RegistryBuilder};
-use posse_tools::{Agents, Bash, Edit, Files, Read};
+use posse_tools::{Agents, Bash, Edit, Files, Find, Grep, Ls, Read, Write, pi_agents};
 
 use crate::builder::ModelChoice;
-use crate::outfitter::{Outfitter, Role, Roles};
+use crate::listing::listing;
+use crate::models::{self, Models};
+use crate::outfitter::Outfitter;
+use crate::roster::{self, TypeRoster};
 use crate::session::{self, Session};
 use crate::user_files::UserFiles;
-use crate::{Builder, Error};
+use crate::{Builder, Error, Toolset};
+
+const MAX_SKILLS_BYTES: usize = 8000;
 
 pub(crate) fn assemble(
     builder: Builder,
@@ -29,42 +33,43 @@ pub(crate) fn assemble(
     let secrets = located.as_ref().map(Home::secrets).unwrap_or_default();
     let home = builder.user_files.then_some(located).transpose().map_err(Error::config)?;
     let files = home.as_ref().map(|home| UserFiles::load(home, &workspace, warnings));
-    let UserFiles { settings, models, limits, instructions } =
+    let UserFiles { settings, models, limits, instructions, skills } =
         files.transpose().map_err(Error::config)?.unwrap_or_default();
 
-    let gate = gate(&builder, &settings, home.as_ref())?;
+    let gate = Arc::new(gate(&builder, &settings, home.as_ref())?);
     let processes = processes(&builder, &settings)?;
-    let environment = builder.environment;
-    let variable = move |name: &str| environment.get(name)?.into_string().ok();
-    let catalog = Catalog::new(models, BTreeMap::new(), variable);
-    let model = match builder.model {
-        Some(ModelChoice::Given(model)) => Ok(model),
-        Some(ModelChoice::Named(name)) => catalog.choose(Some(&name)),
-        None => catalog.choose(settings.model.as_deref()),
-    };
-    let model = model.map_err(|error| Error::Model(error.to_string()))?;
-    let thinking = builder.thinking.or(settings.thinking);
-    let outfitter = Arc::new(Outfitter { catalog, model, thinking, workspace: workspace.clone() });
+    let folders = Arc::new(AgentFolders::new(home.as_ref(), &workspace, &builder.agents_dirs));
+    let kind = main_type(&builder, &folders, warnings)?;
+    let mut main =
+        roster::spec_of("main", &kind, builder.schema.as_ref()).map_err(Error::Config)?;
+    main.thinking = builder.thinking.or(main.thinking);
+    let models = Arc::new(choose_models(&builder, models, &settings, &kind, warnings)?);
+    let roster = Arc::new(TypeRoster { models: models.clone(), folders });
 
-    let files = Files::new(secrets);
-    let built_in: [Arc<dyn Tool>; 4] = [
-        Arc::new(Read::new(files.clone())),
-        Arc::new(Edit::new(files)),
-        Arc::new(Bash::new(processes.clone())),
-        Arc::new(Agents::new(outfitter.clone())),
-    ];
-    let tools = Toolbox::new(built_in.into_iter().chain(builder.tools));
-    let tools = tools.filter(|name| !gate.denies_wholly(name));
-
+    let toolset = builder.toolset.unwrap_or_default();
+    let built_in = built_in_tools(toolset, Files::new(secrets), &processes, &roster);
     let clock = builder.clock.unwrap_or_else(|| Arc::new(SystemClock));
     let now = clock.now();
     let instructions = instructions.iter().map(|file| (&*file.path, &*file.text));
-    let system = prompts::system(&workspace, &session::date(now), instructions);
-    let sub_agent = Role {
-        system: prompts::sub_agent(&system).into(),
-        tools: Arc::new(tools.filter(|name| name != "agents")),
+    let outfitter = Outfitter {
+        models,
+        thinking: main.thinking.or(settings.thinking),
+        workspace: workspace.clone(),
+        gate: gate.clone(),
+        added: builder.tools.iter().map(|tool| tool.spec().name).collect(),
+        tools: Toolbox::new(built_in.into_iter().chain(builder.tools)),
+        toolset,
+        context: prompts::context(
+            &workspace,
+            &session::date(now),
+            instructions,
+            &skill_lines(&skills),
+        ),
+        main_role: main.role.clone(),
+        last: Default::default(),
     };
-    let main = Role { system: system.into(), tools: Arc::new(tools) };
+
+    warn_of_idle_rules(&gate, &outfitter.added, warnings);
 
     let mut random = fastrand::Rng::new();
     let id = session::new_id(now, &mut random);
@@ -74,7 +79,7 @@ pub(crate) fn assemble(
         (None, None) => Arc::new(MemoryJournal::default()),
     };
     let runner = TurnLoop::new(Parts {
-        kits: Arc::new(Roles { outfitter: outfitter.clone(), main, sub_agent }),
+        kits: Arc::new(outfitter),
         gate,
         approver: builder.approver,
         processes,
@@ -84,9 +89,85 @@ pub(crate) fn assemble(
     let registry = Registry::builder(Arc::new(runner))
         .journal(journal)
         .clock(clock)
+        .main_agent(main)
         .limits(builder.limits.unwrap_or(limits))
         .budget(builder.budget);
-    Ok((registry, Session { id, outfitter }))
+    Ok((registry, Session { id, workspace, roster }))
+}
+
+/// The main agent's type. With none named, it has nothing of its own.
+fn main_type(
+    builder: &Builder,
+    folders: &AgentFolders,
+    warnings: &mut Vec<String>,
+) -> Result<AgentType, Error> {
+    if let Some(missing) = builder.agents_dirs.iter().find(|folder| !folder.is_dir()) {
+        return Err(Error::Config(format!("{} is no folder of agent files", missing.display())));
+    }
+    let types = folders.load();
+    warnings.extend(types.skipped.iter().map(|(_, warning)| warning.clone()));
+    let Some(name) = &builder.agent_type else {
+        let mut plain = AgentType::default();
+        plain.name = posse_core::AgentSpec::DEFAULT_TYPE.to_owned();
+        return Ok(plain);
+    };
+    let unknown = || format!("there is no type `{name}`; `posse agents` lists them");
+    types.find(name).and_then(|found| found.cloned().ok_or_else(unknown)).map_err(Error::Config)
+}
+
+fn choose_models(
+    builder: &Builder,
+    files: ModelFiles<ModelsFile>,
+    settings: &Settings,
+    kind: &AgentType,
+    warnings: &mut Vec<String>,
+) -> Result<Models, Error> {
+    let environment = builder.environment.clone();
+    let variable = move |name: &str| environment.get(name)?.into_string().ok();
+    let catalog = Catalog::extended(files.refreshed, files.files, files.keys, variable);
+    let usual = || catalog.choose(settings.model.as_deref());
+    let main = match (&builder.model, kind.model.as_deref().filter(|_| kind.source.is_some())) {
+        (Some(ModelChoice::Given(model)), _) => Ok(model.clone()),
+        (Some(ModelChoice::Named(name)), _) => catalog.choose(Some(name)),
+        (None, None) => usual(),
+        (None, Some(query)) => {
+            let usual = usual();
+            let provider = usual.as_ref().ok().map(|model| model.info().provider().to_owned());
+            catalog.find(query, provider.as_deref()).or_else(|_| {
+                usual.inspect(|model| warnings.push(models::no_model(query, &model.info().id)))
+            })
+        }
+    };
+    Ok(Models { main: main.map_err(|error| Error::Model(error.to_string()))?, catalog })
+}
+
+fn built_in_tools(
+    toolset: Toolset,
+    files: Files,
+    processes: &Arc<dyn Processes>,
+    roster: &Arc<TypeRoster>,
+) -> Vec<Arc<dyn Tool>> {
+    let mut tools: Vec<Arc<dyn Tool>> = vec![
+        Arc::new(Read::new(files.clone())),
+        Arc::new(Edit::new(files.clone())),
+        Arc::new(Bash::new(processes.clone())),
+        Arc::new(Write::new(files.clone())),
+        Arc::new(Grep::new(files.clone())),
+        Arc::new(Find::new(files.clone())),
+        Arc::new(Ls::new(files)),
+    ];
+    match toolset {
+        Toolset::Posse => tools.push(Arc::new(Agents::new(roster.clone()))),
+        Toolset::Pi => tools.extend(pi_agents(roster.clone())),
+    }
+    tools
+}
+
+fn skill_lines(skills: &[Skill]) -> String {
+    let entries = skills
+        .iter()
+        .map(|skill| (format!("{} ({})", skill.name, skill.path.display()), &*skill.description));
+    listing(&entries.collect::<Vec<_>>(), MAX_SKILLS_BYTES)
 }
 
 fn resolve_workspace(folder: &Path) -> Result<Arc<Path>, Error> {
@@ -116,6 +197,19 @@ fn gate(builder: &Builder, settings: &Settings, home: Option<&Home>) -> Result<G
         rules("permissions.allow", &settings.permissions.allow, &builder.allow)?,
         rules("permissions.deny", &settings.permissions.deny, &builder.deny)?,
     ))
+}
+
+/// A misspelt deny rule would look like a guard and be none.
+fn warn_of_idle_rules(gate: &Gate, added: &[String], warnings: &mut Vec<String>) {
+    let names = || TOOL_NAMES.iter().copied().chain(added.iter().map(String::as_str));
+    for rule in gate.deny_rules().iter().filter(|rule| !rule.tool().contains("__")) {
+        if !names().any(|name| name.eq_ignore_ascii_case(rule.tool())) {
+            warnings.push(format!(
+                "the deny rule `{rule}` has no effect, as there is no such tool. Commands are `bash`, \
+                 changes to files `edit`, and reading `read`"
+            ));
+        }
+    }
 }
 
 fn processes(builder: &Builder, settings: &Settings) -> Result<Arc<dyn Processes>, Error> {

@@ -7,11 +7,12 @@ use posse_core::{
 };
 use posse_gate::Mode;
 use posse_registry::RegistryBuilder;
+use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::environment::Environment;
 use crate::session::Session;
-use crate::{Error, Posse, assembly};
+use crate::{Error, Posse, Toolset, assembly};
 
 /// Sets up a [`Posse`]. What is set here beats the user's files.
 #[derive(Default)]
@@ -35,6 +36,10 @@ pub struct Builder {
     pub(crate) clock: Option<Arc<dyn Clock>>,
     pub(crate) limits: Option<Limits>,
     pub(crate) budget: Budget,
+    pub(crate) agent_type: Option<String>,
+    pub(crate) agents_dirs: Vec<PathBuf>,
+    pub(crate) toolset: Option<Toolset>,
+    pub(crate) schema: Option<Value>,
 }
 
 type Listener = Box<dyn Fn(&str) + Send>;
@@ -51,8 +56,8 @@ impl Builder {
         Self { workspace: Some(folder.into()), ..self }
     }
 
-    /// Works as the `posse` command does: reads the user's settings, models, limits and
-    /// instructions, and keeps the journal in their session store.
+    /// Works as the `posse` command does: reads the user's settings, models, limits, agent
+    /// types, skills and instructions, and keeps the journal in their session store.
     pub fn user_files(self) -> Self {
         Self { user_files: true, ..self }
     }
@@ -82,6 +87,27 @@ impl Builder {
     /// The main agent's model by its name: `provider/id`, or a part such as `sonnet`.
     pub fn model_named(self, name: impl Into<String>) -> Self {
         Self { model: Some(ModelChoice::Named(name.into())), ..self }
+    }
+
+    /// Makes the main agent one of the type `name`.
+    pub fn agent_type(self, name: impl Into<String>) -> Self {
+        Self { agent_type: Some(name.into()), ..self }
+    }
+
+    /// Adds a folder of agent files, which override all others.
+    pub fn agents_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.agents_dirs.push(folder.into());
+        self
+    }
+
+    /// The main agent's tools.
+    pub fn toolset(self, toolset: Toolset) -> Self {
+        Self { toolset: Some(toolset), ..self }
+    }
+
+    /// A JSON Schema that the main agent's answers must match.
+    pub fn schema(self, schema: Value) -> Self {
+        Self { schema: Some(schema), ..self }
     }
 
     /// How hard models think. The default is up to the provider.

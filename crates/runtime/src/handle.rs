@@ -2,8 +2,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, ControlError, Lane, Limits, Message, ModelInfo, Outcome, Report, Roster,
-    Sent, SpawnRequest, Usage, Wait,
+    AgentId, AgentInfo, ControlError, Described, Lane, Limits, Message, ModelInfo, Outcome, Report,
+    Roster, Sent, SpawnRequest, Usage, Wait,
 };
 use posse_registry::{Registry, State, Subscription};
 
@@ -37,12 +37,12 @@ impl Posse {
 
     /// The main agent's model.
     pub fn model(&self) -> &ModelInfo {
-        self.session.outfitter.model.info()
+        self.session.roster.models.main.info()
     }
 
     /// Where the agents work: absolute, with links resolved.
     pub fn workspace(&self) -> &Path {
-        &self.session.outfitter.workspace
+        &self.session.workspace
     }
 
     /// Subscribes to events, with room for `capacity` unread ones. Nothing is published before the
@@ -64,9 +64,14 @@ impl Posse {
 
     /// Starts a sub-agent, or queues it. Its result is the host's: the main agent is not told.
     pub async fn spawn(&self, request: SpawnRequest) -> Result<AgentInfo, Error> {
-        let spec = self.session.outfitter.describe(None, &request).await?;
-        let lane = request.lane();
-        Ok(self.registry.control().spawn(spec, request.task, lane).await?)
+        let Described { spec, lane, notes, .. } =
+            self.session.roster.describe(None, &request).await?;
+        let lane = lane.unwrap_or(Lane::Background);
+        let agent = self.registry.control().spawn(spec, request.task, lane).await?;
+        for message in notes {
+            self.registry.warn(agent.id, message);
+        }
+        Ok(agent)
     }
 
     /// Puts `message` into an unfinished agent's next request. For a finished agent it is a new

@@ -20,8 +20,12 @@ mod builder;
 mod environment;
 mod error;
 mod handle;
+mod listing;
+mod models;
 mod outfitter;
+mod roster;
 mod session;
+mod toolset;
 mod user_files;
 
 pub use builder::Builder;
@@ -31,3 +35,4 @@ pub use posse_core::*;
 pub use posse_gate::Mode;
 pub use posse_process::serve_if_watchdog;
 pub use posse_registry::{State, Subscription};
+pub use toolset::Toolset;

@@ -9,12 +9,13 @@ use posse_core::Journal;
 use posse_store::{NewSession, Store};
 
 use crate::Error;
-use crate::outfitter::Outfitter;
+use crate::roster::TypeRoster;
 
 /// The facts about a session that never change.
 pub(crate) struct Session {
     pub id: String,
-    pub outfitter: Arc<Outfitter>,
+    pub workspace: Arc<Path>,
+    pub roster: Arc<TypeRoster>,
 }
 
 /// The date in UTC, as `2026-03-08`.

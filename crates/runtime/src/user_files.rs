@@ -1,7 +1,8 @@
 use std::path::Path;
 
 use posse_config::{
-    ConfigError, Home, Instructions, Settings, load_instructions, load_limits, read_json,
+    ConfigError, Home, Instructions, ModelFiles, Settings, Skill, load_instructions, load_limits,
+    load_skills,
 };
 use posse_core::Limits;
 use posse_providers::ModelsFile;
@@ -10,9 +11,10 @@ use posse_providers::ModelsFile;
 #[derive(Default)]
 pub(crate) struct UserFiles {
     pub settings: Settings,
-    pub models: Vec<ModelsFile>,
+    pub models: ModelFiles<ModelsFile>,
     pub limits: Limits,
     pub instructions: Vec<Instructions>,
+    pub skills: Vec<Skill>,
 }
 
 impl UserFiles {
@@ -21,15 +23,12 @@ impl UserFiles {
         workspace: &Path,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
-        let mut models = Vec::new();
-        for path in home.models_files() {
-            models.extend(read_json(&path, warnings)?);
-        }
         Ok(Self {
             settings: Settings::load(home, warnings)?,
-            models,
+            models: ModelFiles::load(home, warnings)?,
             limits: load_limits(home, workspace, warnings)?,
             instructions: load_instructions(home, workspace, warnings),
+            skills: load_skills(home, workspace, warnings),
         })
     }
 }

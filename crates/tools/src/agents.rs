@@ -1,6 +1,7 @@
 //! The `agents` tool: delegation.
 
 mod operations;
+mod pi;
 mod report;
 
 use std::sync::Arc;
@@ -8,13 +9,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use posse_core::{
-    CallContext, Overlap, Prepared, Roster, SpawnRequest, Thinking, Tool, ToolError, ToolSpec,
-    Wait, parse_arguments,
+    CallContext, Isolation, Lane, Overlap, Prepared, Roster, SpawnRequest, Thinking, Tool,
+    ToolError, ToolSpec, Wait, parse_arguments,
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use operations::{Operation, Page};
+pub use pi::pi_agents;
 
 const DEFAULT_WAIT_MS: u64 = 30_000;
 const LONGEST_WAIT_MS: u64 = 600_000;
@@ -22,11 +24,11 @@ const LONGEST_WAIT_MS: u64 = 600_000;
 const DESCRIPTION: &str = "\
 Hand work to sub-agents, which run in parallel in this workspace. Do it for independent parts of \
 a big job, and for searches whose details you will not need; do small things yourself. Spawn all \
-of them in one reply: any beyond the limit are queued. A sub-agent sees nothing of this \
-conversation, so its task must hold the goal, the paths and what to report. Give no two the same \
+of them in one reply: any beyond the limit are queued. Without inherit_context a sub-agent sees \
+nothing of this conversation, so its task must hold the goal, the paths and what to report. Give no two the same \
 files to change. Each answer comes to you unasked, once, as <agent_result>: never poll. With \
 nothing else to do, wait or just end your reply, and you will be woken.
-spawn(task, name): start one.
+spawn(task, name, type?): start one.
 send(agent, message): steer it or, if it has finished, give it a follow-up.
 wait(agents?, all?, timeout_ms?): until an answer comes, or with all, every one.
 result(agent, verbose?, offset?): its status and answer, or the rest of a cut one.
@@ -60,10 +62,15 @@ struct Arguments {
     action: Action,
     task: Option<String>,
     name: Option<String>,
+    #[serde(rename = "type", alias = "subagent_type")]
+    agent_type: Option<String>,
     model: Option<String>,
     thinking: Option<Thinking>,
     max_turns: Option<u32>,
     background: Option<bool>,
+    inherit_context: Option<bool>,
+    isolation: Option<Isolation>,
+    schema: Option<Value>,
     agent: Option<String>,
     message: Option<String>,
     #[serde(default)]
@@ -85,10 +92,13 @@ impl Tool for Agents {
             "action": {"type": "string", "enum": ["spawn", "send", "wait", "result", "list", "close"]},
             "task": {"type": "string"},
             "name": text("One or two words"),
-            "model": text("Default: yours"),
+            "type": {"type": "string"},
+            "model": text("Default: its type's, or yours"),
             "thinking": {"type": "string", "enum": levels},
             "max_turns": {"type": "integer"},
             "background": {"type": "boolean", "description": "false: block until it answers"},
+            "inherit_context": {"type": "boolean", "description": "It starts from this conversation"},
+            "schema": {"type": "object", "description": "A JSON Schema for its answer"},
             "agent": text("An id or a name"),
             "message": {"type": "string"},
             "agents": {"type": "array", "items": {"type": "string"}, "description": "Default: all"},
@@ -99,11 +109,15 @@ impl Tool for Agents {
         });
         let parameters =
             json!({"type": "object", "properties": properties, "required": ["action"]});
-        ToolSpec::new("agents", DESCRIPTION, parameters)
+        ToolSpec::new("agents", with_types(DESCRIPTION, &*self.roster), parameters)
     }
 
-    fn overlap(&self) -> Overlap {
-        Overlap::Runtime
+    fn overlap(&self, arguments: &Map<String, Value>) -> Overlap {
+        match arguments.get("action").and_then(Value::as_str) {
+            Some("spawn") => Overlap::Spawns,
+            Some("wait") => Overlap::Waits,
+            _ => Overlap::Runtime,
+        }
     }
 
     async fn prepare(
@@ -120,17 +134,22 @@ impl Tool for Agents {
                 let mut request = SpawnRequest::new(given.name.unwrap_or_default(), task);
                 request.model = given.model;
                 request.thinking = given.thinking;
-                request.max_turns = given.max_turns.filter(|&turns| turns > 0);
+                request.max_turns = given.max_turns;
+                request.agent_type = given.agent_type;
+                request.inherit_context = given.inherit_context;
+                request.isolation = given.isolation;
+                request.schema = given.schema;
                 request.background = given.background;
-                Operation::spawn(&*self.roster, request, context).await?
+                Operation::spawn(&*self.roster, request, Lane::Background, context).await?
             }
             Action::Send => Operation::Send {
                 agent: needed(agent, "agent")?,
                 message: needed(given.message, "message")?,
+                lane: Lane::Background,
             },
             Action::Wait => {
                 let mut wait = Wait::default();
-                wait.agents = given.agents.into_iter().chain(given.agent).collect();
+                wait.agents = given.agents.into_iter().chain(agent).collect();
                 wait.agents.retain(|agent| !agent.trim().is_empty());
                 wait.all = given.all;
                 // A model that fills in every field sends 0 where it means the default.
@@ -142,6 +161,7 @@ impl Tool for Agents {
             Action::Result => Operation::Result {
                 agent: needed(agent, "agent")?,
                 page: Page { verbose: given.verbose, offset: given.offset.unwrap_or(0) },
+                wait: false,
             },
             Action::List => Operation::List,
             Action::Close => Operation::Close(needed(agent, "agent")?),
@@ -152,4 +172,11 @@ impl Tool for Agents {
 
 fn needed(value: Option<String>, name: &str) -> Result<String, ToolError> {
     value.ok_or_else(|| ToolError::new(format!("This action needs `{name}`. Call again with it.")))
+}
+
+fn with_types(description: &str, roster: &dyn Roster) -> String {
+    match roster.types() {
+        types if types.is_empty() => description.to_owned(),
+        types => format!("{description}\nTypes:\n{types}"),
+    }
 }

@@ -10,6 +10,8 @@ use std::sync::Arc;
 use posse_core::{ToolError, text};
 use posse_workspace::{FileId, Hidden, Locks};
 
+use crate::readings::Readings;
+
 /// How many of a folder's entries are searched for a name like a missing one.
 const MAX_CANDIDATES: usize = 2000;
 
@@ -19,6 +21,7 @@ const MAX_CANDIDATES: usize = 2000;
 pub struct Files {
     hidden: Arc<Hidden>,
     locks: Arc<Locks>,
+    readings: Arc<Readings>,
 }
 
 /// What is at a path.
@@ -32,11 +35,23 @@ impl Files {
     /// `hidden` names the files and folders that no tool may read or edit, through any link. They
     /// need not exist yet. The environment and memory of processes, in `/proc`, are hidden too.
     pub fn new(hidden: Vec<PathBuf>) -> Self {
-        Self { hidden: Arc::new(Hidden::new(hidden)), locks: Arc::default() }
+        Self {
+            hidden: Arc::new(Hidden::new(hidden)),
+            locks: Arc::default(),
+            readings: Arc::default(),
+        }
     }
 
     pub(crate) fn locks(&self) -> &Locks {
         &self.locks
+    }
+
+    pub(crate) fn readings(&self) -> &Readings {
+        &self.readings
+    }
+
+    pub(crate) fn hides(&self, path: &Path) -> bool {
+        self.hidden.covers(path, None)
     }
 
     /// Opens `target` if it is an ordinary file. Blocks.
@@ -93,6 +108,12 @@ impl Target {
                 text::head(&given, 200)
             ))),
         }
+    }
+
+    /// A file that a walk of this folder came to, named from the workspace if it lies there.
+    pub(crate) fn reaching(&self, path: PathBuf) -> Self {
+        let given = path.strip_prefix(&self.workspace).unwrap_or(&path).to_string_lossy().into();
+        Self { given, workspace: self.workspace.clone(), path }
     }
 
     /// The path from the workspace, or an error if it lies outside.

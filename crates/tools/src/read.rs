@@ -3,19 +3,20 @@
 mod folder;
 mod lines;
 mod page;
+mod picture;
 
 use posse_core::{
-    Action, CallContext, CancellationToken, Overlap, Prepared, Tool, ToolError, ToolSpec,
-    async_trait, parse_arguments,
+    Action, CallContext, Overlap, Prepared, Tool, ToolError, ToolOutput, ToolSpec, async_trait,
+    parse_arguments,
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use self::page::Page;
 use crate::files::{Files, Found, Target, blocking};
 
-const DESCRIPTION: &str = "Read a text file, or list a folder. Each line comes after its number \
-    and a tab, which are not part of the file. Gives at most 2000 lines or 20 KB, then the offset \
+const DESCRIPTION: &str = "Read a text file or an image, or list a folder. Each line comes after its \
+    number and a tab, which are not part of the file. Gives at most 2000 lines or 20 KB, then the offset \
     to go on from. Read several files in one reply when you can.";
 
 /// The `read` tool: a page of a text file's lines, or of a folder's entries.
@@ -53,7 +54,7 @@ impl Tool for Read {
         ToolSpec::new("read", DESCRIPTION, parameters)
     }
 
-    fn overlap(&self) -> Overlap {
+    fn overlap(&self, _: &Map<String, Value>) -> Overlap {
         Overlap::Reads
     }
 
@@ -66,9 +67,9 @@ impl Tool for Read {
         // Looking up a few names costs far less than a second trip to another thread.
         let target = Target::resolve(context.workspace.clone(), path)?;
         let action = Action::Read { path: target.path.clone() };
-        let (files, cancel) = (self.files.clone(), context.cancel.clone());
+        let (files, context) = (self.files.clone(), context.clone());
         Ok(Prepared::new(action, move |_| {
-            blocking(move || Ok(read(&files, &target, Page::new(offset, limit), &cancel)?.into()))
+            blocking(move || read(&files, &target, Page::new(offset, limit), &context))
         }))
     }
 }
@@ -77,15 +78,21 @@ fn read(
     files: &Files,
     target: &Target,
     page: Page,
-    cancel: &CancellationToken,
-) -> Result<String, ToolError> {
-    match files.open(target)? {
-        Found::Nothing => Err(target.missing()),
-        Found::Folder => folder::list(target, page, cancel),
-        Found::File(file, metadata) => {
-            // A file with hard links is edited in place, so a reader has to wait for its turn.
-            let _turn = files.locks().hard_links(&metadata);
-            lines::read(target, file, page, cancel)
-        }
+    context: &CallContext,
+) -> Result<ToolOutput, ToolError> {
+    let (file, metadata) = match files.open(target)? {
+        Found::Nothing => return Err(target.missing()),
+        Found::Folder => return Ok(folder::list(target, page, &context.cancel)?.into()),
+        Found::File(file, metadata) => (file, metadata),
+    };
+    // A file with hard links is edited in place, so a reader has to wait for its turn.
+    let _turn = files.locks().hard_links(&metadata);
+    files.readings().note(context.agent, &target.path, &metadata);
+    match picture::format(&file) {
+        Some(format) if context.takes_images => picture::read(target, file, format),
+        Some(_) => Err(ToolError::new(format!(
+            "{target} is an image, a binary file that your model cannot be shown. Go on without it."
+        ))),
+        None => Ok(lines::read(target, file, page, &context.cancel)?.into()),
     }
 }

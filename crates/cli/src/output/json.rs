@@ -44,7 +44,7 @@ impl Lines {
             "error": verdict.error,
             "usage": tally.usage,
             "refused": tally.refused,
-            "agents_failed": tally.agents_failed,
+            "agents_failed": tally.failed.len(),
         }))
     }
 

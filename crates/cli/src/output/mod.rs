@@ -3,6 +3,7 @@
 mod json;
 mod progress;
 mod stream;
+mod table;
 mod tally;
 
 use std::io::{self, IsTerminal};
@@ -14,7 +15,8 @@ use posse::{Event, EventKind, Outcome, Posse, Status, text};
 use crate::signals::Signal;
 use json::Lines;
 use progress::Progress;
-use stream::Stream;
+pub use stream::Stream;
+pub use table::table;
 use tally::Tally;
 
 /// How a run ended.

@@ -1,10 +1,12 @@
-use posse::{Event, EventKind, Status, Usage};
+use std::collections::HashSet;
+
+use posse::{AgentId, Event, EventKind, Status, Usage};
 
 /// The figures of a run, counted from its events.
 #[derive(Default)]
 pub struct Tally {
     agents: u64,
-    pub agents_failed: u64,
+    pub failed: HashSet<AgentId>,
     pub refused: u64,
     pub usage: Usage,
 }
@@ -15,7 +17,7 @@ impl Tally {
             EventKind::Created(_) => self.agents += 1,
             // An agent that is no longer needed, and so is stopped, has not failed.
             EventKind::Failed { outcome, .. } if outcome.status != Status::Stopped => {
-                self.agents_failed += 1;
+                self.failed.insert(event.agent);
             }
             EventKind::ToolFinished { refused: true, .. } => self.refused += 1,
             EventKind::TurnCompleted { usage, .. } => self.usage += *usage,
@@ -24,13 +26,13 @@ impl Tally {
     }
 
     pub fn is_clean(&self) -> bool {
-        self.refused == 0 && self.agents_failed == 0
+        self.refused == 0 && self.failed.is_empty()
     }
 
     pub fn summary(&self, session: Option<&str>) -> String {
         let mut parts = vec![counted(self.agents, "agent")];
-        if self.agents_failed > 0 {
-            parts[0] += &format!(" ({} failed)", self.agents_failed);
+        if !self.failed.is_empty() {
+            parts[0] += &format!(" ({} failed)", self.failed.len());
         }
         parts.push(counted(self.refused, "refused call"));
         parts.push(counted(self.usage.tokens(), "token"));

@@ -1,6 +1,7 @@
 //! The configuration, read from real files.
 #![cfg(test)]
 
+mod agent_files;
 mod home;
 mod instructions;
 mod json;

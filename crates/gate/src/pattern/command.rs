@@ -35,8 +35,16 @@ pub(crate) fn allow_step(patterns: &[&CommandPattern], step: &Step) -> bool {
 impl CommandPattern {
     /// Whether the line runs, or seems to run, a command that matches.
     pub fn denies(&self, reading: &Reading) -> bool {
-        reading.steps.iter().flat_map(Step::layers).any(|words| self.denies_parsed(words))
-            || reading.loose.iter().flat_map(|text| text.lines()).any(|l| self.denies_loose(l))
+        reading.steps.iter().any(|step| self.denies_step(step)) || self.denies_loosely(reading)
+    }
+
+    pub fn denies_step(&self, step: &Step) -> bool {
+        step.layers().any(|words| self.denies_parsed(words))
+    }
+
+    /// Whether the parts of the line that did not parse seem to run a command that matches.
+    pub fn denies_loosely(&self, reading: &Reading) -> bool {
+        reading.loose.iter().flat_map(|text| text.lines()).any(|line| self.denies_loose(line))
     }
 
     fn denies_parsed(&self, words: &[Word]) -> bool {

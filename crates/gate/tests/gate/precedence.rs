@@ -66,7 +66,10 @@ fn rules_for_the_session_do_not_lift_a_deny_rule() {
 #[test]
 fn only_a_rule_without_a_pattern_denies_a_tool_wholly() {
     let gate = denying(&["Bash", "edit(**)"]);
-    assert_eq!(["bash", "edit", "read"].map(|tool| gate.denies_wholly(tool)), [true, false, false]);
+    assert_eq!(
+        ["bash", "edit", "read"].map(|tool| gate.denies_wholly(tool, tool)),
+        [true, false, false]
+    );
 }
 
 #[test]

@@ -8,7 +8,7 @@ use posse_core::{
 use posse_scheduler::Decision;
 
 use super::Machine;
-use crate::command::{AgentCommand, Attempt, Effect};
+use crate::command::{AgentCommand, Attempt, Effect, Past};
 
 impl Machine {
     pub(super) fn is_current(&self, attempt: Attempt) -> bool {
@@ -109,8 +109,9 @@ impl Machine {
         assignment.max_turns = agent.spec.max_turns.unwrap_or(default_max_turns);
         assignment.grace_turns = limits.grace_turns;
         let attempt = Attempt { agent: id, seq: self.state.seq };
-        let has_history = agent.has_history;
-        self.batch.effects.push(Effect::Launch { attempt, assignment, has_history });
+        let parent = agent.parent.unwrap_or(AgentId::MAIN);
+        let past = Past { has_history: agent.has_history, parent, created: agent.created };
+        self.batch.effects.push(Effect::Launch { attempt, assignment, past });
     }
 
     fn attempt_ended(&mut self, attempt: Attempt, mut ending: Ending) {

@@ -3,17 +3,30 @@
 use std::sync::Arc;
 
 use posse_core::{
-    Action, AgentSpec, CallContext, Control, ControlError, Lane, Pending, Prepared, Roster, Sent,
-    SpawnRequest, ToolError, ToolOutput, Wait,
+    Action, AgentInfo, CallContext, Control, ControlError, Described, Lane, Pending, Prepared,
+    Roster, Sent, SpawnRequest, ToolError, ToolOutput, Wait,
 };
 
 use super::report;
 
 pub(crate) enum Operation {
-    Spawn { spec: AgentSpec, task: String, lane: Lane },
-    Send { agent: String, message: String },
+    Spawn {
+        described: Described,
+        task: String,
+        lane: Lane,
+    },
+    /// In the foreground lane, it gives back the answer.
+    Send {
+        agent: String,
+        message: String,
+        lane: Lane,
+    },
     Wait(Wait),
-    Result { agent: String, page: Page },
+    Result {
+        agent: String,
+        page: Page,
+        wait: bool,
+    },
     List,
     Close(String),
 }
@@ -30,11 +43,18 @@ pub(crate) struct Page {
 impl Operation {
     pub async fn spawn(
         roster: &dyn Roster,
-        request: SpawnRequest,
+        mut request: SpawnRequest,
+        usual_lane: Lane,
         context: &CallContext,
     ) -> Result<Self, ToolError> {
-        let spec = roster.describe(Some(context.agent), &request).await.map_err(refusal)?;
-        Ok(Self::Spawn { spec, lane: request.lane(), task: request.task })
+        // A model that fills in every field sends 0 where it means the default.
+        request.max_turns = request.max_turns.filter(|&turns| turns > 0);
+        let described = roster.describe(Some(context.agent), &request).await.map_err(refusal)?;
+        Ok(Self::Spawn {
+            lane: described.lane.unwrap_or(usual_lane),
+            described,
+            task: request.task,
+        })
     }
 
     pub fn prepare(self, context: &CallContext) -> Result<Prepared, ToolError> {
@@ -53,30 +73,47 @@ impl Operation {
     /// Hands the operation to the registry before it returns, which keeps a reply's calls in order.
     fn start(self, control: Arc<dyn Control>) -> Pending<Result<ToolOutput, ControlError>> {
         match self {
-            Self::Spawn { spec, task, lane } => {
+            Self::Spawn { described: Described { spec, notes, .. }, task, lane } => {
                 let spawned = control.spawn(spec, task, lane);
                 Box::pin(async move {
-                    let agent = spawned.await?;
-                    if lane == Lane::Background {
-                        return Ok(report::started(&agent).into());
-                    }
-                    Ok(report::waited(control.wait(Wait::for_agent(agent.id)).await?))
+                    let mut output = follow(&*control, &spawned.await?, lane).await?;
+                    output.text = format!("{} {}", output.text, notes.join(" ")).trim().to_owned();
+                    Ok(output)
                 })
             }
-            Self::Send { agent, message } => {
-                let sent = control.send(&agent, message, Lane::Background);
-                Box::pin(async {
-                    Ok(match sent.await? {
-                        Sent::NewTask(agent) => report::started(&agent).into(),
-                        Sent::Steered(agent) => report::steered(&agent).into(),
-                    })
+            Self::Send { agent, message, lane } => {
+                let sent = control.send(&agent, message, lane);
+                Box::pin(async move {
+                    match sent.await? {
+                        Sent::Steered(agent) if lane == Lane::Background => {
+                            Ok(report::steered(&agent).into())
+                        }
+                        Sent::Steered(agent) | Sent::NewTask(agent) => {
+                            follow(&*control, &agent, lane).await
+                        }
+                    }
+                })
+            }
+            Self::Result { agent, page, wait: true } => {
+                let mut wait = Wait::for_agent(&agent);
+                wait.until_message = true;
+                let waited = control.wait(wait);
+                Box::pin(async move {
+                    let waited = waited.await?;
+                    if !page.verbose && page.offset == 0 && !waited.results.is_empty() {
+                        return Ok(report::waited(waited));
+                    }
+                    let mut output =
+                        Self::Result { agent, page, wait: false }.start(control).await?;
+                    output.delivers.splice(..0, waited.results);
+                    Ok(output)
                 })
             }
             Self::Wait(wait) => {
                 let waited = control.wait(wait);
                 Box::pin(async { Ok(report::waited(waited.await?)) })
             }
-            Self::Result { agent, page } => {
+            Self::Result { agent, page, wait: false } => {
                 let found = control.result(&agent);
                 let transcript = page.verbose.then(|| control.transcript(&agent));
                 Box::pin(async move {
@@ -101,6 +138,19 @@ impl Operation {
     }
 }
 
+/// Says that a task has begun or, in the foreground, waits for its result.
+async fn follow(
+    control: &dyn Control,
+    agent: &AgentInfo,
+    lane: Lane,
+) -> Result<ToolOutput, ControlError> {
+    Ok(match lane {
+        Lane::Background => report::started(agent).into(),
+        Lane::Foreground => report::waited(control.wait(Wait::for_agent(agent.id)).await?),
+    })
+}
+
 fn refusal(error: ControlError) -> ToolError {
-    ToolError::new(format!("Not done: {error}."))
+    let cause = error.to_string();
+    ToolError::new(format!("Not done: {cause}{}", if cause.ends_with('?') { "" } else { "." }))
 }

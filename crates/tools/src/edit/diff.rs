@@ -14,7 +14,7 @@ const MAX_LINE_BYTES: usize = 10_000;
 const TIME_LIMIT: Duration = Duration::from_millis(250);
 
 /// The change to the file called `name`. `before` is `None` for a new file.
-pub(super) fn unified(name: &str, before: Option<&[u8]>, after: &[u8]) -> String {
+pub(crate) fn unified(name: &str, before: Option<&[u8]>, after: &[u8]) -> String {
     let mut diff = match before {
         Some(_) => format!("--- a/{name}\n+++ b/{name}\n"),
         None => format!("--- /dev/null\n+++ b/{name}\n"),

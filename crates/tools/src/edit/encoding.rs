@@ -6,14 +6,14 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 
 /// A file's content, as bytes that a model's UTF-8 can be matched against. Only UTF-16 has to be
 /// converted for that. Other files stay the bytes that they are, valid or not.
-pub(super) struct Text<'a> {
+pub(crate) struct Text<'a> {
     bytes: Cow<'a, [u8]>,
     encoding: &'static Encoding,
 }
 
 impl<'a> Text<'a> {
     /// `None` if the content could not be written back as it was. A BOM stays part of the text.
-    pub(super) fn decode(content: &'a [u8]) -> Option<Self> {
+    pub(crate) fn decode(content: &'a [u8]) -> Option<Self> {
         let encoding = Encoding::for_bom(content).map_or(UTF_8, |(encoding, _)| encoding);
         if encoding == UTF_8 {
             return Some(Self { bytes: content.into(), encoding });
@@ -22,12 +22,12 @@ impl<'a> Text<'a> {
         Some(Self { bytes: text.into_owned().into_bytes().into(), encoding })
     }
 
-    pub(super) fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
     /// `edited` in the encoding that this text came in.
-    pub(super) fn encode(&self, edited: Vec<u8>) -> Vec<u8> {
+    pub(crate) fn encode(&self, edited: Vec<u8>) -> Vec<u8> {
         if self.encoding == UTF_8 {
             return edited;
         }

@@ -28,7 +28,7 @@ pub(super) struct Replaced {
 
 /// Why a replacement does not fit a file.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Unfit {
+pub(crate) enum Unfit {
     #[error("old_string and new_string are the same. Put the text that you want in new_string.")]
     Identical,
     #[error(

@@ -3,8 +3,11 @@
 
 mod edit;
 mod hidden;
+mod pictures;
 mod read;
+mod search;
 mod turns;
+mod write;
 
 use std::fs;
 use std::path::PathBuf;
@@ -16,6 +19,7 @@ use tempfile::TempDir;
 
 /// A workspace, with a home beside it whose `auth.json` and `sessions` are hidden.
 struct Scene {
+    files: Files,
     read: Read,
     edit: Edit,
     context: CallContext,
@@ -33,7 +37,13 @@ impl Scene {
         fs::create_dir(&workspace).unwrap();
         let files = Files::new(hidden.iter().map(|path| workspace.join(path)).collect());
         let context = CallContext::new(AgentId::new(1), workspace);
-        Self { read: Read::new(files.clone()), edit: Edit::new(files), context, _scratch: scratch }
+        Self {
+            read: Read::new(files.clone()),
+            edit: Edit::new(files.clone()),
+            files,
+            context,
+            _scratch: scratch,
+        }
     }
 
     fn path(&self, name: &str) -> PathBuf {

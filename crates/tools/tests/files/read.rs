@@ -13,7 +13,10 @@ async fn the_gate_sees_the_resolved_path() {
     let path = scene.put("../outside", "text").canonicalize().unwrap();
     scene.link("link", "../outside");
     let call = scene.read.prepare(json!({"path": "link"}), &scene.context).await.unwrap();
-    assert_eq!((call.action(), scene.read.overlap()), (&Action::Read { path }, Overlap::Reads));
+    assert_eq!(
+        (call.action(), scene.read.overlap(&Default::default())),
+        (&Action::Read { path }, Overlap::Reads)
+    );
     assert_eq!(run(call).await.unwrap(), "1\ttext");
 }
 

@@ -1,0 +1,84 @@
+//! Checks the set-up, without a request.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::mpsc;
+
+use posse::{MemoryJournal, Posse, text};
+use posse_config::{AgentFolders, Home};
+
+use super::{Failure, agents, finish, home, workspace};
+use crate::arguments::Place;
+
+#[derive(Default)]
+struct Findings {
+    lines: Vec<String>,
+    broken: bool,
+}
+
+impl Findings {
+    fn add(&mut self, grade: &str, topic: &str, finding: &str) {
+        let finding = text::printable(finding).replace('\n', &format!("\n{:18}", ""));
+        self.lines.push(format!("{grade:8}{topic:10}{finding}"));
+        self.broken |= grade == "broken";
+    }
+
+    /// For something that posse cannot work without.
+    fn needs(&mut self, topic: &str, finding: Result<String, String>) {
+        let grade = if finding.is_ok() { "ok" } else { "broken" };
+        self.add(grade, topic, &finding.unwrap_or_else(|cause| cause));
+    }
+
+    /// For something that only a part of posse needs.
+    fn wants(&mut self, topic: &str, finding: Result<String, String>) {
+        let grade = if finding.is_ok() { "ok" } else { "warning" };
+        self.add(grade, topic, &finding.unwrap_or_else(|cause| cause));
+    }
+}
+
+pub fn doctor(place: &Place) -> ExitCode {
+    let mut findings = Findings::default();
+    let examined = (|| {
+        examine(&home()?, &workspace(place)?, &mut findings);
+        Ok::<_, Failure>(findings.lines.join("\n"))
+    })();
+    let code = finish(examined);
+    if findings.broken { ExitCode::FAILURE } else { code }
+}
+
+fn examine(home: &Home, workspace: &Path, findings: &mut Findings) {
+    let (tell, heard) = mpsc::channel();
+    let session = Posse::builder()
+        .workspace(workspace)
+        .user_files()
+        .journal(MemoryJournal::default())
+        .on_warning(move |warning| drop(tell.send(warning.to_owned())))
+        .build();
+    let in_home = format!("read from {}", home.dir().display());
+    match session {
+        Ok(session) => {
+            findings.needs("config", Ok(in_home));
+            let model = format!("{}; no request was made to test it", session.model().id);
+            findings.needs("model", Ok(model));
+        }
+        Err(posse::Error::Model(cause)) => {
+            findings.needs("config", Ok(in_home));
+            findings.needs("model", Err(cause));
+        }
+        Err(other) => findings.needs("config", Err(other.to_string())),
+    }
+    heard.try_iter().for_each(|warning| findings.wants("config", Err(warning)));
+
+    let types = AgentFolders::new(Some(home), workspace, &[]).load();
+    findings.wants("agents", Ok(format!("{} types", types.types.len())));
+    for kind in &types.types {
+        for warning in agents::warnings(kind) {
+            findings.wants("agents", Err(format!("{}: {warning}", agents::source(kind))));
+        }
+    }
+    let sessions = home.sessions_dir();
+    let store = posse_store::Store::open(&sessions).map_err(|error| error.to_string());
+    findings.needs("sessions", store.map(|_| format!("kept in {}", sessions.display())));
+    let git = which::which("git").map(|path| path.display().to_string());
+    findings.wants("git", git.map_err(|_| "not on PATH; install it".to_owned()));
+}

@@ -1,0 +1,162 @@
+//! What one agent file says.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use posse_core::{Isolation, Role, Thinking, Tools, text};
+
+use super::grants;
+use crate::frontmatter::{Document, Keys, Node, key};
+
+pub(super) const KEYS: Keys = Keys {
+    known: &[
+        "name",
+        "description",
+        "displayname",
+        "tools",
+        "tool",
+        "allowedtools",
+        "disallowedtools",
+        "model",
+        "thinking",
+        "maxturns",
+        "promptmode",
+        "inheritcontext",
+        "runinbackground",
+        "isolation",
+        "enabled",
+        "permission",
+        "permissions",
+        "permissionmode",
+    ],
+    vital: &["tools", "allowedtools", "disallowedtools", "permission", "permissionmode", "enabled"],
+};
+
+/// A kind of agent.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct AgentType {
+    /// The name of its file, without `.md`.
+    pub name: String,
+    /// Its second name.
+    pub alias: Option<String>,
+    /// Its name on a screen.
+    pub display_name: Option<String>,
+    /// What it is for.
+    pub description: String,
+    /// Its file; `None` if it is built in.
+    pub source: Option<PathBuf>,
+    /// Whether it can be spawned.
+    pub enabled: bool,
+    /// Its prompt, tools and policy.
+    pub role: Arc<Role>,
+    /// A model's name, or a part of one.
+    pub model: Option<String>,
+    /// How hard it thinks.
+    pub thinking: Option<Thinking>,
+    /// Its turn limit; 0 is unlimited.
+    pub max_turns: Option<u32>,
+    /// The default of a spawn's `inherit_context`.
+    pub inherit_context: Option<bool>,
+    /// The default of a spawn's `background`.
+    pub background: Option<bool>,
+    /// The default of a spawn's `isolation`.
+    pub isolation: Option<Isolation>,
+    /// What was ignored in its file.
+    pub warnings: Vec<String>,
+}
+
+impl AgentType {
+    /// Fails if something that restricts the agent cannot be read.
+    pub(super) fn from_document(name: &str, document: Document) -> Result<Self, String> {
+        let mut read = Self { name: name.to_owned(), enabled: true, ..Self::default() };
+        let mut role = Role::default();
+        (role.prompt, role.tools) = (document.body, Tools::Extended);
+        if document.damaged {
+            read.warnings.push("it is not UTF-8, so some of its characters are lost".to_owned());
+        }
+        let mut fields = document.fields.unwrap_or_default();
+        // The last match decides, and nothing may give back what was taken away.
+        fields.sort_by_key(|(written, _)| match key(written).as_str() {
+            "disallowedtools" => 2,
+            "permission" | "permissions" => 1,
+            _ => 0,
+        });
+        for (written, node) in &fields {
+            let shown = text::one_line(written, 60);
+            let restricted = read.restrict(&mut role, &key(written), node);
+            if !restricted.map_err(|cause| format!("`{shown}` {cause}"))?
+                && let Err(cause) = read.set(&mut role, &key(written), node)
+            {
+                read.warnings.push(format!("`{shown}` is ignored: {cause}"));
+            }
+        }
+        if read.description.is_empty() {
+            read.description = name.to_owned();
+        }
+        // An entry for one tool beats one for all, wherever it stands.
+        role.permissions.sort_by_key(|entry| entry.tool != "*");
+        Ok(Self { role: Arc::new(role), ..read })
+    }
+
+    /// Takes in a key that restricts, and says whether it is one. A repeat only narrows.
+    fn restrict(&mut self, role: &mut Role, key: &str, node: &Node) -> Result<bool, String> {
+        match key {
+            "tools" | "tool" | "allowedtools" => grants::offer(role, node, &mut self.warnings)?,
+            "disallowedtools" => grants::withhold(role, node, &mut self.warnings)?,
+            "permission" | "permissions" => grants::permit(role, node, &mut self.warnings)?,
+            "permissionmode" if node.prose().eq_ignore_ascii_case("plan") => role.read_only = true,
+            "enabled" => self.enabled &= flag(&node.prose())?,
+            "isolation" => {
+                self.isolation = match node.prose().to_lowercase().as_str() {
+                    "" | "none" | "false" => self.isolation.or(Some(Isolation::None)),
+                    "worktree" | "true" => Some(Isolation::Worktree),
+                    _ => return Err("must be worktree or none".to_owned()),
+                };
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn set(&mut self, role: &mut Role, key: &str, node: &Node) -> Result<(), String> {
+        let value = node.prose();
+        let is_unset = value.is_empty() || value.eq_ignore_ascii_case("inherit");
+        match key {
+            "description" => self.description = value,
+            _ if is_unset && KEYS.known.contains(&key) => {}
+            "name" => self.alias = Some(value).filter(|alias| *alias != self.name),
+            "displayname" => self.display_name = Some(value),
+            "model" => self.model = Some(value),
+            "thinking" if flag(&value) == Ok(false) => self.thinking = Some(Thinking::Off),
+            "thinking" => self.thinking = Some(text::one_line(&value, 60).parse()?),
+            "maxturns" => {
+                self.max_turns = Some(value.parse().or(Err("it must be a whole number"))?)
+            }
+            "inheritcontext" => {
+                self.inherit_context = Some(flag(&value).map_err(|c| format!("it {c}"))?)
+            }
+            "runinbackground" => {
+                self.background = Some(flag(&value).map_err(|c| format!("it {c}"))?)
+            }
+            "promptmode" => {
+                role.replaces_prompt = match value.to_lowercase().as_str() {
+                    "replace" => true,
+                    "append" => false,
+                    _ => return Err("it must be append or replace".to_owned()),
+                };
+            }
+            "permissionmode" => return Err("only `plan` is read".to_owned()),
+            _ => return Err("posse has no such key".to_owned()),
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn flag(text: &str) -> Result<bool, String> {
+    match text.to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err("must be true or false".to_owned()),
+    }
+}

@@ -1,0 +1,125 @@
+//! The only use of the YAML parser, which needs bounds: aliases multiply, and nesting is slow.
+
+use std::cell::Cell;
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+
+use super::Node;
+
+const MAX_DEPTH: usize = 32;
+/// In bytes, with aliases expanded. No frontmatter within its own limit comes near it without them.
+const MAX_WEIGHT: usize = 4 << 20;
+const NODE_WEIGHT: usize = 64;
+
+const TOO_DEEP: &str = "its frontmatter is nested more than 32 levels deep";
+const TOO_HEAVY: &str = "the aliases in its frontmatter expand to more than 4 MiB";
+
+/// `None` if `text` is not YAML, and an error if it is past a limit.
+pub(super) fn parse(text: &str) -> Result<Option<Node>, String> {
+    let mut open = 0_usize;
+    for byte in text.bytes() {
+        match byte {
+            b'[' | b'{' if open == MAX_DEPTH => return Err(TOO_DEEP.to_owned()),
+            b'[' | b'{' => open += 1,
+            b']' | b'}' => open = open.saturating_sub(1),
+            _ => {}
+        }
+    }
+    let bounds = Bounds::default();
+    let node =
+        Reader { depth: 0, bounds: &bounds }.deserialize(serde_yaml::Deserializer::from_str(text));
+    match (node, bounds.passed.get()) {
+        (_, Some(limit)) => Err(limit.to_owned()),
+        (Err(error), _) if error.to_string().contains("limit exceeded") => {
+            Err(TOO_HEAVY.to_owned())
+        }
+        (node, _) => Ok(node.ok()),
+    }
+}
+
+#[derive(Default)]
+struct Bounds {
+    weight: Cell<usize>,
+    passed: Cell<Option<&'static str>>,
+}
+
+#[derive(Clone, Copy)]
+struct Reader<'a> {
+    depth: usize,
+    bounds: &'a Bounds,
+}
+
+impl Reader<'_> {
+    fn spend<E: Error>(self, bytes: usize) -> Result<(), E> {
+        self.bounds.weight.update(|weight| weight + NODE_WEIGHT + bytes);
+        let limit = match (self.depth > MAX_DEPTH, self.bounds.weight.get() > MAX_WEIGHT) {
+            (false, false) => return Ok(()),
+            (true, _) => TOO_DEEP,
+            (_, true) => TOO_HEAVY,
+        };
+        self.bounds.passed.set(Some(limit));
+        Err(E::custom(limit))
+    }
+
+    fn inner<E: Error>(self) -> Result<Self, E> {
+        let inner = Self { depth: self.depth + 1, ..self };
+        inner.spend(0).map(|()| inner)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Reader<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Reader<'_> {
+    type Value = Node;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("text, a list or a map")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Node, E> {
+        self.spend(text.len()).map(|()| Node::Text(text.to_owned()))
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Node, E> {
+        self.visit_str("")
+    }
+
+    fn visit_bool<E: Error>(self, value: bool) -> Result<Node, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_u64<E: Error>(self, value: u64) -> Result<Node, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_i64<E: Error>(self, value: i64) -> Result<Node, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_f64<E: Error>(self, value: f64) -> Result<Node, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
+        let (inner, mut list) = (self.inner()?, Vec::new());
+        while let Some(item) = items.next_element_seed(inner)? {
+            list.push(item);
+        }
+        Ok(Node::List(list))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
+        let (inner, mut fields) = (self.inner()?, Vec::new());
+        while let Some((name, node)) = entries.next_entry_seed(inner, inner)? {
+            fields.push((name.prose(), node));
+        }
+        Ok(Node::Map(fields))
+    }
+}

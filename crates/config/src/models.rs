@@ -1,0 +1,44 @@
+//! The files that say which models there are, and the saved keys.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::{ConfigError, Home, read_json, set_keys};
+
+/// What a catalog is made from. `T` is the contents of a `models.json`.
+#[derive(Default)]
+pub struct ModelFiles<T> {
+    /// What `posse models refresh` fetched.
+    pub refreshed: T,
+    /// Lowest priority first.
+    pub files: Vec<T>,
+    /// By provider.
+    pub keys: BTreeMap<String, String>,
+}
+
+impl<T: Default + DeserializeOwned> ModelFiles<T> {
+    /// Reads them from `home`.
+    pub fn load(home: &Home, warnings: &mut Vec<String>) -> Result<Self, ConfigError> {
+        let mut files = Vec::new();
+        for path in home.models_files() {
+            files.extend(read_json(&path, warnings)?);
+        }
+        let refreshed = read_json(&home.catalog_file(), warnings).unwrap_or_else(|error| {
+            warnings.push(format!("{error}. It is ignored until `posse models refresh`"));
+            None
+        });
+        let saved: Option<BTreeMap<String, Value>> = read_json(&home.auth_file(), warnings)?;
+        let keys = saved.into_iter().flatten().filter_map(|(provider, entry)| {
+            Some((provider, entry.as_str().or(entry["key"].as_str())?.to_owned()))
+        });
+        Ok(Self { refreshed: refreshed.unwrap_or_default(), files, keys: keys.collect() })
+    }
+}
+
+/// Saves the key of `provider`, or with `None` removes it.
+pub fn save_key(home: &Home, provider: &str, key: Option<&str>) -> Result<(), ConfigError> {
+    let entry = key.map(|key| json!({"type": "api_key", "key": key}));
+    set_keys(&home.auth_file(), [(provider, entry)])
+}

@@ -1,0 +1,25 @@
+use posse_core::{tags, text};
+
+/// A line for each name and its description, in at most `max_bytes`. Descriptions shrink and then
+/// go, before any name does.
+pub(crate) fn listing(entries: &[(String, &str)], max_bytes: usize) -> String {
+    let mut lines = Vec::new();
+    for width in [300, 160, 80, 40, 20, 0] {
+        let line = |(name, description): &(String, &str)| {
+            let name = text::one_line(name, 400);
+            let is_bare = width == 0 || *description == name;
+            let rest = format!(": {}", text::one_line(description, width));
+            tags::escape_body(&format!("- {name}{}", if is_bare { "" } else { &rest }))
+        };
+        let mut size = 0;
+        let fits = |line: &String| {
+            size += line.len() + 1;
+            size <= max_bytes
+        };
+        lines = entries.iter().map(line).take_while(fits).collect();
+        if lines.len() == entries.len() {
+            return lines.join("\n");
+        }
+    }
+    format!("{}\n[{} more are not shown.]", lines.join("\n"), entries.len() - lines.len())
+}

@@ -1,0 +1,109 @@
+//! Turns a spawn into an agent's description: the call's parameters over its type's.
+
+use std::sync::Arc;
+
+use posse_agent::Schema;
+use posse_config::{AgentFolders, AgentType, AgentTypes};
+use posse_core::{
+    AgentId, AgentSpec, ControlError, Described, Isolation, Lane, Roster, SpawnRequest,
+    async_trait, text,
+};
+use posse_gate::Policy;
+use serde_json::Value;
+
+use crate::listing::listing;
+use crate::models::Models;
+
+const MAX_TYPES_BYTES: usize = 4000;
+
+/// Knows the types and the models. It holds no tool, because the tools that delegate hold it.
+pub(crate) struct TypeRoster {
+    pub models: Arc<Models>,
+    pub folders: Arc<AgentFolders>,
+}
+
+#[async_trait]
+impl Roster for TypeRoster {
+    async fn describe(
+        &self,
+        _: Option<AgentId>,
+        request: &SpawnRequest,
+    ) -> Result<Described, ControlError> {
+        let folders = self.folders.clone();
+        let types = if folders.exist() {
+            tokio::task::spawn_blocking(move || folders.load())
+                .await
+                .or(Err(ControlError::Closed))?
+        } else {
+            folders.load()
+        };
+        self.describe_with(&types, request).map_err(ControlError::Invalid)
+    }
+
+    fn types(&self) -> String {
+        let types = self.folders.load();
+        let enabled = types.types.iter().filter(|kind| kind.enabled);
+        listing(
+            &enabled.map(|kind| (kind.name.clone(), &*kind.description)).collect::<Vec<_>>(),
+            MAX_TYPES_BYTES,
+        )
+    }
+}
+
+impl TypeRoster {
+    fn describe_with(
+        &self,
+        types: &AgentTypes,
+        request: &SpawnRequest,
+    ) -> Result<Described, String> {
+        let given = |text: &Option<String>| text.clone().filter(|text| !text.trim().is_empty());
+        let mut notes = Vec::new();
+        let name = given(&request.agent_type).unwrap_or_else(|| AgentSpec::DEFAULT_TYPE.to_owned());
+        let kind = match types.find(&name)? {
+            Some(kind) => kind,
+            None => {
+                let (name, usual) = (text::one_line(&name, 80), AgentSpec::DEFAULT_TYPE);
+                notes.push(format!("There is no type `{name}`, so it runs as {usual}."));
+                types.find(usual)?.ok_or("there is no default type")?
+            }
+        };
+        if request.isolation.or(kind.isolation) == Some(Isolation::Worktree) {
+            return Err("no worktree can be made; spawn it with isolation `none`".to_owned());
+        }
+        let mut spec = spec_of(&request.name, kind, request.schema.as_ref())?;
+        let model = match given(&request.model) {
+            Some(query) => Some(self.models.find(&query)?),
+            None => self.models.of_type(kind, &mut notes),
+        };
+        spec.model = model.map(|model| model.info().id.clone());
+        spec.thinking = request.thinking.or(kind.thinking);
+        spec.max_turns = match (request.max_turns, kind.max_turns) {
+            (Some(asked @ 1..), Some(most @ 1..)) => Some(asked.min(most)),
+            (_, most @ Some(1..)) => most,
+            (asked, unlimited) => asked.or(unlimited),
+        };
+        spec.inherit_context = request.inherit_context.or(kind.inherit_context).unwrap_or(false);
+
+        let mut described = Described::new(spec);
+        let lane = |background| if background { Lane::Background } else { Lane::Foreground };
+        (described.lane, described.notes) =
+            (request.background.or(kind.background).map(lane), notes);
+        Ok(described)
+    }
+}
+
+/// An agent of `kind`, on the session's model. Its policy and `schema` are known to be usable.
+pub(crate) fn spec_of(
+    name: &str,
+    kind: &AgentType,
+    schema: Option<&Value>,
+) -> Result<AgentSpec, String> {
+    Policy::of(&kind.role).map_err(|error| format!("in the type `{}`, {error}", kind.name))?;
+    let schema = schema.filter(|schema| schema.as_object().is_none_or(|keys| !keys.is_empty()));
+    schema.map(Schema::new).transpose()?;
+    let mut spec = AgentSpec::new(name);
+    spec.agent_type.clone_from(&kind.name);
+    (spec.role, spec.schema) = (kind.role.clone(), schema.cloned().map(Arc::new));
+    (spec.thinking, spec.max_turns) = (kind.thinking, kind.max_turns);
+    Ok(spec)
+}

@@ -1,0 +1,145 @@
+//! Changing a file, for `edit` and `write`: worked out first, and made only if it still applies.
+
+use std::fs::Metadata;
+use std::io::Read;
+
+use posse_core::{
+    Action, AgentId, CallContext, CancellationToken, Prepared, ToolError, ToolOutput,
+};
+use posse_workspace::{Turn, WriteError};
+
+use crate::files::{Files, Found, Target, blocking, interrupted};
+
+/// The largest file, before or after a change.
+pub(crate) const MAX_FILE_BYTES: usize = 10 << 20;
+
+/// What a tool makes of a file.
+pub(crate) struct Change {
+    pub after: Vec<u8>,
+    pub diff: String,
+    pub report: String,
+}
+
+/// Plans the change that `work_out` makes of the file at `path`, given its content and metadata.
+pub(crate) async fn prepare(
+    files: &Files,
+    path: String,
+    context: &CallContext,
+    work_out: impl FnOnce(&Target, Option<(&[u8], &Metadata)>) -> Result<Change, ToolError>
+    + Send
+    + 'static,
+) -> Result<Prepared, ToolError> {
+    if path.ends_with('/') {
+        return Err(ToolError::new("The path ends with `/`. Give the path of a file."));
+    }
+    let (files, workspace, agent) = (files.clone(), context.workspace.clone(), context.agent);
+    let (plan, action) = blocking(move || {
+        let target = Target::resolve(workspace, path)?;
+        target.in_workspace()?;
+        let current = Current::load(&files, &target)?.map(|now| (now.content, now.metadata));
+        if let Some((_, metadata)) = &current {
+            posse_workspace::check_writable(&target.path, metadata)
+                .map_err(|error| not_written(&target, error))?;
+        }
+        let seen = current.as_ref().map(|(content, metadata)| (&content[..], metadata));
+        let Change { after, diff, report } = work_out(&target, seen)?;
+        if after.len() > MAX_FILE_BYTES {
+            return Err(too_large(&target));
+        }
+        let action = Action::Edit { path: target.path.clone(), diff };
+        let before = current.map(|(content, _)| content);
+        Ok((Plan { files, agent, target, before, after, report }, action))
+    })
+    .await?;
+    let cancel = context.cancel.clone();
+    Ok(Prepared::new(action, move |_| blocking(move || plan.carry_out(&cancel))))
+}
+
+/// A change that has been worked out, and the content that it was worked out from.
+struct Plan {
+    files: Files,
+    agent: AgentId,
+    target: Target,
+    /// `None` if there was no file.
+    before: Option<Vec<u8>>,
+    after: Vec<u8>,
+    report: String,
+}
+
+impl Plan {
+    fn carry_out(self, cancel: &CancellationToken) -> Result<ToolOutput, ToolError> {
+        let Self { files, agent, target, before, after, report } = self;
+        let _turn = files.locks().path(&target.path);
+        target.check_unmoved()?;
+        let current = Current::load(&files, &target)?;
+        if current.as_ref().map(|current| &current.content) != before.as_ref() {
+            return Err(changed(&target));
+        }
+        if cancel.is_cancelled() {
+            return Err(interrupted());
+        }
+        let written = match &current {
+            Some(current) => posse_workspace::replace(&target.path, &current.metadata, &after),
+            None => posse_workspace::create(&target.path, &after),
+        };
+        written.map_err(|error| not_written(&target, error))?;
+        // Its own change leaves an agent as well informed as it was.
+        if current
+            .is_none_or(|old| !files.readings().is_outdated(agent, &target.path, &old.metadata))
+            && let Ok(metadata) = target.path.metadata()
+        {
+            files.readings().note(agent, &target.path, &metadata);
+        }
+        Ok(report.into())
+    }
+}
+
+/// A file as it is now. While this lives, no edit reaches it through another hard link.
+struct Current<'a> {
+    content: Vec<u8>,
+    metadata: Metadata,
+    _turn: Option<Turn<'a>>,
+}
+
+impl<'a> Current<'a> {
+    fn load(files: &'a Files, target: &Target) -> Result<Option<Self>, ToolError> {
+        let (file, metadata) = match files.open(target)? {
+            Found::File(file, metadata) => (file, metadata),
+            Found::Nothing => return Ok(None),
+            Found::Folder => {
+                return Err(ToolError::new(format!("{target} is a folder. Name a file in it.")));
+            }
+        };
+        if metadata.len() > MAX_FILE_BYTES as u64 {
+            return Err(too_large(target));
+        }
+        let turn = files.locks().hard_links(&metadata);
+        let mut content = Vec::with_capacity(metadata.len() as usize);
+        let mut bounded = file.take(MAX_FILE_BYTES as u64 + 1);
+        if bounded.read_to_end(&mut content).map_err(|e| target.failed("read", e))? > MAX_FILE_BYTES
+        {
+            return Err(too_large(target));
+        }
+        Ok(Some(Self { content, metadata, _turn: turn }))
+    }
+}
+
+fn changed(target: &Target) -> ToolError {
+    ToolError::stale(format!(
+        "{target} changed while this edit waited, so the edit was not made. Read it and try again."
+    ))
+}
+
+fn not_written(target: &Target, error: WriteError) -> ToolError {
+    match error {
+        WriteError::Replaced => changed(target),
+        WriteError::ReadOnly => ToolError::new(format!(
+            "{target} was not changed: {error}. Ask the user before making it writable."
+        )),
+        WriteError::Folder(_) | WriteError::Io(_) => target.failed("write", error),
+    }
+}
+
+fn too_large(target: &Target) -> ToolError {
+    ToolError::new(format!("{target} was not changed. {}", crate::edit::Unfit::TooLarge))
+}

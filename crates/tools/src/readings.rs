@@ -1,0 +1,36 @@
+//! Which version of each file each agent has seen.
+
+use std::collections::HashMap;
+use std::fs::Metadata;
+use std::hash::{BuildHasher, RandomState};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use posse_core::AgentId;
+
+/// Both sides are kept as hashes, so that a long session costs 16 bytes a reading.
+#[derive(Debug, Default)]
+pub(crate) struct Readings {
+    versions: Mutex<HashMap<u64, u64>>,
+    hasher: RandomState,
+}
+
+impl Readings {
+    pub fn note(&self, agent: AgentId, path: &Path, file: &Metadata) {
+        let mut versions = self.versions.lock().unwrap_or_else(PoisonError::into_inner);
+        versions.insert(self.hasher.hash_one((agent, path)), self.version(file));
+    }
+
+    /// Whether `agent` has read the file, but not as it is now.
+    pub fn is_outdated(&self, agent: AgentId, path: &Path, file: &Metadata) -> bool {
+        let versions = self.versions.lock().unwrap_or_else(PoisonError::into_inner);
+        versions
+            .get(&self.hasher.hash_one((agent, path)))
+            .is_some_and(|seen| *seen != self.version(file))
+    }
+
+    fn version(&self, file: &Metadata) -> u64 {
+        self.hasher.hash_one((file.ino(), file.len(), file.mtime(), file.mtime_nsec()))
+    }
+}

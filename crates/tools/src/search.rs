@@ -1,0 +1,148 @@
+//! What `grep`, `find` and `ls` share: a walk that obeys ignore files and the refusals of `read`,
+//! and a bounded list of what it found.
+
+mod find;
+mod grep;
+mod ls;
+
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobMatcher};
+use ignore::WalkBuilder;
+use posse_core::{Action, CallContext, Prepared, ToolError};
+
+pub use self::find::Find;
+pub use self::grep::Grep;
+pub use self::ls::Ls;
+use crate::files::{Files, Found, Target, blocking, interrupted};
+
+const MAX_BYTES: usize = 20_000;
+
+/// One call's view of the files.
+struct Search {
+    tool: &'static str,
+    files: Files,
+    root: Target,
+    context: CallContext,
+}
+
+impl Search {
+    /// A call of `tool` that does `work` under `path`.
+    fn prepare(
+        tool: &'static str,
+        files: &Files,
+        path: Option<String>,
+        context: &CallContext,
+        work: impl FnOnce(&Self) -> Result<String, ToolError> + Send + Sync + 'static,
+    ) -> Result<Prepared, ToolError> {
+        let root = Target::resolve(context.workspace.clone(), path.unwrap_or_else(|| ".".into()))?;
+        let action = Action::Read { path: root.path.clone() };
+        let search = Self { tool, files: files.clone(), root, context: context.clone() };
+        Ok(Prepared::new(action, move |_| {
+            blocking(move || {
+                if let Found::Nothing = search.files.open(&search.root)? {
+                    return Err(search.root.missing());
+                }
+                let found = work(&search)?;
+                if search.context.cancel.is_cancelled() {
+                    Err(interrupted())
+                } else {
+                    Ok(found.into())
+                }
+            })
+        }))
+    }
+
+    /// The root and all under it, in order, down to `depth`. Links are not followed.
+    fn walk(&self, depth: Option<usize>) -> impl Iterator<Item = ignore::DirEntry> {
+        let (tool, files, may_read) =
+            (self.tool, self.files.clone(), self.context.may_read.clone());
+        let mut walk = WalkBuilder::new(&self.root.path);
+        walk.hidden(false).require_git(false).max_depth(depth).sort_by_file_name(Ord::cmp);
+        walk.filter_entry(move |entry| {
+            entry.file_name() != ".git"
+                && !files.hides(entry.path())
+                && may_read(tool, entry.path())
+        });
+        walk.build().take_while(|_| !self.context.cancel.is_cancelled()).flatten()
+    }
+}
+
+/// A glob. One with no `/` is matched against a name, and any other against a path from the root.
+struct Glob {
+    matcher: GlobMatcher,
+    is_name: bool,
+    excludes: bool,
+}
+
+impl Glob {
+    fn new(written: &str) -> Result<Self, ToolError> {
+        let pattern =
+            written.trim_start_matches('!').trim_start_matches("./").trim_end_matches('/');
+        let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+        let glob = glob.map_err(|error| ToolError::new(format!("{error}. Correct the glob.")))?;
+        let (is_name, excludes) = (!pattern.contains('/'), written.starts_with('!'));
+        Ok(Self { matcher: glob.compile_matcher(), is_name, excludes })
+    }
+
+    fn matches(&self, path: &Path, search: &Search) -> bool {
+        if self.is_name {
+            return path.file_name().is_some_and(|name| self.matcher.is_match(name))
+                != self.excludes;
+        }
+        // Models start a glob at the workspace, or at `/`, as often as at the root.
+        let starts = [&search.root.path, &*search.context.workspace, Path::new("")];
+        let mut forms = starts.into_iter().filter_map(|start| path.strip_prefix(start).ok());
+        forms.any(|form| self.matcher.is_match(form)) != self.excludes
+    }
+}
+
+/// Lines of output, up to a count and a size.
+struct Rows {
+    text: String,
+    limit: usize,
+    count: usize,
+    overflowed: bool,
+}
+
+impl Rows {
+    /// Zero counts as absent.
+    fn new(limit: Option<usize>, default: usize) -> Self {
+        let limit = limit.filter(|limit| *limit > 0).unwrap_or(default);
+        Self { text: String::new(), limit, count: 0, overflowed: false }
+    }
+
+    /// Adds a row, which may count against the limit, and says whether there was room for it.
+    fn push(&mut self, row: &str, counts: bool) -> bool {
+        self.overflowed |=
+            (counts && self.count == self.limit) || self.text.len() + row.len() > MAX_BYTES;
+        if !self.overflowed {
+            self.count += usize::from(counts);
+            self.text.extend([row, "\n"]);
+        }
+        !self.overflowed
+    }
+
+    fn finish(self, none: &str) -> String {
+        let advice = if self.count == self.limit { ", or raise the limit" } else { "" };
+        match self.text.trim_end_matches('\n') {
+            "" => none.to_owned(),
+            text if self.overflowed => {
+                format!(
+                    "{text}\n[There are more than these {}: narrow the search{advice}.]",
+                    self.count
+                )
+            }
+            text => text.to_owned(),
+        }
+    }
+}
+
+/// `/` after a folder, and `@` after a link.
+fn mark(entry: &ignore::DirEntry) -> &'static str {
+    match entry.file_type() {
+        Some(kind) if kind.is_dir() => "/",
+        Some(kind) if kind.is_symlink() => "@",
+        _ => "",
+    }
+}

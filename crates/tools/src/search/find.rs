@@ -1,0 +1,68 @@
+use posse_core::{
+    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_arguments,
+};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{Glob, Rows, Search, mark};
+use crate::files::Files;
+
+const DESCRIPTION: &str =
+    "Find files and folders by a glob, such as *.rs or src/**/test_*. Obeys .gitignore.";
+
+/// The `find` tool: the paths that match a glob.
+#[derive(Clone, Debug)]
+pub struct Find(Files);
+
+impl Find {
+    /// A tool that reaches any path but those that `files` hides.
+    pub fn new(files: Files) -> Self {
+        Self(files)
+    }
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    pattern: String,
+    path: Option<String>,
+    limit: Option<usize>,
+}
+
+#[async_trait]
+impl Tool for Find {
+    fn spec(&self) -> ToolSpec {
+        let properties = json!({
+            "pattern": {"type": "string"},
+            "path": {"type": "string", "description": "Default: the workspace"},
+            "limit": {"type": "integer", "description": "Default 1000"},
+        });
+        let parameters =
+            json!({"type": "object", "properties": properties, "required": ["pattern"]});
+        ToolSpec::new("find", DESCRIPTION, parameters)
+    }
+
+    fn overlap(&self, _: &Map<String, Value>) -> Overlap {
+        Overlap::Reads
+    }
+
+    async fn prepare(
+        &self,
+        arguments: Value,
+        context: &CallContext,
+    ) -> Result<Prepared, ToolError> {
+        let Arguments { pattern, path, limit } = parse_arguments(arguments)?;
+        let glob = Glob::new(&pattern)?;
+        Search::prepare("find", &self.0, path, context, move |search| {
+            let mut rows = Rows::new(limit, 1000);
+            for entry in
+                search.walk(None).skip(1).filter(|entry| glob.matches(entry.path(), search))
+            {
+                let mark = mark(&entry);
+                if !rows.push(&format!("{}{mark}", search.root.reaching(entry.into_path())), true) {
+                    break;
+                }
+            }
+            Ok(rows.finish("No path matches."))
+        })
+    }
+}

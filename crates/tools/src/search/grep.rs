@@ -1,0 +1,150 @@
+use std::io;
+
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use posse_core::{
+    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_arguments, text,
+};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{Glob, Rows, Search};
+use crate::files::{Files, Found, Target};
+
+const DESCRIPTION: &str =
+    "Search files for a regular expression. Gives path:line:text. Obeys .gitignore.";
+const MAX_CONTEXT: usize = 50;
+const MAX_SHOWN_LINE: usize = 500;
+/// A file with a longer line is given up.
+const MAX_LINE: usize = 16 << 20;
+
+/// The `grep` tool: the lines that match a regular expression.
+#[derive(Clone, Debug)]
+pub struct Grep(Files);
+
+impl Grep {
+    /// A tool that reaches any path but those that `files` hides.
+    pub fn new(files: Files) -> Self {
+        Self(files)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Arguments {
+    pattern: String,
+    path: Option<String>,
+    glob: Option<String>,
+    #[serde(default, alias = "ignore_case")]
+    ignore_case: bool,
+    #[serde(default)]
+    literal: bool,
+    #[serde(default)]
+    context: usize,
+    limit: Option<usize>,
+}
+
+#[async_trait]
+impl Tool for Grep {
+    fn spec(&self) -> ToolSpec {
+        let properties = json!({
+            "pattern": {"type": "string"},
+            "path": {"type": "string", "description": "Default: the workspace"},
+            "glob": {"type": "string", "description": "Only such files, as in *.rs"},
+            "ignoreCase": {"type": "boolean"},
+            "literal": {"type": "boolean", "description": "The pattern is plain text"},
+            "context": {"type": "integer", "description": "Lines around each match"},
+            "limit": {"type": "integer", "description": "Default 100"},
+        });
+        let parameters =
+            json!({"type": "object", "properties": properties, "required": ["pattern"]});
+        ToolSpec::new("grep", DESCRIPTION, parameters)
+    }
+
+    fn overlap(&self, _: &Map<String, Value>) -> Overlap {
+        Overlap::Reads
+    }
+
+    async fn prepare(
+        &self,
+        arguments: Value,
+        context: &CallContext,
+    ) -> Result<Prepared, ToolError> {
+        let given: Arguments = parse_arguments(arguments)?;
+        Search::prepare("grep", &self.0, given.path.clone(), context, move |search| {
+            grep(search, &given)
+        })
+    }
+}
+
+fn matcher(given: &Arguments) -> Result<RegexMatcher, ToolError> {
+    let mut builder = RegexMatcherBuilder::new();
+    builder.case_insensitive(given.ignore_case).fixed_strings(given.literal).multi_line(true);
+    builder.crlf(true).line_terminator(Some(b'\n')).build(&given.pattern).map_err(|error| {
+        let cause = text::one_line(&error.to_string(), 400);
+        ToolError::new(format!("The pattern cannot be used: {cause}. Correct it, or set literal."))
+    })
+}
+
+fn grep(search: &Search, given: &Arguments) -> Result<String, ToolError> {
+    let (matcher, glob) = (matcher(given)?, given.glob.as_deref().map(Glob::new).transpose()?);
+    let around = given.context.min(MAX_CONTEXT);
+    let mut searcher = SearcherBuilder::new()
+        .binary_detection(BinaryDetection::quit(0))
+        .heap_limit(Some(MAX_LINE))
+        .before_context(around)
+        .after_context(around)
+        .build();
+    let (mut rows, mut unread) = (Rows::new(given.limit, 100), 0);
+    let files =
+        search.walk(None).filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+    for entry in
+        files.filter(|entry| glob.as_ref().is_none_or(|glob| glob.matches(entry.path(), search)))
+    {
+        let target = search.root.reaching(entry.into_path());
+        let lines = Lines { target: &target, rows: &mut rows };
+        match search.files.open(&target) {
+            Ok(Found::File(file, _)) if searcher.search_file(&matcher, &file, lines).is_ok() => {}
+            _ => unread += 1,
+        }
+        if rows.overflowed {
+            break;
+        }
+    }
+    let found = rows.finish("No line matches.");
+    Ok(if unread == 0 {
+        found
+    } else {
+        format!("{found}\n[{unread} files could not be searched.]")
+    })
+}
+
+struct Lines<'a> {
+    target: &'a Target,
+    rows: &'a mut Rows,
+}
+
+impl Lines<'_> {
+    fn push(&mut self, number: Option<u64>, mark: char, line: &[u8]) -> bool {
+        let line = String::from_utf8_lossy(line.trim_ascii_end());
+        let (target, number, shown) =
+            (self.target, number.unwrap_or(0), text::head(&line, MAX_SHOWN_LINE));
+        let rest = match line.len() - shown.len() {
+            0 => String::new(),
+            missing => format!(" [{missing} more bytes]"),
+        };
+        self.rows.push(&format!("{target}{mark}{number}{mark}{shown}{rest}"), mark == ':')
+    }
+}
+
+impl Sink for Lines<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
+        Ok(self.push(found.line_number(), ':', found.bytes()))
+    }
+
+    fn context(&mut self, _: &Searcher, near: &SinkContext<'_>) -> io::Result<bool> {
+        Ok(self.push(near.line_number(), '-', near.bytes()))
+    }
+}

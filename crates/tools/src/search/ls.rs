@@ -1,0 +1,63 @@
+use posse_core::{
+    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_arguments,
+};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{Rows, Search, mark};
+use crate::files::{Files, shown};
+
+const DESCRIPTION: &str =
+    "List a folder, with / after folders and @ after links. Obeys .gitignore.";
+
+/// The `ls` tool: a folder's entries.
+#[derive(Clone, Debug)]
+pub struct Ls(Files);
+
+impl Ls {
+    /// A tool that reaches any path but those that `files` hides.
+    pub fn new(files: Files) -> Self {
+        Self(files)
+    }
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    path: Option<String>,
+    limit: Option<usize>,
+}
+
+#[async_trait]
+impl Tool for Ls {
+    fn spec(&self) -> ToolSpec {
+        let properties = json!({
+            "path": {"type": "string", "description": "Default: the workspace"},
+            "limit": {"type": "integer", "description": "Default 500"},
+        });
+        let parameters = json!({"type": "object", "properties": properties});
+        ToolSpec::new("ls", DESCRIPTION, parameters)
+    }
+
+    fn overlap(&self, _: &Map<String, Value>) -> Overlap {
+        Overlap::Reads
+    }
+
+    async fn prepare(
+        &self,
+        arguments: Value,
+        context: &CallContext,
+    ) -> Result<Prepared, ToolError> {
+        let Arguments { path, limit } = parse_arguments(arguments)?;
+        Search::prepare("ls", &self.0, path, context, move |search| {
+            let mut rows = Rows::new(limit, 500);
+            for entry in
+                search.walk(Some(1)).filter(|entry| entry.depth() > 0 || mark(entry) != "/")
+            {
+                if !rows.push(&(shown(entry.file_name()) + mark(&entry)), true) {
+                    break;
+                }
+            }
+            Ok(rows.finish("The folder is empty, or all of it is ignored."))
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! The `write` tool.
+
+use posse_core::{CallContext, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_arguments};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::change::{self, Change};
+use crate::edit::{Text, diff};
+use crate::files::{Files, Target, shown};
+
+const DESCRIPTION: &str = "Make a file in the workspace, with its folders, or replace all of one. \
+    To change a part, use edit.";
+const BOM: char = '\u{feff}';
+
+/// The `write` tool: gives a file its whole content.
+#[derive(Clone, Debug)]
+pub struct Write {
+    files: Files,
+}
+
+impl Write {
+    /// A tool that writes files in the caller's workspace, in turn with all who share `files`.
+    pub fn new(files: Files) -> Self {
+        Self { files }
+    }
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    path: String,
+    content: String,
+}
+
+#[async_trait]
+impl Tool for Write {
+    fn spec(&self) -> ToolSpec {
+        let parameters = json!({
+            "type": "object",
+            "properties": {"path": {"type": "string"}, "content": {"type": "string"}},
+            "required": ["path", "content"],
+        });
+        ToolSpec::new("write", DESCRIPTION, parameters)
+    }
+
+    async fn prepare(
+        &self,
+        arguments: Value,
+        context: &CallContext,
+    ) -> Result<Prepared, ToolError> {
+        let Arguments { path, content } = parse_arguments(arguments)?;
+        let (files, agent) = (self.files.clone(), context.agent);
+        change::prepare(&self.files, path, context, move |target, current| {
+            if current
+                .is_some_and(|(_, now)| files.readings().is_outdated(agent, &target.path, now))
+            {
+                return Err(ToolError::new(format!(
+                    "{target} has changed since you read it, so it was not replaced. Read it again."
+                )));
+            }
+            work_out(target, current.map(|(content, _)| content), content)
+        })
+        .await
+    }
+}
+
+/// A file keeps its encoding, its BOM and its line ends, none of which a model sees.
+fn work_out(
+    target: &Target,
+    before: Option<&[u8]>,
+    mut content: String,
+) -> Result<Change, ToolError> {
+    let old = before.and_then(Text::decode);
+    let old_bytes = old.as_ref().map(Text::bytes).or(before);
+    let old_text = String::from_utf8_lossy(old_bytes.unwrap_or_default());
+    let lines = old_text.matches('\n').count();
+    if lines > 0 && old_text.matches("\r\n").count() == lines && !content.contains('\r') {
+        content = content.replace('\n', "\r\n");
+    }
+    if old_text.starts_with(BOM) && !content.starts_with(BOM) {
+        content.insert(0, BOM);
+    }
+    let diff = diff::unified(&shown(target.in_workspace()?), old_bytes, content.as_bytes());
+    let report = format!("{} {target}.", if before.is_some() { "Replaced" } else { "Created" });
+    let after = match &old {
+        Some(old) => old.encode(content.into_bytes()),
+        None => content.into_bytes(),
+    };
+    Ok(Change { after, diff, report })
+}
