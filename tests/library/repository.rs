@@ -6,7 +6,7 @@ use std::path::Path;
 /// What each crate may use, besides core.
 const MAY_USE: &[(&str, &str)] = &[
     ("agent", "gate"),
-    ("cli", "runtime config process providers store"),
+    ("cli", "runtime config gate process providers store"),
     ("config", ""),
     ("core", ""),
     ("gate", ""),

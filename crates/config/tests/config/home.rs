@@ -8,10 +8,13 @@ fn locate(variables: &[(&str, &str)]) -> Result<Home, ConfigError> {
 
 #[test]
 fn unset_and_blank_variables_give_the_default_folders() {
-    let expected = Home::at("/u/.posse", "/u/.pi/agent");
-    assert_eq!(locate(&[("HOME", "/u")]).unwrap(), expected);
     let blank = [("HOME", "/u"), ("POSSE_HOME", ""), ("PI_CODING_AGENT_DIR", " ")];
-    assert_eq!(locate(&blank).unwrap(), expected);
+    for variables in [&blank[..1], &blank] {
+        let home = locate(variables).unwrap();
+        assert_eq!(home.dir(), Path::new("/u/.posse"));
+        assert_eq!(home.pi_dir(), Some(Path::new("/u/.pi/agent")));
+        assert_eq!(home.user_dir(), Some(Path::new("/u")));
+    }
 }
 
 #[test]

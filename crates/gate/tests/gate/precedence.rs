@@ -53,7 +53,8 @@ fn rules_follow_the_kind_of_action_into_other_tools() {
     }
     let own = denying(&["jobs(ls)", "write(a)", "grep(a)"]);
     assert!(calls.iter().all(|(tool, action)| kind(&judge(&own, tool, action)) == Deny));
-    assert_eq!(verdicts(&own), [Allow; 5]);
+    // `edit` could do what `write` was denied, so that rule alone reaches further.
+    assert_eq!(verdicts(&own), [Allow, Allow, Deny, Allow, Allow]);
 }
 
 #[test]

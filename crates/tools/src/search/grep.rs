@@ -115,7 +115,7 @@ fn grep(search: &Search, given: &Arguments) -> Result<String, ToolError> {
     Ok(if unread == 0 {
         found
     } else {
-        format!("{found}\n[{unread} files could not be searched.]")
+        format!("{found}\n[Files that could not be searched: {unread}.]")
     })
 }
 

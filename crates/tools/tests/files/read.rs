@@ -141,7 +141,7 @@ async fn what_is_not_text_is_refused_without_waiting() {
     let scene = Scene::new();
     scene.put("image.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR");
     let first_line = scene.call(&scene.read, json!({"path": "image.png", "limit": 1})).await;
-    assert_fails(first_line, "is a binary file");
+    assert_fails(first_line, "is an image, a binary file that your model cannot be shown");
 
     nix::unistd::mkfifo(&scene.path("pipe"), Mode::S_IRWXU).unwrap();
     let _socket = UnixListener::bind(scene.path("socket")).unwrap();

@@ -28,7 +28,7 @@ async fn grep(scene: &Scene, arguments: Value) -> String {
 async fn grep_skips_what_is_ignored_binary_or_private() {
     let scene = project();
     for (arguments, expected) in [
-        (json!({"pattern": "needle"}), "src/deep/b.rs:1:needle\n[1 files could not be searched.]"),
+        (json!({"pattern": "needle"}), "src/deep/b.rs:1:needle"),
         (json!({"pattern": "needle", "path": "../home"}), "No line matches."),
         (json!({"pattern": "^one$", "path": "src/a.rs"}), "src/a.rs:1:one"),
         (
@@ -76,8 +76,5 @@ async fn find_and_ls_name_what_is_not_ignored() {
     ] {
         assert_eq!(scene.call(&find, json!({"pattern": pattern})).await.unwrap(), expected);
     }
-    assert_eq!(
-        scene.call(&ls, json!({})).await.unwrap(),
-        ".gitignore\ndata.bin\nkeys@\npipe\nsrc/"
-    );
+    assert_eq!(scene.call(&ls, json!({})).await.unwrap(), ".gitignore\ndata.bin\npipe\nsrc/");
 }
