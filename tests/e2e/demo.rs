@@ -26,6 +26,7 @@ fn the_demo_reports_what_is_in_the_files() {
         "go.mod (lines of text: 2)",
         "COPYING: Zlib licence",
         "tests/ has c.go",
+        "machine: Linux ",
     ] {
         assert!(ran.stdout.contains(finding), "no `{finding}` in {}", ran.stdout);
     }

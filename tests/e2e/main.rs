@@ -7,6 +7,7 @@ mod bad_input;
 mod delegation;
 mod demo;
 mod exec;
+mod monitors;
 mod protocols;
 mod rig;
 mod setup;

@@ -5,8 +5,10 @@
 mod delivery;
 mod endings;
 mod forks;
+mod hosts;
 mod images;
 mod journal;
+mod monitors;
 mod order;
 mod pi;
 mod policy;
@@ -15,5 +17,6 @@ mod queue;
 mod repository;
 mod requests;
 mod rig;
+mod schedules;
 mod schemas;
 mod types;

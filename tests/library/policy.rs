@@ -22,12 +22,16 @@ fn runs(
             _ => Response::text("ok"),
         });
     rig.write(&format!("{place}.md"), format!("---\n{fields}\n---\n"));
+    rig.write("home/.posse/agents/boss.md", "---\npermission: {bash: {'touch *': deny}}\n---\n");
     let builder = rig.builder().user_files().journal(posse::MemoryJournal::default());
     let posse = session(builder).build().unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     runtime.block_on(posse.prompt(LEAD)).unwrap();
-    let refused = rig.requests_of("child")[1].last().starts_with("Refused");
-    assert_eq!(rig.path("M").exists(), !refused, "{}", rig.requests_of("child")[1].last());
+    // A type that cannot be used is not spawned.
+    let told = rig.requests_of("child").get(1).map(|seen| seen.since_reply());
+    let refused = told.as_ref().is_none_or(|told| told.starts_with("Refused"));
+    assert!(told.is_some() || rig.told_to_lead().contains("cannot be used"));
+    assert_eq!(rig.path("M").exists(), !refused, "{told:?}");
     !refused
 }
 
@@ -101,4 +105,50 @@ fn a_projects_file_loosens_nothing() {
 fn a_read_only_agents_commands_get_past_no_rule_or_mode() {
     let read_only = "permissionMode: plan\npermission: allow";
     assert!(!runs(HOME, read_only, |b| bypass(b).allow("bash"), bash("touch M")));
+}
+
+#[test]
+fn no_key_gives_back_what_another_took() {
+    let asks = "tools: Bash(git *)\npermission: {bash: ask}";
+    assert!(!runs(HOME, asks, bypass, bash("touch M")));
+    assert!(!runs(HOME, "tools: Bash(touch *)\npermission: deny", bypass, bash("touch M")));
+    assert!(!runs(HOME, "permission: {write: deny, edit: allow}", bypass, write()));
+    assert!(runs(HOME, "tools: Write(M), Edit(src/**)", bypass, write()));
+    for merged in ["<<: *b", "<<: [*b]"] {
+        let fields = format!("base: &b {{tools: read}}\n{merged}");
+        assert!(!runs(HOME, &fields, bypass, bash("touch M")), "{merged}");
+    }
+}
+
+#[test]
+fn delegating_is_no_way_round_the_main_agents_policy() {
+    let under_boss = |builder| bypass(builder).agent_type("boss");
+    assert!(!runs(HOME, "tools: bash", under_boss, bash("touch M")));
+    assert!(!runs(PROJECT, "permission: {bash: allow}", under_boss, bash("touch M")));
+    assert!(runs(HOME, "tools: bash", under_boss, bash("echo > M")));
+}
+
+#[test]
+fn a_monitor_is_no_way_round_what_binds_bash() {
+    let monitor = |line| ("jobs", json!({"action": "monitor", "command": line}));
+    assert!(runs(HOME, "", |b| b.allow("bash(touch *)"), monitor("touch M")));
+    for joint in ["&&", ";", "|", "\n"] {
+        let line = ("jobs", json!({"action": "monitor", "command": format!("ls {joint} touch M")}));
+        assert!(!runs(HOME, "", |b| b.allow("bash(ls)"), line), "{joint}");
+    }
+    assert!(!runs(HOME, "", |b| b.allow("jobs"), monitor("touch M")));
+    assert!(!runs(HOME, "", |b| bypass(b).deny("bash(touch *)"), monitor("touch M")));
+    for fields in ["disallowedTools: bash", "tools: jobs, Bash(git *)", "permissionMode: plan"] {
+        assert!(!runs(HOME, fields, bypass, monitor("touch M")), "{fields}");
+    }
+}
+
+#[test]
+fn a_rule_for_agents_binds_pis_tools() {
+    let rig = Rig::new(done);
+    rig.lead_with(rig.builder().toolset(posse::Toolset::Pi).deny("agents"));
+    assert_eq!(
+        rig.model.requests()[0].tools,
+        ["read", "edit", "bash", "write", "grep", "find", "ls"]
+    );
 }

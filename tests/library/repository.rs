@@ -10,9 +10,10 @@ const MAY_USE: &[(&str, &str)] = &[
     ("config", ""),
     ("core", ""),
     ("gate", ""),
+    ("jobs", "scheduler"),
     ("process", ""),
     ("providers", ""),
-    ("registry", "scheduler"),
+    ("registry", "scheduler jobs"),
     ("runtime", "agent config gate process providers registry store tools workspace"),
     ("scheduler", ""),
     ("store", ""),
@@ -23,7 +24,7 @@ const MAY_USE: &[(&str, &str)] = &[
 
 /// Outside crates that belong in only a few of ours.
 const HOMES: &[(&str, &str)] =
-    &[("actix", "registry"), ("clap", "cli"), ("reqwest", "providers"), ("rusqlite", "store")];
+    &[("actix", "registry jobs"), ("clap", "cli"), ("reqwest", "providers"), ("rusqlite", "store")];
 
 fn dependencies(manifest: &str) -> Vec<&str> {
     let tables = manifest.split("\n[").filter_map(|table| table.split_once("]\n"));

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use posse::{Builder, Event, Limits, Outcome, Posse};
-use posse_testkit::{Response, ScriptedModel, Seen};
+use posse::{Builder, Event, Limits, Mode, Outcome, Posse};
+use posse_testkit::{FakeClock, FakeProcesses, Response, ScriptedModel, Seen};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -13,16 +13,31 @@ pub const LEAD: &str = "lead";
 pub struct Rig {
     pub model: ScriptedModel,
     pub workspace: TempDir,
+    pub clock: FakeClock,
+    pub processes: FakeProcesses,
 }
 
 impl Rig {
     pub fn new(script: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Self {
-        Self { model: ScriptedModel::new(script), workspace: tempfile::tempdir().unwrap() }
+        Self {
+            model: ScriptedModel::new(script),
+            workspace: tempfile::tempdir().unwrap(),
+            clock: FakeClock::default(),
+            processes: FakeProcesses::default(),
+        }
     }
 
     pub fn builder(&self) -> Builder {
         let builder = Posse::builder().environment([("HOME", self.path("home"))]);
         builder.workspace(self.workspace.path()).model(self.model.clone())
+    }
+
+    /// A builder with a fake clock and fake processes, which allows every call.
+    pub fn faked(&self) -> Builder {
+        self.builder()
+            .clock(self.clock.clone())
+            .processes(self.processes.clone())
+            .mode(Mode::Bypass)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -84,6 +99,17 @@ pub fn paused<T>(builder: Builder, drive: impl AsyncFnOnce(Posse) -> T) -> (T, V
 /// A reply that makes one call to `agents` for each of `calls`.
 pub fn agents(calls: impl IntoIterator<Item = Value>) -> Response {
     calls.into_iter().fold(Response::text(""), |reply, call| reply.and_call("agents", call))
+}
+
+/// A reply that makes one call to `jobs` for each of `calls`.
+pub fn jobs(calls: impl IntoIterator<Item = Value>) -> Response {
+    calls.into_iter().fold(Response::text(""), |reply, call| reply.and_call("jobs", call))
+}
+
+/// The `jobs:` events, as JSON.
+pub fn job_events(events: &[Event]) -> Vec<Value> {
+    let all = events.iter().map(|event| serde_json::to_value(event).unwrap());
+    all.filter(|event| event["type"].as_str().unwrap().starts_with("jobs:")).collect()
 }
 
 /// A spawn whose name is its task too.

@@ -22,6 +22,8 @@ impl Room {
             if let Notice::Result(result) = &item.notice {
                 self.0 = self.0.saturating_sub(tags::agent_result(result, 0).len());
                 lengths.push(result.body.len());
+            } else if let Notice::Output(_, batch) = &item.notice {
+                self.0 = self.0.saturating_sub(batch.to_string().len());
             }
         }
         lengths.sort_unstable();
@@ -37,14 +39,18 @@ impl Room {
     }
 }
 
-/// `items`, then `rest`, with a blank line between any two.
+/// `items`, those of jobs last, and then `rest`, with a blank line between any two.
 pub(crate) fn compose(items: &[InboxItem], max_body: usize, rest: String) -> String {
     if items.is_empty() {
         return rest;
     }
-    let words = items.iter().filter_map(|item| match &item.notice {
+    let (of_jobs, others): (Vec<_>, Vec<_>) =
+        items.iter().partition(|item| item.notice.is_from_job());
+    let words = others.into_iter().chain(of_jobs).filter_map(|item| match &item.notice {
         Notice::Message(text) => Some(text.to_string()),
         Notice::Result(result) => Some(tags::agent_result(result, max_body)),
+        Notice::Output(job, batch) => Some(tags::monitor_output(job, batch)),
+        Notice::JobEnded(job, ending) => Some(tags::job_ended(job, ending)),
         _ => None,
     });
     words.chain((!rest.is_empty()).then_some(rest)).collect::<Vec<_>>().join("\n\n")

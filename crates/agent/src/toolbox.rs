@@ -15,15 +15,20 @@ impl Toolbox {
     pub fn new(tools: impl IntoIterator<Item = Arc<dyn Tool>>) -> Self {
         let mut toolbox = Self::default();
         for tool in tools {
-            let spec = tool.spec();
-            if let Some(index) = toolbox.position(&spec.name) {
-                (toolbox.specs[index], toolbox.tools[index]) = (spec, tool);
-            } else {
-                toolbox.specs.push(spec);
-                toolbox.tools.push(tool);
-            }
+            toolbox.add(tool);
         }
         toolbox
+    }
+
+    /// Offers `tool` too, in place of any of the same name.
+    pub fn add(&mut self, tool: Arc<dyn Tool>) {
+        let spec = tool.spec();
+        if let Some(index) = self.position(&spec.name) {
+            (self.specs[index], self.tools[index]) = (spec, tool);
+        } else {
+            self.specs.push(spec);
+            self.tools.push(tool);
+        }
     }
 
     /// The tools whose names `keep` accepts.

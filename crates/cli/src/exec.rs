@@ -7,7 +7,7 @@ use crate::{input, run};
 pub fn exec(arguments: Exec) -> ExitCode {
     let output = Output::new(arguments.json, arguments.strict);
     let ready = input::prompt(arguments.prompt).and_then(|prompt| {
-        let mut builder = arguments.session.builder();
+        let mut builder = arguments.session.builder().single_task();
         if let Some(path) = &arguments.schema {
             let schema =
                 posse_config::read_json(path, &mut Vec::new()).map_err(|e| e.to_string())?;

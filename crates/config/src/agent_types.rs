@@ -3,6 +3,7 @@
 mod definition;
 mod grants;
 
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -43,6 +44,8 @@ pub struct AgentTypes {
     pub types: Vec<AgentType>,
     /// The files that cannot be used: the name of each, and a warning.
     pub skipped: Vec<(String, String)>,
+    /// The second names that those files seem to give, each with its warning.
+    skipped_aliases: Vec<(String, String)>,
 }
 
 impl AgentFolders {
@@ -99,25 +102,35 @@ impl AgentFolders {
     }
 
     fn read(&self, found: &[Found]) -> AgentTypes {
-        let mut all = AgentTypes { types: BUILT_IN.map(built_in).into(), skipped: Vec::new() };
+        let mut all = AgentTypes { types: BUILT_IN.map(built_in).into(), ..AgentTypes::default() };
         for place in found.chunk_by(|one, next| one.place == next.place) {
             let mut here: Vec<AgentType> = Vec::new();
+            let mut paths = HashMap::<String, &Path>::new();
             for Found { place, path, stamp } in place {
                 let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-                let twin = here.iter().find(|known| same(&known.name, &name));
-                let read = match (stamp, twin.and_then(|twin| twin.source.as_ref())) {
+                let read = match (stamp, paths.get(&name.to_lowercase())) {
                     (Err(cause), _) => Err(cause.clone()),
                     (_, Some(twin)) => Err(format!("{} has the same name", twin.display())),
                     _ => self.read_file(&name, path, self.places[*place].1),
                 };
                 match read {
-                    Ok(read) => here.extend(read),
+                    Ok(None) => {}
+                    Ok(Some(read)) => {
+                        paths.insert(name.to_lowercase(), path);
+                        here.push(read);
+                    }
                     Err(cause) => {
-                        all.skipped.push((name, format!("{} is skipped: {cause}", path.display())));
+                        let warning = format!("{} is skipped: {cause}", path.display());
+                        let alias = stamp.as_ref().ok().and_then(|_| seeming_alias(path));
+                        all.skipped_aliases.extend(alias.map(|alias| (alias, warning.clone())));
+                        all.skipped.push((name, warning));
                     }
                 }
             }
-            all.types.retain(|earlier| !here.iter().any(|later| later.answers_to(&earlier.name)));
+            let aliases =
+                here.iter().filter_map(|later| Some(later.alias.as_ref()?.to_lowercase()));
+            let taken: HashSet<_> = aliases.chain(paths.into_keys()).collect();
+            all.types.retain(|earlier| !taken.contains(&earlier.name.to_lowercase()));
             all.types.extend(here);
         }
         all
@@ -140,6 +153,12 @@ impl AgentFolders {
         }
         Ok(Some(read))
     }
+}
+
+/// The `name:` of a file that cannot be read as a whole.
+fn seeming_alias(path: &Path) -> Option<String> {
+    let start = file::read(path, 4096).ok()??.content;
+    Some(start.lines().find_map(|line| line.strip_prefix("name:"))?.trim().to_owned())
 }
 
 /// Opening a repository loosens nothing.
@@ -187,7 +206,11 @@ impl AgentTypes {
             Some(found) => return Err(format!("the type `{}` is not enabled", found.name)),
             None => {}
         }
-        let skipped = self.skipped.iter().find(|(broken, _)| likeness(broken, &name) >= NEAR);
+        let skipped = self
+            .skipped
+            .iter()
+            .chain(&self.skipped_aliases)
+            .find(|(broken, _)| likeness(broken, &name) >= NEAR);
         let names =
             self.types.iter().flat_map(|known| std::iter::once(&known.name).chain(&known.alias));
         let nearest =

@@ -91,7 +91,9 @@ pub(crate) fn parse(text: &str, keys: &Keys) -> Result<Document, String> {
 }
 
 fn fields(text: &str, keys: &Keys) -> Result<Fields, String> {
-    let Some(Node::Map(mut fields)) = yaml::parse(text)? else { return lines::read(text, keys) };
+    let Some(Node::Map(mut fields)) = yaml::parse(text, &Default::default())? else {
+        return lines::read(text, keys);
+    };
     for (name, node) in &mut fields {
         // To YAML, the `#12` of `fixes bug #12` is a comment.
         if let Node::Text(start) = node

@@ -25,6 +25,9 @@ pub struct Settings {
     /// The gate's rules.
     #[serde(deserialize_with = "or_default")]
     pub permissions: Permissions,
+    /// The latest deadline of a monitor.
+    #[serde(rename = "monitorMaxMinutes", deserialize_with = "minutes")]
+    pub longest_monitor: Option<Duration>,
     #[serde(deserialize_with = "or_default")]
     retry: RetrySettings,
 }
@@ -97,5 +100,12 @@ fn stall<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Err
         Some(other) => {
             Err(de::Error::custom(format!("is {other}, but must be from 0.001 to 86400")))
         }
+    }
+}
+
+fn minutes<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
+    match Option::<u64>::deserialize(value)? {
+        minutes @ (None | Some(1..=10_080)) => Ok(minutes.map(|m| Duration::from_secs(m * 60))),
+        Some(other) => Err(de::Error::custom(format!("is {other}, but must be from 1 to 10080"))),
     }
 }

@@ -5,13 +5,14 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::{
-    AgentId, AgentInfo, AgentSpec, InboxItem, Isolation, Lane, Message, Outcome, Pending, Thinking,
+    AgentId, AgentInfo, AgentSpec, InboxItem, Isolation, JobInfo, JobLabel, JobSpec, Lane, Message,
+    Outcome, Pending, Permit, Thinking,
 };
 
 type Answered<T> = Pending<Result<T, ControlError>>;
 
-/// The operations on agents, scoped to one caller: an agent reaches those that it started, and a
-/// host all of them. An `agent` parameter is an id or a name.
+/// The operations on agents and jobs, scoped to one caller: an agent reaches those that it
+/// started, and a host all of them. An `agent` or `job` parameter is an id or a name.
 pub trait Control: Send + Sync {
     /// Makes an agent and queues its first task.
     fn spawn(&self, spec: AgentSpec, task: String, lane: Lane) -> Answered<AgentInfo>;
@@ -33,6 +34,18 @@ pub trait Control: Send + Sync {
 
     /// Stops an agent and its processes, and returns once it has ended.
     fn close(&self, agent: &str) -> Answered<Waited>;
+
+    /// Says whether a job would be refused, so that nobody is asked about one in vain.
+    fn check_job(&self, spec: JobSpec) -> Answered<()>;
+
+    /// Starts a monitor or a schedule. A host's report to the main agent.
+    fn start_job(&self, spec: JobSpec, permit: Permit) -> Answered<JobInfo>;
+
+    /// The caller's jobs that run, oldest first. The main agent reaches every job.
+    fn jobs(&self) -> Answered<Vec<JobInfo>>;
+
+    /// Stops a job, and returns once it has ended.
+    fn stop_job(&self, job: &str) -> Answered<JobLabel>;
 }
 
 /// What became of a message.
@@ -97,7 +110,7 @@ impl Report {
     }
 }
 
-/// Why an operation on agents was refused.
+/// Why an operation on agents or jobs was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ControlError {
@@ -110,6 +123,12 @@ pub enum ControlError {
          subagents.json); wait for one to finish, or close one"
     )]
     TooManyOpen(u32),
+    /// No job of the caller's that still runs has this id or name.
+    #[error("no job `{0}` is running; list the jobs to see their ids and names")]
+    UnknownJob(String),
+    /// There are as many monitors, or jobs, as there may be. The message lists them.
+    #[error("{0}")]
+    TooManyJobs(String),
     /// The request cannot be met as it stands.
     #[error("{0}")]
     Invalid(String),

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{AgentId, AgentSpec, Limits, Outcome, Usage};
+use crate::{AgentId, AgentSpec, JobEnding, JobInfo, JobLabel, Limits, Outcome, Usage};
 
 /// Something that happened in a session. Its serde form is a line of `posse exec --json`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -126,6 +126,39 @@ pub enum EventKind {
         settings: Limits,
         /// Whether they were also saved for later sessions.
         persisted: bool,
+    },
+    /// A monitor or a schedule exists.
+    #[serde(rename = "jobs:started")]
+    JobStarted(JobInfo),
+    /// A monitor printed a batch of lines.
+    #[serde(rename = "jobs:output")]
+    JobOutput {
+        /// The monitor.
+        #[serde(flatten)]
+        label: JobLabel,
+        /// The lines, as its agent gets them.
+        text: String,
+    },
+    /// A schedule came due.
+    #[serde(rename = "jobs:due")]
+    JobDue {
+        /// The schedule.
+        #[serde(flatten)]
+        label: JobLabel,
+        /// How many earlier times merge into this fire.
+        missed: u64,
+        /// Its next time, in milliseconds since 1970.
+        next_ms: Option<u64>,
+    },
+    /// A job ended.
+    #[serde(rename = "jobs:ended")]
+    JobEnded {
+        /// The job.
+        #[serde(flatten)]
+        label: JobLabel,
+        /// How it ended.
+        #[serde(flatten)]
+        ending: Arc<JobEnding>,
     },
     /// Something that the user should know, though the work goes on.
     #[serde(rename = "warning")]

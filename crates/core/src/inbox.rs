@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{AgentLabel, ItemId, Outcome, Status, text};
+use crate::{AgentLabel, Batch, ItemId, JobEnding, JobLabel, Outcome, Status, text};
 
 /// Something that waits for an agent to read it.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +19,17 @@ pub enum Notice {
     Message(Arc<str>),
     /// One of the agent's children ended a task.
     Result(Arc<AgentResult>),
+    /// One of the agent's monitors printed these lines.
+    Output(Arc<JobLabel>, Arc<Batch>),
+    /// One of the agent's jobs ended.
+    JobEnded(Arc<JobLabel>, Arc<JobEnding>),
+}
+
+impl Notice {
+    /// Whether it comes from a job.
+    pub fn is_from_job(&self) -> bool {
+        matches!(self, Self::Output(..) | Self::JobEnded(..))
+    }
 }
 
 /// A child's outcome, as much of it as its parent is given unasked.

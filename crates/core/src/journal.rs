@@ -2,7 +2,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, AgentSpec, Budget, Lane, Limits, Outcome, Pending, Status, Step};
+use crate::{
+    AgentId, AgentSpec, Batch, Budget, ItemId, JobEnding, JobId, JobSpec, Lane, Limits, Outcome,
+    Pending, Status, Step,
+};
 
 /// Keeps one session's entries. The registry is its only writer, and operations take effect in
 /// the order of the calls.
@@ -65,6 +68,44 @@ pub enum Record {
     },
     /// Its task ended. That frees the slot and puts the result into its parent's inbox.
     Ended(Arc<Outcome>),
+    /// It has a new job.
+    JobStarted {
+        /// The job's id.
+        job: JobId,
+        /// Its description.
+        spec: Arc<JobSpec>,
+        /// Whether the host made it, and so gets the results of the sub-agents that it spawns.
+        by_host: bool,
+        /// A monitor's deadline, or a schedule's first fire.
+        due_ms: u64,
+    },
+    /// A batch from its monitor joins its inbox.
+    JobOutput {
+        /// The monitor.
+        job: JobId,
+        /// The lines.
+        batch: Arc<Batch>,
+        /// The unread batch that they merge into.
+        joins: Option<ItemId>,
+    },
+    /// Its schedule came due. One with no type is queued for it, unless a fire is queued already.
+    JobDue {
+        /// The schedule.
+        job: JobId,
+        /// How many of the schedule's times have passed since the last such entry.
+        count: u64,
+        /// The next one.
+        next_ms: Option<u64>,
+    },
+    /// Its first task is the prompt of this schedule.
+    JobSpawned(JobId),
+    /// Its job ended. That frees the job's place, and withdraws a fire that is still queued.
+    JobEnded {
+        /// The job.
+        job: JobId,
+        /// How it ended.
+        ending: Arc<JobEnding>,
+    },
 }
 
 /// Why a journal could not be written or read.

@@ -3,14 +3,24 @@
 //! A host can replace [`Model`], [`Tool`], [`Journal`], [`Clock`], [`Approver`] and
 //! [`Processes`]. [`Control`], [`Runner`] and [`Link`] join the registry, the turn loop and the
 //! tools without a cycle.
+//!
+//! ```
+//! use posse_core::{AgentId, Event, EventKind};
+//!
+//! let event = Event::new(AgentId::new(1), EventKind::Text { text: "Hello".into() });
+//! assert_eq!(serde_json::to_string(&event)?, r#"{"type":"turn:text","text":"Hello","agent":"a1"}"#);
+//! # Ok::<(), serde_json::Error>(())
+//! ```
 
 mod agent;
 mod approval;
+mod batch;
 mod clock;
 mod control;
 mod event;
 mod ids;
 mod inbox;
+mod job;
 mod journal;
 mod limits;
 mod message;
@@ -26,13 +36,15 @@ mod usage;
 pub use agent::{AgentInfo, AgentSpec, Lane, Outcome, Status};
 pub use approval::{Action, Answer, Approver, Permit, Question};
 pub use async_trait::async_trait;
+pub use batch::Batch;
 pub use clock::{Clock, SystemClock};
 pub use control::{
     Control, ControlError, Described, Report, Roster, Sent, SpawnRequest, Wait, Waited,
 };
 pub use event::{AgentLabel, Event, EventKind};
-pub use ids::{AgentId, ItemId};
+pub use ids::{AgentId, ItemId, JobId};
 pub use inbox::{AgentResult, InboxItem, Notice};
+pub use job::{JobEnd, JobEnding, JobInfo, JobKind, JobLabel, JobSpec, Monitor, Schedule, When};
 pub use journal::{Entry, Journal, JournalError, MemoryJournal, Record};
 pub use limits::{Budget, Limits};
 pub use message::{Arguments, CallStatus, Image, Message, Reply, StopReason, ToolCall, ToolResult};

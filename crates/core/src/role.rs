@@ -17,6 +17,8 @@ pub struct Role {
     pub read_only: bool,
     /// Its own policy. Of the entries that match a call, the last decides.
     pub permissions: Vec<Permission>,
+    /// More such lists, of which only the refusals count. Nothing lifts those.
+    pub bounds: Vec<Vec<Permission>>,
 }
 
 impl Role {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::{AgentResult, text};
+use crate::{AgentResult, Batch, JobEnd, JobEnding, JobKind, JobLabel, text};
 
 const OWN_TAGS: [&str; 3] = ["agent_result", "monitor", "posse_notice"];
 
@@ -63,6 +63,45 @@ pub fn agent_result(result: &AgentResult, max_body: usize) -> String {
         escape_attribute(&agent.agent_type),
         escape_body(&body),
     )
+}
+
+/// A batch of a monitor's lines.
+pub fn monitor_output(job: &JobLabel, batch: &Batch) -> String {
+    monitor(job, "event=\"output\"", &batch.to_string())
+}
+
+/// The end of a job.
+pub fn job_ended(job: &JobLabel, ending: &JobEnding) -> String {
+    let JobEnding { event, code, error, unmatched } = ending;
+    let mut body = match (error, event) {
+        (Some(error), _) => format!("It ended: {}.", text::head(error, 2000)),
+        (_, JobEnd::Exit) => "The command ended.".into(),
+        (_, JobEnd::Deadline) => "The command was ended at its deadline.".into(),
+        (_, JobEnd::Expired) => "It has expired. Make it again if it is still needed.".into(),
+        _ => "It was stopped.".into(),
+    };
+    if job.kind == JobKind::Schedule {
+        return notice(&format!("The schedule {} ({}): {body}", job.id, job.name));
+    }
+    if *unmatched > 0 {
+        let _ = write!(body, "\n[Lines that did not match: {unmatched}.]");
+    }
+    let code = code.map(|code| format!(" code=\"{code}\"")).unwrap_or_default();
+    monitor(job, &format!("event=\"{event}\"{code}"), &(body + "\n"))
+}
+
+fn monitor(job: &JobLabel, attributes: &str, body: &str) -> String {
+    let (id, name, body) = (job.id, escape_attribute(&job.name), escape_body(body));
+    format!("<monitor id=\"{id}\" name=\"{name}\" {attributes}>\n{body}</monitor>")
+}
+
+/// A schedule's prompt, when `missed` earlier times have merged into this one.
+pub fn due(job: &JobLabel, prompt: &str, missed: u64) -> String {
+    let mut remark = format!("This task comes from the schedule {} ({}).", job.id, job.name);
+    if missed > 0 {
+        let _ = write!(remark, " Earlier fires that were missed: {missed}.");
+    }
+    format!("{}\n\n{}", escape_body(prompt), notice(&remark))
 }
 
 #[cfg(test)]

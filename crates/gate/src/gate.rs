@@ -59,6 +59,12 @@ impl Gate {
 
     /// Decides on one call of an agent that has `policy`.
     pub fn judge_under(&self, policy: &Policy, call: &Call) -> Verdict {
+        for bound in &policy.bounds {
+            let lenient = Self::new(Mode::Bypass, Vec::new(), Vec::new());
+            if let refused @ Verdict::Deny(_) = lenient.judge_under(bound, call) {
+                return refused;
+            }
+        }
         let mut deny = call.select(&self.deny);
         // Whoever denies `write(.env)` does not want `edit` to make that file either.
         let is_about_writing = |rule: &&Rule| rule.tool() == "write" && !rule.is_bare();
@@ -66,6 +72,9 @@ impl Gate {
         if let Some(rule) = deny.iter().find(|rule| rule.is_bare()) {
             return refusal::denied(rule);
         }
+        // Leave to make schedules is no leave to run commands: a monitor is judged as `bash`.
+        let is_monitor = call.tool == "jobs" && call.kind() == BASH;
+        let call = &Call { tool: if is_monitor { BASH } else { call.tool }, ..*call };
         let rules = self.allow.read().unwrap_or_else(PoisonError::into_inner);
         let allow = call.select(&rules);
         let unasked = self.mode == Mode::Bypass || allow.iter().any(|rule| rule.is_bare());
@@ -116,12 +125,22 @@ impl Call<'_> {
             Action::Command { .. } => BASH,
             Action::Edit { .. } => EDIT,
             Action::Read { .. } => READ,
-            _ => self.tool,
+            _ => kind_of(self.tool),
         }
     }
 
     fn select<'r>(&self, rules: &'r [Rule]) -> Vec<&'r Rule> {
         rules.iter().filter(|rule| rule.binds(self.tool, self.kind())).collect()
+    }
+}
+
+/// The name under which rules bind every call of a built-in tool, beside its own.
+pub fn kind_of(tool: &str) -> &str {
+    match tool {
+        "write" => EDIT,
+        "grep" | "find" | "ls" => READ,
+        "subagent" | "get_subagent_result" | "steer_subagent" => "agents",
+        _ => tool,
     }
 }
 

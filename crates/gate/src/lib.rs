@@ -11,7 +11,7 @@ mod refusal;
 mod rule;
 mod shell;
 
-pub use gate::{Call, Gate, Verdict};
+pub use gate::{Call, Gate, Verdict, kind_of};
 pub use mode::{Mode, ModeError};
 pub use policy::Policy;
 pub use rule::{Rule, RuleError};

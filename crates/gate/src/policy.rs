@@ -1,6 +1,6 @@
 //! An agent's own policy: ordered entries, of which the last that matches decides.
 
-use posse_core::{Action, Role, Stance};
+use posse_core::{Action, Permission, Role, Stance};
 
 use crate::pattern::allow_step;
 use crate::shell::{Reading, Step};
@@ -11,6 +11,8 @@ use crate::{Call, Rule, RuleError};
 pub struct Policy {
     pub(crate) read_only: bool,
     entries: Vec<Entry>,
+    /// Whatever one of these refuses is refused.
+    pub(crate) bounds: Vec<Policy>,
 }
 
 #[derive(Debug)]
@@ -22,11 +24,17 @@ struct Entry {
 impl Policy {
     /// The policy of `role`.
     pub fn of(role: &Role) -> Result<Self, RuleError> {
-        let entries = role.permissions.iter().map(|permission| {
+        let bounds = role.bounds.iter().map(|bound| Self::of_entries(bound));
+        let bounds = bounds.collect::<Result<_, _>>()?;
+        Ok(Self { read_only: role.read_only, bounds, ..Self::of_entries(&role.permissions)? })
+    }
+
+    fn of_entries(permissions: &[Permission]) -> Result<Self, RuleError> {
+        let entries = permissions.iter().map(|permission| {
             let rule = Rule::of_policy(&permission.tool, permission.pattern.as_deref())?;
             Ok(Entry { rule, stance: permission.stance })
         });
-        Ok(Self { read_only: role.read_only, entries: entries.collect::<Result<_, _>>()? })
+        Ok(Self { entries: entries.collect::<Result<_, _>>()?, ..Self::default() })
     }
 
     /// Whether every call to `tool`, whose calls are of `kind`, would be refused.
@@ -35,6 +43,7 @@ impl Policy {
         let last = entries.find(|entry| entry.rule.is_bare() || entry.stance != Stance::Deny);
         (self.read_only && kind == crate::rule::EDIT)
             || last.is_some_and(|entry| entry.stance == Stance::Deny)
+            || self.bounds.iter().any(|bound| bound.denies_wholly(tool, kind))
     }
 
     pub(crate) fn has_patterns(&self, call: &Call) -> bool {

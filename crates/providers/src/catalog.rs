@@ -207,7 +207,8 @@ impl Catalog {
             return Ok(model.clone());
         }
         let entry = self.entry(provider, id);
-        let (protocol, scheme): (fn(Remote) -> Arc<dyn Model>, _) = match entry.api.as_deref() {
+        type Speak = fn(Remote) -> Arc<dyn Model>;
+        let (protocol, scheme): (Speak, _) = match entry.api.as_deref() {
             None | Some("openai-completions") => {
                 (|remote| Arc::new(ChatModel::new(remote)), Scheme::Bearer)
             }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
 use actix::{Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, fut};
-use posse_core::{AgentId, Clock, Runner};
+use posse_core::{AgentId, Clock, JobId, Processes, Runner};
+use posse_jobs::{Job, Report};
 
 use crate::agent_actor::{Abort, AgentActor, Lease, Stop};
 use crate::command::{Command, Effect};
@@ -18,9 +18,11 @@ pub(crate) struct RegistryActor {
     pub mailbox: Mailbox,
     pub runner: Arc<dyn Runner>,
     pub clock: Arc<dyn Clock>,
+    pub processes: Option<Arc<dyn Processes>>,
     pub agents: BTreeMap<AgentId, Addr<AgentActor>>,
+    pub jobs: BTreeMap<JobId, Job>,
     pub writing: bool,
-    /// Every agent's task holds a clone, so the channel closes when all of them and this are gone.
+    /// Every agent's and job's task holds a clone, so the channel closes when all of them and this are gone.
     pub alive: tokio::sync::mpsc::Sender<()>,
 }
 
@@ -40,9 +42,16 @@ impl Handler<Command> for RegistryActor {
     type Result = ();
 
     fn handle(&mut self, command: Command, context: &mut Context<Self>) {
-        let now = self.clock.now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        self.machine.handle(command, now.as_millis() as u64);
+        self.machine.handle(command, self.clock.now_ms());
         self.flush(context);
+    }
+}
+
+impl Handler<Report> for RegistryActor {
+    type Result = ();
+
+    fn handle(&mut self, report: Report, context: &mut Context<Self>) {
+        self.handle(Command::Job(report), context);
     }
 }
 
@@ -77,6 +86,10 @@ impl RegistryActor {
         }));
     }
 
+    fn lease(&self, job: JobId, context: &Context<Self>) -> posse_jobs::Lease {
+        posse_jobs::Lease::new(job, context.address().recipient(), self.alive.clone())
+    }
+
     fn perform(&mut self, effects: Vec<Effect>, context: &mut Context<Self>) {
         for effect in effects {
             match effect {
@@ -99,6 +112,22 @@ impl RegistryActor {
                         runner.release(id).await;
                         respond();
                     });
+                }
+                Effect::StartMonitor(id, watch, permit) => {
+                    // With nothing to run commands, the machine has refused the monitor.
+                    if let Some(processes) = self.processes.clone() {
+                        let job = Job::monitor(self.lease(id, context), watch, processes, permit);
+                        self.jobs.insert(id, job);
+                    }
+                }
+                Effect::StartSchedule(id, times, next_ms) => {
+                    let (lease, clock) = (self.lease(id, context), self.clock.clone());
+                    self.jobs.insert(id, Job::schedule(lease, next_ms, *times, clock));
+                }
+                Effect::StopMonitor(id) => self.jobs.get(&id).into_iter().for_each(Job::stop),
+                Effect::ForgetJob(id) => drop(self.jobs.remove(&id)),
+                Effect::RestartLater(id, pause) => {
+                    context.notify_later(Command::RestartSchedule(id), pause);
                 }
                 Effect::Publish(event) => self.mailbox.events().publish(event),
                 Effect::Respond(respond) => respond(),

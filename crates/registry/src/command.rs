@@ -4,9 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::{
-    AgentId, AgentInfo, AgentSpec, Assignment, ControlError, Ending, Event, Halt, InboxItem, Lane,
-    Limits, Outcome, Report, Sent, Step, Usage, Wait, Waited,
+    AgentId, AgentInfo, AgentSpec, Assignment, ControlError, Ending, Event, Halt, InboxItem, JobId,
+    JobInfo, JobLabel, JobSpec, Lane, Limits, Outcome, Permit, Report, Sent, Step, Usage, Wait,
+    Waited,
 };
+use posse_jobs::Watch;
+use posse_scheduler::Timetable;
 use tokio::sync::oneshot;
 
 use crate::State;
@@ -36,6 +39,9 @@ pub(crate) enum Command {
     Control(Option<Attempt>, Operation),
     Agent(Attempt, AgentCommand),
     WaitExpired(u64),
+    Job(posse_jobs::Report),
+    /// The pause after a schedule's crash is over.
+    RestartSchedule(JobId),
 }
 
 impl actix::Message for Command {
@@ -70,6 +76,10 @@ pub(crate) enum Operation {
     Find(String, Respond<AgentId>),
     List(Respond<Vec<AgentInfo>>),
     Close(String, Respond<Waited>),
+    CheckJob(JobSpec, Respond<()>),
+    StartJob(JobSpec, Permit, Respond<JobInfo>),
+    Jobs(Respond<Vec<JobInfo>>),
+    StopJob(String, Respond<JobLabel>),
 }
 
 pub(crate) enum AgentCommand {
@@ -95,6 +105,14 @@ pub(crate) enum Effect {
     Forget(AgentId),
     /// Ends the processes of an agent that is not running, and then responds.
     Release(AgentId, Deferred),
+    StartMonitor(JobId, Watch, Permit),
+    /// With its next time.
+    StartSchedule(JobId, Box<Timetable>, Option<u64>),
+    StopMonitor(JobId),
+    /// Lets go of a job's actor, which drops whatever it still does.
+    ForgetJob(JobId),
+    /// Sends `RestartSchedule` after the pause.
+    RestartLater(JobId, Duration),
     Publish(Event),
     Respond(Deferred),
     /// Sends `WaitExpired` after the timeout, unless `settled` closes first.

@@ -1,6 +1,6 @@
 use posse_core::{
-    AgentInfo, AgentSpec, Control, ControlError, JournalError, Lane, Message, Pending, Record,
-    Report, Sent, Step, Wait, Waited,
+    AgentInfo, AgentSpec, Control, ControlError, JobInfo, JobLabel, JobSpec, JournalError, Lane,
+    Message, Pending, Permit, Record, Report, Sent, Step, Wait, Waited,
 };
 
 use crate::command::{Attempt, Command, Operation, Respond};
@@ -67,6 +67,22 @@ impl Control for ScopedControl {
 
     fn close(&self, agent: &str) -> Answered<Waited> {
         self.ask(|respond| Operation::Close(agent.to_owned(), respond))
+    }
+
+    fn check_job(&self, spec: JobSpec) -> Answered<()> {
+        self.ask(|respond| Operation::CheckJob(spec, respond))
+    }
+
+    fn start_job(&self, spec: JobSpec, permit: Permit) -> Answered<JobInfo> {
+        self.ask(|respond| Operation::StartJob(spec, permit, respond))
+    }
+
+    fn jobs(&self) -> Answered<Vec<JobInfo>> {
+        self.ask(Operation::Jobs)
+    }
+
+    fn stop_job(&self, job: &str) -> Answered<JobLabel> {
+        self.ask(|respond| Operation::StopJob(job.to_owned(), respond))
     }
 }
 

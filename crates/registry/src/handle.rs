@@ -3,11 +3,12 @@
 use std::io;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use actix::{AsyncContext, Context, System};
 use posse_core::{
     AgentId, AgentSpec, Budget, Clock, Control, ControlError, Event, EventKind, Journal, Limits,
-    MemoryJournal, Outcome, Pending, Runner, SystemClock, Usage,
+    MemoryJournal, Outcome, Pending, Processes, Runner, SystemClock, Usage,
 };
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
@@ -15,7 +16,7 @@ use tokio::sync::watch;
 use crate::actor::RegistryActor;
 use crate::command::{Command, HostCommand, Respond};
 use crate::control::ScopedControl;
-use crate::machine::{Machine, Opening};
+use crate::machine::{JobRules, Machine, Opening};
 use crate::mailbox::Mailbox;
 use crate::{State, Subscription};
 
@@ -29,7 +30,9 @@ pub struct RegistryBuilder {
     runner: Arc<dyn Runner>,
     journal: Arc<dyn Journal>,
     clock: Arc<dyn Clock>,
+    processes: Option<Arc<dyn Processes>>,
     opening: Opening,
+    job_rules: JobRules,
 }
 
 impl RegistryBuilder {
@@ -60,6 +63,25 @@ impl RegistryBuilder {
     /// The description of the main agent.
     pub fn main_agent(mut self, spec: AgentSpec) -> Self {
         self.opening.main = spec;
+        self
+    }
+
+    /// What runs the commands of monitors. With nothing, they are refused.
+    pub fn processes(mut self, processes: Arc<dyn Processes>) -> Self {
+        self.processes = Some(processes);
+        self
+    }
+
+    /// Makes this a session for one task. The main agent's monitors then hold that task open,
+    /// nothing starts another by itself, and schedules are refused.
+    pub fn single_task(mut self) -> Self {
+        self.job_rules.single_task = true;
+        self
+    }
+
+    /// The latest deadline of a monitor. The default is 30 minutes, or 10 for a single task.
+    pub fn longest_monitor(mut self, longest: Duration) -> Self {
+        self.job_rules.longest_monitor = Some(longest);
         self
     }
 
@@ -115,17 +137,20 @@ impl RegistryBuilder {
 
     /// The future ends when the registry has stopped and nothing of its agents is left.
     fn launch(self) -> (Inner, impl Future<Output = ()>) {
-        let Self { runner, journal, clock, opening } = self;
+        let Self { runner, journal, clock, processes, opening, mut job_rules } = self;
+        (job_rules.time_zone, job_rules.runs_commands) = (clock.time_zone(), processes.is_some());
         let context = Context::new();
         let mailbox = Mailbox::new(context.address(), journal);
         let (alive, mut all_gone) = tokio::sync::mpsc::channel(1);
         let (finish, finished) = watch::channel(());
         context.run(RegistryActor {
-            machine: Machine::new(opening),
+            machine: Machine::new(opening, job_rules),
             mailbox: mailbox.clone(),
             runner: runner.clone(),
             clock,
+            processes: processes.clone(),
             agents: Default::default(),
+            jobs: Default::default(),
             writing: false,
             alive,
         });
@@ -133,6 +158,9 @@ impl RegistryBuilder {
         let running = async move {
             all_gone.recv().await;
             runner.shut_down().await;
+            if let Some(processes) = processes {
+                processes.shut_down().await;
+            }
             mailbox.events().close();
             drop(finish);
         };
@@ -166,6 +194,8 @@ impl Registry {
             runner,
             journal: Arc::new(MemoryJournal::default()),
             clock: Arc::new(SystemClock),
+            processes: None,
+            job_rules: JobRules::default(),
             opening: Opening { limits: Limits::default(), budget: Budget::default(), main },
         }
     }
@@ -175,12 +205,12 @@ impl Registry {
         self.ask(|respond| HostCommand::Prompt(text, respond))
     }
 
-    /// The host's operations on agents. The id `main` reaches the main agent.
+    /// The host's operations on agents and jobs. The id `main` reaches the main agent.
     pub fn control(&self) -> Arc<dyn Control> {
         Arc::new(ScopedControl { caller: None, mailbox: self.0.mailbox.clone() })
     }
 
-    /// Stops every agent, giving `cause` as the reason, and waits until all have ended.
+    /// Stops every agent and monitor, giving `cause` as the reason, and waits until all have ended.
     pub async fn stop_all(&self, cause: &str) -> Result<(), ControlError> {
         self.ask(|respond| HostCommand::StopAll(cause.to_owned(), respond)).await.map(drop)
     }

@@ -1,6 +1,6 @@
-//! The actor that supervises posse's agents.
+//! The actor that supervises posse's agents and jobs.
 //!
-//! The registry admits agents under the caps, routes messages and results through their inboxes,
+//! The registry admits them under the caps, routes messages and results through the agents' inboxes,
 //! and is the journal's only writer. It decides, records, and only then acts. It knows nothing of
 //! models or tools: a [`Runner`](posse_core::Runner) does each agent's work.
 //!

@@ -2,21 +2,25 @@
 
 mod announce;
 mod attempts;
+mod job_requests;
+mod jobs;
 mod operations;
 mod waits;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use posse_core::{
     AgentId, AgentSpec, Budget, ControlError, Entry, Event, EventKind, Halt, Lane, Limits, Outcome,
-    Record, Status,
+    Record, Status, Waited,
 };
 use posse_scheduler::Reservations;
 use tokio::sync::oneshot;
 
 use crate::command::{Command, Effect, HostCommand, Respond, defer};
 use crate::{Inconsistent, State};
+
+pub(crate) use job_requests::JobRules;
 
 /// How a session begins.
 pub(crate) struct Opening {
@@ -42,16 +46,21 @@ pub(crate) struct Machine {
     opening: Option<Opening>,
     closed: bool,
     waits: waits::Waits,
+    job_rules: JobRules,
+    jobs: jobs::Supervised,
+    stopping_all: Vec<Respond<Waited>>,
     /// By task id.
     prompts: HashMap<u64, Respond<Arc<Outcome>>>,
     lingering: HashMap<AgentId, Respond<bool, Halt>>,
+    /// The `seq` at which each running agent last looked at its inbox.
+    looked: HashMap<AgentId, u64>,
     reservations: Reservations,
     awaiting_budget: VecDeque<(AgentId, Respond<(), Halt>)>,
 }
 
 impl Machine {
-    pub fn new(opening: Opening) -> Self {
-        Self { opening: Some(opening), ..Self::default() }
+    pub fn new(opening: Opening, job_rules: JobRules) -> Self {
+        Self { opening: Some(opening), job_rules, ..Self::default() }
     }
 
     pub fn handle(&mut self, command: Command, now_ms: u64) {
@@ -68,10 +77,14 @@ impl Machine {
             Command::Control(caller, operation) => self.operate(caller, operation),
             Command::Agent(attempt, command) => self.for_agent(attempt, command),
             Command::WaitExpired(wait) => self.end_wait(wait),
+            Command::Job(report) => self.hear_job(report),
+            Command::RestartSchedule(job) => self.start_schedule(job),
         }
         if !self.closed {
             self.grant_reservations();
+            self.spawn_due_agents();
             self.admit();
+            self.end_spent_schedules();
         }
     }
 
@@ -96,8 +109,9 @@ impl Machine {
             HostCommand::StopAll(cause, respond) => {
                 self.stop(AgentId::MAIN, Status::Stopped, &cause);
                 self.stop_sub_agents(Status::Stopped, &cause);
-                let everyone = self.state.slots.open().chain([AgentId::MAIN]).collect();
-                self.wait_for_all(None, everyone, respond);
+                self.stop_monitors(None);
+                self.stopping_all.push(respond);
+                self.finish_stopping();
             }
             HostCommand::SetLimits { limits, persisted, respond } => {
                 let checked = limits.check().map_err(ControlError::Invalid);
@@ -113,6 +127,25 @@ impl Machine {
             HostCommand::ShutDown => {
                 self.closed = true;
                 self.batch.effects.push(Effect::Close);
+            }
+        }
+    }
+
+    /// A stop of everything waits for the monitors first, and then for the agents.
+    fn finish_stopping(&mut self) {
+        if self.state.monitors_of(None).any(|job| self.jobs.is_stopping(job)) {
+            return;
+        }
+        for respond in std::mem::take(&mut self.stopping_all) {
+            let is_stopping = |&id: &AgentId| {
+                self.state.agent(id).task().is_some_and(|task| task.stopping.is_some())
+            };
+            let everyone = self.state.slots.open().chain([AgentId::MAIN]);
+            let stopping: BTreeSet<_> = everyone.filter(is_stopping).collect();
+            if stopping.is_empty() {
+                self.respond(respond, Ok(Waited::default()));
+            } else {
+                self.wait_for_all(None, stopping, respond);
             }
         }
     }

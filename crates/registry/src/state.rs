@@ -1,13 +1,17 @@
 //! What the journal adds up to. Only [`State::apply`] changes it, live and in a replay alike.
 
+mod jobs;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, AgentLabel, AgentResult, AgentSpec, Budget, Ending, Entry, ItemId, Lane,
-    Limits, Notice, Outcome, Record, Reply, Status, Step, Usage,
+    AgentId, AgentInfo, AgentLabel, AgentResult, AgentSpec, Budget, Ending, Entry, ItemId, JobId,
+    Lane, Limits, Notice, Outcome, Record, Reply, Status, Step, Usage,
 };
 use posse_scheduler::Slots;
+
+pub(crate) use jobs::Job;
 
 /// Everything that the registry knows and has recorded. It holds no conversation.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,6 +25,9 @@ pub struct State {
     /// Indexed by [`AgentId::number`].
     pub(crate) agents: Vec<Agent>,
     pub(crate) names: BTreeMap<String, AgentId>,
+    /// Those that run.
+    pub(crate) jobs: BTreeMap<JobId, Job>,
+    jobs_made: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +57,8 @@ pub(crate) struct Task {
     /// Moves to the inbox when the task comes first.
     text: Option<Arc<str>>,
     lane: Lane,
+    /// The schedule that gives it its text when it comes first.
+    fire: Option<JobId>,
     /// The `seq` at which its latest attempt started.
     pub attempt: Option<u64>,
     started_ms: Option<u64>,
@@ -76,6 +85,11 @@ impl State {
         let mut state = Self::default();
         entries.into_iter().try_for_each(|entry| state.apply(entry))?;
         Ok(state)
+    }
+
+    /// The number of the last entry that it has taken in.
+    pub fn seq(&self) -> u64 {
+        self.seq
     }
 
     /// What all agents have used.
@@ -107,13 +121,7 @@ impl State {
             Record::LimitsSet(limits) => self.limits = *limits,
             Record::BudgetSet(budget) => self.budget = *budget,
             Record::Created { parent, spec } => self.create(id, seq, *parent, spec)?,
-            Record::Queued { task, lane } => {
-                let tasks = &mut self.agent_mut(id)?.tasks;
-                tasks.push_back(Task::new(seq, task.clone(), *lane));
-                if tasks.len() == 1 {
-                    self.open_next_task(id)?;
-                }
-            }
+            Record::Queued { task, lane } => self.queue(id, Task::new(seq, task.clone(), *lane))?,
             Record::Started => {
                 let task = self.agent_mut(id)?.tasks.front_mut().ok_or("starts no task")?;
                 task.attempt = Some(seq);
@@ -131,12 +139,13 @@ impl State {
                 }
             }
             Record::Stopping { status, cause } => {
-                for task in &mut self.agent_mut(id)?.tasks {
+                // Only a stop of its schedule withdraws a fire.
+                for task in self.agent_mut(id)?.tasks.iter_mut().filter(|t| t.fire.is_none()) {
                     task.stopping.get_or_insert_with(|| Ending::failed(*status, cause));
                 }
             }
             Record::Ended(outcome) => self.end(id, seq, outcome)?,
-            _ => return Err("is of an unknown kind"),
+            _ => self.change_job(entry)?,
         }
         Ok(())
     }
@@ -169,7 +178,15 @@ impl State {
         Ok(())
     }
 
+    fn queue(&mut self, id: AgentId, task: Task) -> Applied {
+        let tasks = &mut self.agent_mut(id)?.tasks;
+        tasks.push_back(task);
+        if tasks.len() == 1 { self.open_next_task(id) } else { Ok(()) }
+    }
+
     fn open_next_task(&mut self, id: AgentId) -> Applied {
+        let fire = self.agent_mut(id)?.tasks.front_mut().and_then(|task| task.fire.take());
+        let fire = fire.and_then(|job| self.take_fire(job));
         let agent = self.agent_mut(id)?;
         let Some(task) = agent.tasks.front_mut() else {
             // Thousands of finished agents should cost little.
@@ -179,7 +196,7 @@ impl State {
             }
             return Ok(());
         };
-        if let Some(text) = task.text.take() {
+        if let Some(text) = task.text.take().or(fire) {
             agent.inbox.insert(ItemId(task.id), Notice::Message(text));
         }
         let (lane, parent) = (task.lane, agent.parent);
@@ -282,6 +299,7 @@ impl Task {
             id,
             text,
             lane,
+            fire: None,
             attempt: None,
             started_ms: None,
             stopping: None,
@@ -290,6 +308,10 @@ impl Task {
             usage: Usage::default(),
             last_words: None,
         }
+    }
+
+    fn fire(id: u64, job: JobId, lane: Lane) -> Self {
+        Self { fire: Some(job), ..Self::new(id, None, lane) }
     }
 
     pub fn outcome(&self, ending: Ending, now_ms: u64) -> Outcome {

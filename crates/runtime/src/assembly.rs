@@ -45,6 +45,8 @@ pub(crate) fn assemble(
     main.thinking = builder.thinking.or(main.thinking);
     let models = Arc::new(choose_models(&builder, models, &settings, &kind, warnings)?);
     let roster = Arc::new(TypeRoster { models: models.clone(), folders });
+    // A host may start a monitor before any agent has run.
+    models.main.info().key_variables.iter().for_each(|name| processes.hide_variable(name));
 
     let toolset = builder.toolset.unwrap_or_default();
     let built_in = built_in_tools(toolset, Files::new(secrets), &processes, &roster);
@@ -66,12 +68,13 @@ pub(crate) fn assemble(
             &skill_lines(&skills),
         ),
         main_role: main.role.clone(),
+        schedules: (!builder.single_task).then(|| roster.clone()),
         last: Default::default(),
     };
 
     warn_of_idle_rules(&gate, &outfitter.added, warnings);
 
-    let mut random = fastrand::Rng::new();
+    let mut random = builder.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
     let id = session::new_id(now, &mut random);
     let journal = match (builder.journal, &home) {
         (Some(journal), _) => journal,
@@ -82,16 +85,23 @@ pub(crate) fn assemble(
         kits: Arc::new(outfitter),
         gate,
         approver: builder.approver,
-        processes,
+        processes: processes.clone(),
         retry: builder.retry.unwrap_or_else(|| settings.retry()),
         seed: random.u64(..),
     });
-    let registry = Registry::builder(Arc::new(runner))
+    let mut registry = Registry::builder(Arc::new(runner))
+        .processes(processes)
         .journal(journal)
         .clock(clock)
         .main_agent(main)
         .limits(builder.limits.unwrap_or(limits))
         .budget(builder.budget);
+    if builder.single_task {
+        registry = registry.single_task();
+    }
+    if let Some(longest) = builder.longest_monitor.or(settings.longest_monitor) {
+        registry = registry.longest_monitor(longest);
+    }
     Ok((registry, Session { id, workspace, roster }))
 }
 

@@ -1,6 +1,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use posse_core::{
     Approver, Budget, Clock, Journal, Limits, Model, Processes, Retry, Thinking, Tool,
@@ -40,6 +41,9 @@ pub struct Builder {
     pub(crate) agents_dirs: Vec<PathBuf>,
     pub(crate) toolset: Option<Toolset>,
     pub(crate) schema: Option<Value>,
+    pub(crate) single_task: bool,
+    pub(crate) seed: Option<u64>,
+    pub(crate) longest_monitor: Option<Duration>,
 }
 
 type Listener = Box<dyn Fn(&str) + Send>;
@@ -57,7 +61,8 @@ impl Builder {
     }
 
     /// Works as the `posse` command does: reads the user's settings, models, limits, agent
-    /// types, skills and instructions, and keeps the journal in their session store.
+    /// types, skills and instructions. With the feature `sqlite`, it keeps the journal in their
+    /// session store.
     pub fn user_files(self) -> Self {
         Self { user_files: true, ..self }
     }
@@ -170,6 +175,11 @@ impl Builder {
         Self { clock: Some(Arc::new(clock)), ..self }
     }
 
+    /// Seeds all that is random: the session's id, and the waits between retries.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
     /// The limits on sub-agents.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits: Some(limits), ..self }
@@ -178,6 +188,17 @@ impl Builder {
     /// What all agents may spend together. The default is unlimited.
     pub fn budget(self, budget: Budget) -> Self {
         Self { budget, ..self }
+    }
+
+    /// Makes this a session for one task, as `posse exec` is. The main agent's monitors then hold
+    /// that task open, nothing starts another by itself, and there are no schedules.
+    pub fn single_task(self) -> Self {
+        Self { single_task: true, ..self }
+    }
+
+    /// The latest deadline of a monitor. The default is 30 minutes, or 10 for a single task.
+    pub fn longest_monitor(self, longest: Duration) -> Self {
+        Self { longest_monitor: Some(longest), ..self }
     }
 
     /// Starts the session. It reads a few small files, and makes no request.

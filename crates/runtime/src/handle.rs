@@ -2,8 +2,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, ControlError, Described, Lane, Limits, Message, ModelInfo, Outcome, Report,
-    Roster, Sent, SpawnRequest, Usage, Wait,
+    AgentId, AgentInfo, ControlError, Described, JobInfo, JobSpec, Lane, Limits, Message,
+    ModelInfo, Monitor, Outcome, Permit, Report, Roster, Schedule, Sent, SpawnRequest, Usage, Wait,
 };
 use posse_registry::{Registry, State, Subscription};
 
@@ -57,7 +57,7 @@ impl Posse {
         Ok(self.registry.prompt(text.into()).await?)
     }
 
-    /// Stops the main agent's task, and leaves sub-agents working.
+    /// Stops the main agent's task, and leaves sub-agents and jobs working.
     pub async fn interrupt(&self) -> Result<(), Error> {
         self.stop(AgentId::MAIN).await
     }
@@ -91,7 +91,8 @@ impl Posse {
         Ok(())
     }
 
-    /// Stops every agent, giving `cause` as the reason, and returns once all have ended.
+    /// Stops every agent and monitor, giving `cause` as the reason, and returns once all have
+    /// ended. Schedules stay.
     pub async fn stop_all(&self, cause: &str) -> Result<(), Error> {
         Ok(self.registry.stop_all(cause).await?)
     }
@@ -125,6 +126,34 @@ impl Posse {
     /// Every sub-agent, oldest first.
     pub async fn list(&self) -> Result<Vec<AgentInfo>, Error> {
         Ok(self.registry.control().list().await?)
+    }
+
+    /// Watches a command in the workspace. Its lines go to the main agent, and are events too. The
+    /// command is the host's own, so the gate is not asked.
+    pub async fn monitor(&self, monitor: Monitor) -> Result<JobInfo, Error> {
+        let spec = JobSpec::Monitor(monitor, self.workspace().to_owned());
+        Ok(self.registry.control().start_job(spec, Permit::grant()).await?)
+    }
+
+    /// Schedules a prompt. If it has a type, the results of its sub-agents are the host's.
+    pub async fn schedule(&self, schedule: Schedule) -> Result<JobInfo, Error> {
+        let (spec, notes) = JobSpec::of_schedule(schedule, &*self.session.roster, None).await?;
+        let job = self.registry.control().start_job(spec, Permit::grant()).await?;
+        for message in notes {
+            self.registry.warn(AgentId::MAIN, message);
+        }
+        Ok(job)
+    }
+
+    /// Every job that runs, oldest first.
+    pub async fn jobs(&self) -> Result<Vec<JobInfo>, Error> {
+        Ok(self.registry.control().jobs().await?)
+    }
+
+    /// Stops the job of this id or name, and returns once it has ended.
+    pub async fn stop_job(&self, job: impl ToString) -> Result<(), Error> {
+        self.registry.control().stop_job(&job.to_string()).await?;
+        Ok(())
     }
 
     /// What all agents have used.

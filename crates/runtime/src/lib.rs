@@ -3,17 +3,11 @@
 //! [`Posse::builder`] sets up a session. The handle that it builds works from any thread and any
 //! tokio runtime, while the agents run on a thread of their own.
 //!
-//! ```no_run
-//! use posse::{Posse, SpawnRequest};
-//!
-//! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), posse::Error> {
-//! let posse = Posse::builder().model_named("ollama/qwen3").build()?;
-//! posse.spawn(SpawnRequest::new("readme", "Sum up README.md in one line.")).await?;
-//! println!("{}", posse.wait("readme").await?.result);
-//! # Ok(())
-//! # }
 //! ```
+#![doc = include_str!("../examples/fan_out.rs")]
+//! ```
+//!
+//! The feature `sqlite`, which is on by default, keeps the journal in the user's session store.
 
 mod assembly;
 mod builder;

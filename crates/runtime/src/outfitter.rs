@@ -5,14 +5,17 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use posse_agent::{Kit, Kits, Toolbox, prompts};
 use posse_core::{AgentId, AgentSpec, Role, Thinking, Tools};
-use posse_gate::{Gate, Policy};
+use posse_gate::{Gate, Policy, kind_of};
+use posse_tools::Jobs;
 
 use crate::Toolset;
 use crate::models::Models;
+use crate::roster::TypeRoster;
 
 /// What only agent types and pi's toolset have.
 const EXTRA: [&str; 4] = ["write", "grep", "find", "ls"];
-const DELEGATING: [&str; 4] = ["agents", "subagent", "get_subagent_result", "steer_subagent"];
+const JOBS: &str = "jobs";
+const AGENTS: &str = "agents";
 
 pub(crate) struct Outfitter {
     pub models: Arc<Models>,
@@ -26,6 +29,8 @@ pub(crate) struct Outfitter {
     pub added: Vec<String>,
     pub context: String,
     pub main_role: Arc<Role>,
+    /// For the main agent's schedules, if the session stays open for them.
+    pub schedules: Option<Arc<TypeRoster>>,
     /// Agents mostly come in batches of one type, which can share all of this.
     pub last: Mutex<Option<(Arc<Role>, Kit)>>,
 }
@@ -47,7 +52,7 @@ impl Kits for Outfitter {
 impl Outfitter {
     fn main_kit(&self) -> Result<Kit, String> {
         let system = prompts::main(&self.context, &self.main_role);
-        self.assemble(&self.main_role, system, |name| self.main_has(name))
+        self.assemble(&self.main_role, system, self.schedules.clone(), |name| self.main_has(name))
     }
 
     fn sub_agent_kit(&self, role: &Role) -> Result<Kit, String> {
@@ -56,15 +61,21 @@ impl Outfitter {
         // Delegating is no way round what restricts the main agent.
         let mut bound = role.clone();
         bound.read_only |= self.main_role.read_only;
+        bound.bounds.extend(self.main_role.bounds.iter().cloned());
+        bound.bounds.push(self.main_role.permissions.clone());
+        bound.bounds.retain(|entries| !entries.is_empty());
         let parents = self.main_role.permissions.iter().cloned();
         bound.permissions.splice(..0, parents.filter(|_| !matches!(role.tools, Tools::Only(_))));
-        self.assemble(&bound, system, |name| {
-            !DELEGATING.contains(&name) && offers(role, name, self.main_has(name))
+        self.assemble(&bound, system, None, |name| {
+            kind_of(name) != AGENTS && offers(role, name, self.main_has(name))
         })
     }
 
     fn main_has(&self, name: &str) -> bool {
-        let is_usual = self.toolset == Toolset::Pi || !EXTRA.contains(&name);
+        let is_usual = match self.toolset {
+            Toolset::Pi => name != JOBS,
+            _ => !EXTRA.contains(&name),
+        };
         offers(&self.main_role, name, is_usual || self.added.iter().any(|added| added == name))
     }
 
@@ -72,13 +83,24 @@ impl Outfitter {
         &self,
         role: &Role,
         system: String,
+        schedules: Option<Arc<TypeRoster>>,
         has: impl Fn(&str) -> bool,
     ) -> Result<Kit, String> {
         let policy = Policy::of(role).map_err(|error| error.to_string())?;
-        let tools = self.tools.filter(|name| {
+        let gets = |name: &str| {
             let kind = kind_of(name);
             has(name) && !self.gate.denies_wholly(name, kind) && !policy.denies_wholly(name, kind)
-        });
+        };
+        let mut tools = self.tools.filter(gets);
+        // A monitor is no way to a shell for an agent that has none.
+        let monitors = gets("bash");
+        let is_replaced = self.added.iter().any(|added| added == JOBS);
+        if gets(JOBS) && !is_replaced && (monitors || schedules.is_some()) {
+            let jobs = if monitors { Jobs::default().with_monitors() } else { Jobs::default() };
+            tools.add(Arc::new(
+                schedules.into_iter().fold(jobs, |jobs, roster| jobs.with_schedules(roster)),
+            ));
+        }
         Ok(Kit {
             model: self.models.main.clone(),
             thinking: None,
@@ -93,7 +115,7 @@ impl Outfitter {
 fn offers(role: &Role, name: &str, parent_has: bool) -> bool {
     // `agents` stands for pi's three too.
     let is_it = |listed: &String| {
-        listed.eq_ignore_ascii_case(name) || (listed == "agents" && DELEGATING.contains(&name))
+        listed.eq_ignore_ascii_case(name) || (listed == AGENTS && kind_of(name) == AGENTS)
     };
     let offered = match &role.tools {
         Tools::Only(names) => names.iter().any(is_it),
@@ -101,13 +123,4 @@ fn offers(role: &Role, name: &str, parent_has: bool) -> bool {
         _ => parent_has,
     };
     offered && !role.disallowed_tools.iter().any(is_it)
-}
-
-/// The rules that bind every call of a built-in tool, beside its own.
-fn kind_of(tool: &str) -> &str {
-    match tool {
-        "write" => "edit",
-        "grep" | "find" | "ls" => "read",
-        _ => tool,
-    }
 }

@@ -67,6 +67,11 @@ impl TypeRoster {
                 types.find(usual)?.ok_or("there is no default type")?
             }
         };
+        let broken = types.skipped.iter().filter(|(name, _)| name.eq_ignore_ascii_case(&kind.name));
+        notes
+            .extend(broken.map(|(_, warning)| {
+                format!("Another file of its name does not count: {warning}.")
+            }));
         if request.isolation.or(kind.isolation) == Some(Isolation::Worktree) {
             return Err("no worktree can be made; spawn it with isolation `none`".to_owned());
         }

@@ -6,7 +6,6 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use posse_config::Home;
 use posse_core::Journal;
-use posse_store::{NewSession, Store};
 
 use crate::Error;
 use crate::roster::TypeRoster;
@@ -29,15 +28,28 @@ pub(crate) fn new_id(now: SystemTime, random: &mut fastrand::Rng) -> String {
     format!("{}-{letters}", date(now).replace('-', ""))
 }
 
+#[cfg(feature = "sqlite")]
 pub(crate) fn stored_journal(
     home: &Home,
     id: &str,
     workspace: &Path,
     now: SystemTime,
 ) -> Result<Arc<dyn Journal>, Error> {
+    use posse_store::{NewSession, Store};
+
     let created_ms = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
     let journal = Store::open(&home.sessions_dir())
         .and_then(|store| store.create(&NewSession { id, workspace, created_ms }))
         .map_err(|error| Error::Store(error.to_string()))?;
     Ok(Arc::new(journal))
+}
+
+#[cfg(not(feature = "sqlite"))]
+pub(crate) fn stored_journal(
+    _: &Home,
+    _: &str,
+    _: &Path,
+    _: SystemTime,
+) -> Result<Arc<dyn Journal>, Error> {
+    Ok(Arc::new(posse_core::MemoryJournal::default()))
 }

@@ -1,8 +1,12 @@
-//! Pure decisions on which of posse's agents runs next, and on what it may spend. Nothing here
-//! does I/O or reads a clock.
+//! Pure decisions on which of posse's agents runs next, what it may spend, whether there is room
+//! for a job, and when a schedule is due. Nothing here reads a clock, or any file but a time zone.
 
+mod caps;
 mod reservations;
 mod slots;
+mod timetable;
 
+pub use caps::{Full, room_for};
 pub use reservations::{Decision, Reservations};
 pub use slots::Slots;
+pub use timetable::{BadTime, Timetable};

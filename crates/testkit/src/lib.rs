@@ -1,4 +1,4 @@
-//! Stand-ins for a model. Internal to posse.
+//! Stand-ins for a model, the clock and processes. Internal to posse.
 //!
 //! [`ScriptedModel`] answers in the process, and [`MockServer`] over real HTTP. Both run the same
 //! kind of script, from a [`Seen`] request to a [`Response`], and both refuse a request that a real
@@ -14,15 +14,19 @@
 //! });
 //! ```
 
+mod clock;
 mod latch;
 mod log;
 mod mock;
+mod processes;
 mod response;
 mod scripted;
 mod seen;
 
+pub use clock::FakeClock;
 pub use latch::Latch;
 pub use mock::{Dialect, MockBuilder, MockServer, PROTOCOLS};
+pub use processes::FakeProcesses;
 pub use response::Response;
 pub use scripted::ScriptedModel;
 pub use seen::{Seen, SeenCall, SeenMessage};

@@ -170,7 +170,7 @@ impl Tool for Agents {
     }
 }
 
-fn needed(value: Option<String>, name: &str) -> Result<String, ToolError> {
+pub(crate) fn needed(value: Option<String>, name: &str) -> Result<String, ToolError> {
     value.ok_or_else(|| ToolError::new(format!("This action needs `{name}`. Call again with it.")))
 }
 

@@ -1,12 +1,28 @@
 //! posse's built-in tools. Each is a [`posse_core::Tool`].
 //!
 //! The file tools of one runtime are made from clones of one [`Files`].
+//!
+//! ```
+//! use posse_core::{AgentId, CallContext, Permit, Tool};
+//! use posse_tools::{Files, Read};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let context = CallContext::new(AgentId::MAIN, std::env::current_dir()?);
+//! let read = Read::new(Files::new(Vec::new()));
+//! let call = read.prepare(serde_json::json!({"path": "Cargo.toml"}), &context).await?;
+//! // Here a host would judge `call.action()`.
+//! assert!(call.run(Permit::grant()).await?.text.contains("[package]"));
+//! # Ok(())
+//! # }
+//! ```
 
 mod agents;
 mod bash;
 mod change;
 mod edit;
 mod files;
+mod jobs;
 mod read;
 mod readings;
 mod search;
@@ -16,6 +32,7 @@ pub use agents::{Agents, pi_agents};
 pub use bash::Bash;
 pub use edit::Edit;
 pub use files::Files;
+pub use jobs::Jobs;
 pub use read::Read;
 pub use search::{Find, Grep, Ls};
 pub use write::Write;

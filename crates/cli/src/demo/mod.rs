@@ -14,7 +14,8 @@ use crate::run;
 
 pub fn demo(place: &Place) -> ExitCode {
     let output = Output::new(false, false).unstored();
-    let builder = Posse::builder().workspace(&place.workspace).watchdogs();
+    let builder = Posse::builder().workspace(&place.workspace).watchdogs().single_task();
+    let builder = builder.allow(format!("bash({})", script::WATCHED));
     let posse = match builder.model(script::Script::new()).build() {
         Ok(posse) => posse,
         Err(error) => return output.finish(&End::NotReady(error.to_string())),

@@ -50,6 +50,11 @@ impl<'a> Notes<'a> {
         })
     }
 
+    /// The first line that a monitor reported, or else the words of its end.
+    pub fn monitor_said(&self) -> Option<&str> {
+        self.heard.iter().find_map(|text| text.split_once("<monitor id=")?.1.lines().nth(1))
+    }
+
     pub fn has_read(&self, path: &str) -> bool {
         self.read.contains_key(path)
     }

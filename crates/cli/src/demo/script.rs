@@ -11,6 +11,9 @@ use super::surveyors::{Move, STEERED, STEERING, SURVEYORS};
 /// Slow enough to watch the queue move.
 const THINKING_TIME: Duration = Duration::from_millis(300);
 
+/// The one command of the demo. It changes nothing.
+pub const WATCHED: &str = "uname -sm";
+
 const NEXT_STEP: &str = "To use a real model, set a key such as OPENAI_API_KEY or pass -m \
                          ollama/NAME, and run: posse exec 'Explain this project'";
 
@@ -42,7 +45,7 @@ impl Model for Script {
     }
 }
 
-/// The main agent delegates, steers one surveyor, waits for all and reports.
+/// The main agent delegates, steers one surveyor, starts a monitor, waits for all and reports.
 fn lead(messages: &[Message], notes: &Notes) -> Reply {
     if messages.len() == 1 {
         let spawns = SURVEYORS.iter().map(
@@ -50,11 +53,16 @@ fn lead(messages: &[Message], notes: &Notes) -> Reply {
         );
         let steer = json!({"action": "send", "agent": STEERED, "message": STEERING});
         let reply = Reply::text("Six sub-agents will survey this folder, four at a time.");
-        return spawns.chain([steer]).fold(reply, |reply, call| reply.call("agents", call));
+        let reply = spawns.chain([steer]).fold(reply, |reply, call| reply.call("agents", call));
+        return reply
+            .call("jobs", json!({"action": "monitor", "name": "machine", "command": WATCHED}));
     }
     let finding = |name| Some(format!("{name:>9}: {}\n", notes.result_of(name)?));
     match SURVEYORS.iter().map(|surveyor| finding(surveyor.name)).collect::<Option<String>>() {
-        Some(findings) => Reply::text(format!("\n{findings}\n{NEXT_STEP}")),
+        Some(findings) => {
+            let machine = notes.monitor_said().unwrap_or("the monitor has not reported");
+            Reply::text(format!("\n{findings}  machine: {machine}\n\n{NEXT_STEP}"))
+        }
         None => Reply::default().call("agents", json!({"action": "wait", "all": true})),
     }
 }

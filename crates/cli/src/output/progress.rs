@@ -67,6 +67,23 @@ fn describe(kind: &EventKind) -> Option<String> {
         EventKind::Retrying { wait_ms, error, .. } => {
             format!("retrying in {:.1} s: {}", *wait_ms as f64 / 1000.0, cause(error))
         }
+        EventKind::JobOutput { label, text } => {
+            let (first, more) =
+                (text.lines().next().unwrap_or_default(), text.lines().skip(1).count());
+            let more = if more > 0 { format!(" (+{more})") } else { String::new() };
+            format!("monitor {}: {}{more}", label.name, text::one_line(first, WIDTH))
+        }
+        EventKind::JobEnded { label, ending } => {
+            let code = ending.code.map(|code| format!(" {code}")).unwrap_or_default();
+            let why = ending.error.as_deref().map(|error| format!(": {}", cause(error)));
+            format!(
+                "{} {} ended: {}{code}{}",
+                label.kind,
+                label.name,
+                ending.event,
+                why.unwrap_or_default()
+            )
+        }
         EventKind::Warning { message } => format!("warning: {}", cause(message)),
         _ => return None,
     })

@@ -75,14 +75,7 @@ impl AgentType {
         if document.damaged {
             read.warnings.push("it is not UTF-8, so some of its characters are lost".to_owned());
         }
-        let mut fields = document.fields.unwrap_or_default();
-        // The last match decides, and nothing may give back what was taken away.
-        fields.sort_by_key(|(written, _)| match key(written).as_str() {
-            "disallowedtools" => 2,
-            "permission" | "permissions" => 1,
-            _ => 0,
-        });
-        for (written, node) in &fields {
+        for (written, node) in &document.fields.unwrap_or_default() {
             let shown = text::one_line(written, 60);
             let restricted = read.restrict(&mut role, &key(written), node);
             if !restricted.map_err(|cause| format!("`{shown}` {cause}"))?
@@ -94,8 +87,6 @@ impl AgentType {
         if read.description.is_empty() {
             read.description = name.to_owned();
         }
-        // An entry for one tool beats one for all, wherever it stands.
-        role.permissions.sort_by_key(|entry| entry.tool != "*");
         Ok(Self { role: Arc::new(role), ..read })
     }
 

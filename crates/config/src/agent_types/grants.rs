@@ -15,6 +15,7 @@ pub const TOOL_NAMES: &[&str] = &[
     "find",
     "ls",
     "agents",
+    "jobs",
     "subagent",
     "get_subagent_result",
     "steer_subagent",
@@ -34,7 +35,7 @@ pub(super) fn offer(
     if named.iter().any(|(name, _)| name == "*") {
         return Ok(());
     }
-    let mut offered = Vec::new();
+    let (mut offered, mut bound) = (Vec::new(), Vec::new());
     for (name, pattern) in &named {
         let is_first = !offered.contains(name);
         if is_first {
@@ -42,10 +43,12 @@ pub(super) fn offer(
         }
         // `Bash(git *)` offers no more of the tool than that.
         if !named.contains(&(name.clone(), None)) {
-            role.permissions.extend(is_first.then(|| Permission::new(name, None, Stance::Deny)));
-            role.permissions.push(Permission::new(name, pattern.clone(), Stance::Neutral));
+            bound.extend(is_first.then(|| Permission::new(name, None, Stance::Deny)));
+            bound.push(Permission::new(name, pattern.clone(), Stance::Neutral));
         }
     }
+    rank(&mut bound);
+    role.bounds.extend((!bound.is_empty()).then_some(bound));
     if let Tools::Only(earlier) = &role.tools {
         offered.retain(|name| earlier.contains(name));
     }
@@ -62,7 +65,7 @@ pub(super) fn withhold(
     for (name, pattern) in names(node, warnings)?.0 {
         match pattern {
             _ if name == "*" => role.tools = Tools::Only(Vec::new()),
-            Some(_) => role.permissions.push(Permission::new(name, pattern, Stance::Deny)),
+            Some(_) => role.bounds.push(vec![Permission::new(name, pattern, Stance::Deny)]),
             None => role.disallowed_tools.push(name),
         }
     }
@@ -91,7 +94,17 @@ pub(super) fn permit(
             role.permissions.push(Permission::new(&tool, self::pattern(written), stance(node)?));
         }
     }
+    rank(&mut role.permissions);
     Ok(())
+}
+
+/// The last match decides, so an entry for one tool goes after those that bind several.
+fn rank(entries: &mut [Permission]) {
+    entries.sort_by_key(|entry| match entry.tool.as_str() {
+        "*" => 0,
+        "read" | "edit" | "bash" | "agents" => 1,
+        _ => 2,
+    });
 }
 
 fn stance(node: &Node) -> Result<Stance, String> {

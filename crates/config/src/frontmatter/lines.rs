@@ -11,6 +11,10 @@ pub(super) fn is_prose(name: &str) -> bool {
 }
 
 pub(super) fn read(text: &str, keys: &Keys) -> Result<Fields, String> {
+    if first_of(text.lines(), &[yaml::MERGE]).is_some() {
+        return Err("its `<<:` cannot be read. Write out the keys that it stands for".to_owned());
+    }
+    let bounds = yaml::Bounds::default();
     let mut raw: Vec<(&str, String)> = Vec::new();
     for line in text.lines() {
         let in_prose = raw.last().is_some_and(|(name, _)| is_prose(name));
@@ -30,18 +34,20 @@ pub(super) fn read(text: &str, keys: &Keys) -> Result<Fields, String> {
     if let Some(key) = first_of(text.lines(), &unread) {
         return Err(format!("it is not valid YAML, and `{key}:` is not at the start of its line"));
     }
-    raw.into_iter().map(|(name, value)| Ok((name.to_owned(), node(name, &value)?))).collect()
+    raw.into_iter()
+        .map(|(name, value)| Ok((name.to_owned(), node(name, &value, &bounds)?)))
+        .collect()
 }
 
 /// One field may well be valid YAML, though the whole is not.
-fn node(name: &str, value: &str) -> Result<Node, String> {
+fn node(name: &str, value: &str, bounds: &yaml::Bounds) -> Result<Node, String> {
     let is_plain = !value.trim_start().starts_with(['"', '\'', '|', '>']);
     if is_prose(name) && is_plain {
         return Ok(Node::Text(value.trim().to_owned()));
     }
     // Tabs and a bare `*` are the usual faults.
     let mended = value.replace('\t', "  ").replace(" *:", " \"*\":");
-    Ok(match yaml::parse(&format!("value:{mended}"))? {
+    Ok(match yaml::parse(&format!("value:{mended}"), bounds)? {
         Some(Node::Map(mut fields)) if fields.len() == 1 => fields.remove(0).1,
         _ => Node::Text(value.trim().trim_matches(['"', '\'']).to_owned()),
     })

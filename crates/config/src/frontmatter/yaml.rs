@@ -11,12 +11,17 @@ const MAX_DEPTH: usize = 32;
 /// In bytes, with aliases expanded. No frontmatter within its own limit comes near it without them.
 const MAX_WEIGHT: usize = 4 << 20;
 const NODE_WEIGHT: usize = 64;
+/// A closing bracket in quotes hides depth from the quick count, so the total is bounded too.
+const MAX_BRACKETS: usize = 1024;
+
+/// The key that takes in the entries of another map.
+pub(super) const MERGE: &str = "<<";
 
 const TOO_DEEP: &str = "its frontmatter is nested more than 32 levels deep";
 const TOO_HEAVY: &str = "the aliases in its frontmatter expand to more than 4 MiB";
 
 /// `None` if `text` is not YAML, and an error if it is past a limit.
-pub(super) fn parse(text: &str) -> Result<Option<Node>, String> {
+pub(super) fn parse(text: &str, bounds: &Bounds) -> Result<Option<Node>, String> {
     let mut open = 0_usize;
     for byte in text.bytes() {
         match byte {
@@ -26,9 +31,10 @@ pub(super) fn parse(text: &str) -> Result<Option<Node>, String> {
             _ => {}
         }
     }
-    let bounds = Bounds::default();
-    let node =
-        Reader { depth: 0, bounds: &bounds }.deserialize(serde_yaml::Deserializer::from_str(text));
+    if text.matches(['[', '{']).count() > MAX_BRACKETS {
+        return Err(format!("its frontmatter has more than {MAX_BRACKETS} opening brackets"));
+    }
+    let node = Reader { depth: 0, bounds }.deserialize(serde_yaml::Deserializer::from_str(text));
     match (node, bounds.passed.get()) {
         (_, Some(limit)) => Err(limit.to_owned()),
         (Err(error), _) if error.to_string().contains("limit exceeded") => {
@@ -38,8 +44,9 @@ pub(super) fn parse(text: &str) -> Result<Option<Node>, String> {
     }
 }
 
+/// What one file has used.
 #[derive(Default)]
-struct Bounds {
+pub(super) struct Bounds {
     weight: Cell<usize>,
     passed: Cell<Option<&'static str>>,
 }
@@ -118,7 +125,11 @@ impl<'de> Visitor<'de> for Reader<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
         let (inner, mut fields) = (self.inner()?, Vec::new());
         while let Some((name, node)) = entries.next_entry_seed(inner, inner)? {
-            fields.push((name.prose(), node));
+            match (name.prose(), node) {
+                (name, Node::Map(merged)) if name == MERGE => drop(fields.splice(..0, merged)),
+                (name, _) if name == MERGE => return Err(A::Error::custom("a merge of no map")),
+                field => fields.push(field),
+            }
         }
         Ok(Node::Map(fields))
     }

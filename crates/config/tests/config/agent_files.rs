@@ -63,11 +63,14 @@ fn any_other_bad_value_is_a_warning() {
 
 #[test]
 fn a_file_past_a_limit_is_refused() {
+    let heavy = format!("k: [&a {}, {}]\n", "x".repeat(3000), "*a,".repeat(1000));
     let aliases = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
     for (text, cause) in [
         (format!("a: {}", "[".repeat(60_000)), "32 levels"),
         (format!("a:\n{}x", "- ".repeat(30_000)), "32 levels"),
         ("a: &a [*a]".to_owned(), "32 levels"),
+        (format!("a: {}", "[\"]\",".repeat(12_000)), "1024 opening brackets"),
+        (format!("description: a: b\ncolor: x\n{}", heavy.repeat(3)), "aliases"),
         (format!("a0: &a0 x\n{}", aliases.collect::<String>()), "aliases"),
         (format!("a: &a {}\nb: [{}]", "x".repeat(30_000), "*a,".repeat(9000)), "aliases"),
         (format!("description: {}", "x".repeat(66_000)), "64 KiB"),
@@ -95,4 +98,12 @@ fn a_file_reads_the_same_however_it_was_saved() {
         let read = load(saved).unwrap();
         assert_eq!((&read.description, &read.role), (&expected.description, &expected.role));
     }
+}
+
+#[test]
+fn a_skipped_file_is_known_by_its_second_name_too() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("01.md"), "---\nname: auditor\ntools: read\nBody.").unwrap();
+    let found = AgentFolders::new(None, folder.path(), &[folder.path().to_owned()]).load();
+    assert!(found.find("auditor").unwrap_err().contains("never ends"));
 }

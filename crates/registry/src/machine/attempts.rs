@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, Assignment, Ending, Halt, InboxItem, ItemId, Lane, Notice, Record, Status, Step,
+    AgentId, Assignment, Ending, Halt, InboxItem, ItemId, JobEnd, Lane, Notice, Record, Status,
+    Step,
 };
 use posse_scheduler::Decision;
 
@@ -25,6 +26,7 @@ impl Machine {
             // A look at the inbox need not wait for the journal: what the agent does with an item
             // is written after the entry that made it.
             AgentCommand::Inbox(respond) => {
+                self.looked.insert(id, self.state.seq);
                 let inbox = self.state.agent(id).inbox.iter();
                 let items = inbox.map(|(&id, notice)| InboxItem { id, notice: notice.clone() });
                 let _ = respond.send(Ok(items.collect()));
@@ -66,11 +68,32 @@ impl Machine {
     /// Lets a lingering agent go on if it has something to read, or nothing to wait for.
     pub(super) fn wake(&mut self, id: AgentId) {
         let agent = self.state.agent(id);
-        let has_news = !agent.inbox.is_empty();
-        if (has_news || agent.open_children.is_empty())
+        let is_held = !agent.open_children.is_empty()
+            || (self.waits_for_monitors(id) && self.state.monitors_of(Some(id)).next().is_some());
+        let has_news = agent.inbox.values().any(|notice| is_held || self.prolongs(id, notice));
+        if (has_news || !is_held)
             && let Some(respond) = self.lingering.remove(&id)
         {
             let _ = respond.send(Ok(has_news));
+        }
+    }
+
+    /// In an open session the main agent's task ends with its answer, and its jobs start another.
+    /// So a flood never keeps the user's next prompt waiting.
+    fn waits_for_monitors(&self, id: AgentId) -> bool {
+        id != AgentId::MAIN || self.job_rules.single_task
+    }
+
+    fn prolongs(&self, id: AgentId, notice: &Notice) -> bool {
+        !notice.is_from_job() || self.waits_for_monitors(id)
+    }
+
+    /// For when something has joined the inbox of `id`. If that is an idle main agent, it starts a
+    /// task, unless the news is only that something was stopped.
+    pub(super) fn notify(&mut self, id: AgentId, calls_for_work: bool) {
+        self.wake(id);
+        if calls_for_work && !self.waits_for_monitors(id) && self.state.agent(id).task().is_none() {
+            self.record(id, Record::Queued { task: None, lane: Lane::Foreground });
         }
     }
 
@@ -120,6 +143,7 @@ impl Machine {
         self.reservations.release(id);
         self.awaiting_budget.retain(|(agent, _)| *agent != id);
         self.lingering.remove(&id);
+        self.looked.remove(&id);
         self.waits.drop_claims(id);
         if ending.status.is_open() {
             ending = Ending::failed(Status::Error, "the agent's runner gave no ending");
@@ -130,19 +154,28 @@ impl Machine {
             return self.end_task(id, if ending.status.answered() { ending } else { stopping });
         }
         // Only what came during this attempt counts, or a runner that never reads would never end.
-        let mut unread = agent.inbox.range(ItemId(attempt.seq)..).peekable();
-        if ending.status == Status::Completed && unread.peek().is_some() {
+        let mut unread = agent.inbox.range(ItemId(attempt.seq)..);
+        let has_news = unread.clone().any(|(_, notice)| self.prolongs(id, notice));
+        if ending.status == Status::Completed && has_news {
             return self.launch(id);
         }
+        let has_job_news = unread.clone().any(|(_, notice)| match notice {
+            Notice::JobEnded(_, ending) => {
+                ending.event != JobEnd::Stopped || ending.error.is_some()
+            }
+            notice => notice.is_from_job(),
+        });
         let has_message = unread.any(|(_, notice)| matches!(notice, Notice::Message(_)));
         if has_message && id != AgentId::MAIN && agent.tasks.len() == 1 {
             self.record(id, Record::Queued { task: None, lane: Lane::Background });
         }
         self.end_task(id, ending);
+        self.notify(id, has_job_news);
     }
 
     /// Ends the agent's first task, and any after it that were stopped before they began.
     fn end_task(&mut self, id: AgentId, ending: Ending) {
+        let was_stopped = ending.status == Status::Stopped;
         let mut next = Some(ending);
         while let (Some(ending), Some(task)) = (next, self.state.agent(id).task()) {
             let (task, outcome) = (task.id, Arc::new(task.outcome(ending, self.now_ms)));
@@ -152,9 +185,12 @@ impl Machine {
             }
             next = self.state.agent(id).task().and_then(|task| task.stopping.clone());
         }
+        if self.waits_for_monitors(id) {
+            self.stop_monitors(Some(id));
+        }
         self.wake_waits_for(id);
         if let Some(parent) = self.state.agent(id).parent {
-            self.wake(parent);
+            self.notify(parent, !was_stopped);
         }
     }
 
@@ -166,6 +202,9 @@ impl Machine {
         let running = agent.is_running();
         self.record(id, Record::Stopping { status, cause: cause.to_owned() });
         if running {
+            if self.waits_for_monitors(id) {
+                self.stop_monitors(Some(id));
+            }
             self.batch.effects.push(Effect::Cancel(id));
         } else {
             self.end_task(id, Ending::failed(status, cause));

@@ -51,6 +51,15 @@ impl Machine {
                 Ok(id) => self.close(caller, id, respond),
                 Err(error) => self.respond(respond, Err(error)),
             },
+            Operation::CheckJob(spec, respond) => {
+                self.respond(respond, self.plan_job(caller, spec).map(drop));
+            }
+            Operation::StartJob(spec, permit, respond) => {
+                let started = self.start_job(caller, spec, permit);
+                self.respond(respond, started);
+            }
+            Operation::Jobs(respond) => self.respond(respond, Ok(self.list_jobs(caller))),
+            Operation::StopJob(job, respond) => self.stop_job(caller, &job, respond),
         }
     }
 
@@ -64,12 +73,17 @@ impl Machine {
             .ok_or(ControlError::UnknownAgent(name))
     }
 
-    fn check_room(&self, caller: Caller) -> Result<(), ControlError> {
-        // A stop of everything must not miss a task that was on its way.
+    pub(super) fn check_not_stopping(&self, caller: Caller) -> Result<(), ControlError> {
+        // A stop of everything must not miss work that was on its way.
         let callers_task = caller.and_then(|id| self.state.agent(id).task());
         if callers_task.is_some_and(|task| task.stopping.is_some()) {
             return Err(ControlError::Invalid("the calling agent is being stopped".into()));
         }
+        Ok(())
+    }
+
+    pub(super) fn check_room(&self, caller: Caller) -> Result<(), ControlError> {
+        self.check_not_stopping(caller)?;
         let open = self.state.slots.open().len() as u32;
         if open >= self.state.limits.max_open {
             return Err(ControlError::TooManyOpen(open));
@@ -80,18 +94,23 @@ impl Machine {
     fn spawn(
         &mut self,
         parent: Caller,
-        mut spec: AgentSpec,
+        spec: AgentSpec,
         task: String,
         lane: Lane,
     ) -> Result<AgentInfo, ControlError> {
         check_text(&task)?;
         self.check_room(parent)?;
-        let id = AgentId::new(self.state.agents.len() as u32);
-        spec.name = self.unique_name(&spec.name, id);
-        self.record(id, Record::Created { parent, spec: Arc::new(spec) });
+        let id = self.create(parent, spec);
         self.record(id, Record::Queued { task: Some(task.into()), lane });
         self.admit();
         Ok(self.state.agent(id).info())
+    }
+
+    pub(super) fn create(&mut self, parent: Caller, mut spec: AgentSpec) -> AgentId {
+        let id = AgentId::new(self.state.agents.len() as u32);
+        spec.name = self.unique_name(&spec.name, id);
+        self.record(id, Record::Created { parent, spec: Arc::new(spec) });
+        id
     }
 
     fn unique_name(&self, wanted: &str, id: AgentId) -> String {
@@ -150,7 +169,7 @@ impl Machine {
     }
 }
 
-fn clean_name(name: &str) -> String {
+pub(super) fn clean_name(name: &str) -> String {
     text::one_line(name, MAX_NAME_CHARS)
 }
 

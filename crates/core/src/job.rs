@@ -1,0 +1,262 @@
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentId, AgentSpec, ControlError, JobId, Roster, SpawnRequest};
+
+/// A command to watch.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Monitor {
+    /// The text for the shell.
+    pub command: String,
+    /// A short name for it.
+    pub name: String,
+    /// A regular expression. Lines that do not match it are only counted.
+    pub pattern: Option<String>,
+    /// When the command is ended. The default is five minutes.
+    pub timeout_ms: Option<u64>,
+}
+
+impl Monitor {
+    /// Watches every line of `command`.
+    pub fn new(name: impl Into<String>, command: impl Into<String>) -> Self {
+        Self { name: name.into(), command: command.into(), ..Self::default() }
+    }
+
+    /// The same, for only the lines that match the regular expression `pattern`.
+    #[must_use]
+    pub fn matching(self, pattern: impl Into<String>) -> Self {
+        Self { pattern: Some(pattern.into()), ..self }
+    }
+}
+
+/// A prompt for later.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Schedule {
+    /// The task.
+    pub prompt: String,
+    /// A short name for it.
+    pub name: String,
+    /// When it is due.
+    pub when: When,
+    /// The type of the sub-agent that does the task. With none, the main agent does.
+    pub agent_type: Option<String>,
+}
+
+impl Schedule {
+    /// Gives the main agent `prompt` at the times of `when`.
+    pub fn new(name: impl Into<String>, when: When, prompt: impl Into<String>) -> Self {
+        Self { prompt: prompt.into(), name: name.into(), when, agent_type: None }
+    }
+
+    /// The same, for a new sub-agent of the type `name` each time.
+    #[must_use]
+    pub fn of_type(self, name: impl Into<String>) -> Self {
+        Self { agent_type: Some(name.into()), ..self }
+    }
+}
+
+/// When a schedule is due, as it was written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum When {
+    /// Once, after a duration such as `1h30m`.
+    In(String),
+    /// Once, at the next time of a cron line.
+    Next(String),
+    /// At every time of a cron line, for seven days.
+    Every(String),
+}
+
+impl fmt::Display for When {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::In(duration) => write!(f, "in {duration}"),
+            Self::Next(line) => write!(f, "once at `{line}`"),
+            Self::Every(line) => write!(f, "at every `{line}`"),
+        }
+    }
+}
+
+/// All that is needed to run a job, as plain data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum JobSpec {
+    /// A monitor, and the folder in which its command runs.
+    Monitor(Monitor, PathBuf),
+    /// A schedule, and the sub-agent that its type stood for when it was made.
+    Schedule(Schedule, Option<Arc<AgentSpec>>),
+}
+
+impl JobSpec {
+    /// The job for `schedule`, and notes on where it differs from what `caller` asked for.
+    pub async fn of_schedule(
+        schedule: Schedule,
+        roster: &dyn Roster,
+        caller: Option<AgentId>,
+    ) -> Result<(Self, Vec<String>), ControlError> {
+        let Some(kind) = &schedule.agent_type else {
+            return Ok((Self::Schedule(schedule, None), Vec::new()));
+        };
+        let mut request = SpawnRequest::new(&schedule.name, &schedule.prompt).of_type(kind);
+        request.inherit_context = Some(false);
+        let described = roster.describe(caller, &request).await?;
+        Ok((Self::Schedule(schedule, Some(Arc::new(described.spec))), described.notes))
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Monitor(Monitor { name, .. }, _) | Self::Schedule(Schedule { name, .. }, _) => {
+                name
+            }
+        }
+    }
+
+    /// Its command or its prompt.
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Monitor(monitor, _) => &monitor.command,
+            Self::Schedule(schedule, _) => &schedule.prompt,
+        }
+    }
+
+    /// Which of the two it is.
+    pub fn kind(&self) -> JobKind {
+        match self {
+            Self::Monitor(..) => JobKind::Monitor,
+            Self::Schedule(..) => JobKind::Schedule,
+        }
+    }
+}
+
+/// The kinds of job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum JobKind {
+    /// It watches a command.
+    Monitor,
+    /// It gives a prompt later.
+    Schedule,
+}
+
+impl fmt::Display for JobKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Monitor => "monitor",
+            Self::Schedule => "schedule",
+        })
+    }
+}
+
+/// Says which job is meant.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct JobLabel {
+    /// Its id.
+    pub id: JobId,
+    /// Its name, unique among the jobs that run.
+    pub name: String,
+    /// Its kind.
+    pub kind: JobKind,
+}
+
+impl JobLabel {
+    /// The label of the job `id`.
+    pub fn new(id: JobId, spec: &JobSpec) -> Self {
+        Self { id, name: spec.name().to_owned(), kind: spec.kind() }
+    }
+}
+
+/// A job that runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct JobInfo {
+    /// Which job it is.
+    #[serde(flatten)]
+    pub label: JobLabel,
+    /// Its command or its prompt.
+    pub text: String,
+    /// A monitor's deadline, or a schedule's next fire, in milliseconds since 1970.
+    pub due_ms: Option<u64>,
+    /// The same for a reader, with a schedule's next few times in the local zone.
+    pub timing: String,
+}
+
+impl JobInfo {
+    /// A job of which no time is known.
+    pub fn new(id: JobId, spec: &JobSpec) -> Self {
+        let (label, text) = (JobLabel::new(id, spec), spec.text().to_owned());
+        Self { label, text, due_ms: None, timing: String::new() }
+    }
+}
+
+impl fmt::Display for JobInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (JobLabel { id, name, kind }, text) =
+            (&self.label, crate::text::one_line(&self.text, 60));
+        write!(f, "{kind} {id} ({name}), {}: {text}", self.timing)
+    }
+}
+
+/// How a job ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobEnding {
+    /// The kind of ending.
+    pub event: JobEnd,
+    /// A command's exit code; 128 and the number, if a signal ended it.
+    pub code: Option<i32>,
+    /// What went wrong, if anything did.
+    pub error: Option<String>,
+    /// The lines since a monitor's last batch that did not match its pattern.
+    pub unmatched: u64,
+}
+
+impl JobEnding {
+    /// An ending with nothing more to say.
+    pub fn new(event: JobEnd) -> Self {
+        Self { event, code: None, error: None, unmatched: 0 }
+    }
+
+    /// An ending because of `error`.
+    pub fn failed(event: JobEnd, error: impl ToString) -> Self {
+        Self { error: Some(error.to_string()), ..Self::new(event) }
+    }
+}
+
+/// The ways in which a job ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum JobEnd {
+    /// A monitor's command exited, or could not start.
+    Exit,
+    /// A monitor reached its deadline.
+    Deadline,
+    /// It was stopped.
+    Stopped,
+    /// A schedule for one time has fired.
+    Fired,
+    /// A recurring schedule has had its seven days.
+    Expired,
+}
+
+impl fmt::Display for JobEnd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Exit => "exit",
+            Self::Deadline => "deadline",
+            Self::Stopped => "stopped",
+            Self::Fired => "fired",
+            Self::Expired => "expired",
+        })
+    }
+}

@@ -1,0 +1,152 @@
+//! Follows one command, and decides when its lines go out.
+
+use std::time::Duration;
+
+use posse_core::{
+    Batch, CancellationToken, Command, Exit, JobEnd, JobEnding, Permit, ProcessEvent, Processes,
+    text,
+};
+use regex::bytes::{Regex, RegexBuilder};
+use tokio::time::{Instant, sleep_until};
+
+use crate::lines::Lines;
+use crate::{Lease, News};
+
+const QUIET: Duration = Duration::from_millis(200);
+const LONGEST_BATCH: Duration = Duration::from_secs(1);
+const PROMPT_BATCHES: u32 = 100;
+const SLOW_PACE: Duration = Duration::from_secs(60);
+/// How long an ended command may take to exit. KILL follows TERM after two seconds.
+const STOP_GRACE: Duration = Duration::from_secs(3);
+const MAX_PATTERN_BYTES: usize = 2000;
+const MAX_COMPILED_BYTES: usize = 1 << 20;
+
+/// What a monitor watches, and for how long.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    command: Command,
+    pattern: Option<Regex>,
+    timeout: Duration,
+}
+
+/// Why a monitor's pattern cannot be used, and one that could.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "`{written}` is not a usable regular expression: {cause}. Write it as `error|warning` or \
+     `(?i)failed \\(\\d+\\)`, with no look-around"
+)]
+pub struct BadPattern {
+    written: String,
+    cause: String,
+}
+
+impl Watch {
+    /// Watches `command` until `timeout`, for the lines that match `pattern`, or for all.
+    pub fn new(
+        command: Command,
+        pattern: Option<&str>,
+        timeout: Duration,
+    ) -> Result<Self, BadPattern> {
+        Ok(Self { command, pattern: pattern.map(compile).transpose()?, timeout })
+    }
+}
+
+fn compile(pattern: &str) -> Result<Regex, BadPattern> {
+    let refuse = |cause: &str| BadPattern {
+        written: text::one_line(pattern, 60),
+        // The lines before the last only draw the pattern.
+        cause: cause.lines().last().unwrap_or_default().trim_start_matches("error: ").into(),
+    };
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return Err(refuse(&format!("it is longer than {MAX_PATTERN_BYTES} bytes")));
+    }
+    let built = RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build();
+    built.map_err(|error| refuse(&error.to_string()))
+}
+
+pub(crate) async fn run(
+    watch: Watch,
+    processes: &dyn Processes,
+    permit: Permit,
+    lease: &Lease,
+    stop: &CancellationToken,
+) -> JobEnding {
+    let mut deadline = Instant::now() + watch.timeout;
+    let mut process = match stop.run_until_cancelled(processes.start(watch.command, &permit)).await
+    {
+        Some(Ok(process)) => process,
+        Some(Err(error)) => return JobEnding::failed(JobEnd::Exit, error),
+        None => return JobEnding::new(JobEnd::Stopped),
+    };
+    let (mut stdout, mut stderr) = (Lines::new(watch.pattern.clone()), Lines::new(watch.pattern));
+    let (mut batch, mut pace, mut cut_short) = (Batch::default(), Pace::default(), None);
+    let exit = loop {
+        let event = tokio::select! {
+            // In this order, a flood puts off neither the end nor a batch.
+            biased;
+            () = stop.cancelled(), if cut_short.is_none() => Err(JobEnd::Stopped),
+            () = sleep_until(deadline) => Err(JobEnd::Deadline),
+            () = sleep_until(pace.due().unwrap_or(deadline)) => {
+                lease.report(News::Output(std::mem::take(&mut batch)));
+                pace.sent();
+                continue;
+            }
+            event = process.next() => Ok(event),
+        };
+        let has_news = match event {
+            Ok(ProcessEvent::Stdout(bytes)) => stdout.read(&bytes, &mut batch),
+            Ok(ProcessEvent::Stderr(bytes)) => stderr.read(&bytes, &mut batch),
+            Ok(ProcessEvent::Exited(exit)) => break exit,
+            Ok(_) => false,
+            Err(_) if cut_short.is_some() => break Exit::default(),
+            Err(end) => {
+                (cut_short, deadline) = (Some(end), Instant::now() + STOP_GRACE);
+                process.terminate();
+                false
+            }
+        };
+        if has_news {
+            pace.heard();
+        }
+        // The agents share this thread, and in a flood `next` is ready every time.
+        tokio::task::yield_now().await;
+    };
+    stdout.finish(&mut batch);
+    stderr.finish(&mut batch);
+    let mut ending = JobEnding::new(cut_short.unwrap_or(JobEnd::Exit));
+    if cut_short.is_none() {
+        ending.code = exit.code.or(exit.signal.map(|signal| 128 + signal));
+    }
+    if batch.is_empty() {
+        ending.unmatched = batch.unmatched();
+    } else {
+        lease.report(News::Output(batch));
+    }
+    ending
+}
+
+#[derive(Default)]
+struct Pace {
+    /// When the first and the last line of the open batch came.
+    open: Option<(Instant, Instant)>,
+    sent: u32,
+    not_before: Option<Instant>,
+}
+
+impl Pace {
+    fn heard(&mut self) {
+        let now = Instant::now();
+        self.open = Some((self.open.map_or(now, |(first, _)| first), now));
+    }
+
+    fn due(&self) -> Option<Instant> {
+        let (first, last) = self.open?;
+        Some((last + QUIET).min(first + LONGEST_BATCH)).max(self.not_before)
+    }
+
+    fn sent(&mut self) {
+        self.open = None;
+        self.sent = self.sent.saturating_add(1);
+        self.not_before = (self.sent >= PROMPT_BATCHES).then(|| Instant::now() + SLOW_PACE);
+    }
+}

@@ -1,0 +1,39 @@
+//! Waits on the wall clock.
+
+use std::time::Duration;
+
+use posse_core::{Clock, JobEnd};
+use posse_scheduler::Timetable;
+
+use crate::{Lease, News};
+
+/// Timers stand still while the machine sleeps, so the wall clock is looked at this often.
+const LONGEST_NAP_MS: u64 = 15_000;
+
+pub(crate) async fn run(
+    times: &Timetable,
+    mut next_ms: Option<u64>,
+    clock: &dyn Clock,
+    lease: &Lease,
+) -> JobEnd {
+    // `next_ms` only moves forward, so a clock that steps back repeats nothing.
+    while let Some(next) = next_ms {
+        let (count, later) = times.due(next, reach(next, clock).await);
+        next_ms = later;
+        lease.report(News::Due { count, next_ms });
+    }
+    let Some(expiry) = times.expiry() else { return JobEnd::Fired };
+    reach(expiry, clock).await;
+    JobEnd::Expired
+}
+
+/// Gives the present, once that is `time_ms` or later.
+async fn reach(time_ms: u64, clock: &dyn Clock) -> u64 {
+    loop {
+        let now = clock.now_ms();
+        if now >= time_ms {
+            return now;
+        }
+        tokio::time::sleep(Duration::from_millis((time_ms - now).min(LONGEST_NAP_MS))).await;
+    }
+}

@@ -1,0 +1,209 @@
+//! The `jobs` tool: monitors and schedules.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use posse_core::{
+    Action, CallContext, Control, ControlError, JobSpec, Monitor, Overlap, Prepared, Roster,
+    Schedule, Tool, ToolError, ToolSpec, When, parse_arguments, text,
+};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::agents::needed;
+
+const MONITOR: &str = "\
+monitor(command, name, match?, timeout_ms?): watch a long command (a build, a log, a polling \
+loop) while you do other things. Its lines, stderr included, and its end come to you unasked as \
+<monitor>: never poll or sleep. With nothing else to do, end your reply, and you will be woken. \
+Each batch costs a turn, so keep only what you would act on, failures too, and make pipes \
+line-buffered. Stop it once you have what you need.\n";
+
+const SCHEDULE: &str = "\
+schedule(prompt, name, in | cron, recurring?, type?): get `prompt` as a task later, if this \
+session is still open. Write it to be understood by itself.\n";
+
+/// The `jobs` tool. It works only inside a runtime, which gives each call its `Control`.
+#[derive(Clone, Default)]
+pub struct Jobs {
+    monitors: bool,
+    schedules: Option<Arc<dyn Roster>>,
+}
+
+impl Jobs {
+    /// Offers monitors. The default tool only lists and stops.
+    #[must_use]
+    pub fn with_monitors(self) -> Self {
+        Self { monitors: true, ..self }
+    }
+
+    /// Offers schedules, whose sub-agents are described by `roster`.
+    #[must_use]
+    pub fn with_schedules(self, roster: Arc<dyn Roster>) -> Self {
+        Self { schedules: Some(roster), ..self }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Wanted {
+    Monitor,
+    Schedule,
+    List,
+    Stop,
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    action: Wanted,
+    name: Option<String>,
+    command: Option<String>,
+    #[serde(rename = "match")]
+    pattern: Option<String>,
+    timeout_ms: Option<u64>,
+    prompt: Option<String>,
+    /// Any value, so that a bare number gets the same advice as a quoted one.
+    #[serde(rename = "in")]
+    after: Option<Value>,
+    cron: Option<String>,
+    #[serde(default)]
+    recurring: bool,
+    #[serde(rename = "type")]
+    agent_type: Option<String>,
+    job: Option<String>,
+}
+
+#[async_trait]
+impl Tool for Jobs {
+    fn spec(&self) -> ToolSpec {
+        let field =
+            |kind: &str, description: &str| json!({"type": kind, "description": description});
+        let (mut description, mut actions) = (String::new(), Vec::new());
+        let mut properties = json!({"action": {}, "name": field("string", "One or two words")});
+        if self.monitors {
+            description.push_str(MONITOR);
+            actions.push("monitor");
+            properties["command"] = json!({"type": "string"});
+            properties["match"] = field("string", "A regex; other lines are only counted");
+            properties["timeout_ms"] = field("integer", "When it is ended. Default 300000");
+        }
+        if self.schedules.is_some() {
+            description.push_str(SCHEDULE);
+            actions.push("schedule");
+            properties["prompt"] = json!({"type": "string"});
+            properties["in"] = field("string", "Such as 45m or 1h30m, up to 7 days");
+            properties["cron"] = field("string", "Five fields, in local time");
+            properties["recurring"] = field("boolean", "With cron: every time, for 7 days");
+            properties["type"] = field("string", "Give it to a new sub-agent of this type");
+        }
+        actions.extend(["list", "stop"]);
+        properties["action"] = json!({"type": "string", "enum": actions});
+        properties["job"] = field("string", "An id or a name");
+        let parameters =
+            json!({"type": "object", "properties": properties, "required": ["action"]});
+        ToolSpec::new("jobs", description + "list. stop(job).", parameters)
+    }
+
+    /// A job that starts is checked against what the calls before it have done.
+    fn overlap(&self, _: &Map<String, Value>) -> Overlap {
+        Overlap::Never
+    }
+
+    async fn prepare(
+        &self,
+        arguments: Value,
+        context: &CallContext,
+    ) -> Result<Prepared, ToolError> {
+        let given: Arguments = parse_arguments(arguments)?;
+        let control =
+            context.control.clone().ok_or_else(|| ToolError::new("Jobs need a runtime."))?;
+        match (&given.action, &self.schedules) {
+            (Wanted::Monitor, _) if self.monitors => {
+                let line = needed(given.command, "command")?;
+                let mut monitor = Monitor::new(given.name.unwrap_or_default(), &line);
+                (monitor.pattern, monitor.timeout_ms) = (given.pattern, given.timeout_ms);
+                let workdir = context.workspace.to_path_buf();
+                let spec = JobSpec::Monitor(monitor, workdir.clone());
+                start(control, spec, Action::Command { line, workdir }, Vec::new()).await
+            }
+            (Wanted::Schedule, Some(roster)) => {
+                let schedule = schedule(given)?;
+                let (when, prompt) = (&schedule.when, &schedule.prompt);
+                let who = schedule.agent_type.as_deref().unwrap_or("the main agent");
+                let summary = format!("Schedule for {who}, {when}: {prompt}");
+                let action = Action::Other { summary: text::one_line(&summary, usize::MAX) };
+                let described =
+                    JobSpec::of_schedule(schedule, &**roster, Some(context.agent)).await;
+                let (spec, notes) = described.map_err(refused)?;
+                start(control, spec, action, notes).await
+            }
+            (Wanted::Monitor, _) => {
+                Err(ToolError::new("You may run no commands, and so no monitor."))
+            }
+            (Wanted::Schedule, _) => Err(ToolError::new(
+                "Only the main agent of a session that stays open can make schedules. Do it now, \
+                 or say that it is left to do.",
+            )),
+            (Wanted::List, _) => Ok(Prepared::new(Action::Internal, |_| async move {
+                let jobs = control.jobs().await.map_err(refused)?;
+                let lines: Vec<_> = jobs.iter().map(ToString::to_string).collect();
+                Ok(if lines.is_empty() {
+                    "No job is running.".into()
+                } else {
+                    lines.join("\n").into()
+                })
+            })),
+            (Wanted::Stop, _) => {
+                let job = needed(given.job.or(given.name), "job")?;
+                Ok(Prepared::new(Action::Internal, |_| async move {
+                    let job = control.stop_job(&job).await.map_err(refused)?;
+                    Ok(format!("Stopped {} {} ({}).", job.kind, job.id, job.name).into())
+                }))
+            }
+        }
+    }
+}
+
+fn schedule(given: Arguments) -> Result<Schedule, ToolError> {
+    let after =
+        given.after.map(|after| after.as_str().map_or_else(|| after.to_string(), String::from));
+    let when = match (after, given.cron, given.recurring) {
+        (Some(after), None, false) => When::In(after),
+        (None, Some(line), false) => When::Next(line),
+        (None, Some(line), true) => When::Every(line),
+        (Some(_), None, true) => {
+            return Err(ToolError::new(
+                "`recurring` needs `cron`, not `in`: `*/15 * * * *` is every quarter of an hour.",
+            ));
+        }
+        _ => {
+            return Err(ToolError::new(
+                "Give one of `in` and `cron`: in `45m`, or cron `30 9 * * 1-5` for 09:30 on weekdays.",
+            ));
+        }
+    };
+    let prompt = needed(given.prompt, "prompt")?;
+    let mut schedule = Schedule::new(given.name.unwrap_or_default(), when, prompt);
+    schedule.agent_type = given.agent_type;
+    Ok(schedule)
+}
+
+async fn start(
+    control: Arc<dyn Control>,
+    spec: JobSpec,
+    action: Action,
+    notes: Vec<String>,
+) -> Result<Prepared, ToolError> {
+    control.check_job(spec.clone()).await.map_err(refused)?;
+    Ok(Prepared::new(action, |permit| async move {
+        let job = control.start_job(spec, permit).await.map_err(refused)?;
+        let label = job.label;
+        let started =
+            format!("Started {} {} ({}), {}.", label.kind, label.id, label.name, job.timing);
+        Ok([vec![started], notes].concat().join(" ").into())
+    }))
+}
+
+fn refused(error: ControlError) -> ToolError {
+    ToolError::new(format!("Not done: {error}."))
+}

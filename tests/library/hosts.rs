@@ -1,0 +1,58 @@
+//! What another program can count on.
+
+use std::path::Path;
+
+use posse::{EventKind, Monitor, Posse, Schedule, SpawnRequest, When};
+use posse_testkit::Response;
+
+use crate::rig::*;
+
+#[tokio::test]
+async fn two_sessions_in_one_process_do_not_meet() {
+    let rigs = ["one", "two"].map(|word| Rig::new(move |_| Response::text(word)));
+    let [one, two] = [0, 1].map(|index| rigs[index].builder().build().unwrap());
+    let mut events_of_two = two.subscribe(99);
+    one.spawn(SpawnRequest::new("same", "task")).await.unwrap();
+    one.schedule(Schedule::new("s", When::In("1h".into()), "later")).await.unwrap();
+    assert_eq!(one.wait("same").await.unwrap().result, "one");
+    assert!(events_of_two.try_next().is_none() && two.jobs().await.unwrap().is_empty());
+    drop(one);
+    assert_eq!(two.spawn(SpawnRequest::new("same", "task")).await.unwrap().name, "same");
+    assert_eq!(two.wait("a1").await.unwrap().result, "two");
+}
+
+#[tokio::test]
+async fn dropping_a_session_ends_its_commands() {
+    let rig = Rig::new(done);
+    let posse = rig.builder().build().unwrap();
+    let mut events = posse.subscribe(99);
+    posse.monitor(Monitor::new("w", "sleep 999 & echo $!; wait")).await.unwrap();
+    let pid = loop {
+        if let EventKind::JobOutput { text, .. } = events.next().await.unwrap().kind {
+            break text.trim().to_owned();
+        }
+    };
+    let runs = || {
+        std::fs::read(Path::new("/proc").join(&pid).join("cmdline"))
+            .is_ok_and(|line| !line.is_empty())
+    };
+    assert!(runs());
+    drop(posse);
+    assert!(!runs());
+}
+
+#[test]
+fn the_handle_can_go_to_any_thread() {
+    let rig = Rig::new(done);
+    let posse: Posse = rig.builder().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let task = runtime.spawn(async move { posse.clone().prompt(LEAD).await });
+    assert_eq!(runtime.block_on(task).unwrap().unwrap().result, "ok");
+}
+
+#[test]
+fn the_readmes_example_is_the_one_that_is_built() {
+    let example = include_str!("../../crates/runtime/examples/fan_out.rs");
+    let (_, code) = example.split_once("\n\n").unwrap();
+    assert!(include_str!("../../README.md").contains(&format!("```rust\n{code}```")));
+}

@@ -1,0 +1,234 @@
+//! Checks each commit with a model of its own, which shares no code with the registry.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use posse::{AgentId, Entry, JobId, JobKind, Lane, Limits, Record, Reply, Status, Step};
+
+pub const HARD_CASES: [&str; 13] = [
+    "a failed write",
+    "a panic",
+    "a stall",
+    "a 429",
+    "a full lane",
+    "a stop that an answer overtook",
+    "a stop in the queue",
+    "a second attempt",
+    "8 monitors",
+    "50 jobs",
+    "merged batches",
+    "merged fires",
+    "a scheduled sub-agent",
+];
+
+#[derive(Default)]
+pub struct Audit {
+    /// A panic in the registry's actor would be swallowed, so faults are kept for the end.
+    pub faults: Vec<String>,
+    pub seen: BTreeSet<&'static str>,
+    seq: u64,
+    limits: Limits,
+    agents: BTreeMap<AgentId, Agent>,
+    waiting: Vec<(AgentId, Lane)>,
+    running: Vec<(AgentId, Lane)>,
+    /// With the next time of each.
+    jobs: BTreeMap<JobId, (JobKind, Option<u64>)>,
+    heard_marks: BTreeSet<String>,
+    /// The marks that the main agent's monitors reported.
+    owed_marks: BTreeSet<String>,
+    recorded_commands: BTreeSet<String>,
+}
+
+#[derive(Default)]
+struct Agent {
+    parent: Option<AgentId>,
+    tasks: VecDeque<Lane>,
+    is_stopping: bool,
+    reply: Option<Arc<Reply>>,
+    /// Endings that its parent has not been told of.
+    untold: i32,
+}
+
+fn marks(text: &str) -> impl Iterator<Item = String> {
+    text.split('@').skip(1).step_by(2).map(String::from)
+}
+
+impl Audit {
+    pub fn require(&mut self, holds: bool, fault: &str) {
+        if !holds {
+            self.faults.push(format!("at entry {}: {fault}", self.seq));
+        }
+    }
+
+    fn note(&mut self, holds: bool, case: &'static str) {
+        self.seen.extend(holds.then_some(case));
+    }
+
+    fn agent(&mut self, id: AgentId) -> &mut Agent {
+        self.agents.entry(id).or_default()
+    }
+
+    pub fn commit(&mut self, entries: &[Entry]) {
+        for entry in entries {
+            self.seq += 1;
+            self.require(entry.seq == self.seq, "an entry is out of order");
+            match &entry.record {
+                Record::LimitsSet(limits) => self.limits = *limits,
+                Record::Stepped(step) => self.step(entry.agent, step),
+                record => {
+                    self.job(entry, record);
+                    if entry.agent != AgentId::MAIN {
+                        self.task(entry.agent, record);
+                    }
+                }
+            }
+        }
+        for lane in [Lane::Background, Lane::Foreground] {
+            let is_full = self.in_lane(lane) >= self.limits.max_concurrent;
+            let waits = self.waiting.iter().any(|place| place.1 == lane);
+            self.require(is_full || !waits, "an agent waits beside a free slot");
+            self.note(waits, "a full lane");
+        }
+    }
+
+    fn in_lane(&self, lane: Lane) -> u32 {
+        self.running.iter().filter(|place| place.1 == lane).count() as u32
+    }
+
+    fn task(&mut self, id: AgentId, record: &Record) {
+        let is_running = self.running.iter().any(|place| place.0 == id);
+        match record {
+            Record::Created { parent, .. } => self.agent(id).parent = *parent,
+            Record::Queued { lane, .. } => self.queue(id, *lane),
+            Record::JobSpawned(_) => self.queue(id, Lane::Background),
+            Record::Started if is_running => self.note(true, "a second attempt"),
+            Record::Started => {
+                let lane = self.agent(id).tasks.front().copied().unwrap_or(Lane::Background);
+                let first = self.waiting.iter().find(|place| place.1 == lane);
+                self.require(first == Some(&(id, lane)), "an agent jumps the queue");
+                self.waiting.retain(|place| place.0 != id);
+                self.running.push((id, lane));
+                self.require(
+                    self.in_lane(lane) <= self.limits.max_concurrent,
+                    "maxConcurrent is passed",
+                );
+            }
+            Record::Stopping { .. } => self.agent(id).is_stopping = true,
+            Record::Ended(outcome) => {
+                let agent = self.agent(id);
+                let (had_task, was_stopping) =
+                    (agent.tasks.pop_front().is_some(), agent.is_stopping);
+                (agent.is_stopping, agent.untold) =
+                    (false, agent.untold + i32::from(agent.parent.is_some()));
+                let next = agent.tasks.front().map(|lane| (id, *lane));
+                self.require(had_task, "a task ends twice");
+                self.running.retain(|place| place.0 != id);
+                self.waiting.retain(|place| place.0 != id);
+                self.waiting.extend(next);
+                let error = outcome.error.as_deref().unwrap_or_default();
+                self.note(error.contains("panicked"), "a panic");
+                self.note(error.contains("stalled"), "a stall");
+                self.note(error.contains("429"), "a 429");
+                self.note(!is_running, "a stop in the queue");
+                self.note(
+                    was_stopping && outcome.status == Status::Completed,
+                    "a stop that an answer overtook",
+                );
+            }
+            _ => {}
+        }
+    }
+
+    fn queue(&mut self, id: AgentId, lane: Lane) {
+        self.agent(id).tasks.push_back(lane);
+        if self.agent(id).tasks.len() == 1 {
+            self.waiting.push((id, lane));
+            let open = (self.waiting.len() + self.running.len()) as u32;
+            self.require(open <= self.limits.max_open, "maxOpen is passed");
+        }
+    }
+
+    fn job(&mut self, entry: &Entry, record: &Record) {
+        match record {
+            Record::JobStarted { job, spec, due_ms, .. } => {
+                self.recorded_commands.insert(spec.text().to_owned());
+                self.jobs.insert(*job, (spec.kind(), Some(*due_ms)));
+                let monitors = self.jobs.values().filter(|job| job.0 == JobKind::Monitor).count();
+                self.require(monitors <= 8 && self.jobs.len() <= 50, "a cap on jobs is passed");
+                self.note(monitors == 8, "8 monitors");
+                self.note(self.jobs.len() == 50, "50 jobs");
+            }
+            Record::JobOutput { batch, joins, .. } => {
+                self.owed_marks
+                    .extend(marks(&batch.to_string()).filter(|_| entry.agent == AgentId::MAIN));
+                self.note(joins.is_some(), "merged batches");
+            }
+            Record::JobDue { job, count, next_ms } => {
+                let due =
+                    self.jobs.insert(*job, (JobKind::Schedule, *next_ms)).and_then(|job| job.1);
+                let expected = due.map(|due| due + count * 60_000);
+                self.require(
+                    due.is_some() && next_ms.is_none_or(|next| Some(next) == expected),
+                    "a time is lost or repeated",
+                );
+                self.note(*count > 1, "merged fires");
+            }
+            Record::JobSpawned(_) => self.note(true, "a scheduled sub-agent"),
+            Record::JobEnded { job, .. } => {
+                let ran = self.jobs.remove(job).is_some();
+                self.require(ran, "a job ends twice");
+            }
+            _ => {}
+        }
+    }
+
+    fn step(&mut self, id: AgentId, step: &Step) {
+        match step {
+            Step::Replied(reply) => self.agent(id).reply = Some(reply.clone()),
+            Step::Calling { position } => {
+                let call =
+                    self.agent(id).reply.as_ref().map(|reply| reply.calls[*position].clone());
+                let arguments =
+                    call.filter(|call| call.name == "bash").map(|call| call.arguments.to_value());
+                self.recorded_commands
+                    .extend(arguments.and_then(|call| Some(call["command"].as_str()?.into())));
+            }
+            Step::Heard { text, .. } => self.told(id, text),
+            Step::Returned { result, .. } => self.told(id, &result.output),
+            _ => {}
+        }
+    }
+
+    fn told(&mut self, id: AgentId, text: &str) {
+        for mark in marks(text) {
+            let is_new = self.heard_marks.insert(mark);
+            self.require(is_new, "a message or a line is delivered twice");
+        }
+        for result in text.split("<agent_result id=\"").skip(1) {
+            let child = self.agent(result.split('"').next().unwrap().parse().unwrap());
+            child.untold -= 1;
+            let is_due = child.untold >= 0 && child.parent == Some(id);
+            self.require(is_due, "a result is delivered twice, or to a stranger");
+        }
+    }
+
+    pub fn commands(&mut self, started: Vec<String>) {
+        for line in started {
+            let was_recorded = self.recorded_commands.remove(&line);
+            self.require(was_recorded, "a command ran twice, or unrecorded");
+        }
+    }
+
+    pub fn at_rest(&mut self) {
+        self.require(
+            self.agents.values().all(|agent| agent.tasks.is_empty()),
+            "a task never ended",
+        );
+        self.require(self.agents.values().all(|agent| agent.untold == 0), "a result never arrived");
+        self.require(
+            self.owed_marks.is_subset(&self.heard_marks),
+            "a monitor's line never arrived",
+        );
+        self.require(self.jobs.is_empty(), "a job never ended");
+    }
+}

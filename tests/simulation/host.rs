@@ -1,0 +1,90 @@
+//! A host that acts at random moments, and then sees that all comes to rest.
+
+use std::time::Duration;
+
+use posse::{Error, JobKind, Monitor, Posse, Schedule, SpawnRequest, Status, When};
+use posse_testkit::FakeClock;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use crate::model::HOLD;
+use crate::world::World;
+
+/// Longer than any chain of retries, commands and grace times.
+const REST: Duration = Duration::from_secs(3600);
+
+/// Its calls race with each other. Any may be refused, but each must return.
+pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<()> {
+    let mut calls = JoinSet::new();
+    for step in 0..world.number(2..16) {
+        let (posse, mark, agent) = (posse.clone(), world.mark(), world.agent());
+        macro_rules! call {
+            ($call:expr) => {
+                drop(calls.spawn(async move { drop($call.await) }))
+            };
+        }
+        match if step == 0 { 0 } else { world.number(0..100) } {
+            0..20 => call!(posse.prompt(mark)),
+            20..30 => call!(posse.spawn(SpawnRequest::new("own", mark))),
+            30..42 => call!(posse.steer(agent, mark)),
+            42..47 => call!(posse.steer("main", mark)),
+            47..59 => call!(posse.stop(agent)),
+            59..63 => call!(posse.interrupt()),
+            63..65 => call!(posse.stop_all("enough")),
+            65..70 => call!(posse.wait(agent)),
+            70..77 => {
+                let limits = world.limits();
+                call!(posse.set_limits(limits));
+            }
+            77..83 => {
+                let monitor = Monitor::new("", world.command());
+                call!(posse.monitor(monitor));
+            }
+            83..88 => {
+                let mut schedule = Schedule::new("", world.when(), "due");
+                schedule.agent_type = world.chance(40).then(|| "Plan".into());
+                call!(posse.schedule(schedule));
+            }
+            88..93 => {
+                let job = world.job();
+                call!(posse.stop_job(job));
+            }
+            93 if world.chance(30) => {
+                for _ in 0..51 {
+                    let _ = posse.schedule(Schedule::new("", When::In("6d".into()), "due")).await;
+                }
+            }
+            _ => clock.jump(world.pick(&[-2, -90, 61, 3 * 3600])),
+        }
+        sleep(world.delay()).await;
+    }
+    calls
+}
+
+/// With the faults over, every task ends by itself, and every slot is free again.
+pub async fn settle(posse: &Posse, world: &World) -> Result<(), Error> {
+    world.calm();
+    for _ in 0..2 {
+        for job in posse.jobs().await?.iter().filter(|job| job.label.kind == JobKind::Schedule) {
+            let _ = posse.stop_job(job.label.id).await;
+        }
+        sleep(REST).await;
+    }
+    assert_eq!(posse.jobs().await?, []);
+    assert!(
+        posse.list().await?.iter().all(|agent| !agent.status.is_open()),
+        "an agent never ended"
+    );
+    // What a stop or an error left unread waits for the next task.
+    assert_eq!(posse.prompt("Sum up.").await?.status, Status::Completed);
+
+    let mut limits = posse::Limits::default();
+    limits.max_concurrent = 1;
+    posse.set_limits(limits).await?;
+    for background in [true, false] {
+        let mut request = SpawnRequest::new("probe", HOLD);
+        request.background = Some(background);
+        assert_eq!(posse.spawn(request).await?.status, Status::Running, "a slot was not freed");
+    }
+    posse.wait_all().await.map(drop)
+}

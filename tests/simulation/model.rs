@@ -1,0 +1,73 @@
+//! A model that does anything that it may, and fails in each way that a real one can.
+
+use posse::When;
+use posse_testkit::{Response, Seen};
+use serde_json::{Value, json};
+
+use crate::world::World;
+
+pub fn respond(world: &World, seen: &Seen) -> Response {
+    if seen.last() == HOLD {
+        return Response::text("held").after(std::time::Duration::from_secs(1));
+    }
+    let mut reply = Response::text("an answer");
+    if world.is_fault() {
+        reply = match world.number(0..7) {
+            0 => std::panic::resume_unwind(Box::new("a planned panic")),
+            1 => reply.silent(),
+            2 => reply.cut(),
+            3 => Response::status(429, "slow down").header("retry-after", world.number(0..9)),
+            4 => Response::status(500, "down"),
+            5 => Response::status(400, "refused"),
+            _ => Response::text(""),
+        };
+    } else if world.chance(70) && world.take_fuel() {
+        let is_main = seen.tools.iter().any(|tool| tool == "agents");
+        for _ in 0..world.number(1..4) {
+            let calls = if is_main { calls_of_main(world) } else { calls_of_any(world) };
+            reply = calls.into_iter().fold(reply, |reply, (tool, call)| reply.and_call(tool, call));
+        }
+    }
+    reply.after(world.delay())
+}
+
+/// The task of an agent that only holds its slot for a second.
+pub const HOLD: &str = "hold";
+
+type Calls = Vec<(&'static str, Value)>;
+
+fn calls_of_main(world: &World) -> Calls {
+    let spawn = || json!({"action": "spawn", "task": world.mark(), "background": world.chance(85)});
+    let call = match world.number(0..100) {
+        0..35 => return (0..world.number(1..5)).map(|_| ("agents", spawn())).collect(),
+        35..45 => json!({"action": "send", "agent": world.agent(), "message": world.mark()}),
+        45..57 => json!({"action": "wait", "all": world.chance(50)}),
+        57..62 => json!({"action": "result", "agent": world.agent()}),
+        62..68 => json!({"action": "close", "agent": world.agent()}),
+        68..78 => return vec![("jobs", schedule(world))],
+        _ => return calls_of_any(world),
+    };
+    vec![("agents", call)]
+}
+
+fn calls_of_any(world: &World) -> Calls {
+    let monitor =
+        || ("jobs", json!({"action": "monitor", "command": world.command(), "timeout_ms": 30_000}));
+    match world.number(0..100) {
+        0..45 => vec![("bash", json!({"command": world.command()}))],
+        45..85 => vec![monitor()],
+        85..87 => (0..9).map(|_| monitor()).collect(),
+        _ => vec![("jobs", json!({"action": "stop", "job": world.job()}))],
+    }
+}
+
+fn schedule(world: &World) -> Value {
+    let kind = world.chance(40).then_some("general-purpose");
+    let mut call = json!({"action": "schedule", "prompt": "due", "type": kind});
+    match world.when() {
+        When::In(duration) => call["in"] = json!(duration),
+        When::Every(line) => (call["cron"], call["recurring"]) = (json!(line), json!(true)),
+        _ => call["cron"] = json!("* * * * *"),
+    }
+    call
+}

@@ -1,0 +1,104 @@
+//! The one source of chance in a run, and the work that the model and the host both draw from it.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use posse::{Limits, When};
+
+pub struct World {
+    random: Mutex<fastrand::Rng>,
+    /// In a hundred requests.
+    fault_rate: u32,
+    is_calm: AtomicBool,
+    /// How many more replies may make calls.
+    fuel: AtomicU32,
+    marks: AtomicU32,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        Self {
+            fault_rate: [0, 10, 40][random.usize(..3)],
+            fuel: random.u32(3..20).into(),
+            random: Mutex::new(random),
+            is_calm: false.into(),
+            marks: 0.into(),
+        }
+    }
+
+    pub fn number(&self, range: Range<u32>) -> u32 {
+        self.random.lock().unwrap_or_else(PoisonError::into_inner).u32(range)
+    }
+
+    pub fn chance(&self, percent: u32) -> bool {
+        self.number(0..100) < percent
+    }
+
+    pub fn pick<T: Copy>(&self, options: &[T]) -> T {
+        options[self.number(0..options.len() as u32) as usize]
+    }
+
+    /// From a few values, so that things often happen at the same instant.
+    pub fn delay(&self) -> Duration {
+        Duration::from_millis(self.pick(&[0, 0, 0, 1, 200, 1000, 1000, 5000, 40_000]))
+    }
+
+    pub fn is_fault(&self) -> bool {
+        !self.is_calm.load(Ordering::Relaxed) && self.chance(self.fault_rate)
+    }
+
+    pub fn take_fuel(&self) -> bool {
+        self.fuel
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1))
+            .is_ok()
+    }
+
+    /// From here on nothing fails, and the model starts nothing new.
+    pub fn calm(&self) {
+        self.is_calm.store(true, Ordering::Relaxed);
+        self.fuel.store(0, Ordering::Relaxed);
+    }
+
+    /// A word that occurs once in a run, so that the audit can follow it.
+    pub fn mark(&self) -> String {
+        format!("@{}@", self.marks.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        limits.max_concurrent = self.number(1..5);
+        limits.max_open = self.pick(&[2, 6, 64]);
+        limits.default_max_turns = self.pick(&[0, 0, 2]);
+        limits.grace_turns = self.number(1..3);
+        limits
+    }
+
+    pub fn agent(&self) -> String {
+        format!("a{}", self.number(1..5))
+    }
+
+    pub fn job(&self) -> String {
+        format!("job-{}", self.number(1..4))
+    }
+
+    pub fn command(&self) -> String {
+        let step = || format!("echo {}; sleep {}", self.mark(), self.delay().as_secs_f64());
+        let steps: Vec<_> = (0..self.number(1..5)).map(|_| step()).collect();
+        let (start, end) = match self.is_fault() {
+            true => self.pick(&[("missing; ", "exit 1"), ("", "panic"), ("trap; ", "sleep 999")]),
+            false => ("", "exit 0"),
+        };
+        format!("{start}{}; {end}", steps.join("; "))
+    }
+
+    pub fn when(&self) -> When {
+        match self.number(0..3) {
+            0 => When::In(self.pick(&["1s", "20s"]).into()),
+            1 => When::Next("* * * * *".into()),
+            _ => When::Every("* * * * *".into()),
+        }
+    }
+}
