@@ -123,7 +123,7 @@ fn a_recurring_one_ends_after_a_week_and_says_so() {
 fn one_with_a_type_does_not_wait_for_the_main_agent_which_gets_the_result() {
     let rig = Rig::new(|seen| match (seen.task(), seen.turn()) {
         (LEAD, 0) => jobs([schedule(json!({"in": "1m", "type": "Explore"}))]),
-        (LEAD, 1) => Response::text("busy").after(seconds(600)),
+        (LEAD, 1) => Response::text("busy").after(seconds(200)),
         _ => Response::text("found it"),
     });
     let (_, events) = rig.lead_with(rig.faked());

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use posse::{Error, JobKind, Monitor, Posse, Schedule, SpawnRequest, Status, When};
 use posse_testkit::FakeClock;
-use tokio::task::JoinSet;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::task::{JoinSet, yield_now};
 use tokio::time::sleep;
 
 use crate::model::HOLD;
@@ -59,6 +60,29 @@ pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<
         sleep(world.delay()).await;
     }
     calls
+}
+
+/// Steers or stops an agent within a few polls of its answer.
+pub async fn race(
+    posse: &Posse,
+    world: &World,
+    mut answers: UnboundedReceiver<(String, Duration)>,
+) {
+    let mut racers = JoinSet::new();
+    while let Some((agent, delay)) = answers.recv().await {
+        let (posse, polls) = (posse.clone(), world.number(0..4));
+        let message = world.chance(60).then(|| world.mark());
+        racers.spawn(async move {
+            sleep(delay).await;
+            for _ in 0..polls {
+                yield_now().await;
+            }
+            match message {
+                Some(message) => drop(posse.steer(agent, message).await),
+                None => drop(posse.stop(agent).await),
+            }
+        });
+    }
 }
 
 /// With the faults over, every task ends by itself, and every slot is free again.

@@ -10,7 +10,7 @@ pub fn respond(world: &World, seen: &Seen) -> Response {
     if seen.last() == HOLD {
         return Response::text("held").after(std::time::Duration::from_secs(1));
     }
-    let mut reply = Response::text("an answer");
+    let (mut reply, delay) = (Response::text("an answer"), world.delay());
     if world.is_fault() {
         reply = match world.number(0..7) {
             0 => std::panic::resume_unwind(Box::new("a planned panic")),
@@ -27,17 +27,26 @@ pub fn respond(world: &World, seen: &Seen) -> Response {
             let calls = if is_main { calls_of_main(world) } else { calls_of_any(world) };
             reply = calls.into_iter().fold(reply, |reply, (tool, call)| reply.and_call(tool, call));
         }
+    } else if seen.task().starts_with('@') && world.chance(50) && world.take_fuel() {
+        let _ = world.answers.send((name(seen.task()), delay));
     }
-    reply.after(world.delay())
+    reply.after(delay)
 }
 
 /// The task of an agent that only holds its slot for a second.
 pub const HOLD: &str = "hold";
 
+fn name(task: &str) -> String {
+    format!("n{}", task.split('@').nth(1).unwrap())
+}
+
 type Calls = Vec<(&'static str, Value)>;
 
 fn calls_of_main(world: &World) -> Calls {
-    let spawn = || json!({"action": "spawn", "task": world.mark(), "background": world.chance(85)});
+    let spawn = || {
+        let task = world.mark();
+        json!({"action": "spawn", "name": name(&task), "task": task, "background": world.chance(85)})
+    };
     let call = match world.number(0..100) {
         0..35 => return (0..world.number(1..5)).map(|_| ("agents", spawn())).collect(),
         35..45 => json!({"action": "send", "agent": world.agent(), "message": world.mark()}),

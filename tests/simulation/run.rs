@@ -19,7 +19,8 @@ pub struct Ran {
 }
 
 pub fn run(seed: u64) -> Ran {
-    let world = Arc::new(World::new(seed));
+    let (tell_answer, answers) = tokio::sync::mpsc::unbounded_channel();
+    let world = Arc::new(World::new(seed, tell_answer));
     let (clock, processes) = (FakeClock::default(), FakeProcesses::default());
     let (journal, models_world) = (Audited::new(world.clone()), world.clone());
     let model = ScriptedModel::new(move |seen| model::respond(&models_world, seen));
@@ -44,6 +45,7 @@ pub fn run(seed: u64) -> Ran {
         tokio::select! {
             biased;
             never = journal.compare(&posse) => never,
+            () = host::race(&posse, &world, answers) => unreachable!("the world holds the sender"),
             settled = tokio::time::timeout(DAY, work) => settled.expect("the session hangs"),
         }
     });

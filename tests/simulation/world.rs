@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use posse::{Limits, When};
+use tokio::sync::mpsc::UnboundedSender;
 
 pub struct World {
     random: Mutex<fastrand::Rng>,
@@ -15,10 +16,12 @@ pub struct World {
     /// How many more replies may make calls.
     fuel: AtomicU32,
     marks: AtomicU32,
+    /// Tells the host which agent will answer after which delay.
+    pub answers: UnboundedSender<(String, Duration)>,
 }
 
 impl World {
-    pub fn new(seed: u64) -> Self {
+    pub fn new(seed: u64, answers: UnboundedSender<(String, Duration)>) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         Self {
             fault_rate: [0, 10, 40][random.usize(..3)],
@@ -26,6 +29,7 @@ impl World {
             random: Mutex::new(random),
             is_calm: false.into(),
             marks: 0.into(),
+            answers,
         }
     }
 
