@@ -76,7 +76,9 @@ fn ten_sub_agents_work_in_a_repository_four_at_a_time_and_report_once() {
     let started = events.iter().filter(|event| event["type"] == "subagents:started");
     assert!(started.map(|event| event["name"].as_str().unwrap()).eq(modules()));
     let store = Store::open(&rig.path("~/.posse/sessions")).unwrap();
-    let entries = store.entries(events[0]["session"].as_str().unwrap()).unwrap();
+    let entries = store
+        .entries(&store.find(events[0]["session"].as_str().unwrap(), &rig.path("")).unwrap())
+        .unwrap();
     assert_eq!(json!(State::replay(&entries).unwrap().usage()), ran.completed()["usage"]);
 }
 

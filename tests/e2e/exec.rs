@@ -19,7 +19,7 @@ fn the_answer_goes_to_stdout_and_the_rest_to_stderr() {
     let ran = rig.run(&["exec", "What is the word?"]);
     assert_eq!(ran.ends(0, &[]).stdout, "It says: 1\theron\n");
     assert_eq!(
-        ran.stderr.split_once(", session ").unwrap().0,
+        ran.stderr.split_once(", to resume: posse exec --resume ").unwrap().0,
         "Let me ␛[2Jlook.\nread notes.txt\n0 agents, 0 refused calls, 30 tokens, cost unknown"
     );
     assert_eq!(rig.server.connections(), 1);

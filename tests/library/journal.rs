@@ -32,7 +32,7 @@ async fn the_state_rebuilt_from_sqlite_equals_the_live_one() {
     posse.shut_down().await;
 
     let store = Store::open(&rig.path("home/.posse/sessions")).unwrap();
-    let entries = store.entries(posse.session_id()).unwrap();
+    let entries = store.entries(&store.find("last", posse.workspace()).unwrap()).unwrap();
     assert!(live.usage().input_tokens > 246);
     assert_eq!(State::replay(&entries).unwrap(), live);
 }

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a failure here fails the test")]
 
+mod budgets;
+mod compaction;
 mod delivery;
 mod endings;
 mod forks;
@@ -14,6 +16,7 @@ mod pi;
 mod policy;
 mod questions;
 mod queue;
+mod recovery;
 mod repository;
 mod requests;
 mod rig;

@@ -152,3 +152,9 @@ fn a_rule_for_agents_binds_pis_tools() {
         ["read", "edit", "bash", "write", "grep", "find", "ls"]
     );
 }
+
+#[test]
+fn the_mode_plan_binds_every_agent() {
+    assert!(!runs(HOME, "permission: allow", |b| b.mode(Mode::Plan).allow("edit"), write()));
+    assert!(!runs(HOME, "", |b| b.mode(Mode::Plan).allow("bash"), bash("touch M")));
+}

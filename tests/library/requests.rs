@@ -40,7 +40,9 @@ fn waits_double_from_half_a_second_unless_the_provider_names_one() {
 fn a_bad_key_or_a_spent_quota_is_never_retried() {
     for refusal in [Response::status(401, "bad key"), Response::status(429, "insufficient_quota")] {
         let rig = in_turn(vec![refusal]);
-        assert_eq!((rig.lead().0.status, rig.model.requests().len()), (Status::Error, 1));
+        let (ended, _) = crate::rig::paused(rig.builder(), async |posse| posse.prompt(LEAD).await);
+        assert!(matches!(ended, Err(posse::Error::Control(posse::ControlError::Suspended(_)))));
+        assert_eq!(rig.model.requests().len(), 1);
     }
 }
 

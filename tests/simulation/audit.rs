@@ -5,8 +5,12 @@ use std::sync::Arc;
 
 use posse::{AgentId, Entry, JobId, JobKind, Lane, Limits, Record, Reply, Status, Step};
 
-pub const HARD_CASES: [&str; 13] = [
-    "a failed write",
+pub const HARD_CASES: [&str; 17] = [
+    "a crash",
+    "a spent budget",
+    "a charge in full",
+    "a compaction",
+    "a call that is served again",
     "a panic",
     "a stall",
     "a 429",
@@ -26,6 +30,8 @@ pub struct Audit {
     /// A panic in the registry's actor would be swallowed, so faults are kept for the end.
     pub faults: Vec<String>,
     pub seen: BTreeSet<&'static str>,
+    /// No entry shows a suspension, during which agents do wait beside free slots.
+    pub may_be_suspended: bool,
     seq: u64,
     limits: Limits,
     agents: BTreeMap<AgentId, Agent>,
@@ -45,6 +51,7 @@ struct Agent {
     tasks: VecDeque<Lane>,
     is_stopping: bool,
     reply: Option<Arc<Reply>>,
+    served: Vec<usize>,
     /// Endings that its parent has not been told of.
     untold: i32,
 }
@@ -74,6 +81,12 @@ impl Audit {
             self.require(entry.seq == self.seq, "an entry is out of order");
             match &entry.record {
                 Record::LimitsSet(limits) => self.limits = *limits,
+                Record::Served { position, .. } => {
+                    let served = &mut self.agent(entry.agent).served;
+                    let is_new = !served.contains(position);
+                    served.push(*position);
+                    self.require(is_new, "a call takes effect twice");
+                }
                 Record::Stepped(step) => self.step(entry.agent, step),
                 record => {
                     self.job(entry, record);
@@ -86,7 +99,10 @@ impl Audit {
         for lane in [Lane::Background, Lane::Foreground] {
             let is_full = self.in_lane(lane) >= self.limits.max_concurrent;
             let waits = self.waiting.iter().any(|place| place.1 == lane);
-            self.require(is_full || !waits, "an agent waits beside a free slot");
+            self.require(
+                is_full || !waits || self.may_be_suspended,
+                "an agent waits beside a free slot",
+            );
             self.note(waits, "a full lane");
         }
     }
@@ -101,7 +117,7 @@ impl Audit {
             Record::Created { parent, .. } => self.agent(id).parent = *parent,
             Record::Queued { lane, .. } => self.queue(id, *lane),
             Record::JobSpawned(_) => self.queue(id, Lane::Background),
-            Record::Started if is_running => self.note(true, "a second attempt"),
+            Record::Started if is_running => self.note(!self.may_be_suspended, "a second attempt"),
             Record::Started => {
                 let lane = self.agent(id).tasks.front().copied().unwrap_or(Lane::Background);
                 let first = self.waiting.iter().find(|place| place.1 == lane);
@@ -128,6 +144,7 @@ impl Audit {
                 let error = outcome.error.as_deref().unwrap_or_default();
                 self.note(error.contains("panicked"), "a panic");
                 self.note(error.contains("stalled"), "a stall");
+                self.note(error.contains("budget"), "a spent budget");
                 self.note(error.contains("429"), "a 429");
                 self.note(!is_running, "a stop in the queue");
                 self.note(
@@ -151,7 +168,8 @@ impl Audit {
     fn job(&mut self, entry: &Entry, record: &Record) {
         match record {
             Record::JobStarted { job, spec, due_ms, .. } => {
-                self.recorded_commands.insert(spec.text().to_owned());
+                let is_new = self.recorded_commands.insert(spec.text().to_owned());
+                self.require(is_new, "a job is made twice");
                 self.jobs.insert(*job, (spec.kind(), Some(*due_ms)));
                 let monitors = self.jobs.values().filter(|job| job.0 == JobKind::Monitor).count();
                 self.require(monitors <= 8 && self.jobs.len() <= 50, "a cap on jobs is passed");
@@ -184,8 +202,14 @@ impl Audit {
 
     fn step(&mut self, id: AgentId, step: &Step) {
         match step {
-            Step::Replied(reply) => self.agent(id).reply = Some(reply.clone()),
+            Step::Replied(reply) => {
+                (self.agent(id).reply, self.agent(id).served) = (Some(reply.clone()), Vec::new())
+            }
+            Step::Compacted { .. } => self.note(true, "a compaction"),
+            Step::Spent(usage) => self.note(usage.input_tokens > 4000, "a charge in full"),
             Step::Calling { position } => {
+                let was_served = self.agent(id).served.contains(position);
+                self.note(was_served, "a call that is served again");
                 let call =
                     self.agent(id).reply.as_ref().map(|reply| reply.calls[*position].clone());
                 let arguments =

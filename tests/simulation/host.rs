@@ -6,7 +6,7 @@ use posse::{Error, JobKind, Monitor, Posse, Schedule, SpawnRequest, Status, When
 use posse_testkit::FakeClock;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::{JoinSet, yield_now};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::model::HOLD;
 use crate::world::World;
@@ -17,7 +17,7 @@ const REST: Duration = Duration::from_secs(3600);
 /// Its calls race with each other. Any may be refused, but each must return.
 pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<()> {
     let mut calls = JoinSet::new();
-    for step in 0..world.number(2..16) {
+    for step in 0..world.number(if world.is_short { 1..4 } else { 2..16 }) {
         let (posse, mark, agent) = (posse.clone(), world.mark(), world.agent());
         macro_rules! call {
             ($call:expr) => {
@@ -25,7 +25,8 @@ pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<
             };
         }
         match if step == 0 { 0 } else { world.number(0..100) } {
-            0..20 => call!(posse.prompt(mark)),
+            0..17 => call!(posse.prompt(mark)),
+            17..20 => call!(posse.go_on(Some(mark))),
             20..30 => call!(posse.spawn(SpawnRequest::new("own", mark))),
             30..42 => call!(posse.steer(agent, mark)),
             42..47 => call!(posse.steer("main", mark)),
@@ -42,7 +43,7 @@ pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<
                 call!(posse.monitor(monitor));
             }
             83..88 => {
-                let mut schedule = Schedule::new("", world.when(), "due");
+                let mut schedule = Schedule::new("", world.when(), world.prompt());
                 schedule.agent_type = world.chance(40).then(|| "Plan".into());
                 call!(posse.schedule(schedule));
             }
@@ -52,7 +53,9 @@ pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<
             }
             93 if world.chance(30) => {
                 for _ in 0..51 {
-                    let _ = posse.schedule(Schedule::new("", When::In("6d".into()), "due")).await;
+                    let _ = posse
+                        .schedule(Schedule::new("", When::In("6d".into()), world.prompt()))
+                        .await;
                 }
             }
             _ => clock.jump(world.pick(&[-2, -90, 61, 3 * 3600])),
@@ -66,7 +69,7 @@ pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<
 pub async fn race(
     posse: &Posse,
     world: &World,
-    mut answers: UnboundedReceiver<(String, Duration)>,
+    answers: &mut UnboundedReceiver<(String, Duration)>,
 ) {
     let mut racers = JoinSet::new();
     while let Some((agent, delay)) = answers.recv().await {
@@ -85,23 +88,35 @@ pub async fn race(
     }
 }
 
-/// With the faults over, every task ends by itself, and every slot is free again.
-pub async fn settle(posse: &Posse, world: &World) -> Result<(), Error> {
+/// Takes up a resumed session, and lets it meet faults for a while.
+pub async fn go_on(posse: &Posse, world: &World) {
+    let _ = timeout(world.delay(), posse.go_on(world.chance(30).then(|| world.mark()))).await;
+}
+
+/// With the faults over, every task ends by itself.
+pub async fn rest(posse: &Posse, world: &World) -> Result<(), Error> {
+    posse.usage().await?;
     world.calm();
+    // A request that was under way may still make a schedule, or meet an outage.
     for _ in 0..2 {
         for job in posse.jobs().await?.iter().filter(|job| job.label.kind == JobKind::Schedule) {
             let _ = posse.stop_job(job.label.id).await;
         }
-        sleep(REST).await;
+        let _ = timeout(REST / 6, posse.go_on(Some("Go on.".into()))).await;
+        sleep(REST / 6).await;
     }
+    sleep(REST).await;
     assert_eq!(posse.jobs().await?, []);
     assert!(
         posse.list().await?.iter().all(|agent| !agent.status.is_open()),
         "an agent never ended"
     );
-    // What a stop or an error left unread waits for the next task.
-    assert_eq!(posse.prompt("Sum up.").await?.status, Status::Completed);
+    Ok(())
+}
 
+/// Hands the main agent what a stop or an error left unread, and sees that every slot is free.
+pub async fn probe(posse: &Posse) -> Result<(), Error> {
+    assert_eq!(posse.prompt("Sum up.").await?.status, Status::Completed);
     let mut limits = posse::Limits::default();
     limits.max_concurrent = 1;
     posse.set_limits(limits).await?;

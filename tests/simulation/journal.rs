@@ -1,4 +1,4 @@
-//! A journal that is slow, may fail, and has each commit audited.
+//! A journal that is slow, has each commit audited, and ends a run as a crash would.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -9,6 +9,15 @@ use tokio::sync::Notify;
 use crate::audit::Audit;
 use crate::world::World;
 
+/// A write fails, and the registry does nothing more. With `is_stored` that is a crash just after
+/// the commit, and else one just before it, or a full disk.
+#[derive(Clone, Copy, Debug)]
+pub struct Crash {
+    /// Counted from the start of its run.
+    pub commit: u32,
+    pub is_stored: bool,
+}
+
 #[derive(Clone)]
 pub struct Audited(Arc<Shared>);
 
@@ -16,18 +25,33 @@ struct Shared {
     world: Arc<World>,
     stored: MemoryJournal,
     audit: Mutex<Audit>,
-    /// Stored entries that the replay has yet to take in.
-    unreplayed: Mutex<Vec<Entry>>,
+    life: Mutex<Life>,
     committed: Notify,
-    /// The entry whose write fails.
-    fails_at: u64,
+}
+
+/// What belongs to one run of the session.
+#[derive(Default)]
+struct Life {
+    crash: Option<Crash>,
+    commits: u32,
+    has_crashed: bool,
+    replayed: State,
+    unreplayed: Vec<Entry>,
 }
 
 impl Audited {
     pub fn new(world: Arc<World>) -> Self {
-        let fails_at = if world.chance(10) { world.number(1..120).into() } else { u64::MAX };
-        let (stored, audit, unreplayed, committed) = Default::default();
-        Self(Arc::new(Shared { world, stored, audit, unreplayed, committed, fails_at }))
+        let (stored, audit, life, committed) = Default::default();
+        Self(Arc::new(Shared { world, stored, audit, life, committed }))
+    }
+
+    pub fn begin(&self, crash: Option<Crash>) {
+        let replayed = State::replay(&self.entries()).unwrap();
+        *self.life() = Life { crash, replayed, ..Life::default() };
+    }
+
+    pub fn has_crashed(&self) -> bool {
+        self.life().has_crashed
     }
 
     pub fn entries(&self) -> Vec<Entry> {
@@ -38,34 +62,38 @@ impl Audited {
         self.0.audit.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn life(&self) -> MutexGuard<'_, Life> {
+        self.0.life.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// After each commit, compares the live state with a replay of what was stored.
     pub async fn compare(&self, posse: &Posse) -> ! {
-        let mut replayed = State::default();
         loop {
             self.0.committed.notified().await;
+            // A look at the state would itself begin the run.
+            if self.life().commits == 0 {
+                continue;
+            }
             let Ok(live) = posse.state().await else { continue };
-            let mut unreplayed = self.0.unreplayed.lock().unwrap();
+            let Life { replayed, unreplayed, .. } = &mut *self.life();
             let due = (live.seq() - replayed.seq()) as usize;
             unreplayed.drain(..due).for_each(|entry| replayed.apply(&entry).unwrap());
-            assert_eq!(replayed, live);
+            assert_eq!(*replayed, live);
         }
     }
 }
 
 impl Journal for Audited {
     fn append(&self, entries: Vec<Entry>) -> Pending<Result<(), JournalError>> {
-        let mut audit = self.audit();
-        let has_failed = audit.seen.contains("a failed write");
-        audit.require(!has_failed, "a write followed a failed one");
-        let mut written = Ok(());
-        if entries.iter().any(|entry| entry.seq == self.0.fails_at) {
-            audit.seen.insert("a failed write");
-            written = Err(JournalError::new("the disk is full"));
-        } else {
+        let (mut audit, mut life) = (self.audit(), self.life());
+        audit.require(!life.has_crashed, "a write followed a failed one");
+        let crash = life.crash.filter(|crash| crash.commit == life.commits);
+        (life.commits, life.has_crashed) = (life.commits + 1, crash.is_some());
+        if crash.is_none_or(|crash| crash.is_stored) {
             let stored: Vec<Entry> =
                 serde_json::from_slice(&serde_json::to_vec(&entries).unwrap()).unwrap();
             audit.commit(&stored);
-            self.0.unreplayed.lock().unwrap().extend(stored.iter().cloned());
+            life.unreplayed.extend(stored.iter().cloned());
             drop(self.0.stored.append(stored));
             self.0.committed.notify_one();
         }
@@ -74,7 +102,7 @@ impl Journal for Audited {
             if delay > 0 {
                 tokio::time::sleep(Duration::from_millis(delay)).await;
             }
-            written
+            crash.map_or(Ok(()), |_| Err(JournalError::new("the disk is full")))
         })
     }
 

@@ -1,5 +1,7 @@
 //! A model that does anything that it may, and fails in each way that a real one can.
 
+use std::sync::atomic::Ordering;
+
 use posse::When;
 use posse_testkit::{Response, Seen};
 use serde_json::{Value, json};
@@ -7,21 +9,28 @@ use serde_json::{Value, json};
 use crate::world::World;
 
 pub fn respond(world: &World, seen: &Seen) -> Response {
-    if seen.last() == HOLD {
-        return Response::text("held").after(std::time::Duration::from_secs(1));
-    }
     let (mut reply, delay) = (Response::text("an answer"), world.delay());
-    if world.is_fault() {
-        reply = match world.number(0..7) {
+    let is_fault = world.is_fault();
+    if is_fault && world.chance(50) {
+        return refusal(world).after(delay);
+    }
+    let input = 1000 + (seen.system.len() + seen.text().len()) as u64 / 3;
+    let output = if world.chance(50) { seen.max_output.unwrap_or(900) } else { 20 };
+    world.billed[0].fetch_add(input, Ordering::Relaxed);
+    world.billed[1].fetch_add(output, Ordering::Relaxed);
+    reply = reply.usage(input, output);
+    if seen.last() == HOLD {
+        return reply.after(std::time::Duration::from_secs(1));
+    }
+    if is_fault {
+        reply = match world.number(0..5) {
             0 => std::panic::resume_unwind(Box::new("a planned panic")),
             1 => reply.silent(),
             2 => reply.cut(),
-            3 => Response::status(429, "slow down").header("retry-after", world.number(0..9)),
-            4 => Response::status(500, "down"),
-            5 => Response::status(400, "refused"),
-            _ => Response::text(""),
+            3 => reply.without_usage(),
+            _ => Response::text("").usage(input, output),
         };
-    } else if world.chance(70) && world.take_fuel() {
+    } else if !seen.tools.is_empty() && world.chance(70) && world.take_fuel() {
         let is_main = seen.tools.iter().any(|tool| tool == "agents");
         for _ in 0..world.number(1..4) {
             let calls = if is_main { calls_of_main(world) } else { calls_of_any(world) };
@@ -31,6 +40,16 @@ pub fn respond(world: &World, seen: &Seen) -> Response {
         let _ = world.answers.send((name(seen.task()), delay));
     }
     reply.after(delay)
+}
+
+fn refusal(world: &World) -> Response {
+    match world.number(0..8) {
+        0..3 => Response::status(429, "slow down").header("retry-after", world.number(0..9)),
+        3..5 => Response::status(500, "down"),
+        5 => Response::status(401, "no key"),
+        6 => Response::status(400, "context_length_exceeded"),
+        _ => Response::status(400, "refused"),
+    }
 }
 
 /// The task of an agent that only holds its slot for a second.
@@ -72,7 +91,7 @@ fn calls_of_any(world: &World) -> Calls {
 
 fn schedule(world: &World) -> Value {
     let kind = world.chance(40).then_some("general-purpose");
-    let mut call = json!({"action": "schedule", "prompt": "due", "type": kind});
+    let mut call = json!({"action": "schedule", "prompt": world.prompt(), "type": kind});
     match world.when() {
         When::In(duration) => call["in"] = json!(duration),
         When::Every(line) => (call["cron"], call["recurring"]) = (json!(line), json!(true)),

@@ -1,7 +1,7 @@
 //! The one source of chance in a run, and the work that the model and the host both draw from it.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -11,21 +11,26 @@ use tokio::sync::mpsc::UnboundedSender;
 pub struct World {
     random: Mutex<fastrand::Rng>,
     /// In a hundred requests.
-    fault_rate: u32,
+    pub fault_rate: u32,
     is_calm: AtomicBool,
     /// How many more replies may make calls.
     fuel: AtomicU32,
     marks: AtomicU32,
+    pub is_short: bool,
+    /// The input and the output tokens that the provider has billed.
+    pub billed: [AtomicU64; 2],
     /// Tells the host which agent will answer after which delay.
     pub answers: UnboundedSender<(String, Duration)>,
 }
 
 impl World {
-    pub fn new(seed: u64, answers: UnboundedSender<(String, Duration)>) -> Self {
+    pub fn new(seed: u64, is_short: bool, answers: UnboundedSender<(String, Duration)>) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         Self {
             fault_rate: [0, 10, 40][random.usize(..3)],
-            fuel: random.u32(3..20).into(),
+            fuel: random.u32(if is_short { 2..4 } else { 3..20 }).into(),
+            is_short,
+            billed: Default::default(),
             random: Mutex::new(random),
             is_calm: false.into(),
             marks: 0.into(),
@@ -69,6 +74,11 @@ impl World {
     /// A word that occurs once in a run, so that the audit can follow it.
     pub fn mark(&self) -> String {
         format!("@{}@", self.marks.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// A schedule's. It is unique too, but no mark, as it may come many times.
+    pub fn prompt(&self) -> String {
+        self.mark().replace('@', "#")
     }
 
     pub fn limits(&self) -> Limits {

@@ -3,22 +3,30 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use posse_core::{CallStatus, ItemId, Memo, Message, Reply, Step, ToolCall, ToolResult};
+use posse_core::{CallStatus, ItemId, Memo, Message, Reply, Step, ToolResult};
+
+use crate::size::{self, Gauge};
+
+pub(crate) const INTERRUPTED: &str =
+    "The call was interrupted, and its effect is unknown. Check before you repeat it.";
 
 #[derive(Default)]
 pub(crate) struct Conversation {
     pub messages: Vec<Message>,
     pub memo: Memo,
+    pub gauge: Gauge,
+    /// The size of the system prompt and the tools.
+    preamble: u64,
     unrecorded: Vec<Step>,
     call_ids: HashSet<String>,
 }
 
 /// How far the calls of a reply have come.
 #[derive(Default)]
-struct LastReply<'a> {
-    calls: &'a [ToolCall],
-    begun: usize,
-    returned: usize,
+pub(crate) struct LastReply {
+    pub reply: Arc<Reply>,
+    pub begun: usize,
+    pub returned: usize,
 }
 
 impl Conversation {
@@ -26,7 +34,7 @@ impl Conversation {
     pub fn fork(parents: &[Step]) -> Self {
         let mut conversation = Self::default();
         let open = conversation.replay(parents);
-        for call in &open.calls[open.returned..] {
+        for call in &open.reply.calls[open.returned..] {
             let result = ToolResult::new(call, CallStatus::Ok, "[The result goes to your parent.]");
             conversation.messages.push(Message::Tool(Arc::new(result)));
         }
@@ -35,16 +43,16 @@ impl Conversation {
         conversation
     }
 
-    fn replay<'a>(&mut self, steps: &'a [Step]) -> LastReply<'a> {
+    fn replay(&mut self, steps: &[Step]) -> LastReply {
         let mut last = LastReply::default();
         for step in steps {
             self.apply(step);
             match step {
                 Step::Replied(reply) => {
                     self.call_ids.extend(reply.calls.iter().map(|call| call.id.clone()));
-                    last = LastReply { calls: &reply.calls, ..LastReply::default() };
+                    last = LastReply { reply: reply.clone(), ..LastReply::default() };
                 }
-                Step::Calling { position } => last.begun = position + 1,
+                Step::Calling { position } => last.begun = last.begun.max(position + 1),
                 Step::Returned { .. } => last.returned += 1,
                 _ => {}
             }
@@ -52,23 +60,47 @@ impl Conversation {
         last
     }
 
-    /// Goes on from `history`. A call that an earlier attempt left open is closed, never run again.
-    pub fn resume(self, history: &[Step]) -> Self {
-        let mut conversation = self;
-        let LastReply { calls, begun, returned } = conversation.replay(history);
-        for (position, call) in calls.iter().enumerate().skip(returned) {
-            let output = if position < begun {
-                "The call was interrupted, and its effect is unknown. Check before you repeat it."
-            } else {
-                conversation.begin_call(position);
-                "The call was interrupted before it ran."
-            };
-            conversation.add_result(ToolResult::new(call, CallStatus::Failed, output), Vec::new());
+    /// Goes on from `history`, with the model `model` and a preamble of this size.
+    pub fn resume(&mut self, history: &[Step], model: &str, preamble: u64) -> LastReply {
+        self.preamble = preamble;
+        self.measure_afresh();
+        let last = self.replay(history);
+        if last.reply.model != model {
+            self.measure_afresh();
+        } else {
+            // The preamble may have changed since the last report.
+            self.gauge.add(preamble);
         }
-        conversation
+        last
     }
 
-    pub fn hear(&mut self, text: String, consumed: Vec<ItemId>) {
+    /// Gives a result to each call that an earlier task left open.
+    pub fn close_calls(&mut self, last: &LastReply) {
+        for (position, call) in last.reply.calls.iter().enumerate().skip(last.returned) {
+            let output = if position < last.begun {
+                INTERRUPTED
+            } else {
+                self.begin_call(position);
+                "The call was interrupted before it ran."
+            };
+            self.add_result(ToolResult::new(call, CallStatus::Failed, output), Vec::new());
+        }
+    }
+
+    fn measure_afresh(&mut self) {
+        self.gauge = Gauge::default();
+        self.gauge.add(self.preamble + size::of_messages(&self.messages));
+    }
+
+    /// Puts `summary` in the place of all but the last `kept` messages.
+    pub fn compact(&mut self, summary: String, kept: usize) {
+        let recent = size::of_messages(&self.messages[self.messages.len() - kept..]);
+        let tokens_after = (self.preamble + summary.len() as u64 + recent) / size::BYTES_A_TOKEN;
+        let tokens_before = self.gauge.estimate();
+        self.push(Step::Compacted { summary: summary.into(), kept, tokens_before, tokens_after });
+    }
+
+    pub fn hear(&mut self, text: impl Into<Arc<str>>, consumed: Vec<ItemId>) {
         self.push(Step::Heard { text: text.into(), consumed });
     }
 
@@ -107,17 +139,32 @@ impl Conversation {
         has_any
     }
 
-    fn push(&mut self, step: Step) {
+    pub fn push(&mut self, step: Step) {
         self.apply(&step);
         self.unrecorded.push(step);
     }
 
     fn apply(&mut self, step: &Step) {
-        self.messages.extend(step.message());
-        if matches!(step, Step::Stripped) {
-            self.drop_reasoning();
-            self.drop_images();
-            self.memo = Memo::default();
+        match step {
+            Step::Replied(reply) => self.gauge.report(reply.usage.input_tokens),
+            Step::Stripped => {
+                self.drop_reasoning();
+                self.drop_images();
+                self.memo = Memo::default();
+            }
+            Step::Compacted { summary, kept, .. } => {
+                let older = self.messages.len().saturating_sub(*kept);
+                self.messages.splice(..older, [Message::User(summary.clone())]);
+                // Reasoning is bound to all that came before it.
+                self.drop_reasoning();
+                self.memo = Memo::default();
+                self.measure_afresh();
+            }
+            _ => {}
+        }
+        if let Some(message) = step.message() {
+            self.gauge.add(size::of_message(&message));
+            self.messages.push(message);
         }
     }
 
@@ -157,6 +204,8 @@ impl Conversation {
 
 #[cfg(test)]
 mod tests {
+    use posse_core::ToolCall;
+
     use super::*;
 
     fn reply(ids: &[&str]) -> Reply {
@@ -182,7 +231,9 @@ mod tests {
         first.add_result(ToolResult::new(&calls.calls[0], CallStatus::Ok, "fine"), Vec::new());
         first.begin_call(1);
 
-        let resumed = Conversation::default().resume(&first.take_unrecorded());
+        let mut resumed = Conversation::default();
+        let last = resumed.resume(&first.take_unrecorded(), "", 0);
+        resumed.close_calls(&last);
         let results = resumed.messages.iter().filter_map(|message| match message {
             Message::Tool(result) => Some((&*result.call_id, result.output.contains("unknown"))),
             _ => None,

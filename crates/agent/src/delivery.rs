@@ -2,8 +2,7 @@
 
 use posse_core::{InboxItem, Notice, tags};
 
-/// Code and JSON come to about this; prose has more.
-const BYTES_A_TOKEN: u64 = 3;
+use crate::size::BYTES_A_TOKEN;
 
 /// The bytes that results may still add before the next request.
 pub(crate) struct Room(usize);

@@ -7,13 +7,14 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use posse_core::{
-    Answer, Arguments, CallStatus, Ending, Overlap, Permit, Prepared, Question, Reply, StopReason,
-    ToolCall, ToolError, ToolOutput, ToolResult, text,
+    Answer, Arguments, CallStatus, Ending, Link, Overlap, Permit, Prepared, Question, Reply,
+    StopReason, ToolCall, ToolError, ToolOutput, ToolResult, text,
 };
 use posse_gate::{Call, Verdict};
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
+use crate::conversation::INTERRUPTED;
 use crate::turn::Task;
 use crate::{delivery, toolbox};
 
@@ -69,15 +70,14 @@ pub(crate) fn garbled(reply: &Reply, call: &ToolCall) -> Option<String> {
 }
 
 impl Task<'_> {
-    /// Gives every call of `reply` exactly one result, in order.
-    pub(crate) async fn dispatch(&mut self, reply: &Reply) -> Result<(), Ending> {
+    /// Gives every call of `reply` from `start` on exactly one result, in order.
+    pub(crate) async fn dispatch(&mut self, reply: &Reply, mut start: usize) -> Result<(), Ending> {
         let tools = self.kit.tools.clone();
         let together = |one: &ToolCall, next: &ToolCall| {
             let overlap = tools.overlap(one);
             !matches!(overlap, Overlap::Never | Overlap::Waits) && overlap == tools.overlap(next)
         };
-        let mut start = 0;
-        for group in reply.calls.chunk_by(together) {
+        for group in reply.calls[start..].chunk_by(together) {
             let began = Instant::now();
             self.dispatch_group(reply, start..start + group.len()).await?;
             let may_wait = matches!(tools.overlap(&group[0]), Overlap::Spawns | Overlap::Waits);
@@ -92,22 +92,22 @@ impl Task<'_> {
     async fn dispatch_group(&mut self, reply: &Reply, group: Range<usize>) -> Result<(), Ending> {
         let calls = &reply.calls[group.clone()];
         let mut cleared = Vec::with_capacity(calls.len());
-        for call in calls {
-            cleared.push(self.clear(reply, call).await?);
+        for position in group.clone() {
+            cleared.push(self.clear(reply, position).await?);
         }
-        group.for_each(|position| self.conversation.begin_call(position));
+        group.clone().for_each(|position| self.conversation.begin_call(position));
         self.link.commit(self.conversation.take_unrecorded()).await?;
 
         let running: Vec<_> =
             cleared.into_iter().zip(calls).map(|(c, call)| self.start(c, call)).collect();
         let mut outcomes = join_all(running).await;
-        for (outcome, call) in outcomes.iter_mut().zip(calls) {
+        for (outcome, position) in outcomes.iter_mut().zip(group) {
             for _ in 0..MAX_FRESH_STARTS {
                 if !outcome.as_ref().is_err_and(|failure| failure.may_start_afresh) {
                     break;
                 }
-                let cleared = self.clear(reply, call).await?;
-                *outcome = self.start(cleared, call).await;
+                let cleared = self.clear(reply, position).await?;
+                *outcome = self.start(cleared, &reply.calls[position]).await;
             }
         }
 
@@ -130,8 +130,16 @@ impl Task<'_> {
     async fn clear(
         &mut self,
         reply: &Reply,
-        call: &ToolCall,
+        position: usize,
     ) -> Result<Result<Cleared, Failure>, Ending> {
+        let call = &reply.calls[position];
+        let is_repeatable = self.kit.tools.is_repeatable(call);
+        if position < self.begun_before && !is_repeatable {
+            return Ok(Err(Failure::failed(INTERRUPTED)));
+        }
+        let control =
+            if is_repeatable { self.link.control_once(position) } else { self.link.control() };
+        self.context.control = Some(control);
         let cancel = self.context.cancel.clone();
         let prepared = match cancel.run_until_cancelled(self.prepare(reply, call)).await {
             Some(Ok(prepared)) => prepared,
@@ -139,6 +147,10 @@ impl Task<'_> {
             None => return Ok(Err(Failure::not_run())),
         };
         let permitted = match self.judge(call, &prepared) {
+            // It has had its effect, under the rules of that time, and only gets its reply again.
+            _ if is_repeatable && self.assignment.served.contains(&position) => {
+                Ok((Permit::grant(), false))
+            }
             Verdict::Allow(permit) => Ok((permit, false)),
             Verdict::Deny(reason) => Err(Failure::refused(reason)),
             Verdict::Ask { unattended, .. } if self.shared.parts.approver.is_none() => {
@@ -190,6 +202,7 @@ impl Task<'_> {
         let (agent, name) = (self.assignment.agent, &self.assignment.spec.name);
         let mut question = Question::new(agent, name, &call.name, prepared.action().clone());
         question.proposed_rules = proposed.iter().map(ToString::to_string).collect();
+        let _asking = Asking::begin(&*self.link);
         match approver.ask(question).await {
             Answer::Yes => {}
             Answer::YesForSession => self.shared.parts.gate.allow_for_session(&proposed),
@@ -232,6 +245,22 @@ impl Task<'_> {
             }
         }
         .instrument(span)
+    }
+}
+
+/// Stops the budget's clock for as long as it lives.
+struct Asking<'a>(&'a dyn Link);
+
+impl<'a> Asking<'a> {
+    fn begin(link: &'a dyn Link) -> Self {
+        link.set_asking(true);
+        Self(link)
+    }
+}
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        self.0.set_asking(false);
     }
 }
 

@@ -3,12 +3,14 @@
 //! [`TurnLoop`] is the registry's [`Runner`]. It names no provider, store or screen.
 
 mod circles;
+mod compaction;
 mod conversation;
 mod delivery;
 mod dispatch;
 pub mod prompts;
 mod request;
 mod schema;
+mod size;
 mod streaming;
 mod toolbox;
 mod turn;

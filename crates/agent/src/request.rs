@@ -4,16 +4,42 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use posse_core::{Ending, EventKind, ModelError, ModelErrorKind, Reply, Request, Status};
+use posse_core::{
+    Claim, Ending, EventKind, Grant, Memo, Message, ModelError, ModelErrorKind, Reply, Request,
+    Status, Step, Thinking, Usage, tags,
+};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::streaming;
 use crate::turn::Task;
+use crate::{prompts, size, streaming};
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// A provider that asks for more than this is down for now, and waiting would look like a hang.
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(15 * 60);
+
+/// The output limit under a budget, for a model that states none. Every known server takes it.
+const USUAL_OUTPUT: u64 = 8192;
+
+/// What a request is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose<'a> {
+    Turn,
+    /// A summary of this one message, in at most so many tokens.
+    Summary(&'a Message, u64),
+}
+
+pub(crate) enum NoReply {
+    /// The request does not fit the model's context.
+    Overflow(String),
+    Ended(Ending),
+}
+
+impl<T: Into<Ending>> From<T> for NoReply {
+    fn from(ending: T) -> Self {
+        Self::Ended(ending.into())
+    }
+}
 
 pub(crate) struct Backoff {
     jitter: Mutex<fastrand::Rng>,
@@ -44,41 +70,118 @@ impl Backoff {
 }
 
 impl Task<'_> {
-    pub(crate) async fn request(&mut self) -> Result<Reply, Ending> {
-        let (model, backoff) = (self.kit.model.clone(), &self.shared.backoff);
+    pub(crate) async fn request(&mut self, purpose: Purpose<'_>) -> Result<Reply, NoReply> {
         let mut attempt = 0;
         loop {
             attempt += 1;
-            self.link.reserve(self.conversation.take_unrecorded()).await?;
-            while let Some(until) = backoff.paused_until(model.info().provider()) {
-                sleep_until(until).await;
+            let grant = self.reserve(purpose).await?;
+            let error = match self.attempt(purpose, grant).await {
+                Ok(reply) => return Ok(self.settle(reply, grant)),
+                Err(error) => error,
+            };
+            // Others may be waiting for what was set aside.
+            if let Some(reserved) = grant.reserved {
+                self.conversation.push(Step::Spent(if error.free {
+                    Usage::default()
+                } else {
+                    reserved
+                }));
+                self.link.commit(self.conversation.take_unrecorded()).await?;
             }
-            let (kit, conversation) = (&self.kit, &mut self.conversation);
-            let tools = kit.tools.specs();
-            let mut request =
-                Request::new(&kit.system, tools, &conversation.messages, &mut conversation.memo);
-            request.thinking = kit.thinking;
-            let stall = self.shared.parts.retry.stall;
-            match streaming::attempt(&*model, request, &*self.link, stall).await {
-                Ok(mut reply) => {
-                    reply.model.clone_from(&model.info().id);
-                    return Ok(reply);
-                }
-                Err(error)
-                    if error.kind == ModelErrorKind::Attachment && self.conversation.strip() =>
-                {
+            match error.kind {
+                ModelErrorKind::Overflow => return Err(NoReply::Overflow(error.message)),
+                ModelErrorKind::Attachment if self.conversation.strip() => {
                     let error = format!("{error}. Going on without earlier images and reasoning");
                     self.link.publish(EventKind::Retrying { attempt, wait_ms: 0, error });
                 }
-                Err(error) => sleep(self.plan_retry(attempt, error)?).await,
+                _ => sleep(self.plan_retry(attempt, error)?).await,
             }
         }
     }
 
+    async fn reserve(&mut self, purpose: Purpose<'_>) -> Result<Grant, Ending> {
+        let info = self.kit.model.info();
+        let claim = match purpose {
+            Purpose::Turn => Claim::new(
+                self.conversation.gauge.bound(),
+                info.max_output.unwrap_or(USUAL_OUTPUT),
+                info.price,
+            ),
+            Purpose::Summary(message, limit) => {
+                let input =
+                    prompts::SUMMARISER.len() as u64 + size::of_message(message) + size::OVERHEAD;
+                Claim::new(input, limit, info.price)
+            }
+        };
+        let grant = self.link.reserve(self.conversation.take_unrecorded(), claim).await?;
+        while let Some(until) = self.shared.backoff.paused_until(info.provider()) {
+            sleep_until(until).await;
+        }
+        self.was_squeezed =
+            grant.reserved.is_some_and(|reserved| reserved.output_tokens < claim.output_tokens);
+        if grant.is_near_end && matches!(purpose, Purpose::Turn) && !self.was_told_of_budget {
+            self.was_told_of_budget = true;
+            self.conversation.hear(tags::notice(prompts::BUDGET_ENDS), Vec::new());
+            self.link.commit(self.conversation.take_unrecorded()).await?;
+        }
+        Ok(grant)
+    }
+
+    async fn attempt(&mut self, purpose: Purpose<'_>, grant: Grant) -> Result<Reply, ModelError> {
+        let (kit, conversation, mut no_memo) = (&self.kit, &mut self.conversation, Memo::default());
+        let mut request;
+        match purpose {
+            Purpose::Turn => {
+                request = Request::new(
+                    &kit.system,
+                    kit.tools.specs(),
+                    &conversation.messages,
+                    &mut conversation.memo,
+                );
+                request.thinking = kit.thinking;
+            }
+            Purpose::Summary(message, limit) => {
+                request = Request::new(
+                    prompts::SUMMARISER,
+                    &[],
+                    std::slice::from_ref(message),
+                    &mut no_memo,
+                );
+                request.thinking = kit.thinking.min(Some(Thinking::Low));
+                request.max_output = Some(limit);
+            }
+        }
+        request.max_output =
+            grant.reserved.map(|reserved| reserved.output_tokens).or(request.max_output);
+        let (stall, shows_text) = (self.shared.parts.retry.stall, matches!(purpose, Purpose::Turn));
+        streaming::attempt(&*kit.model, request, &*self.link, stall, shows_text).await
+    }
+
+    /// Under a budget, what a reply leaves unknown is charged at the most that it can be.
+    fn settle(&mut self, mut reply: Reply, grant: Grant) -> Reply {
+        let info = self.kit.model.info();
+        reply.model.clone_from(&info.id);
+        let Usage { input_tokens, output_tokens, cost_usd, .. } = reply.usage;
+        match grant.reserved {
+            Some(reserved) if reply.usage_is_estimate || reply.usage.tokens() == 0 => {
+                self.conversation.push(Step::Spent(reserved));
+                reply.usage = Usage::default();
+            }
+            Some(_) if cost_usd.is_none() => {
+                reply.usage.cost_usd =
+                    Claim::new(input_tokens, output_tokens, info.price).usage().cost_usd;
+            }
+            _ => {}
+        }
+        reply
+    }
+
     fn plan_retry(&self, attempt: u32, error: ModelError) -> Result<Duration, Ending> {
-        let give_up = |cause: String| Err(Ending::failed(Status::Error, cause));
-        if !matches!(error.kind, ModelErrorKind::Transient | ModelErrorKind::RateLimited) {
-            return give_up(error.message);
+        let give_up = |cause: String| Err(Ending::outage(cause));
+        match error.kind {
+            ModelErrorKind::Transient | ModelErrorKind::RateLimited => {}
+            ModelErrorKind::Access => return give_up(error.message),
+            _ => return Err(Ending::failed(Status::Error, error.message)),
         }
         let backoff = &self.shared.backoff;
         let wait = error.retry_after.unwrap_or_else(|| backoff.wait_after(attempt));

@@ -12,6 +12,7 @@ const BATCH: Duration = Duration::from_millis(33);
 
 struct Watcher<'a> {
     link: &'a dyn Link,
+    shows_text: bool,
     seen: Mutex<Seen>,
     text_waits: Notify,
 }
@@ -26,9 +27,10 @@ pub(crate) async fn attempt(
     request: Request<'_>,
     link: &dyn Link,
     stall: Duration,
+    shows_text: bool,
 ) -> Result<Reply, ModelError> {
     let seen = Mutex::new(Seen { unpublished: String::new(), last_sign_of_life: Instant::now() });
-    let watcher = Watcher { link, seen, text_waits: Notify::new() };
+    let watcher = Watcher { link, shows_text, seen, text_waits: Notify::new() };
     tokio::select! {
         biased;
         reply = model.respond(request, &watcher) => reply.inspect(|_| watcher.publish()),
@@ -48,7 +50,7 @@ impl Watcher<'_> {
 
     fn publish(&self) {
         let text = std::mem::take(&mut self.seen().unpublished);
-        if !text.is_empty() {
+        if self.shows_text && !text.is_empty() {
             self.link.publish(EventKind::Text { text });
         }
     }

@@ -51,6 +51,13 @@ impl Toolbox {
         self.position(name).map(|index| (&self.specs[index], &*self.tools[index]))
     }
 
+    pub(crate) fn is_repeatable(&self, call: &ToolCall) -> bool {
+        match (self.get(&call.name), &call.arguments) {
+            (Some((_, tool)), Arguments::Parsed(arguments)) => tool.is_repeatable(arguments),
+            _ => false,
+        }
+    }
+
     pub(crate) fn overlap(&self, call: &ToolCall) -> Overlap {
         match (self.get(&call.name), &call.arguments) {
             (Some((_, tool)), Arguments::Parsed(arguments)) => tool.overlap(arguments),

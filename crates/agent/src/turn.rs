@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use posse_core::{
     Action, AgentId, Assignment, CallContext, CancellationToken, Ending, EventKind, Link, Message,
-    Reply, Status, StopReason, tags,
+    Reply, Status, Step, StopReason, tags,
 };
 use posse_gate::{Call, Verdict};
 use tracing::Instrument;
 
-use crate::conversation::Conversation;
+use crate::conversation::{Conversation, LastReply};
 use crate::delivery::{self, Room};
-use crate::{Kit, Schema, TurnLoop, circles, dispatch, prompts};
+use crate::{Kit, Schema, TurnLoop, circles, dispatch, prompts, size};
 
 /// Replies in a row whose calls were all cut off or unreadable, before the agent gives up.
 const MAX_GARBLED: u32 = 3;
@@ -37,6 +37,17 @@ pub(crate) struct Task<'a> {
     earlier_answer: String,
     schema: Option<Schema>,
     repairs: u32,
+    /// The first message of the task.
+    pub first_message: Option<Arc<str>>,
+    /// Where an earlier attempt left off.
+    left_off: LastReply,
+    /// The calls before this place were begun by that attempt.
+    pub begun_before: usize,
+    pub was_told_of_budget: bool,
+    /// Whether the budget lowered the output limit of the last request.
+    pub was_squeezed: bool,
+    /// Whether a summary has failed, so that only an overflow is worth another.
+    pub compaction_failed: bool,
 }
 
 pub(crate) fn stopped() -> Ending {
@@ -75,10 +86,22 @@ impl<'a> Task<'a> {
                 Verdict::Allow(_)
             )
         });
+        let preamble = size::of_preamble(&kit.system, kit.tools.specs());
+        let left_off = start.resume(&history, &kit.model.info().id, preamble);
+        let own = steps_of_task(&history, assignment.turns);
         Ok(Self {
             shared,
             assignment,
-            conversation: start.resume(&history),
+            conversation: start,
+            first_message: own.iter().find_map(|step| match step {
+                Step::Heard { text, .. } => Some(text.clone()),
+                _ => None,
+            }),
+            left_off,
+            begun_before: 0,
+            was_told_of_budget: false,
+            was_squeezed: false,
+            compaction_failed: false,
             room: Room::new(kit.model.info().context_window),
             kit,
             link,
@@ -87,18 +110,20 @@ impl<'a> Task<'a> {
             repeats: 0,
             garbled: 0,
             nudged: false,
-            earlier_answer: String::new(),
+            earlier_answer: last_answer(own).to_owned(),
             schema,
             repairs: 0,
         })
     }
 
     pub async fn run(mut self) -> Ending {
+        let mut progress = self.pick_up().await;
         let ending = loop {
-            let span = tracing::info_span!("turn", number = self.assignment.turns + 1);
-            if let Err(ending) = self.turn().instrument(span).await {
+            if let Err(ending) = progress {
                 break ending;
             }
+            let span = tracing::info_span!("turn", number = self.assignment.turns + 1);
+            progress = self.turn().instrument(span).await;
         };
         let steps = self.conversation.take_unrecorded();
         if !steps.is_empty()
@@ -107,6 +132,22 @@ impl<'a> Task<'a> {
             return halt.into();
         }
         ending
+    }
+
+    /// Finishes the turn that an earlier attempt was in.
+    async fn pick_up(&mut self) -> Result<(), Ending> {
+        let last = std::mem::take(&mut self.left_off);
+        let has_answered = matches!(self.conversation.messages.last(), Some(Message::Assistant(_)));
+        if self.assignment.turns == 0 {
+            self.conversation.close_calls(&last);
+        } else if last.returned < last.reply.calls.len() {
+            self.begun_before = last.begun;
+            self.dispatch(&last.reply, last.returned).await?;
+        } else if has_answered {
+            unless(&self.context.cancel.clone(), self.consider_answer(&last.reply)).await?;
+        }
+        (self.begun_before, self.assignment.served) = (0, Vec::new());
+        Ok(())
     }
 
     /// `Err` is the end of the task, good or bad.
@@ -120,7 +161,7 @@ impl<'a> Task<'a> {
         if reply.calls.is_empty() {
             return unless(&cancel, self.consider_answer(&reply)).await;
         }
-        self.dispatch(&reply).await?;
+        self.dispatch(&reply, 0).await?;
         let all_garbled = reply.calls.iter().all(|call| dispatch::garbled(&reply, call).is_some());
         self.garbled = if all_garbled { self.garbled + 1 } else { 0 };
         let repeated = circles::last_turn_repeats(&self.conversation.messages);
@@ -164,9 +205,11 @@ impl<'a> Task<'a> {
         let notices: Vec<_> = self.notices.drain(..).map(|text| tags::notice(&text)).collect();
         let text = delivery::compose(&items, self.room.share(items.iter()), notices.join("\n"));
         if !text.is_empty() {
+            let text: Arc<str> = text.into();
+            self.first_message.get_or_insert_with(|| text.clone());
             self.conversation.hear(text, items.iter().map(|item| item.id).collect());
         }
-        self.request().await
+        self.request_with_room().await
     }
 
     /// `Ok` means that the reply was not the last word after all.
@@ -178,6 +221,12 @@ impl<'a> Task<'a> {
         match reply.stop {
             StopReason::Paused => return Ok(()),
             StopReason::Refusal => return fail("the model declined to answer"),
+            StopReason::Length if self.was_squeezed => {
+                return Err(Ending::failed(
+                    Status::Aborted,
+                    "the budget ran out during its answer",
+                ));
+            }
             StopReason::Length if is_empty => {
                 return fail("the model reached its output limit before it said anything");
             }
@@ -227,6 +276,23 @@ impl<'a> Task<'a> {
     fn followed_results_with_text(&self) -> bool {
         matches!(self.conversation.messages[..], [.., Message::Tool(_), Message::User(_), _])
     }
+}
+
+/// The end of `history`, from the message that began a task of so many `turns`.
+fn steps_of_task(history: &[Step], turns: u32) -> &[Step] {
+    let replies = history.iter().enumerate().filter(|(_, step)| matches!(step, Step::Replied(_)));
+    let before = replies.map(|(index, _)| index + 1).nth_back(turns as usize);
+    &history[before.unwrap_or(0)..]
+}
+
+fn last_answer(steps: &[Step]) -> &str {
+    let answer = steps.iter().rev().find_map(|step| match step {
+        Step::Replied(reply) if reply.calls.is_empty() && !reply.text.trim().is_empty() => {
+            Some(&*reply.text)
+        }
+        _ => None,
+    });
+    answer.unwrap_or_default()
 }
 
 async fn unless<T>(

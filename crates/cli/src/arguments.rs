@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use posse::{Budget, Builder, Mode, Posse, Thinking, Toolset};
@@ -23,6 +24,8 @@ pub enum Command {
     Exec(Exec),
     /// Watch sub-agents survey this folder, with a scripted model and no key
     Demo(Place),
+    /// List the stored sessions, or show, export or delete one
+    Sessions(Sessions),
     /// List the agent types
     Agents(Agents),
     /// List the models that can be used now
@@ -39,6 +42,9 @@ pub enum Command {
 pub struct Exec {
     /// The task. Piped input joins it; with `-` or none, piped input is the task
     pub prompt: Option<String>,
+    /// Finish this session's task, which a prompt steers or follows. `last` is this folder's latest
+    #[arg(long, value_name = "ID", conflicts_with = "session_id")]
+    pub resume: Option<String>,
     /// Print events as JSON, one a line, in place of the answer
     #[arg(long)]
     pub json: bool,
@@ -50,6 +56,28 @@ pub struct Exec {
     pub schema: Option<PathBuf>,
     #[command(flatten)]
     pub session: Session,
+}
+
+#[derive(Args)]
+pub struct Sessions {
+    #[command(subcommand)]
+    pub action: Option<SessionsAction>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The folder that `last` is about
+    #[arg(short = 'C', value_name = "DIR", default_value = ".", global = true)]
+    pub workspace: PathBuf,
+}
+
+#[derive(Subcommand)]
+pub enum SessionsAction {
+    /// Print its agents and the main agent's conversation
+    Show { id: String },
+    /// Print its whole journal as JSON Lines
+    Export { id: String },
+    /// Remove it for good
+    Delete { id: String },
 }
 
 #[derive(Args)]
@@ -120,7 +148,7 @@ pub struct Session {
     /// The main agent's tools: posse or pi
     #[arg(long)]
     toolset: Option<Toolset>,
-    /// default: edits and commands need an allow rule. bypass: they do not
+    /// default: edits and commands need an allow rule. bypass: they do not. plan: read only
     #[arg(long)]
     mode: Option<Mode>,
     /// The same as --mode bypass
@@ -135,20 +163,37 @@ pub struct Session {
     /// Stop after this many model replies, those of sub-agents included. 0 is unlimited
     #[arg(long, value_name = "N")]
     max_turns: Option<u64>,
-    #[command(flatten)]
-    place: Place,
+    /// Never spend more than this, sub-agents included
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    budget: Option<f64>,
+    /// Never use more input and output tokens than this
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    token_budget: Option<u64>,
+    /// Stop after this much working time, such as 90s or 1h30m
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
+    /// Name the new session
+    #[arg(long, value_name = "ID")]
+    session_id: Option<String>,
+    /// Work in this folder
+    #[arg(short = 'C', value_name = "DIR")]
+    workspace: Option<PathBuf>,
 }
 
 impl Session {
     pub fn builder(self) -> Builder {
         let mut budget = Budget::default();
-        budget.turns = self.max_turns.filter(|&turns| turns > 0);
-        let mut builder = Posse::builder()
-            .workspace(self.place.workspace)
-            .user_files()
-            .watchdogs()
-            .on_warning(output::warn)
-            .budget(budget);
+        (budget.turns, budget.tokens, budget.usd) =
+            (self.max_turns, self.token_budget, self.budget);
+        budget.time_ms = self.timeout.map(|time| time.as_millis().try_into().unwrap_or(u64::MAX));
+        let mut builder =
+            Posse::builder().user_files().watchdogs().on_warning(output::warn).budget(budget);
+        if let Some(folder) = self.workspace {
+            builder = builder.workspace(folder);
+        }
+        if let Some(id) = self.session_id {
+            builder = builder.session_id(id);
+        }
         if let Some(model) = self.model.filter(|name| !name.trim().is_empty()) {
             builder = builder.model_named(model);
         }
@@ -168,4 +213,18 @@ impl Session {
         builder = self.allow.into_iter().fold(builder, Builder::allow);
         self.deny.into_iter().fold(builder, Builder::deny)
     }
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim().trim_start_matches('$').parse::<f64>().ok();
+    amount
+        .filter(|amount| amount.is_finite() && *amount > 0.0)
+        .ok_or("give an amount above 0, such as 2.50")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    // To humantime, `M` is months.
+    let time = humantime::parse_duration(&text.to_lowercase()).ok();
+    time.filter(|time| time.as_millis() > 0)
+        .ok_or("give a time with its unit, such as 90s or 1h30m")
 }

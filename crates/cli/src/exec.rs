@@ -6,8 +6,15 @@ use crate::{input, run};
 
 pub fn exec(arguments: Exec) -> ExitCode {
     let output = Output::new(arguments.json, arguments.strict);
-    let ready = input::prompt(arguments.prompt).and_then(|prompt| {
+    let prompt = match arguments.resume {
+        Some(_) => input::optional_prompt(arguments.prompt),
+        None => input::prompt(arguments.prompt).map(Some),
+    };
+    let ready = prompt.and_then(|prompt| {
         let mut builder = arguments.session.builder().single_task();
+        if let Some(id) = arguments.resume {
+            builder = builder.resume(id);
+        }
         if let Some(path) = &arguments.schema {
             let schema =
                 posse_config::read_json(path, &mut Vec::new()).map_err(|e| e.to_string())?;

@@ -28,6 +28,15 @@ pub fn prompt(argument: Option<String>) -> Result<String, String> {
     Ok(prompt)
 }
 
+/// The prompt of a resume, which needs none.
+pub fn optional_prompt(argument: Option<String>) -> Result<Option<String>, String> {
+    match argument.filter(|text| !text.trim().is_empty()) {
+        None if io::stdin().is_terminal() => Ok(None),
+        None => Ok(Some(read_unless_silent()?).filter(|piped| !piped.trim().is_empty())),
+        given => prompt(given).map(Some),
+    }
+}
+
 fn read_unless_silent() -> Result<String, String> {
     // macOS cannot poll devices such as /dev/null, so a thread waits for the first bytes.
     let (speaks, spoke) = mpsc::channel();

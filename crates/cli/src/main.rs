@@ -25,6 +25,7 @@ fn main() -> ExitCode {
     match arguments.command {
         Command::Exec(arguments) => exec::exec(arguments),
         Command::Demo(place) => demo::demo(&place),
+        Command::Sessions(arguments) => setup::finish(setup::sessions(&arguments)),
         Command::Agents(arguments) => setup::finish(setup::agents(&arguments)),
         Command::Models(arguments) => setup::finish(setup::models(arguments)),
         Command::Login(arguments) => setup::finish(setup::login(arguments)),

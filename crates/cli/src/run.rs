@@ -14,7 +14,7 @@ use crate::signals::{Signal, Signals};
 /// How long a signalled run waits for a reader that has stopped taking its output.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
-pub fn to_the_end(posse: &Posse, prompt: String, output: Output) -> ExitCode {
+pub fn to_the_end(posse: &Posse, prompt: Option<String>, output: Output) -> ExitCode {
     let (runtime, mut signals, printing) = match set_up() {
         Ok(parts) => parts,
         Err(error) => return output.finish(&End::NotReady(format!("cannot start: {error}"))),
@@ -22,7 +22,7 @@ pub fn to_the_end(posse: &Posse, prompt: String, output: Output) -> ExitCode {
     let (tell_end, hear_end) = mpsc::channel();
     let (tell_code, hear_code) = oneshot::channel();
     // A write can block for ever, so it has a thread that no signal waits for.
-    let (events, output) = (posse.subscribe(usize::MAX), output.started(posse));
+    let (events, output) = (posse.subscribe(usize::MAX), output.started(posse, prompt.is_some()));
     std::thread::spawn(move || {
         let output = printing.block_on(print(events, output));
         hear_end.recv().map(|end| tell_code.send(output.finish(&end)))
@@ -30,7 +30,7 @@ pub fn to_the_end(posse: &Posse, prompt: String, output: Output) -> ExitCode {
 
     runtime.block_on(async {
         let end = tokio::select! {
-            outcome = posse.prompt(prompt) => End::of(outcome),
+            outcome = posse.go_on(prompt) => End::of(outcome),
             signal = signals.next() => End::Signalled(signal),
         };
         let finished = async {
@@ -59,6 +59,7 @@ async fn wind_down(posse: &Posse, end: &End) {
     // A failure here is the journal's, which has ended the run already.
     let _ = match end.signal() {
         Some(Signal::Terminate) => Ok(()),
+        None if matches!(end, End::Broken(_)) => Ok(()),
         Some(Signal::Interrupt) => posse.stop_all("the user interrupted the run").await,
         None => posse.stop_all("the main agent's task ended").await,
     };

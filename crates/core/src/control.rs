@@ -135,6 +135,9 @@ pub enum ControlError {
     /// The journal could not be written or read.
     #[error("{0}")]
     Journal(String),
+    /// The session starts no work until it is told to go on, for this cause.
+    #[error("{0}")]
+    Suspended(String),
     /// The runtime has shut down.
     #[error("the runtime has shut down")]
     Closed,

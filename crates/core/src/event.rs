@@ -55,6 +55,12 @@ pub enum EventKind {
         /// What the request used.
         usage: Usage,
     },
+    /// Something was used that no reply reports: for a summary, or by an attempt of unknown cost.
+    #[serde(rename = "turn:charged")]
+    Charged {
+        /// What is counted.
+        usage: Usage,
+    },
     /// A call is being carried out.
     #[serde(rename = "tool:called")]
     ToolCalled {
@@ -112,6 +118,25 @@ pub enum EventKind {
         id: AgentId,
         /// The message.
         message: Arc<str>,
+    },
+    /// A sub-agent's unfinished task goes on after a crash or a suspension.
+    #[serde(rename = "subagents:resumed")]
+    Resumed(AgentLabel),
+    /// A summary took the place of an agent's older messages. The main agent has this event too.
+    #[serde(rename = "subagents:compacted")]
+    Compacted {
+        /// The agent.
+        id: AgentId,
+        /// An estimate of its requests' size before.
+        tokens_before: u64,
+        /// And after.
+        tokens_after: u64,
+    },
+    /// The provider is down, so no work starts until the session is told to go on.
+    #[serde(rename = "run:suspended")]
+    Suspended {
+        /// The failure that tripped it.
+        error: String,
     },
     /// The session began with these limits.
     #[serde(rename = "subagents:settings_loaded")]

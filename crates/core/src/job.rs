@@ -137,7 +137,7 @@ impl JobSpec {
 }
 
 /// The kinds of job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum JobKind {
@@ -157,7 +157,7 @@ impl fmt::Display for JobKind {
 }
 
 /// Says which job is meant.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobLabel {
     /// Its id.
@@ -176,7 +176,7 @@ impl JobLabel {
 }
 
 /// A job that runs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobInfo {
     /// Which job it is.

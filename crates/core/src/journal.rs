@@ -1,10 +1,11 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
-    AgentId, AgentSpec, Batch, Budget, ItemId, JobEnding, JobId, JobSpec, Lane, Limits, Outcome,
-    Pending, Status, Step,
+    AgentId, AgentSpec, Batch, Budget, ItemId, JobEnding, JobId, JobInfo, JobLabel, JobSpec, Lane,
+    Limits, Outcome, Pending, Status, Step, Usage,
 };
 
 /// Keeps one session's entries. The registry is its only writer, and operations take effect in
@@ -35,6 +36,21 @@ pub struct Entry {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Record {
+    /// A run of the session begins, with whatever its host wants back at a resume.
+    Opened(Arc<Value>),
+    /// A resume gave the agent another description.
+    Redefined(Arc<AgentSpec>),
+    /// So many milliseconds count against the budget.
+    Elapsed(u64),
+    /// This much is set aside for the agent's next attempt at a request.
+    Reserved(Usage),
+    /// A call of its last reply has had its effect on the runtime.
+    Served {
+        /// The call's place in that reply.
+        position: usize,
+        /// What a repeat of the call is told.
+        receipt: Receipt,
+    },
     /// These limits hold from here on.
     LimitsSet(Limits),
     /// This budget holds from here on.
@@ -106,6 +122,23 @@ pub enum Record {
         /// How it ended.
         ending: Arc<JobEnding>,
     },
+}
+
+/// The effect that a call had on the runtime.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Receipt {
+    /// It gave this agent, which may be new, a task.
+    Queued(AgentId),
+    /// It steered this agent.
+    Steered(AgentId),
+    /// It stopped this agent.
+    Closed(AgentId),
+    /// It started this job.
+    JobStarted(Box<JobInfo>),
+    /// It stopped this job.
+    JobStopped(JobLabel),
 }
 
 /// Why a journal could not be written or read.

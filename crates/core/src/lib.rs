@@ -15,6 +15,7 @@
 mod agent;
 mod approval;
 mod batch;
+mod budget;
 mod clock;
 mod control;
 mod event;
@@ -37,6 +38,7 @@ pub use agent::{AgentInfo, AgentSpec, Lane, Outcome, Status};
 pub use approval::{Action, Answer, Approver, Permit, Question};
 pub use async_trait::async_trait;
 pub use batch::Batch;
+pub use budget::{Budget, Claim, Grant};
 pub use clock::{Clock, SystemClock};
 pub use control::{
     Control, ControlError, Described, Report, Roster, Sent, SpawnRequest, Wait, Waited,
@@ -45,8 +47,8 @@ pub use event::{AgentLabel, Event, EventKind};
 pub use ids::{AgentId, ItemId, JobId};
 pub use inbox::{AgentResult, InboxItem, Notice};
 pub use job::{JobEnd, JobEnding, JobInfo, JobKind, JobLabel, JobSpec, Monitor, Schedule, When};
-pub use journal::{Entry, Journal, JournalError, MemoryJournal, Record};
-pub use limits::{Budget, Limits};
+pub use journal::{Entry, Journal, JournalError, MemoryJournal, Receipt, Record};
+pub use limits::Limits;
 pub use message::{Arguments, CallStatus, Image, Message, Reply, StopReason, ToolCall, ToolResult};
 pub use model::{
     Memo, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Request, Retry, Thinking,

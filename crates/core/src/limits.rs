@@ -39,12 +39,3 @@ fn within(key: &str, value: u32, range: RangeInclusive<u32>) -> Result<(), Strin
     }
     Err(format!("{key} is {value}, but must be from {} to {}", range.start(), range.end()))
 }
-
-/// What all of a session's agents may spend together.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Budget {
-    /// Model replies.
-    pub turns: Option<u64>,
-}

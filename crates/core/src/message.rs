@@ -30,6 +30,9 @@ pub struct Reply {
     pub stop: StopReason,
     /// What the request used.
     pub usage: Usage,
+    /// Whether the provider gave no counts. A budget is then charged all that was reserved.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub usage_is_estimate: bool,
     /// The [`ModelInfo::id`](crate::ModelInfo::id) of its author. The turn loop fills this in.
     pub model: String,
     /// Reasoning and signatures, in a form that only the author reads. It is replayed to that

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentId, AgentSpec, CancellationToken, Control, EventKind, InboxItem, ItemId, Message, Reply,
-    Status, ToolResult,
+    AgentId, AgentSpec, CancellationToken, Claim, Control, EventKind, Grant, InboxItem, ItemId,
+    Message, Reply, Status, ToolResult, Usage,
 };
 
 /// Works on an agent's task. The registry knows the turn loop only through this.
@@ -40,12 +40,14 @@ pub struct Assignment {
     pub max_turns: u32,
     /// The turns that it gets after that.
     pub grace_turns: u32,
+    /// The places of the calls in its last reply that have had their effect on the runtime.
+    pub served: Vec<usize>,
 }
 
 impl Assignment {
     /// A fresh task with no turn limit.
     pub fn new(agent: AgentId, spec: Arc<AgentSpec>) -> Self {
-        Self { agent, spec, turns: 0, max_turns: 0, grace_turns: 0 }
+        Self { agent, spec, turns: 0, max_turns: 0, grace_turns: 0, served: Vec::new() }
     }
 }
 
@@ -67,7 +69,7 @@ pub trait Link: Send + Sync {
     async fn commit(&self, steps: Vec<Step>) -> Result<(), Halt>;
 
     /// Commits `steps`, and reserves the budget for one attempt at a request.
-    async fn reserve(&self, steps: Vec<Step>) -> Result<(), Halt>;
+    async fn reserve(&self, steps: Vec<Step>, claim: Claim) -> Result<Grant, Halt>;
 
     /// Records `steps`, which end in an answer, and waits while anything holds the task open.
     /// Gives `true` if there is then something new to read.
@@ -76,8 +78,15 @@ pub trait Link: Send + Sync {
     /// Tells hosts of something that is not recorded, such as streamed text.
     fn publish(&self, event: EventKind);
 
-    /// The operations on the agent's children.
+    /// Says whether the agent now waits for the user, whose time no budget counts.
+    fn set_asking(&self, is_asking: bool);
+
+    /// The operations on the agent's children and jobs.
     fn control(&self) -> Arc<dyn Control>;
+
+    /// The same, for the call at `position` in its last reply. They make at most one change: a
+    /// repeat, also in a later run, gets the first reply again.
+    fn control_once(&self, position: usize) -> Arc<dyn Control>;
 }
 
 /// Why an agent may not go on.
@@ -123,6 +132,19 @@ pub enum Step {
     },
     /// The provider refused an image or reasoning, so the messages so far go on without any.
     Stripped,
+    /// An attempt at a request used this, beyond what any reply records.
+    Spent(Usage),
+    /// A summary takes the place of its older messages.
+    Compacted {
+        /// The message that the conversation now begins with.
+        summary: Arc<str>,
+        /// How many of the latest messages follow it.
+        kept: usize,
+        /// An estimate of its requests' size before.
+        tokens_before: u64,
+        /// And after.
+        tokens_after: u64,
+    },
 }
 
 impl Step {
@@ -131,7 +153,7 @@ impl Step {
         match self {
             Self::Heard { text, .. } => Some(Message::User(text.clone())),
             Self::Replied(reply) => Some(Message::Assistant(reply.clone())),
-            Self::Calling { .. } | Self::Stripped => None,
+            Self::Calling { .. } | Self::Stripped | Self::Spent(_) | Self::Compacted { .. } => None,
             Self::Returned { result, .. } => Some(Message::Tool(result.clone())),
         }
     }
@@ -155,17 +177,29 @@ pub struct Ending {
     pub answer: Option<String>,
     /// Why there is no answer.
     pub error: Option<String>,
+    /// Whether the provider is down or shut, so that the task could go on later.
+    pub is_outage: bool,
 }
 
 impl Ending {
     /// The agent answered.
     pub fn completed(answer: impl Into<String>) -> Self {
-        Self { status: Status::Completed, answer: Some(answer.into()), error: None }
+        Self {
+            status: Status::Completed,
+            answer: Some(answer.into()),
+            error: None,
+            is_outage: false,
+        }
     }
 
     /// The task ended as `status`, for this `cause`, with no answer.
     pub fn failed(status: Status, cause: impl ToString) -> Self {
-        Self { status, answer: None, error: Some(cause.to_string()) }
+        Self { status, answer: None, error: Some(cause.to_string()), is_outage: false }
+    }
+
+    /// The provider's retries ran out, or it refused the key or the quota.
+    pub fn outage(cause: impl ToString) -> Self {
+        Self { is_outage: true, ..Self::failed(Status::Error, cause) }
     }
 }
 

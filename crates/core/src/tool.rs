@@ -21,6 +21,12 @@ pub trait Tool: Send + Sync {
         Overlap::Never
     }
 
+    /// Whether a call that a crash cut short is run again. That is right if it only reads, or if
+    /// its one effect goes through [`CallContext::control`], which then has it only once.
+    fn is_repeatable(&self, arguments: &Map<String, Value>) -> bool {
+        self.overlap(arguments) == Overlap::Reads
+    }
+
     /// Checks `arguments` and plans the call. Optional parameters that the model left null or
     /// blank have been removed.
     async fn prepare(&self, arguments: Value, context: &CallContext)

@@ -78,11 +78,12 @@ impl Gate {
         let rules = self.allow.read().unwrap_or_else(PoisonError::into_inner);
         let allow = call.select(&rules);
         let unasked = self.mode == Mode::Bypass || allow.iter().any(|rule| rule.is_bare());
-        let case = Case { call, policy, deny, allow, unasked };
+        let read_only = policy.read_only || self.mode == Mode::Plan;
+        let case = Case { call, policy, deny, allow, unasked, read_only };
         match call.action {
             Action::Command { line, .. } => match case.judge_line(line) {
                 Verdict::Deny(reason) => Verdict::Deny(reason),
-                _ if policy.read_only => refusal::ask_for_read_only(),
+                _ if read_only => refusal::ask_for_read_only(),
                 verdict => verdict,
             },
             Action::Read { path } | Action::Edit { path, .. } => case.judge_path(path),
@@ -94,6 +95,11 @@ impl Gate {
                 _ => refusal::ask(proposal::for_tool(call.tool)),
             },
         }
+    }
+
+    /// The mode.
+    pub fn mode(&self) -> Mode {
+        self.mode
     }
 
     /// The deny rules.
@@ -156,6 +162,7 @@ struct Case<'a> {
     allow: Vec<&'a Rule>,
     /// The mode, or an allow rule with no pattern, skips any question.
     unasked: bool,
+    read_only: bool,
 }
 
 impl Case<'_> {
@@ -168,7 +175,7 @@ impl Case<'_> {
         let is_edit = call.kind() == EDIT;
         let mut patterns = self.allow.iter().filter_map(|rule| rule.path());
         match policy.stance(call) {
-            _ if is_edit && policy.read_only => refusal::read_only(),
+            _ if is_edit && self.read_only => refusal::read_only(),
             Stance::Deny => refusal::denied_by_policy(),
             Stance::Allow => allowed(),
             Stance::Neutral if !is_edit => allowed(),

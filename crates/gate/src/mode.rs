@@ -10,23 +10,26 @@ pub enum Mode {
     /// It needs approval.
     #[default]
     Default,
+    /// Every agent is read-only, whatever the rules allow.
+    Plan,
     /// It is allowed.
     Bypass,
 }
 
 /// Text that names no [`Mode`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{0}` is no mode; use default or bypass")]
+#[error("`{0}` is no mode; use default, plan or bypass")]
 pub struct ModeError(String);
 
 impl Mode {
     /// Every mode.
-    pub const ALL: &[Self] = &[Self::Default, Self::Bypass];
+    pub const ALL: &[Self] = &[Self::Default, Self::Plan, Self::Bypass];
 
     /// The mode as users write it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Default => "default",
+            Self::Plan => "plan",
             Self::Bypass => "bypass",
         }
     }

@@ -89,19 +89,21 @@ impl Remote {
     }
 
     /// Prices the server's counts. Without any, the bytes that were sent and written stand in for
-    /// them, so that a budget still runs out.
+    /// them, and the flag is set.
     pub fn usage(
         &self,
         counted: Option<Tokens>,
         (sent, written): (usize, usize),
         progress: &dyn Progress,
-    ) -> Usage {
-        self.entry.cost.usage(counted.unwrap_or_else(|| {
+    ) -> (Usage, bool) {
+        let is_estimate = counted.is_none();
+        let usage = self.entry.cost.usage(counted.unwrap_or_else(|| {
             let warning =
                 format!("{} reported no token counts, so they are estimates", self.info.id);
             self.usage_warning.call_once(|| progress.warn(&warning));
             let tokens = |bytes: usize| bytes.div_ceil(4) as u64;
             Tokens { input: tokens(sent), output: tokens(written), ..Tokens::default() }
-        }))
+        }));
+        (usage, is_estimate)
     }
 }

@@ -22,6 +22,7 @@ pub(crate) struct RegistryActor {
     pub agents: BTreeMap<AgentId, Addr<AgentActor>>,
     pub jobs: BTreeMap<JobId, Job>,
     pub writing: bool,
+    pub began: tokio::time::Instant,
     /// Every agent's and job's task holds a clone, so the channel closes when all of them and this are gone.
     pub alive: tokio::sync::mpsc::Sender<()>,
 }
@@ -42,7 +43,7 @@ impl Handler<Command> for RegistryActor {
     type Result = ();
 
     fn handle(&mut self, command: Command, context: &mut Context<Self>) {
-        self.machine.handle(command, self.clock.now_ms());
+        self.machine.handle(command, self.clock.now_ms(), self.began.elapsed());
         self.flush(context);
     }
 }
@@ -126,6 +127,7 @@ impl RegistryActor {
                 }
                 Effect::StopMonitor(id) => self.jobs.get(&id).into_iter().for_each(Job::stop),
                 Effect::ForgetJob(id) => drop(self.jobs.remove(&id)),
+                Effect::TickIn(after) => drop(context.notify_later(Command::Tick, after)),
                 Effect::RestartLater(id, pause) => {
                     context.notify_later(Command::RestartSchedule(id), pause);
                 }

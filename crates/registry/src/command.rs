@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::{
-    AgentId, AgentInfo, AgentSpec, Assignment, ControlError, Ending, Event, Halt, InboxItem, JobId,
-    JobInfo, JobLabel, JobSpec, Lane, Limits, Outcome, Permit, Report, Sent, Step, Usage, Wait,
-    Waited,
+    AgentId, AgentInfo, AgentSpec, Assignment, Claim, ControlError, Ending, Event, Grant, Halt,
+    InboxItem, JobId, JobInfo, JobLabel, JobSpec, Lane, Limits, Outcome, Permit, Report, Sent,
+    Step, Usage, Wait, Waited,
 };
 use posse_jobs::Watch;
 use posse_scheduler::Timetable;
@@ -35,8 +35,11 @@ pub(crate) struct Past {
 
 pub(crate) enum Command {
     Host(HostCommand),
-    /// From an agent's tool, or with `None` from the host.
-    Control(Option<Attempt>, Operation),
+    /// From an agent's tool, or with `None` from the host. A call that may be repeated gives its
+    /// place in its reply.
+    Control(Option<Attempt>, Option<usize>, Operation),
+    /// Time has passed that may count against the budget.
+    Tick,
     Agent(Attempt, AgentCommand),
     WaitExpired(u64),
     Job(posse_jobs::Report),
@@ -50,6 +53,7 @@ impl actix::Message for Command {
 
 pub(crate) enum HostCommand {
     Prompt(String, Respond<Arc<Outcome>>),
+    GoOn(Option<String>, Respond<Arc<Outcome>>),
     StopAll(String, Respond<Waited>),
     SetLimits { limits: Limits, persisted: bool, respond: Respond<()> },
     Usage(Respond<Usage>),
@@ -85,7 +89,8 @@ pub(crate) enum Operation {
 pub(crate) enum AgentCommand {
     Inbox(Respond<Vec<InboxItem>, Halt>),
     Commit(Vec<Step>, Respond<(), Halt>),
-    Reserve(Vec<Step>, Respond<(), Halt>),
+    Reserve(Vec<Step>, Claim, Respond<Grant, Halt>),
+    Asking(bool),
     Linger(Vec<Step>, Respond<bool, Halt>),
     /// Its lease was dropped.
     Ended(Ending),
@@ -111,6 +116,8 @@ pub(crate) enum Effect {
     StopMonitor(JobId),
     /// Lets go of a job's actor, which drops whatever it still does.
     ForgetJob(JobId),
+    /// Sends `Tick` after this long.
+    TickIn(Duration),
     /// Sends `RestartSchedule` after the pause.
     RestartLater(JobId, Duration),
     Publish(Event),

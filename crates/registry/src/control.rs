@@ -11,6 +11,8 @@ type Answered<T> = Pending<Result<T, ControlError>>;
 pub(crate) struct ScopedControl {
     /// `None` is the host.
     pub caller: Option<Attempt>,
+    /// The place of the call in its reply, if a repeat must have no effect.
+    pub position: Option<usize>,
     pub mailbox: Mailbox,
 }
 
@@ -19,7 +21,7 @@ impl ScopedControl {
         &self,
         operation: impl FnOnce(Respond<T>) -> Operation,
     ) -> Answered<T> {
-        self.mailbox.ask(|respond| Command::Control(self.caller, operation(respond)))
+        self.mailbox.ask(|respond| Command::Control(self.caller, self.position, operation(respond)))
     }
 }
 

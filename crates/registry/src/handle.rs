@@ -10,6 +10,7 @@ use posse_core::{
     AgentId, AgentSpec, Budget, Clock, Control, ControlError, Event, EventKind, Journal, Limits,
     MemoryJournal, Outcome, Pending, Processes, Runner, SystemClock, Usage,
 };
+use serde_json::Value;
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
 
@@ -32,6 +33,7 @@ pub struct RegistryBuilder {
     clock: Arc<dyn Clock>,
     processes: Option<Arc<dyn Processes>>,
     opening: Opening,
+    past: State,
     job_rules: JobRules,
 }
 
@@ -63,6 +65,19 @@ impl RegistryBuilder {
     /// The description of the main agent.
     pub fn main_agent(mut self, spec: AgentSpec) -> Self {
         self.opening.main = spec;
+        self
+    }
+
+    /// Takes up a session from the state that its journal adds up to. It starts no work until
+    /// [`Registry::go_on`] or a prompt.
+    pub fn resume(mut self, past: State) -> Self {
+        self.past = past;
+        self
+    }
+
+    /// Anything that the host wants back from [`State::setup`] at a resume.
+    pub fn setup(mut self, setup: Value) -> Self {
+        self.opening.setup = setup;
         self
     }
 
@@ -131,20 +146,23 @@ impl RegistryBuilder {
     }
 
     fn check(&self) -> io::Result<()> {
-        let checked = self.opening.limits.check();
+        let mut checked = self.opening.limits.check();
+        if self.opening.budget.usd.is_some_and(|usd| !usd.is_finite() || usd < 0.0) {
+            checked = Err("the budget is no amount of dollars".to_owned());
+        }
         checked.map_err(|problem| io::Error::new(io::ErrorKind::InvalidInput, problem))
     }
 
     /// The future ends when the registry has stopped and nothing of its agents is left.
     fn launch(self) -> (Inner, impl Future<Output = ()>) {
-        let Self { runner, journal, clock, processes, opening, mut job_rules } = self;
+        let Self { runner, journal, clock, processes, opening, past, mut job_rules } = self;
         (job_rules.time_zone, job_rules.runs_commands) = (clock.time_zone(), processes.is_some());
         let context = Context::new();
         let mailbox = Mailbox::new(context.address(), journal);
         let (alive, mut all_gone) = tokio::sync::mpsc::channel(1);
         let (finish, finished) = watch::channel(());
         context.run(RegistryActor {
-            machine: Machine::new(opening, job_rules),
+            machine: Machine::new(past, opening, job_rules),
             mailbox: mailbox.clone(),
             runner: runner.clone(),
             clock,
@@ -152,6 +170,7 @@ impl RegistryBuilder {
             agents: Default::default(),
             jobs: Default::default(),
             writing: false,
+            began: tokio::time::Instant::now(),
             alive,
         });
         let inner = Inner { mailbox: mailbox.clone(), finished, thread: None };
@@ -196,7 +215,13 @@ impl Registry {
             clock: Arc::new(SystemClock),
             processes: None,
             job_rules: JobRules::default(),
-            opening: Opening { limits: Limits::default(), budget: Budget::default(), main },
+            opening: Opening {
+                limits: Limits::default(),
+                budget: Budget::default(),
+                main,
+                setup: Value::Null,
+            },
+            past: State::default(),
         }
     }
 
@@ -205,9 +230,15 @@ impl Registry {
         self.ask(|respond| HostCommand::Prompt(text, respond))
     }
 
+    /// Ends a suspension, and waits for the main agent's unfinished task, which `text` steers. With
+    /// no such task, `text` is the next one; with neither, this gives the last outcome again.
+    pub fn go_on(&self, text: Option<String>) -> Pending<Result<Arc<Outcome>, ControlError>> {
+        self.ask(|respond| HostCommand::GoOn(text, respond))
+    }
+
     /// The host's operations on agents and jobs. The id `main` reaches the main agent.
     pub fn control(&self) -> Arc<dyn Control> {
-        Arc::new(ScopedControl { caller: None, mailbox: self.0.mailbox.clone() })
+        Arc::new(ScopedControl { caller: None, position: None, mailbox: self.0.mailbox.clone() })
     }
 
     /// Stops every agent and monitor, giving `cause` as the reason, and waits until all have ended.

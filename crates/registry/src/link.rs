@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use posse_core::{Control, Event, EventKind, Halt, InboxItem, Link, Step};
+use posse_core::{Claim, Control, Event, EventKind, Grant, Halt, InboxItem, Link, Step};
 use tokio::sync::oneshot;
 
 use crate::command::{AgentCommand, Attempt, Command, Past, Respond};
@@ -15,6 +15,14 @@ pub(crate) struct AgentLink {
 }
 
 impl AgentLink {
+    fn scoped(&self, position: Option<usize>) -> Arc<dyn Control> {
+        Arc::new(ScopedControl {
+            caller: Some(self.attempt),
+            position,
+            mailbox: self.mailbox.clone(),
+        })
+    }
+
     async fn ask<T>(
         &self,
         command: impl FnOnce(Respond<T, Halt>) -> AgentCommand,
@@ -48,8 +56,8 @@ impl Link for AgentLink {
         self.ask(|respond| AgentCommand::Commit(steps, respond)).await
     }
 
-    async fn reserve(&self, steps: Vec<Step>) -> Result<(), Halt> {
-        self.ask(|respond| AgentCommand::Reserve(steps, respond)).await
+    async fn reserve(&self, steps: Vec<Step>, claim: Claim) -> Result<Grant, Halt> {
+        self.ask(|respond| AgentCommand::Reserve(steps, claim, respond)).await
     }
 
     async fn linger(&self, steps: Vec<Step>) -> Result<bool, Halt> {
@@ -60,7 +68,15 @@ impl Link for AgentLink {
         self.mailbox.events().publish(Event::new(self.attempt.agent, event));
     }
 
+    fn set_asking(&self, is_asking: bool) {
+        self.mailbox.send(Command::Agent(self.attempt, AgentCommand::Asking(is_asking)));
+    }
+
     fn control(&self) -> Arc<dyn Control> {
-        Arc::new(ScopedControl { caller: Some(self.attempt), mailbox: self.mailbox.clone() })
+        self.scoped(None)
+    }
+
+    fn control_once(&self, position: usize) -> Arc<dyn Control> {
+        self.scoped(Some(position))
     }
 }

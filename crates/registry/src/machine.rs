@@ -2,19 +2,23 @@
 
 mod announce;
 mod attempts;
+mod budget;
 mod job_requests;
 mod jobs;
 mod operations;
+mod recovery;
+mod repeats;
 mod waits;
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use posse_core::{
-    AgentId, AgentSpec, Budget, ControlError, Entry, Event, EventKind, Halt, Lane, Limits, Outcome,
+    AgentId, AgentSpec, Budget, ControlError, Entry, Event, EventKind, Halt, Limits, Outcome,
     Record, Status, Waited,
 };
-use posse_scheduler::Reservations;
+use serde_json::Value;
 use tokio::sync::oneshot;
 
 use crate::command::{Command, Effect, HostCommand, Respond, defer};
@@ -22,11 +26,12 @@ use crate::{Inconsistent, State};
 
 pub(crate) use job_requests::JobRules;
 
-/// How a session begins.
+/// How a run of a session begins.
 pub(crate) struct Opening {
     pub limits: Limits,
     pub budget: Budget,
     pub main: AgentSpec,
+    pub setup: Value,
 }
 
 /// What was decided since the last write. The entries are one transaction.
@@ -50,31 +55,36 @@ pub(crate) struct Machine {
     jobs: jobs::Supervised,
     stopping_all: Vec<Respond<Waited>>,
     /// By task id.
-    prompts: HashMap<u64, Respond<Arc<Outcome>>>,
+    prompts: BTreeMap<u64, Vec<Respond<Arc<Outcome>>>>,
     lingering: HashMap<AgentId, Respond<bool, Halt>>,
     /// The `seq` at which each running agent last looked at its inbox.
     looked: HashMap<AgentId, u64>,
-    reservations: Reservations,
-    awaiting_budget: VecDeque<(AgentId, Respond<(), Halt>)>,
+    meter: budget::Meter,
+    suspension: recovery::Suspension,
 }
 
 impl Machine {
-    pub fn new(opening: Opening, job_rules: JobRules) -> Self {
-        Self { opening: Some(opening), job_rules, ..Self::default() }
+    pub fn new(state: State, opening: Opening, job_rules: JobRules) -> Self {
+        Self { state, opening: Some(opening), job_rules, ..Self::default() }
     }
 
-    pub fn handle(&mut self, command: Command, now_ms: u64) {
+    /// `now_ms` is the wall clock, and `uptime` one that never jumps.
+    pub fn handle(&mut self, command: Command, now_ms: u64, uptime: Duration) {
         // Shutdown suspends: later commands, the drops of leases among them, record nothing.
         if self.closed {
             return;
         }
         self.now_ms = now_ms;
+        self.meter.advance(uptime);
         if !matches!(command, Command::Host(HostCommand::ShutDown)) {
             self.open();
         }
         match command {
             Command::Host(command) => self.for_host(command),
-            Command::Control(caller, operation) => self.operate(caller, operation),
+            Command::Control(caller, position, operation) => {
+                self.operate(caller, position, operation)
+            }
+            Command::Tick => self.tick(),
             Command::Agent(attempt, command) => self.for_agent(attempt, command),
             Command::WaitExpired(wait) => self.end_wait(wait),
             Command::Job(report) => self.hear_job(report),
@@ -85,27 +95,14 @@ impl Machine {
             self.spawn_due_agents();
             self.admit();
             self.end_spent_schedules();
+            self.run_the_clock();
         }
-    }
-
-    fn open(&mut self) {
-        let Some(Opening { limits, budget, main }) = self.opening.take() else { return };
-        self.record(AgentId::MAIN, Record::Created { parent: None, spec: Arc::new(main) });
-        self.record(AgentId::MAIN, Record::BudgetSet(budget));
-        self.record(AgentId::MAIN, Record::LimitsSet(limits));
-        self.publish(AgentId::MAIN, EventKind::SettingsLoaded { settings: limits });
     }
 
     fn for_host(&mut self, command: HostCommand) {
         match command {
-            HostCommand::Prompt(text, respond) => {
-                if let Err(error) = operations::check_text(&text) {
-                    return self.respond(respond, Err(error));
-                }
-                let task = Some(text.into());
-                self.record(AgentId::MAIN, Record::Queued { task, lane: Lane::Foreground });
-                self.prompts.insert(self.state.seq, respond);
-            }
+            HostCommand::Prompt(text, respond) => self.prompt(text, respond),
+            HostCommand::GoOn(text, respond) => self.go_on(text, respond),
             HostCommand::StopAll(cause, respond) => {
                 self.stop(AgentId::MAIN, Status::Stopped, &cause);
                 self.stop_sub_agents(Status::Stopped, &cause);
@@ -122,9 +119,10 @@ impl Machine {
                 }
                 self.respond(respond, checked);
             }
-            HostCommand::Usage(respond) => self.respond(respond, Ok(self.state.usage)),
+            HostCommand::Usage(respond) => self.respond(respond, Ok(self.state.usage())),
             HostCommand::Snapshot(respond) => self.respond(respond, Ok(self.state.clone())),
             HostCommand::ShutDown => {
+                self.record_time();
                 self.closed = true;
                 self.batch.effects.push(Effect::Close);
             }

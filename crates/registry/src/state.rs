@@ -1,16 +1,20 @@
 //! What the journal adds up to. Only [`State::apply`] changes it, live and in a replay alike.
 
+mod agent;
 mod jobs;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, AgentLabel, AgentResult, AgentSpec, Budget, Ending, Entry, ItemId, JobId,
-    Lane, Limits, Notice, Outcome, Record, Reply, Status, Step, Usage,
+    AgentId, AgentInfo, AgentResult, AgentSpec, Budget, CallStatus, Ending, Entry, ItemId, JobId,
+    Limits, Notice, Outcome, Record, Status, Step, Usage,
 };
-use posse_scheduler::Slots;
+use posse_scheduler::{Slots, Spent};
+use serde_json::Value;
 
+pub(crate) use agent::Agent;
+use agent::{Task, used};
 pub(crate) use jobs::Job;
 
 /// Everything that the registry knows and has recorded. It holds no conversation.
@@ -20,53 +24,19 @@ pub struct State {
     pub(crate) limits: Limits,
     pub(crate) budget: Budget,
     pub(crate) slots: Slots,
-    pub(crate) turns: u64,
-    pub(crate) usage: Usage,
+    pub(crate) spent: Spent,
+    setup: Arc<Value>,
+    /// How the main agent's last task ended.
+    pub(crate) answer: Option<Arc<Outcome>>,
+    /// Since its latest task began.
+    refused: u64,
+    failed: BTreeSet<AgentId>,
     /// Indexed by [`AgentId::number`].
     pub(crate) agents: Vec<Agent>,
     pub(crate) names: BTreeMap<String, AgentId>,
     /// Those that run.
     pub(crate) jobs: BTreeMap<JobId, Job>,
     jobs_made: u32,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Agent {
-    pub id: AgentId,
-    /// The `seq` at which it was made.
-    pub created: u64,
-    pub spec: Arc<AgentSpec>,
-    pub parent: Option<AgentId>,
-    /// The first is queued or running, and the others follow it.
-    pub tasks: VecDeque<Task>,
-    pub inbox: BTreeMap<ItemId, Notice>,
-    pub open_children: BTreeSet<AgentId>,
-    /// The `seq` and status of its last ending.
-    pub ended: Option<(u64, Status)>,
-    pub has_history: bool,
-    /// The last reply, while any of its calls lacks a result, and how many have one.
-    pub open_reply: Option<(Arc<Reply>, usize)>,
-    pub turns: u32,
-    pub usage: Usage,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Task {
-    /// The `seq` at which it was queued.
-    pub id: u64,
-    /// Moves to the inbox when the task comes first.
-    text: Option<Arc<str>>,
-    lane: Lane,
-    /// The schedule that gives it its text when it comes first.
-    fire: Option<JobId>,
-    /// The `seq` at which its latest attempt started.
-    pub attempt: Option<u64>,
-    started_ms: Option<u64>,
-    pub stopping: Option<Ending>,
-    pub turns: u32,
-    tool_uses: u32,
-    usage: Usage,
-    last_words: Option<Arc<Reply>>,
 }
 
 /// A journal entry that does not follow from those before it.
@@ -94,7 +64,43 @@ impl State {
 
     /// What all agents have used.
     pub fn usage(&self) -> Usage {
-        self.usage
+        self.spent.usage
+    }
+
+    /// The budget of the latest run.
+    pub fn budget(&self) -> Budget {
+        self.budget
+    }
+
+    /// What the host of the latest run gave to [`RegistryBuilder::setup`](crate::RegistryBuilder::setup).
+    pub fn setup(&self) -> &Value {
+        &self.setup
+    }
+
+    /// The main agent's description, once the session has begun.
+    pub fn main_agent(&self) -> Option<&AgentSpec> {
+        self.agents.first().map(|main| &*main.spec)
+    }
+
+    /// Every sub-agent, oldest first.
+    pub fn sub_agents(&self) -> impl ExactSizeIterator<Item = AgentInfo> {
+        self.agents.iter().skip(1).map(Agent::info)
+    }
+
+    /// The agents that have a task, the main agent among them.
+    pub fn unfinished(&self) -> impl Iterator<Item = AgentId> {
+        let main = self.agents.first().filter(|main| main.task().is_some());
+        main.map(|main| main.id).into_iter().chain(self.slots.open())
+    }
+
+    /// How many calls were refused since the main agent's latest task began.
+    pub fn refused_calls(&self) -> u64 {
+        self.refused
+    }
+
+    /// The sub-agents that failed in that time. One that was stopped has not failed.
+    pub fn failed_agents(&self) -> impl Iterator<Item = AgentId> {
+        self.failed.iter().copied()
     }
 
     /// Takes in the next entry. One that is refused changes nothing.
@@ -118,14 +124,27 @@ impl State {
             return Err("is out of order");
         }
         match record {
+            Record::Opened(setup) => self.setup = setup.clone(),
+            Record::Redefined(spec) => self.agent_mut(id)?.spec = spec.clone(),
+            Record::Elapsed(total_ms) => self.spent.time_ms = *total_ms,
+            Record::Reserved(usage) => self.agent_mut(id)?.reserved = Some(*usage),
+            Record::Served { position, receipt } => {
+                let agent = self.agent_mut(id)?;
+                agent
+                    .receipts
+                    .extend(agent.open_reply.is_some().then(|| (*position, receipt.clone())));
+            }
             Record::LimitsSet(limits) => self.limits = *limits,
             Record::BudgetSet(budget) => self.budget = *budget,
             Record::Created { parent, spec } => self.create(id, seq, *parent, spec)?,
             Record::Queued { task, lane } => self.queue(id, Task::new(seq, task.clone(), *lane))?,
             Record::Started => {
                 let task = self.agent_mut(id)?.tasks.front_mut().ok_or("starts no task")?;
-                task.attempt = Some(seq);
+                let is_first = task.attempt.replace(seq).is_none();
                 task.started_ms.get_or_insert(at_ms);
+                if is_first && id == AgentId::MAIN {
+                    (self.refused, self.failed) = Default::default();
+                }
                 self.slots.admit(id);
             }
             Record::Steered(message) => {
@@ -133,9 +152,11 @@ impl State {
             }
             Record::Stepped(step) => {
                 self.agent_mut(id)?.step(step)?;
-                if let Step::Replied(reply) = step {
-                    self.turns += 1;
-                    self.usage += reply.usage;
+                self.spent.turns += u64::from(matches!(step, Step::Replied(_)));
+                self.spent.usage += used(step).unwrap_or_default();
+                if matches!(step, Step::Returned { result, .. } if result.status == CallStatus::Refused)
+                {
+                    self.refused += 1;
                 }
             }
             Record::Stopping { status, cause } => {
@@ -172,6 +193,8 @@ impl State {
             ended: None,
             has_history: false,
             open_reply: None,
+            receipts: BTreeMap::new(),
+            reserved: None,
             turns: 0,
             usage: Usage::default(),
         });
@@ -210,7 +233,7 @@ impl State {
         Ok(())
     }
 
-    fn end(&mut self, id: AgentId, seq: u64, outcome: &Outcome) -> Applied {
+    fn end(&mut self, id: AgentId, seq: u64, outcome: &Arc<Outcome>) -> Applied {
         let agent = self.agent_mut(id)?;
         let task = agent.tasks.pop_front().ok_or("ends no task")?;
         // Orders that were called off must not come back with the next task. What a user typed to
@@ -228,101 +251,12 @@ impl State {
             parent.inbox.insert(ItemId(seq), Notice::Result(result));
             parent.open_children.remove(&id);
         }
+        match outcome.status {
+            _ if id == AgentId::MAIN => self.answer = Some(outcome.clone()),
+            Status::Aborted | Status::Error => drop(self.failed.insert(id)),
+            _ => {}
+        }
         self.slots.remove(id);
         self.open_next_task(id)
-    }
-}
-
-impl Agent {
-    pub fn task(&self) -> Option<&Task> {
-        self.tasks.front()
-    }
-
-    pub fn is_running(&self) -> bool {
-        self.task().is_some_and(|task| task.attempt.is_some())
-    }
-
-    pub fn label(&self) -> AgentLabel {
-        AgentLabel::new(self.id, &self.spec)
-    }
-
-    pub fn info(&self) -> AgentInfo {
-        let status = match self.task() {
-            Some(_) if self.is_running() => Status::Running,
-            Some(_) => Status::Queued,
-            None => self.ended.map_or(Status::Completed, |(_, status)| status),
-        };
-        let mut info = AgentInfo::new(self.id, &self.spec, status);
-        info.turns = self.turns;
-        info.usage = self.usage;
-        info
-    }
-
-    fn step(&mut self, step: &Step) -> Applied {
-        let task = self.tasks.front_mut().ok_or("is a step outside any task")?;
-        if !step.consumed().iter().all(|item| self.inbox.contains_key(item)) {
-            return Err("consumes an item that is not in the inbox");
-        }
-        match (step, &mut self.open_reply) {
-            (Step::Heard { .. } | Step::Stripped, None) => {}
-            (Step::Replied(reply), None) => {
-                task.turns += 1;
-                task.usage += reply.usage;
-                self.turns += 1;
-                self.usage += reply.usage;
-                if !reply.text.trim().is_empty() {
-                    task.last_words = Some(reply.clone());
-                }
-                self.open_reply = (!reply.calls.is_empty()).then(|| (reply.clone(), 0));
-            }
-            (Step::Calling { position }, Some((reply, _))) if *position < reply.calls.len() => {}
-            (Step::Returned { .. }, Some((reply, returned))) => {
-                task.tool_uses += 1;
-                *returned += 1;
-                if *returned == reply.calls.len() {
-                    self.open_reply = None;
-                }
-            }
-            _ => return Err("does not pair each call with one result"),
-        }
-        self.has_history = true;
-        for item in step.consumed() {
-            self.inbox.remove(item);
-        }
-        Ok(())
-    }
-}
-
-impl Task {
-    fn new(id: u64, text: Option<Arc<str>>, lane: Lane) -> Self {
-        Self {
-            id,
-            text,
-            lane,
-            fire: None,
-            attempt: None,
-            started_ms: None,
-            stopping: None,
-            turns: 0,
-            tool_uses: 0,
-            usage: Usage::default(),
-            last_words: None,
-        }
-    }
-
-    fn fire(id: u64, job: JobId, lane: Lane) -> Self {
-        Self { fire: Some(job), ..Self::new(id, None, lane) }
-    }
-
-    pub fn outcome(&self, ending: Ending, now_ms: u64) -> Outcome {
-        let last_words = || self.last_words.as_ref().map(|reply| reply.text.clone());
-        let result = ending.answer.or_else(last_words).unwrap_or_default();
-        let mut outcome = Outcome::new(ending.status, result);
-        outcome.error = ending.error;
-        outcome.turns = self.turns;
-        outcome.tool_uses = self.tool_uses;
-        outcome.duration_ms = self.started_ms.map_or(0, |started| now_ms.saturating_sub(started));
-        outcome.usage = self.usage;
-        outcome
     }
 }

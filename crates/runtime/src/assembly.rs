@@ -4,58 +4,70 @@ use std::path::Path;
 use std::sync::Arc;
 
 use posse_agent::{Parts, Toolbox, TurnLoop, prompts};
-use posse_config::{AgentFolders, AgentType, Home, ModelFiles, Settings, Skill, TOOL_NAMES};
-use posse_core::{MemoryJournal, Processes, SystemClock, Tool};
-use posse_gate::{Gate, Rule};
+use posse_config::{AgentFolders, AgentType, Home, ModelFiles, Settings, Skill};
+use posse_core::{AgentSpec, Budget, MemoryJournal, ModelInfo, Processes, SystemClock, Tool};
+use posse_gate::Mode;
 use posse_process::{LocalProcesses, Options};
 use posse_providers::{Catalog, ModelsFile};
-use posse_registry::{Registry, RegistryBuilder};
+use posse_registry::{Registry, RegistryBuilder, State};
 use posse_tools::{Agents, Bash, Edit, Files, Find, Grep, Ls, Read, Write, pi_agents};
 
 use crate::builder::ModelChoice;
 use crate::listing::listing;
 use crate::models::{self, Models};
 use crate::outfitter::Outfitter;
+use crate::past::{self, Setup, distinct};
 use crate::roster::{self, TypeRoster};
 use crate::session::{self, Session};
 use crate::user_files::UserFiles;
-use crate::{Builder, Error, Toolset};
+use crate::{Builder, Error, Toolset, rules, store};
 
 const MAX_SKILLS_BYTES: usize = 8000;
 
 pub(crate) fn assemble(
-    builder: Builder,
+    mut builder: Builder,
     warnings: &mut Vec<String>,
 ) -> Result<(RegistryBuilder, Session), Error> {
-    let workspace = resolve_workspace(builder.workspace.as_deref().unwrap_or(Path::new(".")))?;
     let located = Home::locate(|name| builder.environment.get(name));
     // The user's keys stay hidden from the model even where posse itself does not read them.
     let secrets = located.as_ref().map(Home::secrets).unwrap_or_default();
     let home = builder.user_files.then_some(located).transpose().map_err(Error::config)?;
+    builder.session_id.as_deref().map(session::check_id).transpose()?;
+    let here = resolve_workspace(&builder)?;
+    let past = past::take_up(&mut builder, home.as_ref(), &here)?;
+    let workspace = if past.is_some() { resolve_workspace(&builder)? } else { here };
     let files = home.as_ref().map(|home| UserFiles::load(home, &workspace, warnings));
     let UserFiles { settings, models, limits, instructions, skills } =
         files.transpose().map_err(Error::config)?.unwrap_or_default();
 
-    let gate = Arc::new(gate(&builder, &settings, home.as_ref())?);
+    let gate = Arc::new(rules::gate(&builder, &settings, home.as_ref())?);
     let processes = processes(&builder, &settings)?;
     let folders = Arc::new(AgentFolders::new(home.as_ref(), &workspace, &builder.agents_dirs));
     let kind = main_type(&builder, &folders, warnings)?;
-    let mut main =
-        roster::spec_of("main", &kind, builder.schema.as_ref()).map_err(Error::Config)?;
-    main.thinking = builder.thinking.or(main.thinking);
+    let main = main_agent(&builder, &kind, past.as_ref())?;
     let models = Arc::new(choose_models(&builder, models, &settings, &kind, warnings)?);
+    let budget = budget(builder.budget, models.main.info(), past.as_ref())?;
     let roster = Arc::new(TypeRoster { models: models.clone(), folders });
     // A host may start a monitor before any agent has run.
     models.main.info().key_variables.iter().for_each(|name| processes.hide_variable(name));
 
     let toolset = builder.toolset.unwrap_or_default();
+    let folders = builder.agents_dirs.iter().filter_map(|folder| folder.canonicalize().ok());
+    let setup = Setup {
+        model: Some(models.main.info().id.clone()),
+        thinking: main.thinking.or(settings.thinking),
+        toolset,
+        agents_dirs: distinct(folders.map(|folder| folder.to_string_lossy().into_owned())),
+        plan: gate.mode() == Mode::Plan,
+        deny: distinct(gate.deny_rules().iter().map(ToString::to_string)),
+    };
     let built_in = built_in_tools(toolset, Files::new(secrets), &processes, &roster);
     let clock = builder.clock.unwrap_or_else(|| Arc::new(SystemClock));
     let now = clock.now();
     let instructions = instructions.iter().map(|file| (&*file.path, &*file.text));
     let outfitter = Outfitter {
         models,
-        thinking: main.thinking.or(settings.thinking),
+        thinking: setup.thinking,
         workspace: workspace.clone(),
         gate: gate.clone(),
         added: builder.tools.iter().map(|tool| tool.spec().name).collect(),
@@ -72,13 +84,13 @@ pub(crate) fn assemble(
         last: Default::default(),
     };
 
-    warn_of_idle_rules(&gate, &outfitter.added, warnings);
+    rules::warn_of_idle_rules(&gate, &outfitter.added, warnings);
 
     let mut random = builder.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
-    let id = session::new_id(now, &mut random);
+    let id = builder.session_id.unwrap_or_else(|| session::new_id(now, &mut random));
     let journal = match (builder.journal, &home) {
         (Some(journal), _) => journal,
-        (None, Some(home)) => session::stored_journal(home, &id, &workspace, now)?,
+        (None, Some(home)) => store::create(home, &id, &workspace, clock.now_ms())?,
         (None, None) => Arc::new(MemoryJournal::default()),
     };
     let runner = TurnLoop::new(Parts {
@@ -95,14 +107,48 @@ pub(crate) fn assemble(
         .clock(clock)
         .main_agent(main)
         .limits(builder.limits.unwrap_or(limits))
-        .budget(builder.budget);
+        .setup(serde_json::to_value(setup).map_err(Error::config)?)
+        .resume(past.clone().unwrap_or_default())
+        .budget(budget);
     if builder.single_task {
         registry = registry.single_task();
     }
     if let Some(longest) = builder.longest_monitor.or(settings.longest_monitor) {
         registry = registry.longest_monitor(longest);
     }
-    Ok((registry, Session { id, workspace, roster }))
+    Ok((registry, Session { id, workspace, roster, resumed_from: past }))
+}
+
+fn main_agent(
+    builder: &Builder,
+    kind: &AgentType,
+    past: Option<&State>,
+) -> Result<AgentSpec, Error> {
+    let mut main = roster::spec_of("main", kind, builder.schema.as_ref()).map_err(Error::Config)?;
+    if let Some(earlier) = past.and_then(State::main_agent) {
+        let schema = main.schema.take().or(earlier.schema.clone());
+        if builder.agent_type.is_none() {
+            main = earlier.clone();
+        }
+        main.schema = schema;
+    }
+    main.thinking = builder.thinking.or(main.thinking);
+    Ok(main)
+}
+
+fn budget(mut budget: Budget, model: &ModelInfo, past: Option<&State>) -> Result<Budget, Error> {
+    budget.turns = budget.turns.filter(|&turns| turns > 0);
+    let unknown = match past.map(|past| past.usage().cost_usd) {
+        _ if budget.usd.is_none() => return Ok(budget),
+        _ if model.price.is_none() => {
+            format!("the price of {} is unknown. Give its `cost` in models.json", model.id)
+        }
+        Some(None) => "the session's cost so far is unknown. Start a new one".to_owned(),
+        _ => return Ok(budget),
+    };
+    Err(Error::Config(format!(
+        "a budget in dollars cannot be kept, as {unknown}, or use a budget in tokens"
+    )))
 }
 
 /// The main agent's type. With none named, it has nothing of its own.
@@ -118,7 +164,7 @@ fn main_type(
     warnings.extend(types.skipped.iter().map(|(_, warning)| warning.clone()));
     let Some(name) = &builder.agent_type else {
         let mut plain = AgentType::default();
-        plain.name = posse_core::AgentSpec::DEFAULT_TYPE.to_owned();
+        plain.name = AgentSpec::DEFAULT_TYPE.to_owned();
         return Ok(plain);
     };
     let unknown = || format!("there is no type `{name}`; `posse agents` lists them");
@@ -180,46 +226,14 @@ fn skill_lines(skills: &[Skill]) -> String {
     listing(&entries.collect::<Vec<_>>(), MAX_SKILLS_BYTES)
 }
 
-fn resolve_workspace(folder: &Path) -> Result<Arc<Path>, Error> {
+fn resolve_workspace(builder: &Builder) -> Result<Arc<Path>, Error> {
+    let folder = builder.workspace.as_deref().unwrap_or(Path::new("."));
     let unusable = |cause| Error::Config(format!("cannot work in {}: {cause}", folder.display()));
     let resolved = folder.canonicalize().map_err(|error| unusable(error.to_string()))?;
     if !resolved.is_dir() {
         return Err(unusable("it is not a folder".to_owned()));
     }
     Ok(resolved.into())
-}
-
-fn gate(builder: &Builder, settings: &Settings, home: Option<&Home>) -> Result<Gate, Error> {
-    let in_settings = |key: &str, cause: String| {
-        let path = home.map(Home::settings_file).unwrap_or_default();
-        Error::Config(format!("{}: {key}: {cause}", path.display()))
-    };
-    let rules = |key: &str, saved: &[String], given: &[String]| {
-        let parse = |text: &String| text.parse::<Rule>().map_err(|error| error.to_string());
-        let saved = saved.iter().map(|text| parse(text).map_err(|cause| in_settings(key, cause)));
-        let given = given.iter().map(|text| parse(text).map_err(Error::Config));
-        saved.chain(given).collect::<Result<Vec<_>, _>>()
-    };
-    let saved_mode = settings.mode.as_deref().map(str::parse::<posse_gate::Mode>).transpose();
-    let saved_mode = saved_mode.map_err(|error| in_settings("mode", error.to_string()))?;
-    Ok(Gate::new(
-        builder.mode.or(saved_mode).unwrap_or_default(),
-        rules("permissions.allow", &settings.permissions.allow, &builder.allow)?,
-        rules("permissions.deny", &settings.permissions.deny, &builder.deny)?,
-    ))
-}
-
-/// A misspelt deny rule would look like a guard and be none.
-fn warn_of_idle_rules(gate: &Gate, added: &[String], warnings: &mut Vec<String>) {
-    let names = || TOOL_NAMES.iter().copied().chain(added.iter().map(String::as_str));
-    for rule in gate.deny_rules().iter().filter(|rule| !rule.tool().contains("__")) {
-        if !names().any(|name| name.eq_ignore_ascii_case(rule.tool())) {
-            warnings.push(format!(
-                "the deny rule `{rule}` has no effect, as there is no such tool. Commands are `bash`, \
-                 changes to files `edit`, and reading `read`"
-            ));
-        }
-    }
 }
 
 fn processes(builder: &Builder, settings: &Settings) -> Result<Arc<dyn Processes>, Error> {

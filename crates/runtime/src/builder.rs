@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::{
-    Approver, Budget, Clock, Journal, Limits, Model, Processes, Retry, Thinking, Tool,
+    Approver, Budget, Clock, Entry, Journal, Limits, Model, Processes, Retry, Thinking, Tool,
 };
 use posse_gate::Mode;
 use posse_registry::RegistryBuilder;
@@ -12,6 +12,7 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::environment::Environment;
+use crate::past::Past;
 use crate::session::Session;
 use crate::{Error, Posse, Toolset, assembly};
 
@@ -43,6 +44,8 @@ pub struct Builder {
     pub(crate) schema: Option<Value>,
     pub(crate) single_task: bool,
     pub(crate) seed: Option<u64>,
+    pub(crate) session_id: Option<String>,
+    pub(crate) past: Option<Past>,
     pub(crate) longest_monitor: Option<Duration>,
 }
 
@@ -170,6 +173,25 @@ impl Builder {
         Self { journal: Some(Arc::new(journal)), ..self }
     }
 
+    /// Names a new session. An id that the store has already is refused.
+    pub fn session_id(self, id: impl Into<String>) -> Self {
+        Self { session_id: Some(id.into()), ..self }
+    }
+
+    /// Takes up a session in the user's store: that of this id, or for `last` the workspace's
+    /// latest. It starts no work until [`Posse::go_on`] or a prompt.
+    ///
+    /// Its workspace, model, thinking, toolset, agent type, schema and budget come back unless
+    /// they are set here, and so do the mode `plan` and deny rules. What loosens the gate does not.
+    pub fn resume(self, id: impl Into<String>) -> Self {
+        Self { past: Some(Past::Stored(id.into())), ..self }
+    }
+
+    /// The same for the `entries` of a host's own [`Builder::journal`], but for the workspace.
+    pub fn resume_from(self, entries: Vec<Entry>) -> Self {
+        Self { past: Some(Past::Given(entries)), ..self }
+    }
+
     /// The wall clock. The default is the machine's.
     pub fn clock(self, clock: impl Clock + 'static) -> Self {
         Self { clock: Some(Arc::new(clock)), ..self }
@@ -185,7 +207,7 @@ impl Builder {
         Self { limits: Some(limits), ..self }
     }
 
-    /// What all agents may spend together. The default is unlimited.
+    /// What all agents may spend together. The default is unlimited, and so are 0 turns.
     pub fn budget(self, budget: Budget) -> Self {
         Self { budget, ..self }
     }

@@ -10,7 +10,7 @@ pub enum Error {
     /// No usable model is named, or follows from the keys and files at hand.
     #[error("{0}")]
     Model(String),
-    /// The session store cannot be opened.
+    /// The session store, or the session in it, cannot be opened.
     #[error("{0}")]
     Store(String),
     /// An operation was refused.

@@ -53,8 +53,22 @@ impl Posse {
 
     /// Gives the main agent a task, after any that it has, and waits for its end. That includes
     /// the sub-agents that it starts. Dropping the future does not stop the task.
+    ///
+    /// If the provider is down, the task is kept, and this fails with [`ControlError::Suspended`].
     pub async fn prompt(&self, text: impl Into<String>) -> Result<Arc<Outcome>, Error> {
         Ok(self.registry.prompt(text.into()).await?)
+    }
+
+    /// Goes on after a resume, or after an outage has suspended the session, and waits for the
+    /// main agent's unfinished task, which `text` steers. With no such task, `text` is the next
+    /// one; with neither, this gives the last task's outcome again.
+    pub async fn go_on(&self, text: Option<String>) -> Result<Arc<Outcome>, Error> {
+        Ok(self.registry.go_on(text).await?)
+    }
+
+    /// How things stood when the session was resumed, if it was.
+    pub fn resumed_from(&self) -> Option<&State> {
+        self.session.resumed_from.as_ref()
     }
 
     /// Stops the main agent's task, and leaves sub-agents and jobs working.

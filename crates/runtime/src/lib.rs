@@ -17,8 +17,12 @@ mod handle;
 mod listing;
 mod models;
 mod outfitter;
+mod past;
 mod roster;
+mod rules;
 mod session;
+#[cfg_attr(not(feature = "sqlite"), path = "no_store.rs")]
+mod store;
 mod toolset;
 mod user_files;
 

@@ -4,8 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use posse_config::Home;
-use posse_core::Journal;
+use posse_registry::State;
 
 use crate::Error;
 use crate::roster::TypeRoster;
@@ -15,6 +14,7 @@ pub(crate) struct Session {
     pub id: String,
     pub workspace: Arc<Path>,
     pub roster: Arc<TypeRoster>,
+    pub resumed_from: Option<State>,
 }
 
 /// The date in UTC, as `2026-03-08`.
@@ -28,28 +28,17 @@ pub(crate) fn new_id(now: SystemTime, random: &mut fastrand::Rng) -> String {
     format!("{}-{letters}", date(now).replace('-', ""))
 }
 
-#[cfg(feature = "sqlite")]
-pub(crate) fn stored_journal(
-    home: &Home,
-    id: &str,
-    workspace: &Path,
-    now: SystemTime,
-) -> Result<Arc<dyn Journal>, Error> {
-    use posse_store::{NewSession, Store};
+const MAX_ID_BYTES: usize = 64;
 
-    let created_ms = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
-    let journal = Store::open(&home.sessions_dir())
-        .and_then(|store| store.create(&NewSession { id, workspace, created_ms }))
-        .map_err(|error| Error::Store(error.to_string()))?;
-    Ok(Arc::new(journal))
-}
-
-#[cfg(not(feature = "sqlite"))]
-pub(crate) fn stored_journal(
-    _: &Home,
-    _: &str,
-    _: &Path,
-    _: SystemTime,
-) -> Result<Arc<dyn Journal>, Error> {
-    Ok(Arc::new(posse_core::MemoryJournal::default()))
+pub(crate) fn check_id(id: &str) -> Result<(), Error> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    let starts_well = id.starts_with(|c: char| c.is_ascii_alphanumeric());
+    if id != "last" && id.len() <= MAX_ID_BYTES && starts_well && id.chars().all(is_plain) {
+        return Ok(());
+    }
+    Err(Error::Config(format!(
+        "`{}` cannot be a session's id. Use up to {MAX_ID_BYTES} letters, digits, `-`, `_` and `.`, \
+         as in `nightly-7`, and not `last`",
+        posse_core::text::one_line(id, 80)
+    )))
 }

@@ -1,39 +1,89 @@
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use posse_core::{AgentId, Budget};
+use posse_core::{AgentId, Budget, Claim, Grant, Usage};
+
+/// A reply that must be shorter than this is not worth its input.
+const LEAST_OUTPUT: u64 = 256;
+/// The share of a budget after which agents are told to wrap up.
+const NEAR_END: f64 = 0.8;
+/// Keeps the rounding of many sums from passing a budget.
+const SLACK_USD: f64 = 1e-9;
 
 /// The requests that are under way, counted against a budget before they are sent.
 #[derive(Clone, Debug, Default)]
 pub struct Reservations {
-    open: BTreeSet<AgentId>,
+    open: BTreeMap<AgentId, Usage>,
+}
+
+/// What a session has used for good.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Spent {
+    /// Model replies.
+    pub turns: u64,
+    /// Tokens and dollars.
+    pub usage: Usage,
+    /// Working time.
+    pub time_ms: u64,
 }
 
 /// Whether a request may be sent.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Decision {
     /// It may, and is reserved.
-    Granted,
+    Granted(Grant),
     /// It may yet fit, if a request that is under way uses less than it reserved.
     Wait,
     /// It will never fit, for this cause.
     Refused(String),
 }
 
+impl Spent {
+    /// Why the time of `budget` is up, if it is.
+    pub fn overtime(&self, budget: &Budget) -> Option<String> {
+        let limit = budget.time_ms.filter(|&limit| self.time_ms >= limit)?;
+        let limit = humantime::format_duration(std::time::Duration::from_millis(limit));
+        Some(format!("the time limit of {limit} was reached"))
+    }
+}
+
 impl Reservations {
-    /// Reserves one request for `agent`, when `turns_used` replies have been recorded.
-    pub fn reserve(&mut self, agent: AgentId, budget: &Budget, turns_used: u64) -> Decision {
+    /// Reserves `claim` for `agent`. With no other request under way, its output is lowered to fit.
+    pub fn reserve(
+        &mut self,
+        agent: AgentId,
+        claim: Claim,
+        budget: &Budget,
+        spent: &Spent,
+    ) -> Decision {
         self.release(agent);
-        match budget.turns {
-            Some(limit) if turns_used >= limit => {
-                Decision::Refused(format!("the limit of {limit} turns for all agents was reached"))
-            }
-            Some(limit) if turns_used + self.open.len() as u64 >= limit => Decision::Wait,
-            _ => {
-                self.open.insert(agent);
-                Decision::Granted
-            }
+        if let Some(cause) = refusal(&claim, budget, spent) {
+            return Decision::Refused(cause);
         }
+        let mut grant = Grant::default();
+        let mut taken = spent.usage;
+        taken += Claim::new(claim.input_tokens, 0, claim.price).usage();
+        grant.is_near_end = is_near_end(budget, spent, &taken);
+        if budget.turns.is_some_and(|limit| spent.turns + self.open.len() as u64 >= limit) {
+            return Decision::Wait;
+        }
+        if budget.tokens.is_some() || budget.usd.is_some() {
+            self.open.values().for_each(|reserved| taken += *reserved);
+            let (room, name) = room_for_output(&claim, budget, &taken);
+            if room < claim.output_tokens && !self.open.is_empty() {
+                return Decision::Wait;
+            }
+            if room < claim.output_tokens.min(LEAST_OUTPUT) {
+                return Decision::Refused(format!(
+                    "the budget of {name} has no room for another request"
+                ));
+            }
+            let output = room.min(claim.output_tokens);
+            grant.reserved = Some(Claim::new(claim.input_tokens, output, claim.price).usage());
+        }
+        self.open.insert(agent, grant.reserved.unwrap_or_default());
+        Decision::Granted(grant)
     }
 
     /// Closes the reservation of `agent`, if it has one.
@@ -42,20 +92,84 @@ impl Reservations {
     }
 }
 
+fn refusal(claim: &Claim, budget: &Budget, spent: &Spent) -> Option<String> {
+    if let Some(limit) = budget.turns.filter(|&limit| spent.turns >= limit) {
+        return Some(format!("the limit of {limit} turns for all agents was reached"));
+    }
+    if budget.usd.is_some() && (claim.price.is_none() || spent.usage.cost_usd.is_none()) {
+        return Some("a budget in dollars cannot be kept with a model of unknown price".to_owned());
+    }
+    spent.overtime(budget)
+}
+
+/// The output tokens that fit beside `taken`, and the budget that allows no more.
+fn room_for_output(claim: &Claim, budget: &Budget, taken: &Usage) -> (u64, String) {
+    let by_tokens = budget
+        .tokens
+        .map(|limit| (limit.saturating_sub(taken.tokens()), format!("{limit} tokens")));
+    let by_dollars = budget.usd.map(|limit| {
+        let left = limit - taken.cost_usd.unwrap_or(f64::INFINITY) - SLACK_USD;
+        // The cast saturates, so free output has no end, and a debt leaves none.
+        ((left * 1e6 / claim.price.map_or(0.0, |price| price.output)) as u64, format!("${limit}"))
+    });
+    by_tokens.into_iter().chain(by_dollars).min().unwrap_or((u64::MAX, String::new()))
+}
+
+fn is_near_end(budget: &Budget, spent: &Spent, taken: &Usage) -> bool {
+    let counts = [
+        (spent.turns + 1, budget.turns),
+        (taken.tokens(), budget.tokens),
+        (spent.time_ms, budget.time_ms),
+    ];
+    let counts = counts.map(|(used, limit)| limit.map(|limit| (used as f64, limit as f64)));
+    let mut shares = counts.into_iter().chain([taken.cost_usd.zip(budget.usd)]).flatten();
+    shares.any(|(used, limit)| used > NEAR_END * limit)
+}
+
 #[cfg(test)]
 mod tests {
+    use posse_core::Price;
+
     use super::*;
+
+    const FIRST: AgentId = AgentId::new(1);
+    const SECOND: AgentId = AgentId::new(2);
+
+    fn output(decision: Decision) -> Option<u64> {
+        let Decision::Granted(grant) = decision else { return None };
+        grant.reserved.map(|reserved| reserved.output_tokens)
+    }
 
     #[test]
     fn the_last_turn_goes_to_one_agent_at_a_time() {
-        let (first, second) = (AgentId::new(1), AgentId::new(2));
-        let mut budget = Budget::default();
+        let (mut budget, mut reservations) = (Budget::default(), Reservations::default());
         budget.turns = Some(3);
-        let mut reservations = Reservations::default();
-        assert_eq!(reservations.reserve(first, &budget, 2), Decision::Granted);
-        assert_eq!(reservations.reserve(second, &budget, 2), Decision::Wait);
-        reservations.release(first);
-        assert_eq!(reservations.reserve(second, &budget, 2), Decision::Granted);
-        assert!(matches!(reservations.reserve(first, &budget, 3), Decision::Refused(_)));
+        let mut reserve = |agent, turns| {
+            reservations.reserve(
+                agent,
+                Claim::default(),
+                &budget,
+                &Spent { turns, ..Spent::default() },
+            )
+        };
+        assert!(matches!(reserve(FIRST, 2), Decision::Granted(grant) if grant.is_near_end));
+        assert_eq!(reserve(SECOND, 2), Decision::Wait);
+        assert!(matches!(reserve(FIRST, 3), Decision::Refused(_)));
+    }
+
+    #[test]
+    fn a_request_waits_for_others_and_then_shrinks_to_fit() {
+        let (mut budget, mut reservations) = (Budget::default(), Reservations::default());
+        budget.usd = Some(0.015_000_1);
+        let mut price = Price::new(1.0, 10.0);
+        price.cache_write = 2.0;
+        let (claim, mut spent) = (Claim::new(1000, 1000, Some(price)), Spent::default());
+        assert_eq!(output(reservations.reserve(FIRST, claim, &budget, &spent)), Some(1000));
+        assert_eq!(reservations.reserve(SECOND, claim, &budget, &spent), Decision::Wait);
+        reservations.release(FIRST);
+        for (cost, expected) in [(0.005, Some(800)), (0.010_44, Some(256)), (0.010_45, None)] {
+            spent.usage.cost_usd = Some(cost);
+            assert_eq!(output(reservations.reserve(SECOND, claim, &budget, &spent)), expected);
+        }
     }
 }

@@ -7,17 +7,23 @@ use std::time::Duration;
 
 use posse_core::{AgentId, Entry};
 use rusqlite::types::Type;
-use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
+use rusqlite::{Connection, Row, TransactionBehavior, params};
 
-use crate::{SessionJournal, StoreError};
+use crate::{StoreError, summary};
 
-/// Each script takes the format one version further.
+/// Each script takes the format one version further. One that has been released never changes, and
+/// a new kind of record needs a new one, if only an empty one, so that older releases refuse it.
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE sessions (
         key INTEGER PRIMARY KEY AUTOINCREMENT,
         id TEXT NOT NULL UNIQUE,
         workspace BLOB NOT NULL,
-        created_ms INTEGER NOT NULL
+        created_ms INTEGER NOT NULL,
+        used_ms INTEGER NOT NULL,
+        task TEXT,
+        status TEXT,
+        agents INTEGER NOT NULL DEFAULT 0,
+        cost_usd REAL DEFAULT 0
     );
     CREATE TABLE entries (
         session INTEGER NOT NULL,
@@ -35,18 +41,8 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// An open session store.
 pub struct Store {
-    connection: Connection,
+    pub(crate) connection: Connection,
     path: PathBuf,
-}
-
-/// What is known of a session before its first entry.
-pub struct NewSession<'a> {
-    /// Its id, which no other session has.
-    pub id: &'a str,
-    /// Where it works.
-    pub workspace: &'a Path,
-    /// Milliseconds since 1970.
-    pub created_ms: u64,
 }
 
 impl Store {
@@ -64,27 +60,6 @@ impl Store {
         }
         store.set_up(found).map_err(|error| store.failed(error))?;
         Ok(store)
-    }
-
-    /// Adds a session and gives its journal.
-    pub fn create(self, session: &NewSession<'_>) -> Result<SessionJournal, StoreError> {
-        let workspace = session.workspace.as_os_str().as_encoded_bytes();
-        let insert = "INSERT INTO sessions (id, workspace, created_ms) VALUES (?, ?, ?)";
-        self.connection
-            .execute(insert, params![session.id, workspace, session.created_ms as i64])
-            .map_err(|error| self.failed(error))?;
-        let key = self.connection.last_insert_rowid();
-        SessionJournal::start(self, key)
-    }
-
-    /// All the entries of the session `id`.
-    pub fn entries(&self, id: &str) -> Result<Vec<Entry>, StoreError> {
-        let key = (self.connection)
-            .query_row("SELECT key FROM sessions WHERE id = ?", [id], |row| row.get(0))
-            .optional()
-            .map_err(|error| self.failed(error))?;
-        let key = key.ok_or_else(|| StoreError::UnknownSession(id.to_owned()))?;
-        self.read(key, None).map_err(|error| self.failed(error))
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -106,15 +81,7 @@ impl Store {
         self.connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256;",
         )?;
-        if found == FORMAT {
-            return Ok(());
-        }
-        let write = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for migration in &MIGRATIONS[found as usize..] {
-            write.execute_batch(migration)?;
-        }
-        write.pragma_update(None, "user_version", FORMAT)?;
-        write.commit()
+        migrate(&mut self.connection, MIGRATIONS, found as usize)
     }
 
     pub(crate) fn append(&mut self, session: i64, entries: &[Entry]) -> rusqlite::Result<()> {
@@ -126,6 +93,7 @@ impl Store {
             insert.execute(params![session, agent.number(), *seq as i64, *at_ms as i64, record])?;
         }
         drop(insert);
+        summary::update(&write, session, entries)?;
         write.commit()
     }
 
@@ -145,6 +113,17 @@ impl Store {
         entries.sort_by_key(|entry| entry.seq);
         Ok(entries)
     }
+}
+
+/// Runs the scripts from `found` on, all of them or none.
+fn migrate(connection: &mut Connection, scripts: &[&str], found: usize) -> rusqlite::Result<()> {
+    if found == scripts.len() {
+        return Ok(());
+    }
+    let write = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    scripts[found..].iter().try_for_each(|script| write.execute_batch(script))?;
+    write.pragma_update(None, "user_version", scripts.len() as u32)?;
+    write.commit()
 }
 
 fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
@@ -168,5 +147,26 @@ fn lock_for_setup(folder: &Path, database: &Path) -> std::io::Result<File> {
     match OpenOptions::new().write(true).create_new(true).mode(0o600).open(database) {
         Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(lock),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_migration_happens_whole_or_not_at_all() {
+        let mut connection = Connection::open_in_memory().unwrap();
+        let (first, second) =
+            ("CREATE TABLE t (n); INSERT INTO t VALUES (1)", "UPDATE t SET n = 2");
+        let look = |connection: &Connection| {
+            let select = "SELECT n, user_version FROM t, pragma_user_version";
+            connection.query_row(select, [], |row| <(u32, u32)>::try_from(row)).unwrap()
+        };
+        migrate(&mut connection, &[first], 0).unwrap();
+        migrate(&mut connection, &[first, second, "nonsense"], 1).unwrap_err();
+        assert_eq!(look(&connection), (1, 1));
+        migrate(&mut connection, &[first, second], 1).unwrap();
+        assert_eq!(look(&connection), (2, 2));
     }
 }

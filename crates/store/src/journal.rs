@@ -4,6 +4,7 @@ use std::thread::JoinHandle;
 use posse_core::{AgentId, Entry, Journal, JournalError, Pending};
 use tokio::sync::oneshot;
 
+use crate::lock::WriterLock;
 use crate::{Store, StoreError};
 
 type Job = Box<dyn FnOnce(&mut Store) + Send>;
@@ -12,17 +13,22 @@ type Job = Box<dyn FnOnce(&mut Store) + Send>;
 pub struct SessionJournal {
     session: i64,
     writer: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
+    _lock: WriterLock,
 }
 
 impl SessionJournal {
-    pub(crate) fn start(mut store: Store, session: i64) -> Result<Self, StoreError> {
+    pub(crate) fn start(
+        mut store: Store,
+        session: i64,
+        _lock: WriterLock,
+    ) -> Result<Self, StoreError> {
         let path = store.path().to_owned();
         let (jobs, queue) = mpsc::channel::<Job>();
         let thread = std::thread::Builder::new()
             .name("posse-journal".into())
             .spawn(move || queue.into_iter().for_each(|job| job(&mut store)))
             .map_err(|source| StoreError::Open { path, source })?;
-        Ok(Self { session, writer: Some((jobs, thread)) })
+        Ok(Self { session, writer: Some((jobs, thread)), _lock })
     }
 
     fn run<T: Send + 'static>(

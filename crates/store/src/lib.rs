@@ -5,11 +5,16 @@
 
 mod database;
 mod journal;
+mod lock;
+mod sessions;
+mod summary;
 
 use std::path::PathBuf;
 
-pub use database::{NewSession, Store};
+pub use database::Store;
 pub use journal::SessionJournal;
+pub use sessions::NewSession;
+pub use summary::Summary;
 
 /// Why the store cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -41,9 +46,15 @@ pub enum StoreError {
         /// Its format version.
         found: u32,
     },
-    /// There is no such session.
-    #[error("there is no session `{0}`")]
+    /// There is no such session. The message names the recent ones.
+    #[error("{0}")]
     UnknownSession(String),
+    /// Another process, or another part of this one, writes to the session.
+    #[error("the session `{0}` is in use by another posse; end that one first")]
+    InUse(String),
+    /// A new session cannot have this id.
+    #[error("there is a session `{0}` already; resume it, or choose another id")]
+    Taken(String),
 }
 
 fn advice(error: &rusqlite::Error) -> &'static str {
@@ -51,6 +62,9 @@ fn advice(error: &rusqlite::Error) -> &'static str {
     match error.sqlite_error_code() {
         Some(DiskFull | SystemIoFailure) => "; check that the disk has room",
         Some(DatabaseCorrupt | NotADatabase) => "; it is damaged, so move it away to start afresh",
+        _ if matches!(error, rusqlite::Error::FromSqlConversionFailure(..)) => {
+            "; the session is damaged, or a later posse wrote it"
+        }
         _ => "",
     }
 }

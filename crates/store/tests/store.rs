@@ -4,7 +4,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use posse_core::{AgentId, Entry, Journal, Record};
+use posse_core::{AgentId, Entry, Journal, Lane, Record};
 use posse_store::{NewSession, SessionJournal, Store};
 
 fn create(folder: &Path, id: &str) -> SessionJournal {
@@ -13,7 +13,10 @@ fn create(folder: &Path, id: &str) -> SessionJournal {
 }
 
 fn entry(seq: u64, agent: u32) -> Entry {
-    let record = Record::Steered("'); DROP TABLE entries; -- \0 é".into());
+    let record = Record::Queued {
+        task: Some("'); DROP TABLE entries; -- \0 é".into()),
+        lane: Lane::Background,
+    };
     Entry { seq, at_ms: seq * 10, agent: AgentId::new(agent), record }
 }
 
@@ -27,7 +30,8 @@ async fn entries_come_back_in_order_by_session_and_by_agent() {
 
     assert_eq!(ours.read(Some(AgentId::new(2))).await.unwrap(), [entry(1, 2), entry(3, 2)]);
     drop(ours);
-    assert_eq!(Store::open(folder.path()).unwrap().entries("ours").unwrap(), entries);
+    let store = Store::open(folder.path()).unwrap();
+    assert_eq!(store.entries(&store.find("ours", Path::new("/")).unwrap()).unwrap(), entries);
 }
 
 #[tokio::test]

@@ -120,6 +120,10 @@ impl Tool for Agents {
         }
     }
 
+    fn is_repeatable(&self, _: &Map<String, Value>) -> bool {
+        true
+    }
+
     async fn prepare(
         &self,
         arguments: Value,

@@ -109,6 +109,10 @@ impl Tool for Jobs {
         Overlap::Never
     }
 
+    fn is_repeatable(&self, _: &Map<String, Value>) -> bool {
+        true
+    }
+
     async fn prepare(
         &self,
         arguments: Value,

@@ -24,5 +24,5 @@ pub fn demo(place: &Place) -> ExitCode {
         "The model in this demo is scripted. The agents, the queue and the files are real, and \
          nothing is changed.",
     );
-    run::to_the_end(&posse, "Survey this folder.".to_owned(), output)
+    run::to_the_end(&posse, Some("Survey this folder.".to_owned()), output)
 }

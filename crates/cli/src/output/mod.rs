@@ -10,7 +10,7 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use posse::{Event, EventKind, Outcome, Posse, Status, text};
+use posse::{AgentId, Event, EventKind, Outcome, Posse, Status, text};
 
 use crate::signals::Signal;
 use json::Lines;
@@ -18,11 +18,12 @@ use progress::Progress;
 pub use stream::Stream;
 pub use table::table;
 use tally::Tally;
+pub use tally::cost;
 
 /// How a run ended.
 pub enum End {
     Task(Arc<Outcome>),
-    /// The runtime itself failed.
+    /// The provider or the journal failed, and the task is left for a resume.
     Broken(String),
     Signalled(Signal),
     NotReady(String),
@@ -96,7 +97,12 @@ impl Output {
         Self { stored: false, ..self }
     }
 
-    pub fn started(mut self, posse: &Posse) -> Self {
+    pub fn started(mut self, posse: &Posse, has_prompt: bool) -> Self {
+        if let Some(past) = posse.resumed_from() {
+            let is_same_task = !has_prompt || past.unfinished().next() == Some(AgentId::MAIN);
+            self.tally = Tally::after(past, is_same_task);
+            self.progress.learn_names(past);
+        }
         if let Some(json) = &mut self.json {
             self.stdout.line(&json.started(posse));
         }
@@ -143,6 +149,10 @@ impl Output {
         if let Some(error) = self.stdout.failure() {
             self.stderr.line(&format!("error: cannot write to standard output: {error}"));
             verdict.code = verdict.code.max(1);
+        }
+        if self.stored && (matches!(end, End::Broken(_)) || end.signal() == Some(Signal::Terminate))
+        {
+            self.stderr.line("The task is kept. At a resume, give any -y or --allow again.");
         }
         if !matches!(end, End::NotReady(_)) {
             self.stderr.line(&self.tally.summary(self.session.as_deref()));

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use posse::{AgentId, Event, EventKind, text};
+use posse::{AgentId, Event, EventKind, State, text};
 use serde_json::Value;
 
 use super::tally::counted;
@@ -21,6 +21,10 @@ pub struct Progress {
 }
 
 impl Progress {
+    pub fn learn_names(&mut self, past: &State) {
+        self.names.extend(past.sub_agents().map(|agent| (agent.id, agent.name)));
+    }
+
     pub fn show(&mut self, event: &Event, print: &mut dyn FnMut(&str)) {
         match &event.kind {
             EventKind::Created(label) => drop(self.names.insert(label.id, label.name.clone())),
@@ -57,6 +61,10 @@ fn describe(kind: &EventKind) -> Option<String> {
             text::one_line(&format!("{name} failed: {}", text::head(output, 4 * WIDTH)), WIDTH)
         }
         EventKind::Started(_) => "started".to_owned(),
+        EventKind::Resumed(_) => "resumed".to_owned(),
+        EventKind::Compacted { tokens_before, tokens_after, .. } => {
+            format!("compacted from about {tokens_before} tokens to {tokens_after}")
+        }
         EventKind::Steered { message, .. } => format!("told: {}", text::one_line(message, WIDTH)),
         EventKind::Completed { outcome, .. } | EventKind::Failed { outcome, .. } => {
             let turns = counted(outcome.turns.into(), "turn");

@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use posse::{AgentId, Event, EventKind, Status, Usage};
+use posse::{AgentId, Event, EventKind, State, Status, Usage};
 
 /// The figures of a run, counted from its events.
 #[derive(Default)]
@@ -12,6 +12,16 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// Agents and usage are the whole session's, and faults are its task's.
+    pub fn after(past: &State, is_same_task: bool) -> Self {
+        Self {
+            agents: past.sub_agents().len() as u64,
+            failed: past.failed_agents().filter(|_| is_same_task).collect(),
+            refused: if is_same_task { past.refused_calls() } else { 0 },
+            usage: past.usage(),
+        }
+    }
+
     pub fn count(&mut self, event: &Event) {
         match &event.kind {
             EventKind::Created(_) => self.agents += 1,
@@ -20,7 +30,9 @@ impl Tally {
                 self.failed.insert(event.agent);
             }
             EventKind::ToolFinished { refused: true, .. } => self.refused += 1,
-            EventKind::TurnCompleted { usage, .. } => self.usage += *usage,
+            EventKind::TurnCompleted { usage, .. } | EventKind::Charged { usage } => {
+                self.usage += *usage
+            }
             _ => {}
         }
     }
@@ -36,12 +48,16 @@ impl Tally {
         }
         parts.push(counted(self.refused, "refused call"));
         parts.push(counted(self.usage.tokens(), "token"));
-        parts.push(self.usage.cost_usd.map_or("cost unknown".into(), |cost| format!("${cost:.4}")));
-        parts.extend(session.map(|id| format!("session {id}")));
+        parts.push(cost(self.usage.cost_usd));
+        parts.extend(session.map(|id| format!("to resume: posse exec --resume {id}")));
         parts.join(", ")
     }
 }
 
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn cost(dollars: Option<f64>) -> String {
+    dollars.map_or("cost unknown".into(), |cost| format!("${cost:.4}"))
 }

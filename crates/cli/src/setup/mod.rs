@@ -4,6 +4,7 @@ mod agents;
 mod doctor;
 mod login;
 mod models;
+mod sessions;
 
 use std::fmt::Display;
 use std::io;
@@ -18,6 +19,7 @@ pub use self::agents::agents;
 pub use self::doctor::doctor;
 pub use self::login::login;
 pub use self::models::models;
+pub use self::sessions::sessions;
 use crate::arguments::Place;
 use crate::output::{self, Stream};
 

@@ -54,7 +54,7 @@ impl Model for ChatModel {
 
         let usage = remote.usage(decoder.tokens, (size, decoder.written), progress);
         let mut reply = decoder.into_reply();
-        reply.usage = usage;
+        (reply.usage, reply.usage_is_estimate) = usage;
         reply.model.clone_from(&remote.info.id);
         Ok(reply)
     }

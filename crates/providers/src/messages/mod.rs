@@ -53,7 +53,7 @@ impl Model for MessagesModel {
 
         let usage = remote.usage(decoder.tokens(), (size, decoder.written), progress);
         let mut reply = decoder.into_reply();
-        reply.usage = usage;
+        (reply.usage, reply.usage_is_estimate) = usage;
         reply.model.clone_from(&remote.info.id);
         Ok(reply)
     }

@@ -35,6 +35,10 @@ fn of_step(agent: &Agent, step: &Step) -> Option<EventKind> {
             model: reply.model.clone(),
             usage: reply.usage,
         }),
+        Step::Spent(usage) if usage.tokens() > 0 => Some(EventKind::Charged { usage: *usage }),
+        &Step::Compacted { tokens_before, tokens_after, .. } => {
+            Some(EventKind::Compacted { id: agent.id, tokens_before, tokens_after })
+        }
         Step::Calling { position } => {
             let call = agent.open_reply.as_ref()?.0.calls.get(*position)?;
             Some(EventKind::ToolCalled {

@@ -6,7 +6,6 @@ use posse_core::{
     AgentId, Assignment, Ending, Halt, InboxItem, ItemId, JobEnd, Lane, Notice, Record, Status,
     Step,
 };
-use posse_scheduler::Decision;
 
 use super::Machine;
 use crate::command::{AgentCommand, Attempt, Effect, Past};
@@ -15,6 +14,7 @@ impl Machine {
     pub(super) fn is_current(&self, attempt: Attempt) -> bool {
         let task = self.state.agent(attempt.agent).task();
         task.is_some_and(|task| task.attempt == Some(attempt.seq))
+            && !self.suspension.parked.contains(&attempt.agent)
     }
 
     pub(super) fn for_agent(&mut self, attempt: Attempt, command: AgentCommand) {
@@ -35,11 +35,11 @@ impl Machine {
                 let recorded = self.record_steps(id, steps);
                 self.respond(respond, recorded);
             }
-            AgentCommand::Reserve(steps, respond) => match self.record_steps(id, steps) {
+            AgentCommand::Reserve(steps, claim, respond) => match self.record_steps(id, steps) {
                 Ok(()) => {
                     self.waits.drop_claims(id);
-                    self.reservations.release(id);
-                    self.awaiting_budget.push_back((id, respond));
+                    self.charge_in_full(id);
+                    self.meter.waiting.push_back((id, claim, respond));
                 }
                 Err(halt) => self.respond(respond, Err(halt)),
             },
@@ -50,14 +50,16 @@ impl Machine {
                 }
                 Err(halt) => self.respond(respond, Err(halt)),
             },
+            AgentCommand::Asking(true) => drop(self.meter.asking.insert(id)),
+            AgentCommand::Asking(false) => drop(self.meter.asking.remove(&id)),
             AgentCommand::Ended(ending) => self.attempt_ended(attempt, ending),
         }
     }
 
     fn record_steps(&mut self, id: AgentId, steps: Vec<Step>) -> Result<(), Halt> {
         for step in steps {
-            if matches!(step, Step::Replied(_)) {
-                self.reservations.release(id);
+            if matches!(step, Step::Replied(_) | Step::Spent(_)) {
+                self.meter.reservations.release(id);
             }
             self.try_record(id, Record::Stepped(step))
                 .map_err(|error| Halt::Journal(error.to_string()))?;
@@ -97,23 +99,10 @@ impl Machine {
         }
     }
 
-    pub(super) fn grant_reservations(&mut self) {
-        while let Some((id, respond)) = self.awaiting_budget.pop_front() {
-            match self.reservations.reserve(id, &self.state.budget, self.state.turns) {
-                Decision::Granted => self.respond(respond, Ok(())),
-                Decision::Refused(cause) => {
-                    // Nobody is left to read what the others would find.
-                    if id == AgentId::MAIN {
-                        self.stop_sub_agents(Status::Aborted, &cause);
-                    }
-                    self.respond(respond, Err(Halt::Budget(cause)));
-                }
-                _ => return self.awaiting_budget.push_front((id, respond)),
-            }
-        }
-    }
-
     pub(super) fn admit(&mut self) {
+        if self.suspension.cause.is_some() {
+            return;
+        }
         let main = self.state.agent(AgentId::MAIN);
         if main.task().is_some() && !main.is_running() {
             self.launch(AgentId::MAIN);
@@ -123,7 +112,7 @@ impl Machine {
         }
     }
 
-    fn launch(&mut self, id: AgentId) {
+    pub(super) fn launch(&mut self, id: AgentId) {
         self.record(id, Record::Started);
         let (agent, limits) = (self.state.agent(id), self.state.limits);
         let default_max_turns = if id == AgentId::MAIN { 0 } else { limits.default_max_turns };
@@ -131,6 +120,7 @@ impl Machine {
         assignment.turns = agent.task().map_or(0, |task| task.turns);
         assignment.max_turns = agent.spec.max_turns.unwrap_or(default_max_turns);
         assignment.grace_turns = limits.grace_turns;
+        assignment.served = agent.receipts.keys().copied().collect();
         let attempt = Attempt { agent: id, seq: self.state.seq };
         let parent = agent.parent.unwrap_or(AgentId::MAIN);
         let past = Past { has_history: agent.has_history, parent, created: agent.created };
@@ -140,8 +130,9 @@ impl Machine {
     fn attempt_ended(&mut self, attempt: Attempt, mut ending: Ending) {
         let id = attempt.agent;
         self.batch.effects.push(Effect::Forget(id));
-        self.reservations.release(id);
-        self.awaiting_budget.retain(|(agent, _)| *agent != id);
+        self.charge_in_full(id);
+        self.meter.waiting.retain(|(agent, ..)| *agent != id);
+        self.meter.asking.remove(&id);
         self.lingering.remove(&id);
         self.looked.remove(&id);
         self.waits.drop_claims(id);
@@ -153,6 +144,10 @@ impl Machine {
         if let Some(stopping) = agent.task().and_then(|task| task.stopping.clone()) {
             return self.end_task(id, if ending.status.answered() { ending } else { stopping });
         }
+        if self.parks(id, &ending) {
+            return;
+        }
+        let agent = self.state.agent(id);
         // Only what came during this attempt counts, or a runner that never reads would never end.
         let mut unread = agent.inbox.range(ItemId(attempt.seq)..);
         let has_news = unread.clone().any(|(_, notice)| self.prolongs(id, notice));
@@ -174,14 +169,14 @@ impl Machine {
     }
 
     /// Ends the agent's first task, and any after it that were stopped before they began.
-    fn end_task(&mut self, id: AgentId, ending: Ending) {
+    pub(super) fn end_task(&mut self, id: AgentId, ending: Ending) {
         let was_stopped = ending.status == Status::Stopped;
         let mut next = Some(ending);
         while let (Some(ending), Some(task)) = (next, self.state.agent(id).task()) {
             let (task, outcome) = (task.id, Arc::new(task.outcome(ending, self.now_ms)));
             self.record(id, Record::Ended(outcome.clone()));
-            if let Some(respond) = self.prompts.remove(&task) {
-                self.respond(respond, Ok(outcome));
+            for respond in self.prompts.remove(&task).unwrap_or_default() {
+                self.respond(respond, Ok(outcome.clone()));
             }
             next = self.state.agent(id).task().and_then(|task| task.stopping.clone());
         }
@@ -199,7 +194,7 @@ impl Machine {
         if agent.task().is_none() {
             return;
         }
-        let running = agent.is_running();
+        let running = agent.is_running() && !self.suspension.parked.remove(&id);
         self.record(id, Record::Stopping { status, cause: cause.to_owned() });
         if running {
             if self.waits_for_monitors(id) {

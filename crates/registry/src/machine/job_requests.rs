@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use posse_core::{
     AgentId, Command, ControlError, EventKind, JobEnd, JobEnding, JobId, JobInfo, JobKind,
-    JobLabel, JobSpec, Monitor, Permit, Record, Schedule,
+    JobLabel, JobSpec, Monitor, Permit, Receipt, Record, Schedule,
 };
 use posse_jobs::Watch;
 use posse_scheduler::{Full, Timetable, room_for};
 
 use super::Machine;
 use super::operations::{Caller, clean_name};
+use super::repeats::CallKey;
 use crate::command::{Effect, Respond};
 use crate::state::Job;
 
@@ -184,7 +185,13 @@ impl Machine {
         info
     }
 
-    pub(super) fn stop_job(&mut self, caller: Caller, job: &str, respond: Respond<JobLabel>) {
+    pub(super) fn stop_job(
+        &mut self,
+        caller: Caller,
+        key: CallKey,
+        job: &str,
+        respond: Respond<JobLabel>,
+    ) {
         let name = clean_name(job);
         let is_it = |label: &&Arc<JobLabel>| {
             label.name == job || label.name == name || name.parse() == Ok(label.id)
@@ -192,6 +199,7 @@ impl Machine {
         let Some(label) = self.jobs_of(caller).map(|job| &job.label).find(is_it).cloned() else {
             return self.respond(respond, Err(ControlError::UnknownJob(name)));
         };
+        self.serve(key, || Receipt::JobStopped(JobLabel::clone(&label)));
         self.jobs.of(label.id).stoppers.push(respond);
         match label.kind {
             JobKind::Monitor => self.stop_monitor(label.id),

@@ -80,6 +80,26 @@ impl Machine {
         self.notify(owner, !self.jobs.is_stopping(job));
     }
 
+    /// A command died with its run. A schedule goes on, if this session stays open for it.
+    pub(super) fn recover_jobs(&mut self) {
+        for id in self.state.monitors_of(None).collect::<Vec<_>>() {
+            self.jobs.of(id).is_stopping = true;
+            self.end_job(
+                id,
+                JobEnding::failed(JobEnd::Stopped, "posse itself was ended meanwhile"),
+            );
+        }
+        if !self.job_rules.single_task {
+            self.state
+                .jobs
+                .keys()
+                .copied()
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|id| self.start_schedule(id));
+        }
+    }
+
     pub(super) fn start_schedule(&mut self, id: JobId) {
         let Some(job) = self.state.jobs.get(&id) else { return };
         let JobSpec::Schedule(schedule, _) = &*job.spec else { return };

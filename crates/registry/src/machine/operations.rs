@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, AgentSpec, ControlError, Lane, Record, Report, Sent, Status, Waited, text,
+    AgentId, AgentInfo, AgentSpec, ControlError, Lane, Receipt, Record, Report, Sent, Status,
+    Waited, text,
 };
 
 use super::Machine;
@@ -16,18 +17,33 @@ const MAX_NAME_CHARS: usize = 64;
 pub(super) type Caller = Option<AgentId>;
 
 impl Machine {
-    pub(super) fn operate(&mut self, attempt: Option<Attempt>, operation: Operation) {
+    pub(super) fn operate(
+        &mut self,
+        attempt: Option<Attempt>,
+        position: Option<usize>,
+        operation: Operation,
+    ) {
         if attempt.is_some_and(|attempt| !self.is_current(attempt)) {
             return;
         }
         let caller = attempt.map(|attempt| attempt.agent);
+        let key = caller.zip(position);
+        let Some(operation) = self.unless_repeated(key, operation) else { return };
         match operation {
             Operation::Spawn { spec, task, lane, respond } => {
                 let spawned = self.spawn(caller, spec, task, lane);
+                if let Ok(agent) = &spawned {
+                    self.serve(key, || Receipt::Queued(agent.id));
+                }
                 self.respond(respond, spawned);
             }
             Operation::Send { agent, message, lane, respond } => {
                 let sent = self.send(caller, &agent, message, lane);
+                match &sent {
+                    Ok(Sent::Steered(agent)) => self.serve(key, || Receipt::Steered(agent.id)),
+                    Ok(Sent::NewTask(agent)) => self.serve(key, || Receipt::Queued(agent.id)),
+                    Err(_) => {}
+                }
                 self.respond(respond, sent);
             }
             Operation::Wait(wait, respond) => {
@@ -48,7 +64,10 @@ impl Machine {
                 self.respond(respond, Ok(theirs.map(|agent| agent.info()).collect()));
             }
             Operation::Close(agent, respond) => match self.find(caller, &agent) {
-                Ok(id) => self.close(caller, id, respond),
+                Ok(id) => {
+                    self.serve(key, || Receipt::Closed(id));
+                    self.close(caller, id, respond);
+                }
                 Err(error) => self.respond(respond, Err(error)),
             },
             Operation::CheckJob(spec, respond) => {
@@ -56,10 +75,13 @@ impl Machine {
             }
             Operation::StartJob(spec, permit, respond) => {
                 let started = self.start_job(caller, spec, permit);
+                if let Ok(job) = &started {
+                    self.serve(key, || Receipt::JobStarted(Box::new(job.clone())));
+                }
                 self.respond(respond, started);
             }
             Operation::Jobs(respond) => self.respond(respond, Ok(self.list_jobs(caller))),
-            Operation::StopJob(job, respond) => self.stop_job(caller, &job, respond),
+            Operation::StopJob(job, respond) => self.stop_job(caller, key, &job, respond),
         }
     }
 
@@ -138,9 +160,7 @@ impl Machine {
         let id = self.find(caller, agent)?;
         let task = self.state.agent(id).task();
         if task.is_some_and(|task| task.stopping.is_none()) {
-            self.record(id, Record::Steered(message.into()));
-            self.wake(id);
-            self.wake_waits_of(id);
+            self.steer(id, message);
             return Ok(Sent::Steered(self.state.agent(id).info()));
         }
         if id != AgentId::MAIN {
@@ -149,6 +169,12 @@ impl Machine {
         self.record(id, Record::Queued { task: Some(message.into()), lane });
         self.admit();
         Ok(Sent::NewTask(self.state.agent(id).info()))
+    }
+
+    pub(super) fn steer(&mut self, id: AgentId, message: String) {
+        self.record(id, Record::Steered(message.into()));
+        self.wake(id);
+        self.wake_waits_of(id);
     }
 
     fn report(&mut self, caller: Caller, id: AgentId) -> (Report, Option<u64>) {

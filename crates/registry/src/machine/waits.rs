@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use posse_core::{AgentId, InboxItem, ItemId, Notice, Wait, Waited};
+use posse_core::{AgentId, ControlError, InboxItem, ItemId, Notice, Wait, Waited};
 use tokio::sync::oneshot;
 
 use super::Machine;
@@ -33,6 +33,14 @@ struct Waiter {
 }
 
 impl Waits {
+    fn take(&mut self, id: u64) -> Option<Waiter> {
+        let waiter = self.open.remove(&id)?;
+        for &agent in &waiter.unfinished {
+            self.watching.remove(&(agent, id));
+        }
+        Some(waiter)
+    }
+
     /// For when all of an agent's calls are over.
     pub fn drop_claims(&mut self, agent: AgentId) {
         self.claims.remove(&agent);
@@ -69,6 +77,11 @@ impl Machine {
             let waited = self.look(caller, &named);
             return self.respond(respond, Ok(waited));
         }
+        if let Some(cause) =
+            self.suspension.cause.clone().filter(|_| self.is_in_vain(caller, &unfinished))
+        {
+            return self.respond(respond, Err(ControlError::Suspended(cause)));
+        }
         self.waits.count += 1;
         let id = self.waits.count;
         let (_timer, settled) = oneshot::channel();
@@ -81,11 +94,28 @@ impl Machine {
         self.waits.open.insert(id, waiter);
     }
 
-    pub(super) fn end_wait(&mut self, id: u64) {
-        let Some(waiter) = self.waits.open.remove(&id) else { return };
-        for agent in waiter.unfinished {
-            self.waits.watching.remove(&(agent, id));
+    /// Whether a host's wait could last as long as a suspension does.
+    fn is_in_vain(&self, caller: Caller, unfinished: &BTreeSet<AgentId>) -> bool {
+        let goes_on =
+            |&id: &AgentId| self.state.agent(id).task().is_some_and(|task| task.stopping.is_none());
+        caller.is_none() && unfinished.iter().any(goes_on)
+    }
+
+    pub(super) fn fail_waits_of_host(&mut self, error: &ControlError) {
+        let vain = self
+            .waits
+            .open
+            .iter()
+            .filter(|(_, wait)| self.is_in_vain(wait.caller, &wait.unfinished));
+        for id in vain.map(|(&id, _)| id).collect::<Vec<_>>() {
+            if let Some(waiter) = self.waits.take(id) {
+                self.respond(waiter.respond, Err(error.clone()));
+            }
         }
+    }
+
+    pub(super) fn end_wait(&mut self, id: u64) {
+        let Some(waiter) = self.waits.take(id) else { return };
         if !waiter.respond.is_closed() {
             let waited = self.look(waiter.caller, &waiter.named);
             self.respond(waiter.respond, Ok(waited));

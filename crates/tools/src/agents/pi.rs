@@ -113,6 +113,10 @@ impl Tool for Face {
         }
     }
 
+    fn is_repeatable(&self, _: &Map<String, Value>) -> bool {
+        true
+    }
+
     async fn prepare(
         &self,
         arguments: Value,

@@ -1,0 +1,106 @@
+//! How large a request is, without a tokenizer.
+
+use std::io;
+
+use posse_core::{Arguments, Message, ToolSpec};
+
+/// Code and JSON come to about this; prose has more.
+pub(crate) const BYTES_A_TOKEN: u64 = 3;
+/// What a protocol wraps around one message, call or tool.
+const WRAPPING: u64 = 24;
+/// What a provider adds to a request, such as its own words on tools, and a late notice of ours.
+pub(crate) const OVERHEAD: u64 = 1000;
+/// No provider that scales images is known to charge more for one of 2,000 pixels a side.
+const IMAGE_TOKENS: u64 = 6000;
+
+/// A bound on the tokens of `message`: one a byte, and an allowance for each image.
+pub(crate) fn of_message(message: &Message) -> u64 {
+    WRAPPING
+        + match message {
+            Message::User(text) => text.len() as u64,
+            Message::Tool(result) => {
+                (result.output.len() + result.call_id.len()) as u64
+                    + IMAGE_TOKENS * result.images.len() as u64
+            }
+            Message::Assistant(reply) => {
+                let calls = reply.calls.iter().map(|call| {
+                    let arguments = match &call.arguments {
+                        Arguments::Parsed(fields) => {
+                            of_json(|counter| serde_json::to_writer(counter, fields))
+                        }
+                        Arguments::Malformed(_) => 0,
+                    };
+                    WRAPPING + (call.id.len() + call.name.len()) as u64 + arguments
+                });
+                // Reasoning may be sent back as a short handle, and be billed as what it stands for.
+                let reasoning = reply.native.as_ref().map_or(0, |native| {
+                    of_json(|counter| serde_json::to_writer(counter, native))
+                        .max(reply.usage.output_tokens)
+                });
+                reply.text.len() as u64 + calls.sum::<u64>() + reasoning
+            }
+            _ => 0,
+        }
+}
+
+pub(crate) fn of_messages(messages: &[Message]) -> u64 {
+    messages.iter().map(of_message).sum()
+}
+
+/// The same for what comes before the messages.
+pub(crate) fn of_preamble(system: &str, tools: &[ToolSpec]) -> u64 {
+    let tools = tools.iter().map(|tool| {
+        let parameters = of_json(|counter| serde_json::to_writer(counter, &tool.parameters));
+        WRAPPING + (tool.name.len() + tool.description.len()) as u64 + parameters
+    });
+    system.len() as u64 + tools.sum::<u64>()
+}
+
+fn of_json(write: impl FnOnce(&mut Counter) -> serde_json::Result<()>) -> u64 {
+    let mut counter = Counter(0);
+    let _ = write(&mut counter);
+    counter.0
+}
+
+struct Counter(u64);
+
+impl io::Write for Counter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Follows the size of a conversation's next request.
+#[derive(Default)]
+pub(crate) struct Gauge {
+    /// The input of the last request that reported one.
+    reported: u64,
+    /// The bound on all that the report does not cover.
+    unreported: u64,
+}
+
+impl Gauge {
+    pub fn add(&mut self, size: u64) {
+        self.unreported += size;
+    }
+
+    pub fn report(&mut self, input_tokens: u64) {
+        if input_tokens > 0 {
+            *self = Self { reported: input_tokens, unreported: 0 };
+        }
+    }
+
+    /// The most input tokens that it can be billed for.
+    pub fn bound(&self) -> u64 {
+        self.reported.saturating_add(self.unreported + OVERHEAD)
+    }
+
+    pub fn estimate(&self) -> u64 {
+        self.reported.saturating_add(self.unreported / BYTES_A_TOKEN)
+    }
+}

@@ -1,0 +1,128 @@
+//! `posse sessions`: what is in the store.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use posse::{AgentId, Entry, Record, State, Step, text};
+use posse_store::{Store, Summary};
+use serde_json::{Value, json};
+
+use super::{Done, home};
+use crate::arguments::{Sessions, SessionsAction};
+use crate::output::{cost, table};
+
+const RESULT_CHARS: usize = 160;
+
+pub fn sessions(arguments: &Sessions) -> Done {
+    let mut store = Store::open(&home()?.sessions_dir())?;
+    let here = arguments.workspace.canonicalize().unwrap_or_else(|_| arguments.workspace.clone());
+    Ok(match &arguments.action {
+        None if arguments.json => {
+            format!("{}\n", Value::from_iter(store.list()?.iter().map(to_json)))
+        }
+        None => list(&store.list()?),
+        Some(SessionsAction::Show { id }) => {
+            let session = store.find(id, &here)?;
+            show(&session, &store.entries(&session)?, arguments.json)?
+        }
+        Some(SessionsAction::Export { id }) => {
+            let entries = store.entries(&store.find(id, &here)?)?;
+            entries.iter().map(|entry| format!("{}\n", json!(entry))).collect()
+        }
+        Some(SessionsAction::Delete { id }) => {
+            let session = store.find(id, &here)?;
+            store.delete(&session)?;
+            format!("Deleted {}.\n", session.id)
+        }
+    })
+}
+
+fn time(time_ms: u64) -> String {
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(time_ms)).to_string()
+}
+
+fn to_json(session: &Summary) -> Value {
+    json!({
+        "id": session.id,
+        "workspace": session.workspace.to_string_lossy(),
+        "created": time(session.created_ms),
+        "used": time(session.used_ms),
+        "task": session.task,
+        "status": session.status,
+        "agents": session.agents,
+        "cost_usd": session.cost_usd,
+    })
+}
+
+fn list(sessions: &[Summary]) -> String {
+    if sessions.is_empty() {
+        return "There are no sessions yet.\n".to_owned();
+    }
+    let rows = sessions.iter().map(|session| {
+        [
+            session.id.clone(),
+            time(session.used_ms),
+            session.status.clone().unwrap_or_default(),
+            session.agents.to_string(),
+            cost(session.cost_usd),
+            session.workspace.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            text::one_line(&session.task, 50),
+        ]
+    });
+    table(["ID", "USED", "STATUS", "AGENTS", "COST", "FOLDER", "TASK"], rows)
+}
+
+fn show(session: &Summary, entries: &[Entry], as_json: bool) -> Result<String, String> {
+    let state =
+        State::replay(entries).map_err(|error| format!("the session is damaged: {error}"))?;
+    if as_json {
+        let mut shown = to_json(session);
+        (shown["usage"], shown["sub_agents"]) =
+            (json!(state.usage()), json!(Vec::from_iter(state.sub_agents())));
+        return Ok(format!("{shown}\n"));
+    }
+    let mut parts = vec![list(std::slice::from_ref(session))];
+    let agents = state.sub_agents().map(|agent| {
+        let (status, turns) = (agent.status.to_string(), agent.turns.to_string());
+        [
+            agent.id.to_string(),
+            agent.name,
+            agent.agent_type,
+            status,
+            turns,
+            cost(agent.usage.cost_usd),
+        ]
+    });
+    parts.extend(
+        (session.agents > 0)
+            .then(|| table(["AGENT", "NAME", "TYPE", "STATUS", "TURNS", "COST"], agents)),
+    );
+    parts.push(
+        entries.iter().filter(|entry| entry.agent == AgentId::MAIN).flat_map(lines).collect(),
+    );
+    Ok(text::printable(&parts.join("\n\n")))
+}
+
+fn lines(entry: &Entry) -> Vec<String> {
+    let brief = |text: &str| text::one_line(text, RESULT_CHARS);
+    match &entry.record {
+        Record::Stepped(Step::Heard { text, .. }) => vec![format!("[told] {text}\n")],
+        Record::Stepped(Step::Returned { result, .. }) => {
+            vec![format!("[result] {}\n", brief(&result.output))]
+        }
+        Record::Stepped(Step::Compacted { .. }) => vec!["[compacted]\n".to_owned()],
+        Record::Stepped(Step::Replied(reply)) => {
+            let said = (!reply.text.is_empty()).then(|| format!("[said] {}\n", reply.text));
+            let calls = reply.calls.iter().map(|call| {
+                format!(
+                    "[called] {}\n",
+                    brief(&format!("{} {}", call.name, call.arguments.to_value()))
+                )
+            });
+            said.into_iter().chain(calls).collect()
+        }
+        Record::Ended(outcome) => Vec::from_iter(
+            outcome.error.as_ref().map(|error| format!("[{}] {error}\n", outcome.status)),
+        ),
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,105 @@
+//! Keeping the budget: reserving before a request, settling after it, and counting time.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use posse_core::{AgentId, Claim, Grant, Halt, Record, Status, Step};
+use posse_scheduler::{Decision, Reservations, Spent};
+
+use super::Machine;
+use crate::command::{Effect, Respond};
+
+/// The most working time that a crash can leave uncounted.
+const LONGEST_TICK_MS: u64 = 1000;
+
+#[derive(Default)]
+pub(super) struct Meter {
+    pub reservations: Reservations,
+    pub waiting: VecDeque<(AgentId, Claim, Respond<Grant, Halt>)>,
+    /// The agents that wait for the user.
+    pub asking: BTreeSet<AgentId>,
+    uptime: Duration,
+    is_counting: bool,
+    unrecorded: Duration,
+    awaits_tick: bool,
+}
+
+impl Meter {
+    pub fn advance(&mut self, uptime: Duration) {
+        let passed = uptime.saturating_sub(std::mem::replace(&mut self.uptime, uptime));
+        if self.is_counting {
+            self.unrecorded += passed;
+        }
+    }
+}
+
+impl Machine {
+    fn spent(&self) -> Spent {
+        let mut spent = self.state.spent;
+        spent.time_ms += self.meter.unrecorded.as_millis() as u64;
+        spent
+    }
+
+    /// Settles a reservation of which no step has said what was used.
+    pub(super) fn charge_in_full(&mut self, id: AgentId) {
+        self.meter.reservations.release(id);
+        if let Some(reserved) = self.state.agent(id).reserved {
+            self.record(id, Record::Stepped(Step::Spent(reserved)));
+        }
+    }
+
+    pub(super) fn grant_reservations(&mut self) {
+        while let Some((id, claim, respond)) = self.meter.waiting.pop_front() {
+            // An agent that has been stopped meanwhile would be charged for nothing.
+            if respond.is_closed() {
+                continue;
+            }
+            let spent = self.spent();
+            match self.meter.reservations.reserve(id, claim, &self.state.budget, &spent) {
+                Decision::Granted(grant) => {
+                    if let Some(reserved) = grant.reserved {
+                        self.record(id, Record::Reserved(reserved));
+                    }
+                    self.respond(respond, Ok(grant));
+                }
+                Decision::Refused(cause) => {
+                    // Nobody is left to read what the others would find.
+                    if id == AgentId::MAIN {
+                        self.stop_sub_agents(Status::Aborted, &cause);
+                    }
+                    self.respond(respond, Err(Halt::Budget(cause)));
+                }
+                _ => return self.meter.waiting.push_front((id, claim, respond)),
+            }
+        }
+    }
+
+    pub(super) fn run_the_clock(&mut self) {
+        let Some(limit) = self.state.budget.time_ms else { return };
+        self.meter.is_counting = self.suspension.cause.is_none()
+            && self.meter.asking.is_empty()
+            && self.state.unfinished().next().is_some();
+        if self.meter.is_counting && !std::mem::replace(&mut self.meter.awaits_tick, true) {
+            let left = limit.saturating_sub(self.spent().time_ms);
+            let after = if left == 0 { LONGEST_TICK_MS } else { left.min(LONGEST_TICK_MS) };
+            self.batch.effects.push(Effect::TickIn(Duration::from_millis(after)));
+        }
+    }
+
+    pub(super) fn tick(&mut self) {
+        self.meter.awaits_tick = false;
+        self.record_time();
+        if let Some(cause) = self.state.spent.overtime(&self.state.budget) {
+            self.stop(AgentId::MAIN, Status::Aborted, &cause);
+            self.stop_sub_agents(Status::Aborted, &cause);
+            self.stop_monitors(None);
+        }
+    }
+
+    pub(super) fn record_time(&mut self) {
+        if let passed @ 1.. = self.meter.unrecorded.as_millis() as u64 {
+            self.meter.unrecorded -= Duration::from_millis(passed);
+            self.record(AgentId::MAIN, Record::Elapsed(self.state.spent.time_ms + passed));
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Opening a session, suspending it, and going on from where it was.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use posse_core::{AgentId, ControlError, Ending, EventKind, Lane, Outcome, Record};
+
+use super::operations::check_text;
+use super::{Machine, Opening};
+use crate::command::Respond;
+
+/// So many sub-agents in a row that meet an outage suspend the session.
+const OUTAGES_IN_A_ROW: u32 = 3;
+
+#[derive(Default)]
+pub(super) struct Suspension {
+    /// Why no work starts, if none does.
+    pub cause: Option<String>,
+    /// Agents that hold a slot and have no attempt under way.
+    pub parked: BTreeSet<AgentId>,
+    outages: u32,
+}
+
+impl Machine {
+    pub(super) fn open(&mut self) {
+        let Some(Opening { limits, budget, main, setup }) = self.opening.take() else { return };
+        let is_resumed = !self.state.agents.is_empty();
+        if !is_resumed {
+            self.record(AgentId::MAIN, Record::Created { parent: None, spec: Arc::new(main) });
+        } else if *self.state.agent(AgentId::MAIN).spec != main {
+            self.record(AgentId::MAIN, Record::Redefined(Arc::new(main)));
+        }
+        self.record(AgentId::MAIN, Record::Opened(Arc::new(setup)));
+        self.record(AgentId::MAIN, Record::BudgetSet(budget));
+        self.record(AgentId::MAIN, Record::LimitsSet(limits));
+        self.publish(AgentId::MAIN, EventKind::SettingsLoaded { settings: limits });
+        if is_resumed {
+            self.recover();
+        }
+    }
+
+    /// Settles what the last run left under way. It starts no request and no command.
+    fn recover(&mut self) {
+        self.suspension.cause = Some("the resumed session has not been told to go on".to_owned());
+        self.recover_jobs();
+        for id in self.state.unfinished().collect::<Vec<_>>() {
+            self.charge_in_full(id);
+            let agent = self.state.agent(id);
+            if let Some(ending) = agent.task().and_then(|task| task.stopping.clone()) {
+                self.end_task(id, ending);
+            } else if agent.is_running() {
+                self.suspension.parked.insert(id);
+            }
+        }
+    }
+
+    pub(super) fn prompt(&mut self, text: String, respond: Respond<Arc<Outcome>>) {
+        if let Err(error) = check_text(&text) {
+            return self.respond(respond, Err(error));
+        }
+        self.record(
+            AgentId::MAIN,
+            Record::Queued { task: Some(text.into()), lane: Lane::Foreground },
+        );
+        self.prompts.insert(self.state.seq, vec![respond]);
+        self.end_suspension();
+    }
+
+    pub(super) fn go_on(&mut self, text: Option<String>, respond: Respond<Arc<Outcome>>) {
+        let last = self.state.agent(AgentId::MAIN).tasks.back();
+        let unfinished = last.filter(|task| task.stopping.is_none()).map(|task| task.id);
+        match (unfinished, text) {
+            (None, Some(text)) => return self.prompt(text, respond),
+            (_, Some(text)) if check_text(&text).is_err() => return self.prompt(text, respond),
+            (Some(task), text) => {
+                if let Some(text) = text {
+                    self.steer(AgentId::MAIN, text);
+                }
+                self.prompts.entry(task).or_default().push(respond);
+            }
+            (None, None) => {
+                let none = || ControlError::Invalid("the main agent has had no task".to_owned());
+                self.respond(respond, self.state.answer.clone().ok_or_else(none));
+                // Nobody would read what the others find.
+                if self.job_rules.single_task && self.state.answer.is_some() {
+                    return;
+                }
+            }
+        }
+        self.end_suspension();
+    }
+
+    fn end_suspension(&mut self) {
+        for id in std::mem::take(&mut self.suspension).parked {
+            if id != AgentId::MAIN {
+                self.publish(id, EventKind::Resumed(self.state.agent(id).label()));
+            }
+            self.launch(id);
+        }
+    }
+
+    /// Keeps the task of `id` for later, if its `ending` shows that the provider is down for all.
+    pub(super) fn parks(&mut self, id: AgentId, ending: &Ending) -> bool {
+        let suspension = &mut self.suspension;
+        if id != AgentId::MAIN {
+            suspension.outages = if ending.is_outage { suspension.outages + 1 } else { 0 };
+        }
+        let is_general = id == AgentId::MAIN || suspension.outages >= OUTAGES_IN_A_ROW;
+        if !ending.is_outage || !(is_general || suspension.cause.is_some()) {
+            return false;
+        }
+        suspension.parked.insert(id);
+        if suspension.cause.is_none() {
+            let error = ending.error.clone().unwrap_or_default();
+            suspension.cause = Some(error.clone());
+            self.publish(id, EventKind::Suspended { error: error.clone() });
+            let suspended = ControlError::Suspended(error);
+            for respond in std::mem::take(&mut self.prompts).into_values().flatten() {
+                self.respond(respond, Err(suspended.clone()));
+            }
+            self.fail_waits_of_host(&suspended);
+        }
+        true
+    }
+}

@@ -1,0 +1,161 @@
+//! One agent's part of the state.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use posse_core::{
+    AgentId, AgentInfo, AgentLabel, AgentSpec, Ending, ItemId, JobId, Lane, Notice, Outcome,
+    Receipt, Reply, Status, Step, Usage,
+};
+
+use super::Applied;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Agent {
+    pub id: AgentId,
+    /// The `seq` at which it was made.
+    pub created: u64,
+    pub spec: Arc<AgentSpec>,
+    pub parent: Option<AgentId>,
+    /// The first is queued or running, and the others follow it.
+    pub tasks: VecDeque<Task>,
+    pub inbox: BTreeMap<ItemId, Notice>,
+    pub open_children: BTreeSet<AgentId>,
+    /// The `seq` and status of its last ending.
+    pub ended: Option<(u64, Status)>,
+    pub has_history: bool,
+    /// The last reply, while any of its calls lacks a result, and how many have one.
+    pub open_reply: Option<(Arc<Reply>, usize)>,
+    /// The effects that the calls of that reply have had, by their places.
+    pub receipts: BTreeMap<usize, Receipt>,
+    /// What is set aside for its request that is under way.
+    pub reserved: Option<Usage>,
+    pub turns: u32,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Task {
+    /// The `seq` at which it was queued.
+    pub id: u64,
+    /// Moves to the inbox when the task comes first.
+    pub text: Option<Arc<str>>,
+    pub lane: Lane,
+    /// The schedule that gives it its text when it comes first.
+    pub fire: Option<JobId>,
+    /// The `seq` at which its latest attempt started.
+    pub attempt: Option<u64>,
+    pub started_ms: Option<u64>,
+    pub stopping: Option<Ending>,
+    pub turns: u32,
+    tool_uses: u32,
+    usage: Usage,
+    last_words: Option<Arc<Reply>>,
+}
+
+impl Agent {
+    pub fn task(&self) -> Option<&Task> {
+        self.tasks.front()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.task().is_some_and(|task| task.attempt.is_some())
+    }
+
+    pub fn label(&self) -> AgentLabel {
+        AgentLabel::new(self.id, &self.spec)
+    }
+
+    pub fn info(&self) -> AgentInfo {
+        let status = match self.task() {
+            Some(_) if self.is_running() => Status::Running,
+            Some(_) => Status::Queued,
+            None => self.ended.map_or(Status::Completed, |(_, status)| status),
+        };
+        let mut info = AgentInfo::new(self.id, &self.spec, status);
+        info.turns = self.turns;
+        info.usage = self.usage;
+        info
+    }
+
+    pub fn step(&mut self, step: &Step) -> Applied {
+        let task = self.tasks.front_mut().ok_or("is a step outside any task")?;
+        if !step.consumed().iter().all(|item| self.inbox.contains_key(item)) {
+            return Err("consumes an item that is not in the inbox");
+        }
+        match (step, &mut self.open_reply) {
+            (Step::Heard { .. } | Step::Stripped | Step::Compacted { .. }, None)
+            | (Step::Spent(_), _) => {}
+            (Step::Replied(reply), None) => {
+                task.turns += 1;
+                self.turns += 1;
+                if !reply.text.trim().is_empty() {
+                    task.last_words = Some(reply.clone());
+                }
+                self.open_reply = (!reply.calls.is_empty()).then(|| (reply.clone(), 0));
+            }
+            (Step::Calling { position }, Some((reply, _))) if *position < reply.calls.len() => {}
+            (Step::Returned { .. }, Some((reply, returned))) => {
+                task.tool_uses += 1;
+                *returned += 1;
+                if *returned == reply.calls.len() {
+                    (self.open_reply, self.receipts) = (None, BTreeMap::new());
+                }
+            }
+            _ => return Err("does not pair each call with one result"),
+        }
+        if let Some(usage) = used(step) {
+            task.usage += usage;
+            self.usage += usage;
+            self.reserved = None;
+        }
+        self.has_history = true;
+        for item in step.consumed() {
+            self.inbox.remove(item);
+        }
+        Ok(())
+    }
+}
+
+/// What an attempt at a request used, if `step` settles one.
+pub(super) fn used(step: &Step) -> Option<Usage> {
+    match step {
+        Step::Replied(reply) => Some(reply.usage),
+        Step::Spent(usage) => Some(*usage),
+        _ => None,
+    }
+}
+
+impl Task {
+    pub fn new(id: u64, text: Option<Arc<str>>, lane: Lane) -> Self {
+        Self {
+            id,
+            text,
+            lane,
+            fire: None,
+            attempt: None,
+            started_ms: None,
+            stopping: None,
+            turns: 0,
+            tool_uses: 0,
+            usage: Usage::default(),
+            last_words: None,
+        }
+    }
+
+    pub fn fire(id: u64, job: JobId, lane: Lane) -> Self {
+        Self { fire: Some(job), ..Self::new(id, None, lane) }
+    }
+
+    pub fn outcome(&self, ending: Ending, now_ms: u64) -> Outcome {
+        let last_words = || self.last_words.as_ref().map(|reply| reply.text.clone());
+        let result = ending.answer.or_else(last_words).unwrap_or_default();
+        let mut outcome = Outcome::new(ending.status, result);
+        outcome.error = ending.error;
+        outcome.turns = self.turns;
+        outcome.tool_uses = self.tool_uses;
+        outcome.duration_ms = self.started_ms.map_or(0, |started| now_ms.saturating_sub(started));
+        outcome.usage = self.usage;
+        outcome
+    }
+}

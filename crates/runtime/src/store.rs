@@ -1,0 +1,32 @@
+//! Sessions in the user's store.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use posse_config::Home;
+use posse_core::Journal;
+use posse_store::{NewSession, Store, StoreError};
+
+use crate::Error;
+use crate::past::Found;
+
+fn failed(error: StoreError) -> Error {
+    Error::Store(error.to_string())
+}
+
+pub(crate) fn create(
+    home: &Home,
+    id: &str,
+    workspace: &Path,
+    created_ms: u64,
+) -> Result<Arc<dyn Journal>, Error> {
+    let store = Store::open(&home.sessions_dir()).map_err(failed)?;
+    Ok(Arc::new(store.create(&NewSession { id, workspace, created_ms }).map_err(failed)?))
+}
+
+pub(crate) fn resume(home: &Home, id: &str, workspace: &Path) -> Result<Found, Error> {
+    let store = Store::open(&home.sessions_dir()).map_err(failed)?;
+    let session = store.find(id, workspace).map_err(failed)?;
+    let (journal, entries) = store.resume(&session).map_err(failed)?;
+    Ok(Found { id: session.id, workspace: session.workspace, journal: Arc::new(journal), entries })
+}

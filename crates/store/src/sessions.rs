@@ -1,0 +1,128 @@
+//! Making, finding and removing sessions.
+
+use std::path::Path;
+
+use posse_core::{Entry, text};
+use rusqlite::{Params, TransactionBehavior, params};
+
+use crate::lock::WriterLock;
+use crate::{SessionJournal, Store, StoreError, Summary, summary};
+
+const RECENT_FIRST: &str = "ORDER BY used_ms DESC, key DESC";
+const RECENT_NAMED: i64 = 5;
+
+/// What is known of a session before its first entry.
+pub struct NewSession<'a> {
+    /// Its id, which no other session has.
+    pub id: &'a str,
+    /// Where it works.
+    pub workspace: &'a Path,
+    /// Milliseconds since 1970.
+    pub created_ms: u64,
+}
+
+impl Store {
+    /// Adds a session and gives its journal.
+    pub fn create(mut self, session: &NewSession<'_>) -> Result<SessionJournal, StoreError> {
+        let NewSession { id, workspace, created_ms } = *session;
+        let lock = self.lock(id)?;
+        if !self.select("AND id = ?", [id])?.is_empty() {
+            return Err(StoreError::Taken(id.to_owned()));
+        }
+        // A run that was killed before it had a task does not keep its id.
+        self.remove(id, |write| {
+            let insert =
+                "INSERT INTO sessions (id, workspace, created_ms, used_ms) VALUES (?1, ?2, ?3, ?3)";
+            write.execute(
+                insert,
+                params![id, workspace.as_os_str().as_encoded_bytes(), created_ms as i64],
+            )
+        })?;
+        let key = self.connection.last_insert_rowid();
+        SessionJournal::start(self, key, lock)
+    }
+
+    /// Becomes the writer of `session`, and gives all that it has recorded.
+    pub fn resume(self, session: &Summary) -> Result<(SessionJournal, Vec<Entry>), StoreError> {
+        let lock = self.lock(&session.id)?;
+        let entries = self.entries(session)?;
+        Ok((SessionJournal::start(self, session.key, lock)?, entries))
+    }
+
+    /// The session `id`, or for `last` the one that was last used in `workspace`.
+    pub fn find(&self, id: &str, workspace: &Path) -> Result<Summary, StoreError> {
+        let (found, missing) = if id == "last" {
+            let here = [workspace.as_os_str().as_encoded_bytes()];
+            let found = self.select(&format!("AND workspace = ? {RECENT_FIRST} LIMIT 1"), here)?;
+            (found, format!("there is no session in {}", workspace.display()))
+        } else {
+            (
+                self.select("AND id = ?", [id])?,
+                format!("there is no session `{}`", text::one_line(id, 80)),
+            )
+        };
+        if let Some(found) = found.into_iter().next() {
+            return Ok(found);
+        }
+        let recent = self.select(&format!("{RECENT_FIRST} LIMIT ?"), [RECENT_NAMED])?;
+        let lines =
+            recent.iter().map(|one| format!("\n  {}  {}", one.id, text::one_line(&one.task, 60)));
+        Err(StoreError::UnknownSession(match lines.collect::<String>() {
+            lines if lines.is_empty() => missing,
+            lines => format!("{missing}. The recent ones are:{lines}"),
+        }))
+    }
+
+    /// Every session, the one that was last used first.
+    pub fn list(&self) -> Result<Vec<Summary>, StoreError> {
+        self.select(RECENT_FIRST, [])
+    }
+
+    /// All the entries of `session`.
+    pub fn entries(&self, session: &Summary) -> Result<Vec<Entry>, StoreError> {
+        self.read(session.key, None).map_err(|error| self.failed(error))
+    }
+
+    /// Removes a session that nobody writes to, and overwrites its text.
+    pub fn delete(&mut self, session: &Summary) -> Result<(), StoreError> {
+        let _lock = self.lock(&session.id)?;
+        self.connection
+            .pragma_update(None, "secure_delete", true)
+            .map_err(|error| self.failed(error))?;
+        self.remove(&session.id, |_| Ok(0))
+    }
+
+    /// Removes any session `id`, and does `also` in the same transaction.
+    fn remove(
+        &mut self,
+        id: &str,
+        also: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<usize>,
+    ) -> Result<(), StoreError> {
+        let write = self.connection.transaction_with_behavior(TransactionBehavior::Immediate);
+        let written = write.and_then(|write| {
+            write.execute(
+                "DELETE FROM entries WHERE session = (SELECT key FROM sessions WHERE id = ?)",
+                [id],
+            )?;
+            write.execute("DELETE FROM sessions WHERE id = ?", [id])?;
+            also(&write)?;
+            write.commit()
+        });
+        written.map_err(|error| self.failed(error))
+    }
+
+    fn select(&self, clause: &str, values: impl Params) -> Result<Vec<Summary>, StoreError> {
+        let select = self.connection.prepare(&format!("{} {clause}", summary::SELECT));
+        let rows = select.and_then(|mut select| select.query_map(values, summary::read)?.collect());
+        rows.map_err(|error| self.failed(error))
+    }
+
+    fn lock(&self, id: &str) -> Result<WriterLock, StoreError> {
+        // In hex, no id is a path, and none is another's on a disk that ignores case.
+        let name: String = id.bytes().map(|byte| format!("{byte:02x}")).collect();
+        let path = self.path().with_file_name(name + ".lock");
+        let taken =
+            WriterLock::take(path.clone()).map_err(|source| StoreError::Open { path, source })?;
+        taken.ok_or_else(|| StoreError::InUse(id.to_owned()))
+    }
+}

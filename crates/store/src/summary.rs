@@ -1,0 +1,89 @@
+//! A session's row, which each write keeps up to date so that a list reads no entries.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use posse_core::{AgentId, Entry, Record, Step, Usage, text};
+use rusqlite::{Connection, Row, params};
+
+const TASK_CHARS: usize = 200;
+
+/// A session in a list.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Summary {
+    pub(crate) key: i64,
+    /// Its id.
+    pub id: String,
+    /// Where it began.
+    pub workspace: PathBuf,
+    /// When it began, in milliseconds since 1970.
+    pub created_ms: u64,
+    /// When a run or a task of the main agent's last began or ended.
+    pub used_ms: u64,
+    /// The start of its first task.
+    pub task: String,
+    /// How the main agent's last task ended, or `unfinished`; `None` if it has had none.
+    pub status: Option<String>,
+    /// How many sub-agents it started.
+    pub agents: u32,
+    /// What it cost, if that is known.
+    pub cost_usd: Option<f64>,
+}
+
+/// A session that never got a task is as good as none.
+pub(crate) const SELECT: &str =
+    "SELECT key, id, workspace, created_ms, used_ms, task, status, agents, cost_usd
+     FROM sessions WHERE task IS NOT NULL";
+
+pub(crate) fn read(row: &Row<'_>) -> rusqlite::Result<Summary> {
+    Ok(Summary {
+        key: row.get(0)?,
+        id: row.get(1)?,
+        workspace: OsStr::from_bytes(row.get_ref(2)?.as_bytes()?).into(),
+        created_ms: row.get::<_, i64>(3)? as u64,
+        used_ms: row.get::<_, i64>(4)? as u64,
+        task: row.get(5)?,
+        status: row.get(6)?,
+        agents: row.get(7)?,
+        cost_usd: row.get(8)?,
+    })
+}
+
+pub(crate) fn update(
+    connection: &Connection,
+    session: i64,
+    entries: &[Entry],
+) -> rusqlite::Result<()> {
+    let (mut task, mut status, mut used_ms) = (None, None, None);
+    let (mut agents, mut usage) = (0_u32, Usage::default());
+    for Entry { at_ms, agent, record, .. } in entries {
+        let is_main = *agent == AgentId::MAIN;
+        match record {
+            Record::Created { .. } => agents += u32::from(!is_main),
+            Record::Queued { task: Some(text), .. } => task = task.or(Some(&**text)),
+            Record::JobStarted { spec, .. } => task = task.or(Some(spec.text())),
+            Record::Stepped(Step::Replied(reply)) => usage += reply.usage,
+            Record::Stepped(Step::Spent(spent)) => usage += *spent,
+            Record::Opened(_) => used_ms = Some(*at_ms as i64),
+            Record::Started if is_main => {
+                (status, used_ms) = (Some("unfinished".into()), Some(*at_ms as i64))
+            }
+            Record::Ended(outcome) if is_main => {
+                (status, used_ms) = (Some(outcome.status.to_string()), Some(*at_ms as i64));
+            }
+            _ => {}
+        }
+    }
+    if task.is_none() && used_ms.is_none() && agents == 0 && usage.cost_usd == Some(0.0) {
+        return Ok(());
+    }
+    // In SQL too, a sum with an unknown cost is unknown.
+    let mut update = connection.prepare_cached(
+        "UPDATE sessions SET task = coalesce(task, ?), status = coalesce(?, status),
+         used_ms = coalesce(?, used_ms), agents = agents + ?, cost_usd = cost_usd + ? WHERE key = ?",
+    )?;
+    let task = task.map(|task| text::one_line(task, TASK_CHARS));
+    update.execute(params![task, status, used_ms, agents, usage.cost_usd, session]).map(drop)
+}

@@ -1,0 +1,68 @@
+use posse_testkit::Response;
+use serde_json::{Value, json};
+
+use crate::rig::{Rig, finish, spawn};
+
+fn delegating() -> Rig {
+    Rig::new(|seen| match (seen.task(), seen.turn()) {
+        ("lead", 0) => Response::call("agents", spawn("child")),
+        _ => Response::text("ok\x1b[2J"),
+    })
+}
+
+fn listed(rig: &Rig) -> Vec<Value> {
+    serde_json::from_str(&rig.run(&["sessions", "--json"]).ends(0, &[]).stdout).unwrap()
+}
+
+#[test]
+fn many_processes_share_a_store_whose_sessions_can_be_listed_shown_exported_and_deleted() {
+    let rig = delegating();
+    let ids = ["s1", "s2", "s3", "s4"];
+    let children =
+        ids.map(|id| rig.command(&["exec", "--session-id", id, "lead"]).spawn().unwrap());
+    children.into_iter().for_each(|child| assert_eq!(finish(child).code, Some(0)));
+    let rows: Vec<_> =
+        listed(&rig).iter().map(|row| json!([row["task"], row["agents"], row["status"]])).collect();
+    assert_eq!(rows, vec![json!(["lead", 1, "completed"]); 4]);
+
+    let shown = rig.run(&["sessions", "show", "s2"]).stdout;
+    assert!(shown.contains("a1     child") && shown.contains("[said] ok␛[2J"), "{shown}");
+    let exported = rig.run(&["sessions", "export", "s2"]).stdout;
+    let entries: Vec<posse::Entry> =
+        exported.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(posse::State::replay(&entries).unwrap().sub_agents().len(), 1);
+
+    rig.run(&["sessions", "delete", "s2"]).ends(0, &[]);
+    rig.run(&["exec", "--resume", "s2"]).ends(2, &["no session `s2`", "s1  lead", "s4  lead"]);
+    assert_eq!(listed(&rig).len(), 3);
+}
+
+#[test]
+fn a_damaged_store_is_refused_untouched() {
+    let rig = delegating();
+    rig.run(&["exec", "lead"]).ends(0, &[]);
+    let path = "~/.posse/sessions/sessions.db";
+    let whole = std::fs::read(rig.path(path)).unwrap();
+    let mut garbled = whole.clone();
+    garbled[whole.windows(9).rposition(|bytes| bytes == b"\"stepped\"").unwrap() + 1] = b'X';
+    for damaged in [garbled, whole[..whole.len() / 2].to_vec(), vec![b'x'; 9000]] {
+        rig.write(path, &damaged);
+        rig.run(&["exec", "--resume", "last"]).ends(2, &["damaged"]);
+        assert!(std::fs::read(rig.path(path)).unwrap() == damaged);
+    }
+}
+
+/// Every release must pass this with every fixture. `fixtures/README.md` says what they hold.
+#[test]
+fn a_store_of_format_1_opens_whole_and_its_run_goes_on() {
+    let rig = Rig::new(|seen| {
+        Response::text(format!("answer to {}", seen.task().lines().next().unwrap()))
+    });
+    rig.write("~/.posse/sessions/sessions.db", include_bytes!("../fixtures/format-1.db"));
+    let exported = rig.run(&["sessions", "export", "fixture"]).stdout;
+    assert!(exported == include_str!("../fixtures/format-1.jsonl"), "{exported}");
+    let ran = rig.run(&["exec", "--resume", "fixture", "-C", ".", "-m", "mock/coder"]);
+    assert_eq!(ran.ends(0, &["[slow] resumed"]).stdout, "answer to lead\n");
+    let told = rig.server.requests().pop().unwrap().text();
+    assert_eq!(told.matches("answer to slow").count(), 1, "{told}");
+}

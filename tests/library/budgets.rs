@@ -1,0 +1,127 @@
+//! Budgets over the whole tree.
+
+use posse::{
+    Answer, Approver, Budget, Builder, MemoryJournal, Mode, ModelInfo, Price, Question, Status,
+};
+use posse_testkit::{Response, Seen};
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::rig::*;
+
+fn budget(set: impl FnOnce(&mut Budget)) -> Budget {
+    let mut budget = Budget::default();
+    set(&mut budget);
+    budget
+}
+
+/// A model at $3 and $15 a million, whose replies may have 4,000 tokens.
+fn priced(rig: &Rig) -> Builder {
+    let mut info = ModelInfo::new("test/priced");
+    (info.max_output, info.price) = (Some(4000), Some(Price::new(3.0, 15.0)));
+    rig.faked().single_task().model(rig.model.clone().with_info(info))
+}
+
+fn billed(seen: &Seen) -> (u64, u64) {
+    (1000 + seen.text().len() as u64 / 2, seen.max_output.unwrap())
+}
+
+#[test]
+fn forty_greedy_agents_stay_inside_a_budget_and_use_most_of_it() {
+    for budget in [
+        budget(|b| b.usd = Some(10.0)),
+        budget(|b| b.usd = Some(0.5)),
+        budget(|b| b.tokens = Some(300_000)),
+    ] {
+        let rig = Rig::new(|seen| {
+            let reply = match (seen.task(), seen.turn()) {
+                (LEAD, 0) => agents((0..40).map(|number| spawn(&format!("c{number}")))),
+                (LEAD, _) => Response::text("waiting"),
+                (_, turn) => Response::call("bash", json!({"command": format!("echo {turn}")})),
+            };
+            let (input, output) = billed(seen);
+            reply.usage(input, output).after(seconds(1))
+        });
+        let (outcome, _) = rig.lead_with(priced(&rig).limits(width(40)).budget(budget));
+        let bills: Vec<_> = rig.model.requests().iter().map(billed).collect();
+        let used: f64 = match budget.usd {
+            Some(usd) => bills.iter().map(|(i, o)| (3 * i + 15 * o) as f64 / 1e6 / usd).sum(),
+            None => bills.iter().map(|(i, o)| (i + o) as f64 / 300_000.0).sum(),
+        };
+        println!("{budget:?}: {used}");
+        assert!((0.75..=1.0).contains(&used), "{used} of {budget:?}");
+        assert_eq!(outcome.status, Status::Aborted);
+        assert_has(&rig.model.requests().pop().unwrap().text(), "nearly used up");
+    }
+}
+
+#[test]
+fn a_refusal_is_free_and_an_attempt_of_unknown_cost_is_charged_in_full() {
+    let answer = || Response::text("ok").usage(10, 5);
+    for (first, is_free) in [
+        (Response::status(500, ""), true),
+        (answer().cut(), false),
+        (answer().without_usage(), false),
+    ] {
+        let first = std::sync::Mutex::new(Some(first));
+        let rig = Rig::new(move |_| first.lock().unwrap().take().unwrap_or_else(answer));
+        let (outcome, _) = rig.lead_with(priced(&rig).budget(budget(|b| b.usd = Some(1.0))));
+        assert_eq!(
+            (outcome.status, outcome.usage.output_tokens / 4000),
+            (Status::Completed, u64::from(!is_free))
+        );
+    }
+}
+
+#[test]
+fn a_request_that_a_crash_cut_short_still_counts_and_the_budget_comes_back() {
+    let (rig, journal) = (Rig::new(|_| Response::text("").silent()), MemoryJournal::default());
+    let first = priced(&rig).journal(journal.clone()).budget(budget(|b| b.tokens = Some(15_000)));
+    paused(first, async |posse| drop(timeout(seconds(9), posse.prompt(LEAD)).await));
+    let resumed = priced(&rig).journal(journal.clone()).resume_from(journal.entries());
+    let (outcome, _) = paused(resumed, async |posse| posse.go_on(None).await.unwrap());
+    assert_eq!((outcome.status, rig.model.requests().len()), (Status::Aborted, 1));
+    assert_has(outcome.error.as_deref().unwrap(), "budget of 15000 tokens");
+}
+
+#[test]
+fn dollars_need_a_price() {
+    let error =
+        Rig::new(done).builder().budget(budget(|b| b.usd = Some(1.0))).build().err().unwrap();
+    assert_has(&error.to_string(), "the price of test/scripted is unknown");
+}
+
+struct Slow;
+
+#[posse::async_trait]
+impl Approver for Slow {
+    async fn ask(&self, _: Question) -> Answer {
+        sleep(seconds(1000)).await;
+        Answer::Yes
+    }
+}
+
+#[test]
+fn time_counts_over_runs_but_not_while_dead_idle_or_waiting_for_the_user() {
+    let rig = Rig::new(|seen| {
+        Response::call("bash", json!({"command": format!("sleep 5{}", seen.turn())}))
+    });
+    let journal = MemoryJournal::default();
+    let builder = || rig.faked().journal(journal.clone());
+    let first =
+        builder().mode(Mode::Default).approver(Slow).budget(budget(|b| b.time_ms = Some(60_000)));
+    paused(first, async |posse| {
+        posse.usage().await.unwrap();
+        sleep(seconds(500)).await;
+        timeout(seconds(1020), posse.prompt(LEAD)).await.unwrap_err();
+    });
+    let clock = posse_testkit::FakeClock::default();
+    clock.jump(86_400);
+    paused(builder().clock(clock).resume_from(journal.entries()), async |posse| {
+        let began = Instant::now();
+        let outcome = posse.go_on(None).await.unwrap();
+        assert_eq!((outcome.status, began.elapsed().as_secs()), (Status::Aborted, 40));
+        assert_has(outcome.error.as_deref().unwrap(), "the time limit of 1m");
+    });
+    assert_eq!(rig.processes.alive(), 0);
+}
