@@ -56,3 +56,16 @@ fn the_readmes_example_is_the_one_that_is_built() {
     let (_, code) = example.split_once("\n\n").unwrap();
     assert!(include_str!("../../README.md").contains(&format!("```rust\n{code}```")));
 }
+
+#[test]
+fn after_an_interrupt_results_wait_for_the_next_prompt() {
+    let rig = Rig::leading(agents([spawn("child")]), |_| Response::text("late").after(seconds(60)));
+    paused(rig.builder(), async |posse| {
+        tokio::time::timeout(seconds(9), posse.prompt(LEAD)).await.unwrap_err();
+        posse.interrupt().await.unwrap();
+        tokio::time::sleep(seconds(600)).await;
+        assert_eq!(rig.requests_of(LEAD).len(), 2);
+        posse.prompt("And?").await.unwrap();
+    });
+    assert_has(result_of(&rig.told_to_lead(), "child"), "late");
+}

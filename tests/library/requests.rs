@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use posse::{Event, EventKind, Status};
+use posse::{Event, EventKind};
 use posse_testkit::Response;
 use tokio::time::Instant;
 

@@ -21,7 +21,9 @@ pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<
         let (posse, mark, agent) = (posse.clone(), world.mark(), world.agent());
         macro_rules! call {
             ($call:expr) => {
-                drop(calls.spawn(async move { drop($call.await) }))
+                drop(calls.spawn(async move {
+                    drop(timeout(5 * REST, $call).await.expect(stringify!($call)));
+                }))
             };
         }
         match if step == 0 { 0 } else { world.number(0..100) } {

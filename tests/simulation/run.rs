@@ -79,7 +79,7 @@ impl Simulation {
             if self.journal.has_crashed() {
                 audit.seen.insert("a crash");
             } else if is_limited {
-crashes.clear();
+                crashes.clear();
                 budget = ample();
             } else {
                 audit.commands(self.processes.started());

@@ -21,7 +21,7 @@ pub enum Command {
         after_help = "Exit codes: 0 done, 1 failed, 2 bad usage or not ready, 3 a limit was \
                             reached, 130 and 143 signals"
     )]
-    Exec(Exec),
+    Exec(Box<Exec>),
     /// Watch sub-agents survey this folder, with a scripted model and no key
     Demo(Place),
     /// List the stored sessions, or show, export or delete one

@@ -23,7 +23,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     start_logging();
     match arguments.command {
-        Command::Exec(arguments) => exec::exec(arguments),
+        Command::Exec(arguments) => exec::exec(*arguments),
         Command::Demo(place) => demo::demo(&place),
         Command::Sessions(arguments) => setup::finish(setup::sessions(&arguments)),
         Command::Agents(arguments) => setup::finish(setup::agents(&arguments)),

@@ -185,7 +185,10 @@ impl Machine {
         }
         self.wake_waits_for(id);
         if let Some(parent) = self.state.agent(id).parent {
-            self.notify(parent, !was_stopped);
+            // After an interrupt, results wait for the next prompt.
+            let was_interrupted =
+                matches!(self.state.agent(parent).ended, Some((_, Status::Stopped)));
+            self.notify(parent, !was_stopped && !was_interrupted);
         }
     }
 

@@ -67,7 +67,8 @@ impl Machine {
     }
 
     pub(super) fn go_on(&mut self, text: Option<String>, respond: Respond<Arc<Outcome>>) {
-        let last = self.state.agent(AgentId::MAIN).tasks.back();
+        // A fire that is still queued may yet be withdrawn, and so never end.
+        let last = self.state.agent(AgentId::MAIN).tasks.iter().rfind(|task| task.fire.is_none());
         let unfinished = last.filter(|task| task.stopping.is_none()).map(|task| task.id);
         match (unfinished, text) {
             (None, Some(text)) => return self.prompt(text, respond),
