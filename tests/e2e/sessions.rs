@@ -32,7 +32,11 @@ fn many_processes_share_a_store_whose_sessions_can_be_listed_shown_exported_and_
         exported.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(posse::State::replay(&entries).unwrap().sub_agents().len(), 1);
 
+    // While another process has the store open, closing it does not empty the log.
+    let store = rusqlite::Connection::open(rig.path("~/.posse/sessions/sessions.db")).unwrap();
+    store.query_row("SELECT count(*) FROM sessions", [], |row| row.get::<_, i64>(0)).unwrap();
     rig.run(&["sessions", "delete", "s2"]).ends(0, &[]);
+    assert_eq!(rig.read("~/.posse/sessions/sessions.db-wal"), "");
     rig.run(&["exec", "--resume", "s2"]).ends(2, &["no session `s2`", "s1  lead", "s4  lead"]);
     assert_eq!(listed(&rig).len(), 3);
 }

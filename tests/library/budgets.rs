@@ -62,6 +62,8 @@ fn a_refusal_is_free_and_an_attempt_of_unknown_cost_is_charged_in_full() {
         (Response::status(500, ""), true),
         (answer().cut(), false),
         (answer().without_usage(), false),
+        (Response::text("ok").usage(0, 5), false),
+        (Response::text("ok").usage(10, 0), false),
     ] {
         let first = std::sync::Mutex::new(Some(first));
         let rig = Rig::new(move |_| first.lock().unwrap().take().unwrap_or_else(answer));
@@ -82,6 +84,19 @@ fn a_request_that_a_crash_cut_short_still_counts_and_the_budget_comes_back() {
     let (outcome, _) = paused(resumed, async |posse| posse.go_on(None).await.unwrap());
     assert_eq!((outcome.status, rig.model.requests().len()), (Status::Aborted, 1));
     assert_has(outcome.error.as_deref().unwrap(), "budget of 15000 tokens");
+}
+
+#[test]
+fn a_request_is_reserved_at_the_dearest_tier_that_it_may_reach() {
+    for (above, limit) in [(1_000_000, 4000), (100, 1000)] {
+        let rig = Rig::new(done);
+        let mut info = ModelInfo::new("test/tiered");
+        (info.max_output, info.price) = (Some(4000), Some(Price::new(0.0, 1.0)));
+        info.tiers = vec![(above, Price::new(0.0, 1000.0))];
+        let builder = rig.faked().model(rig.model.clone().with_info(info));
+        rig.lead_with(builder.budget(budget(|b| b.usd = Some(1.0005))));
+        assert_eq!(rig.model.requests()[0].max_output, Some(limit));
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::path::Path;
 /// What each crate may use, besides core.
 const MAY_USE: &[(&str, &str)] = &[
     ("agent", "gate"),
-    ("cli", "runtime config gate process providers store"),
+    ("cli", "runtime config gate process providers store tui"),
     ("config", ""),
     ("core", ""),
     ("gate", ""),
@@ -19,6 +19,7 @@ const MAY_USE: &[(&str, &str)] = &[
     ("store", ""),
     ("testkit", ""),
     ("tools", "workspace"),
+    ("tui", "runtime config providers store"),
     ("workspace", ""),
 ];
 

@@ -54,6 +54,16 @@ impl Task<'_> {
         }
     }
 
+    /// `Err` is the end of the task, good or bad.
+    pub(crate) async fn compact_on_request(&mut self) -> Result<(), Ending> {
+        let compacted = match recent_part(&self.conversation.messages, 0) {
+            cut @ 2.. => self.compact(cut).await?,
+            _ => Err("the conversation is too short to compact".to_owned()),
+        };
+        Err(compacted
+            .map_or_else(|cause| Ending::failed(Status::Error, cause), |()| Ending::completed("")))
+    }
+
     /// Summarises the messages before `cut`, or says why not and leaves them as they are.
     async fn compact(&mut self, cut: usize) -> Result<Result<(), String>, Ending> {
         let info = self.kit.model.info();

@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use posse_core::{
-    Answer, Arguments, CallStatus, Ending, Link, Overlap, Permit, Prepared, Question, Reply,
-    StopReason, ToolCall, ToolError, ToolOutput, ToolResult, text,
+    Action, Answer, Arguments, CallStatus, Ending, EventKind, Link, Overlap, Permit, Prepared,
+    Question, Reply, StopReason, ToolCall, ToolError, ToolOutput, ToolResult, text,
 };
 use posse_gate::{Call, Verdict};
 use tokio::time::{Instant, sleep};
@@ -225,24 +225,34 @@ impl Task<'_> {
             if cancel.is_cancelled() {
                 return Err(Failure::not_run());
             }
+            let change = match prepared.action() {
+                Action::Edit { diff, .. } => {
+                    Some(EventKind::Changed { call: call.id.clone(), diff: diff.clone() })
+                }
+                _ => None,
+            };
             let running = std::panic::catch_unwind(AssertUnwindSafe(|| prepared.run(permit)));
-            Ok((running.map_err(|_| Failure::failed(PANICKED))?, was_asked))
+            Ok((running.map_err(|_| Failure::failed(PANICKED))?, was_asked, change))
         });
         let span = tracing::info_span!("tool", name = call.name);
+        let (link, asks) = (self.link.clone(), self.kit.tools.asks_the_user(&call.name));
         async move {
-            let (running, was_asked) = started?;
+            let (running, was_asked, change) = started?;
+            let _asking = asks.then(|| Asking::begin(&*link));
             let overdue = async {
                 cancel.cancelled().await;
                 sleep(STOP_GRACE).await;
             };
-            tokio::select! {
+            let output = tokio::select! {
                 biased;
                 ran = catch_panic(running) => ran.map_err(|error| Failure {
                     may_start_afresh: error.is_stale() && !was_asked,
                     ..Failure::failed(error.to_string())
                 }),
                 () = overdue => Err(Failure::failed("Interrupted: its effect is unknown.")),
-            }
+            }?;
+            change.into_iter().for_each(|change| link.publish(change));
+            Ok(output)
         }
         .instrument(span)
     }

@@ -101,18 +101,16 @@ impl Task<'_> {
 
     async fn reserve(&mut self, purpose: Purpose<'_>) -> Result<Grant, Ending> {
         let info = self.kit.model.info();
-        let claim = match purpose {
-            Purpose::Turn => Claim::new(
-                self.conversation.gauge.bound(),
-                info.max_output.unwrap_or(USUAL_OUTPUT),
-                info.price,
-            ),
-            Purpose::Summary(message, limit) => {
-                let input =
-                    prompts::SUMMARISER.len() as u64 + size::of_message(message) + size::OVERHEAD;
-                Claim::new(input, limit, info.price)
+        let (input, output) = match purpose {
+            Purpose::Turn => {
+                (self.conversation.gauge.bound(), info.max_output.unwrap_or(USUAL_OUTPUT))
             }
+            Purpose::Summary(message, limit) => (
+                prompts::SUMMARISER.len() as u64 + size::of_message(message) + size::OVERHEAD,
+                limit,
+            ),
         };
+        let claim = Claim::new(input, output, info.dearest_price(input));
         let grant = self.link.reserve(self.conversation.take_unrecorded(), claim).await?;
         while let Some(until) = self.shared.backoff.paused_until(info.provider()) {
             sleep_until(until).await;
@@ -162,14 +160,17 @@ impl Task<'_> {
         let info = self.kit.model.info();
         reply.model.clone_from(&info.id);
         let Usage { input_tokens, output_tokens, cost_usd, .. } = reply.usage;
+        let has_output = !reply.text.is_empty() || !reply.calls.is_empty();
+        let is_partial = input_tokens == 0 || (output_tokens == 0 && has_output);
         match grant.reserved {
-            Some(reserved) if reply.usage_is_estimate || reply.usage.tokens() == 0 => {
+            Some(reserved) if reply.usage_is_estimate || is_partial => {
                 self.conversation.push(Step::Spent(reserved));
                 reply.usage = Usage::default();
             }
             Some(_) if cost_usd.is_none() => {
+                let price = info.dearest_price(input_tokens);
                 reply.usage.cost_usd =
-                    Claim::new(input_tokens, output_tokens, info.price).usage().cost_usd;
+                    Claim::new(input_tokens, output_tokens, price).usage().cost_usd;
             }
             _ => {}
         }

@@ -51,6 +51,11 @@ impl Toolbox {
         self.position(name).map(|index| (&self.specs[index], &*self.tools[index]))
     }
 
+    /// Whether the tool `name` waits for the user.
+    pub fn asks_the_user(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|(_, tool)| tool.asks_the_user())
+    }
+
     pub(crate) fn is_repeatable(&self, call: &ToolCall) -> bool {
         match (self.get(&call.name), &call.arguments) {
             (Some((_, tool)), Arguments::Parsed(arguments)) => tool.is_repeatable(arguments),

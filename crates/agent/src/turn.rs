@@ -117,7 +117,13 @@ impl<'a> Task<'a> {
     }
 
     pub async fn run(mut self) -> Ending {
+        let Assignment { turns, max_turns, .. } = self.assignment;
+        let context_window = self.kit.model.info().context_window;
+        self.link.publish(EventKind::TaskStarted { context_window, turns, max_turns });
         let mut progress = self.pick_up().await;
+        if progress.is_ok() && self.assignment.only_compacts {
+            progress = unless(&self.context.cancel.clone(), self.compact_on_request()).await;
+        }
         let ending = loop {
             if let Err(ending) = progress {
                 break ending;

@@ -8,10 +8,14 @@ use crate::output;
 
 /// A coding agent built around delegation
 #[derive(Parser)]
-#[command(name = "posse", version)]
+#[command(name = "posse", version, args_conflicts_with_subcommands = true)]
 pub struct Arguments {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
+    /// The first task of an interactive session
+    pub prompt: Option<String>,
+    #[command(flatten)]
+    pub session: Session,
 }
 
 #[derive(Subcommand)]
@@ -22,6 +26,8 @@ pub enum Command {
                             reached, 130 and 143 signals"
     )]
     Exec(Box<Exec>),
+    /// Go back to a session, interactively
+    Resume(Box<Resume>),
     /// Watch sub-agents survey this folder, with a scripted model and no key
     Demo(Place),
     /// List the stored sessions, or show, export or delete one
@@ -54,6 +60,15 @@ pub struct Exec {
     /// Make the answer JSON that matches the JSON Schema in this file
     #[arg(long, value_name = "FILE")]
     pub schema: Option<PathBuf>,
+    #[command(flatten)]
+    pub session: Session,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// Its id, or `last`. With none, pick one of this folder's
+    #[arg(conflicts_with = "session_id")]
+    pub id: Option<String>,
     #[command(flatten)]
     pub session: Session,
 }
@@ -131,7 +146,7 @@ pub struct Place {
     pub workspace: PathBuf,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Session {
     /// PROVIDER/ID, or a part of a model's name
     #[arg(short, long)]
@@ -174,10 +189,10 @@ pub struct Session {
     timeout: Option<Duration>,
     /// Name the new session
     #[arg(long, value_name = "ID")]
-    session_id: Option<String>,
+    pub session_id: Option<String>,
     /// Work in this folder
     #[arg(short = 'C', value_name = "DIR")]
-    workspace: Option<PathBuf>,
+    pub workspace: Option<PathBuf>,
 }
 
 impl Session {

@@ -4,6 +4,7 @@ mod arguments;
 mod demo;
 mod exec;
 mod input;
+mod interactive;
 mod output;
 mod run;
 mod setup;
@@ -22,7 +23,13 @@ fn main() -> ExitCode {
     posse_process::make_undumpable();
     let arguments = Arguments::parse();
     start_logging();
-    match arguments.command {
+    let Some(command) = arguments.command else {
+        return interactive::open(arguments.session, arguments.prompt, None);
+    };
+    match command {
+        Command::Resume(resume) => {
+            interactive::open(resume.session, None, Some(resume.id.unwrap_or_default()))
+        }
         Command::Exec(arguments) => exec::exec(*arguments),
         Command::Demo(place) => demo::demo(&place),
         Command::Sessions(arguments) => setup::finish(setup::sessions(&arguments)),

@@ -52,7 +52,7 @@ pub fn to_the_end(posse: &Posse, prompt: Option<String>, output: Output) -> Exit
 fn set_up() -> std::io::Result<(Runtime, Signals, Runtime)> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let signals = runtime.block_on(async { Signals::listen() })?;
-    Ok((runtime, signals, Builder::new_current_thread().build()?))
+    Ok((runtime, signals, Builder::new_current_thread().enable_time().build()?))
 }
 
 async fn wind_down(posse: &Posse, end: &End) {
@@ -69,7 +69,11 @@ async fn wind_down(posse: &Posse, end: &End) {
 async fn print(mut events: Subscription, mut output: Output) -> Output {
     loop {
         output.flush();
-        let Some(event) = events.next().await else { return output };
+        let event = tokio::select! {
+            event = events.next() => event,
+            () = tokio::time::sleep(posse_tui::AgentRows::FRAME), if output.is_animated() => continue,
+        };
+        let Some(event) = event else { return output };
         output.event(&event);
         while let Some(event) = events.try_next() {
             output.event(&event);

@@ -3,7 +3,7 @@ use std::path::Path;
 use posse_core::Limits;
 use serde::Deserialize;
 
-use crate::{ConfigError, Home, read_json};
+use crate::{ConfigError, Home, read_json, set_keys};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,4 +32,15 @@ pub fn load_limits(
         limits.check().map_err(|cause| ConfigError::Value { path, cause })?;
     }
     Ok(limits)
+}
+
+/// Saves in the project's file those of `limits` that differ from `before`.
+pub fn save_limits(workspace: &Path, before: Limits, limits: Limits) -> Result<(), ConfigError> {
+    let (before, limits) = (serde_json::json!(before), serde_json::json!(limits));
+    let changed =
+        limits.as_object().into_iter().flatten().filter(|(key, value)| before[key] != **value);
+    set_keys(
+        &workspace.join(".pi/subagents.json"),
+        changed.map(|(key, value)| (&**key, Some(value.clone()))),
+    )
 }

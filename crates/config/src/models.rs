@@ -37,6 +37,20 @@ impl<T: Default + DeserializeOwned> ModelFiles<T> {
     }
 }
 
+/// The longest key.
+pub const MAX_KEY_BYTES: usize = 16 << 10;
+
+/// The key in what was `typed`, or why there is none. The reason never quotes it.
+pub fn check_key(typed: &str) -> Result<&str, &'static str> {
+    match typed.trim() {
+        "" => Err("no key was given, so nothing was saved"),
+        key if typed.len() > MAX_KEY_BYTES || !key.bytes().all(|byte| byte.is_ascii_graphic()) => {
+            Err("a key is one word of ASCII, of at most 16 KiB; nothing was saved")
+        }
+        key => Ok(key),
+    }
+}
+
 /// Saves the key of `provider`, or with `None` removes it.
 pub fn save_key(home: &Home, provider: &str, key: Option<&str>) -> Result<(), ConfigError> {
     let entry = key.map(|key| json!({"type": "api_key", "key": key}));

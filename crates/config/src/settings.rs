@@ -22,6 +22,9 @@ pub struct Settings {
     /// The program that runs commands.
     #[serde(deserialize_with = "text")]
     pub shell: Option<String>,
+    /// A command that runs in place of the bell.
+    #[serde(deserialize_with = "text")]
+    pub notify: Option<String>,
     /// The gate's rules.
     #[serde(deserialize_with = "or_default")]
     pub permissions: Permissions,

@@ -23,12 +23,39 @@ impl Event {
     }
 }
 
-/// What an [`Event`] reports. All but streamed text, retries, warnings and misses are in the
-/// journal before they are reported.
+/// What an [`Event`] reports. All but streamed text, diffs, retries, warnings and misses are in
+/// the journal before they are reported.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type")]
 #[non_exhaustive]
 pub enum EventKind {
+    /// An agent was given a task.
+    #[serde(rename = "task:queued")]
+    TaskQueued {
+        /// The task, unless it is only to read what has come, or a schedule's.
+        text: Option<Arc<str>>,
+    },
+    /// An agent begins or resumes work on its task.
+    #[serde(rename = "task:started")]
+    TaskStarted {
+        /// Its model's context, in tokens.
+        context_window: u64,
+        /// The turns that the task has had.
+        turns: u32,
+        /// Its limit on them; 0 is none.
+        max_turns: u32,
+    },
+    /// A task of the main agent's ended.
+    #[serde(rename = "task:ended")]
+    TaskEnded(Arc<Outcome>),
+    /// A call changed a file. Its `tool:finished` follows.
+    #[serde(rename = "tool:changed")]
+    Changed {
+        /// The call's id.
+        call: String,
+        /// The change as a unified diff.
+        diff: String,
+    },
     /// More of a reply has come. A retry voids the text of its attempt.
     #[serde(rename = "turn:text")]
     Text {
@@ -197,6 +224,17 @@ pub enum EventKind {
         /// How many.
         count: u64,
     },
+}
+
+impl EventKind {
+    /// Whether it only serves a live display. `posse exec --json` leaves these out.
+    pub fn is_for_screens(&self) -> bool {
+        use EventKind::{Changed, TaskEnded, TaskQueued, TaskStarted, Text};
+        matches!(
+            self,
+            Text { .. } | TaskQueued { .. } | TaskStarted { .. } | TaskEnded(_) | Changed { .. }
+        )
+    }
 }
 
 /// Says which agent is meant.

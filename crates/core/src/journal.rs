@@ -36,7 +36,7 @@ pub struct Entry {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Record {
-    /// A run of the session begins, with whatever its host wants back at a resume.
+    /// Whatever the host wants back at a resume, as a run begins or a setting changes.
     Opened(Arc<Value>),
     /// A resume gave the agent another description.
     Redefined(Arc<AgentSpec>),
@@ -69,6 +69,8 @@ pub enum Record {
         /// Where the task waits.
         lane: Lane,
     },
+    /// It has a new task, which is only to compact its conversation.
+    CompactionQueued,
     /// A new attempt at its task begins. The first one takes a slot.
     Started,
     /// A message joins its inbox.

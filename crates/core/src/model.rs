@@ -35,6 +35,8 @@ pub struct ModelInfo {
     pub max_output: Option<u64>,
     /// Its prices, if known.
     pub price: Option<Price>,
+    /// Other prices, each for the whole of a request with more input tokens than its number.
+    pub tiers: Vec<(u64, Price)>,
     /// Whether it can be shown images.
     pub takes_images: bool,
     /// Environment variables that hold its provider's secrets. Commands do not inherit them.
@@ -42,6 +44,17 @@ pub struct ModelInfo {
 }
 
 impl ModelInfo {
+    /// The dearest prices that a request of at most `input_tokens` can meet.
+    pub fn dearest_price(&self, input_tokens: u64) -> Option<Price> {
+        let reached = self.tiers.iter().filter(|(above, _)| input_tokens > *above);
+        Some(reached.fold(self.price?, |most, (_, tier)| Price {
+            input: most.input.max(tier.input),
+            output: most.output.max(tier.output),
+            cache_read: most.cache_read.max(tier.cache_read),
+            cache_write: most.cache_write.max(tier.cache_write),
+        }))
+    }
+
     /// A model with a context of 128,000 tokens, about which nothing else is known.
     pub fn new(id: impl Into<String>) -> Self {
         Self {
@@ -49,6 +62,7 @@ impl ModelInfo {
             context_window: 128_000,
             max_output: None,
             price: None,
+            tiers: Vec::new(),
             takes_images: false,
             key_variables: Vec::new(),
         }

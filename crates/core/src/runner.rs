@@ -42,12 +42,22 @@ pub struct Assignment {
     pub grace_turns: u32,
     /// The places of the calls in its last reply that have had their effect on the runtime.
     pub served: Vec<usize>,
+    /// Whether the task is only to compact its conversation.
+    pub only_compacts: bool,
 }
 
 impl Assignment {
     /// A fresh task with no turn limit.
     pub fn new(agent: AgentId, spec: Arc<AgentSpec>) -> Self {
-        Self { agent, spec, turns: 0, max_turns: 0, grace_turns: 0, served: Vec::new() }
+        Self {
+            agent,
+            spec,
+            turns: 0,
+            max_turns: 0,
+            grace_turns: 0,
+            served: Vec::new(),
+            only_compacts: false,
+        }
     }
 }
 

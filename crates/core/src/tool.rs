@@ -27,6 +27,12 @@ pub trait Tool: Send + Sync {
         self.overlap(arguments) == Overlap::Reads
     }
 
+    /// Whether its calls wait for the user. Only the main agent gets such a tool, and no budget
+    /// counts the time.
+    fn asks_the_user(&self) -> bool {
+        false
+    }
+
     /// Checks `arguments` and plans the call. Optional parameters that the model left null or
     /// blank have been removed.
     async fn prepare(&self, arguments: Value, context: &CallContext)

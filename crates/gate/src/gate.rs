@@ -14,7 +14,7 @@ const MAX_SEARCHED_BYTES: usize = 1 << 20;
 /// A session's mode and rules.
 #[derive(Debug)]
 pub struct Gate {
-    mode: Mode,
+    mode: RwLock<Mode>,
     allow: RwLock<Vec<Rule>>,
     deny: Vec<Rule>,
 }
@@ -49,7 +49,7 @@ pub enum Verdict {
 impl Gate {
     /// A gate in which `deny` decides first, then `allow`, then `mode`.
     pub fn new(mode: Mode, allow: Vec<Rule>, deny: Vec<Rule>) -> Self {
-        Self { mode, allow: RwLock::new(allow), deny }
+        Self { mode: RwLock::new(mode), allow: RwLock::new(allow), deny }
     }
 
     /// Decides on one call of an agent that has no policy of its own.
@@ -77,8 +77,8 @@ impl Gate {
         let call = &Call { tool: if is_monitor { BASH } else { call.tool }, ..*call };
         let rules = self.allow.read().unwrap_or_else(PoisonError::into_inner);
         let allow = call.select(&rules);
-        let unasked = self.mode == Mode::Bypass || allow.iter().any(|rule| rule.is_bare());
-        let read_only = policy.read_only || self.mode == Mode::Plan;
+        let unasked = self.mode() == Mode::Bypass || allow.iter().any(|rule| rule.is_bare());
+        let read_only = policy.read_only || self.mode() == Mode::Plan;
         let case = Case { call, policy, deny, allow, unasked, read_only };
         match call.action {
             Action::Command { line, .. } => match case.judge_line(line) {
@@ -99,7 +99,12 @@ impl Gate {
 
     /// The mode.
     pub fn mode(&self) -> Mode {
-        self.mode
+        *self.mode.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Changes the mode for every later call.
+    pub fn set_mode(&self, mode: Mode) {
+        *self.mode.write().unwrap_or_else(PoisonError::into_inner) = mode;
     }
 
     /// The deny rules.

@@ -172,9 +172,10 @@ impl ModelEntry {
         self.input.iter().flatten().any(|kind| kind == "image")
     }
 
-    /// The user's own fields for a request at `level`. They cannot replace the conversation.
+    /// The user's own fields for a request at `level`. They cannot replace the conversation, or ask
+    /// for more replies.
     pub fn sampling(&self, level: Option<Level<'_>>) -> impl Iterator<Item = (String, Value)> {
-        let ours = ["model", "messages", "input", "system", "instructions", "tools", "stream"];
+        let ours = ["model", "messages", "input", "system", "instructions", "tools", "stream", "n"];
         let by_level = &self.sampling_params_by_thinking_level;
         let of_level = level.and_then(|level| by_level.get(level.thinking.as_str()));
         let fields = self.sampling_params.iter().chain(of_level.into_iter().flatten());

@@ -52,6 +52,11 @@ impl Cost {
         Some(price)
     }
 
+    pub fn tiers(&self) -> Vec<(u64, Price)> {
+        let tiers = self.tiers.iter().flatten();
+        tiers.filter_map(|tier| tier.input_tokens_above.zip(tier.price())).collect()
+    }
+
     pub fn usage(&self, tokens: Tokens) -> Usage {
         let read = tokens.cache_read.min(tokens.input);
         let written = tokens.cache_write.min(tokens.input - read);

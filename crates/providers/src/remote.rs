@@ -35,6 +35,7 @@ impl Remote {
         info.context_window = entry.context_window.map_or(info.context_window, u64::from);
         info.max_output = entry.max_tokens.map(u64::from);
         info.price = entry.cost.price();
+        info.tiers = entry.cost.tiers();
         info.takes_images = entry.takes_images();
         let usual = presets::key_variables(provider).iter().map(|name| (*name).to_owned());
         info.key_variables =

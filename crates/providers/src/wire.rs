@@ -93,3 +93,17 @@ pub(crate) fn images<'a>(result: &'a ToolResult, remote: &Remote) -> &'a [Image]
 pub(crate) fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }
+
+/// Holds the user's own output limit, from `samplingParams`, to what the request may spend.
+pub(crate) fn cap_output(
+    mut fields: serde_json::Map<String, serde_json::Value>,
+    cap: Option<u64>,
+) -> serde_json::Map<String, serde_json::Value> {
+    let names = ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"];
+    for (_, limit) in fields.iter_mut().filter(|(name, _)| names.contains(&name.as_str())) {
+        if let Some(cap) = cap {
+            *limit = limit.as_u64().map_or(cap, |limit| limit.min(cap)).into();
+        }
+    }
+    fields
+}

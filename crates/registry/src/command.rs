@@ -54,6 +54,8 @@ impl actix::Message for Command {
 pub(crate) enum HostCommand {
     Prompt(String, Respond<Arc<Outcome>>),
     GoOn(Option<String>, Respond<Arc<Outcome>>),
+    Compact(Respond<Arc<Outcome>>),
+    SetSetup(serde_json::Value, Respond<()>),
     StopAll(String, Respond<Waited>),
     SetLimits { limits: Limits, persisted: bool, respond: Respond<()> },
     Usage(Respond<Usage>),

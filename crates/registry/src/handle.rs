@@ -173,7 +173,12 @@ impl RegistryBuilder {
             began: tokio::time::Instant::now(),
             alive,
         });
-        let inner = Inner { mailbox: mailbox.clone(), finished, thread: None };
+        let inner = Inner {
+            mailbox: mailbox.clone(),
+            finished,
+            thread: None,
+            runtime: tokio::runtime::Handle::current(),
+        };
         let running = async move {
             all_gone.recv().await;
             runner.shut_down().await;
@@ -203,6 +208,7 @@ struct Inner {
     mailbox: Mailbox,
     finished: watch::Receiver<()>,
     thread: Option<JoinHandle<()>>,
+    runtime: tokio::runtime::Handle,
 }
 
 impl Registry {
@@ -234,6 +240,21 @@ impl Registry {
     /// no such task, `text` is the next one; with neither, this gives the last outcome again.
     pub fn go_on(&self, text: Option<String>) -> Pending<Result<Arc<Outcome>, ControlError>> {
         self.ask(|respond| HostCommand::GoOn(text, respond))
+    }
+
+    /// Has the main agent compact its conversation, after any task that it has.
+    pub fn compact(&self) -> Pending<Result<Arc<Outcome>, ControlError>> {
+        self.ask(HostCommand::Compact)
+    }
+
+    /// Replaces what was given to [`RegistryBuilder::setup`].
+    pub fn set_setup(&self, setup: Value) -> Pending<Result<(), ControlError>> {
+        self.ask(|respond| HostCommand::SetSetup(setup, respond))
+    }
+
+    /// The tokio runtime that the agents run on. Work that shares their processes belongs there.
+    pub fn runtime(&self) -> &tokio::runtime::Handle {
+        &self.0.runtime
     }
 
     /// The host's operations on agents and jobs. The id `main` reaches the main agent.

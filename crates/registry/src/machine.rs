@@ -119,6 +119,11 @@ impl Machine {
                 }
                 self.respond(respond, checked);
             }
+            HostCommand::Compact(respond) => self.queue_for_main(Record::CompactionQueued, respond),
+            HostCommand::SetSetup(setup, respond) => {
+                self.record(AgentId::MAIN, Record::Opened(Arc::new(setup)));
+                self.respond(respond, Ok(()));
+            }
             HostCommand::Usage(respond) => self.respond(respond, Ok(self.state.usage())),
             HostCommand::Snapshot(respond) => self.respond(respond, Ok(self.state.clone())),
             HostCommand::ShutDown => {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use posse_core::{
     AgentId, AgentInfo, AgentResult, AgentSpec, Budget, CallStatus, Ending, Entry, ItemId, JobId,
-    Limits, Notice, Outcome, Record, Status, Step, Usage,
+    Lane, Limits, Notice, Outcome, Record, Status, Step, Usage,
 };
 use posse_scheduler::{Slots, Spent};
 use serde_json::Value;
@@ -65,6 +65,11 @@ impl State {
     /// What all agents have used.
     pub fn usage(&self) -> Usage {
         self.spent.usage
+    }
+
+    /// The limits on sub-agents.
+    pub fn limits(&self) -> Limits {
+        self.limits
     }
 
     /// The budget of the latest run.
@@ -138,6 +143,11 @@ impl State {
             Record::BudgetSet(budget) => self.budget = *budget,
             Record::Created { parent, spec } => self.create(id, seq, *parent, spec)?,
             Record::Queued { task, lane } => self.queue(id, Task::new(seq, task.clone(), *lane))?,
+            Record::CompactionQueued => {
+                let mut task = Task::new(seq, None, Lane::Foreground);
+                task.only_compacts = true;
+                self.queue(id, task)?;
+            }
             Record::Started => {
                 let task = self.agent_mut(id)?.tasks.front_mut().ok_or("starts no task")?;
                 let is_first = task.attempt.replace(seq).is_none();
@@ -252,6 +262,7 @@ impl State {
             parent.open_children.remove(&id);
         }
         match outcome.status {
+            _ if task.only_compacts => {}
             _ if id == AgentId::MAIN => self.answer = Some(outcome.clone()),
             Status::Aborted | Status::Error => drop(self.failed.insert(id)),
             _ => {}

@@ -8,7 +8,7 @@ use posse_config::{AgentFolders, AgentType, Home, ModelFiles, Settings, Skill};
 use posse_core::{AgentSpec, Budget, MemoryJournal, ModelInfo, Processes, SystemClock, Tool};
 use posse_gate::Mode;
 use posse_process::{LocalProcesses, Options};
-use posse_providers::{Catalog, ModelsFile};
+use posse_providers::ModelsFile;
 use posse_registry::{Registry, RegistryBuilder, State};
 use posse_tools::{Agents, Bash, Edit, Files, Find, Grep, Ls, Read, Write, pi_agents};
 
@@ -40,27 +40,34 @@ pub(crate) fn assemble(
     let UserFiles { settings, models, limits, instructions, skills } =
         files.transpose().map_err(Error::config)?.unwrap_or_default();
 
+    if let Some(home) = &home {
+        builder
+            .allow
+            .extend(posse_config::load_project_rules(home, &workspace).map_err(Error::config)?);
+    }
     let gate = Arc::new(rules::gate(&builder, &settings, home.as_ref())?);
     let processes = processes(&builder, &settings)?;
     let folders = Arc::new(AgentFolders::new(home.as_ref(), &workspace, &builder.agents_dirs));
     let kind = main_type(&builder, &folders, warnings)?;
     let main = main_agent(&builder, &kind, past.as_ref())?;
     let models = Arc::new(choose_models(&builder, models, &settings, &kind, warnings)?);
-    let budget = budget(builder.budget, models.main.info(), past.as_ref())?;
+    let budget = budget(builder.budget, models.main().info(), past.as_ref())?;
     let roster = Arc::new(TypeRoster { models: models.clone(), folders });
     // A host may start a monitor before any agent has run.
-    models.main.info().key_variables.iter().for_each(|name| processes.hide_variable(name));
+    models.main().info().key_variables.iter().for_each(|name| processes.hide_variable(name));
 
     let toolset = builder.toolset.unwrap_or_default();
     let folders = builder.agents_dirs.iter().filter_map(|folder| folder.canonicalize().ok());
     let setup = Setup {
-        model: Some(models.main.info().id.clone()),
+        model: Some(models.main().info().id.clone()),
         thinking: main.thinking.or(settings.thinking),
         toolset,
         agents_dirs: distinct(folders.map(|folder| folder.to_string_lossy().into_owned())),
         plan: gate.mode() == Mode::Plan,
         deny: distinct(gate.deny_rules().iter().map(ToString::to_string)),
     };
+    // pi has no tool that asks.
+    builder.tools.retain(|tool| toolset != Toolset::Pi || !tool.asks_the_user());
     let built_in = built_in_tools(toolset, Files::new(secrets), &processes, &roster);
     let clock = builder.clock.unwrap_or_else(|| Arc::new(SystemClock));
     let now = clock.now();
@@ -95,19 +102,19 @@ pub(crate) fn assemble(
     };
     let runner = TurnLoop::new(Parts {
         kits: Arc::new(outfitter),
-        gate,
+        gate: gate.clone(),
         approver: builder.approver,
         processes: processes.clone(),
         retry: builder.retry.unwrap_or_else(|| settings.retry()),
         seed: random.u64(..),
     });
     let mut registry = Registry::builder(Arc::new(runner))
-        .processes(processes)
+        .processes(processes.clone())
         .journal(journal)
         .clock(clock)
         .main_agent(main)
         .limits(builder.limits.unwrap_or(limits))
-        .setup(serde_json::to_value(setup).map_err(Error::config)?)
+        .setup(serde_json::json!(setup))
         .resume(past.clone().unwrap_or_default())
         .budget(budget);
     if builder.single_task {
@@ -116,7 +123,22 @@ pub(crate) fn assemble(
     if let Some(longest) = builder.longest_monitor.or(settings.longest_monitor) {
         registry = registry.longest_monitor(longest);
     }
-    Ok((registry, Session { id, workspace, roster, resumed_from: past }))
+    let (setup, environment) = (setup.into(), builder.environment);
+    Ok((
+        registry,
+        Session {
+            id,
+            workspace,
+            roster,
+            resumed_from: past,
+            home,
+            environment,
+            gate,
+            processes,
+            budget,
+            setup,
+        },
+    ))
 }
 
 fn main_agent(
@@ -178,9 +200,7 @@ fn choose_models(
     kind: &AgentType,
     warnings: &mut Vec<String>,
 ) -> Result<Models, Error> {
-    let environment = builder.environment.clone();
-    let variable = move |name: &str| environment.get(name)?.into_string().ok();
-    let catalog = Catalog::extended(files.refreshed, files.files, files.keys, variable);
+    let catalog = models::catalog(files, &builder.environment);
     let usual = || catalog.choose(settings.model.as_deref());
     let main = match (&builder.model, kind.model.as_deref().filter(|_| kind.source.is_some())) {
         (Some(ModelChoice::Given(model)), _) => Ok(model.clone()),
@@ -194,7 +214,7 @@ fn choose_models(
             })
         }
     };
-    Ok(Models { main: main.map_err(|error| Error::Model(error.to_string()))?, catalog })
+    Ok(Models::new(catalog, main.map_err(|error| Error::Model(error.to_string()))?))
 }
 
 fn built_in_tools(

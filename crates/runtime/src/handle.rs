@@ -1,9 +1,11 @@
+mod settings;
+
 use std::path::Path;
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, ControlError, Described, JobInfo, JobSpec, Lane, Limits, Message,
-    ModelInfo, Monitor, Outcome, Permit, Report, Roster, Schedule, Sent, SpawnRequest, Usage, Wait,
+    AgentId, AgentInfo, CallContext, ControlError, Described, JobInfo, JobSpec, Lane, Message,
+    Monitor, Outcome, Permit, Report, Roster, Schedule, Sent, SpawnRequest, Tool, Usage, Wait,
 };
 use posse_registry::{Registry, State, Subscription};
 
@@ -33,11 +35,6 @@ impl Posse {
     /// The session's id.
     pub fn session_id(&self) -> &str {
         &self.session.id
-    }
-
-    /// The main agent's model.
-    pub fn model(&self) -> &ModelInfo {
-        self.session.roster.models.main.info()
     }
 
     /// Where the agents work: absolute, with links resolved.
@@ -111,6 +108,42 @@ impl Posse {
         Ok(self.registry.stop_all(cause).await?)
     }
 
+    /// Stops every agent and job, and ends whatever their commands left running.
+    pub async fn stop_everything(&self, cause: &str) -> Result<(), Error> {
+        for job in self.jobs().await? {
+            // It may have ended by itself meanwhile.
+            let _ = self.stop_job(job.label.id).await;
+        }
+        self.stop_all(cause).await?;
+        let owners: Vec<_> = self.list().await?.iter().map(|agent| agent.id).collect();
+        let processes = self.session.processes.clone();
+        let ended = self.registry.runtime().spawn(async move {
+            for owner in owners.into_iter().chain([AgentId::MAIN]) {
+                processes.end_all_of(owner).await;
+            }
+        });
+        Ok(ended.await.or(Err(ControlError::Closed))?)
+    }
+
+    /// Puts a summary in the place of the main agent's older messages, after any task that it has.
+    pub async fn compact(&self) -> Result<Arc<Outcome>, Error> {
+        Ok(self.registry.compact().await?)
+    }
+
+    /// Runs a command of the host's own as `bash` would, but past the gate, and gives what an agent
+    /// would be told. Dropping the future ends the command.
+    pub async fn run_command(&self, line: &str) -> Result<String, Error> {
+        let bash = posse_tools::Bash::new(self.session.processes.clone());
+        let context = CallContext::new(AgentId::MAIN, self.session.workspace.clone());
+        let _ends_it = context.cancel.clone().drop_guard();
+        let arguments = serde_json::json!({"command": line, "timeout": 600});
+        let ran = self.registry.runtime().spawn(async move {
+            bash.prepare(arguments, &context).await?.run(Permit::grant()).await
+        });
+        let ran = ran.await.or(Err(ControlError::Closed))?;
+        Ok(ran.map_or_else(|error| error.to_string(), |output| output.text))
+    }
+
     /// Waits, through the queue too, until an agent's task has ended.
     pub async fn wait(&self, agent: impl ToString) -> Result<Arc<Outcome>, Error> {
         let agent = agent.to_string();
@@ -173,11 +206,6 @@ impl Posse {
     /// What all agents have used.
     pub async fn usage(&self) -> Result<Usage, Error> {
         Ok(self.registry.usage().await?)
-    }
-
-    /// Changes the limits at once. More slots start queued agents, and fewer stop none.
-    pub async fn set_limits(&self, limits: Limits) -> Result<(), Error> {
-        Ok(self.registry.set_limits(limits, false).await?)
     }
 
     /// The registry's state. [`State::replay`] rebuilds the same from the journal.

@@ -1,30 +1,53 @@
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
-use posse_config::AgentType;
+use posse_config::{AgentType, ModelFiles};
 use posse_core::{Model, text};
-use posse_providers::Catalog;
+use posse_providers::{Catalog, ModelsFile};
+
+use crate::environment::Environment;
 
 /// The session's model, and the others that its agents may name.
-pub(crate) struct Models {
-    pub catalog: Catalog,
-    pub main: Arc<dyn Model>,
+pub(crate) struct Models(RwLock<(Arc<Catalog>, Arc<dyn Model>)>);
+
+pub(crate) fn catalog(files: ModelFiles<ModelsFile>, environment: &Environment) -> Catalog {
+    let environment = environment.clone();
+    let variable = move |name: &str| environment.get(name)?.into_string().ok();
+    Catalog::extended(files.refreshed, files.files, files.keys, variable)
 }
 
 impl Models {
+    pub fn new(catalog: Catalog, main: Arc<dyn Model>) -> Self {
+        Self(RwLock::new((Arc::new(catalog), main)))
+    }
+
+    pub fn replace(&self, catalog: Catalog, main: Arc<dyn Model>) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = (Arc::new(catalog), main);
+    }
+
+    fn both(&self) -> (Arc<Catalog>, Arc<dyn Model>) {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn main(&self) -> Arc<dyn Model> {
+        self.both().1
+    }
+
     pub fn find(&self, query: &str) -> Result<Arc<dyn Model>, String> {
+        let (catalog, main) = self.both();
         // A host's own model is in no catalog.
-        if query == self.main.info().id || query.eq_ignore_ascii_case("inherit") {
-            return Ok(self.main.clone());
+        if query == main.info().id || query.eq_ignore_ascii_case("inherit") {
+            return Ok(main);
         }
-        self.catalog.find(query, Some(self.main.info().provider())).map_err(|e| e.to_string())
+        catalog.find(query, Some(main.info().provider())).map_err(|e| e.to_string())
     }
 
     /// The model that `kind` names. If there is none such, a note says so.
     pub fn of_type(&self, kind: &AgentType, notes: &mut Vec<String>) -> Option<Arc<dyn Model>> {
-        let (query, main) = (kind.model.as_deref()?, self.main.info());
+        let (query, (catalog, main)) = (kind.model.as_deref()?, self.both());
+        let main = main.info();
         // A built-in type must not send the user's code to a provider that they did not choose.
         if kind.source.is_none() {
-            return self.catalog.find_at(main.provider(), query);
+            return catalog.find_at(main.provider(), query);
         }
         let found = self.find(query).ok();
         notes.extend(found.is_none().then(|| no_model(query, &main.id)));

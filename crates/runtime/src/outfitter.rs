@@ -44,7 +44,7 @@ impl Kits for Outfitter {
             _ => last.insert((spec.role.clone(), self.sub_agent_kit(&spec.role)?)).1.clone(),
         };
         let model =
-            spec.model.as_deref().map_or(Ok(kit.model.clone()), |id| self.models.find(id))?;
+            spec.model.as_deref().map_or(Ok(self.models.main()), |id| self.models.find(id))?;
         Ok(Kit { model, thinking: spec.thinking.or(self.thinking), ..kit })
     }
 }
@@ -67,7 +67,9 @@ impl Outfitter {
         let parents = self.main_role.permissions.iter().cloned();
         bound.permissions.splice(..0, parents.filter(|_| !matches!(role.tools, Tools::Only(_))));
         self.assemble(&bound, system, None, |name| {
-            kind_of(name) != AGENTS && offers(role, name, self.main_has(name))
+            kind_of(name) != AGENTS
+                && !self.tools.asks_the_user(name)
+                && offers(role, name, self.main_has(name))
         })
     }
 
@@ -102,7 +104,7 @@ impl Outfitter {
             ));
         }
         Ok(Kit {
-            model: self.models.main.clone(),
+            model: self.models.main(),
             thinking: None,
             system: system.into(),
             tools: Arc::new(tools),

@@ -1,20 +1,31 @@
 //! What names a session and places it.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use posse_config::Home;
+use posse_core::{Budget, Processes};
+use posse_gate::Gate;
 use posse_registry::State;
 
 use crate::Error;
+use crate::environment::Environment;
+use crate::past::Setup;
 use crate::roster::TypeRoster;
 
-/// The facts about a session that never change.
+/// A session's parts that its handle reaches without the registry.
 pub(crate) struct Session {
     pub id: String,
     pub workspace: Arc<Path>,
     pub roster: Arc<TypeRoster>,
     pub resumed_from: Option<State>,
+    pub home: Option<Home>,
+    pub environment: Environment,
+    pub gate: Arc<Gate>,
+    pub processes: Arc<dyn Processes>,
+    pub budget: Budget,
+    pub setup: Mutex<Setup>,
 }
 
 /// The date in UTC, as `2026-03-08`.

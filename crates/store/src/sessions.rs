@@ -89,7 +89,11 @@ impl Store {
         self.connection
             .pragma_update(None, "secure_delete", true)
             .map_err(|error| self.failed(error))?;
-        self.remove(&session.id, |_| Ok(0))
+        self.remove(&session.id, |_| Ok(0))?;
+        // The log still holds the old pages.
+        self.connection
+            .pragma_update(None, "wal_checkpoint", "TRUNCATE")
+            .map_err(|error| self.failed(error))
     }
 
     /// Removes any session `id`, and does `also` in the same transaction.

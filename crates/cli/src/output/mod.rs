@@ -12,6 +12,8 @@ use std::sync::Arc;
 
 use posse::{AgentId, Event, EventKind, Outcome, Posse, Status, text};
 
+use posse_tui::AgentRows;
+
 use crate::signals::Signal;
 use json::Lines;
 use progress::Progress;
@@ -72,6 +74,8 @@ pub struct Output {
     stderr: Stream<io::Stderr>,
     json: Option<Lines>,
     progress: Progress,
+    /// On a terminal.
+    rows: Option<AgentRows>,
     tally: Tally,
     strict: bool,
     stored: bool,
@@ -85,6 +89,7 @@ impl Output {
             stderr: Stream::new(io::stderr()),
             json: json.then(Lines::default),
             progress: Progress::default(),
+            rows: None,
             tally: Tally::default(),
             strict,
             stored: true,
@@ -106,26 +111,45 @@ impl Output {
         if let Some(json) = &mut self.json {
             self.stdout.line(&json.started(posse));
         }
+        let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+        if self.json.is_none() && io::stderr().is_terminal() && !is_dumb {
+            self.rows = Some(AgentRows::new(posse.resumed_from()));
+        }
         self.session = self.stored.then(|| posse.session_id().to_owned());
         self
     }
 
     pub fn event(&mut self, event: &Event) {
         self.tally.count(event);
-        match &mut self.json {
-            // `turn:completed` has the whole text.
-            _ if matches!(event.kind, EventKind::Text { .. }) => {}
-            Some(json) => self.stdout.line(&json.event(event)),
-            None => self.progress.show(event, &mut |line| self.stderr.line(line)),
+        self.rows.iter_mut().for_each(|rows| rows.follow(event));
+        match (&mut self.json, &mut self.rows) {
+            _ if event.kind.is_for_screens() => {}
+            (Some(json), _) => self.stdout.line(&json.event(event)),
+            // A sub-agent's row shows these.
+            (_, Some(_))
+                if event.agent != AgentId::MAIN
+                    && matches!(
+                        event.kind,
+                        EventKind::Started(_) | EventKind::ToolCalled { .. }
+                    ) => {}
+            (_, Some(rows)) => self.progress.show(event, &mut |line| rows.print(line)),
+            _ => self.progress.show(event, &mut |line| self.stderr.line(line)),
         }
     }
 
+    /// Whether it should be flushed now and then, though nothing has happened.
+    pub fn is_animated(&self) -> bool {
+        self.rows.is_some()
+    }
+
     pub fn flush(&mut self) {
+        self.rows.iter_mut().for_each(AgentRows::draw);
         self.stderr.flush();
         self.stdout.flush();
     }
 
     pub fn finish(mut self, end: &End) -> ExitCode {
+        self.rows = None;
         let mut verdict = Verdict::of(end);
         if self.strict && verdict.code == 0 && !self.tally.is_clean() {
             let error = Some("a call was refused or a sub-agent failed, and --strict is set");
@@ -150,12 +174,20 @@ impl Output {
             self.stderr.line(&format!("error: cannot write to standard output: {error}"));
             verdict.code = verdict.code.max(1);
         }
-        if self.stored && (matches!(end, End::Broken(_)) || end.signal() == Some(Signal::Terminate))
-        {
+        let is_kept = matches!(end, End::Broken(_)) || end.signal() == Some(Signal::Terminate);
+        if self.stored && is_kept {
             self.stderr.line("The task is kept. At a resume, give any -y or --allow again.");
         }
         if !matches!(end, End::NotReady(_)) {
-            self.stderr.line(&self.tally.summary(self.session.as_deref()));
+            let rest = match end {
+                _ if is_kept => "",
+                End::Task(outcome) if outcome.status == posse::Status::Aborted => {
+                    r#" "go on", with a larger limit"#
+                }
+                _ => r#" "go on""#,
+            };
+            self.stderr
+                .line(&self.tally.summary(self.session.as_ref().map(|id| format!("{id}{rest}"))));
         }
         self.flush();
         verdict.code.into()

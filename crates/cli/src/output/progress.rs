@@ -3,15 +3,12 @@
 use std::collections::HashMap;
 
 use posse::{AgentId, Event, EventKind, State, text};
-use serde_json::Value;
 
 use super::tally::counted;
 
 const WIDTH: usize = 120;
 /// Room for a cause and the advice that follows it.
 const CAUSE_WIDTH: usize = 400;
-/// The arguments that say most about a call.
-const TELLING: [&str; 6] = ["action", "name", "agent", "pattern", "path", "command"];
 
 #[derive(Default)]
 pub struct Progress {
@@ -55,7 +52,7 @@ impl Progress {
 fn describe(kind: &EventKind) -> Option<String> {
     let cause = |text: &str| text::one_line(text, CAUSE_WIDTH);
     Some(match kind {
-        EventKind::ToolCalled { name, arguments, .. } => call(name, arguments),
+        EventKind::ToolCalled { name, arguments, .. } => posse_tui::call_summary(name, arguments),
         EventKind::ToolFinished { output, refused: true, .. } => cause(output),
         EventKind::ToolFinished { name, output, failed: true, .. } => {
             text::one_line(&format!("{name} failed: {}", text::head(output, 4 * WIDTH)), WIDTH)
@@ -95,10 +92,4 @@ fn describe(kind: &EventKind) -> Option<String> {
         EventKind::Warning { message } => format!("warning: {}", cause(message)),
         _ => return None,
     })
-}
-
-fn call(name: &str, arguments: &Value) -> String {
-    let telling = TELLING.iter().filter_map(|key| arguments[key].as_str());
-    let words: Vec<_> = [name].into_iter().chain(telling).collect();
-    text::one_line(&words.join(" "), WIDTH)
 }

@@ -41,7 +41,8 @@ impl Tally {
         self.refused == 0 && self.failed.is_empty()
     }
 
-    pub fn summary(&self, session: Option<&str>) -> String {
+    /// `resume` is what follows `--resume` in the command that goes on.
+    pub fn summary(&self, resume: Option<String>) -> String {
         let mut parts = vec![counted(self.agents, "agent")];
         if !self.failed.is_empty() {
             parts[0] += &format!(" ({} failed)", self.failed.len());
@@ -49,7 +50,7 @@ impl Tally {
         parts.push(counted(self.refused, "refused call"));
         parts.push(counted(self.usage.tokens(), "token"));
         parts.push(cost(self.usage.cost_usd));
-        parts.extend(session.map(|id| format!("to resume: posse exec --resume {id}")));
+        parts.extend(resume.map(|rest| format!("to resume: posse exec --resume {rest}")));
         parts.join(", ")
     }
 }

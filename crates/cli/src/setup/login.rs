@@ -1,10 +1,10 @@
 use std::io::{self, IsTerminal, Read};
 
+use posse_config::{MAX_KEY_BYTES, check_key};
+
 use super::{Done, Failure, catalog, home};
 use crate::arguments::Login;
 use crate::output::warn;
-
-const MAX_KEY_BYTES: usize = 16 << 10;
 
 pub fn login(arguments: Login) -> Done {
     let home = home()?;
@@ -42,11 +42,5 @@ fn read_key(provider: &str) -> Result<String, Failure> {
         io::stdin().take(MAX_KEY_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         encoding_rs::UTF_8.decode(&bytes).0.into_owned()
     };
-    match typed.trim() {
-        "" => Err("no key was given, so nothing was saved".into()),
-        key if typed.len() > MAX_KEY_BYTES || !key.bytes().all(|byte| byte.is_ascii_graphic()) => {
-            Err("a key is one word of ASCII, of at most 16 KiB; nothing was saved".into())
-        }
-        key => Ok(key.to_owned()),
-    }
+    Ok(check_key(&typed)?.to_owned())
 }

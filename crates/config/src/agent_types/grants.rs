@@ -16,6 +16,7 @@ pub const TOOL_NAMES: &[&str] = &[
     "ls",
     "agents",
     "jobs",
+    "ask",
     "subagent",
     "get_subagent_result",
     "steer_subagent",
@@ -172,6 +173,7 @@ fn tool(written: &str, warnings: &mut Vec<String>) -> Named {
     let (name, rest) = written.split_once('(').unwrap_or((written, "*"));
     let name = match name.trim().to_lowercase().as_str() {
         "all" => "*".to_owned(),
+        "askuserquestion" => "ask".to_owned(),
         "glob" => "find".to_owned(),
         "multiedit" => "edit".to_owned(),
         "task" | "agent" => "agents".to_owned(),

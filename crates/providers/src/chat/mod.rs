@@ -14,6 +14,7 @@ use self::ollama::ContextCheck;
 use self::stream::ReplyDecoder;
 use self::transcript::Transcript;
 use crate::remote::Remote;
+use crate::wire::cap_output;
 
 pub(crate) struct ChatModel {
     remote: Remote,
@@ -46,7 +47,7 @@ impl Model for ChatModel {
         let size = remote.weight(transcript.size(), messages);
         let limit = remote.output_limit(max_output, size);
         let options = options::options(&remote.entry, remote.level(thinking, progress), limit);
-        let body = transcript.body(&options);
+        let body = transcript.body(&cap_output(options, max_output));
 
         let mut decoder = ReplyDecoder::new(&remote.entry.compat, progress);
         remote.endpoint.stream(&self.url, body, &mut decoder).await?;

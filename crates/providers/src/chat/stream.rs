@@ -107,6 +107,8 @@ pub(super) struct ReplyDecoder<'a> {
     refused: bool,
     stop: Option<StopReason>,
     pub tokens: Option<Tokens>,
+    /// Counts that came before the finish reason. They are whole only if the stream is.
+    running_count: Option<Tokens>,
     /// The bytes of text, reasoning and calls so far.
     pub written: usize,
 }
@@ -117,6 +119,7 @@ impl Decoder for ReplyDecoder<'_> {
             if self.compat.supports_finish_reason == Some(false) {
                 self.stop.get_or_insert_default();
             }
+            self.tokens = self.tokens.or(self.running_count);
             return Ok(ControlFlow::Break(()));
         }
         let chunk: Chunk<'_> = serde_json::from_slice(data).map_err(Failure::Garbled)?;
@@ -130,7 +133,8 @@ impl Decoder for ReplyDecoder<'_> {
         if let Some(choice) = chunk.choices.into_iter().flatten().next() {
             self.choice(choice)?;
         }
-        self.tokens = chunk.usage.and_then(|counts| counts.tokens()).or(self.tokens);
+        let count = if self.stop.is_some() { &mut self.tokens } else { &mut self.running_count };
+        *count = chunk.usage.and_then(|counts| counts.tokens()).or(*count);
         match &self.text[shown..] {
             "" => self.progress.alive(),
             piece => self.progress.text(piece),
@@ -156,6 +160,7 @@ impl<'a> ReplyDecoder<'a> {
             refused: false,
             stop: None,
             tokens: None,
+            running_count: None,
             written: 0,
         }
     }

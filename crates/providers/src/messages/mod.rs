@@ -10,6 +10,7 @@ use reqwest::Url;
 use self::stream::ReplyDecoder;
 use self::transcript::Transcript;
 use crate::remote::Remote;
+use crate::wire::cap_output;
 
 /// The protocol demands a limit, so a model whose own is unknown gets this one.
 const DEFAULT_LIMIT: u64 = 16_384;
@@ -46,7 +47,7 @@ impl Model for MessagesModel {
         let limit = remote.output_limit(Some(wanted), size).unwrap_or(wanted);
         let level = remote.level(thinking, progress);
         let options = options::options(&remote.entry, level, limit, transcript.may_think());
-        let body = transcript.body(&options);
+        let body = transcript.body(&cap_output(options, max_output));
 
         let mut decoder = ReplyDecoder::new(progress);
         remote.endpoint.stream(&self.url, body, &mut decoder).await?;

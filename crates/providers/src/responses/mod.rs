@@ -11,6 +11,7 @@ use self::stream::ReplyDecoder;
 use self::transcript::Transcript;
 use crate::remote::Remote;
 use crate::thinking::Level;
+use crate::wire::cap_output;
 
 pub(crate) struct ResponsesModel {
     remote: Remote,
@@ -59,7 +60,8 @@ impl Model for ResponsesModel {
         transcript.extend(remote, messages);
         let size = remote.weight(transcript.size(), messages);
         let limit = remote.output_limit(max_output, size);
-        let body = transcript.body(&self.options(remote.level(thinking, progress), limit));
+        let options = self.options(remote.level(thinking, progress), limit);
+        let body = transcript.body(&cap_output(options, max_output));
 
         let mut decoder = ReplyDecoder::new(limit, progress);
         remote.endpoint.stream(&self.url, body, &mut decoder).await?;

@@ -114,6 +114,24 @@ async fn sampling_parameters_are_added_but_cannot_replace_the_conversation() {
 }
 
 #[tokio::test]
+async fn sampling_parameters_cannot_raise_the_limit_of_a_request() {
+    for (api, field) in [
+        ("openai-completions", "max_completion_tokens"),
+        ("anthropic-messages", "max_tokens"),
+        ("openai-responses", "max_output_tokens"),
+    ] {
+        let server = serving(Response::text("Hi."));
+        let model = json!({"id": "coder", "samplingParams": {field: 9000}});
+        let mut chat = Chat::with(&server, json!({"api": api, "models": [model]}));
+        for (limit, sent) in [(None, 9000), (Some(300), 300)] {
+            chat.max_output = limit;
+            chat.turn().await.unwrap();
+            assert_eq!(last_body(&server)[field], sent, "{api}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_base_url_may_end_in_a_slash_or_the_whole_path() {
     let server = serving(Response::text("Hi."));
     for ending in ["/", "/chat/completions", "?api-version=1"] {

@@ -175,6 +175,16 @@ async fn reasoning_details_are_merged_by_index() {
 }
 
 #[tokio::test]
+async fn a_running_count_is_the_bill_only_if_the_stream_is_whole() {
+    let count =
+        event(json!({"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 1}}));
+    for (end, is_estimate) in [(DONE, false), ("", true)] {
+        let reply = outcome(Response::raw(count.clone() + &finish("stop") + end)).await.unwrap();
+        assert_eq!(reply.usage_is_estimate, is_estimate);
+    }
+}
+
+#[tokio::test]
 async fn usage_is_read_from_the_last_chunk_and_priced() {
     let tier = json!({"inputTokensAbove": 1000, "input": 6, "output": 30});
     let cost = json!({"input": 3, "output": 15, "cacheRead": 1, "cacheWrite": 4, "tiers": [tier]});
@@ -193,6 +203,7 @@ async fn usage_is_read_from_the_last_chunk_and_priced() {
         let mut chat = Chat::with(&server, json!({"models": [{"id": "coder", "cost": cost}]}));
         let usage = chat.turn().await.unwrap().usage;
         assert_eq!((usage.input_tokens, usage.cached_tokens, usage.output_tokens), tokens);
+        assert_eq!(chat.model.info().dearest_price(1001).unwrap().output, 30.0);
         assert_eq!(usage.cost_usd, Some(microdollars / 1e6));
     }
 }

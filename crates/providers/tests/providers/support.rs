@@ -53,7 +53,7 @@ impl Progress for Heard {
 
 /// A conversation with one model, which starts with the user's `Go.`.
 pub struct Chat {
-    model: Arc<dyn Model>,
+    pub model: Arc<dyn Model>,
     memo: Memo,
     pub messages: Vec<Message>,
     pub thinking: Option<Thinking>,

@@ -10,6 +10,13 @@ pub(super) fn event(state: &State, entry: &Entry) -> Option<EventKind> {
     let id = entry.agent;
     match &entry.record {
         Record::Stepped(step) => of_step(state.agent(id), step),
+        Record::Queued { task, .. } => Some(EventKind::TaskQueued { text: task.clone() }),
+        Record::JobSpawned(job) => Some(EventKind::TaskQueued {
+            text: state.jobs.get(job).map(|job| job.spec.text().into()),
+        }),
+        Record::Ended(outcome) if id == AgentId::MAIN => {
+            Some(EventKind::TaskEnded(outcome.clone()))
+        }
         _ if id == AgentId::MAIN => None,
         Record::Created { spec, .. } => Some(EventKind::Created(AgentLabel::new(id, spec))),
         Record::Started if !state.agent(id).is_running() => {

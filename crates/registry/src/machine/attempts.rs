@@ -120,6 +120,7 @@ impl Machine {
         assignment.turns = agent.task().map_or(0, |task| task.turns);
         assignment.max_turns = agent.spec.max_turns.unwrap_or(default_max_turns);
         assignment.grace_turns = limits.grace_turns;
+        assignment.only_compacts = agent.task().is_some_and(|task| task.only_compacts);
         assignment.served = agent.receipts.keys().copied().collect();
         let attempt = Attempt { agent: id, seq: self.state.seq };
         let parent = agent.parent.unwrap_or(AgentId::MAIN);
@@ -151,6 +152,11 @@ impl Machine {
         // Only what came during this attempt counts, or a runner that never reads would never end.
         let mut unread = agent.inbox.range(ItemId(attempt.seq)..);
         let has_news = unread.clone().any(|(_, notice)| self.prolongs(id, notice));
+        if agent.task().is_some_and(|task| task.only_compacts) {
+            let has_any = unread.next().is_some();
+            self.end_task(id, ending);
+            return self.notify(id, has_any);
+        }
         if ending.status == Status::Completed && has_news {
             return self.launch(id);
         }

@@ -113,6 +113,9 @@ impl Machine {
 
     /// A schedule has one sub-agent at a time. Fires that come meanwhile merge into the next.
     pub(super) fn spawn_due_agents(&mut self) {
+        if self.job_rules.single_task {
+            return;
+        }
         let is_free =
             |job: &&Job| job.spawned.is_none_or(|id| self.state.agent(id).task().is_none());
         let due = self.state.jobs.values().filter(|job| job.owed > 0).filter(is_free);

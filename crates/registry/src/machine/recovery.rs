@@ -58,10 +58,12 @@ impl Machine {
         if let Err(error) = check_text(&text) {
             return self.respond(respond, Err(error));
         }
-        self.record(
-            AgentId::MAIN,
-            Record::Queued { task: Some(text.into()), lane: Lane::Foreground },
-        );
+        let task = Record::Queued { task: Some(text.into()), lane: Lane::Foreground };
+        self.queue_for_main(task, respond);
+    }
+
+    pub(super) fn queue_for_main(&mut self, task: Record, respond: Respond<Arc<Outcome>>) {
+        self.record(AgentId::MAIN, task);
         self.prompts.insert(self.state.seq, vec![respond]);
         self.end_suspension();
     }

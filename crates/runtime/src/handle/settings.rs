@@ -1,0 +1,78 @@
+//! What a host can read and change while a session runs.
+
+use std::sync::PoisonError;
+
+use posse_config::ModelFiles;
+use posse_core::{Budget, Limits, ModelInfo};
+use posse_gate::Mode;
+
+use crate::past::Setup;
+use crate::{Error, Posse, models};
+
+impl Posse {
+    /// The main agent's model.
+    pub fn model(&self) -> ModelInfo {
+        self.session.roster.models.main().info().clone()
+    }
+
+    /// Changes the model, by its name, from each agent's next task on. Keys and `models.json` are
+    /// read again first.
+    pub async fn set_model(&self, name: &str) -> Result<(), Error> {
+        let session = &self.session;
+        let files = session.home.as_ref().map(|home| ModelFiles::load(home, &mut Vec::new()));
+        let files = files.transpose().map_err(Error::config)?.unwrap_or_default();
+        let catalog = models::catalog(files, &session.environment);
+        let found = catalog.find(name, Some(self.model().provider()));
+        let model = found.map_err(|error| Error::Model(error.to_string()))?;
+        let id = model.info().id.clone();
+        if session.budget.usd.is_some() && model.info().price.is_none() {
+            return Err(Error::Model(format!(
+                "the price of {id} is unknown, and there is a budget"
+            )));
+        }
+        model.info().key_variables.iter().for_each(|name| session.processes.hide_variable(name));
+        session.roster.models.replace(catalog, model);
+        self.record_setup(|setup| setup.model = Some(id)).await
+    }
+
+    /// What happens to a call that no rule decides.
+    pub fn mode(&self) -> Mode {
+        self.session.gate.mode()
+    }
+
+    /// Changes that at once, for every agent.
+    pub async fn set_mode(&self, mode: Mode) -> Result<(), Error> {
+        self.record_setup(|setup| setup.plan = mode == Mode::Plan).await?;
+        self.session.gate.set_mode(mode);
+        Ok(())
+    }
+
+    /// What all agents may spend together.
+    pub fn budget(&self) -> Budget {
+        self.session.budget
+    }
+
+    /// Changes the limits at once. More slots start queued agents, and fewer stop none.
+    pub async fn set_limits(&self, limits: Limits) -> Result<(), Error> {
+        Ok(self.registry.set_limits(limits, false).await?)
+    }
+
+    /// The same, and saves the change in the workspace's `.pi/subagents.json`. If that fails, the
+    /// limits hold for this session all the same.
+    pub async fn save_limits(&self, limits: Limits) -> Result<(), Error> {
+        limits.check().map_err(Error::Config)?;
+        let saved =
+            posse_config::save_limits(self.workspace(), self.state().await?.limits(), limits);
+        self.registry.set_limits(limits, saved.is_ok()).await?;
+        saved.map_err(Error::config)
+    }
+
+    async fn record_setup(&self, change: impl FnOnce(&mut Setup)) -> Result<(), Error> {
+        let recorded = {
+            let mut setup = self.session.setup.lock().unwrap_or_else(PoisonError::into_inner);
+            change(&mut setup);
+            self.registry.set_setup(serde_json::json!(*setup))
+        };
+        Ok(recorded.await?)
+    }
+}

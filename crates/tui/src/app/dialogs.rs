@@ -1,0 +1,70 @@
+//! The dialogs that wait, and when the first of them may have the keys.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use crate::dialog::{Choice, Dialog};
+
+/// How long typing must pause before a question appears.
+const PAUSE: Duration = Duration::from_millis(1000);
+/// Nobody reads a question this fast, so a key that comes sooner was meant for the draft.
+const GLANCE: Duration = Duration::from_millis(300);
+
+#[derive(Default)]
+pub(super) struct Dialogs {
+    waiting: VecDeque<(Dialog, oneshot::Sender<Choice>)>,
+    /// When the first of them was shown.
+    shown: Option<Instant>,
+    last_typed: Option<Instant>,
+}
+
+impl Dialogs {
+    /// One that the user asked for goes before those that wait for a pause.
+    pub fn add(&mut self, dialog: Dialog, respond: oneshot::Sender<Choice>) {
+        let at =
+            if dialog.is_unasked { self.waiting.len() } else { usize::from(self.shown.is_some()) };
+        self.waiting.insert(at, (dialog, respond));
+    }
+
+    /// Drops those that were withdrawn, and gives the one that appears now, if any does.
+    pub fn update(&mut self, now: Instant, may_appear: bool) -> Option<&mut Dialog> {
+        if self.waiting.front().is_some_and(|(_, respond)| respond.is_closed()) {
+            self.shown = None;
+        }
+        self.waiting.retain(|(_, respond)| !respond.is_closed());
+        if !may_appear || self.shown.is_some() || self.due(now)? > now {
+            return None;
+        }
+        self.shown = Some(now);
+        self.open()
+    }
+
+    /// When the next one may appear.
+    pub fn due(&self, now: Instant) -> Option<Instant> {
+        let (dialog, _) = self.waiting.front().filter(|_| self.shown.is_none())?;
+        Some(self.last_typed.filter(|_| dialog.is_unasked).map_or(now, |typed| typed + PAUSE))
+    }
+
+    pub fn open(&mut self) -> Option<&mut Dialog> {
+        self.waiting.front_mut().filter(|_| self.shown.is_some()).map(|(dialog, _)| dialog)
+    }
+
+    /// The dialog that takes a key. If none does, the key counts as typing.
+    pub fn for_key(&mut self, now: Instant) -> Option<&mut Dialog> {
+        let is_glance = self.shown.is_some_and(|shown| now < shown + GLANCE);
+        if self.open().is_none_or(|dialog| dialog.is_unasked && is_glance) {
+            (self.shown, self.last_typed) = (None, Some(now));
+        }
+        self.open()
+    }
+
+    /// Closes the open one. With no `choice`, it is cancelled.
+    pub fn close(&mut self, choice: Option<Choice>) {
+        self.shown = None;
+        if let (Some((_, respond)), Some(choice)) = (self.waiting.pop_front(), choice) {
+            let _ = respond.send(choice);
+        }
+    }
+}

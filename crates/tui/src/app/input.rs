@@ -1,0 +1,221 @@
+//! What each key does.
+
+use std::io;
+use std::time::Instant;
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+
+use super::App;
+use crate::blocks;
+use crate::board::Item;
+use crate::completion::files_in;
+use crate::keys::control;
+use crate::ui::Request;
+use crate::viewer::Viewer;
+
+const PROMPT_LINES: usize = 12;
+
+impl App {
+    pub(super) fn input(&mut self, event: Event) -> io::Result<()> {
+        match event {
+            Event::Key(key) if control(key) == Some('z') => {
+                self.screen.set_full(false)?;
+                self.screen.clear()?;
+                self.terminal.suspend()?;
+            }
+            Event::Key(key) if self.viewer.is_some() => self.key_in_viewer(key),
+            Event::Key(key) if control(key) == Some('c') => self.ctrl_c(),
+            Event::Key(key) => match self.dialogs.for_key(Instant::now()) {
+                Some(_) if key.code == KeyCode::Esc => self.dialogs.close(None),
+                Some(dialog) => {
+                    if let Some(choice) = dialog.key(key) {
+                        self.dialogs.close(Some(choice));
+                    }
+                }
+                None => {
+                    if !self.key_on_board(key) && !self.key_in_completion(key) {
+                        self.key_in_editor(key)?;
+                    }
+                }
+            },
+            Event::Paste(text) => match (&mut self.viewer, self.dialogs.for_key(Instant::now())) {
+                (Some(viewer), _) => viewer.editor.paste(&text),
+                (_, Some(dialog)) => dialog.paste(&text),
+                _ => {
+                    self.editor.paste(&text);
+                    self.completion.close();
+                }
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn ctrl_c(&mut self) {
+        let is_busy = self.board.main().is_some() || self.board.open_agents() > 0;
+        match self.dialogs.open().map(|dialog| dialog.is_unasked) {
+            Some(is_unasked) if !is_unasked || !is_busy => self.dialogs.close(None),
+            _ if self.end_own_command() => {}
+            _ if is_busy => {
+                self.call(|posse| async move { posse.stop_all("the user stopped the task").await })
+            }
+            _ if !self.editor.is_empty() => drop(self.editor.take()),
+            _ => self.command("/quit".into()),
+        }
+        self.completion.close();
+    }
+
+    fn end_own_command(&mut self) -> bool {
+        self.own_command.take().inspect(|command| command.abort()).is_some()
+    }
+
+    fn key_in_viewer(&mut self, key: KeyEvent) {
+        self.dialogs.for_key(Instant::now());
+        let Some(viewer) = &mut self.viewer else { return };
+        match (key.code, viewer.agent) {
+            _ if key.code == KeyCode::Esc || matches!(control(key), Some('c' | 'o')) => {
+                self.viewer = None
+            }
+            _ if viewer.scroll(key) => {}
+            (KeyCode::Char('q'), None) => self.viewer = None,
+            (KeyCode::Enter, Some(agent)) if key.modifiers.is_empty() => {
+                let text = viewer.editor.take();
+                if !text.trim().is_empty() {
+                    self.call(|posse| async move { posse.steer(agent, text).await });
+                }
+            }
+            _ => viewer.editor.key(key),
+        }
+    }
+
+    /// Says whether the widget took `key`.
+    fn key_on_board(&mut self, key: KeyEvent) -> bool {
+        let items = self.board.items(Instant::now());
+        let Some(at) = items.iter().position(|item| Some(*item) == self.board.selected) else {
+            let enters = key.code == KeyCode::Down && self.editor.is_empty();
+            self.board.selected = items.first().copied().filter(|_| enters);
+            return self.board.selected.is_some();
+        };
+        match (key.code, items[at]) {
+            (KeyCode::Down, _) => self.board.selected = items.get(at + 1).or(items.last()).copied(),
+            (KeyCode::Up, _) => self.board.selected = at.checked_sub(1).map(|at| items[at]),
+            (KeyCode::Esc, _) => self.board.selected = None,
+            (KeyCode::Enter, Item::Agent(agent)) => self.view(agent),
+            (KeyCode::Enter, Item::Job(_)) => self.command("/jobs".into()),
+            (KeyCode::Char('x'), Item::Agent(agent)) => {
+                self.call(|posse| async move { posse.stop(agent).await })
+            }
+            (KeyCode::Char('x'), Item::Job(job)) => {
+                self.call(|posse| async move { posse.stop_job(job).await })
+            }
+            _ => {
+                self.board.selected = None;
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Says whether the list of suggestions took `key`.
+    fn key_in_completion(&mut self, key: KeyEvent) -> bool {
+        let Some(word) = self.completion.chosen().map(String::from) else { return false };
+        match key.code {
+            KeyCode::Up => self.completion.step(-1),
+            KeyCode::Down => self.completion.step(1),
+            KeyCode::Esc => self.completion.close(),
+            KeyCode::Tab | KeyCode::Enter => {
+                let is_whole = word == self.editor.word() || word.starts_with('/');
+                self.editor.replace_word(&format!("{word} "));
+                self.completion.close();
+                return key.code == KeyCode::Tab || !is_whole;
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn key_in_editor(&mut self, key: KeyEvent) -> io::Result<()> {
+        // Whoever types on as a question comes may be answering it, and that is no prompt.
+        let may_send = self.dialogs.due(Instant::now()).is_none();
+        match (key.code, control(key)) {
+            (KeyCode::Enter, _) if key.modifiers == KeyModifiers::NONE && may_send => {
+                self.submit(false)
+            }
+            (KeyCode::Tab, _) if self.board.main().is_some() => self.submit(true),
+            (KeyCode::Tab, _) => {}
+            (KeyCode::Esc, _) if self.end_own_command() || self.board.main().is_none() => {}
+            (KeyCode::Esc, _) => self.call(|posse| async move { posse.interrupt().await }),
+            (_, Some('d')) if self.editor.is_empty() => self.command("/quit".into()),
+            (_, Some('o')) => self.viewer = Some(Viewer::of_text(self.feed.whole())),
+            (_, Some('g')) => {
+                self.screen.clear()?;
+                match self.terminal.edit(&self.editor.text()) {
+                    Ok(text) => {
+                        self.editor.set("");
+                        self.editor.paste(text.trim_end());
+                    }
+                    Err(error) => self.desk.ui.error(error),
+                }
+            }
+            _ => self.editor.key(key),
+        }
+        if key.code == KeyCode::Char('@') {
+            let (ui, workspace) = (self.desk.ui.clone(), self.desk.workspace.clone());
+            std::thread::spawn(move || ui.send(Request::Files(files_in(&workspace))));
+        }
+        self.completion.update(&self.editor);
+        Ok(())
+    }
+
+    fn submit(&mut self, is_queued: bool) {
+        let (draft, text) = (self.editor.draft(), self.editor.take());
+        let first = draft.split_whitespace().next().unwrap_or_default();
+        // A path is no command.
+        let is_command = draft.starts_with('/') && !first[1..].contains(['/', '.']);
+        match text.trim_end() {
+            "" => {}
+            line if is_command => {
+                self.feed.print(blocks::prompt(line, PROMPT_LINES));
+                self.command(line.to_owned());
+            }
+            line if draft.starts_with('!') => self.run_own(line[1..].trim().to_owned()),
+            _ => self.send(text, is_queued),
+        }
+    }
+
+    pub(super) fn command(&mut self, line: String) {
+        self.tasks.spawn(self.desk.clone().run(line));
+    }
+
+    fn run_own(&mut self, line: String) {
+        self.end_own_command();
+        self.feed.print(blocks::prompt(&format!("!{line}"), PROMPT_LINES));
+        let (ui, Some(posse)) = (self.desk.ui.clone(), self.desk.posse.clone()) else {
+            return self.command("/login".into());
+        };
+        self.own_command = Some(self.tasks.spawn(async move {
+            let output = posse.run_command(&line).await.unwrap_or_else(|error| error.to_string());
+            ui.send(Request::Ran(line, output));
+        }));
+    }
+
+    pub(super) fn send(&mut self, mut text: String, is_queued: bool) {
+        if self.desk.posse.is_none() {
+            self.held_prompt = Some(text);
+            return self.command("/login".into());
+        }
+        let shown = text.clone();
+        self.feed.print_cut(PROMPT_LINES, move |most| blocks::prompt(&shown, most));
+        if self.board.main().is_some() {
+            self.feed.print(blocks::note(if is_queued {
+                "Queued."
+            } else {
+                "It reads this in its next turn."
+            }));
+        }
+        text += &std::mem::take(&mut self.own_output);
+        self.call(|posse| async move {
+            if is_queued { posse.prompt(text).await } else { posse.go_on(Some(text)).await }
+        });
+    }
+}

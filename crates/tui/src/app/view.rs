@@ -1,0 +1,141 @@
+//! Lays out the live area.
+
+use std::io;
+use std::time::Instant;
+
+use posse::{AgentId, Mode};
+
+use super::App;
+use crate::cells::{self, BAD, BOLD, DIM, JOB, PLAIN, Row, WARN, span};
+use crate::screen::Live;
+
+impl App {
+    /// Draws one frame, and says when the next is due if nothing happens.
+    pub(super) fn draw(&mut self, now: Instant) -> io::Result<Option<Instant>> {
+        if let Some(dialog) = self.dialogs.update(now, self.viewer.is_none()) {
+            let details = std::mem::take(&mut dialog.details);
+            let rings = dialog.is_unasked && !details.is_empty();
+            self.feed.print(details);
+            if rings {
+                self.ring();
+            }
+        }
+        self.screen.set_full(self.viewer.is_some())?;
+        let (columns, height) = self.screen.room();
+        let (finished, live) = match self.viewer.take() {
+            Some(mut viewer) => {
+                let live = viewer.view(self.title(viewer.agent, now), columns, height);
+                self.viewer = Some(viewer);
+                (Vec::new(), live)
+            }
+            None => (std::mem::take(&mut self.feed.finished), self.live(columns, height, now)),
+        };
+        self.screen.draw(&finished, live)?;
+        let dialog = self.dialogs.due(now).filter(|_| self.viewer.is_none());
+        Ok(self.board.next_change(now).into_iter().chain(dialog).min())
+    }
+
+    fn title(&self, agent: Option<AgentId>, now: Instant) -> Row {
+        let mut title = match agent.and_then(|id| self.board.agents.get(&id)) {
+            Some(agent) if agent.is_running() => {
+                vec![
+                    agent.spinner(now),
+                    span(format!(" {} ", agent.name), BOLD),
+                    span(&agent.doing, DIM),
+                ]
+            }
+            Some(agent) => {
+                let status = agent.status.map(|status| status.to_string()).unwrap_or_default();
+                vec![span(format!("{} ", agent.name), BOLD), span(status, DIM)]
+            }
+            None => vec![span("The latest output, whole", BOLD)],
+        };
+        title.extend(self.dialogs.due(now).map(|_| span("  A question waits: Esc", WARN)));
+        title.into()
+    }
+
+    /// The editor and the status line come first, and the rest share what they leave.
+    fn live(&mut self, columns: usize, height: usize, now: Instant) -> Live {
+        let placeholder = if self.board.main().is_some() {
+            "Enter steers · Tab queues · Esc interrupts"
+        } else {
+            "Ask for anything, or /help"
+        };
+        let (input, hint) = match self.dialogs.open() {
+            Some(dialog) => {
+                (dialog.view(columns, height.saturating_sub(1).min(12)), Some(dialog.hint()))
+            }
+            None => (self.editor.view(columns, (height / 3).min(10), placeholder), None),
+        };
+        let mut below = self.completion.rows(height.saturating_sub(input.rows.len()).min(8));
+        if below.is_empty() || hint.is_some() {
+            below = vec![
+                hint.map_or_else(|| self.status(now), |hint| cells::row(format!("  {hint}"), DIM)),
+            ];
+        }
+        below.truncate(height.saturating_sub(input.rows.len()));
+
+        // Only half is used: when the terminal is narrowed it wraps these rows, and any that it
+        // pushes into the scrollback cannot be erased.
+        let left = height.saturating_sub(input.rows.len() + below.len());
+        let mut rows = Vec::from_iter(self.working(now).filter(|_| hint.is_none() && left > 0));
+        rows.extend(self.board.rows(columns, left.saturating_sub(rows.len()) / 2, now));
+        if left > rows.len() + 3 {
+            rows.extend((!rows.is_empty() && height > 14).then(Row::default));
+            rows.insert(0, Row::default());
+        }
+        let reply = cells::wrap_all(&self.feed.reply.open_part(), columns);
+        let shown = reply.len().saturating_sub(left.saturating_sub(rows.len()) / 2);
+        rows.splice(..0, reply.into_iter().skip(shown));
+
+        let caret = input.caret.filter(|_| self.board.selected.is_none() || hint.is_some());
+        let caret = caret.map(|(row, column)| (rows.len() + row, column));
+        Live { rows: [rows, input.rows, below].concat(), caret }
+    }
+
+    fn working(&self, now: Instant) -> Option<Row> {
+        let own =
+            self.own_command.as_ref().map(|_| cells::row("  Your command runs. Esc ends it.", DIM));
+        own.or_else(|| {
+            let main = self.board.main()?;
+            let time = format!(" · {}", cells::time(main.seconds(now)));
+            Some(
+                vec![main.spinner(now), span(format!(" {}", main.doing), PLAIN), span(time, DIM)]
+                    .into(),
+            )
+        })
+    }
+
+    fn status(&self, now: Instant) -> Row {
+        let posse = match &self.desk.posse {
+            _ if self.dialogs.due(now).is_some() => {
+                return cells::row("  A question waits until you pause.", WARN);
+            }
+            _ if self.board.selected.is_some() => {
+                return cells::row("  Enter opens · x stops · Esc goes back", DIM);
+            }
+            None => return cells::row("  no model · /login", DIM),
+            Some(posse) => posse,
+        };
+        let (mode, budget) = (posse.mode(), posse.budget());
+        let context =
+            self.board.agents.get(&AgentId::MAIN).map_or("0%".into(), |main| main.context_used());
+        let mut spent = match (self.usage.cost_usd, budget.tokens) {
+            (None, None) => format!("{} tokens", cells::count(self.usage.tokens())),
+            (_, Some(limit)) if budget.usd.is_none() => {
+                format!("{} of {} tokens", cells::count(self.usage.tokens()), cells::count(limit))
+            }
+            (dollars, _) => cells::cost(dollars),
+        };
+        spent.extend(budget.usd.map(|limit| format!(" of {}", cells::cost(Some(limit)))));
+        let style = match mode {
+            Mode::Bypass => BAD,
+            Mode::Plan => JOB,
+            _ => DIM,
+        };
+        let agents = if self.board.items(now).is_empty() { "" } else { " · ↓ agents" };
+        let rest = span(format!(" · context {context} · {spent}{agents}"), DIM);
+        vec![span(format!("  {} · ", posse.model().id), DIM), span(mode.as_str(), style), rest]
+            .into()
+    }
+}

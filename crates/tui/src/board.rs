@@ -1,0 +1,334 @@
+//! The agents widget: who is at work on what, followed from events.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use posse::{
+    AgentId, Clock, Event, EventKind, JobId, JobInfo, JobKind, State, Status, SystemClock, text,
+};
+use ratatui::text::Span;
+
+use crate::blocks::{self, call_summary};
+use crate::cells::{self, ACCENT, BOLD, DIM, JOB, PLAIN, Row, span};
+
+pub(crate) const MOST_ROWS: usize = 12;
+pub(crate) const FRAME: Duration = Duration::from_millis(100);
+const SPINNER: [&str; 8] = ["⣾", "⣽", "⣻", "⢿", "⡿", "⣟", "⣯", "⣷"];
+/// How long an agent that has ended stays.
+const AFTERGLOW: Duration = Duration::from_secs(8);
+
+#[derive(Default)]
+pub(crate) struct Board {
+    /// The main agent is among them.
+    pub agents: BTreeMap<AgentId, Agent>,
+    pub jobs: BTreeMap<JobId, JobInfo>,
+    pub selected: Option<Item>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Item {
+    Agent(AgentId),
+    Job(JobId),
+}
+
+#[derive(Default)]
+pub(crate) struct Agent {
+    pub name: String,
+    kind: String,
+    task: String,
+    pub status: Option<Status>,
+    /// When it began, or ended.
+    since: Option<Instant>,
+    turns: (u32, u32),
+    tool_uses: u32,
+    tokens: u64,
+    /// Tokens used, and tokens in all.
+    pub context: (u64, u64),
+    pub doing: String,
+}
+
+impl Agent {
+    pub fn is_running(&self) -> bool {
+        self.status == Some(Status::Running)
+    }
+
+    pub fn seconds(&self, now: Instant) -> u64 {
+        self.since.map_or(0, |since| now.duration_since(since).as_secs())
+    }
+
+    pub fn spinner(&self, now: Instant) -> Span<'static> {
+        let frames =
+            self.since.map_or(0, |since| now.duration_since(since).as_millis() / FRAME.as_millis());
+        span(SPINNER[frames as usize % SPINNER.len()], ACCENT)
+    }
+
+    pub fn context_used(&self) -> String {
+        format!("{}%", self.context.0.saturating_mul(100) / self.context.1.max(1))
+    }
+
+    fn is_fading(&self, now: Instant) -> bool {
+        let has_ended = self.status.is_some_and(|status| !status.is_open());
+        has_ended && self.since.is_some_and(|since| now < since + AFTERGLOW)
+    }
+
+    fn row(&self, name_width: usize, columns: usize, now: Instant) -> Vec<Span<'static>> {
+        let mut name = cells::clip(cells::row(&self.name, BOLD), name_width);
+        name.push_span(" ".repeat(name_width + 1 - cells::width(&name)));
+        let status = self.status.unwrap_or(Status::Queued);
+        let icon = if self.is_running() { self.spinner(now) } else { blocks::icon(status) };
+        let mut spans = [vec![icon, Span::raw(" ")], name.spans].concat();
+        if !self.is_running() {
+            spans.push(span(status.to_string().replace('_', " "), DIM));
+            return spans;
+        }
+        let limit = if self.turns.1 > 0 { format!("/{}", self.turns.1) } else { String::new() };
+        let figures = [
+            cells::time(self.seconds(now)),
+            format!("turn {}{limit}", self.turns.0 + 1),
+            cells::counted(self.tool_uses as usize, "tool"),
+            format!("{} tok", cells::count(self.tokens)),
+            format!("{} ctx", self.context_used()),
+        ];
+        // On a narrow screen, what it is doing counts most.
+        let figures = figures[..(columns / 15).min(figures.len())].join(" · ");
+        let room = columns.saturating_sub(name_width + 9 + figures.chars().count());
+        let doing =
+            cells::clip(cells::row(&self.doing, PLAIN), if room > 40 { room / 2 } else { room });
+        let kind = if self.kind == posse::AgentSpec::DEFAULT_TYPE {
+            String::new()
+        } else {
+            format!("{}: ", self.kind)
+        };
+        let gap = (room / 2).min(28).saturating_sub(cells::width(&doing));
+        spans.extend(doing.spans);
+        spans.push(span(format!("{}  {figures}  {kind}{}", " ".repeat(gap), self.task), DIM));
+        spans
+    }
+}
+
+impl Board {
+    /// Knows the agents of a resumed session.
+    pub fn after(past: Option<&State>) -> Self {
+        let agents = past.into_iter().flat_map(State::sub_agents).map(|info| {
+            let status = Some(if info.status.is_open() { Status::Queued } else { info.status });
+            (info.id, Agent { name: info.name, kind: info.agent_type, status, ..Agent::default() })
+        });
+        Self { agents: agents.collect(), ..Self::default() }
+    }
+
+    pub fn follow(&mut self, event: &Event, now: Instant) {
+        let agent = self.agents.entry(event.agent).or_default();
+        match &event.kind {
+            EventKind::Created(label) => {
+                (agent.name, agent.kind) = (label.name.clone(), label.agent_type.clone())
+            }
+            EventKind::TaskQueued { text } if !agent.is_running() => {
+                agent.status = Some(Status::Queued);
+                agent.task =
+                    text::one_line(text::head(text.as_deref().unwrap_or_default(), 400), 200);
+            }
+            &EventKind::TaskStarted { context_window, turns, max_turns } => {
+                if !agent.is_running() {
+                    (agent.since, agent.tool_uses, agent.tokens) = (Some(now), 0, 0);
+                }
+                (agent.status, agent.doing) = (Some(Status::Running), "thinking".into());
+                (agent.turns, agent.context.1) = ((turns, max_turns), context_window);
+            }
+            EventKind::Text { .. } => "writing".clone_into(&mut agent.doing),
+            EventKind::Retrying { error, .. } => {
+                agent.doing = text::one_line(&format!("retrying: {error}"), 120)
+            }
+            EventKind::TurnCompleted { usage, .. } => {
+                (agent.turns.0, agent.tokens) = (agent.turns.0 + 1, agent.tokens + usage.tokens());
+                (agent.context.0, agent.doing) = (usage.tokens(), "waiting".into());
+            }
+            EventKind::Compacted { tokens_after, .. } => agent.context.0 = *tokens_after,
+            EventKind::ToolCalled { name, arguments, .. } => {
+                agent.doing = call_summary(name, arguments)
+            }
+            EventKind::ToolFinished { .. } => {
+                (agent.tool_uses, agent.doing) = (agent.tool_uses + 1, "thinking".into())
+            }
+            EventKind::Suspended { .. } => agent.status = Some(Status::Queued),
+            EventKind::Completed { outcome, .. }
+            | EventKind::Failed { outcome, .. }
+            | EventKind::TaskEnded(outcome) => {
+                (agent.status, agent.since) = (Some(outcome.status), Some(now));
+            }
+            EventKind::JobStarted(job) => drop(self.jobs.insert(job.label.id, job.clone())),
+            EventKind::JobDue { label, next_ms, .. } => {
+                self.jobs.entry(label.id).and_modify(|job| job.due_ms = *next_ms);
+            }
+            EventKind::JobEnded { label, .. } => drop(self.jobs.remove(&label.id)),
+            _ => {}
+        }
+    }
+
+    pub fn main(&self) -> Option<&Agent> {
+        self.agents.get(&AgentId::MAIN).filter(|main| main.is_running())
+    }
+
+    fn sub_agents(&self) -> impl Iterator<Item = (AgentId, &Agent)> {
+        self.agents.iter().filter(|(id, _)| **id != AgentId::MAIN).map(|(id, agent)| (*id, agent))
+    }
+
+    pub fn open_agents(&self) -> usize {
+        self.sub_agents().filter(|(_, agent)| agent.status.is_some_and(Status::is_open)).count()
+    }
+
+    /// When the rows next change by themselves, if they do.
+    pub fn next_change(&self, now: Instant) -> Option<Instant> {
+        let moves = self.agents.values().any(|agent| agent.is_running() || agent.is_fading(now));
+        moves.then_some(now + FRAME)
+    }
+
+    /// What has a row: those at work, the jobs, and then those that have just ended.
+    pub fn items(&self, now: Instant) -> Vec<Item> {
+        let running = self.sub_agents().filter(|(_, agent)| agent.is_running());
+        let is_kept =
+            |id, agent: &Agent| agent.is_fading(now) || self.selected == Some(Item::Agent(id));
+        let ended =
+            self.sub_agents().filter(|(id, agent)| !agent.is_running() && is_kept(*id, agent));
+        let monitors = self.jobs.values().filter(|job| job.label.kind == JobKind::Monitor);
+        let schedules = self.jobs.values().filter(|job| job.label.kind == JobKind::Schedule);
+        let jobs = monitors
+            .chain(schedules.filter(|job| job.due_ms.is_some()).min_by_key(|job| job.due_ms));
+        let agent = |(id, _)| Item::Agent(id);
+        running
+            .map(agent)
+            .chain(jobs.map(|job| Item::Job(job.label.id)))
+            .chain(ended.map(agent))
+            .collect()
+    }
+
+    /// At most `most` rows, which include the selected one.
+    pub fn rows(&self, columns: usize, most: usize, now: Instant) -> Vec<Row> {
+        let items = self.items(now);
+        let queued =
+            self.sub_agents().filter(|(_, agent)| agent.status == Some(Status::Queued)).count();
+        let most = most.min(MOST_ROWS);
+        let room = if queued > 0 || items.len() > most { most.saturating_sub(1) } else { most };
+        let selected = items.iter().position(|item| Some(*item) == self.selected);
+        let shown: Vec<_> = items
+            .iter()
+            .skip(selected.map_or(0, |at| (at + 1).saturating_sub(room)))
+            .take(room)
+            .collect();
+        let names = shown.iter().filter_map(|item| match item {
+            Item::Agent(id) => Some(span(&self.agents[id].name, PLAIN).width()),
+            Item::Job(_) => None,
+        });
+        let name_width = names.max().unwrap_or(0).min(columns / 4);
+        let row = |item: &&Item| {
+            let mark = span(if Some(**item) == self.selected { "❯ " } else { "  " }, ACCENT);
+            let spans = match item {
+                Item::Agent(id) => self.agents[id].row(name_width, columns, now),
+                Item::Job(id) => job_row(&self.jobs[id]),
+            };
+            cells::clip([vec![mark], spans].concat().into(), columns)
+        };
+        let counts = [(items.len() - shown.len(), "+", "more"), (queued, "", "queued")];
+        let counts = counts
+            .iter()
+            .filter(|count| count.0 > 0)
+            .map(|(count, sign, word)| format!("{sign}{count} {word}"));
+        let counts = Some(counts.collect::<Vec<_>>().join(" · "))
+            .filter(|counts| most > 0 && !counts.is_empty());
+        let counts =
+            counts.map(|counts| cells::clip(cells::row(format!("    {counts}"), DIM), columns));
+        shown.iter().map(row).chain(counts).collect()
+    }
+}
+
+/// It holds no countdown, so an idle session has nothing to redraw.
+fn job_row(job: &JobInfo) -> Vec<Span<'static>> {
+    let (icon, state) = match job.due_ms.filter(|_| job.label.kind == JobKind::Schedule) {
+        Some(due) => ("◷ ", format!("due {}", clock_time(due))),
+        None => ("◉ ", "watching".to_owned()),
+    };
+    let text = text::one_line(text::head(&job.text, 400), 200);
+    vec![
+        span(icon, JOB),
+        span(&job.label.name, BOLD),
+        span(format!(" {state}"), PLAIN),
+        span(format!("  {text}"), DIM),
+    ]
+}
+
+fn clock_time(time_ms: u64) -> String {
+    let format =
+        if time_ms < SystemClock.now_ms() + 20 * 3_600_000 { "%H:%M" } else { "%a %d %b %H:%M" };
+    let local = |time: jiff::Timestamp| time.to_zoned_datetime(jiff::tz::TimeZone::system());
+    jiff::Timestamp::from_millisecond(time_ms as i64)
+        .map(|time| local(time).strftime(format).to_string())
+        .unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use posse::{AgentLabel, AgentSpec, Outcome, Usage};
+
+    use super::*;
+
+    fn busy(names: &[&str], running: usize, now: Instant) -> Board {
+        let mut board = Board::default();
+        for (number, name) in (1..).zip(names) {
+            let (id, mut spec) = (AgentId::new(number), AgentSpec::new(*name));
+            spec.agent_type = "Explore".into();
+            let label = AgentLabel::new(id, &spec);
+            let events = [
+                EventKind::Created(label.clone()),
+                EventKind::TaskQueued { text: Some("Find every caller\nof the parser".into()) },
+                EventKind::TaskStarted { context_window: 100_000, turns: 0, max_turns: 20 },
+                EventKind::TurnCompleted {
+                    text: String::new(),
+                    model: String::new(),
+                    usage: Usage::new(12_000, 300),
+                },
+                EventKind::ToolCalled {
+                    call: String::new(),
+                    name: "grep".into(),
+                    arguments: serde_json::json!({"pattern": name}),
+                },
+                EventKind::Failed { label, outcome: Outcome::new(Status::Error, "").into() },
+            ];
+            let count = if number == 1 {
+                6
+            } else if number as usize <= running {
+                5
+            } else {
+                2
+            };
+            events
+                .into_iter()
+                .take(count)
+                .for_each(|kind| board.follow(&Event::new(id, kind), now));
+        }
+        board
+    }
+
+    #[test]
+    fn rows_give_up_detail_as_the_screen_narrows() {
+        let now = Instant::now();
+        let board = busy(&["broken", "parser", "語語", "next", "last"], 3, now);
+        let screens = [130, 80, 40, 20]
+            .map(|columns| cells::shown(&board.rows(columns, 12, now + Duration::from_secs(5))));
+        insta::assert_snapshot!(screens.join("\n\n"));
+        assert!(!cells::shown(&board.rows(80, 12, now + AFTERGLOW)).contains("broken"));
+    }
+
+    #[test]
+    fn odd_names_are_clipped_by_cells_and_the_rest_are_counted() {
+        let now = Instant::now();
+        let mut board =
+            busy(&["語".repeat(40).as_str(), "👩‍👩‍👧🦀", "a\tb", "\x1b[31mred"].repeat(5), 20, now);
+        board.selected = Some(Item::Agent(AgentId::new(19)));
+        for columns in 1..=120 {
+            let rows = board.rows(columns, 99, now);
+            assert!(rows.len() == 12 && rows.iter().all(|row| cells::width(row) <= columns));
+            assert!(!cells::shown(&rows).contains(['\x1b', '\t']));
+        }
+        let shown = cells::shown(&board.rows(80, 99, now));
+        assert!(shown.ends_with("+9 more") && shown.contains('❯'), "{shown}");
+    }
+}

@@ -1,0 +1,180 @@
+//! Styled text, measured in terminal cells.
+
+use posse::text;
+use ratatui::style::{Color, Style};
+use ratatui::text::{Line, Span};
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+pub(crate) type Row = Line<'static>;
+
+// Only the terminal's own palette is used, and never as a background, so any theme stays readable.
+pub(crate) const PLAIN: Style = Style::new();
+pub(crate) const DIM: Style = Style::new().dim();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const ACCENT: Style = Style::new().fg(Color::Cyan);
+pub(crate) const GOOD: Style = Style::new().fg(Color::Green);
+pub(crate) const WARN: Style = Style::new().fg(Color::Yellow);
+pub(crate) const BAD: Style = Style::new().fg(Color::Red);
+pub(crate) const JOB: Style = Style::new().fg(Color::Magenta);
+
+/// A row, and what stands before its later rows if it has to be wrapped.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Para {
+    pub row: Row,
+    pub hang: Span<'static>,
+}
+
+impl From<Row> for Para {
+    fn from(row: Row) -> Self {
+        Self { row, hang: Span::default() }
+    }
+}
+
+/// All text enters here, which shows control characters and obeys none.
+pub(crate) fn span(text: impl AsRef<str>, style: Style) -> Span<'static> {
+    Span::styled(text::printable(text.as_ref()).replace('\t', "    ").replace('\n', " "), style)
+}
+
+pub(crate) fn row(text: impl AsRef<str>, style: Style) -> Row {
+    span(text, style).into()
+}
+
+/// Each line of `text`, the first after `mark` and the others under it.
+pub(crate) fn marked(mark: Span<'static>, text: &str, style: Style) -> Vec<Para> {
+    let hang = Span::raw(" ".repeat(mark.width()));
+    let starts = std::iter::once(mark).chain(std::iter::repeat(hang.clone()));
+    let rows =
+        starts.zip(text.lines()).map(|(start, line)| Row::from(vec![start, span(line, style)]));
+    rows.map(|row| Para { row, hang: hang.clone() }).collect()
+}
+
+type Cell<'a> = (&'a str, Style);
+
+fn cells(row: &Row) -> impl Iterator<Item = Cell<'_>> {
+    row.spans.iter().flat_map(|span| span.content.graphemes(true).map(|cell| (cell, span.style)))
+}
+
+fn join(cells: &[Cell<'_>]) -> Vec<Span<'static>> {
+    let runs = cells.chunk_by(|one, next| one.1 == next.1);
+    runs.map(|run| Span::styled(run.iter().map(|cell| cell.0).collect::<String>(), run[0].1))
+        .collect()
+}
+
+pub(crate) fn width(row: &Row) -> usize {
+    cells(row).map(|cell| cell.0.width()).sum()
+}
+
+/// `row` in at most `columns` cells, with `…` if it was cut.
+pub(crate) fn clip(row: Row, columns: usize) -> Row {
+    let (mut kept, mut used) = (Vec::new(), 0);
+    let is_cut = cells(&row).any(|cell| {
+        used += cell.0.width();
+        kept.push(cell);
+        used > columns
+    });
+    if !is_cut {
+        return row;
+    }
+    while used >= columns
+        && let Some(cell) = kept.pop()
+    {
+        used -= cell.0.width();
+    }
+    kept.extend((columns > 0).then_some(("…", DIM)));
+    join(&kept).into()
+}
+
+/// `para` in rows of at most `columns` cells, broken at spaces where it can be.
+pub(crate) fn wrap(para: &Para, columns: usize) -> Vec<Row> {
+    let hang = Some(&para.hang).filter(|hang| hang.width() + 2 <= columns);
+    let all: Vec<_> = cells(&para.row).collect();
+    let (mut rows, mut rest) = (Vec::new(), &all[..]);
+    loop {
+        let start = hang.filter(|_| !rows.is_empty());
+        let mut used = start.map_or(0, |hang| hang.width());
+        let overflow = rest.iter().position(|cell| {
+            used += cell.0.width();
+            used > columns
+        });
+        let (end, next) = match overflow {
+            None => (rest.len(), rest.len()),
+            Some(end) => match rest[..=end].iter().rposition(|cell| cell.0 == " ") {
+                Some(space) if space > end / 3 => (space, space + 1),
+                _ => (end.max(1), end.max(1)),
+            },
+        };
+        let spans = start.cloned().into_iter().chain(join(&rest[..end]));
+        rows.push(clip(spans.collect(), columns));
+        rest = &rest[next..];
+        if rest.is_empty() {
+            return rows;
+        }
+    }
+}
+
+pub(crate) fn wrap_all(paras: &[Para], columns: usize) -> Vec<Row> {
+    paras.iter().flat_map(|para| wrap(para, columns)).collect()
+}
+
+/// As `950`, `12.3k` or `1.2M`.
+pub(crate) fn count(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        1000..999_950 => format!("{:.1}k", number as f64 / 1e3),
+        _ => format!("{:.1}M", number as f64 / 1e6),
+    }
+}
+
+pub(crate) fn counted(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// As `8s`, `2m05s` or `1h30m`.
+pub(crate) fn time(seconds: u64) -> String {
+    match seconds {
+        0..60 => format!("{seconds}s"),
+        60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        3600..172_800 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+        _ => format!("{}d", seconds / 86_400),
+    }
+}
+
+pub(crate) fn cost(dollars: Option<f64>) -> String {
+    match dollars {
+        Some(dollars) if dollars > 0.0 && dollars < 0.01 => format!("${dollars:.4}"),
+        Some(dollars) => format!("${dollars:.2}"),
+        None => "cost unknown".into(),
+    }
+}
+
+#[cfg(test)]
+pub(crate) fn shown(rows: &[Row]) -> String {
+    rows.iter().map(|row| row.to_string().trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_wider_than_asked_and_wrapping_loses_no_character() {
+        let text =
+            "語語 👩‍👩‍👧 e\u{301}\ttab \x1b[31mred and a_very_long_word_that_has_to_be_broken 🦀";
+        let para = &marked(span("› ", DIM), text, BOLD)[0];
+        for columns in 1..=120 {
+            let rows = wrap(para, columns);
+            assert!(
+                rows.iter()
+                    .chain([&clip(para.row.clone(), columns)])
+                    .all(|row| width(row) <= columns)
+            );
+            let solid = |text: String| text.replace([' ', '\n'], "");
+            assert!(
+                columns == 1 || solid(shown(&rows)) == solid(para.row.to_string()),
+                "{columns}"
+            );
+        }
+        assert_eq!(shown(&[clip(para.row.clone(), 6)]), "› 語…");
+    }
+}

@@ -1,0 +1,222 @@
+//! The commands that begin with `/`.
+
+mod models;
+mod sessions;
+
+use std::error::Error;
+
+use posse::{Limits, Mode, Posse};
+use posse_config::{AgentFolders, Home};
+
+use crate::blocks;
+use crate::cells::{self, BOLD, DIM, PLAIN, Para};
+use crate::dialog::Typing;
+use crate::markdown::columns;
+use crate::ui::{Request, Ui};
+
+pub(crate) use sessions::{offer_retry, show_resumed};
+
+pub(crate) const COMMANDS: [(&str, &str); 14] = [
+    ("/help", "Keys and commands"),
+    ("/model", "Change the model"),
+    ("/login", "Save a provider's key"),
+    ("/mode", "Change what runs unasked"),
+    ("/agents", "This session's agents, and the agent types"),
+    ("/jobs", "Monitors and schedules; stop one"),
+    ("/subagents:settings", "How many run at once, and their turn limits"),
+    ("/subagents:sessions", "Read an agent's transcript"),
+    ("/cost", "Tokens and dollars, by agent"),
+    ("/compact", "Sum up the conversation, to free context"),
+    ("/clear", "Begin a new session"),
+    ("/resume", "Go back to an earlier session"),
+    ("/stop", "Stop every agent, job and command"),
+    ("/quit", "Leave"),
+];
+
+const KEYS: [(&str, &str); 10] = [
+    ("Enter", "Send; while a task runs, steer it"),
+    ("Tab", "Queue a task after this one"),
+    ("Ctrl-J, Alt-Enter", "New line"),
+    ("Esc", "Interrupt the main agent; the others work on"),
+    ("Ctrl-C", "Stop the task with all its agents"),
+    ("Down", "Pick an agent: Enter opens it, x stops it"),
+    ("Ctrl-O", "The whole of what was cut short"),
+    ("Ctrl-G", "Write the draft in $EDITOR"),
+    ("@", "Name a file"),
+    ("!", "Run a command yourself"),
+];
+
+type Done = Result<(), Box<dyn Error + Send + Sync>>;
+
+/// What a command works with.
+#[derive(Clone)]
+pub(crate) struct Desk {
+    pub ui: Ui,
+    pub home: Home,
+    pub workspace: std::path::PathBuf,
+    /// There is none until there is a model.
+    pub posse: Option<Posse>,
+}
+
+impl Desk {
+    pub async fn run(self, line: String) {
+        let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
+        if let Err(error) = self.dispatch(name, argument.trim()).await {
+            self.ui.error(error);
+        }
+    }
+
+    async fn dispatch(&self, name: &str, argument: &str) -> Done {
+        match name {
+            "/help" => {
+                let rows = |pairs: &[(&str, &str)]| {
+                    table(pairs.iter().map(|pair| [pair.0.into(), pair.1.into()]))
+                };
+                self.ui.print([rows(&KEYS), rows(&COMMANDS)].concat());
+            }
+            "/model" => self.model(argument).await?,
+            "/login" => self.login().await?,
+            "/mode" => self.mode(argument).await?,
+            "/agents" => self.agents().await?,
+            "/jobs" => self.jobs().await?,
+            "/subagents:settings" => self.limits().await?,
+            "/subagents:sessions" => self.pick_agent().await?,
+            "/cost" => self.cost().await?,
+            "/compact" => drop(self.posse()?.compact().await?),
+            "/clear" => self.clear().await?,
+            "/resume" => self.resume(argument).await?,
+            "/stop" => {
+                self.posse()?.stop_everything("the user stopped everything").await?;
+                self.ui.note("Nothing is running.");
+            }
+            "/quit" | "/exit" => self.quit().await?,
+            _ => return Err(format!("there is no command {name}; /help lists them").into()),
+        }
+        Ok(())
+    }
+
+    fn posse(&self) -> Result<&Posse, &'static str> {
+        self.posse.as_ref().ok_or("there is no model yet; /login gets one")
+    }
+
+    async fn mode(&self, argument: &str) -> Done {
+        let posse = self.posse()?;
+        let option = |mode: &Mode| match mode {
+            Mode::Plan => format!("{mode:8} nothing is changed"),
+            Mode::Bypass => format!("{mode:8} nothing asks"),
+            _ => format!("{mode:8} edits and commands ask"),
+        };
+        let mode = match argument {
+            "" => self
+                .ui
+                .choose("Mode", Mode::ALL.iter().map(option).collect())
+                .await
+                .map(|at| Mode::ALL[at]),
+            name => Some(name.parse()?),
+        };
+        if let Some(mode) = mode {
+            posse.set_mode(mode).await?;
+            self.ui.note(format!("The mode is {mode}, for every agent."));
+        }
+        Ok(())
+    }
+
+    async fn agents(&self) -> Done {
+        let agents = self.posse()?.list().await?.into_iter();
+        let agents = agents.map(|agent| {
+            [agent.name, agent.id.to_string(), agent.agent_type, agent.status.to_string()]
+        });
+        let types = AgentFolders::new(Some(&self.home), &self.workspace, &[]).load();
+        let types = types.types.iter().filter(|kind| kind.enabled);
+        let types =
+            types.map(|kind| [kind.name.clone(), posse::text::one_line(&kind.description, 100)]);
+        self.ui.print(
+            [titled("In this session", table(agents)), titled("Types", table(types))].concat(),
+        );
+        Ok(())
+    }
+
+    async fn pick_agent(&self) -> Done {
+        let agents = self.posse()?.list().await?;
+        if agents.is_empty() {
+            return Err("this session has had no sub-agent".into());
+        }
+        let options = agents
+            .iter()
+            .rev()
+            .map(|agent| format!("{} ({}) {}", agent.name, agent.id, agent.status));
+        if let Some(at) = self.ui.choose("Read the transcript of", options.collect()).await {
+            self.ui.send(Request::View(agents[agents.len() - 1 - at].id));
+        }
+        Ok(())
+    }
+
+    async fn jobs(&self) -> Done {
+        let (posse, jobs) = (self.posse()?, self.posse()?.jobs().await?);
+        let lines: Vec<_> = jobs.iter().map(ToString::to_string).collect();
+        self.ui.note(if jobs.is_empty() {
+            "No job is running.".to_owned()
+        } else {
+            lines.join("\n")
+        });
+        let stops = jobs.iter().map(|job| format!("Stop {}", job.label.name));
+        let options = ["Leave them running".to_owned()].into_iter().chain(stops).collect();
+        if !jobs.is_empty()
+            && let Some(at @ 1..) = self.ui.choose("Jobs", options).await
+        {
+            posse.stop_job(jobs[at - 1].label.id).await?;
+        }
+        Ok(())
+    }
+
+    async fn limits(&self) -> Done {
+        type Field = fn(&mut Limits) -> &mut u32;
+        let fields: [(&str, Field); 4] = [
+            ("Agents at once", |limits| &mut limits.max_concurrent),
+            ("Agents running or queued", |limits| &mut limits.max_open),
+            ("Turns before wrapping up (0 is no limit)", |limits| &mut limits.default_max_turns),
+            ("Turns to wrap up in", |limits| &mut limits.grace_turns),
+        ];
+        let mut limits = self.posse()?.state().await?.limits();
+        let options = fields.iter().map(|(name, field)| format!("{name}: {}", field(&mut limits)));
+        let Some(at) = self.ui.choose("Sub-agents", options.collect()).await else { return Ok(()) };
+        let (name, field) = fields[at];
+        let Some(typed) = self.ui.line(name, Typing::Row("a number")).await else { return Ok(()) };
+        *field(&mut limits) = typed.parse().or(Err("that is not a whole number"))?;
+        self.posse()?.save_limits(limits).await?;
+        self.ui.note(format!("{name}: {typed}. Saved in .pi/subagents.json."));
+        Ok(())
+    }
+
+    async fn cost(&self) -> Done {
+        let posse = self.posse()?;
+        let (main, all) = (posse.get("main").await?.agent, posse.usage().await?);
+        let agents =
+            [main].into_iter().chain(posse.list().await?).map(|agent| (agent.name, agent.usage));
+        let rows = agents.chain([("in all".to_owned(), all)]).map(|(name, used)| {
+            let tokens = [
+                (used.input_tokens, "in"),
+                (used.cached_tokens, "cached"),
+                (used.output_tokens, "out"),
+            ];
+            let [input, cached, output] =
+                tokens.map(|(count, word)| format!("{} {word}", cells::count(count)));
+            [name, input, cached, output, cells::cost(used.cost_usd)]
+        });
+        self.ui.print(table(rows));
+        Ok(())
+    }
+}
+
+fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> Vec<Para> {
+    let cell = |(index, text)| {
+        if index == 0 { cells::row(format!("  {text}"), PLAIN) } else { cells::row(text, DIM) }
+    };
+    blocks::gap(columns(rows.map(|row| row.into_iter().enumerate().map(cell).collect()).collect()))
+}
+
+/// `table` under `title`, or nothing if it has no rows.
+fn titled(title: &str, mut table: Vec<Para>) -> Vec<Para> {
+    table.insert(1, cells::row(title, BOLD).into());
+    if table.len() > 2 { table } else { Vec::new() }
+}

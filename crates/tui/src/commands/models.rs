@@ -1,0 +1,87 @@
+//! `/model` and `/login`.
+
+use posse_config::ModelFiles;
+use posse_providers::Catalog;
+
+use super::{Desk, Done};
+use crate::dialog::Typing;
+use crate::ui::{Opening, Request};
+
+const LOCAL: &str = "A model on this machine (Ollama, llama.cpp, LM Studio)";
+const BY_NAME: &str = "Another, by its name";
+
+impl Desk {
+    fn catalog(&self) -> Result<Catalog, posse_config::ConfigError> {
+        let files = ModelFiles::load(&self.home, &mut Vec::new())?;
+        Ok(Catalog::extended(files.refreshed, files.files, files.keys, |name| {
+            std::env::var(name).ok()
+        }))
+    }
+
+    pub(super) async fn model(&self, argument: &str) -> Done {
+        match argument {
+            "" => self.pick_model("").await,
+            name => self.use_model(name).await,
+        }
+    }
+
+    /// Of the usable models whose ids begin with `start`.
+    async fn pick_model(&self, start: &str) -> Done {
+        let mut models = self.catalog()?.list();
+        models.retain(|model| model.obstacle.is_none() && model.id.starts_with(start));
+        let options = models.iter().map(|model| match model.price {
+            Some(price) => format!("{:40} ${} in, ${} out", model.id, price.input, price.output),
+            None => model.id.clone(),
+        });
+        match self.ui.choose("Model", options.chain([BY_NAME.to_owned()]).collect()).await {
+            Some(at) if at < models.len() => self.use_model(&models[at].id).await,
+            Some(_) => self.type_model().await,
+            None => Ok(()),
+        }
+    }
+
+    async fn type_model(&self) -> Done {
+        let Some(name) = self.ui.line("Its name", Typing::Row("such as ollama/qwen3")).await else {
+            return Ok(());
+        };
+        self.use_model(&name).await
+    }
+
+    async fn use_model(&self, name: &str) -> Done {
+        let id = match &self.posse {
+            Some(posse) => posse.set_model(name).await.map(|()| posse.model().id)?,
+            None => self.catalog()?.find(name, None)?.info().id.clone(),
+        };
+        self.ui.note(format!("The model is {id}, from the next task on and in new sessions."));
+        if self.posse.is_none() {
+            self.ui.send(Request::Open(Opening::New(Some(id.clone()))));
+        }
+        Ok(posse_config::set_keys(&self.home.settings_file(), [("model", Some(id.into()))])?)
+    }
+
+    pub(super) async fn login(&self) -> Done {
+        let catalog = self.catalog()?;
+        let has_models = |provider: &&str| {
+            catalog.list().iter().any(|model| model.id.starts_with(&format!("{provider}/")))
+        };
+        let providers: Vec<_> = catalog.providers().into_iter().filter(has_models).collect();
+        let options = providers.iter().copied().chain([LOCAL]).map(String::from).collect();
+        let Some(at) = self.ui.choose("Whose model will you use?", options).await else {
+            return Ok(());
+        };
+        let Some(provider) = providers.get(at) else { return self.type_model().await };
+        let title = format!("Paste your key for {provider}");
+        let Some(key) = self.ui.line(&title, Typing::Secret).await else { return Ok(()) };
+        posse_config::save_key(&self.home, provider, Some(posse_config::check_key(&key)?))?;
+        self.ui.note(format!("Saved in {}.", self.home.auth_file().display()));
+        if let Some(other) = catalog.key_in_front(provider) {
+            self.ui.note(format!("{other} is set, and is used in place of the saved key."));
+        }
+        match self.posse.as_ref().map(|posse| (posse, posse.model())) {
+            Some((posse, model)) if model.provider() == *provider => {
+                Ok(posse.set_model(&model.id).await?)
+            }
+            _ => self.pick_model(&format!("{provider}/")).await,
+        }
+    }
+}

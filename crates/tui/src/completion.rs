@@ -1,0 +1,92 @@
+//! Suggestions for the word at the caret: commands after `/`, and files after `@`.
+
+use std::path::Path;
+
+use crate::cells::{ACCENT, BOLD, DIM, PLAIN, Row, span};
+use crate::commands::COMMANDS;
+use crate::editor::Editor;
+
+const MOST_FILES: usize = 100_000;
+const MOST_SUGGESTED: usize = 50;
+
+#[derive(Default)]
+pub(crate) struct Completion {
+    pub files: Vec<String>,
+    /// Each word, and what it is for.
+    options: Vec<(String, &'static str)>,
+    selected: usize,
+}
+
+/// The files that git would not ignore.
+pub(crate) fn files_in(workspace: &Path) -> Vec<String> {
+    let mut walk = ignore::WalkBuilder::new(workspace);
+    walk.require_git(false).hidden(false).filter_entry(|entry| entry.file_name() != ".git");
+    let entries = walk.build().flatten().skip(1).take(MOST_FILES);
+    let mut files: Vec<_> = entries
+        .filter_map(|entry| Some(entry.path().strip_prefix(workspace).ok()?.to_str()?.to_owned()))
+        .collect();
+    files.sort_by_key(|file| (file.len(), file.clone()));
+    files
+}
+
+impl Completion {
+    pub fn update(&mut self, editor: &Editor) {
+        let word = editor.word();
+        self.selected = 0;
+        self.options = match word.split_at_checked(1) {
+            _ if editor.is_recalling() => Vec::new(),
+            Some(("/", _)) if editor.draft() == word => {
+                let fitting = COMMANDS.iter().filter(|command| command.0.starts_with(&word));
+                fitting.map(|command| (command.0.to_owned(), command.1)).collect()
+            }
+            Some(("@", part)) => {
+                let has_part = |file: &&String| {
+                    part.is_empty()
+                        || file
+                            .as_bytes()
+                            .windows(part.len())
+                            .any(|bytes| bytes.eq_ignore_ascii_case(part.as_bytes()))
+                };
+                self.files
+                    .iter()
+                    .filter(has_part)
+                    .take(MOST_SUGGESTED)
+                    .map(|file| (format!("@{file}"), ""))
+                    .collect()
+            }
+            _ => Vec::new(),
+        };
+        self.options.sort_by_key(|option| option.0 != word);
+    }
+
+    pub fn chosen(&self) -> Option<&str> {
+        self.options.get(self.selected).map(|option| &*option.0)
+    }
+
+    pub fn step(&mut self, by: isize) {
+        self.selected =
+            (self.selected as isize + by).rem_euclid(self.options.len() as isize) as usize;
+    }
+
+    pub fn close(&mut self) {
+        self.options.clear();
+    }
+
+    pub fn rows(&self, most: usize) -> Vec<Row> {
+        let shown = self
+            .options
+            .iter()
+            .enumerate()
+            .skip((self.selected + 1).saturating_sub(most))
+            .take(most);
+        let row = |(index, (word, purpose)): (usize, &(String, &str))| {
+            let (mark, style) = if index == self.selected { ("❯ ", BOLD) } else { ("  ", PLAIN) };
+            Row::from(vec![
+                span(mark, ACCENT),
+                span(format!("{word:20}"), style),
+                span(purpose, DIM),
+            ])
+        };
+        shown.map(row).collect()
+    }
+}

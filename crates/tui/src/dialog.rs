@@ -1,0 +1,186 @@
+//! A choice, or a line to type, in the place of the editor.
+
+use std::collections::BTreeSet;
+
+use crossterm::event::{KeyCode, KeyEvent};
+
+use crate::cells::{self, ACCENT, BOLD, DIM, PLAIN, Para, Row, span};
+use crate::keys;
+use crate::screen::Live;
+
+#[derive(Default)]
+pub(crate) struct Dialog {
+    pub title: String,
+    /// Printed above it when it opens, where nothing has to be cut.
+    pub details: Vec<Para>,
+    pub options: Vec<String>,
+    pub typing: Typing,
+    pub is_multiple: bool,
+    /// Whether it comes unasked, and so must not take a stray key.
+    pub is_unasked: bool,
+    pub selected: usize,
+    pub typed: String,
+    pub marked: BTreeSet<usize>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Typing {
+    /// Digits choose.
+    #[default]
+    Off,
+    /// Text narrows the options.
+    Filter,
+    /// Text goes into a last row, which has this placeholder.
+    Row(&'static str),
+    /// The same, and it is never shown.
+    Secret,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Choice {
+    pub options: Vec<usize>,
+    pub typed: String,
+}
+
+impl Dialog {
+    pub fn new(
+        title: impl Into<String>,
+        options: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self {
+            title: title.into(),
+            options: options.into_iter().map(Into::into).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// The options that are shown, with `None` for the row to type in.
+    fn visible(&self) -> Vec<Option<usize>> {
+        let filter =
+            if self.typing == Typing::Filter { self.typed.to_lowercase() } else { String::new() };
+        let fits = |option: &String| {
+            filter.split_whitespace().all(|word| option.to_lowercase().contains(word))
+        };
+        let options = self.options.iter().enumerate().filter(|(_, option)| fits(option));
+        let has_row = matches!(self.typing, Typing::Row(_) | Typing::Secret);
+        options.map(|(index, _)| Some(index)).chain(has_row.then_some(None)).collect()
+    }
+
+    pub fn paste(&mut self, text: &str) {
+        if self.typing != Typing::Off {
+            self.typed.push_str(&text.replace(['\r', '\n'], " "));
+            self.selected = if self.typing == Typing::Filter { 0 } else { self.options.len() };
+        }
+    }
+
+    /// The choice, if `key` makes one.
+    pub fn key(&mut self, key: KeyEvent) -> Option<Choice> {
+        let visible = self.visible();
+        let (current, count) = (visible.get(self.selected).copied(), visible.len().max(1));
+        let is_typing = self.typing == Typing::Filter || current == Some(None);
+        match key.code {
+            KeyCode::Up => self.selected = (self.selected + count - 1) % count,
+            KeyCode::Down | KeyCode::Tab => self.selected = (self.selected + 1) % count,
+            KeyCode::Enter => return self.confirm(current?),
+            KeyCode::Backspace => drop(self.typed.pop()),
+            _ if keys::control(key) == Some('u') => self.typed.clear(),
+            _ if keys::control(key).is_some() => {}
+            KeyCode::Char(digit @ '1'..='9') if !is_typing => {
+                let at = digit as usize - '1' as usize;
+                let chosen = *visible.get(at)?;
+                self.selected = at;
+                return if self.is_multiple {
+                    self.toggle(chosen?)
+                } else {
+                    self.confirm(Some(chosen?))
+                };
+            }
+            KeyCode::Char(' ') if !is_typing => return self.toggle(current??),
+            KeyCode::Char(character) => self.paste(character.encode_utf8(&mut [0; 4])),
+            _ => {}
+        }
+        None
+    }
+
+    fn toggle(&mut self, option: usize) -> Option<Choice> {
+        if self.is_multiple && !self.marked.remove(&option) {
+            self.marked.insert(option);
+        }
+        None
+    }
+
+    fn confirm(&self, current: Option<usize>) -> Option<Choice> {
+        let counts = current.is_none() || self.is_multiple;
+        let typed = if counts { self.typed.trim().to_owned() } else { String::new() };
+        let options = if self.marked.is_empty() {
+            Vec::from_iter(current)
+        } else {
+            Vec::from_iter(self.marked.clone())
+        };
+        (!options.is_empty() || !typed.is_empty()).then_some(Choice { options, typed })
+    }
+
+    pub fn hint(&self) -> &'static str {
+        match self.typing {
+            _ if self.is_multiple => "Space marks · Enter confirms · Esc skips",
+            Typing::Filter => "type to filter · Enter chooses · Esc cancels",
+            _ if self.options.is_empty() => "Enter confirms · Esc cancels",
+            _ => "arrows or a digit · Enter confirms · Esc cancels",
+        }
+    }
+
+    /// At most `most` rows, which hold the selected one.
+    pub fn view(&self, columns: usize, most: usize) -> Live {
+        let mut title = Row::from(vec![span("? ", ACCENT.bold()), span(&self.title, BOLD)]);
+        let mut caret = None;
+        if self.typing == Typing::Filter {
+            title.push_span(span(format!(" {}", self.typed), PLAIN));
+            caret = Some((0, cells::width(&title)));
+        }
+        let mut rows = vec![title];
+        let room = most.saturating_sub(1).max(1);
+        for (at, option) in self
+            .visible()
+            .into_iter()
+            .enumerate()
+            .skip((self.selected + 1).saturating_sub(room))
+            .take(room)
+        {
+            let (mark, style) = if at == self.selected { ("❯ ", ACCENT) } else { ("  ", PLAIN) };
+            let is_numbered = self.typing != Typing::Filter && !self.options.is_empty();
+            let number = if is_numbered { format!("{}. ", at + 1) } else { String::new() };
+            let mut row = Row::from(vec![span(mark, ACCENT), span(number, DIM)]);
+            if let Some(option) = option {
+                let tick = if !self.is_multiple {
+                    ""
+                } else if self.marked.contains(&option) {
+                    "[x] "
+                } else {
+                    "[ ] "
+                };
+                row.push_span(span(format!("{tick}{}", self.options[option]), style));
+            } else {
+                row.push_span(span(
+                    self.typed_end(columns.saturating_sub(cells::width(&row) + 1)),
+                    PLAIN,
+                ));
+                caret = (at == self.selected).then(|| (rows.len(), cells::width(&row)));
+                if let (Typing::Row(placeholder), "") = (self.typing, &*self.typed) {
+                    row.push_span(span(placeholder, DIM));
+                }
+            }
+            rows.push(row);
+        }
+        Live { rows, caret }
+    }
+
+    fn typed_end(&self, room: usize) -> String {
+        let shown = |character| if self.typing == Typing::Secret { '•' } else { character };
+        let mut used = 0;
+        let fitting = self.typed.chars().rev().map(shown).take_while(|character| {
+            used += span(character.to_string(), PLAIN).width();
+            used <= room
+        });
+        fitting.collect::<Vec<_>>().into_iter().rev().collect()
+    }
+}

@@ -1,0 +1,172 @@
+//! The draft: several lines, with a history, in which a long paste stands as one mark.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use ratatui::text::Span;
+use ratatui_textarea::{CursorMove, TextArea};
+use unicode_segmentation::UnicodeSegmentation;
+
+use crate::cells::{ACCENT, DIM, PLAIN, Row, span};
+use crate::keys;
+use crate::screen::Live;
+
+const LONGEST_SHOWN_PASTE: (usize, usize) = (12, 2000);
+const MARGIN: usize = 2;
+
+#[derive(Default)]
+pub(crate) struct Editor {
+    area: TextArea<'static>,
+    /// Each mark, and the text that it stands for.
+    pastes: Vec<(String, String)>,
+    history: Vec<String>,
+    /// The place in the history, and the draft that was left for it.
+    recalled: Option<(usize, String)>,
+}
+
+impl Editor {
+    pub fn is_empty(&self) -> bool {
+        self.area.is_empty()
+    }
+
+    /// The draft as it is shown.
+    pub fn draft(&self) -> String {
+        self.area.lines().join("\n")
+    }
+
+    /// The draft with its pastes in their places.
+    pub fn text(&self) -> String {
+        self.pastes.iter().rev().fold(self.draft(), |text, (mark, whole)| text.replace(mark, whole))
+    }
+
+    /// Empties the editor into the history, and gives the text.
+    pub fn take(&mut self) -> String {
+        let (draft, text) = (self.draft(), self.text());
+        if !draft.trim().is_empty() && self.history.last() != Some(&draft) {
+            self.history.push(draft);
+        }
+        self.recalled = None;
+        self.set("");
+        text
+    }
+
+    pub fn set(&mut self, draft: &str) {
+        self.area = TextArea::default();
+        self.area.insert_str(draft);
+    }
+
+    pub fn paste(&mut self, text: &str) {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let lines = text.lines().count();
+        if lines <= LONGEST_SHOWN_PASTE.0 && text.len() <= LONGEST_SHOWN_PASTE.1 {
+            self.area.insert_str(text);
+            return;
+        }
+        let mark =
+            format!("[paste {}: {lines} lines, {} bytes]", self.pastes.len() + 1, text.len());
+        self.area.insert_str(&mark);
+        self.pastes.push((mark, text));
+    }
+
+    /// The text between the last white space and the caret.
+    pub fn word(&self) -> String {
+        let cursor = self.area.cursor();
+        let before: String = self.area.lines()[cursor.0].chars().take(cursor.1).collect();
+        before.rsplit(char::is_whitespace).next().unwrap_or_default().to_owned()
+    }
+
+    pub fn replace_word(&mut self, word: &str) {
+        self.word().chars().for_each(|_| drop(self.area.delete_char()));
+        self.area.insert_str(word);
+    }
+
+    pub fn is_recalling(&self) -> bool {
+        self.recalled.is_some()
+    }
+
+    pub fn key(&mut self, key: KeyEvent) {
+        let (line, last) = (self.area.cursor().0, self.area.lines().len() - 1);
+        match (key.code, keys::control(key)) {
+            (KeyCode::Up, _) if line == 0 => self.recall(true),
+            (KeyCode::Down, _) if line == last => self.recall(false),
+            (KeyCode::Enter, _) | (_, Some('j')) => self.area.insert_newline(),
+            (_, Some('u')) => _ = self.area.delete_line_by_head(),
+            (_, Some('_' | '7')) => _ = self.area.undo(),
+            (KeyCode::Left, _) if key.modifiers == KeyModifiers::ALT => {
+                self.area.move_cursor(CursorMove::WordBack)
+            }
+            (KeyCode::Right, _) if key.modifiers == KeyModifiers::ALT => {
+                self.area.move_cursor(CursorMove::WordForward)
+            }
+            // A selection would not be shown, and typing would replace it.
+            _ => _ = self.area.input(KeyEvent::new(key.code, key.modifiers - KeyModifiers::SHIFT)),
+        }
+    }
+
+    fn recall(&mut self, is_back: bool) {
+        let (at, left) = self.recalled.take().unwrap_or_else(|| (self.history.len(), self.draft()));
+        let at = if is_back { at.saturating_sub(1) } else { at + 1 };
+        let earlier = self.history.get(at).cloned();
+        self.set(earlier.as_deref().unwrap_or(&left));
+        self.recalled = earlier.map(|_| (at, left));
+    }
+
+    /// At most `most` rows, which hold the caret.
+    pub fn view(&self, columns: usize, most: usize, placeholder: &str) -> Live {
+        let (cursor, room) = (self.area.cursor(), columns.saturating_sub(MARGIN).max(2));
+        let (mut rows, mut caret) = (Vec::<String>::new(), (0, 0));
+        for (number, line) in self.area.lines().iter().enumerate() {
+            let (mut used, mut characters) = (0, 0);
+            rows.push(String::new());
+            // The empty cell after the line is where the caret rests at its end.
+            for cell in line.graphemes(true).chain([""]) {
+                let shown = span(cell, PLAIN);
+                if used + shown.width().max(1) > room && used > 0 {
+                    rows.push(String::new());
+                    used = 0;
+                }
+                if number == cursor.0 && characters <= cursor.1 {
+                    caret = (rows.len() - 1, MARGIN + used);
+                }
+                rows.last_mut().into_iter().for_each(|row| row.push_str(&shown.content));
+                (used, characters) = (used + shown.width(), characters + cell.chars().count());
+            }
+        }
+        let first = (caret.0 + 1).saturating_sub(most.max(1));
+        let row = |(index, text): (usize, String)| {
+            let mark = span(if index == 0 { "› " } else { "  " }, ACCENT.bold());
+            Row::from(vec![
+                mark,
+                if self.is_empty() { span(placeholder, DIM) } else { Span::raw(text) },
+            ])
+        };
+        let rows = rows.into_iter().enumerate().skip(first).take(most.max(1)).map(row).collect();
+        Live { rows, caret: Some((caret.0 - first, caret.1)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cells::shown;
+
+    #[test]
+    fn the_caret_counts_cells() {
+        let mut editor = Editor::default();
+        editor.paste("a語語e\u{301}語");
+        let view = editor.view(8, 9, "");
+        assert_eq!((shown(&view.rows), view.caret), ("› a語語e\u{301}\n  語".into(), Some((1, 4))));
+        (0..3).for_each(|_| editor.key(KeyCode::Left.into()));
+        assert_eq!(editor.view(8, 9, "").caret, Some((0, 7)));
+    }
+
+    #[test]
+    fn the_history_keeps_pastes_and_gives_the_draft_back() {
+        let (mut editor, long) = (Editor::default(), "line\n".repeat(99));
+        editor.paste(&long);
+        assert_eq!(editor.take(), long);
+        editor.paste("draft");
+        editor.key(KeyCode::Up.into());
+        assert_eq!(editor.text(), long);
+        editor.key(KeyCode::Down.into());
+        assert_eq!(editor.text(), "draft");
+    }
+}

@@ -1,0 +1,164 @@
+//! Turns events into what the scrollback shows.
+
+use std::collections::{HashMap, VecDeque};
+
+use posse::{AgentId, Event, EventKind, JobEnd, JobKind, Status};
+
+use crate::blocks::{self, WHOLE, call_summary};
+use crate::board::Board;
+use crate::cells::{self, BOLD, DIM, JOB, Para, span};
+use crate::stream::Stream;
+
+const CALL_LINES: usize = 3;
+const DIFF_LINES: usize = 24;
+const BOX_LINES: usize = 6;
+const MOST_KEPT: usize = 30;
+
+type Block = Box<dyn Fn(usize) -> Vec<Para>>;
+
+#[derive(Default)]
+pub(crate) struct Feed {
+    /// What waits to be printed.
+    pub finished: Vec<Para>,
+    pub reply: Stream,
+    /// The diff that a question has shown already.
+    pub shown_diff: String,
+    has_streamed: bool,
+    follows_call: bool,
+    /// The main agent's open calls: a summary of each, and its diff.
+    calls: HashMap<String, (String, Option<String>)>,
+    /// The latest blocks that may have been cut, to be made again whole.
+    kept: VecDeque<Block>,
+}
+
+impl Feed {
+    pub fn print(&mut self, paras: Vec<Para>) {
+        self.finished.extend(paras);
+        self.follows_call = false;
+    }
+
+    /// Prints `most` lines of `block`, and keeps the whole for Ctrl-O.
+    pub fn print_cut(&mut self, most: usize, block: impl Fn(usize) -> Vec<Para> + 'static) {
+        self.print(block(most));
+        self.kept.push_back(Box::new(block));
+        self.kept.drain(..self.kept.len().saturating_sub(MOST_KEPT));
+    }
+
+    pub fn whole(&self) -> Vec<Para> {
+        self.kept.iter().flat_map(|block| block(WHOLE)).collect()
+    }
+
+    pub fn follow(&mut self, Event { kind, agent, .. }: Event, board: &Board) {
+        match kind {
+            EventKind::Completed { label, outcome } | EventKind::Failed { label, outcome } => {
+                self.print_cut(BOX_LINES, move |most| blocks::result(&label, &outcome, most));
+            }
+            EventKind::Warning { message } => self.print(blocks::warning(&message)),
+            EventKind::JobDue { label, missed, .. } => {
+                let prompt =
+                    board.jobs.get(&label.id).map(|job| job.text.clone()).unwrap_or_default();
+                let missed =
+                    if missed > 0 { format!(" · {missed} missed") } else { String::new() };
+                let title = vec![
+                    span("◷ ", JOB),
+                    span(label.name, BOLD),
+                    span(format!(" is due{missed}"), DIM),
+                ];
+                self.print_cut(BOX_LINES, move |most| {
+                    blocks::boxed(JOB, title.clone(), blocks::lines(&prompt, most))
+                });
+            }
+            kind if agent == AgentId::MAIN => self.follow_main(kind),
+            _ => {}
+        }
+    }
+
+    fn follow_main(&mut self, kind: EventKind) {
+        match kind {
+            EventKind::Text { text } => {
+                self.reply.push(&text, &mut self.finished);
+                (self.has_streamed, self.follows_call) = (true, false);
+            }
+            EventKind::TurnCompleted { text, .. } => {
+                if !self.has_streamed && !text.is_empty() {
+                    self.follow_main(EventKind::Text { text });
+                }
+                self.end_reply();
+            }
+            EventKind::Retrying { wait_ms, error, .. } => {
+                self.end_reply();
+                self.print(blocks::warning(&format!(
+                    "{error}. Trying again in {} s",
+                    wait_ms.div_ceil(1000)
+                )));
+            }
+            EventKind::ToolCalled { call, name, arguments } => {
+                self.calls.insert(call, (call_summary(&name, &arguments), None));
+            }
+            EventKind::Changed { call, diff } => {
+                drop(self.calls.entry(call).and_modify(|call| call.1 = Some(diff)))
+            }
+            EventKind::ToolFinished { call, name, output, failed, .. } => {
+                self.end_call(&call, &name, output, failed)
+            }
+            EventKind::Compacted { tokens_before, tokens_after, .. } => {
+                let (before, after) = (cells::count(tokens_before), cells::count(tokens_after));
+                self.print(blocks::note(&format!(
+                    "Compacted from about {before} tokens to {after}."
+                )));
+            }
+            EventKind::JobOutput { label, text } => {
+                let title = vec![span("◉ ", JOB), span(label.name, BOLD)];
+                self.print_cut(BOX_LINES, move |most| {
+                    blocks::boxed(JOB, title.clone(), blocks::lines(&text, most))
+                });
+            }
+            EventKind::JobEnded { label, ending } if ending.event != JobEnd::Fired => {
+                let how = match (&ending.error, ending.code, label.kind) {
+                    (Some(error), ..) => error.clone(),
+                    (_, Some(code), JobKind::Monitor) => format!("exit code {code}"),
+                    _ => ending.event.to_string(),
+                };
+                self.print(blocks::note(&format!(
+                    "The {} {} ended: {how}.",
+                    label.kind, label.name
+                )));
+            }
+            EventKind::TaskEnded(outcome) => {
+                self.end_reply();
+                match (outcome.status, &outcome.error) {
+                    (Status::Stopped, _) => self.print(blocks::note("Stopped.")),
+                    (_, Some(error)) => self.print(blocks::error(error)),
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn end_reply(&mut self) {
+        self.reply.finish(&mut self.finished);
+        self.has_streamed = false;
+    }
+
+    fn end_call(&mut self, call: &str, tool: &str, output: String, failed: bool) {
+        let (summary, diff) = self.calls.remove(call).unwrap_or_else(|| (tool.to_owned(), None));
+        let diff = diff.filter(|diff| *diff != std::mem::take(&mut self.shown_diff));
+        let most = match tool {
+            _ if diff.is_some() => DIFF_LINES,
+            // The widget and the boxes say the rest, and a file is seldom worth a glance.
+            "agents" | "subagent" | "get_subagent_result" | "read" | "ask" if !failed => 0,
+            _ => CALL_LINES,
+        };
+        self.finished.extend((!self.follows_call).then(Para::default));
+        self.print_cut(most, move |most| {
+            let body = match &diff {
+                _ if most == 0 => Vec::new(),
+                Some(diff) => blocks::diff(diff, most),
+                None => blocks::output(&output, most),
+            };
+            [vec![blocks::call(&summary, failed)], body].concat()
+        });
+        self.follows_call = true;
+    }
+}

@@ -1,0 +1,28 @@
+//! Internal to posse: the interactive session.
+//!
+//! Finished output goes into the terminal's own scrollback, and only a live area at the bottom is
+//! redrawn. Agents are reached through the public handle alone.
+
+mod app;
+mod blocks;
+mod board;
+mod cells;
+mod code;
+mod commands;
+mod completion;
+mod dialog;
+mod editor;
+mod feed;
+mod keys;
+mod markdown;
+mod questions;
+mod rows;
+mod screen;
+mod stream;
+mod terminal;
+mod ui;
+mod viewer;
+
+pub use app::{Closed, Start, run};
+pub use blocks::call_summary;
+pub use rows::AgentRows;

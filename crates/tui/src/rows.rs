@@ -1,0 +1,53 @@
+//! The agents widget by itself, for a run that takes no input.
+
+use std::io::{self, Stderr};
+use std::time::{Duration, Instant};
+
+use posse::{Event, State};
+
+use crate::board::{self, Board};
+use crate::cells::{self, PLAIN, Para};
+use crate::screen::{Live, Screen};
+
+/// Live rows on stderr, which must be a terminal, under the lines that are printed through this.
+pub struct AgentRows {
+    screen: Screen<Stderr>,
+    board: Board,
+    finished: Vec<Para>,
+}
+
+impl AgentRows {
+    /// How often to draw while nothing happens.
+    pub const FRAME: Duration = board::FRAME;
+
+    /// For a session that was resumed from `past`, or a new one.
+    pub fn new(past: Option<&State>) -> Self {
+        Self { screen: Screen::new(io::stderr()), board: Board::after(past), finished: Vec::new() }
+    }
+
+    /// Takes in what has happened.
+    pub fn follow(&mut self, event: &Event) {
+        self.board.follow(event, Instant::now());
+    }
+
+    /// Prints `text` above the rows at the next draw.
+    pub fn print(&mut self, text: &str) {
+        self.finished.extend(text.lines().map(|line| cells::row(line, PLAIN).into()));
+    }
+
+    /// A terminal that has gone does not stop the run.
+    pub fn draw(&mut self) {
+        let (columns, height) = self.screen.room();
+        let mut rows = self.board.rows(columns, height / 2, Instant::now());
+        rows.push(Default::default());
+        let live = Live { caret: Some((rows.len() - 1, 0)), rows };
+        let _ = self.screen.draw(&std::mem::take(&mut self.finished), live);
+    }
+}
+
+impl Drop for AgentRows {
+    fn drop(&mut self) {
+        self.draw();
+        let _ = self.screen.clear();
+    }
+}

@@ -1,0 +1,72 @@
+//! How commands and questions, each a task of its own, reach the screen.
+
+use posse::{AgentId, JobInfo, Message};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::blocks;
+use crate::cells::Para;
+use crate::dialog::{Choice, Dialog, Typing};
+
+pub(crate) enum Request {
+    Print(Vec<Para>),
+    /// Dropping the sender cancels, and dropping the receiver withdraws.
+    Dialog(Box<Dialog>, oneshot::Sender<Choice>),
+    Open(Opening),
+    View(AgentId),
+    Transcript(AgentId, Vec<Message>),
+    Jobs(Vec<JobInfo>),
+    Files(Vec<String>),
+    /// A command of the user's own, and its output.
+    Ran(String, String),
+    /// The diff that a question has shown already.
+    Shown(String),
+    Quit,
+}
+
+/// A session to take the place of this one.
+pub(crate) enum Opening {
+    /// With this model, or else the usual one.
+    New(Option<String>),
+    Resume(String),
+}
+
+#[derive(Clone)]
+pub(crate) struct Ui(pub mpsc::UnboundedSender<Request>);
+
+impl Ui {
+    /// After the session has closed, nobody is left to tell.
+    pub fn send(&self, request: Request) {
+        let _ = self.0.send(request);
+    }
+
+    pub fn print(&self, paras: Vec<Para>) {
+        self.send(Request::Print(paras));
+    }
+
+    pub fn note(&self, text: impl AsRef<str>) {
+        self.print(blocks::note(text.as_ref()));
+    }
+
+    pub fn error(&self, error: impl ToString) {
+        self.print(blocks::error(&error.to_string()));
+    }
+
+    pub async fn ask(&self, dialog: Dialog) -> Option<Choice> {
+        let (respond, response) = oneshot::channel();
+        self.send(Request::Dialog(Box::new(dialog), respond));
+        response.await.ok()
+    }
+
+    pub async fn choose(&self, title: &str, options: Vec<String>) -> Option<usize> {
+        let typing = if options.len() > 9 { Typing::Filter } else { Typing::Off };
+        self.ask(Dialog { typing, ..Dialog::new(title, options) }).await?.options.pop()
+    }
+
+    pub async fn confirm(&self, title: &str, yes: &str) -> bool {
+        self.choose(title, vec![yes.to_owned(), "No".to_owned()]).await == Some(0)
+    }
+
+    pub async fn line(&self, title: &str, typing: Typing) -> Option<String> {
+        Some(self.ask(Dialog { typing, ..Dialog::new(title, [""; 0]) }).await?.typed)
+    }
+}

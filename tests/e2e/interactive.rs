@@ -1,0 +1,38 @@
+//! The interactive session, driven through a pseudo-terminal.
+
+mod agents;
+mod commands;
+mod questions;
+mod screen;
+
+use posse_testkit::Response;
+use serde_json::Value;
+
+use crate::pty::{IDLE, Tty};
+use crate::rig::{Rig, eventually};
+
+fn open(rig: &Rig, arguments: &[&str]) -> Tty {
+    let tty = Tty::start(&rig.command(arguments), 100, 40);
+    tty.sees("mock/coder");
+    tty
+}
+
+fn echoing() -> Rig {
+    Rig::new(|seen| Response::text(format!("Heard {} bytes.", seen.last().len())))
+}
+
+fn calls(tool: &str, all: impl IntoIterator<Item = Value>) -> Response {
+    all.into_iter().fold(Response::text(""), |reply, call| reply.and_call(tool, call))
+}
+
+#[track_caller]
+fn ends(tty: &mut Tty, code: i32) {
+    assert_eq!(tty.child.wait().unwrap().code(), Some(code), "{}", tty.all());
+    eventually("the terminal is restored", || tty.is_restored());
+}
+
+#[track_caller]
+fn quit(mut tty: Tty) {
+    tty.sees(IDLE).say("/quit");
+    ends(&mut tty, 0);
+}

@@ -1,0 +1,89 @@
+//! The commands that begin with `/`.
+
+use posse_testkit::{MockServer, Response};
+use serde_json::json;
+
+use super::*;
+use crate::pty::*;
+use crate::rig::spawn;
+
+#[test]
+fn a_first_run_leads_through_login_to_an_answer() {
+    let rig = echoing();
+    let mut models = rig.server.models_json();
+    models["providers"]["mock"]["apiKey"] = json!("$MOCK_KEY");
+    rig.write("~/.posse/models.json", models.to_string());
+    let tty = Tty::start(&rig.command(&["hello"]), 100, 40);
+    tty.sees("Whose model will you use?").press("mock").loses("anthropic").press(ENTER);
+    tty.sees("Paste your key for mock")
+        .press(&format!("\x1b[200~{}\n\x1b[201~", MockServer::KEY))
+        .press(ENTER);
+    tty.sees("mock/coder").press(ENTER).sees("Heard 5 bytes.");
+    assert!(!tty.received().contains(MockServer::KEY));
+    quit(tty);
+    open(&rig, &["again!"]).sees("Heard 6 bytes.");
+}
+
+#[test]
+fn the_model_and_the_mode_change_for_the_next_task() {
+    let rig = Rig::new(|seen| match seen.last() {
+        "write" => Response::call("write", json!({"path": "made", "content": ""})),
+        _ => Response::text(format!("I am {}.", seen.model)),
+    });
+    let mut models = rig.server.models_json();
+    models["providers"]["mock"]["models"].as_array_mut().unwrap().push(json!({"id": "large"}));
+    rig.write("~/.posse/models.json", models.to_string());
+    let tty = open(&rig, &["-m", "mock/coder", "who?"]);
+    tty.sees("I am coder.")
+        .say("/model nowhere/none")
+        .sees("error")
+        .say("/model mock/large")
+        .sees("mock/large ·");
+    tty.say("/mode plan").sees("· plan ·").say("write").sees("I am large.");
+    assert!(!rig.path("made").exists());
+    tty.say("/mode bypass").sees("· bypass ·").say("write");
+    eventually("the file is written", || rig.path("made").exists());
+}
+
+#[test]
+fn a_wider_limit_starts_queued_agents_at_once_and_stop_ends_them() {
+    let rig = Rig::new(|seen| match (seen.task(), seen.turn()) {
+        ("lead", 0) => calls("agents", (0..6).map(|number| spawn(&format!("w{number}")))),
+        ("lead", _) => Response::text("Waiting."),
+        _ => Response::text("").silent(),
+    });
+    let tty = open(&rig, &["lead"]);
+    tty.sees("Waiting.")
+        .sees("2 queued")
+        .say("/subagents:settings")
+        .sees("Agents at once: 4")
+        .press("1");
+    tty.sees("a number").press("6").press(ENTER).sees("Saved in").loses("queued");
+    rig.server.wait_for(|all| all.len() == 8);
+    assert!(rig.read(".pi/subagents.json").contains("\"maxConcurrent\": 6"));
+    tty.say("/stop").sees("Nothing is running.");
+    quit(tty);
+}
+
+#[test]
+fn a_session_is_inspected_compacted_cleared_and_brought_back() {
+    let rig = Rig::new(|seen| match (seen.task(), seen.turn()) {
+        _ if seen.tools.is_empty() => Response::text("The gist."),
+        ("lead", 0) => calls("agents", [spawn("scout"), json!({"action": "wait"})]),
+        ("scout", _) => Response::text("A finding.").usage(700, 70),
+        _ => Response::text(format!("{}\n\nDone.", "word ".repeat(400))),
+    });
+    let tty = open(&rig, &["lead"]);
+    tty.sees("Done.").say("/help").sees("Ctrl-G").say("/nope").sees("there is no command /nope");
+    tty.say("/jobs").sees("No job is running.").say("/cost").sees("700 in");
+    tty.say("/subagents:sessions")
+        .sees("scout (a1)")
+        .press(ENTER)
+        .loses("700 in")
+        .sees("A finding.");
+    tty.press(ESC).sees(IDLE).say("/compact").sees("Compacted from");
+    tty.say("/clear").sees("has ended").sees("0 tokens").say("fresh").sees("Done.");
+    assert_eq!(rig.server.requests().pop().unwrap().task(), "fresh");
+    tty.sees(IDLE).say("/resume").sees("1 agent").press(ENTER).sees("Resumed");
+    quit(tty);
+}

@@ -1,0 +1,80 @@
+//! The gate's questions, and the `ask` tool.
+
+use std::time::Duration;
+
+use posse_testkit::{Latch, Response};
+use serde_json::json;
+
+use super::*;
+use crate::pty::*;
+use crate::rig::spawn;
+
+#[test]
+fn two_children_ask_one_at_a_time_under_their_names() {
+    let rig = Rig::new(|seen| match (seen.task(), seen.turn()) {
+        ("lead", 0) => {
+            calls("agents", [spawn("left"), spawn("right"), json!({"action": "wait", "all": true})])
+        }
+        ("lead", _) => Response::text("Both ended."),
+        (name, 0) => Response::call("bash", json!({"command": format!("touch {name}")})),
+        _ => Response::text(seen.last()),
+    });
+    let tty = open(&rig, &["lead"]);
+    let question = |name| format!("[{name}] Run this command?");
+    let is_left = tty.sees("Run this command?").all().contains(&question("left"));
+    let (first, second) = if is_left { ("left", "right") } else { ("right", "left") };
+    assert!(!tty.all().contains(&question(second)));
+    tty.answer(&question(first), "1").answer(&question(second), "use the other");
+    tty.sees("use the other").press(ENTER).sees("Both ended.");
+    assert_eq!((rig.path(first).exists(), rig.path(second).exists()), (true, false));
+    assert!(rig.server.requests().pop().unwrap().text().contains("use the other"));
+    assert_eq!(tty.received().matches('\x07').count(), 2);
+}
+
+#[test]
+fn keys_that_are_typed_as_a_question_comes_stay_in_the_draft() {
+    let latch = Latch::new();
+    let held = latch.clone();
+    let rig = Rig::new(move |_| {
+        Response::call("bash", json!({"command": "touch made"})).held_until(&held)
+    });
+    let tty = open(&rig, &["go"]);
+    tty.press("wh").sees("› wh");
+    latch.open();
+    while !tty.all().contains("A question waits") {
+        tty.press("\x05");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    tty.press("y").press(ENTER).answer("Run this command?", CTRL_C).sees("Stopped.").sees("› why");
+    assert!(!rig.path("made").exists());
+    assert_eq!(rig.server.requests().len(), 1);
+}
+
+#[test]
+fn an_edit_shows_its_diff_once_and_a_rule_for_the_project_lasts() {
+    let rig = Rig::new(|seen| match seen.turn() {
+        0 => Response::call("write", json!({"path": "notes.txt", "content": seen.task()})),
+        _ => Response::text("Written."),
+    });
+    rig.write("~/.posse/settings.json", r#"{"notify": "touch ~/rang"}"#);
+    let tty = open(&rig, &["alpha"]);
+    tty.answer("Change notes.txt?", "3").sees("Written.");
+    assert_eq!(tty.all().matches("+alpha").count(), 1, "{}", tty.all());
+    eventually("notify ran", || rig.path("~/rang").exists());
+    quit(tty);
+    open(&rig, &["beta"]).sees("Written.").sees("+beta").sees("-alpha");
+    assert_eq!(rig.read("notes.txt"), "beta");
+}
+
+#[test]
+fn ask_takes_an_option_or_the_users_own_words() {
+    let questions = json!([
+        {"question": "Which store?", "options": ["SQLite", "Files"]},
+        {"question": "Which name?", "options": ["posse"]},
+    ]);
+    let rig = Rig::calling("ask", json!({"questions": questions}));
+    let tty = open(&rig, &["go"]);
+    tty.answer("Files", "2").answer("1  posse", "herd").sees("herd").press(ENTER);
+    rig.server.wait_for(|all| all.len() == 2);
+    assert_eq!(rig.server.requests()[1].last(), "Which store?\nFiles\n\nWhich name?\nherd");
+}

@@ -1,0 +1,155 @@
+//! A program on a pseudo-terminal, whose output goes to a terminal emulator in this process.
+
+use std::io::{Read, Write};
+use std::process::{Child, Command};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use alacritty_terminal::event::VoidListener;
+use alacritty_terminal::grid::Dimensions;
+use alacritty_terminal::index::Line;
+use alacritty_terminal::term::cell::Flags;
+use alacritty_terminal::term::test::TermSize;
+use alacritty_terminal::term::{Config, Term, TermMode};
+use alacritty_terminal::vte::ansi::Processor;
+use nix::sys::termios::{LocalFlags, tcgetattr};
+use pty_process::Size;
+use pty_process::blocking::{self, Pts, Pty};
+
+pub const ENTER: &str = "\r";
+pub const ESC: &str = "\x1b";
+pub const DOWN: &str = "\x1b[B";
+pub const CTRL_C: &str = "\x03";
+pub const IDLE: &str = "Ask for anything";
+
+struct Emulator {
+    term: Term<VoidListener>,
+    received: Vec<u8>,
+}
+
+impl Emulator {
+    fn text(&self, from: Line) -> String {
+        let row = |line| {
+            let cells = self.term.grid()[Line(line)].into_iter();
+            let cells = cells.filter(|cell| !cell.flags.contains(Flags::WIDE_CHAR_SPACER));
+            cells.map(|cell| cell.c).collect::<String>().trim_end().to_owned()
+        };
+        let rows: Vec<_> = (from.0..=self.term.bottommost_line().0).map(row).collect();
+        rows.join("\n").trim_end().to_owned()
+    }
+}
+
+pub struct Tty {
+    pub child: Child,
+    pty: Arc<Pty>,
+    /// Kept open, so that the terminal outlives the program.
+    _pts: Pts,
+    shared: Arc<(Mutex<Emulator>, Condvar)>,
+}
+
+impl Tty {
+    /// Starts the program of `command` with its arguments, folder and variables, and no others.
+    pub fn start(command: &Command, columns: u16, rows: u16) -> Self {
+        let (pty, pts) = blocking::open().unwrap();
+        pty.resize(Size::new(rows, columns)).unwrap();
+        let child = blocking::Command::new(command.get_program())
+            .args(command.get_args())
+            .current_dir(command.get_current_dir().unwrap())
+            .env_clear()
+            .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))
+            .spawn_borrowed(&pts)
+            .unwrap();
+        let term =
+            Term::new(Config::default(), &TermSize::new(columns.into(), rows.into()), VoidListener);
+        let shared =
+            Arc::new((Mutex::new(Emulator { term, received: Vec::new() }), Condvar::new()));
+        let pty = Arc::new(pty);
+        let (reader, fed) = (pty.clone(), shared.clone());
+        std::thread::spawn(move || {
+            let (mut parser, mut buffer): (Processor, _) = (Processor::new(), vec![0; 1 << 16]);
+            while let Ok(count @ 1..) = (&*reader).read(&mut buffer) {
+                let mut emulator = fed.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+                parser.advance(&mut emulator.term, &buffer[..count]);
+                emulator.received.extend(&buffer[..count]);
+                fed.1.notify_all();
+            }
+        });
+        Self { child, pty, _pts: pts, shared }
+    }
+
+    pub fn press(&self, keys: &str) -> &Self {
+        (&*self.pty).write_all(keys.as_bytes()).unwrap();
+        self
+    }
+
+    /// Types `line`, and presses Enter once it shows.
+    #[track_caller]
+    pub fn say(&self, line: &str) -> &Self {
+        self.press(line).until(line, |screen| screen.rsplit('›').next().unwrap().contains(line));
+        self.press(ENTER)
+    }
+
+    /// Answers `question` as a person would, who reads it first.
+    #[track_caller]
+    pub fn answer(&self, question: &str, keys: &str) -> &Self {
+        self.sees(question);
+        std::thread::sleep(Duration::from_millis(350));
+        self.press(keys)
+    }
+
+    #[track_caller]
+    pub fn until(&self, what: &str, holds: impl Fn(&str) -> bool) -> &Self {
+        let (emulator, changed) = &*self.shared;
+        let waits = |emulator: &mut Emulator| !holds(&emulator.text(Line(0)));
+        let waited =
+            changed.wait_timeout_while(emulator.lock().unwrap(), Duration::from_secs(30), waits);
+        let timed_out = waited.unwrap().1.timed_out();
+        assert!(!timed_out, "never saw: {what}\n{}", self.all());
+        self
+    }
+
+    #[track_caller]
+    pub fn sees(&self, text: &str) -> &Self {
+        self.until(text, |screen| screen.contains(text))
+    }
+
+    #[track_caller]
+    pub fn loses(&self, text: &str) -> &Self {
+        self.until(&format!("the end of {text}"), |screen| !screen.contains(text))
+    }
+
+    /// The scrollback and the screen.
+    pub fn all(&self) -> String {
+        let emulator = self.shared.0.lock().unwrap();
+        emulator.text(emulator.term.topmost_line())
+    }
+
+    pub fn received(&self) -> String {
+        String::from_utf8_lossy(&self.shared.0.lock().unwrap().received).into_owned()
+    }
+
+    pub fn cursor_column(&self) -> usize {
+        self.shared.0.lock().unwrap().term.grid().cursor.point.column.0
+    }
+
+    pub fn resize(&self, columns: u16, rows: u16) {
+        let mut emulator = self.shared.0.lock().unwrap();
+        emulator.term.resize(TermSize::new(columns.into(), rows.into()));
+        self.pty.resize(Size::new(rows, columns)).unwrap();
+    }
+
+    /// Whether the terminal is as a shell expects it.
+    pub fn is_restored(&self) -> bool {
+        let mode = *self.shared.0.lock().unwrap().term.mode();
+        tcgetattr(&*self.pty).unwrap().local_flags.contains(LocalFlags::ECHO | LocalFlags::ICANON)
+            && mode.contains(TermMode::SHOW_CURSOR | TermMode::LINE_WRAP)
+            && !mode.intersects(TermMode::BRACKETED_PASTE | TermMode::ALT_SCREEN)
+    }
+}
+
+impl Drop for Tty {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
