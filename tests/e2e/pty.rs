@@ -12,7 +12,10 @@ use alacritty_terminal::term::cell::Flags;
 use alacritty_terminal::term::test::TermSize;
 use alacritty_terminal::term::{Config, Term, TermMode};
 use alacritty_terminal::vte::ansi::Processor;
+use nix::sys::signal::{Signal, kill};
 use nix::sys::termios::{LocalFlags, tcgetattr};
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::Pid;
 use pty_process::Size;
 use pty_process::blocking::{self, Pts, Pty};
 
@@ -43,7 +46,7 @@ pub struct Tty {
     pub child: Child,
     pty: Arc<Pty>,
     /// Kept open, so that the terminal outlives the program.
-    _pts: Pts,
+    pts: Pts,
     shared: Arc<(Mutex<Emulator>, Condvar)>,
 }
 
@@ -74,7 +77,7 @@ impl Tty {
                 fed.1.notify_all();
             }
         });
-        Self { child, pty, _pts: pts, shared }
+        Self { child, pty, pts, shared }
     }
 
     pub fn press(&self, keys: &str) -> &Self {
@@ -132,10 +135,20 @@ impl Tty {
         self.shared.0.lock().unwrap().term.grid().cursor.point.column.0
     }
 
+    /// Resizes between two frames. One that is on its way is drawn for the old size, whatever the
+    /// program does.
     pub fn resize(&self, columns: u16, rows: u16) {
-        let mut emulator = self.shared.0.lock().unwrap();
-        emulator.term.resize(TermSize::new(columns.into(), rows.into()));
+        let program = Pid::from_raw(self.child.id() as i32);
+        kill(program, Signal::SIGSTOP).unwrap();
+        waitpid(program, Some(WaitPidFlag::WUNTRACED)).unwrap();
+        let marks = self.received().matches('\0').count();
+        nix::unistd::write(&self.pts, b"\0").unwrap();
+        while self.received().matches('\0').count() == marks {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        self.shared.0.lock().unwrap().term.resize(TermSize::new(columns.into(), rows.into()));
         self.pty.resize(Size::new(rows, columns)).unwrap();
+        kill(program, Signal::SIGCONT).unwrap();
     }
 
     /// Whether the terminal is as a shell expects it.

@@ -82,24 +82,25 @@ impl Agent {
             return spans;
         }
         let limit = if self.turns.1 > 0 { format!("/{}", self.turns.1) } else { String::new() };
+        // Padded, so that they stand in columns.
         let figures = [
-            cells::time(self.seconds(now)),
+            format!("{:>3}", cells::time(self.seconds(now))),
             format!("turn {}{limit}", self.turns.0 + 1),
-            cells::counted(self.tool_uses as usize, "tool"),
-            format!("{} tok", cells::count(self.tokens)),
-            format!("{} ctx", self.context_used()),
+            format!("{:7}", cells::counted(self.tool_uses as usize, "tool")),
+            format!("{:>5} tok", cells::count(self.tokens)),
+            format!("{:>3} ctx", self.context_used()),
         ];
         // On a narrow screen, what it is doing counts most.
-        let figures = figures[..(columns / 15).min(figures.len())].join(" · ");
+        let figures = figures[..(columns / 22).min(figures.len())].join(" · ");
         let room = columns.saturating_sub(name_width + 9 + figures.chars().count());
-        let doing =
-            cells::clip(cells::row(&self.doing, PLAIN), if room > 40 { room / 2 } else { room });
+        let room = if room > 24 { (room * 2 / 5).max(14) } else { room };
+        let doing = cells::clip(cells::row(&self.doing, PLAIN), room);
         let kind = if self.kind == posse::AgentSpec::DEFAULT_TYPE {
             String::new()
         } else {
             format!("{}: ", self.kind)
         };
-        let gap = (room / 2).min(28).saturating_sub(cells::width(&doing));
+        let gap = room.saturating_sub(cells::width(&doing));
         spans.extend(doing.spans);
         spans.push(span(format!("{}  {figures}  {kind}{}", " ".repeat(gap), self.task), DIM));
         spans

@@ -74,7 +74,7 @@ impl Editor {
     }
 
     pub fn replace_word(&mut self, word: &str) {
-        self.word().chars().for_each(|_| drop(self.area.delete_char()));
+        self.word().chars().for_each(|_| _ = self.area.delete_char());
         self.area.insert_str(word);
     }
 

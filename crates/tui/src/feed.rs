@@ -50,6 +50,17 @@ impl Feed {
 
     pub fn follow(&mut self, Event { kind, agent, .. }: Event, board: &Board) {
         match kind {
+            // Ctrl-C may stop dozens, and a box each would bury the conversation.
+            EventKind::Failed { label, outcome }
+                if outcome.status == Status::Stopped && outcome.result.is_empty() =>
+            {
+                let cause = outcome.error.as_ref().map(|cause| format!(": {cause}"));
+                self.print(blocks::note(&format!(
+                    "■ {} stopped{}",
+                    label.name,
+                    cause.unwrap_or_default()
+                )));
+            }
             EventKind::Completed { label, outcome } | EventKind::Failed { label, outcome } => {
                 self.print_cut(BOX_LINES, move |most| blocks::result(&label, &outcome, most));
             }

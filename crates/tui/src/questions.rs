@@ -157,12 +157,14 @@ async fn ask_all(ui: &Ui, questions: Vec<Asked>) -> String {
     for (index, Asked { question, options, multiple }) in questions.into_iter().enumerate() {
         let label = |(Offered::Text(label) | Offered::Labelled { label })| label;
         let options: Vec<_> = options.into_iter().flatten().map(label).collect();
+        let is_multiple = multiple.unwrap_or(false);
+        let title = if is_multiple { "Choose any" } else { "Choose one" };
         let dialog = Dialog {
             details: blocks::gap(blocks::lines(&question, WHOLE)),
             typing: Typing::Row("Something else"),
-            is_multiple: multiple.unwrap_or(false),
+            is_multiple,
             is_unasked: index == 0,
-            ..Dialog::new(&question, &options)
+            ..Dialog::new(title, &options)
         };
         let choice = ui.ask(dialog).await.unwrap_or_default();
         let chosen = choice.options.iter().map(|&index| &*options[index]).chain([&*choice.typed]);

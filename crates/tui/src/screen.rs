@@ -54,12 +54,12 @@ impl<W: Write> Screen<W> {
     /// Prints `finished`, and under it `live`.
     pub fn draw(&mut self, finished: &[Para], Live { mut rows, caret }: Live) -> io::Result<()> {
         let (columns, height) = size();
-        let finished = cells::wrap_all(finished, columns);
+        let printed = cells::wrap_all(finished, columns);
         rows.resize(rows.len().max(1), Row::default());
         let rows: Vec<_> = rows.into_iter().map(|row| cells::clip(row, columns)).collect();
         let cursor =
             caret.map_or((rows.len() - 1, 0), |(row, column)| (row, column.min(columns - 1)));
-        let is_stale = self.size != (columns, height) || !finished.is_empty();
+        let is_stale = self.size != (columns, height) || !printed.is_empty();
         if !is_stale
             && rows == self.drawn
             && (cursor, caret.is_some()) == (self.cursor, self.shows_cursor)
@@ -71,24 +71,34 @@ impl<W: Write> Screen<W> {
         let mut out = format!("\x1b[?2026h\x1b[?25l{}", self.way_to_top(columns));
         if is_stale {
             out.push_str(ERASE_DOWN);
-            self.drawn.clear();
         }
-        finished.iter().for_each(|row| out.extend([&*self.encode(row), "\r\n"]));
-        out.push_str("\x1b[?7l");
+        printed.iter().for_each(|row| out.extend([&*self.encode(row), "\r\n"]));
         for (index, row) in rows.iter().enumerate() {
             out.push_str(if index > 0 { "\r\n" } else { "" });
-            if self.drawn.get(index) != Some(row) {
-                out.extend(["\x1b[2K", &*self.encode(row)]);
+            if is_stale || self.drawn.get(index) != Some(row) {
+                // The terminal may be narrowed before this arrives. Had these rows not wrapped
+                // then, the next frame would climb too far and erase what was printed.
+                let letters: usize =
+                    row.spans.iter().map(|span| span.content.chars().count()).sum();
+                let wraps = is_stale && letters == cells::width(row);
+                out.extend([
+                    if wraps { "\x1b[?7h" } else { "\x1b[?7l" },
+                    "\x1b[2K",
+                    &*self.encode(row),
+                ]);
             }
         }
         let mut at = rows.len() - 1;
-        if self.drawn.len() > rows.len() {
+        if !is_stale && self.drawn.len() > rows.len() {
             out.extend(["\n", ERASE_DOWN]);
             at += 1;
         }
         let shown = if caret.is_some() { "\x1b[?25h" } else { "" };
         let _ =
             write!(out, "\x1b[?7h{}\x1b[{}G{shown}\x1b[?2026l", up(at - cursor.0), cursor.1 + 1);
+        if size() != (columns, height) {
+            return self.draw(finished, Live { rows, caret });
+        }
         (self.size, self.drawn, self.cursor, self.shows_cursor) =
             ((columns, height), rows, cursor, caret.is_some());
         self.write(&out)

@@ -18,7 +18,7 @@ fn a_first_run_leads_through_login_to_an_answer() {
     tty.sees("Paste your key for mock")
         .press(&format!("\x1b[200~{}\n\x1b[201~", MockServer::KEY))
         .press(ENTER);
-    tty.sees("mock/coder").press(ENTER).sees("Heard 5 bytes.");
+    tty.sees("1. mock/coder").press(ENTER).sees("Heard 5 bytes.");
     assert!(!tty.received().contains(MockServer::KEY));
     quit(tty);
     open(&rig, &["again!"]).sees("Heard 6 bytes.");
@@ -27,7 +27,9 @@ fn a_first_run_leads_through_login_to_an_answer() {
 #[test]
 fn the_model_and_the_mode_change_for_the_next_task() {
     let rig = Rig::new(|seen| match seen.last() {
-        "write" => Response::call("write", json!({"path": "made", "content": ""})),
+        "write" => {
+            Response::call("edit", json!({"path": "made", "old_string": "", "new_string": "x"}))
+        }
         _ => Response::text(format!("I am {}.", seen.model)),
     });
     let mut models = rig.server.models_json();
@@ -36,7 +38,7 @@ fn the_model_and_the_mode_change_for_the_next_task() {
     let tty = open(&rig, &["-m", "mock/coder", "who?"]);
     tty.sees("I am coder.")
         .say("/model nowhere/none")
-        .sees("error")
+        .sees("no model matches")
         .say("/model mock/large")
         .sees("mock/large ·");
     tty.say("/mode plan").sees("· plan ·").say("write").sees("I am large.");
@@ -82,7 +84,7 @@ fn a_session_is_inspected_compacted_cleared_and_brought_back() {
         .loses("700 in")
         .sees("A finding.");
     tty.press(ESC).sees(IDLE).say("/compact").sees("Compacted from");
-    tty.say("/clear").sees("has ended").sees("0 tokens").say("fresh").sees("Done.");
+    tty.say("/clear").sees("has ended").sees("$0.00").say("fresh").sees("Done.");
     assert_eq!(rig.server.requests().pop().unwrap().task(), "fresh");
     tty.sees(IDLE).say("/resume").sees("1 agent").press(ENTER).sees("Resumed");
     quit(tty);

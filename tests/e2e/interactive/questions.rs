@@ -53,7 +53,10 @@ fn keys_that_are_typed_as_a_question_comes_stay_in_the_draft() {
 #[test]
 fn an_edit_shows_its_diff_once_and_a_rule_for_the_project_lasts() {
     let rig = Rig::new(|seen| match seen.turn() {
-        0 => Response::call("write", json!({"path": "notes.txt", "content": seen.task()})),
+        0 => Response::call(
+            "edit",
+            json!({"path": "notes.txt", "old_string": if seen.task() == "beta" {"alpha"} else {""}, "new_string": seen.task()}),
+        ),
         _ => Response::text("Written."),
     });
     rig.write("~/.posse/settings.json", r#"{"notify": "touch ~/rang"}"#);
@@ -74,7 +77,7 @@ fn ask_takes_an_option_or_the_users_own_words() {
     ]);
     let rig = Rig::calling("ask", json!({"questions": questions}));
     let tty = open(&rig, &["go"]);
-    tty.answer("Files", "2").answer("1  posse", "herd").sees("herd").press(ENTER);
+    tty.answer("Files", "2").answer("1. posse", "herd").sees("herd").press(ENTER);
     rig.server.wait_for(|all| all.len() == 2);
     assert_eq!(rig.server.requests()[1].last(), "Which store?\nFiles\n\nWhich name?\nherd");
 }

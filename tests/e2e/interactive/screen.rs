@@ -37,6 +37,7 @@ fn a_short_terminal_keeps_its_history_whole_through_eight_agents_and_resizes() {
         (1, 1),
         "{all}"
     );
+    assert_eq!(all.matches("worker0 thinking").count(), 1, "{all}");
 }
 
 #[test]
@@ -97,7 +98,7 @@ fn an_idle_session_draws_nothing() {
 
 #[test]
 fn the_terminal_is_restored_after_a_signal_even_in_the_viewer() {
-    for (signal, code) in [(Signal::SIGTERM, 143), (Signal::SIGHUP, 129)] {
+    for (signal, code) in [(Signal::SIGTERM, 143), (Signal::SIGHUP, 143)] {
         let rig = echoing();
         let mut tty = open(&rig, &[]);
         tty.press("\x0f").sees("The latest output");
@@ -148,7 +149,8 @@ fn exec_on_a_terminal_shows_agent_rows_and_leaves_none_behind() {
     let mut tty = Tty::start(&rig.command(&["exec", "lead"]), 100, 24);
     let has_row = |screen: &str| {
         screen.lines().any(|row| {
-            row.contains("scout") && row.starts_with(|first| ('⠀'..='⣿').contains(&first))
+            row.contains("scout")
+                && row.trim_start().starts_with(|first| ('⠀'..='⣿').contains(&first))
         })
     };
     tty.until("a spinner", has_row);

@@ -126,6 +126,7 @@ async fn sampling_parameters_cannot_raise_the_limit_of_a_request() {
         for (limit, sent) in [(None, 9000), (Some(300), 300)] {
             chat.max_output = limit;
             chat.turn().await.unwrap();
+            chat.say("More.");
             assert_eq!(last_body(&server)[field], sent, "{api}");
         }
     }

@@ -9,6 +9,10 @@ use super::App;
 use crate::cells::{self, BAD, BOLD, DIM, JOB, PLAIN, Row, WARN, span};
 use crate::screen::Live;
 
+/// A screen with fewer rows has none to spare for gaps, or for rows that wrap in a resize.
+const SHORT_SCREEN: usize = 15;
+const NARROW_ROWS: usize = 48;
+
 impl App {
     /// Draws one frame, and says when the next is due if nothing happens.
     pub(super) fn draw(&mut self, now: Instant) -> io::Result<Option<Instant>> {
@@ -56,10 +60,10 @@ impl App {
 
     /// The editor and the status line come first, and the rest share what they leave.
     fn live(&mut self, columns: usize, height: usize, now: Instant) -> Live {
-        let placeholder = if self.board.main().is_some() {
-            "Enter steers · Tab queues · Esc interrupts"
-        } else {
-            "Ask for anything, or /help"
+        let placeholder = match self.board.main() {
+            _ if self.board.selected.is_some() => "",
+            Some(_) => "Enter steers · Tab queues · Esc interrupts",
+            None => "Ask for anything, or /help",
         };
         let (input, hint) = match self.dialogs.open() {
             Some(dialog) => {
@@ -79,9 +83,11 @@ impl App {
         // pushes into the scrollback cannot be erased.
         let left = height.saturating_sub(input.rows.len() + below.len());
         let mut rows = Vec::from_iter(self.working(now).filter(|_| hint.is_none() && left > 0));
-        rows.extend(self.board.rows(columns, left.saturating_sub(rows.len()) / 2, now));
-        if left > rows.len() + 3 {
-            rows.extend((!rows.is_empty() && height > 14).then(Row::default));
+        let is_short = height < SHORT_SCREEN;
+        let width = if is_short { columns.min(NARROW_ROWS) } else { columns };
+        rows.extend(self.board.rows(width, left.saturating_sub(rows.len()) / 2, now));
+        if !is_short && left > rows.len() + 3 {
+            rows.extend((!rows.is_empty()).then(Row::default));
             rows.insert(0, Row::default());
         }
         let reply = cells::wrap_all(&self.feed.reply.open_part(), columns);

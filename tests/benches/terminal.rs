@@ -1,0 +1,96 @@
+//! Times the interactive session on a pseudo-terminal: `cargo bench --bench terminal`.
+
+#![allow(clippy::unwrap_used, clippy::disallowed_methods, reason = "a benchmark starts programs")]
+#![allow(dead_code, reason = "the rigs are shared with the end-to-end tests")]
+
+#[path = "../e2e/pty.rs"]
+mod pty;
+#[path = "../e2e/rig.rs"]
+mod rig;
+
+use std::time::{Duration, Instant};
+
+use posse_testkit::Response;
+use serde_json::json;
+
+use pty::{IDLE, Tty};
+use rig::{Rig, spawn};
+
+fn report(what: &str, mut times: Vec<Duration>) {
+    times.sort();
+    println!(
+        "{what}: median {:.1?}, worst {:.1?} of {}",
+        times[times.len() / 2],
+        times[times.len() - 1],
+        times.len()
+    );
+}
+
+fn cpu_time(tty: &Tty) -> Duration {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", tty.child.id())).unwrap();
+    let stats = threads
+        .filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+    Duration::from_nanos(
+        stats.map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap()).sum(),
+    )
+}
+
+fn key_times(tty: &Tty) -> Vec<Duration> {
+    let time = |typed: usize| {
+        std::thread::sleep(Duration::from_millis(23));
+        let began = Instant::now();
+        tty.press("z").sees(&"z".repeat(typed));
+        began.elapsed()
+    };
+    (1..=100).map(time).collect()
+}
+
+fn streaming(history: usize) -> Rig {
+    let rig = Rig::new(move |seen| match (seen.task(), seen.turn()) {
+        ("lead", 0) => (0..64)
+            .fold(Response::text("A line of history.\n\n".repeat(history / 2)), |reply, number| {
+                reply.and_call("agents", spawn(&format!("w{number}")))
+            }),
+        ("lead", _) => Response::text("Under way."),
+        _ => Response::text("word ".repeat(20_000)).slow(Duration::from_millis(20)),
+    });
+    let mut models = rig.server.models_json();
+    models["providers"]["mock"]["models"][0]["contextWindow"] = json!(100_000_000);
+    rig.write("~/.posse/models.json", models.to_string());
+    rig.write(".pi/subagents.json", r#"{"maxConcurrent": 64}"#);
+    rig
+}
+
+fn main() {
+    let rig = Rig::new(|_| Response::text("Hello."));
+    let mut bash = rig.program("bash");
+    bash.args(["--norc"]).env("PS1", IDLE);
+    for (name, command) in [("posse", &rig.command(&[])), ("bash", &bash)] {
+        let start = |_| {
+            let began = Instant::now();
+            let tty = Tty::start(command, 160, 40);
+            tty.sees(IDLE);
+            began.elapsed()
+        };
+        report(&format!("{name}, start"), (0..20).map(start).collect());
+        report(&format!("{name}, a key"), key_times(Tty::start(command, 160, 40).sees(IDLE)));
+    }
+
+    let tty = Tty::start(&rig.command(&["hi"]), 160, 40);
+    tty.sees("Hello.").sees(IDLE);
+    std::thread::sleep(Duration::from_secs(15));
+    let before = cpu_time(&tty);
+    std::thread::sleep(Duration::from_secs(20));
+    println!("posse, CPU in 20 idle seconds: {:?}", cpu_time(&tty) - before);
+
+    for history in [0, 100_000] {
+        let rig = streaming(history);
+        let tty = Tty::start(&rig.command(&["lead"]), 160, 40);
+        tty.sees("Under way.");
+        rig.server.wait_for(|all| all.len() >= 66);
+        report(
+            &format!("posse, a key with 64 agents streaming after {history} lines"),
+            key_times(&tty),
+        );
+    }
+}
