@@ -41,6 +41,11 @@ fn run(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let mut signals = Signals::listen()?;
-        Ok(posse_tui::run(start, signals.next()).await)
+        // Ctrl-C comes as a key. As a signal it is meant for the user's editor.
+        let end = async {
+            while signals.next().await == Signal::Interrupt {}
+            Signal::Terminate
+        };
+        Ok(posse_tui::run(start, end).await)
     })
 }

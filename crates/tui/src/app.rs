@@ -5,10 +5,11 @@ mod input;
 mod session;
 mod view;
 
+use std::collections::HashMap;
 use std::io::{self, Stdout};
 use std::time::{Duration, Instant};
 
-use posse::{Builder, Posse, Subscription, Usage};
+use posse::{AgentId, Builder, Posse, Subscription, Usage};
 use posse_config::Home;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
@@ -69,6 +70,7 @@ struct App {
     completion: Completion,
     dialogs: Dialogs,
     viewer: Option<Viewer>,
+    steering_drafts: HashMap<AgentId, Editor>,
     usage: Usage,
     /// Whether the session has had a task, and so can be resumed.
     is_used: bool,
@@ -105,6 +107,7 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
         completion: Completion::default(),
         dialogs: Dialogs::default(),
         viewer: None,
+        steering_drafts: HashMap::new(),
         usage: Usage::default(),
         is_used: false,
         held_prompt: prompt,

@@ -14,6 +14,7 @@ use crate::cells::{self, ACCENT, BOLD, DIM, JOB, PLAIN, Row, span};
 pub(crate) const MOST_ROWS: usize = 12;
 pub(crate) const FRAME: Duration = Duration::from_millis(100);
 const SPINNER: [&str; 8] = ["⣾", "⣽", "⣻", "⢿", "⡿", "⣟", "⣯", "⣷"];
+const WRITING: &str = "writing";
 /// How long an agent that has ended stays.
 const AFTERGLOW: Duration = Duration::from_secs(8);
 
@@ -50,6 +51,10 @@ pub(crate) struct Agent {
 impl Agent {
     pub fn is_running(&self) -> bool {
         self.status == Some(Status::Running)
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.is_running() && self.doing == WRITING
     }
 
     pub fn seconds(&self, now: Instant) -> u64 {
@@ -135,7 +140,7 @@ impl Board {
                 (agent.status, agent.doing) = (Some(Status::Running), "thinking".into());
                 (agent.turns, agent.context.1) = ((turns, max_turns), context_window);
             }
-            EventKind::Text { .. } => "writing".clone_into(&mut agent.doing),
+            EventKind::Text { .. } => WRITING.clone_into(&mut agent.doing),
             EventKind::Retrying { error, .. } => {
                 agent.doing = text::one_line(&format!("retrying: {error}"), 120)
             }

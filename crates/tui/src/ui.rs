@@ -14,6 +14,10 @@ pub(crate) enum Request {
     Open(Opening),
     View(AgentId),
     Transcript(AgentId, Vec<Message>),
+    /// The end of a resumed conversation.
+    Replay(Vec<Message>),
+    /// A queued task that was stopped before it had a reply.
+    Unsent(String),
     Jobs(Vec<JobInfo>),
     Files(Vec<String>),
     /// A command of the user's own, and its output.

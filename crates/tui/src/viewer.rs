@@ -31,7 +31,7 @@ pub(crate) fn transcript(messages: &[Message], most: usize) -> Vec<Para> {
     let mut calls = std::collections::HashMap::new();
     let paras = messages.iter().flat_map(|message| match message {
         Message::User(text) if text.starts_with('<') => blocks::gap(blocks::output(text, most)),
-        Message::User(text) => blocks::prompt(text, 4 * most),
+        Message::User(text) => blocks::prompt(text, most.saturating_mul(4)),
         Message::Assistant(reply) => {
             calls.extend(
                 reply

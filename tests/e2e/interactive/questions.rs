@@ -45,7 +45,8 @@ fn keys_that_are_typed_as_a_question_comes_stay_in_the_draft() {
         tty.press("\x05");
         std::thread::sleep(Duration::from_millis(20));
     }
-    tty.press("y").press(ENTER).answer("Run this command?", CTRL_C).sees("Stopped.").sees("› why");
+    tty.press("y").press(ENTER).answer("Press an arrow key", "3").sees("A question waits");
+    tty.answer("Run this command?", CTRL_C).sees("Stopped.").sees("› why\n  3");
     assert!(!rig.path("made").exists());
     assert_eq!(rig.server.requests().len(), 1);
 }
@@ -80,4 +81,23 @@ fn ask_takes_an_option_or_the_users_own_words() {
     tty.answer("Files", "2").answer("1. posse", "herd").sees("herd").press(ENTER);
     rig.server.wait_for(|all| all.len() == 2);
     assert_eq!(rig.server.requests()[1].last(), "Which store?\nFiles\n\nWhich name?\nherd");
+}
+
+#[test]
+fn output_waits_while_a_question_stands() {
+    let latch = Latch::new();
+    let held = latch.clone();
+    let rig = Rig::new(move |seen| match (seen.task(), seen.turn()) {
+        ("lead", 0) => calls("agents", [spawn("kid")]),
+        ("lead", 1) => Response::text("Filler.\n\n".repeat(60))
+            .and_call("read", json!({"path": "."}))
+            .held_until(&held),
+        ("kid", 0) => Response::call("bash", json!({"command": "touch made"})),
+        _ => Response::text("").silent(),
+    });
+    let tty = open(&rig, &["lead"]);
+    tty.sees("Run this command?");
+    latch.open();
+    rig.server.wait_for(|all| all.len() == 4);
+    tty.answer("│ touch made", "").sees("│ touch made").press("1").sees("Filler.");
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use crossterm::event::KeyCode;
 use tokio::sync::oneshot;
 
 use crate::dialog::{Choice, Dialog};
@@ -18,6 +19,8 @@ pub(super) struct Dialogs {
     /// When the first of them was shown.
     shown: Option<Instant>,
     last_typed: Option<Instant>,
+    /// Whether the user has turned to the open one with an arrow key.
+    is_heeded: bool,
 }
 
 impl Dialogs {
@@ -37,7 +40,7 @@ impl Dialogs {
         if !may_appear || self.shown.is_some() || self.due(now)? > now {
             return None;
         }
-        self.shown = Some(now);
+        (self.shown, self.is_heeded) = (Some(now), false);
         self.open()
     }
 
@@ -51,10 +54,23 @@ impl Dialogs {
         self.waiting.front_mut().filter(|_| self.shown.is_some()).map(|(dialog, _)| dialog)
     }
 
-    /// The dialog that takes a key. If none does, the key counts as typing.
-    pub fn for_key(&mut self, now: Instant) -> Option<&mut Dialog> {
+    /// Whether the open one came unasked and has yet to be turned to.
+    pub fn is_unheeded(&mut self) -> bool {
+        !self.is_heeded && self.open().is_some_and(|dialog| dialog.is_unasked)
+    }
+
+    /// The dialog that takes a key. If none does, the key counts as typing. Whoever `has_draft` may
+    /// be typing on without looking up, so there only an arrow key or Esc turns to a question.
+    pub fn for_key(
+        &mut self,
+        now: Instant,
+        key: Option<KeyCode>,
+        has_draft: bool,
+    ) -> Option<&mut Dialog> {
         let is_glance = self.shown.is_some_and(|shown| now < shown + GLANCE);
-        if self.open().is_none_or(|dialog| dialog.is_unasked && is_glance) {
+        self.is_heeded |=
+            !is_glance && matches!(key, Some(KeyCode::Up | KeyCode::Down | KeyCode::Esc));
+        if self.open().is_none() || (self.is_unheeded() && (is_glance || has_draft)) {
             (self.shown, self.last_typed) = (None, Some(now));
         }
         self.open()

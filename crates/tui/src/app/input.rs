@@ -17,6 +17,7 @@ const PROMPT_LINES: usize = 12;
 
 impl App {
     pub(super) fn input(&mut self, event: Event) -> io::Result<()> {
+        let (now, has_draft) = (Instant::now(), !self.editor.is_empty());
         match event {
             Event::Key(key) if control(key) == Some('z') => {
                 self.screen.set_full(false)?;
@@ -25,7 +26,7 @@ impl App {
             }
             Event::Key(key) if self.viewer.is_some() => self.key_in_viewer(key),
             Event::Key(key) if control(key) == Some('c') => self.ctrl_c(),
-            Event::Key(key) => match self.dialogs.for_key(Instant::now()) {
+            Event::Key(key) => match self.dialogs.for_key(now, Some(key.code), has_draft) {
                 Some(_) if key.code == KeyCode::Esc => self.dialogs.close(None),
                 Some(dialog) => {
                     if let Some(choice) = dialog.key(key) {
@@ -38,21 +39,25 @@ impl App {
                     }
                 }
             },
-            Event::Paste(text) => match (&mut self.viewer, self.dialogs.for_key(Instant::now())) {
-                (Some(viewer), _) => viewer.editor.paste(&text),
-                (_, Some(dialog)) => dialog.paste(&text),
-                _ => {
-                    self.editor.paste(&text);
-                    self.completion.close();
+            Event::Paste(text) => {
+                match (&mut self.viewer, self.dialogs.for_key(now, None, has_draft)) {
+                    (Some(viewer), _) => viewer.editor.paste(&text),
+                    (_, Some(dialog)) => dialog.paste(&text),
+                    _ => {
+                        self.editor.paste(&text);
+                        self.completion.close();
+                    }
                 }
-            },
+            }
             _ => {}
         }
         Ok(())
     }
 
     fn ctrl_c(&mut self) {
-        let is_busy = self.board.main().is_some() || self.board.open_agents() > 0;
+        let is_busy = self.board.main().is_some()
+            || self.board.open_agents() > 0
+            || self.board.jobs.values().any(|job| job.label.kind == posse::JobKind::Monitor);
         match self.dialogs.open().map(|dialog| dialog.is_unasked) {
             Some(is_unasked) if !is_unasked || !is_busy => self.dialogs.close(None),
             _ if self.end_own_command() => {}
@@ -70,11 +75,13 @@ impl App {
     }
 
     fn key_in_viewer(&mut self, key: KeyEvent) {
-        self.dialogs.for_key(Instant::now());
+        self.dialogs.for_key(Instant::now(), None, true);
         let Some(viewer) = &mut self.viewer else { return };
         match (key.code, viewer.agent) {
             _ if key.code == KeyCode::Esc || matches!(control(key), Some('c' | 'o')) => {
-                self.viewer = None
+                let closed = self.viewer.take();
+                self.steering_drafts
+                    .extend(closed.and_then(|viewer| Some((viewer.agent?, viewer.editor))));
             }
             _ if viewer.scroll(key) => {}
             (KeyCode::Char('q'), None) => self.viewer = None,
@@ -201,7 +208,10 @@ impl App {
 
     pub(super) fn send(&mut self, mut text: String, is_queued: bool) {
         if self.desk.posse.is_none() {
-            self.held_prompt = Some(text);
+            self.feed.print(blocks::note("Your prompt is kept until there is a model."));
+            self.held_prompt = Some(
+                self.held_prompt.take().map_or(text.clone(), |held| format!("{held}\n\n{text}")),
+            );
             return self.command("/login".into());
         }
         let shown = text.clone();
@@ -214,8 +224,16 @@ impl App {
             }));
         }
         text += &std::mem::take(&mut self.own_output);
+        let ui = self.desk.ui.clone();
         self.call(|posse| async move {
-            if is_queued { posse.prompt(text).await } else { posse.go_on(Some(text)).await }
+            if !is_queued {
+                return posse.go_on(Some(text)).await.map(drop);
+            }
+            let outcome = posse.prompt(&text).await?;
+            if outcome.status == posse::Status::Stopped && outcome.turns == 0 {
+                ui.send(Request::Unsent(text));
+            }
+            Ok(())
         });
     }
 }

@@ -85,6 +85,7 @@ impl App {
         self.feed.end_reply();
         (self.own_command, self.viewer, self.events) = (None, None, None);
         self.own_output.clear();
+        self.steering_drafts.clear();
         if let Some(posse) = self.desk.posse.take() {
             posse.shut_down().await;
         }
@@ -105,6 +106,13 @@ impl App {
                     .iter_mut()
                     .filter(|viewer| viewer.agent == Some(agent))
                     .for_each(|viewer| viewer.show(&messages));
+            }
+            Request::Replay(messages) => {
+                self.feed.print_cut(2, move |most| crate::viewer::transcript(&messages, most))
+            }
+            Request::Unsent(text) => {
+                self.feed.print(blocks::note("The queued task is back in the editor."));
+                self.editor.paste(&if self.editor.is_empty() { text } else { format!("\n{text}") });
             }
             Request::Jobs(jobs) => {
                 self.board.jobs.extend(jobs.into_iter().map(|job| (job.label.id, job)))
@@ -127,7 +135,12 @@ impl App {
     }
 
     pub(super) fn view(&mut self, agent: AgentId) {
-        self.viewer = Some(Viewer::of_agent(agent));
+        let mut viewer = Viewer::of_agent(agent);
+        viewer.editor = self.steering_drafts.remove(&agent).unwrap_or_default();
+        if self.board.agents.get(&agent).is_some_and(|agent| agent.is_writing()) {
+            viewer.reply.1 = blocks::note("… (the start of this reply shows when it ends)");
+        }
+        self.viewer = Some(viewer);
         self.fetch_transcript(agent);
     }
 

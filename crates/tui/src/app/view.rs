@@ -16,6 +16,8 @@ const NARROW_ROWS: usize = 48;
 impl App {
     /// Draws one frame, and says when the next is due if nothing happens.
     pub(super) fn draw(&mut self, now: Instant) -> io::Result<Option<Instant>> {
+        // Later output would push what the question is about off the screen.
+        let mut holds_output = false;
         if let Some(dialog) = self.dialogs.update(now, self.viewer.is_none()) {
             let details = std::mem::take(&mut dialog.details);
             let rings = dialog.is_unasked && !details.is_empty();
@@ -23,6 +25,8 @@ impl App {
             if rings {
                 self.ring();
             }
+        } else if let Some(dialog) = self.dialogs.open() {
+            holds_output = dialog.is_unasked;
         }
         self.screen.set_full(self.viewer.is_some())?;
         let (columns, height) = self.screen.room();
@@ -32,6 +36,7 @@ impl App {
                 self.viewer = Some(viewer);
                 (Vec::new(), live)
             }
+            None if holds_output => (Vec::new(), self.live(columns, height, now)),
             None => (std::mem::take(&mut self.feed.finished), self.live(columns, height, now)),
         };
         self.screen.draw(&finished, live)?;
@@ -65,9 +70,15 @@ impl App {
             Some(_) => "Enter steers · Tab queues · Esc interrupts",
             None => "Ask for anything, or /help",
         };
+        let needs_arrow = self.dialogs.is_unheeded() && !self.editor.is_empty();
         let (input, hint) = match self.dialogs.open() {
             Some(dialog) => {
-                (dialog.view(columns, height.saturating_sub(1).min(12)), Some(dialog.hint()))
+                let hint = if needs_arrow {
+                    "Press an arrow key to answer, or type on"
+                } else {
+                    dialog.hint()
+                };
+                (dialog.view(columns, height.saturating_sub(1).min(12)), Some(hint))
             }
             None => (self.editor.view(columns, (height / 3).min(10), placeholder), None),
         };
@@ -90,7 +101,11 @@ impl App {
             rows.extend((!rows.is_empty()).then(Row::default));
             rows.insert(0, Row::default());
         }
-        let reply = cells::wrap_all(&self.feed.reply.open_part(), columns);
+        let reply = if hint.is_none() {
+            cells::wrap_all(&self.feed.reply.open_part(), columns)
+        } else {
+            Vec::new()
+        };
         let shown = reply.len().saturating_sub(left.saturating_sub(rows.len()) / 2);
         rows.splice(..0, reply.into_iter().skip(shown));
 
@@ -124,8 +139,9 @@ impl App {
             Some(posse) => posse,
         };
         let (mode, budget) = (posse.mode(), posse.budget());
+        let context = self.board.agents.get(&AgentId::MAIN).filter(|main| main.context.0 > 0);
         let context =
-            self.board.agents.get(&AgentId::MAIN).map_or("0%".into(), |main| main.context_used());
+            context.map(|main| format!(" · context {}", main.context_used())).unwrap_or_default();
         let mut spent = match (self.usage.cost_usd, budget.tokens) {
             (None, None) => format!("{} tokens", cells::count(self.usage.tokens())),
             (_, Some(limit)) if budget.usd.is_none() => {
@@ -140,7 +156,7 @@ impl App {
             _ => DIM,
         };
         let agents = if self.board.items(now).is_empty() { "" } else { " · ↓ agents" };
-        let rest = span(format!(" · context {context} · {spent}{agents}"), DIM);
+        let rest = span(format!("{context} · {spent}{agents}"), DIM);
         vec![span(format!("  {} · ", posse.model().id), DIM), span(mode.as_str(), style), rest]
             .into()
     }

@@ -4,10 +4,10 @@ use posse::{AgentId, Clock, Posse, SystemClock, text};
 use posse_store::Store;
 
 use super::{Desk, Done};
+use crate::blocks;
 use crate::cells::{self, counted};
 use crate::dialog::Dialog;
 use crate::ui::{Opening, Request, Ui};
-use crate::{blocks, viewer};
 
 const MESSAGES_SHOWN: usize = 40;
 
@@ -27,7 +27,10 @@ impl Desk {
         let Some(posse) = &self.posse else { return true };
         let Some(work) = under_way(posse).await else { return true };
         self.ui
-            .confirm(&format!("Under way: {work}. {verb}?"), "Yes; a resume can go on with it")
+            .confirm(
+                &format!("Under way: {work}. {verb}?"),
+                "Yes; commands and monitors end, and a resume goes on with the rest",
+            )
             .await
     }
 
@@ -87,7 +90,7 @@ impl Desk {
 /// Shows where a resumed session stands, and offers to go on.
 pub(crate) async fn show_resumed(ui: Ui, posse: Posse) -> Result<(), posse::Error> {
     let (messages, jobs) = (posse.transcript(AgentId::MAIN).await?, posse.jobs().await?);
-    ui.print(viewer::transcript(&messages[messages.len().saturating_sub(MESSAGES_SHOWN)..], 2));
+    ui.send(Request::Replay(messages[messages.len().saturating_sub(MESSAGES_SHOWN)..].to_vec()));
     ui.print(blocks::gap(blocks::note(&format!("Resumed {}.", posse.session_id()))));
     jobs.iter().for_each(|job| ui.note(format!("Restored the {job}")));
     ui.send(Request::Jobs(jobs));
