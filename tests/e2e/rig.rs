@@ -67,6 +67,26 @@ impl Rig {
         command
     }
 
+    /// The output of a shell line that must work, for a user whom git knows.
+    #[track_caller]
+    pub fn sh(&self, line: &str) -> String {
+        self.write(
+            "~/.gitconfig",
+            "[user]\nname = Tester\nemail = tester@localhost\n[init]\ndefaultBranch = main\n",
+        );
+        finish(self.program("sh").args(["-ec", line]).spawn().unwrap()).ends(0, &[]).stdout.clone()
+    }
+
+    /// Whether commands can be confined here. In CI they must be.
+    pub fn has_sandbox(&self) -> bool {
+        let has_one = self.run(&["doctor"]).stdout.contains("can be confined");
+        assert!(has_one || !IN_CI, "there is no sandbox");
+        if !has_one {
+            let _ = writeln!(std::io::stderr(), "skipped: this machine has no sandbox");
+        }
+        has_one
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.program(POSSE);
         command.args(arguments);
@@ -86,6 +106,7 @@ impl Rig {
 }
 
 pub const POSSE: &str = env!("CARGO_BIN_EXE_posse");
+pub const IN_CI: bool = option_env!("CI").is_some();
 
 pub fn finish(child: Child) -> Ran {
     let output = child.wait_with_output().unwrap();

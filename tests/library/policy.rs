@@ -13,6 +13,26 @@ fn runs(
     session: fn(Builder) -> Builder,
     call: (&'static str, Value),
 ) -> bool {
+    let (was_let, made_it) = attempt(place, fields, session, call);
+    assert_eq!(was_let, made_it);
+    was_let
+}
+
+/// Checks that a command makes nothing in the sandbox, and is refused where there is none.
+fn assert_read_only(fields: &str, session: fn(Builder) -> Builder, call: (&'static str, Value)) {
+    assert!(!attempt(HOME, fields, session, call.clone()).1);
+    let without_sandbox =
+        |builder| session(builder).processes(posse_testkit::FakeProcesses::default());
+    assert!(!attempt(HOME, fields, without_sandbox, call).0);
+}
+
+/// Whether the gate let the call through, and whether it made `M`.
+fn attempt(
+    place: &str,
+    fields: &str,
+    session: impl Fn(Builder) -> Builder,
+    call: (&'static str, Value),
+) -> (bool, bool) {
     let kind = place.rsplit('/').next().unwrap();
     let rig =
         Rig::leading(agents([spawn_with("child", json!({"type": kind}))]), move |seen| match seen
@@ -31,8 +51,7 @@ fn runs(
     let told = rig.requests_of("child").get(1).map(|seen| seen.since_reply());
     let refused = told.as_ref().is_none_or(|told| told.starts_with("Refused"));
     assert!(told.is_some() || rig.told_to_lead().contains("cannot be used"));
-    assert_eq!(rig.path("M").exists(), !refused, "{told:?}");
-    !refused
+    (!refused, rig.path("M").exists())
 }
 
 const HOME: &str = "home/.posse/agents/t";
@@ -104,7 +123,7 @@ fn a_projects_file_loosens_nothing() {
 #[test]
 fn a_read_only_agents_commands_get_past_no_rule_or_mode() {
     let read_only = "permissionMode: plan\npermission: allow";
-    assert!(!runs(HOME, read_only, |b| bypass(b).allow("bash"), bash("touch M")));
+    assert_read_only(read_only, |b| bypass(b).allow("bash"), bash("touch M"));
 }
 
 #[test]
@@ -138,9 +157,10 @@ fn a_monitor_is_no_way_round_what_binds_bash() {
     }
     assert!(!runs(HOME, "", |b| b.allow("jobs"), monitor("touch M")));
     assert!(!runs(HOME, "", |b| bypass(b).deny("bash(touch *)"), monitor("touch M")));
-    for fields in ["disallowedTools: bash", "tools: jobs, Bash(git *)", "permissionMode: plan"] {
+    for fields in ["disallowedTools: bash", "tools: jobs, Bash(git *)"] {
         assert!(!runs(HOME, fields, bypass, monitor("touch M")), "{fields}");
     }
+    assert_read_only("permissionMode: plan", bypass, monitor("touch M"));
 }
 
 #[test]
@@ -156,5 +176,5 @@ fn a_rule_for_agents_binds_pis_tools() {
 #[test]
 fn the_mode_plan_binds_every_agent() {
     assert!(!runs(HOME, "permission: allow", |b| b.mode(Mode::Plan).allow("edit"), write()));
-    assert!(!runs(HOME, "", |b| b.mode(Mode::Plan).allow("bash"), bash("touch M")));
+    assert_read_only("", |b| b.mode(Mode::Plan).allow("bash"), bash("touch M"));
 }

@@ -202,6 +202,7 @@ impl Task<'_> {
         let (agent, name) = (self.assignment.agent, &self.assignment.spec.name);
         let mut question = Question::new(agent, name, &call.name, prepared.action().clone());
         question.proposed_rules = proposed.iter().map(ToString::to_string).collect();
+        let permit = self.shared.parts.gate.permit_if_approved(&self.kit.policy, prepared.action());
         let _asking = Asking::begin(&*self.link);
         match approver.ask(question).await {
             Answer::Yes => {}
@@ -211,7 +212,7 @@ impl Task<'_> {
             }
             _ => return Err(Failure::refused("The user refused this call. Do not try it again.")),
         }
-        Ok(Permit::grant())
+        Ok(permit)
     }
 
     /// Starts a call now, so that neighbours start in order, and gives the wait for its end.
@@ -226,7 +227,7 @@ impl Task<'_> {
                 return Err(Failure::not_run());
             }
             let change = match prepared.action() {
-                Action::Edit { diff, .. } => {
+                Action::Edit { diff, .. } | Action::Merge { diff, .. } => {
                     Some(EventKind::Changed { call: call.id.clone(), diff: diff.clone() })
                 }
                 _ => None,

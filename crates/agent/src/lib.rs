@@ -7,6 +7,7 @@ mod compaction;
 mod conversation;
 mod delivery;
 mod dispatch;
+mod isolation;
 pub mod prompts;
 mod request;
 mod schema;
@@ -20,8 +21,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use posse_core::{
-    AgentId, AgentSpec, Approver, Assignment, CancellationToken, Ending, Link, Model, Processes,
-    Retry, Runner, Status, Thinking,
+    AgentId, AgentSpec, Approver, Assignment, CancellationToken, Ending, Link, Model, Place,
+    Processes, Retry, Runner, Status, Thinking, Workspaces,
 };
 use posse_gate::{Gate, Policy};
 
@@ -47,8 +48,13 @@ pub struct Kit {
 
 /// Turns an agent's description, which is plain data, into the things that it names.
 pub trait Kits: Send + Sync {
-    /// The kit of `agent`, or why it cannot have one.
-    fn kit(&self, agent: AgentId, spec: &AgentSpec) -> Result<Kit, String>;
+    /// The kit of `agent`, which works in `worktree` if it has one, or why it cannot have a kit.
+    fn kit(
+        &self,
+        agent: AgentId,
+        spec: &AgentSpec,
+        worktree: Option<&Place>,
+    ) -> Result<Kit, String>;
 }
 
 /// What all the agents of a session share.
@@ -61,6 +67,8 @@ pub struct Parts {
     pub approver: Option<Arc<dyn Approver>>,
     /// Runs the agents' commands.
     pub processes: Arc<dyn Processes>,
+    /// Makes the worktrees of isolated agents.
+    pub workspaces: Arc<dyn Workspaces>,
     /// How failed requests are repeated.
     pub retry: Retry,
     /// Seeds the jitter of those repeats.
@@ -81,6 +89,26 @@ impl TurnLoop {
         let parts = Arc::new(parts);
         Self { backoff: request::Backoff::new(parts.seed), asking: Default::default(), parts }
     }
+
+    async fn work(
+        &self,
+        assignment: Assignment,
+        worktree: Option<&Place>,
+        link: Arc<dyn Link>,
+        cancel: CancellationToken,
+    ) -> Ending {
+        let kit = match self.parts.kits.kit(assignment.agent, &assignment.spec, worktree) {
+            Ok(kit) => kit,
+            Err(cause) => return Ending::failed(Status::Error, cause),
+        };
+        for variable in &kit.model.info().key_variables {
+            self.parts.processes.hide_variable(variable);
+        }
+        match turn::Task::new(self, assignment, kit, link, cancel).await {
+            Ok(task) => task.run().await,
+            Err(ending) => ending,
+        }
+    }
 }
 
 #[async_trait]
@@ -91,16 +119,10 @@ impl Runner for TurnLoop {
         link: Arc<dyn Link>,
         cancel: CancellationToken,
     ) -> Ending {
-        let kit = match self.parts.kits.kit(assignment.agent, &assignment.spec) {
-            Ok(kit) => kit,
-            Err(cause) => return Ending::failed(Status::Error, cause),
-        };
-        for variable in &kit.model.info().key_variables {
-            self.parts.processes.hide_variable(variable);
-        }
-        match turn::Task::new(self, assignment, kit, link, cancel).await {
-            Ok(task) => task.run().await,
-            Err(ending) => ending,
+        match assignment.spec.worktree_name(assignment.agent) {
+            // Boxed, so that other agents' futures have no room for it.
+            Some(name) => Box::pin(self.work_isolated(name, assignment, link, cancel)).await,
+            None => self.work(assignment, None, link, cancel).await,
         }
     }
 

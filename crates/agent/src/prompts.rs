@@ -64,9 +64,8 @@ pub fn context<'a>(
     instructions: impl IntoIterator<Item = (&'a Path, &'a str)>,
     skills: &str,
 ) -> String {
-    let (workspace, system) = (workspace.display(), std::env::consts::OS);
-    let mut prompt =
-        format!("Paths start in the workspace: {workspace}\nSystem: {system}\nDate: {today}");
+    let (workspace, system) = (workspace_line(workspace), std::env::consts::OS);
+    let mut prompt = format!("{workspace}System: {system}\nDate: {today}");
     for (path, text) in instructions {
         let (path, text) = (path.display(), tags::escape_body(text.trim()));
         let _ = write!(prompt, "\n\n# Project instructions, from {path}\n\n{text}");
@@ -78,6 +77,20 @@ pub fn context<'a>(
         );
     }
     prompt
+}
+
+fn workspace_line(workspace: &Path) -> String {
+    format!("Paths start in the workspace: {}\n", workspace.display())
+}
+
+/// `system`, for an agent that works in `worktree` and not in `workspace`.
+pub fn isolated(system: &str, workspace: &Path, worktree: &Path) -> String {
+    let moved = system.replacen(&workspace_line(workspace), &workspace_line(worktree), 1);
+    format!(
+        "{moved}\n\nYour workspace is your own git worktree, a copy of {}. Where your task names a \
+         path there, use your copy. Your changes are kept when you answer, committed or not.",
+        workspace.display()
+    )
 }
 
 /// The system prompt of a main agent that has `role`.

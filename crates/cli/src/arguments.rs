@@ -38,6 +38,8 @@ pub enum Command {
     Models(Models),
     /// Save a provider's key, typed or piped in
     Login(Login),
+    /// Show this project's own settings, and let them apply until they change
+    Trust(Trust),
     /// Say what works here, and how to mend the rest
     Doctor(Place),
     /// Print a script that completes posse's commands in a shell
@@ -140,6 +142,15 @@ pub struct Login {
 }
 
 #[derive(Args)]
+pub struct Trust {
+    /// Take the trust back
+    #[arg(long)]
+    pub remove: bool,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
 pub struct Place {
     /// Work in this folder
     #[arg(short = 'C', value_name = "DIR", default_value = ".", hide_default_value = true)]
@@ -163,7 +174,8 @@ pub struct Session {
     /// The main agent's tools: posse or pi
     #[arg(long)]
     toolset: Option<Toolset>,
-    /// default: edits and commands need an allow rule. bypass: they do not. plan: read only
+    /// default: edits and commands ask. auto: they do not, and commands are sandboxed. plan: read
+    /// only. bypass: anything goes
     #[arg(long)]
     mode: Option<Mode>,
     /// The same as --mode bypass
@@ -175,6 +187,9 @@ pub struct Session {
     /// Refuse matching calls, in every mode
     #[arg(long, value_name = "RULE")]
     deny: Vec<String>,
+    /// Apply the project's own settings in this run, trusted or not
+    #[arg(long)]
+    pub trust: bool,
     /// Stop after this many model replies, those of sub-agents included. 0 is unlimited
     #[arg(long, value_name = "N")]
     max_turns: Option<u64>,
@@ -217,6 +232,9 @@ impl Session {
         }
         if let Some(mode) = self.mode.or(self.bypass.then_some(Mode::Bypass)) {
             builder = builder.mode(mode);
+        }
+        if self.trust {
+            builder = builder.trust_project();
         }
         if let Some(name) = self.agent {
             builder = builder.agent_type(name);

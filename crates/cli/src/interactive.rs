@@ -30,6 +30,7 @@ fn run(
         home: Home::locate(|name| std::env::var_os(name))?,
         workspace: folder.canonicalize().unwrap_or(folder),
         prompt: prompt.filter(|text| !text.trim().is_empty()),
+        trusts: session.trust,
         resume,
         builder: Box::new(move || {
             let builder = session.clone().builder();

@@ -36,6 +36,7 @@ fn main() -> ExitCode {
         Command::Agents(arguments) => setup::finish(setup::agents(&arguments)),
         Command::Models(arguments) => setup::finish(setup::models(arguments)),
         Command::Login(arguments) => setup::finish(setup::login(arguments)),
+        Command::Trust(arguments) => setup::finish(setup::trust(&arguments)),
         Command::Doctor(place) => setup::doctor(&place),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -24,14 +24,25 @@ pub fn read_json<T: DeserializeOwned>(
     path: &Path,
     warnings: &mut Vec<String>,
 ) -> Result<Option<T>, ConfigError> {
+    read_whole(path)?.map_or(Ok(None), |text| parse_json(path, &text, warnings))
+}
+
+pub(crate) fn read_whole(path: &Path) -> Result<Option<file::Text>, ConfigError> {
     let unreadable = |cause| ConfigError::Unreadable { path: path.to_owned(), cause };
-    let Some(text) = file::read(path, MAX_MIB << 20).map_err(unreadable)? else {
-        return Ok(None);
-    };
-    if text.cut {
-        return Err(unreadable(io::Error::other(format!("it is larger than {MAX_MIB} MiB"))));
+    match file::read(path, MAX_MIB << 20).map_err(unreadable)? {
+        Some(text) if text.cut => {
+            Err(unreadable(io::Error::other(format!("it is larger than {MAX_MIB} MiB"))))
+        }
+        text => Ok(text),
     }
-    let value = parse(&text).map_err(|Flaw { offset, cause }| {
+}
+
+pub(crate) fn parse_json<T: DeserializeOwned>(
+    path: &Path,
+    text: &file::Text,
+    warnings: &mut Vec<String>,
+) -> Result<Option<T>, ConfigError> {
+    let value = parse(text).map_err(|Flaw { offset, cause }| {
         let before = posse_core::text::head(&text.content, offset);
         let line = before.matches('\n').count() + 1;
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;

@@ -12,6 +12,7 @@ mod instructions;
 mod json;
 mod limits;
 mod models;
+mod project;
 mod project_rules;
 mod save;
 mod settings;
@@ -26,13 +27,20 @@ pub use instructions::{Instructions, load_instructions};
 pub use json::read_json;
 pub use limits::{load_limits, save_limits};
 pub use models::{MAX_KEY_BYTES, ModelFiles, check_key, save_key};
+pub use project::Project;
 pub use project_rules::{add_project_rules, load_project_rules};
 pub use save::{set_keys, write_json};
-pub use settings::{Permissions, Settings};
+pub use settings::{Permissions, SandboxSettings, Settings, WorktreeSettings};
 pub use skills::{Skill, load_skills};
 
 /// Each folder from the git root down to `workspace`; outside a repository, only that.
 fn project_folders(workspace: &Path) -> impl Iterator<Item = &Path> {
     let to_root = workspace.ancestors().position(|folder| folder.join(".git").exists());
     workspace.ancestors().take(to_root.unwrap_or(0) + 1).collect::<Vec<_>>().into_iter().rev()
+}
+
+/// The SHA-256 of `text`, in hexadecimal.
+fn sha256(text: &str) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }

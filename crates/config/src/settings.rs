@@ -28,6 +28,12 @@ pub struct Settings {
     /// The gate's rules.
     #[serde(deserialize_with = "or_default")]
     pub permissions: Permissions,
+    /// What commands may do in the mode `auto`.
+    #[serde(deserialize_with = "or_default")]
+    pub sandbox: SandboxSettings,
+    /// How worktrees are made.
+    #[serde(deserialize_with = "or_default")]
+    pub worktree: WorktreeSettings,
     /// The latest deadline of a monitor.
     #[serde(rename = "monitorMaxMinutes", deserialize_with = "minutes")]
     pub longest_monitor: Option<Duration>,
@@ -48,6 +54,29 @@ pub struct Permissions {
     pub deny: Vec<String>,
 }
 
+/// What is added to the workspace sandbox.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct SandboxSettings {
+    /// Paths that start at `/`, at `~` or in the workspace.
+    #[serde(deserialize_with = "or_default")]
+    pub writable: Vec<std::path::PathBuf>,
+    /// Whether the network can be used.
+    pub network: Option<bool>,
+}
+
+/// What a new worktree gets beyond its files.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct WorktreeSettings {
+    /// Ignored files to bring along.
+    #[serde(deserialize_with = "or_default")]
+    pub copy: Vec<String>,
+    /// A command to run first.
+    #[serde(deserialize_with = "text")]
+    pub setup: Option<String>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct RetrySettings {
@@ -61,6 +90,28 @@ impl Settings {
     /// Reads the settings in `home`. With no file, everything has its default.
     pub fn load(home: &Home, warnings: &mut Vec<String>) -> Result<Self, ConfigError> {
         Ok(read_json(&home.settings_file(), warnings)?.unwrap_or_default())
+    }
+
+    /// Lays a project's settings over these: lists add up, and any other value that is set wins.
+    pub(crate) fn overlay(&mut self, upper: Self) {
+        macro_rules! overlay {
+            ($($($key:ident).+),+) => { $(self.$($key).+ = upper.$($key).+.or(self.$($key).+.take());)+ };
+        }
+        overlay!(
+            model,
+            thinking,
+            mode,
+            shell,
+            notify,
+            longest_monitor,
+            retry.attempts,
+            retry.stall_seconds
+        );
+        overlay!(sandbox.network, worktree.setup);
+        self.permissions.allow.extend(upper.permissions.allow);
+        self.permissions.deny.extend(upper.permissions.deny);
+        self.sandbox.writable.extend(upper.sandbox.writable);
+        self.worktree.copy.extend(upper.worktree.copy);
     }
 
     /// How failed requests are repeated.

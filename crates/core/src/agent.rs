@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentId, Role, Thinking, Usage};
+use crate::{AgentId, Role, Thinking, Usage, Worktree};
 
 /// Everything that sets one agent apart, as plain data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,9 @@ pub struct AgentSpec {
     /// Whether it starts from its parent's conversation, as that was at the spawn.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inherit_context: bool,
+    /// Its own copy of the workspace, if it is isolated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Box<Worktree>>,
 }
 
 impl AgentSpec {
@@ -50,7 +53,16 @@ impl AgentSpec {
             role: Arc::default(),
             schema: None,
             inherit_context: false,
+            worktree: None,
         }
+    }
+
+    /// The name of that copy, for the agent `id`. It is fit for a file and for a git branch.
+    pub fn worktree_name(&self, id: AgentId) -> Option<String> {
+        let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
+        let name: String = self.name.chars().take(30).map(plain).collect();
+        let name = format!("{name}-{id}-{}", self.worktree.as_ref()?.key);
+        Some(name.trim_start_matches('-').to_owned())
     }
 }
 
@@ -129,6 +141,9 @@ pub struct Outcome {
     pub duration_ms: u64,
     /// What the task's own requests used.
     pub usage: Usage,
+    /// What an isolated agent has changed, and where that is kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<String>,
 }
 
 impl Outcome {
@@ -142,6 +157,7 @@ impl Outcome {
             tool_uses: 0,
             duration_ms: 0,
             usage: Usage::default(),
+            changes: None,
         }
     }
 }
@@ -162,12 +178,34 @@ pub struct AgentInfo {
     pub turns: u32,
     /// What all of its tasks used.
     pub usage: Usage,
+    /// The name of its worktree, if it is isolated.
+    pub worktree: Option<String>,
 }
 
 impl AgentInfo {
     /// An agent that has used nothing.
     pub fn new(id: AgentId, spec: &AgentSpec, status: Status) -> Self {
         let (name, agent_type) = (spec.name.clone(), spec.agent_type.clone());
-        Self { id, name, agent_type, status, turns: 0, usage: Usage::default() }
+        Self {
+            id,
+            name,
+            agent_type,
+            status,
+            turns: 0,
+            usage: Usage::default(),
+            worktree: spec.worktree_name(id),
+        }
+    }
+
+    /// The name of its worktree, or why that cannot be merged now.
+    pub fn worktree_to_merge(&self) -> Result<&str, crate::ControlError> {
+        let refuse = |cause| crate::ControlError::Invalid(format!("`{}` {cause}", self.name));
+        match &self.worktree {
+            None => Err(refuse("is not isolated, so its changes are in the workspace already")),
+            Some(_) if self.status.is_open() => {
+                Err(refuse("is still at work; wait for its result"))
+            }
+            Some(name) => Ok(name),
+        }
     }
 }

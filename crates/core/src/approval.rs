@@ -1,8 +1,9 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::AgentId;
+use crate::{AgentId, Sandbox};
 
 /// What a prepared call is about to do. The gate judges this, never the raw arguments.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,12 +21,21 @@ pub enum Action {
         /// The change as a unified diff.
         diff: String,
     },
+    /// Changes several files at once. It is judged as an edit of each.
+    Merge {
+        /// Absolute.
+        paths: Vec<PathBuf>,
+        /// The changes as a unified diff.
+        diff: String,
+    },
     /// Runs a shell command.
     Command {
         /// The whole command line.
         line: String,
         /// Where it runs.
         workdir: PathBuf,
+        /// Whether it asks to run outside any sandbox.
+        escalate: bool,
     },
     /// Changes nothing outside the runtime, so it never asks.
     Internal,
@@ -39,12 +49,24 @@ pub enum Action {
 /// Proof that the gate let a call through. A tool runs, and a command starts, only with one.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Permit {}
+pub struct Permit {
+    sandbox: Option<Arc<Sandbox>>,
+}
 
 impl Permit {
     /// Grants a permit. In a runtime only the gate does; a test of one tool may too.
     pub fn grant() -> Self {
-        Self {}
+        Self { sandbox: None }
+    }
+
+    /// Grants one that holds only inside `sandbox`.
+    pub fn within(sandbox: Arc<Sandbox>) -> Self {
+        Self { sandbox: Some(sandbox) }
+    }
+
+    /// The bounds of any command that it starts.
+    pub fn sandbox(&self) -> Option<&Sandbox> {
+        self.sandbox.as_deref()
     }
 }
 

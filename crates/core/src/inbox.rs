@@ -50,6 +50,8 @@ pub struct AgentResult {
     pub turns: u32,
     /// The task's input and output tokens.
     pub tokens: u64,
+    /// What it changed in its worktree.
+    pub changes: Option<String>,
 }
 
 impl AgentResult {
@@ -66,6 +68,7 @@ impl AgentResult {
             error: outcome.error.clone(),
             turns: outcome.turns,
             tokens: outcome.usage.tokens(),
+            changes: outcome.changes.clone(),
         }
     }
 }

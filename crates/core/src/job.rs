@@ -106,7 +106,9 @@ impl JobSpec {
         };
         let mut request = SpawnRequest::new(&schedule.name, &schedule.prompt).of_type(kind);
         request.inherit_context = Some(false);
-        let described = roster.describe(caller, &request).await?;
+        let mut described = roster.describe(caller, &request).await?;
+        // Each fire starts from the files of its own time.
+        described.spec.worktree.iter_mut().for_each(|worktree| worktree.snapshot = None);
         Ok((Self::Schedule(schedule, Some(Arc::new(described.spec))), described.notes))
     }
 

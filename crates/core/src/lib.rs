@@ -33,6 +33,7 @@ pub mod tags;
 pub mod text;
 mod tool;
 mod usage;
+mod workspace;
 
 pub use agent::{AgentInfo, AgentSpec, Lane, Outcome, Status};
 pub use approval::{Action, Answer, Approver, Permit, Question};
@@ -53,7 +54,7 @@ pub use message::{Arguments, CallStatus, Image, Message, Reply, StopReason, Tool
 pub use model::{
     Memo, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Request, Retry, Thinking,
 };
-pub use process::{Command, Exit, Process, ProcessError, ProcessEvent, Processes};
+pub use process::{Command, Exit, Process, ProcessError, ProcessEvent, Processes, Sandbox};
 pub use role::{Isolation, Permission, Role, Stance, Tools};
 pub use runner::{Assignment, Ending, Halt, Link, Runner, Step};
 pub use tokio_util::sync::CancellationToken;
@@ -61,6 +62,7 @@ pub use tool::{
     CallContext, Overlap, Prepared, Tool, ToolError, ToolOutput, ToolSpec, parse_arguments,
 };
 pub use usage::{Price, Usage};
+pub use workspace::{Place, WorkspaceError, Workspaces, Worktree};
 
 /// The result of an operation that was handed over when the method returned. Operations therefore
 /// take effect in the order of the calls, however their results are awaited.

@@ -13,7 +13,13 @@ pub trait Processes: Send + Sync {
     /// Keeps an environment variable from every later command.
     fn hide_variable(&self, name: &str);
 
-    /// Starts `command`, with no terminal and no input.
+    /// Whether commands can be held to a [`Sandbox`] here, or why not. Unless they can, no permit
+    /// names one.
+    fn check_sandbox(&self) -> Result<(), ProcessError> {
+        Err(ProcessError::new("this host has none"))
+    }
+
+    /// Starts `command`, with no terminal and no input, in the permit's sandbox if it has one.
     async fn start(
         &self,
         command: Command,
@@ -44,6 +50,18 @@ impl Command {
     pub fn new(owner: AgentId, line: impl Into<String>, workdir: impl Into<PathBuf>) -> Self {
         Self { owner, line: line.into(), workdir: workdir.into() }
     }
+}
+
+/// The bounds of a command. It may always write in a temporary folder of its owner's.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sandbox {
+    /// The folders and files that it may change.
+    pub writable: Vec<PathBuf>,
+    /// Those that it may not even read. None lies in a writable folder.
+    pub hidden: Vec<PathBuf>,
+    /// Whether it may use the network.
+    pub network: bool,
 }
 
 /// A running command. Dropping it before its exit ends it and all of its descendants.

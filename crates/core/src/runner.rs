@@ -189,6 +189,8 @@ pub struct Ending {
     pub error: Option<String>,
     /// Whether the provider is down or shut, so that the task could go on later.
     pub is_outage: bool,
+    /// For [`Outcome::changes`](crate::Outcome::changes).
+    pub changes: Option<String>,
 }
 
 impl Ending {
@@ -199,12 +201,19 @@ impl Ending {
             answer: Some(answer.into()),
             error: None,
             is_outage: false,
+            changes: None,
         }
     }
 
     /// The task ended as `status`, for this `cause`, with no answer.
     pub fn failed(status: Status, cause: impl ToString) -> Self {
-        Self { status, answer: None, error: Some(cause.to_string()), is_outage: false }
+        Self {
+            status,
+            answer: None,
+            error: Some(cause.to_string()),
+            is_outage: false,
+            changes: None,
+        }
     }
 
     /// The provider's retries ran out, or it refused the key or the quota.

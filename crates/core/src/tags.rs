@@ -55,6 +55,7 @@ pub fn agent_result(result: &AgentResult, max_body: usize) -> String {
         let offset = shown.len();
         let _ = writeln!(body, "[{missing} more bytes: ask for the result with offset {offset}.]");
     }
+    body.extend(result.changes.as_ref().map(|changes| format!("[{changes}]\n")));
     format!(
         "<agent_result id=\"{}\" name=\"{}\" type=\"{}\" status=\"{status}\" turns=\"{turns}\" \
          tokens=\"{tokens}\">\n{}</agent_result>",

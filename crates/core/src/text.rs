@@ -35,6 +35,11 @@ fn visible(character: char) -> char {
     }
 }
 
+/// `text` as one word of a shell command.
+pub fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

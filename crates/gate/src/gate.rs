@@ -1,7 +1,7 @@
-use std::path::Path;
-use std::sync::{PoisonError, RwLock};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
 
-use posse_core::{Action, Permit, Stance};
+use posse_core::{Action, Permit, Sandbox, Stance};
 
 use crate::pattern::allow_step;
 use crate::rule::{BASH, EDIT, READ};
@@ -10,6 +10,9 @@ use crate::{Mode, Policy, Rule, proposal, refusal};
 
 /// A longer command line is not even searched for denied commands.
 const MAX_SEARCHED_BYTES: usize = 1 << 20;
+/// What is in these decides what runs later, outside any sandbox.
+const GUARDED_FOLDERS: [&str; 2] = [".git", ".posse"];
+const MAX_PROPOSED: usize = 16;
 
 /// A session's mode and rules.
 #[derive(Debug)]
@@ -59,6 +62,9 @@ impl Gate {
 
     /// Decides on one call of an agent that has `policy`.
     pub fn judge_under(&self, policy: &Policy, call: &Call) -> Verdict {
+        if let Action::Merge { paths, .. } = call.action {
+            return self.judge_merge(policy, paths, call.workspace);
+        }
         for bound in &policy.bounds {
             let lenient = Self::new(Mode::Bypass, Vec::new(), Vec::new());
             if let refused @ Verdict::Deny(_) = lenient.judge_under(bound, call) {
@@ -77,14 +83,23 @@ impl Gate {
         let call = &Call { tool: if is_monitor { BASH } else { call.tool }, ..*call };
         let rules = self.allow.read().unwrap_or_else(PoisonError::into_inner);
         let allow = call.select(&rules);
-        let unasked = self.mode() == Mode::Bypass || allow.iter().any(|rule| rule.is_bare());
-        let read_only = policy.read_only || self.mode() == Mode::Plan;
-        let case = Case { call, policy, deny, allow, unasked, read_only };
+        let mode = self.mode();
+        let unasked = mode == Mode::Bypass || allow.iter().any(|rule| rule.is_bare());
+        let read_only = policy.read_only || mode == Mode::Plan;
+        let sandbox = sandbox_of(mode, policy);
+        let case =
+            Case { call, policy, deny, allow, unasked, read_only, is_confined: sandbox.is_some() };
         match call.action {
-            Action::Command { line, .. } => match case.judge_line(line) {
-                Verdict::Deny(reason) => Verdict::Deny(reason),
-                _ if read_only => refusal::ask_for_read_only(),
-                verdict => verdict,
+            Action::Command { line, escalate, .. } => match (case.judge_line(line), sandbox) {
+                (verdict @ Verdict::Deny(_), _) | (verdict, None) => verdict,
+                (_, Some(Err(cause))) if read_only => refusal::ask_for_read_only(cause),
+                (_, Some(Err(cause))) => refusal::ask_to_leave_sandbox(Some(cause)),
+                _ if *escalate && read_only => refusal::read_only(),
+                _ if *escalate => refusal::ask_to_leave_sandbox(None),
+                (Verdict::Allow(_), Some(Ok(sandbox))) => {
+                    Verdict::Allow(Permit::within(sandbox.clone()))
+                }
+                (asks, _) => asks,
             },
             Action::Read { path } | Action::Edit { path, .. } => case.judge_path(path),
             action => match policy.stance(call) {
@@ -94,6 +109,31 @@ impl Gate {
                 _ if unasked => allowed(),
                 _ => refusal::ask(proposal::for_tool(call.tool)),
             },
+        }
+    }
+
+    fn judge_merge(&self, policy: &Policy, paths: &[PathBuf], workspace: &Path) -> Verdict {
+        let mut needed = None::<Vec<Rule>>;
+        for path in paths {
+            let action = &Action::Edit { path: path.clone(), diff: String::new() };
+            match self.judge_under(policy, &Call { tool: EDIT, action, workspace }) {
+                Verdict::Allow(_) => {}
+                Verdict::Ask { proposed, .. } => needed.get_or_insert_default().extend(proposed),
+                refused @ Verdict::Deny(_) => return refused,
+            }
+        }
+        needed.map_or_else(allowed, |rules| {
+            refusal::ask((rules.len() <= MAX_PROPOSED).then_some(rules))
+        })
+    }
+
+    /// The permit of a call that asks, for when it is approved.
+    pub fn permit_if_approved(&self, policy: &Policy, action: &Action) -> Permit {
+        match (action, sandbox_of(self.mode(), policy)) {
+            (Action::Command { escalate: false, .. }, Some(Ok(sandbox))) => {
+                Permit::within(sandbox.clone())
+            }
+            _ => Permit::grant(),
         }
     }
 
@@ -155,6 +195,22 @@ pub fn kind_of(tool: &str) -> &str {
     }
 }
 
+/// The sandbox that commands are meant to run in, if any is.
+fn sandbox_of(mode: Mode, policy: &Policy) -> Option<&Result<Arc<Sandbox>, String>> {
+    match mode {
+        _ if policy.read_only || mode == Mode::Plan => Some(&policy.sandboxes.read_only),
+        Mode::Auto => Some(&policy.sandboxes.workspace),
+        _ => None,
+    }
+}
+
+fn is_guarded(path: &Path, workspace: &Path) -> bool {
+    let is_one = |name: &std::ffi::OsStr| {
+        GUARDED_FOLDERS.iter().any(|folder| name.eq_ignore_ascii_case(folder))
+    };
+    path.strip_prefix(workspace).map_or(true, |inner| inner.iter().any(is_one))
+}
+
 fn allowed() -> Verdict {
     Verdict::Allow(Permit::grant())
 }
@@ -168,6 +224,8 @@ struct Case<'a> {
     /// The mode, or an allow rule with no pattern, skips any question.
     unasked: bool,
     read_only: bool,
+    /// What the policy leaves to the mode needs no question.
+    is_confined: bool,
 }
 
 impl Case<'_> {
@@ -184,6 +242,7 @@ impl Case<'_> {
             Stance::Deny => refusal::denied_by_policy(),
             Stance::Allow => allowed(),
             Stance::Neutral if !is_edit => allowed(),
+            Stance::Neutral if self.is_confined && !is_guarded(path, call.workspace) => allowed(),
             _ if self.unasked || patterns.any(|p| p.allows(path, call.workspace)) => allowed(),
             _ if is_edit => refusal::ask(proposal::for_edit(path, call.workspace)),
             _ => refusal::ask(proposal::for_tool(call.tool)),
@@ -193,7 +252,10 @@ impl Case<'_> {
     fn judge_line(&self, line: &str) -> Verdict {
         let Self { call, policy, deny, .. } = self;
         let has_patterns = !deny.is_empty() || policy.has_patterns(call);
-        match policy.stance(call) {
+        let settle = |stance| {
+            if self.is_confined && stance == Stance::Neutral { Stance::Allow } else { stance }
+        };
+        match settle(policy.stance(call)) {
             _ if has_patterns && line.len() > MAX_SEARCHED_BYTES => return refusal::too_long(),
             _ if has_patterns => {}
             Stance::Deny => return refusal::denied_by_policy(),
@@ -206,9 +268,9 @@ impl Case<'_> {
             return refusal::denied(rule);
         }
         let stances: Vec<_> =
-            reading.steps.iter().map(|s| policy.stance_on_step(call, s)).collect();
+            reading.steps.iter().map(|s| settle(policy.stance_on_step(call, s))).collect();
         let hazard = reading.hazard.as_deref().or(stances.is_empty().then_some("names no command"));
-        let on_hazard = hazard.map(|_| policy.stance_on_hazard(call, &reading));
+        let on_hazard = hazard.map(|_| settle(policy.stance_on_hazard(call, &reading)));
         let mut all = stances.iter().chain(&on_hazard);
         if all.clone().any(|stance| *stance == Stance::Deny) {
             return refusal::denied_by_policy();

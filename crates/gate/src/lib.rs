@@ -13,5 +13,5 @@ mod shell;
 
 pub use gate::{Call, Gate, Verdict, kind_of};
 pub use mode::{Mode, ModeError};
-pub use policy::Policy;
+pub use policy::{Policy, Sandboxes};
 pub use rule::{Rule, RuleError};

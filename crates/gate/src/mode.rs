@@ -10,6 +10,8 @@ pub enum Mode {
     /// It needs approval.
     #[default]
     Default,
+    /// Edits are allowed, and commands run unasked in a sandbox.
+    Auto,
     /// Every agent is read-only, whatever the rules allow.
     Plan,
     /// It is allowed.
@@ -18,17 +20,18 @@ pub enum Mode {
 
 /// Text that names no [`Mode`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{0}` is no mode; use default, plan or bypass")]
+#[error("`{0}` is no mode; use default, auto, plan or bypass")]
 pub struct ModeError(String);
 
 impl Mode {
     /// Every mode.
-    pub const ALL: &[Self] = &[Self::Default, Self::Plan, Self::Bypass];
+    pub const ALL: &[Self] = &[Self::Default, Self::Auto, Self::Plan, Self::Bypass];
 
     /// The mode as users write it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Default => "default",
+            Self::Auto => "auto",
             Self::Plan => "plan",
             Self::Bypass => "bypass",
         }

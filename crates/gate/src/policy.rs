@@ -1,6 +1,8 @@
 //! An agent's own policy: ordered entries, of which the last that matches decides.
 
-use posse_core::{Action, Permission, Role, Stance};
+use std::sync::Arc;
+
+use posse_core::{Action, Permission, Role, Sandbox, Stance};
 
 use crate::pattern::allow_step;
 use crate::shell::{Reading, Step};
@@ -13,6 +15,24 @@ pub struct Policy {
     entries: Vec<Entry>,
     /// Whatever one of these refuses is refused.
     pub(crate) bounds: Vec<Policy>,
+    /// What its commands can be held to.
+    pub sandboxes: Sandboxes,
+}
+
+/// Each kind of sandbox, or why there is none.
+#[derive(Debug)]
+pub struct Sandboxes {
+    /// For the mode `auto`.
+    pub workspace: Result<Arc<Sandbox>, String>,
+    /// For an agent that is read-only.
+    pub read_only: Result<Arc<Sandbox>, String>,
+}
+
+impl Default for Sandboxes {
+    fn default() -> Self {
+        let none = || Err("none is set up".to_owned());
+        Self { workspace: none(), read_only: none() }
+    }
 }
 
 #[derive(Debug)]

@@ -19,10 +19,20 @@ pub(crate) fn read_only() -> Verdict {
     Verdict::Deny(format!("Refused: you are read-only. {ADVICE}."))
 }
 
-/// Nothing shows that a command changes nothing, so no rule can allow it.
-pub(crate) fn ask_for_read_only() -> Verdict {
-    let unattended =
-        format!("{UNATTENDED} You are read-only, so no flag allows it. Use your other tools.");
+/// Only a sandbox shows that a command changes nothing, so no rule can allow it.
+pub(crate) fn ask_for_read_only(cause: &str) -> Verdict {
+    let unattended = format!(
+        "{UNATTENDED} You are read-only and there is no sandbox ({cause}), so no flag allows it. Use your other tools."
+    );
+    Verdict::Ask { proposed: Vec::new(), unattended }
+}
+
+/// In `auto`, no rule lets a command run unconfined. `cause` is why there is no sandbox.
+pub(crate) fn ask_to_leave_sandbox(cause: Option<&str>) -> Verdict {
+    let cause = cause.map(|cause| format!(", as there is none ({cause})")).unwrap_or_default();
+    let unattended = format!(
+        "{UNATTENDED} It would run outside the sandbox{cause}. The user can allow that with `-y`. {ADVICE} and that flag."
+    );
     Verdict::Ask { proposed: Vec::new(), unattended }
 }
 

@@ -23,6 +23,9 @@ mod family;
 mod local;
 mod pool;
 mod running;
+#[cfg_attr(target_os = "linux", path = "sandbox/linux.rs")]
+#[cfg_attr(target_os = "macos", path = "sandbox/macos.rs")]
+mod sandbox;
 mod shell;
 mod supervisor;
 mod watchdog;

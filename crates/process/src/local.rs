@@ -3,10 +3,14 @@
 use std::ffi::CString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use posse_core::{AgentId, Command, Permit, Process, ProcessError, Processes, async_trait};
+use posse_core::{
+    AgentId, Command, Permit, Process, ProcessError, Processes, Sandbox, async_trait,
+};
+use tempfile::TempDir;
 
 use crate::pool::{Pool, StartError};
 use crate::running::Running;
@@ -34,6 +38,8 @@ pub struct LocalProcesses {
     shell: Shell,
     hidden: Mutex<Vec<String>>,
     pool: Arc<Pool>,
+    /// Holds each agent's temporary folder, once a command has run in a sandbox.
+    scratch: Mutex<Option<TempDir>>,
 }
 
 impl LocalProcesses {
@@ -49,6 +55,7 @@ impl LocalProcesses {
             shell: Shell::find(options.shell.as_deref())?,
             hidden: Mutex::default(),
             pool: Pool::new(options.watchdog),
+            scratch: Mutex::default(),
         })
     }
 
@@ -74,7 +81,30 @@ impl LocalProcesses {
             workdir: c_path(workdir).map_err(cannot_start)?,
             line,
             environment: environment::for_command(&self.hidden()),
+            sandbox: None,
         })
+    }
+
+    fn confine(&self, launch: &mut Launch, mut sandbox: Sandbox, owner: AgentId) -> io::Result<()> {
+        let mut scratch = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
+        let scratch = match &mut *scratch {
+            Some(scratch) => scratch,
+            none => none.insert(
+                tempfile::Builder::new()
+                    .prefix("posse-")
+                    .permissions(PermissionsExt::from_mode(0o700))
+                    .tempdir()?,
+            ),
+        };
+        let folder = scratch.path().canonicalize()?.join(owner.to_string());
+        std::fs::create_dir_all(&folder)?;
+        launch.environment.retain(|pair| !pair.as_bytes().starts_with(b"TMPDIR="));
+        launch
+            .environment
+            .push(CString::new([b"TMPDIR=", folder.as_os_str().as_bytes()].concat())?);
+        sandbox.writable.push(folder);
+        launch.sandbox = Some(sandbox);
+        Ok(())
     }
 
     fn cannot_start(&self, workdir: &Path, error: &io::Error) -> ProcessError {
@@ -110,12 +140,22 @@ impl Processes for LocalProcesses {
         }
     }
 
+    fn check_sandbox(&self) -> Result<(), ProcessError> {
+        crate::sandbox::check().map_err(ProcessError::new)
+    }
+
     async fn start(
         &self,
         command: Command,
-        _permit: &Permit,
+        permit: &Permit,
     ) -> Result<Box<dyn Process>, ProcessError> {
-        let request = Frame::Run(self.launch(command.line, &command.workdir)?);
+        let mut launch = self.launch(command.line, &command.workdir)?;
+        if let Some(sandbox) = permit.sandbox() {
+            self.confine(&mut launch, sandbox.clone(), command.owner).map_err(|error| {
+                ProcessError::new(format!("The sandbox has no temporary folder: {error}."))
+            })?;
+        }
+        let request = Frame::Run(launch);
         match Running::start(self.pool.seat(command.owner), request).await {
             Ok(running) => Ok(Box::new(running)),
             Err(StartError::Shell(error)) => Err(self.cannot_start(&command.workdir, &error)),
@@ -130,6 +170,7 @@ impl Processes for LocalProcesses {
     async fn shut_down(&self) {
         self.end(|_| true).await;
         self.pool.close_idle().await;
+        self.scratch.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 }
 

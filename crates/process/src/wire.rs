@@ -2,10 +2,11 @@
 //!
 //! A frame is a tag byte, a 32-bit length and a body.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsStr};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 
-use posse_core::Exit;
+use posse_core::{Exit, Sandbox};
 
 const HEADER: usize = 5;
 
@@ -37,17 +38,50 @@ pub(crate) struct Launch {
     pub line: CString,
     /// `NAME=value` pairs.
     pub environment: Vec<CString>,
+    pub sandbox: Option<Sandbox>,
+}
+
+impl Launch {
+    /// Texts that each end in NUL. From the fourth on, each begins with a letter for its kind.
+    fn encode(&self) -> Vec<u8> {
+        let mut body =
+            [&self.shell, &self.workdir, &self.line].map(|text| text.as_bytes_with_nul()).concat();
+        let mut add = |kind: u8, text: &[u8]| body.extend([kind].iter().chain(text).chain(&[0]));
+        self.environment.iter().for_each(|pair| add(b'e', pair.as_bytes()));
+        if let Some(sandbox) = &self.sandbox {
+            add(b's', if sandbox.network { b"network" } else { b"" });
+            sandbox.writable.iter().for_each(|path| add(b'w', path.as_os_str().as_bytes()));
+            sandbox.hidden.iter().for_each(|path| add(b'h', path.as_os_str().as_bytes()));
+        }
+        body
+    }
+
+    fn decode(body: &[u8]) -> Option<Self> {
+        let mut fields = body
+            .split_inclusive(|byte| *byte == 0)
+            .map(|field| CStr::from_bytes_with_nul(field).ok());
+        let mut next = || fields.next()?.map(CStr::to_owned);
+        let (shell, workdir, line) = (next()?, next()?, next()?);
+        let mut launch = Self { shell, workdir, line, environment: Vec::new(), sandbox: None };
+        for field in fields {
+            let (kind, text) = field?.to_bytes().split_first()?;
+            match kind {
+                b'e' => launch.environment.push(CString::new(text).ok()?),
+                b's' => launch.sandbox.get_or_insert_default().network = !text.is_empty(),
+                b'w' => launch.sandbox.as_mut()?.writable.push(OsStr::from_bytes(text).into()),
+                b'h' => launch.sandbox.as_mut()?.hidden.push(OsStr::from_bytes(text).into()),
+                _ => return None,
+            }
+        }
+        Some(launch)
+    }
 }
 
 impl Frame {
     /// Appends the frame to `out`.
     pub fn encode(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Run(Launch { shell, workdir, line, environment }) => {
-                let fields = [shell, workdir, line].into_iter().chain(environment);
-                let fields: Vec<_> = fields.map(|field| field.as_bytes_with_nul()).collect();
-                put(out, b'r', &fields.concat());
-            }
+            Self::Run(launch) => put(out, b'r', &launch.encode()),
             Self::End => put(out, b'k', &[]),
             Self::Idle => put(out, b'i', &[]),
             Self::Started => put(out, b's', &[]),
@@ -76,17 +110,7 @@ impl Frame {
     fn decode(tag: u8, body: &[u8]) -> Option<Self> {
         let mut numbers = body.as_chunks().0.iter().map(|bytes| i32::from_le_bytes(*bytes));
         Some(match tag {
-            b'r' => {
-                let mut fields = body
-                    .split_inclusive(|byte| *byte == 0)
-                    .map(|field| CStr::from_bytes_with_nul(field).ok().map(CStr::to_owned));
-                Self::Run(Launch {
-                    shell: fields.next()??,
-                    workdir: fields.next()??,
-                    line: fields.next()??,
-                    environment: fields.collect::<Option<_>>()?,
-                })
-            }
+            b'r' => Self::Run(Launch::decode(body)?),
             b'k' => Self::End,
             b'i' => Self::Idle,
             b's' => Self::Started,
@@ -125,6 +149,7 @@ mod tests {
                 workdir: c"/".into(),
                 line: c"".into(),
                 environment: vec![c"A=\xff".into(), c"B=".into()],
+                sandbox: Some(Sandbox::default()),
             }),
             Frame::End,
             Frame::Idle,

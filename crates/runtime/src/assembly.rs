@@ -4,13 +4,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use posse_agent::{Parts, Toolbox, TurnLoop, prompts};
-use posse_config::{AgentFolders, AgentType, Home, ModelFiles, Settings, Skill};
-use posse_core::{AgentSpec, Budget, MemoryJournal, ModelInfo, Processes, SystemClock, Tool};
+use posse_config::{AgentFolders, AgentType, Home, ModelFiles, Settings, Skill, WorktreeSettings};
+use posse_core::{
+    AgentSpec, Budget, MemoryJournal, ModelInfo, Place, Processes, SystemClock, Tool,
+};
 use posse_gate::Mode;
 use posse_process::{LocalProcesses, Options};
 use posse_providers::ModelsFile;
 use posse_registry::{Registry, RegistryBuilder, State};
 use posse_tools::{Agents, Bash, Edit, Files, Find, Grep, Ls, Read, Write, pi_agents};
+use posse_workspace::{GitWorktrees, WorktreeOptions, git_folders};
 
 use crate::builder::ModelChoice;
 use crate::listing::listing;
@@ -18,6 +21,7 @@ use crate::models::{self, Models};
 use crate::outfitter::Outfitter;
 use crate::past::{self, Setup, distinct};
 use crate::roster::{self, TypeRoster};
+use crate::sandbox::SandboxPlan;
 use crate::session::{self, Session};
 use crate::user_files::UserFiles;
 use crate::{Builder, Error, Toolset, rules, store};
@@ -30,13 +34,15 @@ pub(crate) fn assemble(
 ) -> Result<(RegistryBuilder, Session), Error> {
     let located = Home::locate(|name| builder.environment.get(name));
     // The user's keys stay hidden from the model even where posse itself does not read them.
-    let secrets = located.as_ref().map(Home::secrets).unwrap_or_default();
+    let any_home = located.as_ref().ok().cloned();
+    let secrets = any_home.as_ref().map(Home::secrets).unwrap_or_default();
     let home = builder.user_files.then_some(located).transpose().map_err(Error::config)?;
     builder.session_id.as_deref().map(session::check_id).transpose()?;
     let here = resolve_workspace(&builder)?;
     let past = past::take_up(&mut builder, home.as_ref(), &here)?;
     let workspace = if past.is_some() { resolve_workspace(&builder)? } else { here };
-    let files = home.as_ref().map(|home| UserFiles::load(home, &workspace, warnings));
+    let files =
+        home.as_ref().map(|home| UserFiles::load(home, &workspace, builder.trusts, warnings));
     let UserFiles { settings, models, limits, instructions, skills } =
         files.transpose().map_err(Error::config)?.unwrap_or_default();
 
@@ -52,7 +58,32 @@ pub(crate) fn assemble(
     let main = main_agent(&builder, &kind, past.as_ref())?;
     let models = Arc::new(choose_models(&builder, models, &settings, &kind, warnings)?);
     let budget = budget(builder.budget, models.main().info(), past.as_ref())?;
-    let roster = Arc::new(TypeRoster { models: models.clone(), folders });
+    let mut random = builder.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
+    let workspaces = builder.workspaces.take().unwrap_or_else(|| {
+        let WorktreeSettings { copy, setup } = settings.worktree.clone();
+        let options =
+            WorktreeOptions { home: home.as_ref().map(|home| home.dir().to_owned()), copy, setup };
+        Arc::new(GitWorktrees::new(&workspace, processes.clone(), options))
+    });
+    let key = (0..6).map(|_| random.digit(36)).collect();
+    let roster = Arc::new(TypeRoster {
+        models: models.clone(),
+        folders,
+        workspaces: workspaces.clone(),
+        key,
+    });
+    let sandbox = Arc::new(SandboxPlan::new(
+        processes.clone(),
+        any_home,
+        settings.sandbox.clone(),
+        &workspace,
+    ));
+    let mut place = Place::new(&*workspace);
+    place.also_writable = git_folders(&workspace);
+    let sandbox_obstacle = sandbox.around(&place).workspace.err();
+    if let (Mode::Auto, Some(cause)) = (gate.mode(), &sandbox_obstacle) {
+        warnings.push(format!("commands need approval, as there is no sandbox: {cause}"));
+    }
     // A host may start a monitor before any agent has run.
     models.main().info().key_variables.iter().for_each(|name| processes.hide_variable(name));
 
@@ -75,7 +106,8 @@ pub(crate) fn assemble(
     let outfitter = Outfitter {
         models,
         thinking: setup.thinking,
-        workspace: workspace.clone(),
+        place,
+        sandbox,
         gate: gate.clone(),
         added: builder.tools.iter().map(|tool| tool.spec().name).collect(),
         tools: Toolbox::new(built_in.into_iter().chain(builder.tools)),
@@ -93,7 +125,6 @@ pub(crate) fn assemble(
 
     rules::warn_of_idle_rules(&gate, &outfitter.added, warnings);
 
-    let mut random = builder.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
     let id = builder.session_id.unwrap_or_else(|| session::new_id(now, &mut random));
     let journal = match (builder.journal, &home) {
         (Some(journal), _) => journal,
@@ -105,6 +136,7 @@ pub(crate) fn assemble(
         gate: gate.clone(),
         approver: builder.approver,
         processes: processes.clone(),
+        workspaces,
         retry: builder.retry.unwrap_or_else(|| settings.retry()),
         seed: random.u64(..),
     });
@@ -137,6 +169,7 @@ pub(crate) fn assemble(
             processes,
             budget,
             setup,
+            sandbox_obstacle,
         },
     ))
 }
@@ -233,7 +266,8 @@ fn built_in_tools(
         Arc::new(Ls::new(files)),
     ];
     match toolset {
-        Toolset::Posse => tools.push(Arc::new(Agents::new(roster.clone()))),
+        Toolset::Posse => tools
+            .push(Arc::new(Agents::new(roster.clone()).with_workspaces(roster.workspaces.clone()))),
         Toolset::Pi => tools.extend(pi_agents(roster.clone())),
     }
     tools

@@ -34,6 +34,8 @@ pub struct Builder {
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     pub(crate) processes: Option<Arc<dyn Processes>>,
     pub(crate) watchdogs: bool,
+    pub(crate) workspaces: Option<Arc<dyn posse_core::Workspaces>>,
+    pub(crate) trusts: bool,
     pub(crate) journal: Option<Arc<dyn Journal>>,
     pub(crate) clock: Option<Arc<dyn Clock>>,
     pub(crate) limits: Option<Limits>,
@@ -216,6 +218,17 @@ impl Builder {
     /// that task open, nothing starts another by itself, and there are no schedules.
     pub fn single_task(self) -> Self {
         Self { single_task: true, ..self }
+    }
+
+    /// Makes the copies that isolated agents work in. The default is git worktrees.
+    pub fn workspaces(self, workspaces: impl posse_core::Workspaces + 'static) -> Self {
+        Self { workspaces: Some(Arc::new(workspaces)), ..self }
+    }
+
+    /// With [`Builder::user_files`], applies the project's own settings in this run, whatever they
+    /// hold. The default is to apply them only if the user has trusted them.
+    pub fn trust_project(self) -> Self {
+        Self { trusts: true, ..self }
     }
 
     /// The latest deadline of a monitor. The default is 30 minutes, or 10 for a single task.

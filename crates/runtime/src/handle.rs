@@ -75,8 +75,9 @@ impl Posse {
 
     /// Starts a sub-agent, or queues it. Its result is the host's: the main agent is not told.
     pub async fn spawn(&self, request: SpawnRequest) -> Result<AgentInfo, Error> {
+        let (roster, asked) = (self.session.roster.clone(), request.clone());
         let Described { spec, lane, notes, .. } =
-            self.session.roster.describe(None, &request).await?;
+            self.on_runtime(async move { roster.describe(None, &asked).await }).await??;
         let lane = lane.unwrap_or(Lane::Background);
         let agent = self.registry.control().spawn(spec, request.task, lane).await?;
         for message in notes {
@@ -94,6 +95,26 @@ impl Posse {
     ) -> Result<Sent, Error> {
         let control = self.registry.control();
         Ok(control.send(&agent.to_string(), message.into(), Lane::Background).await?)
+    }
+
+    /// Applies an isolated agent's changes to the workspace, wholly or not at all, and says what
+    /// they were. As the host's own act, it does not ask the gate.
+    pub async fn merge(&self, agent: impl ToString) -> Result<String, Error> {
+        let name = self.get(agent).await?.agent.worktree_to_merge()?.to_owned();
+        let workspaces = self.session.roster.workspaces.clone();
+        let merged = self.on_runtime(async move {
+            let plan = workspaces.plan_merge(&name).await.map_err(|error| error.to_string())?;
+            plan.run(Permit::grant()).await.map_err(|error| error.to_string())
+        });
+        Ok(merged.await?.map_err(ControlError::Invalid)?.text)
+    }
+
+    /// Commands belong to the session's own runtime, whichever the host calls from.
+    async fn on_runtime<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, ControlError> {
+        self.registry.runtime().spawn(work).await.or(Err(ControlError::Closed))
     }
 
     /// Stops an agent and its processes, and returns once it has ended.
@@ -117,12 +138,12 @@ impl Posse {
         self.stop_all(cause).await?;
         let owners: Vec<_> = self.list().await?.iter().map(|agent| agent.id).collect();
         let processes = self.session.processes.clone();
-        let ended = self.registry.runtime().spawn(async move {
+        let ended = self.on_runtime(async move {
             for owner in owners.into_iter().chain([AgentId::MAIN]) {
                 processes.end_all_of(owner).await;
             }
         });
-        Ok(ended.await.or(Err(ControlError::Closed))?)
+        Ok(ended.await?)
     }
 
     /// Puts a summary in the place of the main agent's older messages, after any task that it has.
@@ -137,10 +158,10 @@ impl Posse {
         let context = CallContext::new(AgentId::MAIN, self.session.workspace.clone());
         let _ends_it = context.cancel.clone().drop_guard();
         let arguments = serde_json::json!({"command": line, "timeout": 600});
-        let ran = self.registry.runtime().spawn(async move {
+        let ran = self.on_runtime(async move {
             bash.prepare(arguments, &context).await?.run(Permit::grant()).await
         });
-        let ran = ran.await.or(Err(ControlError::Closed))?;
+        let ran = ran.await?;
         Ok(ran.map_or_else(|error| error.to_string(), |output| output.text))
     }
 

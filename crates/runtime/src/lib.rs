@@ -20,6 +20,7 @@ mod outfitter;
 mod past;
 mod roster;
 mod rules;
+mod sandbox;
 mod session;
 #[cfg_attr(not(feature = "sqlite"), path = "no_store.rs")]
 mod store;

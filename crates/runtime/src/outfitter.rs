@@ -1,16 +1,16 @@
 //! Turns an agent's description into its model, prompt, tools and policy.
 
-use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use posse_agent::{Kit, Kits, Toolbox, prompts};
-use posse_core::{AgentId, AgentSpec, Role, Thinking, Tools};
+use posse_core::{AgentId, AgentSpec, Place, Role, Thinking, Tools};
 use posse_gate::{Gate, Policy, kind_of};
 use posse_tools::Jobs;
 
 use crate::Toolset;
 use crate::models::Models;
 use crate::roster::TypeRoster;
+use crate::sandbox::SandboxPlan;
 
 /// What only agent types and pi's toolset have.
 const EXTRA: [&str; 4] = ["write", "grep", "find", "ls"];
@@ -20,7 +20,9 @@ const AGENTS: &str = "agents";
 pub(crate) struct Outfitter {
     pub models: Arc<Models>,
     pub thinking: Option<Thinking>,
-    pub workspace: Arc<Path>,
+    /// Where every agent works that is not isolated.
+    pub place: Place,
+    pub sandbox: Arc<SandboxPlan>,
     pub gate: Arc<Gate>,
     /// Every tool that any agent may get.
     pub tools: Toolbox,
@@ -36,12 +38,28 @@ pub(crate) struct Outfitter {
 }
 
 impl Kits for Outfitter {
-    fn kit(&self, agent: AgentId, spec: &AgentSpec) -> Result<Kit, String> {
+    fn kit(
+        &self,
+        agent: AgentId,
+        spec: &AgentSpec,
+        worktree: Option<&Place>,
+    ) -> Result<Kit, String> {
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        let kit = match &*last {
+        let kit = match (&*last, worktree) {
             _ if agent == AgentId::MAIN => self.main_kit()?,
-            Some((role, kit)) if *role == spec.role => kit.clone(),
-            _ => last.insert((spec.role.clone(), self.sub_agent_kit(&spec.role)?)).1.clone(),
+            (_, Some(place)) => {
+                let kit = self.sub_agent_kit(&spec.role, place)?;
+                Kit {
+                    system: prompts::isolated(&kit.system, &self.place.folder, &place.folder)
+                        .into(),
+                    ..kit
+                }
+            }
+            (Some((role, kit)), _) if *role == spec.role => kit.clone(),
+            _ => last
+                .insert((spec.role.clone(), self.sub_agent_kit(&spec.role, &self.place)?))
+                .1
+                .clone(),
         };
         let model =
             spec.model.as_deref().map_or(Ok(self.models.main()), |id| self.models.find(id))?;
@@ -52,10 +70,12 @@ impl Kits for Outfitter {
 impl Outfitter {
     fn main_kit(&self) -> Result<Kit, String> {
         let system = prompts::main(&self.context, &self.main_role);
-        self.assemble(&self.main_role, system, self.schedules.clone(), |name| self.main_has(name))
+        self.assemble(&self.main_role, &self.place, system, self.schedules.clone(), |name| {
+            self.main_has(name)
+        })
     }
 
-    fn sub_agent_kit(&self, role: &Role) -> Result<Kit, String> {
+    fn sub_agent_kit(&self, role: &Role, place: &Place) -> Result<Kit, String> {
         let parents = prompts::main(&self.context, &self.main_role);
         let system = prompts::sub_agent(&parents, &self.context, role);
         // Delegating is no way round what restricts the main agent.
@@ -66,7 +86,7 @@ impl Outfitter {
         bound.bounds.retain(|entries| !entries.is_empty());
         let parents = self.main_role.permissions.iter().cloned();
         bound.permissions.splice(..0, parents.filter(|_| !matches!(role.tools, Tools::Only(_))));
-        self.assemble(&bound, system, None, |name| {
+        self.assemble(&bound, place, system, None, |name| {
             kind_of(name) != AGENTS
                 && !self.tools.asks_the_user(name)
                 && offers(role, name, self.main_has(name))
@@ -84,11 +104,13 @@ impl Outfitter {
     fn assemble(
         &self,
         role: &Role,
+        place: &Place,
         system: String,
         schedules: Option<Arc<TypeRoster>>,
         has: impl Fn(&str) -> bool,
     ) -> Result<Kit, String> {
-        let policy = Policy::of(role).map_err(|error| error.to_string())?;
+        let mut policy = Policy::of(role).map_err(|error| error.to_string())?;
+        policy.sandboxes = self.sandbox.around(place);
         let gets = |name: &str| {
             let kind = kind_of(name);
             has(name) && !self.gate.denies_wholly(name, kind) && !policy.denies_wholly(name, kind)
@@ -109,7 +131,7 @@ impl Outfitter {
             system: system.into(),
             tools: Arc::new(tools),
             policy: Arc::new(policy),
-            workspace: self.workspace.clone(),
+            workspace: place.folder.as_path().into(),
         })
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use posse_agent::Schema;
 use posse_config::{AgentFolders, AgentType, AgentTypes};
 use posse_core::{
-    AgentId, AgentSpec, ControlError, Described, Isolation, Lane, Roster, SpawnRequest,
-    async_trait, text,
+    AgentId, AgentSpec, ControlError, Described, Isolation, Lane, Roster, SpawnRequest, Workspaces,
+    Worktree, async_trait, text,
 };
 use posse_gate::Policy;
 use serde_json::Value;
@@ -20,6 +20,9 @@ const MAX_TYPES_BYTES: usize = 4000;
 pub(crate) struct TypeRoster {
     pub models: Arc<Models>,
     pub folders: Arc<AgentFolders>,
+    pub workspaces: Arc<dyn Workspaces>,
+    /// For [`Worktree::key`].
+    pub key: String,
 }
 
 #[async_trait]
@@ -37,7 +40,14 @@ impl Roster for TypeRoster {
         } else {
             folders.load()
         };
-        self.describe_with(&types, request).map_err(ControlError::Invalid)
+        let mut described = self.describe_with(&types, request).map_err(ControlError::Invalid)?;
+        if let Some(worktree) = &mut described.spec.worktree {
+            let snapshot = self.workspaces.snapshot().await;
+            worktree.snapshot = Some(snapshot.map_err(|error| {
+                ControlError::Invalid(format!("no worktree can be made: {error}"))
+            })?);
+        }
+        Ok(described)
     }
 
     fn types(&self) -> String {
@@ -72,10 +82,12 @@ impl TypeRoster {
             .extend(broken.map(|(_, warning)| {
                 format!("Another file of its name does not count: {warning}.")
             }));
-        if request.isolation.or(kind.isolation) == Some(Isolation::Worktree) {
-            return Err("no worktree can be made; spawn it with isolation `none`".to_owned());
-        }
         let mut spec = spec_of(&request.name, kind, request.schema.as_ref())?;
+        if request.isolation.or(kind.isolation) == Some(Isolation::Worktree) {
+            let mut worktree = Worktree::default();
+            worktree.key.clone_from(&self.key);
+            spec.worktree = Some(worktree.into());
+        }
         let model = match given(&request.model) {
             Some(query) => Some(self.models.find(&query)?),
             None => self.models.of_type(kind, &mut notes),

@@ -26,6 +26,7 @@ pub(crate) struct Session {
     pub processes: Arc<dyn Processes>,
     pub budget: Budget,
     pub setup: Mutex<Setup>,
+    pub sandbox_obstacle: Option<String>,
 }
 
 /// The date in UTC, as `2026-03-08`.

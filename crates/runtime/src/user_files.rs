@@ -1,8 +1,8 @@
 use std::path::Path;
 
 use posse_config::{
-    ConfigError, Home, Instructions, ModelFiles, Settings, Skill, load_instructions, load_limits,
-    load_skills,
+    ConfigError, Home, Instructions, ModelFiles, Project, Settings, Skill, load_instructions,
+    load_limits, load_skills,
 };
 use posse_core::Limits;
 use posse_providers::ModelsFile;
@@ -21,10 +21,23 @@ impl UserFiles {
     pub fn load(
         home: &Home,
         workspace: &Path,
+        trusts: bool,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
+        let (mut settings, project) =
+            (Settings::load(home, warnings)?, Project::load(home, workspace, warnings)?);
+        let is_trusted = trusts || !project.needs_trust()?;
+        project.apply_to(&mut settings, is_trusted);
+        if !is_trusted {
+            let files: Vec<_> =
+                project.files().map(|(path, _)| path.display().to_string()).collect();
+            warnings.push(format!(
+                "this project is not trusted, so all but deny rules is ignored in {}. Read that, and run `posse trust` or give --trust",
+                files.join(", ")
+            ));
+        }
         Ok(Self {
-            settings: Settings::load(home, warnings)?,
+            settings,
             models: ModelFiles::load(home, warnings)?,
             limits: load_limits(home, workspace, warnings)?,
             instructions: load_instructions(home, workspace, warnings),

@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use posse_core::{
     CallContext, Isolation, Lane, Overlap, Prepared, Roster, SpawnRequest, Thinking, Tool,
-    ToolError, ToolSpec, Wait, parse_arguments,
+    ToolError, ToolSpec, Wait, Workspaces, parse_arguments,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -32,17 +32,39 @@ spawn(task, name, type?): start one.
 send(agent, message): steer it or, if it has finished, give it a follow-up.
 wait(agents?, all?, timeout_ms?): until an answer comes, or with all, every one.
 result(agent, verbose?, offset?): its status and answer, or the rest of a cut one.
+merge(agent): apply the changes of one that had isolation.
 list. close(agent): stop it.";
 
 /// The `agents` tool. It works only inside a runtime, which gives each call its `Control`.
 pub struct Agents {
     roster: Arc<dyn Roster>,
+    workspaces: Option<Arc<dyn Workspaces>>,
 }
 
 impl Agents {
     /// A tool whose spawns are described by `roster`.
     pub fn new(roster: Arc<dyn Roster>) -> Self {
-        Self { roster }
+        Self { roster, workspaces: None }
+    }
+
+    /// Lets it merge the work of isolated agents.
+    #[must_use]
+    pub fn with_workspaces(self, workspaces: Arc<dyn Workspaces>) -> Self {
+        Self { workspaces: Some(workspaces), ..self }
+    }
+
+    async fn plan_merge(&self, agent: &str, context: &CallContext) -> Result<Prepared, ToolError> {
+        let (Some(workspaces), Some(control)) = (&self.workspaces, &context.control) else {
+            return Err(ToolError::new("Nothing can be merged here."));
+        };
+        let agent = control.result(agent).await.map_err(operations::refusal)?.agent;
+        let name = agent.worktree_to_merge().map_err(operations::refusal)?;
+        workspaces.plan_merge(name).await.map_err(|error| match error {
+            posse_core::WorkspaceError::Conflict(_) => ToolError::new(format!(
+                "Not done: {error}. Its work stays on its branch: bring it over by hand."
+            )),
+            _ => ToolError::new(format!("Not done: {error}.")),
+        })
     }
 }
 
@@ -55,6 +77,7 @@ enum Action {
     Result,
     List,
     Close,
+    Merge,
 }
 
 #[derive(Deserialize)]
@@ -89,7 +112,7 @@ impl Tool for Agents {
         let text = |description: &str| json!({"type": "string", "description": description});
         let levels: Vec<_> = Thinking::ALL.iter().map(|level| level.as_str()).collect();
         let properties = json!({
-            "action": {"type": "string", "enum": ["spawn", "send", "wait", "result", "list", "close"]},
+            "action": {"type": "string", "enum": ["spawn", "send", "wait", "result", "list", "close", "merge"]},
             "task": {"type": "string"},
             "name": text("One or two words"),
             "type": {"type": "string"},
@@ -98,6 +121,7 @@ impl Tool for Agents {
             "max_turns": {"type": "integer"},
             "background": {"type": "boolean", "description": "false: block until it answers"},
             "inherit_context": {"type": "boolean", "description": "It starts from this conversation"},
+            "isolation": {"type": "string", "enum": ["none", "worktree"], "description": "worktree: it edits its own copy of a git project"},
             "schema": {"type": "object", "description": "A JSON Schema for its answer"},
             "agent": text("An id or a name"),
             "message": {"type": "string"},
@@ -116,6 +140,7 @@ impl Tool for Agents {
         match arguments.get("action").and_then(Value::as_str) {
             Some("spawn") => Overlap::Spawns,
             Some("wait") => Overlap::Waits,
+            Some("merge") => Overlap::Never,
             _ => Overlap::Runtime,
         }
     }
@@ -167,6 +192,7 @@ impl Tool for Agents {
                 page: Page { verbose: given.verbose, offset: given.offset.unwrap_or(0) },
                 wait: false,
             },
+            Action::Merge => return self.plan_merge(&needed(agent, "agent")?, context).await,
             Action::List => Operation::List,
             Action::Close => Operation::Close(needed(agent, "agent")?),
         };

@@ -41,6 +41,8 @@ struct Arguments {
     command: String,
     workdir: Option<PathBuf>,
     timeout: Option<f64>,
+    #[serde(default)]
+    escalate: bool,
 }
 
 #[async_trait]
@@ -62,6 +64,7 @@ impl Tool for Bash {
                 "command": {"type": "string"},
                 "workdir": {"type": "string", "description": "Default: the workspace"},
                 "timeout": {"type": "number", "description": "Seconds: default 120, at most 600"},
+                "escalate": escalate_parameter(),
             },
             "required": ["command"],
         });
@@ -73,7 +76,7 @@ impl Tool for Bash {
         arguments: Value,
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
-        let Arguments { command: line, workdir, timeout } = parse_arguments(arguments)?;
+        let Arguments { command: line, workdir, timeout, escalate } = parse_arguments(arguments)?;
         if line.trim().is_empty() {
             return Err(ToolError::new("`command` is empty. Give a command line to run."));
         }
@@ -87,7 +90,7 @@ impl Tool for Bash {
             Some(workdir) => resolve_folder(context.workspace.join(workdir)).await?,
             None => context.workspace.to_path_buf(),
         };
-        let action = Action::Command { line: line.clone(), workdir: workdir.clone() };
+        let action = Action::Command { line: line.clone(), workdir: workdir.clone(), escalate };
         let call = Call {
             processes: self.processes.clone(),
             store: self.store.clone(),
@@ -97,6 +100,10 @@ impl Tool for Bash {
         };
         Ok(Prepared::new(action, |permit| call.run(permit)))
     }
+}
+
+pub(crate) fn escalate_parameter() -> Value {
+    json!({"type": "boolean", "description": "Only after the sandbox stopped it: ask to run outside"})
 }
 
 async fn resolve_folder(path: PathBuf) -> Result<PathBuf, ToolError> {
@@ -162,6 +169,7 @@ impl Call {
             exit,
             stop,
             timeout_lowered: self.seconds > MAX_SECONDS,
+            was_confined: permit.sandbox().is_some(),
         };
         report.into_result()
     }

@@ -61,6 +61,8 @@ struct Arguments {
     #[serde(rename = "match")]
     pattern: Option<String>,
     timeout_ms: Option<u64>,
+    #[serde(default)]
+    escalate: bool,
     prompt: Option<String>,
     /// Any value, so that a bare number gets the same advice as a quoted one.
     #[serde(rename = "in")]
@@ -86,6 +88,7 @@ impl Tool for Jobs {
             properties["command"] = json!({"type": "string"});
             properties["match"] = field("string", "A regex; other lines are only counted");
             properties["timeout_ms"] = field("integer", "When it is ended. Default 300000");
+            properties["escalate"] = crate::bash::escalate_parameter();
         }
         if self.schedules.is_some() {
             description.push_str(SCHEDULE);
@@ -128,7 +131,13 @@ impl Tool for Jobs {
                 (monitor.pattern, monitor.timeout_ms) = (given.pattern, given.timeout_ms);
                 let workdir = context.workspace.to_path_buf();
                 let spec = JobSpec::Monitor(monitor, workdir.clone());
-                start(control, spec, Action::Command { line, workdir }, Vec::new()).await
+                start(
+                    control,
+                    spec,
+                    Action::Command { line, workdir, escalate: given.escalate },
+                    Vec::new(),
+                )
+                .await
             }
             (Wanted::Schedule, Some(roster)) => {
                 let schedule = schedule(given)?;
@@ -196,10 +205,11 @@ async fn start(
     control: Arc<dyn Control>,
     spec: JobSpec,
     action: Action,
-    notes: Vec<String>,
+    mut notes: Vec<String>,
 ) -> Result<Prepared, ToolError> {
     control.check_job(spec.clone()).await.map_err(refused)?;
     Ok(Prepared::new(action, |permit| async move {
+        notes.extend(permit.sandbox().map(|_| "It runs in the sandbox.".to_owned()));
         let job = control.start_job(spec, permit).await.map_err(refused)?;
         let label = job.label;
         let started =

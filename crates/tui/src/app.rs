@@ -44,6 +44,8 @@ pub struct Start {
     pub prompt: Option<String>,
     /// The id of a session to resume. An empty one opens the picker.
     pub resume: Option<String>,
+    /// Whether the builder applies the project's settings whatever they hold.
+    pub trusts: bool,
 }
 
 /// How a session was left.
@@ -80,13 +82,14 @@ struct App {
     own_command: Option<AbortHandle>,
     own_output: String,
     notify: Option<String>,
+    trusts: bool,
     is_over: bool,
 }
 
 /// Runs the session until the user leaves or `signal` comes. It needs a current-thread runtime.
 pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> {
     let (sender, requests) = mpsc::unbounded_channel();
-    let Start { builder, home, workspace, prompt, resume } = start;
+    let Start { builder, home, workspace, prompt, resume, trusts } = start;
     let terminal = match Terminal::take() {
         Ok(terminal) => terminal,
         Err(error) => return Closed::Failed(format!("cannot use the terminal: {error}")),
@@ -95,9 +98,8 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
         screen: Screen::new(io::stdout()),
         terminal,
         builder,
-        notify: posse_config::Settings::load(&home, &mut Vec::new())
-            .ok()
-            .and_then(|settings| settings.notify),
+        notify: None,
+        trusts,
         desk: Desk { ui: Ui(sender), home, workspace, posse: None },
         events: None,
         tasks: JoinSet::new(),
@@ -115,8 +117,11 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
         own_output: String::new(),
         is_over: false,
     };
-    if let Err(error) = app.begin(resume).await {
-        return Closed::Failed(error.to_string());
+    match app.project().filter(|(_, is_trusted)| !is_trusted) {
+        Some((project, _)) => {
+            drop(app.tasks.spawn(app.desk.clone().ask_for_trust(project, resume)))
+        }
+        None => app.desk.ui.send(Request::Begin(resume)),
     }
     let closed = tokio::select! {
         served = app.serve(requests) => served.map_or_else(|error| Closed::Failed(error.to_string()), |()| Closed::Quit),
@@ -136,7 +141,7 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
 impl App {
     async fn serve(&mut self, mut requests: mpsc::UnboundedReceiver<Request>) -> io::Result<()> {
         let mut bursts = keys::listen();
-        let mut next_frame = Some(Instant::now());
+        let mut next_frame = None;
         let mut last_frame = Instant::now();
         while !self.is_over {
             let frame = tokio::time::sleep_until(next_frame.unwrap_or(last_frame).into());
@@ -151,7 +156,7 @@ impl App {
                 Some(request) = requests.recv() => {
                     // What happened before a question is printed before it.
                     self.take_events();
-                    self.request(request).await;
+                    self.request(request).await.map_err(io::Error::other)?;
                 }
                 Some(event) = async { events.as_mut()?.next().await } => {
                     self.event(event);

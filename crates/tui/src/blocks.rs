@@ -121,5 +121,6 @@ pub(crate) fn result(label: &AgentLabel, outcome: &Outcome, most: usize) -> Vec<
     let mut body = outcome.error.as_deref().map(|error| lines(error, most)).unwrap_or_default();
     let answer = crate::stream::whole(text::head(&outcome.result, most.saturating_mul(1000)));
     body.extend(cut(answer.into_iter().skip(1).collect(), most));
+    body.extend(outcome.changes.iter().flat_map(|changes| lines(changes, most)));
     boxed(icon.style, vec![icon, span(format!(" {}", label.name), BOLD), span(figures, DIM)], body)
 }

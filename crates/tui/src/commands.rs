@@ -2,6 +2,7 @@
 
 mod models;
 mod sessions;
+mod trust;
 
 use std::error::Error;
 
@@ -102,6 +103,7 @@ impl Desk {
     async fn mode(&self, argument: &str) -> Done {
         let posse = self.posse()?;
         let option = |mode: &Mode| match mode {
+            Mode::Auto => format!("{mode:8} edits are free, and commands run in a sandbox"),
             Mode::Plan => format!("{mode:8} nothing is changed"),
             Mode::Bypass => format!("{mode:8} nothing asks"),
             _ => format!("{mode:8} edits and commands ask"),
@@ -117,6 +119,9 @@ impl Desk {
         if let Some(mode) = mode {
             posse.set_mode(mode).await?;
             self.ui.note(format!("The mode is {mode}, for every agent."));
+            if let Some(cause) = posse.sandbox_obstacle().filter(|_| mode == Mode::Auto) {
+                self.ui.note(format!("Commands still ask, as there is no sandbox: {cause}."));
+            }
         }
         Ok(())
     }

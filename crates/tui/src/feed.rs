@@ -52,7 +52,9 @@ impl Feed {
         match kind {
             // Ctrl-C may stop dozens, and a box each would bury the conversation.
             EventKind::Failed { label, outcome }
-                if outcome.status == Status::Stopped && outcome.result.is_empty() =>
+                if outcome.status == Status::Stopped
+                    && outcome.result.is_empty()
+                    && outcome.changes.is_none() =>
             {
                 let cause = outcome.error.as_ref().map(|cause| format!(": {cause}"));
                 self.print(blocks::note(&format!(

@@ -34,12 +34,18 @@ impl Approver for Asker {
         let short =
             |path: &PathBuf| path.strip_prefix(&workspace).unwrap_or(path).display().to_string();
         let (what, details) = match &action {
-            Action::Command { line, workdir } if *workdir == workspace => {
-                ("Run this command".into(), blocks::lines(line, WHOLE))
+            Action::Command { line, workdir, escalate } => {
+                let place = (*workdir != workspace).then(|| format!(" in {}", short(workdir)));
+                let bounds = if *escalate { " outside the sandbox" } else { "" };
+                (
+                    format!("Run this command{}{bounds}", place.unwrap_or_default()),
+                    blocks::lines(line, WHOLE),
+                )
             }
-            Action::Command { line, workdir } => {
-                (format!("Run this command in {}", short(workdir)), blocks::lines(line, WHOLE))
-            }
+            Action::Merge { paths, diff } => (
+                format!("Merge changes to {}", crate::cells::counted(paths.len(), "file")),
+                blocks::diff(diff, WHOLE),
+            ),
             Action::Edit { path, diff } => {
                 (format!("Change {}", short(path)), blocks::diff(diff, WHOLE))
             }
@@ -64,7 +70,8 @@ impl Approver for Asker {
         };
         let choice = self.ui.ask(dialog).await.unwrap_or_default();
         let chosen = choice.options.first().copied().filter(|&chosen| chosen != no);
-        if let (Some(_), Action::Edit { diff, .. }) = (chosen, action) {
+        if let (Some(_), Action::Edit { diff, .. } | Action::Merge { diff, .. }) = (chosen, action)
+        {
             self.ui.send(Request::Shown(diff));
         }
         match chosen {

@@ -11,6 +11,8 @@ pub(crate) enum Request {
     Print(Vec<Para>),
     /// Dropping the sender cancels, and dropping the receiver withdraws.
     Dialog(Box<Dialog>, oneshot::Sender<Choice>),
+    /// Opens the first session, or resumes this one.
+    Begin(Option<String>),
     Open(Opening),
     View(AgentId),
     Transcript(AgentId, Vec<Message>),

@@ -16,7 +16,7 @@ pub fn demo(place: &Place) -> ExitCode {
     let output = Output::new(false, false).unstored();
     let builder = Posse::builder().workspace(&place.workspace).watchdogs().single_task();
     let builder = builder.allow(format!("bash({})", script::WATCHED));
-    let posse = match builder.model(script::Script::new()).build() {
+    let posse = match builder.model(model()).build() {
         Ok(posse) => posse,
         Err(error) => return output.finish(&End::NotReady(error.to_string())),
     };
@@ -25,4 +25,9 @@ pub fn demo(place: &Place) -> ExitCode {
          nothing is changed.",
     );
     run::to_the_end(&posse, Some("Survey this folder.".to_owned()), output)
+}
+
+/// A model that needs no key.
+pub fn model() -> impl posse::Model {
+    script::Script::new()
 }

@@ -48,12 +48,9 @@ pub fn doctor(place: &Place) -> ExitCode {
 
 fn examine(home: &Home, workspace: &Path, findings: &mut Findings) {
     let (tell, heard) = mpsc::channel();
-    let session = Posse::builder()
-        .workspace(workspace)
-        .user_files()
-        .journal(MemoryJournal::default())
-        .on_warning(move |warning| drop(tell.send(warning.to_owned())))
-        .build();
+    let builder =
+        || Posse::builder().workspace(workspace).user_files().journal(MemoryJournal::default());
+    let session = builder().on_warning(move |warning| drop(tell.send(warning.to_owned()))).build();
     let in_home = format!("read from {}", home.dir().display());
     match session {
         Ok(session) => {
@@ -68,6 +65,14 @@ fn examine(home: &Home, workspace: &Path, findings: &mut Findings) {
         Err(other) => findings.needs("config", Err(other.to_string())),
     }
     heard.try_iter().for_each(|warning| findings.wants("config", Err(warning)));
+
+    // With a stand-in, this is known even where there is no model.
+    if let Ok(session) = builder().model(crate::demo::model()).build() {
+        let obstacle = session
+            .sandbox_obstacle()
+            .map(|cause| format!("none, so commands ask in `auto`: {cause}"));
+        findings.wants("sandbox", obstacle.map_or(Ok("commands can be confined".to_owned()), Err));
+    }
 
     let types = AgentFolders::new(Some(home), workspace, &[]).load();
     findings.wants("agents", Ok(format!("{} types", types.types.len())));

@@ -5,6 +5,7 @@ mod doctor;
 mod login;
 mod models;
 mod sessions;
+mod trust;
 
 use std::fmt::Display;
 use std::io;
@@ -20,6 +21,7 @@ pub use self::doctor::doctor;
 pub use self::login::login;
 pub use self::models::models;
 pub use self::sessions::sessions;
+pub use self::trust::trust;
 use crate::arguments::Place;
 use crate::output::{self, Stream};
 

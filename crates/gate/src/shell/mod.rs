@@ -143,7 +143,4 @@ pub(crate) fn listed(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|entry| entry == word)
 }
 
-/// `text` as one word of a shell command, or of a command pattern.
-pub(crate) fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
-}
+pub(crate) use posse_core::text::shell_word as quote;

@@ -55,7 +55,7 @@ fn judge(gate: &Gate, tool: &str, action: &Action) -> Verdict {
 }
 
 fn command(line: &str) -> Action {
-    Action::Command { line: line.into(), workdir: WORKSPACE.into() }
+    Action::Command { line: line.into(), workdir: WORKSPACE.into(), escalate: false }
 }
 
 fn edit(path: &str) -> Action {

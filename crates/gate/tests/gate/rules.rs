@@ -72,5 +72,5 @@ fn modes_are_read_by_name() {
     assert_eq!("default".parse(), Ok(Mode::Default));
     assert_eq!(" Bypass ".parse(), Ok(Mode::Bypass));
     let error = "yolo".parse::<Mode>().unwrap_err();
-    assert_eq!(error.to_string(), "`yolo` is no mode; use default, plan or bypass");
+    assert_eq!(error.to_string(), "`yolo` is no mode; use default, auto, plan or bypass");
 }

@@ -5,7 +5,7 @@
 
 #![expect(unsafe_code, reason = "nix binds neither `addchdir` nor `fcntl` on a bare descriptor")]
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsRawFd, RawFd};
@@ -41,11 +41,26 @@ pub(super) fn shell(
 ) -> io::Result<Pid> {
     let input = nameless_file()?;
     input.write_all_at(launch.line.as_bytes(), 0)?;
+    let streams = [input.as_raw_fd(), stdout.as_raw_fd(), stderr.as_raw_fd()];
+    let start = |program, arguments| spawn(launch, program, arguments, streams, leads);
+    let (shell, arguments) = (launch.shell.clone(), crate::shell::arguments(&launch.shell));
+    match &launch.sandbox {
+        Some(sandbox) => crate::sandbox::confine(sandbox, shell, arguments, start),
+        None => start(shell, arguments),
+    }
+}
 
+fn spawn(
+    launch: &Launch,
+    program: CString,
+    arguments: Vec<CString>,
+    streams: [RawFd; 3],
+    leads: Leads,
+) -> io::Result<Pid> {
     let mut actions = PosixSpawnFileActions::init()?;
-    actions.add_dup2(input.as_raw_fd(), libc::STDIN_FILENO)?;
-    actions.add_dup2(stdout.as_raw_fd(), libc::STDOUT_FILENO)?;
-    actions.add_dup2(stderr.as_raw_fd(), libc::STDERR_FILENO)?;
+    for (stream, standard) in streams.into_iter().zip(0..) {
+        actions.add_dup2(stream, standard)?;
+    }
     add_chdir(&mut actions, &launch.workdir)?;
 
     let mut flags =
@@ -69,8 +84,7 @@ pub(super) fn shell(
     attributes.set_sigdefault(&SigSet::all())?;
     attributes.set_sigmask(&SigSet::empty())?;
 
-    let arguments = crate::shell::arguments(&launch.shell);
-    Ok(posix_spawn(&*launch.shell, &actions, &attributes, &arguments, &launch.environment)?)
+    Ok(posix_spawn(&*program, &actions, &attributes, &arguments, &launch.environment)?)
 }
 
 /// The descriptors past stderr that would stay open in a child.

@@ -125,7 +125,10 @@ async fn the_workdir_is_resolved_before_the_gate_sees_it() {
     let arguments = json!({"command": "pwd", "workdir": "link"});
     assert_eq!(rig.call(arguments.clone()).await.unwrap(), format!("{}\n", workdir.display()));
     let prepared = rig.bash.prepare(arguments, &rig.context).await.unwrap();
-    assert_eq!(prepared.action(), &Action::Command { line: "pwd".into(), workdir });
+    assert_eq!(
+        prepared.action(),
+        &Action::Command { line: "pwd".into(), workdir, escalate: false }
+    );
 
     for (workdir, cause) in [("missing", "missing: No such file"), ("file", "file: it is not a")] {
         let error = rig.call(json!({"command": "pwd", "workdir": workdir})).await.unwrap_err();

@@ -142,7 +142,8 @@ impl Machine {
         }
 
         let agent = self.state.agent(id);
-        if let Some(stopping) = agent.task().and_then(|task| task.stopping.clone()) {
+        if let Some(mut stopping) = agent.task().and_then(|task| task.stopping.clone()) {
+            stopping.changes.clone_from(&ending.changes);
             return self.end_task(id, if ending.status.answered() { ending } else { stopping });
         }
         if self.parks(id, &ending) {

@@ -154,6 +154,7 @@ impl Task {
         let result = ending.answer.or_else(last_words).unwrap_or_default();
         let mut outcome = Outcome::new(ending.status, result);
         outcome.error = ending.error;
+        outcome.changes = ending.changes;
         outcome.turns = self.turns;
         outcome.tool_uses = self.tool_uses;
         outcome.duration_ms = self.started_ms.map_or(0, |started| now_ms.saturating_sub(started));

@@ -47,6 +47,11 @@ impl Posse {
         Ok(())
     }
 
+    /// Why commands ask even in [`Mode::Auto`], if they do.
+    pub fn sandbox_obstacle(&self) -> Option<&str> {
+        self.session.sandbox_obstacle.as_deref()
+    }
+
     /// What all agents may spend together.
     pub fn budget(&self) -> Budget {
         self.session.budget

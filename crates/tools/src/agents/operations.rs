@@ -150,7 +150,7 @@ async fn follow(
     })
 }
 
-fn refusal(error: ControlError) -> ToolError {
+pub(super) fn refusal(error: ControlError) -> ToolError {
     let cause = error.to_string();
     ToolError::new(format!("Not done: {cause}{}", if cause.ends_with('?') { "" } else { "." }))
 }

@@ -93,6 +93,12 @@ pub(super) fn answer(report: Report, offset: usize) -> ToolOutput {
                 let _ = write!(text, "\n[No answer: {}]", tags::escape_body(error));
             }
             let _ = write!(text, "\n{}", page(&outcome.result, offset));
+            text.extend(
+                outcome
+                    .changes
+                    .as_ref()
+                    .map(|changes| format!("\n[{}]", tags::escape_body(changes))),
+            );
         }
         _ => text.push_str("\nIt has not finished. Its result will come to you."),
     }

@@ -16,6 +16,23 @@ const TERMINAL_COMPLAINTS: [&str; 8] = [
     "inappropriate ioctl for device",
 ];
 
+/// How they complain of a sandbox.
+const SANDBOX_COMPLAINTS: [&str; 9] = [
+    "permission denied",
+    "operation not permitted",
+    "eacces",
+    "eperm",
+    "eai_again",
+    "could not resolve",
+    "couldn't resolve",
+    "failure in name resolution",
+    "n't connect",
+];
+
+const SANDBOX_NOTE: &str = "It ran in a sandbox, which may be what stopped it. That limits writing \
+    and the network; temporary files go in $TMPDIR. If the task needs more, call again with \
+    `escalate: true`, which asks the user.";
+
 /// Why the tool ended a command.
 #[derive(Clone, Copy)]
 pub(super) enum Stop {
@@ -29,6 +46,7 @@ pub(super) struct Report {
     pub exit: Exit,
     pub stop: Option<Stop>,
     pub timeout_lowered: bool,
+    pub was_confined: bool,
 }
 
 impl Report {
@@ -49,9 +67,13 @@ impl Report {
 
     fn notes(&self) -> Vec<String> {
         let mut notes = Vec::from_iter(self.ending());
-        if self.stop.is_none() && self.exit.code != Some(0) && self.wanted_a_terminal() {
+        if self.stop.is_none() && self.exit.code != Some(0) && self.says(&TERMINAL_COMPLAINTS) {
             notes
                 .push("Commands have no terminal. Use the program's non-interactive flags.".into());
+        }
+        let has_failed = self.exit.code != Some(0) || !self.stderr.is_empty();
+        if self.was_confined && has_failed && self.says(&SANDBOX_COMPLAINTS) {
+            notes.push(SANDBOX_NOTE.into());
         }
         if self.exit.left_running {
             notes.push("Something that it started still runs. Later output is not shown.".into());
@@ -80,10 +102,10 @@ impl Report {
     }
 
     /// Looks at stdout too, because models often add `2>&1`.
-    fn wanted_a_terminal(&self) -> bool {
+    fn says(&self, complaints: &[&str]) -> bool {
         [&self.stderr, &self.stdout].into_iter().any(|text| {
             let text = text.to_ascii_lowercase();
-            TERMINAL_COMPLAINTS.iter().any(|complaint| text.contains(complaint))
+            complaints.iter().any(|complaint| text.contains(complaint))
         })
     }
 }

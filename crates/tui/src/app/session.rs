@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use posse::{AgentId, Error, Event, EventKind, Posse, Usage};
+use posse_config::{Project, Settings};
 
 use super::App;
 use crate::blocks;
@@ -18,7 +19,14 @@ use crate::viewer::Viewer;
 const LONG_TASK_MS: u64 = 30_000;
 
 impl App {
-    pub(super) async fn begin(&mut self, resume: Option<String>) -> Result<(), Error> {
+    /// The project's own files, and whether they apply. If one is broken, opening says so.
+    pub(super) fn project(&self) -> Option<(Project, bool)> {
+        let project = Project::load(&self.desk.home, &self.desk.workspace, &mut Vec::new()).ok()?;
+        let is_trusted = self.trusts || !project.needs_trust().ok()?;
+        Some((project, is_trusted))
+    }
+
+    async fn begin(&mut self, resume: Option<String>) -> Result<(), Error> {
         let about = format!(" {} · {}", env!("CARGO_PKG_VERSION"), self.desk.workspace.display());
         let picks = resume.as_deref() == Some("");
         let opening =
@@ -66,6 +74,11 @@ impl App {
         self.close_session().await;
 
         self.desk.workspace = workspace.get_or_init(|| posse.workspace().to_owned()).clone();
+        let mut settings = Settings::load(&self.desk.home, &mut Vec::new()).unwrap_or_default();
+        if let Some((project, is_trusted)) = self.project() {
+            project.apply_to(&mut settings, is_trusted);
+        }
+        self.notify = settings.notify;
         let past = posse.resumed_from();
         (self.board, self.is_used) = (Board::after(past), past.is_some());
         self.usage = past.map_or(Usage::default(), |past| past.usage());
@@ -91,8 +104,10 @@ impl App {
         }
     }
 
-    pub(super) async fn request(&mut self, request: Request) {
+    /// It fails only if there can be no session.
+    pub(super) async fn request(&mut self, request: Request) -> Result<(), Error> {
         match request {
+            Request::Begin(resume) => self.begin(resume).await?,
             Request::Print(paras) => self.feed.print(paras),
             Request::Dialog(dialog, respond) => self.dialogs.add(*dialog, respond),
             Request::Open(opening) => {
@@ -132,6 +147,7 @@ impl App {
             Request::Shown(diff) => self.feed.shown_diff = diff,
             Request::Quit => self.is_over = true,
         }
+        Ok(())
     }
 
     pub(super) fn view(&mut self, agent: AgentId) {

@@ -1,0 +1,102 @@
+//! The files of a project that could run something or loosen the gate, and the user's trust in them.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::file::Text;
+use crate::json::{parse_json, read_whole};
+use crate::{ConfigError, Home, Settings, read_json, set_keys};
+
+const SETTINGS: &str = ".posse/settings.json";
+const FILES: [&str; 1] = [SETTINGS];
+
+/// Those files, read once, so that what is shown, what is trusted and what is used are the same.
+pub struct Project {
+    folder: PathBuf,
+    files: BTreeMap<PathBuf, Text>,
+    settings: Settings,
+    trust_file: PathBuf,
+}
+
+impl Project {
+    /// The files of the nearest folder that has any, from `workspace` up to the git root.
+    pub fn load(
+        home: &Home,
+        workspace: &Path,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, ConfigError> {
+        let (mut folder, mut files) = (workspace, BTreeMap::new());
+        let own = home.dir().canonicalize().ok();
+        for candidate in crate::project_folders(workspace) {
+            let is_home = own.is_some() && candidate.join(".posse").canonicalize().ok() == own;
+            let found = if is_home { BTreeMap::new() } else { read_files(home, candidate)? };
+            if !found.is_empty() {
+                (folder, files) = (candidate, found);
+            }
+        }
+        let path = folder.join(SETTINGS);
+        let settings =
+            files.get(&path).map(|text| parse_json(&path, text, warnings)).transpose()?;
+        let (folder, trust_file) = (folder.to_owned(), home.dir().join("trust.json"));
+        Ok(Self { folder, files, settings: settings.flatten().unwrap_or_default(), trust_file })
+    }
+
+    /// The folder that they are in.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Each file's path and text.
+    pub fn files(&self) -> impl Iterator<Item = (&Path, &str)> {
+        self.files.iter().map(|(path, text)| (&**path, &*text.content))
+    }
+
+    /// Whether anything in them waits for trust. Deny rules never do.
+    pub fn needs_trust(&self) -> Result<bool, ConfigError> {
+        let mut harmless = Settings::default();
+        harmless.permissions.deny.clone_from(&self.settings.permissions.deny);
+        if self.settings == harmless && self.files.keys().all(|path| path.ends_with(SETTINGS)) {
+            return Ok(false);
+        }
+        let saved = read_json::<BTreeMap<String, String>>(&self.trust_file, &mut Vec::new())?;
+        Ok(saved.unwrap_or_default().get(&*self.folder.to_string_lossy()) != Some(&self.hash()))
+    }
+
+    /// Trusts them as they are, or takes that back.
+    pub fn set_trusted(&self, is_trusted: bool) -> Result<(), ConfigError> {
+        set_keys(
+            &self.trust_file,
+            [(&*self.folder.to_string_lossy(), is_trusted.then(|| self.hash().into()))],
+        )
+    }
+
+    /// Adds to `settings` what applies: all if it `is_trusted`, and else the deny rules.
+    pub fn apply_to(&self, settings: &mut Settings, is_trusted: bool) {
+        if is_trusted {
+            settings.overlay(self.settings.clone());
+        } else {
+            settings.permissions.deny.extend_from_slice(&self.settings.permissions.deny);
+        }
+    }
+
+    fn hash(&self) -> String {
+        let files: Vec<_> =
+            self.files().map(|(path, text)| (path.to_string_lossy(), text)).collect();
+        crate::sha256(&serde_json::json!(files).to_string())
+    }
+}
+
+fn read_files(home: &Home, folder: &Path) -> Result<BTreeMap<PathBuf, Text>, ConfigError> {
+    let mut files = BTreeMap::new();
+    for path in FILES.map(|name| folder.join(name)) {
+        if home.is_secret(&path) {
+            return Err(ConfigError::Unreadable {
+                path,
+                cause: io::Error::other("it is a link to a private file"),
+            });
+        }
+        files.extend(read_whole(&path)?.map(|text| (path, text)));
+    }
+    Ok(files)
+}

@@ -1,0 +1,69 @@
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::Prepared;
+
+/// Gives agents copies of the workspace to work in, and brings their changes back. A copy is known
+/// by its name, and every operation can be repeated after a crash.
+#[async_trait]
+pub trait Workspaces: Send + Sync {
+    /// Keeps the workspace's files as they are now, and gives an id for [`Workspaces::open`].
+    async fn snapshot(&self) -> Result<String, WorkspaceError>;
+
+    /// Gets a copy ready for a task. One that has no earlier work starts from `snapshot`, or with
+    /// none from the files as they are now.
+    async fn open(&self, name: &str, snapshot: Option<&str>) -> Result<Place, WorkspaceError>;
+
+    /// Keeps the work in a copy after a task, and says what that is and where.
+    async fn put_away(&self, name: &str) -> String;
+
+    /// Plans to apply a copy's changes to the workspace, wholly or not at all.
+    async fn plan_merge(&self, name: &str) -> Result<Prepared, WorkspaceError>;
+}
+
+/// What an isolated agent's copy is made from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Worktree {
+    /// Sets its name apart from those of other sessions.
+    pub key: String,
+    /// The files that its first task starts from. With none, they are those of that time.
+    pub snapshot: Option<String>,
+}
+
+/// Where an agent works.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Place {
+    /// Its workspace: absolute, with links resolved.
+    pub folder: PathBuf,
+    /// What else its commands must be able to write, such as git's objects.
+    pub also_writable: Vec<PathBuf>,
+}
+
+impl Place {
+    /// A place that needs nothing outside `folder`.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into(), also_writable: Vec::new() }
+    }
+}
+
+/// Why a copy could not be made or merged.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum WorkspaceError {
+    /// Both sides changed these files.
+    #[error("nothing was merged, as there are conflicts in {}", crate::text::one_line(&.0.join(", "), 2000))]
+    Conflict(Vec<String>),
+    /// Any other cause.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<std::io::Error> for WorkspaceError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

@@ -1,0 +1,63 @@
+//! The bounds that each agent's commands are held to.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use posse_config::{Home, SandboxSettings};
+use posse_core::{Place, Processes, Sandbox};
+use posse_gate::Sandboxes;
+
+pub(crate) struct SandboxPlan {
+    pub processes: Arc<dyn Processes>,
+    pub home: Option<Home>,
+    pub settings: SandboxSettings,
+    /// Its links are followed once, as an agent could change them later.
+    writable: Vec<PathBuf>,
+}
+
+fn resolved(path: &Path) -> Option<PathBuf> {
+    posse_workspace::resolve(Path::new("/"), path).ok()
+}
+
+impl SandboxPlan {
+    pub fn new(
+        processes: Arc<dyn Processes>,
+        home: Option<Home>,
+        settings: SandboxSettings,
+        workspace: &Path,
+    ) -> Self {
+        let writable = settings.writable.iter().filter_map(|path| match path.strip_prefix("~") {
+            Ok(rest) => resolved(&home.as_ref()?.user_dir()?.join(rest)),
+            Err(_) => resolved(&workspace.join(path)),
+        });
+        Self { writable: writable.collect(), processes, home, settings }
+    }
+
+    pub fn around(&self, place: &Place) -> Sandboxes {
+        if let Err(cause) = self.processes.check_sandbox() {
+            return Sandboxes {
+                workspace: Err(cause.to_string()),
+                read_only: Err(cause.to_string()),
+            };
+        }
+        let mut read_only = Sandbox::default();
+        read_only.hidden =
+            self.home.iter().flat_map(Home::secrets).filter_map(|path| resolved(&path)).collect();
+
+        let mut sandbox = read_only.clone();
+        sandbox.network = self.settings.network.unwrap_or(false);
+        sandbox.writable =
+            [std::slice::from_ref(&place.folder), &place.also_writable, &self.writable].concat();
+        let home = self.home.as_ref().and_then(|home| resolved(home.dir()));
+        let is_exposed =
+            |path: &&PathBuf| sandbox.writable.iter().any(|folder| path.starts_with(folder));
+        let workspace = match home.iter().chain(&read_only.hidden).find(is_exposed) {
+            Some(exposed) => Err(format!(
+                "{} is in a writable folder, where it cannot be hidden",
+                exposed.display()
+            )),
+            None => Ok(Arc::new(sandbox)),
+        };
+        Sandboxes { workspace, read_only: Ok(Arc::new(read_only)) }
+    }
+}

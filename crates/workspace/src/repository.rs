@@ -1,0 +1,46 @@
+//! Finds a folder's repository without running git, whose config could run anything.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// All of its paths are absolute, with links resolved.
+#[derive(Clone, Debug)]
+pub(crate) struct Repository {
+    /// The top of the checkout.
+    pub top: PathBuf,
+    /// Holds this checkout's index and `HEAD`.
+    pub git_dir: PathBuf,
+    /// Holds the objects, refs, hooks and config. It is `git_dir`, unless this is a worktree.
+    pub common_dir: PathBuf,
+}
+
+impl Repository {
+    pub fn around(folder: &Path) -> Option<Self> {
+        let top = folder.ancestors().find(|folder| folder.join(".git").exists())?;
+        let follow = |file: PathBuf, prefix: &str| {
+            let target = fs::read_to_string(Some(&file).filter(|file| file.is_file())?).ok()?;
+            file.parent()?.join(target.strip_prefix(prefix)?.trim_end()).canonicalize().ok()
+        };
+        let git_dir =
+            follow(top.join(".git"), "gitdir: ").or(top.join(".git").canonicalize().ok())?;
+        let common_dir = follow(git_dir.join("commondir"), "").unwrap_or(git_dir.clone());
+        // A `.git` that leads to some other folder must not make that writable.
+        let is_real = git_dir.join("HEAD").is_file() && common_dir.join("objects").is_dir();
+        is_real.then(|| Self { top: top.to_owned(), git_dir, common_dir })
+    }
+
+    /// What git writes to, outside a worktree whose own folder is `git_dir`.
+    pub fn shared_with(&self, git_dir: PathBuf) -> Vec<PathBuf> {
+        let shared = ["objects", "refs", "logs"].map(|name| self.common_dir.join(name));
+        shared.into_iter().chain([git_dir]).collect()
+    }
+}
+
+/// What git must be able to write for a commit in `workspace`.
+pub fn git_folders(workspace: &Path) -> Vec<PathBuf> {
+    match Repository::around(workspace) {
+        Some(main) if main.git_dir == main.common_dir => vec![main.git_dir],
+        Some(linked) => linked.shared_with(linked.git_dir.clone()),
+        None => Vec::new(),
+    }
+}
