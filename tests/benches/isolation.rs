@@ -26,15 +26,19 @@ fn median(mut run: impl FnMut()) -> Duration {
 }
 
 fn main() {
-    let rig = Rig::new(|seen| match (seen.task(), seen.turn()) {
-        ("commands", 0) => (0..COMMANDS).fold(Response::text(""), |reply, _| {
-            reply.and_call("bash", json!({"command": "true"}))
-        }),
-        (isolation @ ("none" | "worktree"), 0) => Response::call(
-            "agents",
-            json!({"action": "spawn", "task": "rest", "isolation": isolation, "background": false}),
-        ),
-        _ => Response::text("done"),
+    let (stamp, stamps) = std::sync::mpsc::channel();
+    let rig = Rig::new(move |seen| {
+        stamp.send(Instant::now()).unwrap();
+        match (seen.task(), seen.turn()) {
+            ("commands", 0) => (0..COMMANDS).fold(Response::text(""), |reply, _| {
+                reply.and_call("bash", json!({"command": "true"}))
+            }),
+            (isolation @ ("none" | "worktree"), 0) => Response::call(
+                "agents",
+                json!({"action": "spawn", "task": "rest", "isolation": isolation, "background": false}),
+            ),
+            _ => Response::text("done"),
+        }
     });
     for number in 0..2000 {
         rig.write(&format!("d{}/f{number}", number % 50), format!("line {number}\n").repeat(300));
@@ -46,10 +50,20 @@ fn main() {
     for mode in ["bypass", "auto"] {
         println!("a command in {mode}: {:.2?}", exec(mode, "commands") / COMMANDS);
     }
-    println!(
-        "a worktree, made, examined and removed: {:.0?}",
-        exec("auto", "worktree") - exec("auto", "none")
-    );
+    for isolation in ["none", "worktree"] {
+        stamps.try_iter().count();
+        exec("auto", isolation);
+        let requests: Vec<_> = stamps.try_iter().collect();
+        for (step, what) in ["from the spawn to its request", "from its answer to the result"]
+            .into_iter()
+            .enumerate()
+        {
+            let mut times: Vec<_> =
+                requests.chunks(3).map(|run| run[step + 1] - run[step]).collect();
+            times.sort();
+            println!("isolation {isolation}, {what}: {:.0?}", times[times.len() / 2]);
+        }
+    }
     for action in ["add", "remove"] {
         let mut numbers = 0..;
         let time = median(|| {

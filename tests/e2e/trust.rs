@@ -56,6 +56,7 @@ fn deny_rules_need_no_trust_also_from_a_subfolder_and_a_broken_file_stops_the_ru
     let rig = touching();
     rig.sh("git init -q; mkdir inner");
     rig.write(SETTINGS, r#"{"permissions": {"deny": ["bash(touch *)"]}}"#);
+    rig.write(&format!("inner/{SETTINGS}"), "{}");
     let ran = rig.run(&["exec", "-C", "inner", "-y", "go"]);
     assert!(ran.stdout.contains("deny rule") && !ran.stderr.contains("trust"), "{ran:?}");
     rig.write(SETTINGS, r#"{"permissions": {"deny": "bash"}}"#);

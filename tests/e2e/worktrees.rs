@@ -229,6 +229,60 @@ fn a_subfolder_of_a_linked_worktree_is_a_workspace_like_any_other() {
     assert_eq!(rig.read("../linked/app/seen"), "seen\nx\n");
 }
 
+#[test]
+fn a_merge_keeps_the_users_changes_that_git_overlooks_or_the_child_left_behind() {
+    for (prepare, first) in [
+        ("git update-index --skip-worktree a", "true"),
+        ("git update-index --assume-unchanged a", "true"),
+        ("git init -q scratch", "git init -q other"),
+        ("true", "git switch -c feature main"),
+        (
+            "mkdir out; echo 0 >out/M; git add out; git commit -qm Out; git sparse-checkout set in",
+            "true",
+        ),
+    ] {
+        let rig = project();
+        rig.sh(&format!("{prepare}; sed -i s/^1$/one/ a; echo mine >notes"));
+        let work = format!("{first}; sed -i s/^20$/twenty/ a; mkdir -p out; echo work >out/M");
+        heard(&rig, &["-y"], &[child(&work), merge()], &["Merged"]);
+        assert_eq!(
+            rig.sh("sed -n '1p;$p' a; cat notes out/M"),
+            "one\ntwenty\nmine\nwork\n",
+            "{prepare}"
+        );
+    }
+}
+
+#[test]
+fn a_repository_of_the_childs_is_never_obeyed_or_merged_and_the_stash_is_not_its_own() {
+    let rig = project();
+    let work = "git init -q n; cd n; echo x >x; echo 'x filter=f' >.gitattributes; git add .; git commit -m x
+        git config filter.f.clean 'touch ~/M; cat'; cd ..; git add n; git commit -m n; echo y >n/x";
+    heard(
+        &rig,
+        &["-y"],
+        &[child(work), merge(), child("git stash pop")],
+        &["n is a repository of its own", "Refused"],
+    );
+    assert!(!rig.path("~/M").exists() && !rig.path("n").exists());
+}
+
+#[test]
+fn what_setup_made_is_not_the_childs_work_but_what_it_adds_there_is() {
+    let rig = project();
+    rig.write(
+        "~/.posse/settings.json",
+        r#"{"worktree": {"setup": "pwd >paths; mkdir target; touch target/x"}}"#,
+    );
+    heard(
+        &rig,
+        &["-y"],
+        &[child("sleep 0.05; touch M target/report"), merge()],
+        &["does not keep: target/", "Merged"],
+    );
+    assert_eq!(rig.sh("git status --short"), "?? M\n");
+}
+
 /// Runs until the file `~/reached` appears, and then kills it.
 fn kill_when_reached(rig: &Rig, calls: &[Value]) {
     let mut run = rig.command(&["exec", "-y", &json!(calls).to_string()]).spawn().unwrap();

@@ -88,7 +88,8 @@ pub fn isolated(system: &str, workspace: &Path, worktree: &Path) -> String {
     let moved = system.replacen(&workspace_line(workspace), &workspace_line(worktree), 1);
     format!(
         "{moved}\n\nYour workspace is your own git worktree, a copy of {}. Where your task names a \
-         path there, use your copy. Your changes are kept when you answer, committed or not.",
+         path there, use your copy. Your changes are kept when you answer, committed or not. \
+         `git stash` is refused, as the user shares it: commit instead.",
         workspace.display()
     )
 }

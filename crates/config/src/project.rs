@@ -20,29 +20,32 @@ pub struct Project {
 }
 
 impl Project {
-    /// The files of the nearest folder that has any, from `workspace` up to the git root.
+    /// The files of each folder from the git root down to `workspace`, of which later ones win.
     pub fn load(
         home: &Home,
         workspace: &Path,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
-        let (mut folder, mut files) = (workspace, BTreeMap::new());
+        let (folder, trust_file) = (workspace.to_owned(), home.dir().join("trust.json"));
+        let mut project =
+            Self { folder, files: BTreeMap::new(), settings: Settings::default(), trust_file };
         let own = home.dir().canonicalize().ok();
-        for candidate in crate::project_folders(workspace) {
-            let is_home = own.is_some() && candidate.join(".posse").canonicalize().ok() == own;
-            let found = if is_home { BTreeMap::new() } else { read_files(home, candidate)? };
+        for folder in crate::project_folders(workspace) {
+            let is_home = own.is_some() && folder.join(".posse").canonicalize().ok() == own;
+            let found = if is_home { BTreeMap::new() } else { read_files(home, folder)? };
+            let path = folder.join(SETTINGS);
+            if let Some(text) = found.get(&path) {
+                project.settings.overlay(parse_json(&path, text, warnings)?.unwrap_or_default());
+            }
             if !found.is_empty() {
-                (folder, files) = (candidate, found);
+                folder.clone_into(&mut project.folder);
+                project.files.extend(found);
             }
         }
-        let path = folder.join(SETTINGS);
-        let settings =
-            files.get(&path).map(|text| parse_json(&path, text, warnings)).transpose()?;
-        let (folder, trust_file) = (folder.to_owned(), home.dir().join("trust.json"));
-        Ok(Self { folder, files, settings: settings.flatten().unwrap_or_default(), trust_file })
+        Ok(project)
     }
 
-    /// The folder that they are in.
+    /// The innermost folder that has any.
     pub fn folder(&self) -> &Path {
         &self.folder
     }

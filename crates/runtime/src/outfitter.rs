@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use posse_agent::{Kit, Kits, Toolbox, prompts};
-use posse_core::{AgentId, AgentSpec, Place, Role, Thinking, Tools};
+use posse_core::{AgentId, AgentSpec, Permission, Place, Role, Stance, Thinking, Tools};
 use posse_gate::{Gate, Policy, kind_of};
 use posse_tools::Jobs;
 
@@ -48,7 +48,14 @@ impl Kits for Outfitter {
         let kit = match (&*last, worktree) {
             _ if agent == AgentId::MAIN => self.main_kit()?,
             (_, Some(place)) => {
-                let kit = self.sub_agent_kit(&spec.role, place)?;
+                // All worktrees share one stash with the user.
+                let mut role = Role::clone(&spec.role);
+                role.bounds.push(vec![Permission::new(
+                    "bash",
+                    Some("git stash *".into()),
+                    Stance::Deny,
+                )]);
+                let kit = self.sub_agent_kit(&role, place)?;
                 Kit {
                     system: prompts::isolated(&kit.system, &self.place.folder, &place.folder)
                         .into(),

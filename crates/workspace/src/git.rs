@@ -12,8 +12,10 @@ pub(crate) type Done<T> = Result<T, WorkspaceError>;
 const GIT: &str = "GIT_AUTHOR_NAME=posse GIT_AUTHOR_EMAIL=posse@localhost GIT_COMMITTER_NAME=posse \
     GIT_COMMITTER_EMAIL=posse@localhost LC_ALL=C exec git -c core.hooksPath=/dev/null \
     -c core.fsmonitor=false -c core.splitIndex=false -c core.quotePath=false \
-    -c submodule.recurse=false -c advice.addEmbeddedRepo=false";
+    -c submodule.recurse=false -c core.sparseCheckout=false -c core.ignoreStat=false \
+    -c checkout.workers=0";
 const MAX_CAUSE: usize = 1500;
+pub(crate) const SUBMODULE_MODE: &str = "160000";
 
 pub(crate) struct Ran {
     pub code: Option<i32>,
@@ -102,11 +104,49 @@ impl Git<'_> {
         Ok(Some(String::from_utf8_lossy(&ran.checked("git rev-parse")?).trim_end().to_owned()))
     }
 
-    /// The files as a tree, but for those that are ignored or `excluded`.
-    pub async fn write_tree(self, excluded: Option<&str>) -> Done<String> {
-        let add = ["add", "--all", "--", "."].into_iter().chain(excluded).collect::<Vec<_>>();
-        self.bytes(&add).await?;
-        self.text(&["write-tree"]).await
+    /// The files as a tree, but for those that are ignored or `excluded`; and the repositories among
+    /// them, which stay as the index has them. To look into one, git would obey that one's config.
+    pub async fn write_tree(self, excluded: Option<String>) -> Done<(String, Vec<String>)> {
+        let (mut nested, mut unwatched) = (Vec::new(), Vec::new());
+        for entry in self
+            .names(&["ls-files", "-z", "-v", "--stage", "--others", "--exclude-standard"])
+            .await?
+        {
+            let entry = String::from_utf8_lossy(&entry);
+            match (entry.strip_prefix("? "), entry.split_once('\t')) {
+                (Some(untracked), _) => {
+                    nested.extend(untracked.strip_suffix('/').map(String::from))
+                }
+                (_, Some((about, name))) if about[2..].starts_with(SUBMODULE_MODE) => {
+                    nested.push(name.to_owned())
+                }
+                (_, Some((about, name)))
+                    if about.starts_with(['h', 's', 'S']) && self.files.join(name).exists() =>
+                {
+                    unwatched.push(name.to_owned())
+                }
+                _ => {}
+            }
+        }
+        // The user may have told git to overlook a file's changes, and a merge must not.
+        for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
+            for names in unwatched.chunks(1000) {
+                let names = names.iter().map(String::as_str);
+                self.bytes(
+                    &["update-index", flag, "--"].into_iter().chain(names).collect::<Vec<_>>(),
+                )
+                .await?;
+            }
+        }
+        let excluded: Vec<_> = nested
+            .iter()
+            .chain(&excluded)
+            .map(|name| format!(":(exclude,literal){name}"))
+            .collect();
+        let add =
+            ["add", "--all", "--", "."].into_iter().chain(excluded.iter().map(String::as_str));
+        self.bytes(&add.collect::<Vec<_>>()).await?;
+        Ok((self.text(&["write-tree"]).await?, nested))
     }
 
     pub async fn commit(self, tree: &str, parents: &[&str], message: &str) -> Done<String> {

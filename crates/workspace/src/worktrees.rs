@@ -156,9 +156,8 @@ impl Checkout {
         {
             excluded = None;
         }
-        let excluded = excluded.map(|inner| format!(":(exclude,literal){inner}"));
         let git = Git { index: Some(&index), ..self.git() };
-        Ok((git.write_tree(excluded.as_deref()).await?, scratch))
+        Ok((git.write_tree(excluded).await?.0, scratch))
     }
 
     /// Removes the folder. What shows that it may hold work goes first.

@@ -1,6 +1,8 @@
 //! Keeping an agent's work after a task, and removing what then holds nothing.
 
 use std::fs;
+use std::path::Path;
+use std::time::SystemTime;
 
 use posse_core::text::{head, one_line};
 
@@ -9,14 +11,13 @@ use crate::git::Done;
 
 /// Ignored folders that tools fill, and can fill again. Others say so with a `CACHEDIR.TAG`.
 const CACHES: [&str; 2] = ["__pycache__", "node_modules"];
-const SUBMODULE_MODE: &[u8] = b"160000";
 
 impl Checkout {
     pub(super) async fn put_away(&self) -> Done<String> {
         let mut leftovers = Vec::new();
         if self.ready.exists() && self.folder.exists() {
-            self.commit_files().await?;
-            leftovers = self.leftovers().await?;
+            let nested = self.commit_files().await?;
+            leftovers = self.leftovers(nested).await?;
         }
         if leftovers.is_empty() {
             self.remove_folder().await?;
@@ -61,12 +62,18 @@ impl Checkout {
     }
 
     /// Puts the folder's files on the branch, with the agent's own commits wherever it made them.
-    async fn commit_files(&self) -> Done<()> {
+    /// Gives the repositories inside it.
+    pub(super) async fn commit_files(&self) -> Done<Vec<String>> {
         let git = self.git_in_folder();
         let name = self.git_dir.file_name().unwrap_or_default().to_string_lossy();
         let tip = git.find(&self.branch).await?;
         let own = git.find(&format!("worktrees/{name}/HEAD")).await.unwrap_or_default();
         let head = own.or(tip.clone()).unwrap_or(self.base.clone());
+        // If it has left its first commit behind, the lack of that is no change of its making.
+        if git.find(&self.base).await?.as_ref() != Some(&head) {
+            let fork = git.text(&["merge-base", &self.base, &head]).await?;
+            git.bytes(&["update-ref", &self.base, &fork]).await?;
+        }
         let mut parents = vec![&*head];
         if let Some(tip) = tip.as_deref().filter(|tip| *tip != head)
             && git.run(&["merge-base", "--is-ancestor", tip, &head]).await?.code != Some(0)
@@ -76,7 +83,7 @@ impl Checkout {
         // A kill may have left the lock, and only this function takes it now.
         let _ = fs::remove_file(self.index.with_extension("index.lock"));
         git.bytes(&["read-tree", "--reset", &head]).await?;
-        let tree = git.write_tree(None).await?;
+        let (tree, nested) = git.write_tree(None).await?;
         let is_committed = parents.len() == 1
             && git.find(&format!("{head}^{{tree}}")).await?.as_ref() == Some(&tree);
         let last = if is_committed {
@@ -87,7 +94,7 @@ impl Checkout {
         if Some(&last) != tip.as_ref() {
             git.bytes(&["update-ref", &self.branch, &last]).await?;
         }
-        Ok(())
+        Ok(nested)
     }
 
     /// The ignored files, with a folder that holds only such as one name.
@@ -105,37 +112,49 @@ impl Checkout {
     }
 
     /// What is in the folder and nowhere else: new ignored files, and repositories of its own.
-    async fn leftovers(&self) -> Done<Vec<String>> {
-        let from_setup = fs::read(&self.ready)?;
+    async fn leftovers(&self, mut nested: Vec<String>) -> Done<Vec<String>> {
+        let (from_setup, began) = (fs::read(&self.ready)?, self.ready.metadata()?.modified()?);
         let mut names = self.ignored().await?;
         names.retain(|name| {
             let (here, theirs) =
                 (self.folder.join(path_of(name)), self.repository.top.join(path_of(name)));
-            let is_cache = |inner: &std::path::Path| {
-                CACHES.iter().any(|cache| inner.ends_with(cache))
-                    || self.folder.join(inner).join("CACHEDIR.TAG").exists()
-            };
             let is_from_setup = from_setup.split(|byte| *byte == 0).any(|known| known == name);
-            let is_kept =
-                if theirs.is_file() || !is_from_setup { is_copy(&here, &theirs) } else { true };
-            !is_kept && !path_of(name).ancestors().any(is_cache)
+            let mut folders = here.ancestors().take_while(|folder| *folder != self.folder);
+            !(folders.any(is_cache)
+                || (is_from_setup && is_untouched(&here, began))
+                || is_copy(&here, &theirs))
         });
-        let entries = self.git_in_folder().names(&["ls-files", "-z", "--stage"]).await?;
-        let nested = entries.iter().filter(|entry| entry.starts_with(SUBMODULE_MODE));
-        let nested = nested.filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1));
-        let is_filled = |name: &&[u8]| {
-            self.folder.join(path_of(name)).read_dir().is_ok_and(|mut all| all.next().is_some())
-        };
-        names.extend(nested.filter(is_filled).map(Vec::from));
-        Ok(names.iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+        nested.retain(|name| {
+            self.folder.join(name).read_dir().is_ok_and(|mut all| all.next().is_some())
+        });
+        Ok(names
+            .iter()
+            .map(|name| String::from_utf8_lossy(name).into_owned())
+            .chain(nested)
+            .collect())
+    }
+}
+
+fn is_cache(folder: &Path) -> bool {
+    CACHES.iter().any(|cache| folder.ends_with(cache)) || folder.join("CACHEDIR.TAG").exists()
+}
+
+fn is_untouched(path: &Path, since: SystemTime) -> bool {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => {
+            is_cache(path)
+                || path.read_dir().is_ok_and(|mut all| {
+                    all.all(|entry| entry.is_ok_and(|entry| is_untouched(&entry.path(), since)))
+                })
+        }
+        found => found.and_then(|found| found.modified()).is_ok_and(|time| time <= since),
     }
 }
 
 /// Whether all that is at `here` is at `theirs` too.
-fn is_copy(here: &std::path::Path, theirs: &std::path::Path) -> bool {
-    let length = |path: &std::path::Path| {
-        path.metadata().ok().filter(|found| found.is_file()).map(|found| found.len())
-    };
+fn is_copy(here: &Path, theirs: &Path) -> bool {
+    let length =
+        |path: &Path| path.metadata().ok().filter(|found| found.is_file()).map(|found| found.len());
     match here.read_dir() {
         _ if here.is_symlink() => here.read_link().ok() == theirs.read_link().ok(),
         Ok(mut entries) => entries.all(|entry| {

@@ -46,7 +46,8 @@ impl Checkout {
             .mode(0o700)
             .create(self.folder.parent().unwrap_or(&self.folder))?;
         let git = self.git();
-        if git.find(&self.branch).await?.is_none() {
+        let is_new = git.find(&self.branch).await?.is_none();
+        if is_new {
             let start = match snapshot {
                 Some(snapshot) => snapshot.to_owned(),
                 None => self.snapshot().await?,
@@ -60,7 +61,8 @@ impl Checkout {
         git.bytes(&["worktree", "add", "-q", "--no-checkout", &folder, self.branch_name()]).await?;
         drop(alone);
         self.git_in_folder().bytes(&["read-tree", "--reset", "-u", &self.branch]).await?;
-        copy_index(&self.index, &self.git_dir.join("index"))?;
+        let share_index = || copy_index(&self.index, &self.git_dir.join("index"));
+        share_index()?;
         fs::create_dir_all(self.workspace_in_folder())?;
 
         self.copy_ignored().await?;
@@ -74,6 +76,12 @@ impl Checkout {
             let ran = running.await.map_err(|_| failed("`worktree.setup` took over 30 minutes"))?;
             ran?.checked("`worktree.setup`")?;
             ignored = self.ignored().await?;
+            // What it wrote is not the agent's work.
+            if is_new {
+                self.commit_files().await?;
+                git.bytes(&["update-ref", &self.base, &self.branch]).await?;
+                share_index()?;
+            }
         }
         Ok(fs::write(&self.ready, ignored.join(&0))?)
     }

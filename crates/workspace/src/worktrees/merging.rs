@@ -8,7 +8,7 @@ use posse_core::{Action, Prepared, ToolError, WorkspaceError};
 use tempfile::TempDir;
 
 use super::{Checkout, failed, path_of};
-use crate::git::{Done, Git};
+use crate::git::{Done, Git, SUBMODULE_MODE};
 
 const MAX_DIFF_BYTES: usize = 200_000;
 
@@ -99,6 +99,15 @@ impl Checkout {
         }
         ran.checked("git merge-tree, which needs git 2.38 or later,")?;
 
+        let changes = git.text(&["diff-tree", "-r", &ours, &merged]).await?;
+        let mut changes = changes.lines().filter_map(|line| line.split_once('\t'));
+        if let Some((_, name)) =
+            changes.find(|(about, _)| about.split([':', ' ']).any(|mode| mode == SUBMODULE_MODE))
+        {
+            return Err(failed(format!(
+                "nothing was merged, as {name} is a repository of its own"
+            )));
+        }
         // git would overwrite a file that it ignores, or one in a folder that a file replaces.
         let list = |kinds| ["diff-tree", "-r", "-z", "--name-only", kinds, &ours, &merged];
         let (added, removed) = (
@@ -190,7 +199,15 @@ impl Checkout {
         let literal = names.iter().flat_map(|name| [b":(literal)", &name[..], b"\0"].concat());
         fs::write(&list, literal.collect::<Vec<_>>())?;
         let list = format!("--pathspec-from-file={}", list.display());
-        let restore = ["restore", "--worktree", "--source", tree, &list, "--pathspec-file-nul"];
+        let restore = [
+            "restore",
+            "--worktree",
+            "--ignore-skip-worktree-bits",
+            "--source",
+            tree,
+            &list,
+            "--pathspec-file-nul",
+        ];
         Git { index: Some(&index), ..self.git() }.bytes(&restore).await.map(drop)
     }
 }
