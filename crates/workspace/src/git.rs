@@ -12,8 +12,7 @@ pub(crate) type Done<T> = Result<T, WorkspaceError>;
 const GIT: &str = "GIT_AUTHOR_NAME=posse GIT_AUTHOR_EMAIL=posse@localhost GIT_COMMITTER_NAME=posse \
     GIT_COMMITTER_EMAIL=posse@localhost LC_ALL=C exec git -c core.hooksPath=/dev/null \
     -c core.fsmonitor=false -c core.splitIndex=false -c core.quotePath=false \
-    -c submodule.recurse=false -c core.sparseCheckout=false -c core.ignoreStat=false \
-    -c checkout.workers=0";
+    -c submodule.recurse=false -c core.sparseCheckout=false -c core.ignoreStat=false";
 const MAX_CAUSE: usize = 1500;
 pub(crate) const SUBMODULE_MODE: &str = "160000";
 

@@ -60,7 +60,8 @@ impl Checkout {
         let alone = self.shared.listing.lock().await;
         git.bytes(&["worktree", "add", "-q", "--no-checkout", &folder, self.branch_name()]).await?;
         drop(alone);
-        self.git_in_folder().bytes(&["read-tree", "--reset", "-u", &self.branch]).await?;
+        let on_all_cores = ["-c", "checkout.workers=0", "read-tree", "--reset", "-u", &self.branch];
+        self.git_in_folder().run(&on_all_cores).await?.checked("the checkout")?;
         let share_index = || copy_index(&self.index, &self.git_dir.join("index"));
         share_index()?;
         fs::create_dir_all(self.workspace_in_folder())?;
