@@ -69,3 +69,20 @@ fn after_an_interrupt_results_wait_for_the_next_prompt() {
     });
     assert_has(result_of(&rig.told_to_lead(), "child"), "late");
 }
+
+#[test]
+fn a_host_whose_runtime_has_no_io_can_still_ask_for_a_worktree() {
+    let rig = Rig::new(done);
+    rig.write(".git/HEAD", "ref: refs/heads/main\n");
+    rig.write(".git/objects/.keep", "");
+    rig.write(".git/refs/.keep", "");
+    rig.write("types/apart.md", "---\nisolation: worktree\n---\n");
+    let posse = rig.builder().agents_dir(rig.path("types")).build().unwrap();
+    let mut schedule = posse::Schedule::new("later", posse::When::In("1h".into()), "go");
+    schedule.agent_type = Some("apart".into());
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+        let spawned = posse.spawn(posse::SpawnRequest::new("now", "go").of_type("apart")).await;
+        assert_has(&spawned.unwrap_err().to_string(), "no commit yet");
+        assert_has(&posse.schedule(schedule).await.unwrap_err().to_string(), "no commit yet");
+    });
+}

@@ -205,7 +205,10 @@ impl Posse {
 
     /// Schedules a prompt. If it has a type, the results of its sub-agents are the host's.
     pub async fn schedule(&self, schedule: Schedule) -> Result<JobInfo, Error> {
-        let (spec, notes) = JobSpec::of_schedule(schedule, &*self.session.roster, None).await?;
+        let roster = self.session.roster.clone();
+        let (spec, notes) = self
+            .on_runtime(async move { JobSpec::of_schedule(schedule, &*roster, None).await })
+            .await??;
         let job = self.registry.control().start_job(spec, Permit::grant()).await?;
         for message in notes {
             self.registry.warn(AgentId::MAIN, message);
