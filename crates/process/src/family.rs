@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::{Pid, getpgrp, getpid};
+use nix::unistd::{Pid, getpgid, getpgrp, getpid};
 
 #[cfg_attr(target_os = "linux", path = "family/linux.rs")]
 #[cfg_attr(target_os = "macos", path = "family/macos.rs")]
@@ -40,17 +40,7 @@ impl Family {
     /// Sends `signals` to every member, and says whether one was alive.
     pub fn signal(&mut self, signals: &[Signal]) -> bool {
         let members = self.members(table::read());
-        let own_group = getpgrp();
-        let mut reached = HashSet::new();
-        for member in &members {
-            // Signalling a whole group also catches a child forked since the table was read.
-            // A failure means that the member is gone, or is another user's.
-            if member.group == own_group {
-                signals.iter().for_each(|signal| _ = kill(member.pid, *signal));
-            } else if reached.insert(member.group) {
-                signals.iter().for_each(|signal| _ = killpg(member.group, *signal));
-            }
-        }
+        send(&members, signals);
         members.iter().any(|member| !member.zombie)
     }
 
@@ -77,6 +67,24 @@ impl Family {
         let own = getpid();
         members.retain(|member| member.pid != own);
         members
+    }
+}
+
+fn send(members: &[Entry], signals: &[Signal]) {
+    let own_group = getpgrp();
+    let mut reached = HashSet::new();
+    for member in members {
+        // Signalling a whole group also catches a child forked since the table was read.
+        // A failure means that the member is gone, or is another user's.
+        if member.group != own_group && reached.insert(member.group) {
+            signals.iter().for_each(|signal| _ = killpg(member.group, *signal));
+        }
+        // One that has left its group meanwhile was missed, and as an orphan may never be found.
+        if member.group == own_group
+            || getpgid(Some(member.pid)).is_ok_and(|now| now != member.group)
+        {
+            signals.iter().for_each(|signal| _ = kill(member.pid, *signal));
+        }
     }
 }
 
@@ -111,5 +119,19 @@ mod tests {
         let mut family = Family::of_session(Pid::from_raw(BASE + 10));
         assert_eq!(members(&mut family, &[[2, 1, 2]]), [0; 0]);
         assert_eq!(members(&mut family, &[[2, 1, 2], [10, 2, 10]]), [0; 0]);
+    }
+
+    #[test]
+    #[expect(clippy::disallowed_methods, reason = "it needs two processes and no supervisor")]
+    fn a_member_that_left_its_group_since_the_table_was_read_is_reached() {
+        use std::os::unix::process::{CommandExt, ExitStatusExt};
+        let start =
+            || std::process::Command::new("sleep").arg("5").process_group(0).spawn().unwrap();
+        let children = [start(), start()];
+        let pids = children.each_ref().map(|child| Pid::from_raw(child.id() as i32));
+        let stale =
+            |pid| Entry { pid, parent: getpid(), group: pids[0], session: pids[0], zombie: false };
+        send(&pids.map(stale), &[Signal::SIGKILL]);
+        assert_eq!(children.map(|mut child| child.wait().unwrap().signal()), [Some(9); 2]);
     }
 }
