@@ -9,7 +9,6 @@ use crate::json::{parse_json, read_whole};
 use crate::{ConfigError, Home, Settings, read_json, set_keys};
 
 const SETTINGS: &str = ".posse/settings.json";
-const FILES: [&str; 1] = [SETTINGS];
 
 /// Those files, read once, so that what is shown, what is trusted and what is used are the same.
 pub struct Project {
@@ -31,15 +30,14 @@ impl Project {
             Self { folder, files: BTreeMap::new(), settings: Settings::default(), trust_file };
         let own = home.dir().canonicalize().ok();
         for folder in crate::project_folders(workspace) {
-            let is_home = own.is_some() && folder.join(".posse").canonicalize().ok() == own;
-            let found = if is_home { BTreeMap::new() } else { read_files(home, folder)? };
-            let path = folder.join(SETTINGS);
-            if let Some(text) = found.get(&path) {
-                project.settings.overlay(parse_json(&path, text, warnings)?.unwrap_or_default());
+            if own.is_some() && folder.join(".posse").canonicalize().ok() == own {
+                continue;
             }
-            if !found.is_empty() {
+            let path = folder.join(SETTINGS);
+            if let Some(text) = read_unless_secret(home, &path)? {
+                project.settings.overlay(parse_json(&path, &text, warnings)?.unwrap_or_default());
                 folder.clone_into(&mut project.folder);
-                project.files.extend(found);
+                project.files.insert(path, text);
             }
         }
         Ok(project)
@@ -90,16 +88,10 @@ impl Project {
     }
 }
 
-fn read_files(home: &Home, folder: &Path) -> Result<BTreeMap<PathBuf, Text>, ConfigError> {
-    let mut files = BTreeMap::new();
-    for path in FILES.map(|name| folder.join(name)) {
-        if home.is_secret(&path) {
-            return Err(ConfigError::Unreadable {
-                path,
-                cause: io::Error::other("it is a link to a private file"),
-            });
-        }
-        files.extend(read_whole(&path)?.map(|text| (path, text)));
+fn read_unless_secret(home: &Home, path: &Path) -> Result<Option<Text>, ConfigError> {
+    if home.is_secret(path) {
+        let cause = io::Error::other("it is a link to a private file");
+        return Err(ConfigError::Unreadable { path: path.to_owned(), cause });
     }
-    Ok(files)
+    read_whole(path)
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use posse_core::{Arguments, Image, ToolCall, ToolResult};
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::failure::Failure;
 use crate::remote::Remote;
@@ -95,13 +96,10 @@ pub(crate) fn data_url(image: &Image) -> String {
 }
 
 /// Holds the user's own output limit, from `samplingParams`, to what the request may spend.
-pub(crate) fn cap_output(
-    mut fields: serde_json::Map<String, serde_json::Value>,
-    cap: Option<u64>,
-) -> serde_json::Map<String, serde_json::Value> {
-    let names = ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"];
-    for (_, limit) in fields.iter_mut().filter(|(name, _)| names.contains(&name.as_str())) {
-        if let Some(cap) = cap {
+pub(crate) fn cap_output(mut fields: Map<String, Value>, cap: Option<u64>) -> Map<String, Value> {
+    let Some(cap) = cap else { return fields };
+    for name in ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"] {
+        if let Some(limit) = fields.get_mut(name) {
             *limit = limit.as_u64().map_or(cap, |limit| limit.min(cap)).into();
         }
     }

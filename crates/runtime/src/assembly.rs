@@ -43,14 +43,10 @@ pub(crate) fn assemble(
     let workspace = if past.is_some() { resolve_workspace(&builder)? } else { here };
     let files =
         home.as_ref().map(|home| UserFiles::load(home, &workspace, builder.trusts, warnings));
-    let UserFiles { settings, models, limits, instructions, skills } =
+    let UserFiles { settings, models, limits, instructions, skills, allowed } =
         files.transpose().map_err(Error::config)?.unwrap_or_default();
 
-    if let Some(home) = &home {
-        builder
-            .allow
-            .extend(posse_config::load_project_rules(home, &workspace).map_err(Error::config)?);
-    }
+    builder.allow.extend(allowed);
     let gate = Arc::new(rules::gate(&builder, &settings, home.as_ref())?);
     let processes = processes(&builder, &settings)?;
     let folders = Arc::new(AgentFolders::new(home.as_ref(), &workspace, &builder.agents_dirs));
@@ -72,12 +68,7 @@ pub(crate) fn assemble(
         workspaces: workspaces.clone(),
         key,
     });
-    let sandbox = Arc::new(SandboxPlan::new(
-        processes.clone(),
-        any_home,
-        settings.sandbox.clone(),
-        &workspace,
-    ));
+    let sandbox = SandboxPlan::new(processes.clone(), any_home, &settings.sandbox, &workspace);
     let mut place = Place::new(&*workspace);
     place.also_writable = git_folders(&workspace);
     let sandbox_obstacle = sandbox.around(&place).workspace.err();

@@ -22,7 +22,7 @@ pub(crate) struct Outfitter {
     pub thinking: Option<Thinking>,
     /// Where every agent works that is not isolated.
     pub place: Place,
-    pub sandbox: Arc<SandboxPlan>,
+    pub sandbox: SandboxPlan,
     pub gate: Arc<Gate>,
     /// Every tool that any agent may get.
     pub tools: Toolbox,

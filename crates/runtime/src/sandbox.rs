@@ -8,9 +8,9 @@ use posse_core::{Place, Processes, Sandbox};
 use posse_gate::Sandboxes;
 
 pub(crate) struct SandboxPlan {
-    pub processes: Arc<dyn Processes>,
-    pub home: Option<Home>,
-    pub settings: SandboxSettings,
+    processes: Arc<dyn Processes>,
+    home: Option<Home>,
+    network: bool,
     /// Its links are followed once, as an agent could change them later.
     writable: Vec<PathBuf>,
 }
@@ -23,14 +23,19 @@ impl SandboxPlan {
     pub fn new(
         processes: Arc<dyn Processes>,
         home: Option<Home>,
-        settings: SandboxSettings,
+        settings: &SandboxSettings,
         workspace: &Path,
     ) -> Self {
         let writable = settings.writable.iter().filter_map(|path| match path.strip_prefix("~") {
             Ok(rest) => resolved(&home.as_ref()?.user_dir()?.join(rest)),
             Err(_) => resolved(&workspace.join(path)),
         });
-        Self { writable: writable.collect(), processes, home, settings }
+        Self {
+            writable: writable.collect(),
+            processes,
+            home,
+            network: settings.network.unwrap_or(false),
+        }
     }
 
     pub fn around(&self, place: &Place) -> Sandboxes {
@@ -45,7 +50,7 @@ impl SandboxPlan {
             self.home.iter().flat_map(Home::secrets).filter_map(|path| resolved(&path)).collect();
 
         let mut sandbox = read_only.clone();
-        sandbox.network = self.settings.network.unwrap_or(false);
+        sandbox.network = self.network;
         sandbox.writable =
             [std::slice::from_ref(&place.folder), &place.also_writable, &self.writable].concat();
         let home = self.home.as_ref().and_then(|home| resolved(home.dir()));

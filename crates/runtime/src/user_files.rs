@@ -2,7 +2,7 @@ use std::path::Path;
 
 use posse_config::{
     ConfigError, Home, Instructions, ModelFiles, Project, Settings, Skill, load_instructions,
-    load_limits, load_skills,
+    load_limits, load_project_rules, load_skills,
 };
 use posse_core::Limits;
 use posse_providers::ModelsFile;
@@ -15,6 +15,8 @@ pub(crate) struct UserFiles {
     pub limits: Limits,
     pub instructions: Vec<Instructions>,
     pub skills: Vec<Skill>,
+    /// The rules that the user always allows in this project.
+    pub allowed: Vec<String>,
 }
 
 impl UserFiles {
@@ -42,6 +44,7 @@ impl UserFiles {
             limits: load_limits(home, workspace, warnings)?,
             instructions: load_instructions(home, workspace, warnings),
             skills: load_skills(home, workspace, warnings),
+            allowed: load_project_rules(home, workspace)?,
         })
     }
 }

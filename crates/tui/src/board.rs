@@ -91,7 +91,7 @@ impl Agent {
         let figures = [
             format!("{:>3}", cells::time(self.seconds(now))),
             format!("turn {}{limit}", self.turns.0 + 1),
-            format!("{:7}", cells::counted(self.tool_uses as usize, "tool")),
+            format!("{:7}", cells::counted(self.tool_uses, "tool")),
             format!("{:>5} tok", cells::count(self.tokens)),
             format!("{:>3} ctx", self.context_used()),
         ];

@@ -25,4 +25,5 @@ mod viewer;
 
 pub use app::{Closed, Start, run};
 pub use blocks::call_summary;
+pub use cells::counted;
 pub use rows::AgentRows;

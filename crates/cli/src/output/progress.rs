@@ -4,8 +4,6 @@ use std::collections::HashMap;
 
 use posse::{AgentId, Event, EventKind, State, text};
 
-use super::tally::counted;
-
 const WIDTH: usize = 120;
 /// Room for a cause and the advice that follows it.
 const CAUSE_WIDTH: usize = 400;
@@ -64,7 +62,7 @@ fn describe(kind: &EventKind) -> Option<String> {
         }
         EventKind::Steered { message, .. } => format!("told: {}", text::one_line(message, WIDTH)),
         EventKind::Completed { outcome, .. } | EventKind::Failed { outcome, .. } => {
-            let turns = counted(outcome.turns.into(), "turn");
+            let turns = posse_tui::counted(outcome.turns, "turn");
             let seconds = outcome.duration_ms as f64 / 1000.0;
             let why = outcome.error.as_deref().map(|error| format!(": {}", cause(error)));
             format!("{} after {turns} in {seconds:.1} s{}", outcome.status, why.unwrap_or_default())

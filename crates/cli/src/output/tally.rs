@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 
 use posse::{AgentId, Event, EventKind, State, Status, Usage};
+use posse_tui::counted;
 
 /// The figures of a run, counted from its events.
 #[derive(Default)]
@@ -53,10 +54,6 @@ impl Tally {
         parts.extend(resume.map(|rest| format!("to resume: posse exec --resume {rest}")));
         parts.join(", ")
     }
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub fn cost(dollars: Option<f64>) -> String {

@@ -67,10 +67,8 @@ impl Desk {
         sessions.retain(|session| Some(&*session.id) != own);
         let options = sessions.iter().map(|session| {
             let age = cells::time(SystemClock.now_ms().saturating_sub(session.used_ms) / 1000);
-            let (status, agents) = (
-                session.status.as_deref().unwrap_or_default(),
-                counted(session.agents as usize, "agent"),
-            );
+            let (status, agents) =
+                (session.status.as_deref().unwrap_or_default(), counted(session.agents, "agent"));
             format!("{:42} {age} ago · {status} · {agents}", text::one_line(&session.task, 40))
         });
         let chosen = match argument {
