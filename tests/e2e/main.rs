@@ -4,11 +4,15 @@
 
 mod agent_files;
 mod bad_input;
+mod browser;
 mod delegation;
 mod demo;
 mod exec;
 mod interactive;
 mod kills;
+mod lent;
+mod mcp_client;
+mod mcp_server;
 mod monitors;
 mod protocols;
 mod pty;
@@ -18,5 +22,7 @@ mod sandbox;
 mod sessions;
 mod setup;
 mod signals;
+mod site;
+mod terminal_tabs;
 mod trust;
 mod worktrees;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use posse_testkit::{MockServer, Response, Seen};
+use posse_testkit::{MockServer, Response, Seen, SeenMessage};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -41,6 +41,11 @@ impl Rig {
         })
     }
 
+    /// A model that makes each of these calls in turn, and then answers with all their results.
+    pub fn stepping(tool: &'static str, calls: Vec<Value>) -> Self {
+        Self::new(move |seen| step(tool, &calls, seen))
+    }
+
     /// `name` is in the project, or after `~/` in the user's folder.
     pub fn path(&self, name: &str) -> PathBuf {
         match name.strip_prefix("~/") {
@@ -61,7 +66,7 @@ impl Rig {
     /// Any program, in the project, with none of this machine's environment.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("HOME", self.path("~/")).env("PATH", "/usr/bin:/bin");
+        command.env_clear().env("HOME", self.path("~/")).env("PATH", PATH);
         command.current_dir(self.path(""));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -79,12 +84,32 @@ impl Rig {
 
     /// Whether commands can be confined here. In CI they must be.
     pub fn has_sandbox(&self) -> bool {
-        let has_one = self.run(&["doctor"]).stdout.contains("can be confined");
-        assert!(has_one || !IN_CI, "there is no sandbox");
-        if !has_one {
-            let _ = writeln!(std::io::stderr(), "skipped: this machine has no sandbox");
-        }
-        has_one
+        needs("sandbox", self.run(&["doctor"]).stdout.contains("can be confined"))
+    }
+
+    /// The id and the command line of each process that has this rig's folders in its environment
+    /// or its arguments.
+    pub fn processes(&self) -> Vec<(String, String)> {
+        let root = self.root.path().to_str().unwrap();
+        let all = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
+            let read = |name| {
+                Some(
+                    String::from_utf8_lossy(&fs::read(entry.path().join(name)).ok()?)
+                        .replace('\0', " "),
+                )
+            };
+            let line = read("cmdline")?;
+            (line.contains(root) || read("environ")?.contains(root))
+                .then(|| (entry.file_name().into_string().unwrap(), line))
+        });
+        all.collect()
+    }
+
+    /// Changes what `models.json` says of the server's models.
+    pub fn set_models(&self, models: Value) {
+        let mut file = self.server.models_json();
+        file["providers"]["mock"]["models"] = models;
+        self.write("~/.posse/models.json", file.to_string());
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
@@ -106,7 +131,39 @@ impl Rig {
 }
 
 pub const POSSE: &str = env!("CARGO_BIN_EXE_posse");
+const PATH: &str = "/usr/bin:/bin";
 pub const IN_CI: bool = option_env!("CI").is_some();
+
+/// Whether a test can run that needs `what`. In CI it must.
+pub fn needs(what: &str, is_here: bool) -> bool {
+    assert!(is_here || !IN_CI, "there is no {what}");
+    if !is_here {
+        let _ = writeln!(std::io::stderr(), "skipped: this machine has no {what}");
+    }
+    is_here
+}
+
+/// The same for a program on the `PATH` that tests give posse.
+pub fn has(program: &str) -> bool {
+    needs(program, which::which_in(program, Some(PATH), "/").is_ok())
+}
+
+/// The next of `calls`, or after the last all their results, with a form feed between any two.
+pub fn step(tool: &str, calls: &[Value], seen: &Seen) -> Response {
+    let results =
+        seen.messages.iter().filter(|message| matches!(message, SeenMessage::Tool { .. }));
+    match calls.get(seen.turn()) {
+        Some(call) => Response::call(tool, call.clone()),
+        None => Response::text(results.map(SeenMessage::text).collect::<Vec<_>>().join("\x0c")),
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no `{part}` in:\n{text}");
+    }
+}
 
 pub fn finish(child: Child) -> Ran {
     let output = child.wait_with_output().unwrap();
@@ -136,6 +193,17 @@ impl Ran {
             assert_eq!(event["type"] == "run:completed", seq == events.len(), "{event}");
         }
         events
+    }
+
+    /// The results of a run of [`step`] with `--json`.
+    #[track_caller]
+    pub fn results(&self) -> Vec<String> {
+        self.ends(0, &[]).completed()["answer"]
+            .as_str()
+            .unwrap()
+            .split('\x0c')
+            .map(str::to_owned)
+            .collect()
     }
 
     #[track_caller]

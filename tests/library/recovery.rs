@@ -120,3 +120,50 @@ fn an_outage_does_not_drain_the_queue() {
     let failed = names.map(|name| result_of(&told, name).contains("status=\"error\""));
     assert_eq!(failed, [true, true, false, false, false]);
 }
+
+/// Sets 500 tokens aside, and never says what it used.
+struct Consults;
+
+#[posse::async_trait]
+impl posse::Tool for Consults {
+    fn spec(&self) -> posse::ToolSpec {
+        posse::ToolSpec::new("consult", "", json!({"type": "object"}))
+    }
+
+    async fn prepare(
+        &self,
+        _: serde_json::Value,
+        context: &posse::CallContext,
+    ) -> Result<posse::Prepared, posse::ToolError> {
+        let control = context.control.clone().unwrap();
+        Ok(posse::Prepared::new(posse::Action::Internal, |_| async move {
+            let _held = control.reserve(posse::Claim::new(200, 300, None)).await.unwrap();
+            std::future::pending().await
+        }))
+    }
+}
+
+#[test]
+fn a_tools_own_request_that_is_cut_short_is_charged_in_full_and_once() {
+    for is_killed in [false, true] {
+        let (rig, journal) = (
+            Rig::leading(Response::call("consult", json!({})).usage(10, 5), done),
+            MemoryJournal::default(),
+        );
+        let mut budget = posse::Budget::default();
+        budget.tokens = Some(1_000_000);
+        let builder = || rig.faked().tool(Consults).budget(budget).journal(journal.clone());
+        paused(builder(), async |posse| {
+            drop(timeout(seconds(5), posse.prompt(LEAD)).await);
+            if !is_killed {
+                posse.interrupt().await.unwrap();
+            }
+        });
+        for _ in 0..2 {
+            let (usage, _) = paused(builder().resume_from(journal.entries()), async |posse| {
+                posse.usage().await.unwrap()
+            });
+            assert_eq!(usage.tokens(), 515);
+        }
+    }
+}

@@ -6,26 +6,33 @@ use std::path::Path;
 /// What each crate may use, besides core.
 const MAY_USE: &[(&str, &str)] = &[
     ("agent", "gate"),
-    ("cli", "runtime config gate process providers store tui"),
+    ("cli", "runtime config gate mcp process providers store tui window"),
     ("config", ""),
     ("core", ""),
     ("gate", ""),
     ("jobs", "scheduler"),
+    ("mcp", "config process providers tools"),
     ("process", ""),
     ("providers", ""),
     ("registry", "scheduler jobs"),
-    ("runtime", "agent config gate process providers registry store tools workspace"),
+    ("runtime", "agent config gate mcp process providers registry store tools window workspace"),
     ("scheduler", ""),
     ("store", ""),
     ("testkit", ""),
     ("tools", "workspace"),
     ("tui", "runtime config providers store"),
+    ("window", "process"),
     ("workspace", ""),
 ];
 
 /// Outside crates that belong in only a few of ours.
-const HOMES: &[(&str, &str)] =
-    &[("actix", "registry jobs"), ("clap", "cli"), ("reqwest", "providers"), ("rusqlite", "store")];
+const HOMES: &[(&str, &str)] = &[
+    ("actix", "registry jobs"),
+    ("clap", "cli"),
+    ("reqwest", "providers mcp"),
+    ("rmcp", "mcp"),
+    ("rusqlite", "store"),
+];
 
 fn dependencies(manifest: &str) -> Vec<&str> {
     let tables = manifest.split("\n[").filter_map(|table| table.split_once("]\n"));

@@ -10,6 +10,12 @@ use crate::size::{self, Gauge};
 pub(crate) const INTERRUPTED: &str =
     "The call was interrupted, and its effect is unknown. Check before you repeat it.";
 
+const KEPT_SCREENSHOTS: usize = 3;
+
+fn has_screenshot(result: &ToolResult) -> bool {
+    result.images.iter().any(|image| image.is_screenshot)
+}
+
 #[derive(Default)]
 pub(crate) struct Conversation {
     pub messages: Vec<Message>,
@@ -69,9 +75,15 @@ impl Conversation {
             self.measure_afresh();
         } else {
             // The preamble may have changed since the last report.
-            self.gauge.add(preamble);
+            self.gauge.add_doubtful(preamble);
         }
         last
+    }
+
+    /// For when the system prompt or the tools have changed, and are now of this size.
+    pub fn change_preamble(&mut self, preamble: u64) {
+        (self.preamble, self.memo) = (preamble, Memo::default());
+        self.gauge.add_doubtful(preamble);
     }
 
     /// Gives a result to each call that an earlier task left open.
@@ -165,6 +177,22 @@ impl Conversation {
         if let Some(message) = step.message() {
             self.gauge.add(size::of_message(&message));
             self.messages.push(message);
+        }
+        if matches!(step, Step::Returned { result, .. } if has_screenshot(result)) {
+            self.drop_old_screenshot();
+        }
+    }
+
+    fn drop_old_screenshot(&mut self) {
+        let mut with_one = self.messages.iter_mut().rev().filter_map(|message| match message {
+            Message::Tool(result) if has_screenshot(result) => Some(result),
+            _ => None,
+        });
+        if let Some(result) = with_one.nth(KEPT_SCREENSHOTS).map(Arc::make_mut) {
+            result.images.clear();
+            result.output.push_str("\n[The screenshot was dropped for newer ones.]");
+            self.drop_reasoning();
+            self.memo = Memo::default();
         }
     }
 

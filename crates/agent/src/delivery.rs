@@ -1,6 +1,6 @@
 //! Puts inbox items into words, within the share of the context that one turn's results may fill.
 
-use posse_core::{InboxItem, Notice, tags};
+use posse_core::{InboxItem, Notice, ToolOutput, tags};
 
 use crate::size::BYTES_A_TOKEN;
 
@@ -36,6 +36,12 @@ impl Room {
         }
         usize::MAX
     }
+}
+
+/// Puts the items that `output` delivers into its text, for a caller that has no conversation.
+pub fn spell_out(mut output: ToolOutput) -> ToolOutput {
+    output.text = compose(&std::mem::take(&mut output.delivers), usize::MAX, output.text);
+    output
 }
 
 /// `items`, those of jobs last, and then `rest`, with a blank line between any two.

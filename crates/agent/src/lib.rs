@@ -2,6 +2,7 @@
 //!
 //! [`TurnLoop`] is the registry's [`Runner`]. It names no provider, store or screen.
 
+mod aside;
 mod circles;
 mod compaction;
 mod conversation;
@@ -26,8 +27,10 @@ use posse_core::{
 };
 use posse_gate::{Gate, Policy};
 
+pub use aside::ask_aside;
+pub use delivery::spell_out;
 pub use schema::Schema;
-pub use toolbox::Toolbox;
+pub use toolbox::{Toolbox, tidy};
 
 /// What one agent works with.
 #[derive(Clone)]
@@ -44,10 +47,20 @@ pub struct Kit {
     pub policy: Arc<Policy>,
     /// Where it works.
     pub workspace: Arc<Path>,
+    /// The [`Kits::edition`] of its tools.
+    pub edition: u64,
 }
 
 /// Turns an agent's description, which is plain data, into the things that it names.
+#[async_trait]
 pub trait Kits: Send + Sync {
+    /// Starts what offers tools later, such as MCP servers, and gives that a moment. `link` takes
+    /// its warnings.
+    async fn get_ready(&self, link: &Arc<dyn Link>);
+
+    /// Rises whenever the tools that kits have may have changed.
+    fn edition(&self) -> u64;
+
     /// The kit of `agent`, which works in `worktree` if it has one, or why it cannot have a kit.
     fn kit(
         &self,
@@ -97,6 +110,9 @@ impl TurnLoop {
         link: Arc<dyn Link>,
         cancel: CancellationToken,
     ) -> Ending {
+        if cancel.run_until_cancelled(self.parts.kits.get_ready(&link)).await.is_none() {
+            return turn::stopped();
+        }
         let kit = match self.parts.kits.kit(assignment.agent, &assignment.spec, worktree) {
             Ok(kit) => kit,
             Err(cause) => return Ending::failed(Status::Error, cause),
@@ -104,9 +120,21 @@ impl TurnLoop {
         for variable in &kit.model.info().key_variables {
             self.parts.processes.hide_variable(variable);
         }
-        match turn::Task::new(self, assignment, kit, link, cancel).await {
+        let _holdings = Holdings(assignment.agent, kit.tools.clone());
+        match turn::Task::new(self, assignment, kit, worktree, link, cancel).await {
             Ok(task) => task.run().await,
             Err(ending) => ending,
+        }
+    }
+}
+
+/// What tools keep for a sub-agent, such as its tabs, goes however its task ends.
+struct Holdings(AgentId, Arc<Toolbox>);
+
+impl Drop for Holdings {
+    fn drop(&mut self) {
+        if self.0 != AgentId::MAIN {
+            self.1.release(self.0);
         }
     }
 }

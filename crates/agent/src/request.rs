@@ -5,16 +5,16 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use posse_core::{
-    Claim, Ending, EventKind, Grant, Memo, Message, ModelError, ModelErrorKind, Reply, Request,
-    Status, Step, Thinking, Usage, tags,
+    Claim, Ending, EventKind, Grant, Memo, Message, ModelError, ModelErrorKind, ModelInfo, Reply,
+    Request, Status, Step, Thinking, Usage, tags,
 };
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::turn::Task;
 use crate::{prompts, size, streaming};
 
-const FIRST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+pub(crate) const FIRST_WAIT: Duration = Duration::from_millis(500);
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// A provider that asks for more than this is down for now, and waiting would look like a hang.
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(15 * 60);
 
@@ -67,6 +67,22 @@ impl Backoff {
         let pauses = self.paused_until.lock().unwrap_or_else(PoisonError::into_inner);
         pauses.get(provider).copied().filter(|until| *until > Instant::now())
     }
+}
+
+/// Under a budget, what a reply leaves unknown is charged at the most that it can be. `None` is all
+/// that was reserved.
+pub(crate) fn charge_for(reply: &Reply, grant: Grant, info: &ModelInfo) -> Option<Usage> {
+    let mut usage = reply.usage;
+    let Usage { input_tokens, output_tokens, .. } = usage;
+    let has_output = !reply.text.is_empty() || !reply.calls.is_empty();
+    if grant.reserved.is_some() {
+        if reply.usage_is_estimate || input_tokens == 0 || (output_tokens == 0 && has_output) {
+            return None;
+        }
+        let dearest = Claim::new(input_tokens, output_tokens, info.dearest_price(input_tokens));
+        usage.cost_usd = usage.cost_usd.or(dearest.usage().cost_usd);
+    }
+    Some(usage)
 }
 
 impl Task<'_> {
@@ -151,29 +167,22 @@ impl Task<'_> {
         }
         request.max_output =
             grant.reserved.map(|reserved| reserved.output_tokens).or(request.max_output);
-        let (stall, shows_text) = (self.shared.parts.retry.stall, matches!(purpose, Purpose::Turn));
-        streaming::attempt(&*kit.model, request, &*self.link, stall, shows_text).await
+        let (link, shows_text) = (&self.link, matches!(purpose, Purpose::Turn));
+        let tell = |event| {
+            if shows_text || !matches!(event, EventKind::Text { .. }) {
+                link.publish(event);
+            }
+        };
+        streaming::attempt(&*kit.model, request, &tell, self.shared.parts.retry.stall).await
     }
 
-    /// Under a budget, what a reply leaves unknown is charged at the most that it can be.
     fn settle(&mut self, mut reply: Reply, grant: Grant) -> Reply {
         let info = self.kit.model.info();
         reply.model.clone_from(&info.id);
-        let Usage { input_tokens, output_tokens, cost_usd, .. } = reply.usage;
-        let has_output = !reply.text.is_empty() || !reply.calls.is_empty();
-        let is_partial = input_tokens == 0 || (output_tokens == 0 && has_output);
-        match grant.reserved {
-            Some(reserved) if reply.usage_is_estimate || is_partial => {
-                self.conversation.push(Step::Spent(reserved));
-                reply.usage = Usage::default();
-            }
-            Some(_) if cost_usd.is_none() => {
-                let price = info.dearest_price(input_tokens);
-                reply.usage.cost_usd =
-                    Claim::new(input_tokens, output_tokens, price).usage().cost_usd;
-            }
-            _ => {}
-        }
+        reply.usage = charge_for(&reply, grant, info).unwrap_or_else(|| {
+            self.conversation.push(Step::Spent(grant.reserved.unwrap_or_default()));
+            Usage::default()
+        });
         reply
     }
 

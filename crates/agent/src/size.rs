@@ -82,6 +82,8 @@ pub(crate) struct Gauge {
     reported: u64,
     /// The bound on all that the report does not cover.
     unreported: u64,
+    /// The bound on what the report probably covers.
+    doubtful: u64,
 }
 
 impl Gauge {
@@ -89,15 +91,19 @@ impl Gauge {
         self.unreported += size;
     }
 
+    pub fn add_doubtful(&mut self, size: u64) {
+        self.doubtful += size;
+    }
+
     pub fn report(&mut self, input_tokens: u64) {
         if input_tokens > 0 {
-            *self = Self { reported: input_tokens, unreported: 0 };
+            *self = Self { reported: input_tokens, ..Self::default() };
         }
     }
 
     /// The most input tokens that it can be billed for.
     pub fn bound(&self) -> u64 {
-        self.reported.saturating_add(self.unreported + OVERHEAD)
+        self.reported.saturating_add(self.unreported + self.doubtful + OVERHEAD)
     }
 
     pub fn estimate(&self) -> u64 {

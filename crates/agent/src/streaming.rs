@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use posse_core::{EventKind, Link, Model, ModelError, ModelErrorKind, Progress, Reply, Request};
+use posse_core::{EventKind, Model, ModelError, ModelErrorKind, Progress, Reply, Request};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -11,8 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 const BATCH: Duration = Duration::from_millis(33);
 
 struct Watcher<'a> {
-    link: &'a dyn Link,
-    shows_text: bool,
+    tell: &'a (dyn Fn(EventKind) + Sync),
     seen: Mutex<Seen>,
     text_waits: Notify,
 }
@@ -25,12 +24,11 @@ struct Seen {
 pub(crate) async fn attempt(
     model: &dyn Model,
     request: Request<'_>,
-    link: &dyn Link,
+    tell: &(dyn Fn(EventKind) + Sync),
     stall: Duration,
-    shows_text: bool,
 ) -> Result<Reply, ModelError> {
     let seen = Mutex::new(Seen { unpublished: String::new(), last_sign_of_life: Instant::now() });
-    let watcher = Watcher { link, shows_text, seen, text_waits: Notify::new() };
+    let watcher = Watcher { tell, seen, text_waits: Notify::new() };
     tokio::select! {
         biased;
         reply = model.respond(request, &watcher) => reply.inspect(|_| watcher.publish()),
@@ -50,8 +48,8 @@ impl Watcher<'_> {
 
     fn publish(&self) {
         let text = std::mem::take(&mut self.seen().unpublished);
-        if self.shows_text && !text.is_empty() {
-            self.link.publish(EventKind::Text { text });
+        if !text.is_empty() {
+            (self.tell)(EventKind::Text { text });
         }
     }
 
@@ -89,6 +87,6 @@ impl Progress for Watcher<'_> {
     }
 
     fn warn(&self, message: &str) {
-        self.link.publish(EventKind::Warning { message: message.to_owned() });
+        (self.tell)(EventKind::Warning { message: message.to_owned() });
     }
 }

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
-use posse_core::{Arguments, Overlap, Tool, ToolCall, ToolSpec};
+use posse_core::{AgentId, Arguments, Overlap, Tool, ToolCall, ToolSpec};
 use serde_json::{Map, Value};
 
 /// The tools that an agent is offered. It can call no others.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Toolbox {
     specs: Vec<ToolSpec>,
     tools: Vec<Arc<dyn Tool>>,
@@ -47,7 +47,13 @@ impl Toolbox {
         self.specs.iter().position(|spec| spec.name == name)
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<(&ToolSpec, &dyn Tool)> {
+    /// Has each tool let go of what it keeps for `agent`.
+    pub fn release(&self, agent: AgentId) {
+        self.tools.iter().for_each(|tool| tool.release(agent));
+    }
+
+    /// The tool `name`.
+    pub fn get(&self, name: &str) -> Option<(&ToolSpec, &dyn Tool)> {
         self.position(name).map(|index| (&self.specs[index], &*self.tools[index]))
     }
 
@@ -71,11 +77,16 @@ impl Toolbox {
     }
 }
 
+/// A line break alone is not, as it can be input for a program.
+fn is_blank(text: &str) -> bool {
+    text.trim().is_empty() && !matches!(text, "\n" | "\r" | "\r\n")
+}
+
 /// Some models fill in every field, and some quote their numbers. This reads what they mean.
-pub(crate) fn tidy(arguments: &Map<String, Value>, schema: &Value) -> Value {
+pub fn tidy(arguments: &Map<String, Value>, schema: &Value) -> Value {
     let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
     let fields = arguments.iter().filter_map(|(name, value)| {
-        let is_blank = value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty());
+        let is_blank = value.is_null() || value.as_str().is_some_and(is_blank);
         if is_blank && !required.iter().any(|field| field == name) {
             return None;
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use posse_core::{
     Action, AgentId, Assignment, CallContext, CancellationToken, Ending, EventKind, Link, Message,
-    Reply, Status, Step, StopReason, tags,
+    Place, Reply, Status, Step, StopReason, tags,
 };
 use posse_gate::{Call, Verdict};
 use tracing::Instrument;
@@ -23,6 +23,7 @@ pub(crate) struct Task<'a> {
     pub shared: &'a TurnLoop,
     pub assignment: Assignment,
     pub kit: Kit,
+    worktree: Option<&'a Place>,
     pub link: Arc<dyn Link>,
     pub context: CallContext,
     pub conversation: Conversation,
@@ -59,6 +60,7 @@ impl<'a> Task<'a> {
         shared: &'a TurnLoop,
         assignment: Assignment,
         kit: Kit,
+        worktree: Option<&'a Place>,
         link: Arc<dyn Link>,
         cancel: CancellationToken,
     ) -> Result<Self, Ending> {
@@ -104,6 +106,7 @@ impl<'a> Task<'a> {
             compaction_failed: false,
             room: Room::new(kit.model.info().context_window),
             kit,
+            worktree,
             link,
             context,
             notices,
@@ -159,6 +162,7 @@ impl<'a> Task<'a> {
     /// `Err` is the end of the task, good or bad.
     async fn turn(&mut self) -> Result<(), Ending> {
         self.check_progress()?;
+        self.update_tools();
         let cancel = self.context.cancel.clone();
         let reply = unless(&cancel, self.hear_and_request()).await?;
         let reply = self.conversation.add_reply(reply);
@@ -173,6 +177,19 @@ impl<'a> Task<'a> {
         let repeated = circles::last_turn_repeats(&self.conversation.messages);
         self.repeats = if repeated { self.repeats + 1 } else { 1 };
         Ok(())
+    }
+
+    fn update_tools(&mut self) {
+        let (kits, Assignment { agent, spec, .. }) = (&self.shared.parts.kits, &self.assignment);
+        if kits.edition() != self.kit.edition
+            && let Ok(Kit { tools, edition, .. }) = kits.kit(*agent, spec, self.worktree)
+        {
+            if tools.specs() != self.kit.tools.specs() {
+                self.conversation
+                    .change_preamble(size::of_preamble(&self.kit.system, tools.specs()));
+            }
+            (self.kit.tools, self.kit.edition) = (tools, edition);
+        }
     }
 
     fn check_progress(&mut self) -> Result<(), Ending> {

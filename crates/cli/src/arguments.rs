@@ -28,6 +28,8 @@ pub enum Command {
     Exec(Box<Exec>),
     /// Go back to a session, interactively
     Resume(Box<Resume>),
+    /// Serve the `window` tool to another agent, over MCP on stdin and stdout
+    Mcp(Box<Mcp>),
     /// Watch sub-agents survey this folder, with a scripted model and no key
     Demo(Place),
     /// List the stored sessions, or show, export or delete one
@@ -62,6 +64,15 @@ pub struct Exec {
     /// Make the answer JSON that matches the JSON Schema in this file
     #[arg(long, value_name = "FILE")]
     pub schema: Option<PathBuf>,
+    #[command(flatten)]
+    pub session: Session,
+}
+
+#[derive(Args)]
+pub struct Mcp {
+    /// Serve `agents` too, so that it can delegate. Those agents obey --mode and the rules
+    #[arg(long)]
+    pub agents: bool,
     #[command(flatten)]
     pub session: Session,
 }

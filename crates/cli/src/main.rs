@@ -5,6 +5,7 @@ mod demo;
 mod exec;
 mod input;
 mod interactive;
+mod mcp;
 mod output;
 mod run;
 mod setup;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
             interactive::open(resume.session, None, Some(resume.id.unwrap_or_default()))
         }
         Command::Exec(arguments) => exec::exec(*arguments),
+        Command::Mcp(arguments) => mcp::serve(*arguments),
         Command::Demo(place) => demo::demo(&place),
         Command::Sessions(arguments) => setup::finish(setup::sessions(&arguments)),
         Command::Agents(arguments) => setup::finish(setup::agents(&arguments)),

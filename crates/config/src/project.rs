@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 
 use crate::file::Text;
 use crate::json::{parse_json, read_whole};
+use crate::mcp::McpFile;
 use crate::{ConfigError, Home, Settings, read_json, set_keys};
 
 const SETTINGS: &str = ".posse/settings.json";
+const MCP_FILE: &str = ".mcp.json";
 
 /// Those files, read once, so that what is shown, what is trusted and what is used are the same.
 pub struct Project {
@@ -30,17 +32,27 @@ impl Project {
             Self { folder, files: BTreeMap::new(), settings: Settings::default(), trust_file };
         let own = home.dir().canonicalize().ok();
         for folder in crate::project_folders(workspace) {
+            let path = folder.join(MCP_FILE);
+            if let Some(text) = read_unless_secret(home, &path)? {
+                let file: Option<McpFile> = parse_json(&path, &text, warnings)?;
+                project.settings.mcp_servers.extend(file.unwrap_or_default().servers);
+                project.add(folder, path, text);
+            }
             if own.is_some() && folder.join(".posse").canonicalize().ok() == own {
                 continue;
             }
             let path = folder.join(SETTINGS);
             if let Some(text) = read_unless_secret(home, &path)? {
                 project.settings.overlay(parse_json(&path, &text, warnings)?.unwrap_or_default());
-                folder.clone_into(&mut project.folder);
-                project.files.insert(path, text);
+                project.add(folder, path, text);
             }
         }
         Ok(project)
+    }
+
+    fn add(&mut self, folder: &Path, path: PathBuf, text: Text) {
+        folder.clone_into(&mut self.folder);
+        self.files.insert(path, text);
     }
 
     /// The innermost folder that has any.
@@ -57,7 +69,9 @@ impl Project {
     pub fn needs_trust(&self) -> Result<bool, ConfigError> {
         let mut harmless = Settings::default();
         harmless.permissions.deny.clone_from(&self.settings.permissions.deny);
-        if self.settings == harmless && self.files.keys().all(|path| path.ends_with(SETTINGS)) {
+        if self.settings == harmless
+            && self.files.keys().all(|path| path.ends_with(SETTINGS) || path.ends_with(MCP_FILE))
+        {
             return Ok(false);
         }
         let saved = read_json::<BTreeMap<String, String>>(&self.trust_file, &mut Vec::new())?;

@@ -1,9 +1,10 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use posse_core::{Retry, Thinking};
 use serde::{Deserialize, Deserializer, de};
 
-use crate::{ConfigError, Home, read_json};
+use crate::{ConfigError, Home, McpServer, read_json};
 
 /// The user's `settings.json`. Text that is blank or null counts as unset.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -25,6 +26,15 @@ pub struct Settings {
     /// A command that runs in place of the bell.
     #[serde(deserialize_with = "text")]
     pub notify: Option<String>,
+    /// The browser's name or path.
+    #[serde(deserialize_with = "text")]
+    pub browser: Option<String>,
+    /// The model that pursues a `goal` on a page.
+    #[serde(rename = "decisionModel", deserialize_with = "text")]
+    pub decision_model: Option<String>,
+    /// MCP servers, by name.
+    #[serde(rename = "mcpServers", deserialize_with = "or_default")]
+    pub mcp_servers: BTreeMap<String, McpServer>,
     /// The gate's rules.
     #[serde(deserialize_with = "or_default")]
     pub permissions: Permissions,
@@ -107,7 +117,8 @@ impl Settings {
             retry.attempts,
             retry.stall_seconds
         );
-        overlay!(sandbox.network, worktree.setup);
+        overlay!(sandbox.network, worktree.setup, browser, decision_model);
+        self.mcp_servers.extend(upper.mcp_servers);
         self.permissions.allow.extend(upper.permissions.allow);
         self.permissions.deny.extend(upper.permissions.deny);
         self.sandbox.writable.extend(upper.sandbox.writable);
@@ -123,7 +134,7 @@ impl Settings {
     }
 }
 
-fn or_default<'de, D, T>(value: D) -> Result<T, D::Error>
+pub(crate) fn or_default<'de, D, T>(value: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
     T: Default + Deserialize<'de>,
@@ -131,7 +142,7 @@ where
     Ok(Option::deserialize(value)?.unwrap_or_default())
 }
 
-fn text<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+pub(crate) fn text<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
     let text: String = or_default(value)?;
     Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
 }

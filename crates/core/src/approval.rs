@@ -37,6 +37,17 @@ pub enum Action {
         /// Whether it asks to run outside any sandbox.
         escalate: bool,
     },
+    /// Types into a program that runs on a terminal.
+    Input {
+        /// The command line that started it.
+        program: String,
+        /// What is typed.
+        text: String,
+        /// The names of the keys that are pressed after that.
+        keys: Vec<String>,
+        /// The bounds that the program runs in.
+        sandbox: Option<Sandbox>,
+    },
     /// Changes nothing outside the runtime, so it never asks.
     Internal,
     /// Does anything else, and asks unless a rule or the mode allows it.

@@ -69,3 +69,28 @@ pub struct Grant {
     /// Whether so little of the budget is left that the agent should wrap up.
     pub is_near_end: bool,
 }
+
+/// Leave to make one attempt at a request that is no turn. Dropping it charges all that was set aside.
+pub struct Reservation {
+    /// What is set aside.
+    pub grant: Grant,
+    close: Option<Box<dyn FnOnce(Option<Usage>) + Send + Sync>>,
+}
+
+impl Reservation {
+    /// One that calls `close` once, with what was used if that is known.
+    pub fn new(close: impl FnOnce(Option<Usage>) + Send + Sync + 'static) -> Self {
+        Self { grant: Grant::default(), close: Some(Box::new(close)) }
+    }
+
+    /// Charges what was `used`, and frees the rest.
+    pub fn settle(mut self, used: Usage) {
+        self.close.take().into_iter().for_each(|close| close(Some(used)));
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.close.take().into_iter().for_each(|close| close(None));
+    }
+}

@@ -5,8 +5,8 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::{
-    AgentId, AgentInfo, AgentSpec, InboxItem, Isolation, JobInfo, JobLabel, JobSpec, Lane, Message,
-    Outcome, Pending, Permit, Thinking,
+    AgentId, AgentInfo, AgentSpec, Claim, InboxItem, Isolation, JobInfo, JobLabel, JobSpec, Lane,
+    Message, Outcome, Pending, Permit, Reservation, Thinking,
 };
 
 type Answered<T> = Pending<Result<T, ControlError>>;
@@ -46,6 +46,9 @@ pub trait Control: Send + Sync {
 
     /// Stops a job, and returns once it has ended.
     fn stop_job(&self, job: &str) -> Answered<JobLabel>;
+
+    /// Reserves the budget for a request that is no turn, such as one that a tool makes.
+    fn reserve(&self, claim: Claim) -> Answered<Reservation>;
 }
 
 /// What became of a message.

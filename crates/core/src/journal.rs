@@ -44,6 +44,20 @@ pub enum Record {
     Elapsed(u64),
     /// This much is set aside for the agent's next attempt at a request.
     Reserved(Usage),
+    /// This much is set aside for a request that is no turn.
+    SetAside {
+        /// Tells it from the others that are open.
+        ticket: u64,
+        /// The amount.
+        usage: Usage,
+    },
+    /// Such a request has used this.
+    Settled {
+        /// That of its reservation, if it had one.
+        ticket: u64,
+        /// The amount.
+        usage: Usage,
+    },
     /// A call of its last reply has had its effect on the runtime.
     Served {
         /// The call's place in that reply.

@@ -39,7 +39,7 @@ pub use agent::{AgentInfo, AgentSpec, Lane, Outcome, Status};
 pub use approval::{Action, Answer, Approver, Permit, Question};
 pub use async_trait::async_trait;
 pub use batch::Batch;
-pub use budget::{Budget, Claim, Grant};
+pub use budget::{Budget, Claim, Grant, Reservation};
 pub use clock::{Clock, SystemClock};
 pub use control::{
     Control, ControlError, Described, Report, Roster, Sent, SpawnRequest, Wait, Waited,

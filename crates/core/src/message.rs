@@ -147,12 +147,15 @@ pub struct Image {
     pub media_type: String,
     /// Its bytes in standard base64.
     pub base64: Arc<str>,
+    /// Whether it soon goes out of date. A conversation keeps only the last three such pictures.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_screenshot: bool,
 }
 
 impl Image {
     /// A picture of this media type.
     pub fn new(media_type: impl Into<String>, base64: impl Into<Arc<str>>) -> Self {
-        Self { media_type: media_type.into(), base64: base64.into() }
+        Self { media_type: media_type.into(), base64: base64.into(), is_screenshot: false }
     }
 }
 

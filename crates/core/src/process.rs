@@ -19,7 +19,7 @@ pub trait Processes: Send + Sync {
         Err(ProcessError::new("this host has none"))
     }
 
-    /// Starts `command`, with no terminal and no input, in the permit's sandbox if it has one.
+    /// Starts `command`, in the permit's sandbox if it has one. But for a terminal, it has no input.
     async fn start(
         &self,
         command: Command,
@@ -43,12 +43,14 @@ pub struct Command {
     pub line: String,
     /// Where it runs.
     pub workdir: PathBuf,
+    /// A pseudo-terminal's device, which then controls it and has its input and all of its output.
+    pub terminal: Option<PathBuf>,
 }
 
 impl Command {
     /// The command `line` of `owner`, to run in `workdir`.
     pub fn new(owner: AgentId, line: impl Into<String>, workdir: impl Into<PathBuf>) -> Self {
-        Self { owner, line: line.into(), workdir: workdir.into() }
+        Self { owner, line: line.into(), workdir: workdir.into(), terminal: None }
     }
 }
 

@@ -35,6 +35,15 @@ fn visible(character: char) -> char {
     }
 }
 
+/// Whether `name` is that of `tool`, or of its group, as `mcp__files` is for `mcp__files__read`.
+pub fn names_tool(name: &str, tool: &str) -> bool {
+    let name = name.trim_end_matches("__*");
+    let parts = tool.split_at_checked(name.len());
+    parts.is_some_and(|(start, rest)| {
+        start.eq_ignore_ascii_case(name) && (rest.is_empty() || rest.starts_with("__"))
+    })
+}
+
 /// `text` as one word of a shell command.
 pub fn shell_word(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))

@@ -33,6 +33,10 @@ pub trait Tool: Send + Sync {
         false
     }
 
+    /// Lets go of what it keeps for `agent`: a sub-agent whose task is over, or the main agent when
+    /// everything is stopped.
+    fn release(&self, _agent: AgentId) {}
+
     /// Checks `arguments` and plans the call. Optional parameters that the model left null or
     /// blank have been removed.
     async fn prepare(&self, arguments: Value, context: &CallContext)

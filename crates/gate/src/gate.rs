@@ -78,9 +78,10 @@ impl Gate {
         if let Some(rule) = deny.iter().find(|rule| rule.is_bare()) {
             return refusal::denied(rule);
         }
-        // Leave to make schedules is no leave to run commands: a monitor is judged as `bash`.
-        let is_monitor = call.tool == "jobs" && call.kind() == BASH;
-        let call = &Call { tool: if is_monitor { BASH } else { call.tool }, ..*call };
+        // Leave to make schedules or to browse is no leave to run commands.
+        let is_command =
+            matches!((call.tool, call.action), ("jobs" | "window", Action::Command { .. }));
+        let call = &Call { tool: if is_command { BASH } else { call.tool }, ..*call };
         let rules = self.allow.read().unwrap_or_else(PoisonError::into_inner);
         let allow = call.select(&rules);
         let mode = self.mode();
@@ -101,6 +102,24 @@ impl Gate {
                 }
                 (asks, _) => asks,
             },
+            Action::Input { text, sandbox: held, .. } => {
+                let is_held =
+                    matches!((sandbox, held), (Some(Ok(due)), Some(held)) if **due == *held);
+                // No pattern allows input, since nobody knows what the program makes of it.
+                match case.judge_line(text) {
+                    refused @ Verdict::Deny(_) => refused,
+                    _ if read_only && !is_held => match sandbox {
+                        Some(Err(cause)) => refusal::ask_for_read_only(cause),
+                        _ => refusal::read_only(),
+                    },
+                    _ if unasked => allowed(),
+                    _ => match policy.stance(call) {
+                        Stance::Allow => allowed(),
+                        Stance::Neutral if is_held => allowed(),
+                        _ => refusal::ask(proposal::for_tool(call.tool)),
+                    },
+                }
+            }
             Action::Read { path } | Action::Edit { path, .. } => case.judge_path(path),
             action => match policy.stance(call) {
                 Stance::Deny => refusal::denied_by_policy(),
@@ -173,7 +192,7 @@ impl Call<'_> {
     /// The name under which rules bind every call with such an action.
     pub(crate) fn kind(&self) -> &str {
         match self.action {
-            Action::Command { .. } => BASH,
+            Action::Command { .. } | Action::Input { .. } => BASH,
             Action::Edit { .. } => EDIT,
             Action::Read { .. } => READ,
             _ => kind_of(self.tool),

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use posse_core::text::one_line;
+use posse_core::text::{names_tool, one_line};
 
 use crate::pattern::{CommandPattern, PathPattern};
 
@@ -43,16 +43,17 @@ impl Rule {
         &self.tool
     }
 
-    /// Whether it is about `tool`, or about all calls of that tool's `kind`.
+    /// Whether it is about `tool`, or about all calls of that tool's `kind`. `mcp__files` is about
+    /// `mcp__files__read` too.
     pub(crate) fn binds(&self, tool: &str, kind: &str) -> bool {
-        self.tool.eq_ignore_ascii_case(tool) || self.tool == kind || self.tool == "*"
+        names_tool(&self.tool, tool) || self.tool == kind || self.tool == "*"
     }
 
     /// Only in a policy may the tool be `*`.
     pub(crate) fn of_policy(tool: &str, pattern: Option<&str>) -> Result<Self, RuleError> {
         let name = if tool == "*" { "any" } else { tool };
         let text = pattern.map_or(name.to_owned(), |pattern| format!("{name}({pattern})"));
-        Ok(Self { tool: tool.to_ascii_lowercase(), ..text.parse()? })
+        Ok(Self { tool: tool.trim_end_matches("__*").to_ascii_lowercase(), ..text.parse()? })
     }
 
     /// Whether it has no pattern, and so covers every call.
@@ -73,7 +74,7 @@ impl Rule {
             return Err(format!("it is longer than {MAX_BYTES} bytes"));
         }
         let (tool, rest) = text.split_once('(').map_or((text, None), |(a, b)| (a, Some(b)));
-        let tool = tool.trim().to_ascii_lowercase();
+        let tool = tool.trim().trim_end_matches("__*").to_ascii_lowercase();
         if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
         {
             return Err("write one tool's name, alone or with a pattern, as in `bash`, \

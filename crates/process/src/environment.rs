@@ -25,14 +25,20 @@ const UNATTENDED: [(&str, &str); 10] = [
     ("PAGER", "cat"),
 ];
 
-/// This process's environment as it is now, made unattended and without the `hidden` variables.
-pub(crate) fn for_command(hidden: &[String]) -> Vec<CString> {
+/// On a terminal, prompts and editors can be answered. A pager would still only be in the way.
+const ON_A_TERMINAL: [(&str, &str); 3] =
+    [("TERM", "xterm-256color"), ("GIT_PAGER", "cat"), ("PAGER", "cat")];
+
+/// This process's environment as it is now, without the `hidden` variables.
+pub(crate) fn for_command(hidden: &[String], has_terminal: bool) -> Vec<CString> {
+    let settings = if has_terminal { &ON_A_TERMINAL[..] } else { &UNATTENDED };
     let mut withheld = Vec::from(ALWAYS_HIDDEN);
-    withheld.extend(UNATTENDED.map(|(name, _)| name));
+    withheld.extend(settings.iter().map(|(name, _)| name));
     withheld.extend(hidden.iter().map(String::as_str));
+    withheld.extend(["COLUMNS", "LINES"].iter().filter(|_| has_terminal));
     std::env::vars_os()
         .filter(|(name, _)| !withheld.iter().any(|withheld| name == withheld))
-        .chain(UNATTENDED.map(|(name, value)| (name.into(), value.into())))
+        .chain(settings.iter().map(|(name, value)| (name.into(), value.into())))
         .map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat())
         .filter_map(|pair| CString::new(pair).ok())
         .collect()

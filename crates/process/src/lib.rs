@@ -21,6 +21,7 @@ mod connection;
 mod environment;
 mod family;
 mod local;
+mod peer;
 mod pool;
 mod running;
 #[cfg_attr(target_os = "linux", path = "sandbox/linux.rs")]
@@ -32,4 +33,5 @@ mod watchdog;
 mod wire;
 
 pub use local::{LocalProcesses, Options};
+pub use peer::{LastWords, Peer, TooLong};
 pub use watchdog::{make_undumpable, own_executable, serve_if_watchdog};

@@ -59,7 +59,16 @@ impl LocalProcesses {
         })
     }
 
-    fn launch(&self, line: String, workdir: &Path) -> Result<Launch, ProcessError> {
+    fn launch(
+        &self,
+        mut line: String,
+        workdir: &Path,
+        terminal: Option<&Path>,
+    ) -> Result<Launch, ProcessError> {
+        if terminal.is_some() {
+            // The shell's own input is how the command reaches it.
+            line.insert_str(0, "exec <&1; ");
+        }
         if line.len() > MAX_COMMAND_MIB << 20 {
             return Err(ProcessError::new(format!(
                 "The command is longer than {MAX_COMMAND_MIB} MiB. Put its data in a file."
@@ -80,8 +89,9 @@ impl LocalProcesses {
             shell: c_path(&self.shell.path).map_err(cannot_start)?,
             workdir: c_path(workdir).map_err(cannot_start)?,
             line,
-            environment: environment::for_command(&self.hidden()),
+            environment: environment::for_command(&self.hidden(), terminal.is_some()),
             sandbox: None,
+            terminal: terminal.map(c_path).transpose().map_err(cannot_start)?,
         })
     }
 
@@ -149,9 +159,12 @@ impl Processes for LocalProcesses {
         command: Command,
         permit: &Permit,
     ) -> Result<Box<dyn Process>, ProcessError> {
-        let mut launch = self.launch(command.line, &command.workdir)?;
+        let mut launch =
+            self.launch(command.line, &command.workdir, command.terminal.as_deref())?;
         if let Some(sandbox) = permit.sandbox() {
-            self.confine(&mut launch, sandbox.clone(), command.owner).map_err(|error| {
+            let mut sandbox = sandbox.clone();
+            sandbox.writable.extend(command.terminal);
+            self.confine(&mut launch, sandbox, command.owner).map_err(|error| {
                 ProcessError::new(format!("The sandbox has no temporary folder: {error}."))
             })?;
         }

@@ -39,6 +39,7 @@ pub(crate) struct Launch {
     /// `NAME=value` pairs.
     pub environment: Vec<CString>,
     pub sandbox: Option<Sandbox>,
+    pub terminal: Option<CString>,
 }
 
 impl Launch {
@@ -48,6 +49,7 @@ impl Launch {
             [&self.shell, &self.workdir, &self.line].map(|text| text.as_bytes_with_nul()).concat();
         let mut add = |kind: u8, text: &[u8]| body.extend([kind].iter().chain(text).chain(&[0]));
         self.environment.iter().for_each(|pair| add(b'e', pair.as_bytes()));
+        self.terminal.iter().for_each(|device| add(b't', device.as_bytes()));
         if let Some(sandbox) = &self.sandbox {
             add(b's', if sandbox.network { b"network" } else { b"" });
             sandbox.writable.iter().for_each(|path| add(b'w', path.as_os_str().as_bytes()));
@@ -62,11 +64,13 @@ impl Launch {
             .map(|field| CStr::from_bytes_with_nul(field).ok());
         let mut next = || fields.next()?.map(CStr::to_owned);
         let (shell, workdir, line) = (next()?, next()?, next()?);
-        let mut launch = Self { shell, workdir, line, environment: Vec::new(), sandbox: None };
+        let mut launch =
+            Self { shell, workdir, line, environment: Vec::new(), sandbox: None, terminal: None };
         for field in fields {
             let (kind, text) = field?.to_bytes().split_first()?;
             match kind {
                 b'e' => launch.environment.push(CString::new(text).ok()?),
+                b't' => launch.terminal = Some(CString::new(text).ok()?),
                 b's' => launch.sandbox.get_or_insert_default().network = !text.is_empty(),
                 b'w' => launch.sandbox.as_mut()?.writable.push(OsStr::from_bytes(text).into()),
                 b'h' => launch.sandbox.as_mut()?.hidden.push(OsStr::from_bytes(text).into()),
@@ -150,6 +154,7 @@ mod tests {
                 line: c"".into(),
                 environment: vec![c"A=\xff".into(), c"B=".into()],
                 sandbox: Some(Sandbox::default()),
+                terminal: Some(c"/dev/pts/7".into()),
             }),
             Frame::End,
             Frame::Idle,

@@ -83,6 +83,14 @@ impl Host {
     }
 }
 
+/// A client for `url` that treats roots, proxies and redirects as the models' clients do.
+pub async fn http_client(
+    url: &Url,
+    env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+) -> Result<Client, String> {
+    Host::new(env).client(url).await.cloned()
+}
+
 fn tls(system_roots: bool) -> Result<ClientConfig, String> {
     // The other provider, aws-lc, has it, but is slow to build and slow at its first handshake.
     #[expect(deprecated, reason = "deprecated only for lacking post-quantum algorithms")]

@@ -30,4 +30,5 @@ mod wire;
 pub use catalog::{Catalog, Listing};
 pub use error::CatalogError;
 pub use file::ModelsFile;
+pub use host::http_client;
 pub use refresh::{MODELS_DEV, refresh};

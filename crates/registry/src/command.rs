@@ -40,6 +40,12 @@ pub(crate) enum Command {
     Control(Option<Attempt>, Option<usize>, Operation),
     /// Time has passed that may count against the budget.
     Tick,
+    /// A request that is no turn is over, with what it used if that is known.
+    Settle {
+        agent: AgentId,
+        ticket: u64,
+        used: Option<Usage>,
+    },
     Agent(Attempt, AgentCommand),
     WaitExpired(u64),
     Job(posse_jobs::Report),
@@ -59,6 +65,7 @@ pub(crate) enum HostCommand {
     StopAll(String, Respond<Waited>),
     SetLimits { limits: Limits, persisted: bool, respond: Respond<()> },
     Usage(Respond<Usage>),
+    KeepResults,
     Snapshot(Respond<State>),
     ShutDown,
 }
@@ -86,6 +93,7 @@ pub(crate) enum Operation {
     StartJob(JobSpec, Permit, Respond<JobInfo>),
     Jobs(Respond<Vec<JobInfo>>),
     StopJob(String, Respond<JobLabel>),
+    Reserve(u64, Claim, Respond<Grant, Halt>),
 }
 
 pub(crate) enum AgentCommand {

@@ -1,7 +1,9 @@
 use posse_core::{
-    AgentInfo, AgentSpec, Control, ControlError, JobInfo, JobLabel, JobSpec, JournalError, Lane,
-    Message, Pending, Permit, Record, Report, Sent, Step, Wait, Waited,
+    AgentId, AgentInfo, AgentSpec, Claim, Control, ControlError, JobInfo, JobLabel, JobSpec,
+    JournalError, Lane, Message, Pending, Permit, Record, Report, Reservation, Sent, Step, Wait,
+    Waited,
 };
+use tokio::sync::oneshot;
 
 use crate::command::{Attempt, Command, Operation, Respond};
 use crate::mailbox::Mailbox;
@@ -85,6 +87,25 @@ impl Control for ScopedControl {
 
     fn stop_job(&self, job: &str) -> Answered<JobLabel> {
         self.ask(|respond| Operation::StopJob(job.to_owned(), respond))
+    }
+
+    fn reserve(&self, claim: Claim) -> Answered<Reservation> {
+        let (mailbox, ticket) = (self.mailbox.clone(), self.mailbox.new_ticket());
+        let agent = self.caller.map_or(AgentId::MAIN, |attempt| attempt.agent);
+        // Made before the wait, so that a caller who leaves meanwhile holds nothing.
+        let mut reservation =
+            Reservation::new(move |used| mailbox.send(Command::Settle { agent, ticket, used }));
+        let (respond, response) = oneshot::channel();
+        self.mailbox.send(Command::Control(
+            self.caller,
+            None,
+            Operation::Reserve(ticket, claim, respond),
+        ));
+        Box::pin(async move {
+            let granted = response.await.or(Err(ControlError::Closed))?;
+            reservation.grant = granted.map_err(|halt| ControlError::Invalid(halt.to_string()))?;
+            Ok(reservation)
+        })
     }
 }
 

@@ -272,6 +272,11 @@ impl Registry {
         self.ask(|respond| HostCommand::SetLimits { limits, persisted, respond })
     }
 
+    /// From now on, the results of the host's agents wait until one of its operations hands them out.
+    pub fn keep_results(&self) {
+        self.0.mailbox.send(Command::Host(HostCommand::KeepResults));
+    }
+
     /// What all agents have used.
     pub fn usage(&self) -> Pending<Result<Usage, ControlError>> {
         self.ask(HostCommand::Usage)

@@ -85,6 +85,7 @@ impl Machine {
                 self.operate(caller, position, operation)
             }
             Command::Tick => self.tick(),
+            Command::Settle { agent, ticket, used } => self.settle(agent, ticket, used),
             Command::Agent(attempt, command) => self.for_agent(attempt, command),
             Command::WaitExpired(wait) => self.end_wait(wait),
             Command::Job(report) => self.hear_job(report),
@@ -124,6 +125,7 @@ impl Machine {
                 self.record(AgentId::MAIN, Record::Opened(Arc::new(setup)));
                 self.respond(respond, Ok(()));
             }
+            HostCommand::KeepResults => self.waits.keep_for_host(),
             HostCommand::Usage(respond) => self.respond(respond, Ok(self.state.usage())),
             HostCommand::Snapshot(respond) => self.respond(respond, Ok(self.state.clone())),
             HostCommand::ShutDown => {

@@ -1,5 +1,6 @@
 //! The way to the registry actor from any thread.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use actix::Addr;
@@ -17,6 +18,7 @@ struct Shared {
     address: Addr<RegistryActor>,
     journal: Arc<dyn Journal>,
     events: Events,
+    tickets: AtomicU64,
     failure: OnceLock<JournalError>,
 }
 
@@ -26,6 +28,7 @@ impl Mailbox {
             address,
             journal,
             events: Events::default(),
+            tickets: AtomicU64::new(0),
             failure: OnceLock::new(),
         }))
     }
@@ -36,6 +39,10 @@ impl Mailbox {
 
     pub fn events(&self) -> &Events {
         &self.0.events
+    }
+
+    pub fn new_ticket(&self) -> u64 {
+        self.0.tickets.fetch_add(1, Ordering::Relaxed)
     }
 
     /// Notes why the registry is about to stop, for the callers that it leaves unanswered.

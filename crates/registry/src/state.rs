@@ -25,6 +25,8 @@ pub struct State {
     pub(crate) budget: Budget,
     pub(crate) slots: Slots,
     pub(crate) spent: Spent,
+    /// What is set aside for requests that are no turns, and for whom, by ticket.
+    pub(crate) set_aside: BTreeMap<u64, (AgentId, Usage)>,
     setup: Arc<Value>,
     /// How the main agent's last task ended.
     pub(crate) answer: Option<Arc<Outcome>>,
@@ -133,6 +135,12 @@ impl State {
             Record::Redefined(spec) => self.agent_mut(id)?.spec = spec.clone(),
             Record::Elapsed(total_ms) => self.spent.time_ms = *total_ms,
             Record::Reserved(usage) => self.agent_mut(id)?.reserved = Some(*usage),
+            Record::SetAside { ticket, usage } => _ = self.set_aside.insert(*ticket, (id, *usage)),
+            Record::Settled { ticket, usage } => {
+                self.agent_mut(id)?.charge(*usage);
+                self.set_aside.remove(ticket);
+                self.spent.usage += *usage;
+            }
             Record::Served { position, receipt } => {
                 let agent = self.agent_mut(id)?;
                 agent

@@ -24,7 +24,7 @@ use crate::roster::{self, TypeRoster};
 use crate::sandbox::SandboxPlan;
 use crate::session::{self, Session};
 use crate::user_files::UserFiles;
-use crate::{Builder, Error, Toolset, rules, store};
+use crate::{Builder, Error, Toolset, mcp, rules, store, window};
 
 const MAX_SKILLS_BYTES: usize = 8000;
 
@@ -94,7 +94,22 @@ pub(crate) fn assemble(
     let clock = builder.clock.unwrap_or_else(|| Arc::new(SystemClock));
     let now = clock.now();
     let instructions = instructions.iter().map(|file| (&*file.path, &*file.text));
-    let outfitter = Outfitter {
+    let retry = builder.retry.unwrap_or_else(|| settings.retry());
+    let outfitter = Arc::new(Outfitter {
+        window: window::open(
+            &settings,
+            &builder.environment,
+            processes.clone(),
+            models.clone(),
+            retry,
+            warnings,
+        ),
+        servers: mcp::servers(
+            &settings,
+            &builder.environment,
+            processes.clone(),
+            workspace.clone(),
+        ),
         models,
         thinking: setup.thinking,
         place,
@@ -112,7 +127,7 @@ pub(crate) fn assemble(
         main_role: main.role.clone(),
         schedules: (!builder.single_task).then(|| roster.clone()),
         last: Default::default(),
-    };
+    });
 
     rules::warn_of_idle_rules(&gate, &outfitter.added, warnings);
 
@@ -123,12 +138,12 @@ pub(crate) fn assemble(
         (None, None) => Arc::new(MemoryJournal::default()),
     };
     let runner = TurnLoop::new(Parts {
-        kits: Arc::new(outfitter),
+        kits: outfitter.clone(),
         gate: gate.clone(),
         approver: builder.approver,
         processes: processes.clone(),
         workspaces,
-        retry: builder.retry.unwrap_or_else(|| settings.retry()),
+        retry,
         seed: random.u64(..),
     });
     let mut registry = Registry::builder(Arc::new(runner))
@@ -153,6 +168,7 @@ pub(crate) fn assemble(
             id,
             workspace,
             roster,
+            outfitter,
             resumed_from: past,
             home,
             environment,

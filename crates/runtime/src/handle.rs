@@ -1,11 +1,12 @@
+mod calls;
 mod settings;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, CallContext, ControlError, Described, JobInfo, JobSpec, Lane, Message,
-    Monitor, Outcome, Permit, Report, Roster, Schedule, Sent, SpawnRequest, Tool, Usage, Wait,
+    AgentId, AgentInfo, ControlError, Described, JobInfo, JobSpec, Lane, Message, Monitor, Outcome,
+    Permit, Report, Roster, Schedule, Sent, SpawnRequest, Usage, Wait,
 };
 use posse_registry::{Registry, State, Subscription};
 
@@ -129,13 +130,14 @@ impl Posse {
         Ok(self.registry.stop_all(cause).await?)
     }
 
-    /// Stops every agent and job, and ends whatever their commands left running.
+    /// Stops every agent and job, closes every tab, and ends whatever their commands left running.
     pub async fn stop_everything(&self, cause: &str) -> Result<(), Error> {
         for job in self.jobs().await? {
             // It may have ended by itself meanwhile.
             let _ = self.stop_job(job.label.id).await;
         }
         self.stop_all(cause).await?;
+        self.session.outfitter.main_kit().iter().for_each(|kit| kit.tools.release(AgentId::MAIN));
         let owners: Vec<_> = self.list().await?.iter().map(|agent| agent.id).collect();
         let processes = self.session.processes.clone();
         let ended = self.on_runtime(async move {
@@ -149,20 +151,6 @@ impl Posse {
     /// Puts a summary in the place of the main agent's older messages, after any task that it has.
     pub async fn compact(&self) -> Result<Arc<Outcome>, Error> {
         Ok(self.registry.compact().await?)
-    }
-
-    /// Runs a command of the host's own as `bash` would, but past the gate, and gives what an agent
-    /// would be told. Dropping the future ends the command.
-    pub async fn run_command(&self, line: &str) -> Result<String, Error> {
-        let bash = posse_tools::Bash::new(self.session.processes.clone());
-        let context = CallContext::new(AgentId::MAIN, self.session.workspace.clone());
-        let _ends_it = context.cancel.clone().drop_guard();
-        let arguments = serde_json::json!({"command": line, "timeout": 600});
-        let ran = self.on_runtime(async move {
-            bash.prepare(arguments, &context).await?.run(Permit::grant()).await
-        });
-        let ran = ran.await?;
-        Ok(ran.map_or_else(|error| error.to_string(), |output| output.text))
     }
 
     /// Waits, through the queue too, until an agent's task has ended.

@@ -7,7 +7,8 @@
 #![doc = include_str!("../examples/fan_out.rs")]
 //! ```
 //!
-//! The feature `sqlite`, which is on by default, keeps the journal in the user's session store.
+//! Its features are on by default: `sqlite` keeps the journal in the user's session store, `window`
+//! offers terminal and browser tabs, and `mcp` the tools of the user's MCP servers.
 
 mod assembly;
 mod builder;
@@ -15,6 +16,8 @@ mod environment;
 mod error;
 mod handle;
 mod listing;
+#[cfg_attr(not(feature = "mcp"), path = "without/mcp.rs")]
+mod mcp;
 mod models;
 mod outfitter;
 mod past;
@@ -22,10 +25,12 @@ mod roster;
 mod rules;
 mod sandbox;
 mod session;
-#[cfg_attr(not(feature = "sqlite"), path = "no_store.rs")]
+#[cfg_attr(not(feature = "sqlite"), path = "without/store.rs")]
 mod store;
 mod toolset;
 mod user_files;
+#[cfg_attr(not(feature = "window"), path = "without/window.rs")]
+mod window;
 
 pub use builder::Builder;
 pub use error::Error;

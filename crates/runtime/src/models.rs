@@ -32,6 +32,13 @@ impl Models {
         self.both().1
     }
 
+    /// The cheapest usable model of the main one's provider.
+    #[cfg_attr(not(feature = "window"), expect(dead_code, reason = "only a goal needs it"))]
+    pub fn cheapest(&self) -> Arc<dyn Model> {
+        let (catalog, main) = self.both();
+        catalog.cheapest(main.info().provider()).unwrap_or(main)
+    }
+
     pub fn find(&self, query: &str) -> Result<Arc<dyn Model>, String> {
         let (catalog, main) = self.both();
         // A host's own model is in no catalog.

@@ -3,18 +3,24 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use posse_agent::{Kit, Kits, Toolbox, prompts};
-use posse_core::{AgentId, AgentSpec, Permission, Place, Role, Stance, Thinking, Tools};
+use posse_core::{
+    AgentId, AgentSpec, EventKind, Link, Permission, Place, Role, Stance, Thinking, Tools,
+    async_trait, text,
+};
 use posse_gate::{Gate, Policy, kind_of};
 use posse_tools::Jobs;
 
 use crate::Toolset;
+use crate::mcp::Servers;
 use crate::models::Models;
 use crate::roster::TypeRoster;
 use crate::sandbox::SandboxPlan;
+use crate::window::Window;
 
 /// What only agent types and pi's toolset have.
 const EXTRA: [&str; 4] = ["write", "grep", "find", "ls"];
 const JOBS: &str = "jobs";
+const WINDOW: &str = "window";
 const AGENTS: &str = "agents";
 
 pub(crate) struct Outfitter {
@@ -26,6 +32,8 @@ pub(crate) struct Outfitter {
     pub gate: Arc<Gate>,
     /// Every tool that any agent may get.
     pub tools: Toolbox,
+    pub window: Arc<Window>,
+    pub servers: Servers,
     pub toolset: Toolset,
     /// The names of the host's tools, which are in every toolset.
     pub added: Vec<String>,
@@ -37,7 +45,17 @@ pub(crate) struct Outfitter {
     pub last: Mutex<Option<(Arc<Role>, Kit)>>,
 }
 
+#[async_trait]
 impl Kits for Outfitter {
+    async fn get_ready(&self, link: &Arc<dyn Link>) {
+        let link = link.clone();
+        self.servers.start(move |message| link.publish(EventKind::Warning { message })).await;
+    }
+
+    fn edition(&self) -> u64 {
+        self.servers.edition()
+    }
+
     fn kit(
         &self,
         agent: AgentId,
@@ -62,7 +80,9 @@ impl Kits for Outfitter {
                     ..kit
                 }
             }
-            (Some((role, kit)), _) if *role == spec.role => kit.clone(),
+            (Some((role, kit)), _) if *role == spec.role && kit.edition == self.edition() => {
+                kit.clone()
+            }
             _ => last
                 .insert((spec.role.clone(), self.sub_agent_kit(&spec.role, &self.place)?))
                 .1
@@ -75,7 +95,7 @@ impl Kits for Outfitter {
 }
 
 impl Outfitter {
-    fn main_kit(&self) -> Result<Kit, String> {
+    pub fn main_kit(&self) -> Result<Kit, String> {
         let system = prompts::main(&self.context, &self.main_role);
         self.assemble(&self.main_role, &self.place, system, self.schedules.clone(), |name| {
             self.main_has(name)
@@ -102,7 +122,7 @@ impl Outfitter {
 
     fn main_has(&self, name: &str) -> bool {
         let is_usual = match self.toolset {
-            Toolset::Pi => name != JOBS,
+            Toolset::Pi => name != JOBS && name != WINDOW,
             _ => !EXTRA.contains(&name),
         };
         offers(&self.main_role, name, is_usual || self.added.iter().any(|added| added == name))
@@ -122,17 +142,22 @@ impl Outfitter {
             let kind = kind_of(name);
             has(name) && !self.gate.denies_wholly(name, kind) && !policy.denies_wholly(name, kind)
         };
+        let edition = self.edition();
         let mut tools = self.tools.filter(gets);
-        // A monitor is no way to a shell for an agent that has none.
-        let monitors = gets("bash");
-        let is_replaced = self.added.iter().any(|added| added == JOBS);
-        if gets(JOBS) && !is_replaced && (monitors || schedules.is_some()) {
-            let jobs = if monitors { Jobs::default().with_monitors() } else { Jobs::default() };
+        // A monitor or a terminal is no way to a shell for an agent that has none.
+        let has_shell = gets("bash");
+        let gets_own = |name| gets(name) && !self.added.iter().any(|added| added == name);
+        if gets_own(JOBS) && (has_shell || schedules.is_some()) {
+            let jobs = if has_shell { Jobs::default().with_monitors() } else { Jobs::default() };
             tools.add(Arc::new(
                 schedules.into_iter().fold(jobs, |jobs, roster| jobs.with_schedules(roster)),
             ));
         }
+        let window = gets_own(WINDOW).then(|| self.window.tool(has_shell)).flatten();
+        let remote = self.servers.tools().into_iter().filter(|tool| gets(&tool.spec().name));
+        window.into_iter().chain(remote).for_each(|tool| tools.add(tool));
         Ok(Kit {
+            edition,
             model: self.models.main(),
             thinking: None,
             system: system.into(),
@@ -146,7 +171,7 @@ impl Outfitter {
 fn offers(role: &Role, name: &str, parent_has: bool) -> bool {
     // `agents` stands for pi's three too.
     let is_it = |listed: &String| {
-        listed.eq_ignore_ascii_case(name) || (listed == AGENTS && kind_of(name) == AGENTS)
+        text::names_tool(listed, name) || (listed == AGENTS && kind_of(name) == AGENTS)
     };
     let offered = match &role.tools {
         Tools::Only(names) => names.iter().any(is_it),

@@ -32,7 +32,9 @@ pub(crate) fn gate(
 /// A misspelt deny rule would look like a guard and be none.
 pub(crate) fn warn_of_idle_rules(gate: &Gate, added: &[String], warnings: &mut Vec<String>) {
     let names = || TOOL_NAMES.iter().copied().chain(added.iter().map(String::as_str));
-    for rule in gate.deny_rules().iter().filter(|rule| !rule.tool().contains("__")) {
+    for rule in
+        gate.deny_rules().iter().filter(|rule| !rule.tool().contains("__") && rule.tool() != "mcp")
+    {
         if !names().any(|name| name.eq_ignore_ascii_case(rule.tool())) {
             warnings.push(format!(
                 "the deny rule `{rule}` has no effect, as there is no such tool. Commands are `bash`, \

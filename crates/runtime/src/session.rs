@@ -11,6 +11,7 @@ use posse_registry::State;
 
 use crate::Error;
 use crate::environment::Environment;
+use crate::outfitter::Outfitter;
 use crate::past::Setup;
 use crate::roster::TypeRoster;
 
@@ -19,6 +20,7 @@ pub(crate) struct Session {
     pub id: String,
     pub workspace: Arc<Path>,
     pub roster: Arc<TypeRoster>,
+    pub outfitter: Arc<Outfitter>,
     pub resumed_from: Option<State>,
     pub home: Option<Home>,
     pub environment: Environment,

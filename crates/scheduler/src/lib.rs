@@ -7,6 +7,6 @@ mod slots;
 mod timetable;
 
 pub use caps::{Full, room_for};
-pub use reservations::{Decision, Reservations, Spent};
+pub use reservations::{Decision, Holder, Reservations, Spent};
 pub use slots::Slots;
 pub use timetable::{BadTime, Timetable};

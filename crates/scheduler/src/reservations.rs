@@ -12,7 +12,23 @@ const SLACK_USD: f64 = 1e-9;
 /// The requests that are under way, counted against a budget before they are sent.
 #[derive(Clone, Debug, Default)]
 pub struct Reservations {
-    open: BTreeMap<AgentId, Usage>,
+    open: BTreeMap<Holder, Usage>,
+}
+
+/// Whose request a reservation is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Holder {
+    /// An agent's next turn.
+    Agent(AgentId),
+    /// A request that is no turn, by its number.
+    Ticket(u64),
+}
+
+impl From<AgentId> for Holder {
+    fn from(agent: AgentId) -> Self {
+        Self::Agent(agent)
+    }
 }
 
 /// What a session has used for good.
@@ -49,15 +65,16 @@ impl Spent {
 }
 
 impl Reservations {
-    /// Reserves `claim` for `agent`. With no other request under way, its output is lowered to fit.
+    /// Reserves `claim` for `holder`. With no other request under way, its output is lowered to fit.
     pub fn reserve(
         &mut self,
-        agent: AgentId,
+        holder: impl Into<Holder>,
         claim: Claim,
         budget: &Budget,
         spent: &Spent,
     ) -> Decision {
-        self.release(agent);
+        let holder = holder.into();
+        self.release(holder);
         if let Some(cause) = refusal(&claim, budget, spent) {
             return Decision::Refused(cause);
         }
@@ -82,13 +99,13 @@ impl Reservations {
             let output = room.min(claim.output_tokens);
             grant.reserved = Some(Claim::new(claim.input_tokens, output, claim.price).usage());
         }
-        self.open.insert(agent, grant.reserved.unwrap_or_default());
+        self.open.insert(holder, grant.reserved.unwrap_or_default());
         Decision::Granted(grant)
     }
 
-    /// Closes the reservation of `agent`, if it has one.
-    pub fn release(&mut self, agent: AgentId) {
-        self.open.remove(&agent);
+    /// Closes the reservation of `holder`, if it has one.
+    pub fn release(&mut self, holder: impl Into<Holder>) {
+        self.open.remove(&holder.into());
     }
 }
 

@@ -65,7 +65,9 @@ pub(crate) fn update(
             Record::Queued { task: Some(text), .. } => task = task.or(Some(&**text)),
             Record::JobStarted { spec, .. } => task = task.or(Some(spec.text())),
             Record::Stepped(Step::Replied(reply)) => usage += reply.usage,
-            Record::Stepped(Step::Spent(spent)) => usage += *spent,
+            Record::Stepped(Step::Spent(spent)) | Record::Settled { usage: spent, .. } => {
+                usage += *spent
+            }
             Record::Opened(_) => used_ms = Some(*at_ms as i64),
             Record::Started if is_main => {
                 (status, used_ms) = (Some("unfinished".into()), Some(*at_ms as i64))

@@ -15,7 +15,7 @@ use posse_core::{
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use operations::{Operation, Page};
+use operations::{Caller, Operation, Page};
 pub use pi::pi_agents;
 
 const DEFAULT_WAIT_MS: u64 = 30_000;
@@ -26,8 +26,12 @@ Hand work to sub-agents, which run in parallel in this workspace. Do it for inde
 a big job, and for searches whose details you will not need; do small things yourself. Spawn all \
 of them in one reply: any beyond the limit are queued. Without inherit_context a sub-agent sees \
 nothing of this conversation, so its task must hold the goal, the paths and what to report. Give no two the same \
-files to change. Each answer comes to you unasked, once, as <agent_result>: never poll. With \
-nothing else to do, wait or just end your reply, and you will be woken.
+files to change.";
+const FOR_AN_AGENT: &str = "Each answer comes to you unasked, once, as <agent_result>: never poll. \
+With nothing else to do, wait or just end your reply, and you will be woken.";
+const FOR_A_HOST: &str =
+    "Each answer comes once, as <agent_result>, from wait: call that until you have them all.";
+const ACTIONS: &str = "\
 spawn(task, name, type?): start one.
 send(agent, message): steer it or, if it has finished, give it a follow-up.
 wait(agents?, all?, timeout_ms?): until an answer comes, or with all, every one.
@@ -39,18 +43,25 @@ list. close(agent): stop it.";
 pub struct Agents {
     roster: Arc<dyn Roster>,
     workspaces: Option<Arc<dyn Workspaces>>,
+    caller: Caller,
 }
 
 impl Agents {
     /// A tool whose spawns are described by `roster`.
     pub fn new(roster: Arc<dyn Roster>) -> Self {
-        Self { roster, workspaces: None }
+        Self { roster, workspaces: None, caller: Caller::Agent }
     }
 
     /// Lets it merge the work of isolated agents.
     #[must_use]
     pub fn with_workspaces(self, workspaces: Arc<dyn Workspaces>) -> Self {
         Self { workspaces: Some(workspaces), ..self }
+    }
+
+    /// Fits it to a caller outside the runtime, to whom nothing comes unasked.
+    #[must_use]
+    pub fn for_host(self) -> Self {
+        Self { caller: Caller::Host, ..self }
     }
 
     async fn plan_merge(&self, agent: &str, context: &CallContext) -> Result<Prepared, ToolError> {
@@ -133,7 +144,12 @@ impl Tool for Agents {
         });
         let parameters =
             json!({"type": "object", "properties": properties, "required": ["action"]});
-        ToolSpec::new("agents", with_types(DESCRIPTION, &*self.roster), parameters)
+        let delivery = if self.caller == Caller::Host { FOR_A_HOST } else { FOR_AN_AGENT };
+        ToolSpec::new(
+            "agents",
+            with_types(&format!("{DESCRIPTION} {delivery}\n{ACTIONS}"), &*self.roster),
+            parameters,
+        )
     }
 
     fn overlap(&self, arguments: &Map<String, Value>) -> Overlap {
@@ -196,7 +212,7 @@ impl Tool for Agents {
             Action::List => Operation::List,
             Action::Close => Operation::Close(needed(agent, "agent")?),
         };
-        operation.prepare(context)
+        operation.prepare(self.caller, context)
     }
 }
 

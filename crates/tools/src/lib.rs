@@ -34,5 +34,6 @@ pub use edit::Edit;
 pub use files::Files;
 pub use jobs::Jobs;
 pub use read::Read;
+pub use read::picture::fit_image;
 pub use search::{Find, Grep, Ls};
 pub use write::Write;

@@ -3,7 +3,7 @@
 mod folder;
 mod lines;
 mod page;
-mod picture;
+pub(crate) mod picture;
 
 use posse_core::{
     Action, CallContext, Overlap, Prepared, Tool, ToolError, ToolOutput, ToolSpec, async_trait,

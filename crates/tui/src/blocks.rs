@@ -8,8 +8,20 @@ use serde_json::Value;
 use crate::cells::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Para, Row, WARN, marked, span};
 
 /// The arguments that say most about a call.
-const TELLING: [&str; 8] =
-    ["action", "name", "agent", "job", "pattern", "path", "command", "description"];
+const TELLING: [&str; 12] = [
+    "action",
+    "name",
+    "agent",
+    "job",
+    "pattern",
+    "path",
+    "command",
+    "description",
+    "url",
+    "input",
+    "goal",
+    "script",
+];
 const EXCERPT_CHARS: usize = 200;
 /// For a block that is never cut.
 pub(crate) const WHOLE: usize = usize::MAX;

@@ -42,6 +42,13 @@ impl Approver for Asker {
                     blocks::lines(line, WHOLE),
                 )
             }
+            Action::Input { program, text, keys, .. } => {
+                let keys = keys.iter().map(|key| format!("[{key}]")).collect::<String>();
+                (
+                    format!("Type this into `{}`", posse::text::one_line(program, 60)),
+                    blocks::lines(&format!("{text}{keys}"), WHOLE),
+                )
+            }
             Action::Merge { paths, diff } => (
                 format!("Merge changes to {}", crate::cells::counted(paths.len(), "file")),
                 blocks::diff(diff, WHOLE),

@@ -35,7 +35,7 @@ impl Ran {
 }
 
 pub(crate) async fn run(processes: &dyn Processes, line: String, folder: &Path) -> Done<Ran> {
-    let command = Command::new(AgentId::MAIN, line, folder);
+    let command = Command::new(AgentId::SESSION, line, folder);
     let started = processes.start(command, &Permit::grant()).await;
     let mut process = started.map_err(|error| WorkspaceError::Failed(error.to_string()))?;
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 
 use posse::{MemoryJournal, Posse, text};
-use posse_config::{AgentFolders, Home};
+use posse_config::{AgentFolders, Home, Project, Settings};
 
 use super::{Failure, agents, finish, home, workspace};
 use crate::arguments::Place;
@@ -84,6 +84,16 @@ fn examine(home: &Home, workspace: &Path, findings: &mut Findings) {
     let sessions = home.sessions_dir();
     let store = posse_store::Store::open(&sessions).map_err(|error| error.to_string());
     findings.needs("sessions", store.map(|_| format!("kept in {}", sessions.display())));
+    let mut settings = Settings::load(home, &mut Vec::new()).unwrap_or_default();
+    if let Ok(project) = Project::load(home, workspace, &mut Vec::new()) {
+        project.apply_to(&mut settings, project.needs_trust().is_ok_and(|needs| !needs));
+    }
+    let browser = posse_window::find_browser(settings.browser.as_deref())
+        .map(|path| path.display().to_string());
+    findings.wants(
+        "browser",
+        browser.map_err(|cause| format!("`window` has only terminal tabs: {cause}")),
+    );
     let git = which::which("git").map(|path| path.display().to_string());
     findings.wants("git", git.map_err(|_| "not on PATH; install it".to_owned()));
 }

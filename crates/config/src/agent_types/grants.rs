@@ -17,6 +17,7 @@ pub const TOOL_NAMES: &[&str] = &[
     "agents",
     "jobs",
     "ask",
+    "window",
     "subagent",
     "get_subagent_result",
     "steer_subagent",

@@ -57,7 +57,12 @@ pub(super) struct Job {
 impl Job {
     pub fn start(launch: &Launch, reaper: &Reaper) -> io::Result<Self> {
         // In the watchdog's session, the host can find a command whose watchdog was killed.
-        let leads = if reaper.is_watchdog() { Leads::Group } else { Leads::Session };
+        // Only the leader of a session can have a terminal, whose closing then does that work.
+        let leads = if reaper.is_watchdog() && launch.terminal.is_none() {
+            Leads::Group
+        } else {
+            Leads::Session
+        };
         let (output, writers) = Output::new()?;
         let shell = spawn::shell(launch, writers, leads)?;
         reaper.expect(shell);

@@ -11,9 +11,11 @@ use std::io::{self, PipeWriter};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::FileExt;
 
+use nix::fcntl::OFlag;
 use nix::libc;
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
 use nix::sys::signal::SigSet;
+use nix::sys::stat::Mode;
 use nix::unistd::Pid;
 
 use crate::wire::Launch;
@@ -60,6 +62,11 @@ fn spawn(
     let mut actions = PosixSpawnFileActions::init()?;
     for (stream, standard) in streams.into_iter().zip(0..) {
         actions.add_dup2(stream, standard)?;
+    }
+    if let Some(device) = &launch.terminal {
+        // The first terminal that a session's leader opens comes to control it.
+        actions.add_open(libc::STDOUT_FILENO, &**device, OFlag::O_RDWR, Mode::empty())?;
+        actions.add_dup2(libc::STDOUT_FILENO, libc::STDERR_FILENO)?;
     }
     add_chdir(&mut actions, &launch.workdir)?;
 

@@ -103,7 +103,7 @@ async fn nothing_reads_from_the_hosts_terminal(mode: Mode) {
         printed(host.stdin(terminal.slave)).await,
         "[No output.]\n\
          [stderr]\nbash: line 1: /dev/tty: No such device or address\n[Exit code 1.]\n\
-         [Commands have no terminal. Use the program's non-interactive flags.]\n\
+         [Commands have no terminal. Use the program's non-interactive flags, or `window` if you have it.]\n\
          left: typed\n"
     );
 }

@@ -10,6 +10,7 @@ pub(super) fn event(state: &State, entry: &Entry) -> Option<EventKind> {
     let id = entry.agent;
     match &entry.record {
         Record::Stepped(step) => of_step(state.agent(id), step),
+        &Record::Settled { usage, .. } if usage.tokens() > 0 => Some(EventKind::Charged { usage }),
         Record::Queued { task, .. } => Some(EventKind::TaskQueued { text: task.clone() }),
         Record::JobSpawned(job) => Some(EventKind::TaskQueued {
             text: state.jobs.get(job).map(|job| job.spec.text().into()),

@@ -39,7 +39,7 @@ impl Machine {
                 Ok(()) => {
                     self.waits.drop_claims(id);
                     self.charge_in_full(id);
-                    self.meter.waiting.push_back((id, claim, respond));
+                    self.meter.waiting.push_back((id, id.into(), claim, respond));
                 }
                 Err(halt) => self.respond(respond, Err(halt)),
             },
@@ -182,6 +182,7 @@ impl Machine {
         while let (Some(ending), Some(task)) = (next, self.state.agent(id).task()) {
             let (task, outcome) = (task.id, Arc::new(task.outcome(ending, self.now_ms)));
             self.record(id, Record::Ended(outcome.clone()));
+            self.keep_if_for_host(id, &outcome);
             for respond in self.prompts.remove(&task).unwrap_or_default() {
                 self.respond(respond, Ok(outcome.clone()));
             }

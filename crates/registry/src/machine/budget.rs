@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use posse_core::{AgentId, Claim, Grant, Halt, Record, Status, Step};
-use posse_scheduler::{Decision, Reservations, Spent};
+use posse_core::{AgentId, Claim, Grant, Halt, Record, Status, Step, Usage};
+use posse_scheduler::{Decision, Holder, Reservations, Spent};
 
 use super::Machine;
 use crate::command::{Effect, Respond};
@@ -15,7 +15,7 @@ const LONGEST_TICK_MS: u64 = 1000;
 #[derive(Default)]
 pub(super) struct Meter {
     pub reservations: Reservations,
-    pub waiting: VecDeque<(AgentId, Claim, Respond<Grant, Halt>)>,
+    pub waiting: VecDeque<(AgentId, Holder, Claim, Respond<Grant, Halt>)>,
     /// The agents that wait for the user.
     pub asking: BTreeSet<AgentId>,
     uptime: Duration,
@@ -48,28 +48,41 @@ impl Machine {
         }
     }
 
+    /// Closes the reservation of a request that is no turn: in full, if what it `used` is unknown.
+    pub(super) fn settle(&mut self, agent: AgentId, ticket: u64, used: Option<Usage>) {
+        self.meter.reservations.release(Holder::Ticket(ticket));
+        self.meter.waiting.retain(|(_, holder, ..)| *holder != Holder::Ticket(ticket));
+        if let Some(usage) = used.or(self.state.set_aside.get(&ticket).map(|(_, usage)| *usage)) {
+            self.record(agent, Record::Settled { ticket, usage });
+        }
+    }
+
     pub(super) fn grant_reservations(&mut self) {
-        while let Some((id, claim, respond)) = self.meter.waiting.pop_front() {
+        while let Some((id, holder, claim, respond)) = self.meter.waiting.pop_front() {
             // An agent that has been stopped meanwhile would be charged for nothing.
             if respond.is_closed() {
                 continue;
             }
             let spent = self.spent();
-            match self.meter.reservations.reserve(id, claim, &self.state.budget, &spent) {
+            match self.meter.reservations.reserve(holder, claim, &self.state.budget, &spent) {
                 Decision::Granted(grant) => {
-                    if let Some(reserved) = grant.reserved {
-                        self.record(id, Record::Reserved(reserved));
+                    match (grant.reserved, holder) {
+                        (Some(usage), Holder::Ticket(ticket)) => {
+                            self.record(id, Record::SetAside { ticket, usage })
+                        }
+                        (Some(usage), _) => self.record(id, Record::Reserved(usage)),
+                        (None, _) => {}
                     }
                     self.respond(respond, Ok(grant));
                 }
                 Decision::Refused(cause) => {
                     // Nobody is left to read what the others would find.
-                    if id == AgentId::MAIN {
+                    if holder == Holder::Agent(AgentId::MAIN) {
                         self.stop_sub_agents(Status::Aborted, &cause);
                     }
                     self.respond(respond, Err(Halt::Budget(cause)));
                 }
-                _ => return self.meter.waiting.push_front((id, claim, respond)),
+                _ => return self.meter.waiting.push_front((id, holder, claim, respond)),
             }
         }
     }

@@ -7,6 +7,7 @@ use posse_core::{
     AgentId, AgentInfo, AgentSpec, ControlError, Lane, Receipt, Record, Report, Sent, Status,
     Waited, text,
 };
+use posse_scheduler::Holder;
 
 use super::Machine;
 use crate::command::{Attempt, Effect, Operation, Respond, defer};
@@ -56,6 +57,10 @@ impl Machine {
             Operation::Result(agent, respond) => {
                 let report = self.find(caller, &agent).map(|id| self.report(caller, id));
                 self.respond(respond, report);
+            }
+            Operation::Reserve(ticket, claim, respond) => {
+                let agent = caller.unwrap_or(AgentId::MAIN);
+                self.meter.waiting.push_back((agent, Holder::Ticket(ticket), claim, respond));
             }
             Operation::Find(agent, respond) => self.respond(respond, self.find(caller, &agent)),
             Operation::List(respond) => {

@@ -43,6 +43,9 @@ impl Machine {
     fn recover(&mut self) {
         self.suspension.cause = Some("the resumed session has not been told to go on".to_owned());
         self.recover_jobs();
+        for (ticket, (agent, _)) in self.state.set_aside.clone() {
+            self.settle(agent, ticket, None);
+        }
         for id in self.state.unfinished().collect::<Vec<_>>() {
             self.charge_in_full(id);
             let agent = self.state.agent(id);

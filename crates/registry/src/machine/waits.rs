@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use posse_core::{AgentId, ControlError, InboxItem, ItemId, Notice, Wait, Waited};
+use posse_core::{
+    AgentId, AgentResult, ControlError, InboxItem, ItemId, Notice, Outcome, Wait, Waited,
+};
 use tokio::sync::oneshot;
 
 use super::Machine;
@@ -18,6 +20,8 @@ pub(super) struct Waits {
     /// Items that a call has been handed but that no step has consumed yet. They stay in the
     /// inbox, so an interrupted call loses nothing, but no second call gets them.
     claims: HashMap<AgentId, BTreeSet<ItemId>>,
+    /// The results that the host has not been handed, if it wants them kept.
+    for_host: Option<BTreeMap<ItemId, Notice>>,
 }
 
 struct Waiter {
@@ -39,6 +43,10 @@ impl Waits {
             self.watching.remove(&(agent, id));
         }
         Some(waiter)
+    }
+
+    pub fn keep_for_host(&mut self) {
+        self.for_host.get_or_insert_default();
     }
 
     /// For when all of an agent's calls are over.
@@ -122,6 +130,18 @@ impl Machine {
         }
     }
 
+    pub(super) fn keep_if_for_host(&mut self, id: AgentId, outcome: &Outcome) {
+        let agent = self.state.agent(id);
+        if let (Some(kept), None, true) =
+            (&mut self.waits.for_host, agent.parent, id != AgentId::MAIN)
+        {
+            kept.insert(
+                ItemId(self.state.seq),
+                Notice::Result(AgentResult::new(agent.label(), outcome).into()),
+            );
+        }
+    }
+
     /// For when `agent` has ended a task.
     pub(super) fn wake_waits_for(&mut self, agent: AgentId) {
         let watching = self.waits.watching.extract_if((agent, 0)..=(agent, u64::MAX), |_| true);
@@ -157,18 +177,22 @@ impl Machine {
         let items = self.unclaimed(caller, named);
         if let Some(caller) = caller {
             self.waits.claims.entry(caller).or_default().extend(items.iter().map(|item| item.id));
+        } else if let Some(kept) = &mut self.waits.for_host {
+            items.iter().for_each(|item| drop(kept.remove(&item.id)));
         }
         items
     }
 
     fn unclaimed(&self, caller: Caller, named: &BTreeSet<AgentId>) -> Vec<InboxItem> {
-        let Some(caller) = caller else { return Vec::new() };
-        let claims = self.waits.claims.get(&caller);
+        let inbox = caller.map(|id| &self.state.agent(id).inbox).or(self.waits.for_host.as_ref());
+        let claims = caller.and_then(|id| self.waits.claims.get(&id));
         let wanted = |notice: &Notice| match notice {
             Notice::Result(result) => named.is_empty() || named.contains(&result.agent.id),
             _ => false,
         };
-        (self.state.agent(caller).inbox.iter())
+        inbox
+            .into_iter()
+            .flatten()
             .filter(|(id, notice)| wanted(notice) && !claims.is_some_and(|ids| ids.contains(id)))
             .map(|(&id, notice)| InboxItem { id, notice: notice.clone() })
             .collect()

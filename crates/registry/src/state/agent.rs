@@ -79,6 +79,11 @@ impl Agent {
         info
     }
 
+    pub fn charge(&mut self, usage: Usage) {
+        self.usage += usage;
+        self.tasks.front_mut().into_iter().for_each(|task| task.usage += usage);
+    }
+
     pub fn step(&mut self, step: &Step) -> Applied {
         let task = self.tasks.front_mut().ok_or("is a step outside any task")?;
         if !step.consumed().iter().all(|item| self.inbox.contains_key(item)) {
@@ -106,8 +111,7 @@ impl Agent {
             _ => return Err("does not pair each call with one result"),
         }
         if let Some(usage) = used(step) {
-            task.usage += usage;
-            self.usage += usage;
+            self.charge(usage);
             self.reserved = None;
         }
         self.has_history = true;

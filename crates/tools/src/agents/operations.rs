@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use posse_core::{
-    Action, AgentInfo, CallContext, Control, ControlError, Described, Lane, Pending, Prepared,
-    Roster, Sent, SpawnRequest, ToolError, ToolOutput, Wait,
+    Action, AgentId, AgentInfo, CallContext, Control, ControlError, Described, Lane, Pending,
+    Prepared, Roster, Sent, SpawnRequest, ToolError, ToolOutput, Wait,
 };
 
 use super::report;
@@ -29,6 +29,12 @@ pub(crate) enum Operation {
     },
     List,
     Close(String),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Caller {
+    Agent,
+    Host,
 }
 
 /// Which part of what an agent said is asked for.
@@ -57,12 +63,12 @@ impl Operation {
         })
     }
 
-    pub fn prepare(self, context: &CallContext) -> Result<Prepared, ToolError> {
+    pub fn prepare(self, caller: Caller, context: &CallContext) -> Result<Prepared, ToolError> {
         let control = context.control.clone();
         let control = control.ok_or_else(|| ToolError::new("Agents cannot be started here."))?;
         let cancel = context.cancel.clone();
         Ok(Prepared::new(Action::Internal, move |_| {
-            let done = cancel.run_until_cancelled_owned(self.start(control));
+            let done = cancel.run_until_cancelled_owned(self.start(caller, control));
             async {
                 let interrupted = "Interrupted. Any result that is due will still come to you.";
                 done.await.ok_or_else(|| ToolError::new(interrupted))?.map_err(refusal)
@@ -71,12 +77,16 @@ impl Operation {
     }
 
     /// Hands the operation to the registry before it returns, which keeps a reply's calls in order.
-    fn start(self, control: Arc<dyn Control>) -> Pending<Result<ToolOutput, ControlError>> {
+    fn start(
+        self,
+        caller: Caller,
+        control: Arc<dyn Control>,
+    ) -> Pending<Result<ToolOutput, ControlError>> {
         match self {
             Self::Spawn { described: Described { spec, notes, .. }, task, lane } => {
                 let spawned = control.spawn(spec, task, lane);
                 Box::pin(async move {
-                    let mut output = follow(&*control, &spawned.await?, lane).await?;
+                    let mut output = follow(&*control, caller, &spawned.await?, lane).await?;
                     output.text = format!("{} {}", output.text, notes.join(" ")).trim().to_owned();
                     Ok(output)
                 })
@@ -89,7 +99,7 @@ impl Operation {
                             Ok(report::steered(&agent).into())
                         }
                         Sent::Steered(agent) | Sent::NewTask(agent) => {
-                            follow(&*control, &agent, lane).await
+                            follow(&*control, caller, &agent, lane).await
                         }
                     }
                 })
@@ -104,7 +114,7 @@ impl Operation {
                         return Ok(report::waited(waited));
                     }
                     let mut output =
-                        Self::Result { agent, page, wait: false }.start(control).await?;
+                        Self::Result { agent, page, wait: false }.start(caller, control).await?;
                     output.delivers.splice(..0, waited.results);
                     Ok(output)
                 })
@@ -122,7 +132,7 @@ impl Operation {
                         Some(messages) => {
                             report::conversation(found, &messages.await?, page.offset)
                         }
-                        None => report::answer(found, page.offset),
+                        None => report::answer(found, caller, page.offset),
                     })
                 })
             }
@@ -141,13 +151,26 @@ impl Operation {
 /// Says that a task has begun or, in the foreground, waits for its result.
 async fn follow(
     control: &dyn Control,
+    caller: Caller,
     agent: &AgentInfo,
     lane: Lane,
 ) -> Result<ToolOutput, ControlError> {
-    Ok(match lane {
-        Lane::Background => report::started(agent).into(),
-        Lane::Foreground => report::waited(control.wait(Wait::for_agent(agent.id)).await?),
-    })
+    if lane == Lane::Background {
+        return Ok(report::started(agent, caller).into());
+    }
+    let mut abandoned = StopsAgent(control, (caller == Caller::Host).then_some(agent.id));
+    let waited = control.wait(Wait::for_agent(agent.id)).await?;
+    abandoned.1 = None;
+    Ok(report::waited(waited))
+}
+
+/// A host that gives up on a blocking call would never hear of its agent again.
+struct StopsAgent<'a>(&'a dyn Control, Option<AgentId>);
+
+impl Drop for StopsAgent<'_> {
+    fn drop(&mut self) {
+        drop(self.1.map(|agent| self.0.close(&agent.to_string())));
+    }
 }
 
 pub(super) fn refusal(error: ControlError) -> ToolError {

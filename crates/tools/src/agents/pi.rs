@@ -9,7 +9,7 @@ use posse_core::{
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::operations::{Operation, Page};
+use super::operations::{Caller, Operation, Page};
 use super::with_types;
 
 const SUBAGENT: &str = "\
@@ -133,7 +133,7 @@ impl Tool for Face {
                 Operation::Send { agent: agent_id, message, lane: Lane::Background }
             }
         };
-        operation.prepare(context)
+        operation.prepare(Caller::Agent, context)
     }
 }
 

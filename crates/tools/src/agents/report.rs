@@ -6,6 +6,8 @@ use posse_core::{
     AgentInfo, AgentResult, InboxItem, Message, Report, Status, ToolOutput, Waited, tags, text,
 };
 
+use super::operations::Caller;
+
 /// A line of names stays readable however many agents there are.
 const MOST_NAMED: usize = 20;
 const MOST_LISTED: usize = 200;
@@ -29,9 +31,16 @@ fn delivering(results: Vec<InboxItem>, text: String) -> ToolOutput {
     output
 }
 
-pub(super) fn started(agent: &AgentInfo) -> String {
+fn promise(caller: Caller) -> &'static str {
+    match caller {
+        Caller::Agent => "Its result will come to you.",
+        Caller::Host => "Call wait for its result.",
+    }
+}
+
+pub(super) fn started(agent: &AgentInfo, caller: Caller) -> String {
     let verb = if agent.status == Status::Queued { "Queued" } else { "Started" };
-    format!("{verb} {}. Its result will come to you.", title(agent))
+    format!("{verb} {}. {}", title(agent), promise(caller))
 }
 
 pub(super) fn steered(agent: &AgentInfo) -> String {
@@ -81,7 +90,7 @@ fn summary(agent: &AgentInfo) -> String {
 }
 
 /// The first time, the answer is delivered in its tag. Any later look at it is plain text.
-pub(super) fn answer(report: Report, offset: usize) -> ToolOutput {
+pub(super) fn answer(report: Report, caller: Caller, offset: usize) -> ToolOutput {
     if !report.results.is_empty() && offset == 0 {
         let still_open = report.agent.status.is_open().then(|| summary(&report.agent));
         return delivering(report.results, still_open.unwrap_or_default());
@@ -100,7 +109,7 @@ pub(super) fn answer(report: Report, offset: usize) -> ToolOutput {
                     .map(|changes| format!("\n[{}]", tags::escape_body(changes))),
             );
         }
-        _ => text.push_str("\nIt has not finished. Its result will come to you."),
+        _ => text.extend(["\nIt has not finished. ", promise(caller)]),
     }
     delivering(report.results, text)
 }

@@ -69,7 +69,7 @@ impl Report {
         let mut notes = Vec::from_iter(self.ending());
         if self.stop.is_none() && self.exit.code != Some(0) && self.says(&TERMINAL_COMPLAINTS) {
             notes
-                .push("Commands have no terminal. Use the program's non-interactive flags.".into());
+                .push("Commands have no terminal. Use the program's non-interactive flags, or `window` if you have it.".into());
         }
         let has_failed = self.exit.code != Some(0) || !self.stderr.is_empty();
         if self.was_confined && has_failed && self.says(&SANDBOX_COMPLAINTS) {

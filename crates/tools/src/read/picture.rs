@@ -37,15 +37,27 @@ pub(super) fn read(
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(target.failed("show", "the image is larger than 32 MiB"));
     }
-    let mut picture = decode(&bytes, format).map_err(|error| target.failed("show", error))?;
-    let mut text = format!("{target} is an image of {} by {}", picture.width(), picture.height());
+    let (image, size) = fit(&bytes, format).map_err(|error| target.failed("show", error))?;
+    let mut output = ToolOutput::from(format!("{target} is an image of {size}."));
+    output.images.push(image);
+    Ok(output)
+}
+
+/// Checks the PNG, JPEG, GIF or WebP in `bytes`, and scales it for a model. It may take a while.
+pub fn fit_image(bytes: &[u8]) -> Result<Image, ToolError> {
+    let fitted = image::guess_format(bytes).and_then(|format| fit(bytes, format));
+    Ok(fitted.map_err(ToolError::new)?.0)
+}
+
+/// Also puts its size into words.
+fn fit(bytes: &[u8], format: ImageFormat) -> ImageResult<(Image, String)> {
+    let mut picture = decode(bytes, format)?;
+    let mut size = format!("{} by {}", picture.width(), picture.height());
     if picture.width().max(picture.height()) > MAX_SIDE {
         picture = picture.thumbnail(MAX_SIDE, MAX_SIDE);
-        text += &format!(", shown at {} by {}", picture.width(), picture.height());
+        size += &format!(", shown at {} by {}", picture.width(), picture.height());
     }
-    let mut output = ToolOutput::from(text + ".");
-    output.images.push(encode(&picture, format).map_err(|error| target.failed("show", error))?);
-    Ok(output)
+    Ok((encode(&picture, format)?, size))
 }
 
 fn decode(bytes: &[u8], format: ImageFormat) -> ImageResult<DynamicImage> {

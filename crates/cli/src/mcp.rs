@@ -1,0 +1,95 @@
+//! `posse mcp`: lends tools to another agent.
+
+use std::process::ExitCode;
+
+use posse::{
+    EventKind, MemoryJournal, Model, ModelError, ModelErrorKind, ModelInfo, Posse, Progress, Reply,
+    Request, ToolError, ToolOutput, ToolSpec, Toolset, async_trait,
+};
+use posse_mcp::Lender;
+use serde_json::Value;
+
+use crate::arguments::Mcp;
+use crate::output;
+use crate::setup::{self, Failure};
+use crate::signals::Signals;
+
+struct Lent {
+    posse: Posse,
+    tools: Vec<ToolSpec>,
+}
+
+#[async_trait]
+impl Lender for Lent {
+    fn tools(&self) -> Vec<ToolSpec> {
+        self.tools.clone()
+    }
+
+    async fn call(&self, name: &str, arguments: Value) -> Result<ToolOutput, ToolError> {
+        // After an outage, each call is a new try. There is no main task for this to wait for.
+        let _ = self.posse.go_on(None).await;
+        self.posse.call(name, arguments).await
+    }
+}
+
+/// Only a `goal` needs a model, so the tabs are served without one.
+struct NoModel(ModelInfo, String);
+
+#[async_trait]
+impl Model for NoModel {
+    fn info(&self) -> &ModelInfo {
+        &self.0
+    }
+
+    async fn respond(&self, _: Request<'_>, _: &dyn Progress) -> Result<Reply, ModelError> {
+        Err(ModelError::new(ModelErrorKind::Access, &self.1).free())
+    }
+}
+
+pub fn serve(arguments: Mcp) -> ExitCode {
+    run(arguments).unwrap_or_else(|failure| setup::finish(Err(failure)))
+}
+
+fn run(Mcp { agents, session }: Mcp) -> Result<ExitCode, Failure> {
+    let builder = || {
+        let builder = session.clone().builder().toolset(Toolset::Posse).single_task();
+        // With no agents there is nothing to come back to.
+        if agents { builder } else { builder.journal(MemoryJournal::default()) }
+    };
+    let posse = match builder().build() {
+        Err(posse::Error::Model(cause)) if !agents => {
+            builder().on_warning(|_| {}).model(NoModel(ModelInfo::new("none/none"), cause)).build()
+        }
+        built => built,
+    }?;
+    let mut tools = posse.tools();
+    tools.retain(|tool| tool.name == "window" || (agents && tool.name == "agents"));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(async {
+        let mut signals = Signals::listen()?;
+        let served = tokio::select! {
+            served = posse_mcp::serve(Lent { posse: posse.clone(), tools }) => served.map(|()| ExitCode::SUCCESS).map_err(Failure::from),
+            signal = signals.next() => Ok(signal.exit_code().into()),
+            () = print_warnings(&posse) => Err("the session has ended".into()),
+        };
+        if posse.list().await.is_ok_and(|agents| !agents.is_empty()) {
+            let _ = posse.stop_all("the MCP client hung up").await;
+        }
+        posse.shut_down().await;
+        served
+    });
+    // A read of stdin cannot be interrupted.
+    runtime.shutdown_background();
+    served
+}
+
+async fn print_warnings(posse: &Posse) {
+    let mut events = posse.subscribe(1000);
+    while let Some(event) = events.next().await {
+        if let EventKind::Warning { message } | EventKind::Suspended { error: message } =
+            &event.kind
+        {
+            output::warn(message);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! MCP servers, in the shape that most clients share.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::settings::{or_default, text};
+
+/// One entry of `mcpServers`. Its texts may hold `${NAME}` or `${NAME:-default}`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct McpServer {
+    /// `stdio` or `http`. The other keys imply it.
+    #[serde(rename = "type", deserialize_with = "text")]
+    pub transport: Option<String>,
+    /// The program that serves over stdio.
+    #[serde(deserialize_with = "text")]
+    pub command: Option<String>,
+    /// Its arguments.
+    #[serde(deserialize_with = "or_default")]
+    pub args: Vec<String>,
+    /// What is added to its environment.
+    #[serde(deserialize_with = "or_default")]
+    pub env: BTreeMap<String, Scalar>,
+    /// Where it runs.
+    #[serde(deserialize_with = "text")]
+    pub cwd: Option<String>,
+    /// The address of one that serves over HTTP.
+    #[serde(deserialize_with = "text")]
+    pub url: Option<String>,
+    /// What each request to that carries.
+    #[serde(deserialize_with = "or_default")]
+    pub headers: BTreeMap<String, String>,
+    /// How long a call may take.
+    #[serde(rename = "timeoutSeconds")]
+    pub timeout_seconds: Option<u32>,
+    /// Whether it is left out.
+    #[serde(deserialize_with = "or_default")]
+    pub disabled: bool,
+}
+
+/// Text, which may be written as a number or a boolean, as ports and switches often are.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(from = "serde_json::Value")]
+pub struct Scalar(pub String);
+
+impl From<serde_json::Value> for Scalar {
+    fn from(value: serde_json::Value) -> Self {
+        Self(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    }
+}
+
+/// A project's `.mcp.json`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct McpFile {
+    #[serde(rename = "mcpServers", deserialize_with = "or_default")]
+    pub servers: BTreeMap<String, McpServer>,
+}

@@ -1,0 +1,216 @@
+//! A server's tool, as one of posse's.
+
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use posse_core::{
+    Action, CallContext, Prepared, Tool, ToolError, ToolOutput, ToolSpec, async_trait, text,
+};
+use rmcp::ServiceError;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock, PingRequest,
+    ResourceContents,
+};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use crate::client::Server;
+use crate::connect::innermost;
+
+/// The longest that every provider takes.
+const MAX_NAME_BYTES: usize = 64;
+const MAX_DESCRIPTION_BYTES: usize = 4000;
+const MAX_RESULT_BYTES: usize = 50_000;
+const MAX_IMAGES: usize = 5;
+const USUAL_SECONDS: u32 = 120;
+const PING_LIMIT: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub(crate) struct RemoteTool {
+    server: Arc<Server>,
+    tool: rmcp::model::Tool,
+}
+
+/// Stands in for the tools of a server that is still starting.
+pub(crate) struct WaitTool(pub Arc<Server>);
+
+fn name_of(server: &str, tool: &str) -> String {
+    let plain = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let name = format!("mcp__{}__{}", plain(server), plain(tool));
+    if name.len() <= MAX_NAME_BYTES {
+        return name;
+    }
+    // Rules hold the name, so this may depend on no release of Rust.
+    let sum = name.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
+    format!("{}_{sum:08x}", &name[..MAX_NAME_BYTES - 9])
+}
+
+impl RemoteTool {
+    pub fn new(server: Arc<Server>, tool: rmcp::model::Tool) -> Self {
+        Self { server, tool }
+    }
+
+    async fn call(&self, arguments: Value) -> Result<CallToolResult, String> {
+        let connection = self.server.connected().await?;
+        let asked = CallToolRequestParams::new(self.tool.name.clone())
+            .with_arguments(arguments.as_object().cloned().unwrap_or_default());
+        let seconds = self
+            .server
+            .config
+            .timeout_seconds
+            .filter(|&seconds| seconds > 0)
+            .unwrap_or(USUAL_SECONDS);
+        let cause = match timeout(
+            Duration::from_secs(seconds.into()),
+            connection.service.peer().call_tool(asked),
+        )
+        .await
+        {
+            Ok(Ok(result)) => return Ok(result),
+            Ok(Err(ServiceError::McpError(error))) => {
+                return Err(text::one_line(&error.message, 2000));
+            }
+            Ok(Err(ServiceError::TransportClosed)) => {
+                "it ended, or sent over 32 MiB, so the call's effect is unknown".to_owned()
+            }
+            Ok(Err(error)) => innermost(&error),
+            Err(_) => {
+                let cause = format!(
+                    "it did not answer within {seconds} s, so the call's effect is unknown"
+                );
+                // Only this call may be stuck, and the server may hold state that others need.
+                let ping = connection
+                    .service
+                    .send_request(ClientRequest::PingRequest(PingRequest::default()));
+                if timeout(PING_LIMIT, ping).await.is_ok() {
+                    return Err(cause);
+                }
+                cause
+            }
+        };
+        self.server.give_up_on(&connection).await;
+        Err(format!("{}. The next call connects afresh", connection.last_words.after(&cause)))
+    }
+}
+
+#[async_trait]
+impl Tool for RemoteTool {
+    fn spec(&self) -> ToolSpec {
+        // Providers refuse a whole request for a schema that is not plainly an object's.
+        let mut schema = (*self.tool.input_schema).clone();
+        schema.insert("type".to_owned(), "object".into());
+        schema.entry("properties").or_insert(json!({}));
+        for key in ["$schema", "anyOf", "oneOf", "allOf"] {
+            schema.shift_remove(key);
+        }
+        let description = text::head(
+            self.tool.description.as_deref().unwrap_or(&self.tool.name),
+            MAX_DESCRIPTION_BYTES,
+        );
+        ToolSpec::new(name_of(&self.server.name, &self.tool.name), description, schema.into())
+    }
+
+    async fn prepare(
+        &self,
+        arguments: Value,
+        context: &CallContext,
+    ) -> Result<Prepared, ToolError> {
+        let (tool, cancel, takes_images) =
+            (self.clone(), context.cancel.clone(), context.takes_images);
+        Ok(Prepared::new(
+            Action::Other { summary: format!("{arguments:#}") },
+            move |_| async move {
+                let called = cancel.run_until_cancelled(tool.call(arguments)).await;
+                let called =
+                    called.ok_or_else(|| ToolError::new("Interrupted: its effect is unknown."))?;
+                let result = called.map_err(|cause| {
+                    ToolError::new(format!(
+                        "The MCP server `{}` failed: {cause}.",
+                        tool.server.name
+                    ))
+                })?;
+                tokio::task::spawn_blocking(move || output_of(result, takes_images))
+                    .await
+                    .map_err(ToolError::new)?
+            },
+        ))
+    }
+}
+
+fn output_of(result: CallToolResult, takes_images: bool) -> Result<ToolOutput, ToolError> {
+    let (mut output, mut parts) = (ToolOutput::default(), Vec::new());
+    for block in result.content {
+        match block {
+            ContentBlock::Text(block) => parts.push(block.text),
+            ContentBlock::Image(block) if takes_images && output.images.len() < MAX_IMAGES => {
+                match BASE64_STANDARD
+                    .decode(&block.data)
+                    .map_err(ToolError::new)
+                    .and_then(|bytes| posse_tools::fit_image(&bytes))
+                {
+                    Ok(image) => output.images.push(image),
+                    Err(error) => parts.push(format!("[An image cannot be shown: {error}]")),
+                }
+            }
+            ContentBlock::Resource(block) => parts.push(match block.resource {
+                ResourceContents::TextResourceContents { text, .. } => text,
+                _ => "[A binary resource is not shown.]".to_owned(),
+            }),
+            ContentBlock::ResourceLink(link) => parts.push(format!("{}: {}", link.name, link.uri)),
+            _ => parts.push("[An image or a sound is not shown.]".to_owned()),
+        }
+    }
+    if parts.is_empty() {
+        parts.push(
+            result.structured_content.map_or("[No text.]".to_owned(), |value| value.to_string()),
+        );
+    }
+    let whole = parts.join("\n");
+    output.text = text::head(&whole, MAX_RESULT_BYTES).to_owned();
+    if let missing @ 1.. = whole.len() - output.text.len() {
+        output.text += &format!("\n[{missing} more bytes are cut. Ask for less.]");
+    }
+    if result.is_error == Some(true) { Err(ToolError::new(output.text)) } else { Ok(output) }
+}
+
+#[async_trait]
+impl Tool for WaitTool {
+    fn spec(&self) -> ToolSpec {
+        let description =
+            "This MCP server is still starting. If you need its tools, call this to wait for them.";
+        ToolSpec::new(
+            name_of(&self.0.name, "wait_for_tools"),
+            description,
+            json!({"type": "object", "properties": {}}),
+        )
+    }
+
+    async fn prepare(&self, _: Value, context: &CallContext) -> Result<Prepared, ToolError> {
+        let (server, cancel) = (self.0.clone(), context.cancel.clone());
+        Ok(Prepared::new(Action::Internal, |_| async move {
+            cancel
+                .run_until_cancelled(server.has_started.cancelled())
+                .await
+                .ok_or_else(|| ToolError::new("Interrupted."))?;
+            match &*server.listed.lock().unwrap_or_else(PoisonError::into_inner) {
+                Ok(tools) => Ok(format!("It has started, with {} tools.", tools.len()).into()),
+                Err(cause) => Err(ToolError::new(format!("It offers no tools: {cause}."))),
+            }
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::name_of;
+
+    #[test]
+    fn names_fit_every_provider_and_stay_apart() {
+        assert_eq!(name_of("my files", "read.é-1"), "mcp__my_files__read__-1");
+        let [one, other] = ["a", "b"].map(|end| name_of("files", &("x".repeat(80) + end)));
+        assert_eq!((one.len(), other.len()), (64, 64));
+        assert_ne!(one, other);
+    }
+}

@@ -1,0 +1,137 @@
+//! A program that serves the whole session, and is spoken to in messages on its input and output.
+
+use std::fs::OpenOptions;
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::{Bytes, BytesMut};
+use nix::sys::stat::Mode;
+use posse_core::{AgentId, Command, Permit, Process, ProcessError, ProcessEvent, Processes, text};
+use tempfile::{NamedTempFile, TempPath};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
+use tokio::sync::mpsc;
+use tokio_util::codec::{AnyDelimiterCodec, Decoder};
+
+const MAX_MESSAGE_BYTES: usize = 32 << 20;
+const KEPT_OF_STDERR: usize = 600;
+
+/// Such a program. Dropping `incoming` ends it, with all that it started.
+pub struct Peer {
+    /// Takes its input, a message at a time.
+    pub outgoing: mpsc::UnboundedSender<Vec<u8>>,
+    /// Gives its output, until it has ended.
+    pub incoming: mpsc::Receiver<Result<Bytes, TooLong>>,
+    /// What it said on stderr last.
+    pub last_words: LastWords,
+}
+
+/// Stands for a message that was dropped.
+#[derive(Debug, thiserror::Error)]
+#[error("it sent a message of over 32 MiB")]
+pub struct TooLong;
+
+/// The end of a program's stderr.
+#[derive(Clone, Default)]
+pub struct LastWords(Arc<Mutex<Vec<u8>>>);
+
+impl LastWords {
+    fn push(&self, bytes: &[u8]) {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.extend_from_slice(bytes);
+        let excess = kept.len().saturating_sub(KEPT_OF_STDERR);
+        kept.drain(..excess);
+    }
+
+    /// `cause`, followed by them if there are any.
+    pub fn after(&self, cause: &str) -> String {
+        let kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        match text::one_line(&String::from_utf8_lossy(&kept), KEPT_OF_STDERR) {
+            words if words.is_empty() => cause.to_owned(),
+            words => format!("{cause} (its stderr ends: {words})"),
+        }
+    }
+}
+
+impl Peer {
+    /// Runs `line` outside any sandbox. Each message, either way, ends with `delimiter`.
+    pub async fn start(
+        processes: &dyn Processes,
+        line: &str,
+        workdir: &Path,
+        delimiter: u8,
+    ) -> Result<Self, ProcessError> {
+        let (input, fifo) =
+            fifo().map_err(|error| ProcessError::new(format!("no pipe could be made: {error}")))?;
+        let word = text::shell_word(&fifo.to_string_lossy());
+        let line = format!("exec <{word} || exit; command -p rm -f {word}; {line}");
+        let process = processes
+            .start(Command::new(AgentId::SESSION, line, workdir), &Permit::grant())
+            .await?;
+        let ((outgoing, unsent), (received, incoming)) =
+            (mpsc::unbounded_channel(), mpsc::channel(1));
+        let last_words = LastWords::default();
+        let (mut reader, writer) = (
+            Reader { process, received, last_words: last_words.clone() },
+            write(input, unsent, delimiter),
+        );
+        tokio::spawn(async move {
+            let _removed_at_the_end = fifo;
+            let unwanted = reader.received.clone();
+            tokio::select! {
+                () = reader.read(delimiter) => {}
+                () = writer => {}
+                () = unwanted.closed() => {}
+            }
+            reader.process.terminate();
+        });
+        Ok(Self { outgoing, incoming, last_words })
+    }
+}
+
+fn fifo() -> io::Result<(pipe::Sender, TempPath)> {
+    let made: NamedTempFile<()> = tempfile::Builder::new()
+        .prefix("posse-")
+        .make(|path| Ok(nix::unistd::mkfifo(path, Mode::S_IRUSR | Mode::S_IWUSR)?))?;
+    // Opened for writing alone, it would wait for a reader.
+    let file = OpenOptions::new().read(true).write(true).open(made.path())?;
+    Ok((pipe::Sender::from_file(file)?, made.into_temp_path()))
+}
+
+async fn write(
+    mut input: pipe::Sender,
+    mut unsent: mpsc::UnboundedReceiver<Vec<u8>>,
+    delimiter: u8,
+) {
+    while let Some(mut message) = unsent.recv().await {
+        message.push(delimiter);
+        if input.write_all(&message).await.is_err() {
+            return;
+        }
+    }
+}
+
+struct Reader {
+    process: Box<dyn Process>,
+    received: mpsc::Sender<Result<Bytes, TooLong>>,
+    last_words: LastWords,
+}
+
+impl Reader {
+    async fn read(&mut self, delimiter: u8) {
+        let mut codec =
+            AnyDelimiterCodec::new_with_max_length(vec![delimiter], Vec::new(), MAX_MESSAGE_BYTES);
+        let mut unread = BytesMut::new();
+        loop {
+            match self.process.next().await {
+                ProcessEvent::Stdout(bytes) => unread.extend_from_slice(&bytes),
+                ProcessEvent::Stderr(bytes) => self.last_words.push(&bytes),
+                _ => return,
+            }
+            while let Some(message) = codec.decode(&mut unread).transpose() {
+                let _ = self.received.send(message.or(Err(TooLong))).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The session's terminal and browser tabs.
+
+use std::sync::Arc;
+
+use posse_config::Settings;
+use posse_core::{Control, Processes, Retry, async_trait};
+pub(crate) use posse_window::Window;
+use posse_window::{Decider, Options, find_browser};
+
+use crate::environment::Environment;
+use crate::models::Models;
+
+struct DecisionModel {
+    models: Arc<Models>,
+    named: Option<String>,
+    retry: Retry,
+}
+
+#[async_trait]
+impl Decider for DecisionModel {
+    async fn decide(
+        &self,
+        control: &dyn Control,
+        system: &str,
+        prompt: &str,
+    ) -> Result<String, String> {
+        let model = self
+            .named
+            .as_deref()
+            .map_or_else(|| Ok(self.models.cheapest()), |name| self.models.find(name))?;
+        posse_agent::ask_aside(&*model, control, self.retry, system, prompt).await
+    }
+}
+
+pub(crate) fn open(
+    settings: &Settings,
+    environment: &Environment,
+    processes: Arc<dyn Processes>,
+    models: Arc<Models>,
+    retry: Retry,
+    warnings: &mut Vec<String>,
+) -> Arc<Window> {
+    let is_set = |name| environment.get(name).is_some_and(|value| !value.is_empty());
+    let has_display = is_set("DISPLAY")
+        || is_set("WAYLAND_DISPLAY")
+        || (cfg!(target_os = "macos") && !is_set("SSH_CONNECTION"));
+    let browser = find_browser(settings.browser.as_deref());
+    warnings.extend(browser.clone().err().filter(|_| settings.browser.is_some()));
+    let decider = Box::new(DecisionModel { models, named: settings.decision_model.clone(), retry });
+    Window::new(Options { processes, browser: browser.ok(), has_display, decider })
+}

@@ -1,0 +1,154 @@
+//! A call's arguments, checked.
+
+use std::time::Duration;
+
+use posse_core::{ToolError, parse_arguments};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use url::Url;
+
+use crate::browser::address;
+use crate::keys::Key;
+
+const DEFAULT_WAIT_MS: u64 = 15_000;
+const LONGEST_WAIT_MS: u64 = 600_000;
+const MAX_INPUT_BYTES: usize = 256 << 10;
+const MAX_KEYS: usize = 200;
+
+/// Models that fill in every field send 0, and empty lists and maps, for what they do not mean.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Request {
+    pub tab: Choice,
+    pub close_tab: u32,
+    pub close: bool,
+    pub command: Option<String>,
+    pub escalate: bool,
+    pub input: Option<String>,
+    pub keys: Vec<Key>,
+    pub wait_for: Option<String>,
+    timeout_ms: u64,
+    pub read: bool,
+    pub size: Option<Size>,
+    #[serde(deserialize_with = "url")]
+    pub url: Option<Url>,
+    pub click: u32,
+    pub fill: Map<String, Value>,
+    pub script: Option<String>,
+    pub go: Option<Go>,
+    pub goal: Option<String>,
+    pub values: Vec<String>,
+    pub screenshot: bool,
+    pub selector: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Value")]
+pub(crate) enum Choice {
+    #[default]
+    Current,
+    New,
+    Number(u32),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Go {
+    Back,
+    Forward,
+    History,
+}
+
+/// In pixels, or on a terminal in cells.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Size {
+    pub width: u16,
+    pub height: u16,
+}
+
+impl Request {
+    pub fn parse(arguments: Value) -> Result<Self, ToolError> {
+        let request: Self = parse_arguments(arguments)?;
+        let types = request.input.is_some() || !request.keys.is_empty();
+        let fault = if request.command.is_some() && (types || request.is_for_a_page()) {
+            "`command` only starts a program. Type into it, or open a page, in the next call."
+        } else if request.closes() && request.has_effect() {
+            "Close tabs in a call that does nothing else."
+        } else if request.tab == Choice::New && request.command.is_none() && request.url.is_none() {
+            "A new tab needs `command` or `url`."
+        } else if request.input.as_ref().is_some_and(|input| input.len() > MAX_INPUT_BYTES)
+            || request.keys.len() > MAX_KEYS
+        {
+            "One call types at most 256 KiB and 200 keys."
+        } else {
+            return Ok(request);
+        };
+        Err(ToolError::new(fault))
+    }
+
+    pub fn closes(&self) -> bool {
+        self.close || self.close_tab > 0
+    }
+
+    /// Whether it asks for what only a browser tab can do.
+    pub fn is_for_a_page(&self) -> bool {
+        let texts = [&self.script, &self.goal];
+        self.url.is_some()
+            || self.go.is_some()
+            || self.click > 0
+            || !self.fill.is_empty()
+            || texts.iter().any(|text| text.is_some())
+    }
+
+    /// Whether anything reaches a program or a page.
+    pub fn has_effect(&self) -> bool {
+        self.command.is_some()
+            || self.input.is_some()
+            || !self.keys.is_empty()
+            || self.is_for_a_page()
+    }
+
+    pub fn timeout(&self) -> Duration {
+        Duration::from_millis(if self.timeout_ms == 0 {
+            DEFAULT_WAIT_MS
+        } else {
+            self.timeout_ms.min(LONGEST_WAIT_MS)
+        })
+    }
+}
+
+fn url<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Url>, D::Error> {
+    address::parse(&String::deserialize(value)?).map(Some).map_err(serde::de::Error::custom)
+}
+
+/// What a model means by `value`, whether or not it quoted it.
+pub(crate) fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+impl TryFrom<Value> for Choice {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match as_text(&value).trim() {
+            "new" => Ok(Self::New),
+            "0" | "current" => Ok(Self::Current),
+            number => number.parse().map(Self::Number).or(Err("give \"new\" or a tab's number")),
+        }
+    }
+}
+
+impl TryFrom<String> for Size {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let side = |text: &str| text.trim().parse().ok().filter(|side| (2..=4000).contains(side));
+        let sides = text
+            .split_once(['x', 'X', '×'])
+            .and_then(|(width, height)| side(width).zip(side(height)));
+        sides
+            .map(|(width, height)| Self { width, height })
+            .ok_or("write it as 800x600, with sides of at most 4000")
+    }
+}

@@ -1,0 +1,190 @@
+//! posse as a client of MCP servers.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use posse_testkit::Response;
+use serde_json::{Value, json};
+
+use crate::rig::{Rig, assert_has, finish, has, needs, step};
+
+const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/e2e/programs/mcp_server.py");
+pub const OFFICIAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/node");
+
+pub fn has_official_packages() -> bool {
+    has("node")
+        && needs("packages in tests/node", Path::new(OFFICIAL).join("node_modules").exists())
+}
+
+/// A model that waits for the server `t` if it has to, and then makes `calls`.
+fn calling(calls: &[(&str, Value)]) -> Rig {
+    let calls: Vec<_> = calls
+        .iter()
+        .map(|(name, arguments)| (format!("mcp__t__{name}"), arguments.clone()))
+        .collect();
+    Rig::new(move |seen| {
+        let wait = "mcp__t__wait_for_tools";
+        let mut seen = seen.clone();
+        if seen.tools.iter().any(|tool| tool == wait) {
+            return Response::call(wait, json!({}));
+        } else if format!("{:?}", seen.messages).contains(wait) {
+            seen.messages.drain(1..3);
+        }
+        calls.get(seen.turn()).map_or_else(
+            || step("", &[], &seen),
+            |(name, arguments)| Response::call(name, arguments.clone()),
+        )
+    })
+}
+
+fn configure(rig: &Rig, servers: Value) {
+    rig.write("~/.posse/settings.json", json!({"mcpServers": servers}).to_string());
+}
+
+#[test]
+fn a_server_that_hangs_dies_or_floods_costs_one_call() {
+    if !has("python3") {
+        return;
+    }
+    let names = ["fail", "hang", "echo", "die", "echo", "picture", "flood", "echo"];
+    let rig = calling(&names.map(|name| (name, json!({"n": 1}))));
+    let mut models = rig.server.models_json();
+    let key = std::mem::replace(&mut models["providers"]["mock"]["apiKey"], "$LAB_KEY".into());
+    models["providers"]["mock"]["models"] = json!([{"id": "m", "input": ["text", "image"]}]);
+    rig.write("~/.posse/models.json", models.to_string());
+    let args = [SERVER, "a 'b' $(c)", "${UNSET:-d}"];
+    configure(
+        &rig,
+        json!({"t": {"command": "python3", "args": args, "env": {"GIVEN": "${WORD}!", "PORT": 1}, "timeoutSeconds": 5}}),
+    );
+    let mut command = rig.command(&["exec", "--json", "--allow", "mcp__t", "go"]);
+    let said =
+        finish(command.env("WORD", "x y").env("LAB_KEY", key.as_str().unwrap()).spawn().unwrap())
+            .results();
+    assert_eq!(said[0], r#"fail {"n": 1} [["a 'b' $(c)", 'd'], 'x y!', None]"#);
+    assert_has(&said[1], &["did not answer within 5 s", "connects afresh"]);
+    assert_has(&said[3], &["it ended", "out of luck"]);
+    assert_has(&said[5], &["An image cannot be shown"]);
+    assert_has(&said[6], &["MCP server `t` failed"]);
+    [2, 4, 7].iter().for_each(|&call| assert_has(&said[call], &["echo {"]));
+    assert_eq!(
+        (rig.server.requests().last().unwrap().images.len(), rig.server.refusals()),
+        (1, vec![])
+    );
+    assert_eq!(rig.processes(), []);
+}
+
+#[test]
+fn its_tools_ask_the_gate() {
+    if !has("python3") {
+        return;
+    }
+    let rig = calling(&[("echo", json!({})), ("fail", json!({}))]);
+    configure(&rig, json!({"t": {"command": "python3", "args": [SERVER]}}));
+    assert_has(
+        &rig.run(&["exec", "--json", "--mode", "auto", "go"]).results()[0],
+        &["--allow 'mcp__t__echo'"],
+    );
+    let said = rig
+        .run(&["exec", "--json", "--allow", "mcp__t__*", "--deny", "mcp__t__fail", "go"])
+        .results();
+    assert_has(&said.join("\n"), &["echo {}", "no tool `mcp__t__fail`: the user's deny rule"]);
+}
+
+#[test]
+fn a_slow_server_joins_later_and_broken_ones_only_warn() {
+    if !has("python3") {
+        return;
+    }
+    let rig = Rig::new(|seen| match seen.turn() {
+        0 => Response::call("bash", json!({"command": "touch go"}))
+            .and_call("mcp__slow__wait_for_tools", json!({})),
+        1 => Response::call("mcp__slow__grow", json!({})),
+        _ if seen.tools.contains(&"mcp__slow__grown".to_owned()) => Response::text(seen.text()),
+        turn => Response::call("bash", json!({"command": format!("sleep 0.1 # {turn}")})),
+    });
+    configure(
+        &rig,
+        json!({
+            "slow": {"command": "python3", "args": [SERVER], "env": {"START_AFTER": "go"}},
+            "silent": {"command": "sleep", "args": ["1000"]},
+            "missing": {"command": "no-such-program"},
+            "keyless": {"command": "true", "env": {"A": "${NOT_SET}"}},
+            "old": {"type": "sse", "url": "http://localhost"},
+            "off": {"command": "touch", "args": ["M"], "disabled": true},
+        }),
+    );
+    let ran = rig.run(&["exec", "-y", "go"]);
+    ran.ends(
+        0,
+        &[
+            "`missing` offers no tools",
+            "no-such-program: not found",
+            "NOT_SET is not set",
+            "older transport",
+        ],
+    );
+    assert_has(&ran.stdout, &["It has started, with 7 tools.", "grow {}"]);
+    assert!(!rig.path("M").exists());
+    assert_eq!(rig.processes(), []);
+}
+
+#[test]
+fn a_server_is_reached_over_http_with_its_headers() {
+    if !has("python3") {
+        return;
+    }
+    let rig = calling(&[("echo", json!({"a": "é"}))]);
+    let mut server = rig.program("python3").args([SERVER, "http"]).spawn().unwrap();
+    let port = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let url = format!("http://127.0.0.1:{port}/mcp?key=hidden");
+    configure(
+        &rig,
+        json!({"t": {"type": "http", "url": url, "headers": {"Authorization": "Bearer ${TOKEN:-abc}"}}}),
+    );
+    let ran = rig.run(&["exec", "--json", "-y", "go"]);
+    server.kill().unwrap();
+    server.wait().unwrap();
+    assert_eq!(ran.results(), [r#"echo {"a": "\u00e9"} Bearer abc"#]);
+    let ran = rig.run(&["exec", "-y", "go"]);
+    assert!(!ran.ends(0, &["`t` offers no tools"]).stderr.contains("hidden"), "{ran:?}");
+}
+
+#[test]
+fn a_projects_servers_start_only_after_trust() {
+    let rig = Rig::new(|_| Response::text("done"));
+    let file = |name: &str| {
+        json!({"mcpServers": {name: {"command": "touch", "args": [name]}}}).to_string()
+    };
+    rig.write(".mcp.json", format!("\u{feff}{}\r\n", file("M")));
+    rig.write(".posse/settings.json", file("N"));
+    let made = || ["M", "N", "O"].map(|name| rig.path(name).exists());
+    rig.run(&["exec", "-y", "go"]).ends(0, &["not trusted", ".mcp.json"]);
+    assert_has(&rig.run(&["trust"]).stdout, &[".mcp.json:", "touch"]);
+    rig.run(&["doctor"]);
+    assert_eq!(made(), [false; 3]);
+    rig.run(&["exec", "go"]).ends(0, &[]);
+    rig.write(".mcp.json", file("O"));
+    rig.run(&["exec", "go"]).ends(0, &["not trusted"]);
+    assert_eq!(made(), [true, true, false]);
+}
+
+#[test]
+fn the_reference_filesystem_server_works() {
+    if !has_official_packages() {
+        return;
+    }
+    let rig = calling(&[
+        ("write_file", json!({"path": "a.txt", "content": "héllo"})),
+        ("read_text_file", json!({"path": "a.txt"})),
+        ("read_text_file", json!({"path": "../b"})),
+    ]);
+    configure(
+        &rig,
+        json!({"t": {"command": format!("{OFFICIAL}/node_modules/.bin/mcp-server-filesystem"), "args": ["."]}}),
+    );
+    let said = rig.run(&["exec", "--json", "--allow", "mcp__t", "go"]).results();
+    assert_eq!((&*said[1], &*rig.read("a.txt")), ("héllo", "héllo"));
+    assert_has(&said[2], &["outside allowed directories"]);
+    assert_eq!((rig.server.refusals(), rig.processes()), (vec![], vec![]));
+}
