@@ -230,6 +230,32 @@ fn dialogs_errors_frames_and_pop_ups_are_reported() {
 }
 
 #[test]
+fn components_scroll_boxes_and_picky_fields_are_reported_as_they_are() {
+    let Some(site) = Site::start() else { return };
+    let (rig, mut lent) = lend(&site);
+    let controls = "[1] button \"Save\"\n[2] checkbox \"Accept terms\"\n[3] button \"Cart\" \"3 items\" (pressed)";
+    let page = lent.works(json!({"url": site.url("/app")}), &[controls, "\n| 2 | 3\n  line 0\n"]);
+    assert!(!page.contains("Folded"), "{page}");
+    assert!(
+        !lent
+            .works(json!({"click": 1, "wait_for": "Saved it"}), &["Saved it"])
+            .contains("did not appear")
+    );
+    lent.fails(json!({"fill": {"4": "abc"}}), &["takes only a number"]);
+    let filled = [
+        "\"Accept terms\" (checked)",
+        "\nChanged",
+        "\"Code\", which changed the text",
+        "= \"ab\" (invalid: ",
+    ];
+    lent.works(json!({"fill": {"2": true, "4": 6, "5": "abc"}, "click": 6}), &filled);
+    lent.works(json!({"script": "scrollTo(0, 1e6)"}), &["  line 3999"]);
+    lent.works(json!({"script": "scrollTo(0, 0); box.showModal()"}), &["button \"Close\""]);
+    lent.hang_up().ends(0, &[]);
+    assert_eq!(rig.sh("ls ~/tmp"), "");
+}
+
+#[test]
 fn the_outline_of_5000_links_is_short_and_follows_the_view() {
     let Some(site) = Site::start() else { return };
     let (_rig, mut lent) = lend(&site);

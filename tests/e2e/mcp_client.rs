@@ -64,7 +64,7 @@ fn a_server_that_hangs_dies_or_floods_costs_one_call() {
     assert_eq!(said[0], r#"fail {"n": 1} [["a 'b' $(c)", 'd'], 'x y!', None]"#);
     assert_has(&said[1], &["did not answer within 5 s", "connects afresh"]);
     assert_has(&said[3], &["it ended", "out of luck"]);
-    assert_has(&said[5], &["An image cannot be shown"]);
+    assert_has(&said[5], &["An image cannot be shown", "half \u{fffd}"]);
     assert_has(&said[6], &["MCP server `t` failed"]);
     [2, 4, 7].iter().for_each(|&call| assert_has(&said[call], &["echo {"]));
     assert_eq!(

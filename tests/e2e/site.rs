@@ -57,6 +57,7 @@ fn serve(mut stream: TcpStream) -> Option<()> {
         head.iter().find(|line| line.starts_with("Cookie")).map_or("no cookie", String::as_str);
     let (status, body) = match path {
         "/form" => (200, include_str!("pages/form.html").to_owned()),
+        "/app" => (200, include_str!("pages/app.html").to_owned()),
         "/canvas" => (200, include_str!("pages/canvas.html").to_owned()),
         "/tricks" => (200, include_str!("pages/tricks.html").to_owned()),
         "/echo" => {

@@ -104,7 +104,7 @@ fn tabs_obey_the_bash_rules_and_no_pattern_allows_input() {
         json!({"command": "./repl", "size": "80x24"}),
         json!({"input": "touch N; echo do''ne\n", "wait_for": "done"}),
         json!({"input": "rm N\n"}),
-        json!({"keys": ["r", "m", "Space", "N", "Enter"]}),
+        json!({"keys": ["Home", "r", "m", "Space", "N", "Enter"]}),
         json!({"read": true}),
     ];
     let rig = Rig::stepping("window", calls);

@@ -35,12 +35,15 @@ fn visible(character: char) -> char {
     }
 }
 
-/// Whether `name` is that of `tool`, or of its group, as `mcp__files` is for `mcp__files__read`.
+/// Whether `name` is that of `tool`, or of its group, as `mcp__files` is for `mcp__files__read`. A
+/// dot, which no provider takes in a name, stands for `_` too.
 pub fn names_tool(name: &str, tool: &str) -> bool {
     let name = name.trim_end_matches("__*");
+    let is_alike =
+        |(own, named): (u8, u8)| own.eq_ignore_ascii_case(&named) || (own, named) == (b'_', b'.');
     let parts = tool.split_at_checked(name.len());
     parts.is_some_and(|(start, rest)| {
-        start.eq_ignore_ascii_case(name) && (rest.is_empty() || rest.starts_with("__"))
+        start.bytes().zip(name.bytes()).all(is_alike) && (rest.is_empty() || rest.starts_with("__"))
     })
 }
 

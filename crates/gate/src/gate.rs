@@ -102,11 +102,11 @@ impl Gate {
                 }
                 (asks, _) => asks,
             },
-            Action::Input { text, sandbox: held, .. } => {
+            Action::Input { text, keys, sandbox: held, .. } => {
                 let is_held =
                     matches!((sandbox, held), (Some(Ok(due)), Some(held)) if **due == *held);
                 // No pattern allows input, since nobody knows what the program makes of it.
-                match case.judge_line(text) {
+                match case.judge_line(&as_typed(text, keys)) {
                     refused @ Verdict::Deny(_) => refused,
                     _ if read_only && !is_held => match sandbox {
                         Some(Err(cause)) => refusal::ask_for_read_only(cause),
@@ -221,6 +221,16 @@ fn sandbox_of(mode: Mode, policy: &Policy) -> Option<&Result<Arc<Sandbox>, Strin
         Mode::Auto => Some(&policy.sandboxes.workspace),
         _ => None,
     }
+}
+
+/// What deny rules are tried on. Any key that types nothing may end a command.
+fn as_typed(text: &str, keys: &[String]) -> String {
+    let pressed = keys.iter().map(|key| match key.chars().count() {
+        1 => key,
+        _ if key.eq_ignore_ascii_case("Space") => " ",
+        _ => "\n",
+    });
+    std::iter::once(text).chain(pressed).collect()
 }
 
 fn is_guarded(path: &Path, workspace: &Path) -> bool {

@@ -1,6 +1,6 @@
 //! A session's MCP servers, and the tools that they offer at each moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -89,17 +89,15 @@ impl Servers {
     /// Their tools. A server that is still starting has one, which waits for the others.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
         let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
+        let mut taken = HashSet::new();
         for server in &self.servers {
             if !server.has_started.is_cancelled() {
                 tools.push(Arc::new(WaitTool(server.clone())));
             }
             let listed = server.listed.lock().unwrap_or_else(PoisonError::into_inner);
-            tools.extend(
-                listed
-                    .iter()
-                    .flatten()
-                    .map(|tool| Arc::new(RemoteTool::new(server.clone(), tool.clone())) as _),
-            );
+            tools.extend(listed.iter().flatten().map(|tool| {
+                Arc::new(RemoteTool::new(server.clone(), tool.clone(), &mut taken)) as _
+            }));
         }
         tools
     }

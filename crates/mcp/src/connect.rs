@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use futures_util::{sink, stream};
 use posse_config::McpServer;
 use posse_core::text::shell_word;
-use posse_process::{LastWords, Peer};
+use posse_process::{LastWords, Peer, parse_message};
 use regex::{Captures, Regex};
 use rmcp::model::{ClientConfig, ClientJsonRpcMessage, Implementation};
 use rmcp::service::{NotificationContext, RunningService};
@@ -78,7 +78,7 @@ async fn over_stdio(
     // Servers do log to stdout. A message that is too long ends the connection, and so its call.
     let stream = stream::unfold(incoming, async |mut incoming| {
         loop {
-            if let Ok(message) = serde_json::from_slice(&incoming.recv().await?.ok()?) {
+            if let Some(message) = parse_message(&incoming.recv().await?.ok()?) {
                 return Some((message, incoming));
             }
         }

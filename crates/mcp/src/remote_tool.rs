@@ -1,5 +1,6 @@
 //! A server's tool, as one of posse's.
 
+use std::collections::HashSet;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use rmcp::model::{
     CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock, PingRequest,
     ResourceContents,
 };
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::time::timeout;
 
 use crate::client::Server;
@@ -31,25 +32,50 @@ const PING_LIMIT: Duration = Duration::from_secs(2);
 pub(crate) struct RemoteTool {
     server: Arc<Server>,
     tool: rmcp::model::Tool,
+    name: String,
 }
 
 /// Stands in for the tools of a server that is still starting.
 pub(crate) struct WaitTool(pub Arc<Server>);
 
-fn name_of(server: &str, tool: &str) -> String {
-    let plain = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    let name = format!("mcp__{}__{}", plain(server), plain(tool));
-    if name.len() <= MAX_NAME_BYTES {
-        return name;
+/// A name that every provider takes, and that is not yet `taken`.
+fn name_of(server: &str, tool: &str, taken: &mut HashSet<String>) -> String {
+    let whole = format!("mcp__{server}__{tool}");
+    let plain = whole.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    if plain.len() <= MAX_NAME_BYTES && taken.insert(plain.clone()) {
+        return plain;
     }
     // Rules hold the name, so this may depend on no release of Rust.
-    let sum = name.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
-    format!("{}_{sum:08x}", &name[..MAX_NAME_BYTES - 9])
+    let sum = whole.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
+    format!("{}_{sum:08x}", text::head(&plain, MAX_NAME_BYTES - 9))
+}
+
+/// Providers refuse a whole request for a schema that is not plainly an object's.
+fn plain_schema(mut schema: Map<String, Value>) -> Value {
+    let mut properties =
+        schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
+    for key in ["anyOf", "oneOf", "allOf"] {
+        let Some(Value::Array(forms)) = schema.shift_remove(key) else { continue };
+        for (name, property) in
+            forms.iter().filter_map(|form| form["properties"].as_object()).flatten()
+        {
+            let known = properties.entry(name).or_insert_with(|| property.clone());
+            if known != property {
+                *known = json!({"anyOf": [known.take(), property]});
+            }
+        }
+    }
+    schema.shift_remove("$schema");
+    schema.extend([
+        ("type".to_owned(), "object".into()),
+        ("properties".to_owned(), properties.into()),
+    ]);
+    schema.into()
 }
 
 impl RemoteTool {
-    pub fn new(server: Arc<Server>, tool: rmcp::model::Tool) -> Self {
-        Self { server, tool }
+    pub fn new(server: Arc<Server>, tool: rmcp::model::Tool, taken: &mut HashSet<String>) -> Self {
+        Self { name: name_of(&server.name, &tool.name, taken), server, tool }
     }
 
     async fn call(&self, arguments: Value) -> Result<CallToolResult, String> {
@@ -98,18 +124,11 @@ impl RemoteTool {
 #[async_trait]
 impl Tool for RemoteTool {
     fn spec(&self) -> ToolSpec {
-        // Providers refuse a whole request for a schema that is not plainly an object's.
-        let mut schema = (*self.tool.input_schema).clone();
-        schema.insert("type".to_owned(), "object".into());
-        schema.entry("properties").or_insert(json!({}));
-        for key in ["$schema", "anyOf", "oneOf", "allOf"] {
-            schema.shift_remove(key);
-        }
         let description = text::head(
             self.tool.description.as_deref().unwrap_or(&self.tool.name),
             MAX_DESCRIPTION_BYTES,
         );
-        ToolSpec::new(name_of(&self.server.name, &self.tool.name), description, schema.into())
+        ToolSpec::new(&self.name, description, plain_schema((*self.tool.input_schema).clone()))
     }
 
     async fn prepare(
@@ -181,7 +200,7 @@ impl Tool for WaitTool {
         let description =
             "This MCP server is still starting. If you need its tools, call this to wait for them.";
         ToolSpec::new(
-            name_of(&self.0.name, "wait_for_tools"),
+            name_of(&self.0.name, "wait_for_tools", &mut HashSet::new()),
             description,
             json!({"type": "object", "properties": {}}),
         )
@@ -204,13 +223,29 @@ impl Tool for WaitTool {
 
 #[cfg(test)]
 mod tests {
-    use super::name_of;
+    use super::*;
 
     #[test]
     fn names_fit_every_provider_and_stay_apart() {
-        assert_eq!(name_of("my files", "read.é-1"), "mcp__my_files__read__-1");
-        let [one, other] = ["a", "b"].map(|end| name_of("files", &("x".repeat(80) + end)));
-        assert_eq!((one.len(), other.len()), (64, 64));
-        assert_ne!(one, other);
+        let (mut taken, long) = (HashSet::new(), "x".repeat(80));
+        let names = ["a.b", "a_b", &format!("{long}a"), &format!("{long}b")]
+            .map(|tool| name_of("my.db", tool, &mut taken));
+        assert_eq!(
+            (&*names[0], names[2].len(), HashSet::from(names.clone()).len()),
+            ("mcp__my_db__a_b", 64, 4)
+        );
+        assert!(
+            ["mcp__my.db", "mcp__my_db__a.b"].iter().all(|rule| text::names_tool(rule, &names[0]))
+        );
+    }
+
+    #[test]
+    fn the_parameters_of_alternative_forms_are_kept() {
+        let forms = json!({"oneOf": [{"properties": {"kind": {"const": 1}, "a": {}}}, {"properties": {"kind": {"const": 2}}}]});
+        let kept = json!({"kind": {"anyOf": [{"const": 1}, {"const": 2}]}, "a": {}});
+        assert_eq!(
+            plain_schema(forms.as_object().unwrap().clone()),
+            json!({"type": "object", "properties": kept})
+        );
     }
 }

@@ -33,5 +33,5 @@ mod watchdog;
 mod wire;
 
 pub use local::{LocalProcesses, Options};
-pub use peer::{LastWords, Peer, TooLong};
+pub use peer::{LastWords, Peer, TooLong, parse_message};
 pub use watchdog::{make_undumpable, own_executable, serve_if_watchdog};

@@ -3,11 +3,13 @@
 use std::fs::OpenOptions;
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use bytes::{Bytes, BytesMut};
 use nix::sys::stat::Mode;
 use posse_core::{AgentId, Command, Permit, Process, ProcessError, ProcessEvent, Processes, text};
+use regex::bytes::Regex;
+use serde::de::DeserializeOwned;
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
@@ -88,6 +90,15 @@ impl Peer {
         });
         Ok(Self { outgoing, incoming, last_words })
     }
+}
+
+/// Reads a message of JSON. JavaScript's can hold half of a surrogate pair, which no Rust string can.
+pub fn parse_message<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    static SURROGATE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\\u[dD][89a-fA-F]..").expect("the pattern is valid"));
+    serde_json::from_slice(bytes)
+        .or_else(|_| serde_json::from_slice(&SURROGATE.replace_all(bytes, &b"\\ufffd"[..])))
+        .ok()
 }
 
 fn fifo() -> io::Result<(pipe::Sender, TempPath)> {

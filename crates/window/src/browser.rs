@@ -144,7 +144,7 @@ impl Browser {
 
 fn new_profile() -> std::io::Result<TempDir> {
     let profile = tempfile::Builder::new()
-        .prefix("posse-browser-")
+        .prefix("posse-")
         .permissions(PermissionsExt::from_mode(0o700))
         .tempdir()?;
     // Each of these would tell the browser's maker something of a page or a password.
@@ -167,7 +167,7 @@ fn command_line(program: &Path, profile: &Path, is_visible: bool) -> String {
     // As root it does not start otherwise.
     let as_root = if nix::unistd::geteuid().is_root() { "--no-sandbox" } else { "" };
     format!(
-        "trap : TERM; {program} {CONTROL} {NO_BACKGROUND_NETWORKING} {NO_PAUSING} {headless} {as_root} \
+        "trap : TERM; TMPDIR={profile} {program} {CONTROL} {NO_BACKGROUND_NETWORKING} {NO_PAUSING} {headless} {as_root} \
          --user-data-dir={profile} 3<&0 4>&1 </dev/null >&2; rm -rf {profile}"
     )
 }

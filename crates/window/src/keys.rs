@@ -107,7 +107,7 @@ impl fmt::Display for Key {
 
 impl Key {
     /// The character that it types, if it is an ordinary one.
-    pub fn character(&self) -> Option<char> {
+    fn character(&self) -> Option<char> {
         match self.face {
             _ if self.ctrl || self.alt || self.meta => None,
             Face::Character(character) if self.shift => Some(character.to_ascii_uppercase()),

@@ -154,15 +154,10 @@ impl Tab for Terminal {
     }
 
     fn action(&self, request: &Request) -> Action {
-        let mut text = request.input.clone().unwrap_or_default();
-        // Deny rules see text however it is typed.
-        let typed = request
-            .keys
-            .iter()
-            .map_while(|key| key.character())
-            .inspect(|&character| text.push(character))
-            .count();
-        let keys = request.keys[typed..].iter().map(ToString::to_string).collect();
+        let (text, keys) = (
+            request.input.clone().unwrap_or_default(),
+            request.keys.iter().map(ToString::to_string).collect(),
+        );
         Action::Input { program: self.line.clone(), text, keys, sandbox: self.sandbox.clone() }
     }
 

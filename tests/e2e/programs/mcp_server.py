@@ -22,7 +22,7 @@ def call(name, arguments, extra):
         print(json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}))
     if name == "picture":
         images = [{"type": "image", "mimeType": "image/png", "data": data} for data in (DOT, "AAAA")]
-        return {"content": images}
+        return {"content": [*images, {"type": "text", "text": "half \ud83d"}]}
     text = f"{name} {json.dumps(arguments)} {extra}"
     return {"content": [{"type": "text", "text": text}], "isError": name == "fail"}
 

@@ -1,10 +1,9 @@
 //! Calls and events of the DevTools protocol, over the browser's pipe.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use posse_process::Peer;
-use regex::bytes::Regex;
+use posse_process::{Peer, parse_message};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -65,7 +64,7 @@ impl Connection {
             let mut has_spoken = false;
             while let Some(message) = incoming.recv().await {
                 has_spoken = true;
-                match message.map(|bytes| parse(&bytes)) {
+                match message.map(|bytes| parse_message(&bytes)) {
                     Ok(Some(Message { id: Some(id), result, error, .. })) => {
                         let outcome = error["message"]
                             .as_str()
@@ -136,13 +135,4 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.reader.abort();
     }
-}
-
-/// A page's strings can hold half of a surrogate pair, which no Rust string can.
-fn parse(bytes: &[u8]) -> Option<Message> {
-    static SURROGATE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\\u[dD][89a-fA-F]..").expect("the pattern is valid"));
-    serde_json::from_slice(bytes)
-        .or_else(|_| serde_json::from_slice(&SURROGATE.replace_all(bytes, &b"\\ufffd"[..])))
-        .ok()
 }

@@ -62,13 +62,17 @@ impl BrowserTab {
     pub(super) async fn fill(&self, number: &str, value: &str) -> Result<String, String> {
         let field = self.helper("fill", json!({"number": number, "value": value})).await?;
         // Text is typed, as frameworks heed only real input.
-        if field["isToBeTyped"] == true {
-            match value {
-                "" => self.press(&Key::try_from("Delete".to_owned())?).await?,
-                _ => drop(self.call("Input.insertText", json!({"text": value})).await?),
-            }
+        match value {
+            _ if field["isToBeTyped"] != true => {}
+            "" => self.press(&Key::try_from("Delete".to_owned())?).await?,
+            _ => drop(self.call("Input.insertText", json!({"text": value})).await?),
         }
-        Ok(format!("Filled {}.", as_text(&field["name"])))
+        // A page may leave as soon as a field has changed.
+        let remark = self
+            .helper("endFilling", json!({"number": number, "value": value}))
+            .await
+            .unwrap_or("".into());
+        Ok(format!("Filled {}{}.", as_text(&field["name"]), as_text(&remark)))
     }
 
     pub(super) async fn press(&self, key: &Key) -> Result<(), String> {

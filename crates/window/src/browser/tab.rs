@@ -237,12 +237,18 @@ impl BrowserTab {
         effects: &mut Vec<String>,
     ) -> Result<ToolOutput, String> {
         self.page.state().requests.clear();
+        let began = Instant::now();
         self.within(request.timeout(), self.carry_out(request, effects)).await?;
         if let Some(goal) = &request.goal {
             self.pursue(goal, request, caller, effects).await?;
         }
         if let Some(wanted) = &request.wait_for
-            && timeout(request.timeout(), self.has_come(wanted)).await.is_err()
+            && timeout(
+                request.timeout().saturating_sub(began.elapsed()).max(LONGEST_SETTLING / 4),
+                self.has_come(wanted),
+            )
+            .await
+            .is_err()
         {
             effects.push("The text of `wait_for` did not appear in time.".to_owned());
         }

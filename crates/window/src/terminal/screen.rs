@@ -110,7 +110,7 @@ impl Screen {
     pub fn has_shown(&self, wanted: &str, typed: &str) -> bool {
         let wanted = wanted.trim_end();
         let Some((text, start)) = self.appended() else {
-            return self.lines_from(0).contains(wanted);
+            return self.lines_from(self.term.grid().topmost_line().0).contains(wanted);
         };
         let seen = self.reported.last().filter(|_| start > 0).map_or("", |seen| seen.trim_end());
         let mut fresh = text.strip_prefix(seen).unwrap_or(&text).to_owned();
@@ -124,22 +124,20 @@ impl Screen {
     pub fn report(&mut self, wants_screen: bool) -> String {
         let text = match self.appended().filter(|_| !wants_screen) {
             Some(_) if !self.has_news => "[No new output.]".to_owned(),
-            Some((text, start)) => {
-                let shown =
-                    &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_REPORT_BYTES))..];
-                let is_cut = start == 0 || shown.len() < text.len();
-                format!(
-                    "{}{shown}",
-                    if is_cut { "[Earlier output is dropped: there was too much.]\n" } else { "" }
-                )
-            }
+            Some((text, start)) => end_of(&text, start == 0),
             None => {
-                let cursor = self.term.grid().cursor.point;
+                let (cursor, top) =
+                    (self.term.grid().cursor.point, self.term.grid().topmost_line().0);
+                let above = if top < 0 {
+                    format!(", after {} rows that have scrolled off it", -top)
+                } else {
+                    String::new()
+                };
                 format!(
-                    "[The screen. The cursor is in row {}, column {}.]\n{}",
+                    "[The screen{above}. The cursor is in row {}, column {}.]\n{}",
                     cursor.line.0 + 1,
                     cursor.column.0 + 1,
-                    self.lines_from(0)
+                    end_of(&self.lines_from(top), false)
                 )
             }
         };
@@ -186,6 +184,16 @@ impl Screen {
         }
         text.trim_end().to_owned()
     }
+}
+
+fn end_of(text: &str, is_cut: bool) -> String {
+    let shown = &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_REPORT_BYTES))..];
+    let note = if is_cut || shown.len() < text.len() {
+        "[Earlier output is dropped: there was too much.]\n"
+    } else {
+        ""
+    };
+    format!("{note}{shown}")
 }
 
 fn text_of(cells: &[Cell]) -> String {
@@ -255,5 +263,14 @@ mod tests {
         (0..=MAX_SEQUENCE_BYTES / 4096).for_each(|_| drop(screen.feed(&[b'x'; 4096])));
         let text = after(&mut screen, &format!("\r\ne{}!", "\u{301}".repeat(1000)));
         assert!(text.ends_with("\ne!"), "{text}");
+    }
+
+    #[test]
+    fn what_scrolls_off_after_a_redraw_is_not_lost() {
+        let mut screen = screen();
+        after(&mut screen, "10%\r\n");
+        screen.feed(b"\x1b[A99%\r\nFAIL\r\n1\r\n2\r\n3\r\n4\r\n5");
+        assert!(screen.has_shown("FAIL", ""));
+        assert!(screen.report(false).ends_with("]\n99%\nFAIL\n1\n2\n3\n4\n5"));
     }
 }
