@@ -8,6 +8,7 @@ mod browser;
 mod delegation;
 mod demo;
 mod exec;
+mod extensions;
 mod interactive;
 mod kills;
 mod lent;

@@ -7,6 +7,7 @@ mod compaction;
 mod delivery;
 mod endings;
 mod forks;
+mod hooks;
 mod hosts;
 mod images;
 mod journal;

@@ -6,21 +6,25 @@ use std::path::Path;
 /// What each crate may use, besides core.
 const MAY_USE: &[(&str, &str)] = &[
     ("agent", "gate"),
-    ("cli", "runtime config gate mcp process providers store tui window"),
+    ("cli", "runtime config extensions gate mcp process providers store tui window"),
     ("config", ""),
     ("core", ""),
+    ("extensions", "config tools"),
     ("gate", ""),
     ("jobs", "scheduler"),
     ("mcp", "config process providers tools"),
     ("process", ""),
     ("providers", ""),
     ("registry", "scheduler jobs"),
-    ("runtime", "agent config gate mcp process providers registry store tools window workspace"),
+    (
+        "runtime",
+        "agent config extensions gate mcp process providers registry store tools window workspace",
+    ),
     ("scheduler", ""),
     ("store", ""),
     ("testkit", ""),
     ("tools", "workspace"),
-    ("tui", "runtime config providers store"),
+    ("tui", "runtime config extensions providers store"),
     ("window", "process"),
     ("workspace", ""),
 ];
@@ -31,6 +35,7 @@ const HOMES: &[(&str, &str)] = &[
     ("clap", "cli"),
     ("reqwest", "providers mcp"),
     ("rmcp", "mcp"),
+    ("rquickjs", "extensions"),
     ("rusqlite", "store"),
 ];
 

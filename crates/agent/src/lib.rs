@@ -3,11 +3,14 @@
 //! [`TurnLoop`] is the registry's [`Runner`]. It names no provider, store or screen.
 
 mod aside;
+mod caller;
 mod circles;
 mod compaction;
 mod conversation;
 mod delivery;
+mod desk;
 mod dispatch;
+mod hooked;
 mod isolation;
 pub mod prompts;
 mod request;
@@ -17,18 +20,20 @@ mod streaming;
 mod toolbox;
 mod turn;
 
+use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use posse_core::{
-    AgentId, AgentSpec, Approver, Assignment, CancellationToken, Ending, Link, Model, Place,
-    Processes, Retry, Runner, Status, Thinking, Workspaces,
+    AgentId, AgentSpec, Approver, Assignment, CancellationToken, Contribution, Ending, Hooks, Link,
+    Model, Place, Processes, Retry, Runner, Status, Thinking, Workspaces,
 };
 use posse_gate::{Gate, Policy};
 
 pub use aside::ask_aside;
 pub use delivery::spell_out;
+pub use desk::Desk;
 pub use schema::Schema;
 pub use toolbox::{Toolbox, tidy};
 
@@ -43,6 +48,8 @@ pub struct Kit {
     pub system: Arc<str>,
     /// Its tools.
     pub tools: Arc<Toolbox>,
+    /// The hooks of its persona, in order.
+    pub hooks: Arc<[Arc<dyn Hooks>]>,
     /// Its own rules.
     pub policy: Arc<Policy>,
     /// Where it works.
@@ -57,6 +64,9 @@ pub trait Kits: Send + Sync {
     /// Starts what offers tools later, such as MCP servers, and gives that a moment. `link` takes
     /// its warnings.
     async fn get_ready(&self, link: &Arc<dyn Link>);
+
+    /// Ends that again.
+    async fn shut_down(&self);
 
     /// Rises whenever the tools that kits have may have changed.
     fn edition(&self) -> u64;
@@ -94,13 +104,26 @@ pub struct TurnLoop {
     backoff: request::Backoff,
     /// Held while a question is open, so that they come one at a time.
     asking: tokio::sync::Mutex<()>,
+    desks: Mutex<HashMap<AgentId, Arc<Desk>>>,
+    /// What hooks added to the prompt of the main agent's last task.
+    main_contributions: Mutex<Option<Vec<Contribution>>>,
 }
 
 impl TurnLoop {
     /// A loop over `parts`.
     pub fn new(parts: Parts) -> Self {
         let parts = Arc::new(parts);
-        Self { backoff: request::Backoff::new(parts.seed), asking: Default::default(), parts }
+        Self {
+            backoff: request::Backoff::new(parts.seed),
+            asking: Default::default(),
+            desks: Mutex::default(),
+            main_contributions: Mutex::default(),
+            parts,
+        }
+    }
+
+    fn desks(&self) -> MutexGuard<'_, HashMap<AgentId, Arc<Desk>>> {
+        self.desks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn work(
@@ -120,7 +143,12 @@ impl TurnLoop {
         for variable in &kit.model.info().key_variables {
             self.parts.processes.hide_variable(variable);
         }
-        let _holdings = Holdings(assignment.agent, kit.tools.clone());
+        if !kit.hooks.is_empty() {
+            let desk = Desk { kit: kit.clone(), link: link.clone(), messages: Mutex::default() };
+            self.desks().insert(assignment.agent, Arc::new(desk));
+        }
+        let _holdings =
+            Holdings { shared: self, agent: assignment.agent, tools: kit.tools.clone() };
         match turn::Task::new(self, assignment, kit, worktree, link, cancel).await {
             Ok(task) => task.run().await,
             Err(ending) => ending,
@@ -128,13 +156,21 @@ impl TurnLoop {
     }
 }
 
-/// What tools keep for a sub-agent, such as its tabs, goes however its task ends.
-struct Holdings(AgentId, Arc<Toolbox>);
+/// What hooks keep for a task, and tools for a sub-agent, goes however the task ends.
+struct Holdings<'a> {
+    shared: &'a TurnLoop,
+    agent: AgentId,
+    tools: Arc<Toolbox>,
+}
 
-impl Drop for Holdings {
+impl Drop for Holdings<'_> {
     fn drop(&mut self) {
-        if self.0 != AgentId::MAIN {
-            self.1.release(self.0);
+        let desk = self.shared.desks().remove(&self.agent);
+        desk.iter()
+            .flat_map(|desk| desk.kit.hooks.iter())
+            .for_each(|hooks| hooks.release(self.agent));
+        if self.agent != AgentId::MAIN {
+            self.tools.release(self.agent);
         }
     }
 }
@@ -159,6 +195,7 @@ impl Runner for TurnLoop {
     }
 
     async fn shut_down(&self) {
+        self.parts.kits.shut_down().await;
         self.parts.processes.shut_down().await;
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use posse_core::{Role, tags};
+use posse_core::{Contribution, Placement, Role, tags};
 use serde_json::Value;
 
 const PERSONA: &str = "\
@@ -79,8 +79,10 @@ pub fn context<'a>(
     prompt
 }
 
+const CONTEXT_START: &str = "Paths start in the workspace: ";
+
 fn workspace_line(workspace: &Path) -> String {
-    format!("Paths start in the workspace: {}\n", workspace.display())
+    format!("{CONTEXT_START}{}\n", workspace.display())
 }
 
 /// `system`, for an agent that works in `worktree` and not in `workspace`.
@@ -108,6 +110,26 @@ pub fn sub_agent(parents: &str, context: &str, role: &Role) -> String {
         own if role.replaces_prompt => paragraphs(&[&own, context, SUB_AGENT]),
         own => paragraphs(&[parents, SUB_AGENT, &own]),
     }
+}
+
+/// `system`, with `sorted` in their places.
+pub(crate) fn with_contributions(system: &str, sorted: &[Contribution]) -> String {
+    let at = |placement, heading: &str| {
+        let own = sorted.iter().filter(|one| one.placement == placement);
+        let texts: Vec<_> = own.map(|one| tags::escape_body(one.text.trim())).collect();
+        if texts.is_empty() { String::new() } else { format!("{heading}{}", texts.join("\n\n")) }
+    };
+    let (persona, context) = system.split_at(system.find(CONTEXT_START).unwrap_or(system.len()));
+    paragraphs(&[
+        &at(Placement::SystemPre, ""),
+        persona.trim_end(),
+        &at(Placement::PersonaPost, ""),
+        context,
+        &at(Placement::ToolGuidance, ""),
+        &at(Placement::Resources, "# Current Resources\n\n"),
+        &at(Placement::User, "# User Information\n\n"),
+        &at(Placement::SystemPost, ""),
+    ])
 }
 
 fn paragraphs(parts: &[&str]) -> String {

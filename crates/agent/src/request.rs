@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use posse_core::{
     Claim, Ending, EventKind, Grant, Memo, Message, ModelError, ModelErrorKind, ModelInfo, Reply,
     Request, Status, Step, Thinking, Usage, tags,
 };
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::streaming::Chunks;
 use crate::turn::Task;
 use crate::{prompts, size, streaming};
 
@@ -118,9 +120,11 @@ impl Task<'_> {
     async fn reserve(&mut self, purpose: Purpose<'_>) -> Result<Grant, Ending> {
         let info = self.kit.model.info();
         let (input, output) = match purpose {
-            Purpose::Turn => {
-                (self.conversation.gauge.bound(), info.max_output.unwrap_or(USUAL_OUTPUT))
-            }
+            Purpose::Turn => (
+                self.conversation.gauge.bound()
+                    + self.last_words.as_ref().map_or(0, size::of_message),
+                info.max_output.unwrap_or(USUAL_OUTPUT),
+            ),
             Purpose::Summary(message, limit) => (
                 prompts::SUMMARISER.len() as u64 + size::of_message(message) + size::OVERHEAD,
                 limit,
@@ -143,15 +147,18 @@ impl Task<'_> {
 
     async fn attempt(&mut self, purpose: Purpose<'_>, grant: Grant) -> Result<Reply, ModelError> {
         let (kit, conversation, mut no_memo) = (&self.kit, &mut self.conversation, Memo::default());
-        let mut request;
+        let (mut request, lengthened);
         match purpose {
             Purpose::Turn => {
-                request = Request::new(
-                    &kit.system,
-                    kit.tools.specs(),
-                    &conversation.messages,
-                    &mut conversation.memo,
-                );
+                let (messages, memo) = match &self.last_words {
+                    Some(last) => {
+                        lengthened =
+                            [&conversation.messages[..], std::slice::from_ref(last)].concat();
+                        (&lengthened, &mut no_memo)
+                    }
+                    None => (&conversation.messages, &mut conversation.memo),
+                };
+                request = Request::new(&self.system, kit.tools.specs(), messages, memo);
                 request.thinking = kit.thinking;
             }
             Purpose::Summary(message, limit) => {
@@ -168,12 +175,29 @@ impl Task<'_> {
         request.max_output =
             grant.reserved.map(|reserved| reserved.output_tokens).or(request.max_output);
         let (link, shows_text) = (&self.link, matches!(purpose, Purpose::Turn));
+        let (context, chunks) = (&self.context, Chunks::default());
         let tell = |event| {
-            if shows_text || !matches!(event, EventKind::Text { .. }) {
-                link.publish(event);
+            match &event {
+                EventKind::Text { .. } if !shows_text => return,
+                EventKind::Text { text } if !kit.hooks.is_empty() => chunks.add(text),
+                _ => {}
+            }
+            link.publish(event);
+        };
+        let attempt =
+            streaming::attempt(&*kit.model, request, &tell, self.shared.parts.retry.stall);
+        if kit.hooks.is_empty() {
+            return attempt.await;
+        }
+        let streamed = attempt.inspect(|_| chunks.close());
+        let heard = async {
+            while let Some(chunk) = chunks.next().await {
+                for hooks in kit.hooks.iter() {
+                    hooks.after_chunk(context, &chunk).await;
+                }
             }
         };
-        streaming::attempt(&*kit.model, request, &tell, self.shared.parts.retry.stall).await
+        tokio::join!(streamed, heard).0
     }
 
     fn settle(&mut self, mut reply: Reply, grant: Grant) -> Reply {

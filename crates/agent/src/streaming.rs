@@ -90,3 +90,37 @@ impl Progress for Watcher<'_> {
         (self.tell)(EventKind::Warning { message: message.to_owned() });
     }
 }
+
+/// Text on its way to hooks, which the stream never waits for.
+#[derive(Default)]
+pub(crate) struct Chunks {
+    /// With whether no more will come.
+    unheard: Mutex<(String, bool)>,
+    changed: Notify,
+}
+
+impl Chunks {
+    fn change<T>(&self, change: impl FnOnce(&mut (String, bool)) -> T) -> T {
+        change(&mut self.unheard.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn add(&self, text: &str) {
+        self.change(|(unheard, _)| unheard.push_str(text));
+        self.changed.notify_one();
+    }
+
+    pub fn close(&self) {
+        self.change(|(_, is_closed)| *is_closed = true);
+        self.changed.notify_one();
+    }
+
+    pub async fn next(&self) -> Option<String> {
+        loop {
+            match self.change(|(unheard, is_closed)| (std::mem::take(unheard), *is_closed)) {
+                (chunk, _) if !chunk.is_empty() => return Some(chunk),
+                (_, true) => return None,
+                _ => self.changed.notified().await,
+            }
+        }
+    }
+}

@@ -31,6 +31,11 @@ impl Toolbox {
         }
     }
 
+    /// Offers those of `other` too.
+    pub fn add_all(&mut self, other: &Self) {
+        other.tools.iter().for_each(|tool| self.add(tool.clone()));
+    }
+
     /// The tools whose names `keep` accepts.
     pub fn filter(&self, keep: impl Fn(&str) -> bool) -> Self {
         let all = self.specs.iter().cloned().zip(self.tools.iter().cloned());

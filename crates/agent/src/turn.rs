@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use posse_core::{
-    Action, AgentId, Assignment, CallContext, CancellationToken, Ending, EventKind, Link, Message,
-    Place, Reply, Status, Step, StopReason, tags,
+    AgentId, Assignment, CallContext, CancellationToken, Contribution, Ending, EventKind, Link,
+    Message, Place, Reply, Status, Step, StopReason, tags,
 };
-use posse_gate::{Call, Verdict};
 use tracing::Instrument;
 
 use crate::conversation::{Conversation, LastReply};
@@ -28,6 +27,12 @@ pub(crate) struct Task<'a> {
     pub context: CallContext,
     pub conversation: Conversation,
     pub room: Room,
+    /// The kit's system prompt, with what hooks have added for the next request.
+    pub system: Arc<str>,
+    /// What they add for the whole task.
+    pub contributions: Vec<Contribution>,
+    /// What they add to the end of the next request only.
+    pub last_words: Option<Message>,
     /// Remarks of the runtime's for the next request.
     notices: Vec<String>,
     /// How many turns in a row have been alike.
@@ -75,19 +80,11 @@ impl<'a> Task<'a> {
         notices
             .extend(spec.schema.as_deref().filter(|_| assignment.turns == 0).map(prompts::schema));
 
-        let mut context = CallContext::new(assignment.agent, kit.workspace.clone());
-        context.cancel = cancel;
-        context.takes_images = kit.model.info().takes_images;
-        context.control = Some(link.control());
-        let (gate, policy, workspace) =
-            (shared.parts.gate.clone(), kit.policy.clone(), kit.workspace.clone());
-        context.may_read = Arc::new(move |tool, path| {
-            let action = &Action::Read { path: path.to_owned() };
-            matches!(
-                gate.judge_under(&policy, &Call { tool, action, workspace: &workspace }),
-                Verdict::Allow(_)
-            )
-        });
+        let mut context = shared.context(assignment.agent, &kit);
+        (context.cancel, context.control) = (cancel, Some(link.control()));
+        if assignment.agent != AgentId::MAIN {
+            context.persona = spec.agent_type.as_str().into();
+        }
         let preamble = size::of_preamble(&kit.system, kit.tools.specs());
         let left_off = start.resume(&history, &kit.model.info().id, preamble);
         let own = steps_of_task(&history, assignment.turns);
@@ -105,6 +102,9 @@ impl<'a> Task<'a> {
             was_squeezed: false,
             compaction_failed: false,
             room: Room::new(kit.model.info().context_window),
+            system: kit.system.clone(),
+            contributions: Vec::new(),
+            last_words: None,
             kit,
             worktree,
             link,
@@ -124,6 +124,9 @@ impl<'a> Task<'a> {
         let context_window = self.kit.model.info().context_window;
         self.link.publish(EventKind::TaskStarted { context_window, turns, max_turns });
         let mut progress = self.pick_up().await;
+        if progress.is_ok() && !self.kit.hooks.is_empty() && !self.assignment.only_compacts {
+            progress = unless(&self.context.cancel.clone(), self.gather_contributions()).await;
+        }
         if progress.is_ok() && self.assignment.only_compacts {
             progress = unless(&self.context.cancel.clone(), self.compact_on_request()).await;
         }
@@ -185,8 +188,7 @@ impl<'a> Task<'a> {
             && let Ok(Kit { tools, edition, .. }) = kits.kit(*agent, spec, self.worktree)
         {
             if tools.specs() != self.kit.tools.specs() {
-                self.conversation
-                    .change_preamble(size::of_preamble(&self.kit.system, tools.specs()));
+                self.conversation.change_preamble(size::of_preamble(&self.system, tools.specs()));
             }
             (self.kit.tools, self.kit.edition) = (tools, edition);
         }
@@ -231,6 +233,9 @@ impl<'a> Task<'a> {
             let text: Arc<str> = text.into();
             self.first_message.get_or_insert_with(|| text.clone());
             self.conversation.hear(text, items.iter().map(|item| item.id).collect());
+        }
+        if !self.kit.hooks.is_empty() {
+            self.prepare_round().await;
         }
         self.request_with_room().await
     }
@@ -279,6 +284,10 @@ impl<'a> Task<'a> {
         };
         if is_late {
             ending.status = Status::WrappedUp;
+        }
+        if !self.kit.hooks.is_empty() {
+            self.link.commit(self.conversation.take_unrecorded()).await?;
+            self.announce_answer(ending.answer.as_deref().unwrap_or_default()).await;
         }
         Err(ending)
     }

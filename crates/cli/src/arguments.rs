@@ -36,6 +36,8 @@ pub enum Command {
     Sessions(Sessions),
     /// List the agent types
     Agents(Agents),
+    /// List the extensions, or add, remove, enable or disable one
+    Extensions(Extensions),
     /// List the models that can be used now
     Models(Models),
     /// Save a provider's key, typed or piped in
@@ -141,6 +143,43 @@ pub enum ModelsAction {
         #[arg(long, value_name = "URL", default_value = posse_providers::MODELS_DEV)]
         from: String,
     },
+}
+
+#[derive(Args)]
+pub struct Extensions {
+    #[command(subcommand)]
+    pub action: Option<ExtensionsAction>,
+    /// The project whose extensions count too
+    #[arg(short = 'C', value_name = "DIR", default_value = ".", global = true)]
+    pub workspace: PathBuf,
+}
+
+#[derive(Subcommand)]
+pub enum ExtensionsAction {
+    /// List them, with who has each enabled
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Check a JavaScript module, install it and enable it for the main agent
+    Add { file: PathBuf },
+    /// Uninstall one. What it has stored stays
+    Remove { key: String },
+    /// Have one act for an agent
+    Enable(Enabling),
+    /// Have it no longer do so
+    Disable(Enabling),
+    /// Print the TypeScript declarations of the API
+    Types,
+}
+
+#[derive(Args)]
+pub struct Enabling {
+    pub key: String,
+    /// An agent type, `main`, or `*` for all
+    #[arg(long, value_name = "TYPE", default_value = "main")]
+    pub agent: String,
 }
 
 #[derive(Args)]

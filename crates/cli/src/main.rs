@@ -36,6 +36,7 @@ fn main() -> ExitCode {
         Command::Demo(place) => demo::demo(&place),
         Command::Sessions(arguments) => setup::finish(setup::sessions(&arguments)),
         Command::Agents(arguments) => setup::finish(setup::agents(&arguments)),
+        Command::Extensions(arguments) => setup::finish(setup::extensions(arguments)),
         Command::Models(arguments) => setup::finish(setup::models(arguments)),
         Command::Login(arguments) => setup::finish(setup::login(arguments)),
         Command::Trust(arguments) => setup::finish(setup::trust(&arguments)),

@@ -79,6 +79,11 @@ impl Home {
         self.dir.join("sessions")
     }
 
+    /// The folder of the files that extensions have saved with a session.
+    pub fn artifacts_dir(&self, session: &str) -> PathBuf {
+        self.sessions_dir().join("artifacts").join(session)
+    }
+
     /// The files and folders that hold keys or conversations, pi's included.
     pub fn secrets(&self) -> Vec<PathBuf> {
         let mut secrets = self.models_files();

@@ -5,6 +5,7 @@
 
 mod agent_types;
 mod error;
+mod extensions;
 mod file;
 mod frontmatter;
 mod home;
@@ -23,6 +24,7 @@ use std::path::Path;
 
 pub use agent_types::{AgentFolders, AgentType, AgentTypes, TOOL_NAMES};
 pub use error::ConfigError;
+pub use extensions::{ExtensionFile, ExtensionFolder, read_source};
 pub use home::Home;
 pub use instructions::{Instructions, load_instructions};
 pub use json::read_json;
@@ -31,7 +33,7 @@ pub use mcp::McpServer;
 pub use models::{MAX_KEY_BYTES, ModelFiles, check_key, save_key};
 pub use project::Project;
 pub use project_rules::{add_project_rules, load_project_rules};
-pub use save::{set_keys, write_json};
+pub use save::{change_json, set_keys, write_json};
 pub use settings::{Permissions, SandboxSettings, Settings, WorktreeSettings};
 pub use skills::{Skill, load_skills};
 

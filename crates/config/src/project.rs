@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::extensions::is_script;
 use crate::file::Text;
 use crate::json::{parse_json, read_whole};
 use crate::mcp::McpFile;
@@ -11,6 +12,8 @@ use crate::{ConfigError, Home, Settings, read_json, set_keys};
 
 const SETTINGS: &str = ".posse/settings.json";
 const MCP_FILE: &str = ".mcp.json";
+const EXTENSIONS: &str = ".posse/extensions";
+const MAX_EXTENSIONS: usize = 32;
 
 /// Those files, read once, so that what is shown, what is trusted and what is used are the same.
 pub struct Project {
@@ -46,6 +49,19 @@ impl Project {
                 project.settings.overlay(parse_json(&path, &text, warnings)?.unwrap_or_default());
                 project.add(folder, path, text);
             }
+            let entries = folder.join(EXTENSIONS).read_dir().into_iter().flatten().flatten();
+            for (count, path) in
+                entries.map(|entry| entry.path()).filter(|path| is_script(path)).enumerate()
+            {
+                if count == MAX_EXTENSIONS {
+                    let cause =
+                        io::Error::other(format!("it has over {MAX_EXTENSIONS} extensions"));
+                    return Err(ConfigError::Unreadable { path: folder.join(EXTENSIONS), cause });
+                }
+                if let Some(text) = read_unless_secret(home, &path)? {
+                    project.add(folder, path, text);
+                }
+            }
         }
         Ok(project)
     }
@@ -69,9 +85,7 @@ impl Project {
     pub fn needs_trust(&self) -> Result<bool, ConfigError> {
         let mut harmless = Settings::default();
         harmless.permissions.deny.clone_from(&self.settings.permissions.deny);
-        if self.settings == harmless
-            && self.files.keys().all(|path| path.ends_with(SETTINGS) || path.ends_with(MCP_FILE))
-        {
+        if self.settings == harmless && !self.files.keys().any(|path| is_script(path)) {
             return Ok(false);
         }
         let saved = read_json::<BTreeMap<String, String>>(&self.trust_file, &mut Vec::new())?;

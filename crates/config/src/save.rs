@@ -6,6 +6,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use jsonc_parser::cst::{CstInputValue, CstRootNode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::{ConfigError, file, read_json};
@@ -36,9 +38,34 @@ pub fn set_keys<'a>(
 
 /// Makes `value` the whole of the file at `path`.
 pub fn write_json(path: &Path, value: &Value) -> Result<(), ConfigError> {
+    write_text(path, &format!("{value}\n"))
+}
+
+pub(crate) fn write_text(path: &Path, text: &str) -> Result<(), ConfigError> {
     lock_folder_of(path)
-        .and_then(|_turn| replace(path, &format!("{value}\n")))
+        .and_then(|_turn| replace(path, text))
         .map_err(|cause| ConfigError::Unwritable { path: path.to_owned(), cause })
+}
+
+/// Has `change` change the value in the file at `path`, which no other process does meanwhile. If
+/// that fails, or the file would grow past `max_bytes`, it stays as it was.
+pub fn change_json<T: Default + Serialize + DeserializeOwned, R>(
+    path: &Path,
+    max_bytes: usize,
+    change: impl FnOnce(&mut T) -> Result<R, String>,
+) -> Result<R, ConfigError> {
+    let unwritable = |cause| ConfigError::Unwritable { path: path.to_owned(), cause };
+    let _turn = lock_folder_of(path).map_err(unwritable)?;
+    let mut value = read_json(path, &mut Vec::new())?.unwrap_or_default();
+    let outcome = change(&mut value).map_err(|cause| unwritable(io::Error::other(cause)))?;
+    let text = serde_json::to_string(&value).map_err(|error| unwritable(error.into()))?;
+    if text.len() > max_bytes {
+        return Err(unwritable(io::Error::other(format!(
+            "it would be larger than {} KiB",
+            max_bytes >> 10
+        ))));
+    }
+    replace(path, &text).map(|()| outcome).map_err(unwritable)
 }
 
 fn input(value: Value) -> CstInputValue {

@@ -212,6 +212,26 @@ pub enum EventKind {
         #[serde(flatten)]
         ending: Arc<JobEnding>,
     },
+    /// An extension has something for the user.
+    #[serde(rename = "extension:notice")]
+    Notice {
+        /// Its key.
+        extension: String,
+        /// What `text` is.
+        kind: NoticeKind,
+        /// The text.
+        text: String,
+    },
+    /// An extension emitted an event of its own.
+    #[serde(rename = "extension:event")]
+    Emitted {
+        /// Its key.
+        extension: String,
+        /// The event's name.
+        name: String,
+        /// What it carries.
+        data: Value,
+    },
     /// Something that the user should know, though the work goes on.
     #[serde(rename = "warning")]
     Warning {
@@ -235,6 +255,21 @@ impl EventKind {
             Text { .. } | TaskQueued { .. } | TaskStarted { .. } | TaskEnded(_) | Changed { .. }
         )
     }
+}
+
+/// What an extension's notice is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum NoticeKind {
+    /// Something to show for a moment.
+    Toast,
+    /// A line from its console.
+    Log,
+    /// A message that it has sent to the main agent.
+    Message,
+    /// The path of a file that it has saved.
+    Artifact,
 }
 
 /// Says which agent is meant.

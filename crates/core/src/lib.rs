@@ -1,7 +1,7 @@
 //! The types and traits that posse's parts share. Nothing here does I/O.
 //!
-//! A host can replace [`Model`], [`Tool`], [`Journal`], [`Clock`], [`Approver`] and
-//! [`Processes`]. [`Control`], [`Runner`] and [`Link`] join the registry, the turn loop and the
+//! A host can replace [`Model`], [`Tool`], [`Journal`], [`Clock`], [`Approver`], [`Hooks`],
+//! [`Workspaces`] and [`Processes`]. [`Control`], [`Runner`] and [`Link`] join the registry, the turn loop and the
 //! tools without a cycle.
 //!
 //! ```
@@ -19,6 +19,7 @@ mod budget;
 mod clock;
 mod control;
 mod event;
+mod hooks;
 mod ids;
 mod inbox;
 mod job;
@@ -44,7 +45,8 @@ pub use clock::{Clock, SystemClock};
 pub use control::{
     Control, ControlError, Described, Report, Roster, Sent, SpawnRequest, Wait, Waited,
 };
-pub use event::{AgentLabel, Event, EventKind};
+pub use event::{AgentLabel, Event, EventKind, NoticeKind};
+pub use hooks::{Contribution, Hooks, Placement};
 pub use ids::{AgentId, ItemId, JobId};
 pub use inbox::{AgentResult, InboxItem, Notice};
 pub use job::{JobEnd, JobEnding, JobInfo, JobKind, JobLabel, JobSpec, Monitor, Schedule, When};

@@ -35,6 +35,11 @@ pub fn notice(text: &str) -> String {
     format!("<posse_notice>{}</posse_notice>", escape_body(text))
 }
 
+/// Whether a task's text is one that posse has signed, such as a schedule's, and not the user's.
+pub fn is_signed(text: &str) -> bool {
+    text.ends_with("</posse_notice>")
+}
+
 /// A child's result, with at most `max_body` bytes of its answer.
 pub fn agent_result(result: &AgentResult, max_body: usize) -> String {
     let AgentResult { agent, status, turns, tokens, .. } = result;

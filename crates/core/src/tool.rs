@@ -84,6 +84,8 @@ pub enum Overlap {
 pub struct CallContext {
     /// The calling agent.
     pub agent: AgentId,
+    /// `main`, or for a sub-agent the name of its type.
+    pub persona: Arc<str>,
     /// Its workspace: absolute, with links resolved.
     pub workspace: Arc<Path>,
     /// Whether its model can be shown images.
@@ -104,6 +106,7 @@ impl CallContext {
     pub fn new(agent: AgentId, workspace: impl Into<Arc<Path>>) -> Self {
         Self {
             agent,
+            persona: "main".into(),
             workspace: workspace.into(),
             takes_images: false,
             cancel: CancellationToken::new(),

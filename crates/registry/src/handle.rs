@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use actix::{AsyncContext, Context, System};
 use posse_core::{
-    AgentId, AgentSpec, Budget, Clock, Control, ControlError, Event, EventKind, Journal, Limits,
-    MemoryJournal, Outcome, Pending, Processes, Runner, SystemClock, Usage,
+    AgentSpec, Budget, Clock, Control, ControlError, Event, Journal, Limits, MemoryJournal,
+    Outcome, Pending, Processes, Runner, SystemClock, Usage,
 };
 use serde_json::Value;
 use tokio::runtime::Runtime;
@@ -177,6 +177,7 @@ impl RegistryBuilder {
             mailbox: mailbox.clone(),
             finished,
             thread: None,
+            is_detached: false,
             runtime: tokio::runtime::Handle::current(),
         };
         let running = async move {
@@ -208,6 +209,7 @@ struct Inner {
     mailbox: Mailbox,
     finished: watch::Receiver<()>,
     thread: Option<JoinHandle<()>>,
+    is_detached: bool,
     runtime: tokio::runtime::Handle,
 }
 
@@ -293,9 +295,16 @@ impl Registry {
         self.0.mailbox.events().subscribe(capacity)
     }
 
-    /// Publishes a warning about `agent`.
-    pub fn warn(&self, agent: AgentId, message: String) {
-        self.0.mailbox.events().publish(Event::new(agent, EventKind::Warning { message }));
+    /// Tells subscribers of something that is not recorded.
+    pub fn publish(&self, event: Event) {
+        self.0.mailbox.events().publish(event);
+    }
+
+    /// A handle that does not keep the registry running, for its own parts to hold.
+    pub fn detached(&self) -> Self {
+        let Inner { mailbox, finished, runtime, .. } = &*self.0;
+        let (mailbox, finished, runtime) = (mailbox.clone(), finished.clone(), runtime.clone());
+        Self(Arc::new(Inner { mailbox, finished, thread: None, is_detached: true, runtime }))
     }
 
     /// Suspends unfinished tasks, recording no ending for them, and waits until no process is left.
@@ -314,6 +323,9 @@ impl Registry {
 
 impl Drop for Inner {
     fn drop(&mut self) {
+        if self.is_detached {
+            return;
+        }
         self.mailbox.send(Command::Host(HostCommand::ShutDown));
         // A host's tool may hold the last handle, and a thread cannot wait for itself.
         let is_ours = std::thread::current().name() == Some(THREAD_NAME);

@@ -16,6 +16,7 @@ use posse_tools::{Agents, Bash, Edit, Files, Find, Grep, Ls, Read, Write, pi_age
 use posse_workspace::{GitWorktrees, WorktreeOptions, git_folders};
 
 use crate::builder::ModelChoice;
+use crate::extensions::Extensions;
 use crate::listing::listing;
 use crate::models::{self, Models};
 use crate::outfitter::Outfitter;
@@ -43,7 +44,7 @@ pub(crate) fn assemble(
     let workspace = if past.is_some() { resolve_workspace(&builder)? } else { here };
     let files =
         home.as_ref().map(|home| UserFiles::load(home, &workspace, builder.trusts, warnings));
-    let UserFiles { settings, models, limits, instructions, skills, allowed } =
+    let UserFiles { settings, models, limits, instructions, skills, allowed, extensions } =
         files.transpose().map_err(Error::config)?.unwrap_or_default();
 
     builder.allow.extend(allowed);
@@ -94,8 +95,12 @@ pub(crate) fn assemble(
     let clock = builder.clock.unwrap_or_else(|| Arc::new(SystemClock));
     let now = clock.now();
     let instructions = instructions.iter().map(|file| (&*file.path, &*file.text));
+    let keys = extensions.iter().map(|file| file.key.clone()).collect();
     let retry = builder.retry.unwrap_or_else(|| settings.retry());
     let outfitter = Arc::new(Outfitter {
+        extensions: Arc::new(Extensions::new(extensions, warnings)),
+        hooks: builder.hooks,
+        main_type: main.agent_type.clone(),
         window: window::open(
             &settings,
             &builder.environment,
@@ -129,7 +134,7 @@ pub(crate) fn assemble(
         last: Default::default(),
     });
 
-    rules::warn_of_idle_rules(&gate, &outfitter.added, warnings);
+    rules::warn_of_idle_rules(&gate, &[outfitter.added.clone(), keys].concat(), warnings);
 
     let id = builder.session_id.unwrap_or_else(|| session::new_id(now, &mut random));
     let journal = match (builder.journal, &home) {
@@ -137,7 +142,7 @@ pub(crate) fn assemble(
         (None, Some(home)) => store::create(home, &id, &workspace, clock.now_ms())?,
         (None, None) => Arc::new(MemoryJournal::default()),
     };
-    let runner = TurnLoop::new(Parts {
+    let runner = Arc::new(TurnLoop::new(Parts {
         kits: outfitter.clone(),
         gate: gate.clone(),
         approver: builder.approver,
@@ -145,8 +150,8 @@ pub(crate) fn assemble(
         workspaces,
         retry,
         seed: random.u64(..),
-    });
-    let mut registry = Registry::builder(Arc::new(runner))
+    }));
+    let mut registry = Registry::builder(runner.clone())
         .processes(processes.clone())
         .journal(journal)
         .clock(clock)
@@ -169,6 +174,11 @@ pub(crate) fn assemble(
             workspace,
             roster,
             outfitter,
+            runner,
+            retry,
+            is_single_task: builder.single_task,
+            speaking: Default::default(),
+            stopping: Default::default(),
             resumed_from: past,
             home,
             environment,

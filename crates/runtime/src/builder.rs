@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::{
-    Approver, Budget, Clock, Entry, Journal, Limits, Model, Processes, Retry, Thinking, Tool,
+    Approver, Budget, Clock, Entry, Hooks, Journal, Limits, Model, Processes, Retry, Thinking, Tool,
 };
 use posse_gate::Mode;
 use posse_registry::RegistryBuilder;
@@ -32,6 +32,7 @@ pub struct Builder {
     pub(crate) deny: Vec<String>,
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
+    pub(crate) hooks: Vec<Arc<dyn Hooks>>,
     pub(crate) processes: Option<Arc<dyn Processes>>,
     pub(crate) watchdogs: bool,
     pub(crate) workspaces: Option<Arc<dyn posse_core::Workspaces>>,
@@ -155,6 +156,12 @@ impl Builder {
     /// Offers one more tool. It replaces a built-in one of the same name.
     pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
         self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Adds hooks. They are called in the order in which they were added, before any extension's.
+    pub fn hooks(mut self, hooks: impl Hooks + 'static) -> Self {
+        self.hooks.push(Arc::new(hooks));
         self
     }
 

@@ -13,6 +13,9 @@ pub enum Error {
     /// The session store, or the session in it, cannot be opened.
     #[error("{0}")]
     Store(String),
+    /// A hook did not let the message through.
+    #[error("{0}")]
+    Blocked(String),
     /// An operation was refused.
     #[error(transparent)]
     Control(#[from] ControlError),

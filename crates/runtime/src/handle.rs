@@ -1,17 +1,18 @@
 mod calls;
+mod messages;
 mod settings;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, ControlError, Described, JobInfo, JobSpec, Lane, Message, Monitor, Outcome,
-    Permit, Report, Roster, Schedule, Sent, SpawnRequest, Usage, Wait,
+    AgentId, AgentInfo, ControlError, Described, Event, EventKind, JobInfo, JobSpec, Lane, Message,
+    Monitor, Outcome, Permit, Report, Roster, Schedule, SpawnRequest, Usage, Wait,
 };
 use posse_registry::{Registry, State, Subscription};
 
 use crate::session::Session;
-use crate::{Builder, Error};
+use crate::{Builder, Error, extensions};
 
 /// A running session: a main agent, and the sub-agents that it or the host starts.
 ///
@@ -19,8 +20,8 @@ use crate::{Builder, Error};
 /// session down, and blocks until its threads and processes have ended.
 #[derive(Clone)]
 pub struct Posse {
-    registry: Registry,
-    session: Arc<Session>,
+    pub(crate) registry: Registry,
+    pub(crate) session: Arc<Session>,
 }
 
 impl Posse {
@@ -30,7 +31,14 @@ impl Posse {
     }
 
     pub(crate) fn new(registry: Registry, session: Session) -> Self {
-        Self { registry, session: Arc::new(session) }
+        let posse = Self { registry, session: Arc::new(session) };
+        extensions::attach(&posse);
+        posse
+    }
+
+    /// A clone that does not keep the session open.
+    fn detached(&self) -> Self {
+        Self { registry: self.registry.detached(), session: self.session.clone() }
     }
 
     /// The session's id.
@@ -47,21 +55,6 @@ impl Posse {
     /// first operation, so a subscriber that comes before it sees all.
     pub fn subscribe(&self, capacity: usize) -> Subscription {
         self.registry.subscribe(capacity)
-    }
-
-    /// Gives the main agent a task, after any that it has, and waits for its end. That includes
-    /// the sub-agents that it starts. Dropping the future does not stop the task.
-    ///
-    /// If the provider is down, the task is kept, and this fails with [`ControlError::Suspended`].
-    pub async fn prompt(&self, text: impl Into<String>) -> Result<Arc<Outcome>, Error> {
-        Ok(self.registry.prompt(text.into()).await?)
-    }
-
-    /// Goes on after a resume, or after an outage has suspended the session, and waits for the
-    /// main agent's unfinished task, which `text` steers. With no such task, `text` is the next
-    /// one; with neither, this gives the last task's outcome again.
-    pub async fn go_on(&self, text: Option<String>) -> Result<Arc<Outcome>, Error> {
-        Ok(self.registry.go_on(text).await?)
     }
 
     /// How things stood when the session was resumed, if it was.
@@ -82,20 +75,9 @@ impl Posse {
         let lane = lane.unwrap_or(Lane::Background);
         let agent = self.registry.control().spawn(spec, request.task, lane).await?;
         for message in notes {
-            self.registry.warn(agent.id, message);
+            self.registry.publish(Event::new(agent.id, EventKind::Warning { message }));
         }
         Ok(agent)
-    }
-
-    /// Puts `message` into an unfinished agent's next request. For a finished agent it is a new
-    /// task, with its whole conversation.
-    pub async fn steer(
-        &self,
-        agent: impl ToString,
-        message: impl Into<String>,
-    ) -> Result<Sent, Error> {
-        let control = self.registry.control();
-        Ok(control.send(&agent.to_string(), message.into(), Lane::Background).await?)
     }
 
     /// Applies an isolated agent's changes to the workspace, wholly or not at all, and says what
@@ -131,6 +113,7 @@ impl Posse {
     }
 
     /// Stops every agent and job, closes every tab, and ends whatever their commands left running.
+    /// Hooks hear of it afterwards.
     pub async fn stop_everything(&self, cause: &str) -> Result<(), Error> {
         for job in self.jobs().await? {
             // It may have ended by itself meanwhile.
@@ -139,10 +122,15 @@ impl Posse {
         self.stop_all(cause).await?;
         self.session.outfitter.main_kit().iter().for_each(|kit| kit.tools.release(AgentId::MAIN));
         let owners: Vec<_> = self.list().await?.iter().map(|agent| agent.id).collect();
-        let processes = self.session.processes.clone();
+        let session = self.session.clone();
         let ended = self.on_runtime(async move {
             for owner in owners.into_iter().chain([AgentId::MAIN]) {
-                processes.end_all_of(owner).await;
+                session.processes.end_all_of(owner).await;
+            }
+            // A hook that answers with a stop of its own would never end.
+            let Ok(_once) = session.stopping.try_lock() else { return };
+            for hooks in session.outfitter.all_hooks().collect::<Vec<_>>() {
+                hooks.after_emergency_stop().await;
             }
         });
         Ok(ended.await?)
@@ -199,7 +187,7 @@ impl Posse {
             .await??;
         let job = self.registry.control().start_job(spec, Permit::grant()).await?;
         for message in notes {
-            self.registry.warn(AgentId::MAIN, message);
+            self.registry.publish(Event::new(AgentId::MAIN, EventKind::Warning { message }));
         }
         Ok(job)
     }

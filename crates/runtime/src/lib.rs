@@ -8,12 +8,15 @@
 //! ```
 //!
 //! Its features are on by default: `sqlite` keeps the journal in the user's session store, `window`
-//! offers terminal and browser tabs, and `mcp` the tools of the user's MCP servers.
+//! offers terminal and browser tabs, `mcp` the tools of the user's MCP servers, and `extensions`
+//! runs their extensions.
 
 mod assembly;
 mod builder;
 mod environment;
 mod error;
+#[cfg_attr(not(feature = "extensions"), path = "without/extensions.rs")]
+mod extensions;
 mod handle;
 mod listing;
 #[cfg_attr(not(feature = "mcp"), path = "without/mcp.rs")]

@@ -4,13 +4,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use posse_agent::{Kit, Kits, Toolbox, prompts};
 use posse_core::{
-    AgentId, AgentSpec, EventKind, Link, Permission, Place, Role, Stance, Thinking, Tools,
+    AgentId, AgentSpec, EventKind, Hooks, Link, Permission, Place, Role, Stance, Thinking, Tools,
     async_trait, text,
 };
 use posse_gate::{Gate, Policy, kind_of};
 use posse_tools::Jobs;
 
 use crate::Toolset;
+use crate::extensions::{self, Extensions};
 use crate::mcp::Servers;
 use crate::models::Models;
 use crate::roster::TypeRoster;
@@ -18,7 +19,7 @@ use crate::sandbox::SandboxPlan;
 use crate::window::Window;
 
 /// What only agent types and pi's toolset have.
-const EXTRA: [&str; 4] = ["write", "grep", "find", "ls"];
+pub(crate) const EXTRA: [&str; 4] = ["write", "grep", "find", "ls"];
 const JOBS: &str = "jobs";
 const WINDOW: &str = "window";
 const AGENTS: &str = "agents";
@@ -34,6 +35,10 @@ pub(crate) struct Outfitter {
     pub tools: Toolbox,
     pub window: Arc<Window>,
     pub servers: Servers,
+    pub extensions: Arc<Extensions>,
+    /// The host's own.
+    pub hooks: Vec<Arc<dyn Hooks>>,
+    pub main_type: String,
     pub toolset: Toolset,
     /// The names of the host's tools, which are in every toolset.
     pub added: Vec<String>,
@@ -48,8 +53,13 @@ pub(crate) struct Outfitter {
 #[async_trait]
 impl Kits for Outfitter {
     async fn get_ready(&self, link: &Arc<dyn Link>) {
+        self.extensions.start().await;
         let link = link.clone();
         self.servers.start(move |message| link.publish(EventKind::Warning { message })).await;
+    }
+
+    async fn shut_down(&self) {
+        self.extensions.shut_down().await;
     }
 
     fn edition(&self) -> u64 {
@@ -64,7 +74,7 @@ impl Kits for Outfitter {
     ) -> Result<Kit, String> {
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
         let kit = match (&*last, worktree) {
-            _ if agent == AgentId::MAIN => self.main_kit()?,
+            _ if agent == AgentId::MAIN => return self.finish(self.main_kit()?, spec),
             (_, Some(place)) => {
                 // All worktrees share one stash with the user.
                 let mut role = Role::clone(&spec.role);
@@ -88,18 +98,54 @@ impl Kits for Outfitter {
                 .1
                 .clone(),
         };
-        let model =
-            spec.model.as_deref().map_or(Ok(self.models.main()), |id| self.models.find(id))?;
-        Ok(Kit { model, thinking: spec.thinking.or(self.thinking), ..kit })
+        self.finish(self.with_hooks(kit, &spec.role, &[&spec.agent_type]), spec)
     }
 }
 
 impl Outfitter {
+    fn finish(&self, kit: Kit, spec: &AgentSpec) -> Result<Kit, String> {
+        let model =
+            spec.model.as_deref().map_or(Ok(self.models.main()), |id| self.models.find(id))?;
+        Ok(Kit { model, thinking: spec.thinking.or(self.thinking), ..kit })
+    }
+
+    /// The host's hooks, and then every extension.
+    pub fn all_hooks(&self) -> impl Iterator<Item = Arc<dyn Hooks>> {
+        self.hooks.iter().cloned().chain(extensions::hooks(&self.extensions))
+    }
+
+    /// A main agent that has a type is of both personas.
+    pub fn main_personas(&self) -> Vec<&str> {
+        ["main", &self.main_type]
+            .into_iter()
+            .filter(|name| *name != AgentSpec::DEFAULT_TYPE)
+            .collect()
+    }
+
+    fn with_hooks(&self, mut kit: Kit, role: &Role, personas: &[&str]) -> Kit {
+        let applies = |hooks: &dyn Hooks| personas.iter().any(|persona| hooks.applies_to(persona));
+        kit.hooks = self.all_hooks().filter(|hooks| applies(&**hooks)).collect();
+        for tool in extensions::tools(&self.extensions, applies) {
+            let name = &tool.spec().name;
+            let is_disallowed =
+                role.disallowed_tools.iter().any(|listed| text::names_tool(listed, name));
+            if !is_disallowed
+                && !self.gate.denies_wholly(name, name)
+                && !kit.policy.denies_wholly(name, name)
+            {
+                Arc::make_mut(&mut kit.tools).add(tool);
+            }
+        }
+        kit
+    }
+
     pub fn main_kit(&self) -> Result<Kit, String> {
         let system = prompts::main(&self.context, &self.main_role);
-        self.assemble(&self.main_role, &self.place, system, self.schedules.clone(), |name| {
-            self.main_has(name)
-        })
+        let kit =
+            self.assemble(&self.main_role, &self.place, system, self.schedules.clone(), |name| {
+                self.main_has(name)
+            })?;
+        Ok(self.with_hooks(kit, &self.main_role, &self.main_personas()))
     }
 
     fn sub_agent_kit(&self, role: &Role, place: &Place) -> Result<Kit, String> {
@@ -158,6 +204,7 @@ impl Outfitter {
         window.into_iter().chain(remote).for_each(|tool| tools.add(tool));
         Ok(Kit {
             edition,
+            hooks: Arc::default(),
             model: self.models.main(),
             thinking: None,
             system: system.into(),

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use posse_agent::TurnLoop;
 use posse_config::Home;
-use posse_core::{Budget, Processes};
+use posse_core::{Budget, Processes, Retry};
 use posse_gate::Gate;
 use posse_registry::State;
 
@@ -21,6 +22,16 @@ pub(crate) struct Session {
     pub workspace: Arc<Path>,
     pub roster: Arc<TypeRoster>,
     pub outfitter: Arc<Outfitter>,
+    #[cfg_attr(not(feature = "extensions"), expect(dead_code, reason = "only extensions need it"))]
+    pub runner: Arc<TurnLoop>,
+    #[cfg_attr(not(feature = "extensions"), expect(dead_code, reason = "only extensions need it"))]
+    pub retry: Retry,
+    #[cfg_attr(not(feature = "extensions"), expect(dead_code, reason = "only extensions need it"))]
+    pub is_single_task: bool,
+    /// Held while hooks look at a message of the user's, so that messages keep their order.
+    pub speaking: tokio::sync::Mutex<()>,
+    /// Held while hooks hear of an emergency stop.
+    pub stopping: tokio::sync::Mutex<()>,
     pub resumed_from: Option<State>,
     pub home: Option<Home>,
     pub environment: Environment,

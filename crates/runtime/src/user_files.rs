@@ -1,8 +1,8 @@
 use std::path::Path;
 
 use posse_config::{
-    ConfigError, Home, Instructions, ModelFiles, Project, Settings, Skill, load_instructions,
-    load_limits, load_project_rules, load_skills,
+    ConfigError, ExtensionFile, ExtensionFolder, Home, Instructions, ModelFiles, Project, Settings,
+    Skill, load_instructions, load_limits, load_project_rules, load_skills,
 };
 use posse_core::Limits;
 use posse_providers::ModelsFile;
@@ -17,6 +17,7 @@ pub(crate) struct UserFiles {
     pub skills: Vec<Skill>,
     /// The rules that the user always allows in this project.
     pub allowed: Vec<String>,
+    pub extensions: Vec<ExtensionFile>,
 }
 
 impl UserFiles {
@@ -44,6 +45,7 @@ impl UserFiles {
             limits: load_limits(home, workspace, warnings)?,
             instructions: load_instructions(home, workspace, warnings),
             skills: load_skills(home, workspace, warnings),
+            extensions: ExtensionFolder(home).list(is_trusted.then_some(&project))?,
             allowed: load_project_rules(home, workspace)?,
         })
     }

@@ -22,6 +22,7 @@ use crate::completion::Completion;
 use crate::editor::Editor;
 use crate::feed::Feed;
 use crate::keys;
+use crate::panels::Panels;
 use crate::screen::Screen;
 use crate::terminal::Terminal;
 use crate::ui::{Request, Ui};
@@ -72,6 +73,7 @@ struct App {
     completion: Completion,
     dialogs: Dialogs,
     viewer: Option<Viewer>,
+    panels: Panels,
     steering_drafts: HashMap<AgentId, Editor>,
     usage: Usage,
     /// Whether the session has had a task, and so can be resumed.
@@ -109,6 +111,7 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
         completion: Completion::default(),
         dialogs: Dialogs::default(),
         viewer: None,
+        panels: Panels::default(),
         steering_drafts: HashMap::new(),
         usage: Usage::default(),
         is_used: false,

@@ -17,13 +17,14 @@ use crate::ui::{Request, Ui};
 
 pub(crate) use sessions::{offer_retry, show_resumed};
 
-pub(crate) const COMMANDS: [(&str, &str); 14] = [
+pub(crate) const COMMANDS: [(&str, &str); 15] = [
     ("/help", "Keys and commands"),
     ("/model", "Change the model"),
     ("/login", "Save a provider's key"),
     ("/mode", "Change what runs unasked"),
     ("/agents", "This session's agents, and the agent types"),
     ("/jobs", "Monitors and schedules; stop one"),
+    ("/extensions", "Those that are loaded; open one's overlay"),
     ("/subagents:settings", "How many run at once, and their turn limits"),
     ("/subagents:sessions", "Read an agent's transcript"),
     ("/cost", "Tokens and dollars, by agent"),
@@ -80,6 +81,7 @@ impl Desk {
             "/mode" => self.mode(argument).await?,
             "/agents" => self.agents().await?,
             "/jobs" => self.jobs().await?,
+            "/extensions" => self.extensions(argument).await?,
             "/subagents:settings" => self.limits().await?,
             "/subagents:sessions" => self.pick_agent().await?,
             "/cost" => self.cost().await?,
@@ -171,6 +173,42 @@ impl Desk {
         {
             posse.stop_job(jobs[at - 1].label.id).await?;
         }
+        Ok(())
+    }
+
+    async fn extensions(&self, wanted: &str) -> Done {
+        let extensions = self.posse()?.extensions();
+        let all: Vec<_> =
+            extensions.start().await.iter().map(|extension| extension.manifest()).collect();
+        let keys: Vec<_> = all
+            .iter()
+            .filter(|one| one.has("OverlayComponent"))
+            .map(|one| one.key.clone())
+            .collect();
+        let chosen = match wanted {
+            "" if all.is_empty() => {
+                return Err("none is loaded; `posse extensions add FILE` installs one".into());
+            }
+            "" => {
+                self.ui
+                    .print(table(all.iter().map(|one| {
+                        [one.key.clone(), posse::text::one_line(&one.description, 100)]
+                    })));
+                if keys.is_empty() {
+                    None
+                } else {
+                    self.ui.choose("Open the overlay of", keys.clone()).await
+                }
+            }
+            _ => Some(
+                keys.iter()
+                    .position(|key| key == wanted)
+                    .ok_or("no extension of that key has an overlay")?,
+            ),
+        };
+        chosen.into_iter().for_each(|at| {
+            self.ui.send(Request::Panels(crate::panels::Update::Open(keys[at].clone())))
+        });
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use posse::{AgentId, Event, EventKind, JobEnd, JobKind, Status};
+use posse::{AgentId, Event, EventKind, JobEnd, JobKind, NoticeKind, Status};
 
 use crate::blocks::{self, WHOLE, call_summary};
 use crate::board::Board;
@@ -44,6 +44,10 @@ impl Feed {
         self.kept.drain(..self.kept.len().saturating_sub(MOST_KEPT));
     }
 
+    pub fn relabel(&mut self, call: &str, summary: String) {
+        self.calls.entry(call.to_owned()).or_default().0 = summary;
+    }
+
     pub fn whole(&self) -> Vec<Para> {
         self.kept.iter().flat_map(|block| block(WHOLE)).collect()
     }
@@ -67,6 +71,20 @@ impl Feed {
                 self.print_cut(BOX_LINES, move |most| blocks::result(&label, &outcome, most));
             }
             EventKind::Warning { message } => self.print(blocks::warning(&message)),
+            EventKind::Notice { extension, kind, text } => match kind {
+                NoticeKind::Message => self.print_cut(BOX_LINES, move |most| {
+                    blocks::boxed(
+                        JOB,
+                        vec![span(&extension, BOLD), span(" says", DIM)],
+                        blocks::lines(&text, most),
+                    )
+                }),
+                NoticeKind::Artifact => {
+                    self.print(blocks::note(&format!("{extension} saved {text}")))
+                }
+                NoticeKind::Log => self.print(blocks::note(&format!("{extension}: {text}"))),
+                _ => {}
+            },
             EventKind::JobDue { label, missed, .. } => {
                 let prompt =
                     board.jobs.get(&label.id).map(|job| job.text.clone()).unwrap_or_default();

@@ -15,6 +15,7 @@ mod editor;
 mod feed;
 mod keys;
 mod markdown;
+mod panels;
 mod questions;
 mod rows;
 mod screen;

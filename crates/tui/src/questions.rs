@@ -60,7 +60,11 @@ impl Approver for Asker {
             Action::Other { summary } => (format!("Use {tool}"), blocks::lines(summary, WHOLE)),
             _ => (format!("Use {tool}"), Vec::new()),
         };
-        let what = if agent == AgentId::MAIN { what } else { format!("[{agent_name}] {what}") };
+        let what = if agent == AgentId::MAIN && agent_name == "main" {
+            what
+        } else {
+            format!("[{agent_name}] {what}")
+        };
         let listed = rules.join(", ");
         let mut options = vec!["Yes".to_owned()];
         if !rules.is_empty() {

@@ -26,6 +26,7 @@ pub(crate) enum Request {
     Ran(String, String),
     /// The diff that a question has shown already.
     Shown(String),
+    Panels(crate::panels::Update),
     Quit,
 }
 

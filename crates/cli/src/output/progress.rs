@@ -87,6 +87,7 @@ fn describe(kind: &EventKind) -> Option<String> {
                 why.unwrap_or_default()
             )
         }
+        EventKind::Notice { extension, text, .. } => format!("{extension}: {}", cause(text)),
         EventKind::Warning { message } => format!("warning: {}", cause(message)),
         _ => return None,
     })

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use posse::{MemoryJournal, Posse, text};
 use posse_config::{AgentFolders, Home, Project, Settings};
 
-use super::{Failure, agents, finish, home, workspace};
+use super::{Failure, agents, extensions, finish, home, workspace};
 use crate::arguments::Place;
 
 #[derive(Default)]
@@ -80,6 +80,17 @@ fn examine(home: &Home, workspace: &Path, findings: &mut Findings) {
         for warning in agents::warnings(kind) {
             findings.wants("agents", Err(format!("{}: {warning}", agents::source(kind))));
         }
+    }
+    // The session has warned of those whose text is refused.
+    for file in extensions::all(home, workspace)
+        .unwrap_or_default()
+        .iter()
+        .filter(|file| file.source.is_ok())
+    {
+        findings.wants(
+            "extension",
+            extensions::manifest(file).map(|found| format!("{} {}", found.key, found.version)),
+        );
     }
     let sessions = home.sessions_dir();
     let store = posse_store::Store::open(&sessions).map_err(|error| error.to_string());

@@ -2,6 +2,7 @@
 
 mod agents;
 mod doctor;
+mod extensions;
 mod login;
 mod models;
 mod sessions;
@@ -18,6 +19,7 @@ use posse_providers::Catalog;
 
 pub use self::agents::agents;
 pub use self::doctor::doctor;
+pub use self::extensions::extensions;
 pub use self::login::login;
 pub use self::models::models;
 pub use self::sessions::sessions;

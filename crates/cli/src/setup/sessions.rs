@@ -31,6 +31,10 @@ pub fn sessions(arguments: &Sessions) -> Done {
         Some(SessionsAction::Delete { id }) => {
             let session = store.find(id, &here)?;
             store.delete(&session)?;
+            let artifacts = super::home()?.artifacts_dir(&session.id);
+            if artifacts.exists() {
+                std::fs::remove_dir_all(artifacts)?;
+            }
             format!("Deleted {}.\n", session.id)
         }
     })

@@ -24,6 +24,11 @@ impl App {
                 self.screen.clear()?;
                 self.terminal.suspend()?;
             }
+            Event::Key(key) if self.panels.has_overlay() => {
+                self.dialogs.for_key(now, None, true);
+                self.panels.key(key);
+            }
+            Event::Paste(_) if self.panels.has_overlay() => {}
             Event::Key(key) if self.viewer.is_some() => self.key_in_viewer(key),
             Event::Key(key) if control(key) == Some('c') => self.ctrl_c(),
             Event::Key(key) => match self.dialogs.for_key(now, Some(key.code), has_draft) {
@@ -226,12 +231,24 @@ impl App {
         text += &std::mem::take(&mut self.own_output);
         let ui = self.desk.ui.clone();
         self.call(|posse| async move {
-            if !is_queued {
-                return posse.go_on(Some(text)).await.map(drop);
-            }
-            let outcome = posse.prompt(&text).await?;
-            if outcome.status == posse::Status::Stopped && outcome.turns == 0 {
-                ui.send(Request::Unsent(text));
+            let ended = if is_queued {
+                posse.prompt(&text).await
+            } else {
+                posse.go_on(Some(text.clone())).await
+            };
+            match &ended {
+                Ok(outcome)
+                    if is_queued
+                        && outcome.status == posse::Status::Stopped
+                        && outcome.turns == 0 =>
+                {
+                    ui.send(Request::Unsent(text))
+                }
+                Err(posse::Error::Blocked(alert)) => {
+                    ui.error(alert);
+                    ui.send(Request::Unsent(text));
+                }
+                _ => return ended.map(drop),
             }
             Ok(())
         });

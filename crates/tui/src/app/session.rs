@@ -3,17 +3,17 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use posse::{AgentId, Error, Event, EventKind, Posse, Usage};
+use posse::{AgentId, Error, Event, EventKind, NoticeKind, Posse, Usage};
 use posse_config::{Project, Settings};
 
 use super::App;
-use crate::blocks;
 use crate::board::Board;
 use crate::cells::{ACCENT, DIM, Row, span};
 use crate::commands::{offer_retry, show_resumed};
 use crate::questions::{Ask, Asker};
 use crate::ui::{Opening, Request};
 use crate::viewer::Viewer;
+use crate::{blocks, panels};
 
 /// The end of a task that took this long is worth a bell.
 const LONG_TASK_MS: u64 = 30_000;
@@ -82,7 +82,9 @@ impl App {
         let past = posse.resumed_from();
         (self.board, self.is_used) = (Board::after(past), past.is_some());
         self.usage = past.map_or(Usage::default(), |past| past.usage());
-        (self.events, self.desk.posse) = (Some(posse.subscribe(usize::MAX)), Some(posse));
+        self.events = Some(posse.subscribe(usize::MAX));
+        self.tasks.spawn(panels::start(posse.extensions(), self.desk.ui.clone()));
+        self.desk.posse = Some(posse);
         if self.is_used {
             let ui = self.desk.ui.clone();
             self.call(|posse| show_resumed(ui, posse));
@@ -97,6 +99,7 @@ impl App {
         self.tasks.shutdown().await;
         self.feed.end_reply();
         (self.own_command, self.viewer, self.events) = (None, None, None);
+        self.panels = Default::default();
         self.own_output.clear();
         self.steering_drafts.clear();
         if let Some(posse) = self.desk.posse.take() {
@@ -126,7 +129,7 @@ impl App {
                 self.feed.print_cut(2, move |most| crate::viewer::transcript(&messages, most))
             }
             Request::Unsent(text) => {
-                self.feed.print(blocks::note("The queued task is back in the editor."));
+                self.feed.print(blocks::note("What you wrote is back in the editor."));
                 self.editor.paste(&if self.editor.is_empty() { text } else { format!("\n{text}") });
             }
             Request::Jobs(jobs) => {
@@ -145,6 +148,7 @@ impl App {
                 self.feed.print_cut(20, move |most| blocks::output(&output, most));
             }
             Request::Shown(diff) => self.feed.shown_diff = diff,
+            Request::Panels(update) => self.panels.update(update, &self.desk.ui, &mut self.tasks),
             Request::Quit => self.is_over = true,
         }
         Ok(())
@@ -167,12 +171,16 @@ impl App {
         });
     }
 
-    pub(super) fn event(&mut self, event: Event) {
+    pub(super) fn event(&mut self, mut event: Event) {
+        self.apply_labels(&mut event);
         match &event.kind {
             EventKind::TurnCompleted { usage, .. } | EventKind::Charged { usage } => {
                 self.usage += *usage
             }
             EventKind::TaskQueued { .. } => self.is_used = true,
+            EventKind::Notice { extension, kind: NoticeKind::Toast, text } => {
+                self.panels.toast(extension, text, Instant::now())
+            }
             EventKind::TaskEnded(outcome) if outcome.duration_ms >= LONG_TASK_MS => self.ring(),
             EventKind::Suspended { error } => {
                 self.feed.end_reply();
@@ -201,6 +209,26 @@ impl App {
         }
         self.board.follow(&event, Instant::now());
         self.feed.follow(event, &self.board);
+    }
+
+    /// Has a call to an extension's tool go by that tool's labels.
+    fn apply_labels(&mut self, event: &mut Event) {
+        match &mut event.kind {
+            EventKind::ToolCalled { name, arguments, .. } => {
+                if let Some(label) = self.panels.label(name, |labels| &labels.pending) {
+                    (*name, *arguments) = (label, Default::default());
+                }
+            }
+            EventKind::ToolFinished { call, name, failed, .. } if event.agent == AgentId::MAIN => {
+                if let Some(label) = self
+                    .panels
+                    .label(name, |labels| if *failed { &labels.error } else { &labels.success })
+                {
+                    self.feed.relabel(call, label);
+                }
+            }
+            _ => {}
+        }
     }
 
     pub(super) fn ring(&mut self) {

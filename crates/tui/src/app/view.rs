@@ -18,7 +18,8 @@ impl App {
     pub(super) fn draw(&mut self, now: Instant) -> io::Result<Option<Instant>> {
         // Later output would push what the question is about off the screen.
         let mut holds_output = false;
-        if let Some(dialog) = self.dialogs.update(now, self.viewer.is_none()) {
+        let is_full = self.viewer.is_some() || self.panels.has_overlay();
+        if let Some(dialog) = self.dialogs.update(now, !is_full) {
             let details = std::mem::take(&mut dialog.details);
             let rings = dialog.is_unasked && !details.is_empty();
             self.feed.print(details);
@@ -28,9 +29,12 @@ impl App {
         } else if let Some(dialog) = self.dialogs.open() {
             holds_output = dialog.is_unasked;
         }
-        self.screen.set_full(self.viewer.is_some())?;
+        self.screen.set_full(is_full)?;
         let (columns, height) = self.screen.room();
+        self.panels.resize((columns, height));
+        let overlay = self.panels.overlay(columns, height, self.dialogs.due(now).is_some());
         let (finished, live) = match self.viewer.take() {
+            None if is_full => (Vec::new(), overlay.unwrap_or_default()),
             Some(mut viewer) => {
                 let live = viewer.view(self.title(viewer.agent, now), columns, height);
                 self.viewer = Some(viewer);
@@ -40,8 +44,14 @@ impl App {
             None => (std::mem::take(&mut self.feed.finished), self.live(columns, height, now)),
         };
         self.screen.draw(&finished, live)?;
-        let dialog = self.dialogs.due(now).filter(|_| self.viewer.is_none());
-        Ok(self.board.next_change(now).into_iter().chain(dialog).min())
+        let dialog = self.dialogs.due(now).filter(|_| !is_full);
+        Ok(self
+            .board
+            .next_change(now)
+            .into_iter()
+            .chain(dialog)
+            .chain(self.panels.next_change(now))
+            .min())
     }
 
     fn title(&self, agent: Option<AgentId>, now: Instant) -> Row {
@@ -87,6 +97,9 @@ impl App {
             below = vec![
                 hint.map_or_else(|| self.status(now), |hint| cells::row(format!("  {hint}"), DIM)),
             ];
+        }
+        if hint.is_none() && self.completion.chosen().is_none() {
+            below.splice(..0, self.panels.rows(columns, now).take(height / 4));
         }
         below.truncate(height.saturating_sub(input.rows.len()));
 

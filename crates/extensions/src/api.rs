@@ -1,0 +1,276 @@
+//! `ctx.runtime` on posse's side: the permissions, the caps, and what needs no session.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use posse_core::{AgentId, Contribution, Event, EventKind, NoticeKind, Placement, text};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::engine::{Answer, Scope, Services};
+use crate::storage::Storage;
+use crate::{Manifest, Operation, Origin, Surroundings};
+
+/// Tasks and steers, and requests to a model, between two messages of the user's.
+const MAX_TURNS: u32 = 20;
+const MAX_COMPLETIONS: u32 = 100;
+/// Notices and events in one period.
+const MAX_NOTICES: u32 = 200;
+const PERIOD: Duration = Duration::from_secs(10);
+const MAX_EVENT_BYTES: usize = 64 << 10;
+const MAX_INSTRUCTIONS: usize = 32;
+const MAX_LISTENED: usize = 256;
+const MAX_IMAGES: usize = 5;
+pub(crate) const MAX_PROMPT_BYTES: usize = 64 << 10;
+
+pub(crate) struct Api {
+    pub key: String,
+    pub manifest: OnceLock<Manifest>,
+    pub around: Arc<Surroundings>,
+    storage: Storage,
+    counts: Mutex<Counts>,
+}
+
+#[derive(Default)]
+pub(crate) struct Counts {
+    pub turns: u32,
+    pub completions: u32,
+    pub instructions: HashMap<AgentId, Vec<Contribution>>,
+    pub listened: HashSet<String>,
+    notices: Option<(Instant, u32)>,
+    last_complaint: String,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+    #[serde(default)]
+    data: Value,
+}
+
+#[derive(Deserialize)]
+struct Instruction {
+    text: String,
+    #[serde(default)]
+    priority: f64,
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| text::one_line(&error.to_string(), 300))
+}
+
+impl Scope {
+    fn agent(&self) -> AgentId {
+        self.context.as_ref().map_or(AgentId::MAIN, |context| context.agent)
+    }
+
+    fn persona(&self) -> &str {
+        self.context.as_ref().map_or("main", |context| &context.persona)
+    }
+}
+
+impl Services for Api {
+    fn ask(&self, scope: &Scope, name: &str, argument: Value) -> Answer {
+        let notice = |kind, text: &str| self.notice(scope, kind, text);
+        let done = match name {
+            "context" => return Answer::Now(Ok(self.context(scope))),
+            "log" => notice(NoticeKind::Log, argument.as_str().unwrap_or_default()),
+            "toast" => notice(NoticeKind::Toast, argument.as_str().unwrap_or_default()),
+            "instruct" => parse(argument).and_then(|instruction| self.instruct(scope, instruction)),
+            "attach" => attach(scope, &argument),
+            "listen" => parse(argument).and_then(|named| self.listen(named)),
+            "emit" => parse(argument).and_then(|named| self.emit(scope, named)),
+            "showArtifact" => parse(argument)
+                .and_then(|Named { name, .. }| self.storage.artifact(&name))
+                .and_then(|path| notice(NoticeKind::Artifact, &path.to_string_lossy())),
+            _ if Storage::serves(name) => {
+                return Answer::Now(
+                    parse(json!({name: argument}))
+                        .and_then(|request| self.storage.serve(scope.persona(), request)),
+                );
+            }
+            _ => match parse(json!({name: argument}))
+                .and_then(|operation| self.admit(scope, operation))
+            {
+                Ok(operation) => return self.operate(scope, operation),
+                Err(cause) => Err(cause),
+            },
+        };
+        Answer::Now(done.map(|()| Value::Null))
+    }
+
+    fn complain(&self, cause: &str) {
+        let message = format!("the extension `{}`: {}", self.key, text::one_line(cause, 500));
+        // A hook that fails once mostly fails each time.
+        if std::mem::replace(&mut self.counts().last_complaint, message.clone()) != message {
+            let _ = self.publish(&Scope::default(), EventKind::Warning { message });
+        }
+    }
+}
+
+impl Api {
+    pub fn new(key: &str, storage: Storage, around: Arc<Surroundings>) -> Self {
+        Self {
+            key: key.to_owned(),
+            manifest: OnceLock::new(),
+            around,
+            storage,
+            counts: Mutex::default(),
+        }
+    }
+
+    pub fn counts(&self) -> MutexGuard<'_, Counts> {
+        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What every `ctx` has.
+    pub fn context(&self, scope: &Scope) -> Value {
+        let workspace =
+            scope.context.as_ref().map_or(&*self.around.workspace, |context| &context.workspace);
+        json!({"agent": {"id": scope.agent(), "persona": scope.persona()}, "workspace": workspace.to_string_lossy()})
+    }
+
+    fn publish(&self, scope: &Scope, kind: EventKind) -> Result<(), String> {
+        let mut counts = self.counts();
+        counts.notices.take_if(|(since, _)| since.elapsed() > PERIOD);
+        let (_, count) = counts.notices.get_or_insert((Instant::now(), 0));
+        spend(count, MAX_NOTICES, "notices and events in 10 s")?;
+        self.around.host.publish(Event::new(scope.agent(), kind));
+        Ok(())
+    }
+
+    fn notice(&self, scope: &Scope, kind: NoticeKind, text: &str) -> Result<(), String> {
+        self.publish(
+            scope,
+            EventKind::Notice {
+                extension: self.key.clone(),
+                kind,
+                text: text::head(text, 4000).to_owned(),
+            },
+        )
+    }
+
+    fn emit(&self, scope: &Scope, Named { name, data }: Named) -> Result<(), String> {
+        if name.len() + data.to_string().len() > MAX_EVENT_BYTES {
+            return Err("an event can carry 64 KiB".to_owned());
+        }
+        self.publish(scope, EventKind::Emitted { extension: self.key.clone(), name, data })
+    }
+
+    fn listen(&self, Named { name, .. }: Named) -> Result<(), String> {
+        let mut counts = self.counts();
+        if name.len() > 200
+            || (counts.listened.len() == MAX_LISTENED && !counts.listened.contains(&name))
+        {
+            return Err(format!("an extension can listen to {MAX_LISTENED} names of 200 bytes"));
+        }
+        counts.listened.insert(name);
+        self.around.host.listen();
+        Ok(())
+    }
+
+    fn instruct(
+        &self,
+        scope: &Scope,
+        Instruction { text, priority }: Instruction,
+    ) -> Result<(), String> {
+        let mut counts = self.counts();
+        let waiting = counts.instructions.entry(scope.agent()).or_default();
+        if waiting.len() == MAX_INSTRUCTIONS
+            || waiting.iter().map(|one| one.text.len()).sum::<usize>() + text.len()
+                > MAX_PROMPT_BYTES
+        {
+            return Err(format!(
+                "one request takes {MAX_INSTRUCTIONS} instructions, of 64 KiB in all"
+            ));
+        }
+        let mut instruction = Contribution::new(Placement::RequestEnd, text);
+        instruction.priority = priority;
+        waiting.push(instruction);
+        Ok(())
+    }
+
+    fn admit(&self, scope: &Scope, operation: Operation) -> Result<Operation, String> {
+        let permissions = self.manifest.get().map_or(&[][..], |manifest| &manifest.permissions);
+        match &operation {
+            Operation::CallTool { name, .. }
+                if !permissions.iter().any(|permitted| text::names_tool(permitted, name)) =>
+            {
+                return Err(format!(
+                    "`{}` is not among the `permissions` of the extension's manifest",
+                    text::one_line(name, 80)
+                ));
+            }
+            Operation::CallTool { name, arguments } if starts_work(name, arguments) => {
+                self.spend_turn()?
+            }
+            Operation::Spawn { .. } | Operation::Steer { .. } | Operation::Say { .. } => {
+                self.spend_turn()?
+            }
+            Operation::Complete { .. } => spend(
+                &mut self.counts().completions,
+                MAX_COMPLETIONS,
+                "requests to a model between two messages of the user's",
+            )?,
+            Operation::Wait { agent }
+                if scope.context.is_some() && *agent == scope.agent().to_string() =>
+            {
+                return Err("that agent is waiting for this very call".to_owned());
+            }
+            _ => {}
+        }
+        Ok(operation)
+    }
+
+    fn spend_turn(&self) -> Result<(), String> {
+        spend(
+            &mut self.counts().turns,
+            MAX_TURNS,
+            "tasks, steers and jobs between two messages of the user's",
+        )
+    }
+
+    fn operate(&self, scope: &Scope, operation: Operation) -> Answer {
+        let origin = Origin { extension: self.key.clone(), context: scope.context.clone() };
+        let (work, runtime) =
+            (self.around.host.operate(origin, operation), self.around.runtime.clone());
+        Answer::Later(Box::new(move |respond| drop(runtime.spawn(async { respond(work.await) }))))
+    }
+}
+
+fn starts_work(tool: &str, arguments: &Value) -> bool {
+    matches!(tool, "subagent" | "steer_subagent")
+        || (matches!(tool, "agents" | "jobs")
+            && matches!(
+                arguments["action"].as_str(),
+                Some("spawn" | "send" | "map" | "monitor" | "schedule")
+            ))
+}
+
+fn spend(count: &mut u32, most: u32, what: &str) -> Result<(), String> {
+    if *count >= most {
+        return Err(format!("an extension gets {most} {what}"));
+    }
+    *count += 1;
+    Ok(())
+}
+
+fn attach(scope: &Scope, image: &Value) -> Result<(), String> {
+    let images = scope.images.as_ref().ok_or(
+        "an image goes with a tool's result, so attach it in `executeTool` or `onAfterToolResult`",
+    )?;
+    let mut images = images.lock().unwrap_or_else(PoisonError::into_inner);
+    if images.len() == MAX_IMAGES {
+        return Err(format!("a result takes {MAX_IMAGES} images"));
+    }
+    let bytes = BASE64_STANDARD
+        .decode(image["base64"].as_str().unwrap_or_default())
+        .map_err(|error| error.to_string())?;
+    images
+        .push(posse_tools::fit_image(&bytes).map_err(|error| format!("it is no image: {error}"))?);
+    Ok(())
+}

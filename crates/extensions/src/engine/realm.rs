@@ -1,0 +1,118 @@
+//! One QuickJS runtime, with an extension's module and the prelude in it.
+
+use std::sync::Arc;
+
+use rquickjs::{CaughtError, Context, Ctx, Function, Module, Object, Persistent, Runtime};
+
+use super::{Loaded, Shared};
+
+const PRELUDE: &str = include_str!("prelude.js");
+pub(super) const MEMORY_BYTES: usize = 64 << 20;
+const STACK_BYTES: usize = 1 << 20;
+
+pub(super) struct Realm {
+    // Values must go before their runtime.
+    entry: Persistent<Function<'static>>,
+    context: Context,
+    runtime: Runtime,
+    shared: Arc<Shared>,
+}
+
+impl Realm {
+    /// `native` is the prelude's only way out. It takes a call's id, a name and JSON, and gives JSON.
+    pub fn new(
+        shared: Arc<Shared>,
+        native: impl Fn(u64, String, String) -> String + 'static,
+    ) -> Result<Self, String> {
+        let runtime = Runtime::new().map_err(|error| error.to_string())?;
+        runtime.set_memory_limit(MEMORY_BYTES);
+        runtime.set_max_stack_size(STACK_BYTES);
+        let watched = shared.clone();
+        runtime.set_interrupt_handler(Some(Box::new(move || watched.must_stop())));
+        let context = Context::full(&runtime).map_err(|error| error.to_string())?;
+        let entry = context.with(|ctx| {
+            let made = (|| {
+                let entry: Function = ctx
+                    .eval::<Function, _>(PRELUDE)?
+                    .call((Function::new(ctx.clone(), native)?,))?;
+                Ok(Persistent::save(&ctx, entry))
+            })();
+            made.map_err(|error| describe(&ctx, error))
+        })?;
+        Ok(Self { entry, context, runtime, shared })
+    }
+
+    pub fn load(&self, name: &str, source: &str) -> Result<Loaded, String> {
+        let json = self.context.with(|ctx| {
+            let loaded = (|| {
+                let (module, evaluated) = Module::declare(ctx.clone(), name, source)?.eval()?;
+                self.run_jobs(&ctx);
+                evaluated.result::<()>().unwrap_or(Err(rquickjs::Error::WouldBlock))?;
+                self.entry.clone().restore(&ctx)?.call::<(&str, u64, Object), String>((
+                    "load",
+                    0,
+                    module.namespace()?,
+                ))
+            })();
+            loaded.map_err(|error| match error {
+                _ if self.shared.must_stop() => "its top level computed for too long".to_owned(),
+                rquickjs::Error::WouldBlock => {
+                    "its top level waits for something; do that in `useExtension`".to_owned()
+                }
+                other => describe(&ctx, other),
+            })
+        })?;
+        serde_json::from_str(&json).map_err(|error| error.to_string())
+    }
+
+    /// Enters the prelude, and runs until there is nothing to do or time is up.
+    pub fn enter(&self, entry: &str, id: u64, json: &str) -> Result<(), String> {
+        self.context.with(|ctx| {
+            let entered = self
+                .entry
+                .clone()
+                .restore(&ctx)
+                .and_then(|function| function.call::<_, ()>((entry, id, json)));
+            let entered = entered.map_err(|error| describe(&ctx, error));
+            self.run_jobs(&ctx);
+            entered
+        })
+    }
+
+    fn run_jobs(&self, ctx: &Ctx<'_>) {
+        // A job that throws has run out of time or of memory, which the worker finds out by itself.
+        while let Err(error) = ctx.drain_jobs() {
+            drop(error.into_value(ctx));
+            if self.shared.must_stop() {
+                return;
+            }
+        }
+    }
+
+    /// Whether what has gone wrong would go on: jobs that never end, or a leak.
+    pub fn is_spoilt(&self) -> bool {
+        self.runtime.run_gc();
+        self.runtime.is_job_pending()
+            || self.runtime.memory_usage().malloc_size as usize > MEMORY_BYTES / 4 * 3
+    }
+}
+
+/// The message, and the place that it comes from.
+fn describe(ctx: &Ctx<'_>, error: rquickjs::Error) -> String {
+    match CaughtError::from_error(ctx, error) {
+        CaughtError::Exception(exception) => {
+            let kind: String = exception.get("name").unwrap_or_default();
+            let stack = exception.stack().unwrap_or_default();
+            let place = stack
+                .lines()
+                .map(|line| line.trim_end_matches(')'))
+                .find_map(|line| line.rsplit(':').nth(1)?.parse::<u32>().ok());
+            format!(
+                "{}{kind}: {}",
+                place.map(|line| format!("line {line}: ")).unwrap_or_default(),
+                exception.message().unwrap_or_default()
+            )
+        }
+        other => other.to_string(),
+    }
+}

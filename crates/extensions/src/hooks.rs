@@ -1,0 +1,174 @@
+//! An extension's exports as the turn loop's hooks.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use posse_core::{
+    Action, AgentId, CallContext, CallStatus, Contribution, Hooks, Placement, ToolCall, ToolResult,
+    async_trait,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::Extension;
+use crate::api::MAX_PROMPT_BYTES;
+use crate::engine::{Scope, Services};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Returned {
+    text: Option<String>,
+    block: bool,
+    alert: Option<String>,
+    reason: Option<String>,
+    prompt_contributions: Vec<Contribution>,
+    resources: Value,
+    user: Value,
+}
+
+fn scope(context: &CallContext) -> Scope {
+    Scope { context: Some(context.clone()), images: None }
+}
+
+fn call_json(call: &ToolCall, action: Option<&Action>) -> Value {
+    let (edits, reads, command) = match action {
+        Some(Action::Edit { path, .. }) => (std::slice::from_ref(path), None, None),
+        Some(Action::Merge { paths, .. }) => (&paths[..], None, None),
+        Some(Action::Read { path }) => (&[][..], Some(path), None),
+        Some(Action::Command { line: text, .. } | Action::Input { text, .. }) => {
+            (&[][..], None, Some(text))
+        }
+        _ => (&[][..], None, None),
+    };
+    let edits: Vec<_> = edits.iter().map(|path| path.to_string_lossy()).collect();
+    let reads = Vec::from_iter(reads.map(|path| path.to_string_lossy()));
+    json!({"id": call.id, "name": call.name, "arguments": call.arguments.to_value(), "edits": edits, "reads": reads, "command": command})
+}
+
+/// Text stays as it is, a list becomes lines, and an object `name: value` lines.
+fn render(state: &Value) -> String {
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    match state {
+        Value::Null => String::new(),
+        Value::Array(items) => items.iter().map(|item| format!("- {}\n", plain(item))).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(name, value)| format!("- {name}: {}\n", plain(value))).collect()
+        }
+        other => plain(other),
+    }
+}
+
+impl Extension {
+    fn within_limit(&self, contributions: Vec<Contribution>) -> Vec<Contribution> {
+        if contributions.iter().map(|one| one.text.len()).sum::<usize>() > MAX_PROMPT_BYTES {
+            self.api.complain("its additions to the prompt are left out, as they are over 64 KiB");
+            return Vec::new();
+        }
+        contributions
+    }
+}
+
+#[async_trait]
+impl Hooks for Extension {
+    fn applies_to(&self, persona: &str) -> bool {
+        self.personas.iter().any(|enabled| enabled == "*" || enabled.eq_ignore_ascii_case(persona))
+    }
+
+    async fn before_user_message(&self, text: String) -> Result<String, String> {
+        match self
+            .run::<Returned>("onBeforeUserMessageSend", Scope::default(), json!({"text": text}))
+            .await
+        {
+            Some(Returned { block: true, alert, .. }) => Err(format!(
+                "the extension `{}` blocked the message: {}",
+                self.api.key,
+                alert.as_deref().unwrap_or("it gave no reason")
+            )),
+            returned => Ok(returned.and_then(|returned| returned.text).unwrap_or(text)),
+        }
+    }
+
+    async fn prompt_contributions(&self, context: &CallContext) -> Vec<Contribution> {
+        let mut all: Vec<_> =
+            self.run("getPromptContributions", scope(context), json!({})).await.unwrap_or_default();
+        let Returned { resources, user, .. } =
+            self.run("promptState", scope(context), json!({})).await.unwrap_or_default();
+        all.extend([
+            Contribution::new(Placement::Resources, render(&resources)),
+            Contribution::new(Placement::User, render(&user)),
+        ]);
+        self.within_limit(all)
+    }
+
+    async fn before_request(&self, context: &CallContext, round: u32) -> Vec<Contribution> {
+        let returned: Returned = self
+            .run("onBeforeLLMRequest", scope(context), json!({"round": round}))
+            .await
+            .unwrap_or_default();
+        let instructions = self.api.counts().instructions.remove(&context.agent);
+        [self.within_limit(returned.prompt_contributions), instructions.unwrap_or_default()]
+            .concat()
+    }
+
+    async fn after_chunk(&self, context: &CallContext, chunk: &str) {
+        self.run::<Value>("onAfterAssistantChunk", scope(context), json!({"chunk": chunk})).await;
+    }
+
+    async fn after_tool_call(
+        &self,
+        context: &CallContext,
+        call: &ToolCall,
+        action: Option<&Action>,
+    ) -> Option<String> {
+        const EXPORT: &str = "onAfterToolCall";
+        let key = self.manifest().has(EXPORT).then_some(&self.api.key)?;
+        match self
+            .try_run::<Returned>(EXPORT, scope(context), json!({"call": call_json(call, action)}))
+            .await
+        {
+            Ok(Some(Returned { block: true, reason, .. })) => {
+                let reason = reason
+                    .as_deref()
+                    .map_or("it gave no reason", |reason| posse_core::text::head(reason, 4000));
+                Some(format!("the user's extension `{key}` forbids this call: {reason}"))
+            }
+            Err(cause) if self.manifest().fail_closed => Some(format!(
+                "the user's extension `{key}` must check each call, and failed: {cause}"
+            )),
+            _ => None,
+        }
+    }
+
+    async fn after_tool_result(
+        &self,
+        context: &CallContext,
+        call: &ToolCall,
+        result: &mut ToolResult,
+    ) {
+        const EXPORT: &str = "onAfterToolResult";
+        if !self.manifest().has(EXPORT) {
+            return;
+        }
+        let (failed, refused) =
+            (result.status != CallStatus::Ok, result.status == CallStatus::Refused);
+        let fields = json!({
+            "call": {"id": call.id, "name": call.name, "arguments": call.arguments.to_value()},
+            "result": {"output": result.output, "failed": failed, "refused": refused},
+        });
+        let images = Arc::new(Mutex::default());
+        self.run::<Value>(EXPORT, Scope { images: Some(images.clone()), ..scope(context) }, fields)
+            .await;
+        result.images.append(&mut images.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    async fn after_message(&self, context: &CallContext, text: &str) {
+        self.run::<Value>("onAfterAssistantMessage", scope(context), json!({"text": text})).await;
+    }
+
+    fn release(&self, agent: AgentId) {
+        self.api.counts().instructions.remove(&agent);
+    }
+
+    async fn after_emergency_stop(&self) {
+        self.run::<Value>("onEmergencyStop", Scope::default(), json!({})).await;
+    }
+}

@@ -1,0 +1,198 @@
+//! What a session does for an extension.
+
+use std::sync::Arc;
+
+use posse_agent::Kit;
+use posse_core::{
+    AgentId, CallStatus, Event, EventKind, Hooks, Lane, Message, Model, NoticeKind, SpawnRequest,
+    ToolCall, tags,
+};
+use posse_extensions::{Operation, Origin};
+use serde_json::{Value, json};
+
+use crate::Posse;
+use crate::outfitter::EXTRA;
+
+const USUAL_MESSAGES: usize = 100;
+
+type Done<T = Value> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+pub(super) async fn carry_out(posse: &Posse, origin: Origin, operation: Operation) -> Done {
+    let caller = origin.context.as_ref().map_or(AgentId::MAIN, |context| context.agent);
+    Ok(match operation {
+        Operation::CallTool { name, arguments } => {
+            call_tool(posse, origin, ToolCall::new("", name, &arguments.to_string())).await?
+        }
+        Operation::Messages { limit } => {
+            let last = |all: &[Message]| {
+                all[all.len().saturating_sub(limit.unwrap_or(USUAL_MESSAGES))..]
+                    .iter()
+                    .map(message)
+                    .collect()
+            };
+            match posse.session.runner.desk(caller) {
+                Some(desk) => last(&desk.messages()),
+                None => last(&posse.transcript(caller).await?),
+            }
+        }
+        Operation::Complete { prompt, system, model } => {
+            let control = origin
+                .context
+                .and_then(|context| context.control)
+                .unwrap_or_else(|| posse.registry.control());
+            let system = system.as_deref().unwrap_or("Reply with only what is asked for.");
+            posse_agent::ask_aside(
+                &*find_model(posse, model.as_deref())?,
+                &*control,
+                posse.session.retry,
+                system,
+                &prompt,
+            )
+            .await?
+            .into()
+        }
+        Operation::Spawn { task, name, r#type, model, max_turns, isolation, schema } => {
+            let mut request = SpawnRequest::new(name.unwrap_or(origin.extension), task);
+            request.model = model
+                .map(|name| find_model(posse, Some(&name)))
+                .transpose()?
+                .map(|model| model.info().id.clone());
+            (request.agent_type, request.max_turns, request.isolation, request.schema) =
+                (r#type, max_turns, isolation, schema);
+            // The foreground has no cap, since whoever waits there starts nothing more.
+            request.background = Some(true);
+            json!(posse.spawn(request).await?)
+        }
+        Operation::Steer { agent, message } => posse
+            .registry
+            .control()
+            .send(&agent, signed(&origin, &message), Lane::Background)
+            .await
+            .map(|_| Value::Null)?,
+        Operation::Stop { agent } => posse.stop(agent).await?.into(),
+        Operation::Get { agent } => {
+            let report = posse.get(agent).await?;
+            let mut agent = json!(report.agent);
+            agent["outcome"] = json!(report.outcome);
+            agent
+        }
+        Operation::List {} => json!(posse.list().await?),
+        Operation::Wait { agent } => json!(posse.wait(agent).await?),
+        Operation::WaitAll {} => json!(posse.wait_all().await?),
+        Operation::Jobs {} => json!(posse.jobs().await?),
+        Operation::StopJob { job } => posse.stop_job(job).await?.into(),
+        Operation::Say { text, silent, steers } => {
+            say(posse, &origin, text, silent, steers).await?.into()
+        }
+        Operation::EmergencyStop {} => posse
+            .stop_everything(&format!("the extension `{}` stopped everything", origin.extension))
+            .await?
+            .into(),
+    })
+}
+
+fn own_hooks(posse: &Posse, origin: &Origin) -> Option<Arc<dyn Hooks>> {
+    let loaded = posse.session.outfitter.extensions.loaded();
+    loaded
+        .iter()
+        .find(|extension| extension.manifest().key == origin.extension)
+        .map(|extension| extension.clone() as _)
+}
+
+/// No extension sends the user's data to a provider that they did not choose.
+fn find_model(posse: &Posse, name: Option<&str>) -> Done<Arc<dyn Model>> {
+    let (models, provider) = (&posse.session.roster.models, posse.model().provider().to_owned());
+    let model = name.map_or_else(|| Ok(models.main()), |name| models.find(name))?;
+    if model.info().provider() != provider {
+        return Err(format!("an extension can use only the models of {provider}").into());
+    }
+    Ok(model)
+}
+
+fn signed(origin: &Origin, text: &str) -> String {
+    format!(
+        "{}\n\n{}",
+        tags::escape_body(text),
+        tags::notice(&format!("This comes from the user's extension `{}`.", origin.extension))
+    )
+}
+
+async fn say(
+    posse: &Posse,
+    origin: &Origin,
+    text: String,
+    is_silent: bool,
+    steers: bool,
+) -> Done<()> {
+    if text.trim().is_empty() {
+        return Err("the text is empty".into());
+    }
+    let text = if is_silent {
+        signed(origin, &text)
+    } else {
+        let text = posse.screen(text, own_hooks(posse, origin).as_ref()).await?;
+        let notice = EventKind::Notice {
+            extension: origin.extension.clone(),
+            kind: NoticeKind::Message,
+            text: text.clone(),
+        };
+        posse.registry.publish(Event::new(AgentId::MAIN, notice));
+        tags::escape_body(&text)
+    };
+    // A run of one task would end before a second began.
+    drop(if steers || posse.session.is_single_task {
+        posse.registry.go_on(Some(text))
+    } else {
+        posse.registry.prompt(text)
+    });
+    Ok(())
+}
+
+async fn call_tool(posse: &Posse, origin: Origin, call: ToolCall) -> Done {
+    let (runner, outfitter, own) =
+        (&posse.session.runner, &posse.session.outfitter, own_hooks(posse, &origin));
+    let (kit, mut context) = match origin.context {
+        Some(context) => {
+            (runner.desk(context.agent).ok_or("the agent's task has ended")?.kit.clone(), context)
+        }
+        None => {
+            outfitter.main_kit().map(|kit| (kit.clone(), runner.context(AgentId::MAIN, &kit)))?
+        }
+    };
+    // The agent's own may be that of one call, whose repeats have no effect.
+    let desk = runner.desk(context.agent).filter(|_| context.control.is_some());
+    (context.control, context.takes_images) =
+        (Some(desk.map_or_else(|| posse.registry.control(), |desk| desk.control())), true);
+    // The main agent is spared these only to keep its requests short.
+    let mut tools = outfitter.tools.filter(|name| EXTRA.contains(&name));
+    tools.add_all(&kit.tools);
+    let hooks = kit
+        .hooks
+        .iter()
+        .filter(|hooks| own.as_ref().is_none_or(|own| !Arc::ptr_eq(own, hooks)))
+        .cloned()
+        .collect();
+    let kit = Kit { tools: Arc::new(tools), hooks, ..kit };
+    let result =
+        runner.call_aside(&format!("extension {}", origin.extension), &kit, &context, &call).await;
+    let images: Vec<_> = result
+        .images
+        .iter()
+        .map(|image| json!({"mediaType": image.media_type, "base64": image.base64}))
+        .collect();
+    Ok(
+        json!({"output": result.output, "failed": result.status != CallStatus::Ok, "refused": result.status == CallStatus::Refused, "images": images}),
+    )
+}
+
+fn message(message: &Message) -> Value {
+    match message {
+        Message::Assistant(reply) => {
+            let calls: Vec<_> = reply.calls.iter().map(|call| json!({"id": call.id, "name": call.name, "arguments": call.arguments.to_value()})).collect();
+            json!({"role": "assistant", "text": reply.text, "calls": calls})
+        }
+        Message::Tool(result) => json!({"role": "tool", "text": result.output}),
+        Message::User(text) => json!({"role": "user", "text": text}),
+        _ => Value::Null,
+    }
+}

@@ -1,0 +1,82 @@
+//! The user's messages to the main agent, which hooks see before the journal does.
+
+use std::sync::Arc;
+
+use posse_core::{AgentId, Hooks, Lane, Outcome, Pending, Sent};
+
+use crate::{Error, Posse, extensions};
+
+impl Posse {
+    /// Gives the main agent a task, after any that it has, and waits for its end. That includes
+    /// the sub-agents that it starts. Dropping the future does not stop a task that hooks have let through.
+    ///
+    /// If the provider is down, the task is kept, and this fails with
+    /// [`ControlError::Suspended`](crate::ControlError::Suspended).
+    pub async fn prompt(&self, text: impl Into<String>) -> Result<Arc<Outcome>, Error> {
+        Ok(self.speak(text.into(), |text| self.registry.prompt(text)).await?.await?)
+    }
+
+    /// Goes on after a resume, or after an outage has suspended the session, and waits for the
+    /// main agent's unfinished task, which `text` steers. With no such task, `text` is the next
+    /// one; with neither, this gives the last task's outcome again.
+    pub async fn go_on(&self, text: Option<String>) -> Result<Arc<Outcome>, Error> {
+        let Some(text) = text else { return Ok(self.registry.go_on(None).await?) };
+        Ok(self.speak(text, |text| self.registry.go_on(Some(text))).await?.await?)
+    }
+
+    /// Puts `message` into an unfinished agent's next request. For a finished agent it is a new
+    /// task, with its whole conversation.
+    pub async fn steer(
+        &self,
+        agent: impl ToString,
+        message: impl Into<String>,
+    ) -> Result<Sent, Error> {
+        let agent = agent.to_string();
+        let send = |message| self.registry.control().send(&agent, message, Lane::Background);
+        let sent = if agent.parse() == Ok(AgentId::MAIN) {
+            self.speak(message.into(), send).await?
+        } else {
+            send(message.into())
+        };
+        Ok(sent.await?)
+    }
+
+    async fn speak<T>(
+        &self,
+        text: String,
+        send: impl FnOnce(String) -> Pending<T>,
+    ) -> Result<Pending<T>, Error> {
+        let outfitter = &self.session.outfitter;
+        if outfitter.hooks.is_empty() && outfitter.extensions.is_empty() {
+            return Ok(send(text));
+        }
+        let _in_order = self.session.speaking.lock().await;
+        let posse = self.detached();
+        let screened = self.on_runtime(async move {
+            posse.session.outfitter.extensions.start().await;
+            extensions::renew_allowances(&posse.session.outfitter.extensions);
+            posse.screen(text, None).await
+        });
+        Ok(send(screened.await??))
+    }
+
+    /// Shows `text` to the main agent's hooks, but for those of its `author`.
+    pub(crate) async fn screen(
+        &self,
+        mut text: String,
+        author: Option<&Arc<dyn Hooks>>,
+    ) -> Result<String, Error> {
+        let (personas, all) = (
+            self.session.outfitter.main_personas(),
+            self.session.outfitter.all_hooks().collect::<Vec<_>>(),
+        );
+        for hooks in
+            all.iter().filter(|hooks| author.is_none_or(|author| !Arc::ptr_eq(author, hooks)))
+        {
+            if personas.iter().any(|persona| hooks.applies_to(persona)) {
+                text = hooks.before_user_message(text).await.map_err(Error::Blocked)?;
+            }
+        }
+        Ok(text)
+    }
+}

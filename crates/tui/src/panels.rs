@@ -1,0 +1,212 @@
+//! What extensions put on the screen: footers, toasts and an overlay.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossterm::event::{KeyCode, KeyEvent};
+use posse_extensions::{Extension, Extensions, View};
+use ratatui::style::{Color, Modifier};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::cells::{self, ACCENT, BOLD, DIM, PLAIN, Row, span};
+use crate::keys::control;
+use crate::screen::Live;
+use crate::ui::{Request, Ui};
+
+const FOOTER_LINES: usize = 5;
+const TOAST_TIME: Duration = Duration::from_secs(4);
+/// A busy extension is drawn at most this often.
+const FRAME: Duration = Duration::from_millis(40);
+
+/// What the task that draws one extension is told.
+enum Order {
+    Resize(usize, usize),
+    Open,
+    Key(String),
+    Close,
+}
+
+#[derive(Default)]
+pub(crate) struct Panels {
+    orders: BTreeMap<String, (Arc<Extension>, mpsc::UnboundedSender<Order>)>,
+    footers: BTreeMap<String, Vec<Row>>,
+    toast: Option<(Row, Instant)>,
+    /// The key of the extension whose overlay is open, and its rows.
+    overlay: Option<(String, Vec<Row>)>,
+    size: (usize, usize),
+}
+
+pub(crate) enum Update {
+    Loaded(Vec<Arc<Extension>>),
+    Open(String),
+    Footer(String, View),
+    Overlay(String, View),
+}
+
+pub(crate) async fn start(extensions: Arc<Extensions>, ui: Ui) {
+    ui.send(Request::Panels(Update::Loaded(extensions.start().await.to_vec())));
+}
+
+impl Panels {
+    pub fn update(&mut self, update: Update, ui: &Ui, tasks: &mut JoinSet<()>) {
+        match update {
+            Update::Loaded(extensions) => {
+                for extension in extensions {
+                    let (orders, taken) = mpsc::unbounded_channel();
+                    tasks.spawn(draw(extension.clone(), self.size, taken, ui.clone()));
+                    self.orders.insert(extension.manifest().key.clone(), (extension, orders));
+                }
+            }
+            Update::Open(key) => {
+                self.overlay = Some((key, Vec::new()));
+                self.tell_overlay(Order::Open);
+            }
+            Update::Footer(key, view) => {
+                drop(self.footers.insert(key, rows(view, "  ").take(FOOTER_LINES).collect()))
+            }
+            Update::Overlay(key, _)
+                if self.overlay.as_ref().is_none_or(|(open, _)| *open != key) => {}
+            Update::Overlay(_, view) if view.closes => self.close_overlay(),
+            Update::Overlay(key, view) => self.overlay = Some((key, rows(view, "").collect())),
+        }
+    }
+
+    pub fn resize(&mut self, size: (usize, usize)) {
+        if std::mem::replace(&mut self.size, size) != size {
+            self.orders
+                .values()
+                .for_each(|(_, orders)| drop(orders.send(Order::Resize(size.0, size.1))));
+        }
+    }
+
+    pub fn toast(&mut self, extension: &str, text: &str, now: Instant) {
+        self.toast = Some((
+            vec![span(format!("  {extension}: "), DIM), span(text, ACCENT)].into(),
+            now + TOAST_TIME,
+        ));
+    }
+
+    /// When the toast goes.
+    pub fn next_change(&self, now: Instant) -> Option<Instant> {
+        self.toast.as_ref().map(|(_, until)| *until).filter(|until| *until > now)
+    }
+
+    /// What an extension calls its `tool`, of the labels that `pick` chooses from.
+    pub fn label(
+        &self,
+        tool: &str,
+        pick: impl Fn(&posse_extensions::Labels) -> &Option<String>,
+    ) -> Option<String> {
+        let label =
+            self.orders.values().find_map(|(extension, _)| pick(extension.labels(tool)?).as_ref());
+        label.map(|label| posse::text::one_line(label, 120))
+    }
+
+    /// The rows under the editor.
+    pub fn rows(&self, columns: usize, now: Instant) -> impl Iterator<Item = Row> {
+        let toast = self.toast.iter().filter(move |(_, until)| *until > now).map(|(row, _)| row);
+        toast
+            .chain(self.footers.values().flatten())
+            .map(move |row| cells::clip(row.clone(), columns))
+    }
+
+    pub fn has_overlay(&self) -> bool {
+        self.overlay.is_some()
+    }
+
+    /// Its last row is posse's own, so that no overlay can pass for the session or a question.
+    pub fn overlay(&self, columns: usize, height: usize, question_waits: bool) -> Option<Live> {
+        let (key, shown) = self.overlay.as_ref()?;
+        let mut rows: Vec<_> =
+            shown.iter().take(height).map(|row| cells::clip(row.clone(), columns)).collect();
+        rows.resize(height.saturating_sub(1), Row::default());
+        let waits = if question_waits { " · a question waits" } else { "" };
+        rows.push(
+            vec![span("  Esc", BOLD), span(format!(" goes back · extension {key}{waits}"), DIM)]
+                .into(),
+        );
+        Some(Live { rows, caret: None })
+    }
+
+    pub fn key(&mut self, key: KeyEvent) {
+        let name = match (key.code, control(key)) {
+            (KeyCode::Esc, _) | (_, Some('c')) => return self.close_overlay(),
+            (_, Some(letter)) => format!("Ctrl-{letter}"),
+            (KeyCode::Char(character), _) => character.to_string(),
+            (KeyCode::F(number), _) => format!("F{number}"),
+            (other, _) => format!("{other:?}"),
+        };
+        self.tell_overlay(Order::Key(name));
+    }
+
+    fn close_overlay(&mut self) {
+        self.tell_overlay(Order::Close);
+        self.overlay = None;
+    }
+
+    fn tell_overlay(&self, order: Order) {
+        if let Some((_, orders)) = self.overlay.as_ref().and_then(|(key, _)| self.orders.get(key)) {
+            let _ = orders.send(order);
+        }
+    }
+}
+
+/// Each extension has a task of its own, so that a slow one holds up no other.
+async fn draw(
+    extension: Arc<Extension>,
+    mut size: (usize, usize),
+    mut orders: mpsc::UnboundedReceiver<Order>,
+    ui: Ui,
+) {
+    let (manifest, mut is_open, mut key) = (extension.manifest(), false, None::<String>);
+    loop {
+        if is_open {
+            let view =
+                extension.overlay((size.0, size.1.saturating_sub(1)), key.take().as_deref()).await;
+            is_open = !view.closes;
+            ui.send(Request::Panels(Update::Overlay(manifest.key.clone(), view)));
+        }
+        if manifest.has("FooterComponent") {
+            ui.send(Request::Panels(Update::Footer(
+                manifest.key.clone(),
+                extension.footer(size.0.saturating_sub(2)).await,
+            )));
+        }
+        tokio::select! {
+            biased;
+            order = orders.recv() => match order {
+                Some(Order::Resize(columns, height)) => size = (columns, height),
+                Some(Order::Open) => (is_open, key) = (true, None),
+                Some(Order::Key(name)) => key = Some(name),
+                Some(Order::Close) => is_open = false,
+                None => return,
+            },
+            () = extension.changed() => tokio::time::sleep(FRAME).await,
+        }
+    }
+}
+
+fn rows(view: View, indent: &str) -> impl Iterator<Item = Row> {
+    let styled = |part: posse_extensions::Span| {
+        let marks = [
+            (part.bold, Modifier::BOLD),
+            (part.dim, Modifier::DIM),
+            (part.italic, Modifier::ITALIC),
+            (part.underline, Modifier::UNDERLINED),
+            (part.inverse, Modifier::REVERSED),
+        ];
+        let mut style = PLAIN.add_modifier(
+            marks.into_iter().filter(|(is_on, _)| *is_on).map(|(_, mark)| mark).collect(),
+        );
+        let palette =
+            [Color::Red, Color::Green, Color::Yellow, Color::Blue, Color::Magenta, Color::Cyan];
+        style.fg =
+            part.color.and_then(|name| name.parse().ok()).filter(|colour| palette.contains(colour));
+        span(part.text, style)
+    };
+    view.lines.into_iter().map(move |line| {
+        [span(indent, PLAIN)].into_iter().chain(line.into_iter().map(styled)).collect()
+    })
+}

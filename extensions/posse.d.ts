@@ -1,0 +1,1 @@
+../crates/extensions/src/posse.d.ts

@@ -1,0 +1,110 @@
+//! Extensions that misbehave.
+
+use posse_testkit::Response;
+use serde_json::json;
+
+use crate::rig::{Rig, assert_has};
+
+/// Runs `body` in the first of two calls' hooks, and gives what the user was told.
+fn survives(body: &str) -> String {
+    let rig = Rig::stepping("read", vec![json!({"path": "."}); 2]);
+    rig.extend(
+        "bad",
+        "",
+        &format!(
+            r#"
+        const heap = [];
+        export async function onAfterToolCall({{ runtime }}) {{
+            if (await runtime.variables.get("was")) return console.log("bad goes on");
+            await runtime.variables.set("was", true);
+            {body}
+        }}
+    "#
+        ),
+    );
+    rig.extend("good", "", "export const onAfterToolCall = () => console.log('good');");
+    let ran = rig.run(&["exec", "--json", "--strict", "go"]);
+    assert_eq!(ran.ends(0, &[]).logged(), ["good", "bad goes on", "good"], "{body}: {ran:?}");
+    ran.stdout
+}
+
+#[test]
+fn a_hook_that_throws_recurses_or_eats_memory_costs_a_warning() {
+    assert_has(
+        &survives("throw new TypeError('no');"),
+        &["`bad`: onAfterToolCall failed: line 7: TypeError: no"],
+    );
+    assert_has(&survives("return { block: 'perhaps' };"), &["does not fit: block"]);
+    assert_has(&survives("(function f() { f() })();"), &["stack"]);
+    assert_has(
+        &survives("JSON.stringify(JSON.parse('['.repeat(1e6)));"),
+        &["onAfterToolCall failed"],
+    );
+    assert_has(
+        &survives("for (;;) heap.push(new Uint8Array(1 << 20));"),
+        &["64 MiB, so it starts afresh"],
+    );
+    assert_has(&survives("for (;;) heap.push({ a: [heap.length] });"), &["onAfterToolCall failed"]);
+    assert_has(&survives("for (;;) setTimeout(() => {}, 1e9);"), &["256 timers"]);
+}
+
+#[test]
+fn a_hook_that_never_ends_costs_a_warning() {
+    let endless = [
+        ("for (;;) try { for (;;); } catch {}", "computed for over 5 s"),
+        ("for (;;) await 0;", "computed for over 5 s"),
+        ("/(a+)+b/.test('a'.repeat(60));", "computed for over 5 s"),
+        ("await new Promise(() => {});", "not settled in time"),
+        ("for (;;) await new Promise((wake) => setTimeout(wake, 50));", "not settled in time"),
+    ];
+    std::thread::scope(|scope| {
+        for (body, cause) in endless {
+            scope.spawn(move || assert_has(&survives(body), &[cause]));
+        }
+    });
+}
+
+#[test]
+fn a_guard_that_fails_blocks_the_call_only_if_it_says_so() {
+    for (more, runs) in [("", true), ("failClosed: true", false)] {
+        let rig = Rig::stepping("bash", vec![json!({"command": "touch M"})]);
+        rig.extend("guard", more, "export function onAfterToolCall() { throw 'broken' }");
+        let said = rig.run(&["exec", "--json", "-y", "go"]).results();
+        assert_eq!(
+            (rig.path("M").exists(), said[0].contains("must check each call, and failed: broken")),
+            (runs, !runs)
+        );
+    }
+}
+
+#[test]
+fn there_is_no_way_out_but_the_runtime() {
+    let rig = Rig::new(|_| Response::text("done"));
+    rig.write("other.js", "export const a = 1;");
+    rig.extend("a", "", r#"
+        export async function useExtension() {
+            const imports = await Promise.allSettled(["std", "os", "qjs:os", "./other.js"].map((name) => import(name)));
+            const globals = ["process", "require", "fetch", "std", "os", "print", "scriptArgs", "native"].filter((name) => name in globalThis);
+            console.log(imports.filter((one) => one.value).length, globals.length);
+            for (let n = 0; n < 10000; n++) console.log("flood");
+        }
+    "#);
+    let logged = rig.run(&["exec", "--json", "go"]).ends(0, &[]).logged();
+    assert_eq!((&*logged[0], logged.len()), ("0 0", 200));
+}
+
+#[test]
+fn with_none_enabled_no_engine_starts() {
+    let rig = Rig::stepping(
+        "bash",
+        vec![
+            json!({"command": "cat /proc/$(awk '/^PPid/ {print $2}' /proc/$PPID/status)/task/*/comm"}),
+        ],
+    );
+    rig.extend("a", "", "");
+    let has_engine =
+        || rig.run(&["exec", "--json", "-y", "go"]).results()[0].contains("posse-extension");
+    assert!(has_engine());
+    rig.run(&["extensions", "disable", "a"]).ends(0, &[]);
+    assert!(!has_engine());
+}
