@@ -12,6 +12,7 @@ mod extensions;
 mod interactive;
 mod kills;
 mod lent;
+mod map;
 mod mcp_client;
 mod mcp_server;
 mod monitors;

@@ -30,7 +30,7 @@ fn many_processes_share_a_store_whose_sessions_can_be_listed_shown_exported_and_
     let exported = rig.run(&["sessions", "export", "s2"]).stdout;
     let entries: Vec<posse::Entry> =
         exported.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(posse::State::replay(&entries).unwrap().sub_agents().len(), 1);
+    assert_eq!(posse::State::replay(&entries).unwrap().sub_agents().count(), 1);
 
     // While another process has the store open, closing it does not empty the log.
     let store = rusqlite::Connection::open(rig.path("~/.posse/sessions/sessions.db")).unwrap();

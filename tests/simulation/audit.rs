@@ -5,7 +5,11 @@ use std::sync::Arc;
 
 use posse::{AgentId, Entry, JobId, JobKind, Lane, Limits, Record, Reply, Status, Step};
 
-pub const HARD_CASES: [&str; 17] = [
+pub const HARD_CASES: [&str; 21] = [
+    "a map that ends well",
+    "a stopped map",
+    "a failed check",
+    "an item that is tried again",
     "a crash",
     "a spent budget",
     "a charge in full",
@@ -43,6 +47,18 @@ pub struct Audit {
     /// The marks that the main agent's monitors reported.
     owed_marks: BTreeSet<String>,
     recorded_commands: BTreeSet<String>,
+    maps: BTreeMap<AgentId, Map>,
+}
+
+#[derive(Default)]
+struct Map {
+    items: Vec<Arc<str>>,
+    is_open: bool,
+    /// Its agents that are at work, and the item of each once it has read that.
+    running: BTreeMap<AgentId, Option<String>>,
+    begun: BTreeSet<String>,
+    passed: BTreeSet<String>,
+    ended: usize,
 }
 
 #[derive(Default)]
@@ -90,7 +106,7 @@ impl Audit {
                 Record::Stepped(step) => self.step(entry.agent, step),
                 record => {
                     self.job(entry, record);
-                    if entry.agent != AgentId::MAIN {
+                    if entry.agent != AgentId::MAIN && !self.map(entry.agent, record) {
                         self.task(entry.agent, record);
                     }
                 }
@@ -109,6 +125,65 @@ impl Audit {
 
     fn in_lane(&self, lane: Lane) -> u32 {
         self.running.iter().filter(|place| place.1 == lane).count() as u32
+    }
+
+    /// Says whether `record` is about a map itself.
+    fn map(&mut self, id: AgentId, record: &Record) -> bool {
+        match record {
+            Record::Mapped(spec) => {
+                _ = self
+                    .maps
+                    .insert(id, Map { items: spec.items.clone(), is_open: true, ..Map::default() })
+            }
+            Record::MapResumed { .. } => self.maps.entry(id).or_default().is_open = true,
+            Record::ItemBegun(map) => {
+                let is_wanted = self.maps.get(map).is_some_and(|map| map.is_open)
+                    && !self.agent(*map).is_stopping;
+                self.require(is_wanted, "an item begins after its map was stopped");
+                self.maps.entry(*map).or_default().running.insert(id, None);
+                self.agent(id).tasks.push_back(Lane::Background);
+                self.waiting.push((id, Lane::Background));
+            }
+            Record::Ended(outcome) if self.maps.contains_key(&id) => {
+                let map = self.maps.entry(id).or_default();
+                let is_over = std::mem::take(&mut map.is_open) && map.running.is_empty();
+                let is_whole = map.ended >= map.items.len() || !outcome.status.answered();
+                let counts = format!("Of {} items, {} passed", map.items.len(), map.passed.len());
+                self.require(is_over && is_whole, "a map ends twice, or before its items");
+                self.require(outcome.result.starts_with(&counts), "a map miscounts");
+                self.note(outcome.status.answered(), "a map that ends well");
+                self.note(outcome.status == Status::Stopped, "a stopped map");
+                let agent = self.agent(id);
+                (agent.is_stopping, agent.untold) =
+                    (false, agent.untold + i32::from(agent.parent.is_some()));
+                return true;
+            }
+            Record::Ended(outcome) => {
+                for map in self.maps.values_mut() {
+                    let Some(item) = map.running.remove(&id) else { continue };
+                    map.passed.extend(item.filter(|_| outcome.status.answered()));
+                    map.ended += 1;
+                }
+                self.note(outcome.hitch == Some(posse::Hitch::CheckFailed), "a failed check");
+            }
+            _ => {}
+        }
+        false
+    }
+
+    fn hear_item(&mut self, id: AgentId, text: &str) {
+        let Some(map) = self.maps.values_mut().find(|map| map.running.get(&id) == Some(&None))
+        else {
+            return;
+        };
+        let item =
+            map.items.iter().find(|item| text.starts_with(&***item)).map(ToString::to_string);
+        let is_free = item.as_ref().is_some_and(|item| !map.passed.contains(item))
+            && !map.running.values().any(|other| *other == item);
+        let is_again = !map.begun.insert(item.clone().unwrap_or_default());
+        map.running.insert(id, item);
+        self.require(is_free, "an item is done twice, or is none of its map's");
+        self.note(is_again, "an item that is tried again");
     }
 
     fn task(&mut self, id: AgentId, record: &Record) {
@@ -217,7 +292,10 @@ impl Audit {
                 self.recorded_commands
                     .extend(arguments.and_then(|call| Some(call["command"].as_str()?.into())));
             }
-            Step::Heard { text, .. } => self.told(id, text),
+            Step::Heard { text, .. } => {
+                self.hear_item(id, text);
+                self.told(id, text);
+            }
             Step::Returned { result, .. } => self.told(id, &result.output),
             _ => {}
         }
@@ -237,7 +315,7 @@ impl Audit {
     }
 
     pub fn commands(&mut self, started: Vec<String>) {
-        for line in started {
+        for line in started.into_iter().filter(|line| !line.starts_with(crate::world::CHECK)) {
             let was_recorded = self.recorded_commands.remove(&line);
             self.require(was_recorded, "a command ran twice, or unrecorded");
         }
@@ -253,6 +331,7 @@ impl Audit {
             self.owed_marks.is_subset(&self.heard_marks),
             "a monitor's line never arrived",
         );
+        self.require(self.maps.values().all(|map| !map.is_open), "a map never ended");
         self.require(self.jobs.is_empty(), "a job never ended");
     }
 }

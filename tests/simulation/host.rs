@@ -29,7 +29,16 @@ pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<
         match if step == 0 { 0 } else { world.number(0..100) } {
             0..17 => call!(posse.prompt(mark)),
             17..20 => call!(posse.go_on(Some(mark))),
-            20..30 => call!(posse.spawn(SpawnRequest::new("own", mark))),
+            20..23 => {
+                let mut map = posse::MapSpec::new("{item}", world.items());
+                map.check = world.check().map(posse::Check::new);
+                call!(posse.map(map, SpawnRequest::new("map", "")));
+            }
+            94..96 => {
+                let retries = world.chance(50);
+                call!(posse.resume_map(agent, retries));
+            }
+            23..30 => call!(posse.spawn(SpawnRequest::new("own", mark))),
             30..42 => call!(posse.steer(agent, mark)),
             42..47 => call!(posse.steer("main", mark)),
             47..59 => call!(posse.stop(agent)),

@@ -72,6 +72,9 @@ fn calls_of_main(world: &World) -> Calls {
         45..57 => json!({"action": "wait", "all": world.chance(50)}),
         57..62 => json!({"action": "result", "agent": world.agent()}),
         62..68 => json!({"action": "close", "agent": world.agent()}),
+        78..83 => {
+            json!({"action": "map", "task": "{item}", "items": world.items(), "check": world.check()})
+        }
         68..78 => return vec![("jobs", schedule(world))],
         _ => return calls_of_any(world),
     };

@@ -8,6 +8,8 @@ use std::time::Duration;
 use posse::{Limits, When};
 use tokio::sync::mpsc::UnboundedSender;
 
+pub const CHECK: &str = "echo checking";
+
 pub struct World {
     random: Mutex<fastrand::Rng>,
     /// In a hundred requests.
@@ -106,6 +108,18 @@ impl World {
             false => ("", "exit 0"),
         };
         format!("{start}{}; {end}", steps.join("; "))
+    }
+
+    /// Its output is no mark, as it may come many times.
+    pub fn check(&self) -> Option<String> {
+        self.chance(60).then(|| {
+            format!("{CHECK}; sleep {}; exit {}", self.delay().as_secs_f64(), self.pick(&[0, 0, 1]))
+        })
+    }
+
+    /// They are no marks either, as an item that is cut short gets a new agent.
+    pub fn items(&self) -> Vec<String> {
+        (0..self.number(1..if self.is_short { 3 } else { 8 })).map(|_| self.prompt()).collect()
     }
 
     pub fn when(&self) -> When {

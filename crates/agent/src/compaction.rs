@@ -90,7 +90,7 @@ impl Task<'_> {
                     }
                     Err(NoReply::Overflow(_)) => "its request did not fit either".to_owned(),
                     Err(NoReply::Ended(ending))
-                        if ending.is_outage || ending.status != Status::Error =>
+                        if ending.is_outage() || ending.status != Status::Error =>
                     {
                         return Err(ending);
                     }

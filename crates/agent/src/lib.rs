@@ -4,6 +4,7 @@
 
 mod aside;
 mod caller;
+mod check;
 mod circles;
 mod compaction;
 mod conversation;
@@ -104,6 +105,7 @@ pub struct TurnLoop {
     backoff: request::Backoff,
     /// Held while a question is open, so that they come one at a time.
     asking: tokio::sync::Mutex<()>,
+    merging: tokio::sync::Mutex<()>,
     desks: Mutex<HashMap<AgentId, Arc<Desk>>>,
     /// What hooks added to the prompt of the main agent's last task.
     main_contributions: Mutex<Option<Vec<Contribution>>>,
@@ -116,6 +118,7 @@ impl TurnLoop {
         Self {
             backoff: request::Backoff::new(parts.seed),
             asking: Default::default(),
+            merging: Default::default(),
             desks: Mutex::default(),
             main_contributions: Mutex::default(),
             parts,
@@ -186,6 +189,13 @@ impl Runner for TurnLoop {
         match assignment.spec.worktree_name(assignment.agent) {
             // Boxed, so that other agents' futures have no room for it.
             Some(name) => Box::pin(self.work_isolated(name, assignment, link, cancel)).await,
+            // Thousands of items must not leave a process each.
+            None if assignment.spec.item.is_some() => {
+                let agent = assignment.agent;
+                let ending = Box::pin(self.work(assignment, None, link, cancel)).await;
+                self.release(agent).await;
+                ending
+            }
             None => self.work(assignment, None, link, cancel).await,
         }
     }

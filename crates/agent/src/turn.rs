@@ -10,7 +10,7 @@ use tracing::Instrument;
 
 use crate::conversation::{Conversation, LastReply};
 use crate::delivery::{self, Room};
-use crate::{Kit, Schema, TurnLoop, circles, dispatch, prompts, size};
+use crate::{Kit, Schema, TurnLoop, check, circles, dispatch, prompts, size};
 
 /// Replies in a row whose calls were all cut off or unreadable, before the agent gives up.
 const MAX_GARBLED: u32 = 3;
@@ -43,6 +43,7 @@ pub(crate) struct Task<'a> {
     earlier_answer: String,
     schema: Option<Schema>,
     repairs: u32,
+    pub failed_checks: usize,
     /// The first message of the task.
     pub first_message: Option<Arc<str>>,
     /// Where an earlier attempt left off.
@@ -116,6 +117,7 @@ impl<'a> Task<'a> {
             earlier_answer: last_answer(own).to_owned(),
             schema,
             repairs: 0,
+            failed_checks: check::failures(own),
         })
     }
 
@@ -284,6 +286,10 @@ impl<'a> Task<'a> {
         };
         if is_late {
             ending.status = Status::WrappedUp;
+        }
+        if let Some(complaint) = self.check_answer(!is_late).await? {
+            self.notices.push(complaint);
+            return Ok(());
         }
         if !self.kit.hooks.is_empty() {
             self.link.commit(self.conversation.take_unrecorded()).await?;

@@ -26,6 +26,11 @@ pub enum Command {
                             reached, 130 and 143 signals"
     )]
     Exec(Box<Exec>),
+    /// Work one task on each of many items, with an agent for each
+    #[command(
+        after_help = "Example: git ls-files '*.py' | posse map --mode auto --check 'mypy {item}' 'Add type hints to {item}'"
+    )]
+    Map(Box<Map>),
     /// Go back to a session, interactively
     Resume(Box<Resume>),
     /// Serve the `window` tool to another agent, over MCP on stdin and stdout
@@ -57,6 +62,14 @@ pub struct Exec {
     /// Finish this session's task, which a prompt steers or follows. `last` is this folder's latest
     #[arg(long, value_name = "ID", conflicts_with = "session_id")]
     pub resume: Option<String>,
+    #[command(flatten)]
+    pub report: Report,
+    #[command(flatten)]
+    pub session: Session,
+}
+
+#[derive(Args)]
+pub struct Report {
     /// Print events as JSON, one a line, in place of the answer
     #[arg(long)]
     pub json: bool,
@@ -66,6 +79,44 @@ pub struct Exec {
     /// Make the answer JSON that matches the JSON Schema in this file
     #[arg(long, value_name = "FILE")]
     pub schema: Option<PathBuf>,
+}
+
+impl Report {
+    pub fn read_schema(&self) -> Result<Option<serde_json::Value>, String> {
+        let Some(path) = &self.schema else { return Ok(None) };
+        let schema =
+            posse_config::read_json(path, &mut Vec::new()).map_err(|error| error.to_string())?;
+        schema.map(Some).ok_or(format!("{} is missing or empty", path.display()))
+    }
+}
+
+#[derive(Args)]
+pub struct Map {
+    /// The task, in which {item} is the item
+    #[arg(required_unless_present = "resume")]
+    pub task: Option<String>,
+    /// The items. With none, they are the lines of stdin
+    pub items: Vec<String>,
+    /// The items on stdin end with NUL, not with a line break
+    #[arg(short = '0')]
+    pub nul: bool,
+    /// Work on so many at once. The default is maxConcurrent
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    pub jobs: Option<u32>,
+    /// A command that each answer must pass, in which {item} is one word. The agent has two more tries
+    #[arg(long, value_name = "COMMAND")]
+    pub check: Option<String>,
+    /// Give each item a git worktree, and merge what passes
+    #[arg(long)]
+    pub isolate: bool,
+    /// Do what is left of this session's map. `last` is this folder's latest
+    #[arg(long, value_name = "ID", conflicts_with_all = ["task", "nul", "check", "isolate", "schema", "agent", "session_id"])]
+    pub resume: Option<String>,
+    /// With --resume, do the failed items again too
+    #[arg(long, requires = "resume", conflicts_with = "task")]
+    pub retry_failed: bool,
+    #[command(flatten)]
+    pub report: Report,
     #[command(flatten)]
     pub session: Session,
 }
@@ -215,12 +266,12 @@ pub struct Session {
     /// off, minimal, low, medium, high or xhigh
     #[arg(long, value_name = "LEVEL")]
     thinking: Option<Thinking>,
-    /// Make the main agent one of this type
+    /// Make the main agent, or that of each item, one of this type
     #[arg(long, value_name = "TYPE")]
-    agent: Option<String>,
+    pub agent: Option<String>,
     /// Read the agent files in this folder too
     #[arg(long, value_name = "DIR")]
-    agents_dir: Vec<PathBuf>,
+    pub agents_dir: Vec<PathBuf>,
     /// The main agent's tools: posse or pi
     #[arg(long)]
     toolset: Option<Toolset>,

@@ -5,7 +5,7 @@ use crate::output::{End, Output};
 use crate::{input, run};
 
 pub fn exec(arguments: Exec) -> ExitCode {
-    let output = Output::new(arguments.json, arguments.strict);
+    let output = Output::new(arguments.report.json, arguments.report.strict);
     let prompt = match arguments.resume {
         Some(_) => input::optional_prompt(arguments.prompt),
         None => input::prompt(arguments.prompt).map(Some),
@@ -15,20 +15,27 @@ pub fn exec(arguments: Exec) -> ExitCode {
         if let Some(id) = arguments.resume {
             builder = builder.resume(id);
         }
-        if let Some(path) = &arguments.schema {
-            let schema =
-                posse_config::read_json(path, &mut Vec::new()).map_err(|e| e.to_string())?;
-            builder =
-                builder.schema(schema.ok_or(format!("{} is missing or empty", path.display()))?);
+        if let Some(schema) = arguments.report.read_schema()? {
+            builder = builder.schema(schema);
         }
-        let posse = builder.build().map_err(|error| match error {
-            posse::Error::Model(cause) => format!("{cause}\nFor a tour with no key: posse demo"),
-            other => other.to_string(),
-        })?;
+        let posse = build(builder)?;
+        if prompt.is_none() && crate::map::of_session(&posse).is_some() {
+            return Err(format!(
+                "that session is a map. To go on: posse map --resume {}",
+                posse.session_id()
+            ));
+        }
         Ok((posse, prompt))
     });
     match ready {
         Ok((posse, prompt)) => run::to_the_end(&posse, prompt, output),
         Err(cause) => output.finish(&End::NotReady(cause)),
     }
+}
+
+pub fn build(builder: posse::Builder) -> Result<posse::Posse, String> {
+    builder.build().map_err(|error| match error {
+        posse::Error::Model(cause) => format!("{cause}\nFor a tour with no key: posse demo"),
+        other => other.to_string(),
+    })
 }

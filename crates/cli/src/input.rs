@@ -1,4 +1,4 @@
-//! The prompt of an exec: its argument, and whatever is piped in.
+//! What is piped in: the prompt of an exec, or the items of a map.
 
 use std::io::{self, IsTerminal, Read};
 use std::sync::mpsc;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::output;
 
 const MAX_BYTES: usize = 1 << 20;
+const MAX_ITEMS_BYTES: usize = 32 << 20;
 /// CI systems and parent programs often leave a pipe open that nobody writes to.
 const SILENCE: Duration = Duration::from_secs(3);
 
@@ -57,18 +58,48 @@ fn read_unless_silent() -> Result<String, String> {
     read_to_end()
 }
 
-fn read_to_end() -> Result<String, String> {
-    let mut bytes = Vec::new();
-    let read = io::stdin().take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
-    read.map_err(|error| format!("cannot read standard input: {error}"))?;
-    if bytes.len() > MAX_BYTES {
-        return Err("the piped input is over 1 MiB. Save it to a file, and name that file in the \
-                    task"
-            .into());
+/// The lines of stdin, or with `by_nul` what stands between NULs.
+pub fn items(by_nul: bool) -> Result<Vec<String>, String> {
+    if io::stdin().is_terminal() {
+        return Err(
+            "there are no items. Give them after the task, or pipe them in, one a line".into()
+        );
     }
-    let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
+    let (text, damaged) = decode_input(MAX_ITEMS_BYTES)?
+        .ok_or("the piped items are over 32 MiB. Split them over several maps")?;
+    if damaged {
+        return Err("some of the piped items are not UTF-8, so no agent could name them".into());
+    }
+    if !by_nul && text.contains('\0') {
+        return Err("the piped items hold NULs. If those part them, give -0".into());
+    }
+    let items = text
+        .split(if by_nul { '\0' } else { '\n' })
+        .map(|item| if by_nul { item } else { item.trim_end_matches('\r') });
+    Ok(items
+        .filter(|item| !item.trim().is_empty())
+        .take(posse::MapSpec::MAX_ITEMS + 1)
+        .map(str::to_owned)
+        .collect())
+}
+
+fn read_to_end() -> Result<String, String> {
+    let (text, damaged) = decode_input(MAX_BYTES)?.ok_or(
+        "the piped input is over 1 MiB. Save it to a file, and name that file in the task",
+    )?;
     if damaged {
         output::warn("some of the piped input is not UTF-8, and reaches the model as U+FFFD");
     }
-    Ok(text.into_owned())
+    Ok(text)
+}
+
+/// With whether any of it was no text. `None` if it is too long.
+fn decode_input(max_bytes: usize) -> Result<Option<(String, bool)>, String> {
+    let mut bytes = Vec::new();
+    let read = io::stdin().take(max_bytes as u64 + 1).read_to_end(&mut bytes);
+    read.map_err(|error| format!("cannot read standard input: {error}"))?;
+    let decode = || encoding_rs::UTF_8.decode(&bytes);
+    Ok((bytes.len() <= max_bytes)
+        .then(decode)
+        .map(|(text, _, damaged)| (text.into_owned(), damaged)))
 }

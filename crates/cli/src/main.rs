@@ -5,6 +5,7 @@ mod demo;
 mod exec;
 mod input;
 mod interactive;
+mod map;
 mod mcp;
 mod output;
 mod run;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
             interactive::open(resume.session, None, Some(resume.id.unwrap_or_default()))
         }
         Command::Exec(arguments) => exec::exec(*arguments),
+        Command::Map(arguments) => map::map(*arguments),
         Command::Mcp(arguments) => mcp::serve(*arguments),
         Command::Demo(place) => demo::demo(&place),
         Command::Sessions(arguments) => setup::finish(setup::sessions(&arguments)),

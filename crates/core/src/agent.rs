@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentId, Role, Thinking, Usage, Worktree};
+use crate::{AgentId, Hitch, ItemOf, MapProgress, Role, Thinking, Usage, Worktree};
 
 /// Everything that sets one agent apart, as plain data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,9 @@ pub struct AgentSpec {
     /// Its own copy of the workspace, if it is isolated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Box<Worktree>>,
+    /// The item of a map that it is for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<Box<ItemOf>>,
 }
 
 impl AgentSpec {
@@ -54,6 +57,7 @@ impl AgentSpec {
             schema: None,
             inherit_context: false,
             worktree: None,
+            item: None,
         }
     }
 
@@ -144,6 +148,9 @@ pub struct Outcome {
     /// What an isolated agent has changed, and where that is kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<String>,
+    /// More on why it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hitch: Option<Hitch>,
 }
 
 impl Outcome {
@@ -158,6 +165,7 @@ impl Outcome {
             duration_ms: 0,
             usage: Usage::default(),
             changes: None,
+            hitch: None,
         }
     }
 }
@@ -180,6 +188,9 @@ pub struct AgentInfo {
     pub usage: Usage,
     /// The name of its worktree, if it is isolated.
     pub worktree: Option<String>,
+    /// Its counts, if it is a map.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub map: Option<MapProgress>,
 }
 
 impl AgentInfo {
@@ -194,6 +205,7 @@ impl AgentInfo {
             turns: 0,
             usage: Usage::default(),
             worktree: spec.worktree_name(id),
+            map: None,
         }
     }
 

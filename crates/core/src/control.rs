@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     AgentId, AgentInfo, AgentSpec, Claim, InboxItem, Isolation, JobInfo, JobLabel, JobSpec, Lane,
-    Message, Outcome, Pending, Permit, Reservation, Thinking,
+    MapItem, MapSpec, Message, Outcome, Pending, Permit, Reservation, Thinking,
 };
 
 type Answered<T> = Pending<Result<T, ControlError>>;
@@ -16,6 +16,13 @@ type Answered<T> = Pending<Result<T, ControlError>>;
 pub trait Control: Send + Sync {
     /// Makes an agent and queues its first task.
     fn spawn(&self, spec: AgentSpec, task: String, lane: Lane) -> Answered<AgentInfo>;
+
+    /// Starts a map. It has an id, a name and one result, as an agent has, and `spec` describes
+    /// the agents of its items. The permit is for its check.
+    fn map(&self, spec: AgentSpec, map: MapSpec, permit: Permit) -> Answered<AgentInfo>;
+
+    /// At most `limit` items of a map, from `offset` on.
+    fn items(&self, map: &str, offset: usize, limit: usize) -> Answered<Vec<MapItem>>;
 
     /// Steers an unfinished agent, or queues a new task in `lane` for a finished one.
     fn send(&self, agent: &str, message: String, lane: Lane) -> Answered<Sent>;

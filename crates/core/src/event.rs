@@ -3,7 +3,9 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{AgentId, AgentSpec, JobEnding, JobInfo, JobLabel, Limits, Outcome, Usage};
+use crate::{
+    AgentId, AgentSpec, JobEnding, JobInfo, JobLabel, Limits, MapProgress, Outcome, Usage,
+};
 
 /// Something that happened in a session. Its serde form is a line of `posse exec --json`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -159,6 +161,9 @@ pub enum EventKind {
         /// And after.
         tokens_after: u64,
     },
+    /// A map has begun or gone on, or one of its items has ended.
+    #[serde(rename = "map:progress")]
+    MapProgress(MapProgress),
     /// The provider is down, so no work starts until the session is told to go on.
     #[serde(rename = "run:suspended")]
     Suspended {
@@ -282,11 +287,19 @@ pub struct AgentLabel {
     pub name: String,
     /// The name of its type.
     pub agent_type: String,
+    /// The map that it works on an item of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub map: Option<AgentId>,
 }
 
 impl AgentLabel {
     /// The label of the agent `id`.
     pub fn new(id: AgentId, spec: &AgentSpec) -> Self {
-        Self { id, name: spec.name.clone(), agent_type: spec.agent_type.clone() }
+        Self {
+            id,
+            name: spec.name.clone(),
+            agent_type: spec.agent_type.clone(),
+            map: spec.item.as_ref().map(|item| item.map),
+        }
     }
 }

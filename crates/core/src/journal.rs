@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     AgentId, AgentSpec, Batch, Budget, ItemId, JobEnding, JobId, JobInfo, JobLabel, JobSpec, Lane,
-    Limits, Outcome, Pending, Status, Step, Usage,
+    Limits, MapSpec, Outcome, Pending, Status, Step, Usage,
 };
 
 /// Keeps one session's entries. The registry is its only writer, and operations take effect in
@@ -100,6 +100,15 @@ pub enum Record {
     },
     /// Its task ended. That frees the slot and puts the result into its parent's inbox.
     Ended(Arc<Outcome>),
+    /// It is a map, which takes no slot and runs no model. Its task is that of all of its items.
+    Mapped(Arc<MapSpec>),
+    /// The map goes on with the items that are left, as a new task if it had ended.
+    MapResumed {
+        /// Whether those that failed are among them.
+        retries: bool,
+    },
+    /// The agent exists, and has the task of the map's next item.
+    ItemBegun(AgentId),
     /// It has a new job.
     JobStarted {
         /// The job's id.

@@ -25,6 +25,7 @@ mod inbox;
 mod job;
 mod journal;
 mod limits;
+mod map;
 mod message;
 mod model;
 mod process;
@@ -52,6 +53,7 @@ pub use inbox::{AgentResult, InboxItem, Notice};
 pub use job::{JobEnd, JobEnding, JobInfo, JobKind, JobLabel, JobSpec, Monitor, Schedule, When};
 pub use journal::{Entry, Journal, JournalError, MemoryJournal, Receipt, Record};
 pub use limits::Limits;
+pub use map::{Check, Hitch, ItemOf, ItemStatus, MapItem, MapProgress, MapSpec};
 pub use message::{Arguments, CallStatus, Image, Message, Reply, StopReason, ToolCall, ToolResult};
 pub use model::{
     Memo, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Request, Retry, Thinking,

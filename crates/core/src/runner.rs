@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentId, AgentSpec, CancellationToken, Claim, Control, EventKind, Grant, InboxItem, ItemId,
-    Message, Reply, Status, ToolResult, Usage,
+    AgentId, AgentSpec, CancellationToken, Claim, Control, EventKind, Grant, Hitch, InboxItem,
+    ItemId, Message, Reply, Status, ToolResult, Usage,
 };
 
 /// Works on an agent's task. The registry knows the turn loop only through this.
@@ -144,6 +144,13 @@ pub enum Step {
     Stripped,
     /// An attempt at a request used this, beyond what any reply records.
     Spent(Usage),
+    /// Its answer has passed, and only the merge of its work is left.
+    Passed {
+        /// How the task ends if that works.
+        status: Status,
+        /// The answer.
+        answer: String,
+    },
     /// A summary takes the place of its older messages.
     Compacted {
         /// The message that the conversation now begins with.
@@ -163,7 +170,11 @@ impl Step {
         match self {
             Self::Heard { text, .. } => Some(Message::User(text.clone())),
             Self::Replied(reply) => Some(Message::Assistant(reply.clone())),
-            Self::Calling { .. } | Self::Stripped | Self::Spent(_) | Self::Compacted { .. } => None,
+            Self::Calling { .. }
+            | Self::Passed { .. }
+            | Self::Stripped
+            | Self::Spent(_)
+            | Self::Compacted { .. } => None,
             Self::Returned { result, .. } => Some(Message::Tool(result.clone())),
         }
     }
@@ -187,8 +198,8 @@ pub struct Ending {
     pub answer: Option<String>,
     /// Why there is no answer.
     pub error: Option<String>,
-    /// Whether the provider is down or shut, so that the task could go on later.
-    pub is_outage: bool,
+    /// More on that. After an outage, the task could go on later.
+    pub hitch: Option<Hitch>,
     /// For [`Outcome::changes`](crate::Outcome::changes).
     pub changes: Option<String>,
 }
@@ -200,25 +211,29 @@ impl Ending {
             status: Status::Completed,
             answer: Some(answer.into()),
             error: None,
-            is_outage: false,
+            hitch: None,
             changes: None,
         }
     }
 
     /// The task ended as `status`, for this `cause`, with no answer.
     pub fn failed(status: Status, cause: impl ToString) -> Self {
-        Self {
-            status,
-            answer: None,
-            error: Some(cause.to_string()),
-            is_outage: false,
-            changes: None,
-        }
+        Self { status, answer: None, error: Some(cause.to_string()), hitch: None, changes: None }
     }
 
     /// The provider's retries ran out, or it refused the key or the quota.
     pub fn outage(cause: impl ToString) -> Self {
-        Self { is_outage: true, ..Self::failed(Status::Error, cause) }
+        Self::hitched(Hitch::Outage, cause)
+    }
+
+    /// The task failed for this `cause`, which is of the kind `hitch`.
+    pub fn hitched(hitch: Hitch, cause: impl ToString) -> Self {
+        Self { hitch: Some(hitch), ..Self::failed(Status::Error, cause) }
+    }
+
+    /// Whether the provider is down or shut.
+    pub fn is_outage(&self) -> bool {
+        self.hitch == Some(Hitch::Outage)
     }
 }
 

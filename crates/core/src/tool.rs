@@ -97,6 +97,8 @@ pub struct CallContext {
     /// Whether the rules let the tool of this name read this resolved path. The gate judges only
     /// the path that a call names, so a tool that walks a folder asks this about the rest.
     pub may_read: Arc<MayRead>,
+    /// The keys of the extensions whose own calls this is a part of, outermost first.
+    pub within: Vec<String>,
 }
 
 type MayRead = dyn Fn(&str, &Path) -> bool + Send + Sync;
@@ -112,6 +114,7 @@ impl CallContext {
             cancel: CancellationToken::new(),
             control: None,
             may_read: Arc::new(|_, _| true),
+            within: Vec::new(),
         }
     }
 }

@@ -24,6 +24,7 @@ const PERIOD: Duration = Duration::from_secs(10);
 const MAX_EVENT_BYTES: usize = 64 << 10;
 const MAX_INSTRUCTIONS: usize = 32;
 const MAX_LISTENED: usize = 256;
+const MAX_COMPLAINTS: usize = 50;
 const MAX_IMAGES: usize = 5;
 pub(crate) const MAX_PROMPT_BYTES: usize = 64 << 10;
 
@@ -42,7 +43,7 @@ pub(crate) struct Counts {
     pub instructions: HashMap<AgentId, Vec<Contribution>>,
     pub listened: HashSet<String>,
     notices: Option<(Instant, u32)>,
-    last_complaint: String,
+    pub complaints: HashSet<String>,
 }
 
 #[derive(Deserialize)]
@@ -93,9 +94,7 @@ impl Services for Api {
                         .and_then(|request| self.storage.serve(scope.persona(), request)),
                 );
             }
-            _ => match parse(json!({name: argument}))
-                .and_then(|operation| self.admit(scope, operation))
-            {
+            _ => match parse(json!({name: argument})).and_then(|operation| self.admit(operation)) {
                 Ok(operation) => return self.operate(scope, operation),
                 Err(cause) => Err(cause),
             },
@@ -106,8 +105,9 @@ impl Services for Api {
     fn complain(&self, cause: &str) {
         let message = format!("the extension `{}`: {}", self.key, text::one_line(cause, 500));
         // A hook that fails once mostly fails each time.
-        if std::mem::replace(&mut self.counts().last_complaint, message.clone()) != message {
-            let _ = self.publish(&Scope::default(), EventKind::Warning { message });
+        let complaints = &mut self.counts().complaints;
+        if complaints.len() < MAX_COMPLAINTS && complaints.insert(message.clone()) {
+            self.around.host.publish(Event::new(AgentId::MAIN, EventKind::Warning { message }));
         }
     }
 }
@@ -194,7 +194,7 @@ impl Api {
         Ok(())
     }
 
-    fn admit(&self, scope: &Scope, operation: Operation) -> Result<Operation, String> {
+    fn admit(&self, operation: Operation) -> Result<Operation, String> {
         let permissions = self.manifest.get().map_or(&[][..], |manifest| &manifest.permissions);
         match &operation {
             Operation::CallTool { name, .. }
@@ -216,11 +216,6 @@ impl Api {
                 MAX_COMPLETIONS,
                 "requests to a model between two messages of the user's",
             )?,
-            Operation::Wait { agent }
-                if scope.context.is_some() && *agent == scope.agent().to_string() =>
-            {
-                return Err("that agent is waiting for this very call".to_owned());
-            }
             _ => {}
         }
         Ok(operation)

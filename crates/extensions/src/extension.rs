@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::api::{Api, parse};
-use crate::engine::{Engine, Scope, Services};
+use crate::engine::{Engine, Scope, Services, TIME_LIMIT};
 use crate::storage::Storage;
 use crate::tool::{self, Declared, ExtensionTool, Labels};
 use crate::{Manifest, Surroundings};
@@ -60,7 +60,12 @@ impl Extension {
     }
 
     pub(crate) async fn open(&self) {
-        self.run::<Value>("useExtension", Scope::default(), json!({})).await;
+        // One that takes longer goes on beside the session, whose agents it may be waiting for.
+        let _ = tokio::time::timeout(
+            TIME_LIMIT,
+            self.run::<Value>("useExtension", Scope::default(), json!({})),
+        )
+        .await;
         let declared = self.run("getTools", Scope::default(), json!({})).await.unwrap_or_default();
         let _ = self
             .declared
@@ -93,6 +98,7 @@ impl Extension {
     pub fn renew_allowance(&self) {
         let mut counts = self.api.counts();
         (counts.turns, counts.completions) = (0, 0);
+        counts.complaints.clear();
     }
 
     /// Hands `event`, whose JSON is `json`, to its listeners.
@@ -144,7 +150,9 @@ impl Extension {
         }
         let returned = self.call(export, scope, fields).await;
         let parsed = returned.and_then(|value| {
-            parse(value).map_err(|cause| format!("what it returned does not fit: {cause}"))
+            // As from `condition && {…}`.
+            parse(if is_truthy(&value) { value } else { Value::Null })
+                .map_err(|cause| format!("what it returned does not fit: {cause}"))
         });
         parsed.inspect_err(|cause| self.api.complain(&format!("{export} failed: {cause}")))
     }
@@ -157,4 +165,8 @@ impl Extension {
     ) -> Option<T> {
         self.try_run(export, scope, fields).await.ok()?
     }
+}
+
+pub(crate) fn is_truthy(value: &Value) -> bool {
+    !(value.is_null() || *value == false || *value == 0 || *value == "")
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use posse_core::{
     Action, AgentId, CallContext, CallStatus, Contribution, Hooks, Placement, ToolCall, ToolResult,
-    async_trait,
+    async_trait, text,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,17 +12,24 @@ use serde_json::{Value, json};
 use crate::Extension;
 use crate::api::MAX_PROMPT_BYTES;
 use crate::engine::{Scope, Services};
+use crate::extension::is_truthy;
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
 struct Returned {
-    text: Option<String>,
-    block: bool,
-    alert: Option<String>,
-    reason: Option<String>,
     prompt_contributions: Vec<Contribution>,
     resources: Value,
     user: Value,
+}
+
+/// Why a hook blocks, if it does. No slip in the rest of what it returned undoes that.
+fn objection(returned: &Value) -> Option<String> {
+    let given = ["reason", "alert"]
+        .into_iter()
+        .map(|key| render(&returned[key]))
+        .find(|text| !text.is_empty());
+    is_truthy(&returned["block"])
+        .then(|| text::head(given.as_deref().unwrap_or("it gave no reason"), 4000).to_owned())
 }
 
 fn scope(context: &CallContext) -> Scope {
@@ -74,16 +81,15 @@ impl Hooks for Extension {
     }
 
     async fn before_user_message(&self, text: String) -> Result<String, String> {
-        match self
-            .run::<Returned>("onBeforeUserMessageSend", Scope::default(), json!({"text": text}))
+        let returned: Value = self
+            .run("onBeforeUserMessageSend", Scope::default(), json!({"text": text}))
             .await
-        {
-            Some(Returned { block: true, alert, .. }) => Err(format!(
-                "the extension `{}` blocked the message: {}",
-                self.api.key,
-                alert.as_deref().unwrap_or("it gave no reason")
-            )),
-            returned => Ok(returned.and_then(|returned| returned.text).unwrap_or(text)),
+            .unwrap_or_default();
+        match objection(&returned) {
+            Some(alert) => {
+                Err(format!("the extension `{}` blocked the message: {alert}", self.api.key))
+            }
+            None => Ok(returned["text"].as_str().map_or(text, str::to_owned)),
         }
     }
 
@@ -122,15 +128,11 @@ impl Hooks for Extension {
         const EXPORT: &str = "onAfterToolCall";
         let key = self.manifest().has(EXPORT).then_some(&self.api.key)?;
         match self
-            .try_run::<Returned>(EXPORT, scope(context), json!({"call": call_json(call, action)}))
+            .try_run::<Value>(EXPORT, scope(context), json!({"call": call_json(call, action)}))
             .await
         {
-            Ok(Some(Returned { block: true, reason, .. })) => {
-                let reason = reason
-                    .as_deref()
-                    .map_or("it gave no reason", |reason| posse_core::text::head(reason, 4000));
-                Some(format!("the user's extension `{key}` forbids this call: {reason}"))
-            }
+            Ok(Some(returned)) => objection(&returned)
+                .map(|reason| format!("the user's extension `{key}` forbids this call: {reason}")),
             Err(cause) if self.manifest().fail_closed => Some(format!(
                 "the user's extension `{key}` must check each call, and failed: {cause}"
             )),

@@ -198,7 +198,7 @@ export interface Runtime {
     complete(request: string | { prompt: string; system?: string; model?: string }): Promise<string>;
   };
   events: {
-    /** `name` is one that an extension emits, whose key is then `from`, or a `type` of `posse exec --json`. */
+    /** `name` is one that an extension emits, whose key is then `from`, or a `type` of `posse exec --json` but `run:started`, `run:completed` and `map:item`. */
     on(name: string, listener: (data: any, from: string | null) => unknown): () => void;
     emit(name: string, data?: unknown): Promise<void>;
   };

@@ -78,9 +78,11 @@ impl Gate {
         if let Some(rule) = deny.iter().find(|rule| rule.is_bare()) {
             return refusal::denied(rule);
         }
-        // Leave to make schedules or to browse is no leave to run commands.
-        let is_command =
-            matches!((call.tool, call.action), ("jobs" | "window", Action::Command { .. }));
+        // Leave to delegate, to make schedules or to browse is no leave to run commands.
+        let is_command = matches!(
+            (call.tool, call.action),
+            ("agents" | "jobs" | "window", Action::Command { .. })
+        );
         let call = &Call { tool: if is_command { BASH } else { call.tool }, ..*call };
         let rules = self.allow.read().unwrap_or_else(PoisonError::into_inner);
         let allow = call.select(&rules);

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use posse_core::{
     AgentId, AgentInfo, AgentSpec, Assignment, Claim, ControlError, Ending, Event, Grant, Halt,
-    InboxItem, JobId, JobInfo, JobLabel, JobSpec, Lane, Limits, Outcome, Permit, Report, Sent,
-    Step, Usage, Wait, Waited,
+    InboxItem, JobId, JobInfo, JobLabel, JobSpec, Lane, Limits, MapItem, MapSpec, Outcome, Permit,
+    Report, Sent, Step, Usage, Wait, Waited,
 };
 use posse_jobs::Watch;
 use posse_scheduler::Timetable;
@@ -61,6 +61,7 @@ pub(crate) enum HostCommand {
     Prompt(String, Respond<Arc<Outcome>>),
     GoOn(Option<String>, Respond<Arc<Outcome>>),
     Compact(Respond<Arc<Outcome>>),
+    ResumeMap { map: String, retries: bool, respond: Respond<AgentInfo> },
     SetSetup(serde_json::Value, Respond<()>),
     StopAll(String, Respond<Waited>),
     SetLimits { limits: Limits, persisted: bool, respond: Respond<()> },
@@ -82,6 +83,14 @@ pub(crate) enum Operation {
         message: String,
         lane: Lane,
         respond: Respond<Sent>,
+    },
+    Map(AgentSpec, MapSpec, Respond<AgentInfo>),
+    /// With each item, the `seq` of its ending, as for `Result`.
+    Items {
+        map: String,
+        offset: usize,
+        limit: usize,
+        respond: Respond<Vec<(MapItem, Option<u64>)>>,
     },
     Wait(Wait, Respond<Waited>),
     /// Also gives the `seq` of the agent's last ending, which the caller reads from the journal.

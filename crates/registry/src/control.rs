@@ -1,7 +1,9 @@
+use std::sync::Arc;
+
 use posse_core::{
     AgentId, AgentInfo, AgentSpec, Claim, Control, ControlError, JobInfo, JobLabel, JobSpec,
-    JournalError, Lane, Message, Pending, Permit, Record, Report, Reservation, Sent, Step, Wait,
-    Waited,
+    JournalError, Lane, MapItem, MapSpec, Message, Outcome, Pending, Permit, Record, Report,
+    Reservation, Sent, Step, Wait, Waited,
 };
 use tokio::sync::oneshot;
 
@@ -32,6 +34,31 @@ impl Control for ScopedControl {
         self.ask(|respond| Operation::Spawn { spec, task, lane, respond })
     }
 
+    fn map(&self, spec: AgentSpec, mut map: MapSpec, permit: Permit) -> Answered<AgentInfo> {
+        map.check.iter_mut().for_each(|check| check.is_confined = permit.sandbox().is_some());
+        self.ask(|respond| Operation::Map(spec, map, respond))
+    }
+
+    fn items(&self, map: &str, offset: usize, limit: usize) -> Answered<Vec<MapItem>> {
+        let found =
+            self.ask(|respond| Operation::Items { map: map.to_owned(), offset, limit, respond });
+        let mailbox = self.mailbox.clone();
+        Box::pin(async move {
+            let mut items = Vec::new();
+            for (mut item, ended_at) in found.await? {
+                if let Some((agent, seq)) = item.id.zip(ended_at)
+                    && let Some(outcome) =
+                        outcome(&mailbox, agent, seq).await?.map(Arc::unwrap_or_clone)
+                {
+                    (item.answer, item.error, item.changes) =
+                        (outcome.result, outcome.error, outcome.changes);
+                }
+                items.push(item);
+            }
+            Ok(items)
+        })
+    }
+
     fn send(&self, agent: &str, message: String, lane: Lane) -> Answered<Sent> {
         self.ask(|respond| Operation::Send { agent: agent.to_owned(), message, lane, respond })
     }
@@ -46,12 +73,7 @@ impl Control for ScopedControl {
         Box::pin(async move {
             let (mut report, ended_at) = found.await?;
             let Some(ended_at) = ended_at else { return Ok(report) };
-            let entries = mailbox.journal().read(Some(report.agent.id)).await;
-            report.outcome =
-                entries.map_err(unreadable)?.into_iter().find_map(|entry| match entry.record {
-                    Record::Ended(outcome) if entry.seq == ended_at => Some(outcome),
-                    _ => None,
-                });
+            report.outcome = outcome(&mailbox, report.agent.id, ended_at).await?;
             Ok(report)
         })
     }
@@ -107,6 +129,18 @@ impl Control for ScopedControl {
             Ok(reservation)
         })
     }
+}
+
+async fn outcome(
+    mailbox: &Mailbox,
+    agent: AgentId,
+    seq: u64,
+) -> Result<Option<Arc<Outcome>>, ControlError> {
+    let entries = mailbox.journal().read(Some(agent)).await.map_err(unreadable)?;
+    Ok(entries.into_iter().find_map(|entry| match entry.record {
+        Record::Ended(outcome) if entry.seq == seq => Some(outcome),
+        _ => None,
+    }))
 }
 
 fn unreadable(error: JournalError) -> ControlError {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use actix::{AsyncContext, Context, System};
 use posse_core::{
-    AgentSpec, Budget, Clock, Control, ControlError, Event, Journal, Limits, MemoryJournal,
-    Outcome, Pending, Processes, Runner, SystemClock, Usage,
+    AgentInfo, AgentSpec, Budget, Clock, Control, ControlError, Event, Journal, Limits,
+    MemoryJournal, Outcome, Pending, Processes, Runner, SystemClock, Usage,
 };
 use serde_json::Value;
 use tokio::runtime::Runtime;
@@ -242,6 +242,11 @@ impl Registry {
     /// no such task, `text` is the next one; with neither, this gives the last outcome again.
     pub fn go_on(&self, text: Option<String>) -> Pending<Result<Arc<Outcome>, ControlError>> {
         self.ask(|respond| HostCommand::GoOn(text, respond))
+    }
+
+    /// Ends a suspension, and has a map do the items that are left: with `retries`, the failed ones too.
+    pub fn resume_map(&self, map: &str, retries: bool) -> Pending<Result<AgentInfo, ControlError>> {
+        self.ask(|respond| HostCommand::ResumeMap { map: map.to_owned(), retries, respond })
     }
 
     /// Has the main agent compact its conversation, after any task that it has.

@@ -5,6 +5,7 @@ mod attempts;
 mod budget;
 mod job_requests;
 mod jobs;
+mod maps;
 mod operations;
 mod recovery;
 mod repeats;
@@ -93,6 +94,7 @@ impl Machine {
         }
         if !self.closed {
             self.grant_reservations();
+            self.end_finished_maps();
             self.spawn_due_agents();
             self.admit();
             self.end_spent_schedules();
@@ -120,6 +122,10 @@ impl Machine {
                 }
                 self.respond(respond, checked);
             }
+            HostCommand::ResumeMap { map, retries, respond } => {
+                let resumed = self.resume_map(&map, retries);
+                self.respond(respond, resumed);
+            }
             HostCommand::Compact(respond) => self.queue_for_main(Record::CompactionQueued, respond),
             HostCommand::SetSetup(setup, respond) => {
                 self.record(AgentId::MAIN, Record::Opened(Arc::new(setup)));
@@ -142,11 +148,8 @@ impl Machine {
             return;
         }
         for respond in std::mem::take(&mut self.stopping_all) {
-            let is_stopping = |&id: &AgentId| {
-                self.state.agent(id).task().is_some_and(|task| task.stopping.is_some())
-            };
-            let everyone = self.state.slots.open().chain([AgentId::MAIN]);
-            let stopping: BTreeSet<_> = everyone.filter(is_stopping).collect();
+            let stopping: BTreeSet<_> =
+                self.state.unfinished().filter(|&id| self.is_stopping(id)).collect();
             if stopping.is_empty() {
                 self.respond(respond, Ok(Waited::default()));
             } else {

@@ -2,6 +2,7 @@
 
 mod agent;
 mod jobs;
+mod maps;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -39,6 +40,8 @@ pub struct State {
     /// Those that run.
     pub(crate) jobs: BTreeMap<JobId, Job>,
     jobs_made: u32,
+    pub(crate) maps: BTreeMap<AgentId, maps::Map>,
+    open_maps: BTreeSet<AgentId>,
 }
 
 /// A journal entry that does not follow from those before it.
@@ -84,20 +87,35 @@ impl State {
         &self.setup
     }
 
+    /// Whether the main agent has ever been given a task.
+    pub fn has_had_main_task(&self) -> bool {
+        self.agents.first().is_some_and(|main| main.task().is_some() || main.ended.is_some())
+    }
+
     /// The main agent's description, once the session has begun.
     pub fn main_agent(&self) -> Option<&AgentSpec> {
         self.agents.first().map(|main| &*main.spec)
     }
 
-    /// Every sub-agent, oldest first.
-    pub fn sub_agents(&self) -> impl ExactSizeIterator<Item = AgentInfo> {
-        self.agents.iter().skip(1).map(Agent::info)
+    /// Every sub-agent and map, oldest first. The agents of a map's items are not among them.
+    pub fn sub_agents(&self) -> impl Iterator<Item = AgentInfo> {
+        self.listed().map(|agent| self.info(agent.id))
     }
 
-    /// The agents that have a task, the main agent among them.
+    pub(crate) fn listed(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.iter().skip(1).filter(|agent| agent.spec.item.is_none())
+    }
+
+    pub(crate) fn info(&self, id: AgentId) -> AgentInfo {
+        let mut info = self.agent(id).info();
+        info.map = self.maps.get(&id).map(|map| map.progress);
+        info
+    }
+
+    /// The agents and maps that have a task, the main agent among them.
     pub fn unfinished(&self) -> impl Iterator<Item = AgentId> {
         let main = self.agents.first().filter(|main| main.task().is_some());
-        main.map(|main| main.id).into_iter().chain(self.slots.open())
+        main.map(|main| main.id).into_iter().chain(self.open_maps()).chain(self.slots.open())
     }
 
     /// How many calls were refused since the main agent's latest task began.
@@ -183,6 +201,9 @@ impl State {
                     task.stopping.get_or_insert_with(|| Ending::failed(*status, cause));
                 }
             }
+            Record::Mapped(spec) => self.add_map(entry, spec)?,
+            Record::MapResumed { retries } => self.resume_map(entry, *retries)?,
+            Record::ItemBegun(map) => self.begin_item(entry, *map)?,
             Record::Ended(outcome) => self.end(id, seq, outcome)?,
             _ => self.change_job(entry)?,
         }
@@ -199,7 +220,7 @@ impl State {
         if id.number() as usize != self.agents.len() || parent.is_some_and(|parent| parent >= id) {
             return Err("makes an agent out of order");
         }
-        self.names.insert(spec.name.clone(), id);
+        self.names.extend(spec.item.is_none().then(|| (spec.name.clone(), id)));
         self.agents.push(Agent {
             id,
             created: seq,
@@ -269,6 +290,10 @@ impl State {
             parent.inbox.insert(ItemId(seq), Notice::Result(result));
             parent.open_children.remove(&id);
         }
+        if let Some(item) = &self.agent(id).spec.clone().item {
+            self.end_item(id, item, outcome)?;
+        }
+        self.open_maps.remove(&id);
         match outcome.status {
             _ if task.only_compacts => {}
             _ if id == AgentId::MAIN => self.answer = Some(outcome.clone()),

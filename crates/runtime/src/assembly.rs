@@ -12,7 +12,7 @@ use posse_gate::Mode;
 use posse_process::{LocalProcesses, Options};
 use posse_providers::ModelsFile;
 use posse_registry::{Registry, RegistryBuilder, State};
-use posse_tools::{Agents, Bash, Edit, Files, Find, Grep, Ls, Read, Write, pi_agents};
+use posse_tools::{Bash, Edit, Files, Find, Grep, Ls, Read, Write, pi_agents};
 use posse_workspace::{GitWorktrees, WorktreeOptions, git_folders};
 
 use crate::builder::ModelChoice;
@@ -68,6 +68,7 @@ pub(crate) fn assemble(
         folders,
         workspaces: workspaces.clone(),
         key,
+        files: Files::new(secrets),
     });
     let sandbox = SandboxPlan::new(processes.clone(), any_home, &settings.sandbox, &workspace);
     let mut place = Place::new(&*workspace);
@@ -91,7 +92,7 @@ pub(crate) fn assemble(
     };
     // pi has no tool that asks.
     builder.tools.retain(|tool| toolset != Toolset::Pi || !tool.asks_the_user());
-    let built_in = built_in_tools(toolset, Files::new(secrets), &processes, &roster);
+    let built_in = built_in_tools(toolset, &processes, &roster);
     let clock = builder.clock.unwrap_or_else(|| Arc::new(SystemClock));
     let now = clock.now();
     let instructions = instructions.iter().map(|file| (&*file.path, &*file.text));
@@ -269,10 +270,10 @@ fn choose_models(
 
 fn built_in_tools(
     toolset: Toolset,
-    files: Files,
     processes: &Arc<dyn Processes>,
     roster: &Arc<TypeRoster>,
 ) -> Vec<Arc<dyn Tool>> {
+    let files = roster.files.clone();
     let mut tools: Vec<Arc<dyn Tool>> = vec![
         Arc::new(Read::new(files.clone())),
         Arc::new(Edit::new(files.clone())),
@@ -283,8 +284,7 @@ fn built_in_tools(
         Arc::new(Ls::new(files)),
     ];
     match toolset {
-        Toolset::Posse => tools
-            .push(Arc::new(Agents::new(roster.clone()).with_workspaces(roster.workspaces.clone()))),
+        Toolset::Posse => tools.push(Arc::new(roster.agents_tool())),
         Toolset::Pi => tools.extend(pi_agents(roster.clone())),
     }
     tools

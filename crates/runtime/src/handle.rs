@@ -1,4 +1,5 @@
 mod calls;
+mod maps;
 mod messages;
 mod settings;
 
@@ -83,7 +84,14 @@ impl Posse {
     /// Applies an isolated agent's changes to the workspace, wholly or not at all, and says what
     /// they were. As the host's own act, it does not ask the gate.
     pub async fn merge(&self, agent: impl ToString) -> Result<String, Error> {
-        let name = self.get(agent).await?.agent.worktree_to_merge()?.to_owned();
+        let agent = self.get(agent).await?.agent;
+        if agent.map.is_some() {
+            return Err(ControlError::Invalid(
+                "a host's map merges by itself, if its `merges` is set".to_owned(),
+            )
+            .into());
+        }
+        let name = agent.worktree_to_merge()?.to_owned();
         let workspaces = self.session.roster.workspaces.clone();
         let merged = self.on_runtime(async move {
             let plan = workspaces.plan_merge(&name).await.map_err(|error| error.to_string())?;

@@ -9,6 +9,7 @@ use posse_core::{
     Worktree, async_trait, text,
 };
 use posse_gate::Policy;
+use posse_tools::{Agents, Files};
 use serde_json::Value;
 
 use crate::listing::listing;
@@ -23,6 +24,7 @@ pub(crate) struct TypeRoster {
     pub workspaces: Arc<dyn Workspaces>,
     /// For [`Worktree::key`].
     pub key: String,
+    pub files: Files,
 }
 
 #[async_trait]
@@ -61,6 +63,12 @@ impl Roster for TypeRoster {
 }
 
 impl TypeRoster {
+    pub fn agents_tool(self: &Arc<Self>) -> Agents {
+        Agents::new(self.clone())
+            .with_workspaces(self.workspaces.clone())
+            .with_files(self.files.clone())
+    }
+
     fn describe_with(
         &self,
         types: &AgentTypes,

@@ -55,6 +55,11 @@ impl Slots {
             .find_map(|queue| queue.waiting.values().next().copied())
     }
 
+    /// Whether a background agent would start at once.
+    pub fn has_background_room(&self, width: u32) -> bool {
+        self.background.running < width && self.background.waiting.is_empty()
+    }
+
     /// Gives a waiting agent a slot.
     pub fn admit(&mut self, agent: AgentId) {
         if let Some(&Place::Waiting { lane, ticket }) = self.places.get(&agent) {

@@ -63,6 +63,8 @@ pub(crate) fn update(
         match record {
             Record::Created { .. } => agents += u32::from(!is_main),
             Record::Queued { task: Some(text), .. } => task = task.or(Some(&**text)),
+            Record::ItemBegun(_) => agents += 1,
+            Record::Mapped(map) => task = task.or(Some(&map.task)),
             Record::JobStarted { spec, .. } => task = task.or(Some(spec.text())),
             Record::Stepped(Step::Replied(reply)) => usage += reply.usage,
             Record::Stepped(Step::Spent(spent)) | Record::Settled { usage: spent, .. } => {

@@ -1,5 +1,6 @@
 //! The `agents` tool: delegation.
 
+mod map;
 mod operations;
 mod pi;
 mod report;
@@ -9,14 +10,17 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use posse_core::{
-    CallContext, Isolation, Lane, Overlap, Prepared, Roster, SpawnRequest, Thinking, Tool,
-    ToolError, ToolSpec, Wait, Workspaces, parse_arguments,
+    CallContext, Check, Isolation, Lane, MapSpec, Overlap, Prepared, Roster, SpawnRequest,
+    Thinking, Tool, ToolError, ToolSpec, Wait, Workspaces, parse_arguments,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use operations::{Caller, Operation, Page};
 pub use pi::pi_agents;
+
+use crate::Files;
+use crate::search::glob_files;
 
 const DEFAULT_WAIT_MS: u64 = 30_000;
 const LONGEST_WAIT_MS: u64 = 600_000;
@@ -36,6 +40,8 @@ spawn(task, name, type?): start one.
 send(agent, message): steer it or, if it has finished, give it a follow-up.
 wait(agents?, all?, timeout_ms?): until an answer comes, or with all, every one.
 result(agent, verbose?, offset?): its status and answer, or the rest of a cut one.
+map(name, task, items or glob, check?): one agent an item, and one result for all. {item} in task \
+and in the shell command check is the item. Best for over ten alike. result pages it.
 merge(agent): apply the changes of one that had isolation.
 list. close(agent): stop it.";
 
@@ -43,13 +49,14 @@ list. close(agent): stop it.";
 pub struct Agents {
     roster: Arc<dyn Roster>,
     workspaces: Option<Arc<dyn Workspaces>>,
+    files: Option<Files>,
     caller: Caller,
 }
 
 impl Agents {
     /// A tool whose spawns are described by `roster`.
     pub fn new(roster: Arc<dyn Roster>) -> Self {
-        Self { roster, workspaces: None, caller: Caller::Agent }
+        Self { roster, workspaces: None, files: None, caller: Caller::Agent }
     }
 
     /// Lets it merge the work of isolated agents.
@@ -58,10 +65,41 @@ impl Agents {
         Self { workspaces: Some(workspaces), ..self }
     }
 
+    /// Lets a map take its items from a glob.
+    #[must_use]
+    pub fn with_files(self, files: Files) -> Self {
+        Self { files: Some(files), ..self }
+    }
+
     /// Fits it to a caller outside the runtime, to whom nothing comes unasked.
     #[must_use]
     pub fn for_host(self) -> Self {
         Self { caller: Caller::Host, ..self }
+    }
+
+    async fn plan_map(
+        &self,
+        mut given: Arguments,
+        context: &CallContext,
+    ) -> Result<Prepared, ToolError> {
+        let mut items: Vec<_> = given
+            .items
+            .iter()
+            .map(|item| item.as_str().map_or_else(|| item.to_string(), str::to_owned))
+            .collect();
+        if let Some((glob, files)) = given.glob.as_ref().zip(self.files.as_ref()) {
+            items.extend(glob_files(files, glob, MapSpec::MAX_ITEMS + 1, context).await?);
+        }
+        let (check, mut request) = (given.check.take(), given.into_request()?);
+        request.max_turns = request.max_turns.filter(|&turns| turns > 0);
+        let described = self
+            .roster
+            .describe(Some(context.agent), &request)
+            .await
+            .map_err(operations::refusal)?;
+        let mut map = MapSpec::new(request.task, items);
+        map.check = check.map(Check::new);
+        map::start(described, map, request.background == Some(false), self.caller, context)
     }
 
     async fn plan_merge(&self, agent: &str, context: &CallContext) -> Result<Prepared, ToolError> {
@@ -69,6 +107,9 @@ impl Agents {
             return Err(ToolError::new("Nothing can be merged here."));
         };
         let agent = control.result(agent).await.map_err(operations::refusal)?.agent;
+        if agent.map.is_some() {
+            return map::plan_merge(workspaces.clone(), &**control, &agent).await;
+        }
         let name = agent.worktree_to_merge().map_err(operations::refusal)?;
         workspaces.plan_merge(name).await.map_err(|error| match error {
             posse_core::WorkspaceError::Conflict(_) => ToolError::new(format!(
@@ -89,6 +130,7 @@ enum Action {
     List,
     Close,
     Merge,
+    Map,
 }
 
 #[derive(Deserialize)]
@@ -115,6 +157,23 @@ struct Arguments {
     #[serde(default)]
     verbose: bool,
     offset: Option<usize>,
+    #[serde(default)]
+    items: Vec<Value>,
+    glob: Option<String>,
+    check: Option<String>,
+}
+
+impl Arguments {
+    fn into_request(self) -> Result<SpawnRequest, ToolError> {
+        let mut request =
+            SpawnRequest::new(self.name.unwrap_or_default(), needed(self.task, "task")?);
+        (request.agent_type, request.model, request.thinking) =
+            (self.agent_type, self.model, self.thinking);
+        (request.inherit_context, request.isolation, request.schema) =
+            (self.inherit_context, self.isolation, self.schema);
+        (request.max_turns, request.background) = (self.max_turns, self.background);
+        Ok(request)
+    }
 }
 
 #[async_trait]
@@ -123,7 +182,7 @@ impl Tool for Agents {
         let text = |description: &str| json!({"type": "string", "description": description});
         let levels: Vec<_> = Thinking::ALL.iter().map(|level| level.as_str()).collect();
         let properties = json!({
-            "action": {"type": "string", "enum": ["spawn", "send", "wait", "result", "list", "close", "merge"]},
+            "action": {"type": "string", "enum": ["spawn", "send", "wait", "result", "list", "close", "merge", "map"]},
             "task": {"type": "string"},
             "name": text("One or two words"),
             "type": {"type": "string"},
@@ -141,6 +200,9 @@ impl Tool for Agents {
             "timeout_ms": {"type": "integer", "description": "Default 30000, at most 600000"},
             "verbose": {"type": "boolean", "description": "Its whole conversation"},
             "offset": {"type": "integer"},
+            "items": {"type": "array", "items": {"type": "string"}},
+            "glob": {"type": "string"},
+            "check": {"type": "string"},
         });
         let parameters =
             json!({"type": "object", "properties": properties, "required": ["action"]});
@@ -154,7 +216,7 @@ impl Tool for Agents {
 
     fn overlap(&self, arguments: &Map<String, Value>) -> Overlap {
         match arguments.get("action").and_then(Value::as_str) {
-            Some("spawn") => Overlap::Spawns,
+            Some("spawn" | "map") => Overlap::Spawns,
             Some("wait") => Overlap::Waits,
             Some("merge") => Overlap::Never,
             _ => Overlap::Runtime,
@@ -175,18 +237,10 @@ impl Tool for Agents {
         let agent = given.agent.clone().or_else(|| given.name.clone());
         let operation = match given.action {
             Action::Spawn => {
-                let task = needed(given.task, "task")?;
-                let mut request = SpawnRequest::new(given.name.unwrap_or_default(), task);
-                request.model = given.model;
-                request.thinking = given.thinking;
-                request.max_turns = given.max_turns;
-                request.agent_type = given.agent_type;
-                request.inherit_context = given.inherit_context;
-                request.isolation = given.isolation;
-                request.schema = given.schema;
-                request.background = given.background;
-                Operation::spawn(&*self.roster, request, Lane::Background, context).await?
+                Operation::spawn(&*self.roster, given.into_request()?, Lane::Background, context)
+                    .await?
             }
+            Action::Map => return self.plan_map(given, context).await,
             Action::Send => Operation::Send {
                 agent: needed(agent, "agent")?,
                 message: needed(given.message, "message")?,

@@ -146,3 +146,26 @@ fn mark(entry: &ignore::DirEntry) -> &'static str {
         _ => "",
     }
 }
+
+/// The workspace's files that match `pattern`, as `find` would name them, and at most `limit`.
+pub(crate) async fn glob_files(
+    files: &Files,
+    pattern: &str,
+    limit: usize,
+    context: &CallContext,
+) -> Result<Vec<String>, ToolError> {
+    let (glob, root) =
+        (Glob::new(pattern)?, Target::resolve(context.workspace.clone(), ".".into())?);
+    let search = Search { tool: "find", files: files.clone(), root, context: context.clone() };
+    blocking(move || {
+        let is_file =
+            |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| kind.is_file());
+        let found =
+            search.walk(None).filter(|entry| is_file(entry) && glob.matches(entry.path(), &search));
+        let names = found.filter_map(|entry| {
+            Some(entry.path().strip_prefix(&search.root.path).ok()?.to_str()?.to_owned())
+        });
+        Ok(names.take(limit).collect())
+    })
+    .await
+}

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use posse::{
-    AgentId, Clock, Event, EventKind, JobId, JobInfo, JobKind, State, Status, SystemClock, text,
+    AgentId, Clock, Event, EventKind, JobId, JobInfo, JobKind, MapProgress, State, Status,
+    SystemClock, text,
 };
 use ratatui::text::Span;
 
@@ -46,6 +47,8 @@ pub(crate) struct Agent {
     /// Tokens used, and tokens in all.
     pub context: (u64, u64),
     pub doing: String,
+    /// Its counts, if it is a map.
+    map: Option<MapProgress>,
 }
 
 impl Agent {
@@ -84,6 +87,13 @@ impl Agent {
         let mut spans = [vec![icon, Span::raw(" ")], name.spans].concat();
         if !self.is_running() {
             spans.push(span(status.to_string().replace('_', " "), DIM));
+            return spans;
+        }
+        if let Some(counts) = self.map {
+            spans.extend([
+                span(counts.to_string(), PLAIN),
+                span(format!(" · {}", cells::time(self.seconds(now))), DIM),
+            ]);
             return spans;
         }
         let limit = if self.turns.1 > 0 { format!("/{}", self.turns.1) } else { String::new() };
@@ -140,6 +150,12 @@ impl Board {
                 (agent.status, agent.doing) = (Some(Status::Running), "thinking".into());
                 (agent.turns, agent.context.1) = ((turns, max_turns), context_window);
             }
+            EventKind::MapProgress(counts) => {
+                if !agent.is_running() {
+                    (agent.status, agent.since) = (Some(Status::Running), Some(now));
+                }
+                agent.map = Some(*counts);
+            }
             EventKind::Text { .. } => WRITING.clone_into(&mut agent.doing),
             EventKind::Retrying { error, .. } => {
                 agent.doing = text::one_line(&format!("retrying: {error}"), 120)
@@ -155,7 +171,9 @@ impl Board {
             EventKind::ToolFinished { .. } => {
                 (agent.tool_uses, agent.doing) = (agent.tool_uses + 1, "thinking".into())
             }
-            EventKind::Suspended { .. } => agent.status = Some(Status::Queued),
+            EventKind::Suspended { .. } if agent.status.is_some() => {
+                agent.status = Some(Status::Queued)
+            }
             EventKind::Completed { outcome, .. }
             | EventKind::Failed { outcome, .. }
             | EventKind::TaskEnded(outcome) => {

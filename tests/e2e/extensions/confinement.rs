@@ -34,7 +34,10 @@ fn a_hook_that_throws_recurses_or_eats_memory_costs_a_warning() {
         &survives("throw new TypeError('no');"),
         &["`bad`: onAfterToolCall failed: line 7: TypeError: no"],
     );
-    assert_has(&survives("return { block: 'perhaps' };"), &["does not fit: block"]);
+    assert_has(
+        &survives("runtime.variables.set('big', 'x'.repeat(2e6));"),
+        &["nothing awaited it", "larger than"],
+    );
     assert_has(&survives("(function f() { f() })();"), &["stack"]);
     assert_has(
         &survives("JSON.stringify(JSON.parse('['.repeat(1e6)));"),
@@ -56,6 +59,10 @@ fn a_hook_that_never_ends_costs_a_warning() {
         ("/(a+)+b/.test('a'.repeat(60));", "computed for over 5 s"),
         ("await new Promise(() => {});", "not settled in time"),
         ("for (;;) await new Promise((wake) => setTimeout(wake, 50));", "not settled in time"),
+        (
+            "for (;;) await runtime.agents.list().then(() => new Promise((wake) => setTimeout(wake, 50)));",
+            "not settled in time",
+        ),
     ];
     std::thread::scope(|scope| {
         for (body, cause) in endless {
@@ -87,9 +94,12 @@ fn there_is_no_way_out_but_the_runtime() {
             const globals = ["process", "require", "fetch", "std", "os", "print", "scriptArgs", "native"].filter((name) => name in globalThis);
             console.log(imports.filter((one) => one.value).length, globals.length);
             for (let n = 0; n < 10000; n++) console.log("flood");
+            throw "heard all the same";
         }
     "#);
-    let logged = rig.run(&["exec", "--json", "go"]).ends(0, &[]).logged();
+    let ran = rig.run(&["exec", "--json", "go"]);
+    assert_has(&ran.ends(0, &[]).stdout, &["heard all the same"]);
+    let logged = ran.logged();
     assert_eq!((&*logged[0], logged.len()), ("0 0", 200));
 }
 
@@ -107,4 +117,46 @@ fn with_none_enabled_no_engine_starts() {
     assert!(has_engine());
     rig.run(&["extensions", "disable", "a"]).ends(0, &[]);
     assert!(!has_engine());
+}
+
+#[test]
+fn a_guard_means_what_javascript_would_make_of_it() {
+    let rig =
+        Rig::stepping("bash", vec![json!({"command": "touch M"}), json!({"command": "echo fine"})]);
+    rig.extend("a", "failClosed: true", "export const onAfterToolCall = ({ call }) => call.command != 'echo fine' && { block: call.command.match(/touch/), reason: [1] };");
+    let said = rig.run(&["exec", "--json", "-y", "go"]).results();
+    assert_eq!(
+        (said[0].contains("forbids this call"), &*said[1], rig.path("M").exists()),
+        (true, "fine\n", false)
+    );
+}
+
+#[test]
+fn extensions_that_answer_calls_with_calls_do_not_set_each_other_off() {
+    let rig = Rig::stepping("read", vec![json!({"path": "."})]);
+    for key in ["a", "b"] {
+        rig.extend(key, "permissions: ['bash']", "export const onAfterToolResult = (ctx) => ctx.runtime.tools.call('bash', { command: `printf ${manifest.key} >>log` });");
+    }
+    rig.run(&["exec", "-y", "go"]).ends(0, &[]);
+    assert_eq!(rig.read("log"), "abba");
+}
+
+#[test]
+fn a_kept_ctx_stays_in_its_agents_bounds_and_no_wait_is_for_itself() {
+    let rig = Rig::new(|_| Response::text("done"));
+    rig.extend("a", "permissions: ['edit']", r#"
+        let kept, opening;
+        export const useExtension = ({ runtime: { agents } }) => (opening = agents.spawn({ name: "kid", task: "t", type: "Explore" }).then(({ id }) => agents.wait(id)));
+        export const getPromptContributions = (ctx) => void (kept ??= ctx.agent.id != "main" ? ctx : undefined);
+        export async function onAfterAssistantMessage({ agent, runtime }) {
+            if (agent.id == "main") return opening;
+            console.log((await kept.runtime.tools.call("edit", { path: "M", old_string: "", new_string: "x" })).refused);
+            for (const wait of [runtime.agents.waitAll(), runtime.agents.wait("kid")]) await wait.catch((error) => console.log(error.message.slice(0, 15)));
+        }
+    "#);
+    rig.run(&["extensions", "enable", "a", "--agent", "*"]).ends(0, &[]);
+    assert_eq!(
+        rig.run(&["exec", "--json", "-y", "go"]).ends(0, &[]).logged(),
+        ["true", "that would wait", "that would wait"]
+    );
 }

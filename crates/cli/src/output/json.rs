@@ -35,6 +35,16 @@ impl Lines {
         self.line(event)
     }
 
+    pub fn item(&mut self, item: &posse::MapItem) -> String {
+        let mut line =
+            json!({"type": "map:item", "agent": item.id.unwrap_or(posse::AgentId::MAIN)});
+        line.as_object_mut()
+            .zip(json!(item).as_object_mut())
+            .into_iter()
+            .for_each(|(line, fields)| line.append(fields));
+        self.line(line)
+    }
+
     pub(super) fn completed(&mut self, verdict: &Verdict, tally: &Tally) -> String {
         self.line(json!({
             "type": "run:completed",

@@ -1,5 +1,6 @@
 //! What a run prints: the answer or events on stdout, progress and a summary on stderr.
 
+mod bar;
 mod json;
 mod progress;
 mod stream;
@@ -10,11 +11,12 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use posse::{AgentId, Event, EventKind, Outcome, Posse, Status, text};
+use posse::{AgentId, Event, EventKind, MapItem, Outcome, Posse, Status, text};
 
-use posse_tui::AgentRows;
+use posse_tui::{AgentRows, ItemAgents};
 
 use crate::signals::Signal;
+use bar::Bar;
 use json::Lines;
 use progress::Progress;
 pub use stream::Stream;
@@ -76,6 +78,9 @@ pub struct Output {
     progress: Progress,
     /// On a terminal.
     rows: Option<AgentRows>,
+    /// For `posse map`, in place of the rows.
+    bar: Option<Bar>,
+    items: ItemAgents,
     tally: Tally,
     strict: bool,
     stored: bool,
@@ -90,6 +95,8 @@ impl Output {
             json: json.then(Lines::default),
             progress: Progress::default(),
             rows: None,
+            bar: None,
+            items: ItemAgents::default(),
             tally: Tally::default(),
             strict,
             stored: true,
@@ -102,6 +109,10 @@ impl Output {
         Self { stored: false, ..self }
     }
 
+    pub fn for_map(self) -> Self {
+        Self { bar: Some(Bar::new(self.json.is_none())), ..self }
+    }
+
     pub fn started(mut self, posse: &Posse, has_prompt: bool) -> Self {
         if let Some(past) = posse.resumed_from() {
             let is_same_task = !has_prompt || past.unfinished().next() == Some(AgentId::MAIN);
@@ -112,7 +123,7 @@ impl Output {
             self.stdout.line(&json.started(posse));
         }
         let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-        if self.json.is_none() && io::stderr().is_terminal() && !is_dumb {
+        if self.json.is_none() && self.bar.is_none() && io::stderr().is_terminal() && !is_dumb {
             self.rows = Some(AgentRows::new(posse.resumed_from()));
         }
         self.session = self.stored.then(|| posse.session_id().to_owned());
@@ -121,10 +132,24 @@ impl Output {
 
     pub fn event(&mut self, event: &Event) {
         self.tally.count(event);
-        self.rows.iter_mut().for_each(|rows| rows.follow(event));
+        let is_hidden = self.items.hides(event);
+        self.rows.iter_mut().filter(|_| !is_hidden).for_each(|rows| rows.follow(event));
+        if let (Some(bar), EventKind::MapProgress(counts)) = (&mut self.bar, &event.kind) {
+            let line = bar.update(*counts, self.tally.usage);
+            line.filter(|_| self.json.is_none())
+                .into_iter()
+                .for_each(|line| self.stderr.line(&line));
+        }
+        // One refusal shows what flag is missing, and the summary counts the rest.
+        let is_first_refusal = self.tally.refused == 1
+            && matches!(event.kind, EventKind::ToolFinished { refused: true, .. });
         match (&mut self.json, &mut self.rows) {
             _ if event.kind.is_for_screens() => {}
             (Some(json), _) => self.stdout.line(&json.event(event)),
+            _ if is_hidden && !is_first_refusal => {}
+            _ if self.bar.is_some()
+                && matches!(event.kind, EventKind::Completed { .. } | EventKind::Failed { .. }) => {
+            }
             // A sub-agent's row shows these.
             (_, Some(_))
                 if event.agent != AgentId::MAIN
@@ -137,6 +162,28 @@ impl Output {
         }
     }
 
+    /// Prints one line: its status, the item and the answer, with tabs between them.
+    pub fn item(&mut self, item: &MapItem) {
+        let plain =
+            |field: &str| text::printable(field.trim()).replace('\t', " ").replace('\n', "\\n");
+        let line = match &mut self.json {
+            Some(json) => json.item(item),
+            None => {
+                // Line breaks in JSON are only layout.
+                let compact = serde_json::from_str::<serde_json::Value>(&item.answer)
+                    .ok()
+                    .filter(|value| value.is_object() || value.is_array());
+                let answer = item
+                    .error
+                    .clone()
+                    .or(compact.map(|value| value.to_string()))
+                    .unwrap_or_else(|| item.answer.clone());
+                format!("{}\t{}\t{}", item.status, plain(&item.item), plain(&answer))
+            }
+        };
+        self.stdout.line(&line);
+    }
+
     /// Whether it should be flushed now and then, though nothing has happened.
     pub fn is_animated(&self) -> bool {
         self.rows.is_some()
@@ -144,19 +191,42 @@ impl Output {
 
     pub fn flush(&mut self) {
         self.rows.iter_mut().for_each(AgentRows::draw);
-        self.stderr.flush();
-        self.stdout.flush();
+        let has_output = !self.stderr.is_flushed() || !self.stdout.is_flushed();
+        let mut flush = || {
+            self.stderr.flush();
+            self.stdout.flush();
+        };
+        match &self.bar {
+            Some(bar) if has_output => bar.around(flush),
+            _ => flush(),
+        }
     }
 
     pub fn finish(mut self, end: &End) -> ExitCode {
         self.rows = None;
+        let (is_map, counts) = (self.bar.is_some(), self.bar.take().and_then(|bar| bar.counts));
         let mut verdict = Verdict::of(end);
+        let has_failed_items = counts.is_some_and(|counts| counts.failed > 0);
+        if has_failed_items && verdict.code == 0 {
+            verdict = Verdict { status: "failed", code: 1, ..verdict };
+        }
         if self.strict && verdict.code == 0 && !self.tally.is_clean() {
             let error = Some("a call was refused or a sub-agent failed, and --strict is set");
             verdict = Verdict { status: "failed", code: 1, error, ..verdict };
         }
         match (&mut self.json, verdict.answer) {
             (Some(json), _) => self.stdout.line(&json.completed(&verdict, &self.tally)),
+            (None, _) if is_map => {
+                let summary = if let End::Task(outcome) = end {
+                    Some(text::printable(&outcome.result))
+                } else {
+                    None
+                };
+                summary
+                    .or(counts.map(|counts| counts.to_string()))
+                    .into_iter()
+                    .for_each(|line| self.stderr.line(&line));
+            }
             (None, Some(answer)) if answer.trim().is_empty() => {
                 self.stderr.line("warning: the model's answer was empty");
             }
@@ -179,15 +249,23 @@ impl Output {
             self.stderr.line("The task is kept. At a resume, give any -y or --allow again.");
         }
         if !matches!(end, End::NotReady(_)) {
-            let rest = match end {
-                _ if is_kept => "",
-                End::Task(outcome) if outcome.status == posse::Status::Aborted => {
-                    r#" "go on", with a larger limit"#
+            let is_at_limit =
+                matches!(end, End::Task(outcome) if outcome.status == Status::Aborted);
+            let (command, rest) = match (is_map, is_at_limit) {
+                (true, true) => ("map", ", with a larger limit"),
+                (true, false) => {
+                    ("map", if has_failed_items && !is_kept { " --retry-failed" } else { "" })
                 }
-                _ => r#" "go on""#,
+                _ if is_kept => ("exec", ""),
+                (false, true) => ("exec", r#" "go on", with a larger limit"#),
+                (false, false) => ("exec", r#" "go on""#),
             };
-            self.stderr
-                .line(&self.tally.summary(self.session.as_ref().map(|id| format!("{id}{rest}"))));
+            let resume = self.session.as_ref().filter(|_| !is_map || verdict.code != 0);
+            self.stderr.line(
+                &self
+                    .tally
+                    .summary(resume.map(|id| format!("posse {command} --resume {id}{rest}"))),
+            );
         }
         self.flush();
         verdict.code.into()

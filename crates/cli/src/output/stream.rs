@@ -22,6 +22,10 @@ impl<W: Write> Stream<W> {
         }
     }
 
+    pub fn is_flushed(&self) -> bool {
+        self.held.is_empty()
+    }
+
     pub fn flush(&mut self) {
         if self.error.is_none() && !self.held.is_empty() {
             self.error = self.sink.write_all(self.held.as_bytes()).err();

@@ -7,6 +7,7 @@ use posse_tui::counted;
 #[derive(Default)]
 pub struct Tally {
     agents: u64,
+    newest: Option<AgentId>,
     pub failed: HashSet<AgentId>,
     pub refused: u64,
     pub usage: Usage,
@@ -16,16 +17,27 @@ impl Tally {
     /// Agents and usage are the whole session's, and faults are its task's.
     pub fn after(past: &State, is_same_task: bool) -> Self {
         Self {
-            agents: past.sub_agents().len() as u64,
+            agents: past
+                .sub_agents()
+                .map(|agent| agent.map.map_or(1, |map| u64::from(map.passed + map.failed)))
+                .sum(),
             failed: past.failed_agents().filter(|_| is_same_task).collect(),
             refused: if is_same_task { past.refused_calls() } else { 0 },
             usage: past.usage(),
+            newest: None,
         }
     }
 
     pub fn count(&mut self, event: &Event) {
         match &event.kind {
-            EventKind::Created(_) => self.agents += 1,
+            EventKind::Created(_) => {
+                self.agents += 1;
+                self.newest = Some(event.agent);
+            }
+            // A map has an id, but is no agent.
+            EventKind::MapProgress(_) if self.newest.take_if(|id| *id == event.agent).is_some() => {
+                self.agents -= 1
+            }
             // An agent that is no longer needed, and so is stopped, has not failed.
             EventKind::Failed { outcome, .. } if outcome.status != Status::Stopped => {
                 self.failed.insert(event.agent);
@@ -42,7 +54,7 @@ impl Tally {
         self.refused == 0 && self.failed.is_empty()
     }
 
-    /// `resume` is what follows `--resume` in the command that goes on.
+    /// `resume` is the command that goes on.
     pub fn summary(&self, resume: Option<String>) -> String {
         let mut parts = vec![counted(self.agents, "agent")];
         if !self.failed.is_empty() {
@@ -51,7 +63,7 @@ impl Tally {
         parts.push(counted(self.refused, "refused call"));
         parts.push(counted(self.usage.tokens(), "token"));
         parts.push(cost(self.usage.cost_usd));
-        parts.extend(resume.map(|rest| format!("to resume: posse exec --resume {rest}")));
+        parts.extend(resume.map(|command| format!("to resume: {command}")));
         parts.join(", ")
     }
 }

@@ -16,10 +16,13 @@
     return value;
   }
 
-  const now = (call, name, argument) => unwrap(parse(native(call, name, toJson(argument))));
+  // A `call` is its id and the id of its agent.
+  const SESSION = [0, "main"];
+  const send = ([call, agent], name, argument) => parse(native(call, name, toJson(argument), agent));
+  const now = (call, name, argument) => unwrap(send(call, name, argument));
 
   async function ask(call, name, argument = {}) {
-    const answer = parse(native(call, name, toJson(argument)));
+    const answer = send(call, name, argument);
     return unwrap(answer.later ? await new Promise((resolve) => waiting.set(answer.later, resolve)) : answer);
   }
 
@@ -42,7 +45,7 @@
   }
 
   function startTimer(work, delay, handle) {
-    const answer = parse(native(0, "setTimeout", toJson(Number(delay))));
+    const answer = send(SESSION, "setTimeout", Number(delay));
     unwrap(answer);
     timers.set((handle ??= answer.later), answer.later);
     waiting.set(answer.later, () => {
@@ -53,12 +56,12 @@
   }
 
   function clearTimer(handle) {
-    now(0, "clearTimeout", timers.get(handle));
+    now(SESSION, "clearTimeout", timers.get(handle));
     waiting.delete(timers.get(handle));
     timers.delete(handle);
   }
 
-  const say = (...parts) => void ask(0, "log", parts.map((part) => (typeof part == "object" && !(part instanceof Error) ? stringify(part) : String(part))).join(" ")).catch(() => {});
+  const say = (...parts) => void ask(SESSION, "log", parts.map((part) => (typeof part == "object" && !(part instanceof Error) ? stringify(part) : String(part))).join(" ")).catch(() => {});
   Object.assign(globalThis, {
     console: { log: say, info: say, warn: say, error: say, debug: say },
     setTimeout: (work, delay, ...rest) => startTimer(() => work(...rest), delay),
@@ -152,7 +155,7 @@
   function run(name, call, { tool, ...fields }) {
     let runtime;
     // Most calls of a hook never look at it.
-    const ctx = { ...fields, get runtime() { return (runtime ??= runtimeFor(call, fields.agent.persona)); } };
+    const ctx = { ...fields, get runtime() { return (runtime ??= runtimeFor([call, fields.agent.id], fields.agent.persona)); } };
     if (name == "executeTool") return module.executeTool(tool.name, tool.arguments, ctx);
     return name == "promptState" && typeof module[name] != "function" ? module[name] : module[name](ctx);
   }
@@ -170,7 +173,7 @@
     } else if (entry == "event") {
       for (const { listener } of [...(listeners.get(input.name) ?? [])]) settle(0, async () => void (await listener(input.data, input.from)));
     } else {
-      settle(id, async () => (module[entry] == null ? null : run(entry, id, input ?? now(id, "context", {}))));
+      settle(id, async () => (module[entry] == null ? null : run(entry, id, input ?? now(SESSION, "context", {}))));
     }
   };
 }

@@ -1,14 +1,19 @@
 //! One QuickJS runtime, with an extension's module and the prelude in it.
 
+use std::cell::RefCell;
+use std::hash::{BuildHasher, RandomState};
+use std::rc::Rc;
 use std::sync::Arc;
 
-use rquickjs::{CaughtError, Context, Ctx, Function, Module, Object, Persistent, Runtime};
+use rquickjs::function::Opt;
+use rquickjs::{CaughtError, Coerced, Context, Ctx, Function, Module, Object, Persistent, Runtime};
 
 use super::{Loaded, Shared};
 
 const PRELUDE: &str = include_str!("prelude.js");
 pub(super) const MEMORY_BYTES: usize = 64 << 20;
 const STACK_BYTES: usize = 1 << 20;
+const MAX_UNHANDLED: usize = 20;
 
 pub(super) struct Realm {
     // Values must go before their runtime.
@@ -16,19 +21,37 @@ pub(super) struct Realm {
     context: Context,
     runtime: Runtime,
     shared: Arc<Shared>,
+    /// Rejected promises that have no handler yet, and their reasons.
+    unhandled: Rc<RefCell<Vec<(u64, String)>>>,
 }
 
 impl Realm {
-    /// `native` is the prelude's only way out. It takes a call's id, a name and JSON, and gives JSON.
+    /// `native` is the prelude's only way out. It takes a call's id, a name, JSON and the id of the call's
+    /// agent, and gives JSON.
     pub fn new(
         shared: Arc<Shared>,
-        native: impl Fn(u64, String, String) -> String + 'static,
+        native: impl Fn(u64, String, String, Opt<String>) -> String + 'static,
     ) -> Result<Self, String> {
         let runtime = Runtime::new().map_err(|error| error.to_string())?;
         runtime.set_memory_limit(MEMORY_BYTES);
         runtime.set_max_stack_size(STACK_BYTES);
         let watched = shared.clone();
         runtime.set_interrupt_handler(Some(Box::new(move || watched.must_stop())));
+        let unhandled = Rc::<RefCell<Vec<_>>>::default();
+        let (tracked, hasher) = (unhandled.clone(), RandomState::new());
+        runtime.set_host_promise_rejection_tracker(Some(Box::new(
+            move |ctx, promise, reason, is_handled| {
+                let promise = hasher.hash_one(&promise);
+                if is_handled {
+                    tracked.borrow_mut().retain(|(other, _)| *other != promise);
+                } else if tracked.borrow().len() < MAX_UNHANDLED {
+                    let text = reason
+                        .get::<Coerced<String>>()
+                        .map_or_else(|error| describe(&ctx, error), |text| text.0);
+                    tracked.borrow_mut().push((promise, posse_core::text::one_line(&text, 500)));
+                }
+            },
+        )));
         let context = Context::full(&runtime).map_err(|error| error.to_string())?;
         let entry = context.with(|ctx| {
             let made = (|| {
@@ -39,7 +62,7 @@ impl Realm {
             })();
             made.map_err(|error| describe(&ctx, error))
         })?;
-        Ok(Self { entry, context, runtime, shared })
+        Ok(Self { entry, context, runtime, shared, unhandled })
     }
 
     pub fn load(&self, name: &str, source: &str) -> Result<Loaded, String> {
@@ -87,6 +110,11 @@ impl Realm {
                 return;
             }
         }
+    }
+
+    /// Why the promises were rejected that nothing has caught.
+    pub fn take_unhandled(&self) -> Vec<String> {
+        self.unhandled.take().into_iter().map(|(_, reason)| reason).collect()
     }
 
     /// Whether what has gone wrong would go on: jobs that never end, or a leak.

@@ -8,6 +8,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
+use posse_core::{AgentId, CallContext};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -22,6 +23,7 @@ const LONGEST_CALL: Duration = Duration::from_secs(15 * 60);
 const PERIOD: Duration = Duration::from_secs(60);
 const MAX_OPEN: usize = 256;
 const MAX_OPEN_BYTES: usize = 16 << 20;
+const MAX_CONTEXTS: usize = 1024;
 const MAX_RESTARTS: u32 = 3;
 
 pub(super) struct Plan {
@@ -36,8 +38,8 @@ struct OpenCall {
     call: Call,
     began: Instant,
     computed: Duration,
-    /// When it last heard from posse.
-    last_reply: Instant,
+    /// When it began, put off by all the time that it has waited for posse or for other calls.
+    idle_since: Instant,
 }
 
 /// Something that JavaScript waits for.
@@ -47,6 +49,7 @@ struct Wait {
     /// A timer's time.
     due: Option<Instant>,
     bytes: usize,
+    began: Instant,
 }
 
 /// What both the worker and the native function use.
@@ -58,6 +61,8 @@ struct Books {
     /// The call that JavaScript runs for now.
     current: u64,
     has_failed: bool,
+    /// Those of the latest sub-agents.
+    contexts: BTreeMap<AgentId, CallContext>,
 }
 
 struct Worker {
@@ -103,8 +108,8 @@ pub(super) fn work(
 
 fn open_realm(plan: &Rc<Plan>, books: &Rc<RefCell<Books>>) -> Result<(Realm, Loaded), String> {
     let (for_native, books) = (plan.clone(), books.clone());
-    let realm = Realm::new(plan.shared.clone(), move |call, name, json| {
-        books.borrow_mut().answer(&for_native, call, &name, &json)
+    let realm = Realm::new(plan.shared.clone(), move |call, name, json, agent| {
+        books.borrow_mut().answer(&for_native, (call, agent.0.as_deref()), &name, &json)
     })?;
     let loaded = in_slice(&plan.shared, TIME_LIMIT, || realm.load(&plan.name, &plan.source)).0?;
     Ok((realm, loaded))
@@ -132,7 +137,13 @@ impl Books {
     }
 
     /// `call` is the one whose `ctx` was used, which need not be the current one.
-    fn answer(&mut self, plan: &Plan, call: u64, name: &str, json: &str) -> String {
+    fn answer(
+        &mut self,
+        plan: &Plan,
+        (call, agent): (u64, Option<&str>),
+        name: &str,
+        json: &str,
+    ) -> String {
         let open_bytes: usize = self.waits.values().map(|wait| wait.bytes).sum();
         let argument = match json.len() + open_bytes {
             ..=MAX_OPEN_BYTES => {
@@ -171,17 +182,27 @@ impl Books {
                 let delay = Duration::from_millis(
                     (delay.as_f64().unwrap_or(0.0) as u64).clamp(1, i32::MAX as u64),
                 );
-                self.waits.insert(id, Wait { owner, due: Some(Instant::now() + delay), bytes: 0 });
+                self.waits.insert(
+                    id,
+                    Wait {
+                        owner,
+                        due: Some(Instant::now() + delay),
+                        bytes: 0,
+                        began: Instant::now(),
+                    },
+                );
                 return json!({"later": id}).to_string();
             }
-            (_, Ok(argument)) => match plan.services.ask(
-                self.calls.get(&call).map_or(&Scope::default(), |open| &open.call.scope),
-                name,
-                argument,
+            (_, Ok(argument)) => match self.scope_of(call, agent).map_or_else(
+                |cause| Answer::Now(Err(cause)),
+                |scope| plan.services.ask(&scope, name, argument),
             ) {
                 Answer::Now(outcome) => return wire(outcome),
                 Answer::Later(start) => {
-                    self.waits.insert(id, Wait { owner, due: None, bytes: json.len() });
+                    self.waits.insert(
+                        id,
+                        Wait { owner, due: None, bytes: json.len(), began: Instant::now() },
+                    );
                     let inputs = plan.inputs.clone();
                     start(Box::new(move |outcome| drop(inputs.send(Input::Reply(id, outcome)))));
                     return json!({"later": id}).to_string();
@@ -191,6 +212,21 @@ impl Books {
         "{}".to_owned()
     }
 
+    /// A `ctx` that outlives its call stays within the bounds of its agent.
+    fn scope_of(&self, call: u64, agent: Option<&str>) -> Result<Scope, String> {
+        match (
+            self.calls.get(&call),
+            agent.and_then(|id| id.parse().ok()).filter(|id| *id != AgentId::MAIN),
+        ) {
+            (Some(open), _) => Ok(open.call.scope.clone()),
+            (None, None) => Ok(Scope::default()),
+            (None, Some(agent)) => {
+                let context = self.contexts.get(&agent).ok_or("the agent's task has ended")?;
+                Ok(Scope { context: Some(context.clone()), images: None })
+            }
+        }
+    }
+
     fn end_call(
         &mut self,
         plan: &Plan,
@@ -198,7 +234,13 @@ impl Books {
         outcome: Result<Value, String>,
         took_too_long: bool,
     ) {
-        match (self.calls.remove(&id).and_then(|open| open.call.respond), outcome) {
+        match (
+            self.calls
+                .remove(&id)
+                .and_then(|open| open.call.respond)
+                .filter(|respond| !respond.is_closed()),
+            outcome,
+        ) {
             (Some(respond), outcome) => {
                 drop(respond.send(outcome.map_err(|cause| Failure { cause, took_too_long })))
             }
@@ -207,16 +249,16 @@ impl Books {
         }
     }
 
-    fn deadline(&self, id: u64, open: &OpenCall) -> Instant {
+    fn deadline(&self, open: &OpenCall) -> Instant {
         let patience = if open.call.export == "executeTool" { TOOL_PATIENCE } else { TIME_LIMIT };
-        let waits_for_posse =
-            self.waits.values().any(|wait| wait.owner == id && wait.due.is_none());
+        // It may be waiting for what another call began.
+        let waits_for_posse = self.waits.values().any(|wait| wait.due.is_none());
         let latest = open.began + LONGEST_CALL;
-        if waits_for_posse { latest } else { latest.min(open.last_reply + patience) }
+        if waits_for_posse { latest } else { latest.min(open.idle_since + patience) }
     }
 
     fn next_time(&self) -> Option<Instant> {
-        let deadlines = self.calls.iter().map(|(&id, open)| self.deadline(id, open));
+        let deadlines = self.calls.values().map(|open| self.deadline(open));
         deadlines.chain(self.waits.values().filter_map(|wait| wait.due)).min()
     }
 }
@@ -227,18 +269,25 @@ impl Worker {
             return;
         }
         let (id, now) = (self.books.borrow_mut().new_id(), Instant::now());
+        if let Some(context) = &call.scope.context {
+            let contexts = &mut self.books.borrow_mut().contexts;
+            contexts.insert(context.agent, context.clone());
+            if contexts.len() > MAX_CONTEXTS {
+                contexts.pop_first();
+            }
+        }
         let (export, input) = (call.export, std::mem::take(&mut call.input));
         self.books
             .borrow_mut()
             .calls
-            .insert(id, OpenCall { call, began: now, computed: Duration::ZERO, last_reply: now });
+            .insert(id, OpenCall { call, began: now, computed: Duration::ZERO, idle_since: now });
         self.enter(id, export, id, &input);
     }
 
     fn end_wait(&mut self, id: u64, json: &str) {
         let Some(wait) = self.books.borrow_mut().waits.remove(&id) else { return };
-        if let (Some(open), None) = (self.books.borrow_mut().calls.get_mut(&wait.owner), wait.due) {
-            open.last_reply = Instant::now();
+        for open in self.books.borrow_mut().calls.values_mut().filter(|_| wait.due.is_none()) {
+            open.idle_since = Instant::now().min(open.idle_since + wait.began.elapsed());
         }
         self.enter(wait.owner, "reply", id, json);
     }
@@ -258,7 +307,7 @@ impl Worker {
         let overdue: Vec<_> = books
             .calls
             .iter()
-            .filter(|&(&id, open)| books.deadline(id, open) <= now)
+            .filter(|(_, open)| books.deadline(open) <= now)
             .map(|(&id, _)| id)
             .collect();
         // With no memory left, a promise cannot even be rejected.
@@ -295,10 +344,16 @@ impl Worker {
             self.plan.shared.has_run.notify_one();
         }
 
+        for reason in self.realm.take_unhandled() {
+            self.plan
+                .services
+                .complain(&format!("a promise was rejected, and nothing awaited it: {reason}"));
+        }
+
         let mut books = self.books.borrow_mut();
         for (&id, open) in &mut books.calls {
             // No call is charged for the time of another.
-            if id == owner { open.computed += took } else { open.last_reply += took }
+            if id == owner { open.computed += took } else { open.idle_since += took }
         }
         self.background.1 += if call.is_none() { took } else { Duration::ZERO };
         let is_late = took >= left;

@@ -110,6 +110,7 @@ impl Machine {
         while let Some(id) = self.state.slots.next(self.state.limits.max_concurrent) {
             self.launch(id);
         }
+        self.begin_items();
     }
 
     pub(super) fn launch(&mut self, id: AgentId) {
@@ -168,7 +169,8 @@ impl Machine {
             notice => notice.is_from_job(),
         });
         let has_message = unread.any(|(_, notice)| matches!(notice, Notice::Message(_)));
-        if has_message && id != AgentId::MAIN && agent.tasks.len() == 1 {
+        if has_message && id != AgentId::MAIN && agent.spec.item.is_none() && agent.tasks.len() == 1
+        {
             self.record(id, Record::Queued { task: None, lane: Lane::Background });
         }
         self.end_task(id, ending);
@@ -191,6 +193,9 @@ impl Machine {
         if self.waits_for_monitors(id) {
             self.stop_monitors(Some(id));
         }
+        if let Some(map) = self.state.agent(id).spec.item.as_ref().map(|item| item.map) {
+            self.publish_progress(map);
+        }
         self.wake_waits_for(id);
         if let Some(parent) = self.state.agent(id).parent {
             // After an interrupt, results wait for the next prompt.
@@ -207,7 +212,9 @@ impl Machine {
         }
         let running = agent.is_running() && !self.suspension.parked.remove(&id);
         self.record(id, Record::Stopping { status, cause: cause.to_owned() });
-        if running {
+        if let Some(map) = self.state.maps.get(&id) {
+            map.running.clone().into_iter().for_each(|item| self.stop(item, status, cause));
+        } else if running {
             if self.waits_for_monitors(id) {
                 self.stop_monitors(Some(id));
             }
@@ -218,7 +225,8 @@ impl Machine {
     }
 
     pub(super) fn stop_sub_agents(&mut self, status: Status, cause: &str) {
-        for id in self.state.slots.open().collect::<Vec<_>>() {
+        let agents = self.state.slots.open().filter(|&id| self.state.agent(id).spec.item.is_none());
+        for id in self.state.open_maps().chain(agents).collect::<Vec<_>>() {
             self.stop(id, status, cause);
         }
     }

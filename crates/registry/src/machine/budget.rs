@@ -80,6 +80,9 @@ impl Machine {
                     if holder == Holder::Agent(AgentId::MAIN) {
                         self.stop_sub_agents(Status::Aborted, &cause);
                     }
+                    if holder == Holder::Agent(id) {
+                        self.wind_down_map_of(id, &cause);
+                    }
                     self.respond(respond, Err(Halt::Budget(cause)));
                 }
                 _ => return self.meter.waiting.push_front((id, holder, claim, respond)),

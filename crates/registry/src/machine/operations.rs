@@ -38,6 +38,16 @@ impl Machine {
                 }
                 self.respond(respond, spawned);
             }
+            Operation::Map(spec, map, respond) => {
+                let started = self.start_map(caller, spec, map);
+                if let Ok(map) = &started {
+                    self.serve(key, || Receipt::Queued(map.id));
+                }
+                self.respond(respond, started);
+            }
+            Operation::Items { map, offset, limit, respond } => {
+                self.respond(respond, self.list_items(caller, &map, offset, limit))
+            }
             Operation::Send { agent, message, lane, respond } => {
                 let sent = self.send(caller, &agent, message, lane);
                 match &sent {
@@ -64,9 +74,9 @@ impl Machine {
             }
             Operation::Find(agent, respond) => self.respond(respond, self.find(caller, &agent)),
             Operation::List(respond) => {
-                let agents = self.state.agents.iter().skip(1);
-                let theirs = agents.filter(|agent| caller.is_none() || agent.parent == caller);
-                self.respond(respond, Ok(theirs.map(|agent| agent.info()).collect()));
+                let theirs =
+                    self.state.listed().filter(|agent| caller.is_none() || agent.parent == caller);
+                self.respond(respond, Ok(theirs.map(|agent| self.state.info(agent.id)).collect()));
             }
             Operation::Close(agent, respond) => match self.find(caller, &agent) {
                 Ok(id) => {
@@ -90,12 +100,16 @@ impl Machine {
         }
     }
 
-    fn find(&self, caller: Caller, agent: &str) -> Result<AgentId, ControlError> {
+    pub(super) fn find(&self, caller: Caller, agent: &str) -> Result<AgentId, ControlError> {
         let name = clean_name(agent);
         let id = name.parse().ok().or_else(|| self.state.names.get(agent).copied());
         id.or_else(|| self.state.names.get(&name).copied())
             .and_then(|id| self.state.agents.get(id.number() as usize))
-            .filter(|agent| caller.is_none() || agent.parent == caller)
+            .filter(|agent| {
+                let owner =
+                    agent.spec.item.as_ref().map_or(*agent, |item| self.state.agent(item.map));
+                caller.is_none() || owner.parent == caller
+            })
             .map(|agent| agent.id)
             .ok_or(ControlError::UnknownAgent(name))
     }
@@ -164,7 +178,15 @@ impl Machine {
         check_text(&message)?;
         let id = self.find(caller, agent)?;
         let task = self.state.agent(id).task();
-        if task.is_some_and(|task| task.stopping.is_none()) {
+        let is_at_work = task.is_some_and(|task| task.stopping.is_none());
+        if self.state.maps.contains_key(&id)
+            || (self.state.agent(id).spec.item.is_some() && !is_at_work)
+        {
+            return Err(ControlError::Invalid(format!(
+                "{id} is a map or a finished item of one, and takes no message"
+            )));
+        }
+        if is_at_work {
             self.steer(id, message);
             return Ok(Sent::Steered(self.state.agent(id).info()));
         }
@@ -183,7 +205,7 @@ impl Machine {
     }
 
     fn report(&mut self, caller: Caller, id: AgentId) -> (Report, Option<u64>) {
-        let mut report = Report::new(self.state.agent(id).info());
+        let mut report = Report::new(self.state.info(id));
         report.results = self.claim(caller, &BTreeSet::from([id]));
         (report, self.state.agent(id).ended.map(|(seq, _)| seq))
     }

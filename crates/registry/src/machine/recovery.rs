@@ -46,7 +46,8 @@ impl Machine {
         for (ticket, (agent, _)) in self.state.set_aside.clone() {
             self.settle(agent, ticket, None);
         }
-        for id in self.state.unfinished().collect::<Vec<_>>() {
+        let agents = self.state.unfinished().filter(|id| !self.state.maps.contains_key(id));
+        for id in agents.collect::<Vec<_>>() {
             self.charge_in_full(id);
             let agent = self.state.agent(id);
             if let Some(ending) = agent.task().and_then(|task| task.stopping.clone()) {
@@ -55,6 +56,7 @@ impl Machine {
                 self.suspension.parked.insert(id);
             }
         }
+        self.end_finished_maps();
     }
 
     pub(super) fn prompt(&mut self, text: String, respond: Respond<Arc<Outcome>>) {
@@ -96,7 +98,15 @@ impl Machine {
         self.end_suspension();
     }
 
-    fn end_suspension(&mut self) {
+    pub(super) fn end_suspension(&mut self) {
+        if self.suspension.cause.is_some() {
+            self.retry_cut_off_items();
+            self.state
+                .open_maps()
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|map| self.publish_progress(map));
+        }
         for id in std::mem::take(&mut self.suspension).parked {
             if id != AgentId::MAIN {
                 self.publish(id, EventKind::Resumed(self.state.agent(id).label()));
@@ -109,10 +119,10 @@ impl Machine {
     pub(super) fn parks(&mut self, id: AgentId, ending: &Ending) -> bool {
         let suspension = &mut self.suspension;
         if id != AgentId::MAIN {
-            suspension.outages = if ending.is_outage { suspension.outages + 1 } else { 0 };
+            suspension.outages = if ending.is_outage() { suspension.outages + 1 } else { 0 };
         }
         let is_general = id == AgentId::MAIN || suspension.outages >= OUTAGES_IN_A_ROW;
-        if !ending.is_outage || !(is_general || suspension.cause.is_some()) {
+        if !ending.is_outage() || !(is_general || suspension.cause.is_some()) {
             return false;
         }
         suspension.parked.insert(id);

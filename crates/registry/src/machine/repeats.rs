@@ -26,11 +26,12 @@ impl Machine {
     ) -> Option<Operation> {
         let served = key.and_then(|(id, position)| self.state.agent(id).receipts.get(&position));
         let Some(receipt) = served.cloned() else { return Some(operation) };
-        let info = |id| self.state.agent(id).info();
+        let info = |id| self.state.info(id);
         match (operation, receipt) {
-            (Operation::Spawn { respond, .. }, Receipt::Queued(id)) => {
-                self.respond(respond, Ok(info(id)))
-            }
+            (
+                Operation::Spawn { respond, .. } | Operation::Map(.., respond),
+                Receipt::Queued(id),
+            ) => self.respond(respond, Ok(info(id))),
             (Operation::Send { respond, .. }, Receipt::Queued(id)) => {
                 self.respond(respond, Ok(Sent::NewTask(info(id))));
             }

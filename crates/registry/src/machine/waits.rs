@@ -132,9 +132,11 @@ impl Machine {
 
     pub(super) fn keep_if_for_host(&mut self, id: AgentId, outcome: &Outcome) {
         let agent = self.state.agent(id);
-        if let (Some(kept), None, true) =
-            (&mut self.waits.for_host, agent.parent, id != AgentId::MAIN)
-        {
+        if let (Some(kept), None, true) = (
+            &mut self.waits.for_host,
+            agent.parent,
+            id != AgentId::MAIN && agent.spec.item.is_none(),
+        ) {
             kept.insert(
                 ItemId(self.state.seq),
                 Notice::Result(AgentResult::new(agent.label(), outcome).into()),
@@ -165,7 +167,7 @@ impl Machine {
 
     pub(super) fn look(&mut self, caller: Caller, named: &BTreeSet<AgentId>) -> Waited {
         let unfinished = self.unfinished(caller, named);
-        let info = |&id: &AgentId| self.state.agent(id).info();
+        let info = |&id: &AgentId| self.state.info(id);
         let mut waited = Waited::default();
         waited.working = unfinished.iter().map(info).collect();
         waited.ended = named.difference(&unfinished).map(info).collect();
@@ -204,7 +206,11 @@ impl Machine {
                 named.iter().copied().filter(|&id| self.state.agent(id).task().is_some()).collect()
             }
             Some(parent) => self.state.agent(parent).open_children.clone(),
-            None => self.state.slots.open().collect(),
+            None => self
+                .state
+                .unfinished()
+                .filter(|&id| id != AgentId::MAIN && self.state.agent(id).spec.item.is_none())
+                .collect(),
         }
     }
 }

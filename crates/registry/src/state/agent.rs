@@ -84,13 +84,26 @@ impl Agent {
         self.tasks.front_mut().into_iter().for_each(|task| task.usage += usage);
     }
 
+    /// For a map, whose figures are the sums of its items'.
+    pub fn add_item(&mut self, outcome: &Outcome) {
+        self.charge(outcome.usage);
+        self.turns += outcome.turns;
+        if let Some(task) = self.tasks.front_mut() {
+            task.turns += outcome.turns;
+            task.tool_uses += outcome.tool_uses;
+        }
+    }
+
     pub fn step(&mut self, step: &Step) -> Applied {
         let task = self.tasks.front_mut().ok_or("is a step outside any task")?;
         if !step.consumed().iter().all(|item| self.inbox.contains_key(item)) {
             return Err("consumes an item that is not in the inbox");
         }
         match (step, &mut self.open_reply) {
-            (Step::Heard { .. } | Step::Stripped | Step::Compacted { .. }, None)
+            (
+                Step::Heard { .. } | Step::Stripped | Step::Compacted { .. } | Step::Passed { .. },
+                None,
+            )
             | (Step::Spent(_), _) => {}
             (Step::Replied(reply), None) => {
                 task.turns += 1;
@@ -158,7 +171,7 @@ impl Task {
         let result = ending.answer.or_else(last_words).unwrap_or_default();
         let mut outcome = Outcome::new(ending.status, result);
         outcome.error = ending.error;
-        outcome.changes = ending.changes;
+        (outcome.changes, outcome.hitch) = (ending.changes, ending.hitch);
         outcome.turns = self.turns;
         outcome.tool_uses = self.tool_uses;
         outcome.duration_ms = self.started_ms.map_or(0, |started| now_ms.saturating_sub(started));

@@ -14,6 +14,7 @@ use crate::Posse;
 use crate::outfitter::EXTRA;
 
 const USUAL_MESSAGES: usize = 100;
+const WAITS_FOR_ITSELF: &str = "that would wait for the agent that is waiting for this very call";
 
 type Done<T = Value> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -77,6 +78,12 @@ pub(super) async fn carry_out(posse: &Posse, origin: Origin, operation: Operatio
             agent
         }
         Operation::List {} => json!(posse.list().await?),
+        Operation::Wait { agent }
+            if origin.context.is_some() && posse.get(&agent).await?.agent.id == caller =>
+        {
+            return Err(WAITS_FOR_ITSELF.into());
+        }
+        Operation::WaitAll {} if caller != AgentId::MAIN => return Err(WAITS_FOR_ITSELF.into()),
         Operation::Wait { agent } => json!(posse.wait(agent).await?),
         Operation::WaitAll {} => json!(posse.wait_all().await?),
         Operation::Jobs {} => json!(posse.jobs().await?),
@@ -91,11 +98,11 @@ pub(super) async fn carry_out(posse: &Posse, origin: Origin, operation: Operatio
     })
 }
 
-fn own_hooks(posse: &Posse, origin: &Origin) -> Option<Arc<dyn Hooks>> {
+fn hooks_of(posse: &Posse, key: &str) -> Option<Arc<dyn Hooks>> {
     let loaded = posse.session.outfitter.extensions.loaded();
     loaded
         .iter()
-        .find(|extension| extension.manifest().key == origin.extension)
+        .find(|extension| extension.manifest().key == key)
         .map(|extension| extension.clone() as _)
 }
 
@@ -130,7 +137,7 @@ async fn say(
     let text = if is_silent {
         signed(origin, &text)
     } else {
-        let text = posse.screen(text, own_hooks(posse, origin).as_ref()).await?;
+        let text = posse.screen(text, hooks_of(posse, &origin.extension).as_ref()).await?;
         let notice = EventKind::Notice {
             extension: origin.extension.clone(),
             kind: NoticeKind::Message,
@@ -149,8 +156,7 @@ async fn say(
 }
 
 async fn call_tool(posse: &Posse, origin: Origin, call: ToolCall) -> Done {
-    let (runner, outfitter, own) =
-        (&posse.session.runner, &posse.session.outfitter, own_hooks(posse, &origin));
+    let (runner, outfitter) = (&posse.session.runner, &posse.session.outfitter);
     let (kit, mut context) = match origin.context {
         Some(context) => {
             (runner.desk(context.agent).ok_or("the agent's task has ended")?.kit.clone(), context)
@@ -166,10 +172,13 @@ async fn call_tool(posse: &Posse, origin: Origin, call: ToolCall) -> Done {
     // The main agent is spared these only to keep its requests short.
     let mut tools = outfitter.tools.filter(|name| EXTRA.contains(&name));
     tools.add_all(&kit.tools);
+    // Two extensions that answer each call with a call would set each other off without end.
+    context.within.push(origin.extension.clone());
+    let skipped: Vec<_> = context.within.iter().filter_map(|key| hooks_of(posse, key)).collect();
     let hooks = kit
         .hooks
         .iter()
-        .filter(|hooks| own.as_ref().is_none_or(|own| !Arc::ptr_eq(own, hooks)))
+        .filter(|hooks| !skipped.iter().any(|own| Arc::ptr_eq(own, hooks)))
         .cloned()
         .collect();
     let kit = Kit { tools: Arc::new(tools), hooks, ..kit };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use posse_agent::Toolbox;
 use posse_core::{AgentId, CallContext, Permit, Tool, ToolError, ToolOutput, ToolSpec};
 use posse_gate::{Call, Gate, Mode, Verdict};
-use posse_tools::{Agents, Bash};
+use posse_tools::Bash;
 use serde_json::{Value, json};
 
 use crate::{Error, Posse};
@@ -41,10 +41,7 @@ impl Posse {
         let kit = self.session.outfitter.main_kit();
         let mut tools = kit.map(|kit| Toolbox::clone(&kit.tools)).unwrap_or_default();
         if tools.get("agents").is_some() {
-            let roster = &self.session.roster;
-            tools.add(Arc::new(
-                Agents::new(roster.clone()).with_workspaces(roster.workspaces.clone()).for_host(),
-            ));
+            tools.add(Arc::new(self.session.roster.agents_tool().for_host()));
         }
         tools
     }

@@ -7,7 +7,7 @@ use posse_core::{
     Prepared, Roster, Sent, SpawnRequest, ToolError, ToolOutput, Wait,
 };
 
-use super::report;
+use super::{map, report};
 
 pub(crate) enum Operation {
     Spawn {
@@ -64,8 +64,7 @@ impl Operation {
     }
 
     pub fn prepare(self, caller: Caller, context: &CallContext) -> Result<Prepared, ToolError> {
-        let control = context.control.clone();
-        let control = control.ok_or_else(|| ToolError::new("Agents cannot be started here."))?;
+        let control = map::control_of(context)?;
         let cancel = context.cancel.clone();
         Ok(Prepared::new(Action::Internal, move |_| {
             let done = cancel.run_until_cancelled_owned(self.start(caller, control));
@@ -128,6 +127,12 @@ impl Operation {
                 let transcript = page.verbose.then(|| control.transcript(&agent));
                 Box::pin(async move {
                     let found = found.await?;
+                    if found.agent.map.is_some() {
+                        return Ok(report::delivering(
+                            found.results,
+                            map::page(&*control, &found.agent, page.offset).await?,
+                        ));
+                    }
                     Ok(match transcript {
                         Some(messages) => {
                             report::conversation(found, &messages.await?, page.offset)
@@ -149,7 +154,7 @@ impl Operation {
 }
 
 /// Says that a task has begun or, in the foreground, waits for its result.
-async fn follow(
+pub(super) async fn follow(
     control: &dyn Control,
     caller: Caller,
     agent: &AgentInfo,

@@ -25,7 +25,7 @@ fn names(agents: &[AgentInfo]) -> String {
     names.join(", ")
 }
 
-fn delivering(results: Vec<InboxItem>, text: String) -> ToolOutput {
+pub(super) fn delivering(results: Vec<InboxItem>, text: String) -> ToolOutput {
     let mut output = ToolOutput::from(text);
     output.delivers = results;
     output
@@ -82,11 +82,12 @@ pub(super) fn list(agents: &[AgentInfo]) -> String {
     lines.join("\n")
 }
 
-fn summary(agent: &AgentInfo) -> String {
+pub(super) fn summary(agent: &AgentInfo) -> String {
     let AgentInfo { agent_type, status, turns, usage, .. } = agent;
     let cost = usage.cost_usd.map_or("cost unknown".to_owned(), |cost| format!("${cost:.4}"));
     let (title, tokens) = (title(agent), usage.tokens());
-    format!("{title}: {agent_type}, {status}, {turns} turns, {tokens} tokens, {cost}")
+    let counts = agent.map.map(|counts| format!(", a map with {counts}")).unwrap_or_default();
+    format!("{title}: {agent_type}, {status}{counts}, {turns} turns, {tokens} tokens, {cost}")
 }
 
 /// The first time, the answer is delivered in its tag. Any later look at it is plain text.

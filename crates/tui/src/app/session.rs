@@ -99,7 +99,7 @@ impl App {
         self.tasks.shutdown().await;
         self.feed.end_reply();
         (self.own_command, self.viewer, self.events) = (None, None, None);
-        self.panels = Default::default();
+        (self.panels, self.items) = Default::default();
         self.own_output.clear();
         self.steering_drafts.clear();
         if let Some(posse) = self.desk.posse.take() {
@@ -207,8 +207,10 @@ impl App {
                 }
             }
         }
-        self.board.follow(&event, Instant::now());
-        self.feed.follow(event, &self.board);
+        if !self.items.hides(&event) {
+            self.board.follow(&event, Instant::now());
+            self.feed.follow(event, &self.board);
+        }
     }
 
     /// Has a call to an extension's tool go by that tool's labels.

@@ -15,7 +15,9 @@ impl Checkout {
     pub(super) async fn snapshot(&self) -> Done<String> {
         let no_commit = || failed("the repository has no commit yet; make one first");
         let head = self.git().find("HEAD").await?.ok_or_else(no_commit)?;
+        let between_merges = self.shared.merging.lock().await;
         let (tree, _) = self.users_files().await?;
+        drop(between_merges);
         if self.git().find("HEAD^{tree}").await?.as_ref() == Some(&tree) {
             return Ok(head);
         }

@@ -1,0 +1,121 @@
+//! `posse map`: one task over many items, with no main agent.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use posse::{AgentId, Check, Error, Isolation, MapItem, MapSpec, Posse, SpawnRequest};
+use posse_config::{AgentFolders, Home};
+use tokio::sync::mpsc::Sender;
+
+use crate::arguments::Map;
+use crate::output::{End, Output};
+use crate::{exec, input, run};
+
+const NAME: &str = "map";
+const PAGE: usize = 32;
+/// How often finished items are looked for, to be printed.
+const PACE: Duration = Duration::from_millis(100);
+
+enum Work {
+    New(MapSpec, Box<SpawnRequest>),
+    Resume { map: AgentId, retries: bool },
+}
+
+pub fn map(arguments: Map) -> ExitCode {
+    let (output, width) =
+        (Output::new(arguments.report.json, arguments.report.strict), arguments.jobs);
+    match get_ready(arguments) {
+        Ok((posse, work)) => run::drive(
+            &posse,
+            output.for_map().started(&posse, false),
+            async |items| match start(&posse, work, width).await {
+                Ok(map) => follow(&posse, map, &items).await,
+                Err(error) => End::NotReady(error.to_string()),
+            },
+        ),
+        Err(cause) => output.finish(&End::NotReady(cause)),
+    }
+}
+
+/// The map that this command began in a session that has been resumed.
+pub fn of_session(posse: &Posse) -> Option<AgentId> {
+    let past = posse.resumed_from().filter(|past| !past.has_had_main_task())?;
+    past.sub_agents().find(|agent| agent.map.is_some()).map(|map| map.id)
+}
+
+fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
+    let (agent_type, folders) =
+        (arguments.session.agent.take(), arguments.session.agents_dir.clone());
+    let builder = arguments.session.builder().single_task();
+    if let Some(id) = arguments.resume {
+        let posse = exec::build(builder.resume(id))?;
+        let map = of_session(&posse).ok_or_else(|| {
+            format!(
+                "the session {} is no map; `posse sessions` lists the others",
+                posse.session_id()
+            )
+        })?;
+        return Ok((posse, Work::Resume { map, retries: arguments.retry_failed }));
+    }
+    let task = arguments.task.unwrap_or_default();
+    // A fault in the task is worth hearing of before the items have come.
+    MapSpec::new(&task, ["item"]).validate().map_err(|error| error.to_string())?;
+    let mut map = match arguments.items {
+        items if items.is_empty() => MapSpec::new(task, input::items(arguments.nul)?),
+        items => MapSpec::new(task, items),
+    };
+    (map.check, map.merges) =
+        (arguments.check.filter(|line| !line.trim().is_empty()).map(Check::new), true);
+    map.validate().map_err(|error| error.to_string())?;
+    let mut each = SpawnRequest::new(NAME, "");
+    (each.schema, each.isolation) =
+        (arguments.report.read_schema()?, arguments.isolate.then_some(Isolation::Worktree));
+    let posse = exec::build(builder)?;
+    // For a model, an unknown type falls back to the usual one. A person has made a slip.
+    if let Some(name) = &agent_type {
+        let home = Home::locate(|name| std::env::var_os(name)).ok();
+        let types = AgentFolders::new(home.as_ref(), posse.workspace(), &folders).load();
+        types.find(name)?.ok_or(format!("there is no type `{name}`; `posse agents` lists them"))?;
+    }
+    each.agent_type = agent_type;
+    Ok((posse, Work::New(map, each.into())))
+}
+
+async fn start(posse: &Posse, work: Work, width: Option<u32>) -> Result<AgentId, Error> {
+    if let Some(width) = width {
+        let mut limits = posse.state().await?.limits();
+        limits.max_concurrent = width;
+        posse.set_limits(limits).await?;
+    }
+    let started = match work {
+        Work::New(map, each) => posse.map(map, *each).await,
+        Work::Resume { map, retries } => posse.resume_map(map, retries).await,
+    };
+    Ok(started?.id)
+}
+
+/// Sends on each item once it and all before it are done, and at the end the rest as they stand.
+async fn follow(posse: &Posse, map: AgentId, items: &Sender<MapItem>) -> End {
+    let (mut waiting, mut sent) = (std::pin::pin!(posse.wait(map)), 0);
+    loop {
+        let ended = tokio::time::timeout(PACE, &mut waiting).await.ok();
+        // One is looked at first, as later ones would be read from the journal in vain.
+        let mut limit = 1;
+        while let Ok(page) = posse.items(map, sent, limit).await {
+            let before = sent;
+            for item in
+                page.into_iter().take_while(|item| ended.is_some() || !item.status.is_open())
+            {
+                let _ = items.send(item).await;
+                sent += 1;
+            }
+            if sent < before + limit {
+                break;
+            }
+            limit = PAGE.min(limit * 2);
+        }
+        if let Some(outcome) = ended {
+            return End::of(outcome);
+        }
+    }
+}

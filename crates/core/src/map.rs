@@ -1,0 +1,254 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentId, ControlError, Outcome, Status, tags, text};
+
+const PLACEHOLDER: &str = "{item}";
+const MAX_ITEM_BYTES: usize = 64 << 10;
+
+/// One task over many items, with an agent for each.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MapSpec {
+    /// The task, in which `{item}` stands for the item.
+    pub task: String,
+    /// The items.
+    pub items: Vec<Arc<str>>,
+    /// What each answer must pass. In its command, `{item}` is one shell word.
+    pub check: Option<Check>,
+    /// Whether the work of isolated agents is merged as soon as it has passed.
+    pub merges: bool,
+}
+
+/// A command that runs in an agent's workspace after its answer, and must exit with 0.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// The command line.
+    pub command: String,
+    /// Whether it was allowed only for a sandbox, and so needs one in any later mode too.
+    pub is_confined: bool,
+}
+
+impl Check {
+    /// One that runs in the mode's sandbox, if that has one.
+    pub fn new(command: impl Into<String>) -> Self {
+        Self { command: command.into(), is_confined: false }
+    }
+
+    /// The command as rules see it, with `word` in the place of each `{item}`.
+    pub fn as_judged(&self, word: &str) -> String {
+        self.command.replace(PLACEHOLDER, word)
+    }
+
+    /// The command for a shell. The item is only ever a variable's value, so it is never syntax.
+    pub fn for_item(&self, item: &str) -> String {
+        if !self.command.contains(PLACEHOLDER) {
+            return self.command.clone();
+        }
+        let (mut line, mut rest) =
+            (format!("POSSE_ITEM={}; ", text::shell_word(item)), &*self.command);
+        // The quotes and parentheses that are open.
+        let mut open = Vec::new();
+        while let Some(character) = rest.chars().next() {
+            let inside = open.last().copied();
+            if let Some(after) = rest.strip_prefix(PLACEHOLDER) {
+                line += match inside {
+                    Some('"') => "${POSSE_ITEM}",
+                    Some('\'') => r#"'"${POSSE_ITEM}"'"#,
+                    _ => r#""${POSSE_ITEM}""#,
+                };
+                rest = after;
+                continue;
+            }
+            let mut length = character.len_utf8();
+            match (character, inside) {
+                ('\'', Some('\'')) | ('"', Some('"')) | ('`', Some('`')) | (')', Some('(')) => {
+                    _ = open.pop()
+                }
+                (_, Some('\'')) => {}
+                ('\\', _) => length += rest[1..].chars().next().map_or(0, char::len_utf8),
+                ('(', Some('"')) if !line.ends_with('$') => {}
+                ('\'', Some('"')) => {}
+                ('\'' | '"' | '`' | '(', _) => open.push(character),
+                _ => {}
+            }
+            line += &rest[..length];
+            rest = &rest[length..];
+        }
+        line
+    }
+}
+
+impl MapSpec {
+    /// The most items that a map takes.
+    pub const MAX_ITEMS: usize = 100_000;
+
+    /// A map with no check. Blank items are left out.
+    pub fn new(
+        task: impl Into<String>,
+        items: impl IntoIterator<Item = impl Into<Arc<str>>>,
+    ) -> Self {
+        let items =
+            items.into_iter().map(Into::into).filter(|item: &Arc<str>| !item.trim().is_empty());
+        Self {
+            task: task.into(),
+            items: items.take(Self::MAX_ITEMS + 1).collect(),
+            check: None,
+            merges: false,
+        }
+    }
+
+    /// Says what keeps it from running, if anything does.
+    pub fn validate(&self) -> Result<(), ControlError> {
+        Err(ControlError::Invalid(if !self.task.contains(PLACEHOLDER) {
+            format!(
+                "the task has no {PLACEHOLDER}, so every agent would do the same. Put that where the item belongs"
+            )
+        } else if self.items.is_empty() {
+            "there are no items".to_owned()
+        } else if self.items.len() > Self::MAX_ITEMS {
+            "there are over 100,000 items. Split them over several maps".to_owned()
+        } else if let Some(at) =
+            self.items.iter().position(|item| item.len() > MAX_ITEM_BYTES || item.contains('\0'))
+        {
+            format!("item {} is over 64 KiB, or holds a NUL", at + 1)
+        } else {
+            return Ok(());
+        }))
+    }
+
+    /// The task of the agent for `item`.
+    pub fn task_for(&self, item: &str) -> String {
+        self.task.replace(PLACEHOLDER, &tags::escape_body(item))
+    }
+}
+
+/// What makes an agent that of an item.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ItemOf {
+    /// The map.
+    pub map: AgentId,
+    /// The item's place there, from 0.
+    pub index: u32,
+    /// The item.
+    pub item: Arc<str>,
+    /// As in [`MapSpec`].
+    pub check: Option<Check>,
+    /// As in [`MapSpec`].
+    pub merges: bool,
+}
+
+impl ItemOf {
+    /// The item at `index` of the map `id`, if there is one.
+    pub fn new(id: AgentId, map: &MapSpec, index: u32) -> Option<Self> {
+        let item = map.items.get(index as usize)?.clone();
+        Some(Self { map: id, index, item, check: map.check.clone(), merges: map.merges })
+    }
+}
+
+/// Why a task failed, where its status does not say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Hitch {
+    /// Its check kept failing.
+    CheckFailed,
+    /// Its changes conflict with the workspace.
+    Conflict,
+    /// Its provider was down. An item is tried again when its map goes on.
+    Outage,
+}
+
+/// How far an item has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ItemStatus {
+    /// Its check kept failing.
+    CheckFailed,
+    /// Its changes could not be merged, and are on its branch.
+    Conflict,
+    /// That of its agent, or `queued` if it has none.
+    #[serde(untagged)]
+    Agent(Status),
+}
+
+impl ItemStatus {
+    /// That of an item whose agent ended so.
+    pub fn of(outcome: &Outcome) -> Self {
+        match outcome.hitch {
+            Some(Hitch::CheckFailed) => Self::CheckFailed,
+            Some(Hitch::Conflict) => Self::Conflict,
+            _ => Self::Agent(outcome.status),
+        }
+    }
+
+    /// Whether it is done, and all is well.
+    pub fn passed(self) -> bool {
+        matches!(self, Self::Agent(status) if status.answered())
+    }
+
+    /// Whether it is still to be done.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Agent(status) if status.is_open())
+    }
+}
+
+impl fmt::Display for ItemStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CheckFailed => f.pad("check_failed"),
+            Self::Conflict => f.pad("conflict"),
+            Self::Agent(status) => status.fmt(f),
+        }
+    }
+}
+
+/// One item of a map, as it stands.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct MapItem {
+    /// Its place, from 0.
+    pub index: u32,
+    /// The item.
+    pub item: Arc<str>,
+    /// How far it has come.
+    pub status: ItemStatus,
+    /// Its latest agent.
+    pub id: Option<AgentId>,
+    /// The answer; with none, the last thing that its agent said.
+    pub answer: String,
+    /// Why it failed.
+    pub error: Option<String>,
+    /// What its agent changed in its worktree, and where that is.
+    pub changes: Option<String>,
+}
+
+impl MapItem {
+    /// One of which nothing more is known.
+    pub fn new(index: u32, item: Arc<str>, status: ItemStatus) -> Self {
+        Self { index, item, status, id: None, answer: String::new(), error: None, changes: None }
+    }
+}
+
+/// A map's counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct MapProgress {
+    /// All of its items.
+    pub total: u32,
+    /// Those that are done, and well.
+    pub passed: u32,
+    /// Those that are done, and not well.
+    pub failed: u32,
+}
+
+impl fmt::Display for MapProgress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{} passed, {} failed", self.passed, self.total, self.failed)
+    }
+}

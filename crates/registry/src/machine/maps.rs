@@ -1,0 +1,133 @@
+//! A map's life: its start, an agent for each item as slots come free, and its one ending.
+
+use std::sync::Arc;
+
+use posse_core::{
+    AgentId, AgentInfo, AgentSpec, ControlError, Ending, EventKind, MapItem, MapSpec, Record,
+    Status,
+};
+
+use super::Machine;
+use super::operations::Caller;
+
+const MAX_OPEN_MAPS: usize = 8;
+
+impl Machine {
+    pub(super) fn start_map(
+        &mut self,
+        parent: Caller,
+        spec: AgentSpec,
+        map: MapSpec,
+    ) -> Result<AgentInfo, ControlError> {
+        map.validate()?;
+        self.check_not_stopping(parent)?;
+        if self.state.open_maps().count() == MAX_OPEN_MAPS {
+            return Err(ControlError::Invalid(format!(
+                "{MAX_OPEN_MAPS} maps are under way, which is the limit"
+            )));
+        }
+        let id = self.create(parent, spec);
+        self.record(id, Record::Mapped(Arc::new(map)));
+        self.publish_progress(id);
+        Ok(self.state.info(id))
+    }
+
+    pub(super) fn resume_map(
+        &mut self,
+        map: &str,
+        retries: bool,
+    ) -> Result<AgentInfo, ControlError> {
+        let id = self.find_map(None, map)?;
+        if self.state.maps[&id].has_work(retries) && !self.is_stopping(id) {
+            self.record(id, Record::MapResumed { retries });
+        }
+        self.end_suspension();
+        self.publish_progress(id);
+        Ok(self.state.info(id))
+    }
+
+    /// For when the provider may be back.
+    pub(super) fn retry_cut_off_items(&mut self) {
+        for id in self.state.open_maps().collect::<Vec<_>>() {
+            if !self.state.maps[&id].cut_off.is_empty() {
+                self.record(id, Record::MapResumed { retries: false });
+            }
+        }
+    }
+
+    /// With each, the `seq` of its agent's ending.
+    pub(super) fn list_items(
+        &self,
+        caller: Caller,
+        map: &str,
+        offset: usize,
+        limit: usize,
+    ) -> Result<Vec<(MapItem, Option<u64>)>, ControlError> {
+        let map = &self.state.maps[&self.find_map(caller, map)?];
+        let items = (offset..offset.saturating_add(limit)).map_while(|index| map.item(index));
+        let ended_at = |item: &MapItem| {
+            self.state.agent(item.id.filter(|_| !item.status.is_open())?).ended.map(|(seq, _)| seq)
+        };
+        Ok(items.map(|item| (ended_at(&item), item)).map(|(seq, item)| (item, seq)).collect())
+    }
+
+    fn find_map(&self, caller: Caller, name: &str) -> Result<AgentId, ControlError> {
+        let id = self.find(caller, name)?;
+        self.state
+            .maps
+            .contains_key(&id)
+            .then_some(id)
+            .ok_or_else(|| ControlError::Invalid(format!("{id} is an agent, not a map")))
+    }
+
+    pub(super) fn publish_progress(&mut self, map: AgentId) {
+        self.publish(map, EventKind::MapProgress(self.state.maps[&map].progress));
+    }
+
+    pub(super) fn is_stopping(&self, id: AgentId) -> bool {
+        self.state.agent(id).task().is_some_and(|task| task.stopping.is_some())
+    }
+
+    /// Items take only the slots that no queued agent wants.
+    pub(super) fn begin_items(&mut self) {
+        while self.state.slots.has_background_room(self.state.limits.max_concurrent) {
+            let has_more =
+                |&id: &AgentId| !self.state.maps[&id].queue.is_empty() && !self.is_stopping(id);
+            let Some(map) = self.state.open_maps().find(has_more) else { return };
+            let id = AgentId::new(self.state.agents.len() as u32);
+            self.record(id, Record::ItemBegun(map));
+            self.publish(id, EventKind::Created(self.state.agent(id).label()));
+            self.launch(id);
+        }
+    }
+
+    /// Has the map of the agent `id` begin no more items. Those at work may finish.
+    pub(super) fn wind_down_map_of(&mut self, id: AgentId, cause: &str) {
+        if let Some(map) = self
+            .state
+            .agent(id)
+            .spec
+            .item
+            .as_ref()
+            .map(|item| item.map)
+            .filter(|&map| !self.is_stopping(map))
+        {
+            self.record(map, Record::Stopping { status: Status::Aborted, cause: cause.to_owned() });
+        }
+    }
+
+    pub(super) fn end_finished_maps(&mut self) {
+        let is_over = |&id: &AgentId| {
+            let map = &self.state.maps[&id];
+            map.running.is_empty() && (map.queue.is_empty() || self.is_stopping(id))
+        };
+        for id in self.state.open_maps().filter(is_over).collect::<Vec<_>>() {
+            let map = &self.state.maps[&id];
+            let stopping = self.state.agent(id).task().and_then(|task| task.stopping.clone());
+            let mut ending =
+                stopping.filter(|_| !map.queue.is_empty()).unwrap_or_else(|| Ending::completed(""));
+            ending.answer = Some(map.summary());
+            self.end_task(id, ending);
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The maps' part of the state. A map is an agent whose task ends when its items have.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use posse_core::{
+    AgentId, Entry, Hitch, ItemOf, ItemStatus, Lane, MapItem, MapProgress, MapSpec, Outcome,
+    Status, text,
+};
+
+use super::{Applied, State, Task};
+
+const NO_MAP: &str = "is about a map that does not exist";
+const MOST_CAUSES: usize = 30;
+const QUEUED: ItemStatus = ItemStatus::Agent(Status::Queued);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Map {
+    pub spec: Arc<MapSpec>,
+    /// The status and the latest agent of each item.
+    items: Vec<(ItemStatus, Option<AgentId>)>,
+    /// The places of those that wait.
+    pub queue: VecDeque<u32>,
+    pub running: BTreeSet<AgentId>,
+    /// Those that failed for an outage.
+    pub cut_off: Vec<u32>,
+    pub progress: MapProgress,
+    /// Why the first few failed.
+    causes: BTreeMap<u32, String>,
+}
+
+impl Map {
+    pub fn item(&self, index: usize) -> Option<MapItem> {
+        let &(status, id) = self.items.get(index)?;
+        let mut item = MapItem::new(index as u32, self.spec.items[index].clone(), status);
+        item.id = id;
+        Some(item)
+    }
+
+    /// The counts and the failures.
+    pub fn summary(&self) -> String {
+        let MapProgress { total, passed, failed, .. } = self.progress;
+        let left = Some(total - passed - failed)
+            .filter(|left| *left > 0)
+            .map(|left| format!(", {left} not done"));
+        let mut lines = vec![format!(
+            "Of {total} items, {passed} passed and {failed} failed{}.",
+            left.unwrap_or_default()
+        )];
+        let failures =
+            (0..).zip(&self.items).filter(|(_, (status, _))| !status.is_open() && !status.passed());
+        lines.extend(failures.take(MOST_CAUSES).map(|(index, (status, _))| {
+            let cause =
+                self.causes.get(&index).map(|cause| format!(": {cause}")).unwrap_or_default();
+            format!("{status} {}{cause}", text::one_line(&self.spec.items[index as usize], 200))
+        }));
+        lines.extend(
+            (failed as usize > MOST_CAUSES)
+                .then(|| format!("and {} more", failed as usize - MOST_CAUSES)),
+        );
+        lines.join("\n")
+    }
+
+    /// Whether going on would find anything to do.
+    pub fn has_work(&self, retries: bool) -> bool {
+        !self.queue.is_empty() || !self.cut_off.is_empty() || (retries && self.progress.failed > 0)
+    }
+}
+
+impl State {
+    /// The maps that have not ended.
+    pub(crate) fn open_maps(&self) -> impl Iterator<Item = AgentId> {
+        self.open_maps.iter().copied()
+    }
+
+    pub(super) fn add_map(&mut self, entry: &Entry, spec: &Arc<MapSpec>) -> Applied {
+        self.agent_mut(entry.agent)?;
+        let mut progress = MapProgress::default();
+        progress.total = spec.items.len() as u32;
+        let map = Map {
+            spec: spec.clone(),
+            items: vec![(QUEUED, None); spec.items.len()],
+            queue: (0..progress.total).collect(),
+            running: BTreeSet::new(),
+            cut_off: Vec::new(),
+            progress,
+            causes: BTreeMap::new(),
+        };
+        self.maps.insert(entry.agent, map);
+        self.resume_map(entry, false)
+    }
+
+    pub(super) fn resume_map(
+        &mut self,
+        &Entry { seq, at_ms, agent: id, .. }: &Entry,
+        retries: bool,
+    ) -> Applied {
+        let map = self.maps.get_mut(&id).ok_or(NO_MAP)?;
+        let mut again = std::mem::take(&mut map.cut_off);
+        if retries {
+            let failed = (0..)
+                .zip(&map.items)
+                .filter(|(_, (status, _))| !status.is_open() && !status.passed());
+            again = failed.map(|(index, _)| index).collect();
+        }
+        // They go last, or an item that no provider can take would keep the others waiting.
+        for index in again {
+            map.items[index as usize].0 = QUEUED;
+            map.causes.remove(&index);
+            map.progress.failed -= 1;
+            map.queue.push_back(index);
+        }
+        if self.open_maps.insert(id) {
+            let mut task = Task::new(seq, None, Lane::Background);
+            (task.attempt, task.started_ms) = (Some(seq), Some(at_ms));
+            let agent = self.agent_mut(id)?;
+            agent.tasks.push_back(task);
+            if let Some(parent) = agent.parent {
+                self.agent_mut(parent)?.open_children.insert(id);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn begin_item(
+        &mut self,
+        &Entry { seq, agent: id, .. }: &Entry,
+        map_id: AgentId,
+    ) -> Applied {
+        let map = self.maps.get(&map_id).ok_or(NO_MAP)?;
+        let item = map
+            .queue
+            .front()
+            .and_then(|&index| ItemOf::new(map_id, &map.spec, index))
+            .ok_or("begins no item")?;
+        let (index, task, owner) = (item.index, map.spec.task_for(&item.item), self.agent(map_id));
+        let mut spec = posse_core::AgentSpec::clone(&owner.spec);
+        (spec.name, spec.item) = (text::one_line(&item.item, 64), Some(item.into()));
+        // What it inherits is the conversation as it was when the map began.
+        self.create(id, owner.created, None, &spec.into())?;
+        let map = self.maps.get_mut(&map_id).ok_or(NO_MAP)?;
+        map.queue.pop_front();
+        map.running.insert(id);
+        map.items[index as usize] = (ItemStatus::Agent(Status::Running), Some(id));
+        self.queue(id, Task::new(seq, Some(task.into()), Lane::Background))
+    }
+
+    pub(super) fn end_item(&mut self, id: AgentId, item: &ItemOf, outcome: &Outcome) -> Applied {
+        let owner = self.agent_mut(item.map)?;
+        owner.add_item(outcome);
+        let is_stopping = owner.task().is_some_and(|task| task.stopping.is_some());
+        let map = self.maps.get_mut(&item.map).ok_or(NO_MAP)?;
+        map.running.remove(&id);
+        let mut status = ItemStatus::of(outcome);
+        if status.passed() {
+            map.progress.passed += 1;
+        } else if is_stopping && matches!(outcome.status, Status::Stopped | Status::Aborted) {
+            // That was no fault of the item's, so it is left for a resume.
+            status = QUEUED;
+            map.queue.push_front(item.index);
+        } else {
+            map.progress.failed += 1;
+            map.cut_off.extend((outcome.hitch == Some(Hitch::Outage)).then_some(item.index));
+            map.causes.insert(
+                item.index,
+                text::one_line(text::head(outcome.error.as_deref().unwrap_or_default(), 1000), 200),
+            );
+            if map.causes.len() > MOST_CAUSES {
+                map.causes.pop_last();
+            }
+        }
+        map.items[item.index as usize].0 = status;
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+//! The `agents` tool on a map: starting one, paging its items, and merging their work.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use posse_core::{
+    Action, AgentInfo, CallContext, Control, ControlError, Described, MapSpec, Permit, Prepared,
+    ToolError, WorkspaceError, Workspaces, tags, text,
+};
+
+use super::operations::{Caller, refusal};
+use super::report;
+
+const PAGE_ITEMS: usize = 100;
+const PAGE_BYTES: usize = 30_000;
+const ANSWER_BYTES: usize = 2000;
+const MAX_DIFF_BYTES: usize = 200_000;
+const MOST_NAMED: usize = 30;
+
+pub(super) fn start(
+    described: Described,
+    map: MapSpec,
+    waits: bool,
+    caller: Caller,
+    context: &CallContext,
+) -> Result<Prepared, ToolError> {
+    map.validate().map_err(refusal)?;
+    let (control, cancel) = (control_of(context)?, context.cancel.clone());
+    // A variable is what no rule can take for a harmless word.
+    let action = map.check.as_ref().map_or(Action::Internal, |check| Action::Command {
+        line: check.as_judged("\"$item\""),
+        workdir: context.workspace.to_path_buf(),
+        escalate: false,
+    });
+    Ok(Prepared::new(action, move |permit| {
+        let started = control.map(described.spec, map, permit);
+        async move {
+            let started = started.await.map_err(refusal)?;
+            let lane =
+                if waits { posse_core::Lane::Foreground } else { posse_core::Lane::Background };
+            let followed = cancel
+                .run_until_cancelled(super::operations::follow(&*control, caller, &started, lane))
+                .await;
+            let mut output = followed
+                .ok_or_else(|| ToolError::new("Interrupted. The map goes on."))?
+                .map_err(refusal)?;
+            output.text =
+                format!("{} {}", output.text, described.notes.join(" ")).trim().to_owned();
+            Ok(output)
+        }
+    }))
+}
+
+pub(super) fn control_of(context: &CallContext) -> Result<Arc<dyn Control>, ToolError> {
+    context.control.clone().ok_or_else(|| ToolError::new("Agents cannot be started here."))
+}
+
+/// The items from `offset` on, as many as fit.
+pub(super) async fn page(
+    control: &dyn Control,
+    map: &AgentInfo,
+    offset: usize,
+) -> Result<String, ControlError> {
+    let (mut page, mut next) = (report::summary(map), offset);
+    for item in control.items(&map.id.to_string(), offset, PAGE_ITEMS).await? {
+        let agent = item.id.map(|id| format!(" ({id})")).unwrap_or_default();
+        let said = item.error.as_deref().unwrap_or(&item.answer);
+        let cut =
+            if said.len() > ANSWER_BYTES { " [cut: its agent's result has the rest]" } else { "" };
+        let entry = format!(
+            "\n{} {}{agent}: {}{cut}",
+            item.status,
+            text::one_line(&item.item, 200),
+            text::head(said.trim(), ANSWER_BYTES)
+        );
+        if page.len() + entry.len() > PAGE_BYTES {
+            break;
+        }
+        page += &tags::escape_body(entry.trim_end_matches([':', ' ']));
+        next += 1;
+    }
+    if let more @ 1.. = map.map.map_or(0, |counts| counts.total as usize).saturating_sub(next) {
+        let _ = write!(page, "\n[{more} more items: ask again with offset {next}.]");
+    }
+    Ok(page)
+}
+
+/// Plans to merge the work of every item that passed. The gate judges all of it at once.
+pub(super) async fn plan_merge(
+    workspaces: Arc<dyn Workspaces>,
+    control: &dyn Control,
+    map: &AgentInfo,
+) -> Result<Prepared, ToolError> {
+    map.worktree_to_merge().map_err(refusal)?;
+    let (mut copies, mut all_paths, mut all_diffs) = (Vec::new(), BTreeSet::new(), String::new());
+    for item in control.items(&map.id.to_string(), 0, usize::MAX).await.map_err(refusal)? {
+        let Some(id) = item.id.filter(|_| item.status.passed()) else { continue };
+        let name = control
+            .result(&id.to_string())
+            .await
+            .map_err(refusal)?
+            .agent
+            .worktree
+            .unwrap_or_default();
+        if let Ok(Action::Merge { paths, diff }) =
+            workspaces.plan_merge(&name).await.as_ref().map(Prepared::action)
+        {
+            all_paths.extend(paths.iter().cloned());
+            all_diffs += diff;
+            if all_diffs.len() > MAX_DIFF_BYTES {
+                all_diffs =
+                    format!("{}\n[The rest is not shown.]", text::head(&all_diffs, MAX_DIFF_BYTES));
+            }
+        }
+        copies.push((item.item, name));
+    }
+    let action = Action::Merge { paths: all_paths.iter().cloned().collect(), diff: all_diffs };
+    Ok(Prepared::new(action, |_| async move {
+        let mut faults = Vec::new();
+        for (item, name) in &copies {
+            if let Err(cause) = merge_one(&*workspaces, name, &all_paths).await {
+                faults.push(format!(
+                    "\n{}: {cause}. Its work is on the branch posse/{name}.",
+                    text::one_line(item, 200)
+                ));
+            }
+        }
+        let (merged, named) =
+            (copies.len() - faults.len(), faults[..faults.len().min(MOST_NAMED)].concat());
+        Ok(tags::escape_body(&format!(
+            "Of {} items that passed, {merged} are merged.{named}",
+            copies.len()
+        ))
+        .into())
+    }))
+}
+
+/// Each merge changes what the next begins from, so each is planned again.
+async fn merge_one(
+    workspaces: &dyn Workspaces,
+    name: &str,
+    approved: &BTreeSet<PathBuf>,
+) -> Result<(), String> {
+    let plan =
+        workspaces.plan_merge(name).await.map_err(|error: WorkspaceError| error.to_string())?;
+    if matches!(plan.action(), Action::Merge { paths, .. } if !paths.iter().all(|path| approved.contains(path)))
+    {
+        return Err("it now changes other files than were approved".to_owned());
+    }
+    plan.run(Permit::grant()).await.map(drop).map_err(|error| error.to_string())
+}
