@@ -173,3 +173,17 @@ fn many_runs_share_one_new_store() {
         assert_eq!(finish(run).ends(0, &[]).stdout, "go\n");
     }
 }
+
+#[test]
+fn the_log_has_a_span_for_each_agent_turn_and_call() {
+    let rig = Rig::calling("read", json!({"path": "."}));
+    let child = rig.command(&["exec", "go"]).env("POSSE_LOG", "posse=info").spawn().unwrap();
+    crate::rig::finish(child).ends(0, &[r#"agent{id=main}:turn{number=1}:tool{name="read"}"#]);
+}
+
+#[test]
+fn arguments_of_very_many_values_are_refused_unparsed() {
+    let rig = Rig::calling("read", json!({"path": ".", "rows": vec![0; 200_001]}));
+    let ran = rig.run(&["exec", "go"]);
+    assert!(ran.ends(0, &[]).stdout.contains("over 200,000 values"), "{ran:?}");
+}

@@ -199,16 +199,21 @@ fn an_outage_and_a_spent_budget_leave_the_rest_for_a_resume() {
     let ran = rig.pipe(items.as_bytes(), &["map", "-j1", "{item}"]);
     assert_eq!(
         statuses(ran.ends(1, &["The task is kept"]))[..5],
-        ["completed", "error", "error", "running", "queued"]
+        ["completed", "error", "error", "queued", "queued"]
     );
     assert_eq!(rig.server.requests().len(), 4);
     is_down.store(false, Ordering::Relaxed);
     rig.run(&["map", "--resume", "last", "--max-turns", "10"])
         .ends(3, &["10 passed and 0 failed, 20 not done", "with a larger limit"]);
-    assert_eq!(
-        statuses(rig.run(&["map", "--resume", "last", "--max-turns", "0"]).ends(0, &[])),
-        ["completed"; 30]
-    );
+    let ran = rig.run(&["map", "--strict", "--json", "--resume", "last", "--max-turns", "0"]);
+    let events = ran.ends(0, &["30 agents, "]).events();
+    let items = events.iter().filter(|event| event["type"] == "map:item");
+    assert_eq!(items.map(|item| &item["status"]).collect::<Vec<_>>(), ["completed"; 30]);
+    let widths = events.iter().filter(|event| event["type"] == "subagents:settings_changed");
+    assert_eq!(widths.map(|event| &event["settings"]["maxConcurrent"]).collect::<Vec<_>>(), [1]);
+    let told =
+        |words| rig.server.requests().iter().filter(|seen| seen.text().contains(words)).count();
+    assert_eq!((told("Wrap up"), told("Another agent began this")), (0, 3));
     assert_eq!(rig.server.requests().len(), 33);
 }
 
@@ -224,6 +229,7 @@ fn a_conflict_fails_its_item_and_keeps_its_branch() {
     rig.sh("git init -q; echo 0 >shared; git add .; git commit -qm Files");
     let ran = rig.run(&["map", "-y", "--isolate", "{item}", "a", "b"]);
     let mut ended = statuses(ran.ends(1, &["conflicts in shared"]));
+    assert_has(&ran.stdout, &["[Its changes are on the branch posse/"]);
     let loser = if ended[0] == "conflict" { "a\n" } else { "b\n" };
     ended.sort_unstable();
     assert_eq!(
@@ -243,8 +249,36 @@ fn a_check_obeys_deny_rules_and_the_modes_sandbox() {
     if rig.has_sandbox() {
         let ran =
             rig.run(&["map", "--mode", "auto", "--check", "touch {item}", "{item}", "O", "../P"]);
-        assert_eq!(statuses(ran.ends(1, &["in the sandbox"])), ["completed", "check_failed"]);
+        assert_eq!(
+            statuses(ran.ends(1, &["in the sandbox", "posse map --mode auto --resume"])),
+            ["completed", "check_failed"]
+        );
+        let again = ["map", "--resume", "last", "--retry-failed"];
+        rig.run(&again).ends(2, &["give --mode auto again"]);
+        rig.run(&[&again[..], &["--mode", "default"]].concat()).ends(1, &["in the sandbox"]);
+        assert!(!rig.path("../P").exists());
+        rig.run(&[&again[..], &["-y"]].concat()).ends(0, &[]);
     }
+}
+
+#[test]
+fn an_absolute_item_is_checked_in_its_own_worktree() {
+    let rig = Rig::new(|seen| step("bash", &[json!({"command": "echo broken >a"})], seen));
+    rig.sh("git init -q; echo good >a; git add .; git commit -qm Files");
+    let item = rig.path("a").canonicalize().unwrap();
+    let check = "# It's checked.\ngrep -q good {item}";
+    let ran =
+        rig.run(&["map", "-y", "--isolate", "--check", check, "{item}", item.to_str().unwrap()]);
+    assert!(ran.stdout.starts_with("check_failed\t./a\tits check exited with 1:"), "{ran:?}");
+    assert_eq!(rig.read("a"), "good\n");
+}
+
+#[test]
+fn an_outage_leaves_no_worktree_behind() {
+    let rig = Rig::new(|_| Response::status(401, "shut"));
+    rig.sh("git init -q; touch a; git add .; git commit -qm Files");
+    rig.run(&["map", "-j1", "--isolate", "{item}", "a", "b", "c"]).ends(1, &["The task is kept"]);
+    assert_eq!(rig.sh("git worktree list; git branch").lines().count(), 2);
 }
 
 fn leading(calls: Vec<Value>) -> Rig {

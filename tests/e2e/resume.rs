@@ -83,6 +83,20 @@ fn what_restricts_comes_back_and_what_loosens_does_not() {
 }
 
 #[test]
+fn a_mode_that_is_stricter_than_the_settings_comes_back() {
+    let rig = Rig::new(|seen| match seen.last() {
+        "touch" => Response::call("bash", json!({"command": "touch M"})),
+        _ => Response::text("ok"),
+    });
+    rig.write("~/.posse/settings.json", r#"{"mode": "bypass"}"#);
+    rig.run(&["exec", "--mode", "default", "--allow", "edit(a b)", "go"])
+        .ends(0, &["posse exec --allow 'edit(a b)' --resume"]);
+    rig.run(&[&RESUME[..], &["touch"]].concat())
+        .ends(0, &["ran with --allow 'edit(a b)'", "1 refused"]);
+    assert!(!rig.path("M").exists());
+}
+
+#[test]
 fn a_resume_from_elsewhere_begins_its_request_as_the_last_one_began() {
     let rig = Rig::new(|_| Response::text("ok"));
     rig.write("../other/file", "");

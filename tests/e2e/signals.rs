@@ -42,6 +42,22 @@ fn an_interrupt_stops_every_agent() {
 }
 
 #[test]
+fn an_interrupt_while_input_is_awaited_still_gives_the_last_event() {
+    use std::io::{BufRead, BufReader, Write};
+
+    let rig = Rig::new(|_| Response::text("unasked"));
+    let mut child =
+        rig.command(&["exec", "--json", "go"]).stdin(std::process::Stdio::piped()).spawn().unwrap();
+    let mut input = child.stdin.take().unwrap();
+    input.write_all(b"a start").unwrap();
+    let mut warning = String::new();
+    BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut warning).unwrap();
+    assert!(warning.contains("waiting for the piped input"), "{warning}");
+    send(&child, Signal::SIGINT);
+    assert_eq!(finish(child).ends(130, &[]).completed()["status"], "interrupted");
+}
+
+#[test]
 fn term_and_hangup_suspend_the_run() {
     for signal in [Signal::SIGTERM, Signal::SIGHUP] {
         let ran = signalled(signal);

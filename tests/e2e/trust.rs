@@ -64,6 +64,19 @@ fn deny_rules_need_no_trust_also_from_a_subfolder_and_a_broken_file_stops_the_ru
 }
 
 #[test]
+fn a_subfolder_has_the_projects_limits_and_a_broken_list_of_servers_only_warns() {
+    let rig = touching();
+    rig.sh("git init -q; mkdir sub");
+    rig.write(".pi/subagents.json", r#"{"maxConcurrent": 1}"#);
+    rig.write(".mcp.json", r#"{"mcpServers": {"a": {"command": ["npx"]}}}"#);
+    let ran = rig.run(&["exec", "--json", "-C", "sub", "go"]);
+    assert_eq!(
+        ran.ends(0, &[".mcp.json", "is ignored"]).events()[1]["settings"]["maxConcurrent"],
+        1
+    );
+}
+
+#[test]
 fn a_session_shows_the_files_and_asks_before_its_first_task() {
     let rig = touching();
     rig.write(SETTINGS, r#"{"mode": "bypass"}"#);

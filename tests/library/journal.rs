@@ -1,9 +1,9 @@
 //! Nothing happens before it is recorded.
 
 use posse::{
-    AgentId, ControlError, Entry, Error, Journal, JournalError, MemoryJournal, Mode, Pending,
-    Record, State, Step,
+    AgentId, ControlError, Entry, Error, Journal, JournalError, MemoryJournal, Mode, Pending, State,
 };
+use posse_core::{Record, Step};
 use posse_store::Store;
 use posse_testkit::Response;
 use serde_json::json;

@@ -137,7 +137,7 @@ impl posse::Tool for Consults {
     ) -> Result<posse::Prepared, posse::ToolError> {
         let control = context.control.clone().unwrap();
         Ok(posse::Prepared::new(posse::Action::Internal, |_| async move {
-            let _held = control.reserve(posse::Claim::new(200, 300, None)).await.unwrap();
+            let _held = control.reserve(posse_core::Claim::new(200, 300, None)).await.unwrap();
             std::future::pending().await
         }))
     }

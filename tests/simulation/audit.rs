@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use posse::{AgentId, Entry, JobId, JobKind, Lane, Limits, Record, Reply, Status, Step};
+use posse::{AgentId, Entry, JobId, JobKind, Limits, Reply, Status};
+use posse_core::{Lane, Record, Step};
 
 pub const HARD_CASES: [&str; 21] = [
     "a map that ends well",

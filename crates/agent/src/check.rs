@@ -64,7 +64,13 @@ impl Task<'_> {
             return Err(format!("its check did not run. {reason}"));
         }
         match (gate.permit_if_approved(policy, action), &policy.sandboxes.workspace) {
-            (permit, _) if permit.sandbox().is_some() || !check.is_confined => Ok(permit),
+            (permit, _)
+                if permit.sandbox().is_some()
+                    || !check.is_confined
+                    || gate.mode() == posse_gate::Mode::Bypass =>
+            {
+                Ok(permit)
+            }
             (_, Ok(sandbox)) => Ok(Permit::within(sandbox.clone())),
             (_, Err(cause)) => {
                 Err(format!("its check needs a sandbox, and there is none: {cause}"))

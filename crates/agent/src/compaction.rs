@@ -1,6 +1,5 @@
 //! Puts a summary in the place of older history, when the context is nearly full.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use posse_core::{Ending, EventKind, Message, Reply, Status, Step, StopReason, tags, text};
@@ -153,7 +152,7 @@ fn recent_part(messages: &[Message], room: u64) -> usize {
 /// `messages` as text of about `room` bytes at most. The longest lose their middles, and if that is
 /// not enough, the oldest after the first go.
 fn record(messages: &[Message], room: usize) -> String {
-    let mut entries: Vec<_> = messages.iter().map(entry).collect();
+    let mut entries: Vec<_> = messages.iter().map(Message::to_string).collect();
     if let excess @ 1.. = entries.len().saturating_sub((room / LEAST_SHOWN).max(2)) {
         entries.splice(1..=excess, [format!("[{excess} messages are left out.]")]);
     }
@@ -168,20 +167,6 @@ fn record(messages: &[Message], room: usize) -> String {
         left -= length;
     }
     entries.iter().map(|entry| shortened(entry, share) + "\n").collect()
-}
-
-fn entry(message: &Message) -> String {
-    match message {
-        Message::User(text) => format!("[told] {text}"),
-        Message::Tool(result) => format!("[result] {}", result.output),
-        Message::Assistant(reply) => {
-            reply.calls.iter().fold(format!("[said] {}", reply.text), |mut entry, call| {
-                let _ = write!(entry, "\n[called] {} {}", call.name, call.arguments.to_value());
-                entry
-            })
-        }
-        _ => String::new(),
-    }
 }
 
 fn shortened(whole: &str, room: usize) -> String {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use posse_core::{CallStatus, ItemId, Memo, Message, Reply, Step, ToolResult};
+use posse_core::{CallStatus, InboxId, Memo, Message, Reply, Step, ToolResult};
 
 use crate::size::{self, Gauge};
 
@@ -112,7 +112,7 @@ impl Conversation {
         self.push(Step::Compacted { summary: summary.into(), kept, tokens_before, tokens_after });
     }
 
-    pub fn hear(&mut self, text: impl Into<Arc<str>>, consumed: Vec<ItemId>) {
+    pub fn hear(&mut self, text: impl Into<Arc<str>>, consumed: Vec<InboxId>) {
         self.push(Step::Heard { text: text.into(), consumed });
     }
 
@@ -134,7 +134,7 @@ impl Conversation {
         self.push(Step::Calling { position });
     }
 
-    pub fn add_result(&mut self, result: ToolResult, consumed: Vec<ItemId>) {
+    pub fn add_result(&mut self, result: ToolResult, consumed: Vec<InboxId>) {
         self.push(Step::Returned { result: Arc::new(result), consumed });
     }
 
@@ -225,7 +225,7 @@ impl Conversation {
     }
 
     /// The items that are in the conversation although the inbox still has them.
-    pub fn consumed_unrecorded(&self) -> HashSet<ItemId> {
+    pub fn consumed_unrecorded(&self) -> HashSet<InboxId> {
         self.unrecorded.iter().flat_map(Step::consumed).copied().collect()
     }
 }

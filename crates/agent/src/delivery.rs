@@ -65,14 +65,14 @@ pub(crate) fn compose(items: &[InboxItem], max_body: usize, rest: String) -> Str
 mod tests {
     use std::sync::Arc;
 
-    use posse_core::{AgentId, AgentLabel, AgentResult, AgentSpec, ItemId, Outcome, Status};
+    use posse_core::{AgentId, AgentLabel, AgentResult, AgentSpec, InboxId, Outcome, Status};
 
     use super::*;
 
     fn result(length: usize) -> InboxItem {
         let label = AgentLabel::new(AgentId::new(1), &AgentSpec::new("n"));
         let result = AgentResult::new(label, &Outcome::new(Status::Completed, "§".repeat(length)));
-        InboxItem { id: ItemId(1), notice: Notice::Result(Arc::new(result)) }
+        InboxItem { id: InboxId(1), notice: Notice::Result(Arc::new(result)) }
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! What an extension can reach of the task whose hook it is in, and the calls that it makes there.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use posse_core::{
     AgentId, Arguments, CallContext, CallStatus, Control, Link, Message, ToolCall, ToolResult,
 };
@@ -25,7 +26,7 @@ impl Desk {
 
     /// Its conversation, with what the journal does not have yet.
     pub fn messages(&self) -> MutexGuard<'_, Vec<Message>> {
-        self.messages.lock().unwrap_or_else(PoisonError::into_inner)
+        self.messages.lock()
     }
 }
 

@@ -1,6 +1,6 @@
 //! What hooks add to a task's requests.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use posse_core::{AgentId, Ending, Message, Notice, Placement, tags};
 
@@ -11,7 +11,7 @@ impl Task<'_> {
     /// Gathers what lasts for the whole task.
     pub(crate) async fn gather_contributions(&mut self) -> Result<(), Ending> {
         let is_main = self.assignment.agent == AgentId::MAIN;
-        let kept = || self.shared.main_contributions.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = || self.shared.main_contributions.lock();
         if is_main {
             let inbox = self.link.inbox().await?;
             let is_asked_for = self.assignment.turns == 0

@@ -71,10 +71,6 @@ impl TurnLoop {
                 ending
             }
         };
-        // After an outage the task goes on where it is.
-        if ending.is_outage() {
-            return ending;
-        }
         self.parts.processes.end_all_of(agent).await;
         // This finishes even if the registry gives up waiting for a stopped agent.
         let kept = name.clone();

@@ -2,6 +2,7 @@
 //!
 //! [`TurnLoop`] is the registry's [`Runner`]. It names no provider, store or screen.
 
+mod answer;
 mod aside;
 mod caller;
 mod check;
@@ -23,9 +24,10 @@ mod turn;
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 use posse_core::{
     AgentId, AgentSpec, Approver, Assignment, CancellationToken, Contribution, Ending, Hooks, Link,
     Model, Place, Processes, Retry, Runner, Status, Thinking, Workspaces,
@@ -126,7 +128,7 @@ impl TurnLoop {
     }
 
     fn desks(&self) -> MutexGuard<'_, HashMap<AgentId, Arc<Desk>>> {
-        self.desks.lock().unwrap_or_else(PoisonError::into_inner)
+        self.desks.lock()
     }
 
     async fn work(

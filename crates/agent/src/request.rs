@@ -1,10 +1,10 @@
 //! Gets one reply from the model. Retries are here, so that each attempt reserves its own budget.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use parking_lot::Mutex;
 use posse_core::{
     Claim, Ending, EventKind, Grant, Memo, Message, ModelError, ModelErrorKind, ModelInfo, Reply,
     Request, Status, Step, Thinking, Usage, tags,
@@ -56,17 +56,17 @@ impl Backoff {
 
     fn wait_after(&self, attempt: u32) -> Duration {
         let wait = FIRST_WAIT.saturating_mul(2_u32.saturating_pow(attempt - 1)).min(LONGEST_WAIT);
-        wait.mul_f64(1.0 + self.jitter.lock().unwrap_or_else(PoisonError::into_inner).f64() / 4.0)
+        wait.mul_f64(1.0 + self.jitter.lock().f64() / 4.0)
     }
 
     fn pause(&self, provider: &str, until: Instant) {
-        let mut pauses = self.paused_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pauses = self.paused_until.lock();
         let pause = pauses.entry(provider.to_owned()).or_insert(until);
         *pause = until.max(*pause);
     }
 
     fn paused_until(&self, provider: &str) -> Option<Instant> {
-        let pauses = self.paused_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let pauses = self.paused_until.lock();
         pauses.get(provider).copied().filter(|until| *until > Instant::now())
     }
 }
@@ -137,7 +137,9 @@ impl Task<'_> {
         }
         self.was_squeezed =
             grant.reserved.is_some_and(|reserved| reserved.output_tokens < claim.output_tokens);
-        if grant.is_near_end && matches!(purpose, Purpose::Turn) && !self.was_told_of_budget {
+        // An item that gave up would count as done. One that is cut short is left for a resume.
+        let may_wrap_up = matches!(purpose, Purpose::Turn) && self.assignment.spec.item.is_none();
+        if grant.is_near_end && may_wrap_up && !self.was_told_of_budget {
             self.was_told_of_budget = true;
             self.conversation.hear(tags::notice(prompts::BUDGET_ENDS), Vec::new());
             self.link.commit(self.conversation.take_unrecorded()).await?;
@@ -220,7 +222,10 @@ impl Task<'_> {
         let backoff = &self.shared.backoff;
         let wait = error.retry_after.unwrap_or_else(|| backoff.wait_after(attempt));
         if wait > LONGEST_ASKED_WAIT {
-            return give_up(format!("{error} (it asks for a pause of {} s)", wait.as_secs()));
+            return give_up(format!(
+                "{error} (it asks for a pause of {} s, and posse waits 900 at most)",
+                wait.as_secs()
+            ));
         }
         if error.kind == ModelErrorKind::RateLimited {
             backoff.pause(self.kit.model.info().provider(), Instant::now() + wait);

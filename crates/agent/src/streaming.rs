@@ -1,8 +1,8 @@
 //! Watches one attempt at a request: hands its text to hosts in batches, and notices a stall.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use posse_core::{EventKind, Model, ModelError, ModelErrorKind, Progress, Reply, Request};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -43,7 +43,7 @@ pub(crate) async fn attempt(
 
 impl Watcher<'_> {
     fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+        self.seen.lock()
     }
 
     fn publish(&self) {
@@ -101,7 +101,7 @@ pub(crate) struct Chunks {
 
 impl Chunks {
     fn change<T>(&self, change: impl FnOnce(&mut (String, bool)) -> T) -> T {
-        change(&mut self.unheard.lock().unwrap_or_else(PoisonError::into_inner))
+        change(&mut self.unheard.lock())
     }
 
     pub fn add(&self, text: &str) {

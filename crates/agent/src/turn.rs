@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use posse_core::{
     AgentId, Assignment, CallContext, CancellationToken, Contribution, Ending, EventKind, Link,
-    Message, Place, Reply, Status, Step, StopReason, tags,
+    Message, Place, Reply, Status, Step, tags,
 };
 use tracing::Instrument;
 
@@ -14,9 +14,6 @@ use crate::{Kit, Schema, TurnLoop, check, circles, dispatch, prompts, size};
 
 /// Replies in a row whose calls were all cut off or unreadable, before the agent gives up.
 const MAX_GARBLED: u32 = 3;
-/// How often an agent may mend an answer that does not match its schema.
-const MAX_REPAIRS: u32 = 2;
-
 /// One attempt at one agent's task.
 pub(crate) struct Task<'a> {
     pub shared: &'a TurnLoop,
@@ -34,15 +31,15 @@ pub(crate) struct Task<'a> {
     /// What they add to the end of the next request only.
     pub last_words: Option<Message>,
     /// Remarks of the runtime's for the next request.
-    notices: Vec<String>,
+    pub notices: Vec<String>,
     /// How many turns in a row have been alike.
     pub repeats: u32,
-    garbled: u32,
-    nudged: bool,
+    pub garbled: u32,
+    pub nudged: bool,
     /// What it answered before results that were still due woke it.
-    earlier_answer: String,
-    schema: Option<Schema>,
-    repairs: u32,
+    pub earlier_answer: String,
+    pub schema: Option<Schema>,
+    pub repairs: u32,
     pub failed_checks: usize,
     /// The first message of the task.
     pub first_message: Option<Arc<str>>,
@@ -240,79 +237,6 @@ impl<'a> Task<'a> {
             self.prepare_round().await;
         }
         self.request_with_room().await
-    }
-
-    /// `Ok` means that the reply was not the last word after all.
-    async fn consider_answer(&mut self, reply: &Reply) -> Result<(), Ending> {
-        (self.repeats, self.garbled) = (0, 0);
-        let is_empty = reply.text.trim().is_empty();
-        let fail = |cause: &str| Err(Ending::failed(Status::Error, cause));
-        let mut answer = reply.text.clone();
-        match reply.stop {
-            StopReason::Paused => return Ok(()),
-            StopReason::Refusal => return fail("the model declined to answer"),
-            StopReason::Length if self.was_squeezed => {
-                return Err(Ending::failed(
-                    Status::Aborted,
-                    "the budget ran out during its answer",
-                ));
-            }
-            StopReason::Length if is_empty => {
-                return fail("the model reached its output limit before it said anything");
-            }
-            StopReason::Length if self.assignment.agent == AgentId::MAIN => {
-                let message = "the answer was cut off at the model's output limit".to_owned();
-                self.link.publish(EventKind::Warning { message });
-            }
-            StopReason::Length => answer.push_str("\n[Cut off at the model's output limit.]"),
-            _ if is_empty && self.followed_results_with_text() && !self.nudged => {
-                self.nudged = true;
-                self.notices.push(prompts::GO_ON.to_owned());
-                return Ok(());
-            }
-            _ if is_empty => answer = std::mem::take(&mut self.earlier_answer),
-            _ => {}
-        }
-        let Assignment { turns, max_turns, .. } = self.assignment;
-        let is_late = max_turns > 0 && turns > max_turns;
-        if !is_late && self.link.linger(self.conversation.take_unrecorded()).await? {
-            self.earlier_answer = answer;
-            return Ok(());
-        }
-        let mut ending = match self.schema.as_ref().map(|schema| schema.check(&answer)) {
-            None => Ending::completed(answer),
-            Some(Ok(json)) => Ending::completed(json),
-            Some(Err(fault)) => return self.ask_for_repair(&fault),
-        };
-        if is_late {
-            ending.status = Status::WrappedUp;
-        }
-        if let Some(complaint) = self.check_answer(!is_late).await? {
-            self.notices.push(complaint);
-            return Ok(());
-        }
-        if !self.kit.hooks.is_empty() {
-            self.link.commit(self.conversation.take_unrecorded()).await?;
-            self.announce_answer(ending.answer.as_deref().unwrap_or_default()).await;
-        }
-        Err(ending)
-    }
-
-    fn ask_for_repair(&mut self, fault: &str) -> Result<(), Ending> {
-        if self.repairs == MAX_REPAIRS {
-            let cause = format!(
-                "after {MAX_REPAIRS} repairs the answer does not match the schema: {fault}"
-            );
-            return Err(Ending::failed(Status::Error, cause));
-        }
-        self.repairs += 1;
-        self.notices.push(prompts::repair(fault));
-        Ok(())
-    }
-
-    /// Some models say nothing when text comes right after tool results. That is no answer.
-    fn followed_results_with_text(&self) -> bool {
-        matches!(self.conversation.messages[..], [.., Message::Tool(_), Message::User(_), _])
     }
 }
 

@@ -1,10 +1,10 @@
+mod session;
+
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
-use posse::{Budget, Builder, Mode, Posse, Thinking, Toolset};
 
-use crate::output;
+pub use self::session::Session;
 
 /// A coding agent built around delegation
 #[derive(Parser)]
@@ -53,6 +53,9 @@ pub enum Command {
     Doctor(Place),
     /// Print a script that completes posse's commands in a shell
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
 }
 
 #[derive(Args)]
@@ -200,6 +203,9 @@ pub enum ModelsAction {
 pub struct Extensions {
     #[command(subcommand)]
     pub action: Option<ExtensionsAction>,
+    /// List them as a JSON array
+    #[arg(long, global = true)]
+    pub json: bool,
     /// The project whose extensions count too
     #[arg(short = 'C', value_name = "DIR", default_value = ".", global = true)]
     pub workspace: PathBuf,
@@ -208,11 +214,7 @@ pub struct Extensions {
 #[derive(Subcommand)]
 pub enum ExtensionsAction {
     /// List them, with who has each enabled
-    List {
-        /// Print a JSON array
-        #[arg(long)]
-        json: bool,
-    },
+    List,
     /// Check a JavaScript module, install it and enable it for the main agent
     Add { file: PathBuf },
     /// Uninstall one. What it has stored stays
@@ -256,109 +258,4 @@ pub struct Place {
     /// Work in this folder
     #[arg(short = 'C', value_name = "DIR", default_value = ".", hide_default_value = true)]
     pub workspace: PathBuf,
-}
-
-#[derive(Args, Clone)]
-pub struct Session {
-    /// PROVIDER/ID, or a part of a model's name
-    #[arg(short, long)]
-    model: Option<String>,
-    /// off, minimal, low, medium, high or xhigh
-    #[arg(long, value_name = "LEVEL")]
-    thinking: Option<Thinking>,
-    /// Make the main agent, or that of each item, one of this type
-    #[arg(long, value_name = "TYPE")]
-    pub agent: Option<String>,
-    /// Read the agent files in this folder too
-    #[arg(long, value_name = "DIR")]
-    pub agents_dir: Vec<PathBuf>,
-    /// The main agent's tools: posse or pi
-    #[arg(long)]
-    toolset: Option<Toolset>,
-    /// default: edits and commands ask. auto: they do not, and commands are sandboxed. plan: read
-    /// only. bypass: anything goes
-    #[arg(long)]
-    mode: Option<Mode>,
-    /// The same as --mode bypass
-    #[arg(short = 'y', conflicts_with = "mode")]
-    bypass: bool,
-    /// Let matching calls run, such as 'bash(cargo test *)' or 'edit(src/**)'
-    #[arg(long, value_name = "RULE")]
-    allow: Vec<String>,
-    /// Refuse matching calls, in every mode
-    #[arg(long, value_name = "RULE")]
-    deny: Vec<String>,
-    /// Apply the project's own settings in this run, trusted or not
-    #[arg(long)]
-    pub trust: bool,
-    /// Stop after this many model replies, those of sub-agents included. 0 is unlimited
-    #[arg(long, value_name = "N")]
-    max_turns: Option<u64>,
-    /// Never spend more than this, sub-agents included
-    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
-    budget: Option<f64>,
-    /// Never use more input and output tokens than this
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    token_budget: Option<u64>,
-    /// Stop after this much working time, such as 90s or 1h30m
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    timeout: Option<Duration>,
-    /// Name the new session
-    #[arg(long, value_name = "ID")]
-    pub session_id: Option<String>,
-    /// Work in this folder
-    #[arg(short = 'C', value_name = "DIR")]
-    pub workspace: Option<PathBuf>,
-}
-
-impl Session {
-    pub fn builder(self) -> Builder {
-        let mut budget = Budget::default();
-        (budget.turns, budget.tokens, budget.usd) =
-            (self.max_turns, self.token_budget, self.budget);
-        budget.time_ms = self.timeout.map(|time| time.as_millis().try_into().unwrap_or(u64::MAX));
-        let mut builder =
-            Posse::builder().user_files().watchdogs().on_warning(output::warn).budget(budget);
-        if let Some(folder) = self.workspace {
-            builder = builder.workspace(folder);
-        }
-        if let Some(id) = self.session_id {
-            builder = builder.session_id(id);
-        }
-        if let Some(model) = self.model.filter(|name| !name.trim().is_empty()) {
-            builder = builder.model_named(model);
-        }
-        if let Some(level) = self.thinking {
-            builder = builder.thinking(level);
-        }
-        if let Some(mode) = self.mode.or(self.bypass.then_some(Mode::Bypass)) {
-            builder = builder.mode(mode);
-        }
-        if self.trust {
-            builder = builder.trust_project();
-        }
-        if let Some(name) = self.agent {
-            builder = builder.agent_type(name);
-        }
-        if let Some(toolset) = self.toolset {
-            builder = builder.toolset(toolset);
-        }
-        builder = self.agents_dir.into_iter().fold(builder, Builder::agents_dir);
-        builder = self.allow.into_iter().fold(builder, Builder::allow);
-        self.deny.into_iter().fold(builder, Builder::deny)
-    }
-}
-
-fn dollars(text: &str) -> Result<f64, &'static str> {
-    let amount = text.trim().trim_start_matches('$').parse::<f64>().ok();
-    amount
-        .filter(|amount| amount.is_finite() && *amount > 0.0)
-        .ok_or("give an amount above 0, such as 2.50")
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    // To humantime, `M` is months.
-    let time = humantime::parse_duration(&text.to_lowercase()).ok();
-    time.filter(|time| time.as_millis() > 0)
-        .ok_or("give a time with its unit, such as 90s or 1h30m")
 }

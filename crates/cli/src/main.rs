@@ -16,6 +16,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
 use arguments::{Arguments, Command};
@@ -43,6 +44,14 @@ fn main() -> ExitCode {
         Command::Login(arguments) => setup::finish(setup::login(arguments)),
         Command::Trust(arguments) => setup::finish(setup::trust(&arguments)),
         Command::Doctor(place) => setup::doctor(&place),
+        Command::Manual { folder } => {
+            let written = clap_mangen::generate_to(Arguments::command(), &folder);
+            setup::finish(
+                written
+                    .map(|()| format!("Wrote the pages in {}", folder.display()))
+                    .map_err(Into::into),
+            )
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "posse", &mut script);
@@ -55,7 +64,9 @@ fn start_logging() {
     let Ok(filter) = std::env::var("POSSE_LOG") else { return };
     match filter.parse::<Targets>() {
         Ok(filter) => {
-            let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+            let lines = tracing_subscriber::fmt::layer()
+                .with_writer(std::io::stderr)
+                .with_span_events(FmtSpan::CLOSE);
             tracing_subscriber::registry().with(lines).with(filter).init();
         }
         Err(error) => output::warn(&format!("POSSE_LOG is ignored: {error}")),

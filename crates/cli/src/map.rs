@@ -3,13 +3,15 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use posse::{AgentId, Check, Error, Isolation, MapItem, MapSpec, Posse, SpawnRequest};
-use posse_config::{AgentFolders, Home};
+use posse::{
+    AgentId, Check, Error, Isolation, ItemStatus, MapItem, MapSpec, Posse, SpawnRequest, Status,
+};
 use tokio::sync::mpsc::Sender;
 
 use crate::arguments::Map;
 use crate::output::{End, Output};
-use crate::{exec, input, run};
+use crate::run::Run;
+use crate::{exec, input};
 
 const NAME: &str = "map";
 const PAGE: usize = 32;
@@ -22,18 +24,17 @@ enum Work {
 }
 
 pub fn map(arguments: Map) -> ExitCode {
-    let (output, width) =
-        (Output::new(arguments.report.json, arguments.report.strict), arguments.jobs);
-    match get_ready(arguments) {
-        Ok((posse, work)) => run::drive(
-            &posse,
-            output.for_map().started(&posse, false),
-            async |items| match start(&posse, work, width).await {
-                Ok(map) => follow(&posse, map, &items).await,
-                Err(error) => End::NotReady(error.to_string()),
-            },
-        ),
-        Err(cause) => output.finish(&End::NotReady(cause)),
+    let (output, width) = (Output::of(&arguments.report, &arguments.session), arguments.jobs);
+    match Run::begin(|| get_ready(arguments)) {
+        Ok((run, (posse, work))) => {
+            run.drive(&posse, output.for_map().started(&posse, false), async |items| {
+                match start(&posse, work, width).await {
+                    Ok(map) => follow(&posse, map, &items).await,
+                    Err(error) => End::NotReady(error.to_string()),
+                }
+            })
+        }
+        Err(end) => output.finish(&end),
     }
 }
 
@@ -44,8 +45,7 @@ pub fn of_session(posse: &Posse) -> Option<AgentId> {
 }
 
 fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
-    let (agent_type, folders) =
-        (arguments.session.agent.take(), arguments.session.agents_dir.clone());
+    let agent_type = arguments.session.agent.take();
     let builder = arguments.session.builder().single_task();
     if let Some(id) = arguments.resume {
         let posse = exec::build(builder.resume(id))?;
@@ -55,6 +55,10 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
                 posse.session_id()
             )
         })?;
+        // With less leave, every item that is left would be spent on refused calls.
+        if let Some(flags) = posse.lapsed_flags() {
+            return Err(format!("give {flags} again, or name another mode"));
+        }
         return Ok((posse, Work::Resume { map, retries: arguments.retry_failed }));
     }
     let task = arguments.task.unwrap_or_default();
@@ -72,17 +76,13 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
         (arguments.report.read_schema()?, arguments.isolate.then_some(Isolation::Worktree));
     let posse = exec::build(builder)?;
     // For a model, an unknown type falls back to the usual one. A person has made a slip.
-    if let Some(name) = &agent_type {
-        let home = Home::locate(|name| std::env::var_os(name)).ok();
-        let types = AgentFolders::new(home.as_ref(), posse.workspace(), &folders).load();
-        types.find(name)?.ok_or(format!("there is no type `{name}`; `posse agents` lists them"))?;
-    }
+    agent_type.as_ref().map(|name| posse.agent_types().named(name).map(drop)).transpose()?;
     each.agent_type = agent_type;
     Ok((posse, Work::New(map, each.into())))
 }
 
 async fn start(posse: &Posse, work: Work, width: Option<u32>) -> Result<AgentId, Error> {
-    if let Some(width) = width {
+    if let Some(width) = width.or(posse.resumed_from().map(|past| past.limits().max_concurrent)) {
         let mut limits = posse.state().await?.limits();
         limits.max_concurrent = width;
         posse.set_limits(limits).await?;
@@ -103,9 +103,13 @@ async fn follow(posse: &Posse, map: AgentId, items: &Sender<MapItem>) -> End {
         let mut limit = 1;
         while let Ok(page) = posse.items(map, sent, limit).await {
             let before = sent;
-            for item in
+            for mut item in
                 page.into_iter().take_while(|item| ended.is_some() || !item.status.is_open())
             {
+                // What is left at a suspension waits for a resume.
+                if item.status.is_open() {
+                    item.status = ItemStatus::Agent(Status::Queued);
+                }
                 let _ = items.send(item).await;
                 sent += 1;
             }

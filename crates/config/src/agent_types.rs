@@ -6,8 +6,9 @@ mod grants;
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use posse_core::{Stance, Tools};
 
 pub use self::definition::AgentType;
@@ -71,6 +72,14 @@ impl AgentFolders {
         Self { home: home.cloned(), places, last: Mutex::default() }
     }
 
+    /// Refuses `extra` folders of which one is missing: the user has named it, so that is a slip.
+    pub fn check(extra: &[PathBuf]) -> Result<(), String> {
+        let missing = extra.iter().find(|folder| !folder.is_dir());
+        missing.map_or(Ok(()), |folder| {
+            Err(format!("{} is no folder of agent files", folder.display()))
+        })
+    }
+
     /// Whether any of the folders exists. If none does, [`AgentFolders::load`] has next to no work.
     pub fn exist(&self) -> bool {
         self.places.iter().any(|(dir, _)| dir.exists())
@@ -79,7 +88,7 @@ impl AgentFolders {
     /// The types as they are now. Files are read again only if one has changed.
     pub fn load(&self) -> Arc<AgentTypes> {
         let found = self.find();
-        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = self.last.lock();
         if let Some((_, types)) = last.as_ref().filter(|(before, _)| *before == found) {
             return types.clone();
         }
@@ -196,6 +205,12 @@ impl AgentType {
 }
 
 impl AgentTypes {
+    /// The type that a person has named, for which no other will do.
+    pub fn named(&self, name: &str) -> Result<&AgentType, String> {
+        self.find(name)?
+            .ok_or_else(|| format!("there is no type `{name}`; `posse agents` lists them"))
+    }
+
     /// The type `name`, or `None` if nothing is like it. It is an error if the type is turned off
     /// or broken, or the name a near miss: another type in its place would have other tools.
     pub fn find(&self, name: &str) -> Result<Option<&AgentType>, String> {

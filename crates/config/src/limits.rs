@@ -14,16 +14,16 @@ struct Overrides {
     grace_turns: Option<u32>,
 }
 
-/// Reads `subagents.json` in pi's folder, and over it, key by key, the one in the project's `.pi`.
+/// Reads `subagents.json` in pi's folder, and over it, key by key, those in the project's `.pi`
+/// folders, from the git root down.
 pub fn load_limits(
     home: &Home,
     workspace: &Path,
     warnings: &mut Vec<String>,
 ) -> Result<Limits, ConfigError> {
     let mut limits = Limits::default();
-    let project = workspace.join(".pi");
-    for folder in home.pi_dir().into_iter().chain([project.as_path()]) {
-        let path = folder.join("subagents.json");
+    let own = home.pi_dir().map(|folder| folder.join("subagents.json"));
+    for path in own.into_iter().chain(project_files(workspace)) {
         let Some(file) = read_json::<Overrides>(&path, warnings)? else { continue };
         limits.max_concurrent = file.max_concurrent.unwrap_or(limits.max_concurrent);
         limits.max_open = file.max_open.unwrap_or(limits.max_open);
@@ -34,13 +34,18 @@ pub fn load_limits(
     Ok(limits)
 }
 
-/// Saves in the project's file those of `limits` that differ from `before`.
+/// Saves in the project's innermost file, or else a new one at its root, those of `limits` that differ from `before`.
 pub fn save_limits(workspace: &Path, before: Limits, limits: Limits) -> Result<(), ConfigError> {
+    let files = project_files(workspace);
     let (before, limits) = (serde_json::json!(before), serde_json::json!(limits));
     let changed =
         limits.as_object().into_iter().flatten().filter(|(key, value)| before[key] != **value);
     set_keys(
-        &workspace.join(".pi/subagents.json"),
+        files.iter().rfind(|path| path.exists()).unwrap_or(&files[0]),
         changed.map(|(key, value)| (&**key, Some(value.clone()))),
     )
+}
+
+fn project_files(workspace: &Path) -> Vec<std::path::PathBuf> {
+    crate::project_folders(workspace).map(|folder| folder.join(".pi/subagents.json")).collect()
 }

@@ -35,11 +35,9 @@ impl Project {
             Self { folder, files: BTreeMap::new(), settings: Settings::default(), trust_file };
         let own = home.dir().canonicalize().ok();
         for folder in crate::project_folders(workspace) {
-            let path = folder.join(MCP_FILE);
-            if let Some(text) = read_unless_secret(home, &path)? {
-                let file: Option<McpFile> = parse_json(&path, &text, warnings)?;
-                project.settings.mcp_servers.extend(file.unwrap_or_default().servers);
-                project.add(folder, path, text);
+            // It holds no rule, and may have been written for another program.
+            if let Err(error) = project.add_servers(home, folder, warnings) {
+                warnings.push(format!("{error}. The file is ignored"));
             }
             if own.is_some() && folder.join(".posse").canonicalize().ok() == own {
                 continue;
@@ -64,6 +62,21 @@ impl Project {
             }
         }
         Ok(project)
+    }
+
+    fn add_servers(
+        &mut self,
+        home: &Home,
+        folder: &Path,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), ConfigError> {
+        let path = folder.join(MCP_FILE);
+        if let Some(text) = read_unless_secret(home, &path)? {
+            let file: Option<McpFile> = parse_json(&path, &text, warnings)?;
+            self.settings.mcp_servers.extend(file.unwrap_or_default().servers);
+            self.add(folder, path, text);
+        }
+        Ok(())
     }
 
     fn add(&mut self, folder: &Path, path: PathBuf, text: Text) {

@@ -154,7 +154,7 @@ fn thinking<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Thinking>, D::
 fn attempts<'de, D: Deserializer<'de>>(value: D) -> Result<Option<u32>, D::Error> {
     match Option::deserialize(value)? {
         attempts @ (None | Some(1..=100)) => Ok(attempts),
-        Some(other) => Err(de::Error::custom(format!("is {other}, but must be from 1 to 100"))),
+        Some(other) => Err(de::Error::custom(format!("it is {other}, but must be from 1 to 100"))),
     }
 }
 
@@ -163,7 +163,7 @@ fn stall<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Err
         None => Ok(None),
         Some(seconds @ 0.001..=86_400.0) => Ok(Some(Duration::from_secs_f64(seconds))),
         Some(other) => {
-            Err(de::Error::custom(format!("is {other}, but must be from 0.001 to 86400")))
+            Err(de::Error::custom(format!("it is {other}, but must be from 0.001 to 86400")))
         }
     }
 }
@@ -171,6 +171,8 @@ fn stall<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Err
 fn minutes<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
     match Option::<u64>::deserialize(value)? {
         minutes @ (None | Some(1..=10_080)) => Ok(minutes.map(|m| Duration::from_secs(m * 60))),
-        Some(other) => Err(de::Error::custom(format!("is {other}, but must be from 1 to 10080"))),
+        Some(other) => {
+            Err(de::Error::custom(format!("it is {other}, but must be from 1 to 10080")))
+        }
     }
 }

@@ -62,6 +62,7 @@ impl AgentSpec {
     }
 
     /// The name of that copy, for the agent `id`. It is fit for a file and for a git branch.
+    #[doc(hidden)]
     pub fn worktree_name(&self, id: AgentId) -> Option<String> {
         let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
         let name: String = self.name.chars().take(30).map(plain).collect();
@@ -210,6 +211,7 @@ impl AgentInfo {
     }
 
     /// The name of its worktree, or why that cannot be merged now.
+    #[doc(hidden)]
     pub fn worktree_to_merge(&self) -> Result<&str, crate::ControlError> {
         let refuse = |cause| crate::ControlError::Invalid(format!("`{}` {cause}", self.name));
         match &self.worktree {

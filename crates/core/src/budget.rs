@@ -20,6 +20,7 @@ pub struct Budget {
 impl Budget {
     /// This, with the limits of `other` where it has none.
     #[must_use]
+    #[doc(hidden)]
     pub fn or(self, other: Self) -> Self {
         Self {
             turns: self.turns.or(other.turns),

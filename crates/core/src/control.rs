@@ -13,7 +13,9 @@ type Answered<T> = Pending<Result<T, ControlError>>;
 
 /// The operations on agents and jobs, scoped to one caller: an agent reaches those that it
 /// started, and a host all of them. An `agent` or `job` parameter is an id or a name.
-pub trait Control: Send + Sync {
+///
+/// Only the registry implements it, so that it can gain operations.
+pub trait Control: crate::Sealed + Send + Sync {
     /// Makes an agent and queues its first task.
     fn spawn(&self, spec: AgentSpec, task: String, lane: Lane) -> Answered<AgentInfo>;
 

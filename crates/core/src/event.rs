@@ -219,7 +219,7 @@ pub enum EventKind {
     },
     /// An extension has something for the user.
     #[serde(rename = "extension:notice")]
-    Notice {
+    ExtensionNotice {
         /// Its key.
         extension: String,
         /// What `text` is.
@@ -229,7 +229,7 @@ pub enum EventKind {
     },
     /// An extension emitted an event of its own.
     #[serde(rename = "extension:event")]
-    Emitted {
+    ExtensionEvent {
         /// Its key.
         extension: String,
         /// The event's name.
@@ -253,6 +253,7 @@ pub enum EventKind {
 
 impl EventKind {
     /// Whether it only serves a live display. `posse exec --json` leaves these out.
+    #[doc(hidden)]
     pub fn is_for_screens(&self) -> bool {
         use EventKind::{Changed, TaskEnded, TaskQueued, TaskStarted, Text};
         matches!(

@@ -102,7 +102,7 @@ impl TryFrom<String> for JobId {
 
 /// Names an inbox item. It is the `seq` of the journal entry that made the item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ItemId(pub u64);
+pub struct InboxId(pub u64);
 
 #[cfg(test)]
 mod tests {

@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
-use crate::{AgentLabel, Batch, ItemId, JobEnding, JobLabel, Outcome, Status, text};
+use crate::{AgentLabel, Batch, InboxId, JobEnding, JobLabel, Outcome, Status, text};
 
 /// Something that waits for an agent to read it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct InboxItem {
     /// Names the item in the write that consumes it.
-    pub id: ItemId,
+    pub id: InboxId,
     /// What it says.
     pub notice: Notice,
 }
@@ -27,6 +27,7 @@ pub enum Notice {
 
 impl Notice {
     /// Whether it comes from a job.
+    #[doc(hidden)]
     pub fn is_from_job(&self) -> bool {
         matches!(self, Self::Output(..) | Self::JobEnded(..))
     }

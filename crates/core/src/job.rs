@@ -96,6 +96,7 @@ pub enum JobSpec {
 
 impl JobSpec {
     /// The job for `schedule`, and notes on where it differs from what `caller` asked for.
+    #[doc(hidden)]
     pub async fn of_schedule(
         schedule: Schedule,
         roster: &dyn Roster,

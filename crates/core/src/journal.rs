@@ -1,10 +1,11 @@
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentId, AgentSpec, Batch, Budget, ItemId, JobEnding, JobId, JobInfo, JobLabel, JobSpec, Lane,
+    AgentId, AgentSpec, Batch, Budget, InboxId, JobEnding, JobId, JobInfo, JobLabel, JobSpec, Lane,
     Limits, MapSpec, Outcome, Pending, Status, Step, Usage,
 };
 
@@ -127,7 +128,7 @@ pub enum Record {
         /// The lines.
         batch: Arc<Batch>,
         /// The unread batch that they merge into.
-        joins: Option<ItemId>,
+        joins: Option<InboxId>,
     },
     /// Its schedule came due. One with no type is queued for it, unless a fire is queued already.
     JobDue {
@@ -189,7 +190,7 @@ impl MemoryJournal {
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Entry>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -32,6 +32,7 @@ mod process;
 mod role;
 mod runner;
 pub mod tags;
+#[doc(hidden)]
 pub mod text;
 mod tool;
 mod usage;
@@ -48,7 +49,7 @@ pub use control::{
 };
 pub use event::{AgentLabel, Event, EventKind, NoticeKind};
 pub use hooks::{Contribution, Hooks, Placement};
-pub use ids::{AgentId, ItemId, JobId};
+pub use ids::{AgentId, InboxId, JobId};
 pub use inbox::{AgentResult, InboxItem, Notice};
 pub use job::{JobEnd, JobEnding, JobInfo, JobKind, JobLabel, JobSpec, Monitor, Schedule, When};
 pub use journal::{Entry, Journal, JournalError, MemoryJournal, Receipt, Record};
@@ -71,3 +72,7 @@ pub use workspace::{Place, WorkspaceError, Workspaces, Worktree};
 /// The result of an operation that was handed over when the method returned. Operations therefore
 /// take effect in the order of the calls, however their results are awaited.
 pub type Pending<T> = std::pin::Pin<Box<dyn Future<Output = T> + Send>>;
+
+/// Marks the traits that no host implements.
+#[doc(hidden)]
+pub trait Sealed {}

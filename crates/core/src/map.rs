@@ -28,7 +28,7 @@ pub struct MapSpec {
 pub struct Check {
     /// The command line.
     pub command: String,
-    /// Whether it was allowed only for a sandbox, and so needs one in any later mode too.
+    /// Whether it was allowed only for a sandbox, and so needs one in every mode but `bypass`.
     pub is_confined: bool,
 }
 
@@ -39,11 +39,13 @@ impl Check {
     }
 
     /// The command as rules see it, with `word` in the place of each `{item}`.
+    #[doc(hidden)]
     pub fn as_judged(&self, word: &str) -> String {
         self.command.replace(PLACEHOLDER, word)
     }
 
     /// The command for a shell. The item is only ever a variable's value, so it is never syntax.
+    #[doc(hidden)]
     pub fn for_item(&self, item: &str) -> String {
         if !self.command.contains(PLACEHOLDER) {
             return self.command.clone();
@@ -69,6 +71,9 @@ impl Check {
                     _ = open.pop()
                 }
                 (_, Some('\'')) => {}
+                ('#', None | Some('(')) if line.ends_with(char::is_whitespace) => {
+                    length = rest.find('\n').unwrap_or(rest.len())
+                }
                 ('\\', _) => length += rest[1..].chars().next().map_or(0, char::len_utf8),
                 ('(', Some('"')) if !line.ends_with('$') => {}
                 ('\'', Some('"')) => {}
@@ -120,7 +125,19 @@ impl MapSpec {
         }))
     }
 
+    /// For isolated agents, whose files and checks are in their own copies of `workspace`.
+    #[doc(hidden)]
+    pub fn make_relative(&mut self, workspace: &std::path::Path) {
+        let start = format!("{}/", workspace.display());
+        for item in &mut self.items {
+            if let Some(inner) = item.strip_prefix(&start) {
+                *item = format!("./{inner}").into();
+            }
+        }
+    }
+
     /// The task of the agent for `item`.
+    #[doc(hidden)]
     pub fn task_for(&self, item: &str) -> String {
         self.task.replace(PLACEHOLDER, &tags::escape_body(item))
     }
@@ -144,6 +161,7 @@ pub struct ItemOf {
 
 impl ItemOf {
     /// The item at `index` of the map `id`, if there is one.
+    #[doc(hidden)]
     pub fn new(id: AgentId, map: &MapSpec, index: u32) -> Option<Self> {
         let item = map.items.get(index as usize)?.clone();
         Some(Self { map: id, index, item, check: map.check.clone(), merges: map.merges })
@@ -179,6 +197,7 @@ pub enum ItemStatus {
 
 impl ItemStatus {
     /// That of an item whose agent ended so.
+    #[doc(hidden)]
     pub fn of(outcome: &Outcome) -> Self {
         match outcome.hitch {
             Some(Hitch::CheckFailed) => Self::CheckFailed,

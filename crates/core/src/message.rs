@@ -1,3 +1,4 @@
+use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,24 @@ pub enum Message {
     Assistant(Arc<Reply>),
     /// The result of one call. Those of a reply follow it directly, in the order of its calls.
     Tool(Arc<ToolResult>),
+}
+
+/// For a reader: `[told]`, `[said]`, `[called]` or `[result]`, and then the text.
+impl fmt::Display for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::User(text) => write!(f, "[told] {text}"),
+            Self::Tool(result) => write!(f, "[result] {}", result.output),
+            Self::Assistant(reply) => {
+                let said = (!reply.text.is_empty()).then(|| format!("[said] {}", reply.text));
+                let calls = reply
+                    .calls
+                    .iter()
+                    .map(|call| format!("[called] {} {}", call.name, call.arguments.to_value()));
+                f.write_str(&said.into_iter().chain(calls).collect::<Vec<_>>().join("\n"))
+            }
+        }
+    }
 }
 
 /// A model's whole reply to one request.
@@ -87,6 +106,9 @@ impl ToolCall {
     pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: &str) -> Self {
         let arguments = match arguments.trim() {
             "" | "null" => Arguments::Parsed(Map::new()),
+            text if crate::text::has_too_many_values(text.as_bytes()) => {
+                Arguments::Malformed("they have over 200,000 values".to_owned())
+            }
             text => serde_json::from_str(text)
                 .map_or_else(|error| Arguments::Malformed(error.to_string()), Arguments::Parsed),
         };

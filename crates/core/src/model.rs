@@ -45,6 +45,7 @@ pub struct ModelInfo {
 
 impl ModelInfo {
     /// The dearest prices that a request of at most `input_tokens` can meet.
+    #[doc(hidden)]
     pub fn dearest_price(&self, input_tokens: u64) -> Option<Price> {
         let reached = self.tiers.iter().filter(|(above, _)| input_tokens > *above);
         Some(reached.fold(self.price?, |most, (_, tier)| Price {

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentId, AgentSpec, CancellationToken, Claim, Control, EventKind, Grant, Hitch, InboxItem,
-    ItemId, Message, Reply, Status, ToolResult, Usage,
+    AgentId, AgentSpec, CancellationToken, Claim, Control, EventKind, Grant, Hitch, InboxId,
+    InboxItem, Message, Reply, Status, ToolResult, Usage,
 };
 
 /// Works on an agent's task. The registry knows the turn loop only through this.
@@ -63,9 +63,10 @@ impl Assignment {
 
 /// A running agent's only way back to the registry.
 ///
-/// Several methods take steps, so that a turn needs only two writes.
+/// Several methods take steps, so that a turn needs only two writes. Only the registry
+/// implements it.
 #[async_trait]
-pub trait Link: Send + Sync {
+pub trait Link: crate::Sealed + Send + Sync {
     /// Every step that the agent recorded before this attempt, in all of its tasks.
     async fn history(&self) -> Result<Vec<Step>, Halt>;
 
@@ -124,7 +125,7 @@ pub enum Step {
         /// The message.
         text: Arc<str>,
         /// The inbox items that the message holds.
-        consumed: Vec<ItemId>,
+        consumed: Vec<InboxId>,
     },
     /// The model replied.
     Replied(Arc<Reply>),
@@ -138,7 +139,7 @@ pub enum Step {
         /// The result.
         result: Arc<ToolResult>,
         /// The inbox items that the result holds.
-        consumed: Vec<ItemId>,
+        consumed: Vec<InboxId>,
     },
     /// The provider refused an image or reasoning, so the messages so far go on without any.
     Stripped,
@@ -180,7 +181,7 @@ impl Step {
     }
 
     /// The inbox items that the step puts into the conversation.
-    pub fn consumed(&self) -> &[ItemId] {
+    pub fn consumed(&self) -> &[InboxId] {
         match self {
             Self::Heard { consumed, .. } | Self::Returned { consumed, .. } => consumed,
             _ => &[],
@@ -232,6 +233,7 @@ impl Ending {
     }
 
     /// Whether the provider is down or shut.
+    #[doc(hidden)]
     pub fn is_outage(&self) -> bool {
         self.hitch == Some(Hitch::Outage)
     }

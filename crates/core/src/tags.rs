@@ -36,6 +36,7 @@ pub fn notice(text: &str) -> String {
 }
 
 /// Whether a task's text is one that posse has signed, such as a schedule's, and not the user's.
+#[doc(hidden)]
 pub fn is_signed(text: &str) -> bool {
     text.ends_with("</posse_notice>")
 }
@@ -72,11 +73,13 @@ pub fn agent_result(result: &AgentResult, max_body: usize) -> String {
 }
 
 /// A batch of a monitor's lines.
+#[doc(hidden)]
 pub fn monitor_output(job: &JobLabel, batch: &Batch) -> String {
     monitor(job, "event=\"output\"", &batch.to_string())
 }
 
 /// The end of a job.
+#[doc(hidden)]
 pub fn job_ended(job: &JobLabel, ending: &JobEnding) -> String {
     let JobEnding { event, code, error, unmatched } = ending;
     let mut body = match (error, event) {
@@ -102,6 +105,7 @@ fn monitor(job: &JobLabel, attributes: &str, body: &str) -> String {
 }
 
 /// A schedule's prompt, when `missed` earlier times have merged into this one.
+#[doc(hidden)]
 pub fn due(job: &JobLabel, prompt: &str, missed: u64) -> String {
     let mut remark = format!("This task comes from the schedule {} ({}).", job.id, job.name);
     if missed > 0 {

@@ -47,6 +47,33 @@ pub fn names_tool(name: &str, tool: &str) -> bool {
     })
 }
 
+/// Whether `json` has over 200,000 values. Once parsed, a value takes some hundred bytes however
+/// short its text, so a limit on bytes alone does not bound memory.
+pub fn has_too_many_values(json: &[u8]) -> bool {
+    const MAX_VALUES: usize = 200_000;
+    if json.len() <= MAX_VALUES {
+        return false;
+    }
+    let (mut is_in_string, mut is_escaped) = (false, false);
+    let mut starts = json.iter().filter(|&&byte| {
+        is_in_string ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        !is_in_string && matches!(byte, b',' | b'[' | b'{')
+    });
+    starts.nth(MAX_VALUES).is_some()
+}
+
+/// A cost to a hundredth of a cent.
+pub fn cost(dollars: Option<f64>) -> String {
+    dollars.map_or("cost unknown".into(), |dollars| format!("${dollars:.4}"))
+}
+
+/// As `1 agent` or `2 agents`.
+pub fn counted(number: impl std::fmt::Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
 /// `text` as one word of a shell command.
 pub fn shell_word(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
@@ -73,5 +100,13 @@ mod tests {
     fn control_codes_are_shown() {
         assert_eq!(one_line("\x1b[2Jx\u{9b}", 20), "␛[2Jx\u{fffd}");
         assert_eq!(printable("a\r\n\tb\x07\r"), "a\n\tb␇␍");
+    }
+
+    #[test]
+    fn values_are_counted_outside_strings_only() {
+        let list = |item: &str, count| format!("[{}]", vec![item; count].join(",")).into_bytes();
+        assert!(!has_too_many_values(&list(r#""\",[{\\""#, 200_000)));
+        assert!(has_too_many_values(&list(r#""\\""#, 200_001)));
+        assert!(has_too_many_values(&list("{}", 100_001)));
     }
 }

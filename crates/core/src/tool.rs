@@ -98,6 +98,7 @@ pub struct CallContext {
     /// the path that a call names, so a tool that walks a folder asks this about the rest.
     pub may_read: Arc<MayRead>,
     /// The keys of the extensions whose own calls this is a part of, outermost first.
+    #[doc(hidden)]
     pub within: Vec<String>,
 }
 

@@ -1,11 +1,12 @@
 //! `ctx.runtime` on posse's side: the permissions, the caps, and what needs no session.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use parking_lot::{Mutex, MutexGuard};
 use posse_core::{AgentId, Contribution, Event, EventKind, NoticeKind, Placement, text};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -124,7 +125,7 @@ impl Api {
     }
 
     pub fn counts(&self) -> MutexGuard<'_, Counts> {
-        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
+        self.counts.lock()
     }
 
     /// What every `ctx` has.
@@ -146,7 +147,7 @@ impl Api {
     fn notice(&self, scope: &Scope, kind: NoticeKind, text: &str) -> Result<(), String> {
         self.publish(
             scope,
-            EventKind::Notice {
+            EventKind::ExtensionNotice {
                 extension: self.key.clone(),
                 kind,
                 text: text::head(text, 4000).to_owned(),
@@ -158,7 +159,7 @@ impl Api {
         if name.len() + data.to_string().len() > MAX_EVENT_BYTES {
             return Err("an event can carry 64 KiB".to_owned());
         }
-        self.publish(scope, EventKind::Emitted { extension: self.key.clone(), name, data })
+        self.publish(scope, EventKind::ExtensionEvent { extension: self.key.clone(), name, data })
     }
 
     fn listen(&self, Named { name, .. }: Named) -> Result<(), String> {
@@ -258,7 +259,7 @@ fn attach(scope: &Scope, image: &Value) -> Result<(), String> {
     let images = scope.images.as_ref().ok_or(
         "an image goes with a tool's result, so attach it in `executeTool` or `onAfterToolResult`",
     )?;
-    let mut images = images.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut images = images.lock();
     if images.len() == MAX_IMAGES {
         return Err(format!("a result takes {MAX_IMAGES} images"));
     }

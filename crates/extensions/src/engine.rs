@@ -5,9 +5,10 @@ mod worker;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use posse_core::{CallContext, CancellationToken, Image};
 use serde::Deserialize;
 use serde_json::Value;
@@ -84,7 +85,7 @@ struct Shared {
 
 impl Shared {
     fn slice(&self) -> Option<(Instant, Instant)> {
-        *self.slice.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.slice.lock()
     }
 
     fn must_stop(&self) -> bool {
@@ -125,7 +126,7 @@ impl Engine {
     }
 
     pub async fn loaded(&self) -> Result<Loaded, String> {
-        let loading = self.loading.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let loading = self.loading.lock().take();
         let loaded = self.unless_stuck(loading.ok_or("it is loaded already")?).await;
         loaded.map_err(|failure| format!("{}: {}", self.name, failure.cause))?
     }

@@ -1,8 +1,9 @@
 //! One loaded extension.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use posse_config::ExtensionFile;
 use posse_core::{Event, EventKind, Tool};
 use serde::de::DeserializeOwned;
@@ -104,7 +105,7 @@ impl Extension {
     /// Hands `event`, whose JSON is `json`, to its listeners.
     pub fn hear(&self, event: &Event, json: &Value) {
         let (name, data, from) = match &event.kind {
-            EventKind::Emitted { extension, name, data } => (&**name, data, Some(extension)),
+            EventKind::ExtensionEvent { extension, name, data } => (&**name, data, Some(extension)),
             _ => (json["type"].as_str().unwrap_or_default(), json, None),
         };
         if self.api.counts().listened.contains(name) {
@@ -120,7 +121,7 @@ impl Extension {
         fields: Value,
     ) -> Result<Value, String> {
         let overruns = |more| {
-            let mut overruns = self.overruns.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut overruns = self.overruns.lock();
             *overruns.entry(export).and_modify(|count| *count += more).or_insert(more)
         };
         if overruns(0) >= MAX_OVERRUNS {

@@ -1,7 +1,8 @@
 //! An extension's exports as the turn loop's hooks.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use posse_core::{
     Action, AgentId, CallContext, CallStatus, Contribution, Hooks, Placement, ToolCall, ToolResult,
     async_trait, text,
@@ -159,7 +160,7 @@ impl Hooks for Extension {
         let images = Arc::new(Mutex::default());
         self.run::<Value>(EXPORT, Scope { images: Some(images.clone()), ..scope(context) }, fields)
             .await;
-        result.images.append(&mut images.lock().unwrap_or_else(PoisonError::into_inner));
+        result.images.append(&mut images.lock());
     }
 
     async fn after_message(&self, context: &CallContext, text: &str) {

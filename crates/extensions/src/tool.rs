@@ -1,7 +1,8 @@
 //! A tool that an extension offers.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use posse_core::{
     Action, CallContext, Prepared, Tool, ToolError, ToolOutput, ToolSpec, async_trait, text,
 };
@@ -121,7 +122,7 @@ impl Tool for ExtensionTool {
                 if let missing @ 1.. = whole.len() - output.text.len() {
                     output.text += &format!("\n[{missing} more bytes are cut. Ask for less.]");
                 }
-                output.images.append(&mut images.lock().unwrap_or_else(PoisonError::into_inner));
+                output.images.append(&mut images.lock());
                 Ok(output)
             },
         ))

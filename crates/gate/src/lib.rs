@@ -2,6 +2,7 @@
 //!
 //! A [`Gate`] gives a [`Verdict`] on each prepared [`Call`]. Nothing here does I/O or asks anyone.
 
+mod case;
 mod gate;
 mod mode;
 mod pattern;

@@ -27,6 +27,18 @@ impl Mode {
     /// Every mode.
     pub const ALL: &[Self] = &[Self::Default, Self::Auto, Self::Plan, Self::Bypass];
 
+    /// Whether it lets less run unasked than `other`.
+    #[doc(hidden)]
+    pub fn is_stricter_than(self, other: Self) -> bool {
+        let rank = |mode| {
+            [Self::Plan, Self::Default, Self::Auto]
+                .iter()
+                .take_while(|&&known| known != mode)
+                .count()
+        };
+        rank(self) < rank(other)
+    }
+
     /// The mode as users write it.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use posse_config::McpServer;
 use posse_core::{CancellationToken, Processes, Tool};
 use tokio::sync::Notify;
@@ -94,7 +95,7 @@ impl Servers {
             if !server.has_started.is_cancelled() {
                 tools.push(Arc::new(WaitTool(server.clone())));
             }
-            let listed = server.listed.lock().unwrap_or_else(PoisonError::into_inner);
+            let listed = server.listed.lock();
             tools.extend(listed.iter().flatten().map(|tool| {
                 Arc::new(RemoteTool::new(server.clone(), tool.clone(), &mut taken)) as _
             }));
@@ -123,7 +124,7 @@ impl Server {
                 }
                 Ok(_) => {}
             }
-            *self.listed.lock().unwrap_or_else(PoisonError::into_inner) = listed;
+            *self.listed.lock() = listed;
             self.has_started.cancel();
             edition.fetch_add(1, Ordering::Release);
             self.changed.notified().await;

@@ -1,7 +1,7 @@
 //! A server's tool, as one of posse's.
 
 use std::collections::HashSet;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -99,7 +99,8 @@ impl RemoteTool {
                 return Err(text::one_line(&error.message, 2000));
             }
             Ok(Err(ServiceError::TransportClosed)) => {
-                "it ended, or sent over 32 MiB, so the call's effect is unknown".to_owned()
+                "it ended, or sent over 32 MiB or 200,000 values, so the call's effect is unknown"
+                    .to_owned()
             }
             Ok(Err(error)) => innermost(&error),
             Err(_) => {
@@ -213,7 +214,7 @@ impl Tool for WaitTool {
                 .run_until_cancelled(server.has_started.cancelled())
                 .await
                 .ok_or_else(|| ToolError::new("Interrupted."))?;
-            match &*server.listed.lock().unwrap_or_else(PoisonError::into_inner) {
+            match &*server.listed.lock() {
                 Ok(tools) => Ok(format!("It has started, with {} tools.", tools.len()).into()),
                 Err(cause) => Err(ToolError::new(format!("It offers no tools: {cause}."))),
             }

@@ -5,8 +5,9 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use posse_core::{
     AgentId, Command, Permit, Process, ProcessError, Processes, Sandbox, async_trait,
 };
@@ -96,7 +97,7 @@ impl LocalProcesses {
     }
 
     fn confine(&self, launch: &mut Launch, mut sandbox: Sandbox, owner: AgentId) -> io::Result<()> {
-        let mut scratch = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut scratch = self.scratch.lock();
         let scratch = match &mut *scratch {
             Some(scratch) => scratch,
             none => none.insert(
@@ -133,7 +134,7 @@ impl LocalProcesses {
     }
 
     fn hidden(&self) -> MutexGuard<'_, Vec<String>> {
-        self.hidden.lock().unwrap_or_else(PoisonError::into_inner)
+        self.hidden.lock()
     }
 }
 
@@ -183,7 +184,7 @@ impl Processes for LocalProcesses {
     async fn shut_down(&self) {
         self.end(|_| true).await;
         self.pool.close_idle().await;
-        self.scratch.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.scratch.lock().take();
     }
 }
 

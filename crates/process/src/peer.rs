@@ -3,10 +3,11 @@
 use std::fs::OpenOptions;
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use bytes::{Bytes, BytesMut};
 use nix::sys::stat::Mode;
+use parking_lot::Mutex;
 use posse_core::{AgentId, Command, Permit, Process, ProcessError, ProcessEvent, Processes, text};
 use regex::bytes::Regex;
 use serde::de::DeserializeOwned;
@@ -31,7 +32,7 @@ pub struct Peer {
 
 /// Stands for a message that was dropped.
 #[derive(Debug, thiserror::Error)]
-#[error("it sent a message of over 32 MiB")]
+#[error("it sent a message of over 32 MiB or 200,000 values")]
 pub struct TooLong;
 
 /// The end of a program's stderr.
@@ -40,7 +41,7 @@ pub struct LastWords(Arc<Mutex<Vec<u8>>>);
 
 impl LastWords {
     fn push(&self, bytes: &[u8]) {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.0.lock();
         kept.extend_from_slice(bytes);
         let excess = kept.len().saturating_sub(KEPT_OF_STDERR);
         kept.drain(..excess);
@@ -48,7 +49,7 @@ impl LastWords {
 
     /// `cause`, followed by them if there are any.
     pub fn after(&self, cause: &str) -> String {
-        let kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = self.0.lock();
         match text::one_line(&String::from_utf8_lossy(&kept), KEPT_OF_STDERR) {
             words if words.is_empty() => cause.to_owned(),
             words => format!("{cause} (its stderr ends: {words})"),
@@ -141,7 +142,8 @@ impl Reader {
                 _ => return,
             }
             while let Some(message) = codec.decode(&mut unread).transpose() {
-                let _ = self.received.send(message.or(Err(TooLong))).await;
+                let message = message.ok().filter(|bytes| !text::has_too_many_values(bytes));
+                let _ = self.received.send(message.ok_or(TooLong)).await;
             }
         }
     }

@@ -25,7 +25,7 @@ impl Shell {
         let path = match configured {
             Some(shell) => locate(shell).ok_or_else(|| {
                 ProcessError::new(format!(
-                    "The shell `{shell}` does not exist or is not executable. Set `shell` to an \
+                    "The shell `{shell}` does not exist or is not executable. Set `shell` in settings.json to an \
                      installed one, or remove the setting to use bash."
                 ))
             })?,

@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use posse_core::{Model, Price, text};
 use reqwest::Url;
 
@@ -202,7 +203,7 @@ impl Catalog {
 
     fn model(&self, provider: &str, id: &str) -> Found {
         let full_id = format!("{provider}/{id}");
-        let mut made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut made = self.made.lock();
         if let Some(model) = made.get(&full_id) {
             return Ok(model.clone());
         }

@@ -31,7 +31,7 @@ const TOKEN_LENGTH: usize = 16;
 /// Turns a protocol's events into a reply.
 pub(crate) trait Decoder: Send {
     /// Takes the data of one event, and breaks after the last.
-    fn event(&mut self, data: &[u8]) -> Flow;
+    fn event(&mut self, data: &str) -> Flow;
 
     /// Whether the finish marker has come.
     fn is_finished(&self) -> bool;
@@ -231,6 +231,14 @@ impl Endpoint {
     }
 }
 
+/// One check of a whole event is quicker than the parser's own of each key and string.
+pub(crate) fn as_text(data: &[u8]) -> Result<&str, Failure> {
+    if posse_core::text::has_too_many_values(data) {
+        return Err(Failure::TooLarge("an event of over 200,000 values"));
+    }
+    str::from_utf8(data).map_err(|error| Failure::Garbled(serde::de::Error::custom(error)))
+}
+
 async fn refusal(response: Response) -> Failure {
     let (status, headers) = (response.status(), response.headers());
     let target = headers.get(header::LOCATION).and_then(|target| target.to_str().ok());
@@ -259,7 +267,7 @@ async fn read_events(mut response: Response, decoder: &mut impl Decoder) -> Resu
     let mut events = Events::default();
     let mut last = None;
     let mut each = |data: &[u8]| {
-        let flow = decoder.event(data)?;
+        let flow = decoder.event(as_text(data)?)?;
         last = Some(flow);
         Ok(flow)
     };

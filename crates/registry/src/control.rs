@@ -29,13 +29,15 @@ impl ScopedControl {
     }
 }
 
+impl posse_core::Sealed for ScopedControl {}
+
 impl Control for ScopedControl {
     fn spawn(&self, spec: AgentSpec, task: String, lane: Lane) -> Answered<AgentInfo> {
         self.ask(|respond| Operation::Spawn { spec, task, lane, respond })
     }
 
     fn map(&self, spec: AgentSpec, mut map: MapSpec, permit: Permit) -> Answered<AgentInfo> {
-        map.check.iter_mut().for_each(|check| check.is_confined = permit.sandbox().is_some());
+        map.check.iter_mut().for_each(|check| check.is_confined |= permit.sandbox().is_some());
         self.ask(|respond| Operation::Map(spec, map, respond))
     }
 

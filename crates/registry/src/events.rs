@@ -1,8 +1,9 @@
 //! Hands events to subscribers without ever waiting for one.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::{Mutex, MutexGuard};
 use posse_core::{AgentId, Event, EventKind};
 use tokio::sync::Notify;
 
@@ -97,7 +98,7 @@ impl Subscription {
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    mutex.lock()
 }
 
 #[cfg(test)]

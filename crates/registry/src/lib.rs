@@ -32,6 +32,7 @@
 
 mod actor;
 mod agent_actor;
+mod builder;
 mod command;
 mod control;
 mod events;
@@ -41,6 +42,7 @@ mod machine;
 mod mailbox;
 mod state;
 
+pub use builder::RegistryBuilder;
 pub use events::Subscription;
-pub use handle::{Registry, RegistryBuilder};
+pub use handle::Registry;
 pub use state::{Inconsistent, State};

@@ -33,6 +33,8 @@ impl AgentLink {
     }
 }
 
+impl posse_core::Sealed for AgentLink {}
+
 #[async_trait]
 impl Link for AgentLink {
     async fn history(&self) -> Result<Vec<Step>, Halt> {

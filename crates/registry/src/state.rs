@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, AgentResult, AgentSpec, Budget, CallStatus, Ending, Entry, ItemId, JobId,
+    AgentId, AgentInfo, AgentResult, AgentSpec, Budget, CallStatus, Ending, Entry, InboxId, JobId,
     Lane, Limits, Notice, Outcome, Record, Status, Step, Usage,
 };
 use posse_scheduler::{Slots, Spent};
@@ -88,6 +88,7 @@ impl State {
     }
 
     /// Whether the main agent has ever been given a task.
+    #[doc(hidden)]
     pub fn has_had_main_task(&self) -> bool {
         self.agents.first().is_some_and(|main| main.task().is_some() || main.ended.is_some())
     }
@@ -119,11 +120,13 @@ impl State {
     }
 
     /// How many calls were refused since the main agent's latest task began.
+    #[doc(hidden)]
     pub fn refused_calls(&self) -> u64 {
         self.refused
     }
 
     /// The sub-agents that failed in that time. One that was stopped has not failed.
+    #[doc(hidden)]
     pub fn failed_agents(&self) -> impl Iterator<Item = AgentId> {
         self.failed.iter().copied()
     }
@@ -184,7 +187,7 @@ impl State {
                 self.slots.admit(id);
             }
             Record::Steered(message) => {
-                self.agent_mut(id)?.inbox.insert(ItemId(seq), Notice::Message(message.clone()));
+                self.agent_mut(id)?.inbox.insert(InboxId(seq), Notice::Message(message.clone()));
             }
             Record::Stepped(step) => {
                 self.agent_mut(id)?.step(step)?;
@@ -259,7 +262,7 @@ impl State {
             return Ok(());
         };
         if let Some(text) = task.text.take().or(fire) {
-            agent.inbox.insert(ItemId(task.id), Notice::Message(text));
+            agent.inbox.insert(InboxId(task.id), Notice::Message(text));
         }
         let (lane, parent) = (task.lane, agent.parent);
         // The caps are on sub-agents: the main agent takes no slot.
@@ -278,7 +281,7 @@ impl State {
         // Orders that were called off must not come back with the next task. What a user typed to
         // steer the main agent is kept.
         if task.stopping.is_some() {
-            let is_void = |item: &ItemId| id != AgentId::MAIN || item.0 == task.id;
+            let is_void = |item: &InboxId| id != AgentId::MAIN || item.0 == task.id;
             agent
                 .inbox
                 .retain(|item, notice| !(matches!(notice, Notice::Message(_)) && is_void(item)));
@@ -287,7 +290,7 @@ impl State {
         if let Some(parent) = agent.parent {
             let result = Arc::new(AgentResult::new(agent.label(), outcome));
             let parent = self.agent_mut(parent)?;
-            parent.inbox.insert(ItemId(seq), Notice::Result(result));
+            parent.inbox.insert(InboxId(seq), Notice::Result(result));
             parent.open_children.remove(&id);
         }
         if let Some(item) = &self.agent(id).spec.clone().item {

@@ -2,7 +2,7 @@
 
 mod support;
 
-use posse::{EventKind, Message, Monitor, Posse, Reply, Schedule, When, text};
+use posse::{EventKind, Message, Monitor, Posse, Reply, Schedule, When};
 
 fn stand_in(messages: &[Message]) -> Reply {
     let Some(Message::User(heard)) = messages.last() else { return Reply::default() };
@@ -20,7 +20,7 @@ async fn serve(posse: &Posse) -> Result<(), posse::Error> {
     while let Some(event) = events.next().await {
         match event.kind {
             EventKind::JobStarted(job) => println!("{job}"),
-            EventKind::TurnCompleted { text, .. } => println!("{}", text::one_line(&text, 200)),
+            EventKind::TurnCompleted { text, .. } => println!("{}", text.escape_debug()),
             // posse never runs a command again by itself.
             EventKind::JobEnded { label, ending } if ending.event == posse::JobEnd::Deadline => {
                 println!("{} reached its deadline", label.name);

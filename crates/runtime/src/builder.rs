@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::environment::Environment;
-use crate::past::Past;
+use crate::past::{Leave, Past};
 use crate::session::Session;
 use crate::{Error, Posse, Toolset, assembly};
 
@@ -49,6 +49,7 @@ pub struct Builder {
     pub(crate) seed: Option<u64>,
     pub(crate) session_id: Option<String>,
     pub(crate) past: Option<Past>,
+    pub(crate) earlier: Option<Leave>,
     pub(crate) longest_monitor: Option<Duration>,
 }
 
@@ -191,7 +192,7 @@ impl Builder {
     /// latest. It starts no work until [`Posse::go_on`] or a prompt.
     ///
     /// Its workspace, model, thinking, toolset, agent type, schema and budget come back unless
-    /// they are set here, and so do the mode `plan` and deny rules. What loosens the gate does not.
+    /// they are set here, and so do deny rules and a stricter mode. What loosens the gate does not.
     pub fn resume(self, id: impl Into<String>) -> Self {
         Self { past: Some(Past::Stored(id.into())), ..self }
     }

@@ -38,7 +38,22 @@ mod window;
 pub use builder::Builder;
 pub use error::Error;
 pub use handle::Posse;
-pub use posse_core::*;
+#[doc(hidden)]
+pub use models::user_catalog;
+#[doc(hidden)]
+pub use posse_core::text;
+pub use posse_core::{
+    Action, AgentId, AgentInfo, AgentLabel, Answer, Approver, Arguments, Budget, CallContext,
+    CallStatus, CancellationToken, Check, Clock, Command, Contribution, ControlError, Entry, Event,
+    EventKind, Exit, Hitch, Hooks, Image, Isolation, ItemStatus, JobEnd, JobEnding, JobId, JobInfo,
+    JobKind, JobLabel, Journal, JournalError, Limits, MapItem, MapProgress, MapSpec, Memo,
+    MemoryJournal, Message, Model, ModelError, ModelErrorKind, ModelInfo, Monitor, NoticeKind,
+    Outcome, Overlap, Pending, Permit, Place, Placement, Prepared, Price, Process, ProcessError,
+    ProcessEvent, Processes, Progress, Question, Reply, Report, Request, Retry, Sandbox, Schedule,
+    Sent, SpawnRequest, Status, StopReason, SystemClock, Thinking, Tool, ToolCall, ToolError,
+    ToolOutput, ToolResult, ToolSpec, Usage, When, WorkspaceError, Workspaces, async_trait,
+    parse_arguments, tags,
+};
 pub use posse_gate::Mode;
 pub use posse_process::serve_if_watchdog;
 pub use posse_registry::{State, Subscription};

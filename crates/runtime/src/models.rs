@@ -1,6 +1,7 @@
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
-use posse_config::{AgentType, ModelFiles};
+use parking_lot::RwLock;
+use posse_config::{AgentType, ConfigError, Home, ModelFiles};
 use posse_core::{Model, text};
 use posse_providers::{Catalog, ModelsFile};
 
@@ -15,17 +16,22 @@ pub(crate) fn catalog(files: ModelFiles<ModelsFile>, environment: &Environment) 
     Catalog::extended(files.refreshed, files.files, files.keys, variable)
 }
 
+/// The catalog of the files in `home` as they are now, for what runs no agent.
+pub fn user_catalog(home: &Home, warnings: &mut Vec<String>) -> Result<Catalog, ConfigError> {
+    Ok(catalog(ModelFiles::load(home, warnings)?, &Environment::OfProcess))
+}
+
 impl Models {
     pub fn new(catalog: Catalog, main: Arc<dyn Model>) -> Self {
         Self(RwLock::new((Arc::new(catalog), main)))
     }
 
     pub fn replace(&self, catalog: Catalog, main: Arc<dyn Model>) {
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = (Arc::new(catalog), main);
+        *self.0.write() = (Arc::new(catalog), main);
     }
 
     fn both(&self) -> (Arc<Catalog>, Arc<dyn Model>) {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.read().clone()
     }
 
     pub fn main(&self) -> Arc<dyn Model> {

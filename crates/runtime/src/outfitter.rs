@@ -1,7 +1,8 @@
 //! Turns an agent's description into its model, prompt, tools and policy.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use posse_agent::{Kit, Kits, Toolbox, prompts};
 use posse_core::{
     AgentId, AgentSpec, EventKind, Hooks, Link, Permission, Place, Role, Stance, Thinking, Tools,
@@ -72,7 +73,7 @@ impl Kits for Outfitter {
         spec: &AgentSpec,
         worktree: Option<&Place>,
     ) -> Result<Kit, String> {
-        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = self.last.lock();
         let kit = match (&*last, worktree) {
             _ if agent == AgentId::MAIN => return self.finish(self.main_kit()?, spec),
             (_, Some(place)) => {
@@ -107,6 +108,11 @@ impl Outfitter {
         let model =
             spec.model.as_deref().map_or(Ok(self.models.main()), |id| self.models.find(id))?;
         Ok(Kit { model, thinking: spec.thinking.or(self.thinking), ..kit })
+    }
+
+    /// Why commands cannot be confined to the workspace, if they cannot.
+    pub fn sandbox_obstacle(&self) -> Option<String> {
+        self.sandbox.around(&self.place).workspace.err()
     }
 
     /// The host's hooks, and then every extension.

@@ -10,6 +10,7 @@ use posse_registry::State;
 use serde::{Deserialize, Serialize};
 
 use crate::builder::ModelChoice;
+use crate::outfitter::Outfitter;
 use crate::{Builder, Error, Toolset, store};
 
 pub(crate) enum Past {
@@ -22,10 +23,9 @@ pub(crate) struct Found {
     pub id: String,
     pub workspace: PathBuf,
     pub journal: Arc<dyn Journal>,
-    pub entries: Vec<Entry>,
 }
 
-/// The choices that outlast a run. Nothing that loosens the gate is among them.
+/// The choices that outlast a run. What loosens the gate is kept only to warn of its lack.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Setup {
@@ -33,8 +33,44 @@ pub(crate) struct Setup {
     pub thinking: Option<Thinking>,
     pub toolset: Toolset,
     pub agents_dirs: Vec<String>,
-    pub plan: bool,
+    pub mode: Option<String>,
+    pub allow: Vec<String>,
     pub deny: Vec<String>,
+}
+
+/// What an earlier run was allowed.
+pub(crate) struct Leave {
+    pub mode: Mode,
+    pub allow: Vec<String>,
+}
+
+impl Leave {
+    /// The flags for what that run had and this one, in `mode`, lacks, unless the user has chosen anew.
+    pub fn lapsed(&self, builder: &Builder, mode: Mode) -> Option<String> {
+        let mut flags = Vec::from_iter(
+            mode.is_stricter_than(self.mode).then(|| format!("--mode {}", self.mode)),
+        );
+        flags.extend(
+            self.allow.iter().map(|rule| format!("--allow {}", posse_core::text::shell_word(rule))),
+        );
+        (builder.mode.is_none() && builder.allow.is_empty() && !flags.is_empty())
+            .then(|| flags.join(" "))
+    }
+}
+
+impl Setup {
+    pub fn of(outfitter: &Outfitter, builder: &Builder) -> Self {
+        let folders = builder.agents_dirs.iter().filter_map(|folder| folder.canonicalize().ok());
+        Self {
+            model: Some(outfitter.models.main().info().id.clone()),
+            thinking: outfitter.thinking,
+            toolset: outfitter.toolset,
+            agents_dirs: distinct(folders.map(|folder| folder.to_string_lossy().into_owned())),
+            mode: Some(outfitter.gate.mode().to_string()),
+            allow: builder.allow.clone(),
+            deny: distinct(outfitter.gate.deny_rules().iter().map(ToString::to_string)),
+        }
+    }
 }
 
 /// Gives the state of the session that `builder` resumes, and fills in what it leaves open.
@@ -43,30 +79,39 @@ pub(crate) fn take_up(
     home: Option<&Home>,
     here: &Path,
 ) -> Result<Option<State>, Error> {
-    let entries = match (builder.past.take(), home) {
+    let damaged = |cause: String| Error::Store(format!("the session is damaged: {cause}"));
+    // Entries are taken in one at a time, as all of a large session would not fit in memory.
+    let mut replayed = Ok::<_, posse_registry::Inconsistent>(State::default());
+    let mut take_in = |entry: Entry| {
+        if let Ok(Err(error)) = replayed.as_mut().map(|state| state.apply(&entry)) {
+            replayed = Err(error);
+        }
+    };
+    match (builder.past.take(), home) {
         (None, _) => return Ok(None),
-        (Some(Past::Given(entries)), _) if builder.journal.is_some() => entries,
+        (Some(Past::Given(entries)), _) if builder.journal.is_some() => {
+            entries.into_iter().for_each(take_in)
+        }
         (Some(Past::Given(_)), _) => {
             return Err(Error::config("`resume_from` needs the `journal` of its entries"));
         }
         (Some(Past::Stored(_)), None) => return Err(Error::config("`resume` needs `user_files`")),
         (Some(Past::Stored(id)), Some(home)) => {
-            let Found { id, workspace, journal, entries } = store::resume(home, &id, here)?;
+            let Found { id, workspace, journal } = store::resume(home, &id, here, &mut take_in)?;
             (builder.session_id, builder.journal) = (Some(id), Some(journal));
             builder.workspace.get_or_insert(workspace);
-            entries
         }
-    };
-    let damaged = |cause: String| Error::Store(format!("the session is damaged: {cause}"));
-    let state = State::replay(&entries).map_err(|error| damaged(error.to_string()))?;
+    }
+    let state = replayed.map_err(|error| damaged(error.to_string()))?;
     let setup =
         Option::<Setup>::deserialize(state.setup()).map_err(|error| damaged(error.to_string()))?;
-    let Setup { model, thinking, toolset, agents_dirs, plan, deny } = setup.unwrap_or_default();
+    let Setup { model, thinking, toolset, agents_dirs, mode, allow, deny } =
+        setup.unwrap_or_default();
 
     builder.model = builder.model.take().or(model.map(ModelChoice::Named));
     builder.thinking = builder.thinking.or(thinking);
     builder.toolset.get_or_insert(toolset);
-    builder.mode = builder.mode.or(plan.then_some(Mode::Plan));
+    builder.earlier = mode.and_then(|mode| mode.parse().ok()).map(|mode| Leave { mode, allow });
     builder.budget = builder.budget.or(state.budget());
     builder.deny.extend(deny);
     let kept = agents_dirs.into_iter().map(PathBuf::from).filter(|folder| folder.is_dir());
@@ -75,7 +120,7 @@ pub(crate) fn take_up(
 }
 
 /// `items` without their repeats, which each resume would add to.
-pub(crate) fn distinct(items: impl Iterator<Item = String>) -> Vec<String> {
+fn distinct(items: impl Iterator<Item = String>) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     items.filter(|item| seen.insert(item.clone())).collect()
 }

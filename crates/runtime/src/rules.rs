@@ -1,13 +1,14 @@
 //! The gate that a builder's rules and the user's settings add up to.
 
-use posse_config::{Home, Settings, TOOL_NAMES};
+use posse_config::{Home, TOOL_NAMES};
 use posse_gate::{Gate, Rule};
 
+use crate::user_files::UserFiles;
 use crate::{Builder, Error};
 
 pub(crate) fn gate(
     builder: &Builder,
-    settings: &Settings,
+    UserFiles { settings, allowed, .. }: &UserFiles,
     home: Option<&Home>,
 ) -> Result<Gate, Error> {
     let in_settings = |key: &str, cause: String| {
@@ -22,9 +23,19 @@ pub(crate) fn gate(
     };
     let saved_mode = settings.mode.as_deref().map(str::parse::<posse_gate::Mode>).transpose();
     let saved_mode = saved_mode.map_err(|error| in_settings("mode", error.to_string()))?;
+    let usual = saved_mode.unwrap_or_default();
+    let earlier = builder
+        .earlier
+        .as_ref()
+        .map(|leave| leave.mode)
+        .filter(|mode| mode.is_stricter_than(usual));
     Ok(Gate::new(
-        builder.mode.or(saved_mode).unwrap_or_default(),
-        rules("permissions.allow", &settings.permissions.allow, &builder.allow)?,
+        builder.mode.or(earlier).unwrap_or(usual),
+        rules(
+            "permissions.allow",
+            &settings.permissions.allow,
+            &[&builder.allow[..], allowed].concat(),
+        )?,
         rules("permissions.deny", &settings.permissions.deny, &builder.deny)?,
     ))
 }

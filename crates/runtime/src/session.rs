@@ -1,11 +1,12 @@
 //! What names a session and places it.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use parking_lot::Mutex;
 use posse_agent::TurnLoop;
-use posse_config::Home;
+use posse_config::{Home, Settings};
 use posse_core::{Budget, Processes, Retry};
 use posse_gate::Gate;
 use posse_registry::State;
@@ -33,13 +34,16 @@ pub(crate) struct Session {
     /// Held while hooks hear of an emergency stop.
     pub stopping: tokio::sync::Mutex<()>,
     pub resumed_from: Option<State>,
+    /// The flags that allowed the earlier run more than this one.
+    pub lapsed: Option<String>,
     pub home: Option<Home>,
+    /// The user's, with those of the project that apply.
+    pub settings: Settings,
     pub environment: Environment,
     pub gate: Arc<Gate>,
     pub processes: Arc<dyn Processes>,
     pub budget: Budget,
     pub setup: Mutex<Setup>,
-    pub sandbox_obstacle: Option<String>,
 }
 
 /// The date in UTC, as `2026-03-08`.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use posse_config::Home;
-use posse_core::Journal;
+use posse_core::{Entry, Journal};
 use posse_store::{NewSession, Store, StoreError};
 
 use crate::Error;
@@ -24,9 +24,14 @@ pub(crate) fn create(
     Ok(Arc::new(store.create(&NewSession { id, workspace, created_ms }).map_err(failed)?))
 }
 
-pub(crate) fn resume(home: &Home, id: &str, workspace: &Path) -> Result<Found, Error> {
+pub(crate) fn resume(
+    home: &Home,
+    id: &str,
+    workspace: &Path,
+    each: impl FnMut(Entry),
+) -> Result<Found, Error> {
     let store = Store::open(&home.sessions_dir()).map_err(failed)?;
     let session = store.find(id, workspace).map_err(failed)?;
-    let (journal, entries) = store.resume(&session).map_err(failed)?;
-    Ok(Found { id: session.id, workspace: session.workspace, journal: Arc::new(journal), entries })
+    let journal = store.resume(&session, each).map_err(failed)?;
+    Ok(Found { id: session.id, workspace: session.workspace, journal: Arc::new(journal) })
 }

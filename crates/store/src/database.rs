@@ -102,16 +102,27 @@ impl Store {
         session: i64,
         agent: Option<AgentId>,
     ) -> rusqlite::Result<Vec<Entry>> {
-        let (first, last) = agent.map_or((0, u32::MAX), |agent| (agent.number(), agent.number()));
-        let mut select = self.connection.prepare_cached(
-            "SELECT seq, at_ms, agent, record FROM entries
-             WHERE session = ? AND agent BETWEEN ? AND ?",
-        )?;
-        let rows = select.query_map(params![session, first, last], entry)?;
-        let mut entries = rows.collect::<rusqlite::Result<Vec<_>>>()?;
-        // SQLite would sort by copying every record to a temporary file.
-        entries.sort_by_key(|entry| entry.seq);
+        let mut entries = Vec::new();
+        self.visit(session, agent, |entry| entries.push(entry))?;
         Ok(entries)
+    }
+
+    /// Hands `each` the entries, oldest first.
+    pub(crate) fn visit(
+        &self,
+        session: i64,
+        agent: Option<AgentId>,
+        mut each: impl FnMut(Entry),
+    ) -> rusqlite::Result<()> {
+        let (first, last) = agent.map_or((0, u32::MAX), |agent| (agent.number(), agent.number()));
+        // Rows are added in the order of `seq`. To sort by that, SQLite would copy every record.
+        let mut select = self.connection.prepare_cached(
+        "SELECT seq, at_ms, agent, record FROM entries WHERE rowid IN
+             (SELECT rowid FROM entries WHERE session = ? AND agent BETWEEN ? AND ?) ORDER BY rowid",
+    )?;
+        select
+            .query_map(params![session, first, last], entry)?
+            .try_for_each(|entry| entry.map(&mut each))
     }
 }
 

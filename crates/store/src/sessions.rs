@@ -42,11 +42,15 @@ impl Store {
         SessionJournal::start(self, key, lock)
     }
 
-    /// Becomes the writer of `session`, and gives all that it has recorded.
-    pub fn resume(self, session: &Summary) -> Result<(SessionJournal, Vec<Entry>), StoreError> {
+    /// Becomes the writer of `session`, and hands `each` all that it has recorded.
+    pub fn resume(
+        self,
+        session: &Summary,
+        each: impl FnMut(Entry),
+    ) -> Result<SessionJournal, StoreError> {
         let lock = self.lock(&session.id)?;
-        let entries = self.entries(session)?;
-        Ok((SessionJournal::start(self, session.key, lock)?, entries))
+        self.visit(session.key, None, each).map_err(|error| self.failed(error))?;
+        SessionJournal::start(self, session.key, lock)
     }
 
     /// The session `id`, or for `last` the one that was last used in `workspace`.

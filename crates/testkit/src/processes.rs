@@ -1,7 +1,8 @@
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use posse_core::{
     AgentId, Command, Exit, Permit, Process, ProcessError, ProcessEvent, Processes, async_trait,
 };
@@ -32,7 +33,7 @@ impl FakeProcesses {
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Started>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

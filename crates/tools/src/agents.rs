@@ -73,6 +73,7 @@ impl Agents {
 
     /// Fits it to a caller outside the runtime, to whom nothing comes unasked.
     #[must_use]
+    #[doc(hidden)]
     pub fn for_host(self) -> Self {
         Self { caller: Caller::Host, ..self }
     }

@@ -209,7 +209,9 @@ async fn start(
 ) -> Result<Prepared, ToolError> {
     control.check_job(spec.clone()).await.map_err(refused)?;
     Ok(Prepared::new(action, |permit| async move {
-        notes.extend(permit.sandbox().map(|_| "It runs in the sandbox.".to_owned()));
+        notes.extend(permit.sandbox().map(|_| {
+            "It runs in the sandbox. If that stops it, call again with `escalate: true`.".to_owned()
+        }));
         let job = control.start_job(spec, permit).await.map_err(refused)?;
         let label = job.label;
         let started =

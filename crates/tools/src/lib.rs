@@ -34,6 +34,7 @@ pub use edit::Edit;
 pub use files::Files;
 pub use jobs::Jobs;
 pub use read::Read;
+#[doc(hidden)]
 pub use read::picture::fit_image;
 pub use search::{Find, Grep, Ls};
 pub use write::Write;

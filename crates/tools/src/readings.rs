@@ -5,8 +5,8 @@ use std::fs::Metadata;
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use posse_core::AgentId;
 
 /// Both sides are kept as hashes, so that a long session costs 16 bytes a reading.
@@ -18,13 +18,13 @@ pub(crate) struct Readings {
 
 impl Readings {
     pub fn note(&self, agent: AgentId, path: &Path, file: &Metadata) {
-        let mut versions = self.versions.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut versions = self.versions.lock();
         versions.insert(self.hasher.hash_one((agent, path)), self.version(file));
     }
 
     /// Whether `agent` has read the file, but not as it is now.
     pub fn is_outdated(&self, agent: AgentId, path: &Path, file: &Metadata) -> bool {
-        let versions = self.versions.lock().unwrap_or_else(PoisonError::into_inner);
+        let versions = self.versions.lock();
         versions
             .get(&self.hasher.hash_one((agent, path)))
             .is_some_and(|seen| *seen != self.version(file))

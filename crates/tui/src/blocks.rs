@@ -126,7 +126,7 @@ pub(crate) fn result(label: &AgentLabel, outcome: &Outcome, most: usize) -> Vec<
     let figures = format!(
         " {} · {} · {} tokens · {}",
         outcome.status.to_string().replace('_', " "),
-        cells::counted(outcome.turns, "turn"),
+        text::counted(outcome.turns, "turn"),
         cells::count(outcome.usage.tokens()),
         cells::time(outcome.duration_ms / 1000),
     );

@@ -1,24 +1,21 @@
 //! The agents widget: who is at work on what, followed from events.
 
+mod agent;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use posse::{
-    AgentId, Clock, Event, EventKind, JobId, JobInfo, JobKind, MapProgress, State, Status,
-    SystemClock, text,
+    AgentId, Clock, Event, EventKind, JobId, JobInfo, JobKind, State, Status, SystemClock, text,
 };
 use ratatui::text::Span;
 
-use crate::blocks::{self, call_summary};
+use self::agent::{Agent, WRITING};
+use crate::blocks::call_summary;
 use crate::cells::{self, ACCENT, BOLD, DIM, JOB, PLAIN, Row, span};
 
 pub(crate) const MOST_ROWS: usize = 12;
 pub(crate) const FRAME: Duration = Duration::from_millis(100);
-const SPINNER: [&str; 8] = ["⣾", "⣽", "⣻", "⢿", "⡿", "⣟", "⣯", "⣷"];
-const WRITING: &str = "writing";
-/// How long an agent that has ended stays.
-const AFTERGLOW: Duration = Duration::from_secs(8);
-
 #[derive(Default)]
 pub(crate) struct Board {
     /// The main agent is among them.
@@ -31,95 +28,6 @@ pub(crate) struct Board {
 pub(crate) enum Item {
     Agent(AgentId),
     Job(JobId),
-}
-
-#[derive(Default)]
-pub(crate) struct Agent {
-    pub name: String,
-    kind: String,
-    task: String,
-    pub status: Option<Status>,
-    /// When it began, or ended.
-    since: Option<Instant>,
-    turns: (u32, u32),
-    tool_uses: u32,
-    tokens: u64,
-    /// Tokens used, and tokens in all.
-    pub context: (u64, u64),
-    pub doing: String,
-    /// Its counts, if it is a map.
-    map: Option<MapProgress>,
-}
-
-impl Agent {
-    pub fn is_running(&self) -> bool {
-        self.status == Some(Status::Running)
-    }
-
-    pub fn is_writing(&self) -> bool {
-        self.is_running() && self.doing == WRITING
-    }
-
-    pub fn seconds(&self, now: Instant) -> u64 {
-        self.since.map_or(0, |since| now.duration_since(since).as_secs())
-    }
-
-    pub fn spinner(&self, now: Instant) -> Span<'static> {
-        let frames =
-            self.since.map_or(0, |since| now.duration_since(since).as_millis() / FRAME.as_millis());
-        span(SPINNER[frames as usize % SPINNER.len()], ACCENT)
-    }
-
-    pub fn context_used(&self) -> String {
-        format!("{}%", self.context.0.saturating_mul(100) / self.context.1.max(1))
-    }
-
-    fn is_fading(&self, now: Instant) -> bool {
-        let has_ended = self.status.is_some_and(|status| !status.is_open());
-        has_ended && self.since.is_some_and(|since| now < since + AFTERGLOW)
-    }
-
-    fn row(&self, name_width: usize, columns: usize, now: Instant) -> Vec<Span<'static>> {
-        let mut name = cells::clip(cells::row(&self.name, BOLD), name_width);
-        name.push_span(" ".repeat(name_width + 1 - cells::width(&name)));
-        let status = self.status.unwrap_or(Status::Queued);
-        let icon = if self.is_running() { self.spinner(now) } else { blocks::icon(status) };
-        let mut spans = [vec![icon, Span::raw(" ")], name.spans].concat();
-        if !self.is_running() {
-            spans.push(span(status.to_string().replace('_', " "), DIM));
-            return spans;
-        }
-        if let Some(counts) = self.map {
-            spans.extend([
-                span(counts.to_string(), PLAIN),
-                span(format!(" · {}", cells::time(self.seconds(now))), DIM),
-            ]);
-            return spans;
-        }
-        let limit = if self.turns.1 > 0 { format!("/{}", self.turns.1) } else { String::new() };
-        // Padded, so that they stand in columns.
-        let figures = [
-            format!("{:>3}", cells::time(self.seconds(now))),
-            format!("turn {}{limit}", self.turns.0 + 1),
-            format!("{:7}", cells::counted(self.tool_uses, "tool")),
-            format!("{:>5} tok", cells::count(self.tokens)),
-            format!("{:>3} ctx", self.context_used()),
-        ];
-        // On a narrow screen, what it is doing counts most.
-        let figures = figures[..(columns / 22).min(figures.len())].join(" · ");
-        let room = columns.saturating_sub(name_width + 9 + figures.chars().count());
-        let room = if room > 24 { (room * 2 / 5).max(14) } else { room };
-        let doing = cells::clip(cells::row(&self.doing, PLAIN), room);
-        let kind = if self.kind == posse::AgentSpec::DEFAULT_TYPE {
-            String::new()
-        } else {
-            format!("{}: ", self.kind)
-        };
-        let gap = room.saturating_sub(cells::width(&doing));
-        spans.extend(doing.spans);
-        spans.push(span(format!("{}  {figures}  {kind}{}", " ".repeat(gap), self.task), DIM));
-        spans
-    }
 }
 
 impl Board {
@@ -290,7 +198,8 @@ fn clock_time(time_ms: u64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use posse::{AgentLabel, AgentSpec, Outcome, Usage};
+    use posse::{AgentLabel, Outcome, Usage};
+    use posse_core::AgentSpec;
 
     use super::*;
 
@@ -338,7 +247,7 @@ mod tests {
         let screens = [130, 80, 40, 20]
             .map(|columns| cells::shown(&board.rows(columns, 12, now + Duration::from_secs(5))));
         insta::assert_snapshot!(screens.join("\n\n"));
-        assert!(!cells::shown(&board.rows(80, 12, now + AFTERGLOW)).contains("broken"));
+        assert!(!cells::shown(&board.rows(80, 12, now + agent::AFTERGLOW)).contains("broken"));
     }
 
     #[test]

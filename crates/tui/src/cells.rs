@@ -126,12 +126,6 @@ pub(crate) fn count(number: u64) -> String {
     }
 }
 
-/// As `1 agent` or `2 agents`.
-pub fn counted(number: impl std::fmt::Display, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}
-
 /// As `8s`, `2m05s` or `1h30m`.
 pub(crate) fn time(seconds: u64) -> String {
     match seconds {

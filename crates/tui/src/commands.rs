@@ -7,7 +7,7 @@ mod trust;
 use std::error::Error;
 
 use posse::{Limits, Mode, Posse};
-use posse_config::{AgentFolders, Home};
+use posse_config::Home;
 
 use crate::blocks;
 use crate::cells::{self, BOLD, DIM, PLAIN, Para};
@@ -133,7 +133,7 @@ impl Desk {
         let agents = agents.map(|agent| {
             [agent.name, agent.id.to_string(), agent.agent_type, agent.status.to_string()]
         });
-        let types = AgentFolders::new(Some(&self.home), &self.workspace, &[]).load();
+        let types = self.posse()?.agent_types();
         let types = types.types.iter().filter(|kind| kind.enabled);
         let types =
             types.map(|kind| [kind.name.clone(), posse::text::one_line(&kind.description, 100)]);

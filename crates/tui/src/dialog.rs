@@ -18,6 +18,9 @@ pub(crate) struct Dialog {
     pub is_multiple: bool,
     /// Whether it comes unasked, and so must not take a stray key.
     pub is_unasked: bool,
+    /// Whether it follows one that came unasked, as a part of the same call.
+    pub is_sequel: bool,
+    pub has_rung: bool,
     pub selected: usize,
     pub typed: String,
     pub marked: BTreeSet<usize>,

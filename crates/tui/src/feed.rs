@@ -71,7 +71,7 @@ impl Feed {
                 self.print_cut(BOX_LINES, move |most| blocks::result(&label, &outcome, most));
             }
             EventKind::Warning { message } => self.print(blocks::warning(&message)),
-            EventKind::Notice { extension, kind, text } => match kind {
+            EventKind::ExtensionNotice { extension, kind, text } => match kind {
                 NoticeKind::Message => self.print_cut(BOX_LINES, move |most| {
                     blocks::boxed(
                         JOB,

@@ -17,7 +17,9 @@ impl ItemAgents {
                 self.0.remove(agent);
                 return label.map.is_some();
             }
-            EventKind::Warning { .. } | EventKind::Notice { .. } | EventKind::Suspended { .. } => {
+            EventKind::Warning { .. }
+            | EventKind::ExtensionNotice { .. }
+            | EventKind::Suspended { .. } => {
                 return false;
             }
             _ => {}

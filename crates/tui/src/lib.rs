@@ -27,6 +27,5 @@ mod viewer;
 
 pub use app::{Closed, Start, run};
 pub use blocks::call_summary;
-pub use cells::counted;
 pub use items::ItemAgents;
 pub use rows::AgentRows;

@@ -50,7 +50,7 @@ impl Approver for Asker {
                 )
             }
             Action::Merge { paths, diff } => (
-                format!("Merge changes to {}", crate::cells::counted(paths.len(), "file")),
+                format!("Merge changes to {}", posse::text::counted(paths.len(), "file")),
                 blocks::diff(diff, WHOLE),
             ),
             Action::Edit { path, diff } => {
@@ -182,6 +182,7 @@ async fn ask_all(ui: &Ui, questions: Vec<Asked>) -> String {
             typing: Typing::Row("Something else"),
             is_multiple,
             is_unasked: index == 0,
+            is_sequel: index > 0,
             ..Dialog::new(title, &options)
         };
         let choice = ui.ask(dialog).await.unwrap_or_default();

@@ -153,6 +153,7 @@ impl<W: Write> Screen<W> {
             (Modifier::DIM, "2"),
             (Modifier::ITALIC, "3"),
             (Modifier::UNDERLINED, "4"),
+            (Modifier::REVERSED, "7"),
             (Modifier::CROSSED_OUT, "9"),
         ];
         let effects = effects.into_iter().filter(|effect| style.add_modifier.contains(effect.0));

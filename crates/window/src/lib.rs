@@ -12,8 +12,9 @@ mod tool;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use posse_core::{AgentId, Control, Processes, Tool, async_trait};
 use tokio::sync::Semaphore;
 
@@ -84,7 +85,7 @@ impl Window {
     }
 
     fn all_tabs(&self) -> MutexGuard<'_, HashMap<AgentId, Arc<tokio::sync::Mutex<Tabs>>>> {
-        self.tabs.lock().unwrap_or_else(PoisonError::into_inner)
+        self.tabs.lock()
     }
 
     async fn running_browser(&self) -> Result<Arc<Browser>, String> {

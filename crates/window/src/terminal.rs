@@ -2,9 +2,10 @@
 
 mod screen;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use posse_core::{
     Action, CallContext, Command, Exit, Permit, Process, ProcessEvent, Processes, Sandbox,
     ToolOutput, async_trait,
@@ -56,7 +57,7 @@ struct Seen {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Seen> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

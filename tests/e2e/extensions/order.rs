@@ -40,7 +40,7 @@ async fn hooks_come_in_order_for_the_main_agent_a_sub_agent_and_a_silent_turn() 
         let mut lines = Vec::new();
         loop {
             match events.next().await.unwrap().kind {
-                posse::EventKind::Notice { text, .. } => lines.push(text),
+                posse::EventKind::ExtensionNotice { text, .. } => lines.push(text),
                 posse::EventKind::TaskEnded(_) | posse::EventKind::Completed { .. } => {
                     return lines;
                 }

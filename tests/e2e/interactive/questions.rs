@@ -84,6 +84,16 @@ fn ask_takes_an_option_or_the_users_own_words() {
 }
 
 #[test]
+fn ctrl_c_ends_the_task_at_a_later_question_too() {
+    let questions = ["Which store?", "Which name?", "Which day?"]
+        .map(|question| json!({"question": question, "options": [question.to_uppercase()]}));
+    let rig = Rig::calling("ask", json!({"questions": questions}));
+    let tty = open(&rig, &["go"]);
+    tty.answer("WHICH STORE?", "1").sees("WHICH NAME?").press("\x03").sees("Stopped.");
+    assert_eq!(rig.server.requests().len(), 1);
+}
+
+#[test]
 fn output_waits_while_a_question_stands() {
     let latch = Latch::new();
     let held = latch.clone();

@@ -9,22 +9,23 @@ use std::process::ExitCode;
 use posse::Posse;
 
 use crate::arguments::Place;
-use crate::output::{self, End, Output};
-use crate::run;
+use crate::output::{self, Output};
+use crate::run::Run;
 
 pub fn demo(place: &Place) -> ExitCode {
-    let output = Output::new(false, false).unstored();
+    let output = Output::new(false, false);
     let builder = Posse::builder().workspace(&place.workspace).watchdogs().single_task();
     let builder = builder.allow(format!("bash({})", script::WATCHED));
-    let posse = match builder.model(model()).build() {
-        Ok(posse) => posse,
-        Err(error) => return output.finish(&End::NotReady(error.to_string())),
-    };
+    let (run, posse) =
+        match Run::begin(|| builder.model(model()).build().map_err(|error| error.to_string())) {
+            Ok(begun) => begun,
+            Err(end) => return output.finish(&end),
+        };
     output::say(
         "The model in this demo is scripted. The agents, the queue and the files are real, and \
          nothing is changed.",
     );
-    run::to_the_end(&posse, Some("Survey this folder.".to_owned()), output)
+    run.task(&posse, Some("Survey this folder.".to_owned()), output)
 }
 
 /// A model that needs no key.

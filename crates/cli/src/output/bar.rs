@@ -1,9 +1,8 @@
 //! A map's progress on stderr.
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use posse::text::cost;
 use posse::{MapProgress, Usage};
-
-use super::cost;
 
 const TEMPLATE: &str = "{wide_bar} {pos}/{len} · {msg} · {eta} left";
 /// Where there is no terminal, a line is printed after each such share of the items.

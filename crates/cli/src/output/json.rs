@@ -54,7 +54,7 @@ impl Lines {
             "error": verdict.error,
             "usage": tally.usage,
             "refused": tally.refused,
-            "agents_failed": tally.failed.len(),
+            "agents_failed": tally.failed(),
         }))
     }
 

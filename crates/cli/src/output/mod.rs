@@ -15,6 +15,7 @@ use posse::{AgentId, Event, EventKind, MapItem, Outcome, Posse, Status, text};
 
 use posse_tui::{AgentRows, ItemAgents};
 
+use crate::arguments::{Report, Session};
 use crate::signals::Signal;
 use bar::Bar;
 use json::Lines;
@@ -22,7 +23,6 @@ use progress::Progress;
 pub use stream::Stream;
 pub use table::table;
 use tally::Tally;
-pub use tally::cost;
 
 /// How a run ended.
 pub enum End {
@@ -85,9 +85,20 @@ pub struct Output {
     strict: bool,
     stored: bool,
     session: Option<String>,
+    /// What a resume needs again.
+    flags: String,
 }
 
 impl Output {
+    pub fn of(report: &Report, session: &Session) -> Self {
+        Self {
+            flags: session.loosening_flags(),
+            stored: true,
+            ..Self::new(report.json, report.strict)
+        }
+    }
+
+    /// For a session that is not kept, and so has no id worth telling.
     pub fn new(json: bool, strict: bool) -> Self {
         Self {
             stdout: Stream::new(io::stdout()),
@@ -99,14 +110,10 @@ impl Output {
             items: ItemAgents::default(),
             tally: Tally::default(),
             strict,
-            stored: true,
+            stored: false,
             session: None,
+            flags: String::new(),
         }
-    }
-
-    /// For a session that is not kept, and so has no id worth telling.
-    pub fn unstored(self) -> Self {
-        Self { stored: false, ..self }
     }
 
     pub fn for_map(self) -> Self {
@@ -173,9 +180,15 @@ impl Output {
                 let compact = serde_json::from_str::<serde_json::Value>(&item.answer)
                     .ok()
                     .filter(|value| value.is_object() || value.is_array());
-                let answer = item
-                    .error
-                    .clone()
+                let branch = item
+                    .changes
+                    .as_deref()
+                    .and_then(|changes| changes.split(',').next())
+                    .filter(|start| start.contains("branch"));
+                let cause = item.error.as_ref().map(|error| {
+                    branch.map_or(error.clone(), |branch| format!("{error} [{branch}]"))
+                });
+                let answer = cause
                     .or(compact.map(|value| value.to_string()))
                     .unwrap_or_else(|| item.answer.clone());
                 format!("{}\t{}\t{}", item.status, plain(&item.item), plain(&answer))
@@ -205,6 +218,7 @@ impl Output {
     pub fn finish(mut self, end: &End) -> ExitCode {
         self.rows = None;
         let (is_map, counts) = (self.bar.is_some(), self.bar.take().and_then(|bar| bar.counts));
+        self.tally.failed_items = counts.map(|counts| counts.failed as usize);
         let mut verdict = Verdict::of(end);
         let has_failed_items = counts.is_some_and(|counts| counts.failed > 0);
         if has_failed_items && verdict.code == 0 {
@@ -245,8 +259,8 @@ impl Output {
             verdict.code = verdict.code.max(1);
         }
         let is_kept = matches!(end, End::Broken(_)) || end.signal() == Some(Signal::Terminate);
-        if self.stored && is_kept {
-            self.stderr.line("The task is kept. At a resume, give any -y or --allow again.");
+        if self.session.is_some() && is_kept {
+            self.stderr.line("The task is kept.");
         }
         if !matches!(end, End::NotReady(_)) {
             let is_at_limit =
@@ -261,11 +275,9 @@ impl Output {
                 (false, false) => ("exec", r#" "go on""#),
             };
             let resume = self.session.as_ref().filter(|_| !is_map || verdict.code != 0);
-            self.stderr.line(
-                &self
-                    .tally
-                    .summary(resume.map(|id| format!("posse {command} --resume {id}{rest}"))),
-            );
+            self.stderr.line(&self.tally.summary(
+                resume.map(|id| format!("posse {command}{} --resume {id}{rest}", self.flags)),
+            ));
         }
         self.flush();
         verdict.code.into()

@@ -62,7 +62,7 @@ fn describe(kind: &EventKind) -> Option<String> {
         }
         EventKind::Steered { message, .. } => format!("told: {}", text::one_line(message, WIDTH)),
         EventKind::Completed { outcome, .. } | EventKind::Failed { outcome, .. } => {
-            let turns = posse_tui::counted(outcome.turns, "turn");
+            let turns = text::counted(outcome.turns, "turn");
             let seconds = outcome.duration_ms as f64 / 1000.0;
             let why = outcome.error.as_deref().map(|error| format!(": {}", cause(error)));
             format!("{} after {turns} in {seconds:.1} s{}", outcome.status, why.unwrap_or_default())
@@ -87,7 +87,9 @@ fn describe(kind: &EventKind) -> Option<String> {
                 why.unwrap_or_default()
             )
         }
-        EventKind::Notice { extension, text, .. } => format!("{extension}: {}", cause(text)),
+        EventKind::ExtensionNotice { extension, text, .. } => {
+            format!("{extension}: {}", cause(text))
+        }
         EventKind::Warning { message } => format!("warning: {}", cause(message)),
         _ => return None,
     })

@@ -1,14 +1,16 @@
 use std::collections::HashSet;
 
+use posse::text::{cost, counted};
 use posse::{AgentId, Event, EventKind, State, Status, Usage};
-use posse_tui::counted;
 
 /// The figures of a run, counted from its events.
 #[derive(Default)]
 pub struct Tally {
     agents: u64,
     newest: Option<AgentId>,
-    pub failed: HashSet<AgentId>,
+    failed: HashSet<AgentId>,
+    /// For `posse map`, in which an agent counts only until its item gets another.
+    pub failed_items: Option<usize>,
     pub refused: u64,
     pub usage: Usage,
 }
@@ -25,6 +27,7 @@ impl Tally {
             refused: if is_same_task { past.refused_calls() } else { 0 },
             usage: past.usage(),
             newest: None,
+            failed_items: None,
         }
     }
 
@@ -50,15 +53,19 @@ impl Tally {
         }
     }
 
+    pub fn failed(&self) -> usize {
+        self.failed_items.unwrap_or(self.failed.len())
+    }
+
     pub fn is_clean(&self) -> bool {
-        self.refused == 0 && self.failed.is_empty()
+        self.refused == 0 && self.failed() == 0
     }
 
     /// `resume` is the command that goes on.
     pub fn summary(&self, resume: Option<String>) -> String {
         let mut parts = vec![counted(self.agents, "agent")];
-        if !self.failed.is_empty() {
-            parts[0] += &format!(" ({} failed)", self.failed.len());
+        if self.failed() > 0 {
+            parts[0] += &format!(" ({} failed)", self.failed());
         }
         parts.push(counted(self.refused, "refused call"));
         parts.push(counted(self.usage.tokens(), "token"));
@@ -66,8 +73,4 @@ impl Tally {
         parts.extend(resume.map(|command| format!("to resume: {command}")));
         parts.join(", ")
     }
-}
-
-pub fn cost(dollars: Option<f64>) -> String {
-    dollars.map_or("cost unknown".into(), |cost| format!("${cost:.4}"))
 }

@@ -1,5 +1,6 @@
-use posse::{Tools, text};
+use posse::text;
 use posse_config::{AgentFolders, AgentType, TOOL_NAMES};
+use posse_core::Tools;
 use serde_json::{Value, json};
 
 use super::{Done, home, workspace};
@@ -7,9 +8,7 @@ use crate::arguments::Agents;
 use crate::output::{table, warn};
 
 pub fn agents(arguments: &Agents) -> Done {
-    if let Some(missing) = arguments.agents_dir.iter().find(|folder| !folder.is_dir()) {
-        return Err(format!("{} is no folder of agent files", missing.display()).into());
-    }
+    AgentFolders::check(&arguments.agents_dir)?;
     let workspace = workspace(&arguments.place)?;
     let found = AgentFolders::new(Some(&home()?), &workspace, &arguments.agents_dir).load();
     found.skipped.iter().for_each(|(_, warning)| warn(warning));

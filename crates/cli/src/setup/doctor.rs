@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 
 use posse::{MemoryJournal, Posse, text};
-use posse_config::{AgentFolders, Home, Project, Settings};
+use posse_config::{AgentFolders, Home};
 
 use super::{Failure, agents, extensions, finish, home, workspace};
 use crate::arguments::Place;
@@ -52,22 +52,26 @@ fn examine(home: &Home, workspace: &Path, findings: &mut Findings) {
         || Posse::builder().workspace(workspace).user_files().journal(MemoryJournal::default());
     let session = builder().on_warning(move |warning| drop(tell.send(warning.to_owned()))).build();
     let in_home = format!("read from {}", home.dir().display());
-    match session {
+    let session = match session {
         Ok(session) => {
             findings.needs("config", Ok(in_home));
             let model = format!("{}; no request was made to test it", session.model().id);
             findings.needs("model", Ok(model));
+            Some(session)
         }
         Err(posse::Error::Model(cause)) => {
             findings.needs("config", Ok(in_home));
             findings.needs("model", Err(cause));
+            // With a stand-in, the rest can be known even so.
+            builder().model(crate::demo::model()).build().ok()
         }
-        Err(other) => findings.needs("config", Err(other.to_string())),
-    }
+        Err(other) => {
+            findings.needs("config", Err(other.to_string()));
+            None
+        }
+    };
     heard.try_iter().for_each(|warning| findings.wants("config", Err(warning)));
-
-    // With a stand-in, this is known even where there is no model.
-    if let Ok(session) = builder().model(crate::demo::model()).build() {
+    if let Some(session) = &session {
         let obstacle = session
             .sandbox_obstacle()
             .map(|cause| format!("none, so commands ask in `auto`: {cause}"));
@@ -95,12 +99,8 @@ fn examine(home: &Home, workspace: &Path, findings: &mut Findings) {
     let sessions = home.sessions_dir();
     let store = posse_store::Store::open(&sessions).map_err(|error| error.to_string());
     findings.needs("sessions", store.map(|_| format!("kept in {}", sessions.display())));
-    let mut settings = Settings::load(home, &mut Vec::new()).unwrap_or_default();
-    if let Ok(project) = Project::load(home, workspace, &mut Vec::new()) {
-        project.apply_to(&mut settings, project.needs_trust().is_ok_and(|needs| !needs));
-    }
-    let browser = posse_window::find_browser(settings.browser.as_deref())
-        .map(|path| path.display().to_string());
+    let named = session.as_ref().and_then(|session| session.settings().browser.as_deref());
+    let browser = posse_window::find_browser(named).map(|path| path.display().to_string());
     findings.wants(
         "browser",
         browser.map_err(|cause| format!("`window` has only terminal tabs: {cause}")),

@@ -11,7 +11,7 @@ use crate::output::table;
 
 pub fn extensions(arguments: Extensions) -> Done {
     let (home, workspace) = (home()?, workspace(&Place { workspace: arguments.workspace })?);
-    match arguments.action.unwrap_or(ExtensionsAction::List { json: false }) {
+    match arguments.action.unwrap_or(ExtensionsAction::List) {
         ExtensionsAction::Types => Ok(DECLARATIONS.to_owned()),
         ExtensionsAction::Add { file } => add(&home, &file),
         ExtensionsAction::Remove { key } if ExtensionFolder(&home).remove(&key)? => Ok(format!(
@@ -23,10 +23,10 @@ pub fn extensions(arguments: Extensions) -> Done {
         }
         ExtensionsAction::Enable(enabling) => set_enabled(&home, &workspace, enabling, true),
         ExtensionsAction::Disable(enabling) => set_enabled(&home, &workspace, enabling, false),
-        ExtensionsAction::List { json: true } => {
+        ExtensionsAction::List if arguments.json => {
             Ok(Value::from_iter(all(&home, &workspace)?.iter().map(to_json)).to_string())
         }
-        ExtensionsAction::List { json: false } => Ok(list(&all(&home, &workspace)?)),
+        ExtensionsAction::List => Ok(list(&all(&home, &workspace)?)),
     }
 }
 

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use posse::text;
-use posse_config::{Home, ModelFiles};
+use posse_config::Home;
 use posse_providers::Catalog;
 
 pub use self::agents::agents;
@@ -72,8 +72,7 @@ fn variable(name: &str) -> Option<String> {
 
 fn catalog(home: &Home) -> Result<Catalog, Failure> {
     let mut warnings = Vec::new();
-    let files = ModelFiles::load(home, &mut warnings);
+    let catalog = posse::user_catalog(home, &mut warnings);
     warnings.iter().for_each(|warning| output::warn(warning));
-    let ModelFiles { refreshed, files, keys } = files?;
-    Ok(Catalog::extended(refreshed, files, keys, variable))
+    Ok(catalog?)
 }

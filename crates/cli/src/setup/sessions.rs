@@ -2,13 +2,14 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use posse::{AgentId, Entry, Record, State, Step, text};
+use posse::{AgentId, Entry, Message, State, text};
+use posse_core::{Record, Step};
 use posse_store::{Store, Summary};
 use serde_json::{Value, json};
 
 use super::{Done, home};
 use crate::arguments::{Sessions, SessionsAction};
-use crate::output::{cost, table};
+use crate::output::table;
 
 const RESULT_CHARS: usize = 160;
 
@@ -67,7 +68,7 @@ fn list(sessions: &[Summary]) -> String {
             time(session.used_ms),
             session.status.clone().unwrap_or_default(),
             session.agents.to_string(),
-            cost(session.cost_usd),
+            text::cost(session.cost_usd),
             session.workspace.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             text::one_line(&session.task, 50),
         ]
@@ -93,7 +94,7 @@ fn show(session: &Summary, entries: &[Entry], as_json: bool) -> Result<String, S
             agent.agent_type,
             status,
             turns,
-            cost(agent.usage.cost_usd),
+            text::cost(agent.usage.cost_usd),
         ]
     });
     parts.extend(
@@ -109,20 +110,26 @@ fn show(session: &Summary, entries: &[Entry], as_json: bool) -> Result<String, S
 fn lines(entry: &Entry) -> Vec<String> {
     let brief = |text: &str| text::one_line(text, RESULT_CHARS);
     match &entry.record {
-        Record::Stepped(Step::Heard { text, .. }) => vec![format!("[told] {text}\n")],
-        Record::Stepped(Step::Returned { result, .. }) => {
-            vec![format!("[result] {}\n", brief(&result.output))]
-        }
         Record::Stepped(Step::Compacted { .. }) => vec!["[compacted]\n".to_owned()],
-        Record::Stepped(Step::Replied(reply)) => {
-            let said = (!reply.text.is_empty()).then(|| format!("[said] {}\n", reply.text));
-            let calls = reply.calls.iter().map(|call| {
-                format!(
-                    "[called] {}\n",
-                    brief(&format!("{} {}", call.name, call.arguments.to_value()))
-                )
-            });
-            said.into_iter().chain(calls).collect()
+        Record::Stepped(step) => {
+            step.message()
+                .iter()
+                .flat_map(|message| match message {
+                    Message::Tool(_) => vec![brief(&message.to_string())],
+                    _ => message
+                        .to_string()
+                        .lines()
+                        .map(|line| {
+                            if line.starts_with("[called] ") {
+                                brief(line)
+                            } else {
+                                line.to_owned()
+                            }
+                        })
+                        .collect(),
+                })
+                .map(|line| line + "\n")
+                .collect()
         }
         Record::Ended(outcome) => Vec::from_iter(
             outcome.error.as_ref().map(|error| format!("[{}] {error}\n", outcome.status)),

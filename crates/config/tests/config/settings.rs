@@ -43,10 +43,10 @@ fn blank_null_and_missing_mean_the_default() {
 #[test]
 fn a_bad_setting_is_named() {
     for (text, expected) in [
-        (r#"{"retry": {"attempts": 0}}"#, "retry.attempts: is 0, but must be from 1 to 100"),
+        (r#"{"retry": {"attempts": 0}}"#, "retry.attempts: it is 0, but must be from 1 to 100"),
         (r#"{"retry": {"attempts": -1}}"#, "retry.attempts: expected a whole number, but found"),
-        (r#"{"retry": {"stallSeconds": -1}}"#, "retry.stallSeconds: is -1, but must be from"),
-        (r#"{"retry": {"stallSeconds": 1e30}}"#, "retry.stallSeconds: is 1000"),
+        (r#"{"retry": {"stallSeconds": -1}}"#, "retry.stallSeconds: it is -1, but must be from"),
+        (r#"{"retry": {"stallSeconds": 1e30}}"#, "retry.stallSeconds: it is 1000"),
         (r#"{"thinking": "hard"}"#, "thinking: `hard` is no thinking level; use off"),
         (r#"{"permissions": {"deny": "bash"}}"#, "permissions.deny: expected a list, but found"),
     ] {

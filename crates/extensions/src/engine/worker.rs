@@ -3,9 +3,9 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use posse_core::{AgentId, CallContext};
@@ -116,7 +116,7 @@ fn open_realm(plan: &Rc<Plan>, books: &Rc<RefCell<Books>>) -> Result<(Realm, Loa
 }
 
 fn in_slice<T>(shared: &Shared, limit: Duration, run: impl FnOnce() -> T) -> (T, Duration) {
-    let set = |slice| *shared.slice.lock().unwrap_or_else(PoisonError::into_inner) = slice;
+    let set = |slice| *shared.slice.lock() = slice;
     let began = Instant::now();
     set(Some((began, began + limit)));
     let outcome = run();
@@ -146,6 +146,9 @@ impl Books {
     ) -> String {
         let open_bytes: usize = self.waits.values().map(|wait| wait.bytes).sum();
         let argument = match json.len() + open_bytes {
+            _ if posse_core::text::has_too_many_values(json.as_bytes()) => {
+                Err("an extension can hand over 200,000 values at a time".to_owned())
+            }
             ..=MAX_OPEN_BYTES => {
                 serde_json::from_str::<Value>(json).map_err(|error| error.to_string())
             }

@@ -59,7 +59,8 @@ pub(super) fn parse(text: &str, fuel: &mut Fuel) -> Result<Option<Program>, Unre
 
 /// Each `case`, and each `(` that is open at once, can double the parser's work.
 fn parsing_cost(tokens: &[Token]) -> Result<usize, Unreadable> {
-    if tokens.len() > MAX_TOKENS {
+    // `parse` has added two line breaks.
+    if tokens.len() > MAX_TOKENS + 2 {
         return Err(Unreadable);
     }
     let (mut blocks, mut cases, mut open, mut deepest, mut subscripts) = (0, 0, 0_usize, 0, 0);

@@ -4,7 +4,7 @@ mod calls;
 mod native;
 mod ollama;
 mod options;
-mod stream;
+pub(crate) mod stream;
 mod transcript;
 
 use posse_core::{Model, ModelError, ModelInfo, Progress, Reply, Request, async_trait};

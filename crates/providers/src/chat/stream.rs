@@ -38,14 +38,21 @@ struct Choice<'a> {
 
 #[derive(Deserialize)]
 struct Delta<'a> {
-    /// A string, or Mistral's list of parts.
     #[serde(borrow)]
-    content: Option<&'a RawValue>,
+    content: Option<Content<'a>>,
     refusal: Option<Text<'a>>,
     reasoning_content: Option<Text<'a>>,
     reasoning: Option<Text<'a>>,
     reasoning_details: Option<Vec<&'a RawValue>>,
     tool_calls: Option<Vec<CallDelta<'a>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(#[serde(borrow)] Cow<'a, str>),
+    /// Mistral's.
+    Parts(Vec<Value>),
 }
 
 #[derive(Deserialize)]
@@ -98,7 +105,7 @@ impl Counts {
     }
 }
 
-pub(super) struct ReplyDecoder<'a> {
+pub(crate) struct ReplyDecoder<'a> {
     compat: &'a Compat,
     progress: &'a dyn Progress,
     text: String,
@@ -114,20 +121,20 @@ pub(super) struct ReplyDecoder<'a> {
 }
 
 impl Decoder for ReplyDecoder<'_> {
-    fn event(&mut self, data: &[u8]) -> Flow {
-        if data == b"[DONE]" {
+    fn event(&mut self, data: &str) -> Flow {
+        if data == "[DONE]" {
             if self.compat.supports_finish_reason == Some(false) {
                 self.stop.get_or_insert_default();
             }
             self.tokens = self.tokens.or(self.running_count);
             return Ok(ControlFlow::Break(()));
         }
-        let chunk: Chunk<'_> = serde_json::from_slice(data).map_err(Failure::Garbled)?;
+        let chunk: Chunk<'_> = serde_json::from_str(data).map_err(Failure::Garbled)?;
         if let Some(error) = chunk.error {
             return Err(Failure::InStream(*error));
         }
         if chunk.message.is_some() && chunk.choices.is_none() {
-            return Err(Failure::InStream(serde_json::from_slice(data).map_err(Failure::Garbled)?));
+            return Err(Failure::InStream(serde_json::from_str(data).map_err(Failure::Garbled)?));
         }
         let shown = self.text.len();
         if let Some(choice) = chunk.choices.into_iter().flatten().next() {
@@ -193,9 +200,9 @@ impl<'a> ReplyDecoder<'a> {
     }
 
     fn delta(&mut self, delta: Delta<'_>) -> serde_json::Result<()> {
-        match delta.content.map(RawValue::get) {
-            Some(parts) if parts.starts_with('[') => self.parts(serde_json::from_str(parts)?),
-            Some(string) => self.text.push_str(&serde_json::from_str::<Text<'_>>(string)?.0),
+        match delta.content {
+            Some(Content::Text(text)) => self.text.push_str(&text),
+            Some(Content::Parts(parts)) => self.parts(parts),
             None => {}
         }
         let refusal = or_empty(&delta.refusal);

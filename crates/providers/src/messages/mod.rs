@@ -1,7 +1,7 @@
 //! `anthropic-messages`.
 
 mod options;
-mod stream;
+pub(crate) mod stream;
 mod transcript;
 
 use posse_core::{Model, ModelError, ModelInfo, Progress, Reply, Request, async_trait};

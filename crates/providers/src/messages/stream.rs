@@ -43,7 +43,7 @@ struct Block {
     signature: String,
 }
 
-pub(super) struct ReplyDecoder<'a> {
+pub(crate) struct ReplyDecoder<'a> {
     progress: &'a dyn Progress,
     blocks: Vec<Block>,
     stop: Option<StopReason>,
@@ -54,8 +54,8 @@ pub(super) struct ReplyDecoder<'a> {
 }
 
 impl Decoder for ReplyDecoder<'_> {
-    fn event(&mut self, data: &[u8]) -> Flow {
-        let event: Event<'_> = serde_json::from_slice(data).map_err(Failure::Garbled)?;
+    fn event(&mut self, data: &str) -> Flow {
+        let event: Event<'_> = serde_json::from_str(data).map_err(Failure::Garbled)?;
         if let Some(error) = event.error {
             return Err(Failure::InStream(*error));
         }

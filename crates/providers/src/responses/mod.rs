@@ -1,6 +1,6 @@
 //! `openai-responses`, with nothing stored on the server.
 
-mod stream;
+pub(crate) mod stream;
 mod transcript;
 
 use posse_core::{Model, ModelError, ModelInfo, Progress, Reply, Request, async_trait};

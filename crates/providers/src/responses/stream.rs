@@ -31,7 +31,7 @@ struct Summary {
     incomplete_details: Value,
 }
 
-pub(super) struct ReplyDecoder<'a> {
+pub(crate) struct ReplyDecoder<'a> {
     progress: &'a dyn Progress,
     limit: Option<u64>,
     reply: Reply,
@@ -50,11 +50,11 @@ pub(super) struct ReplyDecoder<'a> {
 }
 
 impl Decoder for ReplyDecoder<'_> {
-    fn event(&mut self, data: &[u8]) -> Flow {
-        if data == b"[DONE]" {
+    fn event(&mut self, data: &str) -> Flow {
+        if data == "[DONE]" {
             return Ok(ControlFlow::Break(()));
         }
-        let event: Event<'_> = serde_json::from_slice(data).map_err(Failure::Garbled)?;
+        let event: Event<'_> = serde_json::from_str(data).map_err(Failure::Garbled)?;
         if let Some(error) = event.error {
             return Err(Failure::InStream(*error));
         }
@@ -75,7 +75,7 @@ impl Decoder for ReplyDecoder<'_> {
                 return Ok(ControlFlow::Break(()));
             }
             ("error", _) => {
-                let error = serde_json::from_slice(data).map_err(Failure::Garbled)?;
+                let error = serde_json::from_str(data).map_err(Failure::Garbled)?;
                 return Err(Failure::InStream(error));
             }
             _ => {}

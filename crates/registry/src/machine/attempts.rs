@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, Assignment, Ending, Halt, InboxItem, ItemId, JobEnd, Lane, Notice, Record, Status,
+    AgentId, Assignment, Ending, Halt, InboxId, InboxItem, JobEnd, Lane, Notice, Record, Status,
     Step,
 };
 
@@ -152,7 +152,7 @@ impl Machine {
         }
         let agent = self.state.agent(id);
         // Only what came during this attempt counts, or a runner that never reads would never end.
-        let mut unread = agent.inbox.range(ItemId(attempt.seq)..);
+        let mut unread = agent.inbox.range(InboxId(attempt.seq)..);
         let has_news = unread.clone().any(|(_, notice)| self.prolongs(id, notice));
         if agent.task().is_some_and(|task| task.only_compacts) {
             let has_any = unread.next().is_some();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::{
-    AgentId, Batch, EventKind, ItemId, JobEnd, JobEnding, JobId, JobKind, JobLabel, JobSpec,
+    AgentId, Batch, EventKind, InboxId, JobEnd, JobEnding, JobId, JobKind, JobLabel, JobSpec,
     Notice, Record, Status,
 };
 use posse_jobs::{News, Report};
@@ -69,7 +69,7 @@ impl Machine {
 
     fn deliver(&mut self, owner: AgentId, label: JobLabel, batch: Batch) {
         // A batch that the agent has looked at is on its way into a request, and must not change.
-        let unseen = ItemId(self.looked.get(&owner).map_or(0, |seq| seq + 1));
+        let unseen = InboxId(self.looked.get(&owner).map_or(0, |seq| seq + 1));
         let is_its =
             |notice: &Notice| matches!(notice, Notice::Output(job, _) if job.id == label.id);
         let mut waiting = self.state.agent(owner).inbox.range(unseen..);
@@ -173,7 +173,7 @@ impl Machine {
             self.stop(agent, Status::Stopped, "its schedule was stopped");
         }
         self.record(owner, Record::JobEnded { job: id, ending: ending.clone() });
-        let is_told = self.state.agent(owner).inbox.contains_key(&ItemId(self.state.seq));
+        let is_told = self.state.agent(owner).inbox.contains_key(&InboxId(self.state.seq));
         self.batch.effects.push(Effect::ForgetJob(id));
         self.publish(owner, EventKind::JobEnded { label: label.clone(), ending });
         let Supervision { stoppers, is_stopping, .. } = self.jobs.0.remove(&id).unwrap_or_default();

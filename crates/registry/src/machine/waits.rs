@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use posse_core::{
-    AgentId, AgentResult, ControlError, InboxItem, ItemId, Notice, Outcome, Wait, Waited,
+    AgentId, AgentResult, ControlError, InboxId, InboxItem, Notice, Outcome, Wait, Waited,
 };
 use tokio::sync::oneshot;
 
@@ -19,9 +19,9 @@ pub(super) struct Waits {
     watching: BTreeSet<(AgentId, u64)>,
     /// Items that a call has been handed but that no step has consumed yet. They stay in the
     /// inbox, so an interrupted call loses nothing, but no second call gets them.
-    claims: HashMap<AgentId, BTreeSet<ItemId>>,
+    claims: HashMap<AgentId, BTreeSet<InboxId>>,
     /// The results that the host has not been handed, if it wants them kept.
-    for_host: Option<BTreeMap<ItemId, Notice>>,
+    for_host: Option<BTreeMap<InboxId, Notice>>,
 }
 
 struct Waiter {
@@ -138,7 +138,7 @@ impl Machine {
             id != AgentId::MAIN && agent.spec.item.is_none(),
         ) {
             kept.insert(
-                ItemId(self.state.seq),
+                InboxId(self.state.seq),
                 Notice::Result(AgentResult::new(agent.label(), outcome).into()),
             );
         }

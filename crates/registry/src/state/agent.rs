@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, AgentLabel, AgentSpec, Ending, ItemId, JobId, Lane, Notice, Outcome,
+    AgentId, AgentInfo, AgentLabel, AgentSpec, Ending, InboxId, JobId, Lane, Notice, Outcome,
     Receipt, Reply, Status, Step, Usage,
 };
 
@@ -19,7 +19,7 @@ pub(crate) struct Agent {
     pub parent: Option<AgentId>,
     /// The first is queued or running, and the others follow it.
     pub tasks: VecDeque<Task>,
-    pub inbox: BTreeMap<ItemId, Notice>,
+    pub inbox: BTreeMap<InboxId, Notice>,
     pub open_children: BTreeSet<AgentId>,
     /// The `seq` and status of its last ending.
     pub ended: Option<(u64, Status)>,

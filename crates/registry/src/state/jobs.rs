@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, Batch, Entry, ItemId, JobEnd, JobEnding, JobId, JobKind, JobLabel, JobSpec, Lane,
+    AgentId, Batch, Entry, InboxId, JobEnd, JobEnding, JobId, JobKind, JobLabel, JobSpec, Lane,
     Notice, Record, tags,
 };
 
@@ -91,12 +91,12 @@ impl State {
         seq: u64,
         id: JobId,
         batch: &Arc<Batch>,
-        joins: Option<ItemId>,
+        joins: Option<InboxId>,
     ) -> Applied {
         let Job { label, owner, .. } = self.jobs.get(&id).ok_or(NO_JOB)?.clone();
         let inbox = &mut self.agent_mut(owner)?.inbox;
         match joins.map(|item| inbox.get_mut(&item)) {
-            None => drop(inbox.insert(ItemId(seq), Notice::Output(label, batch.clone()))),
+            None => drop(inbox.insert(InboxId(seq), Notice::Output(label, batch.clone()))),
             Some(Some(Notice::Output(job, waiting))) if job.id == id => {
                 Arc::make_mut(waiting).merge(batch)
             }
@@ -111,7 +111,7 @@ impl State {
         agent.tasks.retain(|task| task.fire != Some(id));
         let is_unforeseen = ending.event == JobEnd::Expired || ending.error.is_some();
         if label.kind == JobKind::Monitor || (is_unforeseen && !by_host) {
-            agent.inbox.insert(ItemId(seq), Notice::JobEnded(label, ending.clone()));
+            agent.inbox.insert(InboxId(seq), Notice::JobEnded(label, ending.clone()));
         }
         Ok(())
     }

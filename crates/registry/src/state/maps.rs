@@ -12,6 +12,8 @@ use super::{Applied, State, Task};
 
 const NO_MAP: &str = "is about a map that does not exist";
 const MOST_CAUSES: usize = 30;
+const BEGUN_BEFORE: &str =
+    "Another agent began this and did not finish. Look at what is done before you change anything.";
 const QUEUED: ItemStatus = ItemStatus::Agent(Status::Queued);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -133,7 +135,11 @@ impl State {
             .front()
             .and_then(|&index| ItemOf::new(map_id, &map.spec, index))
             .ok_or("begins no item")?;
-        let (index, task, owner) = (item.index, map.spec.task_for(&item.item), self.agent(map_id));
+        let (index, mut task, owner) =
+            (item.index, map.spec.task_for(&item.item), self.agent(map_id));
+        if map.items[index as usize].1.is_some() && owner.spec.worktree.is_none() {
+            task += &format!("\n\n{}", posse_core::tags::notice(BEGUN_BEFORE));
+        }
         let mut spec = posse_core::AgentSpec::clone(&owner.spec);
         (spec.name, spec.item) = (text::one_line(&item.item, 64), Some(item.into()));
         // What it inherits is the conversation as it was when the map began.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use posse_core::{AgentId, Entry, ItemId, Lane, Record};
+use posse_core::{AgentId, Entry, InboxId, Lane, Record};
 
 /// Panics unless the caps and the order held and each task ended once. Gives the endings.
-pub fn endings(entries: &[Entry]) -> Vec<ItemId> {
+pub fn endings(entries: &[Entry]) -> Vec<InboxId> {
     let mut tasks = BTreeMap::<AgentId, Vec<Lane>>::new();
     let (mut waiting, mut running) = (Vec::new(), Vec::new());
     let (mut width, mut endings) = (0, Vec::new());
@@ -34,7 +34,7 @@ pub fn endings(entries: &[Entry]) -> Vec<ItemId> {
                 running.retain(|(id, _)| *id != agent);
                 waiting.retain(|(id, _)| *id != agent);
                 waiting.extend(own.first().map(|lane| (agent, *lane)));
-                endings.push(ItemId(seq));
+                endings.push(InboxId(seq));
             }
             _ => {}
         }

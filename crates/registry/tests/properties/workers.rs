@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use posse_core::{
-    AgentId, AgentSpec, Assignment, CancellationToken, Ending, Halt, InboxItem, ItemId, Lane, Link,
-    Notice, Runner, Status, Step, Wait, async_trait,
+    AgentId, AgentSpec, Assignment, CancellationToken, Ending, Halt, InboxId, InboxItem, Lane,
+    Link, Notice, Runner, Status, Step, Wait, async_trait,
 };
 use tokio::time::sleep;
 
@@ -31,7 +31,7 @@ pub enum Order {
 #[derive(Default)]
 pub struct Workers {
     orders: Mutex<Vec<Order>>,
-    heard: Mutex<Vec<ItemId>>,
+    heard: Mutex<Vec<InboxId>>,
     at_work: AtomicU32,
     most_at_work: AtomicU32,
 }
@@ -61,7 +61,7 @@ impl Workers {
         self.most_at_work.load(SeqCst)
     }
 
-    pub fn results_heard(&self) -> Vec<ItemId> {
+    pub fn results_heard(&self) -> Vec<InboxId> {
         let mut heard = self.heard.lock().unwrap().clone();
         heard.sort();
         heard

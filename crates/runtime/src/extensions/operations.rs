@@ -138,7 +138,7 @@ async fn say(
         signed(origin, &text)
     } else {
         let text = posse.screen(text, hooks_of(posse, &origin.extension).as_ref()).await?;
-        let notice = EventKind::Notice {
+        let notice = EventKind::ExtensionNotice {
             extension: origin.extension.clone(),
             kind: NoticeKind::Message,
             text: text.clone(),

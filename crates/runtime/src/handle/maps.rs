@@ -4,12 +4,12 @@ use posse_core::{
     AgentInfo, Described, Event, EventKind, MapItem, MapSpec, Permit, Roster, SpawnRequest,
 };
 
-use crate::{Error, Posse};
+use crate::{Error, Mode, Posse};
 
 impl Posse {
     /// Starts a map, whose agents are as `each` asks; its task is not read. The map is waited for
     /// and stopped as one agent is. Its check and its merges are the host's own, and ask nobody.
-    pub async fn map(&self, map: MapSpec, each: SpawnRequest) -> Result<AgentInfo, Error> {
+    pub async fn map(&self, mut map: MapSpec, each: SpawnRequest) -> Result<AgentInfo, Error> {
         map.validate()?;
         let roster = self.session.roster.clone();
         let Described { mut spec, notes, .. } =
@@ -19,6 +19,12 @@ impl Posse {
             .iter_mut()
             .filter(|_| map.merges)
             .for_each(|worktree| worktree.snapshot = None);
+        if spec.worktree.is_some() {
+            map.make_relative(self.workspace());
+        }
+        let is_confined =
+            matches!(self.mode(), Mode::Auto | Mode::Plan) && self.sandbox_obstacle().is_none();
+        map.check.iter_mut().for_each(|check| check.is_confined |= is_confined);
         let started = self.registry.control().map(spec, map, Permit::grant()).await?;
         for message in notes {
             self.registry.publish(Event::new(started.id, EventKind::Warning { message }));

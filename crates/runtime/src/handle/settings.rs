@@ -1,7 +1,5 @@
 //! What a host can read and change while a session runs.
 
-use std::sync::PoisonError;
-
 use posse_config::ModelFiles;
 use posse_core::{Budget, Limits, ModelInfo};
 use posse_gate::Mode;
@@ -42,14 +40,32 @@ impl Posse {
 
     /// Changes that at once, for every agent.
     pub async fn set_mode(&self, mode: Mode) -> Result<(), Error> {
-        self.record_setup(|setup| setup.plan = mode == Mode::Plan).await?;
+        self.record_setup(|setup| setup.mode = Some(mode.to_string())).await?;
         self.session.gate.set_mode(mode);
         Ok(())
     }
 
     /// Why commands ask even in [`Mode::Auto`], if they do.
-    pub fn sandbox_obstacle(&self) -> Option<&str> {
-        self.session.sandbox_obstacle.as_deref()
+    pub fn sandbox_obstacle(&self) -> Option<String> {
+        self.session.outfitter.sandbox_obstacle()
+    }
+
+    /// The settings that the session began with.
+    #[doc(hidden)]
+    pub fn settings(&self) -> &posse_config::Settings {
+        &self.session.settings
+    }
+
+    /// The flags that allowed a resumed session more than it is allowed now.
+    #[doc(hidden)]
+    pub fn lapsed_flags(&self) -> Option<&str> {
+        self.session.lapsed.as_deref()
+    }
+
+    /// The agent types as they are now.
+    #[doc(hidden)]
+    pub fn agent_types(&self) -> std::sync::Arc<posse_config::AgentTypes> {
+        self.session.roster.folders.load()
     }
 
     /// What all agents may spend together.
@@ -64,6 +80,7 @@ impl Posse {
 
     /// The same, and saves the change in the workspace's `.pi/subagents.json`. If that fails, the
     /// limits hold for this session all the same.
+    #[doc(hidden)]
     pub async fn save_limits(&self, limits: Limits) -> Result<(), Error> {
         limits.check().map_err(Error::Config)?;
         let saved =
@@ -74,7 +91,7 @@ impl Posse {
 
     async fn record_setup(&self, change: impl FnOnce(&mut Setup)) -> Result<(), Error> {
         let recorded = {
-            let mut setup = self.session.setup.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut setup = self.session.setup.lock();
             change(&mut setup);
             self.registry.set_setup(serde_json::json!(*setup))
         };

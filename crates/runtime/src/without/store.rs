@@ -13,6 +13,11 @@ pub(crate) fn create(_: &Home, _: &str, _: &Path, _: u64) -> Result<Arc<dyn Jour
     Ok(Arc::new(MemoryJournal::default()))
 }
 
-pub(crate) fn resume(_: &Home, _: &str, _: &Path) -> Result<Found, Error> {
+pub(crate) fn resume(
+    _: &Home,
+    _: &str,
+    _: &Path,
+    _: impl FnMut(posse_core::Entry),
+) -> Result<Found, Error> {
     Err(Error::Store("stored sessions need the feature `sqlite`".to_owned()))
 }

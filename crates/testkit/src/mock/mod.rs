@@ -63,6 +63,7 @@ pub struct MockBuilder {
     dialect: Dialect,
     key: Option<String>,
     documents: BTreeMap<String, Value>,
+    keeps_requests: bool,
 }
 
 type Read = fn(&Value, Dialect) -> checks::Checked<Seen>;
@@ -89,6 +90,11 @@ impl MockBuilder {
     /// Requires no key, like a local server.
     pub fn without_key(self) -> Self {
         Self { key: None, ..self }
+    }
+
+    /// Keeps no request, for a run that makes very many.
+    pub fn forgetful(self) -> Self {
+        Self { keeps_requests: false, ..self }
     }
 
     /// Answers `GET path` with `document`.
@@ -134,7 +140,12 @@ impl MockServer {
     /// Sets up any other server.
     pub fn builder() -> MockBuilder {
         let key = Some(Self::KEY.to_owned());
-        MockBuilder { dialect: Dialect::default(), key, documents: BTreeMap::new() }
+        MockBuilder {
+            dialect: Dialect::default(),
+            key,
+            documents: BTreeMap::new(),
+            keeps_requests: true,
+        }
     }
 
     /// The `baseUrl` for `models.json`. It ends in `/v1`.
@@ -211,7 +222,7 @@ impl State {
     }
 
     fn answer(&self, request: HttpRequest) -> Result<(Response, Option<Pieces>), (u16, String)> {
-        let MockBuilder { dialect, key, documents } = &self.setup;
+        let MockBuilder { dialect, key, documents, keeps_requests } = &self.setup;
         let path = request.path.split('?').next().unwrap_or_default();
         if let ("GET", Some(document)) = (request.method.as_str(), documents.get(path)) {
             return Ok((Response::status(200, document.to_string()), None));
@@ -245,7 +256,9 @@ impl State {
         let response = catch_unwind(AssertUnwindSafe(|| (self.script)(&seen)))
             .map_err(|_| (400, format!("the script panicked on: {}", seen.last())))?;
         let pieces = response.raw.is_none().then(|| stream(&response, &seen, *dialect));
-        self.log.accept(seen);
+        if *keeps_requests {
+            self.log.accept(seen);
+        }
         Ok((response, pieces))
     }
 }

@@ -21,12 +21,15 @@ const MOST_NAMED: usize = 30;
 
 pub(super) fn start(
     described: Described,
-    map: MapSpec,
+    mut map: MapSpec,
     waits: bool,
     caller: Caller,
     context: &CallContext,
 ) -> Result<Prepared, ToolError> {
     map.validate().map_err(refusal)?;
+    if described.spec.worktree.is_some() {
+        map.make_relative(&context.workspace);
+    }
     let (control, cancel) = (control_of(context)?, context.cancel.clone());
     // A variable is what no rule can take for a harmless word.
     let action = map.check.as_ref().map_or(Action::Internal, |check| Action::Command {

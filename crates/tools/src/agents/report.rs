@@ -84,7 +84,7 @@ pub(super) fn list(agents: &[AgentInfo]) -> String {
 
 pub(super) fn summary(agent: &AgentInfo) -> String {
     let AgentInfo { agent_type, status, turns, usage, .. } = agent;
-    let cost = usage.cost_usd.map_or("cost unknown".to_owned(), |cost| format!("${cost:.4}"));
+    let cost = text::cost(usage.cost_usd);
     let (title, tokens) = (title(agent), usage.tokens());
     let counts = agent.map.map(|counts| format!(", a map with {counts}")).unwrap_or_default();
     format!("{title}: {agent_type}, {status}{counts}, {turns} turns, {tokens} tokens, {cost}")
@@ -116,22 +116,7 @@ pub(super) fn answer(report: Report, caller: Caller, offset: usize) -> ToolOutpu
 }
 
 pub(super) fn conversation(report: Report, messages: &[Message], offset: usize) -> ToolOutput {
-    let mut whole = String::new();
-    for message in messages {
-        let _ = match message {
-            Message::User(text) => writeln!(whole, "[told] {text}"),
-            Message::Tool(result) => writeln!(whole, "[result] {}", result.output),
-            Message::Assistant(reply) => {
-                if !reply.text.is_empty() {
-                    let _ = writeln!(whole, "[said] {}", reply.text);
-                }
-                reply.calls.iter().try_for_each(|call| {
-                    writeln!(whole, "[called] {} {}", call.name, call.arguments.to_value())
-                })
-            }
-            _ => Ok(()),
-        };
-    }
+    let whole: String = messages.iter().map(|message| format!("{message}\n")).collect();
     delivering(report.results, format!("{}\n{}", summary(&report.agent), page(&whole, offset)))
 }
 

@@ -54,7 +54,7 @@ pub(crate) enum Unfit {
     )]
     Overlapping(usize),
     #[error(
-        "edit takes files of up to {} MiB, before and after the change. Use a command instead.",
+        "A file can have up to {} MiB, before and after the change. Use a command instead.",
         MAX_FILE_BYTES >> 20
     )]
     TooLarge,

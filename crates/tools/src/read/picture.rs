@@ -37,7 +37,10 @@ pub(super) fn read(
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(target.failed("show", "the image is larger than 32 MiB"));
     }
-    let (image, size) = fit(&bytes, format).map_err(|error| target.failed("show", error))?;
+    let (image, size) = fit(&bytes, format).map_err(|error| match error {
+        image::ImageError::Limits(_) => target.failed("show", "its pixels would take over 256 MiB"),
+        other => target.failed("show", other),
+    })?;
     let mut output = ToolOutput::from(format!("{target} is an image of {size}."));
     output.images.push(image);
     Ok(output)

@@ -95,7 +95,7 @@ fn grep(search: &Search, given: &Arguments) -> Result<String, ToolError> {
         .before_context(around)
         .after_context(around)
         .build();
-    let (mut rows, mut unread) = (Rows::new(given.limit, 100), 0);
+    let (mut rows, mut unread) = (Rows::new(given.limit, 100), Vec::new());
     let files =
         search.walk(None).filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
     for entry in
@@ -105,17 +105,19 @@ fn grep(search: &Search, given: &Arguments) -> Result<String, ToolError> {
         let lines = Lines { target: &target, rows: &mut rows };
         match search.files.open(&target) {
             Ok(Found::File(file, _)) if searcher.search_file(&matcher, &file, lines).is_ok() => {}
-            _ => unread += 1,
+            _ => unread.push(target.to_string()),
         }
         if rows.overflowed {
             break;
         }
     }
     let found = rows.finish("No line matches.");
-    Ok(if unread == 0 {
-        found
-    } else {
-        format!("{found}\n[Files that could not be searched: {unread}.]")
+    let (count, names) = (unread.len(), text::one_line(&unread.join(", "), 200));
+    Ok(match count {
+        0 => found,
+        _ => format!(
+            "{found}\n[Files that could not be searched: {count}. Each is shut, or has a line over 16 MiB: {names}]"
+        ),
     })
 }
 

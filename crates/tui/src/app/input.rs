@@ -63,8 +63,8 @@ impl App {
         let is_busy = self.board.main().is_some()
             || self.board.open_agents() > 0
             || self.board.jobs.values().any(|job| job.label.kind == posse::JobKind::Monitor);
-        match self.dialogs.open().map(|dialog| dialog.is_unasked) {
-            Some(is_unasked) if !is_unasked || !is_busy => self.dialogs.close(None),
+        match self.dialogs.open().map(|dialog| dialog.is_unasked || dialog.is_sequel) {
+            Some(is_of_task) if !is_of_task || !is_busy => self.dialogs.close(None),
             _ if self.end_own_command() => {}
             _ if is_busy => {
                 self.call(|posse| async move { posse.stop_all("the user stopped the task").await })

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use posse::{AgentId, Error, Event, EventKind, NoticeKind, Posse, Usage};
-use posse_config::{Project, Settings};
+use posse_config::Project;
 
 use super::App;
 use crate::board::Board;
@@ -74,11 +74,8 @@ impl App {
         self.close_session().await;
 
         self.desk.workspace = workspace.get_or_init(|| posse.workspace().to_owned()).clone();
-        let mut settings = Settings::load(&self.desk.home, &mut Vec::new()).unwrap_or_default();
-        if let Some((project, is_trusted)) = self.project() {
-            project.apply_to(&mut settings, is_trusted);
-        }
-        self.notify = settings.notify;
+        self.notify.clone_from(&posse.settings().notify);
+
         let past = posse.resumed_from();
         (self.board, self.is_used) = (Board::after(past), past.is_some());
         self.usage = past.map_or(Usage::default(), |past| past.usage());
@@ -178,7 +175,7 @@ impl App {
                 self.usage += *usage
             }
             EventKind::TaskQueued { .. } => self.is_used = true,
-            EventKind::Notice { extension, kind: NoticeKind::Toast, text } => {
+            EventKind::ExtensionNotice { extension, kind: NoticeKind::Toast, text } => {
                 self.panels.toast(extension, text, Instant::now())
             }
             EventKind::TaskEnded(outcome) if outcome.duration_ms >= LONG_TASK_MS => self.ring(),

@@ -21,7 +21,7 @@ impl App {
         let is_full = self.viewer.is_some() || self.panels.has_overlay();
         if let Some(dialog) = self.dialogs.update(now, !is_full) {
             let details = std::mem::take(&mut dialog.details);
-            let rings = dialog.is_unasked && !details.is_empty();
+            let rings = dialog.is_unasked && !std::mem::replace(&mut dialog.has_rung, true);
             self.feed.print(details);
             if rings {
                 self.ring();

@@ -1,6 +1,5 @@
 //! `/model` and `/login`.
 
-use posse_config::ModelFiles;
 use posse_providers::Catalog;
 
 use super::{Desk, Done};
@@ -12,10 +11,7 @@ const BY_NAME: &str = "Another, by its name";
 
 impl Desk {
     fn catalog(&self) -> Result<Catalog, posse_config::ConfigError> {
-        let files = ModelFiles::load(&self.home, &mut Vec::new())?;
-        Ok(Catalog::extended(files.refreshed, files.files, files.keys, |name| {
-            std::env::var(name).ok()
-        }))
+        posse::user_catalog(&self.home, &mut Vec::new())
     }
 
     pub(super) async fn model(&self, argument: &str) -> Done {

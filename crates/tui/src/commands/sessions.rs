@@ -5,7 +5,7 @@ use posse_store::Store;
 
 use super::{Desk, Done};
 use crate::blocks;
-use crate::cells::{self, counted};
+use crate::cells;
 use crate::dialog::Dialog;
 use crate::ui::{Opening, Request, Ui};
 
@@ -18,7 +18,7 @@ async fn under_way(posse: &Posse) -> Option<String> {
     let task = (state.unfinished().count() > agents).then(|| "the task".to_owned());
     let counts = [(agents, "agent"), (jobs.len(), "job")].into_iter().filter(|count| count.0 > 0);
     let parts: Vec<_> =
-        task.into_iter().chain(counts.map(|(count, noun)| counted(count, noun))).collect();
+        task.into_iter().chain(counts.map(|(count, noun)| text::counted(count, noun))).collect();
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
@@ -67,8 +67,10 @@ impl Desk {
         sessions.retain(|session| Some(&*session.id) != own);
         let options = sessions.iter().map(|session| {
             let age = cells::time(SystemClock.now_ms().saturating_sub(session.used_ms) / 1000);
-            let (status, agents) =
-                (session.status.as_deref().unwrap_or_default(), counted(session.agents, "agent"));
+            let (status, agents) = (
+                session.status.as_deref().unwrap_or_default(),
+                text::counted(session.agents, "agent"),
+            );
             format!("{:42} {age} ago · {status} · {agents}", text::one_line(&session.task, 40))
         });
         let chosen = match argument {

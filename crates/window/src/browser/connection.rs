@@ -1,8 +1,9 @@
 //! Calls and events of the DevTools protocol, over the browser's pipe.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use posse_process::{Peer, parse_message};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -43,7 +44,7 @@ pub(super) struct Message {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Calls> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     fn fail_all(&self, cause: &str) {

@@ -206,7 +206,7 @@ function (name, argument) {
         else if (text.at(-1) != "…") text.push("…");
       }
       const missing = lines.length - shown.size;
-      if (missing) text.push(`[${missing} of ${lines.length} lines are not shown. Use \`read\`, or scroll with \`keys\` or \`script\`: what is in view comes first.]`);
+      if (missing) text.push(`[${missing} of ${lines.length} lines are not shown. What is in view comes first: scroll with \`keys\` or \`script\`.]`);
       return { title: document.title.slice(0, 200), url: location.href.slice(0, 400), text: text.join("\n") || "[The page is empty.]" };
     },
 

@@ -1,8 +1,9 @@
 //! What the browser's events say of each page.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use posse_core::{CancellationToken, text};
 use serde_json::{Value, json};
 use tokio::sync::{Notify, OwnedSemaphorePermit};
@@ -48,7 +49,7 @@ pub(super) struct PageState {
 
 impl Pages {
     fn lock(&self) -> MutexGuard<'_, HashMap<String, Arc<Page>>> {
-        self.by_session.lock().unwrap_or_else(PoisonError::into_inner)
+        self.by_session.lock()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -72,7 +73,7 @@ impl Pages {
 
 impl Page {
     pub fn state(&self) -> MutexGuard<'_, PageState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     pub fn end(&self, cause: &'static str) {

@@ -1,0 +1,85 @@
+//! Decides whether a reply with no calls ends the task.
+
+use posse_core::{AgentId, Assignment, Ending, EventKind, Message, Reply, Status, StopReason};
+
+use crate::prompts;
+
+use crate::turn::Task;
+
+/// How often an agent may mend an answer that does not match its schema.
+const MAX_REPAIRS: u32 = 2;
+
+impl Task<'_> {
+    /// `Ok` means that the reply was not the last word after all.
+    pub(crate) async fn consider_answer(&mut self, reply: &Reply) -> Result<(), Ending> {
+        (self.repeats, self.garbled) = (0, 0);
+        let is_empty = reply.text.trim().is_empty();
+        let fail = |cause: &str| Err(Ending::failed(Status::Error, cause));
+        let mut answer = reply.text.clone();
+        match reply.stop {
+            StopReason::Paused => return Ok(()),
+            StopReason::Refusal => return fail("the model declined to answer"),
+            StopReason::Length if self.was_squeezed => {
+                return Err(Ending::failed(
+                    Status::Aborted,
+                    "the budget ran out during its answer",
+                ));
+            }
+            StopReason::Length if is_empty => {
+                return fail("the model reached its output limit before it said anything");
+            }
+            StopReason::Length if self.assignment.agent == AgentId::MAIN => {
+                let message = "the answer was cut off at the model's output limit".to_owned();
+                self.link.publish(EventKind::Warning { message });
+            }
+            StopReason::Length => answer.push_str("\n[Cut off at the model's output limit.]"),
+            _ if is_empty && self.followed_results_with_text() && !self.nudged => {
+                self.nudged = true;
+                self.notices.push(prompts::GO_ON.to_owned());
+                return Ok(());
+            }
+            _ if is_empty => answer = std::mem::take(&mut self.earlier_answer),
+            _ => {}
+        }
+        let Assignment { turns, max_turns, .. } = self.assignment;
+        let is_late = max_turns > 0 && turns > max_turns;
+        if !is_late && self.link.linger(self.conversation.take_unrecorded()).await? {
+            self.earlier_answer = answer;
+            return Ok(());
+        }
+        let mut ending = match self.schema.as_ref().map(|schema| schema.check(&answer)) {
+            None => Ending::completed(answer),
+            Some(Ok(json)) => Ending::completed(json),
+            Some(Err(fault)) => return self.ask_for_repair(&fault),
+        };
+        if is_late {
+            ending.status = Status::WrappedUp;
+        }
+        if let Some(complaint) = self.check_answer(!is_late).await? {
+            self.notices.push(complaint);
+            return Ok(());
+        }
+        if !self.kit.hooks.is_empty() {
+            self.link.commit(self.conversation.take_unrecorded()).await?;
+            self.announce_answer(ending.answer.as_deref().unwrap_or_default()).await;
+        }
+        Err(ending)
+    }
+
+    fn ask_for_repair(&mut self, fault: &str) -> Result<(), Ending> {
+        if self.repairs == MAX_REPAIRS {
+            let cause = format!(
+                "after {MAX_REPAIRS} repairs the answer does not match the schema: {fault}"
+            );
+            return Err(Ending::failed(Status::Error, cause));
+        }
+        self.repairs += 1;
+        self.notices.push(prompts::repair(fault));
+        Ok(())
+    }
+
+    /// Some models say nothing when text comes right after tool results. That is no answer.
+    fn followed_results_with_text(&self) -> bool {
+        matches!(self.conversation.messages[..], [.., Message::Tool(_), Message::User(_), _])
+    }
+}

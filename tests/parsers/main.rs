@@ -1,0 +1,28 @@
+//! Runs each parser's property on its samples, which include all that fuzzing has found.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers")]
+
+mod properties;
+
+use std::path::Path;
+
+#[test]
+fn each_property_holds_for_its_samples_and_for_their_mutations() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for (name, property) in properties::PROPERTIES {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("parsers").join(name);
+        let mut files: Vec<_> =
+            folder.read_dir().unwrap().map(|file| file.unwrap().path()).collect();
+        files.sort();
+        assert!(!files.is_empty(), "{name} has no sample");
+        for file in files {
+            println!("{}", file.display());
+            let sample = std::fs::read(file).unwrap();
+            property(&sample);
+            for _ in 0..50 {
+                let [from, to] = [(); 2].map(|()| random.usize(..=sample.len()));
+                property(&[&sample[..from], &sample[to..]].concat());
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! What must hold for any input to the parsers that posse has of its own. `fuzz/` runs these too.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use posse_config::{AgentFolders, AgentType};
+use posse_core::{
+    Action, AgentId, AgentLabel, AgentResult, AgentSpec, Outcome, Progress, Status, tags,
+};
+use posse_gate::{Call, Gate, Mode, Policy, Rule, Verdict};
+
+pub type Property = fn(&[u8]);
+
+/// Each has its samples in the folder of its name.
+pub const PROPERTIES: [(&str, Property); 4] =
+    [("streams", stream), ("agent-files", agent_file), ("rules", rule), ("tags", tag)];
+
+struct Unheard;
+
+impl Progress for Unheard {
+    fn text(&self, _: &str) {}
+    fn alive(&self) {}
+    fn warn(&self, _: &str) {}
+}
+
+/// How the network splits a stream makes no difference, and the journal can hold the reply.
+fn stream(bytes: &[u8]) {
+    let whole = posse_providers::read_recorded(&[bytes], &Unheard);
+    let pieces: Vec<_> = bytes.chunks(1 + bytes.len() % 13).collect();
+    assert_eq!(posse_providers::read_recorded(&pieces, &Unheard), whole);
+    for reply in whole.into_iter().flatten() {
+        let record = posse_core::Record::Stepped(posse_core::Step::Replied(Arc::new(reply)));
+        let stored = serde_json::to_string(&record).unwrap();
+        assert_eq!(serde_json::from_str::<posse_core::Record>(&stored).unwrap(), record);
+    }
+}
+
+/// A file is loaded or named in a warning, and one saved on Windows reads as a clean one.
+fn agent_file(bytes: &[u8]) {
+    thread_local!(static FOLDER: tempfile::TempDir = tempfile::tempdir().unwrap());
+    let folder = FOLDER.with(|folder| folder.path().to_owned());
+    let load = |bytes: &[u8]| -> Option<AgentType> {
+        std::fs::write(folder.join("sample.md"), bytes).unwrap();
+        let all = AgentFolders::new(None, &folder, std::slice::from_ref(&folder)).load();
+        let found = all.types.iter().find(|kind| kind.name == "sample").cloned();
+        assert_eq!(found.is_none(), all.skipped.len() == 1);
+        found.inspect(|kind| drop(Policy::of(&kind.role)))
+    };
+    let loaded = load(bytes);
+    if let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains('\r')) {
+        assert_eq!(load(format!("\u{feff}{}", text.replace('\n', "\r\n")).as_bytes()), loaded);
+    }
+}
+
+/// The first line is a rule, and the rest a command line or a path. A rule survives being saved,
+/// denies whatever it would allow, and one that the gate proposes allows its call.
+fn rule(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let (rule, rest) = text.split_once('\n').unwrap_or((&text, ""));
+    let rules = Vec::from_iter(rule.parse::<Rule>());
+    for rule in &rules {
+        assert_eq!(rule.to_string().parse().as_ref(), Ok(rule));
+    }
+    let workspace = Path::new("/project");
+    let command = Action::Command { line: rest.into(), workdir: workspace.into(), escalate: false };
+    let edit = Action::Edit { path: workspace.join(rest), diff: String::new() };
+    for (tool, action) in [("bash", &command), ("edit", &edit)] {
+        let judge = |allow: &[Rule], deny: &[Rule]| {
+            Gate::new(Mode::Default, allow.into(), deny.into()).judge(&Call {
+                tool,
+                action,
+                workspace,
+            })
+        };
+        match judge(&rules, &[]) {
+            Verdict::Allow(_) => assert!(matches!(judge(&rules, &rules), Verdict::Deny(_))),
+            Verdict::Ask { proposed, .. } if !proposed.is_empty() => {
+                assert!(matches!(judge(&[&rules[..], &proposed].concat(), &[]), Verdict::Allow(_)));
+            }
+            _ => drop(judge(&[], &rules)),
+        }
+    }
+}
+
+/// No text opens or closes one of posse's own tags, and escaping changes nothing but `<`.
+fn tag(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let escaped = tags::escape_body(&text);
+    assert_eq!(escaped.replace("&lt;", "<"), text.replace("&lt;", "<"));
+    assert_eq!(own_tags(&tags::notice(&text)), 2);
+
+    let mut outcome = Outcome::new(Status::Error, &*text);
+    (outcome.error, outcome.changes) = (Some(text.to_string()), Some(text.to_string()));
+    let label = AgentLabel::new(AgentId::new(1), &AgentSpec::new(&*text));
+    let result = tags::agent_result(&AgentResult::new(label, &outcome), bytes.len() * 2 / 3);
+    assert_eq!(own_tags(&result), 2);
+    assert_eq!(result.split_once('>').unwrap().0.matches('"').count(), 12);
+}
+
+/// Counts as a lenient reader would, in any case and across white space.
+fn own_tags(text: &str) -> usize {
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    let names = text.split('<').skip(1).map(|rest| {
+        let name = rest.chars().skip_while(|c| c.is_whitespace() || *c == '/');
+        name.take_while(|c| is_in_name(*c)).collect::<String>().to_lowercase()
+    });
+    names.filter(|name| ["agent_result", "monitor", "posse_notice"].contains(&&**name)).count()
+}
