@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-/// All that a watchdog runs is in these, so they stand together at the start.
-const OF_WATCHDOGS: [&str; 3] = ["posse_process", "nix", "std"];
+/// So many hot functions make a crate hot.
+const MANY: usize = 12;
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=hot-functions.txt");
@@ -35,13 +35,26 @@ fn variable(name: &str) -> String {
     env::var(name).unwrap_or_default()
 }
 
-/// A name that no function has any more only matches nothing.
+/// `hot` has names under the `[file]` that they are in. One that is gone only matches nothing.
 fn linker_script(hot: &str) -> String {
-    let whole = OF_WATCHDOGS.map(|name| format!("*lib{name}-*:*(.text .text.*)\n")).concat();
-    let names = hot.lines().filter(|line| !line.starts_with('#'));
-    let sections: String =
-        names.map(|name| format!(".text.{name}\n.text.unlikely.{name}\n")).collect();
-    format!("SECTIONS {{ .text.hot : {{\n{whole}*({sections}) }} }} INSERT BEFORE .text;\n")
+    let (mut code, mut constants) = ("*crt1.o(.text)\n".to_owned(), String::new());
+    for (file, names) in hot.split("\n[").skip(1).filter_map(|group| group.split_once(']')) {
+        let sections = |kinds: &[&str]| -> String {
+            names
+                .split_whitespace()
+                .flat_map(|name| kinds.iter().map(move |kind| format!("{kind}.{name}\n")))
+                .collect()
+        };
+        code += &format!("*{file}-*({})\n", sections(&[".text", ".text.unlikely"]));
+        // Most constants have no name, so those of a crate that runs much stay together.
+        let rest =
+            if names.lines().count() > MANY && !file.is_empty() { ".rodata .rodata.*" } else { "" };
+        constants += &format!("*{file}-*({} {rest})\n", sections(&[".rodata"]));
+    }
+    format!(
+        "SECTIONS {{ .rodata : {{\n{constants}*(.rodata .rodata.*) }} }} INSERT BEFORE .eh_frame_hdr;\n\
+     SECTIONS {{ .text : {{\n{code}*(.text .text.*) }} }} INSERT BEFORE .init;\n"
+    )
 }
 
 /// mold and gold take no such script, and a C library before glibc 2.36 no packed relocations.

@@ -16,6 +16,7 @@ mod map;
 mod mcp_client;
 mod mcp_server;
 mod monitors;
+mod promises;
 mod protocols;
 mod pty;
 mod resume;

@@ -71,9 +71,11 @@ impl Run {
         let ((tell_end, hear_end), (tell_code, hear_code)) = (mpsc::channel(), oneshot::channel());
         let (events, (tell_item, items)) = (posse.subscribe(usize::MAX), channel(ITEM_BACKLOG));
         // A write can block for ever, so it has a thread that no signal waits for.
-        let printer = std::thread::spawn(move || {
-            let output = printing.block_on(print(events, items, output));
-            hear_end.recv().map(|end| tell_code.send(output.finish(&end)))
+        std::thread::spawn(move || {
+            let mut end = None;
+            let rest = || end = end.take().or_else(|| hear_end.recv_timeout(GATHERING).ok());
+            let output = printing.block_on(print(events, items, output, rest));
+            end.or_else(|| hear_end.recv().ok()).map(|end| tell_code.send(output.finish(&end)))
         });
         runtime.block_on(async {
             let end = tokio::select! {
@@ -84,7 +86,7 @@ impl Run {
                 wind_down(posse, &end).await;
                 let signal = end.signal();
                 let _ = tell_end.send(end);
-                printer.thread().unpark();
+
                 let printed = async { hear_code.await.unwrap_or(ExitCode::FAILURE) };
                 let Some(signal) = signal else { return printed.await };
                 tokio::time::timeout(LAST_WORDS, printed).await.unwrap_or(signal.exit_code().into())
@@ -113,6 +115,7 @@ async fn print(
     mut events: Subscription,
     mut items: Receiver<MapItem>,
     mut output: Output,
+    mut rest: impl FnMut(),
 ) -> Output {
     output.flush();
     loop {
@@ -131,7 +134,7 @@ async fn print(
         output.flush();
         // Items come in runs, and their sender waits for room.
         if printed == 0 {
-            std::thread::park_timeout(GATHERING);
+            rest();
         }
     }
     std::iter::from_fn(|| items.try_recv().ok()).for_each(|item| output.item(&item));

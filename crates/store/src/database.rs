@@ -39,10 +39,17 @@ pub(crate) const FORMAT: u32 = MIGRATIONS.len() as u32;
 /// How long a write waits for those of other processes.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The log is moved into the database at about SQLite's own default size.
+const MAX_LOG_BYTES: usize = 4 << 20;
+/// A commit logs whole pages, of the table and of its index.
+const COMMIT_BYTES: usize = 10 << 10;
+
 /// An open session store.
 pub struct Store {
     pub(crate) connection: Connection,
     path: PathBuf,
+    /// About how much of the log is not yet in the database.
+    logged_bytes: usize,
 }
 
 impl Store {
@@ -53,7 +60,10 @@ impl Store {
             .map_err(|source| StoreError::Open { path: path.clone(), source })?;
         let connection = Connection::open(&path)
             .map_err(|source| StoreError::Sqlite { path: path.clone(), source })?;
-        let mut store = Self { connection, path };
+        // Short sessions beside a long one would else never reach the limit.
+        let logged_bytes =
+            folder.join("sessions.db-wal").metadata().map_or(0, |log| log.len() as usize);
+        let mut store = Self { connection, path, logged_bytes };
         let found = store.format().map_err(|error| store.failed(error))?;
         if found > FORMAT {
             return Err(StoreError::Newer { path: store.path, found });
@@ -79,17 +89,42 @@ impl Store {
         // With NORMAL a kill loses no commit, and a power cut only the last ones. The journal is
         // written far more than it is read, so a large cache would be wasted.
         self.connection.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256;",
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256;
+             PRAGMA wal_autocheckpoint = 0;",
         )?;
         migrate(&mut self.connection, MIGRATIONS, found as usize)
     }
 
     pub(crate) fn append(&mut self, session: i64, entries: &[Entry]) -> rusqlite::Result<()> {
+        if self.logged_bytes >= MAX_LOG_BYTES {
+            // If it fails, the log still has everything.
+            let _ = self.connection.pragma_update(None, "wal_checkpoint", "PASSIVE");
+            self.logged_bytes = 0;
+        }
+        self.commit(session, entries)
+    }
+
+    /// The same, unless that would wait for the disk or for another process. A write that fails
+    /// is left for [`Store::append`] too.
+    pub(crate) fn append_unless_slow(&mut self, session: i64, entries: &[Entry]) -> bool {
+        if self.logged_bytes >= MAX_LOG_BYTES
+            || self.connection.busy_timeout(Duration::ZERO).is_err()
+        {
+            return false;
+        }
+        let is_written = self.commit(session, entries).is_ok();
+        let _ = self.connection.busy_timeout(BUSY_TIMEOUT);
+        is_written
+    }
+
+    fn commit(&mut self, session: i64, entries: &[Entry]) -> rusqlite::Result<()> {
+        self.logged_bytes += COMMIT_BYTES;
         let write = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let mut insert = write.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?)")?;
         for Entry { seq, at_ms, agent, record } in entries {
             let record = serde_json::to_string(record)
                 .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+            self.logged_bytes += record.len();
             insert.execute(params![session, agent.number(), *seq as i64, *at_ms as i64, record])?;
         }
         drop(insert);

@@ -1,7 +1,7 @@
 //! Internal to posse: the SQLite journal.
 //!
 //! One database holds every session. Many processes may use it at once, and each session has one
-//! writer: a thread that keeps SQLite's waits away from the actors.
+//! writer, with a thread that keeps SQLite's waits away from the actors.
 
 mod database;
 mod journal;

@@ -42,6 +42,25 @@ async fn a_batch_that_fails_leaves_nothing() {
     assert_eq!(journal.read(None).await.unwrap(), []);
 }
 
+#[tokio::test]
+async fn a_lone_agents_write_never_holds_up_its_caller_and_the_log_stays_short() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = create(folder.path(), "s");
+    for seq in 1..=3000 {
+        journal.append(vec![entry(seq, 0)]).await.unwrap();
+    }
+    assert!(folder.path().join("sessions.db-wal").metadata().unwrap().len() < 5 << 20);
+
+    let rival = rusqlite::Connection::open(folder.path().join("sessions.db")).unwrap();
+    rival.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let waiting = [3001, 3002].map(|seq| journal.append(vec![entry(seq, 0)]));
+    rival.execute_batch("COMMIT").unwrap();
+    for write in waiting {
+        write.await.unwrap();
+    }
+    assert!(journal.read(None).await.unwrap().iter().map(|entry| entry.seq).eq(1..=3002));
+}
+
 #[test]
 fn many_may_make_the_store_at_once_and_it_is_private() {
     let home = tempfile::tempdir().unwrap();

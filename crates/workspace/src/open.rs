@@ -15,6 +15,9 @@ const ENTER: OFlag = OFlag::O_PATH;
 #[cfg(not(target_os = "linux"))]
 const ENTER: OFlag = OFlag::O_RDONLY;
 
+const CAREFULLY: OFlag =
+    OFlag::O_NOFOLLOW.union(OFlag::O_NONBLOCK).union(OFlag::O_NOCTTY).union(OFlag::O_CLOEXEC);
+
 /// What all the names of one file have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
@@ -31,6 +34,17 @@ impl FileId {
 
 /// Opens a resolved path for reading. It follows no link, and waits for no pipe or device.
 pub fn open(path: &Path) -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    {
+        use nix::fcntl::{OpenHow, ResolveFlag, openat2};
+        let how = OpenHow::new()
+            .flags(OFlag::O_RDONLY | CAREFULLY)
+            .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+        // Old kernels and some containers lack this call. The walk also gives any error.
+        if let Ok(file) = openat2(AT_FDCWD, path, how) {
+            return Ok(file.into());
+        }
+    }
     Place::find(path)?.open(OFlag::O_RDONLY)
 }
 
@@ -69,8 +83,7 @@ impl<'a> Place<'a> {
     }
 
     pub(crate) fn open(&self, access: OFlag) -> io::Result<File> {
-        let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
-        Ok(openat(&self.folder, self.name, access | flags, Mode::empty())?.into())
+        Ok(openat(&self.folder, self.name, access | CAREFULLY, Mode::empty())?.into())
     }
 }
 

@@ -50,7 +50,7 @@ fn main() {
     rig.write("~/.posse/models.json", models.to_string());
 
     let builds = std::env::var("POSSE_BUILDS").unwrap_or(POSSE.to_owned());
-let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
+    let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
     if wanted == "hot-functions" {
         return hot_functions::write(&rig, &builds);
     }
@@ -59,8 +59,11 @@ let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap
     {
         let is_secure = name.contains("HTTPS");
         let posse = |program: &str| [vec![program.to_owned()], arguments(task, is_secure)].concat();
-        let mut lines: Vec<_> = builds.split(':').map(|build| (build.rsplit('/').next().unwrap(), posse(build))).collect();
-let url = if is_secure { secure_url.clone() } else { rig.server.base_url() };
+        let mut lines: Vec<_> = builds
+            .split(':')
+            .map(|build| (build.rsplit('/').next().unwrap(), posse(build)))
+            .collect();
+        let url = if is_secure { secure_url.clone() } else { rig.server.base_url() };
         lines.extend((has_peer && rig::has("curl")).then(|| ("curl", curl(&url, task))));
         // They take turns, so that a busy moment weighs on all alike.
         let rounds: Vec<Vec<_>> = (0..runs)
