@@ -46,7 +46,7 @@ pub struct Scalar(pub String);
 
 impl From<serde_json::Value> for Scalar {
     fn from(value: serde_json::Value) -> Self {
-        Self(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+        Self(posse_core::text::unquoted(&value))
     }
 }
 

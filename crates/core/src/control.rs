@@ -62,11 +62,20 @@ pub trait Control: crate::Sealed + Send + Sync {
 
 /// What became of a message.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Sent {
     /// The agent finds it in its next request.
     Steered(AgentInfo),
     /// It is the agent's next task.
     NewTask(AgentInfo),
+}
+
+impl Sent {
+    /// The agent that it went to.
+    pub fn agent(&self) -> &AgentInfo {
+        let (Self::Steered(agent) | Self::NewTask(agent)) = self;
+        agent
+    }
 }
 
 /// What to wait for.

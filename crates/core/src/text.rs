@@ -5,6 +5,20 @@ pub fn head(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
 }
 
+/// A tool's result in at most `max_bytes`, and then how much of it is missing.
+pub fn cut_result(whole: &str, max_bytes: usize) -> String {
+    let kept = head(whole, max_bytes);
+    match whole.len() - kept.len() {
+        0 => kept.to_owned(),
+        missing => format!("{kept}\n[{missing} more bytes are cut. Ask for less.]"),
+    }
+}
+
+/// What its writer means by `value`, whether or not they quoted it.
+pub fn unquoted(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
 /// `text` on one line of at most `max_chars` characters, with nothing that a terminal would obey.
 pub fn one_line(text: &str, max_chars: usize) -> String {
     let mut characters = text
@@ -88,6 +102,8 @@ mod tests {
         assert_eq!(head("añb", 2), "a");
         assert_eq!(head("añb", 3), "añ");
         assert_eq!(head("añb", 99), "añb");
+        assert_eq!(cut_result("añb", 2), "a\n[3 more bytes are cut. Ask for less.]");
+        assert_eq!(cut_result("añb", 4), "añb");
     }
 
     #[test]

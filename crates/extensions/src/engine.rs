@@ -1,5 +1,6 @@
 //! A handle on the thread that runs one extension's JavaScript.
 
+mod books;
 mod realm;
 mod worker;
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use posse_core::text::unquoted;
 use posse_core::{
     Action, AgentId, CallContext, CallStatus, Contribution, Hooks, Placement, ToolCall, ToolResult,
     async_trait, text,
@@ -54,14 +55,13 @@ fn call_json(call: &ToolCall, action: Option<&Action>) -> Value {
 
 /// Text stays as it is, a list becomes lines, and an object `name: value` lines.
 fn render(state: &Value) -> String {
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     match state {
         Value::Null => String::new(),
-        Value::Array(items) => items.iter().map(|item| format!("- {}\n", plain(item))).collect(),
+        Value::Array(items) => items.iter().map(|item| format!("- {}\n", unquoted(item))).collect(),
         Value::Object(fields) => {
-            fields.iter().map(|(name, value)| format!("- {name}: {}\n", plain(value))).collect()
+            fields.iter().map(|(name, value)| format!("- {name}: {}\n", unquoted(value))).collect()
         }
-        other => plain(other),
+        other => unquoted(other),
     }
 }
 

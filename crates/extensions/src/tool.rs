@@ -118,10 +118,7 @@ impl Tool for ExtensionTool {
                     Value::Null => "Done.".to_owned(),
                     other => other.to_string(),
                 };
-                let mut output = ToolOutput::from(text::head(&whole, MAX_RESULT_BYTES));
-                if let missing @ 1.. = whole.len() - output.text.len() {
-                    output.text += &format!("\n[{missing} more bytes are cut. Ask for less.]");
-                }
+                let mut output = ToolOutput::from(text::cut_result(&whole, MAX_RESULT_BYTES));
                 output.images.append(&mut images.lock());
                 Ok(output)
             },

@@ -187,11 +187,7 @@ fn output_of(result: CallToolResult, takes_images: bool) -> Result<ToolOutput, T
             result.structured_content.map_or("[No text.]".to_owned(), |value| value.to_string()),
         );
     }
-    let whole = parts.join("\n");
-    output.text = text::head(&whole, MAX_RESULT_BYTES).to_owned();
-    if let missing @ 1.. = whole.len() - output.text.len() {
-        output.text += &format!("\n[{missing} more bytes are cut. Ask for less.]");
-    }
+    output.text = text::cut_result(&parts.join("\n"), MAX_RESULT_BYTES);
     if result.is_error == Some(true) { Err(ToolError::new(output.text)) } else { Ok(output) }
 }
 

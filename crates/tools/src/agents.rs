@@ -83,11 +83,7 @@ impl Agents {
         mut given: Arguments,
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
-        let mut items: Vec<_> = given
-            .items
-            .iter()
-            .map(|item| item.as_str().map_or_else(|| item.to_string(), str::to_owned))
-            .collect();
+        let mut items: Vec<_> = given.items.iter().map(posse_core::text::unquoted).collect();
         if let Some((glob, files)) = given.glob.as_ref().zip(self.files.as_ref()) {
             items.extend(glob_files(files, glob, MapSpec::MAX_ITEMS + 1, context).await?);
         }

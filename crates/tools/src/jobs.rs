@@ -178,8 +178,7 @@ impl Tool for Jobs {
 }
 
 fn schedule(given: Arguments) -> Result<Schedule, ToolError> {
-    let after =
-        given.after.map(|after| after.as_str().map_or_else(|| after.to_string(), String::from));
+    let after = given.after.as_ref().map(posse_core::text::unquoted);
     let when = match (after, given.cron, given.recurring) {
         (Some(after), None, false) => When::In(after),
         (None, Some(line), false) => When::Next(line),

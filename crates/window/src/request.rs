@@ -122,16 +122,11 @@ fn url<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Url>, D::Err
     address::parse(&String::deserialize(value)?).map(Some).map_err(serde::de::Error::custom)
 }
 
-/// What a model means by `value`, whether or not it quoted it.
-pub(crate) fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
 impl TryFrom<Value> for Choice {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
-        match as_text(&value).trim() {
+        match posse_core::text::unquoted(&value).trim() {
             "new" => Ok(Self::New),
             "0" | "current" => Ok(Self::Current),
             number => number.parse().map(Self::Number).or(Err("give \"new\" or a tab's number")),

@@ -57,7 +57,7 @@ fn a_hook_that_never_ends_costs_a_warning() {
         ("for (;;) try { for (;;); } catch {}", "computed for over 5 s"),
         ("for (;;) await 0;", "computed for over 5 s"),
         ("/(a+)+b/.test('a'.repeat(60));", "computed for over 5 s"),
-        ("await new Promise(() => {});", "not settled in time"),
+        ("await new Promise(() => {});", "not settled in time, within 5 s"),
         ("for (;;) await new Promise((wake) => setTimeout(wake, 50));", "not settled in time"),
         (
             "for (;;) await runtime.agents.list().then(() => new Promise((wake) => setTimeout(wake, 50)));",

@@ -52,7 +52,7 @@ impl Machine {
                 let sent = self.send(caller, &agent, message, lane);
                 match &sent {
                     Ok(Sent::Steered(agent)) => self.serve(key, || Receipt::Steered(agent.id)),
-                    Ok(Sent::NewTask(agent)) => self.serve(key, || Receipt::Queued(agent.id)),
+                    Ok(sent) => self.serve(key, || Receipt::Queued(sent.agent().id)),
                     Err(_) => {}
                 }
                 self.respond(respond, sent);

@@ -97,9 +97,7 @@ impl Operation {
                         Sent::Steered(agent) if lane == Lane::Background => {
                             Ok(report::steered(&agent).into())
                         }
-                        Sent::Steered(agent) | Sent::NewTask(agent) => {
-                            follow(&*control, caller, &agent, lane).await
-                        }
+                        sent => follow(&*control, caller, sent.agent(), lane).await,
                     }
                 })
             }

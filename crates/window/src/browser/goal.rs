@@ -1,12 +1,13 @@
 //! An errand on a page, which a second model does a step at a time.
 
 use posse_core::text;
+use posse_core::text::unquoted;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::tab::{BrowserTab, OUTLINE_BYTES};
 use crate::keys::Key;
-use crate::request::{Go, Request, as_text};
+use crate::request::{Go, Request};
 use crate::tabs::Caller;
 
 const MAX_STEPS: usize = 15;
@@ -84,7 +85,7 @@ impl BrowserTab {
         let done = match decision {
             Decision::Click { control } => self.click(control).await?,
             Decision::Fill { control, value } => {
-                let value = as_text(&value);
+                let value = unquoted(&value);
                 if !values.contains(&value)
                     && self.helper("isChoice", control.into()).await? != true
                 {

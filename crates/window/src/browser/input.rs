@@ -1,12 +1,13 @@
 //! The single things that can be done to a page.
 
 use posse_core::text;
+use posse_core::text::unquoted;
 use serde_json::{Value, json};
 
 use super::pages::{describe, exception};
 use super::tab::BrowserTab;
 use crate::keys::Key;
-use crate::request::{Go, as_text};
+use crate::request::Go;
 
 const MAX_VALUE_BYTES: usize = 20_000;
 const MAX_HISTORY: usize = 30;
@@ -30,7 +31,7 @@ impl BrowserTab {
             Go::History => {
                 let lines = visited.map(|(entry, index)| {
                     let line = text::one_line(
-                        &format!("{} {}", as_text(&entry["title"]), as_text(&entry["url"])),
+                        &format!("{} {}", unquoted(&entry["title"]), unquoted(&entry["url"])),
                         200,
                     );
                     format!("\n- {line}{}", if index == current { " (current)" } else { "" })
@@ -56,7 +57,7 @@ impl BrowserTab {
             let event = json!({"type": kind, "x": aim["x"], "y": aim["y"], "button": button, "clickCount": 1});
             self.call("Input.dispatchMouseEvent", event).await?;
         }
-        Ok(format!("Clicked {}.", as_text(&aim["name"])))
+        Ok(format!("Clicked {}.", unquoted(&aim["name"])))
     }
 
     pub(super) async fn fill(&self, number: &str, value: &str) -> Result<String, String> {
@@ -72,7 +73,7 @@ impl BrowserTab {
             .helper("endFilling", json!({"number": number, "value": value}))
             .await
             .unwrap_or("".into());
-        Ok(format!("Filled {}{}.", as_text(&field["name"]), as_text(&remark)))
+        Ok(format!("Filled {}{}.", unquoted(&field["name"]), unquoted(&remark)))
     }
 
     pub(super) async fn press(&self, key: &Key) -> Result<(), String> {

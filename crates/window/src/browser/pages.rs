@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
+use posse_core::text::unquoted;
 use posse_core::{CancellationToken, text};
 use serde_json::{Value, json};
 use tokio::sync::{Notify, OwnedSemaphorePermit};
@@ -12,7 +13,6 @@ use tokio::time::Instant;
 use super::Browser;
 use super::connection::Message;
 use crate::MAX_BROWSER_TABS;
-use crate::request::as_text;
 
 pub(super) const CLOSED_ITSELF: &str = "its page closed itself, or the user closed it";
 const MAX_REMARKS: usize = 15;
@@ -158,14 +158,14 @@ impl Browser {
     }
 
     fn watch(&self, session: String, info: &Value) {
-        let target = as_text(&info["targetId"]);
+        let target = unquoted(&info["targetId"]);
         let page = Arc::new(Page {
             session,
             target,
             ended: CancellationToken::new(),
             state: Mutex::default(),
         });
-        page.state().url = as_text(&info["url"]);
+        page.state().url = unquoted(&info["url"]);
         let tell = |method, params| self.connection.tell(Some(&page.session), method, params);
         for method in ["Page.enable", "Runtime.enable", "Log.enable"] {
             tell(method, json!({}));
@@ -227,7 +227,7 @@ fn error_in(method: &str, params: &Value) -> Option<String> {
 }
 
 pub(super) fn exception(details: &Value) -> String {
-    details.get("exception").map_or_else(|| as_text(&details["text"]), describe)
+    details.get("exception").map_or_else(|| unquoted(&details["text"]), describe)
 }
 
 /// Words for a value that lives in the page.
@@ -235,5 +235,5 @@ pub(super) fn describe(remote: &Value) -> String {
     let known = ["value", "unserializableValue", "description", "type"]
         .into_iter()
         .find_map(|key| remote.get(key));
-    known.map(as_text).unwrap_or_default()
+    known.map(unquoted).unwrap_or_default()
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use posse_core::text::unquoted;
 use posse_core::{Action, Image, ToolOutput, async_trait, text};
 use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
@@ -10,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::pages::{CLOSED_ITSELF, Page, exception};
 use super::{Browser, PATIENCE};
-use crate::request::{Go, Request, Size, as_text};
+use crate::request::{Go, Request, Size};
 use crate::tabs::{Caller, Tab};
 
 const HELPERS: &str = include_str!("page.js");
@@ -168,7 +169,7 @@ impl BrowserTab {
             effects.push(self.go(go).await?);
         }
         for (number, value) in request.fill.iter().filter(|(_, value)| !value.is_null()) {
-            effects.push(self.fill(number.trim_matches(['[', ']']), &as_text(value)).await?);
+            effects.push(self.fill(number.trim_matches(['[', ']']), &unquoted(value)).await?);
         }
         if request.click > 0 {
             effects.push(self.click(request.click).await?);
@@ -208,8 +209,8 @@ impl BrowserTab {
             other => other?,
         };
         let mut state = self.page.state();
-        (state.title, state.url) = (as_text(&outline["title"]), as_text(&outline["url"]));
-        Ok(format!("Page: {}\n{}", label(&state.title, &state.url), as_text(&outline["text"])))
+        (state.title, state.url) = (unquoted(&outline["title"]), unquoted(&outline["url"]));
+        Ok(format!("Page: {}\n{}", label(&state.title, &state.url), unquoted(&outline["text"])))
     }
 
     async fn screenshot(&self, selector: Option<&str>) -> Result<Image, String> {
@@ -224,7 +225,7 @@ impl BrowserTab {
         let asked = json!({"format": "jpeg", "quality": 80, "clip": clip, "captureBeyondViewport": !is_in_view});
         let mut image = Image::new(
             "image/jpeg",
-            as_text(&self.call("Page.captureScreenshot", asked).await?["data"]),
+            unquoted(&self.call("Page.captureScreenshot", asked).await?["data"]),
         );
         image.is_screenshot = true;
         Ok(image)
