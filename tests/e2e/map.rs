@@ -20,13 +20,18 @@ fn statuses(ran: &Ran) -> Vec<&str> {
 /// Adds a line to its file. Every tenth gets it right only when told, and every fiftieth never.
 fn appender(seen: &Seen) -> Response {
     let (file, was_told) = (seen.task(), seen.text().contains("wants a good line"));
-    let (old, new) =
-        match (file.ends_with("00") || file.ends_with("50"), file.ends_with('0'), seen.turn()) {
-            (_, true, 0) => ("end", "bad\nend"),
-            (_, false, 0) => ("end", "good\nend"),
-            (false, true, 2) if was_told => ("bad", "good"),
-            _ => return Response::text(format!("{file} is done")),
-        };
+    let learns = file.ends_with('0') && !file.ends_with("00") && !file.ends_with("50");
+    let line = if !file.ends_with('0') || (learns && was_told) { "good" } else { "bad" };
+    let (old, new) = match seen.since_reply() {
+        _ if seen.turn() == 0 => ("end", format!("{line}\nend")),
+        // A kill during an edit leaves it to the model to see that it is made.
+        news if news.contains("was interrupted") => {
+            let command = format!("printf '{line}\\nend\\n' >{file}");
+            return Response::call("bash", json!({"command": command}));
+        }
+        news if learns && news.contains("wants a good line") => ("bad", line.to_owned()),
+        _ => return Response::text(format!("{file} is done")),
+    };
     Response::call("edit", json!({"path": file, "old_string": old, "new_string": new}))
 }
 
@@ -111,6 +116,10 @@ fn items_stay_text_however_the_check_quotes_them() {
     assert_eq!(
         rig.pipe(b"a\nb\0c\0", &["map", "-0", "{item}"]).stdout,
         "completed\ta\\nb\tdid a\\nb\ncompleted\tc\tdid c\n"
+    );
+    assert_eq!(
+        rig.pipe(b"a\rb\r", &["map", "{item}"]).stdout,
+        "completed\ta\tdid a\ncompleted\tb\tdid b\n"
     );
 }
 
@@ -269,7 +278,7 @@ fn an_absolute_item_is_checked_in_its_own_worktree() {
     let check = "# It's checked.\ngrep -q good {item}";
     let ran =
         rig.run(&["map", "-y", "--isolate", "--check", check, "{item}", item.to_str().unwrap()]);
-    assert!(ran.stdout.starts_with("check_failed\t./a\tits check exited with 1:"), "{ran:?}");
+    assert!(ran.stdout.starts_with("check_failed\t./a\tits check exited with 1 ["), "{ran:?}");
     assert_eq!(rig.read("a"), "good\n");
 }
 

@@ -70,3 +70,17 @@ fn a_store_of_format_1_opens_whole_and_its_run_goes_on() {
     let told = rig.server.requests().pop().unwrap().text();
     assert_eq!(told.matches("answer to slow").count(), 1, "{told}");
 }
+
+#[test]
+fn a_map_of_format_1_opens_whole_and_does_what_is_left() {
+    let rig = Rig::new(|seen| Response::text(format!("did {}", seen.task())));
+    rig.write("~/.posse/sessions/sessions.db", include_bytes!("../fixtures/format-1-map.db"));
+    let exported = rig.run(&["sessions", "export", "fixture"]).stdout;
+    assert!(exported == include_str!("../fixtures/format-1-map.jsonl"), "{exported}");
+    let ran = rig.run(&["map", "--resume", "fixture", "-y", "-C", ".", "-m", "mock/coder"]);
+    assert_eq!(
+        ran.ends(1, &["3 passed and 1 failed"]).stdout,
+        "completed\tgood\tgot 'good'\ncheck_failed\tbad\tits check exited with 1\n\
+         completed\tslow\tdid slow\ncompleted\tlast\tdid last\n"
+    );
+}

@@ -42,7 +42,10 @@ impl Task<'_> {
         if !may_retry || self.failed_checks == MAX_RETRIES {
             return Err(Ending::hitched(
                 Hitch::CheckFailed,
-                format!("its check {how}: {}", output.trim()),
+                match output.trim() {
+                    "" => format!("its check {how}"),
+                    output => format!("its check {how}: {output}"),
+                },
             ));
         }
         self.failed_checks += 1;

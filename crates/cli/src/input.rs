@@ -73,10 +73,9 @@ pub fn items(by_nul: bool) -> Result<Vec<String>, String> {
     if !by_nul && text.contains('\0') {
         return Err("the piped items hold NULs. If those part them, give -0".into());
     }
-    let items = text
-        .split(if by_nul { '\0' } else { '\n' })
-        .map(|item| if by_nul { item } else { item.trim_end_matches('\r') });
-    Ok(items
+    let ends: &[char] = if by_nul { &['\0'] } else { &['\n', '\r'] };
+    Ok(text
+        .split(ends)
         .filter(|item| !item.trim().is_empty())
         .take(posse::MapSpec::MAX_ITEMS + 1)
         .map(str::to_owned)
