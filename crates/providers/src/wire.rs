@@ -13,7 +13,7 @@ use crate::remote::Remote;
 const MAX_NAME: usize = 64;
 /// Far beyond any model's output limit: they only end a stream that would never end.
 const MAX_REPLY: usize = 64 << 20;
-const MAX_PARTS: usize = 4096;
+const MAX_PARTS: usize = 16_384;
 
 /// serde does not borrow a `Cow` that is directly inside an `Option`.
 #[derive(Deserialize)]
@@ -25,7 +25,7 @@ pub(crate) fn or_empty<'a>(text: &'a Option<Text<'_>>) -> &'a str {
 
 pub(crate) fn check_size(written: usize, parts: usize) -> Result<(), Failure> {
     if written > MAX_REPLY || parts > MAX_PARTS {
-        return Err(Failure::TooLarge("a reply of over 64 MiB or 4096 calls"));
+        return Err(Failure::TooLarge("a reply of over 64 MiB or 16,384 calls"));
     }
     Ok(())
 }

@@ -10,8 +10,12 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::rig::Rig;
 
 /// The system's own roots are read too, as that is most of what a real first request costs.
-pub fn variables(rig: &Rig) -> [(&'static str, PathBuf); 2] {
-    [("SSL_CERT_FILE", rig.path("roots.pem")), ("SSL_CERT_DIR", "/etc/ssl/certs".into())]
+pub fn variables(rig: &Rig) -> [(&'static str, PathBuf); 3] {
+    [
+        ("SSL_CERT_FILE", rig.path("roots.pem")),
+        ("SSL_CERT_DIR", "/etc/ssl/certs".into()),
+        ("CURL_CA_BUNDLE", rig.path("roots.pem")),
+    ]
 }
 
 /// Serves until this program ends, and gives the base URL.
