@@ -25,6 +25,16 @@ async fn calls(fragments: &[(i64, &str, &str, &str)], reason: &str) -> Vec<ToolC
 }
 
 #[tokio::test]
+async fn a_reply_may_have_16384_calls_and_no_more() {
+    let reply = |count| {
+        let events = (0..count).map(|index| fragment(index, "", "agents", "{}"));
+        Response::raw(events.collect::<String>() + &finish("tool_calls") + DONE)
+    };
+    assert_eq!(outcome(reply(16_384)).await.unwrap().calls.len(), 16_384);
+    assert_says(&outcome(reply(16_385)).await.unwrap_err().message, "16,384 calls");
+}
+
+#[tokio::test]
 async fn calls_are_told_apart_however_their_deltas_are_labelled() {
     let (start, one, two) = (r#"{"n":"#, r#"{"n":1}"#, r#"{"n":2}"#);
     let name = "read";
