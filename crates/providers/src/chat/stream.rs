@@ -187,7 +187,8 @@ impl<'a> ReplyDecoder<'a> {
         if let Some(delta) = choice.delta {
             self.delta(delta).map_err(Failure::Garbled)?;
         }
-        self.stop = match or_empty(&choice.finish_reason) {
+        let Some(Text(reason)) = choice.finish_reason else { return Ok(()) };
+        self.stop = match &*reason {
             "" => self.stop,
             "length" | "model_length" | "max_tokens" => Some(StopReason::Length),
             reason if reason.starts_with("content_filter") => Some(StopReason::Refusal),
