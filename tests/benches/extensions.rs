@@ -7,14 +7,17 @@
 mod rig;
 
 use std::sync::mpsc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use posse_testkit::Response;
 use serde_json::json;
 
 use rig::Rig;
 
 const TURNS: usize = 50;
+const RUNS: usize = 45;
 
 const EVERY_HOOK: &str = "let seen = 0;
     export const onBeforeLLMRequest = () => void seen++;
@@ -41,22 +44,26 @@ fn main() {
         }
         (count, rig)
     });
-    let mut times = [const { (Vec::new(), Vec::new()) }; 2];
-    for _ in 0..15 {
-        for ((_, rig), (starts, turns)) in rigs.iter().zip(&mut times) {
-            let began = Instant::now();
+    let mut times = [const { [Vec::new(), Vec::new(), Vec::new()] }; 2];
+    for _ in 0..RUNS {
+        for ((_, rig), [starts, turns, cpu]) in rigs.iter().zip(&mut times) {
+            let (began, used) = (Instant::now(), cpu_of_children());
             rig.run(&["exec", "--strict", "go"]).ends(0, &[]);
             let requests: Vec<_> = stamps.try_iter().collect();
             starts.push(requests[0] - began);
             turns.push((requests[TURNS] - requests[0]) / TURNS as u32);
+            cpu.push((cpu_of_children() - used) / TURNS as u32);
         }
     }
-    for ((count, _), (mut starts, mut turns)) in rigs.into_iter().zip(times) {
-        starts.sort();
-        turns.sort();
+    for ((count, _), times) in rigs.into_iter().zip(times) {
+        let [start, turn, cpu] = times.map(|mut all| *all.select_nth_unstable(RUNS / 2).1);
         println!(
-            "{count} extensions: {:.1?} to the first request, {:.2?} a turn",
-            starts[7], turns[7]
+            "{count} extensions: {start:.1?} to the first request, {turn:.2?} a turn, {cpu:.2?} of CPU a turn"
         );
     }
+}
+
+fn cpu_of_children() -> Duration {
+    let used = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
+    Duration::from_micros((used.user_time() + used.system_time()).num_microseconds() as u64)
 }

@@ -1,5 +1,6 @@
 //! `ctx.runtime` on posse's side: the permissions, the caps, and what needs no session.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -8,8 +9,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use parking_lot::{Mutex, MutexGuard};
 use posse_core::{AgentId, Contribution, Event, EventKind, NoticeKind, Placement, text};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::engine::{Answer, Scope, Services};
@@ -79,7 +80,7 @@ impl Services for Api {
     fn ask(&self, scope: &Scope, name: &str, argument: Value) -> Answer {
         let notice = |kind, text: &str| self.notice(scope, kind, text);
         let done = match name {
-            "context" => return Answer::Now(Ok(self.context(scope))),
+            "context" => return Answer::Now(Ok(json!(self.context(scope, ())))),
             "log" => notice(NoticeKind::Log, argument.as_str().unwrap_or_default()),
             "toast" => notice(NoticeKind::Toast, argument.as_str().unwrap_or_default()),
             "instruct" => parse(argument).and_then(|instruction| self.instruct(scope, instruction)),
@@ -128,11 +129,28 @@ impl Api {
         self.counts.lock()
     }
 
-    /// What every `ctx` has.
-    pub fn context(&self, scope: &Scope) -> Value {
+    /// A `ctx`: what every one has, and `fields`.
+    pub fn context<'a>(
+        &'a self,
+        scope: &'a Scope,
+        fields: impl Serialize + 'a,
+    ) -> impl Serialize + 'a {
+        #[derive(Serialize)]
+        struct Agent<'a> {
+            id: AgentId,
+            persona: &'a str,
+        }
+        #[derive(Serialize)]
+        struct Context<'a, F> {
+            agent: Agent<'a>,
+            workspace: Cow<'a, str>,
+            #[serde(flatten)]
+            fields: F,
+        }
         let workspace =
             scope.context.as_ref().map_or(&*self.around.workspace, |context| &context.workspace);
-        json!({"agent": {"id": scope.agent(), "persona": scope.persona()}, "workspace": workspace.to_string_lossy()})
+        let agent = Agent { id: scope.agent(), persona: scope.persona() };
+        Context { agent, workspace: workspace.to_string_lossy(), fields }
     }
 
     fn publish(&self, scope: &Scope, kind: EventKind) -> Result<(), String> {

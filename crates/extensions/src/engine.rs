@@ -20,6 +20,8 @@ use tokio::time::timeout;
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// Some built-in functions cannot be interrupted. After this long in one, the engine counts as lost.
 const STUCK_AFTER: Duration = Duration::from_secs(7);
+/// Most hooks answer within this. To sleep and be woken costs as much CPU, and twice the time.
+const STAY_AWAKE: Duration = Duration::from_micros(100);
 /// Far above the engine's own limit, which counts only some of its frames.
 const THREAD_STACK_BYTES: usize = 16 << 20;
 const MAX_UNHEARD_EVENTS: usize = 1000;
@@ -135,17 +137,23 @@ impl Engine {
     pub async fn call(
         &self,
         export: &'static str,
-        input: &Value,
+        input: String,
         scope: Scope,
     ) -> Result<Value, Failure> {
         let (respond, response) = oneshot::channel();
         if !self.is_stuck() {
             let _ = self.inputs.send(Input::Call(Call {
                 export,
-                input: input.to_string(),
+                input,
                 scope,
                 respond: Some(respond),
             }));
+        }
+        let sent = Instant::now();
+        while response.is_empty() && sent.elapsed() < STAY_AWAKE {
+            // The engine may be on this very core, and other agents are on this thread.
+            std::thread::yield_now();
+            tokio::task::yield_now().await;
         }
         self.unless_stuck(response).await?
     }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use posse_config::ExtensionFile;
 use posse_core::{Event, EventKind, Tool};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -118,7 +119,7 @@ impl Extension {
         &self,
         export: &'static str,
         scope: Scope,
-        fields: Value,
+        fields: impl Serialize,
     ) -> Result<Value, String> {
         let overruns = |more| {
             let mut overruns = self.overruns.lock();
@@ -129,11 +130,9 @@ impl Extension {
                 "it took too long {MAX_OVERRUNS} times, and is off for this session"
             ));
         }
-        let mut input = self.api.context(&scope);
-        if let (Value::Object(input), Value::Object(fields)) = (&mut input, fields) {
-            input.extend(fields);
-        }
-        self.engine.call(export, &input, scope).await.map_err(|failure| {
+        let input = serde_json::to_string(&self.api.context(&scope, fields));
+        let input = input.map_err(|error| error.to_string())?;
+        self.engine.call(export, input, scope).await.map_err(|failure| {
             overruns(u32::from(failure.took_too_long && export != "executeTool"));
             failure.cause
         })
@@ -144,7 +143,7 @@ impl Extension {
         &self,
         export: &'static str,
         scope: Scope,
-        fields: Value,
+        fields: impl Serialize,
     ) -> Result<Option<T>, String> {
         if !self.manifest().has(export) {
             return Ok(None);
@@ -162,7 +161,7 @@ impl Extension {
         &self,
         export: &'static str,
         scope: Scope,
-        fields: Value,
+        fields: impl Serialize,
     ) -> Option<T> {
         self.try_run(export, scope, fields).await.ok()?
     }

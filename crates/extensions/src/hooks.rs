@@ -1,5 +1,6 @@
 //! An extension's exports as the turn loop's hooks.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -8,7 +9,7 @@ use posse_core::{
     Action, AgentId, CallContext, CallStatus, Contribution, Hooks, Placement, ToolCall, ToolResult,
     async_trait, text,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Extension;
@@ -38,7 +39,47 @@ fn scope(context: &CallContext) -> Scope {
     Scope { context: Some(context.clone()), images: None }
 }
 
-fn call_json(call: &ToolCall, action: Option<&Action>) -> Value {
+/// The `ctx` of `onAfterToolCall`. It is no `Value`, which would cost as much to build as the hook to run.
+#[derive(Serialize)]
+struct Calling<'a> {
+    call: PlannedCall<'a>,
+}
+
+#[derive(Serialize)]
+struct PlannedCall<'a> {
+    #[serde(flatten)]
+    call: ShownCall<'a>,
+    edits: Vec<Cow<'a, str>>,
+    reads: Vec<Cow<'a, str>>,
+    command: Option<&'a String>,
+}
+
+/// The `ctx` of `onAfterToolResult`.
+#[derive(Serialize)]
+struct Called<'a> {
+    call: ShownCall<'a>,
+    result: ShownResult<'a>,
+}
+
+#[derive(Serialize)]
+struct ShownCall<'a> {
+    id: &'a str,
+    name: &'a str,
+    arguments: Value,
+}
+
+#[derive(Serialize)]
+struct ShownResult<'a> {
+    output: &'a str,
+    failed: bool,
+    refused: bool,
+}
+
+fn shown(call: &ToolCall) -> ShownCall<'_> {
+    ShownCall { id: &call.id, name: &call.name, arguments: call.arguments.to_value() }
+}
+
+fn planned<'a>(call: &'a ToolCall, action: Option<&'a Action>) -> PlannedCall<'a> {
     let (edits, reads, command) = match action {
         Some(Action::Edit { path, .. }) => (std::slice::from_ref(path), None, None),
         Some(Action::Merge { paths, .. }) => (&paths[..], None, None),
@@ -50,7 +91,7 @@ fn call_json(call: &ToolCall, action: Option<&Action>) -> Value {
     };
     let edits: Vec<_> = edits.iter().map(|path| path.to_string_lossy()).collect();
     let reads = Vec::from_iter(reads.map(|path| path.to_string_lossy()));
-    json!({"id": call.id, "name": call.name, "arguments": call.arguments.to_value(), "edits": edits, "reads": reads, "command": command})
+    PlannedCall { call: shown(call), edits, reads, command }
 }
 
 /// Text stays as it is, a list becomes lines, and an object `name: value` lines.
@@ -129,7 +170,7 @@ impl Hooks for Extension {
         const EXPORT: &str = "onAfterToolCall";
         let key = self.manifest().has(EXPORT).then_some(&self.api.key)?;
         match self
-            .try_run::<Value>(EXPORT, scope(context), json!({"call": call_json(call, action)}))
+            .try_run::<Value>(EXPORT, scope(context), Calling { call: planned(call, action) })
             .await
         {
             Ok(Some(returned)) => objection(&returned)
@@ -153,10 +194,8 @@ impl Hooks for Extension {
         }
         let (failed, refused) =
             (result.status != CallStatus::Ok, result.status == CallStatus::Refused);
-        let fields = json!({
-            "call": {"id": call.id, "name": call.name, "arguments": call.arguments.to_value()},
-            "result": {"output": result.output, "failed": failed, "refused": refused},
-        });
+        let output = &result.output;
+        let fields = Called { call: shown(call), result: ShownResult { output, failed, refused } };
         let images = Arc::new(Mutex::default());
         self.run::<Value>(EXPORT, Scope { images: Some(images.clone()), ..scope(context) }, fields)
             .await;

@@ -1,7 +1,7 @@
 // Stands between posse and one extension. It only shapes the API: every cap and permission is
 // checked on the other side of `native`, since an extension can tamper with all that is here.
 (native) => {
-  const { parse, stringify } = JSON;
+  const { parse, stringify } = JSON, { defineProperty } = Object;
   const waiting = new Map(), timers = new Map(), listeners = new Map();
   let module, version;
 
@@ -32,15 +32,30 @@
     return (line ? `line ${line}: ` : "") + (error === null ? "out of memory" : String(error));
   }
 
-  async function settle(call, work) {
+  function fail(call, error) {
     try {
-      native(call, "return", toJson(await work()));
+      native(call, "throw", toJson(describe(error)));
+    } catch {
+      native(call, "throw", '"out of memory, or it threw what has no text"');
+    }
+  }
+
+  // Promises would be a third of the cost of a hook that needs none.
+  function settle(call, work) {
+    try {
+      const returned = work();
+      if (typeof returned?.then == "function") settleLater(call, returned);
+      else native(call, "return", toJson(returned));
     } catch (error) {
-      try {
-        native(call, "throw", toJson(describe(error)));
-      } catch {
-        native(call, "throw", '"out of memory, or it threw what has no text"');
-      }
+      fail(call, error);
+    }
+  }
+
+  async function settleLater(call, promise) {
+    try {
+      native(call, "return", toJson(await promise));
+    } catch (error) {
+      fail(call, error);
     }
   }
 
@@ -152,10 +167,13 @@
     return runtime;
   }
 
-  function run(name, call, { tool, ...fields }) {
+  function run(name, call, ctx) {
+    const { agent, tool } = ctx;
     let runtime;
     // Most calls of a hook never look at it.
-    const ctx = { ...fields, get runtime() { return (runtime ??= runtimeFor([call, fields.agent.id], fields.agent.persona)); } };
+    const get = () => (runtime ??= runtimeFor([call, agent.id], agent.persona));
+    defineProperty(ctx, "runtime", { get, enumerable: true, configurable: true });
+    delete ctx.tool;
     if (name == "executeTool") return module.executeTool(tool.name, tool.arguments, ctx);
     return name == "promptState" && typeof module[name] != "function" ? module[name] : module[name](ctx);
   }
@@ -173,7 +191,7 @@
     } else if (entry == "event") {
       for (const { listener } of [...(listeners.get(input.name) ?? [])]) settle(0, async () => void (await listener(input.data, input.from)));
     } else {
-      settle(id, async () => (module[entry] == null ? null : run(entry, id, input ?? now(SESSION, "context", {}))));
+      settle(id, () => (module[entry] == null ? null : run(entry, id, input ?? now(SESSION, "context", {}))));
     }
   };
 }
