@@ -2,8 +2,10 @@ use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{SigHandler, Signal, signal};
 use posse_testkit::{MockServer, Response, Seen, SeenMessage};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -27,6 +29,8 @@ impl Rig {
     }
 
     pub fn with(server: MockServer) -> Self {
+        static ONCE: Once = Once::new();
+        ONCE.call_once(let_children_hear_hangups);
         let rig = Self { server, root: tempfile::tempdir().unwrap() };
         fs::create_dir(rig.path("")).unwrap();
         rig.write("~/.posse/models.json", rig.server.models_json().to_string());
@@ -222,5 +226,17 @@ pub fn eventually(what: &str, holds: impl Fn() -> bool) {
     while !holds() {
         assert!(began.elapsed() < Duration::from_secs(60), "never happened: {what}");
         std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Under `nohup` they would inherit an ignored SIGHUP. A handler is not inherited.
+#[expect(unsafe_code, reason = "no safe API sets a signal's disposition")]
+fn let_children_hear_hangups() {
+    extern "C" fn carry_on(_: i32) {}
+    // SAFETY: the handler does nothing, and no test sets another.
+    unsafe {
+        if matches!(signal(Signal::SIGHUP, SigHandler::SigDfl), Ok(SigHandler::SigIgn)) {
+            signal(Signal::SIGHUP, SigHandler::Handler(carry_on)).unwrap();
+        }
     }
 }
