@@ -5,8 +5,8 @@ use std::path::Path;
 
 /// What each crate may use, besides core.
 const MAY_USE: &[(&str, &str)] = &[
-    ("agent", "gate"),
-    ("cli", "runtime config extensions gate mcp process providers store tui window"),
+    ("agent", "gate workspace"),
+    ("cli", "runtime config extensions gate mcp process providers store tui window workspace"),
     ("config", ""),
     ("core", ""),
     ("extensions", "config tools"),

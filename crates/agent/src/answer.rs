@@ -1,9 +1,12 @@
 //! Decides whether a reply with no calls ends the task.
 
-use posse_core::{AgentId, Assignment, Ending, EventKind, Message, Reply, Status, StopReason};
+use posse_core::{
+    AgentId, Assignment, Ending, EventKind, Message, Reply, Status, Step, StopReason,
+};
 
+use crate::check::Checker;
 use crate::prompts;
-
+use crate::review::{Decision, Objection, Review};
 use crate::turn::Task;
 
 /// How often an agent may mend an answer that does not match its schema.
@@ -55,15 +58,42 @@ impl Task<'_> {
         if is_late {
             ending.status = Status::WrappedUp;
         }
-        if let Some(complaint) = self.check_answer(!is_late).await? {
-            self.notices.push(complaint);
-            return Ok(());
+        match self.review(&ending).await? {
+            Decision::Accepted => {}
+            Decision::HasMessage => return Ok(()),
+            Decision::Objection(objection)
+                if is_late || !objection.allows_retry(&self.setbacks) =>
+            {
+                return Err(objection.ending);
+            }
+            Decision::Objection(Objection { setback, notice, .. }) => {
+                self.setbacks.push(setback);
+                self.conversation.push(Step::SentBack(setback));
+                self.notices.push(notice);
+                return Ok(());
+            }
         }
         if !self.kit.hooks.is_empty() {
             self.link.commit(self.conversation.take_unrecorded()).await?;
             self.announce_answer(ending.answer.as_deref().unwrap_or_default()).await;
         }
         Err(ending)
+    }
+
+    /// Takes the answer of a map's item through its checks and its merge queue.
+    async fn review(&mut self, ending: &Ending) -> Result<Decision, Ending> {
+        let Some(item) = &self.assignment.spec.item else { return Ok(Decision::Accepted) };
+        self.shared.require_workspace()?;
+        let checker = Checker {
+            shared: self.shared,
+            kit: &self.kit,
+            owner: self.assignment.agent,
+            worktree: self.worktree,
+        };
+        let review = Review { checker, link: &*self.link, item, ending };
+        let Some(queued) = &mut self.queued else { return Box::pin(review.check()).await };
+        self.link.commit(self.conversation.take_unrecorded()).await?;
+        Box::pin(review.check_and_land(queued)).await
     }
 
     fn ask_for_repair(&mut self, fault: &str) -> Result<(), Ending> {

@@ -1,94 +1,147 @@
-//! The command that an item's answer must pass.
+//! Running the command that an item's answer, or a whole map's work, must pass.
 
 use std::time::Duration;
 
-use posse_core::{Action, Check, Command, Ending, Hitch, Permit, ProcessEvent, Step, tags, text};
-use posse_gate::{Call, Verdict};
+use posse_core::{Action, AgentId, Check, Command, Permit, Place, ProcessEvent, text};
+use posse_gate::{Call, Mode, Verdict};
 
-use crate::turn::Task;
+use crate::{Kit, TurnLoop};
 
-/// How often an agent may try again.
-const MAX_RETRIES: usize = 2;
-const TIME_LIMIT: Duration = Duration::from_secs(600);
+const TIME_LIMIT: Duration = Duration::from_secs(10 * 60);
+const FINAL_TIME_LIMIT: Duration = Duration::from_secs(60 * 60);
 const KEPT_BYTES: usize = 8000;
-const FAILED: &str = "Your work fails its check.";
+/// How programs say that a file which they need is not there or is out of reach, in lower case.
+const SIGNS_OF_A_MISSING_FILE: [&str; 6] = [
+    "no such file",
+    "command not found",
+    "no module named",
+    "cannot find module",
+    "cannot find package",
+    "permission denied",
+];
 
-/// How often the check has failed in a task of these `steps`.
-pub(crate) fn failures(steps: &[Step]) -> usize {
-    let notice = tags::notice(FAILED);
-    let start = notice.trim_end_matches("</posse_notice>");
-    steps
-        .iter()
-        .filter(|step| matches!(step, Step::Heard { text, .. } if text.contains(start)))
-        .count()
+/// Runs checks where one agent works.
+pub(crate) struct Checker<'a> {
+    pub shared: &'a TurnLoop,
+    pub kit: &'a Kit,
+    /// Whose processes the checks are.
+    pub owner: AgentId,
+    pub worktree: Option<&'a Place>,
 }
 
-impl Task<'_> {
-    /// Gives what the agent is to be told, if it is to try again.
-    pub(crate) async fn check_answer(&mut self, may_retry: bool) -> Result<Option<String>, Ending> {
-        let spec = self.assignment.spec.clone();
-        let Some((item, check)) =
-            spec.item.as_ref().and_then(|item| Some((&item.item, item.check.as_ref()?)))
-        else {
-            return Ok(None);
-        };
-        let shown = check.as_judged(&text::shell_word(item));
-        let permit = self
-            .permit_for(check, &shown)
-            .map_err(|cause| Ending::hitched(Hitch::CheckFailed, cause))?;
-        let Err((how, output)) = self.run_check(check.for_item(item), &permit).await else {
-            return Ok(None);
-        };
-        if !may_retry || self.failed_checks == MAX_RETRIES {
-            return Err(Ending::hitched(
-                Hitch::CheckFailed,
-                match output.trim() {
-                    "" => format!("its check {how}"),
-                    output => format!("its check {how}: {output}"),
-                },
-            ));
+pub(crate) enum CheckFailure {
+    /// It may not run, for this reason. Nothing that an agent does can change that.
+    Refused(String),
+    Failed {
+        /// The command, as it is shown.
+        command: String,
+        /// How it ended, such as `exited with 1`.
+        how: String,
+        /// The end of its output.
+        output: String,
+    },
+}
+
+impl CheckFailure {
+    /// Says what happened to the check that is called `name`, without its command.
+    pub fn cause(&self, name: &str) -> String {
+        match self {
+            Self::Refused(reason) => format!("{name} {reason}"),
+            Self::Failed { how, output, .. } if output.trim().is_empty() => format!("{name} {how}"),
+            Self::Failed { how, output, .. } => format!("{name} {how}: {}", output.trim()),
         }
-        self.failed_checks += 1;
-        Ok(Some(format!(
-            "{FAILED} Mend that, and answer again. `{shown}` {how}, and said:\n{output}"
-        )))
+    }
+
+    /// The same for an agent, which has not seen the command.
+    pub fn for_agent(&self) -> String {
+        match self {
+            Self::Refused(_) => self.cause("It"),
+            Self::Failed { command, how, output } => {
+                format!("`{command}` {how}, and said:\n{output}")
+            }
+        }
+    }
+}
+
+impl Checker<'_> {
+    /// Runs the check of `item`.
+    pub async fn check_item(&self, check: &Check, item: &str) -> Result<(), CheckFailure> {
+        let check = self.relocated(check);
+        self.run(&check, check.as_judged(&text::shell_word(item)), check.for_item(item), TIME_LIMIT)
+            .await
+    }
+
+    /// Runs a map's final check.
+    pub async fn check_all(&self, check: &Check) -> Result<(), CheckFailure> {
+        let check = self.relocated(check);
+        self.run(&check, check.command.clone(), check.command.clone(), FINAL_TIME_LIMIT).await
+    }
+
+    /// A check that names the main checkout, as `$PWD/test.sh` does, means the files under test.
+    fn relocated(&self, check: &Check) -> Check {
+        let mut check = check.clone();
+        if let Some(place) = self.worktree {
+            check.command = place.separation.relocation.text(&check.command);
+        }
+        check
+    }
+
+    async fn run(
+        &self,
+        check: &Check,
+        shown: String,
+        line: String,
+        limit: Duration,
+    ) -> Result<(), CheckFailure> {
+        let permit = self.permit_for(check, &shown).map_err(CheckFailure::Refused)?;
+        let Err((how, mut output)) = self.run_command(line, &permit, limit).await else {
+            return Ok(());
+        };
+        let lower_case = output.to_lowercase();
+        let advice = self.worktree.map_or("", |place| &place.separation.advice);
+        if !advice.is_empty()
+            && SIGNS_OF_A_MISSING_FILE.iter().any(|sign| lower_case.contains(sign))
+        {
+            output = format!("{}\n[{advice}]", output.trim_end());
+        }
+        Err(CheckFailure::Failed { command: shown, how, output })
     }
 
     /// It was approved as a whole, but no deny rule has seen it with this item.
     fn permit_for(&self, check: &Check, line: &str) -> Result<Permit, String> {
-        let (gate, policy, workspace) =
-            (&self.shared.parts.gate, &self.kit.policy, &*self.kit.workspace);
+        let gate = &self.shared.parts.gate;
+        let Kit { policy, workspace, .. } = self.kit;
         let action = &Action::Command {
             line: line.to_owned(),
-            workdir: workspace.to_owned(),
+            workdir: workspace.to_path_buf(),
             escalate: false,
         };
         if let Verdict::Deny(reason) = gate.judge(&Call { tool: "bash", action, workspace }) {
-            return Err(format!("its check did not run. {reason}"));
+            return Err(format!("did not run. {reason}"));
         }
-        match (gate.permit_if_approved(policy, action), &policy.sandboxes.workspace) {
-            (permit, _)
-                if permit.sandbox().is_some()
-                    || !check.is_confined
-                    || gate.mode() == posse_gate::Mode::Bypass =>
-            {
-                Ok(permit)
-            }
-            (_, Ok(sandbox)) => Ok(Permit::within(sandbox.clone())),
-            (_, Err(cause)) => {
-                Err(format!("its check needs a sandbox, and there is none: {cause}"))
-            }
+        let permit = gate.permit_if_approved(policy, action);
+        if permit.sandbox().is_some() || !check.is_confined || gate.mode() == Mode::Bypass {
+            return Ok(permit);
+        }
+        match &policy.sandboxes.workspace {
+            Ok(sandbox) => Ok(Permit::within(sandbox.clone())),
+            Err(cause) => Err(format!("needs a sandbox, and there is none: {cause}")),
         }
     }
 
     /// An error says how it failed, and has the end of its output.
-    async fn run_check(&self, line: String, permit: &Permit) -> Result<(), (String, String)> {
-        let command = Command::new(self.assignment.agent, line, &*self.kit.workspace);
-        let started = self.shared.parts.processes.start(command, permit).await;
+    async fn run_command(
+        &self,
+        line: String,
+        permit: &Permit,
+        limit: Duration,
+    ) -> Result<(), (String, String)> {
+        let command = Command::new(self.owner, line, &*self.kit.workspace);
+        let started = self.shared.processes().start(command, permit).await;
         let mut process =
             started.map_err(|error| ("did not start".to_owned(), error.to_string()))?;
         let mut output = Vec::new();
-        let exit = tokio::time::timeout(TIME_LIMIT, async {
+        let exit = tokio::time::timeout(limit, async {
             loop {
                 match process.next().await {
                     ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) => {
@@ -105,9 +158,11 @@ impl Task<'_> {
             Ok(Some(0)) => return Ok(()),
             Ok(Some(code)) => format!("exited with {code}"),
             Ok(None) => "was ended by a signal".to_owned(),
-            Err(_) => format!("took over {} s", TIME_LIMIT.as_secs()),
+            Err(_) => format!("took over {} s", limit.as_secs()),
         };
-        how.extend(permit.sandbox().map(|_| " in the sandbox"));
+        if permit.sandbox().is_some() {
+            how += " in the sandbox";
+        }
         Err((how, String::from_utf8_lossy(&output).into_owned()))
     }
 }

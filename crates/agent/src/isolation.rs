@@ -1,14 +1,19 @@
-//! A task in a worktree of its own.
+//! A task in a worktree that has the agent's own name, as a sub-agent's has.
+//!
+//! The items of a map come here only if they have no merge queue: when a host's map merges nothing,
+//! or when the host has its own workspaces.
 
 use std::sync::Arc;
 
 use posse_core::{
-    Assignment, CancellationToken, Ending, Hitch, Link, Permit, Status, Step, ToolCall,
+    Action, AgentId, Assignment, CancellationToken, Ending, Link, Permit, Status, Step, ToolCall,
     WorkspaceError,
 };
 use posse_gate::{Call, Verdict};
 
-use crate::{TurnLoop, turn};
+use crate::queued_item::answered;
+use crate::review::not_merged;
+use crate::{Kit, TurnLoop, turn};
 
 /// How often a merge is planned afresh because the user's files changed under it.
 const MAX_PLANS: usize = 3;
@@ -21,29 +26,27 @@ impl TurnLoop {
         link: Arc<dyn Link>,
         cancel: CancellationToken,
     ) -> Ending {
-        let (agent, spec, workspaces) =
-            (assignment.agent, assignment.spec.clone(), self.parts.workspaces.clone());
+        let spec = assignment.spec.clone();
+        let workspaces = self.parts.workspaces.clone();
         let merges = spec.item.as_ref().is_some_and(|item| item.merges);
         let mut ending = match link.history().await.map(|mut steps| steps.pop()) {
             Err(halt) => return halt.into(),
             // Its work may be merged already, and must not be judged or done again.
-            Ok(Some(Step::Passed { status, answer })) => {
-                let mut ending = Ending::completed(answer);
-                ending.status = status;
-                ending
-            }
+            Ok(Some(Step::Passed { status, answer })) => answered(status, &answer),
             Ok(last) => {
                 let snapshot =
                     spec.worktree.as_ref().and_then(|worktree| worktree.snapshot.as_deref());
-                let ending = match cancel
-                    .run_until_cancelled(
-                        workspaces.open(&name, snapshot.filter(|_| last.is_none())),
-                    )
-                    .await
-                {
+                let opening = workspaces.open(&name, snapshot.filter(|_| last.is_none()));
+                let ending = match cancel.run_until_cancelled(opening).await {
                     Some(Ok(place)) => {
-                        self.work(assignment.clone(), Some(&place), link.clone(), cancel.clone())
-                            .await
+                        self.work(
+                            assignment.clone(),
+                            Some(&place),
+                            None,
+                            link.clone(),
+                            cancel.clone(),
+                        )
+                        .await
                     }
                     Some(Err(error)) => {
                         return Ending::failed(
@@ -71,7 +74,7 @@ impl TurnLoop {
                 ending
             }
         };
-        self.parts.processes.end_all_of(agent).await;
+        self.processes().end_all_of(assignment.agent).await;
         // This finishes even if the registry gives up waiting for a stopped agent.
         let kept = name.clone();
         ending.changes = tokio::spawn(async move { workspaces.put_away(&kept).await }).await.ok();
@@ -79,7 +82,8 @@ impl TurnLoop {
             match self.merge(&name, &assignment, &cancel).await {
                 Ok(report) => ending.changes = Some(report),
                 Err(mut failed) => {
-                    (failed.answer, failed.changes) = (ending.answer, ending.changes);
+                    failed.answer = ending.answer;
+                    failed.changes = ending.changes;
                     return failed;
                 }
             }
@@ -87,53 +91,51 @@ impl TurnLoop {
         ending
     }
 
-    /// The host has asked for it, so only a hook or a deny rule stands in its way.
     async fn merge(
         &self,
         name: &str,
         assignment: &Assignment,
         cancel: &CancellationToken,
     ) -> Result<String, Ending> {
-        let failed = |cause: &dyn std::fmt::Display| {
-            Ending::failed(Status::Error, format!("its work is not merged: {cause}"))
-        };
         let _one_at_a_time =
             cancel.run_until_cancelled(self.merging.lock()).await.ok_or_else(turn::stopped)?;
-        let kit = self
-            .parts
-            .kits
-            .kit(assignment.agent, &assignment.spec, None)
-            .map_err(|cause| failed(&cause))?;
-        let (context, call) = (
-            self.context(assignment.agent, &kit),
-            ToolCall::new("", "agents", r#"{"action": "merge"}"#),
-        );
+        let kit = self.parts.kits.kit(assignment.agent, &assignment.spec, None).map_err(refused)?;
         let mut plans = 0;
         loop {
             plans += 1;
-            let plan =
-                self.parts.workspaces.plan_merge(name).await.map_err(|error| match error {
-                    WorkspaceError::Conflict(_) => Ending::hitched(Hitch::Conflict, error),
-                    other => failed(&other),
-                })?;
-            for hooks in kit.hooks.iter() {
-                hooks
-                    .after_tool_call(&context, &call, Some(plan.action()))
-                    .await
-                    .map_or(Ok(()), |reason| Err(failed(&reason)))?;
-            }
-            if let Verdict::Deny(reason) = self.parts.gate.judge(&Call {
-                tool: &call.name,
-                action: plan.action(),
-                workspace: &kit.workspace,
-            }) {
-                return Err(failed(&reason));
-            }
+            let plan = self.parts.workspaces.plan_merge(name).await.map_err(not_merged)?;
+            self.approve_merge(assignment.agent, &kit, plan.action()).await?;
             match plan.run(Permit::grant()).await {
                 Ok(output) => return Ok(output.text),
                 Err(error) if error.is_stale() && plans < MAX_PLANS => {}
-                Err(error) => return Err(failed(&error)),
+                Err(error) => return Err(refused(error.to_string())),
             }
         }
     }
+
+    /// The host has asked for an item's merge, so only a hook or a deny rule stands in its way.
+    pub(crate) async fn approve_merge(
+        &self,
+        agent: AgentId,
+        kit: &Kit,
+        action: &Action,
+    ) -> Result<(), Ending> {
+        let workspace = &self.parts.workspace;
+        let mut context = self.context(agent, kit);
+        context.workspace = workspace.clone();
+        let call = ToolCall::new("", "agents", r#"{"action": "merge"}"#);
+        for hooks in kit.hooks.iter() {
+            if let Some(reason) = hooks.after_tool_call(&context, &call, Some(action)).await {
+                return Err(refused(reason));
+            }
+        }
+        match self.parts.gate.judge(&Call { tool: &call.name, action, workspace }) {
+            Verdict::Deny(reason) => Err(refused(reason)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn refused(cause: String) -> Ending {
+    not_merged(WorkspaceError::Failed(cause))
 }

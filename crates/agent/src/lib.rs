@@ -12,10 +12,13 @@ mod conversation;
 mod delivery;
 mod desk;
 mod dispatch;
+mod final_check;
 mod hooked;
 mod isolation;
 pub mod prompts;
+mod queued_item;
 mod request;
+mod review;
 mod schema;
 mod size;
 mod streaming;
@@ -25,14 +28,16 @@ mod turn;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 use posse_core::{
-    AgentId, AgentSpec, Approver, Assignment, CancellationToken, Contribution, Ending, Hooks, Link,
-    Model, Place, Processes, Retry, Runner, Status, Thinking, Workspaces,
+    AgentId, AgentSpec, Approver, Assignment, CancellationToken, Contribution, Ending, Hitch,
+    Hooks, Link, Model, Place, Processes, Retry, Runner, Status, Thinking, Workspaces,
 };
 use posse_gate::{Gate, Policy};
+use posse_workspace::{GitWorktrees, QueuedItem, WorktreeProcesses};
 
 pub use aside::ask_aside;
 pub use delivery::spell_out;
@@ -92,9 +97,13 @@ pub struct Parts {
     /// Answers the gate's questions. With none, a call that would ask is refused.
     pub approver: Option<Arc<dyn Approver>>,
     /// Runs the agents' commands.
-    pub processes: Arc<dyn Processes>,
+    pub processes: Arc<WorktreeProcesses>,
+    /// Where the agents work that are not isolated.
+    pub workspace: Arc<Path>,
     /// Makes the worktrees of isolated agents.
     pub workspaces: Arc<dyn Workspaces>,
+    /// The same, unless the host has its own. Only these have merge queues.
+    pub worktrees: Option<Arc<GitWorktrees>>,
     /// How failed requests are repeated.
     pub retry: Retry,
     /// Seeds the jitter of those repeats.
@@ -107,7 +116,10 @@ pub struct TurnLoop {
     backoff: request::Backoff,
     /// Held while a question is open, so that they come one at a time.
     asking: tokio::sync::Mutex<()>,
+    /// Held while an item is merged by a host's own workspaces.
     merging: tokio::sync::Mutex<()>,
+    /// How often [`TurnLoop::examine_map`] has been called.
+    examined_maps: AtomicU32,
     desks: Mutex<HashMap<AgentId, Arc<Desk>>>,
     /// What hooks added to the prompt of the main agent's last task.
     main_contributions: Mutex<Option<Vec<Contribution>>>,
@@ -121,6 +133,7 @@ impl TurnLoop {
             backoff: request::Backoff::new(parts.seed),
             asking: Default::default(),
             merging: Default::default(),
+            examined_maps: AtomicU32::default(),
             desks: Mutex::default(),
             main_contributions: Mutex::default(),
             parts,
@@ -131,10 +144,24 @@ impl TurnLoop {
         self.desks.lock()
     }
 
+    fn processes(&self) -> &dyn Processes {
+        &*self.parts.processes
+    }
+
+    /// Without its workspace, every item of a map would be paid for and come to nothing.
+    fn require_workspace(&self) -> Result<(), Ending> {
+        if self.parts.workspace.is_dir() {
+            return Ok(());
+        }
+        let cause = format!("the workspace {} is gone", self.parts.workspace.display());
+        Err(Ending::hitched(Hitch::Machine, cause))
+    }
+
     async fn work(
         &self,
         assignment: Assignment,
         worktree: Option<&Place>,
+        queued: Option<&mut QueuedItem>,
         link: Arc<dyn Link>,
         cancel: CancellationToken,
     ) -> Ending {
@@ -154,7 +181,8 @@ impl TurnLoop {
         }
         let _holdings =
             Holdings { shared: self, agent: assignment.agent, tools: kit.tools.clone() };
-        match turn::Task::new(self, assignment, kit, worktree, link, cancel).await {
+        let _entered = worktree.map(|place| self.parts.processes.enter(assignment.agent, place));
+        match turn::Task::new(self, assignment, kit, worktree, queued, link, cancel).await {
             Ok(task) => task.run().await,
             Err(ending) => ending,
         }
@@ -188,17 +216,30 @@ impl Runner for TurnLoop {
         link: Arc<dyn Link>,
         cancel: CancellationToken,
     ) -> Ending {
-        match assignment.spec.worktree_name(assignment.agent) {
-            // Boxed, so that other agents' futures have no room for it.
-            Some(name) => Box::pin(self.work_isolated(name, assignment, link, cancel)).await,
+        let (agent, spec) = (assignment.agent, assignment.spec.clone());
+        if spec.item.is_some()
+            && let Err(ending) = self.require_workspace()
+        {
+            return ending;
+        }
+        // The rarer kinds of work are boxed, so that other agents' futures have no room for them.
+        if let Some((map, held)) = &assignment.final_check_of {
+            let checking = Box::pin(self.run_final_check(agent, &spec, map, held));
+            return cancel.run_until_cancelled(checking).await.unwrap_or_else(turn::stopped);
+        }
+        match (spec.worktree_name(agent), &spec.item) {
+            (Some(_), Some(item)) if self.has_queue(item) => {
+                let ended = Box::pin(self.work_in_queue(item, assignment, link, cancel)).await;
+                ended.unwrap_or_else(|early_ending| early_ending)
+            }
+            (Some(name), _) => Box::pin(self.work_isolated(name, assignment, link, cancel)).await,
             // Thousands of items must not leave a process each.
-            None if assignment.spec.item.is_some() => {
-                let agent = assignment.agent;
-                let ending = Box::pin(self.work(assignment, None, link, cancel)).await;
+            (None, Some(_)) => {
+                let ending = Box::pin(self.work(assignment, None, None, link, cancel)).await;
                 self.release(agent).await;
                 ending
             }
-            None => self.work(assignment, None, link, cancel).await,
+            (None, None) => self.work(assignment, None, None, link, cancel).await,
         }
     }
 
@@ -206,8 +247,19 @@ impl Runner for TurnLoop {
         self.parts.processes.end_all_of(agent).await;
     }
 
+    async fn end_map(&self, map: AgentId, spec: &AgentSpec, is_complete: bool) {
+        if let Some((worktrees, name)) = self.parts.worktrees.as_ref().zip(spec.queue_name(map))
+            && let Err(error) = worktrees.end_queue(&name, is_complete).await
+        {
+            tracing::warn!(%error, "a map's merge queue could not be removed");
+        }
+    }
+
     async fn shut_down(&self) {
         self.parts.kits.shut_down().await;
+        if let Some(worktrees) = &self.parts.worktrees {
+            worktrees.shut_down().await;
+        }
         self.parts.processes.shut_down().await;
     }
 }

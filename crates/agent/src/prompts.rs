@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use posse_core::{Contribution, Placement, Role, tags};
+use posse_core::{Contribution, Place, Placement, Role, tags};
 use serde_json::Value;
 
 const PERSONA: &str = "\
@@ -86,14 +86,17 @@ fn workspace_line(workspace: &Path) -> String {
 }
 
 /// `system`, for an agent that works in `worktree` and not in `workspace`.
-pub fn isolated(system: &str, workspace: &Path, worktree: &Path) -> String {
-    let moved = system.replacen(&workspace_line(workspace), &workspace_line(worktree), 1);
+pub fn isolated(system: &str, workspace: &Path, worktree: &Place) -> String {
+    let moved = system.replacen(&workspace_line(workspace), &workspace_line(&worktree.folder), 1);
     format!(
         "{moved}\n\nYour workspace is your own git worktree, a copy of {}. Where your task names a \
          path there, use your copy. Your changes are kept when you answer, committed or not. \
-         `git stash` is refused, as the user shares it: commit instead.",
-        workspace.display()
+         `git stash` is refused, as the user shares it: commit instead. {}",
+        workspace.display(),
+        tags::escape_body(&worktree.separation.advice)
     )
+    .trim_end()
+    .to_owned()
 }
 
 /// The system prompt of a main agent that has `role`.

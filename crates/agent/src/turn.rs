@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use posse_core::{
     AgentId, Assignment, CallContext, CancellationToken, Contribution, Ending, EventKind, Link,
-    Message, Place, Reply, Status, Step, tags,
+    Message, Place, Reply, Setback, Status, Step, tags,
 };
+use posse_workspace::QueuedItem;
 use tracing::Instrument;
 
 use crate::conversation::{Conversation, LastReply};
 use crate::delivery::{self, Room};
-use crate::{Kit, Schema, TurnLoop, check, circles, dispatch, prompts, size};
+use crate::{Kit, Schema, TurnLoop, circles, dispatch, prompts, size};
 
 /// Replies in a row whose calls were all cut off or unreadable, before the agent gives up.
 const MAX_GARBLED: u32 = 3;
@@ -19,7 +20,9 @@ pub(crate) struct Task<'a> {
     pub shared: &'a TurnLoop,
     pub assignment: Assignment,
     pub kit: Kit,
-    worktree: Option<&'a Place>,
+    pub worktree: Option<&'a Place>,
+    /// Its place in a merge queue, if it is an item that has one.
+    pub queued: Option<&'a mut QueuedItem>,
     pub link: Arc<dyn Link>,
     pub context: CallContext,
     pub conversation: Conversation,
@@ -40,7 +43,8 @@ pub(crate) struct Task<'a> {
     pub earlier_answer: String,
     pub schema: Option<Schema>,
     pub repairs: u32,
-    pub failed_checks: usize,
+    /// Why its answers in this task were not accepted.
+    pub setbacks: Vec<Setback>,
     /// The first message of the task.
     pub first_message: Option<Arc<str>>,
     /// Where an earlier attempt left off.
@@ -64,6 +68,7 @@ impl<'a> Task<'a> {
         assignment: Assignment,
         kit: Kit,
         worktree: Option<&'a Place>,
+        queued: Option<&'a mut QueuedItem>,
         link: Arc<dyn Link>,
         cancel: CancellationToken,
     ) -> Result<Self, Ending> {
@@ -77,6 +82,7 @@ impl<'a> Task<'a> {
         let schema = schema.map_err(|cause| Ending::failed(Status::Error, cause))?;
         notices
             .extend(spec.schema.as_deref().filter(|_| assignment.turns == 0).map(prompts::schema));
+        notices.extend(worktree.and_then(|place| place.notice.clone()));
 
         let mut context = shared.context(assignment.agent, &kit);
         (context.cancel, context.control) = (cancel, Some(link.control()));
@@ -105,6 +111,7 @@ impl<'a> Task<'a> {
             last_words: None,
             kit,
             worktree,
+            queued,
             link,
             context,
             notices,
@@ -114,7 +121,7 @@ impl<'a> Task<'a> {
             earlier_answer: last_answer(own).to_owned(),
             schema,
             repairs: 0,
-            failed_checks: check::failures(own),
+            setbacks: setbacks(own),
         })
     }
 
@@ -149,12 +156,14 @@ impl<'a> Task<'a> {
     async fn pick_up(&mut self) -> Result<(), Ending> {
         let last = std::mem::take(&mut self.left_off);
         let has_answered = matches!(self.conversation.messages.last(), Some(Message::Assistant(_)));
-        if self.assignment.turns == 0 {
+        let answer_stands = has_answered && !self.worktree.is_some_and(|place| place.needs_work);
+        // An item's later task only brings its work into the merge queue again.
+        if self.assignment.turns == 0 && !(answer_stands && self.queued.is_some()) {
             self.conversation.close_calls(&last);
         } else if last.returned < last.reply.calls.len() {
             self.begun_before = last.begun;
             self.dispatch(&last.reply, last.returned).await?;
-        } else if has_answered {
+        } else if answer_stands {
             unless(&self.context.cancel.clone(), self.consider_answer(&last.reply)).await?;
         }
         (self.begun_before, self.assignment.served) = (0, Vec::new());
@@ -245,6 +254,14 @@ fn steps_of_task(history: &[Step], turns: u32) -> &[Step] {
     let replies = history.iter().enumerate().filter(|(_, step)| matches!(step, Step::Replied(_)));
     let before = replies.map(|(index, _)| index + 1).nth_back(turns as usize);
     &history[before.unwrap_or(0)..]
+}
+
+fn setbacks(steps: &[Step]) -> Vec<Setback> {
+    let setback = |step: &Step| match step {
+        Step::SentBack(setback) => Some(*setback),
+        _ => None,
+    };
+    steps.iter().filter_map(setback).collect()
 }
 
 fn last_answer(steps: &[Step]) -> &str {

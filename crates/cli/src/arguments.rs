@@ -39,6 +39,8 @@ pub enum Command {
     Demo(Place),
     /// List the stored sessions, or show, export or delete one
     Sessions(Sessions),
+    /// Remove the worktrees, branches and temporary files that runs have left
+    Clean(Clean),
     /// List the agent types
     Agents(Agents),
     /// List the extensions, or add, remove, enable or disable one
@@ -112,8 +114,14 @@ pub struct Map {
     /// Give each item a git worktree, and merge what passes
     #[arg(long)]
     pub isolate: bool,
-    /// Do what is left of this session's map. `last` is this folder's latest
-    #[arg(long, value_name = "ID", conflicts_with_all = ["task", "nul", "check", "isolate", "schema", "agent", "session_id"])]
+    /// Commit each item that passes to this branch, and leave your files alone. It implies --isolate
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
+    /// A command that all items together must pass before any is merged. It implies --isolate
+    #[arg(long, value_name = "COMMAND")]
+    pub final_check: Option<String>,
+    /// Do what is left of this session's map, with new checks if you give any. `last` is this folder's latest
+    #[arg(long, value_name = "ID", conflicts_with_all = ["task", "nul", "branch", "isolate", "schema", "agent", "session_id"])]
     pub resume: Option<String>,
     /// With --resume, do the failed items again too
     #[arg(long, requires = "resume", conflicts_with = "task")]
@@ -162,6 +170,18 @@ pub enum SessionsAction {
     Export { id: String },
     /// Remove it for good
     Delete { id: String },
+}
+
+#[derive(Args)]
+pub struct Clean {
+    /// Also remove work that exists nowhere else
+    #[arg(short, long)]
+    pub force: bool,
+    /// Only list what would be removed
+    #[arg(short = 'n', long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub place: Place,
 }
 
 #[derive(Args)]

@@ -38,6 +38,7 @@ fn main() -> ExitCode {
         Command::Mcp(arguments) => mcp::serve(*arguments),
         Command::Demo(place) => demo::demo(&place),
         Command::Sessions(arguments) => setup::finish(setup::sessions(&arguments)),
+        Command::Clean(arguments) => setup::finish(setup::clean(&arguments)),
         Command::Agents(arguments) => setup::finish(setup::agents(&arguments)),
         Command::Extensions(arguments) => setup::finish(setup::extensions(arguments)),
         Command::Models(arguments) => setup::finish(setup::models(arguments)),

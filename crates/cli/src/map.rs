@@ -20,7 +20,7 @@ const PACE: Duration = Duration::from_millis(100);
 
 enum Work {
     New(MapSpec, Box<SpawnRequest>),
-    Resume { map: AgentId, retries: bool },
+    Resume { map: AgentId, retries: bool, check: Option<Check>, final_check: Option<Check> },
 }
 
 pub fn map(arguments: Map) -> ExitCode {
@@ -47,6 +47,7 @@ pub fn of_session(posse: &Posse) -> Option<AgentId> {
 fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
     let agent_type = arguments.session.agent.take();
     let builder = arguments.session.builder().single_task();
+    let (check, final_check) = (arguments.check, arguments.final_check);
     if let Some(id) = arguments.resume {
         let posse = exec::build(builder.resume(id))?;
         let map = of_session(&posse).ok_or_else(|| {
@@ -59,7 +60,10 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
         if let Some(flags) = posse.lapsed_flags() {
             return Err(format!("give {flags} again, or name another mode"));
         }
-        return Ok((posse, Work::Resume { map, retries: arguments.retry_failed }));
+        // A blank check takes the place of the old one, and always passes.
+        let [check, final_check] = [check, final_check].map(|line| line.map(Check::new));
+        let retries = arguments.retry_failed;
+        return Ok((posse, Work::Resume { map, retries, check, final_check }));
     }
     let task = arguments.task.unwrap_or_default();
     // A fault in the task is worth hearing of before the items have come.
@@ -68,12 +72,17 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
         items if items.is_empty() => MapSpec::new(task, input::items(arguments.nul)?),
         items => MapSpec::new(task, items),
     };
-    (map.check, map.merges) =
-        (arguments.check.filter(|line| !line.trim().is_empty()).map(Check::new), true);
+    let unless_blank = |line: Option<String>| line.filter(|line| !line.trim().is_empty());
+    map.check = unless_blank(check).map(Check::new);
+    map.final_check = unless_blank(final_check).map(Check::new);
+    map.branch = arguments.branch;
+    map.merges = true;
     map.validate().map_err(|error| error.to_string())?;
     let mut each = SpawnRequest::new(NAME, "");
-    (each.schema, each.isolation) =
-        (arguments.report.read_schema()?, arguments.isolate.then_some(Isolation::Worktree));
+    each.schema = arguments.report.read_schema()?;
+    if arguments.isolate || map.branch.is_some() || map.final_check.is_some() {
+        each.isolation = Some(Isolation::Worktree);
+    }
     let posse = exec::build(builder)?;
     // For a model, an unknown type falls back to the usual one. A person has made a slip.
     agent_type.as_ref().map(|name| posse.agent_types().named(name).map(drop)).transpose()?;
@@ -89,7 +98,12 @@ async fn start(posse: &Posse, work: Work, width: Option<u32>) -> Result<AgentId,
     }
     let started = match work {
         Work::New(map, each) => posse.map(map, *each).await,
-        Work::Resume { map, retries } => posse.resume_map(map, retries).await,
+        Work::Resume { map, retries, check, final_check } => {
+            if check.is_some() || final_check.is_some() {
+                posse.change_checks(map, check, final_check).await?;
+            }
+            posse.resume_map(map, retries).await
+        }
     };
     Ok(started?.id)
 }

@@ -61,6 +61,12 @@ impl AgentSpec {
         }
     }
 
+    /// The name of the merge queue of `map`, for that map's description or one of its items'.
+    #[doc(hidden)]
+    pub fn queue_name(&self, map: AgentId) -> Option<String> {
+        Some(format!("queue-{map}-{}", self.worktree.as_ref()?.key))
+    }
+
     /// The name of that copy, for the agent `id`. It is fit for a file and for a git branch.
     #[doc(hidden)]
     pub fn worktree_name(&self, id: AgentId) -> Option<String> {

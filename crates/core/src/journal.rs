@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentId, AgentSpec, Batch, Budget, InboxId, JobEnding, JobId, JobInfo, JobLabel, JobSpec, Lane,
-    Limits, MapSpec, Outcome, Pending, Status, Step, Usage,
+    AgentId, AgentSpec, Batch, Budget, Check, InboxId, JobEnding, JobId, JobInfo, JobLabel,
+    JobSpec, Lane, Limits, MapSpec, Outcome, Pending, Status, Step, Usage,
 };
 
 /// Keeps one session's entries. The registry is its only writer, and operations take effect in
@@ -110,6 +110,21 @@ pub enum Record {
     },
     /// The agent exists, and has the task of the map's next item.
     ItemBegun(AgentId),
+    /// The map has other checks from here on. One that is `None` stays as it was.
+    #[doc(hidden)]
+    ChecksChanged {
+        /// The check of each item.
+        check: Option<Check>,
+        /// The check of all items together.
+        final_check: Option<Check>,
+    },
+    /// The agent's held item was taken out of the merge queue, and it has a new task for that. The
+    /// text says how the final check failed, if this item broke it.
+    #[doc(hidden)]
+    ItemSentBack(Option<Arc<str>>),
+    /// The map's final check has passed, and so have all of its held items.
+    #[doc(hidden)]
+    ItemsReleased,
     /// It has a new job.
     JobStarted {
         /// The job's id.

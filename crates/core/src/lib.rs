@@ -26,9 +26,11 @@ mod job;
 mod journal;
 mod limits;
 mod map;
+mod merge_queue;
 mod message;
 mod model;
 mod process;
+mod relocation;
 mod role;
 mod runner;
 pub mod tags;
@@ -55,11 +57,15 @@ pub use job::{JobEnd, JobEnding, JobInfo, JobKind, JobLabel, JobSpec, Monitor, S
 pub use journal::{Entry, Journal, JournalError, MemoryJournal, Receipt, Record};
 pub use limits::Limits;
 pub use map::{Check, Hitch, ItemOf, ItemStatus, MapItem, MapProgress, MapSpec};
+#[doc(hidden)]
+pub use merge_queue::{HeldItem, QueueTerms, SendBack, Setback};
 pub use message::{Arguments, CallStatus, Image, Message, Reply, StopReason, ToolCall, ToolResult};
 pub use model::{
     Memo, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Request, Retry, Thinking,
 };
 pub use process::{Command, Exit, Process, ProcessError, ProcessEvent, Processes, Sandbox};
+#[doc(hidden)]
+pub use relocation::Relocation;
 pub use role::{Isolation, Permission, Role, Stance, Tools};
 pub use runner::{Assignment, Ending, Halt, Link, Runner, Step};
 pub use tokio_util::sync::CancellationToken;
@@ -67,6 +73,8 @@ pub use tool::{
     CallContext, Overlap, Prepared, Tool, ToolError, ToolOutput, ToolSpec, parse_arguments,
 };
 pub use usage::{Price, Usage};
+#[doc(hidden)]
+pub use workspace::Separation;
 pub use workspace::{Place, WorkspaceError, Workspaces, Worktree};
 
 /// The result of an operation that was handed over when the method returned. Operations therefore

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, ControlError, Outcome, Status, tags, text};
+use crate::{AgentId, ControlError, Outcome, QueueTerms, Status, tags, text};
 
 const PLACEHOLDER: &str = "{item}";
 const MAX_ITEM_BYTES: usize = 64 << 10;
@@ -20,6 +20,18 @@ pub struct MapSpec {
     pub check: Option<Check>,
     /// Whether the work of isolated agents is merged as soon as it has passed.
     pub merges: bool,
+    /// A git branch that gets a commit for each item that passed, in place of the workspace's
+    /// files. It needs isolated agents and `merges`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// What the work of all items together must pass, before any of it is merged or counts as
+    /// passed. It needs isolated agents and `merges`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub final_check: Option<Check>,
+    /// Whether each item builds on those that passed before it, although the map merges nothing.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stacks: bool,
 }
 
 /// A command that runs in an agent's workspace after its answer, and must exit with 0.
@@ -38,6 +50,12 @@ impl Check {
         Self { command: command.into(), is_confined: false }
     }
 
+    /// Whether the command has an `{item}`.
+    #[doc(hidden)]
+    pub fn names_item(&self) -> bool {
+        self.command.contains(PLACEHOLDER)
+    }
+
     /// The command as rules see it, with `word` in the place of each `{item}`.
     #[doc(hidden)]
     pub fn as_judged(&self, word: &str) -> String {
@@ -47,7 +65,7 @@ impl Check {
     /// The command for a shell. The item is only ever a variable's value, so it is never syntax.
     #[doc(hidden)]
     pub fn for_item(&self, item: &str) -> String {
-        if !self.command.contains(PLACEHOLDER) {
+        if !self.names_item() {
             return self.command.clone();
         }
         let (mut line, mut rest) =
@@ -103,6 +121,9 @@ impl MapSpec {
             items: items.take(Self::MAX_ITEMS + 1).collect(),
             check: None,
             merges: false,
+            branch: None,
+            final_check: None,
+            stacks: false,
         }
     }
 
@@ -157,6 +178,18 @@ pub struct ItemOf {
     pub check: Option<Check>,
     /// As in [`MapSpec`].
     pub merges: bool,
+    /// How its work joins that of the other items.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub queue: QueueTerms,
+    /// The agents that had this item before.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub replaces: Vec<AgentId>,
+    /// How the map's final check failed, each time that this agent's work broke it.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub final_failures: Vec<Arc<str>>,
 }
 
 impl ItemOf {
@@ -164,7 +197,16 @@ impl ItemOf {
     #[doc(hidden)]
     pub fn new(id: AgentId, map: &MapSpec, index: u32) -> Option<Self> {
         let item = map.items.get(index as usize)?.clone();
-        Some(Self { map: id, index, item, check: map.check.clone(), merges: map.merges })
+        Some(Self {
+            map: id,
+            index,
+            item,
+            check: map.check.clone(),
+            merges: map.merges,
+            queue: QueueTerms::of(map),
+            replaces: Vec::new(),
+            final_failures: Vec::new(),
+        })
     }
 }
 
@@ -179,6 +221,9 @@ pub enum Hitch {
     Conflict,
     /// Its provider was down. An item is tried again when its map goes on.
     Outage,
+    /// Something is wrong on this machine that would fail the other items too, such as a full
+    /// disk or a workspace that is gone.
+    Machine,
 }
 
 /// How far an item has come.
@@ -264,10 +309,21 @@ pub struct MapProgress {
     pub passed: u32,
     /// Those that are done, and not well.
     pub failed: u32,
+    /// Those that have passed their own check, and wait for the map's final check.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub held: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl fmt::Display for MapProgress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{} passed, {} failed", self.passed, self.total, self.failed)
+        write!(f, "{}/{} passed, {} failed", self.passed, self.total, self.failed)?;
+        if self.held > 0 {
+            write!(f, ", {} held for the final check", self.held)?;
+        }
+        Ok(())
     }
 }

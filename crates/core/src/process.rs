@@ -64,6 +64,13 @@ pub struct Sandbox {
     pub hidden: Vec<PathBuf>,
     /// Whether it may use the network.
     pub network: bool,
+    /// The main checkout, for a command in a worktree. Of that it may read only what is
+    /// `readable` or writable.
+    #[doc(hidden)]
+    pub other_checkout: Option<PathBuf>,
+    /// What it may read in `other_checkout`, unless that is hidden.
+    #[doc(hidden)]
+    pub readable: Vec<PathBuf>,
 }
 
 /// A running command. Dropping it before its exit ends it and all of its descendants.

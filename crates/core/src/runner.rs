@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentId, AgentSpec, CancellationToken, Claim, Control, EventKind, Grant, Hitch, InboxId,
-    InboxItem, Message, Reply, Status, ToolResult, Usage,
+    AgentId, AgentSpec, CancellationToken, Claim, Control, EventKind, Grant, HeldItem, Hitch,
+    InboxId, InboxItem, MapSpec, Message, Reply, SendBack, Setback, Status, ToolResult, Usage,
 };
 
 /// Works on an agent's task. The registry knows the turn loop only through this.
@@ -21,6 +21,11 @@ pub trait Runner: Send + Sync {
 
     /// Ends whatever a stopped agent left running.
     async fn release(&self, _agent: AgentId) {}
+
+    /// Lets go of what was kept for the items of a map that has ended. Unless the map
+    /// `is_complete`, a resume may go on with it.
+    #[doc(hidden)]
+    async fn end_map(&self, _map: AgentId, _spec: &AgentSpec, _is_complete: bool) {}
 
     /// Ends whatever any agent left running. It is the registry's last act.
     async fn shut_down(&self) {}
@@ -44,6 +49,9 @@ pub struct Assignment {
     pub served: Vec<usize>,
     /// Whether the task is only to compact its conversation.
     pub only_compacts: bool,
+    /// The map and its held items, if the agent is a map whose final check is due.
+    #[doc(hidden)]
+    pub final_check_of: Option<(Arc<MapSpec>, Vec<HeldItem>)>,
 }
 
 impl Assignment {
@@ -57,6 +65,7 @@ impl Assignment {
             grace_turns: 0,
             served: Vec::new(),
             only_compacts: false,
+            final_check_of: None,
         }
     }
 }
@@ -152,6 +161,17 @@ pub enum Step {
         /// The answer.
         answer: String,
     },
+    /// Its answer was not accepted, and the next message tells it why.
+    #[doc(hidden)]
+    SentBack(Setback),
+    /// Its work is about to join its map's merge queue. Only the queue knows whether it did.
+    #[doc(hidden)]
+    Landing {
+        /// How the task ends if it did.
+        status: Status,
+        /// The answer.
+        answer: String,
+    },
     /// A summary takes the place of its older messages.
     Compacted {
         /// The message that the conversation now begins with.
@@ -173,6 +193,8 @@ impl Step {
             Self::Replied(reply) => Some(Message::Assistant(reply.clone())),
             Self::Calling { .. }
             | Self::Passed { .. }
+            | Self::SentBack(_)
+            | Self::Landing { .. }
             | Self::Stripped
             | Self::Spent(_)
             | Self::Compacted { .. } => None,
@@ -203,6 +225,9 @@ pub struct Ending {
     pub hitch: Option<Hitch>,
     /// For [`Outcome::changes`](crate::Outcome::changes).
     pub changes: Option<String>,
+    /// The items that a map's final check took out of the merge queue.
+    #[doc(hidden)]
+    pub sent_back: Vec<SendBack>,
 }
 
 impl Ending {
@@ -214,12 +239,13 @@ impl Ending {
             error: None,
             hitch: None,
             changes: None,
+            sent_back: Vec::new(),
         }
     }
 
     /// The task ended as `status`, for this `cause`, with no answer.
     pub fn failed(status: Status, cause: impl ToString) -> Self {
-        Self { status, answer: None, error: Some(cause.to_string()), hitch: None, changes: None }
+        Self { status, answer: None, error: Some(cause.to_string()), ..Self::completed("") }
     }
 
     /// The provider's retries ran out, or it refused the key or the quota.

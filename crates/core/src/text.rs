@@ -1,5 +1,13 @@
 //! Cutting text, and showing it safely.
 
+/// The names of posse's temporary files begin with this, and then the id of their process.
+pub const TEMPORARY_PREFIX: &str = "posse-tmp";
+
+/// The start of a name in the temporary folder. From it, `posse clean` knows whose the file is.
+pub fn temporary_prefix() -> String {
+    format!("{TEMPORARY_PREFIX}{}-", std::process::id())
+}
+
 /// The longest start of `text` that fits in `max_bytes`.
 pub fn head(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::Prepared;
+use crate::{Prepared, Relocation};
 
 /// Gives agents copies of the workspace to work in, and brings their changes back. A copy is known
 /// by its name, and every operation can be repeated after a crash.
@@ -41,12 +41,45 @@ pub struct Place {
     pub folder: PathBuf,
     /// What else its commands must be able to write, such as git's objects.
     pub also_writable: Vec<PathBuf>,
+    /// How a worktree is kept apart from the main checkout.
+    #[doc(hidden)]
+    pub separation: Separation,
+    /// What the agent must be told before it goes on there, such as that it has conflicts.
+    #[doc(hidden)]
+    pub notice: Option<String>,
+    /// Whether the agent has something to do about that, even if it had answered.
+    #[doc(hidden)]
+    pub needs_work: bool,
+}
+
+/// What makes the commands in a worktree use its files, and not those of the main checkout.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct Separation {
+    /// The main checkout, which sandboxed commands cannot read.
+    pub checkout: Option<PathBuf>,
+    /// What they can read there even so: git's folders, and what git ignores.
+    pub readable: Vec<PathBuf>,
+    /// Points paths of the checkout at the worktree.
+    pub relocation: Relocation,
+    /// Shell text that goes before every command, to set its environment.
+    pub prelude: String,
+    /// More of that, for a command in a sandbox.
+    pub sandbox_prelude: String,
+    /// Says what the worktree lacks, and which settings provide it.
+    pub advice: String,
 }
 
 impl Place {
     /// A place that needs nothing outside `folder`.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), also_writable: Vec::new() }
+        Self {
+            folder: folder.into(),
+            also_writable: Vec::new(),
+            separation: Separation::default(),
+            notice: None,
+            needs_work: false,
+        }
     }
 }
 
@@ -57,6 +90,10 @@ pub enum WorkspaceError {
     /// Both sides changed these files.
     #[error("nothing was merged, as there are conflicts in {}", crate::text::one_line(&.0.join(", "), 2000))]
     Conflict(Vec<String>),
+    /// Both sides changed these files, and the text shows where.
+    #[doc(hidden)]
+    #[error("{}.\n{}", Self::Conflict(.0.clone()), .1)]
+    ConflictShown(Vec<String>, String),
     /// Any other cause.
     #[error("{0}")]
     Failed(String),

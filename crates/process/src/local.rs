@@ -102,7 +102,7 @@ impl LocalProcesses {
             Some(scratch) => scratch,
             none => none.insert(
                 tempfile::Builder::new()
-                    .prefix("posse-")
+                    .prefix(&posse_core::text::temporary_prefix())
                     .permissions(PermissionsExt::from_mode(0o700))
                     .tempdir()?,
             ),

@@ -104,7 +104,7 @@ pub fn parse_message<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
 
 fn fifo() -> io::Result<(pipe::Sender, TempPath)> {
     let made: NamedTempFile<()> = tempfile::Builder::new()
-        .prefix("posse-")
+        .prefix(&posse_core::text::temporary_prefix())
         .make(|path| Ok(nix::unistd::mkfifo(path, Mode::S_IRUSR | Mode::S_IWUSR)?))?;
     // Opened for writing alone, it would wait for a reader.
     let file = OpenOptions::new().read(true).write(true).open(made.path())?;

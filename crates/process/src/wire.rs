@@ -54,6 +54,8 @@ impl Launch {
             add(b's', if sandbox.network { b"network" } else { b"" });
             sandbox.writable.iter().for_each(|path| add(b'w', path.as_os_str().as_bytes()));
             sandbox.hidden.iter().for_each(|path| add(b'h', path.as_os_str().as_bytes()));
+            sandbox.other_checkout.iter().for_each(|path| add(b'c', path.as_os_str().as_bytes()));
+            sandbox.readable.iter().for_each(|path| add(b'r', path.as_os_str().as_bytes()));
         }
         body
     }
@@ -74,6 +76,10 @@ impl Launch {
                 b's' => launch.sandbox.get_or_insert_default().network = !text.is_empty(),
                 b'w' => launch.sandbox.as_mut()?.writable.push(OsStr::from_bytes(text).into()),
                 b'h' => launch.sandbox.as_mut()?.hidden.push(OsStr::from_bytes(text).into()),
+                b'c' => {
+                    launch.sandbox.as_mut()?.other_checkout = Some(OsStr::from_bytes(text).into())
+                }
+                b'r' => launch.sandbox.as_mut()?.readable.push(OsStr::from_bytes(text).into()),
                 _ => return None,
             }
         }

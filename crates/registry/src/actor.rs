@@ -114,6 +114,14 @@ impl RegistryActor {
                         respond();
                     });
                 }
+                Effect::EndMap { map, spec, is_complete } => {
+                    let runner = self.runner.clone();
+                    let delays_shutdown = self.alive.clone();
+                    tokio::spawn(async move {
+                        runner.end_map(map, &spec, is_complete).await;
+                        drop(delays_shutdown);
+                    });
+                }
                 Effect::StartMonitor(id, watch, permit) => {
                     // With nothing to run commands, the machine has refused the monitor.
                     if let Some(processes) = self.processes.clone() {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::{
-    AgentId, AgentInfo, AgentSpec, Assignment, Claim, ControlError, Ending, Event, Grant, Halt,
-    InboxItem, JobId, JobInfo, JobLabel, JobSpec, Lane, Limits, MapItem, MapSpec, Outcome, Permit,
-    Report, Sent, Step, Usage, Wait, Waited,
+    AgentId, AgentInfo, AgentSpec, Assignment, Check, Claim, ControlError, Ending, Event, Grant,
+    Halt, InboxItem, JobId, JobInfo, JobLabel, JobSpec, Lane, Limits, MapItem, MapSpec, Outcome,
+    Permit, Report, Sent, Step, Usage, Wait, Waited,
 };
 use posse_jobs::Watch;
 use posse_scheduler::Timetable;
@@ -61,10 +61,24 @@ pub(crate) enum HostCommand {
     Prompt(String, Respond<Arc<Outcome>>),
     GoOn(Option<String>, Respond<Arc<Outcome>>),
     Compact(Respond<Arc<Outcome>>),
-    ResumeMap { map: String, retries: bool, respond: Respond<AgentInfo> },
+    ResumeMap {
+        map: String,
+        retries: bool,
+        respond: Respond<AgentInfo>,
+    },
+    ChangeChecks {
+        map: String,
+        check: Option<Check>,
+        final_check: Option<Check>,
+        respond: Respond<()>,
+    },
     SetSetup(serde_json::Value, Respond<()>),
     StopAll(String, Respond<Waited>),
-    SetLimits { limits: Limits, persisted: bool, respond: Respond<()> },
+    SetLimits {
+        limits: Limits,
+        persisted: bool,
+        respond: Respond<()>,
+    },
     Usage(Respond<Usage>),
     KeepResults,
     Snapshot(Respond<State>),
@@ -129,6 +143,12 @@ pub(crate) enum Effect {
     Forget(AgentId),
     /// Ends the processes of an agent that is not running, and then responds.
     Release(AgentId, Deferred),
+    /// Has the runner let go of what it kept for the items of a map.
+    EndMap {
+        map: AgentId,
+        spec: Arc<AgentSpec>,
+        is_complete: bool,
+    },
     StartMonitor(JobId, Watch, Permit),
     /// With its next time.
     StartSchedule(JobId, Box<Timetable>, Option<u64>),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use posse_core::{AgentInfo, Control, ControlError, Event, Limits, Outcome, Pending, Usage};
+use posse_core::{AgentInfo, Check, Control, ControlError, Event, Limits, Outcome, Pending, Usage};
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -42,6 +42,18 @@ impl Registry {
     /// Ends a suspension, and has a map do the items that are left: with `retries`, the failed ones too.
     pub fn resume_map(&self, map: &str, retries: bool) -> Pending<Result<AgentInfo, ControlError>> {
         self.ask(|respond| HostCommand::ResumeMap { map: map.to_owned(), retries, respond })
+    }
+
+    /// Gives a map that does not run other checks. One that is `None` stays as it was.
+    #[doc(hidden)]
+    pub fn change_checks(
+        &self,
+        map: &str,
+        check: Option<Check>,
+        final_check: Option<Check>,
+    ) -> Pending<Result<(), ControlError>> {
+        let map = map.to_owned();
+        self.ask(|respond| HostCommand::ChangeChecks { map, check, final_check, respond })
     }
 
     /// Has the main agent compact its conversation, after any task that it has.

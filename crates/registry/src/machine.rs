@@ -3,6 +3,7 @@
 mod announce;
 mod attempts;
 mod budget;
+mod final_checks;
 mod job_requests;
 mod jobs;
 mod maps;
@@ -62,6 +63,7 @@ pub(crate) struct Machine {
     looked: HashMap<AgentId, u64>,
     meter: budget::Meter,
     suspension: recovery::Suspension,
+    final_checks: final_checks::FinalChecks,
 }
 
 impl Machine {
@@ -125,6 +127,10 @@ impl Machine {
             HostCommand::ResumeMap { map, retries, respond } => {
                 let resumed = self.resume_map(&map, retries);
                 self.respond(respond, resumed);
+            }
+            HostCommand::ChangeChecks { map, check, final_check, respond } => {
+                let changed = self.change_checks(&map, check, final_check);
+                self.respond(respond, changed);
             }
             HostCommand::Compact(respond) => self.queue_for_main(Record::CompactionQueued, respond),
             HostCommand::SetSetup(setup, respond) => {

@@ -1,6 +1,7 @@
 //! What the journal adds up to. Only [`State::apply`] changes it, live and in a replay alike.
 
 mod agent;
+mod held_items;
 mod jobs;
 mod maps;
 
@@ -9,7 +10,7 @@ use std::sync::Arc;
 
 use posse_core::{
     AgentId, AgentInfo, AgentResult, AgentSpec, Budget, CallStatus, Ending, Entry, InboxId, JobId,
-    Lane, Limits, Notice, Outcome, Record, Status, Step, Usage,
+    Lane, Limits, MapSpec, Notice, Outcome, Record, Status, Step, Usage,
 };
 use posse_scheduler::{Slots, Spent};
 use serde_json::Value;
@@ -113,6 +114,12 @@ impl State {
         info
     }
 
+    /// The descriptions of the map `id` and of its items' agents.
+    #[doc(hidden)]
+    pub fn map(&self, id: AgentId) -> Option<(&MapSpec, &AgentSpec)> {
+        Some((&self.maps.get(&id)?.spec, &self.agent(id).spec))
+    }
+
     /// The agents and maps that have a task, the main agent among them.
     pub fn unfinished(&self) -> impl Iterator<Item = AgentId> {
         let main = self.agents.first().filter(|main| main.task().is_some());
@@ -207,6 +214,11 @@ impl State {
             Record::Mapped(spec) => self.add_map(entry, spec)?,
             Record::MapResumed { retries } => self.resume_map(entry, *retries)?,
             Record::ItemBegun(map) => self.begin_item(entry, *map)?,
+            Record::ChecksChanged { check, final_check } => {
+                self.change_checks(id, check.as_ref(), final_check.as_ref())?
+            }
+            Record::ItemSentBack(failure) => self.send_item_back(entry, failure.as_ref())?,
+            Record::ItemsReleased => self.release_items(id)?,
             Record::Ended(outcome) => self.end(id, seq, outcome)?,
             _ => self.change_job(entry)?,
         }
@@ -234,6 +246,7 @@ impl State {
             open_children: BTreeSet::new(),
             ended: None,
             has_history: false,
+            has_queued_changes: false,
             open_reply: None,
             receipts: BTreeMap::new(),
             reserved: None,

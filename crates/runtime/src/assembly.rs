@@ -13,7 +13,7 @@ use posse_gate::Mode;
 use posse_process::{LocalProcesses, Options};
 use posse_registry::{Registry, RegistryBuilder};
 use posse_tools::Files;
-use posse_workspace::{GitWorktrees, WorktreeOptions};
+use posse_workspace::{GitWorktrees, WorktreeOptions, WorktreeProcesses};
 
 use self::ground::Ground;
 use self::outfitting::Shared;
@@ -57,7 +57,7 @@ pub(crate) fn assemble(
     );
 
     let Ground { home, workspace, past, files: UserFiles { settings, limits, .. }, .. } = ground;
-    let Shared { gate, processes, roster, retry } = shared;
+    let Shared { gate, processes, worktrees, roster, retry } = shared;
     let id = builder.session_id.unwrap_or_else(|| session::new_id(clock.now(), &mut random));
     let journal = match (builder.journal, &home) {
         (Some(journal), _) => journal,
@@ -69,7 +69,9 @@ pub(crate) fn assemble(
         gate: gate.clone(),
         approver: builder.approver,
         processes: processes.clone(),
+        workspace: workspace.clone(),
         workspaces: roster.workspaces.clone(),
+        worktrees,
         retry,
         seed: random.u64(..),
     }));
@@ -121,7 +123,9 @@ fn shared(
     let model_files = std::mem::take(&mut ground.files.models);
     let (settings, home) = (&ground.files.settings, ground.home.as_ref());
     let gate = Arc::new(rules::gate(builder, &ground.files, home)?);
-    let processes = processes(builder, settings)?;
+    let processes =
+        Arc::new(WorktreeProcesses::new(processes(builder, settings)?, &ground.workspace));
+    let (workspaces, worktrees) = workspaces(builder, ground, processes.clone());
     let folders = Arc::new(AgentFolders::new(home, &ground.workspace, &builder.agents_dirs));
     let kind = main_agent::kind(builder, &folders, warnings)?;
     let main = main_agent::spec(builder, &kind, ground.past.as_ref())?;
@@ -134,21 +138,28 @@ fn shared(
             warnings,
         )?),
         folders,
-        workspaces: builder
-            .workspaces
-            .take()
-            .unwrap_or_else(|| worktrees(ground, processes.clone())),
+        workspaces,
         key: (0..6).map(|_| random.digit(36)).collect(),
         files: Files::new(ground.any_home.as_ref().map(Home::secrets).unwrap_or_default()),
     });
     let retry = builder.retry.unwrap_or_else(|| settings.retry());
-    Ok((Shared { gate, processes, roster, retry }, main))
+    Ok((Shared { gate, processes, worktrees, roster, retry }, main))
 }
 
-fn worktrees(ground: &Ground, processes: Arc<dyn Processes>) -> Arc<dyn Workspaces> {
+/// The host's own workspaces, or else git worktrees, which are then also given as such.
+fn workspaces(
+    builder: &mut Builder,
+    ground: &Ground,
+    processes: Arc<dyn Processes>,
+) -> (Arc<dyn Workspaces>, Option<Arc<GitWorktrees>>) {
+    if let Some(own) = builder.workspaces.take() {
+        return (own, None);
+    }
     let WorktreeSettings { copy, setup } = ground.files.settings.worktree.clone();
     let home = ground.home.as_ref().map(|home| home.dir().to_owned());
-    Arc::new(GitWorktrees::new(&ground.workspace, processes, WorktreeOptions { home, copy, setup }))
+    let options = WorktreeOptions { home, copy, setup };
+    let worktrees = Arc::new(GitWorktrees::new(&ground.workspace, processes, options));
+    (worktrees.clone(), Some(worktrees))
 }
 
 fn processes(builder: &Builder, settings: &Settings) -> Result<Arc<dyn Processes>, Error> {

@@ -86,8 +86,7 @@ impl Kits for Outfitter {
                 )]);
                 let kit = self.sub_agent_kit(&role, place)?;
                 Kit {
-                    system: prompts::isolated(&kit.system, &self.place.folder, &place.folder)
-                        .into(),
+                    system: prompts::isolated(&kit.system, &self.place.folder, place).into(),
                     ..kit
                 }
             }

@@ -48,6 +48,8 @@ impl SandboxPlan {
         let mut read_only = Sandbox::default();
         read_only.hidden =
             self.home.iter().flat_map(Home::secrets).filter_map(|path| resolved(&path)).collect();
+        read_only.other_checkout.clone_from(&place.separation.checkout);
+        read_only.readable.clone_from(&place.separation.readable);
 
         let mut sandbox = read_only.clone();
         sandbox.network = self.network;

@@ -23,7 +23,6 @@ pub(crate) struct Session {
     pub workspace: Arc<Path>,
     pub roster: Arc<TypeRoster>,
     pub outfitter: Arc<Outfitter>,
-    #[cfg_attr(not(feature = "extensions"), expect(dead_code, reason = "only extensions need it"))]
     pub runner: Arc<TurnLoop>,
     #[cfg_attr(not(feature = "extensions"), expect(dead_code, reason = "only extensions need it"))]
     pub retry: Retry,

@@ -13,7 +13,8 @@ use crate::{StoreError, summary};
 
 /// Each script takes the format one version further. One that has been released never changes, and
 /// a new kind of record needs a new one, if only an empty one, so that older releases refuse it.
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE sessions (
         key INTEGER PRIMARY KEY AUTOINCREMENT,
         id TEXT NOT NULL UNIQUE,
@@ -33,7 +34,10 @@ const MIGRATIONS: &[&str] = &["
         record TEXT NOT NULL
     );
     CREATE UNIQUE INDEX entries_by_agent ON entries (session, agent, seq);
-"];
+",
+    // Format 2 has the records of merge queues.
+    "",
+];
 pub(crate) const FORMAT: u32 = MIGRATIONS.len() as u32;
 
 /// How long a write waits for those of other processes.

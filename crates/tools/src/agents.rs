@@ -44,6 +44,9 @@ map(name, task, items or glob, check?): one agent an item, and one result for al
 and in the shell command check is the item. Best for over ten alike. result pages it.
 merge(agent): apply the changes of one that had isolation.
 list. close(agent): stop it.";
+const BRING_OVER: &str = "Its work stays on its branch: bring it over by hand.";
+const SEND_BACK: &str = "Its work stays on its branch. Send it a message to resolve the conflicts: \
+its next task starts on today's files, with git's markers in them. Then merge again.";
 
 /// The `agents` tool. It works only inside a runtime, which gives each call its `Control`.
 pub struct Agents {
@@ -96,6 +99,7 @@ impl Agents {
             .map_err(operations::refusal)?;
         let mut map = MapSpec::new(request.task, items);
         map.check = check.map(Check::new);
+        map.stacks = described.spec.worktree.is_some();
         map::start(described, map, request.background == Some(false), self.caller, context)
     }
 
@@ -108,10 +112,18 @@ impl Agents {
             return map::plan_merge(workspaces.clone(), &**control, &agent).await;
         }
         let name = agent.worktree_to_merge().map_err(operations::refusal)?;
+        // The agents of a map's items are not listed, and take no further task.
+        let listed = control.list().await.map_err(operations::refusal)?;
+        let agent_is_item = !listed.iter().any(|other| other.id == agent.id);
         workspaces.plan_merge(name).await.map_err(|error| match error {
-            posse_core::WorkspaceError::Conflict(_) => ToolError::new(format!(
-                "Not done: {error}. Its work stays on its branch: bring it over by hand."
-            )),
+            posse_core::WorkspaceError::Conflict(_) => {
+                ToolError::new(format!("Not done: {error}. {BRING_OVER}"))
+            }
+            posse_core::WorkspaceError::ConflictShown(..) => {
+                let advice = if agent_is_item { BRING_OVER } else { SEND_BACK };
+                let error = posse_core::tags::escape_body(&error.to_string());
+                ToolError::new(format!("Not done: {error}\n{advice}"))
+            }
             _ => ToolError::new(format!("Not done: {error}.")),
         })
     }

@@ -163,6 +163,7 @@ impl Call {
             // Other agents share this thread, and `next` may be ready every time.
             tokio::task::coop::consume_budget().await;
         };
+        let other_checkout = permit.sandbox().and_then(|sandbox| sandbox.other_checkout.as_ref());
         let report = Report {
             stdout: stdout.into_text(),
             stderr: stderr.into_text(),
@@ -170,6 +171,7 @@ impl Call {
             stop,
             timeout_lowered: self.seconds > MAX_SECONDS,
             was_confined: permit.sandbox().is_some(),
+            other_checkout: other_checkout.map(|path| path.display().to_string()),
         };
         report.into_result()
     }

@@ -144,7 +144,7 @@ impl Browser {
 
 fn new_profile() -> std::io::Result<TempDir> {
     let profile = tempfile::Builder::new()
-        .prefix("posse-")
+        .prefix(&posse_core::text::temporary_prefix())
         .permissions(PermissionsExt::from_mode(0o700))
         .tempdir()?;
     // Each of these would tell the browser's maker something of a page or a password.

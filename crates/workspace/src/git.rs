@@ -1,156 +1,178 @@
 //! Runs git, through `Processes` so that none outlives posse.
 
+mod diff;
+mod merge;
+mod refs;
+mod scan;
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
 
 use posse_core::text::{one_line, shell_word};
-use posse_core::{AgentId, Command, Permit, ProcessEvent, Processes, WorkspaceError};
+use posse_core::{AgentId, Command, Permit, ProcessEvent, Processes};
 
-pub(crate) type Done<T> = Result<T, WorkspaceError>;
+pub(crate) use self::diff::{Blob, Change, Diff};
+pub(crate) use self::merge::{Conflict, Merged};
+pub(crate) use self::refs::RefUpdate;
+pub(crate) use self::scan::Scan;
+use crate::{Result, failed};
 
-/// No hook runs, nothing depends on who the user is, and a name is never a pattern by accident.
-const GIT: &str = "GIT_AUTHOR_NAME=posse GIT_AUTHOR_EMAIL=posse@localhost GIT_COMMITTER_NAME=posse \
-    GIT_COMMITTER_EMAIL=posse@localhost LC_ALL=C exec git -c core.hooksPath=/dev/null \
-    -c core.fsmonitor=false -c core.splitIndex=false -c core.quotePath=false \
-    -c submodule.recurse=false -c core.sparseCheckout=false -c core.ignoreStat=false";
+/// git exports these to its hooks, which may have started posse.
+pub(crate) const FORGET_REPOSITORY: &str =
+    "unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_PREFIX";
+const FORGET_PATTERNS: &str = "unset GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS \
+    GIT_ICASE_PATHSPECS GIT_LITERAL_PATHSPECS";
+const POSSES_IDENTITY: &str = "GIT_AUTHOR_NAME=posse GIT_AUTHOR_EMAIL=posse@localhost \
+    GIT_COMMITTER_NAME=posse GIT_COMMITTER_EMAIL=posse@localhost";
+/// No hook runs, no change is overlooked, and no preference of the user's makes a command fail.
+const SETTINGS: &str = "-c core.hooksPath=/dev/null -c core.fsmonitor=false \
+    -c core.splitIndex=false -c core.quotePath=false -c submodule.recurse=false \
+    -c core.sparseCheckout=false -c core.ignoreStat=false -c core.checkStat=default \
+    -c core.trustctime=true -c core.safecrlf=false -c core.packedRefsTimeout=10000 \
+    -c merge.conflictStyle=merge -c i18n.commitEncoding=UTF-8 -c i18n.logOutputEncoding=UTF-8 \
+    -c user.useConfigOnly=true";
 const MAX_CAUSE: usize = 1500;
-pub(crate) const SUBMODULE_MODE: &str = "160000";
 
-pub(crate) struct Ran {
+/// How a command ended, and all that it printed.
+pub(crate) struct Output {
     pub code: Option<i32>,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
 }
 
-impl Ran {
-    /// Its output, or if it failed, the end of what it said.
-    pub fn checked(self, what: &str) -> Done<Vec<u8>> {
+impl Output {
+    /// Gives its standard output. If it failed, the error has the end of what it said.
+    pub fn checked(self, what: &str) -> Result<Vec<u8>> {
         if self.code == Some(0) {
             return Ok(self.stdout);
         }
-        let said = [self.stdout, self.stderr].concat();
+        let is_explained = !self.stderr.is_empty() && what.starts_with("git");
+        let said = if is_explained { self.stderr } else { [self.stdout, self.stderr].concat() };
         let said = String::from_utf8_lossy(&said[said.len().saturating_sub(MAX_CAUSE)..]);
-        Err(WorkspaceError::Failed(format!("{what} failed: {}", one_line(&said, MAX_CAUSE))))
+        Err(failed(format!("{what} failed: {}", one_line(&said, MAX_CAUSE))))
     }
 }
 
-pub(crate) async fn run(processes: &dyn Processes, line: String, folder: &Path) -> Done<Ran> {
+/// Runs a command of posse's own, outside any sandbox.
+pub(crate) async fn run(processes: &dyn Processes, line: String, folder: &Path) -> Result<Output> {
     let command = Command::new(AgentId::SESSION, line, folder);
-    let started = processes.start(command, &Permit::grant()).await;
-    let mut process = started.map_err(|error| WorkspaceError::Failed(error.to_string()))?;
-    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let mut process = processes.start(command, &Permit::grant()).await.map_err(failed)?;
+    let mut output = Output { code: None, stdout: Vec::new(), stderr: Vec::new() };
     loop {
         match process.next().await {
-            ProcessEvent::Stdout(bytes) => stdout.extend(bytes),
-            ProcessEvent::Stderr(bytes) => stderr.extend(bytes),
-            ProcessEvent::Exited(exit) => return Ok(Ran { code: exit.code, stdout, stderr }),
+            ProcessEvent::Stdout(bytes) => output.stdout.extend(bytes),
+            ProcessEvent::Stderr(bytes) => output.stderr.extend(bytes),
+            ProcessEvent::Exited(exit) => return Ok(Output { code: exit.code, ..output }),
             _ => {}
         }
     }
+}
+
+/// Whose name goes on a commit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Author {
+    Posse,
+    User,
 }
 
 /// git on one tree of files. Its own folder is always named, and is never an agent's: an agent
 /// could point that at a config of its own making.
 #[derive(Clone, Copy)]
 pub(crate) struct Git<'a> {
-    pub processes: &'a Arc<dyn Processes>,
+    pub processes: &'a dyn Processes,
+    /// A folder for the files that commands take as their input.
+    pub scratch: &'a Path,
     pub git_dir: &'a Path,
     pub files: &'a Path,
-    /// posse's own, for whatever reads or writes an index.
+    /// An index of posse's own. Without one, a command may only read the user's.
     pub index: Option<&'a Path>,
+    pub author: Author,
 }
 
 impl Git<'_> {
-    pub async fn run(self, arguments: &[&str]) -> Done<Ran> {
-        let word = |path: &Path| shell_word(&path.to_string_lossy());
-        let index = self.index.map(|index| format!("GIT_INDEX_FILE={}", word(index)));
-        let arguments: Vec<_> = arguments.iter().map(|text| shell_word(text)).collect();
-        let line = format!(
-            "unset GIT_INDEX_FILE; {} {GIT} --git-dir={} --work-tree={} {}",
-            index.unwrap_or_default(),
-            word(self.git_dir),
-            word(self.files),
-            arguments.join(" ")
-        );
-        run(&**self.processes, line, self.files).await
+    pub async fn run(self, arguments: &[&str]) -> Result<Output> {
+        self.run_in_shell(&words(arguments)).await
     }
 
-    pub async fn bytes(self, arguments: &[&str]) -> Done<Vec<u8>> {
+    /// Runs git with `rest`, which is shell text, after the options that every command has.
+    pub async fn run_in_shell(self, rest: &str) -> Result<Output> {
+        let index = self.index.map(|index| format!("GIT_INDEX_FILE={}", path_word(index)));
+        let identity = if self.author == Author::Posse { POSSES_IDENTITY } else { "" };
+        let line = format!(
+            "{FORGET_REPOSITORY}; {FORGET_PATTERNS}; {} {identity} LC_ALL=C exec git {SETTINGS} \
+             --git-dir={} --work-tree={} {rest}",
+            index.unwrap_or_default(),
+            path_word(self.git_dir),
+            path_word(self.files),
+        );
+        run(self.processes, line, self.files).await
+    }
+
+    pub async fn bytes(self, arguments: &[&str]) -> Result<Vec<u8>> {
         self.run(arguments).await?.checked(&format!("git {}", arguments[0]))
     }
 
-    pub async fn text(self, arguments: &[&str]) -> Done<String> {
+    pub async fn text(self, arguments: &[&str]) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.bytes(arguments).await?).trim_end().to_owned())
     }
 
-    /// The names that a command with `-z` lists.
-    pub async fn names(self, arguments: &[&str]) -> Done<Vec<Vec<u8>>> {
-        let listed = self.bytes(arguments).await?;
-        Ok(listed.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(Vec::from).collect())
+    /// Runs a command that reads `input`.
+    pub async fn feed(self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let mut file = tempfile::NamedTempFile::new_in(self.scratch)?;
+        file.write_all(input)?;
+        let rest = format!("{} <{}", words(arguments), path_word(file.path()));
+        self.run_in_shell(&rest).await?.checked(&format!("git {}", arguments[0]))
     }
 
-    /// The files that differ between two trees.
-    pub async fn differing(self, from: &str, to: &str) -> Done<Vec<Vec<u8>>> {
-        self.names(&["diff-tree", "-r", "-z", "--name-only", from, to]).await
-    }
-
-    /// The id of `name`, if there is such a thing.
-    pub async fn find(self, name: &str) -> Done<Option<String>> {
-        let ran = self.run(&["rev-parse", "-q", "--verify", name]).await?;
-        if ran.code == Some(1) {
-            return Ok(None);
-        }
-        Ok(Some(String::from_utf8_lossy(&ran.checked("git rev-parse")?).trim_end().to_owned()))
-    }
-
-    /// The files as a tree, but for those that are ignored or `excluded`; and the repositories among
-    /// them, which stay as the index has them. To look into one, git would obey that one's config.
-    pub async fn write_tree(self, excluded: Option<String>) -> Done<(String, Vec<String>)> {
-        let (mut nested, mut unwatched) = (Vec::new(), Vec::new());
-        for entry in self
-            .names(&["ls-files", "-z", "-v", "--stage", "--others", "--exclude-standard"])
-            .await?
-        {
-            let entry = String::from_utf8_lossy(&entry);
-            match (entry.strip_prefix("? "), entry.split_once('\t')) {
-                (Some(untracked), _) => {
-                    nested.extend(untracked.strip_suffix('/').map(String::from))
-                }
-                (_, Some((about, name))) if about[2..].starts_with(SUBMODULE_MODE) => {
-                    nested.push(name.to_owned())
-                }
-                (_, Some((about, name)))
-                    if about.starts_with(['h', 's', 'S']) && self.files.join(name).exists() =>
-                {
-                    unwatched.push(name.to_owned())
-                }
-                _ => {}
-            }
-        }
-        // The user may have told git to overlook a file's changes, and a merge must not.
-        for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
-            for names in unwatched.chunks(1000) {
-                let names = names.iter().map(String::as_str);
-                self.bytes(
-                    &["update-index", flag, "--"].into_iter().chain(names).collect::<Vec<_>>(),
-                )
-                .await?;
-            }
-        }
-        let excluded: Vec<_> = nested
-            .iter()
-            .chain(&excluded)
-            .map(|name| format!(":(exclude,literal){name}"))
-            .collect();
-        let add =
-            ["add", "--all", "--", "."].into_iter().chain(excluded.iter().map(String::as_str));
-        self.bytes(&add.collect::<Vec<_>>()).await?;
-        Ok((self.text(&["write-tree"]).await?, nested))
-    }
-
-    pub async fn commit(self, tree: &str, parents: &[&str], message: &str) -> Done<String> {
+    pub async fn commit(self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
         let mut arguments = vec!["commit-tree", "--no-gpg-sign", "-m", message, tree];
         arguments.extend(parents.iter().flat_map(|parent| ["-p", parent]));
         self.text(&arguments).await
     }
+
+    /// Writes a blob to the file `to`, as git would check it out at `path`.
+    pub async fn write_blob(self, blob: &Blob, path: &Path, to: &Path) -> Result<()> {
+        let how = if blob.is_link() {
+            "blob".to_owned()
+        } else {
+            format!("--filters --path={}", path_word(path))
+        };
+        let rest = format!("cat-file {how} {} >{}", blob.id, path_word(to));
+        let what = format!("git's checkout of {}", path.display());
+        self.run_in_shell(&rest).await?.checked(&what).map(drop)
+    }
+}
+
+fn words(arguments: &[&str]) -> String {
+    arguments.iter().map(|text| shell_word(text)).collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) fn path_word(path: &Path) -> String {
+    shell_word(&path.to_string_lossy())
+}
+
+/// The fields of the output of a command with `-z`.
+pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+pub(crate) fn path_of(name: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(name))
+}
+
+/// `paths` as the input of a command with `-z`.
+pub(crate) fn path_list(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<u8> {
+    let mut list = Vec::new();
+    for path in paths {
+        list.extend(path.as_ref().as_os_str().as_bytes());
+        list.push(0);
+    }
+    list
+}
+
+/// The tree of `commit`, as git's commands name it.
+pub(crate) fn tree_of(commit: &str) -> String {
+    format!("{commit}^{{tree}}")
 }

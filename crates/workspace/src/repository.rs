@@ -31,7 +31,8 @@ impl Repository {
 
     /// What git writes to, outside a worktree whose own folder is `git_dir`.
     pub fn shared_with(&self, git_dir: PathBuf) -> Vec<PathBuf> {
-        let shared = ["objects", "refs", "reftable", "logs"].map(|name| self.common_dir.join(name));
+        let shared =
+            ["objects", "refs", "reftable", "logs", "lfs"].map(|name| self.common_dir.join(name));
         shared.into_iter().chain([git_dir]).collect()
     }
 }

@@ -63,7 +63,7 @@ pub fn replace(path: &Path, original: &Metadata, content: &[u8]) -> Result<(), W
     Ok(draft.publish()?)
 }
 
-fn copy_owner_and_mode(original: &Metadata, file: &File) -> io::Result<()> {
+pub(crate) fn copy_owner_and_mode(original: &Metadata, file: &File) -> io::Result<()> {
     let mut mode = original.mode() & 0o7777;
     if fchown(file, Some(original.uid()), Some(original.gid())).is_err() {
         // Only root gives files away. The group may still be one of ours.

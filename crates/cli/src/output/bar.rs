@@ -23,10 +23,14 @@ impl Bar {
 
     /// Gives a line to print, now and then, if no bar is drawn.
     pub fn update(&mut self, counts: MapProgress, usage: Usage) -> Option<String> {
-        let done = |counts: MapProgress| counts.passed + counts.failed;
+        let done = |counts: MapProgress| counts.passed + counts.failed + counts.held;
         let (before, cost) = (self.counts.replace(counts), cost(usage.cost_usd));
         self.bar.set_length(counts.total.into());
-        self.bar.set_message(format!("{} failed · {cost}", counts.failed));
+        let held = match counts.held {
+            0 => String::new(),
+            held => format!("{held} held for the final check · "),
+        };
+        self.bar.set_message(format!("{held}{} failed · {cost}", counts.failed));
         self.bar.set_position(done(counts).into());
         // What an earlier run did took no time in this one.
         if before.is_none_or(|before| done(before) > done(counts)) {

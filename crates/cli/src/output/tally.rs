@@ -21,7 +21,9 @@ impl Tally {
         Self {
             agents: past
                 .sub_agents()
-                .map(|agent| agent.map.map_or(1, |map| u64::from(map.passed + map.failed)))
+                .map(|agent| {
+                    agent.map.map_or(1, |map| u64::from(map.passed + map.failed + map.held))
+                })
                 .sum(),
             failed: past.failed_agents().filter(|_| is_same_task).collect(),
             refused: if is_same_task { past.refused_calls() } else { 0 },

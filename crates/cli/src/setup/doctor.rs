@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use posse::{MemoryJournal, Posse, text};
 use posse_config::{AgentFolders, Home};
 
-use super::{Failure, agents, extensions, finish, home, workspace};
+use super::{Failure, agents, extensions, finish, home, with_processes, workspace};
 use crate::arguments::Place;
 
 #[derive(Default)]
@@ -105,6 +105,12 @@ fn examine(home: &Home, workspace: &Path, findings: &mut Findings) {
         "browser",
         browser.map_err(|cause| format!("`window` has only terminal tabs: {cause}")),
     );
-    let git = which::which("git").map(|path| path.display().to_string());
-    findings.wants("git", git.map_err(|_| "not on PATH; install it".to_owned()));
+    let version = with_processes(async |processes| posse_workspace::check_git(&*processes).await);
+    let git = match (which::which("git"), version) {
+        (Err(_), _) => Err("not on PATH; install it".to_owned()),
+        (Ok(path), Ok(Ok(version))) => Ok(format!("{}, version {version}", path.display())),
+        (_, Ok(Err(error))) => Err(error.to_string()),
+        (_, Err(Failure(cause, _))) => Err(cause),
+    };
+    findings.wants("git", git);
 }

@@ -1,6 +1,7 @@
 //! The commands that look at the user's set-up or change it, and run no agent.
 
 mod agents;
+mod clean;
 mod doctor;
 mod extensions;
 mod login;
@@ -12,12 +13,15 @@ use std::fmt::Display;
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use posse::text;
+use posse::{Processes, text};
 use posse_config::Home;
+use posse_process::{LocalProcesses, Options};
 use posse_providers::Catalog;
 
 pub use self::agents::agents;
+pub use self::clean::clean;
 pub use self::doctor::doctor;
 pub use self::extensions::extensions;
 pub use self::login::login;
@@ -64,6 +68,18 @@ fn workspace(Place { workspace }: &Place) -> Result<PathBuf, Failure> {
     Ok(workspace
         .canonicalize()
         .map_err(|e| format!("cannot work in {}: {e}", workspace.display()))?)
+}
+
+/// Gives `work` the means to run commands, and ends them afterwards.
+fn with_processes<T>(work: impl AsyncFnOnce(Arc<dyn Processes>) -> T) -> Result<T, Failure> {
+    let options = Options { shell: None, watchdog: posse_process::own_executable() };
+    let processes = Arc::new(LocalProcesses::new(options)?);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    Ok(runtime.block_on(async {
+        let result = work(processes.clone()).await;
+        processes.shut_down().await;
+        result
+    }))
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -76,8 +76,14 @@ fn restrict_files(sandbox: &Sandbox) -> Result<(), Failure> {
     let mut rules =
         Ruleset::default().handle_access(all)?.scope(Scope::from_all(NEWEST))?.create()?;
     grant(&mut rules, Path::new("/"), AccessFs::ReadDir.into())?;
-    let shut = [&sandbox.hidden[..], &["/dev".into()]].concat();
+    let shut = [&sandbox.hidden[..], sandbox.other_checkout.as_slice(), &["/dev".into()]].concat();
     grant_reading(&mut rules, Path::new("/"), &shut)?;
+    for path in &sandbox.readable {
+        let is_hidden = sandbox.hidden.iter().any(|hidden| path.starts_with(hidden));
+        if !is_hidden && !has_link_on_the_way(path) {
+            grant_reading(&mut rules, path, &sandbox.hidden)?;
+        }
+    }
     for device in DEVICES {
         grant(&mut rules, &Path::new("/dev").join(device), all)?;
     }
@@ -88,6 +94,11 @@ fn restrict_files(sandbox: &Sandbox) -> Result<(), Failure> {
         RulesetStatus::NotEnforced => Err("Landlock did not take effect".into()),
         _ => Ok(()),
     }
+}
+
+/// A link that has taken the place of one of its folders could lead to what is hidden.
+fn has_link_on_the_way(path: &Path) -> bool {
+    path.ancestors().any(Path::is_symlink)
 }
 
 /// Landlock only grants, so a path is `shut` by granting all that lies beside it and its ancestors.

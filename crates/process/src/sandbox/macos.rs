@@ -33,9 +33,13 @@ pub(crate) fn confine<T>(
 ) -> io::Result<T> {
     let mut profile = [BASE, if sandbox.network { NETWORK } else { "" }].concat();
     let mut all = vec![CString::new(PROGRAM)?];
-    let writable = sandbox.writable.iter().map(|path| ("allow file-write*", path));
-    let hidden = sandbox.hidden.iter().map(|path| ("deny file-read* file-write*", path));
-    for (number, (rule, path)) in writable.chain(hidden).enumerate() {
+    let checkout = sandbox.other_checkout.iter().map(|path| ("deny file-read-data", path));
+    let readable = sandbox.readable.iter().map(|path| ("allow file-read-data", path));
+    let writable = sandbox.writable.iter().map(|path| ("allow file-read-data file-write*", path));
+    let hidden =
+        sandbox.hidden.iter().map(|path| ("deny file-read* file-read-data file-write*", path));
+    for (number, (rule, path)) in checkout.chain(readable).chain(writable).chain(hidden).enumerate()
+    {
         profile += &format!("({rule} (subpath (param \"P{number}\")))\n");
         let name = format!("-DP{number}=");
         all.push(CString::new([name.as_bytes(), path.as_os_str().as_bytes()].concat())?);

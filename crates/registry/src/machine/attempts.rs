@@ -123,6 +123,9 @@ impl Machine {
         assignment.grace_turns = limits.grace_turns;
         assignment.only_compacts = agent.task().is_some_and(|task| task.only_compacts);
         assignment.served = agent.receipts.keys().copied().collect();
+        if let Some(map) = self.state.maps.get(&id) {
+            assignment.final_check_of = Some((map.spec.clone(), self.state.held_items(id)));
+        }
         let attempt = Attempt { agent: id, seq: self.state.seq };
         let parent = agent.parent.unwrap_or(AgentId::MAIN);
         let past = Past { has_history: agent.has_history, parent, created: agent.created };
@@ -141,13 +144,16 @@ impl Machine {
         if ending.status.is_open() {
             ending = Ending::failed(Status::Error, "the agent's runner gave no ending");
         }
+        if self.final_checks.running.remove(&id) {
+            return self.final_check_ended(id, ending);
+        }
 
         let agent = self.state.agent(id);
         if let Some(mut stopping) = agent.task().and_then(|task| task.stopping.clone()) {
             stopping.changes.clone_from(&ending.changes);
             return self.end_task(id, if ending.status.answered() { ending } else { stopping });
         }
-        if self.parks(id, &ending) {
+        if self.parks_for_machine(id, &ending) || self.parks(id, &ending) {
             return;
         }
         let agent = self.state.agent(id);
@@ -214,6 +220,10 @@ impl Machine {
         self.record(id, Record::Stopping { status, cause: cause.to_owned() });
         if let Some(map) = self.state.maps.get(&id) {
             map.running.clone().into_iter().for_each(|item| self.stop(item, status, cause));
+            self.final_checks.winding_down.remove(&id);
+            if self.final_checks.running.contains(&id) {
+                self.batch.effects.push(Effect::Cancel(id));
+            }
         } else if running {
             if self.waits_for_monitors(id) {
                 self.stop_monitors(Some(id));

@@ -81,7 +81,7 @@ impl Machine {
                         self.stop_sub_agents(Status::Aborted, &cause);
                     }
                     if holder == Holder::Agent(id) {
-                        self.wind_down_map_of(id, &cause);
+                        self.wind_down_map_of(id, Status::Aborted, &cause);
                     }
                     self.respond(respond, Err(Halt::Budget(cause)));
                 }

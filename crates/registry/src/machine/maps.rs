@@ -9,6 +9,7 @@ use posse_core::{
 
 use super::Machine;
 use super::operations::Caller;
+use crate::command::Effect;
 
 const MAX_OPEN_MAPS: usize = 8;
 
@@ -40,6 +41,9 @@ impl Machine {
         let id = self.find_map(None, map)?;
         if self.state.maps[&id].has_work(retries) && !self.is_stopping(id) {
             self.record(id, Record::MapResumed { retries });
+        } else if self.state.agent(id).task().is_none() {
+            // A kill may have come between its end and the tidying up.
+            self.tidy_up_after(id);
         }
         self.end_suspension();
         self.publish_progress(id);
@@ -71,7 +75,7 @@ impl Machine {
         Ok(items.map(|item| (ended_at(&item), item)).map(|(seq, item)| (item, seq)).collect())
     }
 
-    fn find_map(&self, caller: Caller, name: &str) -> Result<AgentId, ControlError> {
+    pub(super) fn find_map(&self, caller: Caller, name: &str) -> Result<AgentId, ControlError> {
         let id = self.find(caller, name)?;
         self.state
             .maps
@@ -101,33 +105,51 @@ impl Machine {
         }
     }
 
-    /// Has the map of the agent `id` begin no more items. Those at work may finish.
-    pub(super) fn wind_down_map_of(&mut self, id: AgentId, cause: &str) {
-        if let Some(map) = self
-            .state
-            .agent(id)
-            .spec
-            .item
-            .as_ref()
-            .map(|item| item.map)
-            .filter(|&map| !self.is_stopping(map))
-        {
-            self.record(map, Record::Stopping { status: Status::Aborted, cause: cause.to_owned() });
+    /// Has the map of the agent `id` begin no more items, and end as `status`. Those at work may
+    /// finish.
+    pub(super) fn wind_down_map_of(&mut self, id: AgentId, status: Status, cause: &str) {
+        let Some(map) = self.state.agent(id).spec.item.as_ref().map(|item| item.map) else {
+            return;
+        };
+        if !self.is_stopping(map) {
+            self.final_checks.winding_down.insert(map);
+            self.record(map, Record::Stopping { status, cause: cause.to_owned() });
         }
     }
 
     pub(super) fn end_finished_maps(&mut self) {
-        let is_over = |&id: &AgentId| {
+        let is_idle = |&id: &AgentId| {
             let map = &self.state.maps[&id];
-            map.running.is_empty() && (map.queue.is_empty() || self.is_stopping(id))
+            map.running.is_empty()
+                && (map.queue.is_empty() || self.is_stopping(id))
+                && !self.final_checks.running.contains(&id)
         };
-        for id in self.state.open_maps().filter(is_over).collect::<Vec<_>>() {
-            let map = &self.state.maps[&id];
-            let stopping = self.state.agent(id).task().and_then(|task| task.stopping.clone());
-            let mut ending =
-                stopping.filter(|_| !map.queue.is_empty()).unwrap_or_else(|| Ending::completed(""));
-            ending.answer = Some(map.summary());
-            self.end_task(id, ending);
+        for id in self.state.open_maps().filter(is_idle).collect::<Vec<_>>() {
+            if self.needs_final_check(id) {
+                self.begin_final_check(id);
+            } else {
+                self.end_map(id);
+            }
+        }
+    }
+
+    fn end_map(&mut self, id: AgentId) {
+        let map = &self.state.maps[&id];
+        let stopping = self.state.agent(id).task().and_then(|task| task.stopping.clone());
+        let mut ending =
+            stopping.filter(|_| !map.is_complete()).unwrap_or_else(|| Ending::completed(""));
+        ending.answer = Some(map.summary());
+        self.final_checks.winding_down.remove(&id);
+        // Whoever waits for the map may resume it at once, and must find it tidied up.
+        self.tidy_up_after(id);
+        self.end_task(id, ending);
+    }
+
+    fn tidy_up_after(&mut self, map: AgentId) {
+        let spec = self.state.agent(map).spec.clone();
+        if spec.worktree.is_some() {
+            let is_complete = self.state.maps[&map].is_complete();
+            self.batch.effects.push(Effect::EndMap { map, spec, is_complete });
         }
     }
 }

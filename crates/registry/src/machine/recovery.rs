@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use posse_core::{AgentId, ControlError, Ending, EventKind, Lane, Outcome, Record};
+use posse_core::{AgentId, ControlError, Ending, EventKind, Hitch, Lane, Outcome, Record, Status};
 
 use super::operations::check_text;
 use super::{Machine, Opening};
@@ -126,16 +126,39 @@ impl Machine {
             return false;
         }
         suspension.parked.insert(id);
-        if suspension.cause.is_none() {
-            let error = ending.error.clone().unwrap_or_default();
-            suspension.cause = Some(error.clone());
-            self.publish(id, EventKind::Suspended { error: error.clone() });
-            let suspended = ControlError::Suspended(error);
-            for respond in std::mem::take(&mut self.prompts).into_values().flatten() {
-                self.respond(respond, Err(suspended.clone()));
-            }
-            self.fail_waits_of_host(&suspended);
-        }
+        self.suspend(id, ending.error.clone().unwrap_or_default());
         true
+    }
+
+    /// Keeps the task of the item `id` for later, if its `ending` shows a fault of this machine,
+    /// for which every other item would be paid and fail too.
+    pub(super) fn parks_for_machine(&mut self, id: AgentId, ending: &Ending) -> bool {
+        let Some(item) = &self.state.agent(id).spec.item else { return false };
+        if ending.hitch != Some(Hitch::Machine) {
+            return false;
+        }
+        let cause = ending.error.clone().unwrap_or_default();
+        // An agent that started a map can act on the cause, so only that map ends.
+        if self.state.agent(item.map).parent.is_some() {
+            self.wind_down_map_of(id, Status::Error, &cause);
+            return false;
+        }
+        self.suspension.parked.insert(id);
+        self.suspend(id, cause);
+        true
+    }
+
+    /// Starts no more work, because of the `error` that the agent `id` met.
+    pub(super) fn suspend(&mut self, id: AgentId, error: String) {
+        if self.suspension.cause.is_some() {
+            return;
+        }
+        self.suspension.cause = Some(error.clone());
+        self.publish(id, EventKind::Suspended { error: error.clone() });
+        let suspended = ControlError::Suspended(error);
+        for respond in std::mem::take(&mut self.prompts).into_values().flatten() {
+            self.respond(respond, Err(suspended.clone()));
+        }
+        self.fail_waits_of_host(&suspended);
     }
 }

@@ -24,6 +24,8 @@ pub(crate) struct Agent {
     /// The `seq` and status of its last ending.
     pub ended: Option<(u64, Status)>,
     pub has_history: bool,
+    /// Whether it has handed changes to its map's merge queue.
+    pub has_queued_changes: bool,
     /// The last reply, while any of its calls lacks a result, and how many have one.
     pub open_reply: Option<(Arc<Reply>, usize)>,
     /// The effects that the calls of that reply have had, by their places.
@@ -104,7 +106,9 @@ impl Agent {
                 Step::Heard { .. } | Step::Stripped | Step::Compacted { .. } | Step::Passed { .. },
                 None,
             )
+            | (Step::SentBack(_), None)
             | (Step::Spent(_), _) => {}
+            (Step::Landing { .. }, None) => self.has_queued_changes = true,
             (Step::Replied(reply), None) => {
                 task.turns += 1;
                 self.turns += 1;

@@ -10,7 +10,7 @@ use posse_core::{
 
 use super::{Applied, State, Task};
 
-const NO_MAP: &str = "is about a map that does not exist";
+pub(super) const NO_MAP: &str = "is about a map that does not exist";
 const MOST_CAUSES: usize = 30;
 const BEGUN_BEFORE: &str =
     "Another agent began this and did not finish. Look at what is done before you change anything.";
@@ -20,10 +20,12 @@ const QUEUED: ItemStatus = ItemStatus::Agent(Status::Queued);
 pub(crate) struct Map {
     pub spec: Arc<MapSpec>,
     /// The status and the latest agent of each item.
-    items: Vec<(ItemStatus, Option<AgentId>)>,
+    pub(super) items: Vec<(ItemStatus, Option<AgentId>)>,
     /// The places of those that wait.
     pub queue: VecDeque<u32>,
     pub running: BTreeSet<AgentId>,
+    /// The agents of the items that wait for the final check.
+    pub held: BTreeSet<AgentId>,
     /// Those that failed for an outage.
     pub cut_off: Vec<u32>,
     pub progress: MapProgress,
@@ -41,14 +43,18 @@ impl Map {
 
     /// The counts and the failures.
     pub fn summary(&self) -> String {
-        let MapProgress { total, passed, failed, .. } = self.progress;
-        let left = Some(total - passed - failed)
-            .filter(|left| *left > 0)
-            .map(|left| format!(", {left} not done"));
-        let mut lines = vec![format!(
-            "Of {total} items, {passed} passed and {failed} failed{}.",
-            left.unwrap_or_default()
-        )];
+        let MapProgress { total, passed, failed, held, .. } = self.progress;
+        let mut counts = format!("Of {total} items, {passed} passed and {failed} failed");
+        if held > 0 {
+            counts += &format!(", {held} held for the final check");
+        }
+        if let left @ 1.. = total - passed - failed - held {
+            counts += &format!(", {left} not done");
+        }
+        let mut lines = vec![counts + "."];
+        if let Some(branch) = self.spec.branch.as_ref().filter(|_| passed > 0) {
+            lines.push(format!("What passed is on the branch {branch}."));
+        }
         let failures =
             (0..).zip(&self.items).filter(|(_, (status, _))| !status.is_open() && !status.passed());
         lines.extend(failures.take(MOST_CAUSES).map(|(index, (status, _))| {
@@ -63,9 +69,17 @@ impl Map {
         lines.join("\n")
     }
 
+    /// Whether every item has passed or failed.
+    pub fn is_complete(&self) -> bool {
+        self.progress.passed + self.progress.failed == self.progress.total
+    }
+
     /// Whether going on would find anything to do.
     pub fn has_work(&self, retries: bool) -> bool {
-        !self.queue.is_empty() || !self.cut_off.is_empty() || (retries && self.progress.failed > 0)
+        !self.queue.is_empty()
+            || !self.held.is_empty()
+            || !self.cut_off.is_empty()
+            || (retries && self.progress.failed > 0)
     }
 }
 
@@ -84,6 +98,7 @@ impl State {
             items: vec![(QUEUED, None); spec.items.len()],
             queue: (0..progress.total).collect(),
             running: BTreeSet::new(),
+            held: BTreeSet::new(),
             cut_off: Vec::new(),
             progress,
             causes: BTreeMap::new(),
@@ -130,15 +145,19 @@ impl State {
         map_id: AgentId,
     ) -> Applied {
         let map = self.maps.get(&map_id).ok_or(NO_MAP)?;
-        let item = map
+        let mut item = map
             .queue
             .front()
             .and_then(|&index| ItemOf::new(map_id, &map.spec, index))
             .ok_or("begins no item")?;
         let (index, mut task, owner) =
             (item.index, map.spec.task_for(&item.item), self.agent(map_id));
-        if map.items[index as usize].1.is_some() && owner.spec.worktree.is_none() {
-            task += &format!("\n\n{}", posse_core::tags::notice(BEGUN_BEFORE));
+        if let Some(previous) = map.items[index as usize].1 {
+            let earlier = self.agent(previous).spec.item.iter().flat_map(|item| &item.replaces);
+            item.replaces = earlier.copied().chain([previous]).collect();
+            if owner.spec.worktree.is_none() {
+                task += &format!("\n\n{}", posse_core::tags::notice(BEGUN_BEFORE));
+            }
         }
         let mut spec = posse_core::AgentSpec::clone(&owner.spec);
         (spec.name, spec.item) = (text::one_line(&item.item, 64), Some(item.into()));
@@ -158,7 +177,11 @@ impl State {
         let map = self.maps.get_mut(&item.map).ok_or(NO_MAP)?;
         map.running.remove(&id);
         let mut status = ItemStatus::of(outcome);
-        if status.passed() {
+        if status.passed() && map.spec.final_check.is_some() {
+            status = ItemStatus::Agent(Status::Running);
+            map.held.insert(id);
+            map.progress.held += 1;
+        } else if status.passed() {
             map.progress.passed += 1;
         } else if is_stopping && matches!(outcome.status, Status::Stopped | Status::Aborted) {
             // That was no fault of the item's, so it is left for a resume.

@@ -6,7 +6,7 @@ use posse_agent::{Toolbox, prompts};
 use posse_config::Skill;
 use posse_core::{AgentSpec, Place, Processes, Tool};
 use posse_tools::{Bash, Edit, Find, Grep, Ls, Read, Write, pi_agents};
-use posse_workspace::git_folders;
+use posse_workspace::{GitWorktrees, WorktreeProcesses, git_folders};
 
 use crate::extensions::Extensions;
 use crate::listing::listing;
@@ -25,7 +25,8 @@ const MAX_SKILLS_BYTES: usize = 8000;
 /// The parts that both the outfitter and the rest of the session hold.
 pub(super) struct Shared {
     pub gate: Arc<Gate>,
-    pub processes: Arc<dyn Processes>,
+    pub processes: Arc<WorktreeProcesses>,
+    pub worktrees: Option<Arc<GitWorktrees>>,
     pub roster: Arc<TypeRoster>,
     pub retry: posse_core::Retry,
 }
@@ -34,7 +35,7 @@ pub(super) struct Shared {
 pub(super) fn outfitter(
     builder: &mut Builder,
     ground: &mut Ground,
-    Shared { gate, processes, roster, retry }: &Shared,
+    Shared { gate, processes, roster, retry, .. }: &Shared,
     main: &AgentSpec,
     now: SystemTime,
     warnings: &mut Vec<String>,
@@ -81,7 +82,7 @@ pub(super) fn outfitter(
         ),
         gate: gate.clone(),
         tools: Toolbox::new(
-            built_in_tools(toolset, processes, roster).into_iter().chain(own_tools),
+            built_in_tools(toolset, processes.clone(), roster).into_iter().chain(own_tools),
         ),
         added,
         toolset,
@@ -98,14 +99,14 @@ pub(super) fn outfitter(
 
 fn built_in_tools(
     toolset: Toolset,
-    processes: &Arc<dyn Processes>,
+    processes: Arc<dyn Processes>,
     roster: &Arc<TypeRoster>,
 ) -> Vec<Arc<dyn Tool>> {
     let files = roster.files.clone();
     let mut tools: Vec<Arc<dyn Tool>> = vec![
         Arc::new(Read::new(files.clone())),
         Arc::new(Edit::new(files.clone())),
-        Arc::new(Bash::new(processes.clone())),
+        Arc::new(Bash::new(processes)),
         Arc::new(Write::new(files.clone())),
         Arc::new(Grep::new(files.clone())),
         Arc::new(Find::new(files.clone())),

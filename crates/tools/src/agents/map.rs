@@ -121,15 +121,7 @@ pub(super) async fn plan_merge(
     }
     let action = Action::Merge { paths: all_paths.iter().cloned().collect(), diff: all_diffs };
     Ok(Prepared::new(action, |_| async move {
-        let mut faults = Vec::new();
-        for (item, name) in &copies {
-            if let Err(cause) = merge_one(&*workspaces, name, &all_paths).await {
-                faults.push(format!(
-                    "\n{}: {cause}. Its work is on the branch posse/{name}.",
-                    text::one_line(item, 200)
-                ));
-            }
-        }
+        let faults = merge_all(&*workspaces, &copies, &all_paths).await;
         let (merged, named) =
             (copies.len() - faults.len(), faults[..faults.len().min(MOST_NAMED)].concat());
         Ok(tags::escape_body(&format!(
@@ -138,6 +130,33 @@ pub(super) async fn plan_merge(
         ))
         .into())
     }))
+}
+
+/// Merges the `copies` of some items, and says what became of each that failed.
+async fn merge_all(
+    workspaces: &dyn Workspaces,
+    copies: &[(Arc<str>, String)],
+    approved: &BTreeSet<PathBuf>,
+) -> Vec<String> {
+    let mut waiting: Vec<_> = copies.iter().collect();
+    // An item may build on one that comes later in the list and passed earlier.
+    loop {
+        let mut failed = Vec::new();
+        let mut faults = Vec::new();
+        for &copy @ (item, name) in &waiting {
+            if let Err(cause) = merge_one(workspaces, name, approved).await {
+                let (item, cause) =
+                    (text::one_line(item, 200), cause.lines().next().unwrap_or_default());
+                let cause = cause.trim_end_matches('.');
+                faults.push(format!("\n{item}: {cause}. Its work is on the branch posse/{name}."));
+                failed.push(copy);
+            }
+        }
+        if failed.is_empty() || failed.len() == waiting.len() {
+            return faults;
+        }
+        waiting = failed;
+    }
 }
 
 /// Each merge changes what the next begins from, so each is planned again.

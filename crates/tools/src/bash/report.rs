@@ -33,6 +33,10 @@ const SANDBOX_NOTE: &str = "It ran in a sandbox, which may be what stopped it. T
     and the network; temporary files go in $TMPDIR. If the task needs more, call again with \
     `escalate: true`, which asks the user.";
 
+const CHECKOUT_NOTE: &str = "It ran in a sandbox, where the main checkout's files cannot be read or \
+    changed: use your worktree's. If one is missing there, say so; the user can provide it with the \
+    settings `worktree.copy` and `worktree.setup`.";
+
 /// Why the tool ended a command.
 #[derive(Clone, Copy)]
 pub(super) enum Stop {
@@ -47,6 +51,8 @@ pub(super) struct Report {
     pub stop: Option<Stop>,
     pub timeout_lowered: bool,
     pub was_confined: bool,
+    /// The main checkout, if the sandbox kept the command from reading it.
+    pub other_checkout: Option<String>,
 }
 
 impl Report {
@@ -73,7 +79,10 @@ impl Report {
         }
         let has_failed = self.exit.code != Some(0) || !self.stderr.is_empty();
         if self.was_confined && has_failed && self.says(&SANDBOX_COMPLAINTS) {
-            notes.push(SANDBOX_NOTE.into());
+            let names_checkout =
+                |path: &String| self.stderr.contains(path) || self.stdout.contains(path);
+            let is_about_checkout = self.other_checkout.as_ref().is_some_and(names_checkout);
+            notes.push(if is_about_checkout { CHECKOUT_NOTE } else { SANDBOX_NOTE }.into());
         }
         if self.exit.left_running {
             notes.push("Something that it started still runs. Later output is not shown.".into());

@@ -92,7 +92,10 @@ impl Draft {
         self.size += bytes.len() as u64;
         let mut file = match self.file.take() {
             Some(file) => file,
-            None => tempfile::Builder::new().prefix("posse-output-").suffix(".txt").tempfile()?,
+            None => tempfile::Builder::new()
+                .prefix(&posse_core::text::temporary_prefix())
+                .suffix(".txt")
+                .tempfile()?,
         };
         file.write_all(bytes)?;
         self.file = Some(file);

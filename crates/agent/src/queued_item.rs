@@ -1,0 +1,146 @@
+//! The task of an item whose work goes through its map's merge queue.
+
+use std::sync::Arc;
+
+use posse_core::{
+    AgentId, AgentSpec, Assignment, CancellationToken, Ending, Hitch, ItemOf, Link, QueueTerms,
+    Status, Step, WorkspaceError,
+};
+use posse_workspace::{Destination, ItemNames, MergeQueue, QueueOptions};
+
+use crate::{TurnLoop, turn};
+
+/// How often an agent gets its work back for breaking the final check.
+const MAX_FINAL_FAILURES: usize = 2;
+
+impl TurnLoop {
+    /// Whether `item`, which is isolated, has a merge queue. A host's own workspaces have none.
+    pub(crate) fn has_queue(&self, item: &ItemOf) -> bool {
+        self.parts.worktrees.is_some() && (item.merges || item.queue.stacks)
+    }
+
+    /// The merge queue of `map`, whose agents `spec` describes.
+    pub(crate) async fn queue_of(
+        &self,
+        map: AgentId,
+        spec: &AgentSpec,
+        terms: &QueueTerms,
+    ) -> Result<Arc<MergeQueue>, WorkspaceError> {
+        let needs = "a branch and a final check need isolated agents in git worktrees";
+        let parts = self.parts.worktrees.as_ref().zip(spec.queue_name(map));
+        let (worktrees, name) = parts.ok_or_else(|| WorkspaceError::Failed(needs.to_owned()))?;
+        let destination = match &terms.branch {
+            Some(branch) => Destination::Branch(branch.clone()),
+            None if terms.stacks => Destination::OwnBranches,
+            None => Destination::Workspace,
+        };
+        let options = QueueOptions {
+            name,
+            destination,
+            holds: terms.final_check.is_some(),
+            start: spec.worktree.as_ref().and_then(|worktree| worktree.snapshot.clone()),
+            item_count: terms.item_count,
+        };
+        worktrees.queue(options).await
+    }
+
+    pub(crate) async fn work_in_queue(
+        &self,
+        item: &ItemOf,
+        assignment: Assignment,
+        link: Arc<dyn Link>,
+        cancel: CancellationToken,
+    ) -> Result<Ending, Ending> {
+        let (agent, spec) = (assignment.agent, assignment.spec.clone());
+        let history = link.history().await?;
+        let names = ItemNames {
+            index: item.index,
+            own: spec.worktree_name(agent).unwrap_or_default(),
+            replaced: item.replaces.iter().filter_map(|id| spec.worktree_name(*id)).collect(),
+            has_begun: !history.is_empty(),
+        };
+        let queue = self.queue_of(item.map, &spec, &item.queue).await.map_err(no_worktree)?;
+        if let Some(ending) =
+            earlier_landing(&queue, &names, &history).await.map_err(no_worktree)?
+        {
+            return Ok(ending);
+        }
+        drop(history);
+        if let Some(failure) = item.final_failures.get(MAX_FINAL_FAILURES) {
+            let mut ending = Ending::hitched(
+                Hitch::CheckFailed,
+                format!("it breaks the final check: {failure}"),
+            );
+            ending.changes = Some(self.parts.workspaces.put_away(&names.own).await);
+            return Ok(ending);
+        }
+
+        let opened = cancel.run_until_cancelled(queue.open_item(names)).await;
+        let (mut queued, place) = opened.ok_or_else(turn::stopped)?.map_err(no_worktree)?;
+        let mut ending =
+            self.work(assignment, Some(&place), Some(&mut queued), link.clone(), cancel).await;
+        self.processes().end_all_of(agent).await;
+
+        let has_landed = queued.has_landed().await.unwrap_or(false);
+        if has_landed
+            && !ending.status.answered()
+            && let Some(landed) = last_landing(&link.history().await?)
+        {
+            ending = landed;
+        }
+        // This finishes even if the registry gives up waiting for a stopped agent.
+        let put_away = tokio::spawn(queued.put_away()).await;
+        let is_kept = matches!(put_away, Ok(Ok(_)));
+        ending.changes = put_away.ok().map(|report| {
+            report.unwrap_or_else(|error| {
+                format!("Its work stays in {}: {error}", place.folder.display())
+            })
+        });
+        let may_be_faultless =
+            ending.status == Status::Error && (ending.hitch.is_none() || !is_kept);
+        if may_be_faultless && let Some(fault) = queue.fault().await {
+            ending = Ending::hitched(Hitch::Machine, fault);
+        }
+        Ok(ending)
+    }
+}
+
+/// The item's ending, if its work landed in an attempt that a kill or a stop then cut short.
+async fn earlier_landing(
+    queue: &MergeQueue,
+    names: &ItemNames,
+    history: &[Step],
+) -> Result<Option<Ending>, WorkspaceError> {
+    let ending = match (queue.landed(names.index).await?, history.last()) {
+        (Some(message), _) => last_landing(history).unwrap_or_else(|| Ending::completed(message)),
+        // Only release 0.1.0 records this step for an item like this.
+        (None, Some(Step::Passed { status, answer }))
+            if queue.is_merged_by_old_release(&names.own).await? =>
+        {
+            answered(*status, answer)
+        }
+        _ => return Ok(None),
+    };
+    queue.forget_attempts(names).await?;
+    let mut ending = ending;
+    ending.changes = Some("Its changes had landed before the run was interrupted.".to_owned());
+    Ok(Some(ending))
+}
+
+fn last_landing(history: &[Step]) -> Option<Ending> {
+    history.iter().rev().find_map(|step| match step {
+        Step::Landing { status, answer } => Some(answered(*status, answer)),
+        _ => None,
+    })
+}
+
+pub(crate) fn answered(status: Status, answer: &str) -> Ending {
+    let mut ending = Ending::completed(answer);
+    ending.status = status;
+    ending
+}
+
+/// No item can do anything about that, so the next would fail in the same way.
+fn no_worktree(error: WorkspaceError) -> Ending {
+    Ending::hitched(Hitch::Machine, format!("an item got no worktree: {error}"))
+}

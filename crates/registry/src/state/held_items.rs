@@ -1,0 +1,78 @@
+//! The items that wait for their map's final check, and changes to a map's checks.
+
+use std::sync::Arc;
+
+use posse_core::{AgentId, Check, Entry, HeldItem, ItemStatus, Lane, tags};
+
+use super::maps::NO_MAP;
+use super::{Applied, State, Task};
+
+const BROKE_FINAL_CHECK: &str = "Your work passed by itself, but together with that of the other \
+items it fails their final check. Your worktree now has their work too. Fix it, and give your whole \
+answer again.";
+
+impl State {
+    pub(crate) fn held_items(&self, map: AgentId) -> Vec<HeldItem> {
+        let describe = |&id: &AgentId| {
+            let agent = self.agent(id);
+            Some(HeldItem {
+                index: agent.spec.item.as_ref()?.index,
+                agent: id,
+                worktree: agent.spec.worktree_name(id)?,
+                has_changes: agent.has_queued_changes,
+            })
+        };
+        self.maps[&map].held.iter().filter_map(describe).collect()
+    }
+
+    pub(super) fn change_checks(
+        &mut self,
+        id: AgentId,
+        check: Option<&Check>,
+        final_check: Option<&Check>,
+    ) -> Applied {
+        let map = self.maps.get_mut(&id).ok_or(NO_MAP)?;
+        let spec = Arc::make_mut(&mut map.spec);
+        spec.check = check.cloned().or(spec.check.take());
+        spec.final_check = final_check.cloned().or(spec.final_check.take());
+        for unfinished in map.running.iter().chain(&map.held) {
+            let agent = &mut self.agents[unfinished.number() as usize];
+            if let Some(item) = &mut Arc::make_mut(&mut agent.spec).item {
+                item.check.clone_from(&spec.check);
+                item.queue.final_check.clone_from(&spec.final_check);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn send_item_back(&mut self, entry: &Entry, failure: Option<&Arc<str>>) -> Applied {
+        let id = entry.agent;
+        let map_id = self.agent_mut(id)?.spec.item.as_ref().ok_or("sends back no item")?.map;
+        let map = self.maps.get_mut(&map_id).ok_or(NO_MAP)?;
+        if !map.held.remove(&id) {
+            return Err("sends back an item that is not held");
+        }
+        map.progress.held -= 1;
+        map.running.insert(id);
+
+        let agent = self.agent_mut(id)?;
+        agent.has_queued_changes = false;
+        if let Some(item) = &mut Arc::make_mut(&mut agent.spec).item {
+            item.final_failures.extend(failure.cloned());
+        }
+        let text = failure.map(|failure| tags::notice(&format!("{BROKE_FINAL_CHECK} {failure}")));
+        self.queue(id, Task::new(entry.seq, text.map(Arc::from), Lane::Background))
+    }
+
+    pub(super) fn release_items(&mut self, id: AgentId) -> Applied {
+        let map = self.maps.get_mut(&id).ok_or(NO_MAP)?;
+        for held in std::mem::take(&mut map.held) {
+            let agent = &self.agents[held.number() as usize];
+            if let Some((item, (_, status))) = agent.spec.item.as_ref().zip(agent.ended) {
+                map.items[item.index as usize].0 = ItemStatus::Agent(status);
+            }
+        }
+        map.progress.passed += std::mem::take(&mut map.progress.held);
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+//! Cargo: a folder for builds that several checkouts share.
+//!
+//! Cargo tells a package's copies apart only by their files' times. With one folder for all, a
+//! worktree would run the tests that another has just built.
+
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Environment;
+use crate::git::path_word;
+
+/// Each setting, and the variables that give it. The first of those overrules all else.
+const SETTINGS: [(&str, &[&str]); 2] = [
+    ("target-dir", &["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"]),
+    ("build-dir", &["CARGO_BUILD_BUILD_DIR"]),
+];
+
+pub(super) fn set_up(environment: &mut Environment, workspace: &Path, private: &Path) {
+    // A worktree in posse's home is also bound by the configuration in the folders around that.
+    let folders =
+        workspace.ancestors().chain(private.ancestors()).map(|folder| folder.join(".cargo"));
+    let in_home = env::var_os("HOME").map(|home| Path::new(&home).join(".cargo"));
+    let folders = folders.chain(env::var_os("CARGO_HOME").map(PathBuf::from).or(in_home));
+    let files = folders.flat_map(|folder| [folder.join("config.toml"), folder.join("config")]);
+    let configuration: String = files.filter_map(|file| fs::read_to_string(file).ok()).collect();
+
+    for (setting, variables) in SETTINGS {
+        let is_set_in = |line: &str| !line.trim_start().starts_with('#') && line.contains(setting);
+        if configuration.lines().any(is_set_in)
+            || variables.iter().any(|name| env::var_os(name).is_some())
+        {
+            environment.set(variables[0], &path_word(&private.join(setting)));
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Finding what differs between an index and the files, and recording it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::{Git, fields, path_list, path_of};
+use crate::Result;
+use crate::folders::{is_folder, is_reached_directly};
+
+/// With more names than this, git is quicker without them.
+const MAX_PATHSPECS: usize = 100;
+/// git fails on a file that vanishes or shrinks while it reads it, and finds it gone the next time.
+const ATTEMPTS: usize = 20;
+
+/// All of its paths start at the top of the files.
+#[derive(Default)]
+pub(crate) struct Scan {
+    /// The files of the index that are changed or gone.
+    pub modified: Vec<PathBuf>,
+    /// The new files that git would add.
+    pub added: BTreeSet<PathBuf>,
+    /// All else that is not in the index: what is ignored or left out, empty folders, and other
+    /// repositories. A folder that holds only such things is one entry.
+    pub others: Vec<PathBuf>,
+}
+
+impl Git<'_> {
+    /// Looks at every file of the index once. What `leaves_out` is never among the added files,
+    /// and such a folder is not even entered.
+    pub async fn scan(self, leaves_out: &(dyn Fn(&Path) -> bool + Sync)) -> Result<Scan> {
+        let mut scan = Scan::default();
+        let mut untracked = Vec::new();
+        let list = ["ls-files", "-z", "-t", "--modified", "--others", "--directory"];
+        for entry in fields(&self.persist(&list, None).await?) {
+            let path: PathBuf = path_of(&entry[2..]).components().collect();
+            if entry.starts_with(b"?") {
+                untracked.push(path);
+            } else if !self.files.join(&path).join(".git").exists() {
+                // git lists no folder that has taken the place of a file.
+                if is_folder(&self.files.join(&path)) {
+                    untracked.push(path.clone());
+                }
+                scan.modified.push(path);
+            }
+        }
+        untracked.sort();
+        untracked.dedup();
+        // An index with an unfinished merge lists a file once for each side.
+        scan.modified.dedup();
+
+        let candidates: Vec<_> = untracked.iter().filter(|path| !leaves_out(path)).collect();
+        scan.added = self.not_ignored(&candidates).await?;
+        scan.added.retain(|path| !leaves_out(path));
+        for path in untracked {
+            self.collect_others(path, &mut scan);
+        }
+        Ok(scan)
+    }
+
+    /// The new files at or in `paths` that git does not ignore.
+    async fn not_ignored(self, paths: &[&PathBuf]) -> Result<BTreeSet<PathBuf>> {
+        if paths.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let literal = |path: &&PathBuf| Some(format!(":(literal){}", path.to_str()?));
+        let pathspecs: Option<Vec<_>> = paths.iter().map(literal).collect();
+        let pathspecs = pathspecs.filter(|all| all.len() <= MAX_PATHSPECS).unwrap_or_default();
+        let mut list = vec!["ls-files", "-z", "--others", "--exclude-standard", "--"];
+        list.extend(pathspecs.iter().map(String::as_str));
+        let listed = self.persist(&list, None).await?;
+        // A name with a slash at its end is a repository. To look into it, git would obey its config.
+        let files = fields(&listed).filter(|name| !name.ends_with(b"/"));
+        Ok(files.map(|name| path_of(name).to_owned()).collect())
+    }
+
+    fn collect_others(self, path: PathBuf, scan: &mut Scan) {
+        let next_added = scan.added.range(path.clone()..).next();
+        match next_added {
+            Some(added) if *added == path => {}
+            Some(added) if added.starts_with(&path) => {
+                for entry in self.files.join(&path).read_dir().into_iter().flatten().flatten() {
+                    self.collect_others(path.join(entry.file_name()), scan);
+                }
+            }
+            _ => scan.others.push(path),
+        }
+    }
+
+    /// Makes the index hold `paths` as they are now.
+    pub async fn update_index(self, paths: impl Iterator<Item = &PathBuf>) -> Result<()> {
+        let (reachable, behind_links): (Vec<_>, Vec<_>) =
+            paths.partition(|path| is_reached_directly(self.files, path));
+        for (how, paths) in [("--force-remove", behind_links), ("--remove", reachable)] {
+            if !paths.is_empty() {
+                let update = ["update-index", "--add", "--replace", how, "-z", "--stdin"];
+                self.persist(&update, Some(&path_list(paths))).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Has git notice changes to the files that the user has told it to overlook.
+    pub async fn stop_overlooking(self) -> Result<()> {
+        let listed = self.bytes(&["ls-files", "-z", "-v"]).await?;
+        let overlooked = fields(&listed).filter(|entry| b"hsS".contains(&entry[0]));
+        let overlooked = overlooked.map(|entry| path_of(&entry[2..]));
+        // Those that are missing are outside a sparse checkout, and have not been deleted.
+        let list = path_list(overlooked.filter(|path| self.files.join(path).exists()));
+        if !list.is_empty() {
+            for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
+                self.feed(&["update-index", flag, "-z", "--stdin"], &list).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The submodules whose folders are not empty.
+    pub async fn filled_submodules(self) -> Result<Vec<PathBuf>> {
+        let listed = self.bytes(&["ls-files", "-z", "--stage"]).await?;
+        let submodules = fields(&listed).filter(|entry| entry.starts_with(b"160000"));
+        let paths = submodules.filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1));
+        let is_filled = |path: &&Path| {
+            self.files.join(path).read_dir().is_ok_and(|mut entries| entries.next().is_some())
+        };
+        Ok(paths.map(path_of).filter(is_filled).map(Path::to_owned).collect())
+    }
+
+    /// Runs a command that reads files, which other programs may be changing.
+    async fn persist(self, arguments: &[&str], input: Option<&[u8]>) -> Result<Vec<u8>> {
+        let mut attempts = 1;
+        loop {
+            let output = match input {
+                Some(input) => self.feed(arguments, input).await,
+                None => self.bytes(arguments).await,
+            };
+            if output.is_ok() || attempts == ATTEMPTS {
+                return output;
+            }
+            attempts += 1;
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Giving the commands of an agent in a worktree their environment.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use posse_core::{AgentId, Command, Permit, Place, Process, ProcessError, Processes, async_trait};
+
+use crate::repository::Repository;
+
+/// Even `git status` has LFS write to its storage, which a read-only agent must not change.
+const SCRATCH_LFS: &str = r#"export GIT_CONFIG_PARAMETERS="${GIT_CONFIG_PARAMETERS:+$GIT_CONFIG_PARAMETERS }'lfs.storage=$TMPDIR/lfs'"; "#;
+
+/// Starts commands through other [`Processes`], each after the shell text that its agent's place
+/// needs. As text, the environment also reaches a host's own way of running commands.
+pub struct WorktreeProcesses {
+    inner: Arc<dyn Processes>,
+    workspace: PathBuf,
+    preludes: Mutex<HashMap<AgentId, Preludes>>,
+}
+
+struct Preludes {
+    always: String,
+    in_sandbox: String,
+}
+
+/// While it lives, an agent's commands get the environment of its place.
+pub struct PlaceGuard<'a> {
+    processes: &'a WorktreeProcesses,
+    agent: AgentId,
+}
+
+impl WorktreeProcesses {
+    /// Wraps `inner`, for the agents of `workspace`.
+    pub fn new(inner: Arc<dyn Processes>, workspace: &Path) -> Self {
+        Self { inner, workspace: workspace.to_owned(), preludes: Mutex::default() }
+    }
+
+    /// Says that `agent` works in `place`.
+    pub fn enter(&self, agent: AgentId, place: &Place) -> PlaceGuard<'_> {
+        let always = place.separation.prelude.clone();
+        let in_sandbox = place.separation.sandbox_prelude.clone();
+        self.preludes.lock().insert(agent, Preludes { always, in_sandbox });
+        PlaceGuard { processes: self, agent }
+    }
+
+    fn prelude(&self, agent: AgentId, permit: &Permit) -> String {
+        let mut prelude = String::new();
+        if let Some(preludes) = self.preludes.lock().get(&agent) {
+            prelude += &preludes.always;
+            if permit.sandbox().is_some_and(|sandbox| !sandbox.writable.is_empty()) {
+                prelude += &preludes.in_sandbox;
+            }
+        }
+        let is_read_only = permit.sandbox().is_some_and(|sandbox| sandbox.writable.is_empty());
+        let uses_lfs = |repository: Repository| repository.common_dir.join("lfs").is_dir();
+        if is_read_only && Repository::around(&self.workspace).is_some_and(uses_lfs) {
+            prelude += SCRATCH_LFS;
+        }
+        prelude
+    }
+}
+
+impl Drop for PlaceGuard<'_> {
+    fn drop(&mut self) {
+        self.processes.preludes.lock().remove(&self.agent);
+    }
+}
+
+#[async_trait]
+impl Processes for WorktreeProcesses {
+    fn shell(&self) -> &str {
+        self.inner.shell()
+    }
+
+    fn hide_variable(&self, name: &str) {
+        self.inner.hide_variable(name);
+    }
+
+    fn check_sandbox(&self) -> Result<(), ProcessError> {
+        self.inner.check_sandbox()
+    }
+
+    async fn start(
+        &self,
+        mut command: Command,
+        permit: &Permit,
+    ) -> Result<Box<dyn Process>, ProcessError> {
+        let prelude = self.prelude(command.owner, permit);
+        if !prelude.is_empty() {
+            // Evaluated by itself, the command is all that the shell quotes in a syntax error.
+            let line = posse_core::text::shell_word(&format!(" {}", command.line));
+            command.line = format!("{prelude}eval {line}");
+        }
+        self.inner.start(command, permit).await
+    }
+
+    async fn end_all_of(&self, owner: AgentId) {
+        self.inner.end_all_of(owner).await;
+    }
+
+    async fn shut_down(&self) {
+        self.inner.shut_down().await;
+    }
+}

@@ -1,0 +1,240 @@
+//! Making a worktree: the checkout, the dependencies, `worktree.copy` and `worktree.setup`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use posse_core::CancellationToken;
+use posse_core::text::one_line;
+
+use super::{Claim, Paths, Worktree, write_origin};
+use crate::dependencies::{self, Copier, Fingerprint, Provision, Survey, is_cache, is_dependency};
+use crate::file_lock::FileLock;
+use crate::folders::{
+    self, blocking, entries, exists, is_reached_directly, make_private, write_record,
+};
+use crate::git::{self, fields, path_of};
+use crate::project::Project;
+use crate::work::Work;
+use crate::{Result, failed};
+
+const LONGEST_SETUP: Duration = Duration::from_secs(30 * 60);
+
+impl Worktree {
+    /// Makes a worktree that holds `work` for the agent `name`, at `paths`, which the caller has
+    /// locked. If that fails, nothing is left there.
+    pub async fn make(
+        project: &Arc<Project>,
+        paths: Paths,
+        lock: Arc<FileLock>,
+        name: &str,
+        work: &Work,
+    ) -> Result<Self> {
+        let mut worktree = Self::unmade(project, paths, lock);
+        let made = async {
+            worktree.check_out(work).await?;
+            worktree.provide().await?;
+            worktree.hand_over(name, work).await
+        };
+        match made.await {
+            Ok(()) => Ok(worktree),
+            Err(error) => {
+                let _ = worktree.remove().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// Takes up a worktree that release 0.1.0 made, whose `HEAD` is on the branch of `work`.
+    pub async fn adopt_old(
+        project: &Arc<Project>,
+        paths: Paths,
+        lock: Arc<FileLock>,
+        name: &str,
+        work: &Work,
+    ) -> Result<Self> {
+        let mut worktree = Self::unmade(project, paths, lock);
+        worktree.begin_state()?;
+        let survey = worktree.survey().await?;
+        worktree.copy_in(worktree.dependencies_in(&survey), &survey).await?;
+        worktree.write_record(&survey)?;
+        worktree.claim = Claim {
+            name: name.to_owned(),
+            base: work.base.clone(),
+            head: work.tip.clone(),
+            ..Claim::default()
+        };
+        worktree.write_claim()?;
+        Ok(worktree)
+    }
+
+    fn begin_state(&self) -> Result<()> {
+        entries(&self.paths.state).iter().try_for_each(|entry| folders::remove(entry))?;
+        write_origin(&self.project, &self.paths.state)?;
+        Ok(fs::create_dir(self.paths.private())?)
+    }
+
+    async fn check_out(&mut self, work: &Work) -> Result<()> {
+        // A kill may have left a part of it.
+        self.begin_state()?;
+        let folder = self.paths.folder.clone();
+        blocking(move || folders::remove(&folder)).await?;
+        make_private(self.paths.folder.parent().unwrap_or(&self.paths.folder))?;
+        fs::create_dir(&self.paths.folder)?;
+
+        let on_all_cores = ["-c", "checkout.workers=0", "read-tree", "--reset", "-u", &work.tip];
+        self.git(&self.paths.index()).run(&on_all_cores).await?.checked("the checkout")?;
+        fs::create_dir_all(self.workspace())?;
+        self.indexed = Some(work.tip.clone());
+        self.hand_over("", work).await
+    }
+
+    /// The small files come last, as `worktree.setup` may want to make them in its own way.
+    async fn provide(&mut self) -> Result<()> {
+        let survey = self.survey().await?;
+        self.copy_in(self.dependencies_in(&survey), &survey).await?;
+        let named = self.named_copies().await?;
+        let copied = self.copy_in(named, &survey).await;
+        copied.map_err(|error| failed(format!("`worktree.copy` failed: {error}")))?;
+        if let Some(setup) = self.project.options.setup.clone() {
+            self.run_setup(&setup, &survey).await?;
+        }
+        let generated = survey.generated.iter().map(|path| self.provision_of(path, false));
+        self.copy_in(generated.collect(), &survey).await?;
+        self.write_record(&survey)
+    }
+
+    fn write_record(&mut self, survey: &Survey) -> Result<()> {
+        let missing = survey.left_out.iter().filter(|path| !exists(&self.paths.folder.join(path)));
+        self.record.left_out = missing.map(|path| one_line(&path.to_string_lossy(), 100)).collect();
+        self.write_separation(survey)?;
+        Ok(write_record(&self.paths.record(), &self.record)?)
+    }
+
+    async fn survey(&self) -> Result<Survey> {
+        let ignored = self.project.scan_checkout(self.project.git()).await?.others;
+        let project = self.project.clone();
+        let survey = move || {
+            Ok(Survey::of(&project.repository.top, &project.workspace, &project.home, ignored))
+        };
+        Ok(blocking(survey).await?)
+    }
+
+    /// The copy that the worktree is to have of the checkout's `path`.
+    fn provision_of(&self, path: &Path, is_dependency: bool) -> Provision {
+        Provision {
+            path: self.paths.folder.join(path),
+            source: self.project.repository.top.join(path),
+            is_dependency,
+            fingerprint: Fingerprint::default(),
+        }
+    }
+
+    fn dependencies_in(&self, survey: &Survey) -> Vec<Provision> {
+        let relocation = self.relocation(survey);
+        let inside = survey.dependencies.iter().map(|path| self.provision_of(path, true));
+        let outside = survey.environments.iter().map(|environment| Provision {
+            path: relocation.path(environment),
+            ..self.provision_of(environment, true)
+        });
+        inside.chain(outside).collect()
+    }
+
+    /// What `worktree.copy` names.
+    async fn named_copies(&self) -> Result<Vec<Provision>> {
+        let patterns = self.project.options.copy.iter();
+        let patterns = patterns.map(|pattern| self.project.prefix().join(pattern));
+        let patterns: Vec<_> = patterns.map(|path| path.to_string_lossy().into_owned()).collect();
+        if patterns.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut list = vec!["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--"];
+        list.extend(patterns.iter().map(String::as_str));
+        let listed = self.project.git().bytes(&list).await?;
+        Ok(fields(&listed).map(|name| self.provision_of(path_of(name), false)).collect())
+    }
+
+    /// Copies those of `wanted` that the worktree lacks, and adds them to its record.
+    async fn copy_in(&mut self, mut wanted: Vec<Provision>, survey: &Survey) -> Result<()> {
+        wanted
+            .retain(|it| !self.record.provisions.iter().any(|has| it.path.starts_with(&has.path)));
+        // A folder that holds only some of its files so far gets the others too.
+        wanted.retain(|it| !exists(&it.path) || (!it.is_dependency && it.source.is_dir()));
+        let mut copied = self.copy(wanted, self.relocation(survey)).await?;
+        for provision in &mut copied {
+            let is_inside = |other: &mut Provision| other.path.starts_with(&provision.path);
+            let inner: Vec<_> = self.record.provisions.extract_if(.., is_inside).collect();
+            if inner.iter().any(Provision::is_from_setup) {
+                provision.source.clear();
+            }
+        }
+        self.record.provisions.extend(copied);
+        Ok(())
+    }
+
+    /// Copies each of `provisions` from its source, and gives them with their fingerprints.
+    pub(super) async fn copy(
+        &self,
+        mut provisions: Vec<Provision>,
+        relocation: posse_core::Relocation,
+    ) -> Result<Vec<Provision>> {
+        let folder = self.paths.folder.clone();
+        let lock = self.lock.clone();
+        let cancel = CancellationToken::new();
+        let _stops_the_copy = cancel.clone().drop_guard();
+        let copier = Copier { top: self.project.repository.top.clone(), relocation, cancel };
+        let copy_all = move || {
+            let _until_it_is_done = lock;
+            for provision in &mut provisions {
+                let inner = provision.path.strip_prefix(&folder).unwrap_or(Path::new(""));
+                if is_reached_directly(&folder, inner) {
+                    copier.copy(&provision.source, &provision.path, provision.is_dependency)?;
+                }
+                provision.fingerprint = Fingerprint::of(&provision.path);
+            }
+            Ok(provisions)
+        };
+        Ok(blocking(copy_all).await?)
+    }
+
+    fn relocation(&self, survey: &Survey) -> posse_core::Relocation {
+        dependencies::relocation(&self.project, survey, &self.paths.folder, &self.paths.private())
+    }
+
+    /// Runs `worktree.setup`. All that it makes or changes is a provision, and so nobody's work.
+    async fn run_setup(&mut self, setup: &str, survey: &Survey) -> Result<()> {
+        let line = format!("{}{setup}", self.write_separation(survey)?.prelude);
+        let workspace = self.workspace();
+        let running = git::run(&*self.project.processes, line, &workspace);
+        let finished = tokio::time::timeout(LONGEST_SETUP, running).await;
+        let output = finished.map_err(|_| failed("`worktree.setup` took over 30 minutes"))??;
+        output.checked("`worktree.setup`")?;
+
+        let scan = self.scan().await?;
+        let folder = &self.paths.folder;
+        let files = scan.modified.iter().chain(&scan.added).map(|path| folder.join(path));
+        let mut made: Vec<_> = files.chain(self.residue.others.iter().cloned()).collect();
+        made.retain(|path| !is_cache(path) && !self.is_provided(path));
+        let provisions = std::mem::take(&mut self.record.provisions);
+        for (provision, has_changed) in provisions.into_iter().zip(&self.residue.changed) {
+            if *has_changed {
+                made.push(provision.path);
+            } else {
+                self.record.provisions.push(provision);
+            }
+        }
+        let describe = move || Ok(made.into_iter().map(made_by_setup).collect::<Vec<_>>());
+        self.record.provisions.extend(blocking(describe).await?);
+        Ok(())
+    }
+}
+
+fn made_by_setup(path: PathBuf) -> Provision {
+    Provision {
+        source: PathBuf::new(),
+        is_dependency: is_dependency(&path),
+        fingerprint: Fingerprint::of(&path),
+        path,
+    }
+}
