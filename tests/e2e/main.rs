@@ -10,6 +10,7 @@ mod demo;
 mod exec;
 mod extensions;
 mod interactive;
+mod isolated;
 mod kills;
 mod lent;
 mod map;

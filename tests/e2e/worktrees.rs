@@ -167,6 +167,58 @@ fn a_conflict_merges_nothing_and_names_the_files() {
 }
 
 #[test]
+fn a_failed_merge_shows_the_hunks_and_the_childs_next_task_starts_on_the_new_base() {
+    let rig = Rig::new(|seen| match seen.last().lines().find(|line| line.starts_with("then ")) {
+        Some(line) if seen.task().starts_with("echo") => {
+            Response::call("bash", json!({"command": &line[5..]}))
+        }
+        _ => play(seen),
+    });
+    rig.sh("git init -q; echo b >b; git add .; git commit -qm First");
+    let send = |line: &str| json!(["agents", {"action": "send", "agent": "kid", "message": format!("then {line}")}]);
+    let wait = json!(["agents", {"action": "wait"}]);
+    let calls = [
+        child("echo theirs >b"),
+        bash("echo ours >b; echo new >c"),
+        merge(),
+        send("cp c seen"),
+        wait.clone(),
+        merge(),
+        send("sed -i '/^[<=>]/d' b"),
+        wait,
+        merge(),
+    ];
+    let parts = [
+        "\n ours\n+=======\n+theirs\n",
+        "next task starts on",
+        "has left git's markers in",
+        "Merged",
+    ];
+    heard(&rig, &["-y"], &calls, &parts);
+    assert_eq!(rig.sh("cat b seen"), "ours\ntheirs\nnew\n");
+    let told = |seen: &Seen| seen.last().contains("Your changes conflict with others in b.");
+    assert_eq!(rig.server.requests().into_iter().filter(told).count(), 1);
+    assert_nothing_is_left(&rig);
+}
+
+#[test]
+fn a_child_gets_its_own_copy_of_the_dependencies_and_keeps_its_folder_between_tasks() {
+    let rig = project();
+    rig.sh("echo node_modules >>.gitignore; mkdir node_modules; echo original >node_modules/dep");
+    let again =
+        json!(["agents", {"action": "send", "agent": "kid", "message": "cat *.log >>seen"}]);
+    let calls = [
+        child("cp node_modules/dep seen; echo spoilt >node_modules/dep; echo noted >a.log"),
+        merge(),
+        again,
+        json!(["agents", {"action": "wait"}]),
+        merge(),
+    ];
+    heard(&rig, &["-y"], &calls, &["its copy of node_modules is not kept", "does not keep: a.log"]);
+    assert_eq!(rig.sh("cat seen node_modules/dep"), "original\nnoted\noriginal\n");
+}
+
+#[test]
 fn a_merge_is_an_edit_of_each_file_for_the_gate() {
     let rig = project();
     let calls = [child("touch M N"), merge()];

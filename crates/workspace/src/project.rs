@@ -17,6 +17,7 @@ use crate::file_lock::FileLock;
 use crate::folders::{self, entries, is_folder, name_of};
 use crate::git::{self, Author, FORGET_REPOSITORY, Git};
 use crate::repository::Repository;
+use crate::work::session_key;
 use crate::{Result, WorktreeOptions, apply, failed};
 
 /// The first with `git merge-tree --write-tree`.
@@ -189,7 +190,6 @@ impl Drop for Project {
     }
 }
 
-/// The names of a session's agents and queues all end in the same key.
 fn session_mark(name: &str) -> String {
-    format!("session-{}", name.rsplit('-').next().unwrap_or(name))
+    format!("session-{}", session_key(name))
 }

@@ -63,6 +63,8 @@ pub struct MergeQueue {
     /// It is `None` until it is read from git, and while its refs are being changed.
     line: Mutex<Option<Line>>,
     author: OnceCell<Author>,
+    /// It is set once no merge that an earlier release began is left unfinished.
+    old_merges: OnceCell<()>,
 }
 
 /// A worktree that holds a commit and no agent's work, in which to run a final check.
@@ -85,7 +87,14 @@ impl Probe {
 impl MergeQueue {
     pub(crate) fn new(pool: Arc<Pool>, options: QueueOptions) -> Self {
         let project = pool.project.clone();
-        Self { project, pool, options, line: Mutex::default(), author: OnceCell::new() }
+        Self {
+            project,
+            pool,
+            options,
+            line: Mutex::default(),
+            author: OnceCell::new(),
+            old_merges: OnceCell::new(),
+        }
     }
 
     pub(crate) async fn delete(project: &Arc<Project>, name: &str) -> Result<()> {

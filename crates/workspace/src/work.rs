@@ -115,6 +115,11 @@ impl WorkRefs {
     }
 }
 
+/// The key in which the names of all agents and queues end that one run of a session began.
+pub(crate) fn session_key(name: &str) -> &str {
+    name.rsplit('-').next().unwrap_or(name)
+}
+
 pub(crate) fn own_ref(name: &str, kind: &str) -> String {
     format!("refs/posse/{name}/{kind}")
 }

@@ -32,8 +32,10 @@ def relocated(value: object) -> object:
 
 def relocate_editable_finders() -> None:
     """Some build backends install a finder with a table from module names to paths."""
-    holders: "list[object]" = [module for name, module in sys.modules.items() if "editable" in name]
-    holders += [finder for finder in sys.meta_path if "editable" in getattr(finder, "__module__", "")]
+    holders: list[object] = [module for name, module in sys.modules.items() if "editable" in name]
+    holders += [
+        finder for finder in sys.meta_path if "editable" in getattr(finder, "__module__", "")
+    ]
     for holder in holders:
         for name, table in list(getattr(holder, "__dict__", {}).items()):
             if isinstance(table, dict) and not name.startswith("__"):

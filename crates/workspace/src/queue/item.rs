@@ -11,7 +11,7 @@ use crate::folders::make_private;
 use crate::git::Merged;
 use crate::work::{Work, WorkRefs, conflict_notice};
 use crate::worktree::{Worktree, write_origin};
-use crate::worktrees::{Named, finish_old_merge};
+use crate::worktrees::Named;
 
 const MOVED: &str = "Your worktree is now in another folder: the workspace that is named at the top. \
     Use none of its earlier paths.";
@@ -94,7 +94,6 @@ impl MergeQueue {
 
     /// Whether the agent `name`, which release 0.1.0 had begun to merge, has nothing left to merge.
     pub async fn is_merged_by_old_release(&self, name: &str) -> Result<bool> {
-        finish_old_merge(&self.project, name, self.project.lock().await?).await?;
         Ok(self.kept_work(name).await?.is_none())
     }
 
@@ -153,8 +152,9 @@ impl QueuedItem {
     pub async fn put_away(mut self) -> Result<String> {
         self.turn = None;
         let queue = self.queue.clone();
+        let has_passed = self.report.is_some();
         let mut report = match self.report.take() {
-            Some(report) => queue.forget_attempts(&self.names).await.map(|()| report)?,
+            Some(report) => report,
             None => {
                 let mut work = self.worktree.capture().await?;
                 let git = queue.project.git();
@@ -170,6 +170,9 @@ impl QueuedItem {
         report += &self.worktree.dependency_warning();
         report += &self.keep_leftovers()?;
         queue.pool.give_back(self.worktree).await;
+        if has_passed {
+            queue.forget_attempts(&self.names).await?;
+        }
         Ok(report)
     }
 

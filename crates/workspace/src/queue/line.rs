@@ -7,7 +7,8 @@ use crate::Result;
 use crate::folders;
 use crate::git::RefUpdate;
 use crate::project::MergeLock;
-use crate::work::own_ref;
+use crate::work::{own_ref, session_key};
+use crate::worktrees::finish_old_merge;
 
 /// Room for the commits between the items': the user's changes, and other maps on one branch.
 const OTHER_COMMITS: usize = 2000;
@@ -37,11 +38,22 @@ impl MergeQueue {
 
     /// The message of the commit with which the item at `index` has landed, if it has.
     pub async fn landed(&self, index: u32) -> Result<Option<String>> {
+        self.old_merges.get_or_try_init(|| self.finish_old_merges()).await?;
         let Some(commit) = self.look(|line| line.landed.get(&index).cloned()).await? else {
             return Ok(None);
         };
         let found = self.item_commits(&["-1", &commit]).await?.pop();
         Ok(found.map(|it| it.message.replace(&self.trailer(index), "").trim_end().to_owned()))
+    }
+
+    /// The line must not start from files that release 0.1.0 had half merged for this session.
+    async fn finish_old_merges(&self) -> Result<()> {
+        let pattern = own_ref(&format!("*-{}", session_key(&self.options.name)), "plan");
+        for plan in self.project.git().refs(&[&pattern]).await? {
+            let name = plan.name.split('/').nth(2).unwrap_or_default();
+            finish_old_merge(&self.project, name, self.project.lock().await?).await?;
+        }
+        Ok(())
     }
 
     /// Looks at the line. While it is being changed, this waits.
