@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use posse_core::{Action, AgentId, Check, Command, Permit, Place, ProcessEvent, text};
+use posse_core::{Action, AgentId, Check, Command, Permit, Place, ProcessEvent, Separation, text};
 use posse_gate::{Call, Mode, Verdict};
 
 use crate::{Kit, TurnLoop};
@@ -10,14 +10,13 @@ use crate::{Kit, TurnLoop};
 const TIME_LIMIT: Duration = Duration::from_secs(10 * 60);
 const FINAL_TIME_LIMIT: Duration = Duration::from_secs(60 * 60);
 const KEPT_BYTES: usize = 8000;
-/// How programs say that a file which they need is not there or is out of reach, in lower case.
-const SIGNS_OF_A_MISSING_FILE: [&str; 6] = [
+/// How programs say that a file which they need is not there, in lower case.
+const SIGNS_OF_A_MISSING_FILE: [&str; 5] = [
     "no such file",
     "command not found",
     "no module named",
     "cannot find module",
     "cannot find package",
-    "permission denied",
 ];
 
 /// Runs checks where one agent works.
@@ -97,10 +96,7 @@ impl Checker<'_> {
         let Err((how, mut output)) = self.run_command(line, &permit, limit).await else {
             return Ok(());
         };
-        let lower_case = output.to_lowercase();
-        let advice = self.worktree.map_or("", |place| &place.separation.advice);
-        if !advice.is_empty()
-            && SIGNS_OF_A_MISSING_FILE.iter().any(|sign| lower_case.contains(sign))
+        if let Some(advice) = self.worktree.and_then(|place| advice_on(&output, &place.separation))
         {
             output = format!("{}\n[{advice}]", output.trim_end());
         }
@@ -165,4 +161,15 @@ impl Checker<'_> {
         }
         Err((how, String::from_utf8_lossy(&output).into_owned()))
     }
+}
+
+/// What to add to the `output` of a check that failed in a worktree, if that may be the cause.
+fn advice_on(output: &str, separation: &Separation) -> Option<String> {
+    let checkout = separation.checkout.as_ref()?.to_string_lossy();
+    let lower_case = output.to_lowercase();
+    if output.contains(&*checkout) && lower_case.contains("permission denied") {
+        return Some(format!("The sandbox hides the main checkout's files. {}", separation.advice));
+    }
+    let lacks_a_file = SIGNS_OF_A_MISSING_FILE.iter().any(|sign| lower_case.contains(sign));
+    lacks_a_file.then(|| separation.advice.clone())
 }

@@ -60,9 +60,14 @@ impl TurnLoop {
             has_begun: !history.is_empty(),
         };
         let queue = self.queue_of(item.map, &spec, &item.queue).await.map_err(no_worktree)?;
-        if let Some(ending) =
+        if let Some(mut ending) =
             earlier_landing(&queue, &names, &history).await.map_err(no_worktree)?
         {
+            // Another agent may have landed it. A final check must know that this one answers for that.
+            let answer = ending.answer.clone().unwrap_or_default();
+            link.commit(vec![Step::Landing { status: ending.status, answer }]).await?;
+            ending.changes =
+                Some("Its changes had landed before the run was interrupted.".to_owned());
             return Ok(ending);
         }
         drop(history);
@@ -122,8 +127,6 @@ async fn earlier_landing(
         _ => return Ok(None),
     };
     queue.forget_attempts(names).await?;
-    let mut ending = ending;
-    ending.changes = Some("Its changes had landed before the run was interrupted.".to_owned());
     Ok(Some(ending))
 }
 

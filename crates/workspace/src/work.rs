@@ -163,10 +163,11 @@ impl Project {
 pub(crate) fn conflict_notice(conflict: &Conflict, work: &Work) -> String {
     let notice = format!(
         "Your changes conflict with others in {}. Those files now have git's markers, with the \
-         others' lines first and yours second, and your version is the commit {}. Resolve each \
-         conflict so that both changes do what they were meant to, remove the markers, and give \
-         your whole answer again. {}",
+         lines of your new HEAD first and yours second; `git diff {} {}` shows what you had \
+         changed. Resolve each conflict so that both changes do what they were meant to, remove the \
+         markers, and give your whole answer again. {}",
         one_line(&conflict.files.join(", "), 2000),
+        head(&work.base, 12),
         head(&work.tip, 12),
         conflict.messages
     );

@@ -114,3 +114,10 @@ fn what_is_finished_when_the_budget_ends_is_still_checked_and_merged() {
     rig.run(&["map", "-y", "--resume", "last", "--max-turns", "0"]).ends(0, &[]);
     assert_eq!(rig.sh("echo *"), "a b c d\n");
 }
+
+#[test]
+fn the_summary_has_the_end_of_a_failed_checks_output() {
+    let rig = project("touch a");
+    let ran = map(&rig, &["--check", "seq 999; echo 3 tests failed; false"], &["true"]);
+    ran.ends(1, &["its check exited with 1: 1 2 3", "998 999 3 tests failed\n"]);
+}

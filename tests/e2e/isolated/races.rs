@@ -14,17 +14,14 @@ use crate::rig::{eventually, finish};
 const FILES: [&str; 3] = ["one", "two", "three"];
 const ITEMS: usize = 8;
 
-/// A task can be run again, and after a kill or a conflict it is.
+/// After a kill or a conflict they do their task again, which starts from the worktree's base.
 fn diligent_workers() -> Rig {
     Rig::new(|seen| {
-        let is_done = matches!(seen.messages.last(), Some(SeenMessage::Tool { .. }))
-            && !seen.last().contains("nterrupted");
-        match is_done {
-            true => Response::text("It is done."),
-            false => {
-                Response::call("bash", json!({"command": format!("{KEEP_BOTH}; {}", seen.task())}))
-            }
+        let has_run = matches!(seen.messages.last(), Some(SeenMessage::Tool { .. }));
+        if has_run && !seen.last().contains("nterrupted") {
+            return Response::text("It is done.");
         }
+        Response::call("bash", json!({"command": seen.task()}))
     })
 }
 
@@ -58,10 +55,7 @@ fn keep_killing(rig: &Rig, name: &str, mut random: fastrand::Rng) -> Vec<(usize,
             // Some add their line at the top, where they conflict, and some at a place of their own.
             let place =
                 if random.bool() { "1".to_owned() } else { format!("/^{}$/", 10 + 10 * number) };
-            commands.push(format!(
-                "grep -qx '{line}' {0} || sed -i '{place}a {line}' {0}",
-                FILES[file]
-            ));
+            commands.push(format!("git show HEAD:{0} | sed '{place}a {line}' >{0}", FILES[file]));
             lines.push((file, line.clone()));
         }
         items.push(commands.join("; "));

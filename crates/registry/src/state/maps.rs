@@ -190,10 +190,7 @@ impl State {
         } else {
             map.progress.failed += 1;
             map.cut_off.extend((outcome.hitch == Some(Hitch::Outage)).then_some(item.index));
-            map.causes.insert(
-                item.index,
-                text::one_line(text::head(outcome.error.as_deref().unwrap_or_default(), 1000), 200),
-            );
+            map.causes.insert(item.index, brief(outcome.error.as_deref().unwrap_or_default()));
             if map.causes.len() > MOST_CAUSES {
                 map.causes.pop_last();
             }
@@ -201,4 +198,16 @@ impl State {
         map.items[item.index as usize].0 = status;
         Ok(())
     }
+}
+
+/// The start and the end of a long `cause`, as a test runner sums up at the end of its output.
+fn brief(cause: &str) -> String {
+    const START_CHARS: usize = 60;
+    const END_BYTES: usize = 200;
+    let line = text::one_line(cause, usize::MAX);
+    if line.len() <= START_CHARS + END_BYTES {
+        return line;
+    }
+    let end = &line[line.ceil_char_boundary(line.len() - END_BYTES)..];
+    format!("{} {end}", text::one_line(&line, START_CHARS))
 }

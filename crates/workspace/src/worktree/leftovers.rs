@@ -86,7 +86,7 @@ impl Leftovers {
         one_line(&self.groups.iter().map(name).collect::<Vec<_>>().join(", "), 400)
     }
 
-    /// Leaves out what every item of a map would leave: the output of builds, and what a check
+    /// Leaves out what every item of a map would leave: the output of builds, hidden folders, and what a check
     /// wrote in one of the spans of file time in `checks`.
     pub fn without_byproducts(mut self, checks: &[(i64, i64)]) -> Self {
         let is_from_check = |file: &PathBuf| {
@@ -96,7 +96,11 @@ impl Leftovers {
         for (_, files) in &mut self.groups {
             files.retain(|file| !is_from_check(file) && !is_build_output(file));
         }
-        self.groups.retain(|(path, files)| !files.is_empty() && !is_build_output(path));
+        let is_a_tools_folder =
+            |path: &Path| path.is_dir() && folders::name_of(path).starts_with('.');
+        self.groups.retain(|(path, files)| {
+            !files.is_empty() && !is_build_output(path) && !is_a_tools_folder(path)
+        });
         self
     }
 
