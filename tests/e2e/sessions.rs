@@ -84,3 +84,18 @@ fn a_map_of_format_1_opens_whole_and_does_what_is_left() {
          completed\tslow\tdid slow\ncompleted\tlast\tdid last\n"
     );
 }
+
+#[test]
+fn a_map_of_format_2_opens_whole_and_retries_with_its_changed_check() {
+    let rig = Rig::new(|_| Response::text("again"));
+    rig.sh("git init -q; git commit -q --allow-empty -m First");
+    rig.write("~/.posse/sessions/sessions.db", include_bytes!("../fixtures/format-2.db"));
+    let exported = rig.run(&["sessions", "export", "fixture"]).stdout;
+    assert!(exported == include_str!("../fixtures/format-2.jsonl"), "{exported}");
+    let resume =
+        ["map", "--resume", "fixture", "--retry-failed", "-y", "-C", ".", "-m", "mock/coder"];
+    assert_eq!(
+        rig.run(&resume).ends(0, &["on the branch out"]).stdout,
+        "completed\tgood\tOK\ncompleted\tculprit\tagain\ncompleted\twrong\tagain\n"
+    );
+}

@@ -160,6 +160,7 @@ impl FinalCheck<'_> {
         let checked =
             Checker { shared, kit: &kit, owner, worktree: Some(place) }.check_all(self.check).await;
         shared.processes().end_all_of(owner).await;
+        shared.processes().remove_temporary_folder(owner).await;
         drop(entered);
         probe.finish().await;
         match checked {

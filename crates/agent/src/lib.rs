@@ -227,20 +227,20 @@ impl Runner for TurnLoop {
             let checking = Box::pin(self.run_final_check(agent, &spec, map, held));
             return cancel.run_until_cancelled(checking).await.unwrap_or_else(turn::stopped);
         }
-        match (spec.worktree_name(agent), &spec.item) {
+        let ending = match (spec.worktree_name(agent), &spec.item) {
             (Some(_), Some(item)) if self.has_queue(item) => {
                 let ended = Box::pin(self.work_in_queue(item, assignment, link, cancel)).await;
                 ended.unwrap_or_else(|early_ending| early_ending)
             }
             (Some(name), _) => Box::pin(self.work_isolated(name, assignment, link, cancel)).await,
-            // Thousands of items must not leave a process each.
-            (None, Some(_)) => {
-                let ending = Box::pin(self.work(assignment, None, None, link, cancel)).await;
-                self.release(agent).await;
-                ending
-            }
-            (None, None) => self.work(assignment, None, None, link, cancel).await,
+            (None, _) => self.work(assignment, None, None, link, cancel).await,
+        };
+        // Thousands of items must not leave a process or a folder each.
+        if spec.item.is_some() {
+            self.release(agent).await;
+            self.processes().remove_temporary_folder(agent).await;
         }
+        ending
     }
 
     async fn release(&self, agent: AgentId) {

@@ -29,6 +29,10 @@ pub trait Processes: Send + Sync {
     /// Ends whatever the commands of `owner` left running, and returns once it is gone.
     async fn end_all_of(&self, owner: AgentId);
 
+    /// Removes the temporary folder of `owner`, whose commands have all ended.
+    #[doc(hidden)]
+    async fn remove_temporary_folder(&self, _owner: AgentId) {}
+
     /// Ends every process, and returns once they are gone.
     async fn shut_down(&self);
 }

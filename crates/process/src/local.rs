@@ -181,6 +181,14 @@ impl Processes for LocalProcesses {
         self.end(|other| other == owner).await;
     }
 
+    async fn remove_temporary_folder(&self, owner: AgentId) {
+        let folder = self.scratch.lock().as_ref().map(|all| all.path().join(owner.to_string()));
+        if let Some(folder) = folder.filter(|folder| folder.exists()) {
+            // What cannot be removed now goes with the session's folder.
+            let _ = tokio::task::spawn_blocking(move || std::fs::remove_dir_all(folder)).await;
+        }
+    }
+
     async fn shut_down(&self) {
         self.end(|_| true).await;
         self.pool.close_idle().await;

@@ -157,7 +157,8 @@ fn workspaces(
     }
     let WorktreeSettings { copy, setup } = ground.files.settings.worktree.clone();
     let home = ground.home.as_ref().map(|home| home.dir().to_owned());
-    let options = WorktreeOptions { home, copy, setup };
+    let secrets = ground.any_home.as_ref().map(Home::secrets).unwrap_or_default();
+    let options = WorktreeOptions { home, secrets, copy, setup };
     let worktrees = Arc::new(GitWorktrees::new(&ground.workspace, processes, options));
     (worktrees.clone(), Some(worktrees))
 }

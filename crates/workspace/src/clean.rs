@@ -63,13 +63,15 @@ impl Cleaner {
     pub async fn run(
         workspace: &Path,
         home: &Path,
+        secrets: Vec<PathBuf>,
         processes: Arc<dyn Processes>,
         how: Cleaning,
     ) -> Result<Vec<Leftover>> {
         let home = crate::resolve(Path::new("/"), home).map_err(failed)?;
         let mut cleaner = Self { how, home: home.clone(), found: Vec::new() };
         if let Some(repository) = Repository::around(workspace) {
-            let options = WorktreeOptions { home: Some(home), ..WorktreeOptions::default() };
+            let options =
+                WorktreeOptions { home: Some(home), secrets, ..WorktreeOptions::default() };
             let project = Arc::new(Project::open(&repository.top, processes, options).await?);
             if how.is_dry_run && apply::is_unfinished(&project) {
                 return Err(failed(

@@ -100,6 +100,10 @@ impl Processes for WorktreeProcesses {
         self.inner.end_all_of(owner).await;
     }
 
+    async fn remove_temporary_folder(&self, owner: AgentId) {
+        self.inner.remove_temporary_folder(owner).await;
+    }
+
     async fn shut_down(&self) {
         self.inner.shut_down().await;
     }

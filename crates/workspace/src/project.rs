@@ -112,6 +112,14 @@ impl Project {
         self.workspace.strip_prefix(&self.repository.top).unwrap_or(Path::new(""))
     }
 
+    /// The paths that are neither stored in git nor copied. In a repository of dotfiles they lie in
+    /// the checkout, and hold posse's keys.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let secrets =
+            self.options.secrets.iter().flat_map(|path| crate::resolve(Path::new("/"), path));
+        secrets.chain([self.home.clone()]).collect()
+    }
+
     /// Waits for the lock, and then finishes any merge that a kill cut short.
     pub async fn lock(self: &Arc<Self>) -> Result<MergeLock> {
         let in_this_process = self.merging.clone().lock_owned().await;

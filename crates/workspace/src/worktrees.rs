@@ -26,6 +26,8 @@ use crate::worktree::Worktree;
 pub struct WorktreeOptions {
     /// posse's home, which holds them. With none, they are in the repository's `.git`.
     pub home: Option<PathBuf>,
+    /// The files and folders with keys, which are in no worktree even if they are in the checkout.
+    pub secrets: Vec<PathBuf>,
     /// Ignored files to bring along whatever their size, as git pathspecs.
     pub copy: Vec<String>,
     /// A command to run in each new one.

@@ -123,3 +123,28 @@ fn the_sandbox_hides_the_checkouts_tracked_files_and_says_so() {
         &["code: Permission denied", "src/a: Permission denied", "`worktree.copy`"],
     );
 }
+
+#[test]
+fn an_items_temporary_folder_goes_with_it() {
+    let rig = project("touch a");
+    if !rig.has_sandbox() {
+        return;
+    }
+    let work = |number| format!("touch $TMPDIR/large; ls $TMPDIR/.. | wc -l >{number}");
+    let flags = ["--mode", "auto", "--isolate", "-j1"];
+    rig.run(&map_arguments(&flags, &[&work(1), &work(2), &work(3)])).ends(0, &[]);
+    assert_eq!(rig.sh("cat 1 2 3"), "1\n1\n1\n");
+}
+
+#[test]
+fn a_worktree_of_a_repository_of_dotfiles_has_no_keys() {
+    for ignored in ["", ".p*"] {
+        let rig = workers(|_, _| None);
+        rig.write("~/.pi/agent/auth.json", "{}");
+        rig.sh(&format!("cd; git init -q; echo '{ignored}' >.gitignore; git add .gitignore; git commit -qm First"));
+        let home = rig.path("~/").display().to_string();
+        map(&rig, &["-C", &home], &["find . -name '*.json' -o -name .gitconfig >seen"])
+            .ends(0, &[]);
+        assert_eq!(rig.read("~/seen"), "./.gitconfig\n");
+    }
+}

@@ -14,7 +14,7 @@ pub fn clean(arguments: &Clean) -> Done {
     let home = home()?;
     let how = Cleaning { is_forced: arguments.force, is_dry_run: arguments.dry_run };
     let found = with_processes(async |processes| {
-        Cleaner::run(&workspace, home.dir(), processes, how).await
+        Cleaner::run(&workspace, home.dir(), home.secrets(), processes, how).await
     })??;
     if found.is_empty() {
         return Ok("There is nothing to clean.".to_owned());

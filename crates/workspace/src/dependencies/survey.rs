@@ -30,16 +30,17 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    /// Sorts `ignored`, but for `home`, which is posse's.
-    pub fn of(top: &Path, workspace: &Path, home: &Path, ignored: Vec<PathBuf>) -> Self {
+    /// Sorts `ignored`, but for what is `private`.
+    pub fn of(top: &Path, workspace: &Path, private: &[PathBuf], ignored: Vec<PathBuf>) -> Self {
         let mut survey = Self::default();
         let mut sized = Vec::new();
         for path in ignored {
             let whole = top.join(&path);
-            if whole.starts_with(home) || is_cache(&whole) || is_bytecode(&whole) {
+            let is_private = private.iter().any(|it| whole.starts_with(it));
+            if is_private || is_cache(&whole) || is_bytecode(&whole) {
                 continue;
             }
-            if home.starts_with(&whole) {
+            if private.iter().any(|it| it.starts_with(&whole)) {
                 survey.left_out.push(path);
             } else if whole.is_dir() && is_dependency(&whole) {
                 survey.dependencies.push(path);

@@ -53,11 +53,13 @@ impl Project {
     }
 
     /// Scans the user's files. Installed dependencies are no part of them, even if git does not
-    /// ignore them. Nor is posse's home: in a repository of dotfiles, its keys must not be stored.
+    /// ignore them. Nor are posse's own files.
     pub async fn scan_checkout(&self, git: Git<'_>) -> Result<Scan> {
         let top = &self.repository.top;
+        let private = self.private_paths();
         let leaves_out = |path: &Path| {
-            top.join(path).starts_with(&self.home) || is_generated_by_tools(top, path)
+            private.iter().any(|it| top.join(path).starts_with(it))
+                || is_generated_by_tools(top, path)
         };
         git.scan(&leaves_out).await
     }

@@ -99,7 +99,8 @@ impl Worktree {
         self.residue.others.clear();
         for path in others.iter().map(|path| folder.join(path)) {
             if is_bytecode(&path) {
-                folders::remove(&path)?;
+                // It can fail only while a process that the agent left running writes there.
+                let _ = folders::remove(&path);
             } else {
                 self.residue.others.push(path);
             }

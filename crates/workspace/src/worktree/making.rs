@@ -116,7 +116,12 @@ impl Worktree {
         let ignored = self.project.scan_checkout(self.project.git()).await?.others;
         let project = self.project.clone();
         let survey = move || {
-            Ok(Survey::of(&project.repository.top, &project.workspace, &project.home, ignored))
+            Ok(Survey::of(
+                &project.repository.top,
+                &project.workspace,
+                &project.private_paths(),
+                ignored,
+            ))
         };
         Ok(blocking(survey).await?)
     }
