@@ -54,7 +54,8 @@ fn cpu_of_status(rig: &Rig) -> Duration {
     (cpu() - before) / STATUS_RUNS
 }
 
-fn measure(files: usize) {
+/// `dependencies` is the number of files in `node_modules`.
+fn measure(files: usize, dependencies: usize) {
     let path = |number: usize| format!("d{}/f{number}", number / 100);
     let (tell, reached) = sync_channel(0);
     let rig = Rig::new(move |seen| {
@@ -68,11 +69,15 @@ fn measure(files: usize) {
         Response::call("bash", json!({"command": format!("echo more >>{}", path(number))}))
     });
     (0..files).for_each(|number| rig.write(&path(number), format!("{number}\n").repeat(50)));
+    (0..dependencies).for_each(|number| rig.write(&format!("node_modules/{}", path(number)), "1"));
+    rig.write(".gitignore", "node_modules\n");
     rig.sh(
         "git init -q; git config gc.auto 0; git add .; git commit -qm Files; sleep 2; git status",
     );
     let status = cpu_of_status(&rig);
-    println!("{files} files: one git status takes {status:.1?} of CPU");
+    println!(
+        "{files} files and {dependencies} of dependencies: one git status takes {status:.1?} of CPU"
+    );
 
     // Some items follow the last span, so that the end of the run is no part of it.
     let items: Vec<_> = (0..STARTS[1] + SPAN + 10).map(|number| number.to_string()).collect();
@@ -95,6 +100,10 @@ fn measure(files: usize) {
 
 fn main() {
     let chosen: Vec<usize> = std::env::args().filter_map(|word| word.parse().ok()).collect();
-    let sizes = if chosen.is_empty() { vec![5000, 50_000] } else { chosen };
-    sizes.into_iter().for_each(measure);
+    if chosen.is_empty() {
+        measure(5000, 0);
+        measure(50_000, 0);
+        measure(5000, 20_000);
+    }
+    chosen.into_iter().for_each(|files| measure(files, 0));
 }

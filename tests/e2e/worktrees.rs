@@ -219,6 +219,21 @@ fn a_child_gets_its_own_copy_of_the_dependencies_and_keeps_its_folder_between_ta
 }
 
 #[test]
+fn a_tree_of_the_childs_making_cannot_write_outside_the_checkout_or_in_its_git_folder() {
+    for (folder, written) in [("..", "../M"), (".git", ".git/M")] {
+        let rig = project();
+        let work = format!(
+            r"inner=$(printf '100644 blob %s\tM\n' $(git rev-parse HEAD:b) | git mktree)
+            tree=$({{ git ls-tree HEAD; printf '040000 tree %s\t{folder}\n' $inner; }} | git mktree)
+            git update-ref refs/posse/$(basename $PWD)/plan $(git commit-tree -p HEAD -m Plan $tree)
+            touch N"
+        );
+        heard(&rig, &["-y"], &[child(&work), merge()], &["forbidden path"]);
+        assert!(!rig.path(written).exists());
+    }
+}
+
+#[test]
 fn a_merge_is_an_edit_of_each_file_for_the_gate() {
     let rig = project();
     let calls = [child("touch M N"), merge()];

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use futures_util::{StreamExt, stream};
 use posse_core::{
-    AgentId, AgentSpec, Check, Ending, HeldItem, Hitch, MapSpec, QueueTerms, SendBack,
-    WorkspaceError,
+    AgentId, AgentSpec, Check, Ending, FinalCheckTask, HeldItem, Hitch, MapSpec, QueueTerms,
+    SendBack, WorkspaceError,
 };
 use posse_workspace::{HeldLine, MergeQueue, Overlaps};
 
@@ -17,6 +18,16 @@ use crate::check::{CheckFailure, Checker};
 /// that it is delivered if it merges cleanly.
 const MAX_RECHECKS: usize = 2;
 const MAX_DELIVERIES: usize = 10;
+
+/// The items that go back to their agents, by index. One that broke the final check has how that failed.
+type Rejected = HashMap<u32, Option<Arc<str>>>;
+
+/// What a check is run for.
+enum Subject<'a> {
+    All,
+    /// One item, with the map's check for items.
+    Item(&'a Check, &'a str),
+}
 
 /// Runs one map's final check on commits.
 struct FinalCheck<'a> {
@@ -59,21 +70,19 @@ impl TurnLoop {
         Ok(warning)
     }
 
-    /// Checks the work of the `held` items of the map `id`, and delivers it if it passes. Otherwise
+    /// Checks the work of the held items of the map `id`, and delivers it if it passes. Otherwise
     /// the ending names the items that go back to their agents.
     pub(crate) async fn run_final_check(
         &self,
         id: AgentId,
         spec: &AgentSpec,
-        map: &MapSpec,
-        held: &[HeldItem],
+        task: &FinalCheckTask,
     ) -> Ending {
         let mut ending = Ending::completed("");
-        let Some(check) = &map.final_check else { return ending };
+        let Some(check) = &task.map.final_check else { return ending };
         let settled = async {
-            let queue = self.queue_of(id, spec, &QueueTerms::of(map)).await?;
-            let overlaps = if map.check.is_some() { Overlaps::NeedCheck } else { Overlaps::Accept };
-            FinalCheck { shared: self, queue, owner: id, spec, check }.settle(held, overlaps).await
+            let queue = self.queue_of(id, spec, &QueueTerms::of(&task.map)).await?;
+            FinalCheck { shared: self, queue, owner: id, spec, check }.settle(task).await
         };
         match settled.await {
             Ok(sent_back) => ending.sent_back = sent_back,
@@ -84,22 +93,17 @@ impl TurnLoop {
 }
 
 impl FinalCheck<'_> {
-    /// `overlaps` says what becomes of an item that shares a file with one that is taken out.
-    async fn settle(
-        &self,
-        held: &[HeldItem],
-        overlaps: Overlaps,
-    ) -> Result<Vec<SendBack>, WorkspaceError> {
+    async fn settle(&self, task: &FinalCheckTask) -> Result<Vec<SendBack>, WorkspaceError> {
         for attempt in 0..MAX_DELIVERIES {
             let mut line = self.queue.held_line().await?;
-            let mut failures = self.take_out_culprits(&mut line, overlaps).await?;
-            line.save(held).await?;
+            let mut rejected = self.take_out_all_that_fail(&mut line, task).await?;
+            line.save(&task.held).await?;
             let mut sent_back = Vec::new();
-            for item in held {
-                let failure = failures.remove(&item.index);
+            for item in &task.held {
+                let failure = rejected.remove(&item.index);
                 let is_missing = item.has_changes && !self.queue.has_item(item.index).await?;
                 if failure.is_some() || is_missing {
-                    sent_back.push(SendBack { agent: item.agent, failure });
+                    sent_back.push(SendBack { agent: item.agent, failure: failure.flatten() });
                 }
             }
             let users_changes =
@@ -111,13 +115,38 @@ impl FinalCheck<'_> {
         Err(WorkspaceError::Failed("nothing was merged, as the files kept changing".to_owned()))
     }
 
-    /// Takes commits out of `line` until it passes. It gives how each made it fail, by its item.
+    /// Takes commits out of `line` until it passes the final check, and each item on it its own.
+    async fn take_out_all_that_fail(
+        &self,
+        line: &mut HeldLine,
+        task: &FinalCheckTask,
+    ) -> Result<Rejected, WorkspaceError> {
+        let mut rejected = Rejected::new();
+        let mut doubtful: Vec<_> = task.held.iter().filter(|item| item.has_new_check).collect();
+        loop {
+            self.take_out_culprits(line, &mut rejected).await?;
+            doubtful.extend(line.needing_check(&task.held));
+            doubtful.sort_by_key(|item| item.index);
+            doubtful.dedup();
+            doubtful.retain(|item| {
+                !rejected.contains_key(&item.index) && !line.has_taken_out(item.index)
+            });
+            let tip = line.after(line.count());
+            let failing = self.failing_own_check(std::mem::take(&mut doubtful), tip, task).await?;
+            if failing.is_empty() {
+                return Ok(rejected);
+            }
+            rejected.extend(failing.iter().map(|index| (*index, None)));
+            line.take_out(&failing).await?;
+        }
+    }
+
+    /// Bisects `line` for each commit that breaks the final check, and takes that out.
     async fn take_out_culprits(
         &self,
         line: &mut HeldLine,
-        overlaps: Overlaps,
-    ) -> Result<HashMap<u32, Arc<str>>, WorkspaceError> {
-        let mut failures = HashMap::new();
+        rejected: &mut Rejected,
+    ) -> Result<(), WorkspaceError> {
         // The line passes with its first `good` commits, and fails with its first `bad` ones.
         let mut good = 0;
         while good < line.count() {
@@ -133,12 +162,37 @@ impl FinalCheck<'_> {
                     None => good = middle,
                 }
             }
-            if good == 0 && failures.is_empty() {
+            if good == 0 && rejected.values().all(Option::is_none) {
                 self.must_pass_at_start(line.after(0)).await?;
             }
-            failures.insert(line.take_out(good, overlaps).await?, failure.for_agent().into());
+            let culprit = line.item_at(good);
+            rejected.insert(culprit, Some(failure.for_agent().into()));
+            line.take_out(&[culprit]).await?;
         }
-        Ok(failures)
+        Ok(())
+    }
+
+    /// The indexes of those `items` whose own check fails on `commit`.
+    async fn failing_own_check(
+        &self,
+        items: Vec<&HeldItem>,
+        commit: &str,
+        task: &FinalCheckTask,
+    ) -> Result<Vec<u32>, WorkspaceError> {
+        let Some(check) = &task.map.check else { return Ok(Vec::new()) };
+        let mut checks = Vec::new();
+        for item in items {
+            let subject = Subject::Item(check, &task.map.items[item.index as usize]);
+            checks.push(async move { (item.index, self.run(item.agent, subject, commit).await) });
+        }
+        let mut results = stream::iter(checks).buffer_unordered(task.width);
+        let mut failing = Vec::new();
+        while let Some((index, result)) = results.next().await {
+            if result?.is_err() {
+                failing.push(index);
+            }
+        }
+        Ok(failing)
     }
 
     async fn must_pass_at_start(&self, commit: &str) -> Result<(), WorkspaceError> {
@@ -149,25 +203,38 @@ impl FinalCheck<'_> {
         )))
     }
 
-    /// Runs the check in a worktree that holds `commit`, and gives how it failed, if it did.
+    /// Runs the final check on `commit`, and gives how it failed, if it did.
     async fn run_on(&self, commit: &str) -> Result<Option<CheckFailure>, WorkspaceError> {
-        let Self { shared, owner, .. } = *self;
-        let probe = self.queue.probe(commit).await?;
-        let place = &probe.place;
-        let kit =
-            shared.parts.kits.kit(owner, self.spec, Some(place)).map_err(WorkspaceError::Failed)?;
-        let entered = shared.parts.processes.enter(owner, place);
-        let checked =
-            Checker { shared, kit: &kit, owner, worktree: Some(place) }.check_all(self.check).await;
-        shared.processes().end_all_of(owner).await;
-        shared.processes().remove_temporary_folder(owner).await;
-        drop(entered);
-        probe.finish().await;
-        match checked {
+        match self.run(self.owner, Subject::All, commit).await? {
             Err(refused @ CheckFailure::Refused(_)) => {
                 Err(WorkspaceError::Failed(refused.cause("the final check")))
             }
             checked => Ok(checked.err()),
         }
+    }
+
+    /// Runs a check in a worktree that holds `commit`, with `owner` as the owner of its processes.
+    async fn run(
+        &self,
+        owner: AgentId,
+        subject: Subject<'_>,
+        commit: &str,
+    ) -> Result<Result<(), CheckFailure>, WorkspaceError> {
+        let shared = self.shared;
+        let worktree = self.queue.worktree_for_check(commit).await?;
+        let place = &worktree.place;
+        let kit =
+            shared.parts.kits.kit(owner, self.spec, Some(place)).map_err(WorkspaceError::Failed)?;
+        let entered = shared.parts.processes.enter(owner, place);
+        let checker = Checker { shared, kit: &kit, owner, worktree: Some(place) };
+        let checked = match subject {
+            Subject::All => checker.check_all(self.check).await,
+            Subject::Item(check, item) => checker.check_item(check, item).await,
+        };
+        shared.processes().end_all_of(owner).await;
+        shared.processes().remove_temporary_folder(owner).await;
+        drop(entered);
+        worktree.finish().await;
+        Ok(checked)
     }
 }

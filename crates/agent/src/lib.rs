@@ -223,8 +223,8 @@ impl Runner for TurnLoop {
             return ending;
         }
         // The rarer kinds of work are boxed, so that other agents' futures have no room for them.
-        if let Some((map, held)) = &assignment.final_check_of {
-            let checking = Box::pin(self.run_final_check(agent, &spec, map, held));
+        if let Some(task) = &assignment.final_check_of {
+            let checking = Box::pin(self.run_final_check(agent, &spec, task));
             return cancel.run_until_cancelled(checking).await.unwrap_or_else(turn::stopped);
         }
         let ending = match (spec.worktree_name(agent), &spec.item) {

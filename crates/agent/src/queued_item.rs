@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentSpec, Assignment, CancellationToken, Ending, Hitch, ItemOf, Link, QueueTerms,
-    Status, Step, WorkspaceError,
+    AgentId, AgentSpec, Assignment, CancellationToken, Ending, EventKind, Hitch, ItemOf, Link,
+    QueueTerms, Status, Step, WorkspaceError,
 };
-use posse_workspace::{Destination, ItemNames, MergeQueue, QueueOptions};
+use posse_workspace::{Destination, ItemNames, ItemReport, MergeQueue, QueueOptions};
 
 use crate::{TurnLoop, turn};
 
@@ -58,12 +58,14 @@ impl TurnLoop {
             own: spec.worktree_name(agent).unwrap_or_default(),
             replaced: item.replaces.iter().filter_map(|id| spec.worktree_name(*id)).collect(),
             has_begun: !history.is_empty(),
+            may_have_work: assignment.turns > 0 || last_landing(&history).is_some(),
         };
         let queue = self.queue_of(item.map, &spec, &item.queue).await.map_err(no_worktree)?;
         if let Some(mut ending) =
             earlier_landing(&queue, &names, &history).await.map_err(no_worktree)?
         {
-            // Another agent may have landed it. A final check must know that this one answers for that.
+            // If an earlier agent landed it, the registry does not know yet that this item has a
+            // commit, and a final check that took the commit out would not miss it.
             let answer = ending.answer.clone().unwrap_or_default();
             link.commit(vec![Step::Landing { status: ending.status, answer }]).await?;
             ending.changes =
@@ -95,15 +97,27 @@ impl TurnLoop {
         }
         // This finishes even if the registry gives up waiting for a stopped agent.
         let put_away = tokio::spawn(queued.put_away()).await;
-        let is_kept = matches!(put_away, Ok(Ok(_)));
-        ending.changes = put_away.ok().map(|report| {
-            report.unwrap_or_else(|error| {
-                format!("Its work stays in {}: {error}", place.folder.display())
-            })
-        });
-        let may_be_faultless =
-            ending.status == Status::Error && (ending.hitch.is_none() || !is_kept);
-        if may_be_faultless && let Some(fault) = queue.fault().await {
+        let mut is_unexplained = ending.hitch.is_none();
+        match put_away.unwrap_or_else(|error| Err(WorkspaceError::Failed(error.to_string()))) {
+            Ok(ItemReport { changes, not_merged }) => {
+                // The check may have passed only thanks to these, and a passed item's line is silent.
+                for sentence in not_merged.iter().filter(|_| ending.status.answered()) {
+                    let message = format!("{}: {sentence}", spec.name);
+                    link.publish(EventKind::Warning { message });
+                }
+                ending.changes = Some([vec![changes], not_merged].concat().join("\n"));
+            }
+            Err(error) => {
+                ending.changes =
+                    Some(format!("Its work stays in {}: {error}", place.folder.display()));
+                is_unexplained = true;
+            }
+        }
+        // The cause may be one that would fail every other item too.
+        if ending.status == Status::Error
+            && is_unexplained
+            && let Some(fault) = queue.fault().await
+        {
             ending = Ending::hitched(Hitch::Machine, fault);
         }
         Ok(ending)

@@ -89,8 +89,11 @@ impl Review<'_> {
         let has_checks = self.item.check.is_some() || !self.item.final_failures.is_empty();
         let mut needs_check = has_checks;
         let mut rechecks = 0;
+        let processes = self.checker.shared.processes();
         for _ in 0..MAX_PLANS {
             if std::mem::take(&mut needs_check) {
+                // What lands must be what was checked, so nothing may go on writing.
+                processes.end_all_of(self.checker.owner).await;
                 let decision = queued.during_check(self.check()).await.map_err(not_merged)??;
                 if !matches!(decision, Decision::Accepted) {
                     queued.tidy_after_failed_check().await.map_err(not_merged)?;
@@ -100,8 +103,7 @@ impl Review<'_> {
             if self.ending.status == Status::Completed && !self.link.inbox().await?.is_empty() {
                 return Ok(Decision::HasMessage);
             }
-            // What lands must be what was checked, so nothing may go on writing.
-            self.checker.shared.processes().end_all_of(self.checker.owner).await;
+            processes.end_all_of(self.checker.owner).await;
             let may_check_again = has_checks && rechecks < MAX_RECHECKS;
             let overlaps = if may_check_again { Overlaps::NeedCheck } else { Overlaps::Accept };
             let ready = match queued.plan_landing(overlaps).await.map_err(not_merged)? {

@@ -157,7 +157,8 @@ impl<'a> Task<'a> {
         let last = std::mem::take(&mut self.left_off);
         let has_answered = matches!(self.conversation.messages.last(), Some(Message::Assistant(_)));
         let answer_stands = has_answered && !self.worktree.is_some_and(|place| place.needs_work);
-        // An item's later task only brings its work into the merge queue again.
+        // An item that a final check sends back with no message must only pass its checks and land
+        // again, so its last answer is considered although its new task has had no turn.
         if self.assignment.turns == 0 && !(answer_stands && self.queued.is_some()) {
             self.conversation.close_calls(&last);
         } else if last.returned < last.reply.calls.len() {

@@ -58,7 +58,7 @@ pub use journal::{Entry, Journal, JournalError, MemoryJournal, Receipt, Record};
 pub use limits::Limits;
 pub use map::{Check, Hitch, ItemOf, ItemStatus, MapItem, MapProgress, MapSpec};
 #[doc(hidden)]
-pub use merge_queue::{HeldItem, QueueTerms, SendBack, Setback};
+pub use merge_queue::{FinalCheckTask, HeldItem, QueueTerms, SendBack, Setback};
 pub use message::{Arguments, CallStatus, Image, Message, Reply, StopReason, ToolCall, ToolResult};
 pub use model::{
     Memo, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Request, Retry, Thinking,

@@ -42,6 +42,19 @@ pub struct HeldItem {
     pub worktree: String,
     /// Whether the agent changed any file, so that the queue must have a commit of it.
     pub has_changes: bool,
+    /// Whether the map has been given another check for its items since this one passed.
+    pub has_new_check: bool,
+}
+
+/// What the attempt of a map whose final check is due has to work on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FinalCheckTask {
+    /// The map.
+    pub map: Arc<MapSpec>,
+    /// Its items that wait for the check.
+    pub held: Vec<HeldItem>,
+    /// How many items' own checks may run at once.
+    pub width: usize,
 }
 
 /// A held item that was taken out of the queue, and whose agent has to bring it in again.

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentId, AgentSpec, CancellationToken, Claim, Control, EventKind, Grant, HeldItem, Hitch,
-    InboxId, InboxItem, MapSpec, Message, Reply, SendBack, Setback, Status, ToolResult, Usage,
+    AgentId, AgentSpec, CancellationToken, Claim, Control, EventKind, FinalCheckTask, Grant, Hitch,
+    InboxId, InboxItem, Message, Reply, SendBack, Setback, Status, ToolResult, Usage,
 };
 
 /// Works on an agent's task. The registry knows the turn loop only through this.
@@ -51,7 +51,7 @@ pub struct Assignment {
     pub only_compacts: bool,
     /// The map and its held items, if the agent is a map whose final check is due.
     #[doc(hidden)]
-    pub final_check_of: Option<(Arc<MapSpec>, Vec<HeldItem>)>,
+    pub final_check_of: Option<FinalCheckTask>,
 }
 
 impl Assignment {

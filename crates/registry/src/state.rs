@@ -247,6 +247,7 @@ impl State {
             ended: None,
             has_history: false,
             has_queued_changes: false,
+            passed_old_check: false,
             open_reply: None,
             receipts: BTreeMap::new(),
             reserved: None,

@@ -11,14 +11,14 @@ mod records;
 mod swap;
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use self::content::{Content, read_saved};
 use self::edit::{Edit, OnClash, Target, Verdict};
 use self::records::{Direction, Plan, PlannedFile, Progress, Records};
 use self::swap::Permissions;
-use crate::folders::{self, blocking};
+use crate::folders::{self, blocking, is_plain_path};
 use crate::git::{Blob, RefUpdate};
 use crate::project::{Merge, MergeLock, Project};
 use crate::{Result, WorkspaceError, failed};
@@ -75,8 +75,7 @@ pub(crate) fn is_unfinished(project: &Project) -> bool {
 /// Completes the merge that was cut short, or undoes it if it can no longer be completed.
 pub(crate) async fn finish(project: &Project, _: &MergeLock) -> Result<()> {
     let Some((plan, progress)) = records_of(project).read()? else { return Ok(()) };
-    let is_plain = |part: Component| matches!(part, Component::Normal(name) if name != ".git");
-    if !plan.files.iter().all(|file| file.path.components().all(is_plain)) {
+    if !plan.files.iter().all(|file| is_plain_path(&file.path)) {
         return Err(failed("the plan in .git/posse/merge is damaged; remove that folder"));
     }
     for update in &plan.refs {

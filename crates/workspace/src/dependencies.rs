@@ -20,15 +20,17 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::copy::Copier;
 pub(crate) use self::environment::{Environment, relocation};
-pub(crate) use self::fingerprint::{Fingerprint, changed_at};
+pub(crate) use self::fingerprint::{FileStamps, Fingerprint, changed_at};
 pub(crate) use self::python::is_bytecode;
 pub(crate) use self::survey::Survey;
 use crate::folders::{name_of, raw_path};
 
-/// The usual names of what a build or a test run writes, and can write again.
-const BUILD_OUTPUTS: [&str; 9] =
-    ["build", "dist", "target", "coverage", ".coverage", "htmlcov", ".next", ".tox", ".nox"];
-const BUILD_OUTPUT_ENDINGS: [&str; 4] = [".egg-info", ".tsbuildinfo", ".o", ".pyc"];
+/// The usual names of the folders that builds write to.
+const BUILD_FOLDERS: [&str; 3] = ["build", "dist", "target"];
+/// The names, and the ends of names, that only tools write.
+const TOOL_OUTPUTS: [&str; 8] =
+    ["coverage", ".coverage", "htmlcov", ".nyc_output", ".hypothesis", ".next", ".tox", ".nox"];
+const TOOL_OUTPUT_ENDINGS: [&str; 4] = [".egg-info", ".tsbuildinfo", ".o", ".pyc"];
 
 /// A file or a folder that a worktree was given, and that is no part of any agent's work.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,18 +38,45 @@ pub(crate) struct Provision {
     /// Where it is. It is absolute.
     #[serde(with = "raw_path")]
     pub path: PathBuf,
-    /// What it is a copy of. It is empty for what `worktree.setup` made or changed.
-    #[serde(with = "raw_path")]
-    pub source: PathBuf,
+    pub source: Source,
     /// Whether it holds installed packages, of which no change is worth keeping.
     pub is_dependency: bool,
     /// How it was when the worktree was handed to an agent.
     pub fingerprint: Fingerprint,
+    /// The same for each of its files. Dependencies have too many, and need none.
+    pub files: FileStamps,
+}
+
+/// Where a [`Provision`] comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Source {
+    /// It is a copy of the user's file or folder at this path.
+    Copy(#[serde(with = "raw_path")] PathBuf),
+    /// `worktree.setup` made or changed it.
+    Setup,
 }
 
 impl Provision {
+    pub fn new(path: PathBuf, source: Source, is_dependency: bool) -> Self {
+        Self {
+            path,
+            source,
+            is_dependency,
+            fingerprint: Fingerprint::default(),
+            files: FileStamps::default(),
+        }
+    }
+
     pub fn is_from_setup(&self) -> bool {
-        self.source.as_os_str().is_empty()
+        self.source == Source::Setup
+    }
+
+    /// Notes how it is now.
+    pub fn take_fingerprint(&mut self) {
+        self.fingerprint = Fingerprint::of(&self.path);
+        if !self.is_dependency {
+            self.files = FileStamps::of(&self.path);
+        }
     }
 }
 
@@ -73,7 +102,13 @@ pub(crate) fn is_generated_by_tools(top: &Path, path: &Path) -> bool {
         || folders.any(|folder| is_cache(folder) || is_bytecode(folder))
 }
 
+/// Whether the ignored `path` is probably made from the project's code.
 pub(crate) fn is_build_output(path: &Path) -> bool {
+    BUILD_FOLDERS.contains(&&*name_of(path)) || is_tool_output(path)
+}
+
+/// Whether it surely is.
+pub(crate) fn is_tool_output(path: &Path) -> bool {
     let name = name_of(path);
-    BUILD_OUTPUTS.contains(&&*name) || BUILD_OUTPUT_ENDINGS.iter().any(|end| name.ends_with(end))
+    TOOL_OUTPUTS.contains(&&*name) || TOOL_OUTPUT_ENDINGS.iter().any(|end| name.ends_with(end))
 }

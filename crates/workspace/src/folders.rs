@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -30,6 +30,13 @@ pub(crate) fn exists(path: &Path) -> bool {
 pub(crate) fn is_reached_directly(top: &Path, path: &Path) -> bool {
     let mut folders = path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
     !folders.any(|folder| top.join(folder).is_symlink())
+}
+
+/// Whether the relative `path` stays among a checkout's files: it leads neither out nor into `.git`.
+pub(crate) fn is_plain_path(path: &Path) -> bool {
+    let is_plain =
+        |part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
+    path.components().all(is_plain)
 }
 
 /// The paths of all that is in `folder`. One that cannot be listed has nothing.
@@ -60,14 +67,18 @@ pub(crate) fn remove(path: &Path) -> io::Result<()> {
 
 fn remove_folder(folder: &Path) -> io::Result<()> {
     fs::remove_dir_all(folder).or_else(|_| {
-        // Go, among others, takes the write permission from the folders that it fills.
-        for entry in WalkDir::new(folder).into_iter().flatten() {
-            if entry.file_type().is_dir() {
-                let _ = fs::set_permissions(entry.path(), Permissions::from_mode(0o700));
-            }
-        }
+        make_writable(folder);
         fs::remove_dir_all(folder)
     })
+}
+
+/// Go, among others, takes the write permission from the folders that it fills.
+pub(crate) fn make_writable(folder: &Path) {
+    for entry in WalkDir::new(folder).follow_root_links(false).into_iter().flatten() {
+        if entry.file_type().is_dir() {
+            let _ = fs::set_permissions(entry.path(), Permissions::from_mode(0o700));
+        }
+    }
 }
 
 /// Removes the folders around `path` that are empty, up to `top`.

@@ -37,8 +37,8 @@ use posse_core::WorkspaceError;
 pub use processes::{PlaceGuard, WorktreeProcesses};
 pub use project::check_git;
 pub use queue::{
-    Destination, HeldLine, ItemNames, Landing, MergeQueue, Overlaps, Probe, QueueOptions,
-    QueuedItem, ReadyToLand,
+    CheckWorktree, Destination, HeldLine, ItemNames, ItemReport, Landing, MergeQueue, Overlaps,
+    QueueOptions, QueuedItem, ReadyToLand,
 };
 pub use repository::git_folders;
 pub use resolve::{ResolveError, resolve};

@@ -3,6 +3,7 @@
 mod merging;
 mod snapshot;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -13,6 +14,7 @@ use posse_core::Processes;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 pub(crate) use self::merging::{Merge, MergePlan};
+pub(crate) use self::snapshot::IndexStamp;
 use crate::file_lock::FileLock;
 use crate::folders::{self, entries, is_folder, name_of};
 use crate::git::{self, Author, FORGET_REPOSITORY, Git};
@@ -37,6 +39,10 @@ pub(crate) struct Project {
     _run_lock: FileLock,
     /// The names and the commands of git's filters.
     filters: String,
+    /// The files in the checkout that git's configuration includes.
+    pub included_configs: Vec<PathBuf>,
+    /// The version of the user's index that the one in `run_folder` was made from, if that is whole.
+    indexed: parking_lot::Mutex<Option<IndexStamp>>,
     merging: Arc<Mutex<()>>,
 }
 
@@ -74,9 +80,15 @@ impl Project {
         // Later commands name git's folder, and for those git does not check who owns it.
         let line = format!(
             "{FORGET_REPOSITORY}; export LC_ALL=C; git rev-parse --git-dir >/dev/null && \
-             {{ git config --get-regexp '^filter\\.' || true; }}"
+             git config --list --show-origin -z"
         );
-        let filters = git::run(&*processes, line, &repository.top).await?.checked("git")?;
+        let settings = git::run(&*processes, line, &repository.top).await?.checked("git")?;
+        let settings = String::from_utf8_lossy(&settings);
+        let fields: Vec<_> = settings.split('\0').collect();
+        let filters = fields.iter().filter(|field| field.starts_with("filter.")).copied();
+        let origins: BTreeSet<_> =
+            fields.iter().step_by(2).filter_map(|it| it.strip_prefix("file:")).collect();
+        let origins = origins.into_iter().flat_map(|file| repository.top.join(file).canonicalize());
 
         let home = options.home.clone().unwrap_or(repository.common_dir.join("posse"));
         let runs = repository.common_dir.join("posse/runs");
@@ -86,7 +98,9 @@ impl Project {
             home: crate::resolve(Path::new("/"), &home).map_err(failed)?,
             _run_lock: FileLock::on_new_folder(&run_folder).await.map_err(cannot_write)?,
             run_folder,
-            filters: String::from_utf8_lossy(&filters).into_owned(),
+            filters: filters.collect::<Vec<_>>().join("\n"),
+            included_configs: origins.filter(|file| file.starts_with(&repository.top)).collect(),
+            indexed: parking_lot::Mutex::default(),
             merging: Arc::default(),
             workspace: workspace.to_owned(),
             repository,

@@ -19,15 +19,18 @@ use posse_core::text::one_line;
 use tokio::sync::OnceCell;
 
 pub use self::held::{HeldLine, Overlaps};
-pub use self::item::{ItemNames, QueuedItem};
+pub use self::item::{ItemNames, ItemReport, QueuedItem};
 pub use self::landing::{Landing, ReadyToLand};
-use self::line::Line;
+use self::line::{LastLook, Line};
 pub(crate) use self::pool::Pool;
 use crate::git::{Author, Git, RefUpdate};
 use crate::project::{MergeLock, Project};
 use crate::work::Work;
 use crate::worktree::Worktree;
 use crate::{Result, failed};
+
+/// Without this limit, the disk that a map needs would follow the number of its items.
+const MAX_KEPT_BYTES: u64 = 256 << 20;
 
 /// Where the work of the items that passed goes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,19 +66,20 @@ pub struct MergeQueue {
     /// It is `None` until it is read from git, and while its refs are being changed.
     line: Mutex<Option<Line>>,
     author: OnceCell<Author>,
-    /// It is set once no merge that an earlier release began is left unfinished.
-    old_merges: OnceCell<()>,
+    last_look: Mutex<LastLook>,
+    /// How many more bytes of its items' ignored files may be kept.
+    room_to_keep: Mutex<u64>,
 }
 
 /// A worktree that holds a commit and no agent's work, in which to run a final check.
-pub struct Probe {
+pub struct CheckWorktree {
     pool: Arc<Pool>,
     worktree: Worktree,
     /// Where commands run.
     pub place: Place,
 }
 
-impl Probe {
+impl CheckWorktree {
     /// Gives the worktree back. The processes in it must have ended.
     pub async fn finish(mut self) {
         // A worktree that cannot be captured is not used again.
@@ -87,13 +91,15 @@ impl Probe {
 impl MergeQueue {
     pub(crate) fn new(pool: Arc<Pool>, options: QueueOptions) -> Self {
         let project = pool.project.clone();
+        let last_look = Mutex::new(LastLook::new(project.users_index_stamp()));
         Self {
             project,
             pool,
             options,
             line: Mutex::default(),
             author: OnceCell::new(),
-            old_merges: OnceCell::new(),
+            last_look,
+            room_to_keep: Mutex::new(MAX_KEPT_BYTES),
         }
     }
 
@@ -124,9 +130,9 @@ impl MergeQueue {
     }
 
     /// Gives a worktree that holds `commit`.
-    pub async fn probe(&self, commit: &str) -> Result<Probe> {
-        let mut worktree = self.pool.take("", &Work::starting_at(commit)).await?;
-        Ok(Probe { pool: self.pool.clone(), place: worktree.place()?, worktree })
+    pub async fn worktree_for_check(&self, commit: &str) -> Result<CheckWorktree> {
+        let mut worktree = self.pool.take(None, &Work::starting_at(commit)).await?;
+        Ok(CheckWorktree { pool: self.pool.clone(), place: worktree.place()?, worktree })
     }
 
     /// Says what is wrong, if something is that would keep any item from landing.

@@ -164,7 +164,8 @@ pub(crate) fn conflict_notice(conflict: &Conflict, work: &Work) -> String {
     let notice = format!(
         "Your changes conflict with others in {}. Those files now have git's markers, with the \
          lines of your new HEAD first and yours second; `git diff {} {}` shows what you had \
-         changed. Resolve each conflict so that both changes do what they were meant to, remove the \
+         changed. Lines on your side that it does not add are not yours, and stay only if HEAD has them. \
+         Resolve each conflict so that both changes do what they were meant to, remove the \
          markers, and give your whole answer again. {}",
         one_line(&conflict.files.join(", "), 2000),
         head(&work.base, 12),

@@ -1,11 +1,11 @@
 //! One worktree on disk, and the agent's work that it holds.
 //!
 //! Its files are in `worktrees/NAME` in posse's home. What posse knows of it is in
-//! `worktree-state/NAME`, out of the agent's reach: an index, the [`Record`] of how it was made, and
+//! `worktree-state/NAME`, out of the agent's reach: an index, the [`Inventory`] of how it was made, and
 //! the [`Claim`] of the agent that has it. The lock on that folder shows that a process uses it.
 
 mod capture;
-mod leftovers;
+mod ignored_work;
 mod making;
 mod place;
 mod registration;
@@ -17,7 +17,7 @@ use std::sync::Arc;
 use posse_core::Separation;
 use serde::{Deserialize, Serialize};
 
-use self::capture::Residue;
+use self::capture::Untracked;
 use crate::dependencies::Provision;
 use crate::file_lock::FileLock;
 use crate::folders::{self, blocking, entries, name_of, raw_path, read_record, write_record};
@@ -31,12 +31,12 @@ pub(crate) struct Worktree {
     pub paths: Paths,
     /// A copy that is still being made on another thread holds it too.
     lock: Arc<FileLock>,
-    record: Record,
+    inventory: Inventory,
     claim: Claim,
     /// The commit or tree that posse's index holds. It is `None` if a change to it was cut short.
     indexed: Option<String>,
     /// What else was in the folder when it was last captured.
-    residue: Residue,
+    untracked: Untracked,
     /// It is worked out when it is first needed.
     separation: Option<Separation>,
 }
@@ -52,7 +52,7 @@ pub(crate) struct Paths {
 
 /// How a worktree was made. Without it, the worktree is only half made.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Record {
+struct Inventory {
     provisions: Vec<Provision>,
     /// The checkout's ignored files that it did not get, for messages.
     left_out: Vec<String>,
@@ -61,8 +61,8 @@ struct Record {
 /// Which agent has a worktree, and what its files are to be compared with.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Claim {
-    /// The name of the agent's work. It is empty while no agent has the worktree.
-    pub name: String,
+    /// The name of the agent's work. A worktree that is idle or runs a final check has none.
+    name: Option<String>,
     base: String,
     /// The commit that posse last made the worktree's `HEAD`.
     head: String,
@@ -121,15 +121,15 @@ impl Paths {
 
     /// The name of that work.
     pub fn claimed_by(&self) -> Option<String> {
-        read_record::<Claim>(&self.claim()).ok()?.map(|claim| claim.name)
+        read_record::<Claim>(&self.claim()).ok()??.name
     }
 
     fn claim(&self) -> PathBuf {
         self.state.join("claim")
     }
 
-    fn record(&self) -> PathBuf {
-        self.state.join("record")
+    fn inventory(&self) -> PathBuf {
+        self.state.join("inventory")
     }
 
     fn index(&self) -> PathBuf {
@@ -145,7 +145,7 @@ impl Paths {
     pub async fn remove(&self, lock: Arc<FileLock>) -> Result<()> {
         let all = [
             self.claim(),
-            self.record(),
+            self.inventory(),
             self.git_dir.clone(),
             self.folder.clone(),
             self.state.clone(),
@@ -165,11 +165,12 @@ impl Worktree {
         paths: Paths,
         lock: Arc<FileLock>,
     ) -> Result<Option<Self>> {
-        let Some((record, claim)) = read_record(&paths.record())?.zip(read_record(&paths.claim())?)
+        let Some((inventory, claim)) =
+            read_record(&paths.inventory())?.zip(read_record(&paths.claim())?)
         else {
             return Ok(None);
         };
-        let worktree = Self { record, claim, ..Self::unmade(project, paths, lock) };
+        let worktree = Self { inventory, claim, ..Self::unmade(project, paths, lock) };
         Ok(worktree.paths.folder.is_dir().then_some(worktree))
     }
 
@@ -178,10 +179,10 @@ impl Worktree {
             project: project.clone(),
             paths,
             lock,
-            record: Record::default(),
+            inventory: Inventory::default(),
             claim: Claim::default(),
             indexed: None,
-            residue: Residue::default(),
+            untracked: Untracked::default(),
             separation: None,
         }
     }
@@ -197,8 +198,8 @@ impl Worktree {
     }
 
     /// The name of the work that it holds.
-    pub fn owner(&self) -> &str {
-        &self.claim.name
+    pub fn owner(&self) -> Option<&str> {
+        self.claim.name.as_deref()
     }
 
     pub fn has_conflict(&self) -> bool {
@@ -206,16 +207,16 @@ impl Worktree {
     }
 
     fn write_claim(&self) -> Result<()> {
-        if self.claim.name.is_empty() {
+        if self.claim.name.is_none() {
             return Ok(folders::remove(&self.paths.claim())?);
         }
         Ok(write_record(&self.paths.claim(), &self.claim)?)
     }
 
     /// Hands the worktree, whose files are those of the tip of `work`, to the agent `name`.
-    async fn hand_over(&mut self, name: &str, work: &Work) -> Result<()> {
+    async fn hand_over(&mut self, name: Option<&str>, work: &Work) -> Result<()> {
         self.claim = Claim {
-            name: name.to_owned(),
+            name: name.map(str::to_owned),
             base: work.base.clone(),
             head: work.tip.clone(),
             conflict: work.conflict.clone(),
@@ -227,7 +228,7 @@ impl Worktree {
 
     /// Says that the worktree no longer holds anybody's work.
     pub fn release(&mut self) -> Result<()> {
-        self.claim.name.clear();
+        self.claim.name = None;
         self.write_claim()
     }
 
@@ -241,7 +242,7 @@ impl Worktree {
     }
 
     /// Goes on in a folder that stayed. `kept` is what its refs hold now, which a merge deletes.
-    pub fn take_up(&mut self, kept: Option<&Work>) -> Result<()> {
+    pub fn resume_kept(&mut self, kept: Option<&Work>) -> Result<()> {
         if std::mem::take(&mut self.claim.is_kept) {
             self.claim.base.clone_from(kept.map_or(&self.claim.head, |work| &work.base));
             self.claim.conflict = kept.and_then(|work| work.conflict.clone());

@@ -15,7 +15,7 @@ use posse_core::{Place, Prepared, Processes, Workspaces, async_trait};
 use tokio::sync::OnceCell;
 
 pub(crate) use self::merging::finish_old_merge;
-pub(crate) use self::named::{Named, old_markers};
+pub(crate) use self::named::{NamedWorktree, old_markers};
 use crate::Result;
 use crate::project::Project;
 use crate::queue::{MergeQueue, Pool, QueueOptions};
@@ -39,7 +39,7 @@ pub struct GitWorktrees {
     workspace: PathBuf,
     processes: Arc<dyn Processes>,
     options: WorktreeOptions,
-    /// It has the project.
+    /// The pool holds the project, which is opened at the first use.
     pool: OnceCell<Arc<Pool>>,
     /// The worktrees of the sub-agents that are at work.
     in_use: Mutex<HashMap<String, Worktree>>,
@@ -115,8 +115,8 @@ impl GitWorktrees {
         let project = self.project_for(name).await?;
         let in_use = self.in_use.lock().remove(name);
         match in_use {
-            Some(worktree) => Named::new(project, name).put_away(worktree).await,
-            None => Named::new(project, name).put_away_if_there().await,
+            Some(worktree) => NamedWorktree::new(project, name).put_away(worktree).await,
+            None => NamedWorktree::new(project, name).put_away_if_there().await,
         }
     }
 }
@@ -132,7 +132,7 @@ impl Workspaces for GitWorktrees {
         let project = self.project_for(name).await?;
         // An attempt that crashed has not put it away.
         self.in_use.lock().remove(name);
-        let (worktree, place) = Named::new(project, name).open(snapshot).await?;
+        let (worktree, place) = NamedWorktree::new(project, name).open(snapshot).await?;
         self.in_use.lock().insert(name.to_owned(), worktree);
         Ok(place)
     }
@@ -141,7 +141,7 @@ impl Workspaces for GitWorktrees {
         self.try_put_away(name).await.unwrap_or_else(|error| match self.pool.get() {
             Some(pool) => format!(
                 "Its work is in {}, and may not be on its branch: {error}",
-                Named::new(&pool.project, name).paths.folder.display()
+                NamedWorktree::new(&pool.project, name).paths.folder.display()
             ),
             None => format!("Its worktree is left as it is: {error}"),
         })

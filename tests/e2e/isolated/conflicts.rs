@@ -145,3 +145,11 @@ fn the_items_of_a_models_map_resolve_their_conflicts_before_it_merges_them() {
     assert_eq!(rig.read("list"), "start\nearly\nlate\n");
     assert_nothing_is_left(&rig);
 }
+
+#[test]
+fn a_later_item_starts_from_what_the_user_has_changed_or_taken_back() {
+    let rig = project("echo bug >a; echo old >b");
+    let meddle = "cd ~/../project; echo bug >a; echo new >b";
+    map(&rig, &["-j1"], &["echo fixed >a", meddle, "cat a b >seen"]).ends(0, &[]);
+    assert_eq!(rig.read("seen"), "bug\nnew\n");
+}

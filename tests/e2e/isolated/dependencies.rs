@@ -70,11 +70,7 @@ fn what_setup_made_is_made_again_once_an_item_has_changed_it() {
 #[test]
 fn an_ignored_file_that_an_agent_made_is_kept_and_is_not_the_next_items() {
     let rig = project(INSTALLED);
-    let ran = map(
-        &rig,
-        &["-j1", "--json"],
-        &["echo found >report.log; touch dist/more", "ls *.log >seen"],
-    );
+    let ran = map(&rig, &["-j1", "--json"], &["echo found >report.log", "ls *.log >seen"]);
     assert_has(
         &ran.ends(0, &[]).stdout,
         &["What git does not keep is in ", "/files: report.log\""],
@@ -147,4 +143,38 @@ fn a_worktree_of_a_repository_of_dotfiles_has_no_keys() {
             .ends(0, &[]);
         assert_eq!(rig.read("~/seen"), "./.gitconfig\n");
     }
+}
+
+#[test]
+fn files_that_are_moved_or_added_into_a_folder_of_ignored_ones_are_work() {
+    let rig = project(
+        "echo .DS_Store >.gitignore; mkdir lib pkg vendor; touch lib/.DS_Store; echo code >pkg/a",
+    );
+    map(&rig, &["-j1"], &["mv pkg lib/; echo new >vendor/b", "cat lib/pkg/a vendor/b >seen"])
+        .ends(0, &[]);
+    assert_eq!(rig.sh("cat seen; ls -A lib"), "code\nnew\n.DS_Store\npkg\n");
+}
+
+#[test]
+fn a_passed_item_warns_of_what_it_changed_that_is_not_merged() {
+    let rig = project(&format!("{INSTALLED}; echo .reports >>.gitignore"));
+    let small = "mkdir .reports; echo 1 >.reports/a; echo 2 >dist/helper; chmod 555 .reports";
+    let large = "truncate -s 2M dist/bundle; echo patched >node_modules/dep/index.js";
+    map(&rig, &["-j1"], &[small, large]).ends(
+        0,
+        &[
+            "/files: .reports/, dist/",
+            "too large to be kept: dist/",
+            "its copy of node_modules is not kept",
+        ],
+    );
+    assert_eq!(rig.sh("cd ~/.posse/kept/*/files; cat .reports/* dist/*"), "1\n2\n");
+}
+
+#[test]
+fn what_an_agent_left_running_is_ended_before_its_check() {
+    let rig = project("touch a");
+    let work = "echo good >a; (until test -e ~/checked; do sleep 0.01; done; echo bad >a) >/dev/null 2>&1 &";
+    map(&rig, &["--check", "grep good a && touch ~/checked && sleep 0.3"], &[work]).ends(0, &[]);
+    assert_eq!(rig.read("a"), "good\n");
 }

@@ -88,6 +88,21 @@ fn python_with_an_environment_that_posse_does_not_know_of() {
 }
 
 #[test]
+fn python_with_an_environment_that_is_only_on_the_path_and_a_check_that_sets_its_own() {
+    if !has("python3") {
+        return;
+    }
+    let (rig, environment) = python_project("../venv", PATH_FILE);
+    let check = format!("PYTHONPATH=tests {PYTHON_CHECK}");
+    assert_checks_own_code(
+        &rig,
+        "src/app/__init__.py",
+        &check,
+        &[path_with(environment.join("bin"))],
+    );
+}
+
+#[test]
 fn python_in_a_home_with_a_space_and_with_a_fix_of_the_same_size_in_the_same_second() {
     if !has("python3") {
         return;

@@ -121,3 +121,25 @@ fn the_summary_has_the_end_of_a_failed_checks_output() {
     let ran = map(&rig, &["--check", "seq 999; echo 3 tests failed; false"], &["true"]);
     ran.ends(1, &["its check exited with 1: 1 2 3", "998 999 3 tests failed\n"]);
 }
+
+#[test]
+fn an_item_that_passed_only_thanks_to_a_culprit_does_not_pass() {
+    let rig = project("echo broken >shared");
+    let items = ["echo fixed >shared; touch bug", "true", "touch other"];
+    let ran = map(&rig, &["-j1", "--check", "grep fixed shared", "--final-check", NO_BUGS], &items);
+    assert_eq!((statuses(&ran), &*rig.sh("ls")), (vec!["check_failed"; 3], "shared\n"));
+    assert_eq!(times_told(&rig, "must be done again"), 0);
+}
+
+#[test]
+fn a_held_item_is_checked_again_after_the_user_changes_its_file_or_its_check() {
+    let rig = project("seq 9 >a");
+    let work = "sed -i s/9/nine/ a; sed -i s/1/mine/ ~/../project/a";
+    let ran = map(&rig, &["--check", "! grep mine a", "--final-check", "true"], &[work]);
+    assert_eq!((statuses(&ran), &*rig.sh("grep '[a-z]' a")), (vec!["check_failed"], "mine\n"));
+
+    map(&rig, &["--final-check", NO_BUGS], &["touch b ~/../project/bug"]).ends(1, &["1 held"]);
+    rig.sh("rm bug");
+    let ran = rig.run(&["map", "-y", "--resume", "last", "--check", "test ! -e b"]);
+    assert_eq!((statuses(&ran), &*rig.sh("ls")), (vec!["check_failed"], "a\n"));
+}

@@ -178,3 +178,32 @@ fn a_setup_that_fails_suspends_the_run_before_anything_is_spent() {
     rig.run(&["map", "-y", "--resume", "last"]).ends(0, &["2 passed"]);
     assert_nothing_is_left(&rig);
 }
+
+#[test]
+fn a_filter_and_a_config_that_are_files_of_the_project_work() {
+    let rig = project("seq 9 >a; echo 'a filter=f' >.gitattributes; echo cat >filter.sh");
+    rig.write("shared.config", "[filter \"f\"]\nclean = sh filter.sh\nsmudge = cat\nrequired\n");
+    rig.sh("git config include.path ../shared.config");
+    map(&rig, &[], &["sed -i s/9/nine/ a; sed -i s/1/mine/ ~/../project/a"]).ends(0, &[]);
+    assert_eq!(rig.sh("grep '[a-z]' a"), "mine\nnine\n");
+    if rig.has_sandbox() {
+        rig.run(&map_arguments(
+            &["--mode", "auto", "--isolate", "--check", "git status"],
+            &["true"],
+        ))
+        .ends(0, &[]);
+    }
+}
+
+#[test]
+fn no_link_in_a_worktree_leads_posse_to_files_outside_it() {
+    for leave_a_link in [
+        "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),x/docs; git commit -qm Link; ln -s ~/outside x",
+        "rm -r tracked; ln -s ~/outside tracked",
+    ] {
+        let rig = project("mkdir tracked; touch tracked/docs");
+        rig.write("~/outside/docs/precious", "mine");
+        map(&rig, &["-j1"], &[leave_a_link, "true"]);
+        assert_eq!(rig.read("~/outside/docs/precious"), "mine", "{leave_a_link}");
+    }
+}

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, Assignment, Ending, Halt, InboxId, InboxItem, JobEnd, Lane, Notice, Record, Status,
-    Step,
+    AgentId, Assignment, Ending, FinalCheckTask, Halt, InboxId, InboxItem, JobEnd, Lane, Notice,
+    Record, Status, Step,
 };
 
 use super::Machine;
@@ -124,7 +124,11 @@ impl Machine {
         assignment.only_compacts = agent.task().is_some_and(|task| task.only_compacts);
         assignment.served = agent.receipts.keys().copied().collect();
         if let Some(map) = self.state.maps.get(&id) {
-            assignment.final_check_of = Some((map.spec.clone(), self.state.held_items(id)));
+            assignment.final_check_of = Some(FinalCheckTask {
+                map: map.spec.clone(),
+                held: self.state.held_items(id),
+                width: limits.max_concurrent as usize,
+            });
         }
         let attempt = Attempt { agent: id, seq: self.state.seq };
         let parent = agent.parent.unwrap_or(AgentId::MAIN);
@@ -153,7 +157,7 @@ impl Machine {
             stopping.changes.clone_from(&ending.changes);
             return self.end_task(id, if ending.status.answered() { ending } else { stopping });
         }
-        if self.parks_for_machine(id, &ending) || self.parks(id, &ending) {
+        if self.parks_at_machine_fault(id, &ending) || self.parks(id, &ending) {
             return;
         }
         let agent = self.state.agent(id);

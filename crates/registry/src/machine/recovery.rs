@@ -132,7 +132,7 @@ impl Machine {
 
     /// Keeps the task of the item `id` for later, if its `ending` shows a fault of this machine,
     /// for which every other item would be paid and fail too.
-    pub(super) fn parks_for_machine(&mut self, id: AgentId, ending: &Ending) -> bool {
+    pub(super) fn parks_at_machine_fault(&mut self, id: AgentId, ending: &Ending) -> bool {
         let Some(item) = &self.state.agent(id).spec.item else { return false };
         if ending.hitch != Some(Hitch::Machine) {
             return false;

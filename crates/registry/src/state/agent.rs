@@ -26,6 +26,8 @@ pub(crate) struct Agent {
     pub has_history: bool,
     /// Whether it has handed changes to its map's merge queue.
     pub has_queued_changes: bool,
+    /// Whether its item has passed a check that its map has since replaced.
+    pub passed_old_check: bool,
     /// The last reply, while any of its calls lacks a result, and how many have one.
     pub open_reply: Option<(Arc<Reply>, usize)>,
     /// The effects that the calls of that reply have had, by their places.

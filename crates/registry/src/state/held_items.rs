@@ -20,6 +20,7 @@ impl State {
                 agent: id,
                 worktree: agent.spec.worktree_name(id)?,
                 has_changes: agent.has_queued_changes,
+                has_new_check: agent.passed_old_check,
             })
         };
         self.maps[&map].held.iter().filter_map(describe).collect()
@@ -37,6 +38,7 @@ impl State {
         spec.final_check = final_check.cloned().or(spec.final_check.take());
         for unfinished in map.running.iter().chain(&map.held) {
             let agent = &mut self.agents[unfinished.number() as usize];
+            agent.passed_old_check |= check.is_some();
             if let Some(item) = &mut Arc::make_mut(&mut agent.spec).item {
                 item.check.clone_from(&spec.check);
                 item.queue.final_check.clone_from(&spec.final_check);
@@ -57,6 +59,7 @@ impl State {
 
         let agent = self.agent_mut(id)?;
         agent.has_queued_changes = false;
+        agent.passed_old_check = false;
         if let Some(item) = &mut Arc::make_mut(&mut agent.spec).item {
             item.final_failures.extend(failure.cloned());
         }

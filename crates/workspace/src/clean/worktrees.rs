@@ -55,7 +55,7 @@ impl Cleaner {
     }
 
     pub(super) async fn clean_up_after_lost_repositories(&mut self) {
-        // Such a worktree has no folder in any `.git`, so a place where none is stands in for that.
+        // The repository is gone, so any folder without a `worktrees` in it serves as its `.git`.
         for paths in Paths::all(&self.home, &self.home.join("worktree-state")) {
             if paths.origin().is_some_and(|origin| origin.exists()) {
                 continue;
@@ -83,7 +83,7 @@ async fn loss_of_worktree(
         return Ok(None);
     };
     let work = worktree.capture().await?;
-    let leftovers = worktree.leftovers();
+    let leftovers = worktree.ignored_work();
     if !leftovers.is_empty() {
         return Ok(Some(format!("{IGNORED_FILES}: {}", leftovers.names())));
     }

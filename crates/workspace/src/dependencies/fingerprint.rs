@@ -1,44 +1,64 @@
 //! Noticing that anything in a folder has changed, without reading its files.
 
+use std::collections::HashSet;
 use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use walkdir::{DirEntry, WalkDir};
 
 use super::{node, python};
 
+/// The sum of the stamps of all files at a path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Fingerprint {
-    /// The sum of a hash of each file's name, inode, size and time of change.
-    sum: u64,
-    /// The latest such time, as [`changed_at`] gives it.
-    pub newest: i64,
-}
+pub(crate) struct Fingerprint(u64);
 
 impl Fingerprint {
-    /// The caches that tools keep among the dependencies do not count.
     pub fn of(path: &Path) -> Self {
-        let is_cache = |entry: &DirEntry| {
-            entry.depth() > 0 && (python::is_bytecode(entry.path()) || node::is_cache(entry.path()))
-        };
-        let mut fingerprint = Self::default();
-        let walk = WalkDir::new(path).follow_root_links(false).into_iter();
-        for entry in walk.filter_entry(|entry| !is_cache(entry)).flatten() {
-            if entry.file_type().is_dir() {
-                continue;
-            }
-            let Ok(found) = entry.metadata() else { continue };
-            let numbers =
-                [found.ino(), found.len(), changed_at(&found) as u64].map(u64::to_le_bytes);
-            let name = entry.path().as_os_str().as_bytes();
-            fingerprint.sum = fingerprint.sum.wrapping_add(fnv(name, numbers.as_flattened()));
-            fingerprint.newest = fingerprint.newest.max(changed_at(&found));
-        }
-        fingerprint
+        let mut sum = 0_u64;
+        visit_stamps(path, &mut |stamp| sum = sum.wrapping_add(stamp));
+        Self(sum)
     }
+}
+
+/// The stamp of each file at a path.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct FileStamps(HashSet<u64>);
+
+impl FileStamps {
+    pub fn of(path: &Path) -> Self {
+        let mut stamps = HashSet::new();
+        visit_stamps(path, &mut |stamp| _ = stamps.insert(stamp));
+        Self(stamps)
+    }
+
+    /// Whether `file` was there under this name, and has not changed since.
+    pub fn has(&self, file: &Path) -> bool {
+        file.symlink_metadata().is_ok_and(|found| self.0.contains(&stamp(file, &found)))
+    }
+}
+
+/// The caches that tools keep among the dependencies are left out.
+fn visit_stamps(path: &Path, visit: &mut dyn FnMut(u64)) {
+    let Ok(found) = path.symlink_metadata() else { return };
+    if !found.is_dir() {
+        return visit(stamp(path, &found));
+    }
+    for entry in path.read_dir().into_iter().flatten().flatten() {
+        let inner = entry.path();
+        if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            entry.metadata().iter().for_each(|found| visit(stamp(&inner, found)));
+        } else if !python::is_bytecode(&inner) && !node::is_cache(&inner) {
+            visit_stamps(&inner, visit);
+        }
+    }
+}
+
+/// A hash of a file's name, inode, size and time of change.
+fn stamp(file: &Path, found: &Metadata) -> u64 {
+    let numbers = [found.ino(), found.len(), changed_at(found) as u64].map(u64::to_le_bytes);
+    fnv(file.as_os_str().as_bytes(), numbers.as_flattened())
 }
 
 /// When a file last changed in any way, in nanoseconds since 1970. No program can set this time.

@@ -50,6 +50,15 @@ pub(super) fn outside_environments(top: &Path, workspace: &Path) -> Vec<PathBuf>
             && folder.canonicalize().is_ok_and(|real| !real.starts_with(top))
             && (is_python_project || points_at(folder, top))
     });
+    // Containers often just put an environment's programs on the `PATH`.
+    for programs in std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()) {
+        let folder = programs.parent().unwrap_or(&programs).to_owned();
+        let is_new =
+            folder.is_absolute() && !folder.starts_with(top) && !environments.contains(&folder);
+        if is_new && is_environment(&folder) && points_at(&folder, top) {
+            environments.push(folder);
+        }
+    }
     environments
 }
 

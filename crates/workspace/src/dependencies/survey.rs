@@ -23,7 +23,7 @@ pub(crate) struct Survey {
     pub environments: Vec<PathBuf>,
     /// Small ignored files and folders.
     #[serde(with = "raw_paths")]
-    pub generated: Vec<PathBuf>,
+    pub small: Vec<PathBuf>,
     /// Those that are too large, and other repositories.
     #[serde(with = "raw_paths")]
     pub left_out: Vec<PathBuf>,
@@ -55,7 +55,7 @@ impl Survey {
         for (bytes, path) in sized {
             total += bytes;
             let list =
-                if total <= MAX_TOTAL_BYTES { &mut survey.generated } else { &mut survey.left_out };
+                if total <= MAX_TOTAL_BYTES { &mut survey.small } else { &mut survey.left_out };
             list.push(path);
         }
         survey.environments = python::outside_environments(top, workspace);

@@ -7,8 +7,8 @@ use posse_core::text::head;
 use serde::{Deserialize, Serialize};
 
 use super::{Git, fields, path_list, path_of};
-use crate::Result;
-use crate::folders::remove_empty_parents;
+use crate::folders::{is_plain_path, is_reached_directly, remove_empty_parents};
+use crate::{Result, failed};
 
 const MAX_PATCH_BYTES: usize = 200_000;
 
@@ -97,7 +97,12 @@ impl Git<'_> {
             return Ok(Diff::default());
         }
         let start = ["diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"];
-        Ok(Diff::parse(&self.bytes(&[&start, options, &[from, to, "--"]].concat()).await?))
+        let diff = Diff::parse(&self.bytes(&[&start, options, &[from, to, "--"]].concat()).await?);
+        // An agent can write any tree, and git checks the names in one only when it checks it out.
+        if let Some(path) = diff.paths().find(|path| !is_plain_path(path)) {
+            return Err(failed(format!("a commit has the forbidden path {}", path.display())));
+        }
+        Ok(diff)
     }
 
     /// The start of the unified diff, for a person to read.
@@ -123,9 +128,11 @@ impl Git<'_> {
             let entry = match (after, before) {
                 (Some(new), _) => format!("{} {}\t", new.mode, new.id),
                 (None, Some(old)) => {
-                    let file = self.files.join(path);
-                    let _ = fs::remove_file(&file).or_else(|_| fs::remove_dir(&file));
-                    remove_empty_parents(&file, self.files);
+                    if is_reached_directly(self.files, path) {
+                        let file = self.files.join(path);
+                        let _ = fs::remove_file(&file).or_else(|_| fs::remove_dir(&file));
+                        remove_empty_parents(&file, self.files);
+                    }
                     format!("0 {}\t", old.id)
                 }
                 (None, None) => continue,

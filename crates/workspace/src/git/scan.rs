@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Git, fields, path_list, path_of};
 use crate::Result;
-use crate::folders::{is_folder, is_reached_directly};
+use crate::folders::{entries, is_folder, is_reached_directly};
 
 /// With more names than this, git is quicker without them.
 const MAX_PATHSPECS: usize = 100;
@@ -31,7 +31,7 @@ impl Git<'_> {
         let mut scan = Scan::default();
         let mut untracked = Vec::new();
         let list = ["ls-files", "-z", "-t", "--modified", "--others", "--directory"];
-        for entry in fields(&self.persist(&list, None).await?) {
+        for entry in fields(&self.with_retries(&list, None).await?) {
             let path: PathBuf = path_of(&entry[2..]).components().collect();
             if entry.starts_with(b"?") {
                 untracked.push(path);
@@ -43,6 +43,8 @@ impl Git<'_> {
                 scan.modified.push(path);
             }
         }
+        // git looks at a tracked path even if one of its folders has become a link.
+        untracked.retain(|path| is_reached_directly(self.files, path));
         untracked.sort();
         untracked.dedup();
         // An index with an unfinished merge lists a file once for each side.
@@ -50,7 +52,9 @@ impl Git<'_> {
 
         let candidates: Vec<_> = untracked.iter().filter(|path| !leaves_out(path)).collect();
         scan.added = self.not_ignored(&candidates).await?;
-        scan.added.retain(|path| !leaves_out(path));
+        let is_candidate =
+            |path: &Path| candidates.binary_search_by(|it| it.as_path().cmp(path)).is_ok();
+        scan.added.retain(|path| path.ancestors().any(is_candidate) && !leaves_out(path));
         for path in untracked {
             self.collect_others(path, &mut scan);
         }
@@ -67,7 +71,7 @@ impl Git<'_> {
         let pathspecs = pathspecs.filter(|all| all.len() <= MAX_PATHSPECS).unwrap_or_default();
         let mut list = vec!["ls-files", "-z", "--others", "--exclude-standard", "--"];
         list.extend(pathspecs.iter().map(String::as_str));
-        let listed = self.persist(&list, None).await?;
+        let listed = self.with_retries(&list, None).await?;
         // A name with a slash at its end is a repository. To look into it, git would obey its config.
         let files = fields(&listed).filter(|name| !name.ends_with(b"/"));
         Ok(files.map(|name| path_of(name).to_owned()).collect())
@@ -93,14 +97,14 @@ impl Git<'_> {
         for (how, paths) in [("--force-remove", behind_links), ("--remove", reachable)] {
             if !paths.is_empty() {
                 let update = ["update-index", "--add", "--replace", how, "-z", "--stdin"];
-                self.persist(&update, Some(&path_list(paths))).await?;
+                self.with_retries(&update, Some(&path_list(paths))).await?;
             }
         }
         Ok(())
     }
 
     /// Has git notice changes to the files that the user has told it to overlook.
-    pub async fn stop_overlooking(self) -> Result<()> {
+    pub async fn clear_assume_unchanged(self) -> Result<()> {
         let listed = self.bytes(&["ls-files", "-z", "-v"]).await?;
         let overlooked = fields(&listed).filter(|entry| b"hsS".contains(&entry[0]));
         let overlooked = overlooked.map(|entry| path_of(&entry[2..]));
@@ -120,13 +124,16 @@ impl Git<'_> {
         let submodules = fields(&listed).filter(|entry| entry.starts_with(b"160000"));
         let paths = submodules.filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1));
         let is_filled = |path: &&Path| {
-            self.files.join(path).read_dir().is_ok_and(|mut entries| entries.next().is_some())
+            let folder = self.files.join(path);
+            is_reached_directly(self.files, path)
+                && is_folder(&folder)
+                && !entries(&folder).is_empty()
         };
         Ok(paths.map(path_of).filter(is_filled).map(Path::to_owned).collect())
     }
 
     /// Runs a command that reads files, which other programs may be changing.
-    async fn persist(self, arguments: &[&str], input: Option<&[u8]>) -> Result<Vec<u8>> {
+    async fn with_retries(self, arguments: &[&str], input: Option<&[u8]>) -> Result<Vec<u8>> {
         let mut attempts = 1;
         loop {
             let output = match input {

@@ -1,16 +1,22 @@
 //! The user's files as a commit. Their index and their branch are never touched.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::{MergeLock, Project};
-use crate::apply::Content;
-use crate::dependencies::is_generated_by_tools;
-use crate::folders::copy_index;
-use crate::git::{Git, Scan, path_of, tree_of};
+use crate::apply::{Content, read_saved};
+use crate::dependencies::{changed_at, is_generated_by_tools};
+use crate::folders::{self, blocking, copy_index};
+use crate::git::{Git, Scan, path_list, tree_of};
 use crate::{Result, failed};
+
+/// Tells one version of the user's index from another.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct IndexStamp {
+    pub bytes: u64,
+    changed_at: i64,
+}
 
 /// Some of the user's files as they were read at one moment, by their paths in the repository.
 pub(crate) type Seen = BTreeMap<PathBuf, Content>;
@@ -30,22 +36,31 @@ impl Project {
     /// The user's files on top of `parent`, or `parent` itself if they are the same. The commit has
     /// the `seen` files exactly as they were seen, whatever has become of them.
     pub async fn snapshot_on(&self, parent: &str, seen: &Seen, _: &MergeLock) -> Result<String> {
-        let scratch = tempfile::tempdir_in(&self.run_folder)?;
-        let index = scratch.path().join("index");
-        let users_index = self.repository.git_dir.join("index");
-        if users_index.exists() {
-            copy_index(&users_index, &index)?;
-        }
+        let index = self.run_folder.join("index");
         let git = Git { index: Some(&index), ..self.git() };
-        git.stop_overlooking().await?;
+        // With the index of the last snapshot, git reads only the files that have changed since.
+        let users_index = self.users_index_stamp();
+        if self.indexed.lock().take() != Some(users_index) {
+            folders::remove(&index.with_extension("lock"))?;
+            folders::remove(&index)?;
+            if users_index.bytes > 0 {
+                copy_index(&self.repository.git_dir.join("index"), &index)?;
+            }
+            git.clear_assume_unchanged().await?;
+        }
         let Scan { modified, added, .. } = self.scan_checkout(git).await?;
-        git.update_index(modified.iter().chain(&added)).await?;
-
-        let copies = scratch.path().join("seen");
-        let copied = self.write_copies(seen, &copies)?;
-        Git { files: &copies, ..git }.update_index(copied.into_iter()).await?;
+        let present = seen.iter().filter(|(_, content)| **content != Content::Missing);
+        git.update_index(
+            modified.iter().chain(&added).chain(present.clone().map(|(path, _)| path)),
+        )
+        .await?;
+        for (path, content) in present {
+            self.index_as_seen(git, path, content).await?;
+        }
 
         let tree = git.text(&["write-tree"]).await?;
+        // A seen file is in the index even if it is ignored, and must not be in the next snapshot.
+        *self.indexed.lock() = seen.is_empty().then_some(users_index);
         if git.find(&tree_of(parent)).await?.as_ref() == Some(&tree) {
             return Ok(parent.to_owned());
         }
@@ -64,26 +79,32 @@ impl Project {
         git.scan(&leaves_out).await
     }
 
-    /// Writes the `seen` files that exist into `folder`, and gives their paths.
-    fn write_copies<'a>(&self, seen: &'a Seen, folder: &Path) -> Result<Vec<&'a PathBuf>> {
-        let mut copied = Vec::new();
-        for (path, content) in seen {
-            let copy = folder.join(path);
-            let make_parent = || fs::create_dir_all(copy.parent().unwrap_or(folder));
-            match content {
-                Content::Missing => continue,
-                Content::Link(target) => {
-                    make_parent().and_then(|()| symlink(path_of(target), &copy))?
-                }
-                Content::File(bytes) => {
-                    make_parent().and_then(|()| fs::write(&copy, bytes))?;
-                    let original = self.repository.top.join(path).metadata();
-                    let mode = original.map_or(0, |found| found.permissions().mode());
-                    fs::set_permissions(&copy, Permissions::from_mode(0o600 | (mode & 0o100)))?;
-                }
-            }
-            copied.push(path);
+    /// Makes the index hold `content` for `path`, if the file has been saved since that was read.
+    async fn index_as_seen(&self, git: Git<'_>, path: &Path, content: &Content) -> Result<()> {
+        let file = self.repository.top.join(path);
+        let is_executable =
+            file.metadata().is_ok_and(|found| found.permissions().mode() & 0o100 != 0);
+        if blocking(move || read_saved(&file)).await? == *content {
+            return Ok(());
         }
-        Ok(copied)
+        let filtered = format!("--path={}", path.display());
+        let (mode, filters, bytes) = match content {
+            Content::Missing => return Ok(()),
+            Content::Link(target) => ("120000", "--no-filters", target),
+            Content::File(bytes) => {
+                (if is_executable { "100755" } else { "100644" }, &*filtered, bytes)
+            }
+        };
+        let id = git.feed(&["hash-object", "-w", filters, "--stdin"], bytes).await?;
+        let entry =
+            [mode.as_bytes(), b" ", id.trim_ascii_end(), b"\t", &path_list([path])].concat();
+        git.feed(&["update-index", "-z", "--index-info"], &entry).await.map(drop)
+    }
+
+    pub fn users_index_stamp(&self) -> IndexStamp {
+        let found = self.repository.git_dir.join("index").metadata();
+        found
+            .map(|it| IndexStamp { bytes: it.len(), changed_at: changed_at(&it) })
+            .unwrap_or_default()
     }
 }

@@ -1,5 +1,6 @@
 //! The commits that wait for a final check: taking some out, and delivering the rest.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use posse_core::HeldItem;
@@ -28,6 +29,10 @@ pub struct HeldLine {
     commits: Vec<ItemCommit>,
     /// The commits that have left the draft, and are not on their agents' branches yet.
     taken_out: Vec<ItemCommit>,
+    /// The items whose own checks ran on other files than the draft now has for them.
+    unchecked: BTreeSet<u32>,
+    /// Whether a commit has been taken out since [`HeldLine::needing_check`] was last called.
+    has_shrunk: bool,
 }
 
 impl MergeQueue {
@@ -36,14 +41,20 @@ impl MergeQueue {
     pub async fn held_line(self: &Arc<Self>) -> Result<HeldLine> {
         let lock = self.project.lock().await?;
         let (old_base, tip) =
-            self.look_under(&lock, |line| (line.base.clone(), line.tip.clone())).await?;
+            self.look_while_locked(&lock, |line| (line.base.clone(), line.tip.clone())).await?;
         let base = self.destination_on(Some(&old_base), &lock).await?;
         drop(lock);
         // A kill may have come just after they were put on the branch.
         let commits = self.item_commits(&[&tip, "--not", &old_base, &base]).await?;
-        let mut line =
-            HeldLine { queue: self.clone(), base, commits: Vec::new(), taken_out: Vec::new() };
-        line.append(commits, Overlaps::Accept).await?;
+        let mut line = HeldLine {
+            queue: self.clone(),
+            base,
+            commits: Vec::new(),
+            taken_out: Vec::new(),
+            unchecked: BTreeSet::new(),
+            has_shrunk: false,
+        };
+        line.append(commits).await?;
         Ok(line)
     }
 
@@ -64,18 +75,23 @@ impl HeldLine {
         count.checked_sub(1).map_or(&self.base, |last| &self.commits[last].id)
     }
 
-    /// Takes out the commit at `position`, and gives the index of its item. Later commits that
-    /// conflict without it are taken out too, and so are those whose `overlaps` need a check.
-    pub async fn take_out(&mut self, position: usize, overlaps: Overlaps) -> Result<u32> {
-        let mut later = self.commits.split_off(position);
-        let commit = later.remove(0);
-        let index = commit.index;
-        self.taken_out.push(commit);
-        self.append(later, overlaps).await?;
-        Ok(index)
+    /// The item of the commit at `position`.
+    pub fn item_at(&self, position: usize) -> u32 {
+        self.commits[position].index
     }
 
-    async fn append(&mut self, commits: Vec<ItemCommit>, overlaps: Overlaps) -> Result<()> {
+    /// Takes out the commits of `items`, and later ones that conflict without them.
+    pub async fn take_out(&mut self, items: &[u32]) -> Result<()> {
+        let first = self.commits.iter().position(|commit| items.contains(&commit.index));
+        let Some(first) = first else { return Ok(()) };
+        let later = self.commits.split_off(first).into_iter();
+        let (out, staying): (Vec<_>, _) = later.partition(|commit| items.contains(&commit.index));
+        self.taken_out.extend(out);
+        self.has_shrunk = true;
+        self.append(staying).await
+    }
+
+    async fn append(&mut self, commits: Vec<ItemCommit>) -> Result<()> {
         let git = self.queue.committer().await;
         for commit in commits {
             let parent = self.after(self.count()).to_owned();
@@ -85,19 +101,36 @@ impl HeldLine {
             }
             let Merged::Clean(tree) = git.merge(&commit.work(), &parent).await? else {
                 self.taken_out.push(commit);
+                self.has_shrunk = true;
                 continue;
             };
-            if overlaps == Overlaps::NeedCheck
-                && git.changes(&parent, &tree).await?
+            // It may have relied on work that is gone, or the user has changed one of its files.
+            if self.has_shrunk
+                || git.changes(&parent, &tree).await?
                     != git.changes(&commit.parent, &commit.id).await?
             {
-                self.taken_out.push(commit);
-                continue;
+                self.unchecked.insert(commit.index);
             }
             let id = git.commit(&tree, &[&parent], &commit.message).await?;
             self.commits.push(ItemCommit { id, parent, ..commit });
         }
         Ok(())
+    }
+
+    /// Those of `items` whose own checks must run again, for what has become of the draft since
+    /// this was last asked.
+    pub fn needing_check<'a>(&mut self, items: &'a [HeldItem]) -> Vec<&'a HeldItem> {
+        let unchecked = std::mem::take(&mut self.unchecked);
+        let has_shrunk = std::mem::take(&mut self.has_shrunk);
+        // An item that changed nothing may have found its job done by one that is gone.
+        let needs_check =
+            |item: &&HeldItem| unchecked.contains(&item.index) || (has_shrunk && !item.has_changes);
+        items.iter().filter(needs_check).collect()
+    }
+
+    /// Whether the commit of the item at `index` has been taken out, and the draft not saved since.
+    pub fn has_taken_out(&self, index: u32) -> bool {
+        self.taken_out.iter().any(|commit| commit.index == index)
     }
 
     /// Makes the draft the queue's line. The work that was taken out goes on the branches of its

@@ -11,7 +11,7 @@ use crate::folders::make_private;
 use crate::git::Merged;
 use crate::work::{Work, WorkRefs, conflict_notice};
 use crate::worktree::{Worktree, write_origin};
-use crate::worktrees::Named;
+use crate::worktrees::{NamedWorktree, finish_old_merge};
 
 const MOVED: &str = "Your worktree is now in another folder: the workspace that is named at the top. \
     Use none of its earlier paths.";
@@ -28,6 +28,16 @@ pub struct ItemNames {
     pub replaced: Vec<String>,
     /// Whether its agent has been at work before this attempt.
     pub has_begun: bool,
+    /// Whether it may have changed a file then.
+    pub may_have_work: bool,
+}
+
+/// What became of an item's work.
+pub struct ItemReport {
+    /// Says what its changes are, and where.
+    pub changes: String,
+    /// A sentence for each kind of change that git does not have, and that so is never merged.
+    pub not_merged: Vec<String>,
 }
 
 /// An item whose agent is at work in a worktree of the pool.
@@ -53,10 +63,11 @@ impl MergeQueue {
                 let place = worktree.place()?;
                 (worktree, place)
             }
-            None if names.has_begun => self.reopen(&names.own).await?,
+            None if names.has_begun => self.reopen(&names).await?,
             None => {
-                let tip = self.look(|line| line.tip.clone()).await?;
-                let mut worktree = self.pool.take(&names.own, &Work::starting_at(&tip)).await?;
+                let tip = self.start_for_item().await?;
+                let mut worktree =
+                    self.pool.take(Some(&names.own), &Work::starting_at(&tip)).await?;
                 let place = worktree.place()?;
                 (worktree, place)
             }
@@ -69,14 +80,15 @@ impl MergeQueue {
     }
 
     /// Gives a worktree to an agent whose work, if it has any, is on its branch.
-    async fn reopen(&self, name: &str) -> Result<(Worktree, Place)> {
+    async fn reopen(&self, names: &ItemNames) -> Result<(Worktree, Place)> {
+        let name = &*names.own;
         let kept = self.kept_work(name).await?;
-        let tip = self.look(|line| line.tip.clone()).await?;
+        let tip = self.start_for_item().await?;
         let work = kept.clone().unwrap_or_else(|| Work::starting_at(&tip));
-        let mut worktree = self.pool.take(name, &work).await?;
+        let mut worktree = self.pool.take(Some(name), &work).await?;
 
         let git = self.project.git();
-        let mut task = kept.is_none().then(|| STARTS_AFRESH.to_owned());
+        let mut task = (kept.is_none() && names.may_have_work).then(|| STARTS_AFRESH.to_owned());
         if kept.is_some() && git.unresolved(&work).await?.is_empty() {
             match git.merge(&work, &tip).await? {
                 Merged::Clean(tree) => worktree.rebase(&tip, &tree).await?,
@@ -94,12 +106,15 @@ impl MergeQueue {
 
     /// Whether the agent `name`, which release 0.1.0 had begun to merge, has nothing left to merge.
     pub async fn is_merged_by_old_release(&self, name: &str) -> Result<bool> {
+        finish_old_merge(&self.project, name, self.project.lock().await?).await?;
+        // The line may have been read from files that were half merged.
+        *self.line.lock() = None;
         Ok(self.kept_work(name).await?.is_none())
     }
 
     async fn kept_work(&self, name: &str) -> Result<Option<Work>> {
         // In release 0.1.0, an item's worktree had its agent's name.
-        let named = Named::new(&self.project, name);
+        let named = NamedWorktree::new(&self.project, name);
         if named.exists() {
             named.put_away_if_there().await?;
         }
@@ -149,11 +164,11 @@ impl QueuedItem {
 
     /// Ends the item's use of its worktree, and says what its work is and where. Work that has not
     /// landed goes on the agent's branch. The agent's processes must have ended.
-    pub async fn put_away(mut self) -> Result<String> {
+    pub async fn put_away(mut self) -> Result<ItemReport> {
         self.turn = None;
         let queue = self.queue.clone();
         let has_passed = self.report.is_some();
-        let mut report = match self.report.take() {
+        let changes = match self.report.take() {
             Some(report) => report,
             None => {
                 let mut work = self.worktree.capture().await?;
@@ -167,27 +182,37 @@ impl QueuedItem {
                 queue.project.keep_work(&self.names.own, &work).await?
             }
         };
-        report += &self.worktree.dependency_warning();
-        report += &self.keep_leftovers()?;
+        let mut not_merged = Vec::from_iter(self.worktree.dependency_warning());
+        not_merged.extend(self.keep_ignored_work());
         queue.pool.give_back(self.worktree).await;
         if has_passed {
             queue.forget_attempts(&self.names).await?;
         }
-        Ok(report)
+        Ok(ItemReport { changes, not_merged })
     }
 
-    /// Moves what the agent has made and git does not keep out of the worktree, and says where to.
-    fn keep_leftovers(&self) -> Result<String> {
-        let leftovers = self.worktree.leftovers().without_byproducts(&self.checks);
-        if leftovers.is_empty() {
-            return Ok(String::new());
+    /// Moves what the agent has made and git does not keep out of the worktree, as far as there is
+    /// room for it, and says what became of it.
+    fn keep_ignored_work(&self) -> Vec<String> {
+        let mut work = self.worktree.ignored_work().without_byproducts(&self.checks);
+        let dropped = work.split_off_excess(&mut self.queue.room_to_keep.lock());
+        let mut sentences = Vec::new();
+        if !work.is_empty() {
+            let project = &self.queue.project;
+            let folder = project.home.join("kept").join(&self.names.own);
+            let (names, files) = (work.names(), folder.join("files"));
+            let made = make_private(&folder).and_then(|()| write_origin(project, &folder));
+            sentences.push(match made.and_then(|()| work.move_to(&files)) {
+                Ok(()) => format!("What git does not keep is in {}: {names}", files.display()),
+                Err(error) => {
+                    format!("What git does not keep could not be saved ({error}): {names}")
+                }
+            });
         }
-        let project = &self.queue.project;
-        let folder = project.home.join("kept").join(&self.names.own);
-        make_private(&folder)?;
-        write_origin(project, &folder)?;
-        let (names, files) = (leftovers.names(), folder.join("files"));
-        leftovers.move_to(&files)?;
-        Ok(format!("\nWhat git does not keep is in {}: {names}", files.display()))
+        if !dropped.is_empty() {
+            sentences
+                .push(format!("These ignored files are too large to be kept: {}", dropped.names()));
+        }
+        sentences
     }
 }

@@ -137,7 +137,7 @@ impl MergeQueue {
         work: &Work,
         lock: &MergeLock,
     ) -> Result<(MergePlan, Option<String>)> {
-        let tip = self.look_under(lock, |line| line.tip.clone()).await?;
+        let tip = self.look_while_locked(lock, |line| line.tip.clone()).await?;
         let branch_tip = if self.options.holds { None } else { self.branch_tip().await? };
         let plan = if self.writes_files_at_once() {
             self.project.plan_merge_into_files(work, &tip, lock).await?
@@ -153,7 +153,7 @@ impl MergeQueue {
         Ok((plan, branch_tip))
     }
 
-    fn writes_files_at_once(&self) -> bool {
+    pub(super) fn writes_files_at_once(&self) -> bool {
         self.options.destination == Destination::Workspace && !self.options.holds
     }
 
@@ -171,8 +171,10 @@ impl MergeQueue {
         let mut updates = vec![RefUpdate::set(own_ref(&self.options.name, "tip"), &commit)];
         let report = match &self.options.destination {
             _ if self.options.holds => {
-                updates =
-                    self.to_hold(&self.look_under(&lock, |line| line.base.clone()).await?, &commit);
+                updates = self.to_hold(
+                    &self.look_while_locked(&lock, |line| line.base.clone()).await?,
+                    &commit,
+                );
                 format!("To be merged with the other items after the final check: {summary}.")
             }
             Destination::Workspace => {

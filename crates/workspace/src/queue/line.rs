@@ -6,12 +6,14 @@ use super::MergeQueue;
 use crate::Result;
 use crate::folders;
 use crate::git::RefUpdate;
-use crate::project::MergeLock;
-use crate::work::{own_ref, session_key};
-use crate::worktrees::finish_old_merge;
+use crate::project::{IndexStamp, MergeLock};
+use crate::work::own_ref;
 
 /// Room for the commits between the items': the user's changes, and other maps on one branch.
 const OTHER_COMMITS: usize = 2000;
+/// An index of this size has about 700 files. So many are read again for every item.
+const INDEX_BYTES_AN_ITEM: u64 = 64 << 10;
+const MAX_ITEMS_BETWEEN_LOOKS: u64 = 8;
 
 pub(super) struct Line {
     /// The last commit that has reached the destination. It matters only if the queue holds work.
@@ -19,6 +21,30 @@ pub(super) struct Line {
     pub tip: String,
     /// The commit of each item that has landed, by its index.
     pub landed: HashMap<u32, String>,
+}
+
+/// When the line last took in the user's changes.
+pub(super) struct LastLook {
+    users_index: IndexStamp,
+    items_since: u64,
+}
+
+impl LastLook {
+    pub fn new(users_index: IndexStamp) -> Self {
+        Self { users_index, items_since: 0 }
+    }
+
+    /// Counts one more item, and says whether the line must take in the user's changes for it.
+    fn is_due(&mut self, users_index: IndexStamp) -> bool {
+        let items_between =
+            (users_index.bytes / INDEX_BYTES_AN_ITEM).clamp(1, MAX_ITEMS_BETWEEN_LOOKS);
+        let is_due = self.users_index != users_index || self.items_since >= items_between;
+        if is_due {
+            *self = Self::new(users_index);
+        }
+        self.items_since += 1;
+        is_due
+    }
 }
 
 /// One item's commit.
@@ -38,7 +64,6 @@ impl MergeQueue {
 
     /// The message of the commit with which the item at `index` has landed, if it has.
     pub async fn landed(&self, index: u32) -> Result<Option<String>> {
-        self.old_merges.get_or_try_init(|| self.finish_old_merges()).await?;
         let Some(commit) = self.look(|line| line.landed.get(&index).cloned()).await? else {
             return Ok(None);
         };
@@ -46,14 +71,20 @@ impl MergeQueue {
         Ok(found.map(|it| it.message.replace(&self.trailer(index), "").trim_end().to_owned()))
     }
 
-    /// The line must not start from files that release 0.1.0 had half merged for this session.
-    async fn finish_old_merges(&self) -> Result<()> {
-        let pattern = own_ref(&format!("*-{}", session_key(&self.options.name)), "plan");
-        for plan in self.project.git().refs(&[&pattern]).await? {
-            let name = plan.name.split('/').nth(2).unwrap_or_default();
-            finish_old_merge(&self.project, name, self.project.lock().await?).await?;
+    /// The commit that a new item starts from. Now and then the line takes in what the user has
+    /// changed: when they have used git, and else after a number of items that keeps the cost low.
+    pub(super) async fn start_for_item(&self) -> Result<String> {
+        let users_index = self.project.users_index_stamp();
+        if !self.writes_files_at_once() || !self.last_look.lock().is_due(users_index) {
+            return self.look(|line| line.tip.clone()).await;
         }
-        Ok(())
+        let lock = self.project.lock().await?;
+        let tip = self.look_while_locked(&lock, |line| line.tip.clone()).await?;
+        let tip = self.destination_on(Some(&tip), &lock).await?;
+        if let Some(line) = &mut *self.line.lock() {
+            line.tip.clone_from(&tip);
+        }
+        Ok(tip)
     }
 
     /// Looks at the line. While it is being changed, this waits.
@@ -61,10 +92,10 @@ impl MergeQueue {
         if let Some(line) = &*self.line.lock() {
             return Ok(read(line));
         }
-        self.look_under(&self.project.lock().await?, read).await
+        self.look_while_locked(&self.project.lock().await?, read).await
     }
 
-    pub(super) async fn look_under<T>(
+    pub(super) async fn look_while_locked<T>(
         &self,
         lock: &MergeLock,
         read: impl Fn(&Line) -> T,

@@ -31,7 +31,7 @@ impl Pool {
     }
 
     /// Gives a worktree that holds `work` for the agent `name`.
-    pub async fn take(&self, name: &str, work: &Work) -> Result<Worktree> {
+    pub async fn take(&self, name: Option<&str>, work: &Work) -> Result<Worktree> {
         let worktree = match self.reuse(name, work).await {
             Some(worktree) => worktree,
             None => {
@@ -40,13 +40,13 @@ impl Pool {
                 Worktree::make(&self.project, paths, lock, name, work).await?
             }
         };
-        if !name.is_empty() {
+        if let Some(name) = name {
             self.claimed.lock().insert(name.to_owned(), worktree.paths.clone());
         }
         Ok(worktree)
     }
 
-    async fn reuse(&self, name: &str, work: &Work) -> Option<Worktree> {
+    async fn reuse(&self, name: Option<&str>, work: &Work) -> Option<Worktree> {
         let mut worktree = self.idle.lock().pop()?;
         if let Err(error) = worktree.reset(name, work).await {
             tracing::warn!(%error, "a worktree could not be reset, and is made anew");
@@ -68,7 +68,9 @@ impl Pool {
 
     /// Takes back a worktree whose work is kept elsewhere, and that has not changed since its capture.
     pub async fn give_back(&self, mut worktree: Worktree) {
-        self.claimed.lock().remove(worktree.owner());
+        if let Some(name) = worktree.owner() {
+            self.claimed.lock().remove(name);
+        }
         if worktree.release().is_ok() && worktree.can_be_reset() {
             self.idle.lock().push(worktree);
         } else {

@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 
 use super::Worktree;
 use crate::Result;
-use crate::dependencies::{Fingerprint, changed_at, is_bytecode, is_generated_by_tools};
-use crate::folders::{self, blocking, is_folder};
+use crate::dependencies::{Fingerprint, is_bytecode, is_generated_by_tools};
+use crate::folders::{self, blocking};
 use crate::git::{Scan, tree_of};
 use crate::work::Work;
 
 /// What a worktree holds that is no part of the work.
 #[derive(Default)]
-pub(super) struct Residue {
+pub(super) struct Untracked {
     /// The files and folders that git does not have, provisions among them. They are absolute.
     pub others: Vec<PathBuf>,
-    /// Whether each of the record's provisions has changed.
+    /// Whether each of the inventory's provisions has changed.
     pub changed: Vec<bool>,
     /// Whether the agent has made commits, with which it may have added a repository of its own.
     has_own_commits: bool,
@@ -29,7 +29,7 @@ impl Worktree {
             tip: self.claim.head.clone(),
             conflict: self.claim.conflict.clone(),
         };
-        // If it has left its base behind, the lack of that is no change of its making.
+        // An agent that has switched to an older commit has not deleted what came after that.
         if let Some(head) = self.agents_head().await.filter(|head| *head != work.tip)
             && let Ok(fork) = self.project.git().text(&["merge-base", &work.base, &head]).await
         {
@@ -37,13 +37,13 @@ impl Worktree {
             work.tip = head;
             self.indexed = None;
         }
-        self.residue.has_own_commits = work.tip != work.base;
+        self.untracked.has_own_commits = work.tip != work.base;
         if self.indexed.is_none() {
             self.reset_index(&work.tip).await?;
         }
         let tree = self.index_files().await?;
         if tree != work.tip {
-            let message = format!("Work of {}", self.claim.name);
+            let message = format!("Work of {}", self.owner().unwrap_or("a check"));
             work.tip = self.project.git().commit(&tree_of(&tree), &[&work.tip], &message).await?;
             self.indexed = Some(work.tip.clone());
         }
@@ -78,11 +78,11 @@ impl Worktree {
 
     /// Finds the agent's changes, and notes all else that is in the folder.
     pub(super) async fn scan(&mut self) -> Result<Scan> {
-        let provisions = self.record.provisions.clone();
-        let compare = move || {
-            Ok(provisions.iter().map(|it| Fingerprint::of(&it.path) != it.fingerprint).collect())
-        };
-        self.residue.changed = blocking(compare).await?;
+        let known: Vec<_> =
+            self.inventory.provisions.iter().map(|it| (it.path.clone(), it.fingerprint)).collect();
+        let compare =
+            move || Ok(known.iter().map(|(path, old)| Fingerprint::of(path) != *old).collect());
+        self.untracked.changed = blocking(compare).await?;
 
         let folder = &self.paths.folder;
         let index = self.paths.index();
@@ -92,17 +92,17 @@ impl Worktree {
         let mut scan = self.git(&index).scan(&leaves_out).await?;
         scan.modified.retain(|path| !self.is_as_setup_left_it(&folder.join(path)));
         let mut others = scan.others.clone();
-        if self.residue.has_own_commits || folder.join(".gitmodules").exists() {
+        if self.untracked.has_own_commits || folder.join(".gitmodules").exists() {
             others.extend(self.git(&index).filled_submodules().await?);
         }
 
-        self.residue.others.clear();
+        self.untracked.others.clear();
         for path in others.iter().map(|path| folder.join(path)) {
             if is_bytecode(&path) {
                 // It can fail only while a process that the agent left running writes there.
                 let _ = folders::remove(&path);
             } else {
-                self.residue.others.push(path);
+                self.untracked.others.push(path);
             }
         }
         Ok(scan)
@@ -110,19 +110,13 @@ impl Worktree {
 
     /// Whether the untracked `path` is something that the worktree was given.
     pub(super) fn is_provided(&self, path: &Path) -> bool {
-        let provisions = self.record.provisions.iter().zip(&self.residue.changed);
+        let provisions = self.inventory.provisions.iter().zip(&self.untracked.changed);
         let mut around = provisions.filter(|(provision, _)| path.starts_with(&provision.path));
-        around.any(|(provision, has_changed)| {
-            let is_old_file = || {
-                let is_old = |found| changed_at(&found) <= provision.fingerprint.newest;
-                !is_folder(path) && path.symlink_metadata().is_ok_and(is_old)
-            };
-            provision.is_dependency || !has_changed || is_old_file()
-        })
+        around.any(|(provision, has_changed)| !has_changed || provision.files.has(path))
     }
 
     fn is_as_setup_left_it(&self, path: &Path) -> bool {
-        let mut provisions = self.record.provisions.iter().zip(&self.residue.changed);
+        let mut provisions = self.inventory.provisions.iter().zip(&self.untracked.changed);
         provisions.any(|(it, has_changed)| it.is_from_setup() && it.path == path && !has_changed)
     }
 }

@@ -9,7 +9,7 @@ use posse_core::CancellationToken;
 use posse_core::text::one_line;
 
 use super::{Claim, Paths, Worktree, write_origin};
-use crate::dependencies::{self, Copier, Fingerprint, Provision, Survey, is_cache, is_dependency};
+use crate::dependencies::{self, Copier, Provision, Source, Survey, is_cache, is_dependency};
 use crate::file_lock::FileLock;
 use crate::folders::{
     self, blocking, entries, exists, is_reached_directly, make_private, write_record,
@@ -28,7 +28,7 @@ impl Worktree {
         project: &Arc<Project>,
         paths: Paths,
         lock: Arc<FileLock>,
-        name: &str,
+        name: Option<&str>,
         work: &Work,
     ) -> Result<Self> {
         let mut worktree = Self::unmade(project, paths, lock);
@@ -58,9 +58,9 @@ impl Worktree {
         worktree.begin_state()?;
         let survey = worktree.survey().await?;
         worktree.copy_in(worktree.dependencies_in(&survey), &survey).await?;
-        worktree.write_record(&survey)?;
+        worktree.write_inventory(&survey)?;
         worktree.claim = Claim {
-            name: name.to_owned(),
+            name: Some(name.to_owned()),
             base: work.base.clone(),
             head: work.tip.clone(),
             ..Claim::default()
@@ -87,7 +87,7 @@ impl Worktree {
         self.git(&self.paths.index()).run(&on_all_cores).await?.checked("the checkout")?;
         fs::create_dir_all(self.workspace())?;
         self.indexed = Some(work.tip.clone());
-        self.hand_over("", work).await
+        self.hand_over(None, work).await
     }
 
     /// The small files come last, as `worktree.setup` may want to make them in its own way.
@@ -100,16 +100,17 @@ impl Worktree {
         if let Some(setup) = self.project.options.setup.clone() {
             self.run_setup(&setup, &survey).await?;
         }
-        let generated = survey.generated.iter().map(|path| self.provision_of(path, false));
+        let generated = survey.small.iter().map(|path| self.provision_of(path, false));
         self.copy_in(generated.collect(), &survey).await?;
-        self.write_record(&survey)
+        self.write_inventory(&survey)
     }
 
-    fn write_record(&mut self, survey: &Survey) -> Result<()> {
+    fn write_inventory(&mut self, survey: &Survey) -> Result<()> {
         let missing = survey.left_out.iter().filter(|path| !exists(&self.paths.folder.join(path)));
-        self.record.left_out = missing.map(|path| one_line(&path.to_string_lossy(), 100)).collect();
+        self.inventory.left_out =
+            missing.map(|path| one_line(&path.to_string_lossy(), 100)).collect();
         self.write_separation(survey)?;
-        Ok(write_record(&self.paths.record(), &self.record)?)
+        Ok(write_record(&self.paths.inventory(), &self.inventory)?)
     }
 
     async fn survey(&self) -> Result<Survey> {
@@ -128,12 +129,8 @@ impl Worktree {
 
     /// The copy that the worktree is to have of the checkout's `path`.
     fn provision_of(&self, path: &Path, is_dependency: bool) -> Provision {
-        Provision {
-            path: self.paths.folder.join(path),
-            source: self.project.repository.top.join(path),
-            is_dependency,
-            fingerprint: Fingerprint::default(),
-        }
+        let source = Source::Copy(self.project.repository.top.join(path));
+        Provision::new(self.paths.folder.join(path), source, is_dependency)
     }
 
     fn dependencies_in(&self, survey: &Survey) -> Vec<Provision> {
@@ -160,21 +157,23 @@ impl Worktree {
         Ok(fields(&listed).map(|name| self.provision_of(path_of(name), false)).collect())
     }
 
-    /// Copies those of `wanted` that the worktree lacks, and adds them to its record.
+    /// Copies those of `wanted` that the worktree lacks, and adds them to its inventory.
     async fn copy_in(&mut self, mut wanted: Vec<Provision>, survey: &Survey) -> Result<()> {
-        wanted
-            .retain(|it| !self.record.provisions.iter().any(|has| it.path.starts_with(&has.path)));
+        wanted.retain(|it| {
+            !self.inventory.provisions.iter().any(|has| it.path.starts_with(&has.path))
+        });
         // A folder that holds only some of its files so far gets the others too.
-        wanted.retain(|it| !exists(&it.path) || (!it.is_dependency && it.source.is_dir()));
+        wanted
+            .retain(|it| !exists(&it.path) || (!it.is_dependency && folders::is_folder(&it.path)));
         let mut copied = self.copy(wanted, self.relocation(survey)).await?;
         for provision in &mut copied {
             let is_inside = |other: &mut Provision| other.path.starts_with(&provision.path);
-            let inner: Vec<_> = self.record.provisions.extract_if(.., is_inside).collect();
+            let inner: Vec<_> = self.inventory.provisions.extract_if(.., is_inside).collect();
             if inner.iter().any(Provision::is_from_setup) {
-                provision.source.clear();
+                provision.source = Source::Setup;
             }
         }
-        self.record.provisions.extend(copied);
+        self.inventory.provisions.extend(copied);
         Ok(())
     }
 
@@ -193,10 +192,12 @@ impl Worktree {
             let _until_it_is_done = lock;
             for provision in &mut provisions {
                 let inner = provision.path.strip_prefix(&folder).unwrap_or(Path::new(""));
-                if is_reached_directly(&folder, inner) {
-                    copier.copy(&provision.source, &provision.path, provision.is_dependency)?;
+                if let Source::Copy(source) = &provision.source
+                    && is_reached_directly(&folder, inner)
+                {
+                    copier.copy(source, &provision.path, provision.is_dependency)?;
                 }
-                provision.fingerprint = Fingerprint::of(&provision.path);
+                provision.take_fingerprint();
             }
             Ok(provisions)
         };
@@ -219,27 +220,24 @@ impl Worktree {
         let scan = self.scan().await?;
         let folder = &self.paths.folder;
         let files = scan.modified.iter().chain(&scan.added).map(|path| folder.join(path));
-        let mut made: Vec<_> = files.chain(self.residue.others.iter().cloned()).collect();
+        let mut made: Vec<_> = files.chain(self.untracked.others.iter().cloned()).collect();
         made.retain(|path| !is_cache(path) && !self.is_provided(path));
-        let provisions = std::mem::take(&mut self.record.provisions);
-        for (provision, has_changed) in provisions.into_iter().zip(&self.residue.changed) {
+        let provisions = std::mem::take(&mut self.inventory.provisions);
+        for (provision, has_changed) in provisions.into_iter().zip(&self.untracked.changed) {
             if *has_changed {
                 made.push(provision.path);
             } else {
-                self.record.provisions.push(provision);
+                self.inventory.provisions.push(provision);
             }
         }
         let describe = move || Ok(made.into_iter().map(made_by_setup).collect::<Vec<_>>());
-        self.record.provisions.extend(blocking(describe).await?);
+        self.inventory.provisions.extend(blocking(describe).await?);
         Ok(())
     }
 }
 
 fn made_by_setup(path: PathBuf) -> Provision {
-    Provision {
-        source: PathBuf::new(),
-        is_dependency: is_dependency(&path),
-        fingerprint: Fingerprint::of(&path),
-        path,
-    }
+    let mut provision = Provision::new(path.clone(), Source::Setup, is_dependency(&path));
+    provision.take_fingerprint();
+    provision
 }

@@ -55,7 +55,8 @@ impl Worktree {
         let repository = &project.repository;
         let mut readable =
             vec![repository.common_dir.clone(), paths.folder.clone(), paths.state.clone()];
-        let small = survey.generated.iter().filter(|path| !dependencies::is_build_output(path));
+        readable.extend(project.included_configs.iter().cloned());
+        let small = survey.small.iter().filter(|path| !dependencies::is_build_output(path));
         let ignored = survey.usable_in_place().chain(&survey.dependencies).chain(small);
         readable.extend(ignored.take(MAX_READABLE).map(|path| repository.top.join(path)));
         Ok(Separation {
@@ -70,8 +71,8 @@ impl Worktree {
 
     fn advice(&self) -> String {
         let mut lacking = Vec::new();
-        if !self.record.left_out.is_empty() {
-            lacking.push(one_line(&self.record.left_out.join(", "), 300));
+        if !self.inventory.left_out.is_empty() {
+            lacking.push(one_line(&self.inventory.left_out.join(", "), 300));
         }
         if self.paths.folder.join(".gitmodules").exists() && self.project.options.setup.is_none() {
             lacking.push("the content of submodules".to_owned());

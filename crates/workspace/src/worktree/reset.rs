@@ -11,22 +11,23 @@ use crate::work::Work;
 impl Worktree {
     /// Whether all that has changed can be put back. Only `worktree.setup` can make its files again.
     pub fn can_be_reset(&self) -> bool {
-        let mut stale = self.stale_provisions().into_iter().map(|at| &self.record.provisions[at]);
+        let mut stale =
+            self.stale_provisions().into_iter().map(|at| &self.inventory.provisions[at]);
         // A submodule that was filled has also left its traces in git's folder.
         let has_submodule = |path: &PathBuf| path.join(".git").exists() && !self.is_untouched(path);
         self.indexed.is_some()
             && !stale.any(|provision| provision.is_from_setup())
-            && !self.residue.others.iter().any(has_submodule)
+            && !self.untracked.others.iter().any(has_submodule)
     }
 
     /// Makes the worktree hold `work` for the agent `name`, and nothing that the last agent left but
     /// caches. Nothing may have changed in it since it was captured.
-    pub async fn reset(&mut self, name: &str, work: &Work) -> Result<()> {
+    pub async fn reset(&mut self, name: Option<&str>, work: &Work) -> Result<()> {
         let stale = self.stale_provisions();
-        let mut unwanted = self.residue.others.clone();
+        let mut unwanted = self.untracked.others.clone();
         unwanted.retain(|path| !self.is_in_cache(path) && !self.is_untouched(path));
         let provisions: Vec<_> =
-            stale.iter().map(|at| self.record.provisions[*at].clone()).collect();
+            stale.iter().map(|at| self.inventory.provisions[*at].clone()).collect();
         let outside = provisions.iter().filter(|it| !it.path.starts_with(&self.paths.folder));
         unwanted.extend(outside.map(|provision| provision.path.clone()));
         if !unwanted.is_empty() {
@@ -40,29 +41,29 @@ impl Worktree {
                 dependencies::relocation(&self.project, &self.stored_survey()?, folder, &private);
             let restored = self.copy(provisions, relocation).await?;
             for (at, provision) in stale.into_iter().zip(restored) {
-                self.record.provisions[at] = provision;
+                self.inventory.provisions[at] = provision;
             }
-            write_record(&self.paths.record(), &self.record)?;
+            write_record(&self.paths.inventory(), &self.inventory)?;
         }
-        self.residue = Default::default();
+        self.untracked = Default::default();
         self.hand_over(name, work).await
     }
 
-    /// The places in the record of the provisions that have changed, or that go with a folder
+    /// The places in the inventory of the provisions that have changed, or that go with a folder
     /// around them.
     fn stale_provisions(&self) -> Vec<usize> {
-        let provisions = self.record.provisions.iter().zip(&self.residue.changed).enumerate();
+        let provisions = self.inventory.provisions.iter().zip(&self.untracked.changed).enumerate();
         let stale = provisions.filter(|(_, (provision, has_changed))| {
             let goes_with =
                 |other: &PathBuf| provision.path.starts_with(other) && !self.is_untouched(other);
-            **has_changed || self.residue.others.iter().any(goes_with)
+            **has_changed || self.untracked.others.iter().any(goes_with)
         });
         stale.map(|(at, _)| at).collect()
     }
 
     /// Whether all that is at `path` is as it was provided.
     pub(super) fn is_untouched(&self, path: &std::path::Path) -> bool {
-        let provisions = self.record.provisions.iter().zip(&self.residue.changed);
+        let provisions = self.inventory.provisions.iter().zip(&self.untracked.changed);
         let mut unchanged =
             provisions.filter(|(_, has_changed)| !**has_changed).map(|(it, _)| &it.path);
         if unchanged.clone().any(|provided| path.starts_with(provided)) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use posse_core::text::head;
 use posse_core::{Action, Prepared, ToolError, WorkspaceError};
 
-use super::Named;
+use super::NamedWorktree;
 use crate::apply::{Applied, Content, apply};
 use crate::git::{Diff, RefUpdate};
 use crate::project::{Merge, MergeLock, MergePlan, Project};
@@ -19,7 +19,7 @@ pub(super) async fn plan(project: &Arc<Project>, name: &str) -> Result<Prepared>
     let git = project.git();
     // Taking the lock finishes this very merge, if a kill cut it short.
     finish_old_merge(project, name, project.lock().await?).await?;
-    let named = Named::new(project, name);
+    let named = NamedWorktree::new(project, name);
     if named.exists() {
         named.put_away_if_there().await?;
     }
@@ -85,7 +85,8 @@ pub(crate) async fn finish_old_merge(
         let before = git.find(&format!("{plan}^")).await?;
         let work =
             Work::between(&before.ok_or_else(|| failed("a merge's plan is damaged"))?, &plan);
-        restore_cut_files(&project, &work, &lock).await?;
+        project.check_mergeable(&git.changes(&work.base, &work.tip).await?)?;
+        fill_half_written_files(&project, &work, &lock).await?;
         if let MergePlan::Clean(merge) =
             project.plan_merge_into_files(&work, &work.base, &lock).await?
             && apply(&project, &merge, refs.to_delete(), &lock).await? == Applied::Whole
@@ -98,7 +99,7 @@ pub(crate) async fn finish_old_merge(
 }
 
 /// That release removed a file, made it anew and then filled it, so a kill left it missing or empty.
-async fn restore_cut_files(project: &Project, work: &Work, lock: &MergeLock) -> Result<()> {
+async fn fill_half_written_files(project: &Project, work: &Work, lock: &MergeLock) -> Result<()> {
     let mut diff = project.git().diff(&work.base, &work.tip).await?;
     let seen = project.read_files(diff.changes.clone()).await?;
     let empty = Content::File(Arc::default());

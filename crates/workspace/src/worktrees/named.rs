@@ -16,7 +16,7 @@ use crate::worktree::{Paths, Worktree};
 const ON_NEW_BASE: &str = "Your work could not be merged, so your worktree now starts from the \
     workspace's files as they are today, with your changes on top.";
 
-pub(crate) struct Named<'a> {
+pub(crate) struct NamedWorktree<'a> {
     project: &'a Arc<Project>,
     name: &'a str,
     pub paths: Paths,
@@ -27,7 +27,7 @@ pub(crate) fn old_markers(paths: &Paths) -> [PathBuf; 3] {
     ["ready", "index", "index.lock"].map(|ending| paths.folder.with_extension(ending))
 }
 
-impl<'a> Named<'a> {
+impl<'a> NamedWorktree<'a> {
     pub fn new(project: &'a Arc<Project>, name: &'a str) -> Self {
         Self { project, name, paths: Paths::of(project, name) }
     }
@@ -47,7 +47,9 @@ impl<'a> Named<'a> {
         let lock = Arc::new(FileLock::on_new_folder(&self.paths.state).await?);
         let mut worktree = match self.adopt(&lock, &refs).await? {
             Some(worktree) => worktree,
-            None => Worktree::make(project, self.paths.clone(), lock, self.name, &work).await?,
+            None => {
+                Worktree::make(project, self.paths.clone(), lock, Some(self.name), &work).await?
+            }
         };
         worktree.finish_rebase().await?;
         let mut place = worktree.place()?;
@@ -87,7 +89,7 @@ impl<'a> Named<'a> {
         }
         markers.iter().try_for_each(|marker| folders::remove(marker))?;
         if let Some(worktree) = &mut worktree {
-            worktree.take_up(refs.work.as_ref())?;
+            worktree.resume_kept(refs.work.as_ref())?;
         }
         Ok(worktree)
     }
@@ -96,8 +98,10 @@ impl<'a> Named<'a> {
     pub async fn put_away(&self, mut worktree: Worktree) -> Result<String> {
         let work = worktree.capture().await?;
         let mut report = self.project.keep_work(self.name, &work).await?;
-        report += &worktree.dependency_warning();
-        let leftovers = worktree.leftovers();
+        if let Some(warning) = worktree.dependency_warning() {
+            report = format!("{report}\n{warning}");
+        }
+        let leftovers = worktree.ignored_work();
         if leftovers.is_empty() {
             worktree.remove().await?;
             return Ok(report);

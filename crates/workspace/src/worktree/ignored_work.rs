@@ -10,11 +10,16 @@ use walkdir::WalkDir;
 
 use super::Worktree;
 use crate::Result;
-use crate::dependencies::{changed_at, is_build_output, is_bytecode, is_cache, is_dependency};
+use crate::dependencies::{
+    Provision, changed_at, is_build_output, is_bytecode, is_cache, is_dependency, is_tool_output,
+};
 use crate::folders::{self, make_private};
 
+/// Every item may run a build. Small files in its folder may also be code that git ignores by mistake.
+const MAX_BUILD_BYTES: u64 = 1 << 20;
+
 /// The files that git does not keep, by the ignored file or folder that they are in.
-pub(crate) struct Leftovers {
+pub(crate) struct IgnoredWork {
     /// The top of the worktree.
     folder: PathBuf,
     groups: Vec<(PathBuf, Vec<PathBuf>)>,
@@ -22,10 +27,12 @@ pub(crate) struct Leftovers {
 
 impl Worktree {
     /// What the last capture found that is in this folder and nowhere else.
-    pub fn leftovers(&self) -> Leftovers {
+    pub fn ignored_work(&self) -> IgnoredWork {
         let mut groups = Vec::new();
-        for other in &self.residue.others {
-            if self.is_in_cache(other) || self.is_untouched(other) {
+        for other in &self.untracked.others {
+            let has_it = |it: &Provision| it.is_dependency && other.starts_with(&it.path);
+            let is_among_dependencies = self.inventory.provisions.iter().any(has_it);
+            if is_among_dependencies || self.is_in_cache(other) || self.is_untouched(other) {
                 continue;
             }
             let can_be_made_again = |path: &Path| {
@@ -42,21 +49,16 @@ impl Worktree {
                 groups.push((other.clone(), files));
             }
         }
-        Leftovers { folder: self.paths.folder.clone(), groups }
+        IgnoredWork { folder: self.paths.folder.clone(), groups }
     }
 
-    /// A line for a report, if the agent has changed installed dependencies.
-    pub fn dependency_warning(&self) -> String {
-        let provisions = self.record.provisions.iter().zip(&self.residue.changed);
+    /// A sentence for a report, if the agent has changed installed dependencies.
+    pub fn dependency_warning(&self) -> Option<String> {
+        let provisions = self.inventory.provisions.iter().zip(&self.untracked.changed);
         let changed = provisions.filter(|(it, has_changed)| it.is_dependency && **has_changed);
         let names: Vec<_> = changed.map(|(it, _)| folders::name_of(&it.path)).collect();
-        if names.is_empty() {
-            return String::new();
-        }
-        format!(
-            "\nWhat it changed in its copy of {} is not kept.",
-            one_line(&names.join(", "), 200)
-        )
+        let names = Some(one_line(&names.join(", "), 200)).filter(|names| !names.is_empty())?;
+        Some(format!("What it changed in its copy of {names} is not kept."))
     }
 
     /// The time by the file system's clock, which ticks more slowly than others. What is written
@@ -73,7 +75,7 @@ impl Worktree {
     }
 }
 
-impl Leftovers {
+impl IgnoredWork {
     pub fn is_empty(&self) -> bool {
         self.groups.is_empty()
     }
@@ -86,7 +88,7 @@ impl Leftovers {
         one_line(&self.groups.iter().map(name).collect::<Vec<_>>().join(", "), 400)
     }
 
-    /// Leaves out what every item of a map would leave: the output of builds, hidden folders, and what a check
+    /// Leaves out what nobody wrote on purpose: the output of well-known tools, and what a check
     /// wrote in one of the spans of file time in `checks`.
     pub fn without_byproducts(mut self, checks: &[(i64, i64)]) -> Self {
         let is_from_check = |file: &PathBuf| {
@@ -94,18 +96,32 @@ impl Leftovers {
             checks.iter().any(|(start, end)| *start < time && time <= *end)
         };
         for (_, files) in &mut self.groups {
-            files.retain(|file| !is_from_check(file) && !is_build_output(file));
+            files.retain(|file| !is_from_check(file) && !is_tool_output(file));
         }
-        let is_a_tools_folder =
-            |path: &Path| path.is_dir() && folders::name_of(path).starts_with('.');
-        self.groups.retain(|(path, files)| {
-            !files.is_empty() && !is_build_output(path) && !is_a_tools_folder(path)
-        });
+        self.groups.retain(|(path, files)| !files.is_empty() && !is_tool_output(path));
         self
+    }
+
+    /// Takes the size of these files from `room`. It gives those for which there is none.
+    pub fn split_off_excess(&mut self, room: &mut u64) -> Self {
+        let is_excess = |(path, files): &mut (PathBuf, Vec<PathBuf>)| {
+            let bytes: u64 =
+                files.iter().flat_map(|file| file.symlink_metadata()).map(|it| it.len()).sum();
+            let is_excess = bytes > *room || (is_build_output(path) && bytes > MAX_BUILD_BYTES);
+            if !is_excess {
+                *room -= bytes;
+            }
+            is_excess
+        };
+        Self {
+            groups: self.groups.extract_if(.., is_excess).collect(),
+            folder: self.folder.clone(),
+        }
     }
 
     /// Moves the files into `target`, under the paths that they have in the worktree.
     pub fn move_to(&self, target: &Path) -> io::Result<()> {
+        self.groups.iter().for_each(|(path, _)| folders::make_writable(path));
         for file in self.groups.iter().flat_map(|(_, files)| files) {
             let to = target.join(file.strip_prefix(&self.folder).unwrap_or(file));
             make_private(to.parent().unwrap_or(target))?;
