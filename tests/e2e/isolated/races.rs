@@ -21,7 +21,7 @@ fn diligent_workers() -> Rig {
         if has_run && !seen.last().contains("nterrupted") {
             return Response::text("It is done.");
         }
-        Response::call("bash", json!({"command": seen.task()}))
+        Response::call("bash", json!({"command": seen.task().lines().next()}))
     })
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use posse_core::{AgentId, Check, Entry, HeldItem, ItemStatus, Lane, tags};
 
-use super::maps::NO_MAP;
+use super::maps::{BEGUN_BEFORE, NO_MAP};
 use super::{Applied, State, Task};
 
 const BROKE_FINAL_CHECK: &str = "Your work passed by itself, but together with that of the other \
@@ -57,14 +57,23 @@ impl State {
         map.progress.held -= 1;
         map.running.insert(id);
 
+        let map = map.spec.clone();
         let agent = self.agent_mut(id)?;
         agent.has_queued_changes = false;
         agent.passed_old_check = false;
+        let mut paragraphs = Vec::new();
         if let Some(item) = &mut Arc::make_mut(&mut agent.spec).item {
             item.final_failures.extend(failure.cloned());
+            // An agent that found its item landed by an earlier one has never read its task.
+            if agent.turns == 0 {
+                agent.inbox.clear();
+                paragraphs.extend([map.task_for(&item.item), tags::notice(BEGUN_BEFORE)]);
+            }
         }
-        let text = failure.map(|failure| tags::notice(&format!("{BROKE_FINAL_CHECK} {failure}")));
-        self.queue(id, Task::new(entry.seq, text.map(Arc::from), Lane::Background))
+        paragraphs
+            .extend(failure.map(|failure| tags::notice(&format!("{BROKE_FINAL_CHECK} {failure}"))));
+        let text = (!paragraphs.is_empty()).then(|| paragraphs.join("\n\n").into());
+        self.queue(id, Task::new(entry.seq, text, Lane::Background))
     }
 
     pub(super) fn release_items(&mut self, id: AgentId) -> Applied {

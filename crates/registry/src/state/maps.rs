@@ -12,7 +12,7 @@ use super::{Applied, State, Task};
 
 pub(super) const NO_MAP: &str = "is about a map that does not exist";
 const MOST_CAUSES: usize = 30;
-const BEGUN_BEFORE: &str =
+pub(super) const BEGUN_BEFORE: &str =
     "Another agent began this and did not finish. Look at what is done before you change anything.";
 const QUEUED: ItemStatus = ItemStatus::Agent(Status::Queued);
 
