@@ -82,7 +82,10 @@ impl Provision {
 
 /// Whether the ignored `folder` holds installed packages.
 pub(crate) fn is_dependency(folder: &Path) -> bool {
-    let is_of_other_ecosystem = folder.ends_with("vendor") || folder.ends_with("bower_components");
+    // Git lists an empty folder as untracked, though what an agent puts there is its work.
+    let has_files = || folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    let is_of_other_ecosystem =
+        (folder.ends_with("vendor") || folder.ends_with("bower_components")) && has_files();
     python::is_environment(folder) || node::is_dependency(folder) || is_of_other_ecosystem
 }
 

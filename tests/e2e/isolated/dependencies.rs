@@ -150,8 +150,10 @@ fn files_that_are_moved_or_added_into_a_folder_of_ignored_ones_are_work() {
     let rig = project(
         "echo .DS_Store >.gitignore; mkdir lib pkg vendor; touch lib/.DS_Store; echo code >pkg/a",
     );
-    map(&rig, &["-j1"], &["mv pkg lib/; echo new >vendor/b", "cat lib/pkg/a vendor/b >seen"])
-        .ends(0, &[]);
+    let items = ["mv pkg lib/; echo new >vendor/b", "cat lib/pkg/a vendor/b >seen"];
+    let ran = map(&rig, &["-j1"], &items);
+    ran.ends(0, &[]);
+    assert!(!ran.stderr.contains("not kept"), "{}", ran.stderr);
     assert_eq!(rig.sh("cat seen; ls -A lib"), "code\nnew\n.DS_Store\npkg\n");
 }
 
