@@ -19,6 +19,7 @@ mod budget;
 mod clock;
 mod control;
 mod event;
+mod failure;
 mod hooks;
 mod ids;
 mod inbox;
@@ -50,6 +51,7 @@ pub use control::{
     Control, ControlError, Described, Report, Roster, Sent, SpawnRequest, Wait, Waited,
 };
 pub use event::{AgentLabel, Event, EventKind, NoticeKind};
+pub use failure::{ModelError, ModelErrorKind, Retry};
 pub use hooks::{Contribution, Hooks, Placement};
 pub use ids::{AgentId, InboxId, JobId};
 pub use inbox::{AgentResult, InboxItem, Notice};
@@ -60,9 +62,9 @@ pub use map::{Check, Hitch, ItemOf, ItemStatus, MapItem, MapProgress, MapSpec};
 #[doc(hidden)]
 pub use merge_queue::{FinalCheckTask, HeldItem, QueueTerms, SendBack, Setback};
 pub use message::{Arguments, CallStatus, Image, Message, Reply, StopReason, ToolCall, ToolResult};
-pub use model::{
-    Memo, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Request, Retry, Thinking,
-};
+#[doc(hidden)]
+pub use model::{Allowance, RateLimits};
+pub use model::{Memo, Model, ModelInfo, Progress, Request, Thinking};
 pub use process::{Command, Exit, Process, ProcessError, ProcessEvent, Processes, Sandbox};
 #[doc(hidden)]
 pub use relocation::Relocation;

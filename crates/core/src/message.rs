@@ -47,6 +47,9 @@ pub struct Reply {
     pub calls: Vec<ToolCall>,
     /// Why the model stopped.
     pub stop: StopReason,
+    /// The provider's reason, if the reply ends in a refusal and it gives one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Box<str>>,
     /// What the request used.
     pub usage: Usage,
     /// Whether the provider gave no counts. A budget is then charged all that was reserved.

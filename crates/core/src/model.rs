@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Message, Price, Reply, ToolSpec};
+use crate::{Message, ModelError, Price, Reply, ToolSpec};
 
 /// A language model. It makes one attempt a call: the turn loop owns retries and detects stalls,
 /// and it cancels an attempt by dropping the future.
@@ -41,6 +41,10 @@ pub struct ModelInfo {
     pub takes_images: bool,
     /// Environment variables that hold its provider's secrets. Commands do not inherit them.
     pub key_variables: Vec<String>,
+    /// Whether its provider caches the start of a request, for other requests to read at a lower
+    /// price once the first reply has begun.
+    #[doc(hidden)]
+    pub has_prompt_cache: bool,
 }
 
 impl ModelInfo {
@@ -66,6 +70,7 @@ impl ModelInfo {
             tiers: Vec::new(),
             takes_images: false,
             key_variables: Vec::new(),
+            has_prompt_cache: false,
         }
     }
 
@@ -90,6 +95,9 @@ pub struct Request<'a> {
     pub max_output: Option<u64>,
     /// What the model kept from this conversation's last request.
     pub memo: &'a mut Memo,
+    /// Whether the last message is sent with this request only, so that caching it is of no use.
+    #[doc(hidden)]
+    pub last_is_temporary: bool,
 }
 
 impl<'a> Request<'a> {
@@ -100,7 +108,15 @@ impl<'a> Request<'a> {
         messages: &'a [Message],
         memo: &'a mut Memo,
     ) -> Self {
-        Self { system, tools, messages, thinking: None, max_output: None, memo }
+        Self {
+            system,
+            tools,
+            messages,
+            thinking: None,
+            max_output: None,
+            memo,
+            last_is_temporary: false,
+        }
     }
 }
 
@@ -130,6 +146,33 @@ pub trait Progress: Send + Sync {
 
     /// Something that the user should know, though the request goes on.
     fn warn(&self, message: &str);
+
+    /// What the provider's headers say of its limits, whether it serves the request or refuses it.
+    /// This alone is no sign of life.
+    #[doc(hidden)]
+    fn rate_limits(&self, _limits: RateLimits) {}
+}
+
+/// A provider's limits, as they stood when it had counted one request.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct RateLimits {
+    /// The limit on requests.
+    pub requests: Option<Allowance>,
+    /// The limit on tokens. Where input and output have a limit each, this is the one on input.
+    pub tokens: Option<Allowance>,
+}
+
+/// How much is left of one limit.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Allowance {
+    /// The most that can be left.
+    pub limit: u64,
+    /// What is left.
+    pub remaining: u64,
+    /// How long it takes until all of `limit` is left again, if the provider says so.
+    pub reset: Option<Duration>,
 }
 
 /// How hard a model thinks before it answers.
@@ -186,67 +229,5 @@ impl TryFrom<String> for Thinking {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
-    }
-}
-
-/// A failed attempt at a request.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{message}")]
-#[non_exhaustive]
-pub struct ModelError {
-    /// Decides whether the attempt is repeated.
-    pub kind: ModelErrorKind,
-    /// What failed and what to do next. It never holds a key.
-    pub message: String,
-    /// How long the provider asked to be left alone.
-    pub retry_after: Option<Duration>,
-    /// Whether it is certain that the attempt cost nothing, as when the server refused it.
-    pub free: bool,
-}
-
-impl ModelError {
-    /// A failure that names no time to wait, and may have been billed.
-    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None, free: false }
-    }
-
-    /// The same failure, known to have cost nothing.
-    #[must_use]
-    pub fn free(self) -> Self {
-        Self { free: true, ..self }
-    }
-}
-
-/// The kinds of failure that the turn loop tells apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ModelErrorKind {
-    /// A broken connection, a cut stream or a server error. Retried.
-    Transient,
-    /// Too many requests. Retried, and every agent on the provider pauses.
-    RateLimited,
-    /// The conversation does not fit the model's context.
-    Overflow,
-    /// The key is missing or refused, or its quota is spent.
-    Access,
-    /// The provider refuses an image or reasoning in the conversation. Retried without them.
-    Attachment,
-    /// Any other failure that a repeat would meet again.
-    Rejected,
-}
-
-/// How failed requests are repeated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Retry {
-    /// Attempts at one request, the first included.
-    pub attempts: u32,
-    /// A stream that is silent for this long has failed.
-    pub stall: Duration,
-}
-
-impl Default for Retry {
-    fn default() -> Self {
-        Self { attempts: 8, stall: Duration::from_secs(300) }
     }
 }

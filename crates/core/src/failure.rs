@@ -1,0 +1,93 @@
+//! How a request to a model fails, and how it is repeated.
+
+use std::time::Duration;
+
+use crate::Usage;
+
+/// A failed attempt at a request.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct ModelError {
+    /// Decides whether the attempt is repeated.
+    pub kind: ModelErrorKind,
+    /// What failed and what to do next. It never holds a key.
+    pub message: String,
+    /// How long the provider asked to be left alone.
+    pub retry_after: Option<Duration>,
+    /// Whether it is certain that the attempt cost nothing, as when the server refused it.
+    pub free: bool,
+    /// Whether the attempt failed before the model wrote anything, so that it cost its input at
+    /// most.
+    #[doc(hidden)]
+    pub before_output: bool,
+    /// What the attempt used, if the provider reported that.
+    #[doc(hidden)]
+    pub usage: Option<Box<Usage>>,
+    /// A lower output limit with which the provider would take the request.
+    #[doc(hidden)]
+    pub accepted_output: Option<u64>,
+}
+
+impl ModelError {
+    /// A failure that names no time to wait, and may have been billed.
+    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+            retry_after: None,
+            free: false,
+            before_output: false,
+            usage: None,
+            accepted_output: None,
+        }
+    }
+
+    /// The same failure, known to have cost nothing.
+    #[must_use]
+    pub fn free(self) -> Self {
+        Self { free: true, ..self }
+    }
+}
+
+/// The kinds of failure that the turn loop tells apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ModelErrorKind {
+    /// A broken connection, a cut stream or a server error. Retried.
+    Transient,
+    /// Too many requests. Retried, and all agents on the model slow down.
+    RateLimited,
+    /// The conversation does not fit the model's context.
+    Overflow,
+    /// The key is missing or refused.
+    Access,
+    /// The provider refuses an image or reasoning in the conversation. Retried without them.
+    Attachment,
+    /// Any other failure that a repeat would meet again.
+    Rejected,
+    /// The credit or the quota is spent. It is waited for only if `retry_after` says when it resets.
+    Quota,
+    /// No connection could be made. Retried, but only briefly if the address has never answered.
+    Unreachable,
+    /// The model wrote something that is neither an answer nor a call. It is asked again.
+    Unusable,
+    /// The provider refuses earlier reasoning in the conversation. Retried without it.
+    Reasoning,
+}
+
+/// How failed requests are repeated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Retry {
+    /// Attempts at one request, the first included.
+    pub attempts: u32,
+    /// A stream that is silent for this long has failed.
+    pub stall: Duration,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { attempts: 8, stall: Duration::from_secs(300) }
+    }
+}
