@@ -11,6 +11,7 @@ use crate::turn::Task;
 
 /// How often an agent may mend an answer that does not match its schema.
 const MAX_REPAIRS: u32 = 2;
+const MAX_EMPTY_REPLIES: u32 = 3;
 
 impl Task<'_> {
     /// `Ok` means that the reply was not the last word after all.
@@ -21,7 +22,13 @@ impl Task<'_> {
         let mut answer = reply.text.clone();
         match reply.stop {
             StopReason::Paused => return Ok(()),
-            StopReason::Refusal => return fail("the model declined to answer"),
+            StopReason::Refusal => {
+                let reason = reply.refusal.as_deref().map(|reason| format!(": {reason}"));
+                return fail(&format!(
+                    "the model declined to answer{}",
+                    reason.unwrap_or_default()
+                ));
+            }
             StopReason::Length if self.was_squeezed => {
                 return Err(Ending::failed(
                     Status::Aborted,
@@ -36,14 +43,11 @@ impl Task<'_> {
                 self.link.publish(EventKind::Warning { message });
             }
             StopReason::Length => answer.push_str("\n[Cut off at the model's output limit.]"),
-            _ if is_empty && self.followed_results_with_text() && !self.nudged => {
-                self.nudged = true;
-                self.notices.push(prompts::GO_ON.to_owned());
-                return Ok(());
-            }
+            _ if is_empty && self.follows_calls() => return self.ask_for_words(),
             _ if is_empty => answer = std::mem::take(&mut self.earlier_answer),
             _ => {}
         }
+        self.empty_replies = 0;
         let Assignment { turns, max_turns, .. } = self.assignment;
         let is_late = max_turns > 0 && turns > max_turns;
         if !is_late && self.link.linger(self.conversation.take_unrecorded()).await? {
@@ -108,8 +112,22 @@ impl Task<'_> {
         Ok(())
     }
 
-    /// Some models say nothing when text comes right after tool results. That is no answer.
-    fn followed_results_with_text(&self) -> bool {
-        matches!(self.conversation.messages[..], [.., Message::Tool(_), Message::User(_), _])
+    fn ask_for_words(&mut self) -> Result<(), Ending> {
+        self.empty_replies += 1;
+        if self.empty_replies == MAX_EMPTY_REPLIES {
+            let cause = format!("the model's reply was empty {MAX_EMPTY_REPLIES} times in a row");
+            return Err(Ending::failed(Status::Error, cause));
+        }
+        self.notices.push(prompts::GO_ON.to_owned());
+        Ok(())
+    }
+
+    /// Whether the model has said nothing since its last calls. It may then be far from done.
+    fn follows_calls(&self) -> bool {
+        let is_telling = |message: &&Message| match message {
+            Message::Assistant(reply) => !reply.text.trim().is_empty(),
+            message => matches!(message, Message::Tool(_)),
+        };
+        matches!(self.conversation.messages.iter().rfind(is_telling), Some(Message::Tool(_)))
     }
 }

@@ -111,9 +111,11 @@ impl Task<'_> {
         parts.push(tags::notice("Your earlier turns have been replaced by these notes on them."));
         parts.push(tags::escape_body(notes));
         parts.extend(self.live_work().await.map(|lines| tags::notice(&lines)));
+        parts.extend(self.bearings());
         let kept = recent.len();
         self.conversation.compact(parts.join("\n\n"), kept);
         self.compaction_failed = false;
+        self.output_limit.accepted = None;
     }
 
     /// The agents and jobs that are under way. A summary cannot be trusted to name them.

@@ -86,6 +86,12 @@ impl Conversation {
         self.gauge.add_doubtful(preamble);
     }
 
+    /// For when another model takes over, which encodes and counts in its own way.
+    pub fn change_model(&mut self) {
+        self.memo = Memo::default();
+        self.measure_afresh();
+    }
+
     /// Gives a result to each call that an earlier task left open.
     pub fn close_calls(&mut self, last: &LastReply) {
         for (position, call) in last.reply.calls.iter().enumerate().skip(last.returned) {
@@ -151,6 +157,16 @@ impl Conversation {
         has_any
     }
 
+    /// Drops all reasoning, and says whether there was any.
+    pub fn strip_reasoning(&mut self) -> bool {
+        let has_reasoning = |message: &Message| matches!(message, Message::Assistant(reply) if reply.native.is_some());
+        let has_any = self.messages.iter().any(has_reasoning);
+        if has_any {
+            self.push(Step::ReasoningDropped);
+        }
+        has_any
+    }
+
     pub fn push(&mut self, step: Step) {
         self.apply(&step);
         self.unrecorded.push(step);
@@ -162,6 +178,10 @@ impl Conversation {
             Step::Stripped => {
                 self.drop_reasoning();
                 self.drop_images();
+                self.memo = Memo::default();
+            }
+            Step::ReasoningDropped => {
+                self.drop_reasoning();
                 self.memo = Memo::default();
             }
             Step::Compacted { summary, kept, .. } => {

@@ -4,7 +4,9 @@
 
 mod answer;
 mod aside;
+mod attempt;
 mod caller;
+mod charge;
 mod check;
 mod circles;
 mod compaction;
@@ -13,6 +15,7 @@ mod delivery;
 mod desk;
 mod dispatch;
 mod final_check;
+mod head_start;
 mod hooked;
 mod isolation;
 pub mod prompts;
@@ -23,6 +26,7 @@ mod schema;
 mod size;
 mod streaming;
 mod toolbox;
+mod traffic;
 mod turn;
 
 use std::collections::HashMap;
@@ -34,7 +38,7 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 use posse_core::{
     AgentId, AgentSpec, Approver, Assignment, CancellationToken, Contribution, Ending, Hitch,
-    Hooks, Link, Model, Place, Processes, Retry, Runner, Status, Thinking, Workspaces,
+    Hooks, Link, Model, Place, Processes, Runner, Status, Thinking, Workspaces,
 };
 use posse_gate::{Gate, Policy};
 use posse_workspace::{GitWorktrees, QueuedItem, WorktreeProcesses};
@@ -44,6 +48,7 @@ pub use delivery::spell_out;
 pub use desk::Desk;
 pub use schema::Schema;
 pub use toolbox::{Toolbox, tidy};
+pub use traffic::{Traffic, TrafficOptions};
 
 /// What one agent works with.
 #[derive(Clone)]
@@ -104,16 +109,14 @@ pub struct Parts {
     pub workspaces: Arc<dyn Workspaces>,
     /// The same, unless the host has its own. Only these have merge queues.
     pub worktrees: Option<Arc<GitWorktrees>>,
-    /// How failed requests are repeated.
-    pub retry: Retry,
-    /// Seeds the jitter of those repeats.
-    pub seed: u64,
+    /// Paces and repeats requests to models.
+    pub traffic: Arc<Traffic>,
 }
 
 /// Runs agents: a request, its calls, and again, until there is an answer.
 pub struct TurnLoop {
     parts: Arc<Parts>,
-    backoff: request::Backoff,
+    head_starts: head_start::HeadStarts,
     /// Held while a question is open, so that they come one at a time.
     asking: tokio::sync::Mutex<()>,
     /// Held while an item is merged by a host's own workspaces.
@@ -130,7 +133,7 @@ impl TurnLoop {
     pub fn new(parts: Parts) -> Self {
         let parts = Arc::new(parts);
         Self {
-            backoff: request::Backoff::new(parts.seed),
+            head_starts: Default::default(),
             asking: Default::default(),
             merging: Default::default(),
             examined_maps: AtomicU32::default(),
@@ -248,6 +251,7 @@ impl Runner for TurnLoop {
     }
 
     async fn end_map(&self, map: AgentId, spec: &AgentSpec, is_complete: bool) {
+        self.head_starts.forget(map);
         if let Some((worktrees, name)) = self.parts.worktrees.as_ref().zip(spec.queue_name(map))
             && let Err(error) = worktrees.end_queue(&name, is_complete).await
         {

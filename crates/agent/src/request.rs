@@ -1,27 +1,26 @@
-//! Gets one reply from the model. Retries are here, so that each attempt reserves its own budget.
+//! Gets one reply from a model, in as many attempts as that takes.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use parking_lot::Mutex;
 use posse_core::{
-    Claim, Ending, EventKind, Grant, Memo, Message, ModelError, ModelErrorKind, ModelInfo, Reply,
-    Request, Status, Step, Thinking, Usage, tags,
+    AgentId, Ending, EventKind, Message, ModelError, ModelErrorKind, Reply, Status, Step,
+    StopReason, tags,
 };
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::sleep;
 
-use crate::streaming::Chunks;
+use crate::attempt::Leave;
+use crate::traffic::{GiveUp, Next, Seat};
 use crate::turn::Task;
-use crate::{prompts, size, streaming};
+use crate::{charge, prompts};
 
-pub(crate) const FIRST_WAIT: Duration = Duration::from_millis(500);
-pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(30);
-/// A provider that asks for more than this is down for now, and waiting would look like a hang.
-const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(15 * 60);
-
-/// The output limit under a budget, for a model that states none. Every known server takes it.
-const USUAL_OUTPUT: u64 = 8192;
+/// How many replies in a row may be neither an answer nor a call.
+const MOST_UNUSABLE: u32 = 3;
+/// How often one request takes a lower output limit that the provider names.
+const MOST_LOWERINGS: u32 = 3;
+/// A reply that must be shorter than this is not worth its input.
+const LEAST_ACCEPTED_OUTPUT: u64 = 256;
+/// A reply that its share of the budget cut off is asked for again with so many times the room.
+const OUTPUT_GROWTH: u64 = 4;
 
 /// What a request is for.
 #[derive(Clone, Copy)]
@@ -43,198 +42,158 @@ impl<T: Into<Ending>> From<T> for NoReply {
     }
 }
 
-pub(crate) struct Backoff {
-    jitter: Mutex<fastrand::Rng>,
-    /// When each provider that answered 429 may be asked again.
-    paused_until: Mutex<HashMap<String, Instant>>,
-}
-
-impl Backoff {
-    pub fn new(seed: u64) -> Self {
-        Self { jitter: Mutex::new(fastrand::Rng::with_seed(seed)), paused_until: Mutex::default() }
-    }
-
-    fn wait_after(&self, attempt: u32) -> Duration {
-        let wait = FIRST_WAIT.saturating_mul(2_u32.saturating_pow(attempt - 1)).min(LONGEST_WAIT);
-        wait.mul_f64(1.0 + self.jitter.lock().f64() / 4.0)
-    }
-
-    fn pause(&self, provider: &str, until: Instant) {
-        let mut pauses = self.paused_until.lock();
-        let pause = pauses.entry(provider.to_owned()).or_insert(until);
-        *pause = until.max(*pause);
-    }
-
-    fn paused_until(&self, provider: &str) -> Option<Instant> {
-        let pauses = self.paused_until.lock();
-        pauses.get(provider).copied().filter(|until| *until > Instant::now())
-    }
-}
-
-/// Under a budget, what a reply leaves unknown is charged at the most that it can be. `None` is all
-/// that was reserved.
-pub(crate) fn charge_for(reply: &Reply, grant: Grant, info: &ModelInfo) -> Option<Usage> {
-    let mut usage = reply.usage;
-    let Usage { input_tokens, output_tokens, .. } = usage;
-    let has_output = !reply.text.is_empty() || !reply.calls.is_empty();
-    if grant.reserved.is_some() {
-        if reply.usage_is_estimate || input_tokens == 0 || (output_tokens == 0 && has_output) {
-            return None;
-        }
-        let dearest = Claim::new(input_tokens, output_tokens, info.dearest_price(input_tokens));
-        usage.cost_usd = usage.cost_usd.or(dearest.usage().cost_usd);
-    }
-    Some(usage)
+/// What has befallen the attempts at one request.
+#[derive(Default)]
+struct Tries {
+    failed: u32,
+    unusable: u32,
+    lowerings: u32,
 }
 
 impl Task<'_> {
     pub(crate) async fn request(&mut self, purpose: Purpose<'_>) -> Result<Reply, NoReply> {
-        let mut attempt = 0;
+        let link = self.link.clone();
+        let tell = |event| link.publish(event);
+        let (traffic, is_main) =
+            (&self.shared.parts.traffic, self.assignment.agent == AgentId::MAIN);
+        let mut seat = Seat::new(traffic, self.own_model.clone(), is_main, &tell);
+        let mut tries = Tries::default();
         loop {
-            attempt += 1;
-            let grant = self.reserve(purpose).await?;
-            let error = match self.attempt(purpose, grant).await {
-                Ok(reply) => return Ok(self.settle(reply, grant)),
-                Err(error) => error,
-            };
-            // Others may be waiting for what was set aside.
-            if let Some(reserved) = grant.reserved {
-                self.conversation.push(Step::Spent(if error.free {
-                    Usage::default()
-                } else {
-                    reserved
-                }));
-                self.link.commit(self.conversation.take_unrecorded()).await?;
-            }
-            match error.kind {
-                ModelErrorKind::Overflow => return Err(NoReply::Overflow(error.message)),
-                ModelErrorKind::Attachment if self.conversation.strip() => {
-                    let error = format!("{error}. Going on without earlier images and reasoning");
-                    self.link.publish(EventKind::Retrying { attempt, wait_ms: 0, error });
-                }
-                _ => sleep(self.plan_retry(attempt, error)?).await,
-            }
-        }
-    }
-
-    async fn reserve(&mut self, purpose: Purpose<'_>) -> Result<Grant, Ending> {
-        let info = self.kit.model.info();
-        let (input, output) = match purpose {
-            Purpose::Turn => (
-                self.conversation.gauge.bound()
-                    + self.last_words.as_ref().map_or(0, size::of_message),
-                info.max_output.unwrap_or(USUAL_OUTPUT),
-            ),
-            Purpose::Summary(message, limit) => (
-                prompts::SUMMARISER.len() as u64 + size::of_message(message) + size::OVERHEAD,
-                limit,
-            ),
-        };
-        let claim = Claim::new(input, output, info.dearest_price(input));
-        let grant = self.link.reserve(self.conversation.take_unrecorded(), claim).await?;
-        while let Some(until) = self.shared.backoff.paused_until(info.provider()) {
-            sleep_until(until).await;
-        }
-        self.was_squeezed =
-            grant.reserved.is_some_and(|reserved| reserved.output_tokens < claim.output_tokens);
-        // An item that gave up would count as done. One that is cut short is left for a resume.
-        let may_wrap_up = matches!(purpose, Purpose::Turn) && self.assignment.spec.item.is_none();
-        if grant.is_near_end && may_wrap_up && !self.was_told_of_budget {
-            self.was_told_of_budget = true;
-            self.conversation.hear(tags::notice(prompts::BUDGET_ENDS), Vec::new());
-            self.link.commit(self.conversation.take_unrecorded()).await?;
-        }
-        Ok(grant)
-    }
-
-    async fn attempt(&mut self, purpose: Purpose<'_>, grant: Grant) -> Result<Reply, ModelError> {
-        let (kit, conversation, mut no_memo) = (&self.kit, &mut self.conversation, Memo::default());
-        let (mut request, lengthened);
-        match purpose {
-            Purpose::Turn => {
-                let (messages, memo) = match &self.last_words {
-                    Some(last) => {
-                        lengthened =
-                            [&conversation.messages[..], std::slice::from_ref(last)].concat();
-                        (&lengthened, &mut no_memo)
+            let leave = self.get_leave(&mut seat, purpose).await?;
+            match self.attempt(purpose, &leave).await {
+                Ok(reply) => {
+                    if let Some(reply) = self.accept(reply, leave, &mut seat, &mut tries) {
+                        return Ok(reply);
                     }
-                    None => (&conversation.messages, &mut conversation.memo),
-                };
-                request = Request::new(&self.system, kit.tools.specs(), messages, memo);
-                request.thinking = kit.thinking;
-            }
-            Purpose::Summary(message, limit) => {
-                request = Request::new(
-                    prompts::SUMMARISER,
-                    &[],
-                    std::slice::from_ref(message),
-                    &mut no_memo,
-                );
-                request.thinking = kit.thinking.min(Some(Thinking::Low));
-                request.max_output = Some(limit);
-            }
-        }
-        request.max_output =
-            grant.reserved.map(|reserved| reserved.output_tokens).or(request.max_output);
-        let (link, shows_text) = (&self.link, matches!(purpose, Purpose::Turn));
-        let (context, chunks) = (&self.context, Chunks::default());
-        let tell = |event| {
-            match &event {
-                EventKind::Text { .. } if !shows_text => return,
-                EventKind::Text { text } if !kit.hooks.is_empty() => chunks.add(text),
-                _ => {}
-            }
-            link.publish(event);
-        };
-        let attempt =
-            streaming::attempt(&*kit.model, request, &tell, self.shared.parts.retry.stall);
-        if kit.hooks.is_empty() {
-            return attempt.await;
-        }
-        let streamed = attempt.inspect(|_| chunks.close());
-        let heard = async {
-            while let Some(chunk) = chunks.next().await {
-                for hooks in kit.hooks.iter() {
-                    hooks.after_chunk(context, &chunk).await;
+                }
+                Err(error) => {
+                    let pause = self.recover(error, leave, purpose, &mut seat, &mut tries)?;
+                    // Others may be waiting for what was set aside.
+                    self.commit_unrecorded().await?;
+                    sleep(pause).await;
                 }
             }
-        };
-        tokio::join!(streamed, heard).0
+        }
     }
 
-    fn settle(&mut self, mut reply: Reply, grant: Grant) -> Reply {
+    /// Charges `reply`. It is of no use if it was cut off at a limit that can be raised.
+    fn accept(
+        &mut self,
+        mut reply: Reply,
+        leave: Leave<'_>,
+        seat: &mut Seat<'_>,
+        tries: &mut Tries,
+    ) -> Option<Reply> {
+        let limit = leave.output_limit();
+        let Leave { pass, grant, claim, lead } = leave;
+        lead.release();
+        seat.succeeded(pass);
+        self.record_switches(seat);
         let info = self.kit.model.info();
         reply.model.clone_from(&info.id);
-        reply.usage = charge_for(&reply, grant, info).unwrap_or_else(|| {
-            self.conversation.push(Step::Spent(grant.reserved.unwrap_or_default()));
-            Usage::default()
+        reply.usage = charge::for_reply(&reply, grant, info).unwrap_or_else(|| {
+            self.conversation.push(Step::Spent(grant.reserved.unwrap_or_default().unconfirmed()));
+            Default::default()
         });
-        reply
+        self.was_squeezed = limit < claim.output_tokens;
+        let could_have_more =
+            self.was_squeezed && claim.least_output.is_some_and(|least| limit >= least);
+        if reply.stop == StopReason::Length && could_have_more {
+            self.conversation.push(Step::Spent(reply.usage));
+            self.output_limit.needed = limit.saturating_mul(OUTPUT_GROWTH);
+            let cause = format!("the reply did not fit its share of the budget, {limit} tokens");
+            self.announce_retry(tries, Duration::ZERO, cause);
+            return None;
+        }
+        if reply.stop == StopReason::Refusal {
+            // The calls may be just what the model declined, or be cut short.
+            reply.calls.clear();
+            reply.native = None;
+        }
+        Some(reply)
     }
 
-    fn plan_retry(&self, attempt: u32, error: ModelError) -> Result<Duration, Ending> {
-        let give_up = |cause: String| Err(Ending::outage(cause));
+    /// Charges a failed attempt, and gives the pause before the next.
+    fn recover(
+        &mut self,
+        error: ModelError,
+        leave: Leave<'_>,
+        purpose: Purpose<'_>,
+        seat: &mut Seat<'_>,
+        tries: &mut Tries,
+    ) -> Result<Duration, NoReply> {
+        if let Some(used) = charge::for_failure(&error, leave.grant, self.kit.model.info()) {
+            self.conversation.push(Step::Spent(used));
+        }
+        if let Some(remedy) = self.mend(&error, leave.output_limit(), purpose, tries) {
+            self.announce_retry(tries, Duration::ZERO, format!("{error}. {remedy}"));
+            return Ok(Duration::ZERO);
+        }
+        match seat.failed(leave.pass, &error) {
+            Next::Yield(pause) if error.free || error.before_output => Ok(pause),
+            // Hosts must void the text that they have shown of it.
+            Next::Yield(pause) => {
+                self.announce_retry(tries, pause, error.message);
+                Ok(pause)
+            }
+            Next::Retry { pause, expected } => {
+                self.announce_retry(tries, expected, error.message);
+                Ok(pause)
+            }
+            Next::GiveUp(give_up) => Err(self.outage(give_up).into()),
+            Next::Fail if error.kind == ModelErrorKind::Overflow => {
+                Err(NoReply::Overflow(error.message))
+            }
+            Next::Fail => Err(Ending::failed(Status::Error, error.message).into()),
+        }
+    }
+
+    /// Changes the request so that it may pass, and says how, if `error` is of such a kind.
+    fn mend(
+        &mut self,
+        error: &ModelError,
+        limit: u64,
+        purpose: Purpose<'_>,
+        tries: &mut Tries,
+    ) -> Option<String> {
+        let lower = error.accepted_output.filter(|accepted| {
+            // With no limit of ours, the provider assumed one that may be higher than `limit`.
+            let is_lower = *accepted < limit || self.output_limit.accepted.is_none();
+            is_lower && *accepted >= LEAST_ACCEPTED_OUTPUT && tries.lowerings < MOST_LOWERINGS
+        });
+        if let Some(lower) = lower {
+            tries.lowerings += 1;
+            self.output_limit.accepted = Some(lower);
+            return Some(format!("Going on with an output limit of {lower} tokens"));
+        }
         match error.kind {
-            ModelErrorKind::Transient | ModelErrorKind::RateLimited => {}
-            ModelErrorKind::Access => return give_up(error.message),
-            _ => return Err(Ending::failed(Status::Error, error.message)),
+            ModelErrorKind::Reasoning if self.conversation.strip_reasoning() => {
+                Some("Going on without earlier reasoning".to_owned())
+            }
+            ModelErrorKind::Attachment if self.conversation.strip() => {
+                Some("Going on without earlier images and reasoning".to_owned())
+            }
+            ModelErrorKind::Unusable if tries.unusable + 1 < MOST_UNUSABLE => {
+                if tries.unusable == 0 && matches!(purpose, Purpose::Turn) {
+                    self.conversation.hear(tags::notice(prompts::UNUSABLE), Vec::new());
+                }
+                tries.unusable += 1;
+                Some("Asking again".to_owned())
+            }
+            _ => None,
         }
-        let backoff = &self.shared.backoff;
-        let wait = error.retry_after.unwrap_or_else(|| backoff.wait_after(attempt));
-        if wait > LONGEST_ASKED_WAIT {
-            return give_up(format!(
-                "{error} (it asks for a pause of {} s, and posse waits 900 at most)",
-                wait.as_secs()
-            ));
-        }
-        if error.kind == ModelErrorKind::RateLimited {
-            backoff.pause(self.kit.model.info().provider(), Instant::now() + wait);
-        }
-        if attempt >= self.shared.parts.retry.attempts {
-            return give_up(format!("{error} (gave up after attempt {attempt})"));
-        }
+    }
+
+    fn announce_retry(&self, tries: &mut Tries, wait: Duration, error: String) {
+        tries.failed += 1;
         let wait_ms = wait.as_millis() as u64;
-        self.link.publish(EventKind::Retrying { attempt, wait_ms, error: error.message });
-        Ok(wait)
+        self.link.publish(EventKind::Retrying { attempt: tries.failed, wait_ms, error });
+    }
+
+    /// A sub-agent's parent can act on a failure. An item has none, and must not fail for an outage.
+    pub(crate) fn outage(&self, GiveUp { cause, is_general, has_waited }: GiveUp) -> Ending {
+        let mut ending = Ending::outage(cause);
+        ending.suspends = is_general && (has_waited || self.assignment.spec.item.is_some());
+        ending
     }
 }

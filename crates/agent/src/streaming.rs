@@ -3,15 +3,25 @@
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
-use posse_core::{EventKind, Model, ModelError, ModelErrorKind, Progress, Reply, Request};
+use posse_core::{EventKind, ModelError, ModelErrorKind, Progress, RateLimits, Reply, Request};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::head_start::Lead;
+use crate::traffic::Pass;
 
 /// About 30 batches a second: as smooth as a screen shows, and far cheaper than one a piece.
 const BATCH: Duration = Duration::from_millis(33);
 
+/// Who hears of an attempt while it lasts.
+pub(crate) struct Listeners<'a> {
+    pub tell: &'a (dyn Fn(EventKind) + Sync),
+    pub pass: &'a Pass<'a>,
+    pub lead: &'a Lead,
+}
+
 struct Watcher<'a> {
-    tell: &'a (dyn Fn(EventKind) + Sync),
+    listeners: Listeners<'a>,
     seen: Mutex<Seen>,
     text_waits: Notify,
 }
@@ -19,16 +29,18 @@ struct Watcher<'a> {
 struct Seen {
     unpublished: String,
     last_sign_of_life: Instant,
+    has_begun: bool,
 }
 
 pub(crate) async fn attempt(
-    model: &dyn Model,
     request: Request<'_>,
-    tell: &(dyn Fn(EventKind) + Sync),
+    listeners: Listeners<'_>,
     stall: Duration,
 ) -> Result<Reply, ModelError> {
-    let seen = Mutex::new(Seen { unpublished: String::new(), last_sign_of_life: Instant::now() });
-    let watcher = Watcher { tell, seen, text_waits: Notify::new() };
+    let model = &listeners.pass.model;
+    let seen =
+        Seen { unpublished: String::new(), last_sign_of_life: Instant::now(), has_begun: false };
+    let watcher = Watcher { listeners, seen: Mutex::new(seen), text_waits: Notify::new() };
     tokio::select! {
         biased;
         reply = model.respond(request, &watcher) => reply.inspect(|_| watcher.publish()),
@@ -49,7 +61,7 @@ impl Watcher<'_> {
     fn publish(&self) {
         let text = std::mem::take(&mut self.seen().unpublished);
         if !text.is_empty() {
-            (self.tell)(EventKind::Text { text });
+            (self.listeners.tell)(EventKind::Text { text });
         }
     }
 
@@ -74,8 +86,8 @@ impl Watcher<'_> {
 
 impl Progress for Watcher<'_> {
     fn text(&self, piece: &str) {
+        self.alive();
         let mut seen = self.seen();
-        seen.last_sign_of_life = Instant::now();
         if seen.unpublished.is_empty() {
             self.text_waits.notify_one();
         }
@@ -83,11 +95,20 @@ impl Progress for Watcher<'_> {
     }
 
     fn alive(&self) {
-        self.seen().last_sign_of_life = Instant::now();
+        let mut seen = self.seen();
+        seen.last_sign_of_life = Instant::now();
+        if !std::mem::replace(&mut seen.has_begun, true) {
+            self.listeners.pass.accepted();
+            self.listeners.lead.release();
+        }
+    }
+
+    fn rate_limits(&self, limits: RateLimits) {
+        self.listeners.pass.reported(limits);
     }
 
     fn warn(&self, message: &str) {
-        (self.tell)(EventKind::Warning { message: message.to_owned() });
+        (self.listeners.tell)(EventKind::Warning { message: message.to_owned() });
     }
 }
 

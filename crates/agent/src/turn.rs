@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use posse_core::{
     AgentId, Assignment, CallContext, CancellationToken, Contribution, Ending, EventKind, Link,
-    Message, Place, Reply, Setback, Status, Step, tags,
+    Message, Model, Place, Reply, Setback, Status, Step, tags,
 };
 use posse_workspace::QueuedItem;
 use tracing::Instrument;
 
+use crate::attempt::OutputLimit;
 use crate::conversation::{Conversation, LastReply};
 use crate::delivery::{self, Room};
 use crate::{Kit, Schema, TurnLoop, circles, dispatch, prompts, size};
@@ -19,7 +20,9 @@ const MAX_GARBLED: u32 = 3;
 pub(crate) struct Task<'a> {
     pub shared: &'a TurnLoop,
     pub assignment: Assignment,
+    /// Its model is that of the last request, which may be a fallback.
     pub kit: Kit,
+    pub own_model: Arc<dyn Model>,
     pub worktree: Option<&'a Place>,
     /// Its place in a merge queue, if it is an item that has one.
     pub queued: Option<&'a mut QueuedItem>,
@@ -38,7 +41,8 @@ pub(crate) struct Task<'a> {
     /// How many turns in a row have been alike.
     pub repeats: u32,
     pub garbled: u32,
-    pub nudged: bool,
+    /// How many of its replies in a row were empty.
+    pub empty_replies: u32,
     /// What it answered before results that were still due woke it.
     pub earlier_answer: String,
     pub schema: Option<Schema>,
@@ -54,6 +58,9 @@ pub(crate) struct Task<'a> {
     pub was_told_of_budget: bool,
     /// Whether the budget lowered the output limit of the last request.
     pub was_squeezed: bool,
+    pub output_limit: OutputLimit,
+    /// Whether it is still to be told where its worktree is.
+    pub lacks_bearings: bool,
     /// Whether a summary has failed, so that only an overflow is worth another.
     pub compaction_failed: bool,
 }
@@ -104,6 +111,9 @@ impl<'a> Task<'a> {
             begun_before: 0,
             was_told_of_budget: false,
             was_squeezed: false,
+            output_limit: OutputLimit::default(),
+            lacks_bearings: true,
+            own_model: kit.model.clone(),
             compaction_failed: false,
             room: Room::new(kit.model.info().context_window),
             system: kit.system.clone(),
@@ -117,7 +127,7 @@ impl<'a> Task<'a> {
             notices,
             repeats: 0,
             garbled: 0,
-            nudged: false,
+            empty_replies: 0,
             earlier_answer: last_answer(own).to_owned(),
             schema,
             repairs: 0,
@@ -143,13 +153,7 @@ impl<'a> Task<'a> {
             let span = tracing::info_span!("turn", number = self.assignment.turns + 1);
             progress = self.turn().instrument(span).await;
         };
-        let steps = self.conversation.take_unrecorded();
-        if !steps.is_empty()
-            && let Err(halt) = self.link.commit(steps).await
-        {
-            return halt.into();
-        }
-        ending
+        self.commit_unrecorded().await.err().unwrap_or(ending)
     }
 
     /// Finishes the turn that an earlier attempt was in.
@@ -183,6 +187,7 @@ impl<'a> Task<'a> {
         if reply.calls.is_empty() {
             return unless(&cancel, self.consider_answer(&reply)).await;
         }
+        self.empty_replies = 0;
         self.dispatch(&reply, 0).await?;
         let all_garbled = reply.calls.iter().all(|call| dispatch::garbled(&reply, call).is_some());
         self.garbled = if all_garbled { self.garbled + 1 } else { 0 };
@@ -232,6 +237,11 @@ impl<'a> Task<'a> {
         Ok(())
     }
 
+    /// Where its worktree is. In the system prompt, that would keep items from sharing a cache.
+    pub fn bearings(&self) -> Option<String> {
+        self.worktree.map(|place| tags::notice(&prompts::bearings(place)))
+    }
+
     async fn hear_and_request(&mut self) -> Result<Reply, Ending> {
         let mut items = self.link.inbox().await?;
         let delivered = self.conversation.consumed_unrecorded();
@@ -242,6 +252,11 @@ impl<'a> Task<'a> {
             let text: Arc<str> = text.into();
             self.first_message.get_or_insert_with(|| text.clone());
             self.conversation.hear(text, items.iter().map(|item| item.id).collect());
+        }
+        if std::mem::take(&mut self.lacks_bearings)
+            && let Some(bearings) = self.bearings()
+        {
+            self.conversation.hear(bearings, Vec::new());
         }
         if !self.kit.hooks.is_empty() {
             self.prepare_round().await;

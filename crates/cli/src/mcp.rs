@@ -86,10 +86,13 @@ fn run(Mcp { agents, session }: Mcp) -> Result<ExitCode, Failure> {
 async fn print_warnings(posse: &Posse) {
     let mut events = posse.subscribe(1000);
     while let Some(event) = events.next().await {
-        if let EventKind::Warning { message } | EventKind::Suspended { error: message } =
-            &event.kind
-        {
-            output::warn(message);
+        match &event.kind {
+            EventKind::Warning { message } | EventKind::Suspended { error: message } => {
+                output::warn(message);
+            }
+            EventKind::ProviderWaiting(wait) => output::warn(&posse_tui::Waits::describe(wait)),
+            EventKind::ProviderSwitched(switch) => output::warn(&switch.to_string()),
+            _ => {}
         }
     }
 }

@@ -14,6 +14,9 @@ pub struct Settings {
     /// The main agent's model.
     #[serde(deserialize_with = "text")]
     pub model: Option<String>,
+    /// The models that stand in for one that is down, in order.
+    #[serde(rename = "fallbackModels")]
+    pub fallback_models: Option<Vec<String>>,
     /// How hard it thinks.
     #[serde(deserialize_with = "thinking")]
     pub thinking: Option<Thinking>,
@@ -94,6 +97,8 @@ struct RetrySettings {
     attempts: Option<u32>,
     #[serde(deserialize_with = "stall")]
     stall_seconds: Option<Duration>,
+    #[serde(deserialize_with = "wait")]
+    wait_minutes: Option<Duration>,
 }
 
 impl Settings {
@@ -115,9 +120,10 @@ impl Settings {
             notify,
             longest_monitor,
             retry.attempts,
-            retry.stall_seconds
+            retry.stall_seconds,
+            retry.wait_minutes
         );
-        overlay!(sandbox.network, worktree.setup, browser, decision_model);
+        overlay!(sandbox.network, worktree.setup, browser, decision_model, fallback_models);
         self.mcp_servers.extend(upper.mcp_servers);
         self.permissions.allow.extend(upper.permissions.allow);
         self.permissions.deny.extend(upper.permissions.deny);
@@ -129,6 +135,8 @@ impl Settings {
     pub fn retry(&self) -> Retry {
         let mut retry = Retry::default();
         retry.attempts = self.retry.attempts.unwrap_or(retry.attempts);
+        retry.has_chosen_attempts = self.retry.attempts.is_some();
+        retry.wait = self.retry.wait_minutes.unwrap_or(retry.wait);
         retry.stall = self.retry.stall_seconds.unwrap_or(retry.stall);
         retry
     }
@@ -164,6 +172,16 @@ fn stall<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Err
         Some(seconds @ 0.001..=86_400.0) => Ok(Some(Duration::from_secs_f64(seconds))),
         Some(other) => {
             Err(de::Error::custom(format!("it is {other}, but must be from 0.001 to 86400")))
+        }
+    }
+}
+
+fn wait<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
+    match Option::<f64>::deserialize(value)? {
+        None => Ok(None),
+        Some(minutes @ 0.0..=10_080.0) => Ok(Some(Duration::from_secs_f64(minutes * 60.0))),
+        Some(other) => {
+            Err(de::Error::custom(format!("it is {other}, but must be from 0 to 10080")))
         }
     }
 }

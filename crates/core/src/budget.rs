@@ -41,12 +41,15 @@ pub struct Claim {
     pub output_tokens: u64,
     /// Its model's prices, if they are known.
     pub price: Option<Price>,
+    /// How far its output limit may be lowered, to leave other agents their share of a budget.
+    #[doc(hidden)]
+    pub least_output: Option<u64>,
 }
 
 impl Claim {
     /// A claim on so many tokens.
     pub fn new(input_tokens: u64, output_tokens: u64, price: Option<Price>) -> Self {
-        Self { input_tokens, output_tokens, price }
+        Self { input_tokens, output_tokens, price, least_output: None }
     }
 
     /// All of it, at the dearest input price.

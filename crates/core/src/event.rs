@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
@@ -25,8 +25,8 @@ impl Event {
     }
 }
 
-/// What an [`Event`] reports. All but streamed text, diffs, retries, warnings and misses are in
-/// the journal before they are reported.
+/// What an [`Event`] reports. All but streamed text, diffs, retries, waits, warnings and misses
+/// are in the journal before they are reported.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type")]
 #[non_exhaustive]
@@ -164,6 +164,18 @@ pub enum EventKind {
     /// A map has begun or gone on, or one of its items has ended.
     #[serde(rename = "map:progress")]
     MapProgress(MapProgress),
+    /// Requests to a model are held back, since it is down or a limit is spent.
+    #[serde(rename = "provider:waiting")]
+    ProviderWaiting(ProviderWait),
+    /// The wait that was last announced for a model is over.
+    #[serde(rename = "provider:serving")]
+    ProviderServing {
+        /// The model's id.
+        model: String,
+    },
+    /// Agents go on with a fallback model, or return from one.
+    #[serde(rename = "provider:switched")]
+    ProviderSwitched(ModelSwitch),
     /// The provider is down, so no work starts until the session is told to go on.
     #[serde(rename = "run:suspended")]
     Suspended {
@@ -260,6 +272,45 @@ impl EventKind {
             self,
             Text { .. } | TaskQueued { .. } | TaskStarted { .. } | TaskEnded(_) | Changed { .. }
         )
+    }
+}
+
+/// What requests to a model wait for, and until when. Times are milliseconds since 1970.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ProviderWait {
+    /// The model's id.
+    pub model: String,
+    /// Why it does not serve.
+    pub error: String,
+    /// When it is tried next.
+    pub until_ms: u64,
+    /// How long that is from now.
+    pub wait_ms: u64,
+    /// When the session is suspended if it still does not serve, if time decides that.
+    pub deadline_ms: Option<u64>,
+}
+
+/// A change of the model that agents use.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ModelSwitch {
+    /// The id of the model that they used.
+    pub from: String,
+    /// The id of the model that they use now.
+    pub to: String,
+    /// The failure that led to it. A return has none.
+    pub error: Option<String>,
+}
+
+impl std::fmt::Display for ModelSwitch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.error {
+            Some(error) => {
+                write!(f, "going on with {} in place of {}: {error}", self.to, self.from)
+            }
+            None => write!(f, "{} is back, and takes over from {}", self.to, self.from),
+        }
     }
 }
 

@@ -50,7 +50,7 @@ pub use clock::{Clock, SystemClock};
 pub use control::{
     Control, ControlError, Described, Report, Roster, Sent, SpawnRequest, Wait, Waited,
 };
-pub use event::{AgentLabel, Event, EventKind, NoticeKind};
+pub use event::{AgentLabel, Event, EventKind, ModelSwitch, NoticeKind, ProviderWait};
 pub use failure::{ModelError, ModelErrorKind, Retry};
 pub use hooks::{Contribution, Hooks, Placement};
 pub use ids::{AgentId, InboxId, JobId};

@@ -194,6 +194,19 @@ impl Thinking {
     pub const ALL: &[Self] =
         &[Self::Off, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Xhigh];
 
+    /// The tokens that thinking may take at this level, where a provider wants a number.
+    #[doc(hidden)]
+    pub fn tokens(self) -> u64 {
+        match self {
+            Self::Off => 0,
+            Self::Minimal => 1024,
+            Self::Low => 2048,
+            Self::Medium => 8192,
+            Self::High => 16_384,
+            Self::Xhigh => 32_768,
+        }
+    }
+
     /// The level as users write it.
     pub fn as_str(self) -> &'static str {
         match self {

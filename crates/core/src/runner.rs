@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentId, AgentSpec, CancellationToken, Claim, Control, EventKind, FinalCheckTask, Grant, Hitch,
-    InboxId, InboxItem, Message, Reply, SendBack, Setback, Status, ToolResult, Usage,
+    InboxId, InboxItem, Message, ModelSwitch, Reply, SendBack, Setback, Status, ToolResult, Usage,
 };
 
 /// Works on an agent's task. The registry knows the turn loop only through this.
@@ -152,6 +152,12 @@ pub enum Step {
     },
     /// The provider refused an image or reasoning, so the messages so far go on without any.
     Stripped,
+    /// The provider refused earlier reasoning, so the messages so far go on without any.
+    #[doc(hidden)]
+    ReasoningDropped,
+    /// The agents that use a model go on with a fallback, or return from one.
+    #[doc(hidden)]
+    Switched(ModelSwitch),
     /// An attempt at a request used this, beyond what any reply records.
     Spent(Usage),
     /// Its answer has passed, and only the merge of its work is left.
@@ -196,6 +202,8 @@ impl Step {
             | Self::SentBack(_)
             | Self::Landing { .. }
             | Self::Stripped
+            | Self::ReasoningDropped
+            | Self::Switched(_)
             | Self::Spent(_)
             | Self::Compacted { .. } => None,
             Self::Returned { result, .. } => Some(Message::Tool(result.clone())),
@@ -228,6 +236,9 @@ pub struct Ending {
     /// The items that a map's final check took out of the merge queue.
     #[doc(hidden)]
     pub sent_back: Vec<SendBack>,
+    /// Whether its outage is known to be everyone's, so that the session is suspended at once.
+    #[doc(hidden)]
+    pub suspends: bool,
 }
 
 impl Ending {
@@ -240,6 +251,7 @@ impl Ending {
             hitch: None,
             changes: None,
             sent_back: Vec::new(),
+            suspends: false,
         }
     }
 

@@ -90,6 +90,16 @@ pub fn cost(dollars: Option<f64>) -> String {
     dollars.map_or("cost unknown".into(), |dollars| format!("${dollars:.4}"))
 }
 
+/// A `total` cost, with the part of it that is `unconfirmed` set apart.
+#[doc(hidden)]
+pub fn cost_apart(total: Option<f64>, unconfirmed: f64) -> String {
+    if unconfirmed <= 0.0 {
+        return cost(total);
+    }
+    let reported = total.map(|total| (total - unconfirmed).max(0.0));
+    format!("{} + {} unconfirmed", cost(reported), cost(Some(unconfirmed)))
+}
+
 /// As `1 agent` or `2 agents`.
 pub fn counted(number: impl std::fmt::Display, noun: &str) -> String {
     let number = number.to_string();

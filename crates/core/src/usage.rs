@@ -14,12 +14,22 @@ pub struct Usage {
     pub output_tokens: u64,
     /// Dollars, or `None` if the cost of any request is unknown.
     pub cost_usd: Option<f64>,
+    /// The part of `cost_usd` that is only assumed, as the provider did not report what was used.
+    #[serde(default)]
+    pub unconfirmed_usd: f64,
 }
 
 impl Usage {
     /// Uncached tokens at an unknown cost.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, cached_tokens: 0, output_tokens, cost_usd: None }
+        Self { input_tokens, cached_tokens: 0, output_tokens, cost_usd: None, unconfirmed_usd: 0.0 }
+    }
+
+    /// The same, with all of its cost only assumed.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn unconfirmed(self) -> Self {
+        Self { unconfirmed_usd: self.cost_usd.unwrap_or(0.0), ..self }
     }
 
     /// Input and output tokens together.
@@ -41,6 +51,7 @@ impl AddAssign for Usage {
         self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
         self.cost_usd = self.cost_usd.zip(other.cost_usd).map(|(ours, theirs)| ours + theirs);
+        self.unconfirmed_usd += other.unconfirmed_usd;
     }
 }
 

@@ -73,6 +73,12 @@ impl State {
         self.spent.usage
     }
 
+    /// Whether a model has replied in it.
+    #[doc(hidden)]
+    pub fn has_had_reply(&self) -> bool {
+        self.spent.turns > 0
+    }
+
     /// The limits on sub-agents.
     pub fn limits(&self) -> Limits {
         self.limits

@@ -1,17 +1,18 @@
 //! Puts a session's parts together from a builder's choices and the user's files.
 
+mod fallbacks;
 mod ground;
 mod main_agent;
 mod outfitting;
 
 use std::sync::Arc;
 
-use posse_agent::{Parts, TurnLoop};
+use posse_agent::{Parts, Traffic, TrafficOptions, TurnLoop};
 use posse_config::{AgentFolders, Home, Settings, WorktreeSettings};
-use posse_core::{AgentSpec, MemoryJournal, Processes, SystemClock, Workspaces};
+use posse_core::{AgentSpec, Clock, MemoryJournal, Processes, SystemClock, Workspaces};
 use posse_gate::Mode;
 use posse_process::{LocalProcesses, Options};
-use posse_registry::{Registry, RegistryBuilder};
+use posse_registry::{Registry, RegistryBuilder, State};
 use posse_tools::Files;
 use posse_workspace::{GitWorktrees, WorktreeOptions, WorktreeProcesses};
 
@@ -29,13 +30,15 @@ pub(crate) fn assemble(
 ) -> Result<(RegistryBuilder, Session), Error> {
     let mut ground = Ground::survey(&mut builder, warnings)?;
     let mut random = builder.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
-    let (shared, main) = shared(&mut builder, &mut ground, &mut random, warnings)?;
+    let clock = builder.clock.take().unwrap_or_else(|| Arc::new(SystemClock));
+    let (shared, main) = shared(&mut builder, &mut ground, &mut random, clock.clone(), warnings)?;
     let model = shared.roster.models.main();
     let budget = main_agent::budget(builder.budget, model.info(), ground.past.as_ref())?;
     // A host may start a monitor before any agent has run.
-    model.info().key_variables.iter().for_each(|name| shared.processes.hide_variable(name));
+    for model in shared.traffic.fallbacks().iter().chain([&model]) {
+        model.info().key_variables.iter().for_each(|name| shared.processes.hide_variable(name));
+    }
 
-    let clock = builder.clock.take().unwrap_or_else(|| Arc::new(SystemClock));
     let outfitter = Arc::new(outfitting::outfitter(
         &mut builder,
         &mut ground,
@@ -47,7 +50,7 @@ pub(crate) fn assemble(
     if let (Mode::Auto, Some(cause)) = (shared.gate.mode(), outfitter.sandbox_obstacle()) {
         warnings.push(format!("commands need approval, as there is no sandbox: {cause}"));
     }
-    let setup = Setup::of(&outfitter, &builder);
+    let setup = Setup::of(&outfitter, &builder, &shared.traffic);
     let lapsed =
         builder.earlier.as_ref().and_then(|leave| leave.lapsed(&builder, shared.gate.mode()));
     warnings.extend(
@@ -57,7 +60,7 @@ pub(crate) fn assemble(
     );
 
     let Ground { home, workspace, past, files: UserFiles { settings, limits, .. }, .. } = ground;
-    let Shared { gate, processes, worktrees, roster, retry } = shared;
+    let Shared { gate, processes, worktrees, roster, traffic } = shared;
     let id = builder.session_id.unwrap_or_else(|| session::new_id(clock.now(), &mut random));
     let journal = match (builder.journal, &home) {
         (Some(journal), _) => journal,
@@ -72,8 +75,7 @@ pub(crate) fn assemble(
         workspace: workspace.clone(),
         workspaces: roster.workspaces.clone(),
         worktrees,
-        retry,
-        seed: random.u64(..),
+        traffic: traffic.clone(),
     }));
     let mut registry = Registry::builder(runner.clone())
         .processes(processes.clone())
@@ -96,7 +98,7 @@ pub(crate) fn assemble(
         roster,
         outfitter,
         runner,
-        retry,
+        traffic,
         is_single_task: builder.single_task,
         speaking: Default::default(),
         stopping: Default::default(),
@@ -118,6 +120,7 @@ fn shared(
     builder: &mut Builder,
     ground: &mut Ground,
     random: &mut fastrand::Rng,
+    clock: Arc<dyn Clock>,
     warnings: &mut Vec<String>,
 ) -> Result<(Shared, AgentSpec), Error> {
     let model_files = std::mem::take(&mut ground.files.models);
@@ -142,8 +145,16 @@ fn shared(
         key: (0..6).map(|_| random.digit(36)).collect(),
         files: Files::new(ground.any_home.as_ref().map(Home::secrets).unwrap_or_default()),
     });
-    let retry = builder.retry.unwrap_or_else(|| settings.retry());
-    Ok((Shared { gate, processes, worktrees, roster, retry }, main))
+    let mut retry = builder.retry.unwrap_or_else(|| settings.retry());
+    retry.wait = builder.wait.unwrap_or(retry.wait);
+    let traffic = Arc::new(Traffic::new(TrafficOptions {
+        retry,
+        fallbacks: fallbacks::choose(builder, settings, &roster.models, warnings)?,
+        was_served: ground.past.as_ref().is_some_and(State::has_had_reply),
+        clock,
+        seed: random.u64(..),
+    }));
+    Ok((Shared { gate, processes, worktrees, roster, traffic }, main))
 }
 
 /// The host's own workspaces, or else git worktrees, which are then also given as such.

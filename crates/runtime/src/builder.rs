@@ -26,7 +26,11 @@ pub struct Builder {
     pub(crate) on_warning: Option<Listener>,
     pub(crate) model: Option<ModelChoice>,
     pub(crate) thinking: Option<Thinking>,
+    pub(crate) fallbacks: Vec<ModelChoice>,
+    /// Those of the run that is resumed.
+    pub(crate) earlier_fallbacks: Vec<String>,
     pub(crate) retry: Option<Retry>,
+    pub(crate) wait: Option<Duration>,
     pub(crate) mode: Option<Mode>,
     pub(crate) allow: Vec<String>,
     pub(crate) deny: Vec<String>,
@@ -101,6 +105,18 @@ impl Builder {
         Self { model: Some(ModelChoice::Named(name.into())), ..self }
     }
 
+    /// Adds a model that agents go on with while theirs is down or out of quota.
+    pub fn fallback(mut self, model: impl Model + 'static) -> Self {
+        self.fallbacks.push(ModelChoice::Given(Arc::new(model)));
+        self
+    }
+
+    /// The same by its name.
+    pub fn fallback_named(mut self, name: impl Into<String>) -> Self {
+        self.fallbacks.push(ModelChoice::Named(name.into()));
+        self
+    }
+
     /// Makes the main agent one of the type `name`.
     pub fn agent_type(self, name: impl Into<String>) -> Self {
         Self { agent_type: Some(name.into()), ..self }
@@ -130,6 +146,12 @@ impl Builder {
     /// How failed requests are repeated.
     pub fn retry(self, retry: Retry) -> Self {
         Self { retry: Some(retry), ..self }
+    }
+
+    /// Sets [`Retry::wait`] alone, and leaves the rest to the user's settings.
+    #[doc(hidden)]
+    pub fn wait(self, wait: Duration) -> Self {
+        Self { wait: Some(wait), ..self }
     }
 
     /// What happens to an edit or a command that no rule decides. By default it needs approval.
@@ -191,8 +213,9 @@ impl Builder {
     /// Takes up a session in the user's store: that of this id, or for `last` the workspace's
     /// latest. It starts no work until [`Posse::go_on`] or a prompt.
     ///
-    /// Its workspace, model, thinking, toolset, agent type, schema and budget come back unless
-    /// they are set here, and so do deny rules and a stricter mode. What loosens the gate does not.
+    /// Its workspace, model, fallbacks, thinking, toolset, agent type, schema and budget come back
+    /// unless they are set here, and so do deny rules and a stricter mode. What loosens the gate
+    /// does not.
     pub fn resume(self, id: impl Into<String>) -> Self {
         Self { past: Some(Past::Stored(id.into())), ..self }
     }

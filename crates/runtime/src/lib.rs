@@ -47,12 +47,12 @@ pub use posse_core::{
     CallStatus, CancellationToken, Check, Clock, Command, Contribution, ControlError, Entry, Event,
     EventKind, Exit, Hitch, Hooks, Image, Isolation, ItemStatus, JobEnd, JobEnding, JobId, JobInfo,
     JobKind, JobLabel, Journal, JournalError, Limits, MapItem, MapProgress, MapSpec, Memo,
-    MemoryJournal, Message, Model, ModelError, ModelErrorKind, ModelInfo, Monitor, NoticeKind,
-    Outcome, Overlap, Pending, Permit, Place, Placement, Prepared, Price, Process, ProcessError,
-    ProcessEvent, Processes, Progress, Question, Reply, Report, Request, Retry, Sandbox, Schedule,
-    Sent, SpawnRequest, Status, StopReason, SystemClock, Thinking, Tool, ToolCall, ToolError,
-    ToolOutput, ToolResult, ToolSpec, Usage, When, WorkspaceError, Workspaces, async_trait,
-    parse_arguments, tags,
+    MemoryJournal, Message, Model, ModelError, ModelErrorKind, ModelInfo, ModelSwitch, Monitor,
+    NoticeKind, Outcome, Overlap, Pending, Permit, Place, Placement, Prepared, Price, Process,
+    ProcessError, ProcessEvent, Processes, Progress, ProviderWait, Question, Reply, Report,
+    Request, Retry, Sandbox, Schedule, Sent, SpawnRequest, Status, StopReason, SystemClock,
+    Thinking, Tool, ToolCall, ToolError, ToolOutput, ToolResult, ToolSpec, Usage, When,
+    WorkspaceError, Workspaces, async_trait, parse_arguments, tags,
 };
 pub use posse_gate::Mode;
 pub use posse_process::serve_if_watchdog;

@@ -85,10 +85,7 @@ impl Kits for Outfitter {
                     Stance::Deny,
                 )]);
                 let kit = self.sub_agent_kit(&role, place)?;
-                Kit {
-                    system: prompts::isolated(&kit.system, &self.place.folder, place).into(),
-                    ..kit
-                }
+                Kit { system: prompts::isolated(&kit.system, &self.place.folder).into(), ..kit }
             }
             (Some((role, kit)), _) if *role == spec.role && kit.edition == self.edition() => {
                 kit.clone()

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use posse_agent::Traffic;
 use posse_config::Home;
 use posse_core::{Entry, Journal, Thinking};
 use posse_gate::Mode;
@@ -30,6 +31,7 @@ pub(crate) struct Found {
 #[serde(default)]
 pub(crate) struct Setup {
     pub model: Option<String>,
+    pub fallbacks: Vec<String>,
     pub thinking: Option<Thinking>,
     pub toolset: Toolset,
     pub agents_dirs: Vec<String>,
@@ -59,10 +61,11 @@ impl Leave {
 }
 
 impl Setup {
-    pub fn of(outfitter: &Outfitter, builder: &Builder) -> Self {
+    pub fn of(outfitter: &Outfitter, builder: &Builder, traffic: &Traffic) -> Self {
         let folders = builder.agents_dirs.iter().filter_map(|folder| folder.canonicalize().ok());
         Self {
             model: Some(outfitter.models.main().info().id.clone()),
+            fallbacks: traffic.fallbacks().iter().map(|model| model.info().id.clone()).collect(),
             thinking: outfitter.thinking,
             toolset: outfitter.toolset,
             agents_dirs: distinct(folders.map(|folder| folder.to_string_lossy().into_owned())),
@@ -105,10 +108,11 @@ pub(crate) fn take_up(
     let state = replayed.map_err(|error| damaged(error.to_string()))?;
     let setup =
         Option::<Setup>::deserialize(state.setup()).map_err(|error| damaged(error.to_string()))?;
-    let Setup { model, thinking, toolset, agents_dirs, mode, allow, deny } =
+    let Setup { model, fallbacks, thinking, toolset, agents_dirs, mode, allow, deny } =
         setup.unwrap_or_default();
 
     builder.model = builder.model.take().or(model.map(ModelChoice::Named));
+    builder.earlier_fallbacks = fallbacks;
     builder.thinking = builder.thinking.or(thinking);
     builder.toolset.get_or_insert(toolset);
     builder.earlier = mode.and_then(|mode| mode.parse().ok()).map(|mode| Leave { mode, allow });

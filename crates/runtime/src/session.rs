@@ -7,7 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use parking_lot::Mutex;
 use posse_agent::TurnLoop;
 use posse_config::{Home, Settings};
-use posse_core::{Budget, Processes, Retry};
+use posse_core::{Budget, Processes};
 use posse_gate::Gate;
 use posse_registry::State;
 
@@ -25,7 +25,7 @@ pub(crate) struct Session {
     pub outfitter: Arc<Outfitter>,
     pub runner: Arc<TurnLoop>,
     #[cfg_attr(not(feature = "extensions"), expect(dead_code, reason = "only extensions need it"))]
-    pub retry: Retry,
+    pub traffic: Arc<posse_agent::Traffic>,
     #[cfg_attr(not(feature = "extensions"), expect(dead_code, reason = "only extensions need it"))]
     pub is_single_task: bool,
     /// Held while hooks look at a message of the user's, so that messages keep their order.

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use posse_agent::Traffic;
 use posse_config::Settings;
-use posse_core::{Control, Processes, Retry, async_trait};
+use posse_core::{Control, Processes, async_trait};
 pub(crate) use posse_window::Window;
 use posse_window::{Decider, Options, find_browser};
 
@@ -13,7 +14,7 @@ use crate::models::Models;
 struct DecisionModel {
     models: Arc<Models>,
     named: Option<String>,
-    retry: Retry,
+    traffic: Arc<Traffic>,
 }
 
 #[async_trait]
@@ -28,7 +29,7 @@ impl Decider for DecisionModel {
             .named
             .as_deref()
             .map_or_else(|| Ok(self.models.cheapest()), |name| self.models.find(name))?;
-        posse_agent::ask_aside(&*model, control, self.retry, system, prompt).await
+        posse_agent::ask_aside(model, control, &self.traffic, system, prompt).await
     }
 }
 
@@ -37,7 +38,7 @@ pub(crate) fn open(
     environment: &Environment,
     processes: Arc<dyn Processes>,
     models: Arc<Models>,
-    retry: Retry,
+    traffic: Arc<Traffic>,
     warnings: &mut Vec<String>,
 ) -> Arc<Window> {
     let is_set = |name| environment.get(name).is_some_and(|value| !value.is_empty());
@@ -48,6 +49,7 @@ pub(crate) fn open(
     warnings.extend(browser.clone().err().filter(|_| settings.browser.is_some()));
     let unusable = settings.decision_model.as_ref().and_then(|name| models.find(name).err());
     warnings.extend(unusable.map(|cause| format!("`decisionModel` in settings.json: {cause}")));
-    let decider = Box::new(DecisionModel { models, named: settings.decision_model.clone(), retry });
+    let decider =
+        Box::new(DecisionModel { models, named: settings.decision_model.clone(), traffic });
     Window::new(Options { processes, browser: browser.ok(), has_display, decider })
 }

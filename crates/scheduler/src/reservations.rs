@@ -109,6 +109,17 @@ impl Reservations {
     }
 }
 
+/// Lowers the output limit of `claim` to what each of so many `agents` can have of the budget.
+pub fn share_of_budget(mut claim: Claim, budget: &Budget, spent: &Spent, agents: usize) -> Claim {
+    let Some(least) = claim.least_output else { return claim };
+    let agents = agents.max(1) as u64;
+    let mut taken = spent.usage;
+    taken += Claim::new(claim.input_tokens.saturating_mul(agents), 0, claim.price).usage();
+    let (room, _) = room_for_output(&claim, budget, &taken);
+    claim.output_tokens = claim.output_tokens.min(least.max(room / agents));
+    claim
+}
+
 fn refusal(claim: &Claim, budget: &Budget, spent: &Spent) -> Option<String> {
     if let Some(limit) = budget.turns.filter(|&limit| spent.turns >= limit) {
         return Some(format!("the limit of {limit} turns for all agents was reached"));
@@ -172,6 +183,17 @@ mod tests {
         assert!(matches!(reserve(FIRST, 2), Decision::Granted(grant) if grant.is_near_end));
         assert_eq!(reserve(SECOND, 2), Decision::Wait);
         assert!(matches!(reserve(FIRST, 3), Decision::Refused(_)));
+    }
+
+    #[test]
+    fn agents_share_what_is_left_down_to_the_least_that_they_need() {
+        let (mut budget, mut spent) = (Budget::default(), Spent::default());
+        (budget.tokens, spent.usage) = (Some(110_000), Usage::new(10_000, 0));
+        let mut claim = Claim::new(1000, 64_000, None);
+        assert_eq!(share_of_budget(claim, &budget, &spent, 10), claim);
+        claim.least_output = Some(4000);
+        let shares = [1, 10, 50].map(|agents| share_of_budget(claim, &budget, &spent, agents));
+        assert_eq!(shares.map(|share| share.output_tokens), [64_000, 9000, 4000]);
     }
 
     #[test]

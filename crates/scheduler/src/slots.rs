@@ -60,6 +60,12 @@ impl Slots {
         self.background.running < width && self.background.waiting.is_empty()
     }
 
+    /// How many agents hold a slot.
+    #[doc(hidden)]
+    pub fn running(&self) -> usize {
+        (self.background.running + self.foreground.running) as usize
+    }
+
     /// Gives a waiting agent a slot.
     pub fn admit(&mut self, agent: AgentId) {
         if let Some(&Place::Waiting { lane, ticket }) = self.places.get(&agent) {

@@ -30,11 +30,13 @@ pub struct Summary {
     pub agents: u32,
     /// What it cost, if that is known.
     pub cost_usd: Option<f64>,
+    /// The part of that which is only assumed.
+    pub unconfirmed_usd: f64,
 }
 
 /// A session that never got a task is as good as none.
 pub(crate) const SELECT: &str =
-    "SELECT key, id, workspace, created_ms, used_ms, task, status, agents, cost_usd
+    "SELECT key, id, workspace, created_ms, used_ms, task, status, agents, cost_usd, unconfirmed_usd
      FROM sessions WHERE task IS NOT NULL";
 
 pub(crate) fn read(row: &Row<'_>) -> rusqlite::Result<Summary> {
@@ -48,6 +50,7 @@ pub(crate) fn read(row: &Row<'_>) -> rusqlite::Result<Summary> {
         status: row.get(6)?,
         agents: row.get(7)?,
         cost_usd: row.get(8)?,
+        unconfirmed_usd: row.get(9)?,
     })
 }
 
@@ -86,8 +89,12 @@ pub(crate) fn update(
     // In SQL too, a sum with an unknown cost is unknown.
     let mut update = connection.prepare_cached(
         "UPDATE sessions SET task = coalesce(task, ?), status = coalesce(?, status),
-         used_ms = coalesce(?, used_ms), agents = agents + ?, cost_usd = cost_usd + ? WHERE key = ?",
+         used_ms = coalesce(?, used_ms), agents = agents + ?, cost_usd = cost_usd + ?,
+         unconfirmed_usd = unconfirmed_usd + ? WHERE key = ?",
     )?;
     let task = task.map(|task| text::one_line(task, TASK_CHARS));
-    update.execute(params![task, status, used_ms, agents, usage.cost_usd, session]).map(drop)
+    let Usage { cost_usd, unconfirmed_usd, .. } = usage;
+    update
+        .execute(params![task, status, used_ms, agents, cost_usd, unconfirmed_usd, session])
+        .map(drop)
 }

@@ -141,8 +141,9 @@ fn see_message(message: &Message) -> SeenMessage {
 fn failure(response: &Response, body: &str) -> ModelError {
     let overflows = ["context_length_exceeded", "maximum context length", "prompt is too long"];
     let kind = match response.status {
-        401..=403 => ModelErrorKind::Access,
-        429 if body.contains("insufficient_quota") => ModelErrorKind::Access,
+        401 | 403 => ModelErrorKind::Access,
+        402 => ModelErrorKind::Quota,
+        429 if body.contains("insufficient_quota") => ModelErrorKind::Quota,
         429 => ModelErrorKind::RateLimited,
         408 | 409 | 500.. => ModelErrorKind::Transient,
         413 => ModelErrorKind::Overflow,

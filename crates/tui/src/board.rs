@@ -5,14 +5,13 @@ mod agent;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use posse::{
-    AgentId, Clock, Event, EventKind, JobId, JobInfo, JobKind, State, Status, SystemClock, text,
-};
+use posse::{AgentId, Event, EventKind, JobId, JobInfo, JobKind, State, Status, text};
 use ratatui::text::Span;
 
 use self::agent::{Agent, WRITING};
 use crate::blocks::call_summary;
-use crate::cells::{self, ACCENT, BOLD, DIM, JOB, PLAIN, Row, span};
+use crate::cells::{self, ACCENT, BOLD, DIM, JOB, PLAIN, Row, WARN, span};
+use crate::waits::Waits;
 
 pub(crate) const MOST_ROWS: usize = 12;
 pub(crate) const FRAME: Duration = Duration::from_millis(100);
@@ -22,6 +21,7 @@ pub(crate) struct Board {
     pub agents: BTreeMap<AgentId, Agent>,
     pub jobs: BTreeMap<JobId, JobInfo>,
     pub selected: Option<Item>,
+    waits: Waits,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +41,7 @@ impl Board {
     }
 
     pub fn follow(&mut self, event: &Event, now: Instant) {
+        self.waits.follow(&event.kind);
         let agent = self.agents.entry(event.agent).or_default();
         match &event.kind {
             EventKind::Created(label) => {
@@ -94,6 +95,15 @@ impl Board {
             EventKind::JobEnded { label, .. } => drop(self.jobs.remove(&label.id)),
             _ => {}
         }
+        let has_ended = matches!(
+            event.kind,
+            EventKind::Completed { .. } | EventKind::Failed { .. } | EventKind::TaskEnded(_)
+        );
+        // An interrupt leaves nobody to say that a wait is over.
+        if has_ended && self.waits.first().is_some() && !self.agents.values().any(Agent::is_running)
+        {
+            self.waits = Waits::default();
+        }
     }
 
     pub fn main(&self) -> Option<&Agent> {
@@ -135,6 +145,17 @@ impl Board {
 
     /// At most `most` rows, which include the selected one.
     pub fn rows(&self, columns: usize, most: usize, now: Instant) -> Vec<Row> {
+        let wait = self.waits.first().filter(|_| most > 0).map(|wait| {
+            let cause = text::one_line(&wait.error, 200);
+            let words = format!("  ◷ {}: {cause}", Waits::describe(wait));
+            cells::clip(cells::row(words, WARN), columns)
+        });
+        let mut rows = Vec::from_iter(wait);
+        rows.extend(self.rows_of_work(columns, most - rows.len(), now));
+        rows
+    }
+
+    fn rows_of_work(&self, columns: usize, most: usize, now: Instant) -> Vec<Row> {
         let items = self.items(now);
         let queued =
             self.sub_agents().filter(|(_, agent)| agent.status == Some(Status::Queued)).count();
@@ -175,7 +196,7 @@ impl Board {
 /// It holds no countdown, so an idle session has nothing to redraw.
 fn job_row(job: &JobInfo) -> Vec<Span<'static>> {
     let (icon, state) = match job.due_ms.filter(|_| job.label.kind == JobKind::Schedule) {
-        Some(due) => ("◷ ", format!("due {}", clock_time(due))),
+        Some(due) => ("◷ ", format!("due {}", cells::clock_time(due, "%H:%M"))),
         None => ("◉ ", "watching".to_owned()),
     };
     let text = text::one_line(text::head(&job.text, 400), 200);
@@ -185,15 +206,6 @@ fn job_row(job: &JobInfo) -> Vec<Span<'static>> {
         span(format!(" {state}"), PLAIN),
         span(format!("  {text}"), DIM),
     ]
-}
-
-fn clock_time(time_ms: u64) -> String {
-    let format =
-        if time_ms < SystemClock.now_ms() + 20 * 3_600_000 { "%H:%M" } else { "%a %d %b %H:%M" };
-    let local = |time: jiff::Timestamp| time.to_zoned_datetime(jiff::tz::TimeZone::system());
-    jiff::Timestamp::from_millisecond(time_ms as i64)
-        .map(|time| local(time).strftime(format).to_string())
-        .unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Styled text, measured in terminal cells.
 
-use posse::text;
+use posse::{Clock, SystemClock, Usage, text};
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
@@ -142,6 +142,25 @@ pub(crate) fn cost(dollars: Option<f64>) -> String {
         Some(dollars) => format!("${dollars:.2}"),
         None => "cost unknown".into(),
     }
+}
+
+/// The local time in this `format`, with its date if it is not within about a day.
+pub(crate) fn clock_time(time_ms: u64, format: &str) -> String {
+    let is_near = time_ms < SystemClock.now_ms() + 20 * 3_600_000;
+    let format = if is_near { format } else { "%a %d %b %H:%M" };
+    let local = |time: jiff::Timestamp| time.to_zoned_datetime(jiff::tz::TimeZone::system());
+    jiff::Timestamp::from_millisecond(time_ms as i64)
+        .map(|time| local(time).strftime(format).to_string())
+        .unwrap_or_default()
+}
+
+/// The cost of `usage`, with what is only assumed set apart.
+pub(crate) fn cost_apart(usage: Usage) -> String {
+    if usage.unconfirmed_usd <= 0.0 {
+        return cost(usage.cost_usd);
+    }
+    let reported = usage.cost_usd.map(|total| (total - usage.unconfirmed_usd).max(0.0));
+    format!("{} + {} unconfirmed", cost(reported), cost(Some(usage.unconfirmed_usd)))
 }
 
 #[cfg(test)]

@@ -244,7 +244,7 @@ impl Desk {
             ];
             let [input, cached, output] =
                 tokens.map(|(count, word)| format!("{} {word}", cells::count(count)));
-            [name, input, cached, output, cells::cost(used.cost_usd)]
+            [name, input, cached, output, cells::cost_apart(used)]
         });
         self.ui.print(table(rows));
         Ok(())

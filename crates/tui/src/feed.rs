@@ -71,6 +71,7 @@ impl Feed {
                 self.print_cut(BOX_LINES, move |most| blocks::result(&label, &outcome, most));
             }
             EventKind::Warning { message } => self.print(blocks::warning(&message)),
+            EventKind::ProviderSwitched(switch) => self.print(blocks::warning(&switch.to_string())),
             EventKind::ExtensionNotice { extension, kind, text } => match kind {
                 NoticeKind::Message => self.print_cut(BOX_LINES, move |most| {
                     blocks::boxed(

@@ -19,6 +19,9 @@ impl ItemAgents {
             }
             EventKind::Warning { .. }
             | EventKind::ExtensionNotice { .. }
+            | EventKind::ProviderWaiting(_)
+            | EventKind::ProviderServing { .. }
+            | EventKind::ProviderSwitched(_)
             | EventKind::Suspended { .. } => {
                 return false;
             }

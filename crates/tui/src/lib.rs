@@ -24,8 +24,10 @@ mod stream;
 mod terminal;
 mod ui;
 mod viewer;
+mod waits;
 
 pub use app::{Closed, Start, run};
 pub use blocks::call_summary;
 pub use items::ItemAgents;
 pub use rows::AgentRows;
+pub use waits::Waits;

@@ -13,6 +13,12 @@ pub struct Session {
     /// PROVIDER/ID, or a part of a model's name
     #[arg(short, long)]
     model: Option<String>,
+    /// Go on with this model while another is down or out of quota. Repeat it for more
+    #[arg(long, value_name = "MODEL")]
+    fallback: Vec<String>,
+    /// Wait this long for a provider that is down before suspending [default: 15m]
+    #[arg(long, value_name = "DURATION", value_parser = wait)]
+    wait: Option<Duration>,
     /// off, minimal, low, medium, high or xhigh
     #[arg(long, value_name = "LEVEL")]
     thinking: Option<Thinking>,
@@ -91,6 +97,11 @@ impl Session {
         if let Some(model) = self.model.filter(|name| !name.trim().is_empty()) {
             builder = builder.model_named(model);
         }
+        let fallbacks = self.fallback.into_iter().filter(|name| !name.trim().is_empty());
+        builder = fallbacks.fold(builder, Builder::fallback_named);
+        if let Some(wait) = self.wait {
+            builder = builder.wait(wait);
+        }
         if let Some(level) = self.thinking {
             builder = builder.thinking(level);
         }
@@ -117,6 +128,11 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
     amount
         .filter(|amount| amount.is_finite() && *amount > 0.0)
         .ok_or("give an amount above 0, such as 2.50")
+}
+
+fn wait(text: &str) -> Result<Duration, &'static str> {
+    let is_none = humantime::parse_duration(text).is_ok_and(|time| time.is_zero());
+    if is_none { Ok(Duration::ZERO) } else { duration(text) }
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -1,8 +1,9 @@
 //! A map's progress on stderr.
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use posse::text::cost;
-use posse::{MapProgress, Usage};
+use posse::text::cost_apart;
+use posse::{EventKind, MapProgress, Usage};
+use posse_tui::Waits;
 
 const TEMPLATE: &str = "{wide_bar} {pos}/{len} · {msg} · {eta} left";
 /// Where there is no terminal, a line is printed after each such share of the items.
@@ -11,6 +12,7 @@ const STEPS: u32 = 10;
 pub struct Bar {
     bar: ProgressBar,
     pub counts: Option<MapProgress>,
+    waits: Waits,
 }
 
 impl Bar {
@@ -18,19 +20,38 @@ impl Bar {
         let target =
             if is_drawn { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
         let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid");
-        Self { bar: ProgressBar::with_draw_target(None, target).with_style(style), counts: None }
+        let bar = ProgressBar::with_draw_target(None, target).with_style(style);
+        Self { bar, counts: None, waits: Waits::default() }
     }
 
-    /// Gives a line to print, now and then, if no bar is drawn.
-    pub fn update(&mut self, counts: MapProgress, usage: Usage) -> Option<String> {
-        let done = |counts: MapProgress| counts.passed + counts.failed + counts.held;
-        let (before, cost) = (self.counts.replace(counts), cost(usage.cost_usd));
-        self.bar.set_length(counts.total.into());
-        let held = match counts.held {
-            0 => String::new(),
-            held => format!("{held} held for the final check · "),
+    /// Takes in an event, after which the run has had this `usage`. Gives a line to print, now and
+    /// then, if no bar is drawn.
+    pub fn follow(&mut self, event: &EventKind, usage: Usage) -> Option<String> {
+        let cost = || cost_apart(usage.cost_usd, usage.unconfirmed_usd);
+        let is_wait = self.waits.follow(event);
+        let line = match event {
+            EventKind::MapProgress(counts) => self.advance(*counts, &cost()),
+            EventKind::TurnCompleted { .. } | EventKind::Charged { .. } => None,
+            _ if is_wait => None,
+            _ => return None,
         };
-        self.bar.set_message(format!("{held}{} failed · {cost}", counts.failed));
+        let counts = self.counts?;
+        let mut parts = Vec::from_iter(self.waits.brief());
+        parts
+            .extend((counts.held > 0).then(|| format!("{} held for the final check", counts.held)));
+        parts.extend([format!("{} failed", counts.failed), cost()]);
+        self.bar.set_message(parts.join(" · "));
+        // Nothing may follow for a long time, so this change must not be skipped as too frequent.
+        if is_wait {
+            self.bar.force_draw();
+        }
+        line
+    }
+
+    fn advance(&mut self, counts: MapProgress, cost: &str) -> Option<String> {
+        let done = |counts: MapProgress| counts.passed + counts.failed + counts.held;
+        let before = self.counts.replace(counts);
+        self.bar.set_length(counts.total.into());
         self.bar.set_position(done(counts).into());
         // What an earlier run did took no time in this one.
         if before.is_none_or(|before| done(before) > done(counts)) {

@@ -141,8 +141,8 @@ impl Output {
         self.tally.count(event);
         let is_hidden = self.items.hides(event);
         self.rows.iter_mut().filter(|_| !is_hidden).for_each(|rows| rows.follow(event));
-        if let (Some(bar), EventKind::MapProgress(counts)) = (&mut self.bar, &event.kind) {
-            let line = bar.update(*counts, self.tally.usage);
+        if let Some(bar) = &mut self.bar {
+            let line = bar.follow(&event.kind, self.tally.usage);
             line.filter(|_| self.json.is_none())
                 .into_iter()
                 .for_each(|line| self.stderr.line(&line));

@@ -1,6 +1,6 @@
 //! Events as plain lines for a person.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use posse::{AgentId, Event, EventKind, State, text};
 
@@ -13,6 +13,8 @@ pub struct Progress {
     names: HashMap<AgentId, String>,
     /// The main agent's last words, which are not progress if they turn out to be the answer.
     held_text: String,
+    /// The models whose wait has been told of. One line is enough for all of an outage.
+    awaited: HashSet<String>,
 }
 
 impl Progress {
@@ -29,6 +31,18 @@ impl Progress {
             }
             EventKind::ToolCalled { .. } if event.agent == AgentId::MAIN => {
                 self.show_held_text(print);
+            }
+            // These concern all agents, whichever met them.
+            EventKind::ProviderWaiting(wait) if self.awaited.insert(wait.model.clone()) => {
+                let (brief, cause) =
+                    (posse_tui::Waits::describe(wait), text::one_line(&wait.error, CAUSE_WIDTH));
+                print(&format!("{brief}: {cause}"));
+            }
+            EventKind::ProviderServing { model } if self.awaited.remove(model) => {
+                print(&text::one_line(&format!("the wait for {model} is over"), WIDTH));
+            }
+            EventKind::ProviderSwitched(switch) => {
+                print(&text::one_line(&switch.to_string(), CAUSE_WIDTH));
             }
             _ => {}
         }

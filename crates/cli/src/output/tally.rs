@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use posse::text::{cost, counted};
+use posse::text::{cost_apart, counted};
 use posse::{AgentId, Event, EventKind, State, Status, Usage};
 
 /// The figures of a run, counted from its events.
@@ -71,7 +71,7 @@ impl Tally {
         }
         parts.push(counted(self.refused, "refused call"));
         parts.push(counted(self.usage.tokens(), "token"));
-        parts.push(cost(self.usage.cost_usd));
+        parts.push(cost_apart(self.usage.cost_usd, self.usage.unconfirmed_usd));
         parts.extend(resume.map(|command| format!("to resume: {command}")));
         parts.join(", ")
     }

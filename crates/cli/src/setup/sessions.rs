@@ -55,6 +55,7 @@ fn to_json(session: &Summary) -> Value {
         "status": session.status,
         "agents": session.agents,
         "cost_usd": session.cost_usd,
+        "unconfirmed_usd": session.unconfirmed_usd,
     })
 }
 
@@ -68,7 +69,7 @@ fn list(sessions: &[Summary]) -> String {
             time(session.used_ms),
             session.status.clone().unwrap_or_default(),
             session.agents.to_string(),
-            text::cost(session.cost_usd),
+            text::cost_apart(session.cost_usd, session.unconfirmed_usd),
             session.workspace.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             text::one_line(&session.task, 50),
         ]
@@ -94,7 +95,7 @@ fn show(session: &Summary, entries: &[Entry], as_json: bool) -> Result<String, S
             agent.agent_type,
             status,
             turns,
-            text::cost(agent.usage.cost_usd),
+            text::cost_apart(agent.usage.cost_usd, agent.usage.unconfirmed_usd),
         ]
     });
     parts.extend(

@@ -44,6 +44,7 @@ fn of_step(agent: &Agent, step: &Step) -> Option<EventKind> {
             usage: reply.usage,
         }),
         Step::Spent(usage) if usage.tokens() > 0 => Some(EventKind::Charged { usage: *usage }),
+        Step::Switched(switch) => Some(EventKind::ProviderSwitched(switch.clone())),
         &Step::Compacted { tokens_before, tokens_after, .. } => {
             Some(EventKind::Compacted { id: agent.id, tokens_before, tokens_after })
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use posse_core::{AgentId, Claim, Grant, Halt, Record, Status, Step, Usage};
-use posse_scheduler::{Decision, Holder, Reservations, Spent};
+use posse_scheduler::{Decision, Holder, Reservations, Spent, share_of_budget};
 
 use super::Machine;
 use crate::command::{Effect, Respond};
@@ -40,11 +40,17 @@ impl Machine {
         spent
     }
 
+    /// How many agents may have a request under way at once.
+    fn agents_at_work(&self) -> usize {
+        let main = self.state.agent(AgentId::MAIN);
+        self.state.slots.running() + usize::from(main.is_running())
+    }
+
     /// Settles a reservation of which no step has said what was used.
     pub(super) fn charge_in_full(&mut self, id: AgentId) {
         self.meter.reservations.release(id);
         if let Some(reserved) = self.state.agent(id).reserved {
-            self.record(id, Record::Stepped(Step::Spent(reserved)));
+            self.record(id, Record::Stepped(Step::Spent(reserved.unconfirmed())));
         }
     }
 
@@ -52,7 +58,8 @@ impl Machine {
     pub(super) fn settle(&mut self, agent: AgentId, ticket: u64, used: Option<Usage>) {
         self.meter.reservations.release(Holder::Ticket(ticket));
         self.meter.waiting.retain(|(_, holder, ..)| *holder != Holder::Ticket(ticket));
-        if let Some(usage) = used.or(self.state.set_aside.get(&ticket).map(|(_, usage)| *usage)) {
+        let set_aside = self.state.set_aside.get(&ticket).map(|(_, usage)| usage.unconfirmed());
+        if let Some(usage) = used.or(set_aside) {
             self.record(agent, Record::Settled { ticket, usage });
         }
     }
@@ -64,7 +71,8 @@ impl Machine {
                 continue;
             }
             let spent = self.spent();
-            match self.meter.reservations.reserve(holder, claim, &self.state.budget, &spent) {
+            let share = share_of_budget(claim, &self.state.budget, &spent, self.agents_at_work());
+            match self.meter.reservations.reserve(holder, share, &self.state.budget, &spent) {
                 Decision::Granted(grant) => {
                     match (grant.reserved, holder) {
                         (Some(usage), Holder::Ticket(ticket)) => {

@@ -121,7 +121,8 @@ impl Machine {
         if id != AgentId::MAIN {
             suspension.outages = if ending.is_outage() { suspension.outages + 1 } else { 0 };
         }
-        let is_general = id == AgentId::MAIN || suspension.outages >= OUTAGES_IN_A_ROW;
+        let is_general =
+            id == AgentId::MAIN || ending.suspends || suspension.outages >= OUTAGES_IN_A_ROW;
         if !ending.is_outage() || !(is_general || suspension.cause.is_some()) {
             return false;
         }

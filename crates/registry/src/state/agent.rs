@@ -108,8 +108,8 @@ impl Agent {
                 Step::Heard { .. } | Step::Stripped | Step::Compacted { .. } | Step::Passed { .. },
                 None,
             )
-            | (Step::SentBack(_), None)
-            | (Step::Spent(_), _) => {}
+            | (Step::SentBack(_) | Step::ReasoningDropped, None)
+            | (Step::Spent(_) | Step::Switched(_), _) => {}
             (Step::Landing { .. }, None) => self.has_queued_changes = true,
             (Step::Replied(reply), None) => {
                 task.turns += 1;

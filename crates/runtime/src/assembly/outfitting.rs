@@ -28,14 +28,14 @@ pub(super) struct Shared {
     pub processes: Arc<WorktreeProcesses>,
     pub worktrees: Option<Arc<GitWorktrees>>,
     pub roster: Arc<TypeRoster>,
-    pub retry: posse_core::Retry,
+    pub traffic: Arc<posse_agent::Traffic>,
 }
 
 /// Takes the host's tools and hooks out of `builder`, and the extensions out of `ground`.
 pub(super) fn outfitter(
     builder: &mut Builder,
     ground: &mut Ground,
-    Shared { gate, processes, roster, retry, .. }: &Shared,
+    Shared { gate, processes, roster, traffic, .. }: &Shared,
     main: &AgentSpec,
     now: SystemTime,
     warnings: &mut Vec<String>,
@@ -67,7 +67,7 @@ pub(super) fn outfitter(
             environment,
             processes.clone(),
             roster.models.clone(),
-            *retry,
+            traffic.clone(),
             warnings,
         ),
         servers: mcp::servers(settings, environment, processes.clone(), workspace.clone()),

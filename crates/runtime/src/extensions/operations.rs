@@ -43,9 +43,9 @@ pub(super) async fn carry_out(posse: &Posse, origin: Origin, operation: Operatio
                 .unwrap_or_else(|| posse.registry.control());
             let system = system.as_deref().unwrap_or("Reply with only what is asked for.");
             posse_agent::ask_aside(
-                &*find_model(posse, model.as_deref())?,
+                find_model(posse, model.as_deref())?,
                 &*control,
-                posse.session.retry,
+                &posse.session.traffic,
                 system,
                 &prompt,
             )

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use posse_config::Settings;
-use posse_core::{Processes, Retry, Tool};
+use posse_core::{Processes, Tool};
 
 use crate::environment::Environment;
 use crate::models::Models;
@@ -21,7 +21,7 @@ pub(crate) fn open(
     _: &Environment,
     _: Arc<dyn Processes>,
     _: Arc<Models>,
-    _: Retry,
+    _: Arc<posse_agent::Traffic>,
     _: &mut [String],
 ) -> Arc<Window> {
     Arc::new(Window)

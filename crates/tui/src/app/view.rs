@@ -160,7 +160,7 @@ impl App {
             (_, Some(limit)) if budget.usd.is_none() => {
                 format!("{} of {} tokens", cells::count(self.usage.tokens()), cells::count(limit))
             }
-            (dollars, _) => cells::cost(dollars),
+            _ => cells::cost_apart(self.usage),
         };
         spent.extend(budget.usd.map(|limit| format!(" of {}", cells::cost(Some(limit)))));
         let style = match mode {

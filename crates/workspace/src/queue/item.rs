@@ -13,8 +13,7 @@ use crate::work::{Work, WorkRefs, conflict_notice};
 use crate::worktree::{Worktree, write_origin};
 use crate::worktrees::{NamedWorktree, finish_old_merge};
 
-const MOVED: &str = "Your worktree is now in another folder: the workspace that is named at the top. \
-    Use none of its earlier paths.";
+const MOVED: &str = "Your worktree is now in another folder. Use none of its earlier paths.";
 const STARTS_AFRESH: &str = "If you had changed any file, that is gone, and must be done again.";
 
 /// Names one item of a map, and its agents.

@@ -1,0 +1,109 @@
+//! How far apart requests are sent, under a limit over time that the provider does not state.
+//!
+//! An even pace a little above the limit uses all of it, however the provider counts. Each request
+//! narrows the gap and each refusal widens it, so refusals settle at the ratio of the two steps.
+
+use std::time::Duration;
+
+const NARROWING: f64 = 0.997;
+const WIDENING: f64 = 1.2;
+/// After a refusal the pace is at most this many times what the provider has lately taken.
+const MOST_OVERSPEED: f64 = 1.5;
+/// And at least this many times, since the measure includes the time that pauses lost.
+const LEAST_OVERSPEED: f64 = 1.05;
+/// What each new measure leaves of the earlier ones.
+const MEMORY: f64 = 0.7;
+/// The first pause after a refusal is one gap, and each that follows so many times the last.
+const PAUSE_GROWTH: f64 = 1.6;
+/// The first pause while no gap is known.
+const BLIND_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+/// `Retry-After` counts whole seconds, so this wait stands for any shorter one too.
+const ROUNDED_UP: Duration = Duration::from_secs(1);
+/// After so many pauses in vain, that wait is taken at its word.
+const MOST_GUESSES: i32 = 3;
+/// Limits are counted by the minute, so one that has not been met for this long may be gone.
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Default)]
+pub(super) struct Spacing {
+    gap: Duration,
+    /// How often it has narrowed since it was set.
+    narrowings: u32,
+    next_send: Duration,
+    /// How long the request after a pause goes alone, to see whether it is refused.
+    head_start: Duration,
+    slowed_at: Duration,
+    /// The requests that were taken since then.
+    taken: u64,
+    /// The pauses in a row after which none was.
+    pauses_in_vain: i32,
+    /// How long requests were held back lately. Idle time says nothing of the limit.
+    time_held: Duration,
+    /// How many requests were taken in that time.
+    taken_while_held: f64,
+}
+
+impl Spacing {
+    pub fn next_send(&self) -> Duration {
+        self.next_send
+    }
+
+    pub fn send(&mut self, now: Duration) {
+        if !self.gap.is_zero() && now > self.slowed_at + FORGOTTEN_AFTER {
+            *self = Self::default();
+        }
+        self.narrowings = self.narrowings.saturating_add(1);
+        // A gap that has outlasted the measure behind it is likely to be too wide.
+        let haste = 1.0 + f64::from(self.narrowings) / (1.0 + self.taken_while_held);
+        self.gap = self.gap.mul_f64(NARROWING.powf(haste));
+        let head_start = std::mem::take(&mut self.head_start);
+        self.hold(now, self.gap.max(head_start));
+    }
+
+    pub fn count_taken(&mut self, requests: u64) {
+        self.taken += requests;
+    }
+
+    /// A request was refused after this `latency`, and the provider asks for this `wait`.
+    pub fn slow_down(&mut self, now: Duration, latency: Duration, wait: Option<Duration>) {
+        self.slowed_at = now;
+        self.head_start = latency.mul_f64(1.5).min(LONGEST_PAUSE);
+        match std::mem::take(&mut self.taken) {
+            0 => self.pauses_in_vain = (self.pauses_in_vain + 1).min(30),
+            taken => self.measure(taken),
+        }
+        let first = if self.gap.is_zero() { BLIND_PAUSE } else { self.gap };
+        let guess = first.mul_f64(PAUSE_GROWTH.powi(self.pauses_in_vain)).min(LONGEST_PAUSE);
+        let may_guess = !self.gap.is_zero() && self.pauses_in_vain < MOST_GUESSES;
+        let pause = match wait {
+            Some(ROUNDED_UP) if may_guess => guess.min(ROUNDED_UP),
+            Some(wait) if !wait.is_zero() => wait,
+            _ => guess,
+        };
+        self.hold(now, pause);
+    }
+
+    /// Sets the gap by how long the provider took for these requests and some before them.
+    fn measure(&mut self, taken: u64) {
+        self.taken_while_held += taken as f64;
+        let measured = self.time_held.div_f64(self.taken_while_held);
+        let least = measured.div_f64(MOST_OVERSPEED);
+        let most = measured.div_f64(LEAST_OVERSPEED).max(self.gap);
+        let widening = WIDENING.powi(1 + std::mem::take(&mut self.pauses_in_vain));
+        self.gap = self.gap.mul_f64(widening).clamp(least, most);
+        self.time_held = self.time_held.mul_f64(MEMORY);
+        self.taken_while_held *= MEMORY;
+        self.narrowings = 0;
+    }
+
+    /// Holds all requests back at the first refusal, of which nothing is known but this `wait`.
+    pub fn pause(&mut self, now: Duration, wait: Option<Duration>) {
+        self.hold(now, wait.unwrap_or(BLIND_PAUSE));
+    }
+
+    fn hold(&mut self, now: Duration, length: Duration) {
+        self.time_held += (now + length).saturating_sub(self.next_send.max(now));
+        self.next_send = self.next_send.max(now + length);
+    }
+}
