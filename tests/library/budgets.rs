@@ -140,3 +140,59 @@ fn time_counts_over_runs_but_not_while_dead_idle_or_waiting_for_the_user() {
     });
     assert_eq!(rig.processes.alive(), 0);
 }
+
+/// A model at $3 and $15 a million, whose replies may have 64,000 tokens, under `--budget 5`.
+fn five_dollars(rig: &Rig) -> Builder {
+    let mut info = ModelInfo::new("test/priced");
+    (info.max_output, info.price) = (Some(64_000), Some(Price::new(3.0, 15.0)));
+    let builder = rig.faked().model(rig.model.clone().with_info(info));
+    builder.limits(width(64)).budget(budget(|b| b.usd = Some(5.0)))
+}
+
+#[test]
+fn a_budget_lowers_the_output_limits_and_not_the_parallelism() {
+    let rig = Rig::new(|_| Response::text("done").usage(2000, 10).after(seconds(10)));
+    paused(five_dollars(&rig), async |posse| {
+        timeout(seconds(9), run_map(&posse, 100)).await.unwrap_err();
+    });
+    let requests = rig.model.requests();
+    assert!(requests.len() >= 50, "{}", requests.len());
+    assert!(requests.iter().all(|seen| seen.max_output >= Some(4096)));
+}
+
+#[test]
+fn thinking_gets_its_room_beside_the_least_output() {
+    let rig = Rig::new(|_| Response::text("done").usage(2000, 10).after(seconds(10)));
+    let builder = five_dollars(&rig).thinking(posse::Thinking::High);
+    paused(builder, async |posse| run_map(&posse, 64).await.unwrap());
+    assert!(rig.model.requests().iter().all(|seen| seen.max_output >= Some(4096 + 16_384)));
+}
+
+#[test]
+fn a_reply_that_its_share_cuts_off_is_asked_for_again_with_more() {
+    let rig = Rig::new(|seen| match (seen.task(), seen.max_output.unwrap()) {
+        ("0", limit @ ..10_000) => {
+            Response::text("the first h").finish(posse::StopReason::Length).usage(2000, limit)
+        }
+        _ => Response::text("whole").usage(2000, 10).after(seconds(10)),
+    });
+    let ((items, usage), _) = paused(five_dollars(&rig), async |posse| {
+        (run_map(&posse, 64).await.unwrap(), posse.usage().await.unwrap())
+    });
+    assert_eq!(items.iter().filter(|item| item.answer == "whole").count(), 64);
+    let limits: Vec<_> = rig.requests_of("0").iter().map(|seen| seen.max_output.unwrap()).collect();
+    assert_eq!(limits, [4096, 16_384]);
+    assert_eq!(usage.output_tokens, 4096 + 640);
+}
+
+#[test]
+fn requests_that_wait_out_a_refusal_cost_nothing_when_they_are_stopped() {
+    let rig = Rig::new(|_| Response::status(429, "slow down").header("retry-after", 60));
+    let (usage, _) = paused(five_dollars(&rig), async |posse| {
+        timeout(seconds(2), run_map(&posse, 100)).await.unwrap_err();
+        posse.stop_all("enough").await.unwrap();
+        sleep(seconds(1)).await;
+        posse.usage().await.unwrap()
+    });
+    assert_eq!(usage, posse::Usage::default());
+}

@@ -112,13 +112,13 @@ fn an_outage_does_not_drain_the_queue() {
         let suspended = |error| matches!(error, Err(Error::Control(ControlError::Suspended(cause))) if cause.contains("503"));
         assert!(suspended(posse.prompt(LEAD).await) && suspended(posse.wait("c5").await));
         sleep(seconds(3600)).await;
-        assert!(rig.requests_of("c4").is_empty());
+        assert!(rig.requests_of("c2").is_empty());
         is_down.store(false, std::sync::atomic::Ordering::Relaxed);
         posse.go_on(None).await.unwrap();
     });
     let told = rig.told_to_lead();
     let failed = names.map(|name| result_of(&told, name).contains("status=\"error\""));
-    assert_eq!(failed, [true, true, false, false, false]);
+    assert_eq!(failed, [false; 5]);
 }
 
 /// Sets 500 tokens aside, and never says what it used.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 /// What each crate may use, besides core.
 const MAY_USE: &[(&str, &str)] = &[
-    ("agent", "gate workspace"),
+    ("agent", "gate scheduler workspace"),
     ("cli", "runtime config extensions gate mcp process providers store tui window workspace"),
     ("config", ""),
     ("core", ""),

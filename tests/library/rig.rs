@@ -1,8 +1,8 @@
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use posse::{Builder, Event, Limits, Mode, Outcome, Posse};
+use posse::{Builder, Error, Event, Limits, MapItem, MapSpec, Mode, Outcome, Posse, SpawnRequest};
 use posse_testkit::{FakeClock, FakeProcesses, Response, ScriptedModel, Seen};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -94,6 +94,29 @@ pub fn paused<T>(builder: Builder, drive: impl AsyncFnOnce(Posse) -> T) -> (T, V
         (value, std::iter::from_fn(|| events.try_next()).collect())
     });
     run.unwrap()
+}
+
+/// Maps over so many items, named by their numbers, to the end.
+pub async fn run_map(posse: &Posse, count: usize) -> Result<Vec<MapItem>, Error> {
+    let items = (0..count).map(|number| number.to_string());
+    let map = posse.map(MapSpec::new("{item}", items), SpawnRequest::new("map", "")).await?;
+    posse.wait(map.id).await?;
+    posse.items(map.id, 0, count).await
+}
+
+/// The time on a paused clock since it was first asked.
+#[derive(Default)]
+pub struct Stopwatch(OnceLock<tokio::time::Instant>);
+
+impl Stopwatch {
+    pub fn seconds(&self) -> f64 {
+        self.0.get_or_init(tokio::time::Instant::now).elapsed().as_secs_f64()
+    }
+}
+
+/// The events of this `kind`, as `--json` shows them.
+pub fn events_of(events: &[Event], kind: &str) -> Vec<Value> {
+    events.iter().map(|event| json!(event)).filter(|event| event["type"] == kind).collect()
 }
 
 /// A reply that makes one call to `agents` for each of `calls`.

@@ -6,7 +6,11 @@ use std::sync::Arc;
 use posse::{AgentId, Entry, JobId, JobKind, Limits, Reply, Status};
 use posse_core::{Lane, Record, Step};
 
-pub const HARD_CASES: [&str; 21] = [
+pub const HARD_CASES: [&str; 25] = [
+    "a rate limit",
+    "a six-hour outage",
+    "a switch to a fallback",
+    "a return from a fallback",
     "a map that ends well",
     "a stopped map",
     "a failed check",
@@ -37,6 +41,9 @@ pub struct Audit {
     pub seen: BTreeSet<&'static str>,
     /// No entry shows a suspension, during which agents do wait beside free slots.
     pub may_be_suspended: bool,
+    /// Whether the session waits longer than any outage lasts.
+    pub outlasts_outages: bool,
+    has_been_served: bool,
     seq: u64,
     limits: Limits,
     agents: BTreeMap<AgentId, Agent>,
@@ -218,6 +225,9 @@ impl Audit {
                 self.waiting.retain(|place| place.0 != id);
                 self.waiting.extend(next);
                 let error = outcome.error.as_deref().unwrap_or_default();
+                let is_patient = self.outlasts_outages && self.has_been_served;
+                let blames_outage = error.contains(crate::provider::LONG_OUTAGE_WORDS);
+                self.require(!(is_patient && blames_outage), "an agent fails for an outage");
                 self.note(error.contains("panicked"), "a panic");
                 self.note(error.contains("stalled"), "a stall");
                 self.note(error.contains("budget"), "a spent budget");
@@ -278,7 +288,12 @@ impl Audit {
 
     fn step(&mut self, id: AgentId, step: &Step) {
         match step {
+            Step::Switched(switch) => {
+                self.note(switch.error.is_some(), "a switch to a fallback");
+                self.note(switch.to == "test/simulated", "a return from a fallback");
+            }
             Step::Replied(reply) => {
+                self.has_been_served |= reply.model == "test/simulated";
                 (self.agent(id).reply, self.agent(id).served) = (Some(reply.clone()), Vec::new())
             }
             Step::Compacted { .. } => self.note(true, "a compaction"),

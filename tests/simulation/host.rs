@@ -22,7 +22,7 @@ pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<
         macro_rules! call {
             ($call:expr) => {
                 drop(calls.spawn(async move {
-                    drop(timeout(5 * REST, $call).await.expect(stringify!($call)));
+                    drop(timeout(24 * REST, $call).await.expect(stringify!($call)));
                 }))
             };
         }
@@ -107,12 +107,16 @@ pub async fn go_on(posse: &Posse, world: &World) {
 /// With the faults over, every task ends by itself.
 pub async fn rest(posse: &Posse, world: &World) -> Result<(), Error> {
     posse.usage().await?;
+    let down_until = world.providers.iter().map(|provider| provider.down_until()).max().unwrap();
+    if let Some(left) = down_until.checked_sub(world.now()) {
+        // Schedules would only repeat the same case hundreds of times.
+        stop_schedules(posse).await?;
+        sleep(left).await;
+    }
     world.calm();
     // A request that was under way may still make a schedule, or meet an outage.
     for _ in 0..2 {
-        for job in posse.jobs().await?.iter().filter(|job| job.label.kind == JobKind::Schedule) {
-            let _ = posse.stop_job(job.label.id).await;
-        }
+        stop_schedules(posse).await?;
         let _ = timeout(REST / 6, posse.go_on(Some("Go on.".into()))).await;
         sleep(REST / 6).await;
     }
@@ -122,6 +126,13 @@ pub async fn rest(posse: &Posse, world: &World) -> Result<(), Error> {
         posse.list().await?.iter().all(|agent| !agent.status.is_open()),
         "an agent never ended"
     );
+    Ok(())
+}
+
+async fn stop_schedules(posse: &Posse) -> Result<(), Error> {
+    for job in posse.jobs().await?.iter().filter(|job| job.label.kind == JobKind::Schedule) {
+        let _ = posse.stop_job(job.label.id).await;
+    }
     Ok(())
 }
 

@@ -8,6 +8,7 @@ mod audit;
 mod host;
 mod journal;
 mod model;
+mod provider;
 mod run;
 mod world;
 

@@ -1,33 +1,37 @@
 //! A model that does anything that it may, and fails in each way that a real one can.
 
-use std::sync::atomic::Ordering;
-
 use posse::When;
 use posse_testkit::{Response, Seen};
 use serde_json::{Value, json};
 
+use crate::provider::Provider;
 use crate::world::World;
 
-pub fn respond(world: &World, seen: &Seen) -> Response {
+pub fn respond(world: &World, provider: &Provider, seen: &Seen) -> Response {
     let (mut reply, delay) = (Response::text("an answer"), world.delay());
+    if !world.is_calm()
+        && let Some(refusal) = provider.refusal(world.now(), delay)
+    {
+        return refusal;
+    }
     let is_fault = world.is_fault();
     if is_fault && world.chance(50) {
         return refusal(world).after(delay);
     }
     let input = 1000 + (seen.system.len() + seen.text().len()) as u64 / 3;
     let output = if world.chance(50) { seen.max_output.unwrap_or(900) } else { 20 };
-    world.billed[0].fetch_add(input, Ordering::Relaxed);
-    world.billed[1].fetch_add(output, Ordering::Relaxed);
+    provider.bill(input, output);
     reply = reply.usage(input, output);
     if seen.last() == HOLD {
         return reply.after(std::time::Duration::from_secs(1));
     }
     if is_fault {
-        reply = match world.number(0..5) {
+        reply = match world.number(0..6) {
             0 => std::panic::resume_unwind(Box::new("a planned panic")),
             1 => reply.silent(),
             2 => reply.cut(),
             3 => reply.without_usage(),
+            4 => reply.finish(posse::StopReason::Length),
             _ => Response::text("").usage(input, output),
         };
     } else if !seen.tools.is_empty() && world.chance(70) && world.take_fuel() {
@@ -43,11 +47,12 @@ pub fn respond(world: &World, seen: &Seen) -> Response {
 }
 
 fn refusal(world: &World) -> Response {
-    match world.number(0..8) {
+    match world.number(0..9) {
         0..3 => Response::status(429, "slow down").header("retry-after", world.number(0..9)),
         3..5 => Response::status(500, "down"),
         5 => Response::status(401, "no key"),
         6 => Response::status(400, "context_length_exceeded"),
+        7 => Response::status(429, "insufficient_quota"),
         _ => Response::status(400, "refused"),
     }
 }

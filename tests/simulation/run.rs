@@ -2,20 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use posse::{Budget, Builder, Entry, Mode, ModelInfo, Posse, Price, Retry};
+use posse::{Budget, Builder, Entry, Mode, Posse, Retry};
 use posse_testkit::{FakeClock, FakeProcesses, ScriptedModel};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::journal::{Audited, Crash};
+use crate::provider::Provider;
 use crate::world::World;
 use crate::{host, model};
 
 const DAY: Duration = Duration::from_secs(86_400);
-/// In dollars a million.
-const PRICES: [f64; 2] = [1.0, 4.0];
 
 pub struct Ran {
     pub entries: Vec<Entry>,
@@ -26,7 +24,9 @@ struct Simulation {
     world: Arc<World>,
     answers: UnboundedReceiver<(String, Duration)>,
     journal: Audited,
-    model: ScriptedModel,
+    /// The model, and then its fallback if it has one.
+    models: Vec<ScriptedModel>,
+    retry: Retry,
     processes: FakeProcesses,
     is_single_task: bool,
 }
@@ -50,14 +50,23 @@ impl Simulation {
     fn new(seed: u64, is_short: bool) -> Self {
         let (tell_answer, answers) = unbounded_channel();
         let world = Arc::new(World::new(seed, is_short, tell_answer));
-        let (journal, models_world) = (Audited::new(world.clone()), world.clone());
-        let mut info = ModelInfo::new("test/simulated");
-        info.context_window = world.pick(&[2000, 128_000, 128_000]);
-        (info.max_output, info.price) = (Some(900), Some(Price::new(PRICES[0], PRICES[1])));
-        let model =
-            ScriptedModel::new(move |seen| model::respond(&models_world, seen)).with_info(info);
+        let journal = Audited::new(world.clone());
+        let model = |(place, provider): (usize, &Provider)| {
+            let world = world.clone();
+            ScriptedModel::new(move |seen| model::respond(&world, &world.providers[place], seen))
+                .with_info(provider.info.clone())
+        };
+        let models = world.providers.iter().enumerate().map(model).collect();
+        let mut retry = Retry::default();
+        retry.stall = Duration::from_secs(60);
+        match world.number(0..4) {
+            0 | 1 => retry.attempts = 2,
+            2 => retry.wait = DAY,
+            _ => {}
+        }
+        journal.audit().outlasts_outages = retry.wait == DAY;
         let (processes, is_single_task) = (FakeProcesses::default(), world.chance(25));
-        Self { world, answers, journal, model, processes, is_single_task }
+        Self { world, answers, journal, models, retry, processes, is_single_task }
     }
 
     fn finish(mut self, mut crashes: Vec<Crash>) -> Ran {
@@ -67,7 +76,8 @@ impl Simulation {
             1 => budget.usd = Some(f64::from(self.world.number(12..70)) / 1000.0),
             _ => {}
         }
-        self.journal.audit().may_be_suspended = self.world.fault_rate > 0;
+        let is_reliable = self.world.providers.iter().all(Provider::is_reliable);
+        self.journal.audit().may_be_suspended = self.world.fault_rate > 0 || !is_reliable;
         let mut is_first = true;
         loop {
             self.journal.begin((!crashes.is_empty()).then(|| crashes.remove(0)));
@@ -84,6 +94,10 @@ impl Simulation {
             } else {
                 audit.commands(self.processes.started());
                 audit.at_rest();
+                let first = &self.world.providers[0];
+                let has_outlasted = audit.outlasts_outages && !first.down_until().is_zero();
+                audit.seen.extend(has_outlasted.then_some("a six-hour outage"));
+                audit.seen.extend(first.has_limited().then_some("a rate limit"));
                 assert_eq!(audit.faults, [""; 0]);
                 return Ran { entries: self.journal.entries(), seen: audit.seen.clone() };
             }
@@ -91,15 +105,14 @@ impl Simulation {
     }
 
     fn builder(&self) -> Builder {
-        let mut retry = Retry::default();
-        (retry.attempts, retry.stall) = (2, Duration::from_secs(60));
         let builder = Posse::builder().environment([("HOME", "/nowhere")]).mode(Mode::Bypass);
-        let builder = builder.model(self.model.clone()).processes(self.processes.clone());
+        let builder = builder.model(self.models[0].clone()).processes(self.processes.clone());
+        let builder = self.models[1..].iter().cloned().fold(builder, Builder::fallback);
         let builder = builder.journal(self.journal.clone()).resume_from(self.journal.entries());
         let builder = builder
             .seed(self.world.number(0..1000).into())
             .limits(self.world.limits())
-            .retry(retry);
+            .retry(self.retry);
         if self.is_single_task { builder.single_task() } else { builder }
     }
 
@@ -112,6 +125,7 @@ impl Simulation {
         }
         let builder = self.builder().budget(budget).clock(clock.clone());
         let Self { world, answers, journal, .. } = self;
+        world.begin_run();
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_time().start_paused(true).build().unwrap();
         let ended = builder.run_on(runtime, async |posse| {
@@ -134,16 +148,14 @@ impl Simulation {
         });
         assert_eq!(self.journal.audit().faults, [""; 0]);
         assert!(ended.as_ref().unwrap().is_ok() || self.journal.has_crashed(), "{ended:?}");
-        assert_eq!((self.model.refusals(), self.processes.alive()), (vec![], 0));
+        let refusals: Vec<_> = self.models.iter().flat_map(ScriptedModel::refusals).collect();
+        assert_eq!((refusals, self.processes.alive()), (vec![], 0));
     }
 
     fn check_bill(&self, budget: Budget) {
-        let [input, output] = [0, 1].map(|kind| self.world.billed[kind].load(Ordering::Relaxed));
-        let dollars = (input as f64 * PRICES[0] + output as f64 * PRICES[1]) / 1e6;
-        assert!(
-            budget.tokens.is_none_or(|limit| input + output <= limit),
-            "{input}, {output}: {budget:?}"
-        );
+        let bills = self.world.providers.iter().map(Provider::billed);
+        let (tokens, dollars) = bills.fold((0, 0.0), |sum, bill| (sum.0 + bill.0, sum.1 + bill.1));
+        assert!(budget.tokens.is_none_or(|limit| tokens <= limit), "{tokens}: {budget:?}");
         assert!(budget.usd.is_none_or(|limit| dollars <= limit), "${dollars}: {budget:?}");
     }
 }

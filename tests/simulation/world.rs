@@ -1,12 +1,15 @@
 //! The one source of chance in a run, and the work that the model and the host both draw from it.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use posse::{Limits, When};
+use posse::{Limits, Price, When};
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::Instant;
+
+use crate::provider::Provider;
 
 pub const CHECK: &str = "echo checking";
 
@@ -19,8 +22,10 @@ pub struct World {
     fuel: AtomicU32,
     marks: AtomicU32,
     pub is_short: bool,
-    /// The input and the output tokens that the provider has billed.
-    pub billed: [AtomicU64; 2],
+    /// That of the model, and then that of its fallback if it has one.
+    pub providers: Vec<Provider>,
+    /// The time when a run's clock was last read, and what that clock said.
+    time: Mutex<(Duration, Option<Instant>)>,
     /// Tells the host which agent will answer after which delay.
     pub answers: UnboundedSender<(String, Duration)>,
 }
@@ -28,16 +33,33 @@ pub struct World {
 impl World {
     pub fn new(seed: u64, is_short: bool, answers: UnboundedSender<(String, Duration)>) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
+        let models =
+            [("test/simulated", Price::new(1.0, 4.0)), ("other/fallback", Price::new(3.0, 5.0))];
+        let models = &models[..if random.u32(..3) == 0 { 2 } else { 1 }];
+        let provider = |&(id, price)| Provider::new(id, price, &mut random, is_short);
         Self {
+            providers: models.iter().map(provider).collect(),
+            time: Mutex::default(),
             fault_rate: [0, 10, 40][random.usize(..3)],
             fuel: random.u32(if is_short { 2..4 } else { 3..20 }).into(),
             is_short,
-            billed: Default::default(),
             random: Mutex::new(random),
             is_calm: false.into(),
             marks: 0.into(),
             answers,
         }
+    }
+
+    /// The time over all runs, each of which has a clock of its own.
+    pub fn now(&self) -> Duration {
+        let (passed, read_at) = &mut *self.time.lock().unwrap_or_else(PoisonError::into_inner);
+        *passed +=
+            read_at.replace(Instant::now()).map_or(Duration::ZERO, |read_at| read_at.elapsed());
+        *passed
+    }
+
+    pub fn begin_run(&self) {
+        self.time.lock().unwrap_or_else(PoisonError::into_inner).1 = None;
     }
 
     pub fn number(&self, range: Range<u32>) -> u32 {
@@ -57,8 +79,12 @@ impl World {
         Duration::from_millis(self.pick(&[0, 0, 0, 1, 200, 1000, 1000, 5000, 40_000]))
     }
 
+    pub fn is_calm(&self) -> bool {
+        self.is_calm.load(Ordering::Relaxed)
+    }
+
     pub fn is_fault(&self) -> bool {
-        !self.is_calm.load(Ordering::Relaxed) && self.chance(self.fault_rate)
+        !self.is_calm() && self.chance(self.fault_rate)
     }
 
     pub fn take_fuel(&self) -> bool {

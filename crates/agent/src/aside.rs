@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use posse_core::{Claim, Control, Memo, Message, Model, Request};
+use posse_core::{Claim, Control, Memo, Message, Model, ModelErrorKind, Request};
 use tokio::time::{sleep, timeout};
 
 use crate::head_start::Lead;
@@ -56,6 +56,7 @@ pub async fn ask_aside(
         };
         reservation.settle(charge::for_failure(&error, grant, info).unwrap_or_default());
         pause = match seat.failed(pass, &error) {
+            _ if error.kind == ModelErrorKind::Quota => return Err(error.message),
             Next::Yield(pause) | Next::Retry { pause, .. } => pause,
             Next::GiveUp(_) | Next::Fail => return Err(error.message),
         };

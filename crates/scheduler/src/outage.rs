@@ -93,6 +93,11 @@ impl Outage {
             || (error.kind == ModelErrorKind::RateLimited && is_long)
     }
 
+    /// Whether `error` ended a reply that had begun. Each repeat of that costs money.
+    pub fn is_cut_reply(error: &ModelError) -> bool {
+        !error.free && !error.before_output
+    }
+
     /// The request of `ticket` failed, when so many had been `sent`.
     pub fn failed(
         &mut self,
@@ -126,9 +131,10 @@ impl Outage {
     }
 
     fn next_probe(&self, now: Duration, retry: &Retry) -> Duration {
-        let is_cheap = self.error.free || self.error.before_output;
-        let guess =
-            if is_cheap { backoff(self.rounds) } else { doubling(self.rounds).min(RARE_PROBES) };
+        let guess = match Self::is_cut_reply(&self.error) {
+            true => doubling(self.rounds).min(RARE_PROBES),
+            false => backoff(self.rounds),
+        };
         let deadline = self.since.saturating_add(retry.wait);
         match self.error.retry_after {
             _ if is_lasting(&self.error) => now + RARE_PROBES,
@@ -183,6 +189,7 @@ impl Outage {
         retry: &Retry,
     ) -> Option<Duration> {
         let has_earned = match service {
+            _ if Self::is_cut_reply(&self.error) => false,
             Service::Never => false,
             Service::Earlier => self.error.kind != ModelErrorKind::Unreachable,
             Service::Recent => true,

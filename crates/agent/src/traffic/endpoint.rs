@@ -5,14 +5,18 @@ use std::time::Duration;
 use posse_core::{ModelError, ModelErrorKind, Retry};
 use posse_scheduler::{Outage, Pacer, Ticket};
 
+/// If so many different requests fail in a row, the fault is not theirs.
+const TELLING_VICTIMS: usize = 3;
+
 pub(super) struct Endpoint {
     pub id: String,
     pub provider: String,
     pub pacer: Pacer,
     pub outage: Option<Outage>,
-    /// The seat whose failure began the outage, while no other has failed.
-    pub only_victim: Option<u64>,
-    pub has_served: bool,
+    /// The first few seats that have failed in that outage.
+    pub victims: Vec<u64>,
+    /// The number of the latest request that it served, or 0.
+    pub last_served: u64,
     /// How many requests it has refused or failed.
     pub setbacks: u64,
 }
@@ -37,8 +41,8 @@ impl Endpoint {
             provider: provider.to_owned(),
             pacer: Pacer::default(),
             outage: None,
-            only_victim: None,
-            has_served: false,
+            victims: Vec::new(),
+            last_served: 0,
             setbacks: 0,
         }
     }
@@ -63,7 +67,7 @@ impl Endpoint {
     pub fn succeeded(&mut self, ticket: Ticket) -> bool {
         self.pacer.accepted(ticket);
         self.ended(ticket);
-        self.has_served = true;
+        self.last_served = self.last_served.max(ticket.number());
         self.outage.take_if(|outage| outage.is_ended_by(ticket)).is_some()
     }
 
@@ -85,8 +89,12 @@ impl Endpoint {
         } else if self.pacer.refused(now, ticket, error.retry_after) && !self.is_down() {
             return Finding::BackPressure;
         }
-        let is_only_victim = self.outage.is_none() || self.only_victim == Some(seat);
-        self.only_victim = is_only_victim.then_some(seat);
+        if self.outage.is_none() {
+            self.victims.clear();
+        }
+        if self.victims.len() < TELLING_VICTIMS && !self.victims.contains(&seat) {
+            self.victims.push(seat);
+        }
         let outage = self.outage.get_or_insert_with(|| Outage::new(now, error.clone()));
         outage.failed(now, ticket, self.pacer.sent(), error, retry);
         if outage.is_down() {
@@ -96,6 +104,19 @@ impl Endpoint {
         } else {
             Finding::Hiccup
         }
+    }
+
+    /// Whether it has served a request that was sent after so many, and fails only one seat.
+    pub fn has_served_others_since(&self, sent: u64) -> bool {
+        self.last_served > sent && self.victims.len() == 1
+    }
+
+    /// Whether enough requests have failed to show that any other would.
+    pub fn fails_all(&self) -> bool {
+        self.outage.as_ref().is_some_and(|outage| {
+            Outage::is_quota(outage.error())
+                || (outage.is_down() && self.victims.len() == TELLING_VICTIMS)
+        })
     }
 
     pub fn is_down(&self) -> bool {

@@ -2,12 +2,13 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use posse_core::{
     EventKind, Model, ModelError, ModelErrorKind, ModelSwitch, ProviderWait, RateLimits, Retry,
 };
-use posse_scheduler::Ticket;
+use posse_scheduler::{Outage, Ticket};
 use tokio::time::timeout_at;
 
 use super::Traffic;
@@ -32,6 +33,8 @@ pub(crate) struct Seat<'a> {
     /// The failures that no outage or rate limit explains.
     own_failures: u32,
     refusals: u32,
+    /// Its first failure, and how many requests the model had been sent by then.
+    first_failure: Option<(String, u64)>,
     switches: Vec<ModelSwitch>,
 }
 
@@ -43,6 +46,7 @@ pub(crate) struct Pass<'a> {
     place: usize,
     ticket: Ticket,
     setbacks: u64,
+    has_begun: AtomicBool,
     is_open: bool,
 }
 
@@ -97,7 +101,6 @@ impl<'a> Seat<'a> {
     ) -> Self {
         let taken_at = traffic.now();
         let (line, number) = traffic.switchboard.lock().take_seat(taken_at, &models, is_aside);
-        let (own_failures, refusals, switches) = (0, 0, Vec::new());
         Self {
             traffic,
             tell,
@@ -106,9 +109,10 @@ impl<'a> Seat<'a> {
             number,
             is_urgent,
             taken_at,
-            own_failures,
-            refusals,
-            switches,
+            own_failures: 0,
+            refusals: 0,
+            first_failure: None,
+            switches: Vec::new(),
         }
     }
 
@@ -151,13 +155,22 @@ impl<'a> Seat<'a> {
         if !self.is_urgent && board.line(self.line).urgent > 0 {
             return Verdict::Wait(None, None);
         }
-        board.decide(self.traffic.now(), self.line, tokens)
+        board.decide(self.traffic.now(), self.line, self.number, tokens)
     }
 
     fn pass(&mut self, Admission { place, ticket, setbacks, news }: Admission) -> Pass<'a> {
         self.pass_on(news);
         let (traffic, model) = (self.traffic, self.models[place].clone());
-        Pass { traffic, model, line: self.line, place, ticket, setbacks, is_open: true }
+        Pass {
+            traffic,
+            model,
+            line: self.line,
+            place,
+            ticket,
+            setbacks,
+            has_begun: false.into(),
+            is_open: true,
+        }
     }
 
     fn announce(&self, Hold { model, cause, until, deadline }: Hold) {
@@ -194,9 +207,13 @@ impl<'a> Seat<'a> {
     pub fn failed(&mut self, mut pass: Pass<'_>, error: &ModelError) -> Next {
         let traffic = self.traffic;
         let (retry, line, place) = (&traffic.retry, self.line, pass.place);
-        let mut board = self.traffic.switchboard.lock();
-        let (given_up, has_served) =
-            (board.given_up(line, self.number), board.endpoint(line, place).has_served);
+        // A silent provider may be billing, yet it is as likely to be down.
+        let mut error = error.clone();
+        error.before_output |= !*pass.has_begun.get_mut();
+        let error = &error;
+        let mut board = traffic.switchboard.lock();
+        let given_up = board.given_up(line, self.number);
+        let has_served = board.endpoint(line, place).last_served > 0;
         drop(board);
         let is_bad_fallback = match error.kind {
             ModelErrorKind::Transient
@@ -216,29 +233,36 @@ impl<'a> Seat<'a> {
             return Next::GiveUp(give_up);
         }
         pass.is_open = false;
-        let (was_down, finding, is_general) = self.traffic.change(|board, now| {
+        let (was_down, finding, is_general, is_odd) = traffic.change(|board, now| {
             let endpoint = board.endpoint(line, place);
             let was_down = endpoint.is_down();
             let finding = endpoint.failed(now, self.number, pass.ticket, error, retry);
-            (was_down, finding, endpoint.is_down() && board.is_down_for_all(line, place))
+            let (first_message, sent_then) = self
+                .first_failure
+                .get_or_insert_with(|| (error.message.clone(), endpoint.pacer.sent()));
+            let is_odd =
+                *first_message == error.message && endpoint.has_served_others_since(*sent_then);
+            (was_down, finding, endpoint.fails_all(), is_odd)
         });
         if is_bad_fallback && !was_down {
             (self.tell)(EventKind::Warning {
                 message: format!("a fallback does not work: {error}"),
             });
         }
-        if let Some(give_up) = traffic.change(|board, now| board.give_up(now, line)) {
+        if let Some(give_up) = traffic.change(|board, now| board.give_up_on(now, line, self.number))
+        {
             return Next::GiveUp(give_up);
         }
-        let next = self.plan(finding, error);
+        let next = self.plan(finding, error, is_odd);
         next.unwrap_or_else(|attempts| {
             let cause = format!("{error} (gave up after attempt {attempts})");
             Next::GiveUp(GiveUp { cause, is_general, has_waited: false })
         })
     }
 
-    /// `Err` is the number of attempts, if this request has had enough.
-    fn plan(&mut self, finding: Finding, error: &ModelError) -> Result<Next, u32> {
+    /// `Err` is the number of attempts, if this request has had enough. It `is_odd` if it keeps
+    /// failing in one way while others are served.
+    fn plan(&mut self, finding: Finding, error: &ModelError, is_odd: bool) -> Result<Next, u32> {
         let (traffic, retry) = (self.traffic, &self.traffic.retry);
         let pause_after = |attempts| error.retry_after.unwrap_or_else(|| traffic.backoff(attempts));
         match finding {
@@ -266,8 +290,7 @@ impl<'a> Seat<'a> {
                 Ok(Next::Retry { pause: Duration::ZERO, expected: Duration::ZERO })
             }
             Finding::Down(expected) => {
-                let may_be_billed = !error.free && !error.before_output;
-                if may_be_billed || retry.attempts_bind() {
+                if is_odd || Outage::is_cut_reply(error) || retry.attempts_bind() {
                     self.count_own_failure()?;
                 }
                 Ok(Next::Retry { pause: Duration::ZERO, expected })
@@ -294,6 +317,7 @@ impl Drop for Seat<'_> {
 impl Pass<'_> {
     /// The reply has begun.
     pub fn accepted(&self) {
+        self.has_begun.store(true, Ordering::Relaxed);
         self.traffic
             .change(|board, _| board.endpoint(self.line, self.place).pacer.accepted(self.ticket));
     }

@@ -39,10 +39,14 @@ pub(super) struct Line {
     pub urgent: usize,
     pub seats: usize,
     wanted_since: Duration,
-    /// Why all seats up to this number fail.
-    given_up: Option<(u64, GiveUp)>,
+    given_up: Option<(Seats, GiveUp)>,
     /// The place in the route of the wait that was last announced, and its end.
     announced: Option<(usize, Duration)>,
+}
+
+enum Seats {
+    UpTo(u64),
+    Only(Vec<u64>),
 }
 
 /// Why a request is tried no more.
@@ -140,13 +144,17 @@ impl Switchboard {
     }
 
     pub fn given_up(&self, line: usize, seat: u64) -> Option<GiveUp> {
-        let (last_seat, give_up) = self.lines[line].given_up.as_ref()?;
-        (seat <= *last_seat).then(|| give_up.clone())
+        let (seats, give_up) = self.lines[line].given_up.as_ref()?;
+        let is_among = match seats {
+            Seats::UpTo(last) => seat <= *last,
+            Seats::Only(seats) => seats.contains(&seat),
+        };
+        is_among.then(|| give_up.clone())
     }
 
-    /// Decides for a request of so many `tokens`, which is first in `line`.
-    pub fn decide(&mut self, now: Duration, line: usize, tokens: u64) -> Verdict {
-        if let Some(give_up) = self.give_up(now, line) {
+    /// Decides for the request of `seat`, which is first in `line` and has so many `tokens`.
+    pub fn decide(&mut self, now: Duration, line: usize, seat: u64, tokens: u64) -> Verdict {
+        if let Some(give_up) = self.give_up_on(now, line, seat) {
             return Verdict::GiveUp(give_up);
         }
         let places = 0..self.lines[line].route.len();
@@ -259,16 +267,20 @@ impl Switchboard {
         )
     }
 
-    /// Whether the model at `place` is down for every request, and not just for an odd one.
-    pub fn is_down_for_all(&self, line: usize, place: usize) -> bool {
-        let endpoint = self.at(line, place);
-        let is_quota =
-            endpoint.outage.as_ref().is_some_and(|outage| Outage::is_quota(outage.error()));
-        is_quota || endpoint.only_victim.is_none() || self.service_of(endpoint) == Service::Recent
+    /// Why `seat` is tried no more, if it is not.
+    pub fn give_up_on(&mut self, now: Duration, line: usize, seat: u64) -> Option<GiveUp> {
+        self.given_up(line, seat).or_else(|| {
+            self.give_up(now, line)?;
+            self.given_up(line, seat)
+        })
     }
 
-    /// Fails all seats of `line`, if no model of its route is worth waiting for.
-    pub fn give_up(&mut self, now: Duration, line: usize) -> Option<GiveUp> {
+    /// Fails the seats of `line`, if no model of its route is worth waiting for.
+    fn give_up(&mut self, now: Duration, line: usize) -> Option<()> {
+        // An aside ends by its own attempts, and must not end an outage that agents wait out.
+        if self.lines[line].is_aside {
+            return None;
+        }
         let mut causes = Vec::new();
         let mut has_waited = false;
         for place in 0..self.lines[line].route.len() {
@@ -279,21 +291,24 @@ impl Switchboard {
             has_waited |= surrender == Surrender::Waited;
             causes.push(explain(outage, surrender, &self.retry));
         }
-        let is_general = self.is_down_for_all(line, 0);
+        let first = self.at(line, 0);
+        let has_other_sign = first.victims.len() > 1 || self.service_of(first) == Service::Recent;
+        let is_general = first.fails_all() || (has_waited && has_other_sign);
+        let seats = match is_general {
+            true => Seats::UpTo(self.seats_taken),
+            false => Seats::Only(first.victims.clone()),
+        };
         let give_up = GiveUp { cause: causes.join("; "), is_general, has_waited };
         // Whoever goes on later starts afresh, and does not take one odd request for an outage.
-        let others = self.lines.iter().enumerate().filter(|(other, _)| *other != line);
-        let busy = others.filter(|(_, other)| other.seats > 0);
-        let still_wanted: Vec<_> = busy.flat_map(|(_, other)| other.route.clone()).collect();
-        for &index in self.lines[line].route.iter().filter(|index| !still_wanted.contains(index)) {
+        for &index in &self.lines[line].route {
             self.endpoints[index].outage = None;
             if let Some(service) = self.service.get_mut(&self.endpoints[index].provider) {
                 *service = Service::Earlier;
             }
         }
         self.lines[line].announced = None;
-        self.lines[line].given_up = Some((self.seats_taken, give_up.clone()));
-        Some(give_up)
+        self.lines[line].given_up = Some((seats, give_up));
+        Some(())
     }
 }
 
