@@ -25,7 +25,7 @@ mod seen;
 
 pub use clock::FakeClock;
 pub use latch::Latch;
-pub use mock::{Dialect, MockBuilder, MockServer, PROTOCOLS};
+pub use mock::{CacheUse, Dialect, MockBuilder, MockServer, PROTOCOLS};
 pub use processes::FakeProcesses;
 pub use response::Response;
 pub use scripted::ScriptedModel;

@@ -3,7 +3,7 @@ use std::time::Duration;
 use posse_core::StopReason;
 use serde_json::Value;
 
-use crate::Latch;
+use crate::{CacheUse, Latch};
 
 /// What a script answers: a reply or a failure, and how it is timed.
 ///
@@ -20,7 +20,13 @@ pub struct Response {
     pub(crate) reasoning: String,
     pub(crate) calls: Vec<Call>,
     pub(crate) stop: StopReason,
+    pub(crate) stop_word: Option<String>,
+    pub(crate) refusal: Option<String>,
     pub(crate) usage: Option<(u64, u64)>,
+    /// How the mock's prompt cache billed the input, which replaces the input in `usage`.
+    pub(crate) cache_use: Option<CacheUse>,
+    pub(crate) cost: Option<f64>,
+    pub(crate) keep_alives: usize,
     pub(crate) ending: Ending,
     delay: Duration,
     pace: Duration,
@@ -65,7 +71,12 @@ impl Response {
             reasoning: String::new(),
             calls: Vec::new(),
             stop: StopReason::Finished,
+            stop_word: None,
+            refusal: None,
             usage: Some((10, 5)),
+            cache_use: None,
+            cost: None,
+            keep_alives: 0,
             ending: Ending::Whole,
             delay: Duration::ZERO,
             pace: Duration::ZERO,
@@ -124,6 +135,26 @@ impl Response {
     /// Ends the reply for another reason than that it is finished.
     pub fn finish(self, stop: StopReason) -> Self {
         Self { stop, ..self }
+    }
+
+    /// Ends the reply with exactly this word as its reason. Only for the mock server.
+    pub fn finish_with(self, word: impl Into<String>) -> Self {
+        Self { stop_word: Some(word.into()), ..self }
+    }
+
+    /// Ends the reply in a refusal. The mock server gives `reason` as the protocol does.
+    pub fn refusing(self, reason: impl Into<String>) -> Self {
+        Self { stop: StopReason::Refusal, refusal: Some(reason.into()), ..self }
+    }
+
+    /// Reports what was charged, as OpenRouter does. Only for the mock's Chat Completions.
+    pub fn cost(self, dollars: f64) -> Self {
+        Self { cost: Some(dollars), ..self }
+    }
+
+    /// Begins with `count` pieces that are only comments. Only for the mock server.
+    pub fn keep_alives(self, count: usize) -> Self {
+        Self { keep_alives: count, ..self }
     }
 
     /// Reports these token counts.

@@ -7,13 +7,16 @@ pub(super) type Checked<T = ()> = Result<T, String>;
 /// The names of `tools`, each of which `read` checks and turns into its name and its schema.
 pub(super) fn tool_names(
     body: &Value,
-    read: impl Fn(&Value) -> Checked<(String, &Value)>,
+    read: impl Fn(&Value) -> Checked<(String, Option<&Value>)>,
 ) -> Checked<Vec<String>> {
     let mut names = Vec::new();
     for tool in body.get("tools").map_or(Ok(&[][..]), |tools| filled_array(tools, "tools"))? {
         let (name, schema) = read(tool)?;
         require(!names.contains(&name), &format!("two tools are named `{name}`"))?;
-        parameters(schema).map_err(|reason| format!("invalid schema for `{name}`: {reason}"))?;
+        if let Some(schema) = schema {
+            parameters(schema)
+                .map_err(|reason| format!("invalid schema for `{name}`: {reason}"))?;
+        }
         names.push(name);
     }
     Ok(names)
@@ -55,6 +58,8 @@ fn schema(node: &Value) -> Checked {
         require(known.iter().any(|name| kind == name), &format!("{kind} is no type"))?;
         require(kind != "array" || node.get("items").is_some(), "an array needs `items`")?;
     }
+    require(!node["items"].is_array(), "`items` must be one schema")?;
+    require(!node["exclusiveMinimum"].is_boolean(), "`exclusiveMinimum` must be a number")?;
     for name in node.get("required").map_or(&[][..], one_or_many) {
         let defined = name.as_str().and_then(|name| node["properties"].get(name)).is_some();
         require(defined, &format!("the required property {name} is not defined"))?;
@@ -62,6 +67,35 @@ fn schema(node: &Value) -> Checked {
     let properties = node["properties"].as_object().into_iter().flat_map(|map| map.values());
     let others = ["items", "anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| node.get(key));
     properties.chain(others.flat_map(one_or_many)).try_for_each(schema)
+}
+
+/// What Gemini demands of a schema beyond the others.
+pub(super) fn gemini_schema(node: &Value) -> Checked {
+    let properties = node["properties"].as_object().into_iter().flat_map(|map| map.values());
+    let has_properties = properties.clone().next().is_some();
+    require(
+        has_properties || node["type"] != "object",
+        "properties: should be non-empty for OBJECT type",
+    )?;
+    require(
+        !has_properties || node["type"] == "object",
+        "properties: only allowed for OBJECT type",
+    )?;
+    let has_items = node["items"].as_object().is_some_and(|items| !items.is_empty());
+    require(has_items || node["type"] != "array", "items: missing field")?;
+    properties.chain(node.get("items")).try_for_each(gemini_schema)
+}
+
+/// How many cache marks there are anywhere in `value`.
+pub(super) fn cache_marks(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(cache_marks).sum(),
+        Value::Object(fields) => {
+            usize::from(fields.contains_key("cache_control"))
+                + fields.values().map(cache_marks).sum::<usize>()
+        }
+        _ => 0,
+    }
 }
 
 fn one_or_many(value: &Value) -> &[Value] {

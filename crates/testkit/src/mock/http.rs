@@ -100,9 +100,9 @@ impl Connection {
             content: response.raw.take().unwrap_or_default(),
             finish: Vec::new(),
         });
-        response.before_start().await;
         self.stream.write_all(head(&response).as_bytes()).await?;
-        for piece in content {
+        let comments = std::iter::repeat_n(b": keep-alive\n\n".to_vec(), response.keep_alives);
+        for piece in comments.chain(content) {
             response.before_piece().await;
             self.stream.write_all(&chunk(&piece)).await?;
         }

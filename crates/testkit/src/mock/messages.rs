@@ -5,11 +5,14 @@ use serde_json::{Value, json};
 
 use super::SIGNATURE;
 use super::checks::{
-    Checked, filled_array, image, only_fields, require, string, tool_name, tool_names,
+    Checked, cache_marks, filled_array, image, only_fields, require, string, tool_name, tool_names,
 };
 use super::http::Pieces;
+use super::prefix::{Prefix, prefixes};
 use crate::response::words;
 use crate::{Dialect, Response, Seen, SeenCall, SeenMessage};
+
+const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
 
 /// Reads a request, or says why Anthropic would refuse it.
 pub(super) fn read(body: &Value, _: Dialect) -> Checked<Seen> {
@@ -24,7 +27,8 @@ pub(super) fn read(body: &Value, _: Dialect) -> Checked<Seen> {
         system: system.map(text).collect::<Checked<_>>()?,
         tools: tool_names(body, |tool| {
             only_fields(tool, &["name description input_schema cache_control"])?;
-            Ok((tool_name(tool)?, &tool["input_schema"]))
+            check_parameter_names(&tool["input_schema"], body)?;
+            Ok((tool_name(tool)?, Some(&tool["input_schema"])))
         })?,
         thinking: body["output_config"]["effort"].as_str().and_then(|effort| effort.parse().ok()),
         max_output: Some(limit),
@@ -46,9 +50,29 @@ pub(super) fn read(body: &Value, _: Dialect) -> Checked<Seen> {
     if let Some(SeenMessage::Assistant { text, .. }) = seen.messages.last() {
         require(text.trim_end() == text, "final assistant content cannot end with white space")?;
     }
-    require(marks(body) <= 4, "at most 4 blocks may have cache_control")?;
+    require(cache_marks(body) <= 4, "at most 4 blocks may have cache_control")?;
     check_thinking(body, messages, limit)?;
+    check_binding(body)?;
     Ok(seen)
+}
+
+/// Refuses a field that is in beta, unless the request names that beta.
+pub(super) fn check_betas(seen: &Seen) -> Checked {
+    let mut betas = seen.headers.get("anthropic-beta").into_iter().flat_map(|list| list.split(','));
+    let is_allowed = betas.any(|beta| beta.trim() == BINDING_BETA);
+    let is_used = seen.body["thinking"].get("block_binding").is_some();
+    require(is_allowed || !is_used, "thinking.block_binding: Extra inputs are not permitted")
+}
+
+fn check_parameter_names(schema: &Value, body: &Value) -> Checked {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
+    let mut names = schema["properties"].as_object().into_iter().flat_map(|map| map.keys());
+    let are_plain =
+        names.all(|name| (1..=64).contains(&name.len()) && name.bytes().all(is_allowed));
+    require(
+        are_plain || !string(body, "model")?.contains("claude"),
+        "a property key does not match its pattern",
+    )
 }
 
 fn text(block: &Value) -> Checked<String> {
@@ -88,7 +112,8 @@ fn read_reply(blocks: &[Value]) -> Checked<SeenMessage> {
             "text" => said += &text(block)?,
             "thinking" => {
                 only_fields(block, &["type thinking signature"])?;
-                let signed = block["signature"] == signature(string(block, "thinking")?);
+                let of_text = string(block, "signature")?.split(':').next();
+                let signed = of_text == Some(&signature(string(block, "thinking")?));
                 require(signed, "Invalid `signature` in `thinking` block")?;
             }
             "redacted_thinking" => only_fields(block, &["type data"])?,
@@ -117,20 +142,37 @@ fn signature(thinking: &str) -> String {
     format!("{SIGNATURE}{}", thinking.len())
 }
 
-fn marks(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => items.iter().map(marks).sum(),
-        Value::Object(fields) => {
-            usize::from(fields.contains_key("cache_control"))
-                + fields.values().map(marks).sum::<usize>()
-        }
-        _ => 0,
+/// Whether the model is a Claude that takes no budget and binds its thinking to the conversation.
+fn is_newer(model: &str) -> bool {
+    model.starts_with("claude-") && ["-5-2", "-5-5", "-5-6"].iter().any(|end| model.ends_with(end))
+}
+
+/// What ends the signature of thinking that follows `before`.
+fn binding(before: Option<&Prefix<'_>>) -> String {
+    format!(":{:x}", before.map_or(0, |prefix| prefix.hash))
+}
+
+fn check_binding(body: &Value) -> Checked {
+    let setting = &body["thinking"]["block_binding"];
+    let is_newer = is_newer(string(body, "model")?);
+    let may_be_set = is_newer && body["thinking"]["type"] != "disabled";
+    require(may_be_set || setting.is_null(), "block_binding: Extra inputs are not permitted")?;
+    if !is_newer || setting["prefix_mismatch_behavior"] == "drop_block" {
+        return Ok(());
     }
+    for pair in prefixes(body).windows(2) {
+        let signature = pair[1].block["signature"].as_str();
+        require(
+            signature.is_none_or(|signature| signature.ends_with(&binding(pair.first()))),
+            "Invalid `signature` in `thinking` block. The block is bound to a different conversation",
+        )?;
+    }
+    Ok(())
 }
 
 fn check_thinking(body: &Value, messages: &[Value], limit: u64) -> Checked {
     let model = string(body, "model")?;
-    let is_newer = model.starts_with("claude-") && model.ends_with("-5-5");
+    let is_newer = is_newer(model);
     require(!is_newer || body.get("temperature").is_none(), "temperature is not supported")?;
     match body["thinking"]["type"].as_str() {
         None => Ok(()),
@@ -138,7 +180,11 @@ fn check_thinking(body: &Value, messages: &[Value], limit: u64) -> Checked {
         Some("adaptive") => {
             require(model != "claude-haiku-4-5", "adaptive is not supported on this model")?;
             let efforts = ["low", "medium", "high", "xhigh", "max"];
-            require(efforts.contains(&string(&body["output_config"], "effort")?), "unknown effort")
+            let effort = body["output_config"].get("effort");
+            require(
+                effort.is_none_or(|asked| efforts.iter().any(|known| asked == known)),
+                "unknown effort",
+            )
         }
         Some("enabled") => {
             require(!is_newer, "budget_tokens is not supported on this model")?;
@@ -162,8 +208,11 @@ pub(super) fn stream(response: &Response, seen: &Seen, _: Dialect) -> Pieces {
     if !response.reasoning.is_empty() {
         let thought =
             words(&response.reasoning).map(|w| json!({"type": "thinking_delta", "thinking": w}));
-        let signed =
-            json!({"type": "signature_delta", "signature": signature(&response.reasoning)});
+        let mut signature = signature(&response.reasoning);
+        if is_newer(&seen.model) {
+            signature += &binding(prefixes(&seen.body).last());
+        }
+        let signed = json!({"type": "signature_delta", "signature": signature});
         let start = json!({"type": "thinking", "thinking": "", "signature": ""});
         blocks.push((start, thought.chain([signed]).collect()));
     }
@@ -179,7 +228,12 @@ pub(super) fn stream(response: &Response, seen: &Seen, _: Dialect) -> Pieces {
     }
 
     let (input, output) = response.usage.unwrap_or_default();
-    let usage = json!({"input_tokens": input, "output_tokens": output.min(1)});
+    let mut usage = json!({"input_tokens": input, "output_tokens": output.min(1)});
+    if let Some(billed) = response.cache_use {
+        usage["input_tokens"] = json!(billed.fresh);
+        usage["cache_read_input_tokens"] = json!(billed.read);
+        usage["cache_creation_input_tokens"] = json!(billed.written);
+    }
     let mut events = vec![
         json!({"type": "message_start", "message": {"role": "assistant", "content": [], "usage": usage}}),
         json!({"type": "ping"}),
@@ -197,7 +251,11 @@ pub(super) fn stream(response: &Response, seen: &Seen, _: Dialect) -> Pieces {
         _ if response.calls.is_empty() => "end_turn",
         _ => "tool_use",
     };
-    let (delta, usage) = (json!({"stop_reason": reason}), json!({"output_tokens": output}));
+    let mut delta = json!({"stop_reason": response.stop_word.as_deref().unwrap_or(reason)});
+    if let Some(reason) = &response.refusal {
+        delta["stop_details"] = json!({"type": "refusal", "category": null, "explanation": reason});
+    }
+    let usage = json!({"output_tokens": output});
     let last = json!({"type": "message_delta", "delta": delta, "usage": usage});
     Pieces::named(events, vec![last, json!({"type": "message_stop"})])
 }

@@ -1,7 +1,10 @@
+mod account;
+mod cache;
 mod chat;
 mod checks;
 mod http;
 mod messages;
+mod prefix;
 mod responses;
 
 use std::collections::BTreeMap;
@@ -14,6 +17,9 @@ use std::thread::JoinHandle;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 
+use self::account::Account;
+pub use self::cache::CacheUse;
+use self::cache::PromptCache;
 use self::http::{Connection, HttpRequest, Pieces};
 use crate::log::Log;
 use crate::{Latch, Response, Script, Seen};
@@ -33,19 +39,31 @@ pub enum Dialect {
     Generic,
     /// Refuses `max_tokens`, replayed reasoning and call ids over 40 characters.
     OpenAi,
-    /// Streams `reasoning_details` in fragments, and wants them back whole.
+    /// Streams `reasoning_details` in fragments, and wants them back whole. Refuses an empty
+    /// result, and for Claude a call id that Anthropic would refuse.
     OpenRouter,
     /// Wants a thought signature on the first call of each reply since the last user message.
+    /// Refuses an empty result, and a schema of an object with no properties.
     Gemini,
     /// Wants `reasoning_content` on each reply with calls, unless thinking is disabled.
     DeepSeek,
-    /// Streams `reasoning`, and refuses `reasoning_content`.
+    /// Streams `reasoning`, and refuses `reasoning_content` and over 128 tools.
     Groq,
     /// Wants call ids of nine letters or digits. Refuses `stream_options`, and a user message
     /// right after a result.
     Mistral,
     /// Reasoning is `reasoning`, and every call has the index 0.
     Ollama,
+    /// Refuses over 200 tools.
+    Xai,
+    /// Wants `reasoning_content` that is not empty on each reply with calls.
+    Moonshot,
+    /// Takes `thinking` and `tool_stream`.
+    Zai,
+    /// Reasoning is `reasoning`, in a reply and as the switch in a request.
+    Together,
+    /// Streams `reasoning`, and refuses `reasoning_content`.
+    Cerebras,
 }
 
 /// A strict model server on a free port of 127.0.0.1. It runs on a thread of its own, so sync and
@@ -64,10 +82,27 @@ pub struct MockBuilder {
     key: Option<String>,
     documents: BTreeMap<String, Value>,
     keeps_requests: bool,
+    account: Account,
+    cache: Option<PromptCache>,
 }
 
 type Read = fn(&Value, Dialect) -> checks::Checked<Seen>;
 type Stream = fn(&Response, &Seen, Dialect) -> Pieces;
+
+/// What is to be sent for one request.
+struct Answer {
+    response: Response,
+    /// `None` if the response is raw bytes.
+    pieces: Option<Pieces>,
+    /// What the prompt cache gains once the response has begun.
+    cache_entries: Vec<u64>,
+}
+
+impl From<Response> for Answer {
+    fn from(response: Response) -> Self {
+        Self { response, pieces: None, cache_entries: Vec::new() }
+    }
+}
 
 struct State {
     setup: MockBuilder,
@@ -95,6 +130,33 @@ impl MockBuilder {
     /// Keeps no request, for a run that makes very many.
     pub fn forgetful(self) -> Self {
         Self { keeps_requests: false, ..self }
+    }
+
+    /// Keeps a prompt cache for Messages, and reports a request's real input in place of the
+    /// script's count. See [`MockServer::cache_uses`].
+    ///
+    /// A prefix is cached up to each mark if it has 1,024 tokens, at four bytes a token. Others can
+    /// read it only once the response that writes it has begun, which [`Response::after`] delays.
+    pub fn prompt_cache(self) -> Self {
+        Self { cache: Some(PromptCache::default()), ..self }
+    }
+
+    /// Answers 413, as Groq does, if a request's input and output limit together exceed `tokens`.
+    pub fn largest_request(mut self, tokens: u64) -> Self {
+        self.account.largest_request = Some(tokens);
+        self
+    }
+
+    /// Answers 402, as OpenRouter does, if a request's output limit exceeds `tokens`.
+    pub fn affordable_output(mut self, tokens: u64) -> Self {
+        self.account.affordable_output = Some(tokens);
+        self
+    }
+
+    /// Refuses to summarise reasoning, as OpenAI does for an organization that it has not verified.
+    pub fn unverified(mut self) -> Self {
+        self.account.is_unverified = true;
+        self
     }
 
     /// Answers `GET path` with `document`.
@@ -145,6 +207,8 @@ impl MockServer {
             key,
             documents: BTreeMap::new(),
             keeps_requests: true,
+            account: Account::default(),
+            cache: None,
         }
     }
 
@@ -171,6 +235,11 @@ impl MockServer {
     /// Why the other requests were refused. A panic in the script is listed too.
     pub fn refusals(&self) -> Vec<String> {
         self.state.log.refusals()
+    }
+
+    /// How the [prompt cache](MockBuilder::prompt_cache) billed each reply, oldest request first.
+    pub fn cache_uses(&self) -> Vec<CacheUse> {
+        self.state.setup.cache.as_ref().map(PromptCache::uses).unwrap_or_default()
     }
 
     /// How many connections clients have opened.
@@ -212,26 +281,32 @@ impl State {
         let mut connection = Connection::new(stream)?;
         loop {
             let request = connection.read().await?;
-            let (response, pieces) = self.answer(request).unwrap_or_else(|(status, reason)| {
+            let answer = self.answer(request).unwrap_or_else(|(status, reason)| {
                 self.log.refuse(&reason);
                 let error = json!({"error": {"message": reason, "type": "invalid_request_error"}});
-                (Response::status(status, error.to_string()), None)
+                Response::status(status, error.to_string()).into()
             });
-            connection.send(response, pieces).await?;
+            answer.response.before_start().await;
+            if let Some(cache) = &self.setup.cache {
+                cache.store(answer.cache_entries);
+            }
+            connection.send(answer.response, answer.pieces).await?;
         }
     }
 
-    fn answer(&self, request: HttpRequest) -> Result<(Response, Option<Pieces>), (u16, String)> {
-        let MockBuilder { dialect, key, documents, keeps_requests } = &self.setup;
+    fn answer(&self, request: HttpRequest) -> Result<Answer, (u16, String)> {
+        let MockBuilder { dialect, key, documents, keeps_requests, account, cache } = &self.setup;
         let path = request.path.split('?').next().unwrap_or_default();
         if let ("GET", Some(document)) = (request.method.as_str(), documents.get(path)) {
-            return Ok((Response::status(200, document.to_string()), None));
+            return Ok(Response::status(200, document.to_string()).into());
         }
         let header = |name: &str| request.headers.get(name).map(String::as_str);
         let bearer = header("authorization").and_then(|value| value.strip_prefix("Bearer "));
         let (offered, read, stream): (_, Read, Stream) = match (request.method.as_str(), path) {
             ("POST", "/v1/chat/completions") => (bearer, chat::read, chat::stream),
-            ("POST", "/v1/responses") => (bearer, responses::read, responses::stream),
+            ("POST", "/v1/responses" | "/openai/v1/responses") => {
+                (bearer, responses::read, responses::stream)
+            }
             ("POST", "/v1/messages") if header("anthropic-version").is_none() => {
                 return Err((400, "the header anthropic-version is required".to_owned()));
             }
@@ -252,13 +327,26 @@ impl State {
             .map_err(|error| (400, format!("the body is not JSON: {error}")))?;
         let seen = read(&body, *dialect).map_err(|reason| (400, reason))?;
         let seen = Seen { body, size: request.body.len(), headers: request.headers, ..seen };
+        messages::check_betas(&seen).map_err(|reason| (400, reason))?;
+        if let Some(refusal) = account.refusal(&seen) {
+            self.log.refuse(&format!("the account does not allow it: {}", refusal.status));
+            return Ok(refusal.into());
+        }
 
-        let response = catch_unwind(AssertUnwindSafe(|| (self.script)(&seen)))
+        let mut response = catch_unwind(AssertUnwindSafe(|| (self.script)(&seen)))
             .map_err(|_| (400, format!("the script panicked on: {}", seen.last())))?;
+        let mut cache_entries = Vec::new();
+        if let Some(cache) = cache.as_ref().filter(|_| path == "/v1/messages")
+            && response.raw.is_none()
+        {
+            let (billed, entries) = cache.bill(&seen.body);
+            response.cache_use = Some(billed);
+            cache_entries = entries;
+        }
         let pieces = response.raw.is_none().then(|| stream(&response, &seen, *dialect));
         if *keeps_requests {
             self.log.accept(seen);
         }
-        Ok((response, pieces))
+        Ok(Answer { response, pieces, cache_entries })
     }
 }

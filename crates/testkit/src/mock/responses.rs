@@ -25,7 +25,7 @@ pub(super) fn read(body: &Value, _: Dialect) -> Checked<Seen> {
         tools: tool_names(body, |tool| {
             only_fields(tool, &["type name description parameters strict"])?;
             require(tool["strict"] == false, "a strict tool must require every parameter")?;
-            Ok((tool_name(tool)?, &tool["parameters"]))
+            Ok((tool_name(tool)?, Some(&tool["parameters"])))
         })?,
         thinking: effort.and_then(|effort| effort.replace("none", "off").parse().ok()),
         max_output: body["max_output_tokens"].as_u64(),
@@ -134,7 +134,10 @@ pub(super) fn stream(response: &Response, seen: &Seen, _: Dialect) -> Pieces {
         if seen.body["include"][0] == "reasoning.encrypted_content" {
             item["encrypted_content"] = json!(SIGNATURE);
         }
-        add(item, "response.reasoning_summary_text.delta", words(&response.reasoning).collect());
+        // Reasoning streams nothing unless a summary of it is asked for.
+        let is_summarised = seen.body["reasoning"]["summary"].is_string();
+        let summary = words(&response.reasoning).filter(|_| is_summarised).collect();
+        add(item, "response.reasoning_summary_text.delta", summary);
         origin = format!("+rs_{turn}");
     }
     if !response.text.is_empty() {
@@ -145,6 +148,10 @@ pub(super) fn stream(response: &Response, seen: &Seen, _: Dialect) -> Pieces {
         });
         add(item, "response.output_text.delta", words(&response.text).collect());
     }
+    if let Some(refusal) = &response.refusal {
+        let item = json!({"type": "message", "content": [{"type": "refusal", "refusal": refusal}]});
+        add(item, "response.refusal.delta", words(refusal).collect());
+    }
     for (position, call) in response.calls.iter().enumerate() {
         let item = json!({
             "type": "function_call", "id": format!("fc_{turn}_{position}{origin}"),
@@ -154,8 +161,13 @@ pub(super) fn stream(response: &Response, seen: &Seen, _: Dialect) -> Pieces {
     }
 
     let (kind, reason) = match response.stop {
+        _ if response.stop_word.is_some() => {
+            ("response.incomplete", json!({"reason": response.stop_word}))
+        }
         StopReason::Length => ("response.incomplete", json!({"reason": "max_output_tokens"})),
-        StopReason::Refusal => ("response.incomplete", json!({"reason": "content_filter"})),
+        StopReason::Refusal if response.refusal.is_none() => {
+            ("response.incomplete", json!({"reason": "content_filter"}))
+        }
         _ => ("response.completed", Value::Null),
     };
     let usage = response.usage.map(|(i, o)| json!({"input_tokens": i, "output_tokens": o}));

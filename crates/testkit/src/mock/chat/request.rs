@@ -2,7 +2,8 @@ use serde_json::Value;
 
 use crate::mock::SIGNATURE;
 use crate::mock::checks::{
-    Checked, filled_array, image, only_fields, require, string, tool_name, tool_names,
+    Checked, cache_marks, filled_array, gemini_schema, image, only_fields, require, string,
+    tool_name, tool_names,
 };
 use crate::{Dialect, Seen, SeenCall, SeenMessage};
 
@@ -16,10 +17,14 @@ pub(in crate::mock) fn read(body: &Value, dialect: Dialect) -> Checked<Seen> {
         }
         Dialect::OpenAi => "stream_options max_completion_tokens store prompt_cache_key",
         Dialect::OpenRouter => "stream_options max_tokens reasoning provider cache_control",
-        Dialect::Gemini | Dialect::Groq => "stream_options max_tokens max_completion_tokens",
+        Dialect::Together => "stream_options max_tokens reasoning",
+        Dialect::Gemini | Dialect::Groq | Dialect::Cerebras => {
+            "stream_options max_tokens max_completion_tokens"
+        }
         Dialect::DeepSeek => "stream_options max_tokens thinking",
-        Dialect::Mistral => "max_tokens",
-        Dialect::Ollama => "stream_options max_tokens",
+        Dialect::Mistral => "max_tokens prompt_cache_key",
+        Dialect::Ollama | Dialect::Xai | Dialect::Moonshot => "stream_options max_tokens",
+        Dialect::Zai => "stream_options max_tokens thinking tool_stream",
     };
     only_fields(body, &[shared, own])?;
     require(body["stream"] == true, "the mock only streams")?;
@@ -58,6 +63,9 @@ pub(in crate::mock) fn read(body: &Value, dialect: Dialect) -> Checked<Seen> {
         "the last message must be the user's or a tool's",
     )?;
     check_history(body, messages, dialect)?;
+    check_tools(body, dialect)?;
+    let most_marks = if dialect == Dialect::OpenRouter { 4 } else { 0 };
+    require(cache_marks(body) <= most_marks, "too many blocks have cache_control")?;
     Ok(seen)
 }
 
@@ -73,7 +81,10 @@ fn read_message(message: &Value, dialect: Dialect) -> Checked<Option<SeenMessage
         "tool" => {
             only_fields(message, &["role content tool_call_id name"])?;
             let call_id = string(message, "tool_call_id")?.to_owned();
-            Ok(Some(SeenMessage::Tool { call_id, output: content(message)? }))
+            let output = content(message)?;
+            let may_be_empty = !matches!(dialect, Dialect::Gemini | Dialect::OpenRouter);
+            require(may_be_empty || !output.trim().is_empty(), "a result must not be empty")?;
+            Ok(Some(SeenMessage::Tool { call_id, output }))
         }
         "assistant" => read_reply(message, dialect).map(Some),
         role => Err(format!("`{role}` is no role")),
@@ -82,9 +93,11 @@ fn read_message(message: &Value, dialect: Dialect) -> Checked<Option<SeenMessage
 
 fn read_reply(message: &Value, dialect: Dialect) -> Checked<SeenMessage> {
     let reasoning = match dialect {
-        Dialect::Generic | Dialect::DeepSeek => "reasoning_content",
+        Dialect::Generic | Dialect::DeepSeek | Dialect::Xai | Dialect::Moonshot | Dialect::Zai => {
+            "reasoning_content"
+        }
         Dialect::OpenRouter => "reasoning reasoning_details",
-        Dialect::Groq | Dialect::Ollama => "reasoning",
+        Dialect::Groq | Dialect::Ollama | Dialect::Together | Dialect::Cerebras => "reasoning",
         Dialect::OpenAi | Dialect::Gemini | Dialect::Mistral => "",
     };
     only_fields(message, &["role content tool_calls", reasoning])?;
@@ -131,6 +144,20 @@ fn check_history(body: &Value, messages: &[Value], dialect: Dialect) -> Checked 
             messages.iter().filter(has_calls).all(|reply| reply["reasoning_content"].is_string()),
             "in thinking mode, reasoning_content must be passed back",
         ),
+        Dialect::Moonshot => require(
+            messages.iter().filter(has_calls).all(|reply| {
+                reply["reasoning_content"].as_str().is_some_and(|text| !text.is_empty())
+            }),
+            "reasoning_content is missing in assistant tool call message",
+        ),
+        Dialect::OpenRouter if string(body, "model")?.contains("claude") => {
+            let mut ids = messages.iter().filter_map(|message| message["tool_call_id"].as_str());
+            let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+            require(
+                ids.all(|id| id.bytes().all(is_allowed)),
+                "tool_use.id does not match its pattern",
+            )
+        }
         Dialect::Gemini => {
             let current = messages.iter().rev().take_while(|message| message["role"] != "user");
             let signed = current.filter(has_calls).all(|reply| {
@@ -143,12 +170,24 @@ fn check_history(body: &Value, messages: &[Value], dialect: Dialect) -> Checked 
     }
 }
 
-fn tool(tool: &Value) -> Checked<(String, &Value)> {
+fn check_tools(body: &Value, dialect: Dialect) -> Checked {
+    let tools = body["tools"].as_array().map_or(&[][..], Vec::as_slice);
+    match dialect {
+        Dialect::Groq | Dialect::OpenAi => require(tools.len() <= 128, "at most 128 tools"),
+        Dialect::Xai => require(tools.len() <= 200, "Maximum tools limit reached"),
+        Dialect::Gemini => {
+            tools.iter().try_for_each(|tool| gemini_schema(&tool["function"]["parameters"]))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn tool(tool: &Value) -> Checked<(String, Option<&Value>)> {
     let function = &tool["function"];
     only_fields(tool, &["type function"])?;
     only_fields(function, &["name description parameters strict"])?;
     require(tool["type"] == "function", "a tool's type must be `function`")?;
-    Ok((tool_name(function)?, &function["parameters"]))
+    Ok((tool_name(function)?, function.get("parameters")))
 }
 
 /// The visible text of a message, whose content is a string or a list of parts.

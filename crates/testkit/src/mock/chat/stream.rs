@@ -21,20 +21,26 @@ pub(in crate::mock) fn stream(response: &Response, seen: &Seen, dialect: Dialect
     let mut deltas = vec![json!({"role": "assistant", "content": null})];
     deltas.extend(reasoning(&response.reasoning, dialect));
     deltas.extend(words(&response.text).map(|word| json!({"content": word})));
+    let refusal = response.refusal.as_deref().unwrap_or_default();
+    deltas.extend(words(refusal).map(|word| json!({"refusal": word})));
     deltas.extend(calls(response, seen.turn(), dialect).map(|call| json!({"tool_calls": [call]})));
     let content = deltas.into_iter().map(|delta| event(choice(delta, None)).into_bytes()).collect();
 
     let reason = match response.stop {
         StopReason::Length => "length",
-        StopReason::Refusal => "content_filter",
+        StopReason::Refusal if refusal.is_empty() => "content_filter",
         _ if response.calls.is_empty() || dialect == Dialect::Gemini => "stop",
         _ => "tool_calls",
     };
+    let reason = response.stop_word.as_deref().unwrap_or(reason);
     let mut last = vec![choice(json!({}), Some(reason))];
     if let Some((input, output)) = response.usage {
         let total = input.saturating_add(output);
-        let usage =
+        let mut usage =
             json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": total});
+        if let Some(cost) = response.cost {
+            usage["cost"] = json!(cost);
+        }
         if dialect == Dialect::Mistral {
             last[0]["usage"] = usage;
         } else if seen.body["stream_options"]["include_usage"] == true {
@@ -47,8 +53,12 @@ pub(in crate::mock) fn stream(response: &Response, seen: &Seen, dialect: Dialect
 
 fn reasoning(text: &str, dialect: Dialect) -> Vec<Value> {
     let delta = |word| match dialect {
-        Dialect::Generic | Dialect::DeepSeek => json!({"reasoning_content": word}),
-        Dialect::Groq | Dialect::Ollama => json!({"reasoning": word}),
+        Dialect::Generic | Dialect::DeepSeek | Dialect::Xai | Dialect::Moonshot | Dialect::Zai => {
+            json!({"reasoning_content": word})
+        }
+        Dialect::Groq | Dialect::Ollama | Dialect::Together | Dialect::Cerebras => {
+            json!({"reasoning": word})
+        }
         Dialect::OpenRouter => json!({
             "reasoning": word,
             "reasoning_details": [{"type": "reasoning.text", "index": 0, "text": word}],
