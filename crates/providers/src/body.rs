@@ -39,10 +39,11 @@ impl Body {
         self.buffer = out.into();
     }
 
-    /// The whole request. `closing` ends the messages, and `options` are its last fields.
-    pub fn finish(&mut self, closing: &str, options: &Map<String, Value>) -> Bytes {
+    /// The whole request. `closing` ends the messages, and `options` are its last fields. Neither
+    /// is kept for the next request.
+    pub fn finish(&mut self, closing: &[u8], options: &Map<String, Value>) -> Bytes {
         let mut out = self.take();
-        out.extend_from_slice(closing.as_bytes());
+        out.extend_from_slice(closing);
         for (name, value) in options {
             out.push(b',');
             write(&mut out, name);

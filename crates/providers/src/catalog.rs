@@ -6,7 +6,7 @@ use posse_core::{Model, Price, text};
 use reqwest::Url;
 
 use crate::chat::ChatModel;
-use crate::endpoint::{Credentials, Scheme};
+use crate::endpoint::{self, Credentials, Scheme};
 use crate::file::{Compat, ModelEntry, Provider};
 use crate::host::Host;
 use crate::matching::{self, Candidate};
@@ -73,6 +73,12 @@ impl Catalog {
         }
         let dialect = |preset: &Provider| Some((preset.base_url.clone()?, preset.compat.clone()));
         let dialects = providers.values().filter_map(dialect).collect();
+        let host = Arc::new(Host::new(env));
+        for (name, preset) in &mut providers {
+            if let Some((_, address)) = presets::address_from_variable(name, &host) {
+                preset.base_url = Some(address);
+            }
+        }
         let mut listed = Vec::new();
         for file in files {
             let ids: Vec<_> = file.providers.iter().flat_map(candidates).collect();
@@ -83,7 +89,6 @@ impl Catalog {
                 providers.entry(name).or_default().overlay(provider);
             }
         }
-        let host = Arc::new(Host::new(env));
         Self { providers, listed, dialects, saved_keys, host, made: Mutex::default() }
     }
 
@@ -148,11 +153,18 @@ impl Catalog {
         matching::ranked(&own, query, None).iter().find_map(|c| self.model(c.provider, c.id).ok())
     }
 
-    /// The usable model of `provider` with the lowest known prices.
+    /// The usable model of `provider` with the lowest known prices. A hosted model that is free is
+    /// passed over, as its provider may keep what it is sent.
     pub fn cheapest(&self, provider: &str) -> Option<Arc<dyn Model>> {
+        if provider == presets::AZURE {
+            return None;
+        }
+        let is_hosted = !presets::key_variables(provider).is_empty();
         let own = self.providers.get(provider)?.models.iter();
-        let usable = own.filter_map(|entry| self.model(provider, &entry.id).ok());
+        let paid = own.filter(|entry| !matching::is_free_variant(&entry.id));
+        let usable = paid.filter_map(|entry| self.model(provider, &entry.id).ok());
         let priced = usable.filter_map(|m| Some((m.info().price.map(|p| p.input + p.output)?, m)));
+        let priced = priced.filter(|(price, _)| *price > 0.0 || !is_hosted);
         priced.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, model)| model)
     }
 
@@ -226,10 +238,33 @@ impl Catalog {
             }
         };
         let key = self.key(provider).map_err(|unset| unset.error(&full_id))?;
+        self.check_address(provider, &entry, &full_id)?;
         let credentials = Credentials { key, scheme };
         let model = protocol(Remote::new(provider, entry, credentials, self.host.clone())?);
         made.insert(full_id, model.clone());
         Ok(model)
+    }
+
+    /// Names the variable at fault, where a variable and not a file should give the address.
+    fn check_address(
+        &self,
+        provider: &str,
+        entry: &ModelEntry,
+        model: &str,
+    ) -> Result<(), CatalogError> {
+        let model = model.to_owned();
+        match (&entry.base_url, presets::address_from_variable(provider, &self.host)) {
+            (None, _) if provider == presets::AZURE => Err(CatalogError::MissingVariable {
+                model,
+                variable: presets::AZURE_ENDPOINT.into(),
+            }),
+            (Some(used), Some((variable, address)))
+                if *used == address && endpoint::web_address(used).is_none() =>
+            {
+                Err(CatalogError::BadAddress { model, variable: variable.into() })
+            }
+            _ => Ok(()),
+        }
     }
 
     fn entry(&self, provider: &str, id: &str) -> ModelEntry {

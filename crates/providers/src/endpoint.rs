@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use posse_core::{ModelError, ModelErrorKind};
+use posse_core::{ModelError, ModelErrorKind, Progress};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Response, Url};
 use serde::de::DeserializeOwned;
@@ -14,11 +14,14 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::CatalogError;
-use crate::failure::{self, Failure, Subject};
+use crate::decoder::Decoder;
+use crate::failure::{Failure, Subject};
 use crate::host::Host;
+use crate::rate_limits;
 use crate::redact::Redactor;
 use crate::secret::Secret;
-use crate::sse::{Events, Flow};
+use crate::server_error::ServerError;
+use crate::sse::Events;
 
 /// Limits on a body that is not a reply.
 const MAX_BODY: usize = 64 << 10;
@@ -28,13 +31,17 @@ const LINGER: Duration = Duration::from_millis(100);
 /// A part of a header or a path that is this long may be a token.
 const TOKEN_LENGTH: usize = 16;
 
-/// Turns a protocol's events into a reply.
-pub(crate) trait Decoder: Send {
-    /// Takes the data of one event, and breaks after the last.
-    fn event(&mut self, data: &str) -> Flow;
+/// Lists the features in beta that a request uses, with commas between them.
+pub(crate) const BETA_HEADER: &str = "anthropic-beta";
 
-    /// Whether the finish marker has come.
-    fn is_finished(&self) -> bool;
+/// One request for a reply.
+pub(crate) struct Post<'a> {
+    pub url: &'a Url,
+    pub body: Bytes,
+    /// The headers of this request alone. One that the user has set is not replaced.
+    pub headers: Vec<(&'a str, &'a str)>,
+    /// The limit on the reply that the body names.
+    pub output_limit: Option<u64>,
 }
 
 /// A key, and how the server wants it.
@@ -78,9 +85,7 @@ impl Endpoint {
     ) -> Result<Self, CatalogError> {
         let bad =
             |reason: &str| CatalogError::BadEntry { model: model.into(), reason: reason.into() };
-        let base = Url::parse(base_url.ok_or_else(|| bad("its provider has no `baseUrl`"))?)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
+        let base = web_address(base_url.ok_or_else(|| bad("its provider has no `baseUrl`"))?)
             .ok_or_else(|| bad("`baseUrl` must be a URL that starts with http:// or https://"))?;
         let header = |(name, value): (&String, &String)| {
             let name = name.parse().map_err(|_| bad("a name in `headers` is not a valid one"))?;
@@ -117,29 +122,39 @@ impl Endpoint {
         url
     }
 
-    /// Posts `body` and feeds the events of the answer to `decoder`, up to a finished reply.
+    /// Sends `post` and feeds the events of the answer to `decoder`, up to a finished reply.
     pub async fn stream(
         &self,
-        url: &Url,
-        body: Bytes,
+        post: Post<'_>,
         decoder: &mut impl Decoder,
+        progress: &dyn Progress,
     ) -> Result<(), ModelError> {
         let access = self.access().await?;
-        let request = access.client.post(url.clone()).headers(access.headers.clone()).body(body);
+        let headers = with_headers(access.headers.clone(), &post.headers);
+        let request = access.client.post(post.url.clone()).headers(headers).body(post.body);
+        let mut events = Events::default();
         let exchange = async {
             let response = request.send().await.map_err(Failure::Transport)?;
+            if let Some(limits) = rate_limits::read(response.headers()) {
+                progress.rate_limits(limits);
+            }
             if !response.status().is_success() {
                 return Err(refusal(response).await);
             }
-            read_events(response, decoder).await
+            read_events(response, &mut events, decoder, progress).await
         };
         let Err(failure) = exchange.await else { return Ok(()) };
-        let error = failure.explain(&Subject {
+        let is_cut = matches!(failure, Failure::Cut | Failure::Transport(_));
+        let may_have_output =
+            decoder.has_output() || failure.may_hide_output() || is_cut && events.is_mid_event();
+        let mut error = failure.explain(&Subject {
             model: &self.model,
             address: &self.base.origin().ascii_serialization(),
             key_origin: self.key.as_ref().map(Secret::origin),
             redactor: &access.redactor,
+            output_limit: post.output_limit,
         });
+        error.before_output = !may_have_output && error.kind != ModelErrorKind::Unusable;
         if error.kind == ModelErrorKind::Access {
             self.forget(&access).await;
         }
@@ -231,6 +246,24 @@ impl Endpoint {
     }
 }
 
+pub(crate) fn web_address(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+fn with_headers(mut headers: HeaderMap, more: &[(&str, &str)]) -> HeaderMap {
+    for &(name, value) in more {
+        let value = match headers.get(name).map(HeaderValue::as_bytes) {
+            None => value.as_bytes().to_vec(),
+            Some(betas) if name == BETA_HEADER => [betas, b",", value.as_bytes()].concat(),
+            Some(_) => continue,
+        };
+        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
+            headers.insert(name, value);
+        }
+    }
+    headers
+}
+
 /// One check of a whole event is quicker than the parser's own of each key and string.
 pub(crate) fn as_text(data: &[u8]) -> Result<&str, Failure> {
     if posse_core::text::has_too_many_values(data) {
@@ -245,8 +278,9 @@ async fn refusal(response: Response) -> Failure {
     if let Some(target) = target.filter(|_| status.is_redirection()) {
         return Failure::Redirect(target.split('?').next().unwrap_or_default().to_owned());
     }
-    let retry_after = failure::retry_after(headers);
-    Failure::Status { status: status.as_u16(), body: short_body(response).await, retry_after }
+    let headers = headers.clone();
+    let body = short_body(response).await;
+    Failure::Status(Box::new(ServerError::new(status.as_u16(), headers, body)))
 }
 
 /// As much of the body as comes within the limits.
@@ -263,8 +297,12 @@ async fn short_body(mut response: Response) -> String {
     String::from_utf8_lossy(&body).into_owned()
 }
 
-async fn read_events(mut response: Response, decoder: &mut impl Decoder) -> Result<(), Failure> {
-    let mut events = Events::default();
+async fn read_events(
+    mut response: Response,
+    events: &mut Events,
+    decoder: &mut impl Decoder,
+    progress: &dyn Progress,
+) -> Result<(), Failure> {
     let mut last = None;
     let mut each = |data: &[u8]| {
         let flow = decoder.event(as_text(data)?)?;
@@ -273,7 +311,11 @@ async fn read_events(mut response: Response, decoder: &mut impl Decoder) -> Resu
     };
     let broken = loop {
         match response.chunk().await {
-            Ok(Some(chunk)) if events.feed(&chunk, &mut each)?.is_continue() => {}
+            Ok(Some(chunk)) if events.feed(&chunk, &mut each)?.is_continue() => {
+                if events.take_comment() {
+                    progress.alive();
+                }
+            }
             Ok(Some(_)) => {
                 let drain = async { while let Ok(Some(_)) = response.chunk().await {} };
                 let _ = timeout(LINGER, drain).await;

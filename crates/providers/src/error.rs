@@ -29,9 +29,19 @@ pub enum CatalogError {
         /// The full ids of usable models with the most similar names.
         near: Vec<String>,
     },
-    /// A variable that should hold a key or a header is unset or empty.
+    /// A variable that should hold a key, a header or an address is unset or empty.
     #[error("{model} needs the variable {variable}, which is not set")]
     MissingVariable {
+        /// The model's full id.
+        model: String,
+        /// The variable's name.
+        variable: String,
+    },
+    /// A variable that should hold a server's address holds something else.
+    #[error(
+        "{model} cannot be used: {variable} must be a URL that starts with http:// or https://"
+    )]
+    BadAddress {
         /// The model's full id.
         model: String,
         /// The variable's name.

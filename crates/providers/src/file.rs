@@ -100,6 +100,12 @@ pub(crate) struct Compat {
     pub requires_tool_result_name: Option<bool>,
     pub requires_mistral_tool_ids: Option<bool>,
     pub force_adaptive_thinking: Option<bool>,
+    pub supports_thinking_binding: Option<bool>,
+    pub cache_control_format: Option<String>,
+    pub cache_key_header: Option<String>,
+    pub cache_key_field: Option<String>,
+    pub max_tools: Option<usize>,
+    pub zai_tool_stream: Option<bool>,
 }
 
 /// pi has dozens of switches for features of its own. Reading the object whole keeps them from
@@ -172,6 +178,38 @@ impl ModelEntry {
         self.input.iter().flatten().any(|kind| kind == "image")
     }
 
+    pub fn speaks_chat(&self) -> bool {
+        matches!(self.api.as_deref(), None | Some("openai-completions"))
+    }
+
+    pub fn is_claude(&self) -> bool {
+        self.id.contains("claude")
+    }
+
+    pub fn is_gemini(&self) -> bool {
+        self.id.contains("gemini") || self.compat.requires_thought_signature == Some(true)
+    }
+
+    /// Whether a request over Chat Completions needs marks to be cached.
+    pub fn needs_cache_marks(&self) -> bool {
+        match self.compat.cache_control_format.as_deref() {
+            Some(format) => format == "anthropic",
+            // OpenRouter's aliases for the newest model of a family start with a tilde.
+            None => {
+                self.compat.is_open_router()
+                    && self.id.trim_start_matches('~').starts_with("anthropic/")
+            }
+        }
+    }
+
+    /// Whether its requests use a cache, or its prices show that the provider keeps one unasked.
+    pub fn has_prompt_cache(&self) -> bool {
+        let has_key =
+            self.compat.cache_key_header.is_some() || self.compat.cache_key_field.is_some();
+        let reads_cost_less = self.cost.price().is_some_and(|price| price.cache_read < price.input);
+        !self.speaks_chat() || self.needs_cache_marks() || has_key || reads_cost_less
+    }
+
     /// The user's own fields for a request at `level`. They cannot replace the conversation, or ask
     /// for more replies.
     pub fn sampling(&self, level: Option<Level<'_>>) -> impl Iterator<Item = (String, Value)> {
@@ -196,13 +234,18 @@ impl ModelEntry {
 }
 
 impl Compat {
+    pub fn is_open_router(&self) -> bool {
+        self.thinking_format.as_deref() == Some("openrouter")
+    }
+
     pub fn overlay(&mut self, upper: Self) {
         overlay!(self, upper:
             max_tokens_field, thinking_format, open_router_routing, supports_usage_in_streaming,
             supports_finish_reason, supports_reasoning_effort, supports_reasoning_replay,
             requires_reasoning_content_on_assistant_messages, requires_thought_signature,
             requires_assistant_after_tool_result, requires_tool_result_name,
-            requires_mistral_tool_ids, force_adaptive_thinking
+            requires_mistral_tool_ids, force_adaptive_thinking, supports_thinking_binding,
+            cache_control_format, cache_key_header, cache_key_field, max_tools, zai_tool_stream
         );
     }
 }

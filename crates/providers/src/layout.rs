@@ -70,3 +70,17 @@ pub(crate) fn pieces<'a>(reply: &'a Reply, remote: &Remote) -> Vec<Piece<'a>> {
     while pieces.pop_if(|last| matches!(last, Piece::Reasoning(_))).is_some() {}
     pieces
 }
+
+/// Gives `reply` the text `answer`, all of it in the place of its first text.
+pub(crate) fn replace_text(reply: &mut Reply, answer: String) {
+    if let Some(mut layout) = reply.native.take().and_then(|kept| Layout::deserialize(kept).ok()) {
+        let mut unplaced = answer.len();
+        for part in &mut layout.parts {
+            if let Part::Text(length, _) = part {
+                *length = std::mem::take(&mut unplaced);
+            }
+        }
+        reply.native = layout.into_value();
+    }
+    reply.text = answer;
+}

@@ -5,27 +5,36 @@
 //! events: keys, HTTP, event framing, failures, thinking levels and prices are shared.
 
 mod body;
+mod cache;
 mod catalog;
 mod chat;
+mod decoder;
 mod endpoint;
 mod error;
 mod failure;
 mod file;
 mod host;
+mod inline_reasoning;
 mod key_command;
 mod layout;
 mod matching;
 mod messages;
+mod open_objects;
 mod presets;
 mod pricing;
+mod rate_limits;
 mod recorded;
 mod redact;
 mod refresh;
 mod remote;
 mod responses;
+mod schema;
 mod secret;
+mod server_error;
 mod sse;
+mod text_calls;
 mod thinking;
+mod tools;
 mod wire;
 
 pub use catalog::{Catalog, Listing};

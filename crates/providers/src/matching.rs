@@ -29,6 +29,9 @@ impl Candidate<'_> {
         if id == query {
             return Some(Fit::Id);
         }
+        if is_free_variant(&id) && !query.contains("free") {
+            return None;
+        }
         if id.contains(query) {
             return Some(Fit::PartOfId);
         }
@@ -44,6 +47,11 @@ impl Candidate<'_> {
         };
         (wanted.peek().is_some() && wanted.all(found)).then_some(Fit::AllWords)
     }
+}
+
+/// OpenRouter's free variants have low limits, and their providers may keep what they are sent.
+pub(crate) fn is_free_variant(id: &str) -> bool {
+    id.ends_with(":free")
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

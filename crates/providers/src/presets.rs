@@ -2,6 +2,7 @@
 //! `presets.json`, which has the same format.
 
 use crate::ModelsFile;
+use crate::host::Host;
 
 /// The presets that need a key and the variables that hold it, in order of preference. A preset's
 /// default model is the first that it lists.
@@ -14,7 +15,33 @@ pub(crate) const KEYED: &[(&str, &[&str])] = &[
     ("groq", &["GROQ_API_KEY"]),
     ("mistral", &["MISTRAL_API_KEY"]),
     ("xai", &["XAI_API_KEY"]),
+    (AZURE, &["AZURE_OPENAI_API_KEY"]),
+    ("zai", &["ZAI_API_KEY"]),
+    ("moonshotai", &["MOONSHOT_API_KEY"]),
+    ("together", &["TOGETHER_API_KEY"]),
+    ("fireworks", &["FIREWORKS_API_KEY"]),
+    ("cerebras", &["CEREBRAS_API_KEY"]),
 ];
+
+/// The preset that has no address of its own, and serves only the models that the user deployed.
+pub(crate) const AZURE: &str = "azure";
+pub(crate) const AZURE_ENDPOINT: &str = "AZURE_OPENAI_ENDPOINT";
+const AZURE_PATH: &str = "/openai/v1";
+
+/// The variables with which the vendors' own SDKs are sent to another address.
+const ADDRESS_VARIABLES: &[(&str, &str)] =
+    &[("anthropic", "ANTHROPIC_BASE_URL"), ("openai", "OPENAI_BASE_URL"), (AZURE, AZURE_ENDPOINT)];
+
+/// The variable that gives `provider` an address, and that address, if it is set.
+pub(crate) fn address_from_variable(provider: &str, host: &Host) -> Option<(&'static str, String)> {
+    let (_, variable) = ADDRESS_VARIABLES.iter().find(|(name, _)| *name == provider)?;
+    let mut address = host.variable(variable)?;
+    if provider == AZURE && !address.contains(AZURE_PATH) {
+        let resource = address.trim_end_matches('/').trim_end_matches("/openai");
+        address = format!("{resource}{AZURE_PATH}");
+    }
+    Some((variable, address))
+}
 
 pub(crate) fn key_variables(provider: &str) -> &'static [&'static str] {
     KEYED.iter().find(|(name, _)| *name == provider).map_or(&[], |(_, variables)| variables)

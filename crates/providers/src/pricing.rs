@@ -36,6 +36,8 @@ pub(crate) struct Tokens {
     pub cache_read: u64,
     pub cache_write: u64,
     pub output: u64,
+    /// What the provider says that it charged, in dollars. It beats any list of prices.
+    pub billed_usd: Option<f64>,
 }
 
 impl Cost {
@@ -66,10 +68,11 @@ impl Cost {
 
         let mut usage = Usage::new(tokens.input, tokens.output);
         usage.cached_tokens = read;
-        usage.cost_usd = tier.unwrap_or(self).price().map(|price| {
+        let listed = tier.unwrap_or(self).price().map(|price| {
             let cache = read as f64 * price.cache_read + written as f64 * price.cache_write;
             (fresh as f64 * price.input + cache + tokens.output as f64 * price.output) / 1e6
         });
+        usage.cost_usd = tokens.billed_usd.or(listed);
         usage
     }
 }

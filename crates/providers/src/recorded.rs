@@ -1,8 +1,10 @@
 //! Reading a reply from its bytes alone, which lets a fuzzer do without a server.
 
-use posse_core::{Progress, Reply};
+use posse_core::{Progress, Reply, ToolSpec};
+use serde_json::Value;
 
-use crate::endpoint::{Decoder, as_text};
+use crate::decoder::{Decoder, usable_reply};
+use crate::endpoint::as_text;
 use crate::file::Compat;
 use crate::sse::Events;
 use crate::{chat, messages, responses};
@@ -12,20 +14,23 @@ use crate::{chat, messages, responses};
 pub fn read_recorded(chunks: &[&[u8]], progress: &dyn Progress) -> [Option<Reply>; 3] {
     let compat = Compat::default();
     [
-        feed(chat::stream::ReplyDecoder::new(&compat, progress), chunks)
-            .map(|read| read.into_reply()),
-        feed(messages::stream::ReplyDecoder::new(progress), chunks).map(|read| read.into_reply()),
-        feed(responses::stream::ReplyDecoder::new(None, progress), chunks)
-            .map(|read| read.into_reply()),
+        feed(chat::stream::ReplyDecoder::new(&compat, progress), chunks),
+        feed(messages::stream::ReplyDecoder::new(progress), chunks),
+        feed(responses::stream::ReplyDecoder::new(None, progress), chunks),
     ]
 }
 
-fn feed<D: Decoder>(mut decoder: D, chunks: &[&[u8]]) -> Option<D> {
+fn feed(mut decoder: impl Decoder, chunks: &[&[u8]]) -> Option<Reply> {
     let mut events = Events::default();
     for chunk in chunks {
         if events.feed(chunk, &mut |data| decoder.event(as_text(data)?)).ok()?.is_break() {
             break;
         }
     }
-    decoder.is_finished().then_some(decoder)
+    if !decoder.is_finished() {
+        return None;
+    }
+    // A call in the text is looked for only where there is a tool to call.
+    let tools = [ToolSpec::new("read", "", Value::Null)];
+    usable_reply(decoder, &tools).ok()
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::ModelsFile;
 use crate::host::Host;
-use crate::presets::KEYED;
+use crate::presets::{AZURE, KEYED};
 
 /// Where the list is published.
 pub const MODELS_DEV: &str = "https://models.dev/api.json";
@@ -25,8 +25,10 @@ pub async fn refresh(
     let mut providers = Map::new();
     let mut count = 0;
     for (name, _) in KEYED {
-        let listed = list[name]["models"].as_object().into_iter().flatten();
-        let models: Vec<_> = listed.filter_map(|(id, model)| entry(id, model)).collect();
+        let listed = list[listed_name(name)]["models"].as_object().into_iter().flatten();
+        // Azure also lists other makers' models, which do not speak the preset's protocol.
+        let spoken = listed.filter(|(id, _)| *name != AZURE || id.starts_with("gpt-"));
+        let models: Vec<_> = spoken.filter_map(|(id, model)| entry(id, model)).collect();
         count += models.len();
         providers.insert((*name).to_owned(), json!({"models": models}));
     }
@@ -36,6 +38,15 @@ pub async fn refresh(
     let file = json!({"providers": providers});
     serde_json::from_value::<ModelsFile>(file.clone()).map_err(|error| error.to_string())?;
     Ok((file, count))
+}
+
+/// What the list calls a preset.
+fn listed_name(preset: &str) -> &str {
+    match preset {
+        "together" => "togetherai",
+        "fireworks" => "fireworks-ai",
+        same => same,
+    }
 }
 
 async fn download(url: &str, host: &Host) -> Result<Value, String> {
@@ -66,21 +77,68 @@ fn entry(id: &str, model: &Value) -> Option<Value> {
     }
     let limit = |name: &str| model["limit"][name].as_u64().filter(|tokens| *tokens > 0);
     let inputs = model["modalities"]["input"].as_array().into_iter().flatten();
-    let mut cost = prices(&model["cost"]);
-    if let Some(long) = model["cost"].get("context_over_200k") {
-        let mut tier = prices(long);
-        tier["inputTokensAbove"] = json!(200_000);
-        cost["tiers"] = json!([tier]);
-    }
-    Some(json!({
+    // Some models take less input than their context holds, and compaction must come before that.
+    let context = [limit("context"), limit("input")].into_iter().flatten().min();
+    let mut entry = json!({
         "id": id,
         "name": model["name"].as_str(),
-        "contextWindow": limit("context"),
+        "contextWindow": context,
         "maxTokens": limit("output"),
         "reasoning": model["reasoning"].as_bool(),
         "input": inputs.filter(|kind| *kind == "text" || *kind == "image").collect::<Vec<_>>(),
-        "cost": cost,
-    }))
+        "cost": prices(&model["cost"]),
+    });
+    if let tiers @ [_, ..] = tiers(&model["cost"]).as_slice() {
+        entry["cost"]["tiers"] = json!(tiers);
+    }
+    if let Some(options) = model["reasoning_options"].as_array() {
+        add_thinking(&mut entry, options);
+    }
+    Some(entry)
+}
+
+fn tiers(cost: &Value) -> Vec<Value> {
+    let tier = |rates: &Value, above: u64| {
+        let mut tier = prices(rates);
+        tier["inputTokensAbove"] = json!(above);
+        tier
+    };
+    let listed = cost["tiers"].as_array().into_iter().flatten();
+    let by_context =
+        listed.filter(|rates| rates["tier"].get("type").is_none_or(|kind| kind == "context"));
+    let mut tiers: Vec<_> =
+        by_context.filter_map(|rates| Some(tier(rates, rates["tier"]["size"].as_u64()?))).collect();
+    // This older field repeats a tier, with a threshold that may be wrong.
+    if tiers.is_empty() {
+        tiers.extend(cost.get("context_over_200k").map(|rates| tier(rates, 200_000)));
+    }
+    tiers
+}
+
+/// Says how the model's thinking is controlled: by an effort, a budget, a toggle, or not at all.
+fn add_thinking(entry: &mut Value, options: &[Value]) {
+    let option = |kind: &str| options.iter().find(|option| option["type"] == kind);
+    let has_toggle = option("toggle").is_some();
+    let has_budget = option("budget_tokens").is_some();
+    let efforts = option("effort").and_then(|effort| effort["values"].as_array());
+    if efforts.is_none() && has_budget {
+        entry["compat"] = json!({"forceAdaptiveThinking": false});
+        return;
+    }
+    if efforts.is_none() && has_toggle {
+        entry["compat"] = json!({"supportsReasoningEffort": false});
+        return;
+    }
+    let word = |effort: &str| efforts?.iter().find(|listed| *listed == effort);
+    let mut levels = json!({"xhigh": word("xhigh").or(word("max"))});
+    for level in ["minimal", "low", "medium", "high"] {
+        levels[level] = json!(word(level));
+    }
+    // Where thinking is turned off by other means than an effort, `off` needs no word.
+    if word("none").is_some() || !has_toggle && !has_budget {
+        levels["off"] = json!(word("none"));
+    }
+    entry["thinkingLevelMap"] = levels;
 }
 
 fn prices(cost: &Value) -> Value {

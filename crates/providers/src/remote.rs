@@ -1,14 +1,18 @@
-use std::sync::{Arc, Once};
+use std::collections::HashSet;
+use std::sync::Arc;
 
-use posse_core::{Message, ModelInfo, Progress, Reply, Thinking, Usage};
+use parking_lot::Mutex;
+use posse_core::{Message, ModelError, ModelInfo, Progress, Reply, Thinking, ToolSpec};
 use serde_json::Value;
 
-use crate::endpoint::{Credentials, Endpoint};
+use crate::decoder::{self, Decoder};
+use crate::endpoint::{Credentials, Endpoint, Post};
 use crate::file::ModelEntry;
 use crate::host::Host;
+use crate::inline_reasoning::WithoutReasoning;
 use crate::pricing::Tokens;
 use crate::thinking::{self, Level};
-use crate::{CatalogError, presets, wire};
+use crate::{CatalogError, open_objects, presets, tools, wire};
 
 /// The bytes of text that weigh about as much as one image.
 const IMAGE_WEIGHT: usize = 8000;
@@ -18,8 +22,17 @@ pub(crate) struct Remote {
     pub info: ModelInfo,
     pub entry: ModelEntry,
     pub endpoint: Endpoint,
-    thinking_warning: Once,
-    usage_warning: Once,
+    /// The warnings that have been given, so that many agents do not repeat them.
+    warnings: Mutex<HashSet<String>>,
+}
+
+/// A request, and what is needed to judge its reply.
+pub(crate) struct Exchange<'a> {
+    pub post: Post<'a>,
+    pub cache_key: &'a str,
+    pub tools: &'a [ToolSpec],
+    /// The request's [`Remote::weight`].
+    pub weight: usize,
 }
 
 impl Remote {
@@ -37,18 +50,22 @@ impl Remote {
         info.price = entry.cost.price();
         info.tiers = entry.cost.tiers();
         info.takes_images = entry.takes_images();
+        info.has_prompt_cache = entry.has_prompt_cache();
         let usual = presets::key_variables(provider).iter().map(|name| (*name).to_owned());
         info.key_variables =
             endpoint.variables().map(|(name, _)| name.clone()).chain(usual).collect();
         info.key_variables.sort();
         info.key_variables.dedup();
-        Ok(Self {
-            info,
-            entry,
-            endpoint,
-            thinking_warning: Once::new(),
-            usage_warning: Once::new(),
-        })
+        Ok(Self { info, entry, endpoint, warnings: Mutex::default() })
+    }
+
+    /// Those of `tools` that the provider takes, in a form that it takes.
+    pub fn offered(&self, tools: &[ToolSpec], progress: &dyn Progress) -> Vec<ToolSpec> {
+        let offer = tools::offer(tools, &self.entry);
+        for omission in offer.omissions {
+            self.warn_once(format!("{} {omission}", self.info.id), progress);
+        }
+        offer.tools
     }
 
     /// The level to ask for, if any.
@@ -60,9 +77,8 @@ impl Remote {
             Some(false) => "",
             None => "; if the model can think, set `reasoning` for it in models.json",
         };
-        self.thinking_warning.call_once(|| {
-            progress.warn(&format!("thinking `{wanted}` is ignored for {}{advice}", self.info.id));
-        });
+        let warning = format!("thinking `{wanted}` is ignored for {}{advice}", self.info.id);
+        self.warn_once(warning, progress);
         None
     }
 
@@ -89,22 +105,51 @@ impl Remote {
         Some(wanted.into_iter().chain(self.info.max_output).min()?.min(room).max(1))
     }
 
-    /// Prices the server's counts. Without any, the bytes that were sent and written stand in for
-    /// them, and the flag is set.
-    pub fn usage(
+    /// Makes one attempt. `decoder` must report to `progress`.
+    pub async fn exchange(
         &self,
-        counted: Option<Tokens>,
-        (sent, written): (usize, usize),
-        progress: &dyn Progress,
-    ) -> (Usage, bool) {
-        let is_estimate = counted.is_none();
-        let usage = self.entry.cost.usage(counted.unwrap_or_else(|| {
+        exchange: Exchange<'_>,
+        mut decoder: impl Decoder,
+        progress: &WithoutReasoning<'_>,
+    ) -> Result<Reply, ModelError> {
+        let mut post = exchange.post;
+        if let Some(name) = &self.entry.compat.cache_key_header {
+            post.headers.push((name, exchange.cache_key));
+        }
+        let streamed = self.endpoint.stream(post, &mut decoder, progress).await;
+        let reported = decoder.tokens().map(|tokens| self.entry.cost.usage(tokens));
+        let with_usage = |mut error: ModelError| {
+            error.usage = reported.map(Box::new);
+            error
+        };
+        streamed.map_err(with_usage)?;
+        progress.finish();
+
+        let written = decoder.written();
+        let mut reply = decoder::usable_reply(decoder, exchange.tools)
+            .map_err(|unusable| with_usage(unusable.explain(&self.info.id)))?;
+        if self.entry.is_gemini() {
+            for call in &mut reply.calls {
+                open_objects::parse_strings(call, exchange.tools);
+            }
+        }
+        reply.model.clone_from(&self.info.id);
+        reply.usage_is_estimate = reported.is_none();
+        reply.usage = reported.unwrap_or_else(|| {
             let warning =
                 format!("{} reported no token counts, so they are estimates", self.info.id);
-            self.usage_warning.call_once(|| progress.warn(&warning));
+            self.warn_once(warning, progress);
             let tokens = |bytes: usize| bytes.div_ceil(4) as u64;
-            Tokens { input: tokens(sent), output: tokens(written), ..Tokens::default() }
-        }));
-        (usage, is_estimate)
+            let (input, output) = (tokens(exchange.weight), tokens(written));
+            self.entry.cost.usage(Tokens { input, output, ..Tokens::default() })
+        });
+        Ok(reply)
+    }
+
+    fn warn_once(&self, warning: String, progress: &dyn Progress) {
+        let is_new = self.warnings.lock().insert(warning.clone());
+        if is_new {
+            progress.warn(&warning);
+        }
     }
 }

@@ -17,6 +17,7 @@ pub(crate) struct Events {
     line: Vec<u8>,
     data: Vec<u8>,
     after_return: bool,
+    has_new_comment: bool,
     /// The lines that belong to no event, such as a web page or a bare error.
     pub stray: Vec<u8>,
 }
@@ -40,6 +41,16 @@ impl Events {
     /// Hands on a last event that lacks its blank line.
     pub fn finish(&mut self, each: &mut impl FnMut(&[u8]) -> Flow) -> Flow {
         self.feed(b"\r\r", each)
+    }
+
+    /// Whether a comment has come since the last call. Servers send them to show that they live.
+    pub fn take_comment(&mut self) -> bool {
+        std::mem::take(&mut self.has_new_comment)
+    }
+
+    /// Whether an event has begun and not ended.
+    pub fn is_mid_event(&self) -> bool {
+        !self.data.is_empty() || self.line.starts_with(b"data:")
     }
 
     fn check_room(&self, more: &[u8]) -> Result<(), Failure> {
@@ -66,7 +77,9 @@ impl Events {
                 flow = each(data)?;
             }
             self.data.clear();
-        } else if ![":", "event:", "id:", "retry:"].iter().any(|f| line.starts_with(f.as_bytes())) {
+        } else if line.starts_with(b":") {
+            self.has_new_comment = true;
+        } else if !["event:", "id:", "retry:"].iter().any(|f| line.starts_with(f.as_bytes())) {
             let room = MAX_STRAY - self.stray.len();
             self.stray.extend(line.iter().chain(b"\n").take(room));
         }

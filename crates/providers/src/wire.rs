@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use posse_core::{Arguments, Image, ToolCall, ToolResult};
+use posse_core::{Arguments, Image, Message, ToolCall, ToolResult};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -14,6 +14,8 @@ const MAX_NAME: usize = 64;
 /// Far beyond any model's output limit: they only end a stream that would never end.
 const MAX_REPLY: usize = 64 << 20;
 const MAX_PARTS: usize = 16_384;
+const LIMIT_FIELDS: [&str; 4] =
+    ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"];
 
 /// serde does not borrow a `Cow` that is directly inside an `Option`.
 #[derive(Deserialize)]
@@ -39,7 +41,7 @@ pub(crate) fn valid_name(name: &str) -> Cow<'_, str> {
     }
 }
 
-fn is_plain(name: &str) -> bool {
+pub(crate) fn is_plain(name: &str) -> bool {
     name.len() <= MAX_NAME && name.chars().all(is_allowed)
 }
 
@@ -98,10 +100,33 @@ pub(crate) fn data_url(image: &Image) -> String {
 /// Holds the user's own output limit, from `samplingParams`, to what the request may spend.
 pub(crate) fn cap_output(mut fields: Map<String, Value>, cap: Option<u64>) -> Map<String, Value> {
     let Some(cap) = cap else { return fields };
-    for name in ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"] {
+    for name in LIMIT_FIELDS {
         if let Some(limit) = fields.get_mut(name) {
             *limit = limit.as_u64().map_or(cap, |limit| limit.min(cap)).into();
         }
     }
     fields
+}
+
+/// The output limit that `fields` name.
+pub(crate) fn output_limit(fields: &Map<String, Value>) -> Option<u64> {
+    LIMIT_FIELDS.iter().find_map(|name| fields.get(*name)?.as_u64())
+}
+
+/// Servers refuse a text that is blank.
+pub(crate) fn never_blank(text: &str) -> &str {
+    if text.trim().is_empty() { "(empty)" } else { text }
+}
+
+/// The messages that later requests will hold too, and the text of a last one that they will not.
+pub(crate) fn split_notice(
+    messages: &[Message],
+    last_is_temporary: bool,
+) -> (&[Message], Option<&str>) {
+    match messages {
+        [Message::User(_), .., Message::User(notice)] if last_is_temporary => {
+            (&messages[..messages.len() - 1], Some(notice))
+        }
+        _ => (messages, None),
+    }
 }

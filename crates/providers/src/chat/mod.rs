@@ -7,14 +7,16 @@ mod options;
 pub(crate) mod stream;
 mod transcript;
 
-use posse_core::{Model, ModelError, ModelInfo, Progress, Reply, Request, async_trait};
+use posse_core::{Message, Model, ModelError, ModelInfo, Progress, Reply, Request, async_trait};
 use reqwest::Url;
 
 use self::ollama::ContextCheck;
 use self::stream::ReplyDecoder;
 use self::transcript::Transcript;
-use crate::remote::Remote;
-use crate::wire::cap_output;
+use crate::endpoint::Post;
+use crate::inline_reasoning::WithoutReasoning;
+use crate::remote::{Exchange, Remote};
+use crate::wire;
 
 pub(crate) struct ChatModel {
     remote: Remote,
@@ -42,21 +44,32 @@ impl Model for ChatModel {
     ) -> Result<Reply, ModelError> {
         let remote = &self.remote;
         let Request { system, tools, messages, thinking, max_output, memo, .. } = request;
-        let transcript = memo.get_or_insert_with(|| Transcript::new(remote, system, tools));
-        transcript.extend(remote, messages);
-        let size = remote.weight(transcript.size(), messages);
-        let limit = remote.output_limit(max_output, size);
-        let options = options::options(&remote.entry, remote.level(thinking, progress), limit);
-        let body = transcript.body(&cap_output(options, max_output));
+        let transcript = memo.get_or_insert_with(|| {
+            Transcript::new(remote, system, &remote.offered(tools, progress))
+        });
+        let (lasting, mut notice) = wire::split_notice(messages, request.last_is_temporary);
+        // Another protocol's model may have paused its reply, which this one cannot go on with.
+        if let Some(Message::Assistant(_)) = messages.last() {
+            notice = Some("Go on.");
+        }
+        transcript.extend(remote, lasting);
+        let weight = remote.weight(transcript.size() + notice.map_or(0, str::len), messages);
+        let limit = remote.output_limit(max_output, weight);
+        let level = remote.level(thinking, progress);
+        let options = options::options(&remote.entry, level, limit, &transcript.cache_key);
+        let options = wire::cap_output(options, max_output);
+        let post = Post {
+            url: &self.url,
+            body: transcript.body(remote, notice, &options),
+            headers: Vec::new(),
+            output_limit: wire::output_limit(&options),
+        };
 
-        let mut decoder = ReplyDecoder::new(&remote.entry.compat, progress);
-        remote.endpoint.stream(&self.url, body, &mut decoder).await?;
+        let progress = &WithoutReasoning::new(progress);
+        let decoder = ReplyDecoder::new(&remote.entry.compat, progress);
+        let exchange = Exchange { post, cache_key: &transcript.cache_key, tools, weight };
+        let reply = remote.exchange(exchange, decoder, progress).await?;
         self.context_check.run(remote, progress).await;
-
-        let usage = remote.usage(decoder.tokens, (size, decoder.written), progress);
-        let mut reply = decoder.into_reply();
-        (reply.usage, reply.usage_is_estimate) = usage;
-        reply.model.clone_from(&remote.info.id);
         Ok(reply)
     }
 }

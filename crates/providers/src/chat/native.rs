@@ -14,6 +14,9 @@ pub(super) struct Native {
     /// Mistral, as a part of the content.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub thinking: String,
+    /// The whole text as the model wrote it, if there was reasoning in it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub text_with_reasoning: String,
     /// OpenRouter.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reasoning_details: Vec<Map<String, Value>>,
@@ -43,6 +46,16 @@ impl Native {
                 (Some(_), Value::Null) => {}
                 (_, value) => drop(detail.insert(field, value)),
             }
+        }
+    }
+
+    /// The reasoning, under whichever name it came.
+    pub fn readable(&self) -> String {
+        let named = [&self.reasoning_content, &self.reasoning, &self.thinking];
+        let details = self.reasoning_details.iter();
+        match named.into_iter().find(|text| !text.is_empty()) {
+            Some(text) => text.clone(),
+            None => details.filter_map(|detail| detail.get("text")?.as_str()).collect(),
         }
     }
 

@@ -9,6 +9,7 @@ pub(super) fn options(
     entry: &ModelEntry,
     level: Option<Level<'_>>,
     limit: Option<u64>,
+    cache_key: &str,
 ) -> Map<String, Value> {
     let compat = &entry.compat;
     let mut fields = Map::new();
@@ -20,6 +21,9 @@ pub(super) fn options(
             compat.max_tokens_field.as_deref().unwrap_or("max_tokens").into(),
             json!(limit),
         );
+    }
+    if let Some(name) = &compat.cache_key_field {
+        fields.insert(name.clone(), json!(cache_key));
     }
     if let Some(routing) = &compat.open_router_routing {
         fields.insert("provider".into(), routing.clone());
@@ -45,7 +49,12 @@ fn ask_for_thinking(fields: &mut Map<String, Value>, compat: &Compat, level: Lev
         Some("qwen-chat-template") => {
             return set("chat_template_kwargs", json!({"enable_thinking": on}));
         }
-        Some("zai") => return set("thinking", switch),
+        Some("together") => return set("reasoning", json!({"enabled": on})),
+        Some("zai") => {
+            set("thinking", switch);
+            // Only the newer GLM models take an effort.
+            level.effort.filter(|_| on && compat.supports_reasoning_effort == Some(true))
+        }
         Some("deepseek") => {
             set("thinking", switch);
             level.effort.filter(|_| on)

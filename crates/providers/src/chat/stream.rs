@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::calls::{Calls, Fragment};
 use super::native::Native;
-use crate::endpoint::Decoder;
+use crate::decoder::{Decoded, Decoder, refusal_reason};
 use crate::failure::Failure;
 use crate::file::Compat;
 use crate::pricing::Tokens;
@@ -33,6 +33,8 @@ struct Choice<'a> {
     #[serde(borrow)]
     delta: Option<Delta<'a>>,
     finish_reason: Option<Text<'a>>,
+    /// The reason of the provider behind OpenRouter.
+    native_finish_reason: Option<Text<'a>>,
     error: Option<Box<Value>>,
 }
 
@@ -80,6 +82,15 @@ struct Counts {
     prompt_tokens_details: Option<CacheCounts>,
     /// DeepSeek's name for `cached_tokens`.
     prompt_cache_hit_tokens: Option<u64>,
+    /// Moonshot's place for it.
+    cached_tokens: Option<u64>,
+    /// These three are OpenRouter's. Other servers use the names for values of other types.
+    #[serde(default)]
+    cost: Value,
+    #[serde(default)]
+    cost_details: Value,
+    #[serde(default)]
+    is_byok: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,7 +101,8 @@ struct CacheCounts {
 
 impl Counts {
     /// `None` for the zeros of a server that does not count.
-    fn tokens(self) -> Option<Tokens> {
+    fn tokens(self, compat: &Compat) -> Option<Tokens> {
+        let billed_usd = self.billed_usd().filter(|_| compat.is_open_router());
         let input = self.prompt_tokens.unwrap_or(0);
         // Google and xAI count reasoning in the total, but not in `completion_tokens`.
         let rest = self.total_tokens.unwrap_or(0).saturating_sub(input);
@@ -99,9 +111,24 @@ impl Counts {
         (input > 0 || output > 0).then_some(Tokens {
             input,
             output,
-            cache_read: cache.cached_tokens.or(self.prompt_cache_hit_tokens).unwrap_or(0),
+            cache_read: cache
+                .cached_tokens
+                .or(self.prompt_cache_hit_tokens)
+                .or(self.cached_tokens)
+                .unwrap_or(0),
             cache_write: cache.cache_write_tokens.unwrap_or(0),
+            billed_usd,
         })
+    }
+
+    fn billed_usd(&self) -> Option<f64> {
+        let dollars = |value: &Value| value.as_f64().filter(|dollars| *dollars >= 0.0);
+        let cost = dollars(&self.cost)?;
+        // With the user's own key for the provider behind it, OpenRouter's cost is only its fee.
+        if self.is_byok == true {
+            return Some(cost + dollars(&self.cost_details["upstream_inference_cost"])?);
+        }
+        Some(cost)
     }
 }
 
@@ -111,13 +138,14 @@ pub(crate) struct ReplyDecoder<'a> {
     text: String,
     native: Native,
     calls: Calls,
-    refused: bool,
+    /// The words with which the model declines.
+    refusal: String,
     stop: Option<StopReason>,
-    pub tokens: Option<Tokens>,
+    unknown_stop: Option<String>,
+    tokens: Option<Tokens>,
     /// Counts that came before the finish reason. They are whole only if the stream is.
     running_count: Option<Tokens>,
-    /// The bytes of text, reasoning and calls so far.
-    pub written: usize,
+    written: usize,
 }
 
 impl Decoder for ReplyDecoder<'_> {
@@ -141,7 +169,7 @@ impl Decoder for ReplyDecoder<'_> {
             self.choice(choice)?;
         }
         let count = if self.stop.is_some() { &mut self.tokens } else { &mut self.running_count };
-        *count = chunk.usage.and_then(|counts| counts.tokens()).or(*count);
+        *count = chunk.usage.and_then(|counts| counts.tokens(self.compat)).or(*count);
         match &self.text[shown..] {
             "" => self.progress.alive(),
             piece => self.progress.text(piece),
@@ -154,6 +182,39 @@ impl Decoder for ReplyDecoder<'_> {
     fn is_finished(&self) -> bool {
         self.stop.is_some()
     }
+
+    fn has_output(&self) -> bool {
+        self.written > 0 || !self.text.is_empty() || self.calls.len() > 0
+    }
+
+    fn written(&self) -> usize {
+        self.written
+    }
+
+    fn tokens(&self) -> Option<Tokens> {
+        self.tokens
+    }
+
+    fn into_decoded(mut self) -> Decoded {
+        let mut reply = Reply::text(self.text);
+        reply.refusal = refusal_reason(&self.refusal);
+        reply.stop = match reply.refusal {
+            Some(_) => StopReason::Refusal,
+            None => self.stop.unwrap_or_default(),
+        };
+        (reply.calls, self.native.extra_content) = self.calls.finish(reply.stop);
+        let reasoning = self.native.readable();
+        reply.native = self.native.into_value();
+        Decoded { reply, reasoning, unknown_stop: self.unknown_stop }
+    }
+
+    /// Models that reason in their text, such as MiniMax's, do worse without their earlier thoughts.
+    fn replace_text(reply: &mut Reply, answer: String) {
+        let kept = reply.native.take().and_then(|kept| Native::deserialize(kept).ok());
+        let mut native = kept.unwrap_or_default();
+        native.text_with_reasoning = std::mem::replace(&mut reply.text, answer);
+        reply.native = native.into_value();
+    }
 }
 
 impl<'a> ReplyDecoder<'a> {
@@ -164,20 +225,13 @@ impl<'a> ReplyDecoder<'a> {
             text: String::new(),
             native: Native::default(),
             calls: Calls::default(),
-            refused: false,
+            refusal: String::new(),
             stop: None,
+            unknown_stop: None,
             tokens: None,
             running_count: None,
             written: 0,
         }
-    }
-
-    pub fn into_reply(mut self) -> Reply {
-        let mut reply = Reply::text(self.text);
-        reply.stop = if self.refused { StopReason::Refusal } else { self.stop.unwrap_or_default() };
-        (reply.calls, self.native.extra_content) = self.calls.finish(reply.stop);
-        reply.native = self.native.into_value();
-        reply
     }
 
     fn choice(&mut self, choice: Choice<'_>) -> Result<(), Failure> {
@@ -187,16 +241,39 @@ impl<'a> ReplyDecoder<'a> {
         if let Some(delta) = choice.delta {
             self.delta(delta).map_err(Failure::Garbled)?;
         }
-        let Some(Text(reason)) = choice.finish_reason else { return Ok(()) };
-        self.stop = match &*reason {
-            "" => self.stop,
-            "length" | "model_length" | "max_tokens" => Some(StopReason::Length),
-            reason if reason.starts_with("content_filter") => Some(StopReason::Refusal),
-            reason @ ("error" | "network_error" | "abort" | "insufficient_system_resource") => {
+        // OpenRouter passes a malformed call off as an ordinary stop, or as an error.
+        match or_empty(&choice.native_finish_reason) {
+            reason @ "MALFORMED_FUNCTION_CALL" => self.finish(reason),
+            _ => self.finish(or_empty(&choice.finish_reason)),
+        }
+    }
+
+    fn finish(&mut self, reason: &str) -> Result<(), Failure> {
+        let (name, detail) = reason.split_once(':').unwrap_or((reason, ""));
+        match name.to_ascii_lowercase().as_str() {
+            "" | "null" => {}
+            "stop" | "tool_calls" | "tool_call" | "function_call" | "tool_use" | "end"
+            | "end_turn" | "stop_sequence" | "eos" | "eos_token" => {
+                self.stop.get_or_insert(StopReason::Finished);
+            }
+            "length" | "model_length" | "max_tokens" | "model_context_window_exceeded" => {
+                self.stop = Some(StopReason::Length);
+            }
+            "content_filter" | "refusal" | "sensitive" | "safety" => {
+                self.stop = Some(StopReason::Refusal);
+                if self.refusal.is_empty() {
+                    self.refusal.push_str(detail);
+                }
+            }
+            "error" | "network_error" | "abort" | "insufficient_system_resource" => {
                 return Err(Failure::InStream(json!(format!("its finish reason was `{reason}`"))));
             }
-            _ => self.stop.or(Some(StopReason::Finished)),
-        };
+            // The stream is read on, as the counts come after this.
+            _ => {
+                self.stop.get_or_insert(StopReason::Finished);
+                self.unknown_stop = Some(reason.to_owned());
+            }
+        }
         Ok(())
     }
 
@@ -207,8 +284,8 @@ impl<'a> ReplyDecoder<'a> {
             None => {}
         }
         let refusal = or_empty(&delta.refusal);
-        self.refused |= !refusal.is_empty();
-        self.text.push_str(refusal);
+        self.refusal.push_str(refusal);
+        self.written += refusal.len();
 
         let (older, newer) = (or_empty(&delta.reasoning_content), or_empty(&delta.reasoning));
         self.native.reasoning_content.push_str(older);

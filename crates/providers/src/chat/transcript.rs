@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::native::Native;
 use crate::body::{Body, append};
+use crate::cache::{self, Marks};
 use crate::file::Compat;
 use crate::remote::Remote;
 use crate::wire::{self, CallIds, valid_name};
@@ -15,6 +16,8 @@ use crate::wire::{self, CallIds, valid_name};
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 /// OpenAI's limit.
 const MAX_ID: usize = 40;
+/// What ends a message whose content is one part, from the place of that part's cache mark on.
+const AFTER_MARK: &str = "}]}";
 
 pub(super) struct Transcript {
     body: Body,
@@ -23,6 +26,12 @@ pub(super) struct Transcript {
     ids: CallIds,
     /// A result cannot hold images, so they follow the reply's last result as the user's.
     images: Vec<Value>,
+    /// Whether texts are written as parts, which alone can carry a cache mark.
+    is_marked: bool,
+    marks: Marks,
+    /// The last place that can take a mark.
+    markable: Option<usize>,
+    pub cache_key: String,
 }
 
 #[derive(Serialize)]
@@ -31,12 +40,14 @@ struct Head<'a> {
     model: &'a str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<WireTool<'a>>,
+    /// Without this, Z.ai is silent until a call is whole.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    tool_stream: bool,
 }
 
 #[derive(Default, Serialize)]
 struct WireMessage<'a> {
     role: &'a str,
-    content: Option<Content<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_content: Option<&'a str>,
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -49,6 +60,8 @@ struct WireMessage<'a> {
     tool_call_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<&'a str>,
+    /// This comes last, so that a cache mark has a known place.
+    content: Option<Content<'a>>,
 }
 
 #[derive(Serialize)]
@@ -68,7 +81,8 @@ struct WireTool<'a> {
 struct WireFunction<'a> {
     name: &'a str,
     description: &'a str,
-    parameters: &'a Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parameters: Option<&'a Value>,
 }
 
 impl<'a> WireMessage<'a> {
@@ -79,18 +93,46 @@ impl<'a> WireMessage<'a> {
 
 impl Transcript {
     pub fn new(remote: &Remote, system: &str, tools: &[ToolSpec]) -> Self {
-        let tools = tools.iter().map(|ToolSpec { name, description, parameters, .. }| WireTool {
-            r#type: "function",
-            function: WireFunction { name, description, parameters },
-        });
-        let head = Head { stream: true, model: &remote.entry.id, tools: tools.collect() };
+        let wire_tools =
+            tools.iter().map(|ToolSpec { name, description, parameters, .. }| WireTool {
+                r#type: "function",
+                function: WireFunction {
+                    name,
+                    description,
+                    // Gemini refuses an object with no properties, but takes a tool with no schema.
+                    parameters: parameters.get("properties").and(Some(parameters)),
+                },
+            });
+        let head = Head {
+            stream: true,
+            model: &remote.entry.id,
+            tools: wire_tools.collect(),
+            tool_stream: !tools.is_empty() && remote.entry.compat.zai_tool_stream == Some(true),
+        };
+        let is_marked = remote.entry.needs_cache_marks();
         let mut body = Body::new(&head, "messages");
         if !system.is_empty() {
+            let mut message = WireMessage::new("system", system);
+            if is_marked {
+                let mut part = text_part(system);
+                part["cache_control"] = json!({"type": "ephemeral"});
+                message.content = Some(Content::Parts(vec![part]));
+            }
             let mut out = body.take();
-            append(&mut out, &WireMessage::new("system", system));
+            append(&mut out, &message);
             body.keep(out);
         }
-        Self { body, messages: 0, after_result: false, ids: CallIds::default(), images: Vec::new() }
+        Self {
+            body,
+            messages: 0,
+            after_result: false,
+            ids: CallIds::default(),
+            images: Vec::new(),
+            is_marked,
+            marks: Marks::default(),
+            markable: None,
+            cache_key: cache::routing_key(system, tools),
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -101,35 +143,70 @@ impl Transcript {
     pub fn extend(&mut self, remote: &Remote, messages: &[Message]) {
         let compat = &remote.entry.compat;
         let mut out = self.body.take();
+        self.marks.remove_from(&mut out);
+        let last_reply = cache::last_reply(messages);
         for (position, message) in messages.iter().enumerate().skip(self.messages) {
+            if Some(position) == last_reply {
+                self.marks.advance(self.markable);
+            }
             match message {
-                Message::User(text) => self.user(&mut out, Content::Text(text), compat),
+                Message::User(text) => {
+                    self.before_user(&mut out, compat);
+                    self.markable_message(&mut out, WireMessage::new("user", text));
+                    self.after_result = false;
+                }
                 Message::Assistant(reply) => self.reply(&mut out, reply, remote),
                 Message::Tool(result) => self.result(&mut out, result, remote),
                 _ => {}
             }
             let more_results = matches!(messages.get(position + 1), Some(Message::Tool(_)));
             if !self.images.is_empty() && !more_results {
-                let caption = json!({"type": "text", "text": "The images of these results:"});
+                let caption = text_part("The images of these results:");
                 let parts = std::iter::once(caption).chain(self.images.drain(..)).collect();
-                self.user(&mut out, Content::Parts(parts), compat);
+                let content = Some(Content::Parts(parts));
+                self.before_user(&mut out, compat);
+                append(&mut out, &WireMessage { role: "user", content, ..Default::default() });
+                self.after_result = false;
             }
         }
         self.messages = messages.len();
+        self.marks.advance(self.markable);
+        self.marks.insert_into(&mut out);
         self.body.keep(out);
     }
 
-    /// The whole request, with `options` as its last fields.
-    pub fn body(&mut self, options: &Map<String, Value>) -> Bytes {
-        self.body.finish("]", options)
+    /// The whole request, with `notice` as its last message and `options` as its last fields.
+    pub fn body(
+        &mut self,
+        remote: &Remote,
+        notice: Option<&str>,
+        options: &Map<String, Value>,
+    ) -> Bytes {
+        let mut closing = Vec::new();
+        if let Some(notice) = notice {
+            self.before_user(&mut closing, &remote.entry.compat);
+            append(&mut closing, &WireMessage::new("user", notice));
+        }
+        closing.push(b']');
+        self.body.finish(&closing, options)
     }
 
-    fn user(&mut self, out: &mut Vec<u8>, content: Content<'_>, compat: &Compat) {
+    fn before_user(&self, out: &mut Vec<u8>, compat: &Compat) {
         if self.after_result && compat.requires_assistant_after_tool_result == Some(true) {
             append(out, &WireMessage::new("assistant", "I have the results."));
         }
-        append(out, &WireMessage { role: "user", content: Some(content), ..Default::default() });
-        self.after_result = false;
+    }
+
+    /// Writes a message of plain text so that it can take a cache mark, if the model needs those.
+    fn markable_message(&mut self, out: &mut Vec<u8>, mut message: WireMessage<'_>) {
+        match message.content {
+            Some(Content::Text(text)) if self.is_marked => {
+                message.content = Some(Content::Parts(vec![text_part(wire::never_blank(text))]));
+                append(out, &message);
+                self.markable = Some(out.len() - AFTER_MARK.len());
+            }
+            _ => append(out, &message),
+        }
     }
 
     fn result(&mut self, out: &mut Vec<u8>, result: &ToolResult, remote: &Remote) {
@@ -137,9 +214,9 @@ impl Transcript {
         let message = WireMessage {
             tool_call_id: Some(&id),
             name: (remote.entry.compat.requires_tool_result_name == Some(true)).then_some(&name),
-            ..WireMessage::new("tool", &result.output)
+            ..WireMessage::new("tool", wire::never_blank(&result.output))
         };
-        append(out, &message);
+        self.markable_message(out, message);
         let part =
             |image| json!({"type": "image_url", "image_url": {"url": wire::data_url(image)}});
         self.images.extend(wire::images(result, remote).iter().map(part));
@@ -165,11 +242,15 @@ impl Transcript {
 
         let calls = reply.calls.iter().zip(native.extra_content);
         let needed = compat.requires_reasoning_content_on_assistant_messages == Some(true);
+        let written = Some(native.text_with_reasoning.as_str()).filter(|text| !text.is_empty());
         let message = WireMessage {
             role: "assistant",
-            content: content(text, &native.thinking),
-            reasoning_content: Some(native.reasoning_content.as_str())
-                .filter(|reasoning| needed || !reasoning.is_empty()),
+            content: content(written.or(text), &native.thinking),
+            reasoning_content: match native.reasoning_content.as_str() {
+                // Moonshot takes an empty text for a missing one.
+                "" => needed.then_some(" "),
+                reasoning => Some(reasoning),
+            },
             reasoning: &native.reasoning,
             reasoning_details: &native.reasoning_details,
             tool_calls: calls.map(|(call, extra)| self.call(call, extra, own, compat)).collect(),
@@ -183,7 +264,7 @@ impl Transcript {
         let id = &call.id;
         let accepted = match compat.requires_mistral_tool_ids {
             Some(true) => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
-            _ => own || id.len() <= MAX_ID,
+            _ => own || id.len() <= MAX_ID && wire::is_plain(id),
         };
         let id = self.ids.of_call(id, accepted);
         let mut wire = json!({"id": id, "type": "function", "function": {
@@ -201,7 +282,10 @@ fn content<'a>(text: Option<&'a str>, thinking: &str) -> Option<Content<'a>> {
     if thinking.is_empty() {
         return text.map(Content::Text);
     }
-    let part = |text| json!({"type": "text", "text": text});
-    let thought = json!({"type": "thinking", "thinking": [part(thinking)]});
-    Some(Content::Parts(std::iter::once(thought).chain(text.map(part)).collect()))
+    let thought = json!({"type": "thinking", "thinking": [text_part(thinking)]});
+    Some(Content::Parts(std::iter::once(thought).chain(text.map(text_part)).collect()))
+}
+
+fn text_part(text: &str) -> Value {
+    json!({"type": "text", "text": text})
 }

@@ -9,11 +9,15 @@ use reqwest::Url;
 
 use self::stream::ReplyDecoder;
 use self::transcript::Transcript;
-use crate::remote::Remote;
-use crate::wire::cap_output;
+use crate::endpoint::{BETA_HEADER, Post};
+use crate::inline_reasoning::WithoutReasoning;
+use crate::remote::{Exchange, Remote};
+use crate::wire;
 
 /// The protocol demands a limit, so a model whose own is unknown gets this one.
 const DEFAULT_LIMIT: u64 = 16_384;
+/// The beta without which `thinking.block_binding` is refused.
+const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
 
 pub(crate) struct MessagesModel {
     remote: Remote,
@@ -39,23 +43,33 @@ impl Model for MessagesModel {
     ) -> Result<Reply, ModelError> {
         let remote = &self.remote;
         let Request { system, tools, messages, thinking, max_output, memo, .. } = request;
-        let transcript = memo.get_or_insert_with(|| Transcript::new(remote, system, tools));
-        transcript.extend(remote, messages);
-        let size = remote.weight(transcript.size(), messages);
+        let transcript = memo.get_or_insert_with(|| {
+            Transcript::new(remote, system, &remote.offered(tools, progress))
+        });
+        let (lasting, notice) = wire::split_notice(messages, request.last_is_temporary);
+        transcript.extend(remote, lasting);
+        let weight = remote.weight(transcript.size() + notice.map_or(0, str::len), messages);
         let ceiling = remote.info.max_output.unwrap_or(DEFAULT_LIMIT);
         let wanted = max_output.map_or(ceiling, |wanted| wanted.min(ceiling));
-        let limit = remote.output_limit(Some(wanted), size).unwrap_or(wanted);
+        let limit = remote.output_limit(Some(wanted), weight).unwrap_or(wanted);
         let level = remote.level(thinking, progress);
-        let options = options::options(&remote.entry, level, limit, transcript.may_think());
-        let body = transcript.body(&cap_output(options, max_output));
+        let mut options = options::options(&remote.entry, level, limit, transcript.may_think());
+        if transcript.has_thinking {
+            options::drop_stale_thinking(&mut options, &remote.entry);
+        }
+        let options = wire::cap_output(options, max_output);
+        let mut post = Post {
+            url: &self.url,
+            body: transcript.body(notice, &options),
+            headers: Vec::new(),
+            output_limit: wire::output_limit(&options),
+        };
+        if options.get("thinking").is_some_and(|thinking| thinking["block_binding"].is_object()) {
+            post.headers.push((BETA_HEADER, BINDING_BETA));
+        }
 
-        let mut decoder = ReplyDecoder::new(progress);
-        remote.endpoint.stream(&self.url, body, &mut decoder).await?;
-
-        let usage = remote.usage(decoder.tokens(), (size, decoder.written), progress);
-        let mut reply = decoder.into_reply();
-        (reply.usage, reply.usage_is_estimate) = usage;
-        reply.model.clone_from(&remote.info.id);
-        Ok(reply)
+        let progress = &WithoutReasoning::new(progress);
+        let exchange = Exchange { post, cache_key: &transcript.cache_key, tools, weight };
+        remote.exchange(exchange, ReplyDecoder::new(progress), progress).await
     }
 }

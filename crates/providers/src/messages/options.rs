@@ -8,6 +8,8 @@ use crate::thinking::Level;
 const LEAST_BUDGET: u64 = 1024;
 /// The first version of Claude that takes an effort in place of a budget.
 const FIRST_ADAPTIVE: [u64; 2] = [4, 6];
+/// The first version whose thinking is bound to all that came before it in the request.
+const FIRST_BOUND: [u64; 2] = [5, 1];
 
 /// The fields of a request that may change from one turn to the next.
 pub(super) fn options(
@@ -39,10 +41,27 @@ pub(super) fn options(
     fields
 }
 
+/// Asks the server to drop earlier thinking whose system prompt, tools or messages have since
+/// changed. It would otherwise refuse the request.
+pub(super) fn drop_stale_thinking(fields: &mut Map<String, Value>, entry: &ModelEntry) {
+    let is_bound = entry.compat.supports_thinking_binding;
+    if !is_bound.unwrap_or_else(|| is_claude_from(FIRST_BOUND, entry)) {
+        return;
+    }
+    // The setting is a part of `thinking`, which these models take as adaptive where it is absent.
+    let thinking = fields.entry("thinking").or_insert_with(|| json!({"type": "adaptive"}));
+    let is_on = thinking["type"] == "adaptive" || thinking["type"] == "enabled";
+    if is_on && thinking.get("block_binding").is_none() {
+        thinking["block_binding"] = json!({"prefix_mismatch_behavior": "drop_block"});
+    }
+}
+
 fn is_adaptive(entry: &ModelEntry) -> bool {
-    entry.compat.force_adaptive_thinking.unwrap_or_else(|| {
-        entry.id.contains("claude") && matching::age(&entry.id).0[..] >= FIRST_ADAPTIVE[..]
-    })
+    entry.compat.force_adaptive_thinking.unwrap_or_else(|| is_claude_from(FIRST_ADAPTIVE, entry))
+}
+
+fn is_claude_from(version: [u64; 2], entry: &ModelEntry) -> bool {
+    entry.is_claude() && matching::age(&entry.id).0[..] >= version[..]
 }
 
 fn budget(thinking: Thinking) -> u64 {

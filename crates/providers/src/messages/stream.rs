@@ -6,9 +6,9 @@ use posse_core::{Progress, Reply, StopReason, ToolCall};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::endpoint::Decoder;
+use crate::decoder::{Decoded, Decoder, refusal_reason};
 use crate::failure::Failure;
-use crate::layout::{Labels, Layout, Part};
+use crate::layout::{self, Labels, Layout, Part};
 use crate::pricing::Tokens;
 use crate::sse::Flow;
 use crate::wire::{Text, check_size, cut_off, or_empty};
@@ -33,6 +33,7 @@ struct Delta<'a> {
     signature: Option<Text<'a>>,
     partial_json: Option<Text<'a>>,
     stop_reason: Option<Text<'a>>,
+    stop_details: Option<Box<Value>>,
 }
 
 struct Block {
@@ -47,10 +48,11 @@ pub(crate) struct ReplyDecoder<'a> {
     progress: &'a dyn Progress,
     blocks: Vec<Block>,
     stop: Option<StopReason>,
+    unknown_stop: Option<String>,
+    refusal: Option<Box<str>>,
     /// Fresh input, cache reads, cache writes and output.
     counts: [u64; 4],
-    /// The bytes of text, reasoning and calls so far.
-    pub written: usize,
+    written: usize,
 }
 
 impl Decoder for ReplyDecoder<'_> {
@@ -71,7 +73,9 @@ impl Decoder for ReplyDecoder<'_> {
             ("message_start", _) => self.count(&event.message.unwrap_or_default()["usage"]),
             ("message_delta", delta) => {
                 self.count(&event.usage.unwrap_or_default());
-                self.stop = delta.and_then(|d| stop_reason(or_empty(&d.stop_reason))).or(self.stop);
+                if let Some(delta) = delta {
+                    self.finish(&delta);
+                }
             }
             ("message_stop", _) => return Ok(ControlFlow::Break(())),
             _ => self.progress.alive(),
@@ -83,33 +87,28 @@ impl Decoder for ReplyDecoder<'_> {
     fn is_finished(&self) -> bool {
         self.stop.is_some()
     }
-}
 
-fn stop_reason(reason: &str) -> Option<StopReason> {
-    match reason {
-        "" => None,
-        "max_tokens" | "model_context_window_exceeded" => Some(StopReason::Length),
-        "refusal" => Some(StopReason::Refusal),
-        "pause_turn" => Some(StopReason::Paused),
-        _ => Some(StopReason::Finished),
-    }
-}
-
-impl<'a> ReplyDecoder<'a> {
-    pub fn new(progress: &'a dyn Progress) -> Self {
-        Self { progress, blocks: Vec::new(), stop: None, counts: [0; 4], written: 0 }
+    fn has_output(&self) -> bool {
+        self.written > 0
     }
 
-    /// `None` for the zeros of a server that does not count.
-    pub fn tokens(&self) -> Option<Tokens> {
+    fn written(&self) -> usize {
+        self.written
+    }
+
+    fn tokens(&self) -> Option<Tokens> {
         let [fresh, cache_read, cache_write, output] = self.counts;
         let input = fresh.saturating_add(cache_read).saturating_add(cache_write);
-        (input > 0 || output > 0).then_some(Tokens { input, cache_read, cache_write, output })
+        // A server that does not count sends zeros.
+        let is_counted = self.is_finished() && (input > 0 || output > 0);
+        is_counted.then_some(Tokens { input, cache_read, cache_write, output, billed_usd: None })
     }
 
-    pub fn into_reply(self) -> Reply {
+    fn into_decoded(self) -> Decoded {
         let mut reply = Reply::default();
         reply.stop = self.stop.unwrap_or_default();
+        reply.refusal = self.refusal;
+        let mut reasoning = String::new();
         let mut layout = Layout::default();
         let count = self.blocks.len();
         for (position, Block { start, content, signature, .. }) in
@@ -132,15 +131,59 @@ impl<'a> ReplyDecoder<'a> {
                     });
                     Part::Call(Labels::new())
                 }
-                "thinking" => Part::Reasoning(
-                    json!({"type": "thinking", "thinking": content, "signature": signature}),
-                ),
+                "thinking" => {
+                    reasoning.push_str(&content);
+                    Part::Reasoning(
+                        json!({"type": "thinking", "thinking": content, "signature": signature}),
+                    )
+                }
                 "redacted_thinking" => Part::Reasoning(start),
                 _ => continue,
             });
         }
         reply.native = layout.into_value();
-        reply
+        Decoded { reply, reasoning, unknown_stop: self.unknown_stop }
+    }
+
+    fn replace_text(reply: &mut Reply, answer: String) {
+        layout::replace_text(reply, answer);
+    }
+}
+
+impl<'a> ReplyDecoder<'a> {
+    pub fn new(progress: &'a dyn Progress) -> Self {
+        Self {
+            progress,
+            blocks: Vec::new(),
+            stop: None,
+            unknown_stop: None,
+            refusal: None,
+            counts: [0; 4],
+            written: 0,
+        }
+    }
+
+    fn finish(&mut self, delta: &Delta<'_>) {
+        let stop = match or_empty(&delta.stop_reason) {
+            "" => return,
+            // Gateways pass on the last two from Chat Completions.
+            "end_turn" | "tool_use" | "stop_sequence" | "stop" | "tool_calls" => {
+                StopReason::Finished
+            }
+            "max_tokens" | "model_context_window_exceeded" => StopReason::Length,
+            "refusal" => StopReason::Refusal,
+            "pause_turn" => StopReason::Paused,
+            unknown => {
+                self.unknown_stop = Some(unknown.to_owned());
+                StopReason::Finished
+            }
+        };
+        self.stop = Some(stop);
+        if let Some(details) = delta.stop_details.as_ref().filter(|_| stop == StopReason::Refusal) {
+            let given = ["category", "explanation"].map(|name| details[name].as_str());
+            let words: Vec<_> = given.into_iter().flatten().collect();
+            self.refusal = refusal_reason(&words.join(": "));
+        }
     }
 
     fn start(&mut self, index: Option<u64>, start: Value) {

@@ -5,11 +5,10 @@ use posse_core::{CallStatus, Message, Reply, StopReason, ToolResult, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use crate::body::{Body, append};
+use crate::cache::{self, Marks};
 use crate::layout::{self, Piece};
 use crate::remote::Remote;
 use crate::wire::{self, CallIds, valid_name};
-
-const CACHE_MARK: &[u8] = br#","cache_control":{"type":"ephemeral"}"#;
 
 /// The last message stays open, as whatever follows in the same role belongs to it.
 pub(super) struct Transcript {
@@ -17,11 +16,12 @@ pub(super) struct Transcript {
     messages: usize,
     role: Option<&'static str>,
     ids: CallIds,
-    /// Where the last request ended, and where this one does: each has a cache mark. A mark looks
-    /// back only 20 blocks, so the newer alone would miss the cache after a reply of ten calls.
-    marks: Vec<usize>,
+    marks: Marks,
     /// Whether the replies with calls since the last answer began with thinking, if there are any.
     loop_thought: Option<bool>,
+    /// Whether any thinking is sent back.
+    pub has_thinking: bool,
+    pub cache_key: String,
 }
 
 impl Transcript {
@@ -41,8 +41,10 @@ impl Transcript {
             messages: 0,
             role: None,
             ids: CallIds::default(),
-            marks: Vec::new(),
+            marks: Marks::default(),
             loop_thought: None,
+            has_thinking: false,
+            cache_key: cache::routing_key(system, tools),
         }
     }
 
@@ -58,10 +60,12 @@ impl Transcript {
     /// Writes those of `messages` that are new.
     pub fn extend(&mut self, remote: &Remote, messages: &[Message]) {
         let mut out = self.body.take();
-        for &at in &self.marks {
-            out.drain(at..at + CACHE_MARK.len());
-        }
-        for message in messages.iter().skip(self.messages) {
+        self.marks.remove_from(&mut out);
+        let last_reply = cache::last_reply(messages);
+        for (position, message) in messages.iter().enumerate().skip(self.messages) {
+            if Some(position) == last_reply {
+                self.mark_last_block(&out);
+            }
             match message {
                 Message::User(text) => self.block(&mut out, "user", &text_block(text)),
                 Message::Assistant(reply) => self.reply(&mut out, reply, remote),
@@ -70,21 +74,25 @@ impl Transcript {
             }
         }
         self.messages = messages.len();
-
-        let inside_last_block = out.len() - 1;
-        if self.role.is_some() && self.marks.last() != Some(&inside_last_block) {
-            self.marks.drain(..self.marks.len().saturating_sub(1));
-            self.marks.push(inside_last_block);
-        }
-        for &at in self.marks.iter().rev() {
-            out.splice(at..at, CACHE_MARK.iter().copied());
-        }
+        self.mark_last_block(&out);
+        self.marks.insert_into(&mut out);
         self.body.keep(out);
     }
 
-    /// The whole request, with `options` as its last fields.
-    pub fn body(&mut self, options: &Map<String, Value>) -> Bytes {
-        self.body.finish(if self.role.is_some() { "]}]" } else { "]" }, options)
+    /// The whole request, with `notice` as its last text and `options` as its last fields.
+    pub fn body(&mut self, notice: Option<&str>, options: &Map<String, Value>) -> Bytes {
+        let lasting_role = self.role;
+        let mut closing = Vec::new();
+        if let Some(notice) = notice {
+            self.block(&mut closing, "user", &text_block(notice));
+        }
+        closing.extend_from_slice(if self.role.is_some() { b"]}]" } else { b"]" });
+        self.role = lasting_role;
+        self.body.finish(&closing, options)
+    }
+
+    fn mark_last_block(&mut self, out: &[u8]) {
+        self.marks.advance(self.role.map(|_| out.len() - 1));
     }
 
     fn block(&mut self, out: &mut Vec<u8>, role: &'static str, block: &Value) {
@@ -105,7 +113,10 @@ impl Transcript {
         }
         for piece in pieces {
             let block = match piece {
-                Piece::Reasoning(block) => block,
+                Piece::Reasoning(block) => {
+                    self.has_thinking = true;
+                    block
+                }
                 // A paused reply ends the request, which must not end in white space.
                 Piece::Text(text, _) if reply.stop == StopReason::Paused => {
                     text_block(text.trim_end())
@@ -137,7 +148,6 @@ impl Transcript {
     }
 }
 
-/// A blank one is refused.
 fn text_block(text: &str) -> Value {
-    json!({"type": "text", "text": if text.trim().is_empty() { "(empty)" } else { text }})
+    json!({"type": "text", "text": wire::never_blank(text)})
 }

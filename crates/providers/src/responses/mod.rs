@@ -3,28 +3,49 @@
 pub(crate) mod stream;
 mod transcript;
 
-use posse_core::{Model, ModelError, ModelInfo, Progress, Reply, Request, async_trait};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use posse_core::{
+    Model, ModelError, ModelErrorKind, ModelInfo, Progress, Reply, Request, Thinking, async_trait,
+};
 use reqwest::Url;
 use serde_json::{Map, Value, json};
 
 use self::stream::ReplyDecoder;
 use self::transcript::Transcript;
-use crate::remote::Remote;
+use crate::endpoint::Post;
+use crate::inline_reasoning::WithoutReasoning;
+use crate::remote::{Exchange, Remote};
 use crate::thinking::Level;
-use crate::wire::cap_output;
+use crate::wire;
 
 pub(crate) struct ResponsesModel {
     remote: Remote,
     url: Url,
+    /// OpenAI gives summaries of reasoning only to organizations that it has verified.
+    summary_was_refused: AtomicBool,
+}
+
+/// Whether a request asks for a summary of the reasoning, without which long thinking is silent.
+#[derive(Clone, Copy, PartialEq)]
+enum Summary {
+    Asked,
+    NotAsked,
 }
 
 impl ResponsesModel {
     pub fn new(remote: Remote) -> Self {
-        Self { url: remote.endpoint.url("/responses"), remote }
+        let url = remote.endpoint.url("/responses");
+        Self { remote, url, summary_was_refused: AtomicBool::new(false) }
     }
 
     /// The fields of a request that may change from one turn to the next.
-    fn options(&self, level: Option<Level<'_>>, limit: Option<u64>) -> Map<String, Value> {
+    fn options(
+        &self,
+        level: Option<Level<'_>>,
+        limit: Option<u64>,
+        summary: Summary,
+    ) -> Map<String, Value> {
         let entry = &self.remote.entry;
         let mut fields = Map::new();
         if let Some(limit) = limit {
@@ -33,6 +54,11 @@ impl ResponsesModel {
         if let Some(effort) = level.and_then(|level| level.effort) {
             fields.insert("reasoning".into(), json!({"effort": effort}));
         }
+        let thinks = entry.reasoning == Some(true)
+            && level.is_none_or(|level| level.thinking != Thinking::Off);
+        if thinks && summary == Summary::Asked {
+            fields.entry("reasoning").or_insert_with(|| json!({}))["summary"] = json!("auto");
+        }
         // A model that does not reason refuses this.
         if entry.reasoning == Some(true) {
             fields.insert("include".into(), json!(["reasoning.encrypted_content"]));
@@ -40,6 +66,41 @@ impl ResponsesModel {
         fields.extend(entry.sampling(level));
         fields
     }
+
+    async fn attempt(
+        &self,
+        request: &mut Request<'_>,
+        summary: Summary,
+        progress: &dyn Progress,
+    ) -> Result<Reply, ModelError> {
+        let remote = &self.remote;
+        let Request { system, tools, messages, thinking, max_output, .. } = *request;
+        let transcript = request.memo.get_or_insert_with(|| {
+            Transcript::new(remote, system, &remote.offered(tools, progress))
+        });
+        let (lasting, notice) = wire::split_notice(messages, request.last_is_temporary);
+        transcript.extend(remote, lasting);
+        let weight = remote.weight(transcript.size() + notice.map_or(0, str::len), messages);
+        let limit = remote.output_limit(max_output, weight);
+        let options = self.options(remote.level(thinking, progress), limit, summary);
+        let options = wire::cap_output(options, max_output);
+        let post = Post {
+            url: &self.url,
+            body: transcript.body(notice, &options),
+            headers: Vec::new(),
+            output_limit: wire::output_limit(&options),
+        };
+
+        let progress = &WithoutReasoning::new(progress);
+        let exchange = Exchange { post, cache_key: &transcript.cache_key, tools, weight };
+        remote.exchange(exchange, ReplyDecoder::new(limit, progress), progress).await
+    }
+}
+
+fn refuses_summary(error: &ModelError) -> bool {
+    let signs = ["reasoning summar", "reasoning.summary"];
+    let is_refusal = error.free && error.kind == ModelErrorKind::Rejected;
+    is_refusal && signs.iter().any(|sign| error.message.contains(sign))
 }
 
 #[async_trait]
@@ -50,26 +111,17 @@ impl Model for ResponsesModel {
 
     async fn respond(
         &self,
-        request: Request<'_>,
+        mut request: Request<'_>,
         progress: &dyn Progress,
     ) -> Result<Reply, ModelError> {
-        let remote = &self.remote;
-        let Request { system, tools, messages, thinking, max_output, memo, .. } = request;
-        let transcript =
-            memo.get_or_insert_with(|| Transcript::new(remote, system, tools, messages));
-        transcript.extend(remote, messages);
-        let size = remote.weight(transcript.size(), messages);
-        let limit = remote.output_limit(max_output, size);
-        let options = self.options(remote.level(thinking, progress), limit);
-        let body = transcript.body(&cap_output(options, max_output));
-
-        let mut decoder = ReplyDecoder::new(limit, progress);
-        remote.endpoint.stream(&self.url, body, &mut decoder).await?;
-
-        let usage = remote.usage(decoder.tokens, (size, decoder.written), progress);
-        let mut reply = decoder.into_reply();
-        (reply.usage, reply.usage_is_estimate) = usage;
-        reply.model.clone_from(&remote.info.id);
-        Ok(reply)
+        if !self.summary_was_refused.load(Ordering::Relaxed) {
+            match self.attempt(&mut request, Summary::Asked, progress).await {
+                Err(error) if refuses_summary(&error) => {
+                    self.summary_was_refused.store(true, Ordering::Relaxed);
+                }
+                outcome => return outcome,
+            }
+        }
+        self.attempt(&mut request, Summary::NotAsked, progress).await
     }
 }

@@ -6,9 +6,9 @@ use posse_core::{Progress, Reply, StopReason, ToolCall};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::endpoint::Decoder;
+use crate::decoder::{Decoded, Decoder, refusal_reason};
 use crate::failure::Failure;
-use crate::layout::{Labels, Layout, Part};
+use crate::layout::{self, Labels, Layout, Part};
 use crate::pricing::Tokens;
 use crate::sse::Flow;
 use crate::wire::{Text, check_size, cut_off, or_empty};
@@ -42,11 +42,15 @@ pub(crate) struct ReplyDecoder<'a> {
     open_calls: Vec<(String, String)>,
     /// Whether the last item is a call with no arguments.
     ends_bare: bool,
-    refused: bool,
+    /// Whether any item has begun. Reasoning may stream nothing more until it ends.
+    has_item: bool,
+    reasoning: String,
+    /// The words with which the model declines.
+    refusal: String,
     stop: Option<StopReason>,
-    pub tokens: Option<Tokens>,
-    /// The bytes of text, reasoning and calls so far.
-    pub written: usize,
+    unknown_stop: Option<String>,
+    tokens: Option<Tokens>,
+    written: usize,
 }
 
 impl Decoder for ReplyDecoder<'_> {
@@ -60,11 +64,12 @@ impl Decoder for ReplyDecoder<'_> {
         }
         let (shown, delta) = (self.reply.text.len(), or_empty(&event.delta));
         self.written += delta.len();
+        self.has_item |= event.item.is_some();
         match (or_empty(&event.r#type), event.item) {
             ("response.output_text.delta", _) => self.reply.text.push_str(delta),
-            ("response.refusal.delta", _) => {
-                self.refused = true;
-                self.reply.text.push_str(delta);
+            ("response.refusal.delta", _) => self.refusal.push_str(delta),
+            ("response.reasoning_text.delta" | "response.reasoning_summary_text.delta", _) => {
+                self.reasoning.push_str(delta);
             }
             ("response.output_item.added", Some(item)) if item["type"] == "function_call" => {
                 self.open_calls.push((field(&item, "call_id"), field(&item, "name")));
@@ -91,32 +96,26 @@ impl Decoder for ReplyDecoder<'_> {
     fn is_finished(&self) -> bool {
         self.stop.is_some()
     }
-}
 
-fn field(item: &Value, name: &str) -> String {
-    item[name].as_str().unwrap_or_default().to_owned()
-}
-
-impl<'a> ReplyDecoder<'a> {
-    pub fn new(limit: Option<u64>, progress: &'a dyn Progress) -> Self {
-        Self {
-            progress,
-            limit,
-            reply: Reply::default(),
-            layout: Layout::default(),
-            placed: 0,
-            open_calls: Vec::new(),
-            ends_bare: false,
-            refused: false,
-            stop: None,
-            tokens: None,
-            written: 0,
-        }
+    fn has_output(&self) -> bool {
+        self.has_item || self.written > 0 || self.tokens.is_some_and(|tokens| tokens.output > 0)
     }
 
-    pub fn into_reply(mut self) -> Reply {
+    fn written(&self) -> usize {
+        self.written
+    }
+
+    fn tokens(&self) -> Option<Tokens> {
+        self.tokens
+    }
+
+    fn into_decoded(mut self) -> Decoded {
         let mut reply = self.reply;
-        reply.stop = if self.refused { StopReason::Refusal } else { self.stop.unwrap_or_default() };
+        reply.refusal = refusal_reason(&self.refusal);
+        reply.stop = match reply.refusal {
+            Some(_) => StopReason::Refusal,
+            None => self.stop.unwrap_or_default(),
+        };
         if reply.text.len() > self.placed {
             self.layout.parts.push(Part::Text(reply.text.len() - self.placed, Labels::new()));
         }
@@ -130,7 +129,41 @@ impl<'a> ReplyDecoder<'a> {
             self.layout.parts.push(Part::Call(Labels::new()));
         }
         reply.native = self.layout.into_value();
-        reply
+        Decoded { reply, reasoning: self.reasoning, unknown_stop: self.unknown_stop }
+    }
+
+    fn replace_text(reply: &mut Reply, answer: String) {
+        layout::replace_text(reply, answer);
+    }
+}
+
+fn field(item: &Value, name: &str) -> String {
+    item[name].as_str().unwrap_or_default().to_owned()
+}
+
+/// The texts under `name` in a list of parts.
+fn texts<'a>(parts: &'a Value, name: &'a str) -> impl Iterator<Item = &'a str> {
+    parts.as_array().into_iter().flatten().filter_map(move |part| part[name].as_str())
+}
+
+impl<'a> ReplyDecoder<'a> {
+    pub fn new(limit: Option<u64>, progress: &'a dyn Progress) -> Self {
+        Self {
+            progress,
+            limit,
+            reply: Reply::default(),
+            layout: Layout::default(),
+            placed: 0,
+            open_calls: Vec::new(),
+            ends_bare: false,
+            has_item: false,
+            reasoning: String::new(),
+            refusal: String::new(),
+            stop: None,
+            unknown_stop: None,
+            tokens: None,
+            written: 0,
+        }
     }
 
     fn item(&mut self, item: Value, size: usize) {
@@ -142,9 +175,11 @@ impl<'a> ReplyDecoder<'a> {
         let part = match field(&item, "type").as_str() {
             "message" => {
                 if self.reply.text.len() == self.placed {
-                    let parts = item["content"].as_array().into_iter().flatten();
-                    self.reply.text.extend(parts.filter_map(|part| part["text"].as_str()));
+                    self.reply.text.extend(texts(&item["content"], "text"));
                     self.written += self.reply.text.len() - self.placed;
+                }
+                if self.refusal.is_empty() {
+                    self.refusal.extend(texts(&item["content"], "refusal"));
                 }
                 let start = std::mem::replace(&mut self.placed, self.reply.text.len());
                 Part::Text(self.placed - start, labels(&["id", "phase"]))
@@ -162,6 +197,10 @@ impl<'a> ReplyDecoder<'a> {
             }
             "reasoning" => {
                 self.written += size;
+                if self.reasoning.is_empty() {
+                    self.reasoning.extend(texts(&item["summary"], "text"));
+                    self.reasoning.extend(texts(&item["content"], "text"));
+                }
                 Part::Reasoning(item)
             }
             _ => return,
@@ -170,10 +209,6 @@ impl<'a> ReplyDecoder<'a> {
     }
 
     fn finish(&mut self, kind: &str, summary: Summary) -> Result<(), Failure> {
-        if kind == "response.failed" || !summary.error.is_null() {
-            let error = Some(summary.error).filter(|error| !error.is_null());
-            return Err(Failure::InStream(error.unwrap_or(json!("it gave no reason"))));
-        }
         let count = |place| summary.usage.pointer(place).and_then(Value::as_u64).unwrap_or(0);
         let (input, output) = (count("/input_tokens"), count("/output_tokens"));
         self.tokens = (input > 0 || output > 0).then(|| Tokens {
@@ -181,11 +216,22 @@ impl<'a> ReplyDecoder<'a> {
             output,
             cache_read: count("/input_tokens_details/cached_tokens"),
             cache_write: count("/input_tokens_details/cache_write_tokens"),
+            billed_usd: None,
         });
+        if kind == "response.failed" || !summary.error.is_null() {
+            let error = Some(summary.error).filter(|error| !error.is_null());
+            return Err(Failure::InStream(error.unwrap_or(json!("it gave no reason"))));
+        }
         // llama.cpp calls a reply that was cut off complete.
         let at_limit = self.limit.is_some_and(|limit| output >= limit);
         self.stop = Some(match summary.incomplete_details["reason"].as_str() {
             Some("content_filter") => StopReason::Refusal,
+            Some(reason)
+                if !matches!(reason, "" | "max_output_tokens" | "max_tokens" | "length") =>
+            {
+                self.unknown_stop = Some(reason.to_owned());
+                StopReason::Finished
+            }
             _ if kind == "response.incomplete" || at_limit => StopReason::Length,
             _ => StopReason::Finished,
         });

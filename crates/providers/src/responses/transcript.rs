@@ -1,12 +1,11 @@
 //! Writing a conversation as a request body, each item once.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
 use bytes::Bytes;
 use posse_core::{Message, Reply, ToolResult, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use crate::body::{Body, append};
+use crate::cache;
 use crate::layout::{self, Labels, Piece};
 use crate::remote::Remote;
 use crate::wire::{self, CallIds, valid_name};
@@ -15,10 +14,11 @@ pub(super) struct Transcript {
     body: Body,
     messages: usize,
     ids: CallIds,
+    pub cache_key: String,
 }
 
 impl Transcript {
-    pub fn new(remote: &Remote, system: &str, tools: &[ToolSpec], messages: &[Message]) -> Self {
+    pub fn new(remote: &Remote, system: &str, tools: &[ToolSpec]) -> Self {
         let mut head = json!({"stream": true, "store": false, "model": remote.entry.id});
         if !tools.is_empty() {
             // Strict, which is the default, would make every parameter required.
@@ -31,12 +31,9 @@ impl Transcript {
         if !system.is_empty() {
             head["instructions"] = json!(system);
         }
-        if let Some(Message::User(task)) = messages.first() {
-            // Sends the requests of a conversation to the machine that has its beginning.
-            let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((system, task));
-            head["prompt_cache_key"] = json!(format!("{hash:016x}"));
-        }
-        Self { body: Body::new(&head, "input"), messages: 0, ids: CallIds::default() }
+        let cache_key = cache::routing_key(system, tools);
+        head["prompt_cache_key"] = json!(cache_key);
+        Self { body: Body::new(&head, "input"), messages: 0, ids: CallIds::default(), cache_key }
     }
 
     pub fn size(&self) -> usize {
@@ -48,9 +45,7 @@ impl Transcript {
         let mut out = self.body.take();
         for message in messages.iter().skip(self.messages) {
             match message {
-                Message::User(text) => {
-                    append(&mut out, &json!({"role": "user", "content": [input_text(text)]}));
-                }
+                Message::User(text) => append(&mut out, &user_message(text)),
                 Message::Assistant(reply) => self.reply(&mut out, reply, remote),
                 Message::Tool(result) => append(&mut out, &self.result(result, remote)),
                 _ => {}
@@ -60,9 +55,14 @@ impl Transcript {
         self.body.keep(out);
     }
 
-    /// The whole request, with `options` as its last fields.
-    pub fn body(&mut self, options: &Map<String, Value>) -> Bytes {
-        self.body.finish("]", options)
+    /// The whole request, with `notice` as its last message and `options` as its last fields.
+    pub fn body(&mut self, notice: Option<&str>, options: &Map<String, Value>) -> Bytes {
+        let mut closing = Vec::new();
+        if let Some(notice) = notice {
+            append(&mut closing, &user_message(notice));
+        }
+        closing.push(b']');
+        self.body.finish(&closing, options)
     }
 
     fn reply(&mut self, out: &mut Vec<u8>, reply: &Reply, remote: &Remote) {
@@ -98,17 +98,22 @@ impl Transcript {
     }
 
     fn result(&mut self, result: &ToolResult, remote: &Remote) -> Value {
+        let text = wire::never_blank(&result.output);
         let output = match wire::images(result, remote) {
-            [] => json!(result.output),
+            [] => json!(text),
             images => {
                 let part =
                     |image| json!({"type": "input_image", "image_url": wire::data_url(image)});
-                std::iter::once(input_text(&result.output)).chain(images.iter().map(part)).collect()
+                std::iter::once(input_text(text)).chain(images.iter().map(part)).collect()
             }
         };
         let id = self.ids.of_result(&result.call_id);
         json!({"type": "function_call_output", "call_id": id, "output": output})
     }
+}
+
+fn user_message(text: &str) -> Value {
+    json!({"role": "user", "content": [input_text(text)]})
 }
 
 fn input_text(text: &str) -> Value {

@@ -45,6 +45,11 @@ fn each_preset_needs_only_its_key() {
         ("GROQ_API_KEY", "groq"),
         ("MISTRAL_API_KEY", "mistral"),
         ("XAI_API_KEY", "xai"),
+        ("ZAI_API_KEY", "zai"),
+        ("MOONSHOT_API_KEY", "moonshotai"),
+        ("TOGETHER_API_KEY", "together"),
+        ("FIREWORKS_API_KEY", "fireworks"),
+        ("CEREBRAS_API_KEY", "cerebras"),
     ] {
         let model = catalog(json!({}), &[(variable, "k")]).choose(None).unwrap();
         assert_eq!(model.info().provider(), provider);
@@ -118,7 +123,7 @@ fn of_equal_matches_the_parents_provider_wins_then_the_newest() {
 fn only_models_that_can_be_used_now_match() {
     let keyed = catalog(json!({}), &[("OPENROUTER_API_KEY", "k"), ("GROQ_API_KEY", "k")]);
     assert_eq!(found(&keyed, "haiku"), "openrouter/anthropic/claude-haiku-5.5");
-    assert_eq!(found(&keyed, "sonnet"), "openrouter/anthropic/claude-sonnet-5.5");
+    assert_eq!(found(&keyed, "sonnet"), "openrouter/anthropic/claude-sonnet-5.6");
     assert_eq!(found(&keyed, "gpt"), "groq/openai/gpt-oss-120b");
     assert_eq!(found(&keyed, "openai/gpt-oss-20b"), "groq/openai/gpt-oss-20b");
     for named in ["xai/grok-4.3", "grok-4.3"] {

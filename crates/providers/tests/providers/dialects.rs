@@ -1,19 +1,24 @@
 //! Each preset against a server that refuses what the real one refuses.
 
-use posse_core::{ModelErrorKind, Thinking};
+use posse_core::{ModelErrorKind, StopReason, Thinking};
 use posse_testkit::{Dialect, MockServer, Response};
 use serde_json::{Value, json};
 
-use crate::support::{Chat, assert_says, catalog, last_body};
+use crate::support::{Chat, assert_says, catalog, last_body, serving};
 
-const PRESETS: [(&str, Dialect); 10] = [
+const PRESETS: [(&str, Dialect); 15] = [
     ("openai/gpt-5.2 over chat", Dialect::OpenAi),
     ("openrouter/anthropic/claude-sonnet-5.5", Dialect::OpenRouter),
     ("google/gemini-3.8-flash", Dialect::Gemini),
     ("deepseek/deepseek-v4-pro", Dialect::DeepSeek),
     ("groq/openai/gpt-oss-120b", Dialect::Groq),
     ("mistral/mistral-medium-latest", Dialect::Mistral),
-    ("xai/grok-4.7", Dialect::Generic),
+    ("xai/grok-4.7", Dialect::Xai),
+    ("zai/glm-5.4", Dialect::Zai),
+    ("moonshotai/kimi-k3.1-pro", Dialect::Moonshot),
+    ("together/zai-org/GLM-5.3", Dialect::Together),
+    ("fireworks/accounts/fireworks/models/glm-5p3", Dialect::Generic),
+    ("cerebras/gpt-oss-120b", Dialect::Cerebras),
     ("ollama/qwen3", Dialect::Ollama),
     ("llamacpp/local", Dialect::Generic),
     ("lmstudio/local", Dialect::Generic),
@@ -69,7 +74,7 @@ async fn the_strict_servers_refuse_a_client_that_ignores_their_dialect() {
         chat.max_output = Some(500);
         let error = chat.turn().await.unwrap_err();
         let is_signature = dialect == Dialect::Gemini;
-        let kind = if is_signature { ModelErrorKind::Attachment } else { ModelErrorKind::Rejected };
+        let kind = if is_signature { ModelErrorKind::Reasoning } else { ModelErrorKind::Rejected };
         assert_eq!(error.kind, kind);
         assert_says(&error.message, words);
     }
@@ -87,7 +92,9 @@ async fn reasoning_goes_back_in_the_form_that_its_author_wants() {
                 ("/tool_calls/0/extra_content/google/thought_signature", json!(signature))
             }
             Dialect::Mistral => ("/content/0/thinking/0/text", json!(THOUGHT)),
-            Dialect::Ollama => ("/reasoning", json!(THOUGHT)),
+            Dialect::Ollama | Dialect::Together | Dialect::Cerebras => {
+                ("/reasoning", json!(THOUGHT))
+            }
             Dialect::OpenAi | Dialect::Groq => ("/reasoning", Value::Null),
             _ => ("/reasoning_content", json!(THOUGHT)),
         };
@@ -134,6 +141,11 @@ async fn thinking_is_asked_for_in_each_models_terms() {
         ("deepseek/deepseek-flash", Some(Xhigh), deep("max")),
         ("openrouter/anthropic/claude-haiku-5.5", Some(Off), routed("none")),
         ("openrouter/anthropic/claude-opus-5.5", Some(Off), routed("low")),
+        ("zai/glm-5.4", Some(Xhigh), deep("max")),
+        ("zai/unlisted", Some(High), json!({})),
+        ("moonshotai/kimi-k3.1-pro", Some(Medium), effort("high")),
+        ("together/zai-org/GLM-5.3", Some(Off), json!({"reasoning": {"enabled": false}})),
+        ("cerebras/qwen-3.8-27b", Some(Off), effort("none")),
         ("llamacpp/local", Some(High), json!({})),
     ] {
         let provider = model.split('/').next().unwrap();
@@ -185,4 +197,47 @@ async fn a_small_ollama_context_is_reported_once() {
             assert_says(&chat.warnings()[0], words);
         }
     }
+}
+
+#[tokio::test]
+async fn calls_go_on_after_a_fallback_to_any_protocol_and_after_the_return() {
+    let others = [
+        ("anthropic/claude-sonnet-5-6", Dialect::Generic),
+        ("anthropic/claude-haiku-4-5", Dialect::Generic),
+        ("openai/gpt-6.2-sol", Dialect::OpenAi),
+    ];
+    let all: Vec<_> = PRESETS.into_iter().chain(others).collect();
+    let start = |&(model, dialect): &(&str, Dialect)| {
+        let builder = MockServer::builder().dialect(dialect);
+        // Kimi's form of id is one that Anthropic and Mistral refuse.
+        let prefix = if model.starts_with("moonshotai") { "functions.read:" } else { "call_" };
+        builder.start(move |seen| {
+            let response = Response::call("read", json!({})).reasoning(THOUGHT);
+            response.call_id(format!("{prefix}{}", seen.turn())).and_call("read", json!({}))
+        })
+    };
+    let servers: Vec<_> = all.iter().map(start).collect();
+    let chats: Vec<_> =
+        all.iter().zip(&servers).map(|((model, _), server)| Chat::preset(server, model)).collect();
+    for first in &chats {
+        for second in &chats {
+            let mut earlier = Chat::new(first.model.clone());
+            for next in [first, second, first] {
+                let mut chat = Chat::new(next.model.clone()).after(earlier);
+                chat.thinking = Some(Thinking::High);
+                let pair = [&first.model.info().id, &second.model.info().id];
+                chat.turn().await.unwrap_or_else(|error| panic!("{pair:?}: {error}"));
+                earlier = chat;
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_another_protocol_paused_is_followed_by_a_request_to_go_on() {
+    let server = serving(Response::text("So far").finish(StopReason::Paused));
+    let mut paused = Chat::preset(&server, "anthropic/claude-sonnet-5-6");
+    paused.turn().await.unwrap();
+    Chat::with(&server, json!({})).after(paused).turn().await.unwrap();
+    assert_eq!(server.requests()[1].text(), "Go.\nSo far\nGo on.");
 }

@@ -1,6 +1,8 @@
 use std::time::{Duration, UNIX_EPOCH};
 
-use posse_core::ModelErrorKind::{Access, Overflow, RateLimited, Rejected, Transient};
+use posse_core::ModelErrorKind::{
+    Access, Overflow, Quota, RateLimited, Rejected, Transient, Unreachable,
+};
 use posse_core::{Clock, ModelError, SystemClock};
 use posse_testkit::Response;
 use serde_json::{Value, json};
@@ -20,7 +22,8 @@ async fn the_status_decides_what_is_retried() {
     for (statuses, kind) in [
         (&[408, 409, 500, 502, 503, 504, 529][..], Transient),
         (&[429], RateLimited),
-        (&[401, 402, 403], Access),
+        (&[401, 403], Access),
+        (&[402], Quota),
         (&[413], Overflow),
         (&[400, 404, 422], Rejected),
     ] {
@@ -53,14 +56,19 @@ async fn overflow_is_known_in_every_shape_but_a_429_is_a_rate_limit() {
 
 #[tokio::test]
 async fn a_spent_quota_or_a_bad_key_is_never_retried_whatever_the_status() {
-    for (status, body, advice) in [
-        (429, json!({"error": {"message": "Over", "code": "insufficient_quota"}}), "credit"),
-        (400, json!([saying("API key not valid. Please pass a valid API key.")]), "`apiKey`"),
-        (400, json!({"error": "Incorrect API key provided: xa***"}), "`apiKey`"),
-        (500, saying("upstream: Incorrect API key provided"), "`apiKey`"),
+    for (status, body, kind, advice) in [
+        (429, json!({"error": {"message": "Over", "code": "insufficient_quota"}}), Quota, "credit"),
+        (
+            400,
+            json!([saying("API key not valid. Please pass a valid API key.")]),
+            Access,
+            "`apiKey`",
+        ),
+        (400, json!({"error": "Incorrect API key provided: xa***"}), Access, "`apiKey`"),
+        (500, saying("upstream: Incorrect API key provided"), Access, "`apiKey`"),
     ] {
         let error = failure(Response::status(status, body.to_string())).await;
-        assert_eq!(error.kind, Access, "{body}");
+        assert_eq!(error.kind, kind, "{body}");
         assert_says(&error.message, advice);
     }
 }
@@ -101,7 +109,7 @@ async fn an_error_inside_a_200_is_classed_like_any_other() {
         (event(json!({"error": "Oh no"})), Transient),
         (event(coded(json!(429))), RateLimited),
         (event(coded(json!("rate_limit_exceeded"))), RateLimited),
-        (event(coded(json!("insufficient_quota"))), Access),
+        (event(coded(json!("insufficient_quota"))), Quota),
         (event(coded(json!("context_length_exceeded"))), Overflow),
         (event(json!({"choices": [coded(json!(502))]})), Transient),
         (event(json!({"object": "error", "message": "Oh no", "code": 400})) + DONE, Rejected),
@@ -185,7 +193,7 @@ async fn a_server_that_is_not_running_is_named() {
     let address = format!("http://{}", socket.local_addr().unwrap());
     let mut chat = Chat::with(&serving(Response::text("")), json!({"baseUrl": address}));
     let error = chat.turn().await.unwrap_err();
-    assert_eq!(error.kind, Transient);
+    assert_eq!((error.kind, error.free), (Unreachable, true));
     assert_says(&error.message, &format!("cannot be reached at {address}"));
     assert_says(&error.message, "Check that the server is running");
 }

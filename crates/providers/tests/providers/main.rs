@@ -2,11 +2,15 @@
 
 #![allow(clippy::unwrap_used, reason = "the tests' helpers fail by panicking")]
 
+mod addresses;
+mod answers;
+mod caching;
 mod captures;
 mod choice;
 mod dialects;
 mod failures;
 mod keys;
+mod limits;
 mod messages;
 mod protocols;
 mod refresh;
@@ -14,3 +18,4 @@ mod requests;
 mod responses;
 mod streams;
 mod support;
+mod tools;

@@ -70,7 +70,7 @@ async fn an_error_in_the_stream_has_its_kind() {
         (failed("server_error"), ModelErrorKind::Transient),
         (failed("rate_limit_exceeded"), ModelErrorKind::RateLimited),
         (failed("context_length_exceeded"), ModelErrorKind::Overflow),
-        (json!({"type": "error", "code": "insufficient_quota"}), ModelErrorKind::Access),
+        (json!({"type": "error", "code": "insufficient_quota"}), ModelErrorKind::Quota),
         (json!({"type": "response.failed"}), ModelErrorKind::Transient),
     ] {
         let error = outcome_with(api(), Response::raw(event(last.clone()))).await.unwrap_err();

@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use posse_core::{
-    CallStatus, Memo, Message, Model, ModelError, Progress, Reply, Request, Thinking, ToolResult,
-    ToolSpec,
+    CallStatus, Memo, Message, Model, ModelError, Progress, RateLimits, Reply, Request, Thinking,
+    ToolResult, ToolSpec,
 };
 use posse_providers::Catalog;
 use posse_testkit::{MockServer, Response};
@@ -35,6 +35,7 @@ pub struct Heard {
     pub pieces: Mutex<Vec<String>>,
     pub warnings: Mutex<Vec<String>>,
     pub signs_of_life: Mutex<usize>,
+    pub limits: Mutex<Vec<RateLimits>>,
 }
 
 impl Progress for Heard {
@@ -49,6 +50,10 @@ impl Progress for Heard {
     fn warn(&self, message: &str) {
         self.warnings.lock().unwrap().push(message.to_owned());
     }
+
+    fn rate_limits(&self, limits: RateLimits) {
+        self.limits.lock().unwrap().push(limits);
+    }
 }
 
 /// A conversation with one model, which starts with the user's `Go.`.
@@ -58,14 +63,30 @@ pub struct Chat {
     pub messages: Vec<Message>,
     pub thinking: Option<Thinking>,
     pub max_output: Option<u64>,
-    pub heard: Heard,
+    pub system: String,
+    pub tools: Vec<ToolSpec>,
+    /// What every call returns.
+    pub result: String,
+    /// A last message for each request, which is not added to the conversation.
+    pub notice: Option<&'static str>,
+    pub heard: Arc<Heard>,
 }
 
 impl Chat {
     pub fn new(model: Arc<dyn Model>) -> Self {
-        let (memo, heard) = Default::default();
-        let messages = vec![Message::User("Go.".into())];
-        Self { model, memo, messages, thinking: None, max_output: None, heard }
+        let schema = json!({"type": "object", "properties": {"path": {"type": "string"}}});
+        Self {
+            model,
+            memo: Memo::default(),
+            messages: vec![Message::User("Go.".into())],
+            thinking: None,
+            max_output: None,
+            system: "Be brief.".to_owned(),
+            tools: vec![ToolSpec::new("read", "Reads a file.", schema)],
+            result: "ok".to_owned(),
+            notice: None,
+            heard: Arc::default(),
+        }
     }
 
     /// With `mock/coder`, whose provider has `changes`.
@@ -96,16 +117,18 @@ impl Chat {
 
     /// Gets a reply, and adds it to the conversation with a result for each call.
     pub async fn turn(&mut self) -> Result<Reply, ModelError> {
-        let schema = json!({"type": "object", "properties": {"path": {"type": "string"}}});
-        let tools = [ToolSpec::new("read", "Reads a file.", schema)];
-        let mut request = Request::new("Be brief.", &tools, &self.messages, &mut self.memo);
+        let mut messages = self.messages.clone();
+        messages.extend(self.notice.map(|notice| Message::User(notice.into())));
+        let mut request = Request::new(&self.system, &self.tools, &messages, &mut self.memo);
+        request.last_is_temporary = self.notice.is_some();
         (request.thinking, request.max_output) = (self.thinking, self.max_output);
-        let reply = self.model.respond(request, &self.heard).await?;
+        let reply = self.model.respond(request, &*self.heard).await?;
 
         // A resumed session has its replies from the journal.
         let kept = serde_json::from_str(&serde_json::to_string(&reply).unwrap()).unwrap();
         self.messages.push(Message::Assistant(Arc::new(kept)));
-        let results = reply.calls.iter().map(|call| ToolResult::new(call, CallStatus::Ok, "ok"));
+        let results =
+            reply.calls.iter().map(|call| ToolResult::new(call, CallStatus::Ok, &self.result));
         self.messages.extend(results.map(|result| Message::Tool(Arc::new(result))));
         Ok(reply)
     }

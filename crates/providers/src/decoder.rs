@@ -1,0 +1,82 @@
+//! What each protocol makes of its events, and the checks that every reply then passes.
+
+use posse_core::{Reply, StopReason, ToolSpec, text};
+
+use crate::pricing::Tokens;
+use crate::sse::Flow;
+use crate::{inline_reasoning, text_calls};
+
+const MAX_REFUSAL_CHARS: usize = 600;
+
+/// Turns a protocol's events into a reply.
+pub(crate) trait Decoder: Send + Sized {
+    /// Takes the data of one event, and breaks after the last.
+    fn event(&mut self, data: &str) -> Flow;
+
+    /// Whether the finish marker has come.
+    fn is_finished(&self) -> bool;
+
+    /// Whether the model has begun any text, reasoning or call.
+    fn has_output(&self) -> bool;
+
+    /// The bytes of text, reasoning and calls so far.
+    fn written(&self) -> usize;
+
+    /// The server's final counts, if it has given them.
+    fn tokens(&self) -> Option<Tokens>;
+
+    fn into_decoded(self) -> Decoded;
+
+    /// Gives `reply` the text `answer`, and keeps the rest of it fit to be sent back.
+    fn replace_text(reply: &mut Reply, answer: String);
+}
+
+/// A reply as its protocol gave it.
+pub(crate) struct Decoded {
+    pub reply: Reply,
+    /// As much of the reasoning as can be read.
+    pub reasoning: String,
+    /// The reason for stopping, if it is not one that is known to leave a usable reply.
+    pub unknown_stop: Option<String>,
+}
+
+/// Why a reply is neither an answer nor a call.
+pub(crate) enum Unusable {
+    UnknownStop(String),
+    CallAsText,
+    OnlyReasoning,
+}
+
+/// The reply of a finished `decoder`, without any reasoning that was written into its text.
+pub(crate) fn usable_reply<D: Decoder>(decoder: D, tools: &[ToolSpec]) -> Result<Reply, Unusable> {
+    let Decoded { mut reply, reasoning, unknown_stop } = decoder.into_decoded();
+    if let Some(reason) = unknown_stop.filter(|_| reply.stop != StopReason::Refusal) {
+        return Err(Unusable::UnknownStop(reason));
+    }
+    let inline = inline_reasoning::separate(&reply.text);
+    if inline.answer != reply.text {
+        D::replace_text(&mut reply, inline.answer);
+    }
+    if reply.stop != StopReason::Finished || !reply.calls.is_empty() {
+        return Ok(reply);
+    }
+    if text_calls::is_call(&reply.text, tools) {
+        return Err(Unusable::CallAsText);
+    }
+    // Beside an answer, a call in the reasoning was only considered.
+    if reply.text.trim().is_empty() {
+        if text_calls::is_call(&reasoning, tools) || text_calls::is_call(&inline.reasoning, tools) {
+            return Err(Unusable::CallAsText);
+        }
+        if !inline.reasoning.trim().is_empty() {
+            return Err(Unusable::OnlyReasoning);
+        }
+    }
+    Ok(reply)
+}
+
+/// A provider's reason for a refusal, on one short line. `None` if it gave none.
+pub(crate) fn refusal_reason(words: &str) -> Option<Box<str>> {
+    let words = words.trim();
+    (!words.is_empty()).then(|| text::one_line(words, MAX_REFUSAL_CHARS).into())
+}

@@ -1,0 +1,63 @@
+//! Gemini refuses a parameter that is an object with no listed properties. Such a parameter is
+//! offered to it as a string of JSON, which is parsed again before any tool sees it.
+
+use posse_core::{Arguments, ToolCall, ToolSpec, text};
+use serde_json::{Value, json};
+
+const EXPLANATION: &str = "Give a JSON object, written as a string.";
+
+/// Declares each open object below `schema` as a string.
+pub(crate) fn declare_as_strings(schema: &mut Value) {
+    let declare = |inner: &mut Value| {
+        if !is_open_object(inner) {
+            return declare_as_strings(inner);
+        }
+        let description = match inner["description"].as_str() {
+            Some(own) => format!("{own}\n{EXPLANATION}"),
+            None => EXPLANATION.to_owned(),
+        };
+        *inner = json!({"type": "string", "description": description});
+    };
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.values_mut().for_each(declare);
+    }
+    if let Some(items) = schema.get_mut("items") {
+        declare(items);
+    }
+}
+
+/// Parses the strings that stand for objects in `call`. `tools` have their original schemas.
+pub(crate) fn parse_strings(call: &mut ToolCall, tools: &[ToolSpec]) {
+    let tool = tools.iter().find(|tool| tool.name == call.name);
+    if let (Some(tool), Arguments::Parsed(arguments)) = (tool, &mut call.arguments) {
+        for (name, value) in arguments {
+            parse(value, &tool.parameters["properties"][name]);
+        }
+    }
+}
+
+fn parse(value: &mut Value, schema: &Value) {
+    match value {
+        Value::String(json) if is_open_object(schema) => {
+            // Anything else stays a string, so that the tool can tell the model what is wrong.
+            if !text::has_too_many_values(json.as_bytes())
+                && let Ok(object) = serde_json::from_str(json)
+            {
+                *value = Value::Object(object);
+            }
+        }
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                parse(field, &schema["properties"][name]);
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| parse(item, &schema["items"])),
+        _ => {}
+    }
+}
+
+fn is_open_object(schema: &Value) -> bool {
+    let has_properties = schema["properties"].as_object().is_some_and(|named| !named.is_empty());
+    // A required name becomes a property when the schema is adapted.
+    schema["type"] == "object" && !has_properties && schema["required"].get(0).is_none()
+}

@@ -1,0 +1,63 @@
+//! Choosing the tools that a model's provider will take.
+
+use posse_core::{ToolSpec, text};
+
+use crate::file::ModelEntry;
+use crate::open_objects;
+use crate::schema::{self, Rules};
+
+/// The tools of MCP servers are named so. They are the first to go, as an agent needs its own.
+const MCP_PREFIX: &str = "mcp__";
+const MAX_PARAMETER_NAME: usize = 64;
+
+/// The tools to send, and a sentence on each reason why others are left out.
+pub(crate) struct Offer {
+    pub tools: Vec<ToolSpec>,
+    pub omissions: Vec<String>,
+}
+
+pub(crate) fn offer(tools: &[ToolSpec], entry: &ModelEntry) -> Offer {
+    let mut offer = Offer { tools: Vec::new(), omissions: Vec::new() };
+    for tool in tools {
+        match adapted(tool, entry) {
+            Ok(tool) => offer.tools.push(tool),
+            Err(reason) => {
+                offer.omissions.push(format!("is not offered the tool `{}`: {reason}", tool.name));
+            }
+        }
+    }
+    let most = entry.compat.max_tools.filter(|_| entry.speaks_chat()).unwrap_or(usize::MAX);
+    if offer.tools.len() > most {
+        offer.tools.sort_by_key(|tool| tool.name.starts_with(MCP_PREFIX));
+        let names: Vec<_> = offer.tools.drain(most..).map(|tool| tool.name).collect();
+        offer.omissions.push(format!(
+            "takes at most {most} tools, so it is not offered {}. Turn off an MCP server to make \
+             room",
+            text::one_line(&names.join(", "), 200)
+        ));
+    }
+    offer
+}
+
+/// `tool` with a schema that the model's provider takes, or why there is no such schema.
+fn adapted(tool: &ToolSpec, entry: &ModelEntry) -> Result<ToolSpec, String> {
+    let rules = if entry.is_gemini() { Rules::Gemini } else { Rules::Common };
+    let mut schema = schema::adapted(&tool.parameters, rules)
+        .ok_or("its schema does not describe an object. Correct the schema")?;
+    if rules == Rules::Gemini {
+        open_objects::declare_as_strings(&mut schema);
+    }
+    let mut names = schema["properties"].as_object().into_iter().flat_map(|map| map.keys());
+    if entry.is_claude()
+        && let Some(name) = names.find(|name| !suits_claude(name))
+    {
+        let name = text::one_line(name, 100);
+        return Err(format!("Claude refuses the parameter name `{name}`. Rename the parameter"));
+    }
+    Ok(ToolSpec::new(&tool.name, &tool.description, schema))
+}
+
+fn suits_claude(parameter: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
+    (1..=MAX_PARAMETER_NAME).contains(&parameter.len()) && parameter.bytes().all(is_allowed)
+}
