@@ -65,8 +65,11 @@ const BAD_KEY: &[&str] =
     &["api_key_invalid", "api key not valid", "pass a valid api key", "incorrect api key"];
 /// What a server speaks of when it refuses earlier reasoning in the conversation.
 const REASONING: &[&str] = &[
-    "signature",
-    "encrypted",
+    "`signature`",
+    "thought_signature",
+    "thought signature",
+    "encrypted_content",
+    "encrypted content",
     "`thinking`",
     "redacted_thinking",
     "thinking block",
@@ -157,6 +160,10 @@ impl ServerError {
             _ if self.says(BAD_KEY) => (Kind::Access, ""),
             _ if is_bad_request && self.says(REASONING) => (Kind::Reasoning, check_entry),
             _ if is_bad_request && self.says(&["image"]) => (Kind::Attachment, check_entry),
+            // An image file has a signature too, so this word alone comes second.
+            _ if is_bad_request && self.says(&["signature", "encrypted"]) => {
+                (Kind::Reasoning, check_entry)
+            }
             // llama.cpp refuses an image with 500.
             _ if self.says(&["image input is not supported"]) => (Kind::Attachment, check_entry),
             408 | 409 | 500.. => {

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use posse_core::ModelErrorKind::{Access, Overflow, Quota, RateLimited, Reasoning, Rejected};
+use posse_core::ModelErrorKind::{
+    Access, Attachment, Overflow, Quota, RateLimited, Reasoning, Rejected,
+};
 use posse_core::{Allowance, RateLimits};
 use posse_testkit::{Dialect, MockServer, PROTOCOLS, Response};
 use serde_json::{Value, json};
@@ -60,6 +62,7 @@ async fn each_providers_error_is_in_its_class_with_the_wait_that_it_states() {
             None,
         ),
         (saying(400, "Invalid `signature` in `thinking` block, after an image"), Reasoning, None),
+        (saying(400, "The image has no PNG signature"), Attachment, None),
         (refusal(400, json!({"code": "invalid_encrypted_content"})), Reasoning, None),
     ] {
         let error = outcome(response).await.unwrap_err();
