@@ -17,6 +17,7 @@ mod map;
 mod mcp_client;
 mod mcp_server;
 mod monitors;
+mod outages;
 mod promises;
 mod protocols;
 mod pty;

@@ -77,7 +77,13 @@ fn a_broken_fallback_does_not_end_the_wait_for_the_first_model() {
         model("two/second", 1.0, 0.0..f64::INFINITY, Response::status(404, "no such model"));
     let builder = rig.faked().model(model("one/first", 1.0, 1.5..600.0, down())).fallback(second);
     let (items, _) = paused(builder, async |posse| run_map(&posse, 20).await.unwrap());
-    assert_eq!(items.iter().filter(|item| item.status == ItemStatus::Agent(posse::Status::Completed)).count(), 20);
+    assert_eq!(
+        items
+            .iter()
+            .filter(|item| item.status == ItemStatus::Agent(posse::Status::Completed))
+            .count(),
+        20
+    );
 }
 
 #[test]

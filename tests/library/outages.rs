@@ -31,7 +31,8 @@ fn with_retry(builder: Builder, set: impl FnOnce(&mut Retry)) -> Builder {
 }
 
 fn assert_all_passed(items: &[posse::MapItem], count: usize) {
-    let passed = items.iter().filter(|item| item.status == ItemStatus::Agent(posse::Status::Completed));
+    let passed =
+        items.iter().filter(|item| item.status == ItemStatus::Agent(posse::Status::Completed));
     assert_eq!(passed.count(), count, "{items:?}");
 }
 

@@ -38,7 +38,13 @@ fn a_limit_is_filled_and_uses_up_no_attempt_with_or_without_a_budget() {
                 let start = Instant::now();
                 (run_map(&posse, 800).await.unwrap(), start.elapsed().as_secs_f64())
             });
-        assert_eq!(items.iter().filter(|item| item.status == ItemStatus::Agent(posse::Status::Completed)).count(), 800);
+        assert_eq!(
+            items
+                .iter()
+                .filter(|item| item.status == ItemStatus::Agent(posse::Status::Completed))
+                .count(),
+            800
+        );
         assert!(800.0 / 8.0 / length > 0.9, "{length}");
         assert!(rig.model.requests().len() < 900, "{}", rig.model.requests().len());
         assert_eq!(events_of(&events, "turn:retrying").len(), 0);

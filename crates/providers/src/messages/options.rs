@@ -30,7 +30,7 @@ pub(super) fn options(
         }
         Some(Level { thinking, .. }) => {
             // The budget is a part of the limit, and the answer needs room too.
-            let budget = budget(thinking).min(limit.saturating_sub(LEAST_BUDGET));
+            let budget = thinking.tokens().min(limit.saturating_sub(LEAST_BUDGET));
             if may_take_budget && budget >= LEAST_BUDGET {
                 let thinking = json!({"type": "enabled", "budget_tokens": budget});
                 fields.insert("thinking".into(), thinking);
@@ -62,14 +62,4 @@ fn is_adaptive(entry: &ModelEntry) -> bool {
 
 fn is_claude_from(version: [u64; 2], entry: &ModelEntry) -> bool {
     entry.is_claude() && matching::age(&entry.id).0[..] >= version[..]
-}
-
-fn budget(thinking: Thinking) -> u64 {
-    match thinking {
-        Thinking::Minimal => LEAST_BUDGET,
-        Thinking::Low => 2048,
-        Thinking::Medium => 8192,
-        Thinking::High => 16_384,
-        _ => 32_768,
-    }
 }
