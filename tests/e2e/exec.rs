@@ -36,7 +36,7 @@ fn json_tells_the_whole_run() {
     assert!(session.is_string());
     let usage = |turns: u32| {
         json!({"input_tokens": 10 * turns, "cached_tokens": 0, "output_tokens": 5 * turns,
-               "cost_usd": 0.5 * f64::from(turns)})
+               "cost_usd": 0.5 * f64::from(turns), "unconfirmed_usd": 0.0})
     };
     let limits = json!({"maxConcurrent": 4, "maxOpen": 64, "defaultMaxTurns": 0, "graceTurns": 5});
     let expected = [

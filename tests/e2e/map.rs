@@ -208,9 +208,9 @@ fn an_outage_and_a_spent_budget_leave_the_rest_for_a_resume() {
     let ran = rig.pipe(items.as_bytes(), &["map", "-j1", "{item}"]);
     assert_eq!(
         statuses(ran.ends(1, &["The task is kept"]))[..5],
-        ["completed", "error", "error", "queued", "queued"]
+        ["completed", "queued", "queued", "queued", "queued"]
     );
-    assert_eq!(rig.server.requests().len(), 4);
+    assert_eq!(rig.server.requests().len(), 2);
     is_down.store(false, Ordering::Relaxed);
     rig.run(&["map", "--resume", "last", "--max-turns", "10"])
         .ends(3, &["10 passed and 0 failed, 20 not done", "with a larger limit"]);
@@ -222,8 +222,8 @@ fn an_outage_and_a_spent_budget_leave_the_rest_for_a_resume() {
     assert_eq!(widths.map(|event| &event["settings"]["maxConcurrent"]).collect::<Vec<_>>(), [1]);
     let told =
         |words| rig.server.requests().iter().filter(|seen| seen.text().contains(words)).count();
-    assert_eq!((told("Wrap up"), told("Another agent began this")), (0, 3));
-    assert_eq!(rig.server.requests().len(), 33);
+    assert_eq!((told("Wrap up"), told("Another agent began this")), (0, 1));
+    assert_eq!(rig.server.requests().len(), 31);
 }
 
 #[test]

@@ -119,7 +119,7 @@ fn the_bar_and_the_widget_say_what_is_awaited() {
             0 => look(),
             _ => Response::status(429, "spent").header("retry-after", 600),
         });
-        let tty = Tty::start(&rig.command(arguments), 160, 40);
+        let tty = Tty::start(rig.command(arguments).env("TERM", "xterm"), 160, 40);
         tty.until("a row that names the wait", |screen| {
             let mut rows = screen.lines().filter(|row| !row.contains("giving up"));
             rows.any(|row| row.contains("waiting for mock/coder until"))
@@ -136,7 +136,7 @@ fn money_that_is_only_assumed_is_shown_apart() {
     });
     let cost = json!({"input": 0, "output": 100});
     rig.set_models(json!([{"id": "coder", "maxTokens": 5000, "cost": cost}]));
-    let apart = "$0.10 + $0.50 unconfirmed";
+    let apart = "$0.1000 + $0.5000 unconfirmed";
     rig.run(&["exec", "--budget", "5", "go"]).ends(0, &[apart]);
     assert_has(&rig.run(&["sessions"]).stdout, &[apart]);
     let usage = rig.run(&["exec", "--json", "--resume", "last"]).completed()["usage"].clone();

@@ -17,12 +17,17 @@ fn play(seen: &Seen) -> Response {
                 Response::call(tool, arguments.clone())
             }),
         Err(_) if seen.turn() % 2 == 1 => Response::text(seen.last()),
-        Err(_) => match seen.last().strip_prefix("edit ") {
-            Some(path) => {
-                Response::call("edit", json!({"path": path, "old_string": "", "new_string": "x"}))
+        Err(_) => {
+            // The notice that says where its worktree is follows a child's first task.
+            let task = if seen.turn() == 0 { seen.task() } else { seen.last() };
+            match task.strip_prefix("edit ") {
+                Some(path) => Response::call(
+                    "edit",
+                    json!({"path": path, "old_string": "", "new_string": "x"}),
+                ),
+                None => Response::call("bash", json!({"command": task})),
             }
-            None => Response::call("bash", json!({"command": seen.last()})),
-        },
+        }
     }
 }
 

@@ -32,7 +32,15 @@ pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<
             20..23 => {
                 let mut map = posse::MapSpec::new("{item}", world.items());
                 map.check = world.check().map(posse::Check::new);
-                call!(posse.map(map, SpawnRequest::new("map", "")));
+                let retries = world.chance(30);
+                call!(async {
+                    let map = posse.map(map, SpawnRequest::new("map", "")).await?;
+                    if retries {
+                        posse.wait(map).await?;
+                        posse.resume_map(map, true).await?;
+                    }
+                    Ok::<_, Error>(())
+                });
             }
             94..96 => {
                 let retries = world.chance(50);

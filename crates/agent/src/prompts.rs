@@ -100,9 +100,11 @@ pub fn isolated(system: &str, workspace: &Path) -> String {
     )
 }
 
+pub(crate) const WORKTREE_IS: &str = "Your worktree is";
+
 pub(crate) fn bearings(worktree: &Place) -> String {
     let advice = &worktree.separation.advice;
-    format!("Your worktree is {}\n{advice}", worktree.folder.display()).trim_end().to_owned()
+    format!("{WORKTREE_IS} {}\n{advice}", worktree.folder.display()).trim_end().to_owned()
 }
 
 /// The system prompt of a main agent that has `role`.

@@ -242,6 +242,15 @@ impl<'a> Task<'a> {
         self.worktree.map(|place| tags::notice(&prompts::bearings(place)))
     }
 
+    /// Whether these are the latest `bearings` in the conversation. An item can change worktrees.
+    fn was_last_told(&self, bearings: &str) -> bool {
+        let latest = self.conversation.messages.iter().rev().find_map(|message| match message {
+            Message::User(text) if text.contains(prompts::WORKTREE_IS) => Some(text),
+            _ => None,
+        });
+        latest.is_some_and(|text| text.contains(bearings))
+    }
+
     async fn hear_and_request(&mut self) -> Result<Reply, Ending> {
         let mut items = self.link.inbox().await?;
         let delivered = self.conversation.consumed_unrecorded();
@@ -255,6 +264,7 @@ impl<'a> Task<'a> {
         }
         if std::mem::take(&mut self.lacks_bearings)
             && let Some(bearings) = self.bearings()
+            && !self.was_last_told(&bearings)
         {
             self.conversation.hear(bearings, Vec::new());
         }

@@ -44,12 +44,13 @@ pub enum Record {
     /// So many milliseconds count against the budget.
     Elapsed(u64),
     /// This much is set aside for the agent's next attempt at a request.
-    Reserved(Usage),
+    Reserved(#[serde(serialize_with = "crate::stored::usage")] Usage),
     /// This much is set aside for a request that is no turn.
     SetAside {
         /// Tells it from the others that are open.
         ticket: u64,
         /// The amount.
+        #[serde(serialize_with = "crate::stored::usage")]
         usage: Usage,
     },
     /// Such a request has used this.
@@ -57,6 +58,7 @@ pub enum Record {
         /// That of its reservation, if it had one.
         ticket: u64,
         /// The amount.
+        #[serde(serialize_with = "crate::stored::usage")]
         usage: Usage,
     },
     /// A call of its last reply has had its effect on the runtime.
@@ -100,7 +102,7 @@ pub enum Record {
         cause: String,
     },
     /// Its task ended. That frees the slot and puts the result into its parent's inbox.
-    Ended(Arc<Outcome>),
+    Ended(#[serde(serialize_with = "crate::stored::outcome")] Arc<Outcome>),
     /// It is a map, which takes no slot and runs no model. Its task is that of all of its items.
     Mapped(Arc<MapSpec>),
     /// The map goes on with the items that are left, as a new task if it had ended.

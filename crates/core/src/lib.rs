@@ -34,6 +34,7 @@ mod process;
 mod relocation;
 mod role;
 mod runner;
+mod stored;
 pub mod tags;
 #[doc(hidden)]
 pub mod text;

@@ -51,6 +51,7 @@ pub struct Reply {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Box<str>>,
     /// What the request used.
+    #[serde(serialize_with = "crate::stored::usage")]
     pub usage: Usage,
     /// Whether the provider gave no counts. A budget is then charged all that was reserved.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

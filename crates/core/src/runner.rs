@@ -159,7 +159,7 @@ pub enum Step {
     #[doc(hidden)]
     Switched(ModelSwitch),
     /// An attempt at a request used this, beyond what any reply records.
-    Spent(Usage),
+    Spent(#[serde(serialize_with = "crate::stored::usage")] Usage),
     /// Its answer has passed, and only the merge of its work is left.
     Passed {
         /// How the task ends if that works.

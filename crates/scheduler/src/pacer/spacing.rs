@@ -21,7 +21,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// `Retry-After` counts whole seconds, so this wait stands for any shorter one too.
 const ROUNDED_UP: Duration = Duration::from_secs(1);
 /// After so many pauses in vain, that wait is taken at its word.
-const MOST_GUESSES: i32 = 3;
+const MOST_GUESSES: i32 = 6;
 /// Limits are counted by the minute, so one that has not been met for this long may be gone.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(120);
 
