@@ -114,15 +114,16 @@ fn the_flag_and_the_settings_end_the_wait() {
 
 #[test]
 fn the_bar_and_the_widget_say_what_is_awaited() {
-    for arguments in [&["map", "{item}", "a"][..], &["go"]] {
+    for (arguments, sign) in [(&["map", "{item}", "a"][..], "0/1"), (&["go"], "◷")] {
         let rig = Rig::new(|seen| match seen.turn() {
             0 => look(),
             _ => Response::status(429, "spent").header("retry-after", 600),
         });
         let tty = Tty::start(rig.command(arguments).env("TERM", "xterm"), 160, 40);
         tty.until("a row that names the wait", |screen| {
-            let mut rows = screen.lines().filter(|row| !row.contains("giving up"));
-            rows.any(|row| row.contains("waiting for mock/coder until"))
+            screen
+                .lines()
+                .any(|row| row.contains(sign) && row.contains("waiting for mock/coder until"))
         });
     }
 }
@@ -142,7 +143,7 @@ fn money_that_is_only_assumed_is_shown_apart() {
     let usage = rig.run(&["exec", "--json", "--resume", "last"]).completed()["usage"].clone();
     assert_eq!([&usage["cost_usd"], &usage["unconfirmed_usd"]], [0.6, 0.5]);
     let tty = Tty::start(&rig.command(&["resume", "last"]), 120, 40);
-    tty.sees("mock/coder").say("/cost").sees(apart);
+    tty.sees("mock/coder").say("/cost").sees("out  $0.10 + $0.50 unconfirmed");
 }
 
 #[test]

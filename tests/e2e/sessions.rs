@@ -99,3 +99,18 @@ fn a_map_of_format_2_opens_whole_and_retries_with_its_changed_check() {
         "completed\tgood\tOK\ncompleted\tculprit\tagain\ncompleted\twrong\tagain\n"
     );
 }
+
+#[test]
+fn a_store_of_format_3_opens_whole_with_its_fallback_and_its_unconfirmed_cost() {
+    let rig = Rig::new(|seen| match seen.model.as_str() {
+        "spare" => Response::text("spared"),
+        _ => Response::status(402, "no credit"),
+    });
+    let cost = serde_json::json!({"input": 3, "output": 15});
+    rig.set_models(["mock", "spare"].map(|id| serde_json::json!({"id": id, "cost": cost})).into());
+    rig.write("~/.posse/sessions/sessions.db", include_bytes!("../fixtures/format-3.db"));
+    let exported = rig.run(&["sessions", "export", "fixture"]).stdout;
+    assert!(exported == include_str!("../fixtures/format-3.jsonl"), "{exported}");
+    let ran = rig.run(&["exec", "--resume", "fixture", "-C", "."]);
+    assert_eq!(ran.ends(0, &[" unconfirmed"]).stdout, "spared\n");
+}

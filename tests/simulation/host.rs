@@ -34,7 +34,7 @@ pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<
                 map.check = world.check().map(posse::Check::new);
                 let retries = world.chance(30);
                 call!(async {
-                    let map = posse.map(map, SpawnRequest::new("map", "")).await?;
+                    let map = posse.map(map, SpawnRequest::new("map", "")).await?.id;
                     if retries {
                         posse.wait(map).await?;
                         posse.resume_map(map, true).await?;

@@ -35,7 +35,9 @@ const MIGRATIONS: &[&str] = &[
     );
     CREATE UNIQUE INDEX entries_by_agent ON entries (session, agent, seq);
 ",
-    // Format 2 also has the records of merge queues and of fallbacks.
+    // Format 2 has the records of merge queues.
+    "",
+    // Format 3 also has those of fallbacks.
     "ALTER TABLE sessions ADD COLUMN unconfirmed_usd REAL NOT NULL DEFAULT 0;",
 ];
 pub(crate) const FORMAT: u32 = MIGRATIONS.len() as u32;
