@@ -132,7 +132,7 @@ impl ServerError {
 
     fn kind_and_advice(&self, accepted_output: Option<u64>) -> (Kind, &'static str) {
         let check_entry = "Check the model's entry in models.json, or choose another model";
-        let slow_down = "If this goes on, run fewer agents at once";
+        let check_limits = "If this goes on, check the account's rate limits";
         let is_bad_request = matches!(self.status, 400 | 415 | 422);
         let is_final = self.headers.get("x-should-retry").is_some_and(|value| value == "false");
         match self.status {
@@ -142,7 +142,7 @@ impl ServerError {
             }
             _ if self.says(POLICY) => (Kind::Rejected, "Reword the task, or choose another model"),
             // OpenRouter sets credit aside for each open request, and frees it when that ends.
-            402 if self.says(&["in_flight_budget"]) => (Kind::RateLimited, slow_down),
+            402 if self.says(&["in_flight_budget"]) => (Kind::RateLimited, check_limits),
             _ if self.status == 402 || self.status == 429 && is_final || self.says(SPENT) => {
                 (Kind::Quota, "Check the account's credit and its spending limits")
             }
@@ -152,7 +152,7 @@ impl ServerError {
                 None => (Kind::Overflow, "Shorten the input, or raise the account's rate limit"),
             },
             // This comes before overflow, as a rate limit speaks of tokens too.
-            429 => (Kind::RateLimited, slow_down),
+            429 => (Kind::RateLimited, check_limits),
             _ if self.status == 413 || self.says(OVERFLOW) => (
                 Kind::Overflow,
                 "Shorten the input, or check the model's `contextWindow` in models.json",
