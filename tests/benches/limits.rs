@@ -56,7 +56,6 @@ struct Provider {
     full_at: f64,
     served: f64,
     refused: usize,
-    last_reply_at: f64,
 }
 
 impl Provider {
@@ -119,15 +118,14 @@ impl Provider {
         self.taken.push((cost, until));
         self.full_at = self.full_at.max(now) + cost / RATE;
         self.served += if self.limit == Limit::AtOnce { length / MEAN_REPLY_SECONDS } else { cost };
-        self.last_reply_at = self.last_reply_at.max(now + length);
-        // A reply begins at once, with its headers, and its one word comes at the end.
-        Response::text("done").slow(Duration::from_secs_f64(length))
+        // The headers come at once. Two pieces follow: the role, and the reply's one word.
+        Response::text("done").slow(Duration::from_secs_f64(length / 2.0))
     }
 
-    /// All that it could have served from the first request to the last reply.
+    /// All that it could have served since the first request.
     fn capacity(&self) -> f64 {
         let first_fill = if self.is_bucket() { self.size() } else { 0.0 };
-        RATE * self.last_reply_at + first_fill
+        RATE * self.start.unwrap().elapsed().as_secs_f64() + first_fill
     }
 }
 
@@ -142,7 +140,6 @@ fn measure(limit: Limit, hint: Hint, width: &str) -> bool {
         full_at: 0.0,
         served: 0.0,
         refused: 0,
-        last_reply_at: 0.0,
     }));
     let scripted = provider.clone();
     let rig = Rig::new(move |seen| scripted.lock().unwrap().respond(seen));
