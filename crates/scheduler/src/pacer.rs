@@ -102,7 +102,8 @@ impl Pacer {
         let latency = now.saturating_sub(ticket.sent_at);
         self.window.refused(now, latency, wait);
         // A request that was sent before the pace last changed says nothing of the new pace.
-        if ticket.totals.requests > self.sent_before_refusal {
+        let is_stale = ticket.totals.requests <= self.sent_before_refusal;
+        if !is_stale {
             let is_first = self.sent_before_refusal == 0;
             let taken = ticket.totals.requests.saturating_sub(self.accounted_for);
             self.accounted_for += taken;
@@ -120,6 +121,8 @@ impl Pacer {
         }
         if self.was_crowded {
             self.window.shrink_to(self.open);
+        } else if is_stale {
+            self.spacing.thin_out(latency);
         }
         has_company
     }

@@ -96,12 +96,13 @@ enum Happening {
     Arrives(Ticket, u64),
     Answered(Ticket, Result<(), Duration>, RateLimits),
     Ends(Ticket),
+    EndArrives(Ticket),
 }
 
 /// The share of the capacity that is used, and of the requests that are refused.
 fn run(case: Case, seed: u64) -> (f64, f64) {
     let per_second = |limit: f64| match case.kind {
-        Kind::AtOnce => limit / (case.reply_seconds + LATENCY),
+        Kind::AtOnce => limit / (case.reply_seconds + 1.5 * LATENCY),
         _ => limit / case.period,
     };
     let length = (1500.0 / per_second(case.limit) / case.period).ceil().max(9.0) * case.period;
@@ -154,7 +155,11 @@ fn run(case: Case, seed: u64) -> (f64, f64) {
                 }
             }
             Happening::Ends(ticket) => {
-                (idle, provider.open) = (idle + 1, provider.open - 1);
+                provider.open -= 1;
+                agenda.insert(after(LATENCY / 2.0), Happening::EndArrives(ticket));
+            }
+            Happening::EndArrives(ticket) => {
+                idle += 1;
                 pacer.accepted(ticket);
                 pacer.ended();
             }

@@ -10,6 +10,8 @@ use super::{Ticket, Totals};
 const LONGEST_HOLD: Duration = Duration::from_secs(60);
 /// Requests overtake one another, so each waits this much longer than the report calls for.
 const MARGIN: Duration = Duration::from_millis(100);
+/// The margin is at most this share of a limit's period, or a short one would be left unused.
+const MOST_MARGIN_SHARE: f64 = 0.04;
 /// The time in which a limit refills, if the provider does not say.
 const USUAL_PERIOD: Duration = Duration::from_secs(60);
 
@@ -30,7 +32,7 @@ impl Reported {
         let requests = sent.requests - ticket.totals.requests + 1;
         let tokens = sent.tokens - ticket.totals.tokens + tokens;
         let hold = refill_time(limits.requests, requests).max(refill_time(limits.tokens, tokens));
-        hold.map_or(Duration::ZERO, |hold| ticket.sent_at + hold + MARGIN)
+        hold.map_or(Duration::ZERO, |hold| ticket.sent_at + hold)
     }
 }
 
@@ -43,5 +45,6 @@ fn refill_time(allowance: Option<Allowance>, needed: u64) -> Option<Duration> {
         _ => (USUAL_PERIOD, limit.max(1)),
     };
     let seconds = period.as_secs_f64() * missing as f64 / refill as f64;
-    Some(Duration::from_secs_f64(seconds.min(LONGEST_HOLD.as_secs_f64())))
+    let margin = MARGIN.min(period.mul_f64(MOST_MARGIN_SHARE));
+    Some(Duration::from_secs_f64(seconds.min(LONGEST_HOLD.as_secs_f64())) + margin)
 }

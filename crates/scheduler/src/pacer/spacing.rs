@@ -7,6 +7,8 @@ use std::time::Duration;
 
 const NARROWING: f64 = 0.997;
 const WIDENING: f64 = 1.2;
+/// The step for each further refusal in a burst.
+const BURST_WIDENING: f64 = 1.05;
 /// After a refusal the pace is at most this many times what the provider has lately taken.
 const MOST_OVERSPEED: f64 = 1.5;
 /// And at least this many times, since the measure includes the time that pauses lost.
@@ -22,8 +24,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 const ROUNDED_UP: Duration = Duration::from_secs(1);
 /// After so many pauses in vain, that wait is taken at its word.
 const MOST_GUESSES: i32 = 6;
-/// Limits are counted by the minute, so one that has not been met for this long may be gone.
-const FORGOTTEN_AFTER: Duration = Duration::from_secs(120);
+/// Limits are counted by the minute, so one that has not been met for this long may have risen.
+/// The gap is then halved. To drop it would send a burst into a limit that is still there.
+const HALF_LIFE: Duration = Duration::from_secs(150);
 
 #[derive(Debug, Default)]
 pub(super) struct Spacing {
@@ -33,7 +36,8 @@ pub(super) struct Spacing {
     next_send: Duration,
     /// How long the request after a pause goes alone, to see whether it is refused.
     head_start: Duration,
-    slowed_at: Duration,
+    /// When the gap was last widened or halved.
+    set_at: Duration,
     /// The requests that were taken since then.
     taken: u64,
     /// The pauses in a row after which none was.
@@ -50,8 +54,12 @@ impl Spacing {
     }
 
     pub fn send(&mut self, now: Duration) {
-        if !self.gap.is_zero() && now > self.slowed_at + FORGOTTEN_AFTER {
-            *self = Self::default();
+        let half_lives = now.saturating_sub(self.set_at).div_duration_f64(HALF_LIFE);
+        if half_lives >= 1.0 {
+            let share = 0.5_f64.powf(half_lives);
+            self.gap = self.gap.mul_f64(share);
+            self.time_held = self.time_held.mul_f64(share);
+            self.set_at = now;
         }
         self.narrowings = self.narrowings.saturating_add(1);
         // A gap that has outlasted the measure behind it is likely to be too wide.
@@ -67,7 +75,7 @@ impl Spacing {
 
     /// A request was refused after this `latency`, and the provider asks for this `wait`.
     pub fn slow_down(&mut self, now: Duration, latency: Duration, wait: Option<Duration>) {
-        self.slowed_at = now;
+        self.set_at = now;
         self.head_start = latency.mul_f64(1.5).min(LONGEST_PAUSE);
         match std::mem::take(&mut self.taken) {
             0 => self.pauses_in_vain = (self.pauses_in_vain + 1).min(30),
@@ -82,6 +90,12 @@ impl Spacing {
             _ => guess,
         };
         self.hold(now, pause);
+    }
+
+    /// A request that went before the last refusal was known has been refused too.
+    /// A gap as wide as its `latency` would have saved it.
+    pub fn thin_out(&mut self, latency: Duration) {
+        self.gap = self.gap.mul_f64(BURST_WIDENING).min(latency).max(self.gap);
     }
 
     /// Sets the gap by how long the provider took for these requests and some before them.
