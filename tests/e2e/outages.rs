@@ -113,6 +113,20 @@ fn the_flag_and_the_settings_end_the_wait() {
 }
 
 #[test]
+fn not_even_a_lone_item_fails_for_a_server_that_cannot_be_reached() {
+    let rig = Rig::new(|_| Response::text("done"));
+    list_two_providers(&rig, PROTOCOLS[0], PROTOCOLS[1]);
+    let listed = std::fs::read_to_string(rig.path("~/.posse/models.json")).unwrap();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let moved = listed.replace(&rig.server.base_url(), &format!("http://{closed}/v1"));
+    rig.write("~/.posse/models.json", moved);
+    rig.run(&["map", "{item}", "one"]).ends(1, &["cannot be reached", "The task is kept"]);
+    rig.run(&["map", "--resume", "last"]).ends(1, &["cannot be reached", "The task is kept"]);
+    rig.write("~/.posse/models.json", listed);
+    assert_eq!(rig.run(&["map", "--resume", "last"]).ends(0, &[]).stdout, "completed\tone\tdone\n");
+}
+
+#[test]
 fn the_bar_and_the_widget_say_what_is_awaited() {
     for (arguments, sign) in [(&["map", "{item}", "a"][..], "0/1"), (&["go"], "◷")] {
         let rig = Rig::new(|seen| match seen.turn() {

@@ -114,8 +114,10 @@ impl Endpoint {
     /// Whether enough requests have failed to show that any other would.
     pub fn fails_all(&self) -> bool {
         self.outage.as_ref().is_some_and(|outage| {
-            Outage::is_quota(outage.error())
-                || (outage.is_down() && self.victims.len() == TELLING_VICTIMS)
+            // A server that cannot be reached has seen no request that could be at fault.
+            let is_telling = self.victims.len() == TELLING_VICTIMS
+                || outage.error().kind == ModelErrorKind::Unreachable;
+            Outage::is_quota(outage.error()) || (outage.is_down() && is_telling)
         })
     }
 
