@@ -49,12 +49,21 @@ pub struct Command {
     pub workdir: PathBuf,
     /// A pseudo-terminal's device, which then controls it and has its input and all of its output.
     pub terminal: Option<PathBuf>,
+    /// Whether any POSIX shell can run it, so that the one that starts fastest may.
+    #[doc(hidden)]
+    pub is_portable: bool,
 }
 
 impl Command {
     /// The command `line` of `owner`, to run in `workdir`.
     pub fn new(owner: AgentId, line: impl Into<String>, workdir: impl Into<PathBuf>) -> Self {
-        Self { owner, line: line.into(), workdir: workdir.into(), terminal: None }
+        Self {
+            owner,
+            line: line.into(),
+            workdir: workdir.into(),
+            terminal: None,
+            is_portable: false,
+        }
     }
 }
 

@@ -37,6 +37,7 @@ pub struct Options {
 /// It needs a tokio runtime with I/O and time enabled.
 pub struct LocalProcesses {
     shell: Shell,
+    portable_shell: Shell,
     hidden: Mutex<Vec<String>>,
     pool: Arc<Pool>,
     /// Holds each agent's temporary folder, once a command has run in a sandbox.
@@ -54,21 +55,27 @@ impl LocalProcesses {
         }
         Ok(Self {
             shell: Shell::find(options.shell.as_deref())?,
+            portable_shell: Shell::portable(),
             hidden: Mutex::default(),
             pool: Pool::new(options.watchdog),
             scratch: Mutex::default(),
         })
     }
 
-    fn launch(
-        &self,
-        mut line: String,
-        workdir: &Path,
-        terminal: Option<&Path>,
-    ) -> Result<Launch, ProcessError> {
+    fn shell_for(&self, command: &Command) -> &Shell {
+        if command.is_portable { &self.portable_shell } else { &self.shell }
+    }
+
+    fn launch(&self, command: &Command) -> Result<Launch, ProcessError> {
+        let (shell, terminal) = (self.shell_for(command), command.terminal.as_deref());
+        let mut line = command.line.clone();
         if terminal.is_some() {
             // The shell's own input is how the command reaches it.
             line.insert_str(0, "exec <&1; ");
+        }
+        if command.is_portable {
+            // No loader stands between the command and the shell's input.
+            line = format!("{{ {line}\n}} </dev/null");
         }
         if line.len() > MAX_COMMAND_MIB << 20 {
             return Err(ProcessError::new(format!(
@@ -85,10 +92,11 @@ impl LocalProcesses {
             let absolute = std::path::absolute(path)?;
             io::Result::Ok(CString::new(absolute.as_os_str().as_bytes())?)
         };
-        let cannot_start = |error| self.cannot_start(workdir, &error);
+        let cannot_start = |error| self.cannot_start(command, &error);
         Ok(Launch {
-            shell: c_path(&self.shell.path).map_err(cannot_start)?,
-            workdir: c_path(workdir).map_err(cannot_start)?,
+            shell: c_path(&shell.path).map_err(cannot_start)?,
+            arguments: shell.arguments.clone(),
+            workdir: c_path(&command.workdir).map_err(cannot_start)?,
             line,
             environment: environment::for_command(&self.hidden(), terminal.is_some()),
             sandbox: None,
@@ -118,9 +126,9 @@ impl LocalProcesses {
         Ok(())
     }
 
-    fn cannot_start(&self, workdir: &Path, error: &io::Error) -> ProcessError {
-        let (shell, folder) = (self.shell.path.display(), workdir.display());
-        ProcessError::new(if workdir.is_dir() {
+    fn cannot_start(&self, command: &Command, error: &io::Error) -> ProcessError {
+        let (shell, folder) = (self.shell_for(command).path.display(), command.workdir.display());
+        ProcessError::new(if command.workdir.is_dir() {
             format!("Could not start {shell} in {folder}: {error}.")
         } else {
             format!("There is no folder {folder} to run the command in. Choose one that exists.")
@@ -160,11 +168,10 @@ impl Processes for LocalProcesses {
         command: Command,
         permit: &Permit,
     ) -> Result<Box<dyn Process>, ProcessError> {
-        let mut launch =
-            self.launch(command.line, &command.workdir, command.terminal.as_deref())?;
+        let mut launch = self.launch(&command)?;
         if let Some(sandbox) = permit.sandbox() {
             let mut sandbox = sandbox.clone();
-            sandbox.writable.extend(command.terminal);
+            sandbox.writable.extend(command.terminal.clone());
             self.confine(&mut launch, sandbox, command.owner).map_err(|error| {
                 ProcessError::new(format!("The sandbox has no temporary folder: {error}."))
             })?;
@@ -172,7 +179,7 @@ impl Processes for LocalProcesses {
         let request = Frame::Run(launch);
         match Running::start(self.pool.seat(command.owner), request).await {
             Ok(running) => Ok(Box::new(running)),
-            Err(StartError::Shell(error)) => Err(self.cannot_start(&command.workdir, &error)),
+            Err(StartError::Shell(error)) => Err(self.cannot_start(&command, &error)),
             Err(StartError::Supervisor(error)) => Err(error),
         }
     }

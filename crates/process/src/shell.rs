@@ -1,7 +1,6 @@
 //! Finding the shell, and how it is given a command.
 
 use std::ffi::{CStr, CString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
@@ -17,6 +16,8 @@ pub(crate) struct Shell {
     /// Absolute.
     pub path: PathBuf,
     pub name: String,
+    /// Those that make it run the command on its input. The first is its name.
+    pub arguments: Vec<CString>,
 }
 
 impl Shell {
@@ -33,7 +34,19 @@ impl Shell {
             None => locate("bash").or_else(|| locate("sh")).unwrap_or_else(|| "/bin/sh".into()),
         };
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Self { path, name })
+        let mut arguments = vec![CString::new(name.clone()).unwrap_or_default()];
+        if name == "bash" {
+            // Without `--norc`, some builds read ~/.bashrc whenever posse was started over ssh.
+            arguments.extend([c"--norc".into(), c"-c".into(), BASH_LOADER.into()]);
+        } else {
+            arguments.extend([c"-c".into(), POSIX_LOADER.into()]);
+        }
+        Ok(Self { path, name, arguments })
+    }
+
+    /// The system's `sh`, with its input as its script. As dash, it starts in a quarter of bash's time.
+    pub fn portable() -> Self {
+        Self { path: "/bin/sh".into(), name: "sh".into(), arguments: vec![c"sh".into()] }
     }
 }
 
@@ -52,16 +65,4 @@ fn locate(shell: &str) -> Option<PathBuf> {
 
 fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, AccessFlags::X_OK).is_ok()
-}
-
-/// The arguments that make the shell at `path` run the command on its input.
-pub(crate) fn arguments(path: &CStr) -> Vec<CString> {
-    let name = Path::new(std::ffi::OsStr::from_bytes(path.to_bytes())).file_name();
-    let name = CString::new(name.unwrap_or_default().as_bytes()).unwrap_or_default();
-    if name.as_bytes() == b"bash" {
-        // Without `--norc`, some builds read ~/.bashrc whenever posse was started over ssh.
-        vec![name, c"--norc".into(), c"-c".into(), BASH_LOADER.into()]
-    } else {
-        vec![name, c"-c".into(), POSIX_LOADER.into()]
-    }
 }

@@ -34,6 +34,8 @@ pub(crate) enum Frame {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Launch {
     pub shell: CString,
+    /// Those that make the shell run `line`, which is its input. The first is its name.
+    pub arguments: Vec<CString>,
     pub workdir: CString,
     pub line: CString,
     /// `NAME=value` pairs.
@@ -48,6 +50,7 @@ impl Launch {
         let mut body =
             [&self.shell, &self.workdir, &self.line].map(|text| text.as_bytes_with_nul()).concat();
         let mut add = |kind: u8, text: &[u8]| body.extend([kind].iter().chain(text).chain(&[0]));
+        self.arguments.iter().for_each(|argument| add(b'a', argument.as_bytes()));
         self.environment.iter().for_each(|pair| add(b'e', pair.as_bytes()));
         self.terminal.iter().for_each(|device| add(b't', device.as_bytes()));
         if let Some(sandbox) = &self.sandbox {
@@ -66,11 +69,19 @@ impl Launch {
             .map(|field| CStr::from_bytes_with_nul(field).ok());
         let mut next = || fields.next()?.map(CStr::to_owned);
         let (shell, workdir, line) = (next()?, next()?, next()?);
-        let mut launch =
-            Self { shell, workdir, line, environment: Vec::new(), sandbox: None, terminal: None };
+        let mut launch = Self {
+            shell,
+            arguments: Vec::new(),
+            workdir,
+            line,
+            environment: Vec::new(),
+            sandbox: None,
+            terminal: None,
+        };
         for field in fields {
             let (kind, text) = field?.to_bytes().split_first()?;
             match kind {
+                b'a' => launch.arguments.push(CString::new(text).ok()?),
                 b'e' => launch.environment.push(CString::new(text).ok()?),
                 b't' => launch.terminal = Some(CString::new(text).ok()?),
                 b's' => launch.sandbox.get_or_insert_default().network = !text.is_empty(),
@@ -156,6 +167,7 @@ mod tests {
         let frames = [
             Frame::Run(Launch {
                 shell: c"/bin/sh".into(),
+                arguments: vec![c"sh".into(), c"".into()],
                 workdir: c"/".into(),
                 line: c"".into(),
                 environment: vec![c"A=\xff".into(), c"B=".into()],

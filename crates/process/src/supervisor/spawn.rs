@@ -45,7 +45,7 @@ pub(super) fn shell(
     input.write_all_at(launch.line.as_bytes(), 0)?;
     let streams = [input.as_raw_fd(), stdout.as_raw_fd(), stderr.as_raw_fd()];
     let start = |program, arguments| spawn(launch, program, arguments, streams, leads);
-    let (shell, arguments) = (launch.shell.clone(), crate::shell::arguments(&launch.shell));
+    let (shell, arguments) = (launch.shell.clone(), launch.arguments.clone());
     match &launch.sandbox {
         Some(sandbox) => crate::sandbox::confine(sandbox, shell, arguments, start),
         None => start(shell, arguments),

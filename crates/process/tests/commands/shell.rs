@@ -14,6 +14,7 @@ in_both_modes!(
     impossible_commands_are_refused_and_the_next_one_runs,
     exit_codes_and_signals_are_told_apart,
     another_shell_can_be_chosen,
+    a_portable_command_runs_in_sh_and_has_no_input,
 );
 
 async fn bash_syntax_works(mode: Mode) {
@@ -82,6 +83,15 @@ async fn another_shell_can_be_chosen(mode: Mode) {
     let rig = Rig::with(Options { shell: Some("sh".into()), ..mode.options() });
     assert_eq!(rig.run("cat; echo $0\nreadlink /proc/$$/fd/0").await, "sh\n/dev/null\n");
     assert!(rig.bash.spec().description.starts_with("Run a command in sh (not bash"));
+}
+
+async fn a_portable_command_runs_in_sh_and_has_no_input(mode: Mode) {
+    let rig = Rig::new(mode);
+    let line = "cat; echo $0 'añ\nb'\nreadlink /proc/$$/fd/0 # The end.";
+    let mut command = Command::new(AgentId::SESSION, line, rig.folder.path());
+    command.is_portable = true;
+    let mut process = rig.processes.start(command, &Permit::grant()).await.unwrap();
+    assert_eq!(finish(&mut process).await.0, "sh añ\nb\n/dev/null\n");
 }
 
 #[test]

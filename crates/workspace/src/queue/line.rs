@@ -11,8 +11,8 @@ use crate::work::own_ref;
 
 /// Room for the commits between the items': the user's changes, and other maps on one branch.
 const OTHER_COMMITS: usize = 2000;
-/// An index of this size has about 700 files. So many are read again for every item.
-const INDEX_BYTES_AN_ITEM: u64 = 64 << 10;
+/// An index of this size has about 500 files. So many are read again for every item.
+const INDEX_BYTES_AN_ITEM: u64 = 40 << 10;
 const MAX_ITEMS_BETWEEN_LOOKS: u64 = 8;
 
 pub(super) struct Line {
