@@ -1,10 +1,11 @@
 //! Runs against a provider that limits them, goes down or caches.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use posse::StopReason;
 use posse_testkit::{MockServer, PROTOCOLS, Response, Seen};
 use serde_json::{Value, json};
 
@@ -124,6 +125,34 @@ fn not_even_a_lone_item_fails_for_a_server_that_cannot_be_reached() {
     rig.run(&["map", "--resume", "last"]).ends(1, &["cannot be reached", "The task is kept"]);
     rig.write("~/.posse/models.json", listed);
     assert_eq!(rig.run(&["map", "--resume", "last"]).ends(0, &[]).stdout, "completed\tone\tdone\n");
+}
+
+#[test]
+fn a_lone_item_fails_only_for_an_error_that_may_be_its_own() {
+    for (status, is_kept) in [(503, true), (529, true), (500, false)] {
+        let rig = Rig::new(move |_| Response::status(status, "no").header("retry-after-ms", 10));
+        let ran = rig.run(&["map", "{item}", "one"]);
+        assert_eq!(ran.stdout.starts_with("queued"), is_kept, "{ran:?}");
+    }
+}
+
+#[test]
+fn a_reply_that_the_credit_cuts_off_suspends_the_run_and_is_no_answer() {
+    let is_paid = Arc::new(AtomicBool::new(false));
+    let has_credit = is_paid.clone();
+    let rig = Rig::new(move |seen| {
+        if has_credit.load(Ordering::Relaxed) {
+            Response::text("the whole")
+        } else if seen.body["max_tokens"] == 300 || seen.body["max_completion_tokens"] == 300 {
+            Response::text("the wh").finish(StopReason::Length)
+        } else {
+            Response::status(402, r#"{"error": {"message": "You can only afford 300."}}"#)
+        }
+    });
+    rig.run(&["map", "{item}", "one"]).ends(1, &["can only afford 300", "The task is kept"]);
+    is_paid.store(true, Ordering::Relaxed);
+    let resumed = rig.run(&["map", "--resume", "last"]);
+    assert_eq!(resumed.ends(0, &[]).stdout, "completed\tone\tthe whole\n");
 }
 
 #[test]

@@ -148,7 +148,10 @@ fn a_request_that_always_fails_while_others_pass_fails_alone() {
 
 #[test]
 fn such_a_request_does_not_block_a_map_of_one_lane_for_ever() {
-    let rig = Rig::new(|seen| if seen.task() == "1" { down() } else { Response::text("done") });
+    let rig = Rig::new(|seen| match seen.task() {
+        "1" => Response::status(500, "odd"),
+        _ => Response::text("done"),
+    });
     let (items, _) = paused(rig.faked().limits(width(1)), async |posse| {
         run_map(&posse, 4).await.unwrap_err();
         let map = posse.resume_map("map", false).await.unwrap();
@@ -179,4 +182,31 @@ fn an_outage_that_was_interrupted_long_ago_does_not_use_up_the_next_wait() {
         posse.prompt("third").await.unwrap()
     });
     assert_eq!(outcome.result, "done");
+}
+
+#[test]
+fn a_provider_that_says_it_is_unavailable_fails_no_item_however_often_it_is_given_up() {
+    for (lanes, wait) in [(1, 0), (2, 0), (1, 900)] {
+        let rig = failing(1.5..f64::INFINITY, down());
+        let builder = rig.faked().limits(width(lanes));
+        let (_, events) =
+            paused(with_retry(builder, |retry| retry.wait = seconds(wait)), async |posse| {
+                run_map(&posse, 40).await.unwrap_err();
+                let map = posse.resume_map("map", false).await.unwrap();
+                posse.wait(map.id).await.unwrap_err();
+            });
+        assert_eq!(events_of(&events, "subagents:failed").len(), 0, "{lanes} {wait}");
+    }
+}
+
+#[test]
+fn a_reply_that_breaks_off_in_a_long_outage_does_not_end_the_wait() {
+    let watch = Stopwatch::default();
+    let rig = Rig::new(move |_| match watch.seconds() {
+        1.5..300.0 | 340.0..600.0 => down(),
+        300.0..340.0 => Response::text("half a").cut(),
+        _ => Response::text("done").after(seconds(1)),
+    });
+    let (items, _) = paused(rig.faked(), async |posse| run_map(&posse, 40).await.unwrap());
+    assert_all_passed(&items, 40);
 }

@@ -87,3 +87,40 @@ fn a_map_goes_at_once_unless_its_first_request_can_fill_a_cache() {
         assert_eq!(*starts.lock().unwrap(), [0.0, second_start, second_start, second_start]);
     }
 }
+
+#[test]
+fn a_refused_request_keeps_no_turn_of_the_budget_from_the_others() {
+    for (most, turns) in [1, 2, 4].into_iter().flat_map(|most| (3..40).map(move |n| (most, n))) {
+        let rig = limited(most);
+        let mut budget = Budget::default();
+        budget.turns = Some(turns);
+        let (_, events) = paused(rig.faked().limits(width(16)).budget(budget), async |posse| {
+            let ended = tokio::time::timeout(seconds(3600), run_map(&posse, 60)).await;
+            assert!(ended.is_ok(), "{turns} turns, {most} at once");
+        });
+        assert_eq!(events_of(&events, "turn:completed").len() as u64, turns);
+    }
+}
+
+#[test]
+fn the_pace_is_back_soon_after_an_hour_of_refusals() {
+    let (watch, counts) = (Stopwatch::default(), Mutex::new([0; 7200]));
+    let rig = Rig::new(move |_| {
+        let second = watch.seconds() as usize;
+        let count = &mut counts.lock().unwrap()[second];
+        *count += 1;
+        match *count > 10 || (10..3600).contains(&second) {
+            true => Response::status(429, "too many"),
+            false => Response::text("done").after(seconds(1)),
+        }
+    });
+    let mut retry = posse::Retry::default();
+    retry.wait = seconds(7200);
+    let (length, _) = paused(rig.faked().limits(width(64)).retry(retry), async |posse| {
+        let start = Instant::now();
+        run_map(&posse, 1100).await.unwrap();
+        start.elapsed().as_secs()
+    });
+    // The items need 100 s, and the probe that finds the provider comes within 30 s.
+    assert!(length < 3600 + 160, "{length}");
+}

@@ -31,6 +31,8 @@ pub(crate) struct OutputLimit {
     pub needed: u64,
     /// The provider refused a higher one.
     pub accepted: Option<u64>,
+    /// Its words, if that was for lack of credit.
+    pub lack_of_credit: Option<String>,
 }
 
 /// An attempt that may be sent.
@@ -83,9 +85,10 @@ impl Task<'_> {
         seat: &mut Seat<'a>,
         purpose: Purpose<'_>,
     ) -> Result<(Pass<'a>, Lead), Ending> {
-        let tokens = match purpose {
-            Purpose::Turn => self.conversation.gauge.estimate(),
-            Purpose::Summary(message, _) => size::of_message(message) / size::BYTES_A_TOKEN,
+        let gauge = &self.conversation.gauge;
+        let (tokens, cached) = match purpose {
+            Purpose::Turn => (gauge.estimate(), gauge.cached()),
+            Purpose::Summary(message, _) => (size::of_message(message) / size::BYTES_A_TOKEN, 0),
         };
         let is_cacheable = self.kit.model.info().has_prompt_cache && tokens >= LEAST_CACHED_TOKENS;
         let item = self.assignment.spec.item.as_ref();
@@ -96,7 +99,8 @@ impl Task<'_> {
                 Some(map) => head_starts.wait(map).await,
                 None => Lead::default(),
             };
-            seat.admit(tokens).await.map(|pass| (pass, lead))
+            // Anthropic's limit leaves out cache reads. Where they count, the next report shows it.
+            seat.admit(tokens.saturating_sub(cached)).await.map(|pass| (pass, lead))
         });
         let admitted = match poll_immediate(&mut admission).await {
             Some(admitted) => admitted,
@@ -127,6 +131,7 @@ impl Task<'_> {
         if model.info().id != self.kit.model.info().id {
             self.kit.model = model.clone();
             self.output_limit.accepted = None;
+            self.output_limit.lack_of_credit = None;
             self.conversation.change_model();
         }
     }

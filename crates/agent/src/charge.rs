@@ -22,7 +22,7 @@ pub(crate) fn for_failure(error: &ModelError, grant: Grant, info: &ModelInfo) ->
     if let Some(reported) = error.usage.as_deref().filter(|usage| usage.input_tokens > 0) {
         return Some(priced(*reported, info));
     }
-    let reserved = grant.reserved?;
+    let Some(reserved) = grant.reserved else { return grant.holds_turn.then(Usage::default) };
     Some(if error.free {
         Usage::default()
     } else if error.before_output {

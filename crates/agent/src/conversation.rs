@@ -174,7 +174,7 @@ impl Conversation {
 
     fn apply(&mut self, step: &Step) {
         match step {
-            Step::Replied(reply) => self.gauge.report(reply.usage.input_tokens),
+            Step::Replied(reply) => self.gauge.report(&reply.usage),
             Step::Stripped => {
                 self.drop_reasoning();
                 self.drop_images();

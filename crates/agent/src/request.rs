@@ -62,7 +62,7 @@ impl Task<'_> {
             let leave = self.get_leave(&mut seat, purpose).await?;
             match self.attempt(purpose, &leave).await {
                 Ok(reply) => {
-                    if let Some(reply) = self.accept(reply, leave, &mut seat, &mut tries) {
+                    if let Some(reply) = self.accept(reply, leave, &mut seat, &mut tries)? {
                         return Ok(reply);
                     }
                 }
@@ -83,7 +83,7 @@ impl Task<'_> {
         leave: Leave<'_>,
         seat: &mut Seat<'_>,
         tries: &mut Tries,
-    ) -> Option<Reply> {
+    ) -> Result<Option<Reply>, Ending> {
         let limit = leave.output_limit();
         let Leave { pass, grant, claim, lead } = leave;
         lead.release();
@@ -103,14 +103,20 @@ impl Task<'_> {
             self.output_limit.needed = limit.saturating_mul(OUTPUT_GROWTH);
             let cause = format!("the reply did not fit its share of the budget, {limit} tokens");
             self.announce_retry(tries, Duration::ZERO, cause);
-            return None;
+            return Ok(None);
+        }
+        if reply.stop == StopReason::Length
+            && let Some(cause) = self.output_limit.lack_of_credit.take()
+        {
+            self.conversation.push(Step::Spent(reply.usage));
+            return Err(self.outage(GiveUp { cause, is_general: true, has_waited: false }));
         }
         if reply.stop == StopReason::Refusal {
             // The calls may be just what the model declined, or be cut short.
             reply.calls.clear();
             reply.native = None;
         }
-        Some(reply)
+        Ok(Some(reply))
     }
 
     /// Charges a failed attempt, and gives the pause before the next.
@@ -164,6 +170,8 @@ impl Task<'_> {
         if let Some(lower) = lower {
             tries.lowerings += 1;
             self.output_limit.accepted = Some(lower);
+            self.output_limit.lack_of_credit =
+                (error.kind == ModelErrorKind::Quota).then(|| error.message.clone());
             return Some(format!("Going on with an output limit of {lower} tokens"));
         }
         match error.kind {

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use posse_core::{Arguments, Message, ToolSpec};
+use posse_core::{Arguments, Message, ToolSpec, Usage};
 
 /// Code and JSON come to about this; prose has more.
 pub(crate) const BYTES_A_TOKEN: u64 = 3;
@@ -80,6 +80,8 @@ impl io::Write for Counter {
 pub(crate) struct Gauge {
     /// The input of the last request that reported one.
     reported: u64,
+    /// Whether that request read from the provider's cache.
+    uses_cache: bool,
     /// The bound on all that the report does not cover.
     unreported: u64,
     /// The bound on what the report probably covers.
@@ -95,10 +97,16 @@ impl Gauge {
         self.doubtful += size;
     }
 
-    pub fn report(&mut self, input_tokens: u64) {
-        if input_tokens > 0 {
-            *self = Self { reported: input_tokens, ..Self::default() };
+    pub fn report(&mut self, usage: &Usage) {
+        if usage.input_tokens > 0 {
+            let uses_cache = usage.cached_tokens > 0;
+            *self = Self { reported: usage.input_tokens, uses_cache, ..Self::default() };
         }
+    }
+
+    /// The part of the estimate that will probably be read from the cache.
+    pub fn cached(&self) -> u64 {
+        if self.uses_cache { self.reported } else { 0 }
     }
 
     /// The most input tokens that it can be billed for.
@@ -108,5 +116,21 @@ impl Gauge {
 
     pub fn estimate(&self) -> u64 {
         self.reported.saturating_add(self.unreported / BYTES_A_TOKEN)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_new_counts_as_uncached_once_the_cache_is_read() {
+        let (mut gauge, mut usage) = (Gauge::default(), Usage::new(60_000, 10));
+        for (cached_tokens, uncached) in [(0, 60_500), (40_000, 500)] {
+            usage.cached_tokens = cached_tokens;
+            gauge.report(&usage);
+            gauge.add(500 * BYTES_A_TOKEN);
+            assert_eq!(gauge.estimate() - gauge.cached(), uncached);
+        }
     }
 }

@@ -72,6 +72,9 @@ pub struct Grant {
     pub reserved: Option<Usage>,
     /// Whether so little of the budget is left that the agent should wrap up.
     pub is_near_end: bool,
+    /// Whether it holds one of a limited number of turns, until a step says what the attempt used.
+    #[doc(hidden)]
+    pub holds_turn: bool,
 }
 
 /// Leave to make one attempt at a request that is no turn. Dropping it charges all that was set aside.

@@ -27,6 +27,9 @@ pub struct ModelError {
     /// A lower output limit with which the provider would take the request.
     #[doc(hidden)]
     pub accepted_output: Option<u64>,
+    /// Whether the provider says that it is overloaded or unavailable, whatever the request.
+    #[doc(hidden)]
+    pub is_unavailable: bool,
 }
 
 impl ModelError {
@@ -40,6 +43,7 @@ impl ModelError {
             before_output: false,
             usage: None,
             accepted_output: None,
+            is_unavailable: false,
         }
     }
 

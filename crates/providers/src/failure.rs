@@ -157,5 +157,6 @@ fn reported(report: &ServerError, what: &str, subject: &Subject<'_>) -> ModelErr
     let mut error = ModelError::new(class.kind, message);
     error.retry_after = report.retry_after();
     error.accepted_output = class.accepted_output;
+    error.is_unavailable = report.says_unavailable();
     error
 }

@@ -61,6 +61,8 @@ pub struct Outage {
     failures: u32,
     /// Requests that were under way together and failed are one round.
     rounds: u32,
+    /// Those of the rounds in which a reply broke off.
+    cut_rounds: u32,
     sent_before_round: u64,
     /// How many requests had been sent when the model was found to be down, if it was.
     sent_before_down: Option<u64>,
@@ -78,6 +80,7 @@ impl Outage {
             failed_at: now,
             failures: 0,
             rounds: 0,
+            cut_rounds: 0,
             sent_before_round: 0,
             sent_before_down: None,
             probe_at: now,
@@ -119,6 +122,7 @@ impl Outage {
         }
         if ticket.number() > self.sent_before_round {
             self.rounds += 1;
+            self.cut_rounds += u32::from(Self::is_cut_reply(error));
             self.sent_before_round = sent;
         } else if !is_lasting(error) && error.retry_after <= self.error.retry_after {
             return;
@@ -132,7 +136,7 @@ impl Outage {
 
     fn next_probe(&self, now: Duration, retry: &Retry) -> Duration {
         let guess = match Self::is_cut_reply(&self.error) {
-            true => doubling(self.rounds).min(RARE_PROBES),
+            true => doubling(self.cut_rounds).min(RARE_PROBES),
             false => backoff(self.rounds),
         };
         let deadline = self.since.saturating_add(retry.wait);
@@ -214,8 +218,11 @@ impl Outage {
             None if self.error.kind == ModelErrorKind::Unreachable => FAILURES_IN_A_ROW,
             None => retry.attempts,
         };
-        if self.rounds >= attempts {
-            return Some(Surrender::Attempts(self.rounds));
+        // The refusals that were waited out before it do not count against a reply that broke off.
+        let counts_cuts = Self::is_cut_reply(&self.error) && !retry.attempts_bind();
+        let rounds = if counts_cuts { self.cut_rounds } else { self.rounds };
+        if rounds >= attempts {
+            return Some(Surrender::Attempts(rounds));
         }
         let Some(deadline) = deadline else {
             let longest = if retry.wait.is_zero() { Retry::default().wait } else { retry.wait };

@@ -89,6 +89,12 @@ impl Pacer {
         self.reported.update(ticket, limits);
     }
 
+    /// The model is back from an outage, whose pauses say nothing of its limit.
+    pub fn forget_spacing(&mut self) {
+        self.spacing = Spacing::default();
+        self.accounted_for = self.sent.requests;
+    }
+
     /// A request has ended in any way but a refusal.
     pub fn ended(&mut self) {
         self.open -= 1;

@@ -6,6 +6,9 @@ use posse_core::{AgentId, Budget, Claim, Grant, Usage};
 const LEAST_OUTPUT: u64 = 256;
 /// The share of a budget after which agents are told to wrap up.
 const NEAR_END: f64 = 0.8;
+/// Several agents share only one in so many parts of what is left. A dropped network cuts all their
+/// replies at once, and each is then charged in full.
+const PARTS: u64 = 4;
 /// Keeps the rounding of many sums from passing a budget.
 const SLACK_USD: f64 = 1e-9;
 
@@ -79,6 +82,7 @@ impl Reservations {
             return Decision::Refused(cause);
         }
         let mut grant = Grant::default();
+        grant.holds_turn = budget.turns.is_some();
         let mut taken = spent.usage;
         taken += Claim::new(claim.input_tokens, 0, claim.price).usage();
         grant.is_near_end = is_near_end(budget, spent, &taken);
@@ -116,7 +120,8 @@ pub fn share_of_budget(mut claim: Claim, budget: &Budget, spent: &Spent, agents:
     let mut taken = spent.usage;
     taken += Claim::new(claim.input_tokens.saturating_mul(agents), 0, claim.price).usage();
     let (room, _) = room_for_output(&claim, budget, &taken);
-    claim.output_tokens = claim.output_tokens.min(least.max(room / agents));
+    let share = if agents == 1 { room } else { room / PARTS / agents };
+    claim.output_tokens = claim.output_tokens.min(least.max(share));
     claim
 }
 
@@ -192,8 +197,8 @@ mod tests {
         let mut claim = Claim::new(1000, 64_000, None);
         assert_eq!(share_of_budget(claim, &budget, &spent, 10), claim);
         claim.least_output = Some(4000);
-        let shares = [1, 10, 50].map(|agents| share_of_budget(claim, &budget, &spent, agents));
-        assert_eq!(shares.map(|share| share.output_tokens), [64_000, 9000, 4000]);
+        let shares = [1, 4, 50].map(|agents| share_of_budget(claim, &budget, &spent, agents));
+        assert_eq!(shares.map(|share| share.output_tokens), [64_000, 6000, 4000]);
     }
 
     #[test]

@@ -153,6 +153,7 @@ fn failure(response: &Response, body: &str) -> ModelError {
     let number = |name| response.header_value(name)?.parse().ok();
     let mut error =
         ModelError::new(kind, format!("the model answered {}: {body}", response.status)).free();
+    error.is_unavailable = matches!(response.status, 503 | 529);
     error.retry_after = number("retry-after-ms")
         .map(Duration::from_millis)
         .or_else(|| number("retry-after").map(Duration::from_secs));

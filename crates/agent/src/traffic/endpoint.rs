@@ -68,7 +68,13 @@ impl Endpoint {
         self.pacer.accepted(ticket);
         self.ended(ticket);
         self.last_served = self.last_served.max(ticket.number());
-        self.outage.take_if(|outage| outage.is_ended_by(ticket)).is_some()
+        let Some(outage) = self.outage.take_if(|outage| outage.is_ended_by(ticket)) else {
+            return false;
+        };
+        if outage.is_down() {
+            self.pacer.forget_spacing();
+        }
+        true
     }
 
     pub fn failed(
@@ -114,10 +120,11 @@ impl Endpoint {
     /// Whether enough requests have failed to show that any other would.
     pub fn fails_all(&self) -> bool {
         self.outage.as_ref().is_some_and(|outage| {
-            // A server that cannot be reached has seen no request that could be at fault.
-            let is_telling = self.victims.len() == TELLING_VICTIMS
-                || outage.error().kind == ModelErrorKind::Unreachable;
-            Outage::is_quota(outage.error()) || (outage.is_down() && is_telling)
+            let error = outage.error();
+            let blames_no_request =
+                error.is_unavailable || error.kind == ModelErrorKind::Unreachable;
+            let is_telling = blames_no_request || self.victims.len() == TELLING_VICTIMS;
+            Outage::is_quota(error) || (outage.is_down() && is_telling)
         })
     }
 

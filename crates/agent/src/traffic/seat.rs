@@ -17,6 +17,8 @@ use super::switchboard::{Admission, GiveUp, Hold, News, Verdict};
 
 /// After a lone refusal the pacer holds the whole line, and so sees to the rest of a longer wait.
 const LONGEST_OWN_WAIT: Duration = Duration::from_secs(1);
+/// Rate limits are counted by the minute, so a request gets that long to fit, whatever the wait.
+const LIMIT_PERIOD: Duration = Duration::from_secs(60);
 
 type Tell<'a> = &'a (dyn Fn(EventKind) + Sync);
 
@@ -270,7 +272,7 @@ impl<'a> Seat<'a> {
                 self.refusals += 1;
                 // A request that is too large for a limit is refused however slow the pace is.
                 let is_hopeless = self.refusals >= retry.attempts.max(Retry::default().attempts)
-                    && traffic.now() > self.taken_at.saturating_add(retry.wait);
+                    && traffic.now() > self.taken_at.saturating_add(retry.wait.max(LIMIT_PERIOD));
                 if is_hopeless {
                     Err(self.refusals)
                 } else {
