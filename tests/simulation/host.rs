@@ -128,6 +128,8 @@ pub async fn rest(posse: &Posse, world: &World) -> Result<(), Error> {
         let _ = timeout(REST / 6, posse.go_on(Some("Go on.".into()))).await;
         sleep(REST / 6).await;
     }
+    // The last of those may have run a call that a suspension had left open.
+    stop_schedules(posse).await?;
     sleep(REST).await;
     assert_eq!(posse.jobs().await?, []);
     assert!(

@@ -122,7 +122,7 @@ impl Pacer {
                 self.spacing.slow_down(now, latency, wait);
             }
             if is_first {
-                self.spacing.pause(now, wait);
+                self.spacing.pause(now, wait, self.open);
             }
         }
         if self.was_crowded {

@@ -112,8 +112,14 @@ impl Spacing {
     }
 
     /// Holds all requests back at the first refusal, of which nothing is known but this `wait`.
-    pub fn pause(&mut self, now: Duration, wait: Option<Duration>) {
-        self.hold(now, wait.unwrap_or(BLIND_PAUSE));
+    /// Those that are `open` will be followed by as many, which must not all go at the pause's end.
+    pub fn pause(&mut self, now: Duration, wait: Option<Duration>, open: usize) {
+        let pause = wait.unwrap_or(BLIND_PAUSE);
+        self.hold(now, pause);
+        if open > 0 {
+            self.gap = pause.min(ROUNDED_UP).div_f64(open as f64);
+            self.narrowings = 0;
+        }
     }
 
     fn hold(&mut self, now: Duration, length: Duration) {
