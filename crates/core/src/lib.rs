@@ -52,7 +52,7 @@ pub use control::{
     Control, ControlError, Described, Report, Roster, Sent, SpawnRequest, Wait, Waited,
 };
 pub use event::{AgentLabel, Event, EventKind, ModelSwitch, NoticeKind, ProviderWait};
-pub use failure::{ModelError, ModelErrorKind, Retry};
+pub use failure::{ModelError, ModelErrorKind};
 pub use hooks::{Contribution, Hooks, Placement};
 pub use ids::{AgentId, InboxId, JobId};
 pub use inbox::{AgentResult, InboxItem, Notice};
@@ -65,7 +65,7 @@ pub use merge_queue::{FinalCheckTask, HeldItem, QueueTerms, SendBack, Setback};
 pub use message::{Arguments, CallStatus, Image, Message, Reply, StopReason, ToolCall, ToolResult};
 #[doc(hidden)]
 pub use model::{Allowance, RateLimits};
-pub use model::{Memo, Model, ModelInfo, Progress, Request, Thinking};
+pub use model::{Memo, Model, ModelInfo, Progress, Request, Retry, Thinking};
 pub use process::{Command, Exit, Process, ProcessError, ProcessEvent, Processes, Sandbox};
 #[doc(hidden)]
 pub use relocation::Relocation;

@@ -244,3 +244,38 @@ impl TryFrom<String> for Thinking {
         text.parse()
     }
 }
+
+/// How failed requests are repeated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Retry {
+    /// Attempts at one request, the first included. The default of 8 gives way to `wait` once the
+    /// provider has served the session. Any other number always binds.
+    pub attempts: u32,
+    /// A stream that is silent for this long has failed.
+    pub stall: Duration,
+    /// How long an outage or a spent quota is waited out. With zero, only `attempts` count.
+    pub wait: Duration,
+    /// Whether `attempts` was chosen, though it may be the default's number.
+    #[doc(hidden)]
+    pub has_chosen_attempts: bool,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self {
+            attempts: 8,
+            stall: Duration::from_secs(300),
+            wait: Duration::from_secs(15 * 60),
+            has_chosen_attempts: false,
+        }
+    }
+}
+
+impl Retry {
+    /// Whether `attempts` also ends the wait for a provider that is down.
+    #[doc(hidden)]
+    pub fn attempts_bind(&self) -> bool {
+        self.has_chosen_attempts || self.attempts != Self::default().attempts || self.wait.is_zero()
+    }
+}
