@@ -31,7 +31,7 @@ pub(crate) struct OutputLimit {
     pub needed: u64,
     /// The provider refused a higher one.
     pub accepted: Option<u64>,
-    /// Its words, if that was for lack of credit.
+    /// The provider's message, if it refused for lack of credit.
     pub lack_of_credit: Option<String>,
 }
 

@@ -16,7 +16,7 @@ pub(crate) struct Shell {
     /// Absolute.
     pub path: PathBuf,
     pub name: String,
-    /// Those that make it run the command on its input. The first is its name.
+    /// These make it run the command on its input. The first is its name.
     pub arguments: Vec<CString>,
 }
 
@@ -44,7 +44,7 @@ impl Shell {
         Ok(Self { path, name, arguments })
     }
 
-    /// The system's `sh`, with its input as its script. As dash, it starts in a quarter of bash's time.
+    /// The system's `sh`, which reads its input as a script. Where it is dash, it starts far faster.
     pub fn portable() -> Self {
         Self { path: "/bin/sh".into(), name: "sh".into(), arguments: vec![c"sh".into()] }
     }

@@ -34,7 +34,7 @@ pub(crate) enum Frame {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Launch {
     pub shell: CString,
-    /// Those that make the shell run `line`, which is its input. The first is its name.
+    /// These make the shell run `line`, which is its input. The first is its name.
     pub arguments: Vec<CString>,
     pub workdir: CString,
     pub line: CString,

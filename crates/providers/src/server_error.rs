@@ -176,7 +176,8 @@ impl ServerError {
 
     /// Whether the server blames itself. A 500, a 502 or a 504 can be the fault of one request.
     pub fn says_unavailable(&self) -> bool {
-        matches!(self.status, 503 | 529) || self.status >= 500 && self.says(&["overloaded"])
+        let is_overloaded = self.status >= 500 && self.says(&["overloaded"]);
+        is_overloaded || matches!(self.status, 503 | 529)
     }
 
     /// How long the server says to wait, in its headers or in its words.

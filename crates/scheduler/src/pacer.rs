@@ -128,7 +128,7 @@ impl Pacer {
         if self.was_crowded {
             self.window.shrink_to(self.open);
         } else if is_stale {
-            self.spacing.thin_out(latency);
+            self.spacing.widen_after_burst(latency);
         }
         has_company
     }

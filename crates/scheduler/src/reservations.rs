@@ -6,9 +6,9 @@ use posse_core::{AgentId, Budget, Claim, Grant, Usage};
 const LEAST_OUTPUT: u64 = 256;
 /// The share of a budget after which agents are told to wrap up.
 const NEAR_END: f64 = 0.8;
-/// Several agents share only one in so many parts of what is left. A dropped network cuts all their
+/// What is left is divided by this before several agents share it. A dropped network cuts all their
 /// replies at once, and each is then charged in full.
-const PARTS: u64 = 4;
+const SAFETY_FACTOR: u64 = 4;
 /// Keeps the rounding of many sums from passing a budget.
 const SLACK_USD: f64 = 1e-9;
 
@@ -120,7 +120,7 @@ pub fn share_of_budget(mut claim: Claim, budget: &Budget, spent: &Spent, agents:
     let mut taken = spent.usage;
     taken += Claim::new(claim.input_tokens.saturating_mul(agents), 0, claim.price).usage();
     let (room, _) = room_for_output(&claim, budget, &taken);
-    let share = if agents == 1 { room } else { room / PARTS / agents };
+    let share = if agents == 1 { room } else { room / SAFETY_FACTOR / agents };
     claim.output_tokens = claim.output_tokens.min(least.max(share));
     claim
 }

@@ -57,10 +57,10 @@ impl Output {
 
 /// Runs a command of posse's own, outside any sandbox.
 pub(crate) async fn run(processes: &dyn Processes, line: String, folder: &Path) -> Result<Output> {
-    complete(processes, Command::new(AgentId::SESSION, line, folder)).await
+    collect_output(processes, Command::new(AgentId::SESSION, line, folder)).await
 }
 
-async fn complete(processes: &dyn Processes, command: Command) -> Result<Output> {
+async fn collect_output(processes: &dyn Processes, command: Command) -> Result<Output> {
     let mut process = processes.start(command, &Permit::grant()).await.map_err(failed)?;
     let mut output = Output { code: None, stdout: Vec::new(), stderr: Vec::new() };
     loop {
@@ -104,15 +104,15 @@ impl Git<'_> {
         let index = self.index.map(|index| format!("GIT_INDEX_FILE={}", path_word(index)));
         let identity = if self.author == Author::Posse { POSSES_IDENTITY } else { "" };
         let line = format!(
-            "{FORGET_REPOSITORY}; {FORGET_PATTERNS}; export {} {identity} LC_ALL=C; exec git {SETTINGS} \
-             --git-dir={} --work-tree={} {rest}",
+            "{FORGET_REPOSITORY}; {FORGET_PATTERNS}; export {} {identity} LC_ALL=C; \
+             exec git {SETTINGS} --git-dir={} --work-tree={} {rest}",
             index.unwrap_or_default(),
             path_word(self.git_dir),
             path_word(self.files),
         );
         let mut command = Command::new(AgentId::SESSION, line, self.files);
         command.is_portable = true;
-        complete(self.processes, command).await
+        collect_output(self.processes, command).await
     }
 
     pub async fn bytes(self, arguments: &[&str]) -> Result<Vec<u8>> {

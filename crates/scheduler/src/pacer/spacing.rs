@@ -94,8 +94,10 @@ impl Spacing {
 
     /// A request that went before the last refusal was known has been refused too.
     /// A gap as wide as its `latency` would have saved it.
-    pub fn thin_out(&mut self, latency: Duration) {
-        self.gap = self.gap.mul_f64(BURST_WIDENING).min(latency).max(self.gap);
+    pub fn widen_after_burst(&mut self, latency: Duration) {
+        if self.gap < latency {
+            self.gap = self.gap.mul_f64(BURST_WIDENING).min(latency);
+        }
     }
 
     /// Sets the gap by how long the provider took for these requests and some before them.
