@@ -24,6 +24,7 @@ use arguments::{Arguments, Command};
 fn main() -> ExitCode {
     posse::serve_if_watchdog();
     posse_process::make_undumpable();
+    posse_process::raise_open_file_limit();
     let arguments = Arguments::parse();
     start_logging();
     let Some(command) = arguments.command else {

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use posse_core::{Retry, Thinking};
+use posse_core::{AllowedHost, Retry, Thinking};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::{ConfigError, Home, McpServer, read_json};
@@ -76,6 +76,9 @@ pub struct SandboxSettings {
     pub writable: Vec<std::path::PathBuf>,
     /// Whether the network can be used.
     pub network: Option<bool>,
+    /// The hosts that can be reached without that.
+    #[serde(rename = "allowHosts", deserialize_with = "or_default")]
+    pub allow_hosts: Vec<AllowedHost>,
 }
 
 /// What a new worktree gets beyond its files.
@@ -128,6 +131,7 @@ impl Settings {
         self.permissions.allow.extend(upper.permissions.allow);
         self.permissions.deny.extend(upper.permissions.deny);
         self.sandbox.writable.extend(upper.sandbox.writable);
+        self.sandbox.allow_hosts.extend(upper.sandbox.allow_hosts);
         self.worktree.copy.extend(upper.worktree.copy);
     }
 

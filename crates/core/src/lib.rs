@@ -13,6 +13,7 @@
 //! ```
 
 mod agent;
+mod allowed_host;
 mod approval;
 mod batch;
 mod budget;
@@ -43,6 +44,8 @@ mod usage;
 mod workspace;
 
 pub use agent::{AgentInfo, AgentSpec, Lane, Outcome, Status};
+#[doc(hidden)]
+pub use allowed_host::{AllowedHost, is_loopback};
 pub use approval::{Action, Answer, Approver, Permit, Question};
 pub use async_trait::async_trait;
 pub use batch::Batch;

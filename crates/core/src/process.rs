@@ -1,8 +1,9 @@
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
 
-use crate::{AgentId, Permit};
+use crate::{AgentId, AllowedHost, Permit};
 
 /// Starts shell commands and answers for everything that they start in turn.
 #[async_trait]
@@ -32,6 +33,12 @@ pub trait Processes: Send + Sync {
     /// Removes the temporary folder of `owner`, whose commands have all ended.
     #[doc(hidden)]
     async fn remove_temporary_folder(&self, _owner: AgentId) {}
+
+    /// An HTTP proxy that leads to the `localhost` of `owner`, if its sandbox has one of its own.
+    #[doc(hidden)]
+    fn localhost_proxy(&self, _owner: AgentId) -> Option<SocketAddr> {
+        None
+    }
 
     /// Ends every process, and returns once they are gone.
     async fn shut_down(&self);
@@ -84,6 +91,16 @@ pub struct Sandbox {
     /// What it may read in `other_checkout`, unless that is hidden.
     #[doc(hidden)]
     pub readable: Vec<PathBuf>,
+    /// The paths in which it may connect to the Unix sockets of other programs.
+    #[doc(hidden)]
+    pub sockets: Vec<PathBuf>,
+    /// The hosts that it may reach through a proxy, if it may not use the network.
+    #[doc(hidden)]
+    pub allowed_hosts: Vec<AllowedHost>,
+    /// Where its tools' caches are kept, if they are to outlast its owner. The folder must lie
+    /// outside all that is `writable`.
+    #[doc(hidden)]
+    pub cache_folder: Option<PathBuf>,
 }
 
 /// A running command. Dropping it before its exit ends it and all of its descendants.

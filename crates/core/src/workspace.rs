@@ -64,8 +64,8 @@ pub struct Separation {
     pub relocation: Relocation,
     /// Shell text that goes before every command, to set its environment.
     pub prelude: String,
-    /// More of that, for a command in a sandbox.
-    pub sandbox_prelude: String,
+    /// Where a sandbox keeps its tools' caches, so that the worktree's next agent finds them warm.
+    pub cache_folder: Option<PathBuf>,
     /// Says what the worktree lacks, and which settings provide it.
     pub advice: String,
 }

@@ -1,6 +1,6 @@
 //! The environment that commands get.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 const ALWAYS_HIDDEN: [&str; 2] = [
@@ -39,7 +39,21 @@ pub(crate) fn for_command(hidden: &[String], has_terminal: bool) -> Vec<CString>
     std::env::vars_os()
         .filter(|(name, _)| !withheld.iter().any(|withheld| name == withheld))
         .chain(settings.iter().map(|(name, value)| (name.into(), value.into())))
-        .map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat())
-        .filter_map(|pair| CString::new(pair).ok())
+        .filter_map(|(name, value)| pair(&name, &value))
         .collect()
+}
+
+/// Gives each of `variables` its value in `environment`.
+pub(crate) fn set(environment: &mut Vec<CString>, variables: &[(&str, OsString)]) {
+    for (name, value) in variables {
+        let is_it = |pair: &CString| {
+            pair.as_bytes().strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b"="))
+        };
+        environment.retain(|pair| !is_it(pair));
+        environment.extend(pair(name.as_ref(), value));
+    }
+}
+
+fn pair(name: &OsStr, value: &OsStr) -> Option<CString> {
+    CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()).ok()
 }

@@ -1,25 +1,35 @@
 //! [`Processes`] on this machine.
 
 use std::ffi::CString;
+use std::fs::OpenOptions;
 use std::io;
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use posse_core::{
     AgentId, Command, Permit, Process, ProcessError, Processes, Sandbox, async_trait,
 };
-use tempfile::TempDir;
+use tokio::time::{Instant, sleep};
 
+use crate::connection::Source;
 use crate::pool::{Pool, StartError};
 use crate::running::Running;
+use crate::sandbox::{self, Sandboxes};
+use crate::seats::{Seat, Seats};
 use crate::shell::Shell;
-use crate::wire::{Frame, Launch};
-use crate::{environment, watchdog};
+use crate::wire::{Attachment, Frame, Launch, Request, Setup};
+use crate::{environment, open_files, watchdog};
 
 const MAX_COMMAND_MIB: usize = 16;
+/// How long a command waits to start while no more files can be opened.
+const WAIT_FOR_FILES: Duration = Duration::from_secs(60);
+const PAUSE_FOR_FILES: Duration = Duration::from_millis(100);
 
 /// How [`LocalProcesses`] runs commands.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -28,7 +38,8 @@ pub struct Options {
     pub shell: Option<String>,
     /// An executable whose `main` first calls [`serve_if_watchdog`](crate::serve_if_watchdog),
     /// usually [`own_executable`](crate::own_executable). Without one, commands outlive a host
-    /// that is killed, and an orphan that has left its command's session is not found.
+    /// that is killed, an orphan that has left its command's session is not found, and each
+    /// sandboxed command has a bare sandbox to itself.
     pub watchdog: Option<PathBuf>,
 }
 
@@ -39,13 +50,18 @@ pub struct LocalProcesses {
     shell: Shell,
     portable_shell: Shell,
     hidden: Mutex<Vec<String>>,
+    seats: Arc<Seats>,
+    /// The supervisors that are in no sandbox.
     pool: Arc<Pool>,
-    /// Holds each agent's temporary folder, once a command has run in a sandbox.
-    scratch: Mutex<Option<TempDir>>,
+    sandboxes: Arc<Sandboxes>,
 }
 
 impl LocalProcesses {
     /// Finds the shell. Nothing is started before the first command.
+    ///
+    /// # Errors
+    ///
+    /// If the configured shell does not exist, or this program was started as a watchdog.
     pub fn new(options: Options) -> Result<Self, ProcessError> {
         // Going on would start watchdogs that each start more.
         if watchdog::started_as_watchdog() {
@@ -53,13 +69,26 @@ impl LocalProcesses {
                 "This program was started as a watchdog. Call `serve_if_watchdog` first in `main`.",
             ));
         }
+        let pool = Pool::new(options.watchdog.map_or(Source::Thread, Source::Watchdog));
         Ok(Self {
             shell: Shell::find(options.shell.as_deref())?,
             portable_shell: Shell::portable(),
             hidden: Mutex::default(),
-            pool: Pool::new(options.watchdog),
-            scratch: Mutex::default(),
+            seats: Arc::default(),
+            sandboxes: Sandboxes::new(pool.clone()),
+            pool,
         })
+    }
+
+    /// Makes a sandbox, and says what it lacks on this machine and how to get each part.
+    ///
+    /// # Errors
+    ///
+    /// If no command can run in one.
+    pub async fn sandbox_shortcomings(&self) -> Result<Vec<String>, ProcessError> {
+        let permit = Permit::within(Arc::default());
+        self.start(Command::new(AgentId::SESSION, "true", "/"), &permit).await?.next().await;
+        Ok(self.sandboxes.shortcomings())
     }
 
     fn shell_for(&self, command: &Command) -> &Shell {
@@ -67,9 +96,10 @@ impl LocalProcesses {
     }
 
     fn launch(&self, command: &Command) -> Result<Launch, ProcessError> {
-        let (shell, terminal) = (self.shell_for(command), command.terminal.as_deref());
+        let shell = self.shell_for(command);
+        let has_terminal = command.terminal.is_some();
         let mut line = command.line.clone();
-        if terminal.is_some() {
+        if has_terminal {
             // The shell's own input is how the command reaches it.
             line.insert_str(0, "exec <&1; ");
         }
@@ -92,58 +122,83 @@ impl LocalProcesses {
             let absolute = std::path::absolute(path)?;
             io::Result::Ok(CString::new(absolute.as_os_str().as_bytes())?)
         };
-        let cannot_start = |error| self.cannot_start(command, &error);
+        let cannot_start = |error| self.explain(command, &StartError::Shell(error));
         Ok(Launch {
             shell: c_path(&shell.path).map_err(cannot_start)?,
             arguments: shell.arguments.clone(),
             workdir: c_path(&command.workdir).map_err(cannot_start)?,
             line,
-            environment: environment::for_command(&self.hidden(), terminal.is_some()),
-            sandbox: None,
-            terminal: terminal.map(c_path).transpose().map_err(cannot_start)?,
+            environment: environment::for_command(&self.hidden.lock(), has_terminal),
+            setup: Setup {
+                rules: None,
+                attachment: has_terminal.then_some(Attachment::Terminal),
+                open_file_limit: open_files::limit_for_commands(),
+            },
         })
     }
 
-    fn confine(&self, launch: &mut Launch, mut sandbox: Sandbox, owner: AgentId) -> io::Result<()> {
-        let mut scratch = self.scratch.lock();
-        let scratch = match &mut *scratch {
-            Some(scratch) => scratch,
-            none => none.insert(
-                tempfile::Builder::new()
-                    .prefix(&posse_core::text::temporary_prefix())
-                    .permissions(PermissionsExt::from_mode(0o700))
-                    .tempdir()?,
-            ),
-        };
-        let folder = scratch.path().canonicalize()?.join(owner.to_string());
-        std::fs::create_dir_all(&folder)?;
-        launch.environment.retain(|pair| !pair.as_bytes().starts_with(b"TMPDIR="));
-        launch
-            .environment
-            .push(CString::new([b"TMPDIR=", folder.as_os_str().as_bytes()].concat())?);
-        sandbox.writable.push(folder);
-        launch.sandbox = Some(sandbox);
-        Ok(())
+    async fn start_once(
+        &self,
+        seat: Seat,
+        command: &Command,
+        mut launch: Launch,
+        sandbox: Option<&Sandbox>,
+    ) -> Result<Box<dyn Process>, StartError> {
+        let terminal = command.terminal.as_deref().map(open_terminal);
+        let terminal = terminal.transpose().map_err(StartError::Shell)?;
+        match sandbox {
+            Some(sandbox) if self.sandboxes.are_kept() => {
+                return self.sandboxes.start(seat, command.owner, sandbox, launch, terminal).await;
+            }
+            Some(sandbox) => {
+                let confined = self.sandboxes.confine_one(&mut launch, command, sandbox);
+                confined.map_err(StartError::Sandbox)?;
+            }
+            None => {}
+        }
+        let request = Request { frame: Frame::Run(launch), descriptor: terminal };
+        Ok(Box::new(Running::start(seat, self.pool.clone().start(request)).await?))
     }
 
-    fn cannot_start(&self, command: &Command, error: &io::Error) -> ProcessError {
+    fn explain(&self, command: &Command, error: &StartError) -> ProcessError {
         let (shell, folder) = (self.shell_for(command).path.display(), command.workdir.display());
-        ProcessError::new(if command.workdir.is_dir() {
-            format!("Could not start {shell} in {folder}: {error}.")
-        } else {
-            format!("There is no folder {folder} to run the command in. Choose one that exists.")
+        ProcessError::new(match (error, &self.pool.source) {
+            _ if open_files::have_run_out(error.cause()) => {
+                "The command could not start, as posse \
+                may open no more files. Raise `ulimit -Hn`, or run fewer agents at once."
+                    .to_owned()
+            }
+            (StartError::Shell(_), _) if !command.workdir.is_dir() => {
+                format!(
+                    "There is no folder {folder} to run the command in. Choose one that exists."
+                )
+            }
+            (StartError::Shell(cause), _) => {
+                format!("Could not start {shell} in {folder}: {cause}.")
+            }
+            (StartError::Sandbox(cause), _) => format!("The sandbox could not be made: {cause}."),
+            (StartError::Supervisor(cause), Source::Watchdog(path)) => {
+                format!("The watchdog {} could not run the command: {cause}.", path.display())
+            }
+            (StartError::Supervisor(cause), _) => {
+                format!("The host could not run the command: {cause}.")
+            }
         })
     }
 
     async fn end(&self, chosen: impl Fn(AgentId) -> bool) {
-        for gone in self.pool.evict(chosen) {
-            gone.cancelled().await;
-        }
+        // A command that starts from here on gets a new sandbox.
+        let sandboxes = self.sandboxes.take(&chosen);
+        let commands_gone = self.seats.evict(&chosen);
+        commands_gone.await;
+        sandboxes.close().await;
     }
+}
 
-    fn hidden(&self) -> MutexGuard<'_, Vec<String>> {
-        self.hidden.lock()
-    }
+fn open_terminal(device: &Path) -> io::Result<OwnedFd> {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).custom_flags(nix::libc::O_NOCTTY);
+    Ok(options.open(device)?.into())
 }
 
 #[async_trait]
@@ -153,14 +208,14 @@ impl Processes for LocalProcesses {
     }
 
     fn hide_variable(&self, name: &str) {
-        let mut hidden = self.hidden();
+        let mut hidden = self.hidden.lock();
         if !hidden.iter().any(|known| known == name) {
             hidden.push(name.to_owned());
         }
     }
 
     fn check_sandbox(&self) -> Result<(), ProcessError> {
-        crate::sandbox::check().map_err(ProcessError::new)
+        sandbox::check().map_err(ProcessError::new)
     }
 
     async fn start(
@@ -168,19 +223,23 @@ impl Processes for LocalProcesses {
         command: Command,
         permit: &Permit,
     ) -> Result<Box<dyn Process>, ProcessError> {
-        let mut launch = self.launch(&command)?;
-        if let Some(sandbox) = permit.sandbox() {
-            let mut sandbox = sandbox.clone();
-            sandbox.writable.extend(command.terminal.clone());
-            self.confine(&mut launch, sandbox, command.owner).map_err(|error| {
-                ProcessError::new(format!("The sandbox has no temporary folder: {error}."))
-            })?;
-        }
-        let request = Frame::Run(launch);
-        match Running::start(self.pool.seat(command.owner), request).await {
-            Ok(running) => Ok(Box::new(running)),
-            Err(StartError::Shell(error)) => Err(self.cannot_start(&command, &error)),
-            Err(StartError::Supervisor(error)) => Err(error),
+        let deadline = Instant::now() + WAIT_FOR_FILES;
+        // This seat spans all attempts, so that an agent which is ended meanwhile starts nothing.
+        let waiting = self.seats.take(command.owner);
+        loop {
+            let seat = self.seats.take(command.owner);
+            let launch = self.launch(&command)?;
+            let error = match self.start_once(seat, &command, launch, permit.sandbox()).await {
+                Ok(process) => return Ok(process),
+                Err(error) => error,
+            };
+            if !open_files::have_run_out(error.cause()) || Instant::now() > deadline {
+                return Err(self.explain(&command, &error));
+            }
+            // Other commands will end, and close their files.
+            if waiting.evicted.run_until_cancelled(sleep(PAUSE_FOR_FILES)).await.is_none() {
+                return Err(self.explain(&command, &error));
+            }
         }
     }
 
@@ -189,22 +248,23 @@ impl Processes for LocalProcesses {
     }
 
     async fn remove_temporary_folder(&self, owner: AgentId) {
-        let folder = self.scratch.lock().as_ref().map(|all| all.path().join(owner.to_string()));
-        if let Some(folder) = folder.filter(|folder| folder.exists()) {
-            // What cannot be removed now goes with the session's folder.
-            let _ = tokio::task::spawn_blocking(move || std::fs::remove_dir_all(folder)).await;
-        }
+        self.sandboxes.scratch.remove_folder_of(owner).await;
+    }
+
+    fn localhost_proxy(&self, owner: AgentId) -> Option<SocketAddr> {
+        self.sandboxes.localhost_proxy(owner)
     }
 
     async fn shut_down(&self) {
         self.end(|_| true).await;
+        self.sandboxes.end_keepers().await;
         self.pool.close_idle().await;
-        self.scratch.lock().take();
+        self.sandboxes.scratch.remove_all();
     }
 }
 
 impl Drop for LocalProcesses {
     fn drop(&mut self) {
-        self.pool.evict(|_| true);
+        drop(self.seats.evict(&|_| true));
     }
 }

@@ -1,95 +1,60 @@
-//! The idle supervisors, and who the busy ones work for.
+//! The idle supervisors of one source.
 
-use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
-use posse_core::{AgentId, CancellationToken, ProcessError};
+use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use crate::connection::Connection;
-use crate::wire::Frame;
+use crate::connection::{Connection, Source};
+use crate::wire::{Frame, Request};
 
 const MAX_IDLE: usize = 16;
 /// How long a supervisor has to start, or to start a command.
-const START_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Pool {
-    watchdog: Option<PathBuf>,
-    state: Mutex<State>,
+    pub source: Source,
+    idle: Mutex<Vec<Connection>>,
 }
 
-#[derive(Default)]
-struct State {
-    idle: Vec<Connection>,
-    busy: HashMap<u64, Busy>,
-    next_id: u64,
-}
-
-struct Busy {
-    owner: AgentId,
-    evicted: CancellationToken,
-    gone: CancellationToken,
-}
-
-/// A command's place in the pool, held until all that it started is gone.
-pub(crate) struct Seat {
-    pub pool: Arc<Pool>,
-    /// Fires when the command must end, whether or not anybody reads its output.
-    pub evicted: CancellationToken,
-    id: u64,
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        if let Some(busy) = self.pool.state().busy.remove(&self.id) {
-            busy.gone.cancel();
-        }
-    }
-}
-
-/// Why a command did not start.
+/// Which part kept a command from starting.
 pub(crate) enum StartError {
     Shell(io::Error),
-    Supervisor(ProcessError),
+    Supervisor(io::Error),
+    Sandbox(io::Error),
+}
+
+impl StartError {
+    pub fn cause(&self) -> &io::Error {
+        let (Self::Shell(cause) | Self::Supervisor(cause) | Self::Sandbox(cause)) = self;
+        cause
+    }
 }
 
 impl Pool {
-    pub fn new(watchdog: Option<PathBuf>) -> Arc<Self> {
-        Arc::new(Self { watchdog, state: Mutex::default() })
-    }
-
-    pub fn seat(self: &Arc<Self>, owner: AgentId) -> Seat {
-        let (evicted, gone) = (CancellationToken::new(), CancellationToken::new());
-        let mut state = self.state();
-        state.next_id += 1;
-        let id = state.next_id;
-        state.busy.insert(id, Busy { owner, evicted: evicted.clone(), gone });
-        Seat { pool: self.clone(), evicted, id }
-    }
-
-    /// Ends the commands of the `chosen` owners. Each token fires when one of them is gone.
-    pub fn evict(&self, chosen: impl Fn(AgentId) -> bool) -> Vec<CancellationToken> {
-        let state = self.state();
-        let chosen = state.busy.values().filter(|busy| chosen(busy.owner));
-        chosen.inspect(|busy| busy.evicted.cancel()).map(|busy| busy.gone.clone()).collect()
+    pub fn new(source: Source) -> Arc<Self> {
+        Arc::new(Self { source, idle: Mutex::default() })
     }
 
     /// Hands `request` to an idle supervisor, or else to a new one.
-    pub async fn start(&self, request: &Frame) -> Result<Connection, StartError> {
+    pub async fn start(
+        self: Arc<Self>,
+        request: Request,
+    ) -> Result<(Connection, Arc<Self>), StartError> {
         loop {
-            let idle = self.state().idle.pop();
+            let idle = self.idle.lock().pop();
             let reused = idle.is_some();
             let mut connection = match idle {
                 Some(connection) => connection,
-                None => self.open().await.map_err(|error| self.cannot_supervise(&error))?,
+                None => self.open().await.map_err(|error| self.cannot_supervise(error))?,
             };
             let exchange = async {
-                connection.send(request).await?;
-                match connection.receive().await {
+                let attached = request.descriptor.as_ref().map(AsFd::as_fd);
+                connection.channel.send(&request.frame, attached).await?;
+                match connection.channel.receive().await {
                     // A reset means that the request was never read.
                     Err(error) if error.kind() == ErrorKind::ConnectionReset => Err(error),
                     reply => Ok(reply),
@@ -101,16 +66,16 @@ impl Pool {
                     return Err(StartError::Shell(io::Error::from_raw_os_error(errno)));
                 }
                 // A command may kill its watchdog before that has replied. Reading on finds out.
-                Ok(Ok(_)) => return Ok(connection),
+                Ok(Ok(_)) => return Ok((connection, self)),
                 Ok(Err(undelivered)) => undelivered,
                 Err(elapsed) => {
                     connection.abandon().await;
-                    return Err(self.cannot_supervise(&elapsed.into()));
+                    return Err(StartError::Supervisor(elapsed.into()));
                 }
             };
             connection.close().await;
             if !reused {
-                return Err(self.cannot_supervise(&error));
+                return Err(self.cannot_supervise(error));
             }
         }
     }
@@ -118,9 +83,9 @@ impl Pool {
     /// Keeps an idle supervisor for a later command, if there is room.
     pub async fn put_back(&self, connection: Connection) {
         let surplus = {
-            let mut state = self.state();
-            state.idle.push(connection);
-            (state.idle.len() > MAX_IDLE).then(|| state.idle.remove(0))
+            let mut idle = self.idle.lock();
+            idle.push(connection);
+            (idle.len() > MAX_IDLE).then(|| idle.remove(0))
         };
         if let Some(connection) = surplus {
             connection.close().await;
@@ -128,7 +93,7 @@ impl Pool {
     }
 
     pub async fn close_idle(&self) {
-        let idle = std::mem::take(&mut self.state().idle);
+        let idle = std::mem::take(&mut *self.idle.lock());
         let closing: Vec<_> = idle.into_iter().map(Connection::close).collect();
         for closed in closing {
             closed.await;
@@ -136,27 +101,24 @@ impl Pool {
     }
 
     async fn open(&self) -> io::Result<Connection> {
-        let mut connection = Connection::open(self.watchdog.as_deref())?;
-        if let Ok(Ok(Frame::Idle)) = timeout(START_TIMEOUT, connection.receive()).await {
+        let mut connection = Connection::open(&self.source).await?;
+        if let Ok(Ok(Frame::Idle)) = timeout(START_TIMEOUT, connection.channel.receive()).await {
             return Ok(connection);
         }
         connection.close().await;
-        Err(io::Error::other(match self.watchdog {
-            Some(_) => "it did not answer; its `main` must first call `serve_if_watchdog`",
-            None => "it ran out of threads or open files",
-        }))
-    }
-
-    fn cannot_supervise(&self, error: &io::Error) -> StartError {
-        StartError::Supervisor(ProcessError::new(match &self.watchdog {
-            Some(path) => {
-                format!("The watchdog {} could not run the command: {error}.", path.display())
+        Err(io::Error::other(match self.source {
+            Source::Thread => "it ran out of threads or open files",
+            Source::Watchdog(_) => {
+                "it did not answer; its `main` must first call `serve_if_watchdog`"
             }
-            None => format!("The host could not run the command: {error}."),
+            Source::Sandbox(_) => "its watchdog did not answer",
         }))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
+    fn cannot_supervise(&self, error: io::Error) -> StartError {
+        match self.source {
+            Source::Sandbox(_) => StartError::Sandbox(error),
+            _ => StartError::Supervisor(error),
+        }
     }
 }

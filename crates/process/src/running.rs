@@ -1,6 +1,7 @@
 //! A started command: the caller's handle, and the task that follows the command to its end.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use nix::sys::signal::Signal;
 use posse_core::{CancellationToken, Exit, Process, ProcessEvent, async_trait};
@@ -8,7 +9,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use crate::connection::{Connection, PATIENCE};
-use crate::pool::{Seat, StartError};
+use crate::pool::{Pool, StartError};
+use crate::seats::Seat;
 use crate::wire::Frame;
 
 /// How many chunks of output may wait for the caller before the command is held back.
@@ -22,29 +24,42 @@ pub(crate) struct Running {
     coming_exit: oneshot::Receiver<Exit>,
     exit: Option<Exit>,
     end: CancellationToken,
+    gone: CancellationToken,
 }
 
 impl Running {
-    pub async fn start(seat: Seat, request: Frame) -> Result<Self, StartError> {
+    /// Follows the command that `starting` hands to a supervisor. That future is never cut short.
+    pub async fn start(
+        seat: Seat,
+        starting: impl Future<Output = Result<(Connection, Arc<Pool>), StartError>> + Send + 'static,
+    ) -> Result<Self, StartError> {
         let (output_sender, output) = mpsc::channel(BACKLOG);
         let (exit_sender, coming_exit) = oneshot::channel();
         let (start_sender, started) = oneshot::channel();
         let end = seat.evicted.child_token();
         // Made before the wait, so that dropping this future ends the command too.
-        let running = Self { output, coming_exit, exit: None, end: end.clone() };
+        let running =
+            Self { output, coming_exit, exit: None, end: end.clone(), gone: seat.gone.clone() };
         tokio::spawn(async move {
-            let connection = match seat.pool.start(&request).await {
-                Ok(connection) => connection,
+            let (connection, pool) = match starting.await {
+                Ok(started) => started,
                 Err(error) => return drop(start_sender.send(error)),
             };
-            drop((request, start_sender));
-            let follower = Follower { connection, end, ending: false };
+            drop(start_sender);
+            let follower = Follower { connection, pool, end, ending: false };
             follower.follow(&seat, output_sender, exit_sender).await;
         });
         match started.await {
             Ok(error) => Err(error),
             Err(_no_error_came) => Ok(running),
         }
+    }
+
+    /// Ends the command and what it left running, and waits until all of that is gone.
+    pub async fn end_completely(mut self) {
+        self.output.close();
+        self.end.cancel();
+        self.gone.cancelled().await;
     }
 }
 
@@ -76,6 +91,8 @@ impl Drop for Running {
 
 struct Follower {
     connection: Connection,
+    /// Where the supervisor goes once it is idle.
+    pool: Arc<Pool>,
     end: CancellationToken,
     /// Whether the supervisor has been told to end the command.
     ending: bool,
@@ -104,13 +121,13 @@ impl Follower {
         drop(output);
         if !exit.left_running {
             // In this order, the caller's next command finds the supervisor in the pool.
-            seat.pool.put_back(self.connection).await;
+            self.pool.put_back(self.connection).await;
             let _ = exit_sender.send(exit);
             return;
         }
         let _ = exit_sender.send(exit);
         match self.receive().await {
-            Some(Frame::Idle) => seat.pool.put_back(self.connection).await,
+            Some(Frame::Idle) => self.pool.put_back(self.connection).await,
             _ => self.connection.abandon().await,
         }
     }
@@ -141,18 +158,18 @@ impl Follower {
     /// The next frame, or `None` if the supervisor is lost.
     async fn receive(&mut self) -> Option<Frame> {
         if !self.ending {
-            match self.end.run_until_cancelled(self.connection.receive()).await {
+            match self.end.run_until_cancelled(self.connection.channel.receive()).await {
                 Some(frame) => return frame.ok(),
                 None => self.send_end().await,
             }
         }
-        timeout(PATIENCE, self.connection.receive()).await.ok()?.ok()
+        timeout(PATIENCE, self.connection.channel.receive()).await.ok()?.ok()
     }
 
     async fn send_end(&mut self) {
         self.ending = true;
         // If this fails, so does the next read.
-        let _ = self.connection.send(&Frame::End).await;
+        let _ = self.connection.channel.send(&Frame::End, None).await;
     }
 }
 

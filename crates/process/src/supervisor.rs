@@ -6,9 +6,10 @@ mod job;
 mod output;
 mod reaper;
 mod spawn;
+mod terminal;
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::AsFd;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use self::job::{Job, Progress};
 use self::reaper::Reaper;
 pub(crate) use self::spawn::inheritable_descriptors;
+use crate::descriptor;
 use crate::wire::{CHUNK, Frame};
 
 /// How long a supervisor that is told to quit waits for the host to take the last output.
@@ -37,6 +39,7 @@ pub(crate) fn serve(host: UnixStream, post: Post) -> io::Result<()> {
     let mut supervisor = Supervisor {
         host: Some(host),
         received: Vec::new(),
+        attached: None,
         unsent: Vec::new(),
         buffer: vec![0; CHUNK],
         reaper: Reaper::new(post)?,
@@ -57,6 +60,8 @@ struct Supervisor {
     /// `None` once it has hung up.
     host: Option<UnixStream>,
     received: Vec<u8>,
+    /// The descriptor that came with the request that is being read.
+    attached: Option<OwnedFd>,
     unsent: Vec<u8>,
     buffer: Vec<u8>,
     reaper: Reaper,
@@ -138,7 +143,7 @@ impl Supervisor {
             return Ok(());
         }
         let Some(host) = &mut self.host else { return Ok(()) };
-        match host.read(&mut self.buffer) {
+        match descriptor::receive(host.as_fd(), &mut self.buffer, &mut self.attached) {
             Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
             Ok(length) => self.received.extend_from_slice(&self.buffer[..length]),
             Err(error) if is_transient(&error) => {}
@@ -147,7 +152,7 @@ impl Supervisor {
         while let Some(frame) = Frame::take(&mut self.received)? {
             match (frame, &mut self.job) {
                 (Frame::Run(launch), None) => {
-                    let reply = match Job::start(&launch, &self.reaper) {
+                    let reply = match Job::start(&launch, self.attached.take(), &self.reaper) {
                         Ok(job) => {
                             self.job = Some(job);
                             Frame::Started

@@ -1,7 +1,8 @@
-//! Turning a fresh copy of the host's executable into a watchdog.
+//! Turning a fresh copy of the host's executable into a watchdog, or a sandbox's keeper.
 
 #![expect(unsafe_code, reason = "signal handlers and inherited descriptors have no safe API")]
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, IntoRawFd};
@@ -14,10 +15,13 @@ use nix::libc;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use nix::unistd::{dup2_stdin, setsid};
 
+use crate::sandbox;
 use crate::supervisor::{self, Post};
 
 /// The only argument of a watchdog.
 pub(crate) const FLAG: &str = "--posse-watchdog";
+/// The only argument of a keeper.
+pub(crate) const KEEPER_FLAG: &str = "--posse-sandbox";
 
 /// Where the signal handler writes. Only a watchdog process sets it.
 static SIGNALS: AtomicI32 = AtomicI32::new(-1);
@@ -52,13 +56,34 @@ pub fn make_undumpable() {
 }
 
 pub(crate) fn started_as_watchdog() -> bool {
-    std::env::args_os().skip(1).eq([FLAG])
+    started_with(FLAG) || started_with(KEEPER_FLAG)
+}
+
+fn started_with(flag: &str) -> bool {
+    std::env::args_os().skip(1).eq([flag])
+}
+
+/// All that a watchdog or a keeper gets of the host's environment: it may need these to load.
+pub(crate) fn environment() -> impl Iterator<Item = (&'static str, OsString)> {
+    let names = ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"];
+    names.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)))
 }
 
 fn serve() -> io::Result<()> {
-    setsid()?;
-    // A watchdog should keep no folder in use.
+    // It should keep no folder in use.
     std::env::set_current_dir("/")?;
+    for descriptor in supervisor::inheritable_descriptors() {
+        // SAFETY: it was inherited, and no code that could own it will run again.
+        unsafe { libc::close(descriptor) };
+    }
+    let host = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    dup2_stdin(File::open("/dev/null")?)?;
+    if started_with(KEEPER_FLAG) { sandbox::keep(host) } else { supervise(host) }
+}
+
+/// Makes this process a watchdog. It must have one thread and no children.
+pub(crate) fn supervise(host: UnixStream) -> io::Result<()> {
+    setsid()?;
     // Its memory holds the environments of earlier commands, with variables hidden since.
     make_undumpable();
     #[cfg(target_os = "linux")]
@@ -66,12 +91,6 @@ fn serve() -> io::Result<()> {
         nix::sys::prctl::set_child_subreaper(true)?;
         nix::sys::prctl::set_name(c"posse-watchdog")?;
     }
-    for descriptor in supervisor::inheritable_descriptors() {
-        // SAFETY: it was inherited, and no code that could own it will run again.
-        unsafe { libc::close(descriptor) };
-    }
-    let host = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    dup2_stdin(File::open("/dev/null")?)?;
     supervisor::serve(host, Post::Watchdog { signals: catch_signals()? })
 }
 

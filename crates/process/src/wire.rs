@@ -1,12 +1,15 @@
-//! What a host and a supervisor say to each other.
+//! What a host and a supervisor, or a host and a sandbox's keeper, say to each other.
 //!
 //! A frame is a tag byte, a 32-bit length and a body.
 
-use std::ffi::{CStr, CString, OsStr};
+use std::ffi::{CStr, CString};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
+use std::os::fd::OwnedFd;
 
-use posse_core::{Exit, Sandbox};
+use posse_core::Exit;
+use serde::{Deserialize, Serialize};
+
+use crate::sandbox::{Order, Reply, Rules};
 
 const HEADER: usize = 5;
 
@@ -28,6 +31,15 @@ pub(crate) enum Frame {
     Stderr(Vec<u8>),
     /// The supervisor is idle from here on, unless something was left running.
     Exited(Exit),
+    /// From the host, to a keeper.
+    Order(Order),
+    Reply(Reply),
+}
+
+/// A frame, and the open file that goes with it.
+pub(crate) struct Request {
+    pub frame: Frame,
+    pub descriptor: Option<OwnedFd>,
 }
 
 /// All that a supervisor needs to start one command.
@@ -40,26 +52,38 @@ pub(crate) struct Launch {
     pub line: CString,
     /// `NAME=value` pairs.
     pub environment: Vec<CString>,
-    pub sandbox: Option<Sandbox>,
-    pub terminal: Option<CString>,
+    pub setup: Setup,
+}
+
+/// What a [`Launch`] says beside its texts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Setup {
+    /// A sandbox for this command alone.
+    pub rules: Option<Rules>,
+    pub attachment: Option<Attachment>,
+    /// The limit on open files that the host had before it raised its own.
+    pub open_file_limit: Option<u64>,
+}
+
+/// What the descriptor that comes with a [`Launch`] is to the command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Attachment {
+    /// It controls the command, and has all of its output.
+    Terminal,
+    /// It takes the place of `line`.
+    Input,
 }
 
 impl Launch {
-    /// Texts that each end in NUL. From the fourth on, each begins with a letter for its kind.
+    /// Texts that each end in NUL. From the fifth on, each begins with a letter for its kind.
     fn encode(&self) -> Vec<u8> {
         let mut body =
             [&self.shell, &self.workdir, &self.line].map(|text| text.as_bytes_with_nul()).concat();
+        body.extend(json(&self.setup));
+        body.push(0);
         let mut add = |kind: u8, text: &[u8]| body.extend([kind].iter().chain(text).chain(&[0]));
         self.arguments.iter().for_each(|argument| add(b'a', argument.as_bytes()));
         self.environment.iter().for_each(|pair| add(b'e', pair.as_bytes()));
-        self.terminal.iter().for_each(|device| add(b't', device.as_bytes()));
-        if let Some(sandbox) = &self.sandbox {
-            add(b's', if sandbox.network { b"network" } else { b"" });
-            sandbox.writable.iter().for_each(|path| add(b'w', path.as_os_str().as_bytes()));
-            sandbox.hidden.iter().for_each(|path| add(b'h', path.as_os_str().as_bytes()));
-            sandbox.other_checkout.iter().for_each(|path| add(b'c', path.as_os_str().as_bytes()));
-            sandbox.readable.iter().for_each(|path| add(b'r', path.as_os_str().as_bytes()));
-        }
         body
     }
 
@@ -68,29 +92,19 @@ impl Launch {
             .split_inclusive(|byte| *byte == 0)
             .map(|field| CStr::from_bytes_with_nul(field).ok());
         let mut next = || fields.next()?.map(CStr::to_owned);
-        let (shell, workdir, line) = (next()?, next()?, next()?);
         let mut launch = Self {
-            shell,
+            shell: next()?,
+            workdir: next()?,
+            line: next()?,
+            setup: serde_json::from_slice(next()?.as_bytes()).ok()?,
             arguments: Vec::new(),
-            workdir,
-            line,
             environment: Vec::new(),
-            sandbox: None,
-            terminal: None,
         };
         for field in fields {
             let (kind, text) = field?.to_bytes().split_first()?;
             match kind {
                 b'a' => launch.arguments.push(CString::new(text).ok()?),
                 b'e' => launch.environment.push(CString::new(text).ok()?),
-                b't' => launch.terminal = Some(CString::new(text).ok()?),
-                b's' => launch.sandbox.get_or_insert_default().network = !text.is_empty(),
-                b'w' => launch.sandbox.as_mut()?.writable.push(OsStr::from_bytes(text).into()),
-                b'h' => launch.sandbox.as_mut()?.hidden.push(OsStr::from_bytes(text).into()),
-                b'c' => {
-                    launch.sandbox.as_mut()?.other_checkout = Some(OsStr::from_bytes(text).into())
-                }
-                b'r' => launch.sandbox.as_mut()?.readable.push(OsStr::from_bytes(text).into()),
                 _ => return None,
             }
         }
@@ -113,6 +127,8 @@ impl Frame {
                 let fields = [exit.code, exit.signal, Some(exit.left_running.into())];
                 put(out, b'x', fields.map(|n| n.unwrap_or(-1).to_le_bytes()).as_flattened());
             }
+            Self::Order(order) => put(out, b'o', &json(order)),
+            Self::Reply(reply) => put(out, b'p', &json(reply)),
         }
     }
 
@@ -145,9 +161,15 @@ impl Frame {
                 exit.left_running = numbers.next()? != 0;
                 Self::Exited(exit)
             }
+            b'o' => Self::Order(serde_json::from_slice(body).ok()?),
+            b'p' => Self::Reply(serde_json::from_slice(body).ok()?),
             _ => return None,
         })
     }
+}
+
+fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("frames hold no map, and their paths are written as bytes")
 }
 
 fn put(out: &mut Vec<u8>, tag: u8, body: &[u8]) {
@@ -158,12 +180,17 @@ fn put(out: &mut Vec<u8>, tag: u8, body: &[u8]) {
 
 #[cfg(test)]
 mod tests {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
     use super::*;
 
     #[test]
     fn frames_survive_arriving_a_byte_at_a_time() {
         let mut exit = Exit::default();
         (exit.code, exit.left_running) = (Some(0), true);
+        let writable = vec![OsStr::from_bytes(b"/not UTF-8: \xff").into()];
+        let rules = Rules { writable, ..Rules::default() };
         let frames = [
             Frame::Run(Launch {
                 shell: c"/bin/sh".into(),
@@ -171,8 +198,7 @@ mod tests {
                 workdir: c"/".into(),
                 line: c"".into(),
                 environment: vec![c"A=\xff".into(), c"B=".into()],
-                sandbox: Some(Sandbox::default()),
-                terminal: Some(c"/dev/pts/7".into()),
+                setup: Setup { rules: Some(rules.clone()), ..Setup::default() },
             }),
             Frame::End,
             Frame::Idle,
@@ -181,6 +207,8 @@ mod tests {
             Frame::Stdout(vec![0, 1, 2]),
             Frame::Stderr(vec![255]),
             Frame::Exited(exit),
+            Frame::Order(Order::RestrictFiles(rules)),
+            Frame::Reply(Reply::Done),
         ];
         let mut sent = Vec::new();
         frames.iter().for_each(|frame| frame.encode(&mut sent));

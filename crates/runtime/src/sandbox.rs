@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use posse_config::{Home, SandboxSettings};
-use posse_core::{Place, Processes, Sandbox};
+use posse_core::{AllowedHost, Place, Processes, Sandbox};
 use posse_gate::Sandboxes;
 
 pub(crate) struct SandboxPlan {
     processes: Arc<dyn Processes>,
     home: Option<Home>,
     network: bool,
+    allowed_hosts: Vec<AllowedHost>,
     /// Its links are followed once, as an agent could change them later.
     writable: Vec<PathBuf>,
 }
@@ -35,6 +36,7 @@ impl SandboxPlan {
             processes,
             home,
             network: settings.network.unwrap_or(false),
+            allowed_hosts: settings.allow_hosts.clone(),
         }
     }
 
@@ -53,6 +55,9 @@ impl SandboxPlan {
 
         let mut sandbox = read_only.clone();
         sandbox.network = self.network;
+        sandbox.allowed_hosts.clone_from(&self.allowed_hosts);
+        sandbox.sockets.clone_from(&self.writable);
+        sandbox.cache_folder.clone_from(&place.separation.cache_folder);
         sandbox.writable =
             [std::slice::from_ref(&place.folder), &place.also_writable, &self.writable].concat();
         let home = self.home.as_ref().and_then(|home| resolved(home.dir()));

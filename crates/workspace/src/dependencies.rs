@@ -9,7 +9,6 @@ mod cargo;
 mod copy;
 mod environment;
 mod fingerprint;
-mod go;
 mod node;
 mod python;
 mod survey;

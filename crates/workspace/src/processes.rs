@@ -1,6 +1,7 @@
 //! Giving the commands of an agent in a worktree their environment.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,12 +18,7 @@ const SCRATCH_LFS: &str = r#"export GIT_CONFIG_PARAMETERS="${GIT_CONFIG_PARAMETE
 pub struct WorktreeProcesses {
     inner: Arc<dyn Processes>,
     workspace: PathBuf,
-    preludes: Mutex<HashMap<AgentId, Preludes>>,
-}
-
-struct Preludes {
-    always: String,
-    in_sandbox: String,
+    preludes: Mutex<HashMap<AgentId, String>>,
 }
 
 /// While it lives, an agent's commands get the environment of its place.
@@ -39,20 +35,12 @@ impl WorktreeProcesses {
 
     /// Says that `agent` works in `place`.
     pub fn enter(&self, agent: AgentId, place: &Place) -> PlaceGuard<'_> {
-        let always = place.separation.prelude.clone();
-        let in_sandbox = place.separation.sandbox_prelude.clone();
-        self.preludes.lock().insert(agent, Preludes { always, in_sandbox });
+        self.preludes.lock().insert(agent, place.separation.prelude.clone());
         PlaceGuard { processes: self, agent }
     }
 
     fn prelude(&self, agent: AgentId, permit: &Permit) -> String {
-        let mut prelude = String::new();
-        if let Some(preludes) = self.preludes.lock().get(&agent) {
-            prelude += &preludes.always;
-            if permit.sandbox().is_some_and(|sandbox| !sandbox.writable.is_empty()) {
-                prelude += &preludes.in_sandbox;
-            }
-        }
+        let mut prelude = self.preludes.lock().get(&agent).cloned().unwrap_or_default();
         let is_read_only = permit.sandbox().is_some_and(|sandbox| sandbox.writable.is_empty());
         let uses_lfs = |repository: Repository| repository.common_dir.join("lfs").is_dir();
         if is_read_only && Repository::around(&self.workspace).is_some_and(uses_lfs) {
@@ -102,6 +90,10 @@ impl Processes for WorktreeProcesses {
 
     async fn remove_temporary_folder(&self, owner: AgentId) {
         self.inner.remove_temporary_folder(owner).await;
+    }
+
+    fn localhost_proxy(&self, owner: AgentId) -> Option<SocketAddr> {
+        self.inner.localhost_proxy(owner)
     }
 
     async fn shut_down(&self) {

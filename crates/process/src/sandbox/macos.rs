@@ -1,50 +1,81 @@
-//! The sandbox on macOS, through `sandbox-exec`. It is untested.
+//! The sandbox on macOS, through `sandbox-exec`. It has never been run.
+//!
+//! A process is bound there as it starts, and never again. So the first keeper starts under all the
+//! rules, and the steps that bind a running keeper have nothing to do.
 
-use std::ffi::CString;
+use std::env;
+use std::ffi::{CString, OsString};
+use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use posse_core::Sandbox;
+use super::rules::Overlay;
+use super::{Failure, Rules, seatbelt};
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
-/// Of the rules that match, the last decides.
-const BASE: &str = r#"(version 1)
-(allow default)
-(deny file-write* network* appleevent-send lsopen signal)
-(allow signal (target same-sandbox))
-(allow file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
-"#;
-const NETWORK: &str = r#"(allow network* (local ip) (remote ip))
-(allow network-outbound (literal "/private/var/run/mDNSResponder"))
-"#;
+pub(super) const OWN_DEVICES: [&str; 0] = [];
 
 pub(crate) fn check() -> Result<(), String> {
     if Path::new(PROGRAM).exists() { Ok(()) } else { Err(format!("there is no {PROGRAM}")) }
 }
 
-/// Has `start` start `program` under `sandbox-exec`. Paths go in as parameters, so they stay text.
-pub(crate) fn confine<T>(
-    sandbox: &Sandbox,
+pub(super) fn shortcomings(_obstacle: Option<&str>) -> Vec<String> {
+    let advice = "on macOS commands have no localhost of their own, and their caches start empty\n\
+        to share yours, add `localhost` or `localhost:PORT` to `sandbox.allowHosts`";
+    vec![advice.to_owned()]
+}
+
+/// Puts a `mktemp` that heeds `$TMPDIR` in `folder`, and returns the `PATH` that finds it first.
+pub(super) fn provide_programs(folder: &Path) -> io::Result<Option<(&'static str, OsString)>> {
+    let programs = folder.join("bin");
+    let mktemp = programs.join("mktemp");
+    if !mktemp.exists() {
+        fs::create_dir_all(&programs)?;
+        fs::write(&mktemp, seatbelt::MKTEMP)?;
+        fs::set_permissions(&mktemp, Permissions::from_mode(0o700))?;
+    }
+    let usual = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    let path = env::join_paths([programs].into_iter().chain(env::split_paths(&usual)));
+    Ok(Some(("PATH", path.map_err(io::Error::other)?)))
+}
+
+/// Has `start` start `program` under `sandbox-exec`.
+pub(crate) fn confine_one<T>(
+    rules: &Rules,
     program: CString,
     arguments: Vec<CString>,
     start: impl FnOnce(CString, Vec<CString>) -> io::Result<T>,
 ) -> io::Result<T> {
-    let mut profile = [BASE, if sandbox.network { NETWORK } else { "" }].concat();
     let mut all = vec![CString::new(PROGRAM)?];
-    let checkout = sandbox.other_checkout.iter().map(|path| ("deny file-read-data", path));
-    let readable = sandbox.readable.iter().map(|path| ("allow file-read-data", path));
-    let writable = sandbox.writable.iter().map(|path| ("allow file-read-data file-write*", path));
-    let hidden =
-        sandbox.hidden.iter().map(|path| ("deny file-read* file-read-data file-write*", path));
-    for (number, (rule, path)) in checkout.chain(readable).chain(writable).chain(hidden).enumerate()
-    {
-        profile += &format!("({rule} (subpath (param \"P{number}\")))\n");
-        let name = format!("-DP{number}=");
-        all.push(CString::new([name.as_bytes(), path.as_os_str().as_bytes()].concat())?);
+    for argument in seatbelt::arguments(rules) {
+        all.push(CString::new(argument.into_vec())?);
     }
-    all.extend([c"-p".into(), CString::new(profile)?, program]);
+    all.push(program);
     all.extend(arguments.into_iter().skip(1));
     start(CString::new(PROGRAM)?, all)
+}
+
+pub(super) fn enter_namespaces(_: &Rules, _: Vec<Overlay>) -> Result<Vec<Overlay>, Failure> {
+    Err("macOS has none".into())
+}
+
+pub(super) fn isolate(_: &Rules, _has_namespaces: bool) -> Result<(), Failure> {
+    Ok(())
+}
+
+pub(super) fn restrict_files(_: &Rules, _terminal: Option<OwnedFd>) -> Result<(), Failure> {
+    Ok(())
+}
+
+pub(super) fn refuse_signals_from_descendants() -> Result<(), Failure> {
+    Ok(())
+}
+
+/// The rules name paths and not files, so they never go out of date.
+pub(super) fn fingerprint(_: &Rules) -> Vec<Option<[i64; 3]>> {
+    Vec::new()
 }

@@ -1,6 +1,7 @@
 //! One command, from its start until the last thing that it started is gone.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
@@ -13,7 +14,8 @@ use super::output::Output;
 use super::reaper::Reaper;
 use super::spawn::{self, Leads};
 use crate::family::Family;
-use crate::wire::{Frame, Launch};
+use crate::open_files;
+use crate::wire::{Attachment, Frame, Launch};
 
 /// From TERM to KILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -55,16 +57,17 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub fn start(launch: &Launch, reaper: &Reaper) -> io::Result<Self> {
+    pub fn start(launch: &Launch, attached: Option<OwnedFd>, reaper: &Reaper) -> io::Result<Self> {
         // In the watchdog's session, the host can find a command whose watchdog was killed.
         // Only the leader of a session can have a terminal, whose closing then does that work.
-        let leads = if reaper.is_watchdog() && launch.terminal.is_none() {
-            Leads::Group
-        } else {
-            Leads::Session
-        };
+        let has_terminal = launch.setup.attachment == Some(Attachment::Terminal);
+        let leads =
+            if reaper.is_watchdog() && !has_terminal { Leads::Group } else { Leads::Session };
+        if let Some(limit) = launch.setup.open_file_limit.filter(|_| reaper.is_watchdog()) {
+            open_files::lower_limit(limit)?;
+        }
         let (output, writers) = Output::new()?;
-        let shell = spawn::shell(launch, writers, leads)?;
+        let shell = spawn::shell(launch, attached, writers, leads)?;
         reaper.expect(shell);
         Ok(Self {
             output,

@@ -8,17 +8,16 @@
 use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::{self, PipeWriter};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
 
-use nix::fcntl::OFlag;
+use nix::errno::Errno;
 use nix::libc;
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
 use nix::sys::signal::SigSet;
-use nix::sys::stat::Mode;
 use nix::unistd::Pid;
 
-use crate::wire::Launch;
+use crate::wire::{Attachment, Launch};
 
 #[cfg(target_os = "linux")]
 const NEW_SESSION: libc::c_int = libc::POSIX_SPAWN_SETSID as libc::c_int;
@@ -35,21 +34,38 @@ pub(super) enum Leads {
     Session,
 }
 
-/// Starts the shell, writing to `stdout` and `stderr`.
+/// Starts the shell, writing to `stdout` and `stderr` unless a terminal is `attached`.
 pub(super) fn shell(
     launch: &Launch,
+    attached: Option<OwnedFd>,
     [stdout, stderr]: [PipeWriter; 2],
     leads: Leads,
 ) -> io::Result<Pid> {
-    let input = nameless_file()?;
-    input.write_all_at(launch.line.as_bytes(), 0)?;
-    let streams = [input.as_raw_fd(), stdout.as_raw_fd(), stderr.as_raw_fd()];
-    let start = |program, arguments| spawn(launch, program, arguments, streams, leads);
+    let (input, terminal) = match (launch.setup.attachment, attached) {
+        (None, _) => (file_with(&launch.line)?, None),
+        (Some(Attachment::Terminal), Some(terminal)) => (file_with(&launch.line)?, Some(terminal)),
+        (Some(Attachment::Input), Some(input)) => (input, None),
+        // The system drops a descriptor that the receiver has no room for.
+        (Some(_), None) => return Err(Errno::EMFILE.into()),
+    };
+    let start = |program: CString, arguments: Vec<CString>| match &terminal {
+        Some(terminal) => super::terminal::spawn(launch, &program, &arguments, &input, terminal),
+        None => {
+            let streams = [input.as_raw_fd(), stdout.as_raw_fd(), stderr.as_raw_fd()];
+            spawn(launch, program, arguments, streams, leads)
+        }
+    };
     let (shell, arguments) = (launch.shell.clone(), launch.arguments.clone());
-    match &launch.sandbox {
-        Some(sandbox) => crate::sandbox::confine(sandbox, shell, arguments, start),
+    match &launch.setup.rules {
+        Some(rules) => crate::sandbox::confine_one(rules, shell, arguments, start),
         None => start(shell, arguments),
     }
+}
+
+fn file_with(text: &CStr) -> io::Result<OwnedFd> {
+    let file = nameless_file()?;
+    file.write_all_at(text.to_bytes(), 0)?;
+    Ok(file.into())
 }
 
 fn spawn(
@@ -62,11 +78,6 @@ fn spawn(
     let mut actions = PosixSpawnFileActions::init()?;
     for (stream, standard) in streams.into_iter().zip(0..) {
         actions.add_dup2(stream, standard)?;
-    }
-    if let Some(device) = &launch.terminal {
-        // The first terminal that a session's leader opens comes to control it.
-        actions.add_open(libc::STDOUT_FILENO, &**device, OFlag::O_RDWR, Mode::empty())?;
-        actions.add_dup2(libc::STDOUT_FILENO, libc::STDERR_FILENO)?;
     }
     add_chdir(&mut actions, &launch.workdir)?;
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use posse_core::Relocation;
 use posse_core::text::shell_word;
 
-use super::{Survey, cargo, go, node, python};
-use crate::git::{FORGET_REPOSITORY, path_word};
+use super::{Survey, cargo, python};
+use crate::git::FORGET_REPOSITORY;
 use crate::project::Project;
 
 /// These say where the user is, and not where the project's files are.
@@ -64,7 +64,6 @@ fn spellings(top: &Path) -> Vec<PathBuf> {
 /// The shell text that sets the variables of a worktree's commands.
 pub(crate) struct Environment {
     pub prelude: String,
-    pub sandbox_prelude: String,
 }
 
 impl Environment {
@@ -76,8 +75,7 @@ impl Environment {
         state: &Path,
         private: &Path,
     ) -> io::Result<Self> {
-        let mut environment =
-            Self { prelude: format!("{FORGET_REPOSITORY}; "), sandbox_prelude: String::new() };
+        let mut environment = Self { prelude: format!("{FORGET_REPOSITORY}; ") };
         for (name, value) in std::env::vars_os() {
             let Some((name, value)) = name.to_str().zip(value.to_str()) else { continue };
             let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -87,20 +85,13 @@ impl Environment {
                 environment.set(name, &shell_word(&relocated));
             }
         }
-        python::set_up(&mut environment, project, survey, relocation, state, private)?;
-        node::set_up(&mut environment, private);
+        python::set_up(&mut environment, project, survey, relocation, state)?;
         cargo::set_up(&mut environment, &project.workspace, private);
-        go::set_up(&mut environment, private);
         Ok(environment)
     }
 
     /// Sets `name` to `word`, which is shell text.
     pub(super) fn set(&mut self, name: &str, word: &str) {
         let _ = write!(self.prelude, "export {name}={word}; ");
-    }
-
-    /// Has a tool keep its cache in `folder`, as a sandbox does not let it write to the user's.
-    pub(super) fn set_sandbox_cache(&mut self, name: &str, folder: &Path) {
-        let _ = write!(self.sandbox_prelude, "export {name}={}; ", path_word(folder));
     }
 }

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::Environment;
 use crate::folders::name_of;
 
 /// Where build and test tools keep their caches in `node_modules`.
@@ -22,8 +21,4 @@ pub(super) fn is_cache(path: &Path) -> bool {
 /// pnpm writes absolute paths into its scripts in `.bin`, and into its records beside that.
 pub(super) fn may_name_checkout(file: &Path) -> bool {
     file.parent().is_some_and(|folder| folder.ends_with(".bin") || folder.ends_with("node_modules"))
-}
-
-pub(super) fn set_up(environment: &mut Environment, private: &Path) {
-    environment.set_sandbox_cache("npm_config_cache", &private.join("npm"));
 }

@@ -100,7 +100,6 @@ pub(super) fn set_up(
     survey: &Survey,
     relocation: &Relocation,
     state: &Path,
-    private: &Path,
 ) -> io::Result<()> {
     let hook = state.join("python");
     fs::create_dir_all(&hook)?;
@@ -117,6 +116,5 @@ pub(super) fn set_up(
         // uv would find that the project's files are new, and need the network to install it again.
         environment.set("UV_NO_SYNC", "1");
     }
-    environment.set_sandbox_cache("UV_CACHE_DIR", &private.join("uv"));
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::dependencies::{self, Environment, Survey};
 use crate::folders::{read_record, write_record};
 
-/// Each is one more rule of the sandbox, for every command.
+/// Each is one more rule of the sandbox, and is looked at before every command.
 const MAX_READABLE: usize = 200;
 const SETTINGS: &str = "The user can give worktrees more with the settings `worktree.copy` and \
     `worktree.setup`.";
@@ -49,7 +49,7 @@ impl Worktree {
         let (project, paths) = (&*self.project, &self.paths);
         let private = paths.private();
         let relocation = dependencies::relocation(project, survey, &paths.folder, &private);
-        let Environment { prelude, sandbox_prelude } =
+        let Environment { prelude } =
             Environment::set_up(project, survey, &relocation, &paths.state, &private)?;
 
         let repository = &project.repository;
@@ -64,7 +64,7 @@ impl Worktree {
             readable,
             relocation,
             prelude,
-            sandbox_prelude,
+            cache_folder: Some(paths.state.join("caches")),
             advice: self.advice(),
         })
     }

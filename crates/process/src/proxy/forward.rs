@@ -1,0 +1,143 @@
+//! Carrying one client's requests and tunnels. Each is checked by itself.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http_body_util::{Either, Full};
+use hyper::body::Incoming;
+use hyper::header::{HOST, PROXY_AUTHORIZATION};
+use hyper::service::service_fn;
+use hyper::upgrade::{self, OnUpgrade};
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use posse_core::CancellationToken;
+use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
+use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::route::{Destination, Route, RouteError, Router};
+use super::spawn_until;
+
+type Answer = Response<Either<Incoming, Full<Bytes>>>;
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+struct Client {
+    router: Arc<Router>,
+    stop: CancellationToken,
+    /// A tunnel outlives its request, and holds this too.
+    place: Arc<OwnedSemaphorePermit>,
+}
+
+pub(super) async fn serve(
+    stream: TcpStream,
+    router: Arc<Router>,
+    place: OwnedSemaphorePermit,
+    stop: CancellationToken,
+) {
+    let _ = stream.set_nodelay(true);
+    let client = &Client { router, stop, place: Arc::new(place) };
+    let service =
+        service_fn(|request| async move { Ok::<_, Infallible>(client.answer(request).await) });
+    let mut server = hyper::server::conn::http1::Builder::new();
+    let connection =
+        server.preserve_header_case(true).serve_connection(TokioIo::new(stream), service);
+    if let Err(error) = connection.with_upgrades().await {
+        tracing::debug!(%error, "a connection to a sandbox's proxy failed");
+    }
+}
+
+impl Client {
+    async fn answer(&self, request: Request<Incoming>) -> Answer {
+        let Some(destination) = destination(&request) else {
+            return plain(
+                StatusCode::BAD_REQUEST,
+                "This is a proxy: use CONNECT, or a whole http URL.",
+            );
+        };
+        let route = match self.router.connect(&destination).await {
+            Ok(route) => route,
+            Err(refused @ RouteError::Refused(_)) => return plain(StatusCode::FORBIDDEN, refused),
+            Err(unreachable) => return plain(StatusCode::BAD_GATEWAY, unreachable),
+        };
+        let _ = route.stream.set_nodelay(true);
+        if destination.is_tunnel && route.upstream.is_none() {
+            self.tunnel(upgrade::on(request), async { Ok(route.stream) });
+            return Response::new(Either::Right(Full::default()));
+        }
+        self.pass_on(request, route).await.unwrap_or_else(|cause| {
+            plain(StatusCode::BAD_GATEWAY, format!("{} did not answer: {cause}", destination.host))
+        })
+    }
+
+    async fn pass_on(
+        &self,
+        mut request: Request<Incoming>,
+        route: Route,
+    ) -> Result<Answer, Failure> {
+        let is_tunnel = request.method() == Method::CONNECT;
+        let from_client = upgrade::on(&mut request);
+        address(&mut request, &route)?;
+        let mut client = hyper::client::conn::http1::Builder::new();
+        let (mut sender, connection) =
+            client.preserve_header_case(true).handshake(TokioIo::new(route.stream)).await?;
+        spawn_until(&self.stop, connection.with_upgrades());
+        let mut response = sender.send_request(request).await?;
+        let status = response.status();
+        if (is_tunnel && status.is_success()) || status == StatusCode::SWITCHING_PROTOCOLS {
+            let to_server = upgrade::on(&mut response);
+            self.tunnel(from_client, async { to_server.await.map(TokioIo::new) });
+        }
+        Ok(response.map(Either::Left))
+    }
+
+    fn tunnel<S: AsyncRead + AsyncWrite + Unpin + Send>(
+        &self,
+        client: OnUpgrade,
+        server: impl Future<Output = hyper::Result<S>> + Send + 'static,
+    ) {
+        let place = self.place.clone();
+        spawn_until(&self.stop, async move {
+            let _held_until_the_end = place;
+            let mut client = TokioIo::new(client.await.ok()?);
+            copy_bidirectional(&mut client, &mut server.await.ok()?).await.ok()
+        });
+    }
+}
+
+fn destination(request: &Request<Incoming>) -> Option<Destination> {
+    let url = request.uri();
+    let is_tunnel = request.method() == Method::CONNECT;
+    let port = match url.scheme_str() {
+        None if is_tunnel => url.port_u16()?,
+        Some("http") if !is_tunnel => url.port_u16().unwrap_or(80),
+        _ => return None,
+    };
+    Some(Destination { host: url.host()?.to_owned(), port, is_tunnel })
+}
+
+/// Writes `request` as whoever is at the end of `route` expects it.
+fn address(request: &mut Request<Incoming>, route: &Route) -> Result<(), Failure> {
+    let url = request.uri().clone();
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    let headers = request.headers_mut();
+    // Another name in this header could lead a shared server to a site that is not allowed.
+    headers.insert(HOST, format!("{}{port}", url.host().unwrap_or_default()).parse()?);
+    headers.remove("proxy-connection");
+    headers.remove(PROXY_AUTHORIZATION);
+    match &route.upstream {
+        Some(upstream) => {
+            headers.extend(upstream.basic_auth().map(|value| (PROXY_AUTHORIZATION, value.clone())));
+        }
+        None => {
+            *request.uri_mut() = url.path_and_query().map_or("/", |path| path.as_str()).parse()?
+        }
+    }
+    Ok(())
+}
+
+fn plain(status: StatusCode, text: impl std::fmt::Display) -> Answer {
+    let mut answer = Response::new(Either::Right(Full::from(format!("{text}\n"))));
+    *answer.status_mut() = status;
+    answer
+}

@@ -1,0 +1,69 @@
+//! Naming the hosts that were refused, since many programs print no more than "403".
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use posse_core::{Process, ProcessEvent, async_trait, text};
+
+use super::Proxy;
+
+const MAX_NAMED: usize = 8;
+
+/// The hosts that were refused since a command last ended.
+#[derive(Default)]
+pub(super) struct Refusals(Mutex<Vec<String>>);
+
+impl Refusals {
+    /// Returns the sentence for the program that asked.
+    pub fn add(&self, host: &str) -> String {
+        let host = text::one_line(host, 260);
+        let mut hosts = self.0.lock();
+        if hosts.len() < MAX_NAMED && !hosts.contains(&host) {
+            hosts.push(host.clone());
+        }
+        sentence(&host)
+    }
+
+    fn take(&self) -> Option<String> {
+        let hosts = std::mem::take(&mut *self.0.lock());
+        (!hosts.is_empty()).then(|| sentence(&hosts.join(", ")))
+    }
+}
+
+fn sentence(hosts: &str) -> String {
+    format!(
+        "posse: the sandbox refused to connect to {hosts}. The user can allow a host with the \
+         setting `sandbox.allowHosts`."
+    )
+}
+
+/// A command whose stderr ends with the hosts that its sandbox's proxy refused.
+pub(crate) struct NamingRefusals {
+    process: Box<dyn Process>,
+    /// `None` once the command has ended.
+    refusals: Option<Arc<Refusals>>,
+}
+
+impl NamingRefusals {
+    pub fn new(process: Box<dyn Process>, proxy: &Proxy) -> Self {
+        Self { process, refusals: Some(proxy.router.refusals.clone()) }
+    }
+}
+
+#[async_trait]
+impl Process for NamingRefusals {
+    async fn next(&mut self) -> ProcessEvent {
+        let event = self.process.next().await;
+        // The exit is repeated by the next call.
+        if matches!(event, ProcessEvent::Exited(_))
+            && let Some(sentence) = self.refusals.take().and_then(|refusals| refusals.take())
+        {
+            return ProcessEvent::Stderr(format!("\n{sentence}\n").into_bytes());
+        }
+        event
+    }
+
+    fn terminate(&mut self) {
+        self.process.terminate();
+    }
+}

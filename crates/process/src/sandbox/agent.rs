@@ -1,0 +1,232 @@
+//! One agent's sandbox, as the host holds it.
+
+use std::ffi::{CString, OsString};
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use posse_core::{AllowedHost, Process, ProcessEvent};
+use tokio::time::timeout;
+
+use super::caches::Caches;
+use super::keeper::{Keeper, Order, Reply};
+use super::rules::{Overlay, Rules};
+use super::system;
+use crate::channel::Channel;
+use crate::connection::{Connection, Source};
+use crate::pool::{Pool, StartError};
+use crate::proxy::{self, Proxy};
+use crate::running::Running;
+use crate::seats::Seat;
+use crate::wire::{Attachment, Frame, Launch, Request, Setup};
+use crate::{environment, watchdog};
+
+/// How long a keeper that was told to quit has before it is ended.
+const TIME_TO_QUIT: Duration = Duration::from_secs(1);
+
+/// What a sandbox is made from.
+pub(super) struct Plan {
+    pub rules: Rules,
+    /// What its commands' environment gets.
+    pub variables: Vec<(&'static str, OsString)>,
+    pub caches: Caches,
+    pub allowed_hosts: Vec<AllowedHost>,
+}
+
+/// Why a sandbox was not made.
+pub(super) enum OpenError {
+    /// The system refused namespaces, for this reason. One without them may still be made.
+    NoNamespaces(String),
+    Failed(StartError),
+}
+
+impl From<io::Error> for OpenError {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(StartError::Sandbox(error))
+    }
+}
+
+/// Dropping it ends all that runs in it.
+pub(super) struct AgentSandbox {
+    keeper: Arc<Keeper>,
+    /// The keeper as a command of the watchdog outside.
+    keeper_process: Running,
+    rules: Rules,
+    variables: Vec<(&'static str, OsString)>,
+    has_own_network: bool,
+    is_lost: AtomicBool,
+    watchdogs: tokio::sync::Mutex<Option<Watchdogs>>,
+    /// Leads from inside to the allowed hosts.
+    pub outward_proxy: Option<Proxy>,
+    /// Leads from outside to the sandbox's loopback, once a browser has needed that.
+    inward_proxy: Mutex<Option<Proxy>>,
+}
+
+/// The watchdogs of the newest second keeper.
+struct Watchdogs {
+    pool: Arc<Pool>,
+    /// How the files stood when that keeper's rules were made.
+    fingerprint: Vec<Option<[i64; 3]>>,
+}
+
+impl AgentSandbox {
+    /// Starts a keeper from `executable`, as a command of a watchdog in the `outside` pool.
+    pub async fn open(
+        plan: Plan,
+        with_namespaces: bool,
+        executable: &Path,
+        outside: Arc<Pool>,
+        seat: Seat,
+    ) -> Result<Self, OpenError> {
+        let Plan { mut rules, mut variables, caches, allowed_hosts } = plan;
+        let needs_proxy = !rules.network && !allowed_hosts.is_empty();
+        let mut listener = None;
+        let mut setup = Setup { attachment: Some(Attachment::Input), ..Setup::default() };
+        if cfg!(target_os = "macos") {
+            // There a process is bound once, as it starts, and has no loopback of its own.
+            variables.extend(caches.open(&[], &mut rules)?);
+            if needs_proxy {
+                let port = listener.insert(proxy::listen_outside()?).local_addr()?.port();
+                let local = allowed_hosts.iter().filter(|host| host.is_loopback());
+                rules.local_ports = local.map(AllowedHost::port).chain([Some(port)]).collect();
+            }
+            setup.rules = Some(rules.clone());
+        }
+        let (mut keeper, keeper_process) = start_keeper(executable, setup, outside, seat).await?;
+        let namespaces = with_namespaces.then(|| caches.overlays(&rules));
+        let overlays = enter(&mut keeper, &rules, namespaces).await?;
+        let keeper = Arc::new(keeper);
+        let has_own_network = with_namespaces && !rules.network;
+        if cfg!(target_os = "linux") {
+            variables.extend(caches.open(&overlays, &mut rules)?);
+        }
+        if with_namespaces {
+            rules.writable.extend(system::OWN_DEVICES.map(PathBuf::from));
+        }
+        if needs_proxy && has_own_network {
+            listener = Some(proxy::listen_inside(&keeper).await?);
+        }
+        let inside = has_own_network.then(|| Arc::downgrade(&keeper));
+        let outward_proxy = listener.map(|listener| Proxy::start(listener, allowed_hosts, inside));
+        let outward_proxy = outward_proxy.transpose()?;
+        variables.extend(outward_proxy.iter().flat_map(Proxy::variables));
+        Ok(Self {
+            keeper,
+            keeper_process,
+            rules,
+            variables,
+            has_own_network,
+            is_lost: AtomicBool::new(false),
+            watchdogs: tokio::sync::Mutex::default(),
+            outward_proxy,
+            inward_proxy: Mutex::default(),
+        })
+    }
+
+    /// Hands `launch` to a watchdog in the sandbox.
+    pub async fn start(
+        &self,
+        mut launch: Launch,
+        terminal: Option<OwnedFd>,
+    ) -> Result<(Connection, Arc<Pool>), StartError> {
+        environment::set(&mut launch.environment, &self.variables);
+        let pool = match &terminal {
+            // The rules must name the terminal, or `/dev/stdout` could not be opened.
+            Some(terminal) => self.new_pool(Some(terminal)).await,
+            None => self.current_pool().await,
+        };
+        let request = Request { frame: Frame::Run(launch), descriptor: terminal };
+        pool.map_err(StartError::Sandbox)?.start(request).await
+    }
+
+    /// Notes that a keeper no longer answers.
+    pub fn mark_as_lost(&self) {
+        self.is_lost.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.is_lost.load(Ordering::Relaxed)
+    }
+
+    /// The address of a proxy that leads to the sandbox's loopback, if it has its own.
+    pub fn localhost_proxy(&self) -> io::Result<Option<SocketAddr>> {
+        let mut proxy = self.inward_proxy.lock();
+        if proxy.is_none() && self.has_own_network {
+            let inside = Some(Arc::downgrade(&self.keeper));
+            let allowed = vec![AllowedHost::localhost()];
+            *proxy = Some(Proxy::start(proxy::listen_outside()?, allowed, inside)?);
+        }
+        Ok(proxy.as_ref().map(|proxy| proxy.address))
+    }
+
+    /// Returns once nothing runs in it. Its commands should have been ended before.
+    pub async fn close(self) {
+        let Self { keeper, mut keeper_process, watchdogs, .. } = self;
+        // Each process quits when its socket closes, which is far cheaper than finding them all.
+        drop((keeper, watchdogs));
+        let exit =
+            async { while !matches!(keeper_process.next().await, ProcessEvent::Exited(_)) {} };
+        let _ = timeout(TIME_TO_QUIT, exit).await;
+        keeper_process.end_completely().await;
+    }
+
+    async fn current_pool(&self) -> io::Result<Arc<Pool>> {
+        let mut watchdogs = self.watchdogs.lock().await;
+        let fingerprint = system::fingerprint(&self.rules);
+        if let Some(current) = watchdogs.as_ref().filter(|old| old.fingerprint == fingerprint) {
+            return Ok(current.pool.clone());
+        }
+        let pool = self.new_pool(None).await?;
+        *watchdogs = Some(Watchdogs { pool: pool.clone(), fingerprint });
+        Ok(pool)
+    }
+
+    async fn new_pool(&self, terminal: Option<&OwnedFd>) -> io::Result<Arc<Pool>> {
+        let terminal = terminal.map(AsFd::as_fd);
+        let keeper = self.keeper.fork_restricted(self.rules.clone(), terminal).await?;
+        Ok(Pool::new(Source::Sandbox(keeper)))
+    }
+}
+
+async fn start_keeper(
+    executable: &Path,
+    setup: Setup,
+    outside: Arc<Pool>,
+    seat: Seat,
+) -> Result<(Keeper, Running), OpenError> {
+    let c_text = |text: &[u8]| CString::new(text).map_err(io::Error::from);
+    let mut launch = Launch {
+        shell: c_text(executable.as_os_str().as_bytes())?,
+        arguments: vec![c"posse".into(), c_text(watchdog::KEEPER_FLAG.as_bytes())?],
+        workdir: c"/".into(),
+        line: CString::default(),
+        environment: Vec::new(),
+        setup,
+    };
+    environment::set(&mut launch.environment, &Vec::from_iter(watchdog::environment()));
+    let (channel, theirs) = Channel::pair()?;
+    let request = Request { frame: Frame::Run(launch), descriptor: Some(theirs.into()) };
+    match Running::start(seat, outside.start(request)).await {
+        Ok(process) => Ok((Keeper(channel), process)),
+        Err(StartError::Shell(cause)) => Err(cause.into()),
+        Err(other) => Err(OpenError::Failed(other)),
+    }
+}
+
+async fn enter(
+    keeper: &mut Keeper,
+    rules: &Rules,
+    namespaces: Option<Vec<Overlay>>,
+) -> Result<Vec<Overlay>, OpenError> {
+    match keeper.ask(Order::Enter { rules: rules.clone(), namespaces }, None).await? {
+        Reply::Entered(overlays) => Ok(overlays),
+        Reply::NoNamespaces(cause) => Err(OpenError::NoNamespaces(cause)),
+        _ => Err(io::Error::from(ErrorKind::InvalidData).into()),
+    }
+}

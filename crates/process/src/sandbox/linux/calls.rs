@@ -1,0 +1,70 @@
+//! The system calls that a sandbox refuses, through seccomp and root's capabilities.
+
+#![expect(unsafe_code, reason = "nix does not bind `capset`")]
+
+use std::collections::BTreeMap;
+use std::io;
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::unistd::getpid;
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
+
+use crate::sandbox::Failure;
+
+/// Root keeps only what it needs to work in a folder that another user owns.
+pub(super) fn drop_privileges() -> io::Result<()> {
+    const VERSION_3: u32 = 0x2008_0522;
+    const CHOWN_DAC_OVERRIDE_FOWNER: u32 = 0b1011;
+    // The version and this thread; then twice the effective, permitted and inheritable sets.
+    let (mut header, mut sets) = ([VERSION_3, 0], [0_u32; 6]);
+    // SAFETY: both arrays have the size and the layout that this version names.
+    Errno::result(unsafe { libc::syscall(libc::SYS_capget, &raw mut header, &raw mut sets) })?;
+    sets = [sets[0] & CHOWN_DAC_OVERRIDE_FOWNER, sets[1] & CHOWN_DAC_OVERRIDE_FOWNER, 0, 0, 0, 0];
+    // SAFETY: as above.
+    Errno::result(unsafe { libc::syscall(libc::SYS_capset, &raw mut header, &raw mut sets) })?;
+    Ok(())
+}
+
+/// Refuses sockets of any but these `families`, and the calls that would get round the sandbox.
+pub(super) fn restrict(families: &[libc::c_int]) -> Result<(), Failure> {
+    let is_not = |family: &libc::c_int| first_argument(SeccompCmpOp::Ne, *family);
+    let is_other = families.iter().map(is_not).collect::<Result<Vec<_>, _>>()?;
+    let sockets = if is_other.is_empty() { Vec::new() } else { vec![SeccompRule::new(is_other)?] };
+
+    // io_uring opens sockets without a system call, and the others reach into posse's processes.
+    let always = [
+        libc::SYS_io_uring_setup,
+        libc::SYS_ptrace,
+        libc::SYS_process_vm_readv,
+        libc::SYS_process_vm_writev,
+    ];
+    let mut refused = BTreeMap::from(always.map(|call| (call, Vec::new())));
+    refused.insert(libc::SYS_socket, sockets);
+    // The same calls under their numbers in the x32 ABI.
+    #[cfg(target_arch = "x86_64")]
+    refused.extend([41, 425, 521, 539, 540].map(|call| (0x4000_0000 | call, Vec::new())));
+    refuse(refused)
+}
+
+/// Keeps a command from ending or stopping its own watchdog by mistake, as with `kill $PPID`.
+/// One that finds another way loses its own output, and is still ended with the sandbox.
+pub(crate) fn refuse_signals_from_descendants() -> Result<(), Failure> {
+    let is_for_this_process = first_argument(SeccompCmpOp::Eq, getpid().as_raw())?;
+    refuse(BTreeMap::from([(libc::SYS_kill, vec![SeccompRule::new(vec![is_for_this_process])?])]))
+}
+
+fn first_argument(is: SeccompCmpOp, value: libc::c_int) -> Result<SeccompCondition, Failure> {
+    Ok(SeccompCondition::new(0, SeccompCmpArgLen::Dword, is, value as u64)?)
+}
+
+/// A call with no rules is always refused.
+fn refuse(calls: BTreeMap<i64, Vec<SeccompRule>>) -> Result<(), Failure> {
+    let refusal = SeccompAction::Errno(libc::EPERM as u32);
+    let architecture = std::env::consts::ARCH.try_into()?;
+    let filter = SeccompFilter::new(calls, SeccompAction::Allow, refusal, architecture)?;
+    Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+}

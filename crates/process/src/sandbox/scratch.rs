@@ -1,0 +1,80 @@
+//! The folders that sandboxes write to, beside the workspace.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use posse_core::AgentId;
+
+/// A temporary folder, which is made when it is first needed. Dropping this removes it.
+#[derive(Default)]
+pub(crate) struct Scratch(Mutex<Option<PathBuf>>);
+
+impl Scratch {
+    /// The `$TMPDIR` of `owner`. Its path is short, because that of a Unix socket in it must be.
+    pub(super) fn temporary_folder(&self, owner: AgentId) -> io::Result<PathBuf> {
+        let folder = self.top()?.join(owner.to_string());
+        fs::create_dir_all(&folder)?;
+        Ok(folder)
+    }
+
+    /// Where posse keeps other files for `owner`, which cannot write to the folder itself.
+    pub(super) fn support_folder(&self, owner: AgentId) -> io::Result<PathBuf> {
+        Ok(self.top()?.join(support_name(owner)))
+    }
+
+    pub async fn remove_folder_of(&self, owner: AgentId) {
+        let Some(top) = self.0.lock().clone() else { return };
+        for folder in [top.join(owner.to_string()), top.join(support_name(owner))] {
+            if folder.exists() {
+                let _ = tokio::task::spawn_blocking(move || remove(&folder)).await;
+            }
+        }
+    }
+
+    pub fn remove_all(&self) {
+        if let Some(top) = self.0.lock().take() {
+            remove(&top);
+        }
+    }
+
+    fn top(&self) -> io::Result<PathBuf> {
+        let mut top = self.0.lock();
+        if let Some(top) = &*top {
+            return Ok(top.clone());
+        }
+        let made = tempfile::Builder::new()
+            .prefix(&posse_core::text::temporary_prefix())
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(std::env::temp_dir().canonicalize()?)?;
+        Ok(top.insert(made.keep()).clone())
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        self.remove_all();
+    }
+}
+
+fn support_name(owner: AgentId) -> String {
+    format!("{owner}-support")
+}
+
+/// What cannot be removed now is left to `posse clean`.
+fn remove(folder: &Path) {
+    if fs::remove_dir_all(folder).is_err() {
+        unlock(folder);
+        let _ = fs::remove_dir_all(folder);
+    }
+}
+
+/// Go and overlays both make folders that their owner may not change.
+fn unlock(path: &Path) {
+    if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
+        path.read_dir().into_iter().flatten().flatten().for_each(|entry| unlock(&entry.path()));
+    }
+}
