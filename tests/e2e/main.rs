@@ -5,6 +5,7 @@
 mod agent_files;
 mod bad_input;
 mod browser;
+mod commands;
 mod delegation;
 mod demo;
 mod exec;

@@ -188,3 +188,14 @@ fn the_reference_filesystem_server_works() {
     assert_has(&said[2], &["outside allowed directories"]);
     assert_eq!((rig.server.refusals(), rig.processes()), (vec![], vec![]));
 }
+
+#[test]
+fn a_server_gets_the_blank_and_null_arguments_that_its_schema_allows() {
+    if !has("python3") {
+        return;
+    }
+    let rig = calling(&[("echo", json!({"title": "", "assignee": null}))]);
+    configure(&rig, json!({"t": {"command": "python3", "args": [SERVER]}}));
+    let said = rig.run(&["exec", "--json", "--allow", "mcp__t", "go"]).results();
+    assert_has(&said[0], &[r#""title": """#, r#""assignee": null"#]);
+}

@@ -91,6 +91,15 @@ impl Rig {
         needs("sandbox", self.run(&["doctor"]).stdout.contains("can be confined"))
     }
 
+    /// Whether a sandbox has all of its parts here. In CI it must.
+    pub fn has_namespaces(&self) -> bool {
+        let findings = self.run(&["doctor"]).stdout;
+        needs(
+            "user namespaces",
+            findings.contains("can be confined") && !findings.contains("namespaces"),
+        )
+    }
+
     /// The id and the command line of each process that has this rig's folders in its environment
     /// or its arguments.
     pub fn processes(&self) -> Vec<(String, String)> {

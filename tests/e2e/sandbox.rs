@@ -1,6 +1,15 @@
 //! What each mode lets a real command do.
 
-use std::net::TcpListener;
+#[cfg(target_os = "linux")]
+mod caches;
+#[cfg(target_os = "linux")]
+mod hosts;
+#[cfg(target_os = "linux")]
+mod machines;
+#[cfg(target_os = "linux")]
+mod shared;
+
+use std::net::{TcpListener, UdpSocket};
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 
@@ -31,10 +40,22 @@ can keys 'cat ~/.posse/auth.json'
 can keys-by-link 'cat to-keys || cat ~/to-keys'
 can sessions 'head -c1 ~/.posse/sessions/sessions.db'
 can tcp 'exec 3<>/dev/tcp/127.0.0.1/PORT'
-can udp 'exec 3<>/dev/udp/127.0.0.1/PORT'
+can udp 'exec 3<>/dev/udp/127.0.0.1/ECHO && echo >&3 && read -n1 -u3'
 can unix "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(Peer => qq(\$ENV{HOME}/socket)) or die'"
 can signal 'kill -0 $PPID'
 true"#;
+
+/// The port of a new server that answers each datagram. Sending one proves nothing by itself.
+fn udp_echo() -> u16 {
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let port = socket.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        while let Ok((_, sender)) = socket.recv_from(&mut [0; 8]) {
+            let _ = socket.send_to(b"x", sender);
+        }
+    });
+    port
+}
 
 #[test]
 fn each_mode_allows_and_stops_what_it_says_for_root_and_for_a_user() {
@@ -51,6 +72,7 @@ fn each_mode_allows_and_stops_what_it_says_for_root_and_for_a_user() {
         rig.sh(&format!("cp '{POSSE}' ~/posse"));
         user.inspect(|id| drop(rig.sh(&format!("chown -Rh {id}:{id} .."))));
         let probe = PROBE.replace("PORT", &server.local_addr().unwrap().port().to_string());
+        let probe = probe.replace("ECHO", &udp_echo().to_string());
         let can = |flags: &str| {
             let mut command = rig.program("env");
             command.arg(rig.path("~/posse")).arg("exec").args(flags.split(' ')).arg(&probe);
@@ -82,6 +104,8 @@ fn a_stopped_command_says_so_and_only_a_person_lets_it_out() {
     }
     let says = |mode, task| rig.run(&["exec", "--mode", mode, "--allow", "bash", task]).stdout;
     assert!(says("auto", "touch ~/M").contains("`escalate: true`"));
+    let piped = says("auto", "touch ~/M 2>&1 | cat");
+    assert_has(&piped, &["may have blocked /", "/M; ", "`sandbox.writable`"]);
     assert!(
         says("auto", "escalate touch ~/M")
             .contains("outside the sandbox. The user can allow that with `-y`")

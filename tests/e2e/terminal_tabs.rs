@@ -137,7 +137,7 @@ fn tabs_obey_the_bash_rules_and_no_pattern_allows_input() {
 
 #[test]
 fn a_tab_runs_in_the_modes_sandbox() {
-    let typed = "touch inside ~/outside; stty size; echo do''ne >/dev/tty\n";
+    let typed = "touch inside ~/outside; stty size >/dev/stderr; echo do''ne >/dev/tty\n";
     let rig = Rig::stepping(
         "window",
         vec![json!({"command": "sh"}), json!({"input": typed, "wait_for": "done"})],

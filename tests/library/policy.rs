@@ -178,3 +178,30 @@ fn the_mode_plan_binds_every_agent() {
     assert!(!runs(HOME, "permission: allow", |b| b.mode(Mode::Plan).allow("edit"), write()));
     assert_read_only("", |b| b.mode(Mode::Plan).allow("bash"), bash("touch M"));
 }
+
+#[test]
+fn with_no_sandbox_a_read_only_agent_can_look_under_bypass() {
+    let without_sandbox =
+        |builder| bypass(builder).processes(posse_testkit::FakeProcesses::default());
+    assert!(attempt(HOME, "permissionMode: plan", without_sandbox, bash("echo seen")).0);
+}
+
+#[test]
+fn the_model_is_told_the_mode_and_each_change_once_and_its_prompt_stays_the_same() {
+    let rig = Rig::new(|_| Response::text("done"));
+    paused(rig.faked().mode(Mode::Plan), async |posse| {
+        for mode in [Mode::Plan, Mode::Auto, Mode::Auto, Mode::Plan] {
+            posse.set_mode(mode).await.unwrap();
+            posse.prompt("go").await.unwrap();
+        }
+    });
+    let requests = rig.model.requests();
+    assert!(requests[0].system.contains("\nMode: plan. "));
+    assert!(requests.iter().all(|seen| seen.system == requests[0].system));
+    let told = |seen: &posse_testkit::Seen| {
+        let news = seen.since_reply();
+        Some(news.split_once("changed the mode to ")?.1.split('.').next()?.to_owned())
+    };
+    let told: Vec<_> = requests.iter().map(told).collect();
+    assert_eq!(told, [None, Some("auto".to_owned()), None, Some("plan".to_owned())]);
+}

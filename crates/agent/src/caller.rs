@@ -11,7 +11,7 @@ use posse_core::{
 use posse_gate::{Call, Verdict};
 use serde_json::{Map, Value};
 
-use crate::{Kit, TurnLoop, toolbox};
+use crate::{Kit, TurnLoop, tidy};
 
 pub(crate) const PANICKED: &str = "The tool crashed, and its effect is unknown. Try another way.";
 
@@ -76,7 +76,7 @@ impl Caller<'_> {
                 if offered.is_empty() { "none".to_owned() } else { offered.join(", ") }
             )));
         };
-        let prepared = tool.prepare(toolbox::tidy(arguments, &spec.parameters), self.context);
+        let prepared = tool.prepare(tidy(arguments, &spec.parameters, tool), self.context);
         catch_panic(prepared).await.map_err(|error| Failure::failed(error.to_string()))
     }
 

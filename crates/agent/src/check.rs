@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
-use posse_core::{Action, AgentId, Check, Command, Permit, Place, ProcessEvent, Separation, text};
+use posse_core::{
+    Action, AgentId, Check, Command, Permit, Place, Process, ProcessError, ProcessEvent,
+    Separation, TerminalText, text, time_limit,
+};
 use posse_gate::{Call, Mode, Verdict};
+use tokio::time::Instant;
 
 use crate::{Kit, TurnLoop};
 
@@ -31,6 +35,8 @@ pub(crate) struct Checker<'a> {
 pub(crate) enum CheckFailure {
     /// It may not run, for this reason. Nothing that an agent does can change that.
     Refused(String),
+    /// The machine could not start it, which says nothing about the work.
+    NotStarted(ProcessError),
     Failed {
         /// The command, as it is shown.
         command: String,
@@ -46,6 +52,7 @@ impl CheckFailure {
     pub fn cause(&self, name: &str) -> String {
         match self {
             Self::Refused(reason) => format!("{name} {reason}"),
+            Self::NotStarted(cause) => format!("{name} did not start: {cause}"),
             Self::Failed { how, output, .. } if output.trim().is_empty() => format!("{name} {how}"),
             Self::Failed { how, output, .. } => format!("{name} {how}: {}", output.trim()),
         }
@@ -54,7 +61,7 @@ impl CheckFailure {
     /// The same for an agent, which has not seen the command.
     pub fn for_agent(&self) -> String {
         match self {
-            Self::Refused(_) => self.cause("It"),
+            Self::Refused(_) | Self::NotStarted(_) => self.cause("It"),
             Self::Failed { command, how, output } => {
                 format!("`{command}` {how}, and said:\n{output}")
             }
@@ -93,9 +100,13 @@ impl Checker<'_> {
         limit: Duration,
     ) -> Result<(), CheckFailure> {
         let permit = self.permit_for(check, &shown).map_err(CheckFailure::Refused)?;
-        let Err((how, mut output)) = self.run_command(line, &permit, limit).await else {
-            return Ok(());
-        };
+        let command = Command::new(self.owner, line, &*self.kit.workspace);
+        let started = self.shared.processes().start(command, &permit).await;
+        let process = started.map_err(CheckFailure::NotStarted)?;
+        let Err((mut how, mut output)) = follow(process, limit).await else { return Ok(()) };
+        if permit.sandbox().is_some() {
+            how += " in the sandbox";
+        }
         if let Some(advice) = self.worktree.and_then(|place| advice_on(&output, &place.separation))
         {
             output = format!("{}\n[{advice}]", output.trim_end());
@@ -124,43 +135,36 @@ impl Checker<'_> {
             Err(cause) => Err(format!("needs a sandbox, and there is none: {cause}")),
         }
     }
+}
 
-    /// An error says how it failed, and has the end of its output.
-    async fn run_command(
-        &self,
-        line: String,
-        permit: &Permit,
-        limit: Duration,
-    ) -> Result<(), (String, String)> {
-        let command = Command::new(self.owner, line, &*self.kit.workspace);
-        let started = self.shared.processes().start(command, permit).await;
-        let mut process =
-            started.map_err(|error| ("did not start".to_owned(), error.to_string()))?;
-        let mut output = Vec::new();
-        let exit = tokio::time::timeout(limit, async {
-            loop {
-                match process.next().await {
-                    ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) => {
-                        output.extend(bytes)
-                    }
-                    ProcessEvent::Exited(exit) => return exit,
-                    _ => {}
-                }
-                output.drain(..output.len().saturating_sub(KEPT_BYTES));
-                tokio::task::coop::consume_budget().await;
-            }
-        });
-        let mut how = match exit.await.map(|exit| exit.code) {
-            Ok(Some(0)) => return Ok(()),
-            Ok(Some(code)) => format!("exited with {code}"),
-            Ok(None) => "was ended by a signal".to_owned(),
-            Err(_) => format!("took over {} s", limit.as_secs()),
+/// Follows a check to its end. An error says how it failed, and has the end of its output.
+async fn follow(mut process: Box<dyn Process>, limit: Duration) -> Result<(), (String, String)> {
+    let mut deadline = std::pin::pin!(time_limit::missed(Instant::now() + limit));
+    let (mut terminal, mut output) = (TerminalText::default(), Vec::new());
+    let how = loop {
+        let event = tokio::select! {
+            // In this order, a flood of output cannot put off the end.
+            biased;
+            () = &mut deadline => break format!("took over {} s", limit.as_secs()),
+            event = process.next() => event,
         };
-        if permit.sandbox().is_some() {
-            how += " in the sandbox";
+        match event {
+            ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) => {
+                output.extend(terminal.push(&bytes));
+            }
+            ProcessEvent::Exited(exit) => match exit.code {
+                Some(0) => return Ok(()),
+                Some(code) => break format!("exited with {code}"),
+                None => break "was ended by a signal".to_owned(),
+            },
+            _ => {}
         }
-        Err((how, String::from_utf8_lossy(&output).into_owned()))
-    }
+        output.drain(..output.len().saturating_sub(KEPT_BYTES));
+        tokio::task::coop::consume_budget().await;
+    };
+    output.extend(terminal.finish());
+    let end = &output[output.len().saturating_sub(KEPT_BYTES)..];
+    Err((how, String::from_utf8_lossy(end).into_owned()))
 }
 
 /// What to add to the `output` of a check that failed in a worktree, if that may be the cause.

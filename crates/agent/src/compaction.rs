@@ -114,6 +114,7 @@ impl Task<'_> {
         parts.extend(self.bearings());
         let kept = recent.len();
         self.conversation.compact(parts.join("\n\n"), kept);
+        self.known_mode = None;
         self.compaction_failed = false;
         self.output_limit.accepted = None;
     }

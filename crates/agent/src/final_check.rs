@@ -206,8 +206,8 @@ impl FinalCheck<'_> {
     /// Runs the final check on `commit`, and gives how it failed, if it did.
     async fn run_on(&self, commit: &str) -> Result<Option<CheckFailure>, WorkspaceError> {
         match self.run(self.owner, Subject::All, commit).await? {
-            Err(refused @ CheckFailure::Refused(_)) => {
-                Err(WorkspaceError::Failed(refused.cause("the final check")))
+            Err(not_run @ (CheckFailure::Refused(_) | CheckFailure::NotStarted(_))) => {
+                Err(WorkspaceError::Failed(not_run.cause("the final check")))
             }
             checked => Ok(checked.err()),
         }

@@ -3,6 +3,7 @@
 //! [`TurnLoop`] is the registry's [`Runner`]. It names no provider, store or screen.
 
 mod answer;
+mod arguments;
 mod aside;
 mod attempt;
 mod caller;
@@ -40,14 +41,15 @@ use posse_core::{
     AgentId, AgentSpec, Approver, Assignment, CancellationToken, Contribution, Ending, Hitch,
     Hooks, Link, Model, Place, Processes, Runner, Status, Thinking, Workspaces,
 };
-use posse_gate::{Gate, Policy};
+use posse_gate::{Gate, Mode, Policy};
 use posse_workspace::{GitWorktrees, QueuedItem, WorktreeProcesses};
 
+pub use arguments::tidy;
 pub use aside::ask_aside;
 pub use delivery::spell_out;
 pub use desk::Desk;
 pub use schema::Schema;
-pub use toolbox::{Toolbox, tidy};
+pub use toolbox::Toolbox;
 pub use traffic::{Traffic, TrafficOptions};
 
 /// What one agent works with.
@@ -59,6 +61,8 @@ pub struct Kit {
     pub thinking: Option<Thinking>,
     /// Its system prompt.
     pub system: Arc<str>,
+    /// The mode that its system prompt names.
+    pub stated_mode: Mode,
     /// Its tools.
     pub tools: Arc<Toolbox>,
     /// The hooks of its persona, in order.

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use posse_core::{Contribution, Place, Placement, Role, tags};
+use posse_gate::Mode;
 use serde_json::Value;
 
 const PERSONA: &str = "\
@@ -64,11 +65,13 @@ pub(crate) fn wrap_up(grace_turns: u32) -> String {
 pub fn context<'a>(
     workspace: &Path,
     today: &str,
+    mode: Mode,
     instructions: impl IntoIterator<Item = (&'a Path, &'a str)>,
     skills: &str,
 ) -> String {
     let (workspace, system) = (workspace_line(workspace), std::env::consts::OS);
-    let mut prompt = format!("{workspace}System: {system}\nDate: {today}");
+    let mut prompt =
+        format!("{workspace}System: {system}\nDate: {today}\nMode: {}", describe(mode));
     for (path, text) in instructions {
         let (path, text) = (path.display(), tags::escape_body(text.trim()));
         let _ = write!(prompt, "\n\n# Project instructions, from {path}\n\n{text}");
@@ -80,6 +83,29 @@ pub fn context<'a>(
         );
     }
     prompt
+}
+
+const MODE_IS_NOW: &str = "The user has changed the mode to";
+
+pub(crate) fn mode_changed(mode: Mode) -> String {
+    format!("{MODE_IS_NOW} {}", describe(mode))
+}
+
+pub(crate) fn is_mode_notice(text: &str) -> bool {
+    text.strip_prefix("<posse_notice>").is_some_and(|body| body.starts_with(MODE_IS_NOW))
+}
+
+fn describe(mode: Mode) -> String {
+    let meaning = match mode {
+        Mode::Auto => {
+            "Edits need no approval. Commands run in a sandbox: they can write to the workspace, \
+             $TMPDIR and caches, and reach only your own servers and the hosts that the user allows."
+        }
+        Mode::Plan => "Everything is read-only: look, and answer with a plan.",
+        Mode::Bypass => "Nothing needs approval.",
+        _ => "Edits and commands may need the user's approval.",
+    };
+    format!("{mode}. {meaning}")
 }
 
 const CONTEXT_START: &str = "Paths start in the workspace: ";

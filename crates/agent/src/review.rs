@@ -137,6 +137,9 @@ impl Review<'_> {
 }
 
 fn objection_to(failure: &CheckFailure, name: &str) -> Result<Decision, Ending> {
+    if matches!(failure, CheckFailure::NotStarted(_)) {
+        return Err(Ending::failed(Status::Error, failure.cause(name)));
+    }
     let ending = Ending::hitched(Hitch::CheckFailed, failure.cause(name));
     if matches!(failure, CheckFailure::Refused(_)) {
         return Err(ending);

@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use posse_core::{AgentId, Arguments, Overlap, Tool, ToolCall, ToolSpec};
-use serde_json::{Map, Value};
 
 /// The tools that an agent is offered. It can call no others.
 #[derive(Clone, Default)]
@@ -79,49 +78,5 @@ impl Toolbox {
             (Some((_, tool)), Arguments::Parsed(arguments)) => tool.overlap(arguments),
             _ => Overlap::Never,
         }
-    }
-}
-
-/// A line break alone is not, as it can be input for a program.
-fn is_blank(text: &str) -> bool {
-    text.trim().is_empty() && !matches!(text, "\n" | "\r" | "\r\n")
-}
-
-/// Some models fill in every field, and some quote their numbers. This reads what they mean.
-pub fn tidy(arguments: &Map<String, Value>, schema: &Value) -> Value {
-    let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
-    let fields = arguments.iter().filter_map(|(name, value)| {
-        let is_blank = value.is_null() || value.as_str().is_some_and(is_blank);
-        if is_blank && !required.iter().any(|field| field == name) {
-            return None;
-        }
-        let unquoted = match (value.as_str(), schema["properties"][name]["type"].as_str()) {
-            (Some(text), Some("integer" | "number" | "boolean" | "array" | "object")) => {
-                serde_json::from_str(text).ok()
-            }
-            _ => None,
-        };
-        Some((name.clone(), unquoted.unwrap_or_else(|| value.clone())))
-    });
-    Value::Object(fields.collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn blanks_are_absent_unless_required_and_quoted_numbers_are_numbers() {
-        let schema = json!({
-            "properties": {"n": {"type": "integer"}, "s": {"type": "string"}},
-            "required": ["text"],
-        });
-        let arguments = json!({"text": "", "a": null, "b": " ", "n": "7", "s": "7"});
-        assert_eq!(
-            tidy(arguments.as_object().unwrap(), &schema),
-            json!({"text": "", "n": 7, "s": "7"})
-        );
     }
 }

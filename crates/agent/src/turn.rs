@@ -6,6 +6,7 @@ use posse_core::{
     AgentId, Assignment, CallContext, CancellationToken, Contribution, Ending, EventKind, Link,
     Message, Model, Place, Reply, Setback, Status, Step, tags,
 };
+use posse_gate::Mode;
 use posse_workspace::QueuedItem;
 use tracing::Instrument;
 
@@ -61,6 +62,8 @@ pub(crate) struct Task<'a> {
     pub output_limit: OutputLimit,
     /// Whether it is still to be told where its worktree is.
     pub lacks_bearings: bool,
+    /// The mode that it knows of. `None` if the conversation must be searched for that.
+    pub known_mode: Option<Mode>,
     /// Whether a summary has failed, so that only an overflow is worth another.
     pub compaction_failed: bool,
 }
@@ -104,7 +107,7 @@ impl<'a> Task<'a> {
             assignment,
             conversation: start,
             first_message: own.iter().find_map(|step| match step {
-                Step::Heard { text, .. } => Some(text.clone()),
+                Step::Heard { text, .. } if !prompts::is_mode_notice(text) => Some(text.clone()),
                 _ => None,
             }),
             left_off,
@@ -113,6 +116,7 @@ impl<'a> Task<'a> {
             was_squeezed: false,
             output_limit: OutputLimit::default(),
             lacks_bearings: true,
+            known_mode: None,
             own_model: kit.model.clone(),
             compaction_failed: false,
             room: Room::new(kit.model.info().context_window),
@@ -244,17 +248,41 @@ impl<'a> Task<'a> {
 
     /// Whether these are the latest `bearings` in the conversation. An item can change worktrees.
     fn was_last_told(&self, bearings: &str) -> bool {
-        let latest = self.conversation.messages.iter().rev().find_map(|message| match message {
-            Message::User(text) if text.contains(prompts::WORKTREE_IS) => Some(text),
-            _ => None,
-        });
+        let latest = self.last_heard(|text| text.contains(prompts::WORKTREE_IS));
         latest.is_some_and(|text| text.contains(bearings))
+    }
+
+    fn last_heard(&self, is_wanted: impl Fn(&str) -> bool) -> Option<&str> {
+        self.conversation.messages.iter().rev().find_map(|message| match message {
+            Message::User(text) if is_wanted(text) => Some(&**text),
+            _ => None,
+        })
+    }
+
+    /// A change goes in a notice. In the system prompt it would void the provider's cache.
+    fn tell_of_mode(&mut self) {
+        let mode = self.shared.parts.gate.mode();
+        if self.known_mode.replace(mode) == Some(mode) {
+            return;
+        }
+        let notice = tags::notice(&prompts::mode_changed(mode));
+        let knows_it = match self.last_heard(prompts::is_mode_notice) {
+            Some(text) => text == notice,
+            None => mode == self.kit.stated_mode,
+        };
+        if !knows_it {
+            self.conversation.hear(notice, Vec::new());
+        }
     }
 
     async fn hear_and_request(&mut self) -> Result<Reply, Ending> {
         let mut items = self.link.inbox().await?;
         let delivered = self.conversation.consumed_unrecorded();
         items.retain(|item| !delivered.contains(&item.id));
+        // The task must open a conversation. After that, a new message should come last.
+        if !self.conversation.messages.is_empty() {
+            self.tell_of_mode();
+        }
         let notices: Vec<_> = self.notices.drain(..).map(|text| tags::notice(&text)).collect();
         let text = delivery::compose(&items, self.room.share(items.iter()), notices.join("\n"));
         if !text.is_empty() {
@@ -268,6 +296,7 @@ impl<'a> Task<'a> {
         {
             self.conversation.hear(bearings, Vec::new());
         }
+        self.tell_of_mode();
         if !self.kit.hooks.is_empty() {
             self.prepare_round().await;
         }

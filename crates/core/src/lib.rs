@@ -19,6 +19,7 @@ mod batch;
 mod budget;
 mod clock;
 mod control;
+mod declared;
 mod event;
 mod failure;
 mod hooks;
@@ -37,8 +38,11 @@ mod role;
 mod runner;
 mod stored;
 pub mod tags;
+mod terminal_text;
 #[doc(hidden)]
 pub mod text;
+#[doc(hidden)]
+pub mod time_limit;
 mod tool;
 mod usage;
 mod workspace;
@@ -54,6 +58,8 @@ pub use clock::{Clock, SystemClock};
 pub use control::{
     Control, ControlError, Described, Report, Roster, Sent, SpawnRequest, Wait, Waited,
 };
+#[doc(hidden)]
+pub use declared::parse_declared_arguments;
 pub use event::{AgentLabel, Event, EventKind, ModelSwitch, NoticeKind, ProviderWait};
 pub use failure::{ModelError, ModelErrorKind};
 pub use hooks::{Contribution, Hooks, Placement};
@@ -74,6 +80,8 @@ pub use process::{Command, Exit, Process, ProcessError, ProcessEvent, Processes,
 pub use relocation::Relocation;
 pub use role::{Isolation, Permission, Role, Stance, Tools};
 pub use runner::{Assignment, Ending, Halt, Link, Runner, Step};
+#[doc(hidden)]
+pub use terminal_text::TerminalText;
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{
     CallContext, Overlap, Prepared, Tool, ToolError, ToolOutput, ToolSpec, parse_arguments,

@@ -33,6 +33,13 @@ pub trait Tool: Send + Sync {
         false
     }
 
+    /// Whether it gets the null and blank arguments that its schema allows. A tool that somebody
+    /// else wrote may need one, as to clear a field.
+    #[doc(hidden)]
+    fn takes_blanks(&self) -> bool {
+        false
+    }
+
     /// Lets go of what it keeps for `agent`: a sub-agent whose task is over, or the main agent when
     /// everything is stopped.
     fn release(&self, _agent: AgentId) {}

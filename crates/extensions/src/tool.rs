@@ -90,6 +90,10 @@ impl Tool for ExtensionTool {
         ToolSpec::new(format!("{}__{name}", self.extension.api.key), description, parameters.into())
     }
 
+    fn takes_blanks(&self) -> bool {
+        true
+    }
+
     async fn prepare(
         &self,
         arguments: Value,

@@ -5,6 +5,7 @@ use parking_lot::RwLock;
 use posse_core::{Action, Permit, Sandbox, Stance};
 
 use crate::case::Case;
+use crate::looking::only_looks;
 use crate::rule::{BASH, EDIT, READ};
 use crate::{Mode, Policy, Rule, proposal, refusal};
 
@@ -91,6 +92,10 @@ impl Gate {
         match call.action {
             Action::Command { line, escalate, .. } => match (case.judge_line(line), sandbox) {
                 (verdict @ Verdict::Deny(_), _) | (verdict, None) => verdict,
+                // Nothing hides the keys from it, so it needs approval as in the mode `default`.
+                (_, Some(Err(_))) if read_only && only_looks(line) => {
+                    Case { is_confined: false, ..case }.judge_line(line)
+                }
                 (_, Some(Err(cause))) if read_only => refusal::ask_for_read_only(cause),
                 (_, Some(Err(cause))) => refusal::ask_to_leave_sandbox(Some(cause)),
                 _ if *escalate && read_only => refusal::read_only(),

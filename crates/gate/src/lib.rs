@@ -4,6 +4,7 @@
 
 mod case;
 mod gate;
+mod looking;
 mod mode;
 mod pattern;
 mod policy;

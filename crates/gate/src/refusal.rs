@@ -19,10 +19,10 @@ pub(crate) fn read_only() -> Verdict {
     Verdict::Deny(format!("Refused: you are read-only. {ADVICE}."))
 }
 
-/// Only a sandbox shows that a command changes nothing, so no rule can allow it.
+/// Only a sandbox shows that an unknown command changes nothing, so no rule can allow it.
 pub(crate) fn ask_for_read_only(cause: &str) -> Verdict {
     let unattended = format!(
-        "{UNATTENDED} You are read-only and there is no sandbox ({cause}), so no flag allows it. Use your other tools."
+        "{UNATTENDED} You are read-only and there is no sandbox ({cause}), so no flag allows it. Use your other tools, or a line that only looks, with programs such as ls, cat, grep, find and git log."
     );
     Verdict::Ask { proposed: Vec::new(), unattended }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use posse_core::{
     Batch, CancellationToken, Command, Exit, JobEnd, JobEnding, Permit, ProcessEvent, Processes,
-    text,
+    text, time_limit,
 };
 use regex::bytes::{Regex, RegexBuilder};
 use tokio::time::{Instant, sleep_until};
@@ -71,7 +71,7 @@ pub(crate) async fn run(
     lease: &Lease,
     stop: &CancellationToken,
 ) -> JobEnding {
-    let mut deadline = Instant::now() + watch.timeout;
+    let mut deadline = std::pin::pin!(time_limit::missed(Instant::now() + watch.timeout));
     let mut process = match stop.run_until_cancelled(processes.start(watch.command, &permit)).await
     {
         Some(Ok(process)) => process,
@@ -85,8 +85,8 @@ pub(crate) async fn run(
             // In this order, a flood puts off neither the end nor a batch.
             biased;
             () = stop.cancelled(), if cut_short.is_none() => Err(JobEnd::Stopped),
-            () = sleep_until(deadline) => Err(JobEnd::Deadline),
-            () = sleep_until(pace.due().unwrap_or(deadline)) => {
+            () = &mut deadline => Err(JobEnd::Deadline),
+            () = sleep_until(pace.due().unwrap_or_else(Instant::now)), if pace.due().is_some() => {
                 lease.report(News::Output(std::mem::take(&mut batch)));
                 pace.sent();
                 continue;
@@ -100,7 +100,8 @@ pub(crate) async fn run(
             Ok(_) => false,
             Err(_) if cut_short.is_some() => break Exit::default(),
             Err(end) => {
-                (cut_short, deadline) = (Some(end), Instant::now() + STOP_GRACE);
+                cut_short = Some(end);
+                deadline.set(time_limit::missed(Instant::now() + STOP_GRACE));
                 process.terminate();
                 false
             }

@@ -132,6 +132,10 @@ impl Tool for RemoteTool {
         ToolSpec::new(&self.name, description, plain_schema((*self.tool.input_schema).clone()))
     }
 
+    fn takes_blanks(&self) -> bool {
+        true
+    }
+
     async fn prepare(
         &self,
         arguments: Value,

@@ -8,7 +8,7 @@ use posse_core::{
     AgentId, AgentSpec, EventKind, Hooks, Link, Permission, Place, Role, Stance, Thinking, Tools,
     async_trait, text,
 };
-use posse_gate::{Gate, Policy, kind_of};
+use posse_gate::{Gate, Mode, Policy, kind_of};
 use posse_tools::Jobs;
 
 use crate::Toolset;
@@ -44,6 +44,8 @@ pub(crate) struct Outfitter {
     /// The names of the host's tools, which are in every toolset.
     pub added: Vec<String>,
     pub context: String,
+    /// The mode that `context` names: the one in which the session was opened.
+    pub stated_mode: Mode,
     pub main_role: Arc<Role>,
     /// For the main agent's schedules, if the session stays open for them.
     pub schedules: Option<Arc<TypeRoster>>,
@@ -210,6 +212,7 @@ impl Outfitter {
             model: self.models.main(),
             thinking: None,
             system: system.into(),
+            stated_mode: self.stated_mode,
             tools: Arc::new(tools),
             policy: Arc::new(policy),
             workspace: place.folder.as_path().into(),

@@ -11,7 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use posse_core::{
     CallContext, Check, Isolation, Lane, MapSpec, Overlap, Prepared, Roster, SpawnRequest,
-    Thinking, Tool, ToolError, ToolSpec, Wait, Workspaces, parse_arguments,
+    Thinking, Tool, ToolError, ToolSpec, Wait, Workspaces, parse_declared_arguments,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -241,11 +241,17 @@ impl Tool for Agents {
         arguments: Value,
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
-        let given: Arguments = parse_arguments(arguments)?;
+        let given: Arguments = parse_declared_arguments(arguments)?;
         // Models often call the agent by the parameter that named it.
         let agent = given.agent.clone().or_else(|| given.name.clone());
         let operation = match given.action {
             Action::Spawn => {
+                let of_a_map = [
+                    ("check", given.check.is_some()),
+                    ("glob", given.glob.is_some()),
+                    ("items", !given.items.is_empty()),
+                ];
+                only_for("map", &of_a_map)?;
                 Operation::spawn(&*self.roster, given.into_request()?, Lane::Background, context)
                     .await?
             }
@@ -281,6 +287,16 @@ impl Tool for Agents {
 
 pub(crate) fn needed(value: Option<String>, name: &str) -> Result<String, ToolError> {
     value.ok_or_else(|| ToolError::new(format!("This action needs `{name}`. Call again with it.")))
+}
+
+/// Refuses the first of these parameters that was given, as only another `action` would heed it.
+pub(crate) fn only_for(action: &str, parameters: &[(&str, bool)]) -> Result<(), ToolError> {
+    match parameters.iter().find(|(_, is_given)| *is_given) {
+        Some((name, _)) => Err(ToolError::new(format!(
+            "Not run: only the action `{action}` takes `{name}`. Use that, or leave `{name}` out."
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn with_types(description: &str, roster: &dyn Roster) -> String {

@@ -1,5 +1,6 @@
 //! The `bash` tool.
 
+mod blocked;
 mod capture;
 mod report;
 mod saved;
@@ -11,10 +12,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use posse_core::{
     Action, CallContext, CancellationToken, Command, Permit, Prepared, ProcessEvent, Processes,
-    Tool, ToolError, ToolOutput, ToolSpec, parse_arguments,
+    Tool, ToolError, ToolOutput, ToolSpec, parse_declared_arguments, time_limit,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use self::capture::Capture;
 use self::report::{Report, Stop};
@@ -76,7 +78,8 @@ impl Tool for Bash {
         arguments: Value,
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
-        let Arguments { command: line, workdir, timeout, escalate } = parse_arguments(arguments)?;
+        let Arguments { command: line, workdir, timeout, escalate } =
+            parse_declared_arguments(arguments)?;
         if line.trim().is_empty() {
             return Err(ToolError::new("`command` is empty. Give a command line to run."));
         }
@@ -138,7 +141,8 @@ impl Call {
         let mut process =
             self.processes.start(self.command, &permit).await.map_err(ToolError::new)?;
         let seconds = self.seconds.min(MAX_SECONDS);
-        let mut deadline = std::pin::pin!(tokio::time::sleep(Duration::from_secs_f64(seconds)));
+        let deadline = Instant::now() + Duration::from_secs_f64(seconds);
+        let mut deadline = std::pin::pin!(time_limit::missed(deadline));
         let mut stdout = Capture::new(self.store.clone());
         let mut stderr = Capture::new(self.store);
         let mut stop = None;
@@ -151,8 +155,8 @@ impl Call {
                 event = process.next() => Ok(event),
             };
             match event {
-                Ok(ProcessEvent::Stdout(bytes)) => stdout.push(bytes).await,
-                Ok(ProcessEvent::Stderr(bytes)) => stderr.push(bytes).await,
+                Ok(ProcessEvent::Stdout(bytes)) => stdout.push(&bytes).await,
+                Ok(ProcessEvent::Stderr(bytes)) => stderr.push(&bytes).await,
                 Ok(ProcessEvent::Exited(exit)) => break exit,
                 Ok(_) => {}
                 Err(reason) => {
@@ -163,15 +167,13 @@ impl Call {
             // Other agents share this thread, and `next` may be ready every time.
             tokio::task::coop::consume_budget().await;
         };
-        let other_checkout = permit.sandbox().and_then(|sandbox| sandbox.other_checkout.as_ref());
         let report = Report {
-            stdout: stdout.into_text(),
-            stderr: stderr.into_text(),
+            stdout: stdout.into_text().await,
+            stderr: stderr.into_text().await,
             exit,
             stop,
             timeout_lowered: self.seconds > MAX_SECONDS,
-            was_confined: permit.sandbox().is_some(),
-            other_checkout: other_checkout.map(|path| path.display().to_string()),
+            sandbox: permit.sandbox(),
         };
         report.into_result()
     }

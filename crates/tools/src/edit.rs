@@ -5,7 +5,9 @@ mod encoding;
 mod nearest;
 mod replace;
 
-use posse_core::{CallContext, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_arguments};
+use posse_core::{
+    CallContext, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_declared_arguments,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -14,6 +16,7 @@ use self::replace::Replacement;
 pub(crate) use self::replace::Unfit;
 use crate::change::{self, Change, MAX_FILE_BYTES};
 use crate::files::{Files, Target, shown};
+use crate::write;
 
 const DESCRIPTION: &str = "Replace text in a file in the workspace. old_string must match exactly \
     one place, white space included: copy it without read's line numbers, and add nearby lines if \
@@ -40,6 +43,8 @@ struct Arguments {
     old_string: String,
     new_string: String,
     replace_all: Option<bool>,
+    #[serde(default)]
+    overwrite: bool,
 }
 
 #[async_trait]
@@ -52,6 +57,7 @@ impl Tool for Edit {
                 "old_string": {"type": "string"},
                 "new_string": {"type": "string"},
                 "replace_all": {"type": "boolean", "description": "Replace every match"},
+                "overwrite": {"type": "boolean", "description": "With an empty old_string: replace the whole file"},
             },
             "required": ["path", "old_string", "new_string"],
         });
@@ -63,7 +69,17 @@ impl Tool for Edit {
         arguments: Value,
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
-        let Arguments { path, old_string, new_string, replace_all } = parse_arguments(arguments)?;
+        let Arguments { path, old_string, new_string, replace_all, overwrite } =
+            parse_declared_arguments(arguments)?;
+        if overwrite && !old_string.is_empty() {
+            return Err(ToolError::new(
+                "Not run: `overwrite` replaces the whole file, so old_string must be empty. To \
+                 replace only old_string, leave `overwrite` out.",
+            ));
+        }
+        if overwrite {
+            return write::prepare(&self.files, path, new_string, context).await;
+        }
         change::prepare(&self.files, path, context, move |target, current| {
             let all = replace_all.unwrap_or(false);
             let replacement = Replacement { old: &old_string, new: &new_string, all };
@@ -88,6 +104,11 @@ fn work_out(
         return Err(unfit(Unfit::Identical));
     }
     let new = replacement.apply(old.bytes()).map_err(unfit)?;
+    // Text that old_string matched is UTF-8 already, whatever stray bytes the file has elsewhere.
+    let adds_unicode = !replacement.new.is_ascii() && replacement.old.is_ascii();
+    if adds_unicode && str::from_utf8(&new.text).is_err() {
+        return Err(unfit(Unfit::OtherEncoding));
+    }
     let diff =
         diff::unified(&shown(target.in_workspace()?), before.and(Some(old.bytes())), &new.text);
     let report = match (before, new.places) {

@@ -10,10 +10,8 @@ use std::sync::Arc;
 use posse_core::{ToolError, text};
 use posse_workspace::{FileId, Hidden, Locks};
 
+use crate::lookalike::{nearest_name, respelled, spelled_out};
 use crate::readings::Readings;
-
-/// How many of a folder's entries are searched for a name like a missing one.
-const MAX_CANDIDATES: usize = 2000;
 
 /// The state that the file tools of one runtime share: whose turn it is at each file, and what
 /// none of them may reach. Clones share it.
@@ -100,7 +98,15 @@ pub(crate) struct Target {
 }
 
 impl Target {
+    /// A name that is missing stands for the only one that looks the same, if there is one.
     pub(crate) fn resolve(workspace: Arc<Path>, given: String) -> Result<Self, ToolError> {
+        let target = Self::resolve_as_written(workspace, given)?;
+        let Some(path) = respelled(&target.path) else { return Ok(target) };
+        let Self { given, workspace, .. } = target.reaching(path);
+        Self::resolve_as_written(workspace, given)
+    }
+
+    fn resolve_as_written(workspace: Arc<Path>, given: String) -> Result<Self, ToolError> {
         match posse_workspace::resolve(&workspace, given.as_ref()) {
             Ok(path) => Ok(Self { given, workspace, path }),
             Err(error) => Err(ToolError::new(format!(
@@ -166,8 +172,17 @@ impl Target {
         }
         let folder = self.path.ancestors().find(|path| path.is_dir()).unwrap_or(&self.path);
         let wanted = self.path.strip_prefix(folder).ok().and_then(|rest| rest.iter().next());
-        let advice = match wanted.and_then(|name| nearest_name(folder, name.to_str()?)) {
-            Some(name) => format!("Did you mean {}?", shown(folder.join(name))),
+        let wanted = wanted.and_then(|name| name.to_str());
+        let advice = match wanted.and_then(|wanted| Some((wanted, nearest_name(folder, wanted)?))) {
+            Some((wanted, name)) if wanted.is_ascii() && name.is_ascii() => {
+                format!("Did you mean {}?", shown(folder.join(name)))
+            }
+            Some((wanted, name)) => format!(
+                "Did you mean {}? In JSON its name is {}, and you wrote {}.",
+                shown(folder.join(&name)),
+                spelled_out(&name),
+                spelled_out(wanted)
+            ),
             None => format!("Read {} to see what is there.", shown(folder)),
         };
         ToolError::new(format!("{self} does not exist. {advice}"))
@@ -178,16 +193,6 @@ impl Display for Target {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.write_str(&shown(&self.given))
     }
-}
-
-fn nearest_name(folder: &Path, wanted: &str) -> Option<String> {
-    let entries = fs::read_dir(folder).ok()?.flatten().take(MAX_CANDIDATES);
-    let names: Vec<_> = entries.flat_map(|entry| entry.file_name().into_string()).collect();
-    if let Some(name) = names.iter().find(|name| name.eq_ignore_ascii_case(wanted)) {
-        return Some(name.clone());
-    }
-    let names: Vec<_> = names.iter().map(String::as_str).collect();
-    similar::get_close_matches(wanted, &names, 1, 0.7).first().map(|name| (*name).to_owned())
 }
 
 /// A path on one line, whatever its name holds.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use posse_core::{
     Action, CallContext, Control, ControlError, JobSpec, Monitor, Overlap, Prepared, Roster,
-    Schedule, Tool, ToolError, ToolSpec, When, parse_arguments, text,
+    Schedule, Tool, ToolError, ToolSpec, When, parse_declared_arguments, text,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::agents::needed;
+use crate::agents::{needed, only_for};
 
 const MONITOR: &str = "\
 monitor(command, name, match?, timeout_ms?): watch a long command (a build, a log, a polling \
@@ -121,11 +121,13 @@ impl Tool for Jobs {
         arguments: Value,
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
-        let given: Arguments = parse_arguments(arguments)?;
+        let given: Arguments = parse_declared_arguments(arguments)?;
         let control =
             context.control.clone().ok_or_else(|| ToolError::new("Jobs need a runtime."))?;
         match (&given.action, &self.schedules) {
             (Wanted::Monitor, _) if self.monitors => {
+                let of_a_schedule = [("in", given.after.is_some()), ("cron", given.cron.is_some())];
+                only_for("schedule", &of_a_schedule)?;
                 let line = needed(given.command, "command")?;
                 let mut monitor = Monitor::new(given.name.unwrap_or_default(), &line);
                 (monitor.pattern, monitor.timeout_ms) = (given.pattern, given.timeout_ms);
@@ -140,6 +142,7 @@ impl Tool for Jobs {
                 .await
             }
             (Wanted::Schedule, Some(roster)) => {
+                only_for("monitor", &[("command", given.command.is_some())])?;
                 let schedule = schedule(given)?;
                 let (when, prompt) = (&schedule.when, &schedule.prompt);
                 let who = schedule.agent_type.as_deref().unwrap_or("the main agent");

@@ -23,6 +23,7 @@ mod change;
 mod edit;
 mod files;
 mod jobs;
+mod lookalike;
 mod read;
 mod readings;
 mod search;

@@ -7,7 +7,7 @@ pub(crate) mod picture;
 
 use posse_core::{
     Action, CallContext, Overlap, Prepared, Tool, ToolError, ToolOutput, ToolSpec, async_trait,
-    parse_arguments,
+    parse_declared_arguments,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -37,6 +37,7 @@ struct Arguments {
     path: String,
     offset: Option<usize>,
     limit: Option<usize>,
+    column: Option<usize>,
 }
 
 #[async_trait]
@@ -48,6 +49,7 @@ impl Tool for Read {
                 "path": {"type": "string", "description": "Absolute, or relative to the workspace"},
                 "offset": {"type": "integer", "description": "First line, from 1"},
                 "limit": {"type": "integer", "description": "Number of lines"},
+                "column": {"type": "integer", "description": "For the rest of a cut line"},
             },
             "required": ["path"],
         });
@@ -63,13 +65,13 @@ impl Tool for Read {
         arguments: Value,
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
-        let Arguments { path, offset, limit } = parse_arguments(arguments)?;
+        let Arguments { path, offset, limit, column } = parse_declared_arguments(arguments)?;
         // Looking up a few names costs far less than a second trip to another thread.
         let target = Target::resolve(context.workspace.clone(), path)?;
         let action = Action::Read { path: target.path.clone() };
         let (files, context) = (self.files.clone(), context.clone());
         Ok(Prepared::new(action, move |_| {
-            blocking(move || read(&files, &target, Page::new(offset, limit), &context))
+            blocking(move || read(&files, &target, Page::new(offset, limit), column, &context))
         }))
     }
 }
@@ -78,6 +80,7 @@ fn read(
     files: &Files,
     target: &Target,
     page: Page,
+    column: Option<usize>,
     context: &CallContext,
 ) -> Result<ToolOutput, ToolError> {
     let (file, metadata) = match files.open(target)? {
@@ -93,6 +96,6 @@ fn read(
         Some(_) => Err(ToolError::new(format!(
             "{target} is an image, a binary file that your model cannot be shown. Go on without it."
         ))),
-        None => Ok(lines::read(target, file, page, &context.cancel)?.into()),
+        None => Ok(lines::read(target, file, page, column, &context.cancel)?.into()),
     }
 }

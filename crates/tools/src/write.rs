@@ -1,11 +1,13 @@
 //! The `write` tool.
 
-use posse_core::{CallContext, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_arguments};
+use posse_core::{
+    CallContext, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_declared_arguments,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::change::{self, Change};
-use crate::edit::{Text, diff};
+use crate::edit::{Text, Unfit, diff};
 use crate::files::{Files, Target, shown};
 
 const DESCRIPTION: &str = "Make a file in the workspace, with its folders, or replace all of one. \
@@ -47,20 +49,28 @@ impl Tool for Write {
         arguments: Value,
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
-        let Arguments { path, content } = parse_arguments(arguments)?;
-        let (files, agent) = (self.files.clone(), context.agent);
-        change::prepare(&self.files, path, context, move |target, current| {
-            if current
-                .is_some_and(|(_, now)| files.readings().is_outdated(agent, &target.path, now))
-            {
-                return Err(ToolError::new(format!(
-                    "{target} has changed since you read it, so it was not replaced. Read it again."
-                )));
-            }
-            work_out(target, current.map(|(content, _)| content), content)
-        })
-        .await
+        let Arguments { path, content } = parse_declared_arguments(arguments)?;
+        prepare(&self.files, path, content, context).await
     }
+}
+
+/// Plans to give a file this `content`, unless it has changed since the caller read it.
+pub(crate) async fn prepare(
+    files: &Files,
+    path: String,
+    content: String,
+    context: &CallContext,
+) -> Result<Prepared, ToolError> {
+    let (shared, agent) = (files.clone(), context.agent);
+    change::prepare(files, path, context, move |target, current| {
+        if current.is_some_and(|(_, now)| shared.readings().is_outdated(agent, &target.path, now)) {
+            return Err(ToolError::new(format!(
+                "{target} has changed since you read it, so it was not replaced. Read it again."
+            )));
+        }
+        work_out(target, current.map(|(content, _)| content), content)
+    })
+    .await
 }
 
 /// A file keeps its encoding, its BOM and its line ends, none of which a model sees.
@@ -71,6 +81,9 @@ fn work_out(
 ) -> Result<Change, ToolError> {
     let old = before.and_then(Text::decode);
     let old_bytes = old.as_ref().map(Text::bytes).or(before);
+    if !content.is_ascii() && old_bytes.is_some_and(|old| str::from_utf8(old).is_err()) {
+        return Err(ToolError::new(format!("{target} was not changed. {}", Unfit::OtherEncoding)));
+    }
     let old_text = String::from_utf8_lossy(old_bytes.unwrap_or_default());
     let lines = old_text.matches('\n').count();
     if lines > 0 && old_text.matches("\r\n").count() == lines && !content.contains('\r') {

@@ -5,9 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use posse::{
     Action, AgentId, Answer, Approver, CallContext, Prepared, Question, Tool, ToolError, ToolSpec,
-    async_trait, parse_arguments,
+    async_trait,
 };
 use posse_config::Home;
+use posse_core::parse_declared_arguments;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -104,7 +105,7 @@ pub(crate) struct Ask(pub Ui);
 
 #[derive(Deserialize)]
 struct Arguments {
-    questions: Vec<Asked>,
+    questions: Vec<Value>,
 }
 
 #[derive(Deserialize)]
@@ -152,7 +153,9 @@ impl Tool for Ask {
         arguments: Value,
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
-        let Arguments { questions } = parse_arguments(arguments)?;
+        let Arguments { questions } = parse_declared_arguments(arguments)?;
+        let questions = questions.into_iter().map(parse_declared_arguments);
+        let questions = questions.collect::<Result<Vec<Asked>, _>>()?;
         let is_long =
             |asked: &Asked| asked.options.as_ref().is_some_and(|all| all.len() > MOST_OPTIONS);
         if !(1..=MOST_QUESTIONS).contains(&questions.len()) || questions.iter().any(is_long) {

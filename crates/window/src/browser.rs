@@ -2,11 +2,13 @@
 
 pub(crate) mod address;
 mod connection;
+mod contexts;
 mod goal;
 mod input;
 mod pages;
 mod tab;
 
+use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -20,6 +22,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use self::connection::Connection;
+use self::contexts::Contexts;
 use self::pages::Pages;
 use self::tab::BrowserTab;
 pub(crate) use self::tab::action;
@@ -37,6 +40,9 @@ const MACOS_APPS: [&str; 3] = ["Google Chrome", "Chromium", "Microsoft Edge"];
 const START_LIMIT: Duration = Duration::from_secs(45);
 /// A browser that takes longer than this over a trifle has hung.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The browser makes a socket below its profile, and the path of a socket is at most 104 bytes.
+const LONGEST_TEMPORARY_FOLDER: usize = 30;
 
 /// A pipe, unlike a port, lets no other process drive the browser, and ends it by closing.
 const CONTROL: &str = "--remote-debugging-pipe --no-startup-window --no-first-run --no-default-browser-check \
@@ -69,6 +75,7 @@ pub fn find_browser(configured: Option<&str>) -> Result<PathBuf, String> {
 pub(crate) struct Browser {
     connection: Connection,
     pages: Pages,
+    contexts: Contexts,
     places: Arc<Semaphore>,
     is_visible: bool,
     _profile: TempDir,
@@ -91,6 +98,7 @@ impl Browser {
             Self {
                 connection,
                 pages: Pages::default(),
+                contexts: Contexts::default(),
                 places,
                 is_visible: options.has_display,
                 _profile: profile,
@@ -116,37 +124,45 @@ impl Browser {
         matches!(answer, Ok(Ok(_)))
     }
 
+    /// With a `localhost_proxy`, the tab's requests to `localhost` go there.
     pub async fn open_tab(
         self: Arc<Self>,
+        localhost_proxy: Option<SocketAddr>,
         place: OwnedSemaphorePermit,
     ) -> Result<BrowserTab, String> {
         let opening = async {
             // Headless, each has a window of its own, so that none is ever behind another.
-            let blank = json!({"url": "about:blank", "newWindow": !self.is_visible || self.pages.is_empty()});
+            let needs_window =
+                !self.is_visible || self.pages.is_empty() || localhost_proxy.is_some();
+            let mut blank = json!({"url": "about:blank", "newWindow": needs_window});
+            let mut context = None;
+            if let Some(proxy) = localhost_proxy {
+                let shared = context.insert(self.contexts.behind(proxy, &self).await?);
+                blank["browserContextId"] = shared.id.clone();
+            }
             let made = self.connection.call(None, "Target.createTarget", blank).await?;
             let page = self.pages.wait_for(made["targetId"].as_str().unwrap_or_default()).await;
             // A renderer that is sent elsewhere before it has started often crashes.
             self.connection
                 .call(Some(&page.session), "Runtime.evaluate", json!({"expression": "0"}))
                 .await?;
-            Ok(page)
+            Ok((page, context))
         };
-        let page = timeout(START_LIMIT, opening)
+        let opened = timeout(START_LIMIT, opening)
             .await
             .unwrap_or_else(|_| Err("the browser did not answer".to_owned()));
-        Ok(BrowserTab::new(
-            self,
-            page.map_err(|cause| format!("No tab was opened: {cause}."))?,
-            place,
-        ))
+        let (page, context) = opened.map_err(|cause| format!("No tab was opened: {cause}."))?;
+        Ok(BrowserTab::new(self, page, context, place))
     }
 }
 
 fn new_profile() -> std::io::Result<TempDir> {
+    let usual = std::env::temp_dir();
+    let is_short = usual.as_os_str().len() <= LONGEST_TEMPORARY_FOLDER;
     let profile = tempfile::Builder::new()
         .prefix(&posse_core::text::temporary_prefix())
         .permissions(PermissionsExt::from_mode(0o700))
-        .tempdir()?;
+        .tempdir_in(if is_short { usual } else { "/tmp".into() })?;
     // Each of these would tell the browser's maker something of a page or a password.
     let off = json!({"enabled": false});
     let preferences = json!({

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use posse_core::{ToolError, parse_arguments};
+use posse_core::{ToolError, parse_declared_arguments};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
@@ -69,7 +69,7 @@ pub(crate) struct Size {
 
 impl Request {
     pub fn parse(arguments: Value) -> Result<Self, ToolError> {
-        let request: Self = parse_arguments(arguments)?;
+        let request: Self = parse_declared_arguments(arguments)?;
         let types = request.input.is_some() || !request.keys.is_empty();
         let fault = if request.command.is_some() && (types || request.is_for_a_page()) {
             "`command` only starts a program. Type into it, or open a page, in the next call."

@@ -1,6 +1,7 @@
 //! One agent's list of tabs.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
 use posse_core::{Action, CallContext, ToolError, ToolOutput, async_trait, text};
 
@@ -22,6 +23,11 @@ pub(crate) trait Tab: Send + Sync {
 
     /// Why there is nothing more to see in it, if there is not.
     fn gone(&self) -> Option<String>;
+
+    /// The proxy that leads it to a sandbox's `localhost`, if it has one.
+    fn localhost_proxy(&self) -> Option<SocketAddr> {
+        None
+    }
 
     /// The tabs that it has opened since this was last asked.
     fn take_opened(&mut self) -> Vec<Box<dyn Tab>> {

@@ -1,16 +1,17 @@
 //! Finds the tab that a call is for, and what the gate must judge.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use posse_core::{
     Action, AgentId, CallContext, Overlap, Permit, Prepared, Tool, ToolError, ToolOutput, ToolSpec,
-    async_trait,
+    async_trait, is_loopback,
 };
 use serde_json::{Map, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::request::{Choice, Request};
-use crate::tabs::{Caller, Tabs};
+use crate::tabs::{Caller, Tab, Tabs};
 use crate::terminal::Terminal;
 use crate::{MAX_BROWSER_TABS, MAX_TERMINAL_TABS, Window, browser, spec};
 
@@ -24,7 +25,7 @@ enum Target {
     List,
     Tab(u32),
     NewTerminal(String),
-    NewPage,
+    NewPage { localhost_proxy: Option<SocketAddr> },
 }
 
 #[async_trait]
@@ -91,12 +92,18 @@ impl WindowTool {
         if request.is_for_a_page() && self.window.options.browser.is_none() {
             return Err("There is no browser here: the user would have to install Chromium, Chrome or Edge.".to_owned());
         }
+        let is_local = request.url.as_ref().and_then(|url| url.host_str()).is_some_and(is_loopback);
+        let processes = &self.window.options.processes;
+        let localhost_proxy = is_local.then(|| processes.localhost_proxy(context.agent)).flatten();
+        // A tab cannot change which `localhost` it sees.
+        let can_open_url = |tab: &dyn Tab| {
+            let sees_it = !is_local || tab.localhost_proxy() == localhost_proxy;
+            tab.is_page() && tab.gone().is_none() && sees_it
+        };
         match tab {
             _ if request.closes() => Ok((Target::List, Action::Internal)),
-            _ if request.url.is_some()
-                && !tab.is_some_and(|tab| tab.is_page() && tab.gone().is_none()) =>
-            {
-                Ok((Target::NewPage, browser::action(request, None)))
+            _ if request.url.is_some() && !tab.is_some_and(can_open_url) => {
+                Ok((Target::NewPage { localhost_proxy }, browser::action(request, None)))
             }
             Some(tab) if request.is_for_a_page() && !tab.is_page() => Err(format!(
                 "Tab {number} is a terminal, which takes only `input` and `keys`.\n{}",
@@ -127,9 +134,11 @@ async fn run(
                 Terminal::start(processes, line, request.size, context, permit, place).await?,
             ))
         }
-        Target::NewPage => {
+        Target::NewPage { localhost_proxy } => {
             let place = place(&window.browser_places, MAX_BROWSER_TABS, "browser")?;
-            tabs.add(Box::new(window.running_browser().await?.open_tab(place).await?))
+            tabs.add(Box::new(
+                window.running_browser().await?.open_tab(localhost_proxy, place).await?,
+            ))
         }
         Target::List if request.close => {
             tabs.close_all();

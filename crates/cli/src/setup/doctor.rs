@@ -72,10 +72,7 @@ fn examine(home: &Home, workspace: &Path, findings: &mut Findings) {
     };
     heard.try_iter().for_each(|warning| findings.wants("config", Err(warning)));
     if let Some(session) = &session {
-        let obstacle = session
-            .sandbox_obstacle()
-            .map(|cause| format!("none, so commands ask in `auto`: {cause}"));
-        findings.wants("sandbox", obstacle.map_or(Ok("commands can be confined".to_owned()), Err));
+        examine_sandbox(session, findings);
     }
 
     let types = AgentFolders::new(Some(home), workspace, &[]).load();
@@ -113,4 +110,18 @@ fn examine(home: &Home, workspace: &Path, findings: &mut Findings) {
         (_, Err(Failure(cause, _))) => Err(cause),
     };
     findings.wants("git", git);
+}
+
+fn examine_sandbox(session: &Posse, findings: &mut Findings) {
+    if let Some(cause) = session.sandbox_obstacle() {
+        return findings.wants("sandbox", Err(format!("none, so commands ask in `auto`: {cause}")));
+    }
+    let tried = with_processes(async |processes| processes.sandbox_shortcomings().await);
+    match tried.and_then(|shortcomings| Ok(shortcomings?)) {
+        Ok(shortcomings) => {
+            findings.wants("sandbox", Ok("commands can be confined".to_owned()));
+            shortcomings.into_iter().for_each(|lack| findings.wants("sandbox", Err(lack)));
+        }
+        Err(Failure(cause, _)) => findings.wants("sandbox", Err(cause)),
+    }
 }

@@ -71,7 +71,7 @@ fn workspace(Place { workspace }: &Place) -> Result<PathBuf, Failure> {
 }
 
 /// Gives `work` the means to run commands, and ends them afterwards.
-fn with_processes<T>(work: impl AsyncFnOnce(Arc<dyn Processes>) -> T) -> Result<T, Failure> {
+fn with_processes<T>(work: impl AsyncFnOnce(Arc<LocalProcesses>) -> T) -> Result<T, Failure> {
     let options = Options { shell: None, watchdog: posse_process::own_executable() };
     let processes = Arc::new(LocalProcesses::new(options)?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

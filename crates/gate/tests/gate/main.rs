@@ -4,6 +4,7 @@
 mod allowing;
 mod denying;
 mod limits;
+mod looking;
 mod paths;
 mod precedence;
 mod proposals;

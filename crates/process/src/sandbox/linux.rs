@@ -5,6 +5,8 @@
 
 #[path = "linux/calls.rs"]
 mod calls;
+#[path = "linux/connect_guard.rs"]
+mod connect_guard;
 #[path = "linux/files.rs"]
 mod files;
 #[path = "linux/namespaces.rs"]
@@ -12,6 +14,7 @@ mod namespaces;
 
 use std::ffi::{CString, OsString};
 use std::io;
+use std::os::fd::RawFd;
 use std::path::Path;
 
 use landlock::{ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreated, RulesetStatus, Scope};
@@ -19,6 +22,7 @@ use nix::errno::Errno;
 use nix::libc;
 
 pub(super) use self::calls::refuse_signals_from_descendants;
+use self::calls::{Sockets, UnixSockets};
 pub(super) use self::files::{fingerprint, restrict_files};
 pub(super) use self::namespaces::{OWN_DEVICES, enter_namespaces};
 use super::{Failure, Rules};
@@ -51,8 +55,9 @@ pub(crate) fn check() -> Result<(), String> {
 /// What sandboxes lack here, and how to get it. `obstacle` is why they have no namespaces.
 pub(super) fn shortcomings(obstacle: Option<&str>) -> Vec<String> {
     let mut lacking = Vec::from_iter(obstacle.map(namespaces::advice));
-    if landlock_version() < VERSION_WITH_SOCKETS {
-        lacking.push("commands cannot use Unix sockets; that needs Linux 7.1".to_owned());
+    if obstacle.is_some() && landlock_version() < VERSION_WITH_SOCKETS {
+        lacking
+            .push("commands have no Unix sockets; allow namespaces, or use Linux 7.1".to_owned());
     }
     if landlock_version() < VERSION_WITH_SIGNALS {
         lacking.push("commands can signal your other processes; Linux 6.12 stops that".to_owned());
@@ -72,7 +77,8 @@ pub(crate) fn confine_one<T: Send>(
     arguments: Vec<CString>,
     start: impl FnOnce(CString, Vec<CString>) -> io::Result<T> + Send,
 ) -> io::Result<T> {
-    let bind = || bind(rules, rules.network).and_then(|()| restrict_files(rules, None));
+    let sockets = Sockets { internet: rules.network, unix: unix_sockets_under_landlock() };
+    let bind = || bind(rules, &sockets).and_then(|()| restrict_files(rules, None));
     std::thread::scope(|scope| {
         let bound = || bind().map_err(io::Error::other).and_then(|()| start(program, arguments));
         std::thread::Builder::new()
@@ -82,13 +88,22 @@ pub(crate) fn confine_one<T: Send>(
     })
 }
 
-/// Binds a keeper by all but the rules on files.
-pub(super) fn isolate(rules: &Rules, has_namespaces: bool) -> Result<(), Failure> {
+/// Binds a keeper by all but the rules on files. `host` is the socket that it takes orders from.
+pub(super) fn isolate(rules: &Rules, has_namespaces: bool, host: RawFd) -> Result<(), Failure> {
     nix::sys::prctl::set_name(c"posse-sandbox")?;
-    bind(rules, rules.network || has_namespaces)
+    let mut unix = unix_sockets_under_landlock();
+    if unix == UnixSockets::None && has_namespaces && connect_guard::start(rules, host).is_ok() {
+        unix = UnixSockets::Connected;
+    }
+    bind(rules, &Sockets { internet: rules.network || has_namespaces, unix })
 }
 
-fn bind(rules: &Rules, may_use_ip: bool) -> Result<(), Failure> {
+/// A Unix socket leads to Docker, an ssh agent or the user's tmux, unless something guards it.
+fn unix_sockets_under_landlock() -> UnixSockets {
+    if landlock_version() >= VERSION_WITH_SOCKETS { UnixSockets::All } else { UnixSockets::None }
+}
+
+fn bind(rules: &Rules, sockets: &Sockets) -> Result<(), Failure> {
     check()?;
     let mut ruleset = Ruleset::default()
         .handle_access(AccessFs::Refer | AccessFs::ResolveUnix)?
@@ -96,20 +111,12 @@ fn bind(rules: &Rules, may_use_ip: bool) -> Result<(), Failure> {
         .create()?;
     // Every ruleset forbids moving files between folders, unless it grants that.
     files::grant(&mut ruleset, Path::new("/"), AccessFs::Refer.into())?;
-    let mut families = Vec::new();
-    // A Unix socket leads to Docker, an ssh agent or the user's tmux, unless Landlock guards it.
-    if landlock_version() >= VERSION_WITH_SOCKETS {
-        families.push(libc::AF_UNIX);
-        for path in &rules.sockets {
-            files::grant(&mut ruleset, path, AccessFs::ResolveUnix.into())?;
-        }
-    }
-    if may_use_ip {
-        families.extend([libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]);
+    for path in rules.sockets.iter().filter(|_| sockets.unix == UnixSockets::All) {
+        files::grant(&mut ruleset, path, AccessFs::ResolveUnix.into())?;
     }
     enforce(ruleset)?;
-    calls::drop_privileges()?;
-    calls::restrict(&families)
+    calls::keep_only(calls::OVER_FILES)?;
+    calls::restrict(sockets)
 }
 
 fn enforce(ruleset: RulesetCreated) -> Result<(), Failure> {

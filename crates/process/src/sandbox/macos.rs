@@ -7,7 +7,7 @@ use std::env;
 use std::ffi::{CString, OsString};
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -63,7 +63,7 @@ pub(super) fn enter_namespaces(_: &Rules, _: Vec<Overlay>) -> Result<Vec<Overlay
     Err("macOS has none".into())
 }
 
-pub(super) fn isolate(_: &Rules, _has_namespaces: bool) -> Result<(), Failure> {
+pub(super) fn isolate(_: &Rules, _has_namespaces: bool, _host: RawFd) -> Result<(), Failure> {
     Ok(())
 }
 

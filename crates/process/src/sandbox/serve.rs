@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use nix::sys::signal::{SigHandler, Signal, signal};
@@ -20,7 +20,7 @@ pub(crate) fn keep(host: UnixStream) -> io::Result<()> {
     let mut host = Host::new(host);
     loop {
         let outcome = match host.next_order()? {
-            Order::Enter { rules, namespaces } => enter(&rules, namespaces),
+            Order::Enter { rules, namespaces } => enter(&rules, namespaces, &host),
             Order::RestrictFiles(rules) => restrict_files(&rules, host.attached.pop_front()),
             Order::Fork => {
                 let socket = host.attached.pop_front().ok_or(ErrorKind::InvalidData)?;
@@ -48,7 +48,7 @@ pub(crate) fn keep(host: UnixStream) -> io::Result<()> {
     }
 }
 
-fn enter(rules: &Rules, namespaces: Option<Vec<Overlay>>) -> Result<Reply, Failure> {
+fn enter(rules: &Rules, namespaces: Option<Vec<Overlay>>, host: &Host) -> Result<Reply, Failure> {
     let entered = namespaces.map(|overlays| system::enter_namespaces(rules, overlays));
     let overlays = match entered.transpose() {
         Ok(overlays) => overlays,
@@ -56,7 +56,7 @@ fn enter(rules: &Rules, namespaces: Option<Vec<Overlay>>) -> Result<Reply, Failu
     };
     // Before now it would have kept this process from setting up its own namespace.
     watchdog::make_undumpable();
-    system::isolate(rules, overlays.is_some())?;
+    system::isolate(rules, overlays.is_some(), host.socket.as_raw_fd())?;
     // The system then reaps this keeper's children as they end.
     set_child_signal(SigHandler::SigIgn)?;
     Ok(Reply::Entered(overlays.unwrap_or_default()))

@@ -86,9 +86,11 @@ pub(super) fn outfitter(
         ),
         added,
         toolset,
+        stated_mode: gate.mode(),
         context: prompts::context(
             workspace,
             &session::date(now),
+            gate.mode(),
             instructions,
             &skill_lines(&files.skills),
         ),

@@ -63,6 +63,7 @@ impl Posse {
             let arguments = posse_agent::tidy(
                 &arguments.as_object().cloned().unwrap_or_default(),
                 &spec.parameters,
+                tool,
             );
             let prepared = tool.prepare(arguments, &context).await?;
             match gate.judge(&Call {

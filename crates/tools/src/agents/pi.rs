@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use posse_core::{
     CallContext, Lane, Overlap, Prepared, Roster, SpawnRequest, Thinking, Tool, ToolError,
-    ToolSpec, async_trait, parse_arguments,
+    ToolSpec, async_trait, parse_declared_arguments,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -123,13 +123,15 @@ impl Tool for Face {
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
         let operation = match self {
-            Self::Spawn(roster) => spawn(&**roster, parse_arguments(arguments)?, context).await?,
+            Self::Spawn(roster) => {
+                spawn(&**roster, parse_declared_arguments(arguments)?, context).await?
+            }
             Self::Result => {
-                let Look { agent_id, wait, verbose, offset } = parse_arguments(arguments)?;
+                let Look { agent_id, wait, verbose, offset } = parse_declared_arguments(arguments)?;
                 Operation::Result { agent: agent_id, page: Page { verbose, offset }, wait }
             }
             Self::Steer => {
-                let Steer { agent_id, message } = parse_arguments(arguments)?;
+                let Steer { agent_id, message } = parse_declared_arguments(arguments)?;
                 Operation::Send { agent: agent_id, message, lane: Lane::Background }
             }
         };

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use posse_core::TerminalText;
+
 use super::saved::{Saved, Store};
 
 /// How many bytes the model gets from either end.
@@ -9,6 +11,7 @@ const END: usize = 5_000;
 
 /// A stream as the model sees it, with a copy on disk once it is too long to be shown whole.
 pub(super) struct Capture {
+    terminal: TerminalText,
     ends: Ends,
     store: Arc<Store>,
     saved: Option<Saved>,
@@ -16,10 +19,15 @@ pub(super) struct Capture {
 
 impl Capture {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { ends: Ends::default(), store, saved: None }
+        Self { terminal: TerminalText::default(), ends: Ends::default(), store, saved: None }
     }
 
-    pub async fn push(&mut self, bytes: Vec<u8>) {
+    pub async fn push(&mut self, output: &[u8]) {
+        let settled = self.terminal.push(output);
+        self.keep(settled).await;
+    }
+
+    async fn keep(&mut self, bytes: Vec<u8>) {
         if self.saved.is_none() && self.ends.total + bytes.len() as u64 > 2 * END as u64 {
             let saved = self.saved.insert(Saved::new(self.store.clone()));
             saved.append([self.ends.head.as_slice(), &self.ends.tail].concat()).await;
@@ -30,7 +38,9 @@ impl Capture {
         }
     }
 
-    pub fn into_text(self) -> String {
+    pub async fn into_text(mut self) -> String {
+        let rest = std::mem::take(&mut self.terminal).finish();
+        self.keep(rest).await;
         let Some(saved) = self.saved else {
             return String::from_utf8_lossy(&[self.ends.head, self.ends.tail].concat()).into();
         };

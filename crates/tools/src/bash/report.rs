@@ -1,8 +1,9 @@
 //! What the model is told about a command that has ended.
 
-use posse_core::{Exit, ToolError, ToolOutput};
+use posse_core::{Exit, Sandbox, ToolError, ToolOutput};
 
 use super::MAX_SECONDS;
+use super::blocked::{self, Evidence};
 
 /// How common programs complain that they have no terminal, in lower case.
 const TERMINAL_COMPLAINTS: [&str; 8] = [
@@ -16,27 +17,6 @@ const TERMINAL_COMPLAINTS: [&str; 8] = [
     "inappropriate ioctl for device",
 ];
 
-/// How they complain of a sandbox.
-const SANDBOX_COMPLAINTS: [&str; 9] = [
-    "permission denied",
-    "operation not permitted",
-    "eacces",
-    "eperm",
-    "eai_again",
-    "could not resolve",
-    "couldn't resolve",
-    "failure in name resolution",
-    "n't connect",
-];
-
-const SANDBOX_NOTE: &str = "It ran in a sandbox, which may be what stopped it. That limits writing \
-    and the network; temporary files go in $TMPDIR. If the task needs more, call again with \
-    `escalate: true`, which asks the user.";
-
-const CHECKOUT_NOTE: &str = "It ran in a sandbox, where the main checkout's files cannot be read or \
-    changed: use your worktree's. If one is missing there, say so; the user can provide it with the \
-    settings `worktree.copy` and `worktree.setup`.";
-
 /// Why the tool ended a command.
 #[derive(Clone, Copy)]
 pub(super) enum Stop {
@@ -44,18 +24,16 @@ pub(super) enum Stop {
     TimedOut { seconds: f64 },
 }
 
-pub(super) struct Report {
+pub(super) struct Report<'a> {
     pub stdout: String,
     pub stderr: String,
     pub exit: Exit,
     pub stop: Option<Stop>,
     pub timeout_lowered: bool,
-    pub was_confined: bool,
-    /// The main checkout, if the sandbox kept the command from reading it.
-    pub other_checkout: Option<String>,
+    pub sandbox: Option<&'a Sandbox>,
 }
 
-impl Report {
+impl Report<'_> {
     /// A command that ran to its own end is a success, whatever its exit code.
     pub fn into_result(self) -> Result<ToolOutput, ToolError> {
         let notes = self.notes();
@@ -78,12 +56,8 @@ impl Report {
                 .push("Commands have no terminal. Use the program's non-interactive flags, or `window` if you have it.".into());
         }
         let has_failed = self.exit.code != Some(0) || !self.stderr.is_empty();
-        if self.was_confined && has_failed && self.says(&SANDBOX_COMPLAINTS) {
-            let names_checkout =
-                |path: &String| self.stderr.contains(path) || self.stdout.contains(path);
-            let is_about_checkout = self.other_checkout.as_ref().is_some_and(names_checkout);
-            notes.push(if is_about_checkout { CHECKOUT_NOTE } else { SANDBOX_NOTE }.into());
-        }
+        let evidence = Evidence { streams: [&self.stderr, &self.stdout], has_failed };
+        notes.extend(self.sandbox.and_then(|sandbox| blocked::note(sandbox, &evidence)));
         if self.exit.left_running {
             notes.push("Something that it started still runs. Later output is not shown.".into());
         }

@@ -38,9 +38,15 @@ pub(crate) enum Unfit {
     OnlyLineEnds,
     #[error(
         "It has content, and an empty old_string only makes new files. Put the text to replace in \
-         old_string."
+         old_string, or set `overwrite` to replace the whole file."
     )]
     HasContent,
+    #[error(
+        "It is not UTF-8, and the new text has characters beyond ASCII, which would be written as \
+         UTF-8. Use only ASCII, or change the file with a command that knows its encoding, such as \
+         `iconv`."
+    )]
+    OtherEncoding,
     #[error("old_string is not in it. {0}")]
     NoMatch(String),
     #[error(

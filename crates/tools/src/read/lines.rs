@@ -13,15 +13,19 @@ use super::page::{Page, Total, Unit};
 use crate::files::{Target, interrupted};
 
 const MAX_LINE_BYTES: usize = 2000;
+/// A line that is read from a later column is what the caller is after, so more of it is shown.
+const MAX_CONTINUED_BYTES: usize = 16_000;
 /// A file is binary if a NUL is among this many bytes at its start.
 const SNIFF_BYTES: usize = 8192;
 /// How far past the page lines are still counted.
 const COUNT_BYTES: usize = 4 << 20;
 
+/// The first line is shown from its byte `column` on, which counts from 1.
 pub(super) fn read(
     target: &Target,
     file: File,
     page: Page,
+    column: Option<usize>,
     cancel: &CancellationToken,
 ) -> Result<String, ToolError> {
     let file = BufReader::with_capacity(32 << 10, file);
@@ -31,7 +35,7 @@ pub(super) fn read(
         .strip_bom(true)
         .build_with_buffer(file, [0; 1024])
         .map_err(failed)?;
-    let mut lines = Lines::new(page);
+    let mut lines = Lines::new(page, column);
     let mut buffer = [0; SNIFF_BYTES];
     let (mut to_sniff, mut past_page) = (SNIFF_BYTES, 0);
     loop {
@@ -64,13 +68,30 @@ struct Lines {
     /// The current line's start: one byte more than is shown, to tell where a character ends.
     start: Vec<u8>,
     length: usize,
+    /// How many bytes of the page's first line are left out. It is 0 once that line has ended.
+    skipped: usize,
+    /// The number of the first line that was cut, and the column at which it goes on.
+    first_cut: Option<(usize, usize)>,
     last_byte: u8,
     saw_invalid_utf8: bool,
 }
 
 impl Lines {
-    fn new(page: Page) -> Self {
-        Self { page, ended: 0, start: Vec::new(), length: 0, last_byte: 0, saw_invalid_utf8: false }
+    fn new(page: Page, column: Option<usize>) -> Self {
+        Self {
+            page,
+            ended: 0,
+            start: Vec::new(),
+            length: 0,
+            skipped: column.unwrap_or(1).saturating_sub(1),
+            first_cut: None,
+            last_byte: 0,
+            saw_invalid_utf8: false,
+        }
+    }
+
+    fn most_shown(&self) -> usize {
+        if self.skipped > 0 { MAX_CONTINUED_BYTES } else { MAX_LINE_BYTES }
     }
 
     fn wants_line(&self) -> bool {
@@ -89,28 +110,47 @@ impl Lines {
     fn extend_line(&mut self, part: &[u8]) {
         let Some(&last_byte) = part.last() else { return };
         self.last_byte = last_byte;
-        self.length += part.len();
         if self.wants_line() {
-            let room = MAX_LINE_BYTES + 1 - self.start.len();
+            let part = part.get(self.skipped.saturating_sub(self.length)..).unwrap_or_default();
+            let room = self.most_shown() + 1 - self.start.len();
             self.start.extend_from_slice(&part[..part.len().min(room)]);
         }
+        self.length += part.len();
     }
 
     fn end_line(&mut self) {
         if self.wants_line() {
-            let length = self.length - usize::from(self.last_byte == b'\r');
-            let kept = if length > MAX_LINE_BYTES { cut(&self.start) } else { length };
-            let line = String::from_utf8_lossy(&self.start[..kept]);
-            self.saw_invalid_utf8 |= matches!(line, Cow::Owned(_));
-            self.page.push(|text| {
-                let _ = write!(text, "{}\t{line}", self.ended + 1);
-                if kept < length {
-                    let _ = write!(text, "… [{} more bytes in this line]", length - kept);
-                }
-            });
+            self.show_line();
+            self.skipped = 0;
         }
         self.start.clear();
         (self.ended, self.length, self.last_byte) = (self.ended + 1, 0, 0);
+    }
+
+    fn show_line(&mut self) {
+        let whole = self.length - usize::from(self.last_byte == b'\r');
+        let length = whole.saturating_sub(self.skipped);
+        let most = self.most_shown();
+        let kept = if length > most { cut(&self.start, most) } else { length };
+        // A column that the model has chosen itself may lie inside a character.
+        let split = self.start[..kept].iter().take(self.skipped.min(3));
+        let split = split.take_while(|byte| **byte & 0xc0 == 0x80).count();
+        let line = String::from_utf8_lossy(&self.start[split..kept]);
+        self.saw_invalid_utf8 |= matches!(line, Cow::Owned(_));
+        let number = self.ended + 1;
+        let has_fitted = self.page.push(|text| {
+            let _ = write!(text, "{number}\t");
+            if self.skipped > 0 {
+                let _ = write!(text, "[{} earlier bytes in this line] …", self.skipped.min(whole));
+            }
+            text.push_str(&line);
+            if kept < length {
+                let _ = write!(text, "… [{} more bytes in this line]", length - kept);
+            }
+        });
+        if has_fitted && kept < length {
+            self.first_cut.get_or_insert((number, self.skipped + kept + 1));
+        }
     }
 
     fn finish(mut self, target: &Target, total: fn(usize) -> Total) -> Result<String, ToolError> {
@@ -118,6 +158,9 @@ impl Lines {
             self.end_line();
         }
         let mut text = self.page.finish(target, &Unit("line", "lines"), total(self.ended))?;
+        if let Some((line, column)) = self.first_cut {
+            let _ = write!(text, "\n[Line {line} goes on with offset {line} and column {column}.]");
+        }
         if self.saw_invalid_utf8 {
             text.push_str("\n[\u{fffd} stands for bytes that are not UTF-8.]");
         }
@@ -126,9 +169,9 @@ impl Lines {
 }
 
 /// Where to cut an overlong line, so that no character is split.
-fn cut(line: &[u8]) -> usize {
+fn cut(line: &[u8], most: usize) -> usize {
     let starts_character = |at: &usize| line[*at] & 0xc0 != 0x80;
-    (MAX_LINE_BYTES - 3..=MAX_LINE_BYTES).rfind(starts_character).unwrap_or(MAX_LINE_BYTES)
+    (most - 3..=most).rfind(starts_character).unwrap_or(most)
 }
 
 #[cfg(test)]
@@ -137,7 +180,7 @@ mod tests {
 
     #[test]
     fn memory_does_not_grow_with_a_line() {
-        let mut lines = Lines::new(Page::new(None, None));
+        let mut lines = Lines::new(Page::new(None, None), None);
         for _ in 0..1000 {
             lines.feed(&[b'x'; 1000]);
         }

@@ -54,17 +54,19 @@ impl Page {
         self.rows == self.limit
     }
 
-    /// Adds the row that `write` appends. If it does not fit, the page is full without it.
-    pub(super) fn push(&mut self, write: impl FnOnce(&mut String)) {
+    /// Adds the row that `write` appends, and says whether it fitted. If not, the page is full.
+    pub(super) fn push(&mut self, write: impl FnOnce(&mut String)) -> bool {
         let before = self.text.len();
         write(&mut self.text);
         self.text.push('\n');
-        if self.text.len() > MAX_BYTES && self.rows > 0 {
+        let fits = self.text.len() <= MAX_BYTES || self.rows == 0;
+        if fits {
+            self.rows += 1;
+        } else {
             self.text.truncate(before);
             self.limit = self.rows;
-        } else {
-            self.rows += 1;
         }
+        fits
     }
 
     /// The rows, and a note on what follows them.

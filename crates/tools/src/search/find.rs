@@ -1,5 +1,6 @@
 use posse_core::{
-    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_arguments,
+    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait,
+    parse_declared_arguments,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -50,7 +51,7 @@ impl Tool for Find {
         arguments: Value,
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
-        let Arguments { pattern, path, limit } = parse_arguments(arguments)?;
+        let Arguments { pattern, path, limit } = parse_declared_arguments(arguments)?;
         let glob = Glob::new(&pattern)?;
         Search::prepare("find", &self.0, path, context, move |search| {
             let mut rows = Rows::new(limit, 1000);

@@ -3,7 +3,8 @@ use std::io;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use posse_core::{
-    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_arguments, text,
+    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait,
+    parse_declared_arguments, text,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -70,7 +71,7 @@ impl Tool for Grep {
         arguments: Value,
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
-        let given: Arguments = parse_arguments(arguments)?;
+        let given: Arguments = parse_declared_arguments(arguments)?;
         Search::prepare("grep", &self.0, given.path.clone(), context, move |search| {
             grep(search, &given)
         })

@@ -1,5 +1,6 @@
 use posse_core::{
-    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_arguments,
+    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait,
+    parse_declared_arguments,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -47,7 +48,7 @@ impl Tool for Ls {
         arguments: Value,
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
-        let Arguments { path, limit } = parse_arguments(arguments)?;
+        let Arguments { path, limit } = parse_declared_arguments(arguments)?;
         Search::prepare("ls", &self.0, path, context, move |search| {
             let mut rows = Rows::new(limit, 500);
             for entry in

@@ -3,6 +3,7 @@
 
 mod edit;
 mod hidden;
+mod names;
 mod pictures;
 mod read;
 mod search;

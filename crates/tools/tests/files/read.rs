@@ -92,6 +92,7 @@ async fn an_overlong_line_is_cut_between_characters() {
     let fits = "x".repeat(2000);
     scene.put("f", format!("{}\r\n{fits}\r\n", "€".repeat(100_000)));
     let expected = format!("1\t{}… [298002 more bytes in this line]\n2\t{fits}", "€".repeat(666));
+    let expected = expected + "\n[Line 1 goes on with offset 1 and column 1999.]";
     assert_eq!(scene.read("f").await.unwrap(), expected);
 }
 
@@ -159,4 +160,25 @@ async fn what_is_not_text_is_refused_without_waiting() {
 #[tokio::test]
 async fn a_file_that_claims_to_be_empty_is_still_read() {
     assert!(Scene::new().read("/proc/self/status").await.unwrap().starts_with("1\tName:"));
+}
+
+#[tokio::test]
+async fn all_of_a_long_line_can_be_read_by_following_the_notes() {
+    let scene = Scene::new();
+    let line: String = (0..9000).map(|number| format!("{number}é語")).collect();
+    scene.put("f", format!("short\n{line}\r\nlast\n"));
+    let (mut whole, mut column) = (String::new(), Some(1));
+    while let Some(from) = column {
+        let arguments = json!({"path": "f", "offset": 2, "column": from});
+        let page = scene.call(&scene.read, arguments).await.unwrap();
+        let mut rows = page.lines();
+        let shown = rows.next().unwrap().strip_prefix("2\t").unwrap();
+        let shown = shown.split_once("] …").map_or(shown, |(_, rest)| rest);
+        whole += shown.split("… [").next().unwrap();
+        assert_eq!(rows.next(), Some("3\tlast"));
+        let note =
+            rows.next().map(|note| note.strip_prefix("[Line 2 goes on with offset 2 and column "));
+        column = note.map(|rest| rest.unwrap().trim_end_matches(".]").parse::<usize>().unwrap());
+    }
+    assert_eq!(whole, line);
 }

@@ -1,5 +1,6 @@
 //! One call on a web page: its steps in order, and the report on them.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::contexts::Context;
 use super::pages::{CLOSED_ITSELF, Page, exception};
 use super::{Browser, PATIENCE};
 use crate::request::{Go, Request, Size};
@@ -27,6 +29,7 @@ const LONGEST_SETTLING: Duration = Duration::from_secs(2);
 pub(crate) struct BrowserTab {
     browser: Arc<Browser>,
     page: Arc<Page>,
+    context: Option<Arc<Context>>,
     /// Whether a call was cut short, which may have left a script running.
     may_be_stuck: bool,
     _place: OwnedSemaphorePermit,
@@ -64,8 +67,13 @@ pub(crate) fn action(request: &Request, address: Option<&str>) -> Action {
 }
 
 impl BrowserTab {
-    pub(super) fn new(browser: Arc<Browser>, page: Arc<Page>, place: OwnedSemaphorePermit) -> Self {
-        Self { browser, page, may_be_stuck: false, _place: place }
+    pub(super) fn new(
+        browser: Arc<Browser>,
+        page: Arc<Page>,
+        context: Option<Arc<Context>>,
+        place: OwnedSemaphorePermit,
+    ) -> Self {
+        Self { browser, page, context, may_be_stuck: false, _place: place }
     }
 
     pub(super) async fn call(&self, method: &str, params: Value) -> Result<Value, String> {
@@ -314,10 +322,16 @@ impl Tab for BrowserTab {
         self.browser.connection.closed().or_else(|| self.page.state().gone.map(str::to_owned))
     }
 
+    fn localhost_proxy(&self) -> Option<SocketAddr> {
+        self.context.as_ref().map(|context| context.proxy)
+    }
+
     fn take_opened(&mut self) -> Vec<Box<dyn Tab>> {
         let popups = std::mem::take(&mut self.page.state().popups).into_iter();
         popups
-            .map(|(page, place)| Box::new(Self::new(self.browser.clone(), page, place)) as _)
+            .map(|(page, place)| {
+                Box::new(Self::new(self.browser.clone(), page, self.context.clone(), place)) as _
+            })
             .collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Landlock's rules on files.
 
 use std::fs::{File, OpenOptions};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -109,4 +109,9 @@ fn grant_open(
 /// Gets hold of what is at `path`, without reading it and without following it if it is a link.
 pub(super) fn open_path(path: &Path) -> std::io::Result<File> {
     OpenOptions::new().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(path)
+}
+
+/// A path that names the open `file`, whatever becomes of its own.
+pub(super) fn by_descriptor(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
 }

@@ -15,7 +15,7 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, fork, getegid, geteuid, getpid};
 
-use super::files::open_path;
+use super::files::{by_descriptor, open_path};
 use crate::sandbox::rules::Overlay;
 use crate::sandbox::{Failure, Rules};
 
@@ -180,10 +180,6 @@ fn uncover(path: &Path, original: &File) -> io::Result<()> {
     }
     let bind = MsFlags::MS_BIND | MsFlags::MS_REC;
     Ok(mount(Some(by_descriptor(original).as_str()), path, None::<&str>, bind, None::<&str>)?)
-}
-
-fn by_descriptor(file: &File) -> String {
-    format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
 fn start_loopback() -> nix::Result<()> {

@@ -1,0 +1,153 @@
+//! Telling from a command's output what its sandbox may have blocked.
+//!
+//! The system does not say what it refused, so this reads how common programs complain.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use posse_core::{Sandbox, text};
+use regex::Regex;
+
+/// Each list is in lower case.
+const OF_ACCESS: [&str; 4] = ["permission denied", "operation not permitted", "eacces", "eperm"];
+const OF_THE_NETWORK: [&str; 8] = [
+    "eai_again",
+    "could not resolve",
+    "couldn't resolve",
+    "failure in name resolution",
+    "network is unreachable",
+    "enetunreach",
+    "dns error",
+    "dial tcp: lookup",
+];
+const OF_NO_LISTENER: [&str; 3] = ["connection refused", "econnrefused", "n't connect"];
+
+const WAY_OUT: &str =
+    "If the task needs more, call again with `escalate: true`, which asks the user.";
+const CHECKOUT_NOTE: &str = "It ran in a sandbox, where the main checkout's files cannot be read or \
+    changed: use your worktree's. If one is missing there, say so; the user can provide it with the \
+    settings `worktree.copy` and `worktree.setup`.";
+
+static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s'"‘`(\[=])(/[^\s'"’`:,)\]]+)"#));
+static HOST: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)(?:://|host(?:name)?[=: ]+'?|lookup |eai_again )([a-z0-9-]+(?:\.[a-z0-9-]+)+)")
+});
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+/// What a command printed, and whether it said that it failed.
+pub(super) struct Evidence<'a> {
+    pub streams: [&'a str; 2],
+    pub has_failed: bool,
+}
+
+/// A note on what `sandbox` seems to have blocked, and on the setting that would allow it.
+pub(super) fn note(sandbox: &Sandbox, evidence: &Evidence) -> Option<String> {
+    let checkout = sandbox.other_checkout.as_ref().map(|path| path.to_string_lossy());
+    let names_checkout = |path: &str| evidence.streams.iter().any(|text| text.contains(path));
+    let is_refused = evidence.lines_with(&OF_ACCESS).next().is_some();
+    if is_refused && checkout.is_some_and(|path| names_checkout(&path)) {
+        return Some(CHECKOUT_NOTE.to_owned());
+    }
+    let (blocked, setting) = blocked_path(sandbox, evidence)
+        .or_else(|| blocked_network(sandbox, evidence))
+        .or_else(|| (is_refused && evidence.has_failed).then(unnamed))?;
+    let is_read_only = sandbox.writable.is_empty();
+    Some(match setting {
+        _ if is_read_only => format!("It ran in a read-only sandbox, which {blocked}."),
+        "" => format!("It ran in a sandbox, which {blocked}."),
+        _ => format!("It ran in a sandbox, which {blocked}. The user can set {setting}. {WAY_OUT}"),
+    })
+}
+
+fn blocked_path(sandbox: &Sandbox, evidence: &Evidence) -> Option<(String, &'static str)> {
+    let is_in = |path: &str, folders: &[std::path::PathBuf]| {
+        folders.iter().any(|folder| Path::new(path).starts_with(folder))
+    };
+    // A line that names a path is a complaint, also where a pipe has hidden the exit code. The last
+    // path on it is the one that was refused: the first may be the program's.
+    let lines = evidence.lines_with(&OF_ACCESS);
+    let mut paths =
+        lines.filter_map(|line| Some(PATH.captures_iter(line).last()?.get(1)?.as_str()));
+    let path = paths.find(|path| !is_in(path, &sandbox.writable))?;
+    let shown = text::one_line(path, 200);
+    Some(if is_in(path, &sandbox.hidden) {
+        (format!("hides {shown}"), "")
+    } else {
+        (format!("may have blocked {shown}; temporary files go in $TMPDIR"), "`sandbox.writable`")
+    })
+}
+
+fn blocked_network(sandbox: &Sandbox, evidence: &Evidence) -> Option<(String, &'static str)> {
+    if sandbox.network {
+        return None;
+    }
+    if let Some(complaint) = evidence.lines_with(&OF_THE_NETWORK).next() {
+        let mut texts = [complaint].into_iter().chain(evidence.streams);
+        let host = texts.find_map(|text| Some(HOST.captures(text)?.get(1)?.as_str()));
+        let blocked = format!("blocks {}", text::head(host.unwrap_or("the network"), 260));
+        return Some((blocked, "`sandbox.allowHosts` or `sandbox.network`"));
+    }
+    let found_no_listener = evidence.lines_with(&OF_NO_LISTENER).next().is_some();
+    let blocked = "reaches no server but those that your own commands started";
+    (found_no_listener && evidence.has_failed).then(|| (blocked.to_owned(), "`sandbox.network`"))
+}
+
+fn unnamed() -> (String, &'static str) {
+    let blocked = "may be what stopped it; `posse doctor` tells the user what it lacks here";
+    (blocked.to_owned(), "`sandbox.writable` or `sandbox.network`")
+}
+
+impl Evidence<'_> {
+    fn lines_with(&self, complaints: &[&str]) -> impl Iterator<Item = &str> {
+        self.streams.iter().flat_map(|text| text.lines()).filter(move |line| {
+            let line = line.to_ascii_lowercase();
+            complaints.iter().any(|complaint| line.contains(complaint))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn note_on(stdout: &str, has_failed: bool) -> String {
+        let mut sandbox = Sandbox::default();
+        sandbox.writable = vec!["/work".into()];
+        sandbox.hidden = vec!["/home/keys".into()];
+        note(&sandbox, &Evidence { streams: ["", stdout], has_failed }).unwrap_or_default()
+    }
+
+    #[test]
+    fn the_note_names_what_was_blocked_and_the_setting_whatever_the_exit_code() {
+        let (writable, hosts) = ("`sandbox.writable`", "`sandbox.allowHosts`");
+        for (output, blocked, setting) in [
+            ("touch: cannot touch '/home/a': Permission denied", "/home/a;", writable),
+            ("/bin/sh: 1: cannot create /tmp/x.log: Permission denied", "/tmp/x.log;", writable),
+            ("PermissionError: [Errno 13] Permission denied: '/opt/d'", "/opt/d;", writable),
+            ("Error: EACCES: permission denied, mkdir '/usr/lib/x'", "/usr/lib/x;", writable),
+            ("cat: /home/keys/a: Permission denied", "hides /home/keys/a.", ""),
+            ("curl: (6) Could not resolve host: a.test", "blocks a.test.", hosts),
+            ("getaddrinfo EAI_AGAIN npm.test", "blocks npm.test.", hosts),
+            (
+                "Get https://go.test/x: dial tcp: lookup go.test on [::1]:53",
+                "blocks go.test.",
+                hosts,
+            ),
+            ("[Errno -3] Temporary failure in name resolution", "blocks the network.", hosts),
+        ] {
+            let note = note_on(output, false);
+            assert!(note.contains(blocked) && note.contains(setting), "{output}: {note}");
+        }
+    }
+
+    #[test]
+    fn a_command_that_only_prints_such_words_gets_no_note() {
+        for output in ["src/a.rs:7: \"permission denied\"", "/work/a.log: connection refused"] {
+            assert_eq!(note_on(output, false), "");
+            assert!(note_on(output, true).contains("`sandbox.network`"));
+        }
+    }
+}

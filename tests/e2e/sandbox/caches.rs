@@ -1,0 +1,86 @@
+//! Caches that an agent can use and cannot poison.
+
+use serde_json::json;
+
+use super::machines::{Machine, User, commands, in_auto, posse_as};
+use crate::rig::*;
+
+const POISON: &str = r#"cache=${XDG_CACHE_HOME:-~/.cache}
+for folder in $cache/uv $cache/new-tool ${npm_config_cache:-~/.npm} ${GOPATH:-~/go}/pkg/mod; do
+    mkdir -p $folder && echo poison >$folder/entry && printf 'written '
+done
+chmod -R a-w ${GOPATH:-~/go}/pkg
+{ echo poison >>$cache/browsers/program; echo poison >>~/.cargo/registry/crate; } 2>/dev/null
+head -qn1 $cache/browsers/program ~/.cargo/registry/crate"#;
+
+#[test]
+fn tools_can_write_their_caches_and_the_users_stay_as_they_were() {
+    for (user, machine) in
+        User::all().flat_map(|user| [(user, Machine::AsItIs), (user, Machine::Docker)])
+    {
+        let Some(rig) = commands(&[POISON, "cat ${XDG_CACHE_HOME:-~/.cache}/uv/entry"]) else {
+            return;
+        };
+        for name in
+            [".cache/uv/entry", ".cache/browsers/program", ".npm/entry", ".cargo/registry/crate"]
+        {
+            rig.write(&format!("~/{name}"), "sound\n");
+        }
+        rig.sh("mkdir ~/tmp");
+        let everything = || {
+            rig.sh(
+                "cd; find .cache .npm .cargo tmp | sort; grep -rc poison .cache .npm .cargo | sort",
+            )
+        };
+        let before = everything();
+        let mut posse = posse_as(&rig, user, machine);
+        posse.env("TMPDIR", rig.path("~/tmp")).args(["exec", "--json", "--mode", "auto", "go"]);
+        let said = finish(posse.spawn().unwrap()).results();
+        assert_eq!(said, ["written written written written sound\nsound\n", "poison\n"]);
+        assert_eq!(everything(), before, "{user:?} on {machine:?}");
+        assert!(!rig.path("~/go").exists());
+    }
+}
+
+#[test]
+fn a_write_that_the_settings_allow_in_a_cache_is_a_real_one() {
+    let Some(rig) = commands(&["echo real >~/.cache/shared/file; echo own >~/.cache/other"]) else {
+        return;
+    };
+    rig.write("~/.cache/shared/file", "");
+    rig.write(
+        "~/.posse/settings.json",
+        json!({"sandbox": {"writable": ["~/.cache/shared"]}}).to_string(),
+    );
+    assert_eq!(in_auto(&rig, User::Current, Machine::AsItIs), ["[No output.]\n"]);
+    assert_eq!(rig.read("~/.cache/shared/file"), "real\n");
+    assert!(!rig.path("~/.cache/other").exists());
+}
+
+#[test]
+fn keys_in_a_cache_folder_stay_hidden() {
+    let Some(rig) = commands(&["cat ~/.cache/posse/auth.json", "touch $XDG_CACHE_HOME/x"]) else {
+        return;
+    };
+    rig.sh("mkdir ~/.cache; mv ~/.posse ~/.cache/posse; echo {} >~/.cache/posse/auth.json");
+    let mut command = rig.command(&["exec", "--json", "--mode", "auto", "go"]);
+    let said =
+        finish(command.env("POSSE_HOME", rig.path("~/.cache/posse")).spawn().unwrap()).results();
+    assert_has(&said[0], &["Permission denied"]);
+    assert_eq!(said[1], "[No output.]\n");
+}
+
+#[test]
+fn the_next_item_in_a_worktree_finds_the_cache_warm() {
+    for user in User::all() {
+        let Some(rig) = commands(&["echo entry >>~/.cache/log; wc -l <~/.cache/log"]) else {
+            return;
+        };
+        rig.sh("mkdir ~/.cache; git init -q; git commit -q --allow-empty -m First");
+        let mut posse = posse_as(&rig, user, Machine::AsItIs);
+        posse.args(["map", "--mode", "auto", "--isolate", "-j", "1", "{item}", "a", "b"]);
+        finish(posse.spawn().unwrap()).ends(0, &[]);
+        assert_eq!(rig.server.requests().last().unwrap().last(), "2\n");
+        assert_eq!(rig.sh("ls ~/.cache; find ~/.posse -name caches"), "");
+    }
+}
