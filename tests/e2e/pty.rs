@@ -1,6 +1,7 @@
 //! A program on a pseudo-terminal, whose output goes to a terminal emulator in this process.
 
 use std::io::{Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::{Child, Command};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
@@ -17,7 +18,7 @@ use nix::sys::termios::{LocalFlags, tcgetattr};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 use pty_process::Size;
-use pty_process::blocking::{self, Pts, Pty};
+use pty_process::blocking::{self, Pty};
 
 pub const ENTER: &str = "\r";
 pub const ESC: &str = "\x1b";
@@ -46,7 +47,7 @@ pub struct Tty {
     pub child: Child,
     pty: Arc<Pty>,
     /// Kept open, so that the terminal outlives the program.
-    pts: Pts,
+    pts: OwnedFd,
     shared: Arc<(Mutex<Emulator>, Condvar)>,
 }
 
@@ -55,12 +56,13 @@ impl Tty {
     pub fn start(command: &Command, columns: u16, rows: u16) -> Self {
         let (pty, pts) = blocking::open().unwrap();
         pty.resize(Size::new(rows, columns)).unwrap();
+        let kept = pts.as_fd().try_clone_to_owned().unwrap();
         let child = blocking::Command::new(command.get_program())
             .args(command.get_args())
             .current_dir(command.get_current_dir().unwrap())
             .env_clear()
             .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))
-            .spawn_borrowed(&pts)
+            .spawn(pts)
             .unwrap();
         let term =
             Term::new(Config::default(), &TermSize::new(columns.into(), rows.into()), VoidListener);
@@ -77,7 +79,7 @@ impl Tty {
                 fed.1.notify_all();
             }
         });
-        Self { child, pty, pts, shared }
+        Self { child, pty, pts: kept, shared }
     }
 
     pub fn press(&self, keys: &str) -> &Self {

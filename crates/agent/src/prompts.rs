@@ -98,8 +98,9 @@ pub(crate) fn is_mode_notice(text: &str) -> bool {
 fn describe(mode: Mode) -> String {
     let meaning = match mode {
         Mode::Auto => {
-            "Edits need no approval. Commands run in a sandbox: they can write to the workspace, \
-             $TMPDIR and caches, and reach only your own servers and the hosts that the user allows."
+            "Edits need no approval. Commands run in a sandbox: they reach only your own servers \
+             and the hosts that the user allows. They can write to the workspace and $TMPDIR. What \
+             they write to caches or /tmp, only they can see, and it is not kept."
         }
         Mode::Plan => "Everything is read-only: look, and answer with a plan.",
         Mode::Bypass => "Nothing needs approval.",

@@ -14,8 +14,10 @@ pub(crate) fn send(
 ) -> io::Result<usize> {
     let descriptors = attached.map(|descriptor| [descriptor.as_raw_fd()]);
     let rights = descriptors.as_ref().map(|descriptors| ControlMessage::ScmRights(descriptors));
+    // nix names this flag only on Linux.
+    let no_signal = MsgFlags::from_bits_retain(nix::libc::MSG_NOSIGNAL);
     let bytes = [IoSlice::new(bytes)];
-    Ok(sendmsg::<()>(socket.as_raw_fd(), &bytes, rights.as_slice(), MsgFlags::MSG_NOSIGNAL, None)?)
+    Ok(sendmsg::<()>(socket.as_raw_fd(), &bytes, rights.as_slice(), no_signal, None)?)
 }
 
 /// Reads from `socket` as `read` does. A descriptor that came with the bytes is put in `attached`.

@@ -2,16 +2,17 @@
 //!
 //! ```text
 //! host ── watchdog               outside: it ends all below it, whatever becomes of them
-//!         └─ keeper              bound by the namespaces, and the rules on signals and sockets
-//!            └─ keeper           also bound by the rules on files
-//!               ├─ watchdog ── a command
-//!               └─ watchdog ── another
+//!         └─ keeper              in the namespaces; it is kept only to refresh overlays
+//!            └─ keeper           bound by the rules on signals and sockets
+//!               └─ keeper        also bound by the rules on files
+//!                  ├─ watchdog ── a command
+//!                  └─ watchdog ── another
 //! ```
 //!
 //! The system lets two confined processes signal each other only if they descend from one that
 //! confined itself. A *keeper* is that process: it does nothing but fork when the host says so.
 //! The rules on files name what exists when they are made, so they can go out of date. The host then
-//! has the first keeper fork another second one.
+//! has the middle keeper fork a new last one.
 //!
 //! [`Sandboxes`] holds each agent's [`AgentSandbox`](agent::AgentSandbox), which speaks to its
 //! [`Keeper`]s. `serve` is a keeper's side of that, and `system` binds it.

@@ -78,7 +78,12 @@ fn serve() -> io::Result<()> {
     }
     let host = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     dup2_stdin(File::open("/dev/null")?)?;
-    if started_with(KEEPER_FLAG) { sandbox::keep(host) } else { supervise(host) }
+    if !started_with(KEEPER_FLAG) {
+        return supervise(host);
+    }
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_name(c"posse-sandbox")?;
+    sandbox::keep(host)
 }
 
 /// Makes this process a watchdog. It must have one thread and no children.

@@ -2,7 +2,7 @@
 //!
 //! `POSSE_SEEDS=200` runs more seeds, and `POSSE_SEED=17` only one.
 
-use std::fs::{self, OpenOptions};
+use std::fs::OpenOptions;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
@@ -191,7 +191,7 @@ fn a_file_that_is_open_for_writing_is_not_replaced_under_its_writer() {
         rig.command(&map_arguments(&["-y", "--isolate"], &["sed -i s/1/one/ a"])).spawn().unwrap();
     let turns = rig.path(".git/posse/turns");
     eventually("the item tries to land", || {
-        fs::read_dir(&turns).is_ok_and(|mut all| all.next().is_some())
+        std::fs::read_dir(&turns).is_ok_and(|mut all| all.next().is_some())
     });
     sleep(Duration::from_millis(300));
     open.write_all(b"mine\n").unwrap();

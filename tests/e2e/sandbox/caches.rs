@@ -1,4 +1,7 @@
-//! Caches that an agent can use and cannot poison.
+//! Caches, and a `/tmp`, that an agent can use and cannot poison.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use serde_json::json;
 
@@ -82,5 +85,47 @@ fn the_next_item_in_a_worktree_finds_the_cache_warm() {
         finish(posse.spawn().unwrap()).ends(0, &[]);
         assert_eq!(rig.server.requests().last().unwrap().last(), "2\n");
         assert_eq!(rig.sh("ls ~/.cache; find ~/.posse -name caches"), "");
+    }
+}
+
+#[test]
+fn what_the_user_fetches_meanwhile_is_found_by_the_next_command() {
+    for user in User::all() {
+        let look = "cat ~/.cache/tool/old ~/.cache/tool/new 2>/dev/null; :";
+        let wait = "touch waiting; until [ -e go-on ]; do sleep 0.05; done";
+        let Some(rig) = commands(&[look, wait, look]) else { return };
+        rig.write("~/.cache/tool/old", "first\n");
+        let mut posse = posse_as(&rig, user, Machine::AsItIs);
+        let posse = posse.args(["exec", "--json", "--mode", "auto", "go"]).spawn().unwrap();
+        eventually("the second command", || rig.path("waiting").exists());
+        rig.sh("cd ~/.cache/tool; echo fetched >new; echo replaced >draft; mv draft old");
+        rig.write("go-on", "");
+        let said = finish(posse).results();
+        assert_eq!([&said[0], &said[2]], ["first\n", "replaced\nfetched\n"]);
+    }
+}
+
+#[test]
+fn a_test_that_names_tmp_outright_works_and_changes_nothing_there() {
+    for user in User::all() {
+        let users_file = tempfile::Builder::new()
+            .permissions(PermissionsExt::from_mode(0o644))
+            .tempfile_in("/tmp")
+            .unwrap();
+        std::fs::write(&users_file, "the user's\n").unwrap();
+        let path = users_file.path().display().to_string();
+        let write =
+            format!("cat {path}; echo own >{path}.new; echo kept >file; echo seen >$TMPDIR/file");
+        let Some(rig) = commands(&[&write, &format!("cat {path}.new $TMPDIR/file")]) else {
+            return;
+        };
+        // A home in /tmp keeps that from getting an overlay.
+        let home = tempfile::tempdir_in("/var/tmp").unwrap();
+        let mut posse = posse_as(&rig, user, Machine::AsItIs);
+        rig.sh(&format!("cp -a ~/.posse {0}; chown --reference=. {0}", home.path().display()));
+        posse.env("HOME", home.path()).args(["exec", "--json", "--mode", "auto", "go"]);
+        assert_eq!(finish(posse.spawn().unwrap()).results(), ["the user's\n", "own\nseen\n"]);
+        assert_eq!(rig.read("file"), "kept\n");
+        assert!(!Path::new(&format!("{path}.new")).exists());
     }
 }

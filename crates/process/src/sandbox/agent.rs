@@ -36,6 +36,7 @@ pub(super) struct Plan {
     /// What its commands' environment gets.
     pub variables: Vec<(&'static str, OsString)>,
     pub caches: Caches,
+    pub may_write_to_tmp: bool,
     pub allowed_hosts: Vec<AllowedHost>,
 }
 
@@ -57,6 +58,7 @@ pub(super) struct AgentSandbox {
     keeper: Arc<Keeper>,
     /// The keeper as a command of the watchdog outside.
     keeper_process: Running,
+    mounts: Option<Mounts>,
     rules: Rules,
     variables: Vec<(&'static str, OsString)>,
     has_own_network: bool,
@@ -68,7 +70,13 @@ pub(super) struct AgentSandbox {
     inward_proxy: Mutex<Option<Proxy>>,
 }
 
-/// The watchdogs of the newest second keeper.
+/// The sandbox's overlays, and a keeper in its namespaces that has stayed unbound to refresh them.
+struct Mounts {
+    keeper: tokio::sync::Mutex<Keeper>,
+    overlays: Vec<Overlay>,
+}
+
+/// The watchdogs of the keeper with the newest rules on files.
 struct Watchdogs {
     pool: Arc<Pool>,
     /// How the files stood when that keeper's rules were made.
@@ -84,13 +92,12 @@ impl AgentSandbox {
         outside: Arc<Pool>,
         seat: Seat,
     ) -> Result<Self, OpenError> {
-        let Plan { mut rules, mut variables, caches, allowed_hosts } = plan;
+        let Plan { mut rules, mut variables, caches, may_write_to_tmp, allowed_hosts } = plan;
         let needs_proxy = !rules.network && !allowed_hosts.is_empty();
         let mut listener = None;
         let mut setup = Setup { attachment: Some(Attachment::Input), ..Setup::default() };
         if cfg!(target_os = "macos") {
             // There a process is bound once, as it starts, and has no loopback of its own.
-            variables.extend(caches.open(&[], &mut rules)?);
             if needs_proxy {
                 let port = listener.insert(proxy::listen_outside()?).local_addr()?.port();
                 let local = allowed_hosts.iter().filter(|host| host.is_loopback());
@@ -99,16 +106,25 @@ impl AgentSandbox {
             setup.rules = Some(rules.clone());
         }
         let (mut keeper, keeper_process) = start_keeper(executable, setup, outside, seat).await?;
-        let namespaces = with_namespaces.then(|| caches.overlays(&rules));
-        let overlays = enter(&mut keeper, &rules, namespaces).await?;
+        let mut overlays = Vec::new();
+        if with_namespaces {
+            let mut wanted = caches.overlays(&rules);
+            wanted.extend(overlay_on_tmp(&rules, &wanted).filter(|_| may_write_to_tmp));
+            overlays = enter_namespaces(&mut keeper, &rules, wanted).await?;
+            rules.writable.extend(system::OWN_DEVICES.map(PathBuf::from));
+            rules.writable.extend(overlays.iter().map(|overlay| PathBuf::from(&overlay.folder)));
+        }
+        variables.extend(caches.substitutes(&overlays)?);
+        let mut mounts = None;
+        if !overlays.is_empty() {
+            let child = keeper.fork().await?;
+            let unbound = std::mem::replace(&mut keeper, child);
+            mounts = Some(Mounts { keeper: unbound.into(), overlays });
+        }
+        let isolate = Order::Isolate { rules: rules.clone(), has_namespaces: with_namespaces };
+        keeper.ask(isolate, None).await?;
         let keeper = Arc::new(keeper);
         let has_own_network = with_namespaces && !rules.network;
-        if cfg!(target_os = "linux") {
-            variables.extend(caches.open(&overlays, &mut rules)?);
-        }
-        if with_namespaces {
-            rules.writable.extend(system::OWN_DEVICES.map(PathBuf::from));
-        }
         if needs_proxy && has_own_network {
             listener = Some(proxy::listen_inside(&keeper).await?);
         }
@@ -119,6 +135,7 @@ impl AgentSandbox {
         Ok(Self {
             keeper,
             keeper_process,
+            mounts,
             rules,
             variables,
             has_own_network,
@@ -136,6 +153,11 @@ impl AgentSandbox {
         terminal: Option<OwnedFd>,
     ) -> Result<(Connection, Arc<Pool>), StartError> {
         environment::set(&mut launch.environment, &self.variables);
+        if let Some(Mounts { keeper, overlays }) = &self.mounts {
+            // The user, or a command outside the sandbox, may have fetched what was missing.
+            let refreshed = keeper.lock().await.ask(Order::Refresh(overlays.clone()), None).await;
+            refreshed.map_err(StartError::Sandbox)?;
+        }
         let pool = match &terminal {
             // The rules must name the terminal, or `/dev/stdout` could not be opened.
             Some(terminal) => self.new_pool(Some(terminal)).await,
@@ -167,9 +189,9 @@ impl AgentSandbox {
 
     /// Returns once nothing runs in it. Its commands should have been ended before.
     pub async fn close(self) {
-        let Self { keeper, mut keeper_process, watchdogs, .. } = self;
+        let Self { keeper, mut keeper_process, mounts, watchdogs, .. } = self;
         // Each process quits when its socket closes, which is far cheaper than finding them all.
-        drop((keeper, watchdogs));
+        drop((keeper, mounts, watchdogs));
         let exit =
             async { while !matches!(keeper_process.next().await, ProcessEvent::Exited(_)) {} };
         let _ = timeout(TIME_TO_QUIT, exit).await;
@@ -219,14 +241,27 @@ async fn start_keeper(
     }
 }
 
-async fn enter(
+/// Returns the overlays that the namespaces got.
+async fn enter_namespaces(
     keeper: &mut Keeper,
     rules: &Rules,
-    namespaces: Option<Vec<Overlay>>,
+    overlays: Vec<Overlay>,
 ) -> Result<Vec<Overlay>, OpenError> {
-    match keeper.ask(Order::Enter { rules: rules.clone(), namespaces }, None).await? {
+    match keeper.ask(Order::EnterNamespaces { rules: rules.clone(), overlays }, None).await? {
         Reply::Entered(overlays) => Ok(overlays),
         Reply::NoNamespaces(cause) => Err(OpenError::NoNamespaces(cause)),
         _ => Err(io::Error::from(ErrorKind::InvalidData).into()),
     }
+}
+
+/// An overlay on `/tmp`, which many tests name outright. There is none if it would cover what must
+/// not be read, or the home folder, or another overlay.
+fn overlay_on_tmp(rules: &Rules, others: &[Overlay]) -> Option<Overlay> {
+    let tmp = Path::new("/tmp");
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    let others = others.iter().map(|overlay| Path::new(&overlay.folder));
+    let mut kept_apart = rules.unreadable().chain(&home).map(PathBuf::as_path).chain(others);
+    let is_writable = rules.writable.iter().any(|folder| tmp.starts_with(folder));
+    let is_possible = !is_writable && !kept_apart.any(|path| path.starts_with(tmp));
+    is_possible.then(|| Overlay { folder: tmp.into(), layer: None })
 }

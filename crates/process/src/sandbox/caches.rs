@@ -83,6 +83,8 @@ const MADE_ANEW: [&str; 12] = [
     "zig",
 ];
 
+const SUBSTITUTES: &str = "substitutes";
+
 /// The user's caches that one sandbox's rules keep it from writing to.
 pub(super) struct Caches {
     /// Each with its folder, whose links are resolved if it exists.
@@ -92,7 +94,10 @@ pub(super) struct Caches {
 }
 
 impl Caches {
-    pub fn find(rules: &Rules, store: PathBuf) -> Self {
+    /// Also makes the folder for substitutes, and lets `rules` write to it.
+    pub fn find(rules: &mut Rules, store: PathBuf) -> io::Result<Self> {
+        fs::create_dir_all(store.join(SUBSTITUTES))?;
+        rules.writable.push(store.join(SUBSTITUTES));
         let home = env::var_os("HOME").map(PathBuf::from);
         let folder_of = |cache: &Cache| {
             let chosen = env::var_os(cache.variable).filter(|value| !value.is_empty());
@@ -103,7 +108,7 @@ impl Caches {
         };
         let shut = (CACHES.iter().filter_map(|cache| Some((cache, folder_of(cache)?))))
             .filter(|(_, folder)| !rules.writable.iter().any(|path| folder.starts_with(path)));
-        Self { shut: shut.collect(), store }
+        Ok(Self { shut: shut.collect(), store })
     }
 
     /// The overlays to ask for. None lies in another, or covers what must not be read.
@@ -115,22 +120,16 @@ impl Caches {
                 || overlays.iter().any(|overlay| overlaps(overlay.folder.as_ref()))
                 || self.store.starts_with(folder);
             if !is_taken {
-                let layer = self.store.join(cache.variable).into();
+                let layer = Some(self.store.join(cache.variable).into());
                 overlays.push(Overlay { folder: folder.into(), layer });
             }
         }
         overlays
     }
 
-    /// Lets the sandbox write to the `overlays` that it got, and to substitutes for the other
-    /// caches. Returns the variables that lead to those.
-    pub fn open(
-        &self,
-        overlays: &[Overlay],
-        rules: &mut Rules,
-    ) -> io::Result<Vec<(&'static str, OsString)>> {
-        let substitutes = self.store.join("substitutes");
-        fs::create_dir_all(&substitutes)?;
+    /// The variables that lead to substitutes for the caches that got none of the `overlays`.
+    pub fn substitutes(&self, overlays: &[Overlay]) -> io::Result<Vec<(&'static str, OsString)>> {
+        let substitutes = self.store.join(SUBSTITUTES);
         let mut variables = Vec::new();
         for (cache, folder) in &self.shut {
             let has_overlay = overlays.iter().any(|overlay| folder.starts_with(&overlay.folder));
@@ -146,8 +145,6 @@ impl Caches {
             }
             variables.push((cache.variable, substitute.into()));
         }
-        rules.writable.extend(overlays.iter().map(|overlay| PathBuf::from(&overlay.folder)));
-        rules.writable.push(substitutes);
         Ok(variables)
     }
 }

@@ -16,8 +16,12 @@ use crate::wire::Frame;
 /// What a host tells a keeper.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Order {
-    /// Be bound by all but the rules on files. With `namespaces`, first enter new ones.
-    Enter { rules: Rules, namespaces: Option<Vec<Overlay>> },
+    /// Enter new namespaces, and mount what the sandbox has of its own.
+    EnterNamespaces { rules: Rules, overlays: Vec<Overlay> },
+    /// Make the overlays show their folders as those are now. Only an unbound keeper can.
+    Refresh(Vec<Overlay>),
+    /// Be bound by all but the rules on files.
+    Isolate { rules: Rules, has_namespaces: bool },
     /// Be bound by the rules on files too. A terminal that is attached can still be opened.
     RestrictFiles(Rules),
     /// Fork. The child takes its orders from the attached socket. There is no reply.
@@ -32,7 +36,7 @@ pub(crate) enum Order {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Reply {
     Done,
-    /// It has entered the sandbox, which has these of the overlays.
+    /// It has entered the namespaces, which have these of the overlays.
     Entered(Vec<Overlay>),
     /// It is now the watchdog with this process id.
     Supervising(i32),
@@ -89,7 +93,8 @@ impl Keeper {
         Ok(TcpSocket::from_std_stream(socket))
     }
 
-    async fn fork(&self) -> io::Result<Self> {
+    /// A keeper that is bound as this one is.
+    pub async fn fork(&self) -> io::Result<Self> {
         let (channel, theirs) = Channel::pair()?;
         self.0.send(&Frame::Order(Order::Fork), Some(theirs.as_fd())).await?;
         Ok(Self(channel))

@@ -24,7 +24,7 @@ use nix::libc;
 pub(super) use self::calls::refuse_signals_from_descendants;
 use self::calls::{Sockets, UnixSockets};
 pub(super) use self::files::{fingerprint, restrict_files};
-pub(super) use self::namespaces::{OWN_DEVICES, enter_namespaces};
+pub(super) use self::namespaces::{OWN_DEVICES, enter_namespaces, refresh};
 use super::{Failure, Rules};
 
 const NEWEST: ABI = ABI::V9;
@@ -90,7 +90,6 @@ pub(crate) fn confine_one<T: Send>(
 
 /// Binds a keeper by all but the rules on files. `host` is the socket that it takes orders from.
 pub(super) fn isolate(rules: &Rules, has_namespaces: bool, host: RawFd) -> Result<(), Failure> {
-    nix::sys::prctl::set_name(c"posse-sandbox")?;
     let mut unix = unix_sockets_under_landlock();
     if unix == UnixSockets::None && has_namespaces && connect_guard::start(rules, host).is_ok() {
         unix = UnixSockets::Connected;

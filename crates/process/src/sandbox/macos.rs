@@ -63,6 +63,8 @@ pub(super) fn enter_namespaces(_: &Rules, _: Vec<Overlay>) -> Result<Vec<Overlay
     Err("macOS has none".into())
 }
 
+pub(super) fn refresh(_: &Overlay) {}
+
 pub(super) fn isolate(_: &Rules, _has_namespaces: bool, _host: RawFd) -> Result<(), Failure> {
     Ok(())
 }

@@ -30,8 +30,9 @@ pub(crate) struct Rules {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Overlay {
     pub folder: OsString,
-    /// The folder that holds the changes. No command may be able to write to it directly.
-    pub layer: OsString,
+    /// The folder that holds the changes. No command may be able to write to it directly. With
+    /// none, they are held in memory.
+    pub layer: Option<OsString>,
 }
 
 impl Rules {

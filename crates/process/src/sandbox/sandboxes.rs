@@ -107,7 +107,7 @@ impl Sandboxes {
     ) -> io::Result<()> {
         let Plan { mut rules, variables, caches, .. } = self.plan(command.owner, bounds)?;
         environment::set(&mut launch.environment, &variables);
-        environment::set(&mut launch.environment, &caches.open(&[], &mut rules)?);
+        environment::set(&mut launch.environment, &caches.substitutes(&[])?);
         rules.writable.extend(command.terminal.clone());
         launch.setup.rules = Some(rules);
         Ok(())
@@ -214,7 +214,15 @@ impl Sandboxes {
         rules.writable.push(temporary_folder.clone());
         let mut variables = vec![("TMPDIR", temporary_folder.into())];
         variables.extend(system::provide_programs(&support)?);
-        let caches = Caches::find(&rules, store);
-        Ok(Plan { rules, variables, caches, allowed_hosts: bounds.allowed_hosts.clone() })
+        let caches = Caches::find(&mut rules, store)?;
+        // An overlay would let a read-only agent seem to change a workspace in that folder.
+        let may_write_to_tmp = !bounds.writable.is_empty();
+        Ok(Plan {
+            rules,
+            variables,
+            caches,
+            may_write_to_tmp,
+            allowed_hosts: bounds.allowed_hosts.clone(),
+        })
     }
 }

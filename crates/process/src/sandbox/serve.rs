@@ -20,7 +20,12 @@ pub(crate) fn keep(host: UnixStream) -> io::Result<()> {
     let mut host = Host::new(host);
     loop {
         let outcome = match host.next_order()? {
-            Order::Enter { rules, namespaces } => enter(&rules, namespaces, &host),
+            Order::EnterNamespaces { rules, overlays } => enter_namespaces(&rules, overlays),
+            Order::Refresh(overlays) => {
+                overlays.iter().for_each(system::refresh);
+                Ok(Reply::Done)
+            }
+            Order::Isolate { rules, has_namespaces } => isolate(&rules, has_namespaces, &host),
             Order::RestrictFiles(rules) => restrict_files(&rules, host.attached.pop_front()),
             Order::Fork => {
                 let socket = host.attached.pop_front().ok_or(ErrorKind::InvalidData)?;
@@ -48,18 +53,22 @@ pub(crate) fn keep(host: UnixStream) -> io::Result<()> {
     }
 }
 
-fn enter(rules: &Rules, namespaces: Option<Vec<Overlay>>, host: &Host) -> Result<Reply, Failure> {
-    let entered = namespaces.map(|overlays| system::enter_namespaces(rules, overlays));
-    let overlays = match entered.transpose() {
+fn enter_namespaces(rules: &Rules, overlays: Vec<Overlay>) -> Result<Reply, Failure> {
+    let overlays = match system::enter_namespaces(rules, overlays) {
         Ok(overlays) => overlays,
         Err(cause) => return Ok(Reply::NoNamespaces(cause.to_string())),
     };
     // Before now it would have kept this process from setting up its own namespace.
     watchdog::make_undumpable();
-    system::isolate(rules, overlays.is_some(), host.socket.as_raw_fd())?;
+    Ok(Reply::Entered(overlays))
+}
+
+fn isolate(rules: &Rules, has_namespaces: bool, host: &Host) -> Result<Reply, Failure> {
+    watchdog::make_undumpable();
+    system::isolate(rules, has_namespaces, host.socket.as_raw_fd())?;
     // The system then reaps this keeper's children as they end.
     set_child_signal(SigHandler::SigIgn)?;
-    Ok(Reply::Entered(overlays.unwrap_or_default()))
+    Ok(Reply::Done)
 }
 
 fn restrict_files(rules: &Rules, terminal: Option<OwnedFd>) -> Result<Reply, Failure> {

@@ -41,7 +41,6 @@ async fn the_encoding_and_the_line_ends_stay() {
         (b"\xff\xfea\0\n\0", b"\xff\xfeb\0\n\0"),
         (b"a\r\nc\n", b"b\n"),
     ] {
-        let scene = Scene::new();
         scene.put("f", before);
         scene.read("f").await.unwrap();
         write(&scene, "f", "b\n").await.unwrap();
@@ -71,6 +70,7 @@ async fn edit_replaces_a_whole_file_only_when_told_to_and_only_as_it_was_read() 
 #[tokio::test]
 async fn a_file_in_a_legacy_encoding_takes_only_ascii() {
     for before in [&b"# caf\xe9\nname = x\n"[..], b"# \x90\xdd\x92\xe8\nname = x\n"] {
+        let scene = Scene::new();
         scene.put("f", before);
         assert_fails(scene.edit("f", "= x", "= é").await, "It is not UTF-8");
         assert_fails(write(&scene, "f", "é").await, "It is not UTF-8");

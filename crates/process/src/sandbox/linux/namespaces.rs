@@ -1,4 +1,4 @@
-//! What a sandbox has of its own: a loopback, shared memory, pseudo-terminals and caches.
+//! What a sandbox has of its own: a loopback, shared memory, pseudo-terminals and overlays.
 
 #![expect(unsafe_code, reason = "`fork` and a network device's flags have no safe API")]
 
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::libc;
-use nix::mount::{MsFlags, mount};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::sys::wait::waitpid;
@@ -60,6 +60,14 @@ pub(crate) fn enter_namespaces(
     Ok(overlays)
 }
 
+/// An overlay remembers which names it did not find, and which file each other name meant. It
+/// forgets that when it is mounted again.
+pub(crate) fn refresh(overlay: &Overlay) {
+    let again = MsFlags::MS_REMOUNT | MsFlags::MS_NOSUID;
+    // This fails if the user has removed the folder, and the overlay with it.
+    let _ = mount(None::<&str>, overlay.folder.as_os_str(), None::<&str>, again, None::<&str>);
+}
+
 /// Says what a sandbox lacks because of `obstacle`, and how to get it.
 pub(super) fn advice(obstacle: &str) -> String {
     let is = |setting: &str, value: &str| {
@@ -76,8 +84,8 @@ pub(super) fn advice(obstacle: &str) -> String {
         "in Docker, add `--security-opt seccomp=unconfined --security-opt apparmor=unconfined`"
     };
     format!(
-        "user namespaces are not allowed ({obstacle}), so commands have no localhost, /dev/shm, \
-         pseudo-terminals or `sandbox.allowHosts`, and their caches start empty\n\
+        "user namespaces are not allowed ({obstacle}), so commands have no localhost, /tmp, \
+         /dev/shm, pseudo-terminals or `sandbox.allowHosts`, and their caches start empty\n\
          to allow them, {remedy}\n\
          or share the machine's own: `sandbox.network`, and /dev/shm, /dev/ptmx and /dev/pts in \
          `sandbox.writable`"
@@ -150,19 +158,32 @@ fn mount_new(kind: &str, folder: &str, options: &str) -> nix::Result<()> {
 }
 
 fn mount_overlay(overlay: &Overlay) -> io::Result<()> {
-    let [changes, work] = ["changes", "work"].map(|name| Path::new(&overlay.layer).join(name));
+    let folder = Path::new(&overlay.folder);
+    let original = open_path(folder)?;
+    if let Some(layer) = &overlay.layer {
+        return mount_with_layer(folder, &original, Path::new(layer));
+    }
+    // The overlay then covers the memory that holds its layer.
+    mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::MS_NOSUID, None::<&str>)?;
+    mount_with_layer(folder, &original, folder).inspect_err(|_| {
+        let _ = umount2(folder, MntFlags::MNT_DETACH);
+    })
+}
+
+fn mount_with_layer(folder: &Path, original: &File, layer: &Path) -> io::Result<()> {
+    let [changes, work] = ["changes", "work"].map(|name| layer.join(name));
     fs::create_dir_all(&changes)?;
     fs::create_dir_all(&work)?;
-    let folder = Path::new(&overlay.folder);
     // Named by their descriptors, the folders need no escaping, and none is a link.
-    let opened = [open_path(folder)?, open_path(&changes)?, open_path(&work)?];
-    let [lower, upper, scratch] = opened.each_ref().map(by_descriptor);
+    let (changes, work) = (open_path(&changes)?, open_path(&work)?);
+    let [lower, upper, scratch] = [original, &changes, &work].map(by_descriptor);
+    fs::set_permissions(&upper, original.metadata()?.permissions())?;
     // Without `volatile`, closing a sandbox would write the whole disk's pending data.
     let options =
         format!("lowerdir={lower},upperdir={upper},workdir={scratch},userxattr,index=off,volatile");
     mount(Some("overlay"), folder, Some("overlay"), MsFlags::MS_NOSUID, Some(options.as_str()))?;
     // This mark of `volatile` would keep the next sandbox from using the layer.
-    let _ = fs::remove_dir_all(work.join("work/incompat"));
+    let _ = fs::remove_dir_all(Path::new(&scratch).join("work/incompat"));
     Ok(())
 }
 
