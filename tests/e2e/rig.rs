@@ -33,6 +33,7 @@ impl Rig {
         ONCE.call_once(let_children_hear_hangups);
         let rig = Self { server, root: tempfile::tempdir().unwrap() };
         fs::create_dir(rig.path("")).unwrap();
+        fs::create_dir(rig.root.path().join("tmp")).unwrap();
         rig.write("~/.posse/models.json", rig.server.models_json().to_string());
         rig
     }
@@ -71,6 +72,8 @@ impl Rig {
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("HOME", self.path("~/")).env("PATH", PATH);
+        // What a killed posse leaves behind must not show in another test.
+        command.env("TMPDIR", self.root.path().join("tmp"));
         command.current_dir(self.path(""));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -51,7 +51,7 @@ fn tidy_for(arguments: &Map<String, Value>, schema: &Value, blanks: Blanks) -> V
     tidied
 }
 
-/// A line break alone is not, as it can be input for a program.
+/// A line break alone does not count as blank, as it can be input for a program.
 fn is_blank(value: &Value) -> bool {
     let is_blank_text =
         |text: &str| text.trim().is_empty() && !matches!(text, "\n" | "\r" | "\r\n");

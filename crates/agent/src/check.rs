@@ -103,7 +103,9 @@ impl Checker<'_> {
         let command = Command::new(self.owner, line, &*self.kit.workspace);
         let started = self.shared.processes().start(command, &permit).await;
         let process = started.map_err(CheckFailure::NotStarted)?;
-        let Err((mut how, mut output)) = follow(process, limit).await else { return Ok(()) };
+        let Err(Fault { mut how, mut output }) = follow(process, limit).await else {
+            return Ok(());
+        };
         if permit.sandbox().is_some() {
             how += " in the sandbox";
         }
@@ -137,8 +139,14 @@ impl Checker<'_> {
     }
 }
 
-/// Follows a check to its end. An error says how it failed, and has the end of its output.
-async fn follow(mut process: Box<dyn Process>, limit: Duration) -> Result<(), (String, String)> {
+/// How a check's command ended badly, and the end of its output.
+struct Fault {
+    how: String,
+    output: String,
+}
+
+/// Follows a check's command to its end.
+async fn follow(mut process: Box<dyn Process>, limit: Duration) -> Result<(), Fault> {
     let mut deadline = std::pin::pin!(time_limit::missed(Instant::now() + limit));
     let (mut terminal, mut output) = (TerminalText::default(), Vec::new());
     let how = loop {
@@ -164,7 +172,7 @@ async fn follow(mut process: Box<dyn Process>, limit: Duration) -> Result<(), (S
     };
     output.extend(terminal.finish());
     let end = &output[output.len().saturating_sub(KEPT_BYTES)..];
-    Err((how, String::from_utf8_lossy(end).into_owned()))
+    Err(Fault { how, output: String::from_utf8_lossy(end).into_owned() })
 }
 
 /// What to add to the `output` of a check that failed in a worktree, if that may be the cause.

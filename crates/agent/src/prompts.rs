@@ -98,9 +98,9 @@ pub(crate) fn is_mode_notice(text: &str) -> bool {
 fn describe(mode: Mode) -> String {
     let meaning = match mode {
         Mode::Auto => {
-            "Edits need no approval. Commands run in a sandbox: they reach only your own servers \
-             and the hosts that the user allows. They can write to the workspace and $TMPDIR. What \
-             they write to caches or /tmp, only they can see, and it is not kept."
+            "Edits need no approval. Commands run in a sandbox. Unless the user allows more, they \
+             reach only your own servers, and what they write outside the workspace and $TMPDIR, as \
+             in /tmp, is refused or is not kept."
         }
         Mode::Plan => "Everything is read-only: look, and answer with a plan.",
         Mode::Bypass => "Nothing needs approval.",
@@ -136,17 +136,23 @@ pub(crate) fn bearings(worktree: &Place) -> String {
 
 /// The system prompt of a main agent that has `role`.
 pub fn main(context: &str, role: &Role) -> String {
+    let limits = limits_of(role);
     match tags::escape_body(&role.prompt) {
-        own if role.replaces_prompt => paragraphs(&[&own, context]),
-        own => paragraphs(&[PERSONA, context, &own]),
+        own if role.replaces_prompt => paragraphs(&[&own, context, limits]),
+        own => paragraphs(&[PERSONA, context, limits, &own]),
     }
+}
+
+fn limits_of(role: &Role) -> &'static str {
+    if role.read_only { "Whatever the mode, you are read-only." } else { "" }
 }
 
 /// The system prompt of a sub-agent that has `role`. It begins as its parent's does, if it can.
 pub fn sub_agent(parents: &str, context: &str, role: &Role) -> String {
+    let limits = limits_of(role);
     match tags::escape_body(&role.prompt) {
-        own if role.replaces_prompt => paragraphs(&[&own, context, SUB_AGENT]),
-        own => paragraphs(&[parents, SUB_AGENT, &own]),
+        own if role.replaces_prompt => paragraphs(&[&own, context, limits, SUB_AGENT]),
+        own => paragraphs(&[parents, limits, SUB_AGENT, &own]),
     }
 }
 

@@ -88,7 +88,7 @@ pub struct Sandbox {
     /// `readable` or writable.
     #[doc(hidden)]
     pub other_checkout: Option<PathBuf>,
-    /// What it may read in `other_checkout`, unless that is hidden.
+    /// What it must be able to read, also in `other_checkout`, unless that is hidden.
     #[doc(hidden)]
     pub readable: Vec<PathBuf>,
     /// The paths in which it may connect to the Unix sockets of other programs.

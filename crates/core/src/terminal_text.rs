@@ -50,6 +50,12 @@ impl TerminalText {
         settled
     }
 
+    /// Whether a line was overwritten by text that is unlike it, and so was no progress bar. A
+    /// program does that by mistake when it prints fields of a file with CRLF.
+    pub fn has_hidden_text(&self) -> bool {
+        self.lines.has_hidden_text
+    }
+
     /// The rest of the text.
     pub fn finish(self) -> Vec<u8> {
         self.lines.text
@@ -124,6 +130,7 @@ impl Perform for Effect<'_> {
 struct Lines {
     text: Vec<u8>,
     cursor: usize,
+    has_hidden_text: bool,
 }
 
 impl Lines {
@@ -134,6 +141,10 @@ impl Lines {
     fn write(&mut self, mut bytes: &[u8]) {
         while self.is_redrawing() && !bytes.is_empty() {
             let line = &bytes[..memchr(b'\n', bytes).unwrap_or(bytes.len())];
+            if !line.is_empty() && self.cursor == self.line_start() {
+                let old = &self.text[self.cursor..self.line_end(self.cursor)];
+                self.has_hidden_text |= !old.is_empty() && are_unlike(old, line);
+            }
             let (overwritten, _) = self.advance(self.cursor, characters(line));
             self.text.splice(self.cursor..overwritten, line.iter().copied());
             self.cursor += line.len();
@@ -223,6 +234,13 @@ impl Lines {
     }
 }
 
+/// The states of a progress bar differ in their numbers and signs, but seldom in their first letter.
+fn are_unlike(old: &[u8], new: &[u8]) -> bool {
+    let first_letter = |text: &[u8]| text.iter().copied().find(u8::is_ascii_alphabetic);
+    let is_only_space = |text: &[u8]| text.iter().all(u8::is_ascii_whitespace);
+    !is_only_space(old) && !is_only_space(new) && first_letter(old) != first_letter(new)
+}
+
 fn starts_character(byte: u8) -> bool {
     byte & 0xc0 != 0x80
 }
@@ -265,6 +283,21 @@ mod tests {
                 let shown = String::from_utf8(shown(output.as_bytes(), chunk)).unwrap();
                 assert_eq!(shown, left, "{output:?}");
             }
+        }
+    }
+
+    #[test]
+    fn text_that_a_stray_carriage_return_hides_is_told_from_a_progress_bar() {
+        for (output, is_hidden) in [
+            ("30\r alice\n", true),
+            ("first\rsecond\r", true),
+            ("a\r\nb\r\n", false),
+            (" 9% 1 it/s\r10% 2 it/s\r          \rdone\n", false),
+            ("fetching\r\x1b[Kdone\n", false),
+        ] {
+            let mut terminal = TerminalText::default();
+            terminal.push(output.as_bytes());
+            assert_eq!(terminal.has_hidden_text(), is_hidden, "{output:?}");
         }
     }
 

@@ -39,4 +39,5 @@ mod wire;
 pub use local::{LocalProcesses, Options};
 pub use open_files::raise_open_file_limit;
 pub use peer::{LastWords, Peer, TooLong, parse_message};
+pub use proxy::FROM_OUTSIDE_HEADER;
 pub use watchdog::{make_undumpable, own_executable, serve_if_watchdog};

@@ -19,8 +19,11 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::DropGuard;
 
 pub(crate) use self::refusals::NamingRefusals;
-use self::route::Router;
+use self::route::{Direction, Router};
 use crate::sandbox::Keeper;
+
+/// The header that marks an answer which a browser got from the machine's own loopback.
+pub const FROM_OUTSIDE_HEADER: &str = "posse-outside-sandbox";
 
 /// Further connections wait, so that one command cannot use up the host's open files.
 const MAX_CONNECTIONS: usize = 128;
@@ -35,14 +38,24 @@ pub(crate) struct Proxy {
 }
 
 impl Proxy {
-    /// Serves `listener`. With a keeper `inside`, `localhost` first means that keeper's loopback.
-    pub fn start(
+    /// Serves a sandbox's commands. With a keeper `inside`, `localhost` first means that keeper's loopback.
+    pub fn outward(
         listener: TcpListener,
         allowed: Vec<AllowedHost>,
         inside: Option<Weak<Keeper>>,
     ) -> io::Result<Self> {
+        Self::start(listener, Router::new(Direction::Outward, allowed, inside))
+    }
+
+    /// Serves a browser. It leads to the loopback of the keeper `inside`, or else to the machine's.
+    pub fn inward(inside: Weak<Keeper>) -> io::Result<Self> {
+        let router = Router::new(Direction::Inward, vec![AllowedHost::localhost()], Some(inside));
+        Self::start(listen_outside()?, router)
+    }
+
+    fn start(listener: TcpListener, router: Router) -> io::Result<Self> {
         let address = listener.local_addr()?;
-        let router = Arc::new(Router::new(allowed, inside));
+        let router = Arc::new(router);
         let stop = CancellationToken::new();
         spawn_until(&stop, accept(listener, router.clone(), stop.clone()));
         Ok(Self { address, router, _stop_when_dropped: stop.drop_guard() })
@@ -73,7 +86,7 @@ pub(crate) fn listen_outside() -> io::Result<TcpListener> {
 
 /// Listens on the loopback of the sandbox that `keeper` is in.
 pub(crate) async fn listen_inside(keeper: &Keeper) -> io::Result<TcpListener> {
-    let socket = keeper.tcp_socket(false).await?;
+    let socket = keeper.tcp_socket(ANY_LOCAL_PORT.into()).await?;
     socket.bind(ANY_LOCAL_PORT.into())?;
     socket.listen(1024)
 }

@@ -20,6 +20,7 @@
 mod agent;
 mod caches;
 mod keeper;
+mod overlays;
 mod rules;
 mod sandboxes;
 mod scratch;
@@ -29,6 +30,7 @@ mod serve;
 #[cfg_attr(target_os = "linux", path = "sandbox/linux.rs")]
 #[cfg_attr(target_os = "macos", path = "sandbox/macos.rs")]
 mod system;
+mod watchdogs;
 
 pub(crate) use self::keeper::{Keeper, Order, Reply};
 pub(crate) use self::rules::Rules;

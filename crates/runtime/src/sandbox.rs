@@ -60,6 +60,8 @@ impl SandboxPlan {
         sandbox.cache_folder.clone_from(&place.separation.cache_folder);
         sandbox.writable =
             [std::slice::from_ref(&place.folder), &place.also_writable, &self.writable].concat();
+        // Else a folder of the sandbox's own, such as its /dev/shm, could cover the workspace.
+        read_only.readable.push(place.folder.clone());
         let home = self.home.as_ref().and_then(|home| resolved(home.dir()));
         let is_exposed =
             |path: &&PathBuf| sandbox.writable.iter().any(|folder| path.starts_with(folder));

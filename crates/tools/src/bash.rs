@@ -168,6 +168,7 @@ impl Call {
             tokio::task::coop::consume_budget().await;
         };
         let report = Report {
+            has_hidden_text: stdout.has_hidden_text(),
             stdout: stdout.into_text().await,
             stderr: stderr.into_text().await,
             exit,

@@ -95,6 +95,8 @@ pub(crate) struct Target {
     given: String,
     workspace: Arc<Path>,
     pub(crate) path: PathBuf,
+    /// Whether the model gave a name that only looks like this one.
+    pub(crate) is_lookalike: bool,
 }
 
 impl Target {
@@ -103,12 +105,12 @@ impl Target {
         let target = Self::resolve_as_written(workspace, given)?;
         let Some(path) = respelled(&target.path) else { return Ok(target) };
         let Self { given, workspace, .. } = target.reaching(path);
-        Self::resolve_as_written(workspace, given)
+        Ok(Self { is_lookalike: true, ..Self::resolve_as_written(workspace, given)? })
     }
 
     fn resolve_as_written(workspace: Arc<Path>, given: String) -> Result<Self, ToolError> {
         match posse_workspace::resolve(&workspace, given.as_ref()) {
-            Ok(path) => Ok(Self { given, workspace, path }),
+            Ok(path) => Ok(Self { given, workspace, path, is_lookalike: false }),
             Err(error) => Err(ToolError::new(format!(
                 "Cannot use the path {:?}: {error}. Correct it and call again.",
                 text::head(&given, 200)
@@ -119,7 +121,7 @@ impl Target {
     /// A file that a walk of this folder came to, named from the workspace if it lies there.
     pub(crate) fn reaching(&self, path: PathBuf) -> Self {
         let given = path.strip_prefix(&self.workspace).unwrap_or(&path).to_string_lossy().into();
-        Self { given, workspace: self.workspace.clone(), path }
+        Self { given, workspace: self.workspace.clone(), path, is_lookalike: false }
     }
 
     /// The path from the workspace, or an error if it lies outside.

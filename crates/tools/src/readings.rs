@@ -30,6 +30,10 @@ impl Readings {
             .is_some_and(|seen| *seen != self.version(file))
     }
 
+    pub fn has_read(&self, agent: AgentId, path: &Path) -> bool {
+        self.versions.lock().contains_key(&self.hasher.hash_one((agent, path)))
+    }
+
     fn version(&self, file: &Metadata) -> u64 {
         self.hasher.hash_one((file.ino(), file.len(), file.mtime(), file.mtime_nsec()))
     }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::change::{self, Change};
 use crate::edit::{Text, Unfit, diff};
 use crate::files::{Files, Target, shown};
+use crate::lookalike::spelled_out;
 
 const DESCRIPTION: &str = "Make a file in the workspace, with its folders, or replace all of one. \
     To change a part, use edit.";
@@ -63,6 +64,14 @@ pub(crate) async fn prepare(
 ) -> Result<Prepared, ToolError> {
     let (shared, agent) = (files.clone(), context.agent);
     change::prepare(files, path, context, move |target, current| {
+        let is_unseen = current.is_some() && !shared.readings().has_read(agent, &target.path);
+        if target.is_lookalike && is_unseen {
+            return Err(ToolError::new(format!(
+                "Nothing was written: a file exists whose name looks the same, {}. To replace it, \
+                 read it first.",
+                spelled_out(&target.to_string())
+            )));
+        }
         if current.is_some_and(|(_, now)| shared.readings().is_outdated(agent, &target.path, now)) {
             return Err(ToolError::new(format!(
                 "{target} has changed since you read it, so it was not replaced. Read it again."

@@ -187,6 +187,33 @@ fn a_pnpm_workspace() {
 }
 
 #[test]
+fn pnpm_adds_a_package_in_the_sandbox_with_the_users_store_and_leaves_that_as_it_was() {
+    let tools = Path::new(TOOLS).join("node/node_modules/.bin");
+    let rig =
+        Rig::stepping("bash", vec![serde_json::json!({"command": "pnpm add --offline ./two.tgz"})]);
+    if !has("node")
+        || !needs("pnpm in tests/node", tools.join("pnpm").exists())
+        || !rig.has_namespaces()
+    {
+        return;
+    }
+    rig.write("package.json", "{}");
+    rig.write("pnpm-workspace.yaml", "updateNotifier: false\n");
+    for name in ["one", "two"] {
+        rig.write("package/package.json", format!(r#"{{"name": "{name}", "version": "1.0.0"}}"#));
+        rig.sh(&format!("tar czf {name}.tgz package"));
+    }
+    rig.sh(&format!("{}/pnpm add --offline ./one.tgz", tools.display()));
+    let store = || rig.sh("find ~/.local/share/pnpm -type f | sort");
+    let before = store();
+    let mut command = rig.command(&["exec", "--json", "--mode", "auto", "go"]);
+    let said = finish(command.envs([path_with(tools)]).spawn().unwrap()).results();
+    assert!(rig.path("node_modules/two/package.json").exists(), "{said:?}");
+    assert!(!rig.path(".pnpm-store").exists());
+    assert_eq!(store(), before);
+}
+
+#[test]
 fn cargo_with_one_folder_for_all_builds() {
     let rig = project("echo Cargo.lock >.gitignore");
     rig.write("Cargo.toml", "[package]\nname = 'app'\nedition = '2021'\n");

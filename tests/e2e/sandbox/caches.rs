@@ -74,16 +74,18 @@ fn keys_in_a_cache_folder_stay_hidden() {
 }
 
 #[test]
-fn the_next_item_in_a_worktree_finds_the_cache_warm() {
+fn the_next_item_in_a_worktree_finds_the_cache_warm_and_the_downloads_unchanged() {
     for user in User::all() {
-        let Some(rig) = commands(&["echo entry >>~/.cache/log; wc -l <~/.cache/log"]) else {
+        let Some(rig) = commands(&[
+            "echo x | tee -a ~/.cache/log >>~/.cargo/config; wc -l <~/.cache/log; wc -l <~/.cargo/config",
+        ]) else {
             return;
         };
-        rig.sh("mkdir ~/.cache; git init -q; git commit -q --allow-empty -m First");
+        rig.sh("mkdir ~/.cache ~/.cargo; git init -q; git commit -q --allow-empty -m First");
         let mut posse = posse_as(&rig, user, Machine::AsItIs);
         posse.args(["map", "--mode", "auto", "--isolate", "-j", "1", "{item}", "a", "b"]);
         finish(posse.spawn().unwrap()).ends(0, &[]);
-        assert_eq!(rig.server.requests().last().unwrap().last(), "2\n");
+        assert_eq!(rig.server.requests().last().unwrap().last(), "2\n1\n");
         assert_eq!(rig.sh("ls ~/.cache; find ~/.posse -name caches"), "");
     }
 }
@@ -127,5 +129,52 @@ fn a_test_that_names_tmp_outright_works_and_changes_nothing_there() {
         assert_eq!(finish(posse.spawn().unwrap()).results(), ["the user's\n", "own\nseen\n"]);
         assert_eq!(rig.read("file"), "kept\n");
         assert!(!Path::new(&format!("{path}.new")).exists());
+    }
+}
+
+#[test]
+fn a_cache_that_a_link_has_moved_works_too() {
+    let Some(rig) = commands(&["echo own >>~/.cache/uv/entry; cat ~/.cache/uv/entry"]) else {
+        return;
+    };
+    rig.write("~/disk/uv/entry", "sound\n");
+    rig.sh("mkdir ~/.cache; ln -s ~/disk/uv ~/.cache/uv");
+    assert_eq!(in_auto(&rig, User::Current, Machine::AsItIs), ["sound\nown\n"]);
+    assert_eq!(rig.read("~/disk/uv/entry"), "sound\n");
+}
+
+#[test]
+fn a_volume_in_a_cache_stays_in_sight() {
+    let Some(rig) = commands(&["cat ~/.cargo/the\\ registry/crate"]) else { return };
+    rig.sh("mkdir -p ~/.cargo/the\\ registry");
+    let mount =
+        "cd ~/.cargo; mount -t tmpfs none the*; echo sound >the\\ registry/crate; cd - >/dev/null";
+    let mut command = rig.program("unshare");
+    command.args(["-rm", "sh", "-ec", &format!("{mount}; '{POSSE}' exec --json --mode auto go")]);
+    assert_eq!(finish(command.spawn().unwrap()).results(), ["sound\n"]);
+}
+
+#[test]
+fn a_workspace_in_a_cache_or_in_shared_memory_is_the_real_one() {
+    let Some(rig) = commands(&["cat file; { echo changed >file; } 2>/dev/null; cat file"]) else {
+        return;
+    };
+    let in_memory = tempfile::tempdir_in("/dev/shm").unwrap();
+    for workspace in [&rig.path("~/.cache/project"), in_memory.path()] {
+        std::fs::create_dir_all(workspace).unwrap();
+        std::fs::write(workspace.join("file"), "first\n").unwrap();
+        for (mode, after) in [("plan", "first\n"), ("auto", "changed\n")] {
+            let ran = rig.run(&[
+                "exec",
+                "--json",
+                "-C",
+                workspace.to_str().unwrap(),
+                "--mode",
+                mode,
+                "go",
+            ]);
+            assert_eq!(ran.results(), [format!("first\n{after}")]);
+            assert_eq!(std::fs::read_to_string(workspace.join("file")).unwrap(), after);
+        }
     }
 }

@@ -48,6 +48,7 @@ fn an_allowed_host_is_reached_and_any_other_is_refused_by_name() {
             &format!("curl -sf localhost:{open}/first localhost:{shut}/second | cat"),
             &format!("curl -s --proxytunnel localhost:{shut} | cat"),
             &format!("curl -s --noproxy '*' localhost:{open}/direct"),
+            "curl -s localhost:3000",
             &format!("echo own >page; {SERVE}; curl -s localhost:3000/page"),
         ]) else {
             return;
@@ -62,7 +63,8 @@ fn an_allowed_host_is_reached_and_any_other_is_refused_by_name() {
             );
         }
         assert_has(&said[4], &["[Exit code 7.]"]);
-        assert!(said[5].starts_with("own\n"), "{said:?}");
+        assert_has(&said[5], &["No server of your own listens there.", "[Exit code 52.]"]);
+        assert!(said[6].starts_with("own\n"), "{said:?}");
         let heads: Vec<_> = reached.try_iter().collect();
         let paths: Vec<_> = heads.iter().map(|head| head.split(' ').nth(1).unwrap()).collect();
         assert_eq!(paths, ["/plain", "/tunnelled", "/first"]);

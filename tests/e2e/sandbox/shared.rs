@@ -159,10 +159,15 @@ fn an_agent_cannot_reach_another_agents_processes_or_the_machines_shared_memory(
 }
 
 #[test]
-fn a_file_that_appears_beside_a_hidden_one_can_be_read_and_the_server_can_still_be_ended() {
+fn a_file_that_appears_beside_a_hidden_one_can_be_read_and_the_server_can_still_be_found_and_ended()
+{
     let wait = "touch waiting; until [ -e go-on ]; do sleep 0.05; done";
-    let Some(rig) = commands(&[SERVE, wait, "cat ~/new; kill $(cat pid); cat ~/.posse/auth.json"])
-    else {
+    let Some(rig) = commands(&[
+        SERVE,
+        wait,
+        "readlink /proc/$(cat pid)/fd/3",
+        "cat ~/new; kill $(cat pid); cat ~/.posse/auth.json",
+    ]) else {
         return;
     };
     let posse = rig.command(&["exec", "--json", "--mode", "auto", "go"]).spawn().unwrap();
@@ -171,8 +176,9 @@ fn a_file_that_appears_beside_a_hidden_one_can_be_read_and_the_server_can_still_
     rig.write("~/.posse/auth.json", "{}");
     rig.write("go-on", "");
     let said = finish(posse).results();
-    assert!(said[2].starts_with("new file\n[stderr]\ncat: "), "{said:?}");
-    assert_has(&said[2], &["which hides", "auth.json"]);
+    assert!(said[2].starts_with("socket:"), "{said:?}");
+    assert!(said[3].starts_with("new file\n[stderr]\ncat: "), "{said:?}");
+    assert_has(&said[3], &["which hides", "auth.json"]);
 }
 
 /// The process `id` and its ancestors below `top`, each with its name.
@@ -263,6 +269,7 @@ fn a_browser_tab_opens_the_agents_server_and_then_the_users() {
     fs::create_dir(&long).unwrap();
     let said = finish(command.env("TMPDIR", Path::new(&long)).spawn().unwrap()).results();
     assert_has(&said[2], &["Page: From inside", "2 (current)"]);
-    assert_has(&said[3], &["Page: Order"]);
+    assert_has(&said[3], &["Page: Order", "This is the user's own localhost"]);
+    assert!(!said[2].contains("the user's own"), "{said:?}");
     assert!(!said[3].contains("Tabs:"), "{said:?}");
 }

@@ -1,23 +1,22 @@
 //! Carrying one client's requests and tunnels. Each is checked by itself.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
-use hyper::header::{HOST, PROXY_AUTHORIZATION};
+use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
 use hyper::service::service_fn;
 use hyper::upgrade::{self, OnUpgrade};
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use posse_core::CancellationToken;
+use posse_core::{CancellationToken, is_loopback};
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::route::{Destination, Route, RouteError, Router};
-use super::spawn_until;
+use super::route::{Destination, Direction, Route, RouteError, Router};
+use super::{FROM_OUTSIDE_HEADER, spawn_until};
 
 type Answer = Response<Either<Incoming, Full<Bytes>>>;
 type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -37,8 +36,7 @@ pub(super) async fn serve(
 ) {
     let _ = stream.set_nodelay(true);
     let client = &Client { router, stop, place: Arc::new(place) };
-    let service =
-        service_fn(|request| async move { Ok::<_, Infallible>(client.answer(request).await) });
+    let service = service_fn(|request| client.answer(request));
     let mut server = hyper::server::conn::http1::Builder::new();
     let connection =
         server.preserve_header_case(true).serve_connection(TokioIo::new(stream), service);
@@ -48,26 +46,35 @@ pub(super) async fn serve(
 }
 
 impl Client {
-    async fn answer(&self, request: Request<Incoming>) -> Answer {
+    /// An error closes the connection with no answer.
+    async fn answer(&self, request: Request<Incoming>) -> Result<Answer, RouteError> {
         let Some(destination) = destination(&request) else {
-            return plain(
-                StatusCode::BAD_REQUEST,
-                "This is a proxy: use CONNECT, or a whole http URL.",
-            );
+            let advice = "This is a proxy: use CONNECT, or a whole http URL.";
+            return Ok(plain(StatusCode::BAD_REQUEST, advice));
         };
+        let is_for_browser = self.router.direction == Direction::Inward;
         let route = match self.router.connect(&destination).await {
             Ok(route) => route,
-            Err(refused @ RouteError::Refused(_)) => return plain(StatusCode::FORBIDDEN, refused),
-            Err(unreachable) => return plain(StatusCode::BAD_GATEWAY, unreachable),
+            // A command that waits for its own server would take any answer for that server's.
+            Err(error) if is_loopback(&destination.host) && !is_for_browser => return Err(error),
+            Err(refused @ RouteError::Refused(_)) => {
+                return Ok(plain(StatusCode::FORBIDDEN, refused));
+            }
+            Err(unreachable) => return Ok(plain(StatusCode::BAD_GATEWAY, unreachable)),
         };
         let _ = route.stream.set_nodelay(true);
         if destination.is_tunnel && route.upstream.is_none() {
             self.tunnel(upgrade::on(request), async { Ok(route.stream) });
-            return Response::new(Either::Right(Full::default()));
+            return Ok(Response::new(Either::Right(Full::default())));
         }
-        self.pass_on(request, route).await.unwrap_or_else(|cause| {
+        let needs_mark = is_for_browser && !route.is_into_sandbox;
+        let mut answer = self.pass_on(request, route).await.unwrap_or_else(|cause| {
             plain(StatusCode::BAD_GATEWAY, format!("{} did not answer: {cause}", destination.host))
-        })
+        });
+        if needs_mark {
+            answer.headers_mut().insert(FROM_OUTSIDE_HEADER, HeaderValue::from_static("1"));
+        }
+        Ok(answer)
     }
 
     async fn pass_on(

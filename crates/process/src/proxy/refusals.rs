@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use posse_core::{Process, ProcessEvent, async_trait, text};
+use posse_core::{Process, ProcessEvent, async_trait, is_loopback, text};
 
 use super::Proxy;
 
@@ -21,19 +21,22 @@ impl Refusals {
         if hosts.len() < MAX_NAMED && !hosts.contains(&host) {
             hosts.push(host.clone());
         }
-        sentence(&host)
+        sentence(&[host])
     }
 
     fn take(&self) -> Option<String> {
         let hosts = std::mem::take(&mut *self.0.lock());
-        (!hosts.is_empty()).then(|| sentence(&hosts.join(", ")))
+        (!hosts.is_empty()).then(|| sentence(&hosts))
     }
 }
 
-fn sentence(hosts: &str) -> String {
+fn sentence(hosts: &[String]) -> String {
+    let is_local = |host: &String| host.rsplit_once(':').is_some_and(|(name, _)| is_loopback(name));
+    let own = if hosts.iter().any(is_local) { " No server of your own listens there." } else { "" };
     format!(
-        "posse: the sandbox refused to connect to {hosts}. The user can allow a host with the \
-         setting `sandbox.allowHosts`."
+        "posse: the sandbox refused to connect to {}.{own} The user can allow a host with the \
+         setting `sandbox.allowHosts`.",
+        hosts.join(", ")
     )
 }
 

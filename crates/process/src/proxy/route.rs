@@ -16,7 +16,14 @@ use crate::sandbox::Keeper;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Direction {
+    Outward,
+    Inward,
+}
+
 pub(super) struct Router {
+    pub direction: Direction,
     allowed: Vec<AllowedHost>,
     inside: Option<Weak<Keeper>>,
     /// The proxies that posse's own environment names, as on a company's network.
@@ -36,6 +43,7 @@ pub(super) struct Route {
     pub stream: TcpStream,
     /// The proxy that `stream` leads to, if it does not lead to the destination itself.
     pub upstream: Option<Intercept>,
+    pub is_into_sandbox: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -47,8 +55,12 @@ pub(super) enum RouteError {
 }
 
 impl Router {
-    pub fn new(allowed: Vec<AllowedHost>, inside: Option<Weak<Keeper>>) -> Self {
-        Self { allowed, inside, upstream: Matcher::from_env(), refusals: Arc::default() }
+    pub fn new(
+        direction: Direction,
+        allowed: Vec<AllowedHost>,
+        inside: Option<Weak<Keeper>>,
+    ) -> Self {
+        Self { direction, allowed, inside, upstream: Matcher::from_env(), refusals: Arc::default() }
     }
 
     pub fn allows_loopback(&self) -> bool {
@@ -66,10 +78,10 @@ impl Router {
     }
 
     async fn connect_if_allowed(&self, to: &Destination) -> io::Result<Option<Route>> {
-        let direct = |stream| Some(Route { stream, upstream: None });
+        let direct = |stream| Some(Route { stream, upstream: None, is_into_sandbox: false });
         let is_local = is_loopback(&to.host);
         if is_local && let Some(stream) = self.connect_inside(to).await {
-            return Ok(direct(stream));
+            return Ok(Some(Route { stream, upstream: None, is_into_sandbox: true }));
         }
         let entries: Vec<_> =
             self.allowed.iter().filter(|entry| entry.allows(&to.host, to.port)).collect();
@@ -83,7 +95,7 @@ impl Router {
             let host = upstream.uri().host().unwrap_or_default();
             let port = upstream.uri().port_u16().unwrap_or(80);
             let stream = TcpStream::connect((without_brackets(host), port)).await?;
-            return Ok(Some(Route { stream, upstream: Some(upstream) }));
+            return Ok(Some(Route { stream, upstream: Some(upstream), is_into_sandbox: false }));
         }
         let addresses: Vec<_> = lookup_host((without_brackets(&to.host), to.port)).await?.collect();
         // Whoever can make a name below a wildcard can point it at this machine.
@@ -97,8 +109,7 @@ impl Router {
     async fn connect_inside(&self, to: &Destination) -> Option<TcpStream> {
         for address in loopback_addresses(to) {
             let keeper = self.inside.as_ref()?.upgrade()?;
-            let connecting =
-                async { keeper.tcp_socket(address.is_ipv6()).await?.connect(address).await };
+            let connecting = async { keeper.tcp_socket(address).await?.connect(address).await };
             match connecting.await {
                 Ok(stream) => return Some(stream),
                 Err(error) if error.kind() == ErrorKind::ConnectionRefused => {}

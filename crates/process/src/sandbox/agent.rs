@@ -3,7 +3,7 @@
 use std::ffi::{CString, OsString};
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,10 +16,12 @@ use tokio::time::timeout;
 
 use super::caches::Caches;
 use super::keeper::{Keeper, Order, Reply};
+use super::overlays::Overlays;
 use super::rules::{Overlay, Rules};
 use super::system;
+use super::watchdogs::Watchdogs;
 use crate::channel::Channel;
-use crate::connection::{Connection, Source};
+use crate::connection::Connection;
 use crate::pool::{Pool, StartError};
 use crate::proxy::{self, Proxy};
 use crate::running::Running;
@@ -37,6 +39,7 @@ pub(super) struct Plan {
     pub variables: Vec<(&'static str, OsString)>,
     pub caches: Caches,
     pub may_write_to_tmp: bool,
+    pub with_namespaces: bool,
     pub allowed_hosts: Vec<AllowedHost>,
 }
 
@@ -63,7 +66,7 @@ pub(super) struct AgentSandbox {
     variables: Vec<(&'static str, OsString)>,
     has_own_network: bool,
     is_lost: AtomicBool,
-    watchdogs: tokio::sync::Mutex<Option<Watchdogs>>,
+    watchdogs: tokio::sync::Mutex<Watchdogs>,
     /// Leads from inside to the allowed hosts.
     pub outward_proxy: Option<Proxy>,
     /// Leads from outside to the sandbox's loopback, once a browser has needed that.
@@ -76,23 +79,22 @@ struct Mounts {
     overlays: Vec<Overlay>,
 }
 
-/// The watchdogs of the keeper with the newest rules on files.
-struct Watchdogs {
-    pool: Arc<Pool>,
-    /// How the files stood when that keeper's rules were made.
-    fingerprint: Vec<Option<[i64; 3]>>,
-}
-
 impl AgentSandbox {
     /// Starts a keeper from `executable`, as a command of a watchdog in the `outside` pool.
     pub async fn open(
         plan: Plan,
-        with_namespaces: bool,
         executable: &Path,
         outside: Arc<Pool>,
         seat: Seat,
     ) -> Result<Self, OpenError> {
-        let Plan { mut rules, mut variables, caches, may_write_to_tmp, allowed_hosts } = plan;
+        let Plan {
+            mut rules,
+            mut variables,
+            caches,
+            may_write_to_tmp,
+            allowed_hosts,
+            with_namespaces,
+        } = plan;
         let needs_proxy = !rules.network && !allowed_hosts.is_empty();
         let mut listener = None;
         let mut setup = Setup { attachment: Some(Attachment::Input), ..Setup::default() };
@@ -105,11 +107,16 @@ impl AgentSandbox {
             }
             setup.rules = Some(rules.clone());
         }
-        let (mut keeper, keeper_process) = start_keeper(executable, setup, outside, seat).await?;
+        let launch = keeper_launch(executable, setup, &variables)?;
+        let (mut keeper, keeper_process) = start_keeper(launch, outside, seat).await?;
         let mut overlays = Vec::new();
         if with_namespaces {
-            let mut wanted = caches.overlays(&rules);
-            wanted.extend(overlay_on_tmp(&rules, &wanted).filter(|_| may_write_to_tmp));
+            let mut wanted = Overlays::new(&rules);
+            caches.add_overlays(&mut wanted);
+            if may_write_to_tmp {
+                wanted.add_tmp();
+            }
+            let wanted = wanted.chosen;
             overlays = enter_namespaces(&mut keeper, &rules, wanted).await?;
             rules.writable.extend(system::OWN_DEVICES.map(PathBuf::from));
             rules.writable.extend(overlays.iter().map(|overlay| PathBuf::from(&overlay.folder)));
@@ -129,7 +136,8 @@ impl AgentSandbox {
             listener = Some(proxy::listen_inside(&keeper).await?);
         }
         let inside = has_own_network.then(|| Arc::downgrade(&keeper));
-        let outward_proxy = listener.map(|listener| Proxy::start(listener, allowed_hosts, inside));
+        let outward_proxy =
+            listener.map(|listener| Proxy::outward(listener, allowed_hosts, inside));
         let outward_proxy = outward_proxy.transpose()?;
         variables.extend(outward_proxy.iter().flat_map(Proxy::variables));
         Ok(Self {
@@ -158,10 +166,10 @@ impl AgentSandbox {
             let refreshed = keeper.lock().await.ask(Order::Refresh(overlays.clone()), None).await;
             refreshed.map_err(StartError::Sandbox)?;
         }
-        let pool = match &terminal {
-            // The rules must name the terminal, or `/dev/stdout` could not be opened.
-            Some(terminal) => self.new_pool(Some(terminal)).await,
-            None => self.current_pool().await,
+        let pool = {
+            let mut watchdogs = self.watchdogs.lock().await;
+            let line = launch.line.as_bytes();
+            watchdogs.pool_for(line, terminal.as_ref(), &self.keeper, &self.rules).await
         };
         let request = Request { frame: Frame::Run(launch), descriptor: terminal };
         pool.map_err(StartError::Sandbox)?.start(request).await
@@ -180,9 +188,7 @@ impl AgentSandbox {
     pub fn localhost_proxy(&self) -> io::Result<Option<SocketAddr>> {
         let mut proxy = self.inward_proxy.lock();
         if proxy.is_none() && self.has_own_network {
-            let inside = Some(Arc::downgrade(&self.keeper));
-            let allowed = vec![AllowedHost::localhost()];
-            *proxy = Some(Proxy::start(proxy::listen_outside()?, allowed, inside)?);
+            *proxy = Some(Proxy::inward(Arc::downgrade(&self.keeper))?);
         }
         Ok(proxy.as_ref().map(|proxy| proxy.address))
     }
@@ -197,31 +203,14 @@ impl AgentSandbox {
         let _ = timeout(TIME_TO_QUIT, exit).await;
         keeper_process.end_completely().await;
     }
-
-    async fn current_pool(&self) -> io::Result<Arc<Pool>> {
-        let mut watchdogs = self.watchdogs.lock().await;
-        let fingerprint = system::fingerprint(&self.rules);
-        if let Some(current) = watchdogs.as_ref().filter(|old| old.fingerprint == fingerprint) {
-            return Ok(current.pool.clone());
-        }
-        let pool = self.new_pool(None).await?;
-        *watchdogs = Some(Watchdogs { pool: pool.clone(), fingerprint });
-        Ok(pool)
-    }
-
-    async fn new_pool(&self, terminal: Option<&OwnedFd>) -> io::Result<Arc<Pool>> {
-        let terminal = terminal.map(AsFd::as_fd);
-        let keeper = self.keeper.fork_restricted(self.rules.clone(), terminal).await?;
-        Ok(Pool::new(Source::Sandbox(keeper)))
-    }
 }
 
-async fn start_keeper(
+/// On macOS a watchdog needs the `TMPDIR` among the `variables`, for each command's text.
+fn keeper_launch(
     executable: &Path,
     setup: Setup,
-    outside: Arc<Pool>,
-    seat: Seat,
-) -> Result<(Keeper, Running), OpenError> {
+    variables: &[(&str, OsString)],
+) -> io::Result<Launch> {
     let c_text = |text: &[u8]| CString::new(text).map_err(io::Error::from);
     let mut launch = Launch {
         shell: c_text(executable.as_os_str().as_bytes())?,
@@ -232,6 +221,15 @@ async fn start_keeper(
         setup,
     };
     environment::set(&mut launch.environment, &Vec::from_iter(watchdog::environment()));
+    environment::set(&mut launch.environment, variables);
+    Ok(launch)
+}
+
+async fn start_keeper(
+    launch: Launch,
+    outside: Arc<Pool>,
+    seat: Seat,
+) -> Result<(Keeper, Running), OpenError> {
     let (channel, theirs) = Channel::pair()?;
     let request = Request { frame: Frame::Run(launch), descriptor: Some(theirs.into()) };
     match Running::start(seat, outside.start(request)).await {
@@ -252,16 +250,4 @@ async fn enter_namespaces(
         Reply::NoNamespaces(cause) => Err(OpenError::NoNamespaces(cause)),
         _ => Err(io::Error::from(ErrorKind::InvalidData).into()),
     }
-}
-
-/// An overlay on `/tmp`, which many tests name outright. There is none if it would cover what must
-/// not be read, or the home folder, or another overlay.
-fn overlay_on_tmp(rules: &Rules, others: &[Overlay]) -> Option<Overlay> {
-    let tmp = Path::new("/tmp");
-    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-    let others = others.iter().map(|overlay| Path::new(&overlay.folder));
-    let mut kept_apart = rules.unreadable().chain(&home).map(PathBuf::as_path).chain(others);
-    let is_writable = rules.writable.iter().any(|folder| tmp.starts_with(folder));
-    let is_possible = !is_writable && !kept_apart.any(|path| path.starts_with(tmp));
-    is_possible.then(|| Overlay { folder: tmp.into(), layer: None })
 }

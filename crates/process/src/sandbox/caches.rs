@@ -10,6 +10,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::overlays::Overlays;
 use super::rules::{Overlay, Rules};
 
 /// Where some tools keep what they can fetch or build again.
@@ -44,7 +45,10 @@ const fn only_on_macos(folder: &'static str) -> Option<&'static str> {
 const PNPM_HOME: &str =
     if cfg!(target_os = "macos") { "Library/pnpm" } else { ".local/share/pnpm" };
 
-const CACHES: [Cache; 18] = [
+/// pnpm reads the first up to version 10, and the second after that.
+const PNPM_STORE_VARIABLES: [&str; 2] = ["npm_config_store_dir", "pnpm_config_store_dir"];
+
+const CACHES: [Cache; 17] = [
     cache("XDG_CACHE_HOME", Some(".cache"), Substitute::Links),
     cache("npm_config_cache", Some(".npm"), Substitute::EmptyFolder),
     Cache { part: "store", ..cache("PNPM_HOME", Some(PNPM_HOME), Substitute::None) },
@@ -53,8 +57,6 @@ const CACHES: [Cache; 18] = [
     cache("CARGO_HOME", Some(".cargo"), Substitute::None),
     Cache { part: "pkg", ..cache("GOPATH", Some("go"), Substitute::None) },
     cache("GRADLE_USER_HOME", Some(".gradle"), Substitute::None),
-    // nyc would put its wrapper in the home folder itself.
-    cache("SPAWN_WRAP_SHIM_ROOT", Some(".node-spawn-wrap"), Substitute::EmptyFolder),
     // On Linux these are in the first, unless the user has moved them.
     cache("GOCACHE", only_on_macos("Library/Caches/go-build"), Substitute::EmptyFolder),
     cache("PIP_CACHE_DIR", only_on_macos("Library/Caches/pip"), Substitute::EmptyFolder),
@@ -67,8 +69,8 @@ const CACHES: [Cache; 18] = [
     cache("GOMODCACHE", None, Substitute::None),
 ];
 
-/// The entries of `XDG_CACHE_HOME` that get no link, as their tools must write there.
-const MADE_ANEW: [&str; 12] = [
+/// The entries of `XDG_CACHE_HOME` whose tools must write there. A substitute has no link to them.
+const TOOLS_THAT_WRITE: [&str; 12] = [
     "ccache",
     "deno",
     "fontconfig",
@@ -85,67 +87,93 @@ const MADE_ANEW: [&str; 12] = [
 
 const SUBSTITUTES: &str = "substitutes";
 
+/// Where a sandbox's versions of the caches are kept.
+pub(super) struct Stores {
+    /// Later sandboxes of the same agent or worktree use this one too.
+    pub lasting: PathBuf,
+    /// This one is for a single sandbox. It gets the caches that hold dependencies' sources and
+    /// tools' settings, as a change to those must not decide a later check.
+    pub fresh: PathBuf,
+}
+
 /// The user's caches that one sandbox's rules keep it from writing to.
 pub(super) struct Caches {
     /// Each with its folder, whose links are resolved if it exists.
-    shut: Vec<(&'static Cache, PathBuf)>,
-    /// Where the sandbox's versions of them are.
-    store: PathBuf,
+    found: Vec<(&'static Cache, PathBuf)>,
+    stores: Stores,
+    project_uses_pnpm: bool,
 }
 
 impl Caches {
     /// Also makes the folder for substitutes, and lets `rules` write to it.
-    pub fn find(rules: &mut Rules, store: PathBuf) -> io::Result<Self> {
-        fs::create_dir_all(store.join(SUBSTITUTES))?;
-        rules.writable.push(store.join(SUBSTITUTES));
-        let home = env::var_os("HOME").map(PathBuf::from);
-        let folder_of = |cache: &Cache| {
-            let chosen = env::var_os(cache.variable).filter(|value| !value.is_empty());
-            let top =
-                chosen.map(PathBuf::from).or_else(|| Some(home.as_ref()?.join(cache.usual?)))?;
-            let folder = top.is_absolute().then(|| top.join(cache.part))?;
-            Some(folder.canonicalize().unwrap_or(folder))
-        };
-        let shut = (CACHES.iter().filter_map(|cache| Some((cache, folder_of(cache)?))))
-            .filter(|(_, folder)| !rules.writable.iter().any(|path| folder.starts_with(path)));
-        Ok(Self { shut: shut.collect(), store })
+    pub fn find(rules: &mut Rules, stores: Stores) -> io::Result<Self> {
+        let mut folders = rules.writable.iter().flat_map(|path| path.ancestors());
+        let project_uses_pnpm = folders.any(|folder| folder.join("pnpm-lock.yaml").exists());
+        fs::create_dir_all(stores.lasting.join(SUBSTITUTES))?;
+        rules.writable.push(stores.lasting.join(SUBSTITUTES));
+        let is_writable =
+            |folder: &Path| rules.writable.iter().any(|path| folder.starts_with(path));
+        let found = CACHES.iter().filter_map(|cache| Some((cache, cache.folder()?)));
+        let found = found.filter(|(_, folder)| !is_writable(folder)).collect();
+        Ok(Self { found, stores, project_uses_pnpm })
     }
 
-    /// The overlays to ask for. None lies in another, or covers what must not be read.
-    pub fn overlays(&self, rules: &Rules) -> Vec<Overlay> {
-        let mut overlays: Vec<Overlay> = Vec::new();
-        for (cache, folder) in self.shut.iter().filter(|(_, folder)| folder.is_dir()) {
-            let overlaps = |other: &Path| other.starts_with(folder) || folder.starts_with(other);
-            let is_taken = rules.unreadable().any(|path| overlaps(path))
-                || overlays.iter().any(|overlay| overlaps(overlay.folder.as_ref()))
-                || self.store.starts_with(folder);
-            if !is_taken {
-                let layer = Some(self.store.join(cache.variable).into());
-                overlays.push(Overlay { folder: folder.into(), layer });
+    pub fn add_overlays(&self, overlays: &mut Overlays) {
+        for (cache, folder) in &self.found {
+            let holds_sources = cache.without_overlay == Substitute::None;
+            let store = if holds_sources { &self.stores.fresh } else { &self.stores.lasting };
+            overlays.add(folder, Some(store.join(cache.variable)));
+            // People move a large cache to another disk, and leave a link in its place.
+            for tool in
+                TOOLS_THAT_WRITE.iter().filter(|_| cache.without_overlay == Substitute::Links)
+            {
+                let link = folder.join(tool);
+                if link.is_symlink()
+                    && let Ok(moved) = link.canonicalize()
+                {
+                    overlays.add(&moved, Some(store.join(tool)));
+                }
             }
         }
-        overlays
     }
 
     /// The variables that lead to substitutes for the caches that got none of the `overlays`.
     pub fn substitutes(&self, overlays: &[Overlay]) -> io::Result<Vec<(&'static str, OsString)>> {
-        let substitutes = self.store.join(SUBSTITUTES);
         let mut variables = Vec::new();
-        for (cache, folder) in &self.shut {
+        for (cache, folder) in &self.found {
             let has_overlay = overlays.iter().any(|overlay| folder.starts_with(&overlay.folder));
             let is_only_read =
                 cache.without_overlay == Substitute::None && holds_anything(cache, folder);
-            if has_overlay || is_only_read {
-                continue;
+            let mut in_use = folder.clone();
+            if !has_overlay && !is_only_read {
+                let substitute = self.stores.lasting.join(SUBSTITUTES).join(cache.variable);
+                // Only a folder that is new can be trusted to be no link.
+                if cache.without_overlay == Substitute::Links && fs::create_dir(&substitute).is_ok()
+                {
+                    link_entries(folder, &substitute)?;
+                }
+                in_use = substitute.join(cache.part);
+                variables.push((cache.variable, substitute.into()));
             }
-            let substitute = substitutes.join(cache.variable);
-            // Only a folder that is new can be trusted to be no link.
-            if cache.without_overlay == Substitute::Links && fs::create_dir(&substitute).is_ok() {
-                link_entries(folder, &substitute)?;
+            // pnpm cannot hard-link to that store, and would start one in the project. npm warns of
+            // this variable, so other projects do not get it.
+            if cache.variable == "PNPM_HOME" && self.project_uses_pnpm {
+                let unset =
+                    PNPM_STORE_VARIABLES.into_iter().filter(|name| env::var_os(name).is_none());
+                variables.extend(unset.map(|name| (name, in_use.clone().into())));
             }
-            variables.push((cache.variable, substitute.into()));
         }
         Ok(variables)
+    }
+}
+
+impl Cache {
+    fn folder(&self) -> Option<PathBuf> {
+        let chosen = env::var_os(self.variable).filter(|value| !value.is_empty());
+        let usual = || Some(PathBuf::from(env::var_os("HOME")?).join(self.usual?));
+        let top = chosen.map(PathBuf::from).or_else(usual).filter(|top| top.is_absolute())?;
+        let folder = top.join(self.part);
+        Some(folder.canonicalize().unwrap_or(folder))
     }
 }
 
@@ -158,7 +186,7 @@ fn holds_anything(cache: &Cache, folder: &Path) -> bool {
 fn link_entries(original: &Path, substitute: &Path) -> io::Result<()> {
     for entry in original.read_dir().into_iter().flatten().flatten() {
         let name = entry.file_name();
-        if !MADE_ANEW.iter().any(|anew| name == *anew) {
+        if !TOOLS_THAT_WRITE.iter().any(|tool| name == *tool) {
             std::os::unix::fs::symlink(entry.path(), substitute.join(name))?;
         }
     }

@@ -1,6 +1,7 @@
 //! The host's hold on one keeper.
 
 use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::unistd::Pid;
@@ -83,10 +84,10 @@ impl Keeper {
         }
     }
 
-    /// A socket with which the host can listen or connect inside the sandbox.
-    pub async fn tcp_socket(&self, is_ipv6: bool) -> io::Result<TcpSocket> {
+    /// A socket with which the host can listen on or connect to `address` inside the sandbox.
+    pub async fn tcp_socket(&self, address: SocketAddr) -> io::Result<TcpSocket> {
         let Self(child) = self.fork().await?;
-        child.send(&Frame::Order(Order::SendSocket { is_ipv6 }), None).await?;
+        child.send(&Frame::Order(Order::SendSocket { is_ipv6: address.is_ipv6() }), None).await?;
         let socket = timeout(START_TIMEOUT, child.receive_descriptor()).await??;
         let socket = std::net::TcpStream::from(socket);
         socket.set_nonblocking(true)?;

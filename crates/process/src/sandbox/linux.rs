@@ -9,6 +9,8 @@ mod calls;
 mod connect_guard;
 #[path = "linux/files.rs"]
 mod files;
+#[path = "linux/mounts.rs"]
+mod mounts;
 #[path = "linux/namespaces.rs"]
 mod namespaces;
 
@@ -23,8 +25,9 @@ use nix::libc;
 
 pub(super) use self::calls::refuse_signals_from_descendants;
 use self::calls::{Sockets, UnixSockets};
-pub(super) use self::files::{fingerprint, restrict_files};
-pub(super) use self::namespaces::{OWN_DEVICES, enter_namespaces, refresh};
+pub(super) use self::files::{Fingerprint, fingerprint, restrict_files};
+pub(super) use self::mounts::{OWN_DEVICES, refresh};
+pub(super) use self::namespaces::enter_namespaces;
 use super::{Failure, Rules};
 
 const NEWEST: ABI = ABI::V9;
@@ -123,4 +126,9 @@ fn enforce(ruleset: RulesetCreated) -> Result<(), Failure> {
         RulesetStatus::NotEnforced => Err("Landlock did not take effect".into()),
         _ => Ok(()),
     }
+}
+
+/// Says in an error `what` was being done.
+fn step(what: &str, outcome: Result<(), impl Into<io::Error>>) -> Result<(), Failure> {
+    outcome.map_err(|error| format!("{what}: {}", error.into()).into())
 }

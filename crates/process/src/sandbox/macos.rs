@@ -78,6 +78,9 @@ pub(super) fn refuse_signals_from_descendants() -> Result<(), Failure> {
 }
 
 /// The rules name paths and not files, so they never go out of date.
-pub(super) fn fingerprint(_: &Rules) -> Vec<Option<[i64; 3]>> {
-    Vec::new()
+#[derive(PartialEq, Eq)]
+pub(super) struct Fingerprint;
+
+pub(super) fn fingerprint(_: &Rules) -> Fingerprint {
+    Fingerprint
 }

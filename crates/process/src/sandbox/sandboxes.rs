@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -11,7 +12,7 @@ use posse_core::{AgentId, Command, Process, Sandbox};
 use tokio::sync::RwLock;
 
 use super::agent::{AgentSandbox, OpenError, Plan};
-use super::caches::Caches;
+use super::caches::{Caches, Stores};
 use super::scratch::Scratch;
 use super::{Rules, system};
 use crate::connection::{Connection, Source};
@@ -30,6 +31,7 @@ pub(crate) struct Sandboxes {
     by_owner: Mutex<HashMap<AgentId, Vec<Arc<Slot>>>>,
     /// Whether the first sandbox got namespaces, or why not. The later ones are made like it.
     namespaces: OnceLock<Result<(), String>>,
+    plans_made: AtomicU64,
     pub scratch: Scratch,
 }
 
@@ -70,6 +72,7 @@ impl Sandboxes {
             keepers: Arc::default(),
             by_owner: Mutex::default(),
             namespaces: OnceLock::new(),
+            plans_made: AtomicU64::new(0),
             scratch: Scratch::default(),
         })
     }
@@ -182,12 +185,10 @@ impl Sandboxes {
         let Source::Watchdog(executable) = &self.outside.source else {
             return Err(StartError::Sandbox(io::Error::other("it needs a watchdog")));
         };
-        let mut with_namespaces =
-            cfg!(target_os = "linux") && self.namespaces.get().is_none_or(Result::is_ok);
         loop {
             let plan = self.plan(slot.owner, &slot.bounds).map_err(StartError::Sandbox)?;
             let (outside, seat) = (self.outside.clone(), self.keepers.take(slot.owner));
-            match AgentSandbox::open(plan, with_namespaces, executable, outside, seat).await {
+            match AgentSandbox::open(plan, executable, outside, seat).await {
                 Ok(sandbox) => {
                     let _ = self.namespaces.set(Ok(()));
                     return Ok(sandbox);
@@ -198,7 +199,6 @@ impl Sandboxes {
                     if self.namespaces.get_or_init(|| Err(cause.clone())).is_ok() {
                         return Err(StartError::Sandbox(io::Error::other(cause)));
                     }
-                    with_namespaces = false;
                 }
             }
         }
@@ -209,12 +209,16 @@ impl Sandboxes {
         let support = self.scratch.support_folder(owner)?;
         // Two sandboxes that run at once must not share a layer.
         let kind = if bounds.writable.is_empty() { "read-only-caches" } else { "caches" };
-        let store = bounds.cache_folder.clone().unwrap_or_else(|| support.join(kind));
+        let stores = Stores {
+            lasting: bounds.cache_folder.clone().unwrap_or_else(|| support.join(kind)),
+            fresh: support
+                .join(format!("downloads-{}", self.plans_made.fetch_add(1, Ordering::Relaxed))),
+        };
         let temporary_folder = self.scratch.temporary_folder(owner)?;
         rules.writable.push(temporary_folder.clone());
         let mut variables = vec![("TMPDIR", temporary_folder.into())];
         variables.extend(system::provide_programs(&support)?);
-        let caches = Caches::find(&mut rules, store)?;
+        let caches = Caches::find(&mut rules, stores)?;
         // An overlay would let a read-only agent seem to change a workspace in that folder.
         let may_write_to_tmp = !bounds.writable.is_empty();
         Ok(Plan {
@@ -222,6 +226,8 @@ impl Sandboxes {
             variables,
             caches,
             may_write_to_tmp,
+            with_namespaces: cfg!(target_os = "linux")
+                && self.namespaces.get().is_none_or(Result::is_ok),
             allowed_hosts: bounds.allowed_hosts.clone(),
         })
     }

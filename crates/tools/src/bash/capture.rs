@@ -38,6 +38,10 @@ impl Capture {
         }
     }
 
+    pub fn has_hidden_text(&self) -> bool {
+        self.terminal.has_hidden_text()
+    }
+
     pub async fn into_text(mut self) -> String {
         let rest = std::mem::take(&mut self.terminal).finish();
         self.keep(rest).await;

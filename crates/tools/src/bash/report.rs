@@ -27,6 +27,8 @@ pub(super) enum Stop {
 pub(super) struct Report<'a> {
     pub stdout: String,
     pub stderr: String,
+    /// Whether a carriage return has hidden a part of stdout that may be data.
+    pub has_hidden_text: bool,
     pub exit: Exit,
     pub stop: Option<Stop>,
     pub timeout_lowered: bool,
@@ -58,6 +60,9 @@ impl Report<'_> {
         let has_failed = self.exit.code != Some(0) || !self.stderr.is_empty();
         let evidence = Evidence { streams: [&self.stderr, &self.stdout], has_failed };
         notes.extend(self.sandbox.and_then(|sandbox| blocked::note(sandbox, &evidence)));
+        if self.has_hidden_text {
+            notes.push("A carriage return hid some text. `| cat -v` shows it.".into());
+        }
         if self.exit.left_running {
             notes.push("Something that it started still runs. Later output is not shown.".into());
         }

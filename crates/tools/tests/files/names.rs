@@ -34,3 +34,15 @@ async fn a_name_that_looks_the_same_leads_to_no_hidden_file() {
     scene.put("ke\u{301}y", "secret");
     assert_fails(scene.read("kéy").await, "is private");
 }
+
+#[tokio::test]
+async fn a_name_that_looks_the_same_replaces_no_file_that_was_not_read() {
+    let scene = Scene::new();
+    scene.put("a\u{a0}b", "unseen");
+    let overwrite =
+        json!({"path": "a b", "old_string": "", "new_string": "new", "overwrite": true});
+    assert_fails(scene.call(&scene.edit, overwrite.clone()).await, r#""a\u00a0b""#);
+    scene.read("a b").await.unwrap();
+    scene.call(&scene.edit, overwrite).await.unwrap();
+    assert_eq!(scene.get("a\u{a0}b"), b"new");
+}

@@ -134,6 +134,13 @@ impl Browser {
             {
                 state.requests.insert(word(&params["requestId"]));
             }
+            "Network.responseReceived"
+                if is_main
+                    && params["type"] == "Document"
+                    && is_from_outside(&params["response"]) =>
+            {
+                state.remark("This is the user's own localhost: you run no server on that port.");
+            }
             "Network.loadingFinished" | "Network.loadingFailed" => {
                 state.requests.remove(&word(&params["requestId"]));
             }
@@ -205,6 +212,10 @@ impl Browser {
         let popups = std::mem::take(&mut page.state().popups);
         popups.iter().for_each(|(popup, _)| self.close(popup));
     }
+}
+
+fn is_from_outside(response: &Value) -> bool {
+    response["headers"].get(posse_process::FROM_OUTSIDE_HEADER).is_some()
 }
 
 fn error_in(method: &str, params: &Value) -> Option<String> {

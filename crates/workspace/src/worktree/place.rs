@@ -49,7 +49,7 @@ impl Worktree {
         let (project, paths) = (&*self.project, &self.paths);
         let private = paths.private();
         let relocation = dependencies::relocation(project, survey, &paths.folder, &private);
-        let Environment { prelude } =
+        let environment =
             Environment::set_up(project, survey, &relocation, &paths.state, &private)?;
 
         let repository = &project.repository;
@@ -63,7 +63,7 @@ impl Worktree {
             checkout: Some(repository.top.clone()),
             readable,
             relocation,
-            prelude,
+            prelude: environment.prelude,
             cache_folder: Some(paths.state.join("caches")),
             advice: self.advice(),
         })

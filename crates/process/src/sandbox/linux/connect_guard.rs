@@ -16,6 +16,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{UnixAddr, connect};
@@ -126,7 +127,7 @@ impl<'a> Call<'a> {
         match address.strip_prefix(&(libc::AF_UNIX as libc::sa_family_t).to_ne_bytes()) {
             Some(name @ [1..=u8::MAX, ..]) => {
                 let name = name.split(|byte| *byte == 0).next().unwrap_or_default();
-                connect_by_path(&socket, &caller.join("cwd").join(OsStr::from_bytes(name)), rules)
+                connect_by_path(&socket, &find(&caller, OsStr::from_bytes(name))?, rules)
             }
             // A name that is no path belongs to the network, which is then the machine's.
             Some(_) if rules.network => Err(Errno::EPERM.into()),
@@ -157,10 +158,18 @@ impl<'a> Call<'a> {
     }
 }
 
-/// Connects to the socket at `path`, if that lies where the sandbox can make sockets or may use them.
-fn connect_by_path(socket: &OwnedFd, path: &Path, rules: &Rules) -> io::Result<()> {
-    let found = OpenOptions::new().read(true).custom_flags(libc::O_PATH).open(path)?;
-    let held = by_descriptor(&found);
+/// What `path` means to the `caller`, which is a folder in /proc.
+fn find(caller: &Path, path: &OsStr) -> io::Result<File> {
+    let start =
+        OpenOptions::new().read(true).custom_flags(libc::O_PATH).open(caller.join("cwd"))?;
+    // A link in /proc could lead to the machine's own /tmp, whose name looks like the sandbox's.
+    let how = OpenHow::new().flags(OFlag::O_PATH).resolve(ResolveFlag::RESOLVE_NO_MAGICLINKS);
+    Ok(openat2(start, path, how)?.into())
+}
+
+/// Connects to the socket that was `found`, if that lies where the sandbox can make sockets or may use them.
+fn connect_by_path(socket: &OwnedFd, found: &File, rules: &Rules) -> io::Result<()> {
+    let held = by_descriptor(found);
     let real_path = fs::read_link(&held)?;
     if !rules.writable.iter().chain(&rules.sockets).any(|folder| real_path.starts_with(folder)) {
         return Err(Errno::EACCES.into());
@@ -230,6 +239,8 @@ mod tests {
                 assert_eq!(refusal(&outside), ErrorKind::PermissionDenied);
                 assert_eq!(refusal(&own.path().join("link")), ErrorKind::PermissionDenied);
                 assert_eq!(refusal(&own.path().join("missing")), ErrorKind::NotFound);
+                let by_way_of_proc = format!("/proc/self/root{}", inside.display());
+                assert!(UnixStream::connect(by_way_of_proc).is_err());
                 assert!(UnixStream::connect_addr(&nameless).is_err());
             });
         });

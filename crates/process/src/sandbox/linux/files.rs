@@ -43,11 +43,13 @@ pub(crate) fn restrict_files(rules: &Rules, terminal: Option<OwnedFd>) -> Result
     enforce(ruleset)
 }
 
+pub(crate) type Fingerprint = Vec<Option<[i64; 3]>>;
+
 /// Numbers that change when [`restrict_files`] would grant something else than it did.
 ///
 /// A rule holds for the file that a path named when the rule was made. So this notes which file that
 /// is, and when each folder last changed whose entries are granted one by one.
-pub(crate) fn fingerprint(rules: &Rules) -> Vec<Option<[i64; 3]>> {
+pub(crate) fn fingerprint(rules: &Rules) -> Fingerprint {
     let mut listed: Vec<&Path> =
         rules.unreadable().flat_map(|path| path.ancestors().skip(1)).collect();
     listed.push(Path::new("/"));

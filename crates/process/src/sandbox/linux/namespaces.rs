@@ -1,33 +1,28 @@
-//! What a sandbox has of its own: a loopback, shared memory, pseudo-terminals and overlays.
+//! Giving a sandbox its own namespaces, with a loopback.
 
 #![expect(unsafe_code, reason = "`fork` and a network device's flags have no safe API")]
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::libc;
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, fork, getegid, geteuid, getpid};
 
-use super::files::{by_descriptor, open_path};
+use super::mounts::mount_own_folders;
+use super::step;
 use crate::sandbox::rules::Overlay;
 use crate::sandbox::{Failure, Rules};
-
-/// A command in namespaces may write to these, since what it finds there is its sandbox's own.
-pub(crate) const OWN_DEVICES: [&str; 3] = [SHARED_MEMORY, TERMINALS, "/dev/ptmx"];
-const SHARED_MEMORY: &str = "/dev/shm";
-const TERMINALS: &str = "/dev/pts";
 
 /// Moves this process, which has one thread, to new namespaces. Returns the `overlays` that it got.
 pub(crate) fn enter_namespaces(
     rules: &Rules,
-    mut overlays: Vec<Overlay>,
+    overlays: Vec<Overlay>,
 ) -> Result<Vec<Overlay>, Failure> {
     let mut kinds = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWIPC;
     kinds.set(CloneFlags::CLONE_NEWNET, !rules.network);
@@ -36,36 +31,11 @@ pub(crate) fn enter_namespaces(
         step("making a user namespace", enter_user_namespace())?;
         step("making namespaces", unshare(kinds))?;
     }
-    // Nothing that is mounted from here on shows outside.
-    let one_way = MsFlags::MS_REC | MsFlags::MS_SLAVE;
-    step("mounting", mount(None::<&str>, "/", None::<&str>, one_way, None::<&str>))?;
-
-    let mut covered = vec![Path::new(SHARED_MEMORY), Path::new(TERMINALS)];
-    covered.extend(overlays.iter().map(|overlay| Path::new(&overlay.folder)));
-    let is_covered = |path: &&PathBuf| covered.iter().any(|folder| path.starts_with(folder));
-    let still_writable: Vec<_> = (rules.writable.iter().filter(is_covered))
-        .filter_map(|path| Some((path, open_path(path).ok()?)))
-        .collect();
-
-    // Some file systems cannot hold a layer. The host then gives the tool another folder.
-    overlays.retain(|overlay| mount_overlay(overlay).is_ok());
-    step("mounting /dev/shm", mount_new("tmpfs", SHARED_MEMORY, "mode=1777"))?;
-    step("mounting /dev/pts", mount_new("devpts", TERMINALS, "ptmxmode=0666,mode=0600"))?;
-    for (path, original) in still_writable {
-        step("uncovering a writable path", uncover(path, &original))?;
-    }
+    let overlays = mount_own_folders(rules, overlays)?;
     if !rules.network {
         step("starting the loopback", start_loopback())?;
     }
     Ok(overlays)
-}
-
-/// An overlay remembers which names it did not find, and which file each other name meant. It
-/// forgets that when it is mounted again.
-pub(crate) fn refresh(overlay: &Overlay) {
-    let again = MsFlags::MS_REMOUNT | MsFlags::MS_NOSUID;
-    // This fails if the user has removed the folder, and the overlay with it.
-    let _ = mount(None::<&str>, overlay.folder.as_os_str(), None::<&str>, again, None::<&str>);
 }
 
 /// Says what a sandbox lacks because of `obstacle`, and how to get it.
@@ -90,10 +60,6 @@ pub(super) fn advice(obstacle: &str) -> String {
          or share the machine's own: `sandbox.network`, and /dev/shm, /dev/ptmx and /dev/pts in \
          `sandbox.writable`"
     )
-}
-
-fn step(what: &str, outcome: Result<(), impl Into<io::Error>>) -> Result<(), Failure> {
-    outcome.map_err(|error| format!("{what}: {}", error.into()).into())
 }
 
 fn enter_user_namespace() -> io::Result<()> {
@@ -147,60 +113,6 @@ fn unchanged(known: &str) -> String {
         Some(format!("{first} {first} {count}\n"))
     });
     ranges.collect()
-}
-
-fn mount_new(kind: &str, folder: &str, options: &str) -> nix::Result<()> {
-    match mount(Some(kind), folder, Some(kind), MsFlags::MS_NOSUID, Some(options)) {
-        // A machine that lacks the folder has no program that needs it.
-        Err(Errno::ENOENT) => Ok(()),
-        outcome => outcome,
-    }
-}
-
-fn mount_overlay(overlay: &Overlay) -> io::Result<()> {
-    let folder = Path::new(&overlay.folder);
-    let original = open_path(folder)?;
-    if let Some(layer) = &overlay.layer {
-        return mount_with_layer(folder, &original, Path::new(layer));
-    }
-    // The overlay then covers the memory that holds its layer.
-    mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::MS_NOSUID, None::<&str>)?;
-    mount_with_layer(folder, &original, folder).inspect_err(|_| {
-        let _ = umount2(folder, MntFlags::MNT_DETACH);
-    })
-}
-
-fn mount_with_layer(folder: &Path, original: &File, layer: &Path) -> io::Result<()> {
-    let [changes, work] = ["changes", "work"].map(|name| layer.join(name));
-    fs::create_dir_all(&changes)?;
-    fs::create_dir_all(&work)?;
-    // Named by their descriptors, the folders need no escaping, and none is a link.
-    let (changes, work) = (open_path(&changes)?, open_path(&work)?);
-    let [lower, upper, scratch] = [original, &changes, &work].map(by_descriptor);
-    fs::set_permissions(&upper, original.metadata()?.permissions())?;
-    // Without `volatile`, closing a sandbox would write the whole disk's pending data.
-    let options =
-        format!("lowerdir={lower},upperdir={upper},workdir={scratch},userxattr,index=off,volatile");
-    mount(Some("overlay"), folder, Some("overlay"), MsFlags::MS_NOSUID, Some(options.as_str()))?;
-    // This mark of `volatile` would keep the next sandbox from using the layer.
-    let _ = fs::remove_dir_all(Path::new(&scratch).join("work/incompat"));
-    Ok(())
-}
-
-/// Makes `path` name its `original` again, after another folder was mounted over it.
-fn uncover(path: &Path, original: &File) -> io::Result<()> {
-    let kind = original.metadata()?.file_type();
-    if kind.is_symlink() {
-        return Ok(());
-    }
-    if kind.is_dir() {
-        fs::create_dir_all(path)?;
-    } else if !path.exists() {
-        fs::create_dir_all(path.parent().unwrap_or(path))?;
-        File::create(path)?;
-    }
-    let bind = MsFlags::MS_BIND | MsFlags::MS_REC;
-    Ok(mount(Some(by_descriptor(original).as_str()), path, None::<&str>, bind, None::<&str>)?)
 }
 
 fn start_loopback() -> nix::Result<()> {

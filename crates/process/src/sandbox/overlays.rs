@@ -1,0 +1,41 @@
+//! Choosing the folders that get an overlay.
+
+use std::path::{Path, PathBuf};
+
+use super::rules::{Overlay, Rules};
+
+/// The overlays that one sandbox asks for, in the order in which they are mounted.
+pub(super) struct Overlays<'a> {
+    rules: &'a Rules,
+    pub chosen: Vec<Overlay>,
+}
+
+impl<'a> Overlays<'a> {
+    pub fn new(rules: &'a Rules) -> Self {
+        Self { rules, chosen: Vec::new() }
+    }
+
+    /// Adds one on `folder`, unless that would expose a file or swallow a real write.
+    pub fn add(&mut self, folder: &Path, layer: Option<PathBuf>) {
+        let overlaps = |other: &Path| other.starts_with(folder) || folder.starts_with(other);
+        let Rules { writable, .. } = self.rules;
+        // A writable path that exists is mounted over the overlay again.
+        let would_swallow = |path: &PathBuf| path.starts_with(folder) && !path.exists();
+        let is_unfit = !folder.is_dir()
+            || self.rules.unreadable().any(|path| overlaps(path))
+            || writable.iter().any(|path| folder.starts_with(path) || would_swallow(path))
+            || self.chosen.iter().any(|other| overlaps(other.folder.as_ref()))
+            || layer.as_ref().is_some_and(|layer| layer.starts_with(folder));
+        if !is_unfit {
+            self.chosen.push(Overlay { folder: folder.into(), layer: layer.map(Into::into) });
+        }
+    }
+
+    /// Adds one on `/tmp`, which many tests name outright, unless the home folder is there.
+    pub fn add_tmp(&mut self) {
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        if !home.is_some_and(|home| home.starts_with("/tmp")) {
+            self.add(Path::new("/tmp"), None);
+        }
+    }
+}
