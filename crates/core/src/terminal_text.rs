@@ -24,6 +24,12 @@ pub struct TerminalText {
 }
 
 impl TerminalText {
+    /// What is left of all of this `output`.
+    pub fn of(output: &[u8]) -> Vec<u8> {
+        let mut terminal = Self::default();
+        [terminal.push(output), terminal.finish()].concat()
+    }
+
     /// Takes more output, and returns the text that can no longer change.
     pub fn push(&mut self, mut bytes: &[u8]) -> Vec<u8> {
         let mut settled = Vec::new();

@@ -50,6 +50,7 @@ impl Output {
         }
         let is_explained = !self.stderr.is_empty() && what.starts_with("git");
         let said = if is_explained { self.stderr } else { [self.stdout, self.stderr].concat() };
+        let said = posse_core::TerminalText::of(&said);
         let said = String::from_utf8_lossy(&said[said.len().saturating_sub(MAX_CAUSE)..]);
         Err(failed(format!("{what} failed: {}", one_line(&said, MAX_CAUSE))))
     }

@@ -46,9 +46,11 @@ impl Machine {
             Self::Ubuntu => libc::SYS_mount,
             Self::Podman => {
                 const CAP_SYS_ADMIN: libc::c_ulong = 21;
-                // SAFETY: the call is async-signal-safe, and takes no memory.
-                let drop_it =
-                    || Ok(drop(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, CAP_SYS_ADMIN) }));
+                let drop_it = || {
+                    // SAFETY: the call is async-signal-safe, and takes no memory.
+                    let outcome = unsafe { libc::prctl(libc::PR_CAPBSET_DROP, CAP_SYS_ADMIN) };
+                    Ok(nix::errno::Errno::result(outcome).map(drop)?)
+                };
                 // SAFETY: as above.
                 unsafe { command.pre_exec(drop_it) };
                 return;

@@ -20,7 +20,13 @@ impl<'a> Overlays<'a> {
         let overlaps = |other: &Path| other.starts_with(folder) || folder.starts_with(other);
         let Rules { writable, .. } = self.rules;
         // A writable path that exists is mounted over the overlay again.
-        let would_swallow = |path: &PathBuf| path.starts_with(folder) && !path.exists();
+        let is_missing = |path: &Path| !path.exists();
+        // git would record changes to files above the workspace that were never made.
+        let is_git_of_more = |path: &Path| {
+            path.ends_with(".git") && !writable.iter().any(|top| Some(&**top) == path.parent())
+        };
+        let would_swallow =
+            |path: &Path| path.starts_with(folder) && (is_missing(path) || is_git_of_more(path));
         let is_unfit = !folder.is_dir()
             || self.rules.unreadable().any(|path| overlaps(path))
             || writable.iter().any(|path| folder.starts_with(path) || would_swallow(path))
