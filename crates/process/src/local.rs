@@ -12,16 +12,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use posse_core::{
-    AgentId, Command, Permit, Process, ProcessError, Processes, Sandbox, async_trait,
-};
-use tokio::time::{Instant, sleep};
+use posse_core::{AgentId, Command, Permit, Process, ProcessError, Processes, async_trait};
+use tokio::time::{sleep, timeout};
 
 use crate::connection::Source;
 use crate::pool::{Pool, StartError};
 use crate::running::Running;
 use crate::sandbox::{self, Sandboxes};
-use crate::seats::{Seat, Seats};
+use crate::seats::Seats;
 use crate::shell::Shell;
 use crate::wire::{Attachment, Frame, Launch, Request, Setup};
 use crate::{environment, open_files, watchdog};
@@ -54,6 +52,7 @@ pub struct LocalProcesses {
     /// The supervisors that are in no sandbox.
     pool: Arc<Pool>,
     sandboxes: Arc<Sandboxes>,
+    waiting_for_files: tokio::sync::Mutex<()>,
 }
 
 impl LocalProcesses {
@@ -77,6 +76,7 @@ impl LocalProcesses {
             seats: Arc::default(),
             sandboxes: Sandboxes::new(pool.clone()),
             pool,
+            waiting_for_files: tokio::sync::Mutex::default(),
         })
     }
 
@@ -139,14 +139,14 @@ impl LocalProcesses {
 
     async fn start_once(
         &self,
-        seat: Seat,
         command: &Command,
         mut launch: Launch,
-        sandbox: Option<&Sandbox>,
+        permit: &Permit,
     ) -> Result<Box<dyn Process>, StartError> {
+        let seat = self.seats.take(command.owner);
         let terminal = command.terminal.as_deref().map(open_terminal);
         let terminal = terminal.transpose().map_err(StartError::Shell)?;
-        match sandbox {
+        match permit.sandbox() {
             Some(sandbox) if self.sandboxes.are_kept() => {
                 return self.sandboxes.start(seat, command.owner, sandbox, launch, terminal).await;
             }
@@ -158,6 +158,28 @@ impl LocalProcesses {
         }
         let request = Request { frame: Frame::Run(launch), descriptor: terminal };
         Ok(Box::new(Running::start(seat, self.pool.clone().start(request)).await?))
+    }
+
+    /// Tries again and again, while other commands end and close their files.
+    async fn start_when_files_are_free(
+        &self,
+        command: &Command,
+        permit: &Permit,
+    ) -> Result<Box<dyn Process>, ProcessError> {
+        // If all who wait kept a part of a sandbox, none might ever get the rest of one.
+        if self.seats.count(command.owner) == 1 {
+            self.sandboxes.take(&|owner| owner == command.owner).close().await;
+        }
+        let _one_at_a_time = self.waiting_for_files.lock().await;
+        loop {
+            self.pool.close_idle().await;
+            match self.start_once(command, self.launch(command)?, permit).await {
+                Err(error) if open_files::have_run_out(error.cause()) => {
+                    sleep(PAUSE_FOR_FILES).await
+                }
+                outcome => return outcome.map_err(|error| self.explain(command, &error)),
+            }
+        }
     }
 
     fn explain(&self, command: &Command, error: &StartError) -> ProcessError {
@@ -223,23 +245,18 @@ impl Processes for LocalProcesses {
         command: Command,
         permit: &Permit,
     ) -> Result<Box<dyn Process>, ProcessError> {
-        let deadline = Instant::now() + WAIT_FOR_FILES;
         // This seat spans all attempts, so that an agent which is ended meanwhile starts nothing.
         let waiting = self.seats.take(command.owner);
-        loop {
-            let seat = self.seats.take(command.owner);
-            let launch = self.launch(&command)?;
-            let error = match self.start_once(seat, &command, launch, permit.sandbox()).await {
-                Ok(process) => return Ok(process),
-                Err(error) => error,
-            };
-            if !open_files::have_run_out(error.cause()) || Instant::now() > deadline {
-                return Err(self.explain(&command, &error));
-            }
-            // Other commands will end, and close their files.
-            if waiting.evicted.run_until_cancelled(sleep(PAUSE_FOR_FILES)).await.is_none() {
-                return Err(self.explain(&command, &error));
-            }
+        let error = match self.start_once(&command, self.launch(&command)?, permit).await {
+            Ok(process) => return Ok(process),
+            Err(error) if open_files::have_run_out(error.cause()) => error,
+            Err(error) => return Err(self.explain(&command, &error)),
+        };
+        let retrying = self.start_when_files_are_free(&command, permit);
+        let outcome = waiting.evicted.run_until_cancelled(timeout(WAIT_FOR_FILES, retrying)).await;
+        match outcome {
+            Some(Ok(started)) => started,
+            _ => Err(self.explain(&command, &error)),
         }
     }
 

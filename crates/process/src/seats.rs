@@ -48,6 +48,10 @@ impl Seats {
         Seat { evicted, gone, seats: self.clone(), id }
     }
 
+    pub fn count(&self, owner: AgentId) -> usize {
+        self.0.lock().taken.values().filter(|taken| taken.owner == owner).count()
+    }
+
     /// Ends the commands of the `chosen` owners at once. The future waits until they are gone.
     pub fn evict(&self, chosen: &dyn Fn(AgentId) -> bool) -> impl Future<Output = ()> + use<> {
         let mut leaving = Vec::new();
