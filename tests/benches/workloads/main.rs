@@ -6,7 +6,6 @@
 #![allow(clippy::unwrap_used, clippy::disallowed_methods, reason = "a benchmark starts programs")]
 #![allow(dead_code, reason = "the rig is shared with the end-to-end tests")]
 
-mod hot_functions;
 mod meter;
 #[path = "../../e2e/rig.rs"]
 mod rig;
@@ -51,9 +50,6 @@ fn main() {
 
     let builds = std::env::var("POSSE_BUILDS").unwrap_or(POSSE.to_owned());
     let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    if wanted == "hot-functions" {
-        return hot_functions::write(&rig, &builds);
-    }
     println!("| | Program | CPU, ms | Peak memory, MiB |\n|---|---|---|---|");
     for (name, task, runs, has_peer) in WORKLOADS.into_iter().filter(|one| one.0.contains(&wanted))
     {
