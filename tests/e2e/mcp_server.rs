@@ -97,3 +97,31 @@ fn the_official_client_works() {
     );
     assert_has(&ran.ends(0, &[]).stdout, &["agents window\n", "HELLO", "I did the job"]);
 }
+
+#[test]
+fn a_map_takes_no_file_that_a_deny_rule_hides_from_the_client() {
+    let rig = Rig::new(|_| posse_testkit::Response::text("done"));
+    rig.write("open.txt", "");
+    rig.write("secret/key.txt", "");
+    let mut lent = Lent::start(&rig, &["--agents", "--deny", "read(secret/**)"]);
+    let map = json!({"action": "map", "task": "{item}", "glob": "**/*.txt", "background": false});
+    lent.text("agents", map, false, &["<agent_result"]);
+    let tasks: Vec<_> = rig.server.requests().iter().map(|seen| seen.task().to_owned()).collect();
+    assert_eq!(tasks, ["open.txt"]);
+}
+
+#[test]
+fn a_merge_leaves_the_result_for_wait() {
+    let rig = Rig::stepping("bash", vec![json!({"command": "echo work >file"})]);
+    rig.sh("git init -q; git commit -q --allow-empty -m First");
+    let mut lent = Lent::start(&rig, &["--agents", "-y"]);
+    let spawn = json!({"action": "spawn", "name": "a", "task": "a", "isolation": "worktree"});
+    lent.text("agents", spawn, false, &[]);
+    while !lent.text("agents", json!({"action": "list"}), false, &[]).contains("completed") {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    lent.text("agents", json!({"action": "merge", "agent": "a"}), false, &[]);
+    assert_eq!(rig.read("file"), "work\n");
+    lent.text("agents", json!({"action": "wait"}), false, &["<agent_result", "name=\"a\""]);
+    lent.text("agents", json!({"action": "wait"}), false, &["you have had every result"]);
+}

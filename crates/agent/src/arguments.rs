@@ -7,7 +7,7 @@ use posse_core::Tool;
 use serde_json::{Map, Value};
 
 /// The `arguments` as `tool`, which has this `schema`, is to get them.
-pub fn tidy(arguments: &Map<String, Value>, schema: &Value, tool: &dyn Tool) -> Value {
+pub(crate) fn tidy(arguments: &Map<String, Value>, schema: &Value, tool: &dyn Tool) -> Value {
     tidy_for(
         arguments,
         schema,

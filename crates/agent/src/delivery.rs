@@ -39,7 +39,7 @@ impl Room {
 }
 
 /// Puts the items that `output` delivers into its text, for a caller that has no conversation.
-pub fn spell_out(mut output: ToolOutput) -> ToolOutput {
+pub(crate) fn spell_out(mut output: ToolOutput) -> ToolOutput {
     output.text = compose(&std::mem::take(&mut output.delivers), usize::MAX, output.text);
     output
 }

@@ -25,7 +25,7 @@ impl Task<'_> {
                 return Ok(());
             }
         }
-        self.update_desk();
+        self.update_task_view();
         for hooks in self.kit.hooks.iter() {
             self.contributions.extend(hooks.prompt_contributions(&self.context).await);
         }
@@ -37,7 +37,7 @@ impl Task<'_> {
 
     /// Sets the system prompt and the last words of the next request.
     pub(crate) async fn prepare_round(&mut self) {
-        self.update_desk();
+        self.update_task_view();
         let mut all = self.contributions.clone();
         for hooks in self.kit.hooks.iter() {
             all.extend(hooks.before_request(&self.context, self.assignment.turns + 1).await);
@@ -62,15 +62,15 @@ impl Task<'_> {
     }
 
     pub(crate) async fn announce_answer(&self, text: &str) {
-        self.update_desk();
+        self.update_task_view();
         for hooks in self.kit.hooks.iter() {
             hooks.after_message(&self.context, text).await;
         }
     }
 
-    pub(crate) fn update_desk(&self) {
-        let Some(desk) = self.shared.desk(self.assignment.agent) else { return };
-        let (mut shown, messages) = (desk.messages(), &self.conversation.messages);
+    pub(crate) fn update_task_view(&self) {
+        let Some(view) = self.shared.task_view(self.assignment.agent) else { return };
+        let (mut shown, messages) = (view.messages(), &self.conversation.messages);
         // Only a summary changes the start.
         if shown.len() > messages.len() || shown.first() != messages.first() {
             shown.clear();

@@ -9,11 +9,10 @@ use posse_core::{
     Action, AgentId, Assignment, CancellationToken, Ending, Link, Permit, Status, Step, ToolCall,
     WorkspaceError,
 };
-use posse_gate::{Call, Verdict};
 
 use crate::queued_item::answered;
 use crate::review::not_merged;
-use crate::{Kit, TurnLoop, turn};
+use crate::{Authority, Dispatcher, Kit, TurnLoop, turn};
 
 /// How often a merge is planned afresh because the user's files changed under it.
 const MAX_PLANS: usize = 3;
@@ -104,8 +103,8 @@ impl TurnLoop {
         loop {
             plans += 1;
             let plan = self.parts.workspaces.plan_merge(name).await.map_err(not_merged)?;
-            self.approve_merge(assignment.agent, &kit, plan.action()).await?;
-            match plan.run(Permit::grant()).await {
+            let permit = self.approve_merge(assignment.agent, &kit, plan.action()).await?;
+            match plan.run(permit).await {
                 Ok(output) => return Ok(output.text),
                 Err(error) if error.is_stale() && plans < MAX_PLANS => {}
                 Err(error) => return Err(refused(error.to_string())),
@@ -119,20 +118,14 @@ impl TurnLoop {
         agent: AgentId,
         kit: &Kit,
         action: &Action,
-    ) -> Result<(), Ending> {
-        let workspace = &self.parts.workspace;
-        let mut context = self.context(agent, kit);
-        context.workspace = workspace.clone();
+    ) -> Result<Permit, Ending> {
+        let authority = Authority::ApprovedInAdvance;
+        let mut context = self.context(agent, kit, Authority::Agent);
+        context.workspace = self.parts.workspace.clone();
+        let dispatcher =
+            Dispatcher { shared: self, kit, context: &context, authority, name: "", link: None };
         let call = ToolCall::new("", "agents", r#"{"action": "merge"}"#);
-        for hooks in kit.hooks.iter() {
-            if let Some(reason) = hooks.after_tool_call(&context, &call, Some(action)).await {
-                return Err(refused(reason));
-            }
-        }
-        match self.parts.gate.judge(&Call { tool: &call.name, action, workspace }) {
-            Verdict::Deny(reason) => Err(refused(reason)),
-            _ => Ok(()),
-        }
+        dispatcher.approve(&call, action).await.map_err(refused)
     }
 }
 

@@ -6,26 +6,26 @@ mod answer;
 mod arguments;
 mod aside;
 mod attempt;
-mod caller;
 mod charge;
 mod check;
 mod circles;
 mod compaction;
 mod conversation;
 mod delivery;
-mod desk;
-mod dispatch;
+mod dispatcher;
 mod final_check;
 mod head_start;
 mod hooked;
 mod isolation;
 pub mod prompts;
 mod queued_item;
+mod reply_calls;
 mod request;
 mod review;
 mod schema;
 mod size;
 mod streaming;
+mod task_view;
 mod toolbox;
 mod traffic;
 mod turn;
@@ -44,11 +44,10 @@ use posse_core::{
 use posse_gate::{Gate, Mode, Policy};
 use posse_workspace::{GitWorktrees, QueuedItem, WorktreeProcesses};
 
-pub use arguments::tidy;
 pub use aside::ask_aside;
-pub use delivery::spell_out;
-pub use desk::Desk;
+pub use dispatcher::{Authority, Dispatcher};
 pub use schema::Schema;
+pub use task_view::TaskView;
 pub use toolbox::Toolbox;
 pub use traffic::{Traffic, TrafficOptions};
 
@@ -127,7 +126,7 @@ pub struct TurnLoop {
     merging: tokio::sync::Mutex<()>,
     /// How often [`TurnLoop::examine_map`] has been called.
     examined_maps: AtomicU32,
-    desks: Mutex<HashMap<AgentId, Arc<Desk>>>,
+    task_views: Mutex<HashMap<AgentId, Arc<TaskView>>>,
     /// What hooks added to the prompt of the main agent's last task.
     main_contributions: Mutex<Option<Vec<Contribution>>>,
 }
@@ -141,14 +140,14 @@ impl TurnLoop {
             asking: Default::default(),
             merging: Default::default(),
             examined_maps: AtomicU32::default(),
-            desks: Mutex::default(),
+            task_views: Mutex::default(),
             main_contributions: Mutex::default(),
             parts,
         }
     }
 
-    fn desks(&self) -> MutexGuard<'_, HashMap<AgentId, Arc<Desk>>> {
-        self.desks.lock()
+    fn task_views(&self) -> MutexGuard<'_, HashMap<AgentId, Arc<TaskView>>> {
+        self.task_views.lock()
     }
 
     fn processes(&self) -> &dyn Processes {
@@ -183,8 +182,9 @@ impl TurnLoop {
             self.parts.processes.hide_variable(variable);
         }
         if !kit.hooks.is_empty() {
-            let desk = Desk { kit: kit.clone(), link: link.clone(), messages: Mutex::default() };
-            self.desks().insert(assignment.agent, Arc::new(desk));
+            let view =
+                TaskView { kit: kit.clone(), link: link.clone(), messages: Mutex::default() };
+            self.task_views().insert(assignment.agent, Arc::new(view));
         }
         let _holdings =
             Holdings { shared: self, agent: assignment.agent, tools: kit.tools.clone() };
@@ -205,9 +205,9 @@ struct Holdings<'a> {
 
 impl Drop for Holdings<'_> {
     fn drop(&mut self) {
-        let desk = self.shared.desks().remove(&self.agent);
-        desk.iter()
-            .flat_map(|desk| desk.kit.hooks.iter())
+        let view = self.shared.task_views().remove(&self.agent);
+        view.iter()
+            .flat_map(|view| view.kit.hooks.iter())
             .for_each(|hooks| hooks.release(self.agent));
         if self.agent != AgentId::MAIN {
             self.tools.release(self.agent);

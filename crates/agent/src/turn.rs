@@ -13,7 +13,7 @@ use tracing::Instrument;
 use crate::attempt::OutputLimit;
 use crate::conversation::{Conversation, LastReply};
 use crate::delivery::{self, Room};
-use crate::{Kit, Schema, TurnLoop, circles, dispatch, prompts, size};
+use crate::{Authority, Kit, Schema, TurnLoop, circles, prompts, reply_calls, size};
 
 /// Replies in a row whose calls were all cut off or unreadable, before the agent gives up.
 const MAX_GARBLED: u32 = 3;
@@ -94,7 +94,7 @@ impl<'a> Task<'a> {
             .extend(spec.schema.as_deref().filter(|_| assignment.turns == 0).map(prompts::schema));
         notices.extend(worktree.and_then(|place| place.notice.clone()));
 
-        let mut context = shared.context(assignment.agent, &kit);
+        let mut context = shared.context(assignment.agent, &kit, Authority::Agent);
         (context.cancel, context.control) = (cancel, Some(link.control()));
         if assignment.agent != AgentId::MAIN {
             context.persona = spec.agent_type.as_str().into();
@@ -193,7 +193,8 @@ impl<'a> Task<'a> {
         }
         self.empty_replies = 0;
         self.dispatch(&reply, 0).await?;
-        let all_garbled = reply.calls.iter().all(|call| dispatch::garbled(&reply, call).is_some());
+        let all_garbled =
+            reply.calls.iter().all(|call| reply_calls::garbled(&reply, call).is_some());
         self.garbled = if all_garbled { self.garbled + 1 } else { 0 };
         let repeated = circles::last_turn_repeats(&self.conversation.messages);
         self.repeats = if repeated { self.repeats + 1 } else { 1 };

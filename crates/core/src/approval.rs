@@ -70,6 +70,19 @@ impl Permit {
         Self { sandbox: None }
     }
 
+    /// The permit for what no model has chosen: posse's own commands, such as git and the browser,
+    /// and what the host or the user does directly. This is the only way past the gate.
+    #[doc(hidden)]
+    pub fn unchecked() -> Self {
+        Self { sandbox: None }
+    }
+
+    /// The same permit again, for a call that does its approved work in several parts.
+    #[doc(hidden)]
+    pub fn for_one_part(&self) -> Self {
+        Self { sandbox: self.sandbox.clone() }
+    }
+
     /// Grants one that holds only inside `sandbox`.
     pub fn within(sandbox: Arc<Sandbox>) -> Self {
         Self { sandbox: Some(sandbox) }

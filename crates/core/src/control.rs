@@ -35,6 +35,10 @@ pub trait Control: crate::Sealed + Send + Sync {
     /// An agent's status and latest outcome.
     fn result(&self, agent: &str) -> Answered<Report>;
 
+    /// How an agent stands. Unlike [`Control::result`], this does not hand out its result.
+    #[doc(hidden)]
+    fn info(&self, agent: &str) -> Answered<AgentInfo>;
+
     /// An agent's conversation.
     fn transcript(&self, agent: &str) -> Answered<Vec<Message>>;
 

@@ -70,7 +70,7 @@ impl Peer {
         let word = text::shell_word(&fifo.to_string_lossy());
         let line = format!("exec <{word} || exit; command -p rm -f {word}; {line}");
         let process = processes
-            .start(Command::new(AgentId::SESSION, line, workdir), &Permit::grant())
+            .start(Command::new(AgentId::SESSION, line, workdir), &Permit::unchecked())
             .await?;
         let ((outgoing, unsent), (received, incoming)) =
             (mpsc::unbounded_channel(), mpsc::channel(1));

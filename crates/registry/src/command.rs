@@ -109,7 +109,7 @@ pub(crate) enum Operation {
     Wait(Wait, Respond<Waited>),
     /// Also gives the `seq` of the agent's last ending, which the caller reads from the journal.
     Result(String, Respond<(Report, Option<u64>)>),
-    Find(String, Respond<AgentId>),
+    Find(String, Respond<AgentInfo>),
     List(Respond<Vec<AgentInfo>>),
     Close(String, Respond<Waited>),
     CheckJob(JobSpec, Respond<()>),

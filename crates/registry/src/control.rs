@@ -80,11 +80,15 @@ impl Control for ScopedControl {
         })
     }
 
+    fn info(&self, agent: &str) -> Answered<AgentInfo> {
+        self.ask(|respond| Operation::Find(agent.to_owned(), respond))
+    }
+
     fn transcript(&self, agent: &str) -> Answered<Vec<Message>> {
-        let found = self.ask(|respond| Operation::Find(agent.to_owned(), respond));
+        let found = self.info(agent);
         let mailbox = self.mailbox.clone();
         Box::pin(async move {
-            let steps = mailbox.steps(found.await?, u64::MAX).await.map_err(unreadable)?;
+            let steps = mailbox.steps(found.await?.id, u64::MAX).await.map_err(unreadable)?;
             Ok(steps.iter().filter_map(Step::message).collect())
         })
     }

@@ -84,7 +84,7 @@ impl Posse {
     /// Applies an isolated agent's changes to the workspace, wholly or not at all, and says what
     /// they were. As the host's own act, it does not ask the gate.
     pub async fn merge(&self, agent: impl ToString) -> Result<String, Error> {
-        let agent = self.get(agent).await?.agent;
+        let agent = self.registry.control().info(&agent.to_string()).await?;
         if agent.map.is_some() {
             return Err(ControlError::Invalid(
                 "a host's map merges by itself, if its `merges` is set".to_owned(),
@@ -95,7 +95,7 @@ impl Posse {
         let workspaces = self.session.roster.workspaces.clone();
         let merged = self.on_runtime(async move {
             let plan = workspaces.plan_merge(&name).await.map_err(|error| error.to_string())?;
-            plan.run(Permit::grant()).await.map_err(|error| error.to_string())
+            plan.run(Permit::unchecked()).await.map_err(|error| error.to_string())
         });
         Ok(merged.await?.map_err(ControlError::Invalid)?.text)
     }
@@ -184,7 +184,7 @@ impl Posse {
     /// command is the host's own, so the gate is not asked.
     pub async fn monitor(&self, monitor: Monitor) -> Result<JobInfo, Error> {
         let spec = JobSpec::Monitor(monitor, self.workspace().to_owned());
-        Ok(self.registry.control().start_job(spec, Permit::grant()).await?)
+        Ok(self.registry.control().start_job(spec, Permit::unchecked()).await?)
     }
 
     /// Schedules a prompt. If it has a type, the results of its sub-agents are the host's.
@@ -193,7 +193,7 @@ impl Posse {
         let (spec, notes) = self
             .on_runtime(async move { JobSpec::of_schedule(schedule, &*roster, None).await })
             .await??;
-        let job = self.registry.control().start_job(spec, Permit::grant()).await?;
+        let job = self.registry.control().start_job(spec, Permit::unchecked()).await?;
         for message in notes {
             self.registry.publish(Event::new(AgentId::MAIN, EventKind::Warning { message }));
         }

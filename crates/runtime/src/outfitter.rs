@@ -152,6 +152,21 @@ impl Outfitter {
         Ok(self.with_hooks(kit, &self.main_role, &self.main_personas()))
     }
 
+    /// The kit for calls that the host makes itself. It has `tools`, and no hooks or policy.
+    pub fn host_kit(&self, tools: Toolbox) -> Kit {
+        Kit {
+            edition: self.edition(),
+            hooks: Arc::default(),
+            model: self.models.main(),
+            thinking: None,
+            system: Arc::default(),
+            stated_mode: self.stated_mode,
+            tools: Arc::new(tools),
+            policy: Arc::default(),
+            workspace: self.place.folder.as_path().into(),
+        }
+    }
+
     fn sub_agent_kit(&self, role: &Role, place: &Place) -> Result<Kit, String> {
         let parents = prompts::main(&self.context, &self.main_role);
         let system = prompts::sub_agent(&parents, &self.context, role);

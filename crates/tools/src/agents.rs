@@ -107,7 +107,7 @@ impl Agents {
         let (Some(workspaces), Some(control)) = (&self.workspaces, &context.control) else {
             return Err(ToolError::new("Nothing can be merged here."));
         };
-        let agent = control.result(agent).await.map_err(operations::refusal)?.agent;
+        let agent = control.info(agent).await.map_err(operations::refusal)?;
         if agent.map.is_some() {
             return map::plan_merge(workspaces.clone(), &**control, &agent).await;
         }

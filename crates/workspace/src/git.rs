@@ -62,7 +62,7 @@ pub(crate) async fn run(processes: &dyn Processes, line: String, folder: &Path) 
 }
 
 async fn collect_output(processes: &dyn Processes, command: Command) -> Result<Output> {
-    let mut process = processes.start(command, &Permit::grant()).await.map_err(failed)?;
+    let mut process = processes.start(command, &Permit::unchecked()).await.map_err(failed)?;
     let mut output = Output { code: None, stdout: Vec::new(), stderr: Vec::new() };
     loop {
         match process.next().await {

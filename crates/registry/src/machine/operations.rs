@@ -72,7 +72,10 @@ impl Machine {
                 let agent = caller.unwrap_or(AgentId::MAIN);
                 self.meter.waiting.push_back((agent, Holder::Ticket(ticket), claim, respond));
             }
-            Operation::Find(agent, respond) => self.respond(respond, self.find(caller, &agent)),
+            Operation::Find(agent, respond) => {
+                let found = self.find(caller, &agent).map(|id| self.state.info(id));
+                self.respond(respond, found);
+            }
             Operation::List(respond) => {
                 let theirs =
                     self.state.listed().filter(|agent| caller.is_none() || agent.parent == caller);

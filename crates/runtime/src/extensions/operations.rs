@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use posse_agent::Kit;
+use posse_agent::{Authority, Dispatcher, Kit};
 use posse_core::{
     AgentId, CallStatus, Event, EventKind, Hooks, Lane, Message, Model, NoticeKind, SpawnRequest,
     ToolCall, tags,
@@ -31,8 +31,8 @@ pub(super) async fn carry_out(posse: &Posse, origin: Origin, operation: Operatio
                     .map(message)
                     .collect()
             };
-            match posse.session.runner.desk(caller) {
-                Some(desk) => last(&desk.messages()),
+            match posse.session.runner.task_view(caller) {
+                Some(view) => last(&view.messages()),
                 None => last(&posse.transcript(caller).await?),
             }
         }
@@ -158,17 +158,18 @@ async fn say(
 async fn call_tool(posse: &Posse, origin: Origin, call: ToolCall) -> Done {
     let (runner, outfitter) = (&posse.session.runner, &posse.session.outfitter);
     let (kit, mut context) = match origin.context {
-        Some(context) => {
-            (runner.desk(context.agent).ok_or("the agent's task has ended")?.kit.clone(), context)
-        }
-        None => {
-            outfitter.main_kit().map(|kit| (kit.clone(), runner.context(AgentId::MAIN, &kit)))?
-        }
+        Some(context) => (
+            runner.task_view(context.agent).ok_or("the agent's task has ended")?.kit.clone(),
+            context,
+        ),
+        None => outfitter
+            .main_kit()
+            .map(|kit| (kit.clone(), runner.context(AgentId::MAIN, &kit, Authority::Agent)))?,
     };
     // The agent's own may be that of one call, whose repeats have no effect.
-    let desk = runner.desk(context.agent).filter(|_| context.control.is_some());
+    let view = runner.task_view(context.agent).filter(|_| context.control.is_some());
     (context.control, context.takes_images) =
-        (Some(desk.map_or_else(|| posse.registry.control(), |desk| desk.control())), true);
+        (Some(view.map_or_else(|| posse.registry.control(), |view| view.control())), true);
     // The main agent is spared these only to keep its requests short.
     let mut tools = outfitter.tools.filter(|name| EXTRA.contains(&name));
     tools.add_all(&kit.tools);
@@ -182,8 +183,16 @@ async fn call_tool(posse: &Posse, origin: Origin, call: ToolCall) -> Done {
         .cloned()
         .collect();
     let kit = Kit { tools: Arc::new(tools), hooks, ..kit };
-    let result =
-        runner.call_aside(&format!("extension {}", origin.extension), &kit, &context, &call).await;
+    let task = runner.task_view(context.agent);
+    let dispatcher = Dispatcher {
+        shared: runner,
+        kit: &kit,
+        context: &context,
+        authority: Authority::Agent,
+        name: &format!("extension {}", origin.extension),
+        link: task.as_ref().map(|task| task.link()),
+    };
+    let result = dispatcher.call(&call).await;
     let images: Vec<_> = result
         .images
         .iter()

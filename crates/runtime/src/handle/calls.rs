@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use posse_agent::Toolbox;
-use posse_core::{AgentId, CallContext, Permit, Tool, ToolError, ToolOutput, ToolSpec};
-use posse_gate::{Call, Gate, Mode, Verdict};
+use posse_agent::{Authority, Dispatcher, Toolbox};
+use posse_core::{
+    AgentId, Arguments, CallStatus, Tool, ToolCall, ToolError, ToolOutput, ToolResult, ToolSpec,
+};
 use posse_tools::Bash;
 use serde_json::{Value, json};
 
@@ -20,21 +21,22 @@ impl Posse {
     /// stops the call. From the first such call on, `agents` hands out the results of the host's agents.
     pub async fn call(&self, name: &str, arguments: Value) -> Result<ToolOutput, ToolError> {
         self.registry.keep_results();
-        let denying = Gate::new(Mode::Bypass, Vec::new(), self.session.gate.deny_rules().to_vec());
-        let called = self.call_one(self.toolbox(), name.to_owned(), arguments, denying).await;
-        called.map_err(ToolError::new)?.map(posse_agent::spell_out)
+        let called = self.dispatch(self.toolbox(), name, &arguments, Authority::Host).await;
+        let result = called.map_err(ToolError::new)?;
+        if result.status != CallStatus::Ok {
+            return Err(ToolError::new(result.output));
+        }
+        let mut output = ToolOutput::from(result.output);
+        output.images = result.images;
+        Ok(output)
     }
 
     /// Runs a command of the host's own as `bash` would, but past the gate, and gives what an agent
     /// would be told. Dropping the future ends the command.
     pub async fn run_command(&self, line: &str) -> Result<String, Error> {
         let bash: Arc<dyn Tool> = Arc::new(Bash::new(self.session.processes.clone()));
-        let (arguments, open) = (
-            json!({"command": line, "timeout": 600}),
-            Gate::new(Mode::Bypass, Vec::new(), Vec::new()),
-        );
-        let ran = self.call_one(Toolbox::new([bash]), "bash".to_owned(), arguments, open).await?;
-        Ok(ran.map_or_else(|error| error.to_string(), |output| output.text))
+        let arguments = json!({"command": line, "timeout": 600});
+        Ok(self.dispatch(Toolbox::new([bash]), "bash", &arguments, Authority::User).await?.output)
     }
 
     fn toolbox(&self) -> Toolbox {
@@ -46,34 +48,27 @@ impl Posse {
         tools
     }
 
-    async fn call_one(
+    /// No hook and no agent's policy bears on such a call.
+    async fn dispatch(
         &self,
         tools: Toolbox,
-        name: String,
-        arguments: Value,
-        gate: Gate,
-    ) -> Result<Result<ToolOutput, ToolError>, Error> {
-        let mut context = CallContext::new(AgentId::MAIN, self.session.workspace.clone());
-        (context.control, context.takes_images) = (Some(self.registry.control()), true);
+        name: &str,
+        arguments: &Value,
+        authority: Authority,
+    ) -> Result<ToolResult, Error> {
+        let runner = self.session.runner.clone();
+        let kit = self.session.outfitter.host_kit(tools);
+        let mut context = runner.context(AgentId::MAIN, &kit, authority);
+        context.control = Some(self.registry.control());
+        context.takes_images = true;
         let _stops_it = context.cancel.clone().drop_guard();
+        let mut call = ToolCall::new("", name, "{}");
+        call.arguments = Arguments::Parsed(arguments.as_object().cloned().unwrap_or_default());
         let called = self.on_runtime(async move {
-            let (spec, tool) = tools
-                .get(&name)
-                .ok_or_else(|| ToolError::new(format!("There is no tool `{name}`.")))?;
-            let arguments = posse_agent::tidy(
-                &arguments.as_object().cloned().unwrap_or_default(),
-                &spec.parameters,
-                tool,
-            );
-            let prepared = tool.prepare(arguments, &context).await?;
-            match gate.judge(&Call {
-                tool: &name,
-                action: prepared.action(),
-                workspace: &context.workspace,
-            }) {
-                Verdict::Deny(reason) => Err(ToolError::new(reason)),
-                _ => prepared.run(Permit::grant()).await,
-            }
+            let (shared, kit, context) = (&*runner, &kit, &context);
+            Dispatcher { shared, kit, context, authority, name: "the host", link: None }
+                .call(&call)
+                .await
         });
         Ok(called.await?)
     }

@@ -29,7 +29,7 @@ impl Posse {
         map.check = map.check.map(|check| self.confined(check));
         map.final_check = map.final_check.map(|check| self.confined(check));
         notes.extend(self.examine(spec.clone(), map.clone()).await?);
-        let started = self.registry.control().map(spec, map, Permit::grant()).await?;
+        let started = self.registry.control().map(spec, map, Permit::unchecked()).await?;
         for message in notes {
             self.registry.publish(Event::new(started.id, EventKind::Warning { message }));
         }

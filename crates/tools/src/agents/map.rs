@@ -100,13 +100,8 @@ pub(super) async fn plan_merge(
     let (mut copies, mut all_paths, mut all_diffs) = (Vec::new(), BTreeSet::new(), String::new());
     for item in control.items(&map.id.to_string(), 0, usize::MAX).await.map_err(refusal)? {
         let Some(id) = item.id.filter(|_| item.status.passed()) else { continue };
-        let name = control
-            .result(&id.to_string())
-            .await
-            .map_err(refusal)?
-            .agent
-            .worktree
-            .unwrap_or_default();
+        let agent = control.info(&id.to_string()).await.map_err(refusal)?;
+        let name = agent.worktree.unwrap_or_default();
         if let Ok(Action::Merge { paths, diff }) =
             workspaces.plan_merge(&name).await.as_ref().map(Prepared::action)
         {
@@ -120,8 +115,8 @@ pub(super) async fn plan_merge(
         copies.push((item.item, name));
     }
     let action = Action::Merge { paths: all_paths.iter().cloned().collect(), diff: all_diffs };
-    Ok(Prepared::new(action, |_| async move {
-        let faults = merge_all(&*workspaces, &copies, &all_paths).await;
+    Ok(Prepared::new(action, |permit| async move {
+        let faults = merge_all(&*workspaces, &copies, &all_paths, &permit).await;
         let (merged, named) =
             (copies.len() - faults.len(), faults[..faults.len().min(MOST_NAMED)].concat());
         Ok(tags::escape_body(&format!(
@@ -137,6 +132,7 @@ async fn merge_all(
     workspaces: &dyn Workspaces,
     copies: &[(Arc<str>, String)],
     approved: &BTreeSet<PathBuf>,
+    permit: &Permit,
 ) -> Vec<String> {
     let mut waiting: Vec<_> = copies.iter().collect();
     // An item may build on one that comes later in the list and passed earlier.
@@ -144,7 +140,7 @@ async fn merge_all(
         let mut failed = Vec::new();
         let mut faults = Vec::new();
         for &copy @ (item, name) in &waiting {
-            if let Err(cause) = merge_one(workspaces, name, approved).await {
+            if let Err(cause) = merge_one(workspaces, name, approved, permit).await {
                 let (item, cause) =
                     (text::one_line(item, 200), cause.lines().next().unwrap_or_default());
                 let cause = cause.trim_end_matches('.');
@@ -164,6 +160,7 @@ async fn merge_one(
     workspaces: &dyn Workspaces,
     name: &str,
     approved: &BTreeSet<PathBuf>,
+    permit: &Permit,
 ) -> Result<(), String> {
     let plan =
         workspaces.plan_merge(name).await.map_err(|error: WorkspaceError| error.to_string())?;
@@ -171,5 +168,5 @@ async fn merge_one(
     {
         return Err("it now changes other files than were approved".to_owned());
     }
-    plan.run(Permit::grant()).await.map(drop).map_err(|error| error.to_string())
+    plan.run(permit.for_one_part()).await.map(drop).map_err(|error| error.to_string())
 }

@@ -1,34 +1,26 @@
-//! The one path that every call takes: prepare, hooks, gate, record, run.
+//! The calls of one reply: which of them overlap, and what the journal records between the
+//! dispatcher's steps.
 
 use std::ops::Range;
-use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use posse_core::{
-    Action, Arguments, CallStatus, Ending, EventKind, Overlap, Permit, Prepared, Reply, StopReason,
-    ToolCall, ToolOutput, ToolResult,
+    Action, Arguments, CallStatus, Ending, EventKind, Overlap, Reply, StopReason, ToolCall,
+    ToolOutput, ToolResult,
 };
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
-use crate::caller::{Asking, Caller, Failure, PANICKED, catch_panic};
 use crate::conversation::INTERRUPTED;
 use crate::delivery;
+use crate::dispatcher::{Asking, Authority, Cleared, Dispatcher, Failure, MAX_FRESH_STARTS};
 use crate::turn::Task;
 
 /// How long a call may take to wind down once its agent is stopped.
 const STOP_GRACE: Duration = Duration::from_secs(3);
-/// Each round of rivals for one file has a winner, so this covers the most agents that can run.
-const MAX_FRESH_STARTS: u32 = 2048;
 /// A call to the runtime that took this long was waiting for others, not going in circles.
 const REAL_WAIT: Duration = Duration::from_secs(1);
-
-struct Cleared {
-    prepared: Prepared,
-    permit: Permit,
-    was_asked: bool,
-}
 
 /// Why a call is not what the model meant to write, if it is not.
 pub(crate) fn garbled(reply: &Reply, call: &ToolCall) -> Option<String> {
@@ -50,7 +42,7 @@ pub(crate) fn garbled(reply: &Reply, call: &ToolCall) -> Option<String> {
 impl Task<'_> {
     /// Gives every call of `reply` from `start` on exactly one result, in order.
     pub(crate) async fn dispatch(&mut self, reply: &Reply, mut start: usize) -> Result<(), Ending> {
-        self.update_desk();
+        self.update_task_view();
         let tools = self.kit.tools.clone();
         let together = |one: &ToolCall, next: &ToolCall| {
             let overlap = tools.overlap(one);
@@ -103,7 +95,7 @@ impl Task<'_> {
             if garbled(reply, call).is_none() {
                 self.context
                     .cancel
-                    .run_until_cancelled(self.caller().show_result(call, &mut result))
+                    .run_until_cancelled(self.dispatcher().show_result(call, &mut result))
                     .await;
             }
             self.conversation.add_result(result, delivers.iter().map(|item| item.id).collect());
@@ -130,22 +122,23 @@ impl Task<'_> {
             return Ok(Err(Failure::failed(garbled(reply, call).unwrap_or_default())));
         };
         let prepared =
-            match cancel.run_until_cancelled(self.caller().prepare(call, arguments)).await {
+            match cancel.run_until_cancelled(self.dispatcher().prepare(call, arguments)).await {
                 Some(Ok(prepared)) => prepared,
                 Some(Err(failure)) => return Ok(Err(failure)),
                 None => return Ok(Err(Failure::not_run())),
             };
-        let permitted = match self.caller().judge(&call.name, prepared.action()) {
+        let permitted = match self.dispatcher().judge(&call.name, prepared.action()) {
             // It has had its effect, under the rules of that time, and only gets its reply again.
             _ if is_repeatable && self.assignment.served.contains(&position) => {
-                Ok((Permit::grant(), false))
+                let gate = &self.shared.parts.gate;
+                Ok((gate.permit_if_approved(&self.kit.policy, prepared.action()), false))
             }
             Some(decided) => decided.map(|permit| (permit, false)),
             None => {
                 // A person may take hours, so what has happened is recorded first.
                 self.link.commit(self.conversation.take_unrecorded()).await?;
                 let answered = cancel
-                    .run_until_cancelled(self.caller().ask(&call.name, prepared.action()))
+                    .run_until_cancelled(self.dispatcher().ask(&call.name, prepared.action()))
                     .await;
                 answered.unwrap_or_else(|| Err(Failure::not_run())).map(|permit| (permit, true))
             }
@@ -153,9 +146,15 @@ impl Task<'_> {
         Ok(permitted.map(|(permit, was_asked)| Cleared { prepared, permit, was_asked }))
     }
 
-    fn caller(&self) -> Caller<'_> {
-        let (name, link) = (&self.assignment.spec.name, Some(&*self.link));
-        Caller { shared: self.shared, kit: &self.kit, context: &self.context, name, link }
+    fn dispatcher(&self) -> Dispatcher<'_> {
+        Dispatcher {
+            shared: self.shared,
+            kit: &self.kit,
+            context: &self.context,
+            authority: Authority::Agent,
+            name: &self.assignment.spec.name,
+            link: Some(&*self.link),
+        }
     }
 
     /// Starts a call now, so that neighbours start in order, and gives the wait for its end.
@@ -165,37 +164,36 @@ impl Task<'_> {
         call: &ToolCall,
     ) -> impl Future<Output = Result<ToolOutput, Failure>> + use<> {
         let cancel = self.context.cancel.clone();
-        let started = cleared.and_then(|Cleared { prepared, permit, was_asked }| {
+        let started = cleared.and_then(|cleared| {
             if cancel.is_cancelled() {
                 return Err(Failure::not_run());
             }
-            let change = match prepared.action() {
+            let change = match cleared.prepared.action() {
                 Action::Edit { diff, .. } | Action::Merge { diff, .. } => {
                     Some(EventKind::Changed { call: call.id.clone(), diff: diff.clone() })
                 }
                 _ => None,
             };
-            let running = std::panic::catch_unwind(AssertUnwindSafe(|| prepared.run(permit)));
-            Ok((running.map_err(|_| Failure::failed(PANICKED))?, was_asked, change))
+            Ok((cleared.run(), change))
         });
         let span = tracing::info_span!("tool", name = call.name);
-        let (link, asks) = (self.link.clone(), self.kit.tools.asks_the_user(&call.name));
+        let link = self.link.clone();
+        let asks_the_user = self.kit.tools.asks_the_user(&call.name);
         async move {
-            let (running, was_asked, change) = started?;
-            let _asking = asks.then(|| Asking::begin(&*link));
+            let (running, change) = started?;
+            let _asking = asks_the_user.then(|| Asking::begin(&*link));
             let overdue = async {
                 cancel.cancelled().await;
                 sleep(STOP_GRACE).await;
             };
             let output = tokio::select! {
                 biased;
-                ran = catch_panic(running) => ran.map_err(|error| Failure {
-                    may_start_afresh: error.is_stale() && !was_asked,
-                    ..Failure::failed(error.to_string())
-                }),
-                () = overdue => Err(Failure::failed("Interrupted: its effect is unknown.")),
-            }?;
-            change.into_iter().for_each(|change| link.publish(change));
+                outcome = running => outcome?,
+                () = overdue => return Err(Failure::failed("Interrupted: its effect is unknown.")),
+            };
+            if let Some(change) = change {
+                link.publish(change);
+            }
             Ok(output)
         }
         .instrument(span)

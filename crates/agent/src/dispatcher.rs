@@ -1,0 +1,292 @@
+//! The one path that every tool call takes: prepare, hooks, gate, run, hooks.
+//!
+//! [`Dispatcher::call`] reads as that list. The calls of a model's reply take the same steps one by
+//! one, because the journal must record each call between the gate and the run: see `reply_calls`.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use posse_core::{
+    Action, AgentId, Answer, Arguments, CallContext, CallStatus, Link, Permit, Prepared, Question,
+    ToolCall, ToolError, ToolOutput, ToolResult, text,
+};
+use posse_gate::{Call, Gate, Policy, Verdict};
+use serde_json::{Map, Value};
+
+use crate::arguments::tidy;
+use crate::delivery::spell_out;
+use crate::{Kit, TurnLoop};
+
+const PANICKED: &str = "The tool crashed, and its effect is unknown. Try another way.";
+/// How often a call is prepared again because its file has changed. Each round of rivals for one
+/// file has a winner, so this covers the most agents that can run.
+pub(crate) const MAX_FRESH_STARTS: u32 = 2048;
+
+/// Whose act a call is. That decides which of the gate's rules bind it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Authority {
+    /// An agent makes it, or an extension within an agent's bounds. All rules bind it, and the user
+    /// may be asked.
+    Agent,
+    /// The user asked for it beforehand, as for the merges of a map. What the session's rules or its
+    /// mode refuse is refused, and nobody is asked.
+    ApprovedInAdvance,
+    /// The host makes it. Only a deny rule can refuse it.
+    Host,
+    /// The user has typed it. Nothing refuses it.
+    User,
+}
+
+/// Takes the calls of one caller through the hooks and the gate, and runs them.
+pub struct Dispatcher<'a> {
+    /// The session's gate and approver are here.
+    pub shared: &'a TurnLoop,
+    /// The caller's tools, hooks and policy.
+    pub kit: &'a Kit,
+    /// What the tools are told of the caller.
+    pub context: &'a CallContext,
+    /// Whose act the calls are.
+    pub authority: Authority,
+    /// What a question calls the caller.
+    pub name: &'a str,
+    /// The caller's task, if it has one. The budget's clock learns from this that it waits.
+    pub link: Option<&'a dyn Link>,
+}
+
+/// A call that has passed the hooks and the gate.
+pub(crate) struct Cleared {
+    pub prepared: Prepared,
+    pub permit: Permit,
+    pub was_asked: bool,
+}
+
+/// Why a call has no output.
+pub(crate) struct Failure {
+    pub status: CallStatus,
+    pub message: String,
+    /// What the call was prepared from has changed, and nobody was asked about it.
+    pub may_start_afresh: bool,
+}
+
+impl Failure {
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self { status: CallStatus::Failed, message: message.into(), may_start_afresh: false }
+    }
+
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self { status: CallStatus::Refused, ..Self::failed(message) }
+    }
+
+    pub fn not_run() -> Self {
+        Self::failed("Not run: the task was stopped.")
+    }
+}
+
+impl Dispatcher<'_> {
+    /// Makes a call that is part of no conversation.
+    pub async fn call(&self, call: &ToolCall) -> ToolResult {
+        let mut outcome = self.clear_and_run(call).await;
+        for _ in 0..MAX_FRESH_STARTS {
+            if !outcome.as_ref().is_err_and(|failure| failure.may_start_afresh) {
+                break;
+            }
+            outcome = self.clear_and_run(call).await;
+        }
+        let mut result = match outcome.map(spell_out) {
+            Ok(output) => {
+                let mut result = ToolResult::new(call, CallStatus::Ok, output.text);
+                result.images = output.images;
+                result
+            }
+            Err(failure) => ToolResult::new(call, failure.status, failure.message),
+        };
+        self.context.cancel.run_until_cancelled(self.show_result(call, &mut result)).await;
+        result
+    }
+
+    async fn clear_and_run(&self, call: &ToolCall) -> Result<ToolOutput, Failure> {
+        let Arguments::Parsed(arguments) = &call.arguments else {
+            return Err(Failure::failed("The arguments are not an object."));
+        };
+        let clearing = async {
+            let prepared = self.prepare(call, arguments).await?;
+            match self.judge(&call.name, prepared.action()) {
+                Some(permit) => Ok(Cleared { permit: permit?, prepared, was_asked: false }),
+                None => {
+                    let permit = self.ask(&call.name, prepared.action()).await?;
+                    Ok(Cleared { permit, prepared, was_asked: true })
+                }
+            }
+        };
+        let cleared = self.context.cancel.run_until_cancelled(clearing).await;
+        cleared.unwrap_or_else(|| Err(Failure::not_run()))?.run().await
+    }
+
+    /// Takes an `action` that no tool has prepared through the hooks and the gate, as if `call` had
+    /// asked for it. Nobody is asked.
+    pub(crate) async fn approve(&self, call: &ToolCall, action: &Action) -> Result<Permit, String> {
+        if let Some(reason) = self.objection_of_hooks(call, Some(action)).await {
+            return Err(reason);
+        }
+        match self.verdict(&call.name, action) {
+            Verdict::Allow(permit) => Ok(permit),
+            Verdict::Deny(reason) | Verdict::Ask { unattended: reason, .. } => Err(reason),
+        }
+    }
+
+    /// Plans a call, and shows it to the hooks.
+    pub(crate) async fn prepare(
+        &self,
+        call: &ToolCall,
+        arguments: &Map<String, Value>,
+    ) -> Result<Prepared, Failure> {
+        let prepared = self.plan(&call.name, arguments).await;
+        let action = prepared.as_ref().ok().map(Prepared::action);
+        match self.objection_of_hooks(call, action).await {
+            Some(reason) => Err(Failure::refused(format!("Blocked: {reason}"))),
+            None => prepared,
+        }
+    }
+
+    async fn objection_of_hooks(&self, call: &ToolCall, action: Option<&Action>) -> Option<String> {
+        for hooks in self.kit.hooks.iter() {
+            if let Some(reason) = hooks.after_tool_call(self.context, call, action).await {
+                return Some(reason);
+            }
+        }
+        None
+    }
+
+    async fn plan(&self, name: &str, arguments: &Map<String, Value>) -> Result<Prepared, Failure> {
+        let Some((spec, tool)) = self.kit.tools.get(name) else {
+            if self.authority != Authority::Agent {
+                return Err(Failure::failed(format!("There is no tool `{name}`.")));
+            }
+            let offered: Vec<_> = self.kit.tools.specs().iter().map(|spec| &*spec.name).collect();
+            let denied = self.shared.parts.gate.denies_wholly(name, name);
+            let cause = if denied { ": the user's deny rule forbids it" } else { "" };
+            return Err(Failure::refused(format!(
+                "Refused: you have no tool `{}`{cause}. Your tools: {}.",
+                text::one_line(name, 80),
+                if offered.is_empty() { "none".to_owned() } else { offered.join(", ") }
+            )));
+        };
+        let prepared = tool.prepare(tidy(arguments, &spec.parameters, tool), self.context);
+        catch_panic(prepared).await.map_err(|error| Failure::failed(error.to_string()))
+    }
+
+    pub(crate) async fn show_result(&self, call: &ToolCall, result: &mut ToolResult) {
+        for hooks in self.kit.hooks.iter() {
+            hooks.after_tool_result(self.context, call, result).await;
+            // Providers refuse a conversation in which a call has no result.
+            result.call_id.clone_from(&call.id);
+        }
+    }
+
+    /// The gate's decision, or `None` if the user is to be asked.
+    pub(crate) fn judge(&self, tool: &str, action: &Action) -> Option<Result<Permit, Failure>> {
+        match self.verdict(tool, action) {
+            Verdict::Allow(permit) => Some(Ok(permit)),
+            Verdict::Ask { .. } if self.shared.parts.approver.is_some() => None,
+            Verdict::Deny(reason) | Verdict::Ask { unattended: reason, .. } => {
+                Some(Err(Failure::refused(reason)))
+            }
+        }
+    }
+
+    fn verdict(&self, tool: &str, action: &Action) -> Verdict {
+        let call = Call { tool, action, workspace: &self.context.workspace };
+        self.authority.verdict(&self.shared.parts.gate, &self.kit.policy, &call)
+    }
+
+    pub(crate) async fn ask(&self, tool: &str, action: &Action) -> Result<Permit, Failure> {
+        // An agent whose question is not yet shown waits for the user too.
+        let _asking = self.link.map(Asking::begin);
+        let _one_at_a_time = self.shared.asking.lock().await;
+        let parts = &self.shared.parts;
+        // An answer that was given meanwhile may have settled this question too.
+        let (proposed, approver) = match (self.verdict(tool, action), &parts.approver) {
+            (Verdict::Ask { proposed, .. }, Some(approver)) => (proposed, approver),
+            (Verdict::Allow(permit), _) => return Ok(permit),
+            (Verdict::Deny(reason) | Verdict::Ask { unattended: reason, .. }, _) => {
+                return Err(Failure::refused(reason));
+            }
+        };
+        let mut question = Question::new(self.context.agent, self.name, tool, action.clone());
+        question.proposed_rules = proposed.iter().map(ToString::to_string).collect();
+        let permit = parts.gate.permit_if_approved(&self.kit.policy, action);
+        match approver.ask(question).await {
+            Answer::Yes => {}
+            Answer::YesForSession => parts.gate.allow_for_session(&proposed),
+            Answer::No(reason) if !reason.trim().is_empty() => {
+                return Err(Failure::refused(format!("The user refused this call: {reason}")));
+            }
+            _ => return Err(Failure::refused("The user refused this call. Do not try it again.")),
+        }
+        Ok(permit)
+    }
+}
+
+impl Cleared {
+    /// Starts the call now, so that neighbours start in order. The future waits for its end.
+    pub fn run(self) -> impl Future<Output = Result<ToolOutput, Failure>> + use<> {
+        let Self { prepared, permit, was_asked } = self;
+        let started = std::panic::catch_unwind(AssertUnwindSafe(|| prepared.run(permit)));
+        let started = started.map_err(|_| Failure::failed(PANICKED));
+        async move {
+            catch_panic(started?).await.map_err(|error| Failure {
+                may_start_afresh: error.is_stale() && !was_asked,
+                ..Failure::failed(error.to_string())
+            })
+        }
+    }
+}
+
+impl Authority {
+    fn verdict(self, gate: &Gate, policy: &Policy, call: &Call) -> Verdict {
+        match self {
+            Self::Agent => gate.judge_under(policy, call),
+            Self::ApprovedInAdvance => gate.judge_as_approved(call),
+            Self::Host => gate.judge_by_deny_rules(call),
+            Self::User => Verdict::Allow(Permit::unchecked()),
+        }
+    }
+}
+
+impl TurnLoop {
+    /// The context of the calls that `agent` makes with `kit`.
+    pub fn context(&self, agent: AgentId, kit: &Kit, authority: Authority) -> CallContext {
+        let mut context = CallContext::new(agent, kit.workspace.clone());
+        context.takes_images = kit.model.info().takes_images;
+        let gate = self.parts.gate.clone();
+        let policy = kit.policy.clone();
+        let workspace = kit.workspace.clone();
+        context.may_read = Arc::new(move |tool, path| {
+            let action = &Action::Read { path: path.to_owned() };
+            let call = Call { tool, action, workspace: &workspace };
+            matches!(authority.verdict(&gate, &policy, &call), Verdict::Allow(_))
+        });
+        context
+    }
+}
+
+/// While it lives, the budget's clock knows that an agent waits for the user.
+pub(crate) struct Asking<'a>(&'a dyn Link);
+
+impl<'a> Asking<'a> {
+    pub fn begin(link: &'a dyn Link) -> Self {
+        link.set_asking(true);
+        Self(link)
+    }
+}
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        self.0.set_asking(false);
+    }
+}
+
+async fn catch_panic<T>(work: impl Future<Output = Result<T, ToolError>>) -> Result<T, ToolError> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(ToolError::new(PANICKED)))
+}
