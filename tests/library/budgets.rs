@@ -196,3 +196,60 @@ fn requests_that_wait_out_a_refusal_cost_nothing_when_they_are_stopped() {
     });
     assert_eq!(usage, posse::Usage::default());
 }
+
+#[test]
+fn an_open_question_stops_the_clock_only_while_no_other_agent_works() {
+    for (work_seconds, status) in [(30, Status::Completed), (90, Status::Aborted)] {
+        let rig = Rig::leading(agents([spawn("asks"), spawn("works")]), move |seen| {
+            match (seen.task(), seen.turn()) {
+                ("asks", 0) => Response::call("bash", json!({"command": "echo asked"})),
+                ("works", _) => Response::text("done").after(seconds(work_seconds)),
+                _ => Response::text("done"),
+            }
+        });
+        let builder = rig.faked().mode(Mode::Default).approver(Slow).single_task();
+        let (outcome, _) = rig.lead_with(builder.budget(budget(|b| b.time_ms = Some(60_000))));
+        assert_eq!(outcome.status, status);
+    }
+}
+
+/// Reserves most of a budget of 100,000 tokens for a request of its own, and uses none of it.
+struct Consults;
+
+#[posse::async_trait]
+impl posse::Tool for Consults {
+    fn spec(&self) -> posse::ToolSpec {
+        posse::ToolSpec::new("consult", "", json!({"type": "object"}))
+    }
+
+    async fn prepare(
+        &self,
+        _: serde_json::Value,
+        context: &posse::CallContext,
+    ) -> Result<posse::Prepared, posse::ToolError> {
+        let control = context.control.clone().unwrap();
+        Ok(posse::Prepared::new(posse::Action::Internal, |_| async move {
+            let reserved = control.reserve(posse_core::Claim::new(95_000, 1000, None)).await;
+            reserved.map_err(posse::ToolError::new)?.settle(posse::Usage::default());
+            Ok("granted".into())
+        }))
+    }
+}
+
+#[test]
+fn a_hosts_request_goes_on_waiting_for_the_budget_when_the_main_agents_task_ends() {
+    let rig = Rig::new(|_| Response::text("done").usage(10, 5).after(seconds(60)));
+    let builder = priced(&rig).tool(Consults).budget(budget(|b| b.tokens = Some(100_000)));
+    paused(builder, async |posse| {
+        let began = Instant::now();
+        posse.spawn(posse::SpawnRequest::new("slow", "slow")).await.unwrap();
+        sleep(seconds(1)).await;
+        let (granted, ()) = tokio::join!(posse.call("consult", json!({})), async {
+            sleep(seconds(1)).await;
+            drop(timeout(seconds(1), posse.prompt(LEAD)).await);
+            posse.interrupt().await.unwrap();
+        });
+        assert_eq!(granted.unwrap().text, "granted");
+        assert_eq!(began.elapsed().as_secs(), 60);
+    });
+}

@@ -6,6 +6,7 @@ use posse_core::{
     AgentId, Assignment, Ending, FinalCheckTask, Halt, InboxId, InboxItem, JobEnd, Lane, Notice,
     Record, Status, Step,
 };
+use posse_scheduler::Holder;
 
 use super::Machine;
 use crate::command::{AgentCommand, Attempt, Effect, Past};
@@ -140,7 +141,8 @@ impl Machine {
         let id = attempt.agent;
         self.batch.effects.push(Effect::Forget(id));
         self.charge_in_full(id);
-        self.meter.waiting.retain(|(agent, ..)| *agent != id);
+        // A request that is no turn may be the host's, which is charged to the main agent.
+        self.meter.waiting.retain(|(_, holder, ..)| *holder != Holder::Agent(id));
         self.meter.asking.remove(&id);
         self.lingering.remove(&id);
         self.looked.remove(&id);

@@ -101,13 +101,25 @@ impl Machine {
     pub(super) fn run_the_clock(&mut self) {
         let Some(limit) = self.state.budget.time_ms else { return };
         self.meter.is_counting = self.suspension.cause.is_none()
-            && self.meter.asking.is_empty()
+            && !self.only_waits_for_the_user()
             && self.state.unfinished().next().is_some();
         if self.meter.is_counting && !std::mem::replace(&mut self.meter.awaits_tick, true) {
             let left = limit.saturating_sub(self.spent().time_ms);
             let after = if left == 0 { LONGEST_TICK_MS } else { left.min(LONGEST_TICK_MS) };
             self.batch.effects.push(Effect::TickIn(Duration::from_millis(after)));
         }
+    }
+
+    /// Whether a question is open, and every other agent is only waiting for agents.
+    fn only_waits_for_the_user(&self) -> bool {
+        let works = |id: AgentId| {
+            let is_waiting = self.meter.asking.contains(&id)
+                || self.lingering.contains_key(&id)
+                || self.waits.has_caller(id);
+            let agent = self.state.agent(id);
+            agent.is_running() && !self.state.maps.contains_key(&id) && !is_waiting
+        };
+        !self.meter.asking.is_empty() && !self.state.unfinished().any(works)
     }
 
     pub(super) fn tick(&mut self) {

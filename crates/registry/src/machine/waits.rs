@@ -45,6 +45,11 @@ impl Waits {
         Some(waiter)
     }
 
+    /// Whether `agent` is in a call that waits for other agents.
+    pub fn has_caller(&self, agent: AgentId) -> bool {
+        self.open.values().any(|waiter| waiter.caller == Some(agent))
+    }
+
     pub fn keep_for_host(&mut self) {
         self.for_host.get_or_insert_default();
     }
