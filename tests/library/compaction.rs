@@ -1,6 +1,11 @@
 //! Summaries in place of older history.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use posse::{Builder, EventKind, MemoryJournal, ModelInfo, Status};
+use posse_core::{AgentId, Entry, Journal, JournalError, Pending};
 use posse_testkit::{Response, Seen};
 use serde_json::json;
 
@@ -131,4 +136,55 @@ fn a_fork_is_compacted_if_its_own_context_is_smaller() {
         _ => chatter(seen),
     });
     assert_has(&rig.lead_with(rig.faked()).0.result, "it fits");
+}
+
+/// Counts the entries that it gives back.
+#[derive(Clone, Default)]
+struct Counting(MemoryJournal, Arc<AtomicUsize>);
+
+type Read = Pending<Result<Vec<Entry>, JournalError>>;
+
+impl Journal for Counting {
+    fn append(&self, entries: Vec<Entry>) -> Pending<Result<(), JournalError>> {
+        self.0.append(entries)
+    }
+
+    fn read(&self, _: Option<AgentId>) -> Read {
+        panic!("a whole journal was read");
+    }
+
+    fn read_tail(&self, agent: AgentId, is_first: Box<dyn FnMut(&Entry) -> bool + Send>) -> Read {
+        let (tail, count) = (self.0.read_tail(agent, is_first), self.1.clone());
+        Box::pin(async move { tail.await.inspect(|entries| count.store(entries.len(), Relaxed)) })
+    }
+}
+
+#[test]
+fn a_new_task_reads_only_from_the_last_compaction_and_goes_on_with_the_same_conversation() {
+    let rig = Rig::new(|seen| match is_for_summary(seen) {
+        true => Response::text("Notes."),
+        false => Response::text("x".repeat(4000)).usage(tokens(seen), 1400),
+    });
+    let mut info = ModelInfo::new("test/small");
+    info.context_window = WINDOW;
+    let journal = Counting::default();
+    let builder = rig.faked().model(rig.model.clone().with_info(info)).journal(journal.clone());
+    let (read, _) = paused(builder, async |posse| {
+        let mut read = Vec::new();
+        for number in 0..120 {
+            posse.prompt(format!("Task {number}.")).await.unwrap();
+            read.push(journal.1.load(Relaxed));
+        }
+        read
+    });
+    assert!(read[60..].iter().max() <= read[..60].iter().max(), "{read:?}");
+
+    let requests = rig.model.requests();
+    let in_a_row = requests.windows(2).filter(|pair| !pair.iter().any(is_for_summary));
+    let mut compared = 0;
+    for pair in in_a_row {
+        assert!(pair[1].messages.starts_with(&pair[0].messages));
+        compared += 1;
+    }
+    assert!((60..119).contains(&compared), "{compared}");
 }

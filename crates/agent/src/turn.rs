@@ -82,7 +82,10 @@ impl<'a> Task<'a> {
         link: Arc<dyn Link>,
         cancel: CancellationToken,
     ) -> Result<Self, Ending> {
-        let (spec, history) = (assignment.spec.clone(), link.history().await?);
+        let spec = assignment.spec.clone();
+        // A task that is under way also needs its own steps, which a compaction may lie among.
+        let is_new = assignment.turns == 0;
+        let history = if is_new { link.recent_history().await? } else { link.history().await? };
         let (mut start, mut notices) = (Conversation::default(), Vec::new());
         if spec.inherit_context {
             start = Conversation::fork(&link.inherited().await?);

@@ -17,6 +17,22 @@ pub trait Journal: Send + Sync {
 
     /// The entries about `agent`, or with `None` all of them, oldest first.
     fn read(&self, agent: Option<AgentId>) -> Pending<Result<Vec<Entry>, JournalError>>;
+
+    /// The last entries about `agent`, oldest first. `is_first` is shown them from the newest back,
+    /// until it says that one is the first that is needed.
+    #[doc(hidden)]
+    fn read_tail(
+        &self,
+        agent: AgentId,
+        is_first: Box<dyn FnMut(&Entry) -> bool + Send>,
+    ) -> Pending<Result<Vec<Entry>, JournalError>> {
+        let all = self.read(Some(agent));
+        Box::pin(async move {
+            let mut entries = all.await?;
+            let first = entries.iter().rposition(is_first).unwrap_or(0);
+            Ok(entries.split_off(first))
+        })
+    }
 }
 
 /// One fact in a journal. Its serde form is the stored format.

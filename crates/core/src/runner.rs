@@ -79,6 +79,11 @@ pub trait Link: crate::Sealed + Send + Sync {
     /// Every step that the agent recorded before this attempt, in all of its tasks.
     async fn history(&self) -> Result<Vec<Step>, Halt>;
 
+    /// The end of that: the last compaction, the messages that it kept, and all after it. That is
+    /// enough to rebuild the conversation.
+    #[doc(hidden)]
+    async fn recent_history(&self) -> Result<Vec<Step>, Halt>;
+
     /// The steps that its parent had recorded when it was spawned.
     async fn inherited(&self) -> Result<Vec<Step>, Halt>;
 

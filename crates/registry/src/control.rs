@@ -142,7 +142,8 @@ async fn outcome(
     agent: AgentId,
     seq: u64,
 ) -> Result<Option<Arc<Outcome>>, ControlError> {
-    let entries = mailbox.journal().read(Some(agent)).await.map_err(unreadable)?;
+    let tail = mailbox.journal().read_tail(agent, Box::new(move |entry| entry.seq <= seq));
+    let entries = tail.await.map_err(unreadable)?;
     Ok(entries.into_iter().find_map(|entry| match entry.record {
         Record::Ended(outcome) if entry.seq == seq => Some(outcome),
         _ => None,

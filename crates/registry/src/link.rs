@@ -45,6 +45,14 @@ impl Link for AgentLink {
         steps.map_err(|error| Halt::Journal(error.to_string()))
     }
 
+    async fn recent_history(&self) -> Result<Vec<Step>, Halt> {
+        if !self.past.has_history {
+            return Ok(Vec::new());
+        }
+        let steps = self.mailbox.steps_since_compaction(self.attempt.agent).await;
+        steps.map_err(|error| Halt::Journal(error.to_string()))
+    }
+
     async fn inherited(&self) -> Result<Vec<Step>, Halt> {
         let steps = self.mailbox.steps(self.past.parent, self.past.created).await;
         steps.map_err(|error| Halt::Journal(error.to_string()))

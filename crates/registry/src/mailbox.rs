@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use actix::Addr;
-use posse_core::{AgentId, ControlError, Journal, JournalError, Pending, Record, Step};
+use posse_core::{AgentId, ControlError, Entry, Journal, JournalError, Pending, Record, Step};
 use tokio::sync::oneshot;
 
 use crate::actor::RegistryActor;
@@ -72,11 +72,32 @@ impl Mailbox {
 
     /// The steps that `agent` took before the entry `until`.
     pub async fn steps(&self, agent: AgentId, until: u64) -> Result<Vec<Step>, JournalError> {
-        let entries = self.journal().read(Some(agent)).await?.into_iter();
-        let steps = entries.filter_map(|entry| match entry.record {
-            Record::Stepped(step) if entry.seq < until => Some(step),
-            _ => None,
-        });
-        Ok(steps.collect())
+        let mut entries = self.journal().read(Some(agent)).await?;
+        entries.retain(|entry| entry.seq < until);
+        Ok(steps_in(entries))
     }
+
+    /// See [`posse_core::Link::recent_history`].
+    pub async fn steps_since_compaction(&self, agent: AgentId) -> Result<Vec<Step>, JournalError> {
+        // Once the compaction is found, this counts the messages before it that it kept.
+        let mut still_to_find = None;
+        let is_first = move |entry: &Entry| {
+            let Record::Stepped(step) = &entry.record else { return false };
+            still_to_find = match (still_to_find, step) {
+                (None, Step::Compacted { kept, .. }) => Some(*kept),
+                (Some(count), _) if step.message().is_some() => Some(count - 1),
+                (unchanged, _) => unchanged,
+            };
+            still_to_find == Some(0)
+        };
+        Ok(steps_in(self.journal().read_tail(agent, Box::new(is_first)).await?))
+    }
+}
+
+fn steps_in(entries: Vec<Entry>) -> Vec<Step> {
+    let steps = entries.into_iter().filter_map(|entry| match entry.record {
+        Record::Stepped(step) => Some(step),
+        _ => None,
+    });
+    steps.collect()
 }

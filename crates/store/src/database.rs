@@ -78,6 +78,14 @@ impl Store {
         Ok(store)
     }
 
+    /// A second connection, whose reads hold up no write.
+    pub(crate) fn open_reader(path: &Path) -> rusqlite::Result<Self> {
+        let connection = Connection::open(path)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -256;")?;
+        Ok(Self { connection, path: path.to_owned(), logged_bytes: 0 })
+    }
+
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
@@ -145,6 +153,28 @@ impl Store {
     ) -> rusqlite::Result<Vec<Entry>> {
         let mut entries = Vec::new();
         self.visit(session, agent, |entry| entries.push(entry))?;
+        Ok(entries)
+    }
+
+    /// See [`posse_core::Journal::read_tail`].
+    pub(crate) fn read_tail(
+        &self,
+        session: i64,
+        agent: AgentId,
+        mut is_first: impl FnMut(&Entry) -> bool,
+    ) -> rusqlite::Result<Vec<Entry>> {
+        let mut select = self.connection.prepare_cached(
+            "SELECT seq, at_ms, agent, record FROM entries WHERE session = ? AND agent = ?
+             ORDER BY seq DESC",
+        )?;
+        let mut entries = Vec::new();
+        for row in select.query_map(params![session, agent.number()], entry)? {
+            entries.push(row?);
+            if entries.last().is_some_and(&mut is_first) {
+                break;
+            }
+        }
+        entries.reverse();
         Ok(entries)
     }
 

@@ -1,56 +1,78 @@
-//! One session's journal, and the thread that does whatever may have to wait.
+//! One session's journal. One thread writes it, and another reads it.
 
-use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use posse_core::{AgentId, Entry, Journal, JournalError, Pending};
 use tokio::sync::oneshot;
 
 use crate::lock::WriterLock;
+use crate::worker::Worker;
 use crate::{Store, StoreError};
 
-type Job = Box<dyn FnOnce() + Send>;
+type Answer<T> = Result<T, JournalError>;
 
 /// One session's journal. Dropping it finishes its writes and closes the database.
 pub struct SessionJournal {
     session: i64,
-    /// Each job that is handed to the thread holds a clone.
+    path: PathBuf,
+    // The threads are declared first, so that they end before the database is closed.
+    writer: Worker,
+    /// Most sessions read nothing, so this starts at the first read.
+    reader: Mutex<Option<Arc<Reader>>>,
+    /// Each job that is handed to the writer holds a clone.
     store: Arc<Mutex<Store>>,
     /// The agent that the last write was about, if it was about only one.
     lone_agent: Mutex<Option<AgentId>>,
-    writer: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
     _lock: WriterLock,
+}
+
+struct Reader {
+    worker: Worker,
+    store: Arc<Mutex<Store>>,
 }
 
 impl SessionJournal {
     pub(crate) fn start(store: Store, session: i64, _lock: WriterLock) -> Result<Self, StoreError> {
-        let (jobs, queue) = mpsc::channel::<Job>();
-        let thread = std::thread::Builder::new()
-            .name("posse-journal".into())
-            .spawn(move || queue.into_iter().for_each(|job| job()))
-            .map_err(|source| StoreError::Open { path: store.path().to_owned(), source })?;
-        let (store, writer) = (Arc::new(Mutex::new(store)), Some((jobs, thread)));
-        Ok(Self { session, store, lone_agent: Mutex::default(), writer, _lock })
+        let path = store.path().to_owned();
+        let writer = Worker::start("posse-journal")
+            .map_err(|source| StoreError::Open { path: path.clone(), source })?;
+        Ok(Self {
+            session,
+            path,
+            writer,
+            reader: Mutex::default(),
+            store: Arc::new(Mutex::new(store)),
+            lone_agent: Mutex::default(),
+            _lock,
+        })
     }
 
-    fn run<T: Send + 'static>(
+    /// The reader's thread runs `read` once the writes that were handed over before it are done.
+    fn read_after_writes(
         &self,
-        job: impl FnOnce(&mut Store) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Pending<Result<T, JournalError>> {
-        let ((respond, response), shared) = (oneshot::channel(), self.store.clone());
-        if let Some((jobs, _)) = &self.writer {
-            let _ = jobs.send(Box::new(move || {
-                let mut store = shared.lock();
-                let done = job(&mut store).map_err(|error| JournalError::new(store.failed(error)));
-                drop(store);
-                drop(shared);
-                let _ = respond.send(done);
-            }));
+        read: impl FnOnce(&mut Store) -> rusqlite::Result<Vec<Entry>> + Send + 'static,
+    ) -> Pending<Answer<Vec<Entry>>> {
+        let reader = match self.reader() {
+            Ok(reader) => reader,
+            Err(error) => return Box::pin(std::future::ready(Err(JournalError::new(error)))),
+        };
+        let (job, answer) = job_on(reader.store.clone(), read);
+        self.writer.run(move || reader.worker.run(job));
+        answer
+    }
+
+    fn reader(&self) -> Result<Arc<Reader>, StoreError> {
+        let mut reader = self.reader.lock();
+        if let Some(reader) = &*reader {
+            return Ok(reader.clone());
         }
-        Box::pin(async {
-            response.await.unwrap_or_else(|_| Err(JournalError::new("the journal's thread ended")))
-        })
+        let store = Store::open_reader(&self.path)
+            .map_err(|source| StoreError::Sqlite { path: self.path.clone(), source })?;
+        let worker = Worker::start("posse-reader")
+            .map_err(|source| StoreError::Open { path: self.path.clone(), source })?;
+        Ok(reader.insert(Arc::new(Reader { worker, store: Arc::new(Mutex::new(store)) })).clone())
     }
 
     /// For an agent that works alone, the way to the thread and back costs more than its write, and
@@ -68,25 +90,48 @@ impl SessionJournal {
 }
 
 impl Journal for SessionJournal {
-    fn append(&self, entries: Vec<Entry>) -> Pending<Result<(), JournalError>> {
+    fn append(&self, entries: Vec<Entry>) -> Pending<Answer<()>> {
         if self.append_here(&entries) {
             return Box::pin(std::future::ready(Ok(())));
         }
         let session = self.session;
-        self.run(move |store| store.append(session, &entries))
+        let (job, answer) =
+            job_on(self.store.clone(), move |store| store.append(session, &entries));
+        self.writer.run(job);
+        answer
     }
 
-    fn read(&self, agent: Option<AgentId>) -> Pending<Result<Vec<Entry>, JournalError>> {
+    fn read(&self, agent: Option<AgentId>) -> Pending<Answer<Vec<Entry>>> {
         let session = self.session;
-        self.run(move |store| store.read(session, agent))
+        self.read_after_writes(move |store| store.read(session, agent))
+    }
+
+    fn read_tail(
+        &self,
+        agent: AgentId,
+        is_first: Box<dyn FnMut(&Entry) -> bool + Send>,
+    ) -> Pending<Answer<Vec<Entry>>> {
+        let session = self.session;
+        self.read_after_writes(move |store| store.read_tail(session, agent, is_first))
     }
 }
 
-impl Drop for SessionJournal {
-    fn drop(&mut self) {
-        if let Some((jobs, thread)) = self.writer.take() {
-            drop(jobs);
-            let _ = thread.join();
-        }
-    }
+/// A job that does `work` with the `shared` store, and the wait for its answer.
+fn job_on<T: Send + 'static>(
+    shared: Arc<Mutex<Store>>,
+    work: impl FnOnce(&mut Store) -> rusqlite::Result<T> + Send + 'static,
+) -> (impl FnOnce() + Send + 'static, Pending<Answer<T>>) {
+    let (respond, response) = oneshot::channel();
+    let job = move || {
+        let mut store = shared.lock();
+        let done = work(&mut store).map_err(|error| JournalError::new(store.failed(error)));
+        // The caller's next write can then see that the writer is idle.
+        drop(store);
+        drop(shared);
+        let _ = respond.send(done);
+    };
+    let answer = async {
+        response.await.unwrap_or_else(|_| Err(JournalError::new("the journal's thread ended")))
+    };
+    (job, Box::pin(answer))
 }

@@ -1,13 +1,14 @@
 //! Internal to posse: the SQLite journal.
 //!
 //! One database holds every session. Many processes may use it at once, and each session has one
-//! writer, with a thread that keeps SQLite's waits away from the actors.
+//! writer, with threads that keep SQLite's waits away from the actors.
 
 mod database;
 mod journal;
 mod lock;
 mod sessions;
 mod summary;
+mod worker;
 
 use std::path::PathBuf;
 

@@ -90,3 +90,24 @@ fn a_newer_or_damaged_store_is_refused_untouched() {
     std::fs::write(&path, "not a database, but long enough to be taken for one").unwrap();
     assert!(refusal().contains("it is damaged"));
 }
+
+#[tokio::test]
+async fn a_read_of_the_tail_stops_where_it_is_told_and_holds_up_no_write() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = create(folder.path(), "s");
+    let written = journal.append((1..=9).map(|seq| entry(seq, seq as u32 % 2)).collect());
+    let (let_go, held) = std::sync::mpsc::channel();
+    let (show, shown) = std::sync::mpsc::channel();
+    let is_first = move |entry: &Entry| {
+        show.send(entry.seq).unwrap();
+        entry.seq == 5 && held.recv() == Ok(())
+    };
+    let tail = journal.read_tail(AgentId::new(1), Box::new(is_first));
+    written.await.unwrap();
+    assert!(shown.iter().take(3).eq([9, 7, 5]));
+
+    journal.append(vec![entry(10, 0), entry(11, 1)]).await.unwrap();
+    let_go.send(()).unwrap();
+    assert_eq!(tail.await.unwrap(), [entry(5, 1), entry(7, 1), entry(9, 1)]);
+    assert_eq!(shown.iter().count(), 0);
+}

@@ -1,0 +1,35 @@
+//! A thread that does what may have to wait for the disk, one job after another.
+
+use std::io;
+use std::sync::mpsc;
+use std::thread::JoinHandle;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// Dropping it finishes its jobs.
+pub(crate) struct Worker(Option<(mpsc::Sender<Job>, JoinHandle<()>)>);
+
+impl Worker {
+    pub fn start(name: &str) -> io::Result<Self> {
+        let (jobs, queue) = mpsc::channel::<Job>();
+        let thread = std::thread::Builder::new().name(name.to_owned());
+        let thread = thread.spawn(move || queue.into_iter().for_each(|job| job()))?;
+        Ok(Self(Some((jobs, thread))))
+    }
+
+    /// If the thread has ended, `job` is dropped.
+    pub fn run(&self, job: impl FnOnce() + Send + 'static) {
+        if let Some((jobs, _)) = &self.0 {
+            let _ = jobs.send(Box::new(job));
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if let Some((jobs, thread)) = self.0.take() {
+            drop(jobs);
+            let _ = thread.join();
+        }
+    }
+}
