@@ -1,7 +1,7 @@
 use posse_testkit::Response;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, finish, spawn};
+use crate::rig::*;
 
 fn delegating() -> Rig {
     Rig::new(|seen| match (seen.task(), seen.turn()) {
@@ -113,4 +113,57 @@ fn a_store_of_format_3_opens_whole_with_its_fallback_and_its_unconfirmed_cost() 
     assert!(exported == include_str!("../fixtures/format-3.jsonl"), "{exported}");
     let ran = rig.run(&["exec", "--resume", "fixture", "-C", "."]);
     assert_eq!(ran.ends(0, &[" unconfirmed"]).stdout, "spared\n");
+}
+
+fn store_bytes(rig: &Rig) -> Vec<u8> {
+    let files = std::fs::read_dir(rig.path("~/.posse/sessions")).unwrap().flatten();
+    let of_database = files.filter(|file| file.file_name().to_string_lossy().contains(".db"));
+    of_database.flat_map(|file| std::fs::read(file.path()).unwrap()).collect()
+}
+
+/// A model that says its task 20,000 times in each of 40 turns.
+fn wordy() -> Rig {
+    let rig = Rig::new(|seen| match seen.turn() {
+        40 => Response::text("done"),
+        turn => Response::text(seen.task().repeat(20_000))
+            .and_call("bash", json!({"command": format!("echo {turn}")})),
+    });
+    rig.set_models(json!([{"id": "coder", "contextWindow": 100_000_000}]));
+    rig
+}
+
+#[test]
+fn a_deleted_sessions_text_is_gone_and_the_store_is_smaller() {
+    let rig = wordy();
+    for id in ["secret", "k"] {
+        rig.run(&["exec", "-y", "--session-id", id, id]).ends(0, &[]);
+    }
+    let before = store_bytes(&rig).len();
+    rig.run(&["sessions", "delete", "secret"]).ends(0, &[]);
+    let after = store_bytes(&rig);
+    assert!(!after.windows(6).any(|bytes| bytes == b"secret"));
+    assert!(after.len() < before / 3, "{} of {before}", after.len());
+    assert_has(&rig.run(&["sessions", "show", "k"]).stdout, &["done"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_session_can_be_deleted_on_a_full_disk_and_that_makes_room() {
+    let rig = wordy();
+    if !rig.has_namespaces() {
+        return;
+    }
+    // What stays is too large to be rebuilt in the room that the deletion makes.
+    let script = format!(
+        "mkdir -p ~/.posse/sessions; mount -t tmpfs -o size=40m none ~/.posse/sessions; posse='{POSSE}'
+         for id in gone stays-on-the-disk; do $posse exec -y --session-id $id $id >/dev/null; done
+         ! cat /dev/zero >~/.posse/sessions/filler
+         before=$(stat -c %s ~/.posse/sessions/sessions.db)
+         $posse sessions delete gone
+         test $(stat -c %s ~/.posse/sessions/sessions.db) -lt $((before - 3000000))
+         ! grep -aq gonegone ~/.posse/sessions/sessions.db || exit 9
+         $posse sessions show stays-on-the-disk | tail -n 3"
+    );
+    let ran = finish(rig.program("unshare").args(["-rm", "sh", "-ec", &script]).spawn().unwrap());
+    assert_has(&ran.ends(0, &[]).stdout, &["Deleted gone.", "done"]);
 }

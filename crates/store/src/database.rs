@@ -100,11 +100,16 @@ impl Store {
     }
 
     fn set_up(&mut self, found: u32) -> rusqlite::Result<()> {
+        if found == 0 {
+            // Only a new file takes this. It lets a deletion shrink the file without copying it.
+            self.connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
+        }
         // With NORMAL a kill loses no commit, and a power cut only the last ones. The journal is
-        // written far more than it is read, so a large cache would be wasted.
+        // written far more than it is read, so a large cache would be wasted. Text that SQLite moves
+        // must leave no copy behind, which a deletion would miss.
         self.connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256;
-             PRAGMA wal_autocheckpoint = 0;",
+             PRAGMA wal_autocheckpoint = 0; PRAGMA secure_delete = FAST;",
         )?;
         migrate(&mut self.connection, MIGRATIONS, found as usize)
     }
@@ -114,6 +119,7 @@ impl Store {
             // If it fails, the log still has everything.
             let _ = self.connection.pragma_update(None, "wal_checkpoint", "PASSIVE");
             self.logged_bytes = 0;
+            self.keep_spare_room();
         }
         self.commit(session, entries)
     }

@@ -4,8 +4,10 @@
 //! writer, with threads that keep SQLite's waits away from the actors.
 
 mod database;
+mod deletion;
 mod journal;
 mod lock;
+mod network_disk;
 mod sessions;
 mod summary;
 mod worker;
@@ -14,6 +16,7 @@ use std::path::PathBuf;
 
 pub use database::Store;
 pub use journal::SessionJournal;
+pub use network_disk::network_disk_warning;
 pub use sessions::NewSession;
 pub use summary::Summary;
 
@@ -53,6 +56,12 @@ pub enum StoreError {
     /// Another process, or another part of this one, writes to the session.
     #[error("the session `{0}` is in use by another posse; end that one first")]
     InUse(String),
+    /// The session is deleted, but another process kept SQLite's log from being emptied.
+    #[error(
+        "the session `{0}` is deleted, but some of its text stays in sessions.db-wal until every \
+         other posse has ended"
+    )]
+    StillInLog(String),
     /// A new session cannot have this id.
     #[error("there is a session `{0}` already; resume it, or choose another id")]
     Taken(String),

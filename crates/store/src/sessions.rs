@@ -1,4 +1,4 @@
-//! Making, finding and removing sessions.
+//! Making and finding sessions.
 
 use std::path::Path;
 
@@ -26,6 +26,7 @@ impl Store {
     pub fn create(mut self, session: &NewSession<'_>) -> Result<SessionJournal, StoreError> {
         let NewSession { id, workspace, created_ms } = *session;
         let lock = self.lock(id)?;
+        self.keep_spare_room();
         if !self.select("AND id = ?", [id])?.is_empty() {
             return Err(StoreError::Taken(id.to_owned()));
         }
@@ -87,19 +88,6 @@ impl Store {
         self.read(session.key, None).map_err(|error| self.failed(error))
     }
 
-    /// Removes a session that nobody writes to, and overwrites its text.
-    pub fn delete(&mut self, session: &Summary) -> Result<(), StoreError> {
-        let _lock = self.lock(&session.id)?;
-        self.connection
-            .pragma_update(None, "secure_delete", true)
-            .map_err(|error| self.failed(error))?;
-        self.remove(&session.id, |_| Ok(0))?;
-        // The log still holds the old pages.
-        self.connection
-            .pragma_update(None, "wal_checkpoint", "TRUNCATE")
-            .map_err(|error| self.failed(error))
-    }
-
     /// Removes any session `id`, and does `also` in the same transaction.
     fn remove(
         &mut self,
@@ -125,7 +113,7 @@ impl Store {
         rows.map_err(|error| self.failed(error))
     }
 
-    fn lock(&self, id: &str) -> Result<WriterLock, StoreError> {
+    pub(crate) fn lock(&self, id: &str) -> Result<WriterLock, StoreError> {
         // In hex, no id is a path, and none is another's on a disk that ignores case.
         let name: String = id.bytes().map(|byte| format!("{byte:02x}")).collect();
         let path = self.path().with_file_name(name + ".lock");

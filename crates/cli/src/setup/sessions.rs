@@ -14,7 +14,11 @@ use crate::output::table;
 const RESULT_CHARS: usize = 160;
 
 pub fn sessions(arguments: &Sessions) -> Done {
-    let mut store = Store::open(&home()?.sessions_dir())?;
+    let folder = home()?.sessions_dir();
+    let mut store = match arguments.action {
+        Some(SessionsAction::Delete { .. }) => Store::open_to_delete(&folder)?,
+        _ => Store::open(&folder)?,
+    };
     let here = arguments.workspace.canonicalize().unwrap_or_else(|_| arguments.workspace.clone());
     Ok(match &arguments.action {
         None if arguments.json => {
