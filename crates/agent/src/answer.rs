@@ -1,27 +1,51 @@
 //! Decides whether a reply with no calls ends the task.
 
 use posse_core::{
-    AgentId, Assignment, Ending, EventKind, Message, Reply, Status, Step, StopReason,
+    AgentId, Assignment, Ending, EventKind, Message, Reply, Setback, Status, Step, StopReason,
 };
 
 use crate::check::Checker;
-use crate::prompts;
 use crate::review::{Decision, Objection, Review};
-use crate::turn::Task;
+use crate::task::Task;
+use crate::turn::Next;
+use crate::{Schema, prompts};
 
-/// How often an agent may mend an answer that does not match its schema.
+/// How often an agent may correct an answer that does not match its schema.
 const MAX_REPAIRS: u32 = 2;
 const MAX_EMPTY_REPLIES: u32 = 3;
 
+/// What a task's answer must match, and what became of its earlier answers.
+pub(crate) struct Answers {
+    schema: Option<Schema>,
+    /// How many answers did not match the schema.
+    repairs: u32,
+    /// Why checks or merges sent answers back.
+    setbacks: Vec<Setback>,
+    /// The agent gave this answer before results that were still due woke it.
+    earlier: String,
+}
+
+impl Answers {
+    /// The state of a task that has taken these `steps`.
+    pub fn after(steps: &[Step], schema: Option<Schema>) -> Self {
+        Self {
+            schema,
+            repairs: 0,
+            setbacks: setbacks(steps),
+            earlier: last_answer(steps).to_owned(),
+        }
+    }
+}
+
 impl Task<'_> {
-    /// `Ok` means that the reply was not the last word after all.
-    pub(crate) async fn consider_answer(&mut self, reply: &Reply) -> Result<(), Ending> {
-        (self.repeats, self.garbled) = (0, 0);
+    /// The task goes on if results are still due, or if the answer fails its schema or its checks.
+    pub(crate) async fn consider_answer(&mut self, reply: &Reply) -> Result<Next, Ending> {
+        self.progress.note_answer();
         let is_empty = reply.text.trim().is_empty();
         let fail = |cause: &str| Err(Ending::failed(Status::Error, cause));
         let mut answer = reply.text.clone();
         match reply.stop {
-            StopReason::Paused => return Ok(()),
+            StopReason::Paused => return Ok(Next::AnotherTurn),
             StopReason::Refusal => {
                 let reason = reply.refusal.as_deref().map(|reason| format!(": {reason}"));
                 return fail(&format!(
@@ -29,7 +53,7 @@ impl Task<'_> {
                     reason.unwrap_or_default()
                 ));
             }
-            StopReason::Length if self.was_squeezed => {
+            StopReason::Length if self.output_limit.was_lowered => {
                 return Err(Ending::failed(
                     Status::Aborted,
                     "the budget ran out during its answer",
@@ -44,17 +68,17 @@ impl Task<'_> {
             }
             StopReason::Length => answer.push_str("\n[Cut off at the model's output limit.]"),
             _ if is_empty && self.follows_calls() => return self.ask_for_words(),
-            _ if is_empty => answer = std::mem::take(&mut self.earlier_answer),
+            _ if is_empty => answer = std::mem::take(&mut self.answers.earlier),
             _ => {}
         }
-        self.empty_replies = 0;
+        self.progress.empty_replies = 0;
         let Assignment { turns, max_turns, .. } = self.assignment;
         let is_late = max_turns > 0 && turns > max_turns;
         if !is_late && self.link.linger(self.conversation.take_unrecorded()).await? {
-            self.earlier_answer = answer;
-            return Ok(());
+            self.answers.earlier = answer;
+            return Ok(Next::AnotherTurn);
         }
-        let mut ending = match self.schema.as_ref().map(|schema| schema.check(&answer)) {
+        let mut ending = match self.answers.schema.as_ref().map(|schema| schema.check(&answer)) {
             None => Ending::completed(answer),
             Some(Ok(json)) => Ending::completed(json),
             Some(Err(fault)) => return self.ask_for_repair(&fault),
@@ -64,24 +88,24 @@ impl Task<'_> {
         }
         match self.review(&ending).await? {
             Decision::Accepted => {}
-            Decision::HasMessage => return Ok(()),
+            Decision::HasMessage => return Ok(Next::AnotherTurn),
             Decision::Objection(objection)
-                if is_late || !objection.allows_retry(&self.setbacks) =>
+                if is_late || !objection.allows_retry(&self.answers.setbacks) =>
             {
                 return Err(objection.ending);
             }
             Decision::Objection(Objection { setback, notice, .. }) => {
-                self.setbacks.push(setback);
+                self.answers.setbacks.push(setback);
                 self.conversation.push(Step::SentBack(setback));
-                self.notices.push(notice);
-                return Ok(());
+                self.notices.add(notice);
+                return Ok(Next::AnotherTurn);
             }
         }
         if !self.kit.hooks.is_empty() {
             self.link.commit(self.conversation.take_unrecorded()).await?;
             self.announce_answer(ending.answer.as_deref().unwrap_or_default()).await;
         }
-        Err(ending)
+        Ok(Next::End(ending))
     }
 
     /// Takes the answer of a map's item through its checks and its merge queue.
@@ -100,26 +124,26 @@ impl Task<'_> {
         Box::pin(review.check_and_land(queued)).await
     }
 
-    fn ask_for_repair(&mut self, fault: &str) -> Result<(), Ending> {
-        if self.repairs == MAX_REPAIRS {
+    fn ask_for_repair(&mut self, fault: &str) -> Result<Next, Ending> {
+        if self.answers.repairs == MAX_REPAIRS {
             let cause = format!(
                 "after {MAX_REPAIRS} repairs the answer does not match the schema: {fault}"
             );
             return Err(Ending::failed(Status::Error, cause));
         }
-        self.repairs += 1;
-        self.notices.push(prompts::repair(fault));
-        Ok(())
+        self.answers.repairs += 1;
+        self.notices.add(prompts::repair(fault));
+        Ok(Next::AnotherTurn)
     }
 
-    fn ask_for_words(&mut self) -> Result<(), Ending> {
-        self.empty_replies += 1;
-        if self.empty_replies == MAX_EMPTY_REPLIES {
+    fn ask_for_words(&mut self) -> Result<Next, Ending> {
+        self.progress.empty_replies += 1;
+        if self.progress.empty_replies == MAX_EMPTY_REPLIES {
             let cause = format!("the model's reply was empty {MAX_EMPTY_REPLIES} times in a row");
             return Err(Ending::failed(Status::Error, cause));
         }
-        self.notices.push(prompts::GO_ON.to_owned());
-        Ok(())
+        self.notices.add(prompts::GO_ON);
+        Ok(Next::AnotherTurn)
     }
 
     /// Whether the model has said nothing since its last calls. It may then be far from done.
@@ -130,4 +154,22 @@ impl Task<'_> {
         };
         matches!(self.conversation.messages.iter().rfind(is_telling), Some(Message::Tool(_)))
     }
+}
+
+fn setbacks(steps: &[Step]) -> Vec<Setback> {
+    let setback = |step: &Step| match step {
+        Step::SentBack(setback) => Some(*setback),
+        _ => None,
+    };
+    steps.iter().filter_map(setback).collect()
+}
+
+fn last_answer(steps: &[Step]) -> &str {
+    let answer = steps.iter().rev().find_map(|step| match step {
+        Step::Replied(reply) if reply.calls.is_empty() && !reply.text.trim().is_empty() => {
+            Some(&*reply.text)
+        }
+        _ => None,
+    });
+    answer.unwrap_or_default()
 }

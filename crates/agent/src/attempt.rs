@@ -13,8 +13,8 @@ use posse_core::{
 use crate::head_start::Lead;
 use crate::request::Purpose;
 use crate::streaming::{Chunks, Listeners};
+use crate::task::Task;
 use crate::traffic::{Pass, Seat};
-use crate::turn::Task;
 use crate::{prompts, size, streaming};
 
 /// The output limit under a budget, for a model that states none. Every known server takes it.
@@ -27,23 +27,25 @@ const LEAST_CACHED_TOKENS: u64 = 1024;
 /// What an agent has learnt of the output limit that its requests need and may have.
 #[derive(Default)]
 pub(crate) struct OutputLimit {
-    /// A reply was cut at a lower one.
+    /// A reply was cut off at a lower limit than this.
     pub needed: u64,
-    /// The provider refused a higher one.
+    /// Whether the budget lowered the limit of the last request.
+    pub was_lowered: bool,
+    /// The provider refused a higher limit than this.
     pub accepted: Option<u64>,
     /// The provider's message, if it refused for lack of credit.
     pub lack_of_credit: Option<String>,
 }
 
-/// An attempt that may be sent.
-pub(crate) struct Leave<'a> {
+/// An attempt that the pacer and the budget have let through.
+pub(crate) struct Admitted<'a> {
     pub pass: Pass<'a>,
     pub grant: Grant,
     pub claim: Claim,
     pub lead: Lead,
 }
 
-impl Leave<'_> {
+impl Admitted<'_> {
     /// The output limit that the attempt is sent with, or that it leaves to the model.
     pub fn output_limit(&self) -> u64 {
         self.grant.reserved.map_or(self.claim.output_tokens, |reserved| reserved.output_tokens)
@@ -52,11 +54,11 @@ impl Leave<'_> {
 
 impl Task<'_> {
     /// Waits for the pacer and then for the budget, so that nothing is set aside while in line.
-    pub(crate) async fn get_leave<'a>(
+    pub(crate) async fn wait_for_admission<'a>(
         &mut self,
         seat: &mut Seat<'a>,
         purpose: Purpose<'_>,
-    ) -> Result<Leave<'a>, Ending> {
+    ) -> Result<Admitted<'a>, Ending> {
         loop {
             let (pass, lead) = self.wait_in_line(seat, purpose).await?;
             self.use_model(&pass.model);
@@ -71,12 +73,12 @@ impl Task<'_> {
             // An item that gave up would count as done. One that is cut short is left for a resume.
             let may_wrap_up =
                 matches!(purpose, Purpose::Turn) && self.assignment.spec.item.is_none();
-            if grant.is_near_end && may_wrap_up && !self.was_told_of_budget {
-                self.was_told_of_budget = true;
+            if grant.is_near_end && may_wrap_up && !self.notices.has_told_of_budget {
+                self.notices.has_told_of_budget = true;
                 self.conversation.hear(tags::notice(prompts::BUDGET_ENDS), Vec::new());
                 self.link.commit(self.conversation.take_unrecorded()).await?;
             }
-            return Ok(Leave { pass, grant, claim, lead });
+            return Ok(Admitted { pass, grant, claim, lead });
         }
     }
 
@@ -113,14 +115,6 @@ impl Task<'_> {
         admitted.map_err(|give_up| self.outage(give_up))
     }
 
-    pub(crate) async fn commit_unrecorded(&mut self) -> Result<(), Ending> {
-        let steps = self.conversation.take_unrecorded();
-        if !steps.is_empty() {
-            self.link.commit(steps).await?;
-        }
-        Ok(())
-    }
-
     pub(crate) fn record_switches(&mut self, seat: &mut Seat<'_>) {
         for switch in seat.take_switches() {
             self.conversation.push(Step::Switched(switch));
@@ -140,7 +134,7 @@ impl Task<'_> {
         let info = self.kit.model.info();
         let (input, output) = match purpose {
             Purpose::Turn => {
-                let last_words = self.last_words.as_ref().map_or(0, size::of_message);
+                let last_words = self.prompt.last_words.as_ref().map_or(0, size::of_message);
                 (
                     self.conversation.gauge.bound() + last_words,
                     info.max_output.unwrap_or(USUAL_OUTPUT),
@@ -163,13 +157,13 @@ impl Task<'_> {
     pub(crate) async fn attempt(
         &mut self,
         purpose: Purpose<'_>,
-        leave: &Leave<'_>,
+        admitted: &Admitted<'_>,
     ) -> Result<Reply, ModelError> {
         let (kit, conversation, mut no_memo) = (&self.kit, &mut self.conversation, Memo::default());
         let (mut request, lengthened);
         match purpose {
             Purpose::Turn => {
-                let (messages, memo) = match &self.last_words {
+                let (messages, memo) = match &self.prompt.last_words {
                     Some(last) => {
                         lengthened =
                             [&conversation.messages[..], std::slice::from_ref(last)].concat();
@@ -177,9 +171,9 @@ impl Task<'_> {
                     }
                     None => (&conversation.messages, &mut conversation.memo),
                 };
-                request = Request::new(&self.system, kit.tools.specs(), messages, memo);
+                request = Request::new(&self.prompt.system, kit.tools.specs(), messages, memo);
                 request.thinking = kit.thinking;
-                request.last_is_temporary = self.last_words.is_some();
+                request.last_is_temporary = self.prompt.last_words.is_some();
             }
             Purpose::Summary(message, _) => {
                 let messages = std::slice::from_ref(message);
@@ -188,8 +182,8 @@ impl Task<'_> {
             }
         }
         let (link, is_turn) = (&self.link, matches!(purpose, Purpose::Turn));
-        if !is_turn || leave.grant.reserved.is_some() || self.output_limit.accepted.is_some() {
-            request.max_output = Some(leave.output_limit());
+        if !is_turn || admitted.grant.reserved.is_some() || self.output_limit.accepted.is_some() {
+            request.max_output = Some(admitted.output_limit());
         }
         let (context, chunks) = (&self.context, Chunks::default());
         let tell = |event| {
@@ -200,7 +194,7 @@ impl Task<'_> {
             }
             link.publish(event);
         };
-        let listeners = Listeners { tell: &tell, pass: &leave.pass, lead: &leave.lead };
+        let listeners = Listeners { tell: &tell, pass: &admitted.pass, lead: &admitted.lead };
         let attempt = streaming::attempt(request, listeners, self.shared.parts.traffic.stall());
         if kit.hooks.is_empty() {
             return attempt.await;

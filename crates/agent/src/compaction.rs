@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use posse_core::{Ending, EventKind, Message, Reply, Status, Step, StopReason, tags, text};
 
+use crate::prompts;
 use crate::request::{NoReply, Purpose};
 use crate::size::{self, BYTES_A_TOKEN};
-use crate::turn::Task;
+use crate::task::Task;
 
 /// Summaries that one request may call for. The second keeps only the latest turn.
 const MAX_ROUNDS: u32 = 2;
@@ -17,17 +18,35 @@ const MAX_SUMMARY_TOKENS: u64 = 8192;
 const LEAST_SHOWN: usize = 200;
 const MOST_NAMED: usize = 100;
 
+pub(crate) struct Compaction {
+    /// The task's first message, which every summary repeats word for word.
+    pub first_message: Option<Arc<str>>,
+    /// Whether a summary has failed, so that only an overflow is worth another.
+    has_failed: bool,
+}
+
+impl Compaction {
+    /// The state of a task that has taken these `steps`.
+    pub fn after(steps: &[Step]) -> Self {
+        let first_message = steps.iter().find_map(|step| match step {
+            Step::Heard { text, .. } if !prompts::is_mode_notice(text) => Some(text.clone()),
+            _ => None,
+        });
+        Self { first_message, has_failed: false }
+    }
+}
+
 impl Task<'_> {
     /// Gets the next reply, compacting first or in between if that is needed.
     pub(crate) async fn request_with_room(&mut self) -> Result<Reply, Ending> {
         let window = self.kit.model.info().context_window;
-        if self.conversation.gauge.estimate() > window / 5 * 4 && !self.compaction_failed {
+        if self.conversation.gauge.estimate() > window / 5 * 4 && !self.compaction.has_failed {
             let (messages, fifth) = (&self.conversation.messages, window / 5 * BYTES_A_TOKEN);
             let cut = recent_part(messages, fifth.min(size::of_messages(messages) / 4));
             if cut > 1
                 && let Err(cause) = self.compact(cut).await?
             {
-                self.compaction_failed = true;
+                self.compaction.has_failed = true;
                 let message = format!("the context is nearly full, and {cause}");
                 self.link.publish(EventKind::Warning { message });
             }
@@ -53,14 +72,14 @@ impl Task<'_> {
         }
     }
 
-    /// `Err` is the end of the task, good or bad.
-    pub(crate) async fn compact_on_request(&mut self) -> Result<(), Ending> {
+    /// The whole work of a task that the user has started only to compact the conversation.
+    pub(crate) async fn compact_on_request(&mut self) -> Result<Ending, Ending> {
         let compacted = match recent_part(&self.conversation.messages, 0) {
             cut @ 2.. => self.compact(cut).await?,
             _ => Err("the conversation is too short to compact".to_owned()),
         };
-        Err(compacted
-            .map_or_else(|cause| Ending::failed(Status::Error, cause), |()| Ending::completed("")))
+        compacted.map_err(|cause| Ending::failed(Status::Error, cause))?;
+        Ok(Ending::completed(""))
     }
 
     /// Summarises the messages before `cut`, or says why not and leaves them as they are.
@@ -104,18 +123,18 @@ impl Task<'_> {
         let is_recent = |task: &Arc<str>| recent.contains(&Message::User(task.clone()));
         let mut parts = Vec::new();
         // The task goes first and in its own words, which no summary would keep.
-        if let Some(task) = self.first_message.as_ref().filter(|task| !is_recent(task)) {
+        if let Some(task) = self.compaction.first_message.as_ref().filter(|task| !is_recent(task)) {
             let tenth = self.kit.model.info().context_window / 10 * BYTES_A_TOKEN;
             parts.push(shortened(task, tenth.min(size::of_messages(older) / 2).max(1000) as usize));
         }
         parts.push(tags::notice("Your earlier turns have been replaced by these notes on them."));
         parts.push(tags::escape_body(notes));
         parts.extend(self.live_work().await.map(|lines| tags::notice(&lines)));
-        parts.extend(self.bearings());
+        parts.extend(self.worktree_notice());
         let kept = recent.len();
         self.conversation.compact(parts.join("\n\n"), kept);
-        self.known_mode = None;
-        self.compaction_failed = false;
+        self.notices.known_mode = None;
+        self.compaction.has_failed = false;
         self.output_limit.accepted = None;
     }
 

@@ -31,8 +31,17 @@ pub(crate) struct Conversation {
 #[derive(Default)]
 pub(crate) struct LastReply {
     pub reply: Arc<Reply>,
+    /// How many of them may have taken effect.
     pub begun: usize,
+    /// How many of them have a result.
     pub returned: usize,
+}
+
+impl LastReply {
+    /// A reply none of whose calls has begun.
+    pub fn new(reply: Arc<Reply>) -> Self {
+        Self { reply, begun: 0, returned: 0 }
+    }
 }
 
 impl Conversation {
@@ -56,7 +65,7 @@ impl Conversation {
             match step {
                 Step::Replied(reply) => {
                     self.call_ids.extend(reply.calls.iter().map(|call| call.id.clone()));
-                    last = LastReply { reply: reply.clone(), ..LastReply::default() };
+                    last = LastReply::new(reply.clone());
                 }
                 Step::Calling { position } => last.begun = last.begun.max(position + 1),
                 Step::Returned { .. } => last.returned += 1,

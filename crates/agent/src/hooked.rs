@@ -2,10 +2,26 @@
 
 use std::sync::Arc;
 
-use posse_core::{AgentId, Ending, Message, Notice, Placement, tags};
+use posse_core::{AgentId, Contribution, Ending, Message, Notice, Placement, tags};
 
-use crate::turn::Task;
+use crate::task::Task;
 use crate::{prompts, size};
+
+/// The parts of a request that hooks can shape.
+pub(crate) struct Prompt {
+    /// The kit's system prompt, with what hooks have added for the next request.
+    pub system: Arc<str>,
+    /// Hooks add these for the whole task.
+    contributions: Vec<Contribution>,
+    /// Hooks add this to the end of the next request only.
+    pub last_words: Option<Message>,
+}
+
+impl Prompt {
+    pub fn new(system: Arc<str>) -> Self {
+        Self { system, contributions: Vec::new(), last_words: None }
+    }
+}
 
 impl Task<'_> {
     /// Gathers what lasts for the whole task.
@@ -21,24 +37,24 @@ impl Task<'_> {
             // After a resume, the prompt as it was has to be made again.
             let earlier = kept().clone().or(self.conversation.messages.is_empty().then(Vec::new));
             if let Some(earlier) = earlier.filter(|_| !is_asked_for) {
-                self.contributions = earlier;
+                self.prompt.contributions = earlier;
                 return Ok(());
             }
         }
         self.update_task_view();
         for hooks in self.kit.hooks.iter() {
-            self.contributions.extend(hooks.prompt_contributions(&self.context).await);
+            self.prompt.contributions.extend(hooks.prompt_contributions(&self.context).await);
         }
         if is_main {
-            *kept() = Some(self.contributions.clone());
+            *kept() = Some(self.prompt.contributions.clone());
         }
         Ok(())
     }
 
     /// Sets the system prompt and the last words of the next request.
-    pub(crate) async fn prepare_round(&mut self) {
+    pub(crate) async fn let_hooks_shape_prompt(&mut self) {
         self.update_task_view();
-        let mut all = self.contributions.clone();
+        let mut all = self.prompt.contributions.clone();
         for hooks in self.kit.hooks.iter() {
             all.extend(hooks.before_request(&self.context, self.assignment.turns + 1).await);
         }
@@ -48,16 +64,16 @@ impl Task<'_> {
         });
         let last = all.split_off(all.partition_point(|one| one.placement < Placement::RequestEnd));
         let last: Vec<_> = last.iter().map(|one| tags::notice(&one.text)).collect();
-        self.last_words = (!last.is_empty()).then(|| Message::User(last.join("\n").into()));
+        self.prompt.last_words = (!last.is_empty()).then(|| Message::User(last.join("\n").into()));
 
         let system = if all.is_empty() {
             self.kit.system.clone()
         } else {
             Arc::from(prompts::with_contributions(&self.kit.system, &all))
         };
-        if system != self.system {
+        if system != self.prompt.system {
             self.conversation.change_preamble(size::of_preamble(&system, self.kit.tools.specs()));
-            self.system = system;
+            self.prompt.system = system;
         }
     }
 

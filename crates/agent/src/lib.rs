@@ -1,6 +1,10 @@
 //! Internal to posse: the turn loop, the dispatcher and the prompts.
 //!
 //! [`TurnLoop`] is the registry's [`Runner`]. It names no provider, store or screen.
+//!
+//! Start at `turn.rs`, which has the loop. A turn gets its reply through `compaction.rs`, `request.rs`
+//! and `attempt.rs`. The reply's calls go through `reply_calls.rs` to the [`Dispatcher`], and a reply
+//! with none goes to `answer.rs`. `task.rs` has the state that they share.
 
 mod answer;
 mod arguments;
@@ -8,7 +12,6 @@ mod aside;
 mod attempt;
 mod charge;
 mod check;
-mod circles;
 mod compaction;
 mod conversation;
 mod delivery;
@@ -17,6 +20,8 @@ mod final_check;
 mod head_start;
 mod hooked;
 mod isolation;
+mod notices;
+mod progress;
 pub mod prompts;
 mod queued_item;
 mod reply_calls;
@@ -25,6 +30,7 @@ mod review;
 mod schema;
 mod size;
 mod streaming;
+mod task;
 mod task_view;
 mod toolbox;
 mod traffic;
@@ -186,24 +192,24 @@ impl TurnLoop {
                 TaskView { kit: kit.clone(), link: link.clone(), messages: Mutex::default() };
             self.task_views().insert(assignment.agent, Arc::new(view));
         }
-        let _holdings =
-            Holdings { shared: self, agent: assignment.agent, tools: kit.tools.clone() };
+        let _release =
+            ReleaseGuard { shared: self, agent: assignment.agent, tools: kit.tools.clone() };
         let _entered = worktree.map(|place| self.parts.processes.enter(assignment.agent, place));
-        match turn::Task::new(self, assignment, kit, worktree, queued, link, cancel).await {
-            Ok(task) => task.run().await,
+        match task::Task::load(self, assignment, kit, worktree, queued, link, cancel).await {
+            Ok((task, last_reply)) => task.run(last_reply).await,
             Err(ending) => ending,
         }
     }
 }
 
-/// What hooks keep for a task, and tools for a sub-agent, goes however the task ends.
-struct Holdings<'a> {
+/// However a task ends, this has hooks and tools let go of what they keep for it.
+struct ReleaseGuard<'a> {
     shared: &'a TurnLoop,
     agent: AgentId,
     tools: Arc<Toolbox>,
 }
 
-impl Drop for Holdings<'_> {
+impl Drop for ReleaseGuard<'_> {
     fn drop(&mut self) {
         let view = self.shared.task_views().remove(&self.agent);
         view.iter()

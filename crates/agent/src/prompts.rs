@@ -129,7 +129,7 @@ pub fn isolated(system: &str, workspace: &Path) -> String {
 
 pub(crate) const WORKTREE_IS: &str = "Your worktree is";
 
-pub(crate) fn bearings(worktree: &Place) -> String {
+pub(crate) fn worktree(worktree: &Place) -> String {
     let advice = &worktree.separation.advice;
     format!("{WORKTREE_IS} {}\n{advice}", worktree.folder.display()).trim_end().to_owned()
 }

@@ -12,10 +12,10 @@ use posse_core::{
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
-use crate::conversation::INTERRUPTED;
+use crate::conversation::{INTERRUPTED, LastReply};
 use crate::delivery;
 use crate::dispatcher::{Asking, Authority, Cleared, Dispatcher, Failure, MAX_FRESH_STARTS};
-use crate::turn::Task;
+use crate::task::Task;
 
 /// How long a call may take to wind down once its agent is stopped.
 const STOP_GRACE: Duration = Duration::from_secs(3);
@@ -40,8 +40,10 @@ pub(crate) fn garbled(reply: &Reply, call: &ToolCall) -> Option<String> {
 }
 
 impl Task<'_> {
-    /// Gives every call of `reply` from `start` on exactly one result, in order.
-    pub(crate) async fn dispatch(&mut self, reply: &Reply, mut start: usize) -> Result<(), Ending> {
+    /// Gives each call of the `last` reply that has no result exactly one, in order.
+    pub(crate) async fn run_calls(&mut self, last: &LastReply) -> Result<(), Ending> {
+        let reply = &*last.reply;
+        let mut start = last.returned;
         self.update_task_view();
         let tools = self.kit.tools.clone();
         let together = |one: &ToolCall, next: &ToolCall| {
@@ -50,21 +52,22 @@ impl Task<'_> {
         };
         for group in reply.calls[start..].chunk_by(together) {
             let began = Instant::now();
-            self.dispatch_group(reply, start..start + group.len()).await?;
+            self.run_group(last, start..start + group.len()).await?;
             let may_wait = matches!(tools.overlap(&group[0]), Overlap::Spawns | Overlap::Waits);
             if may_wait && began.elapsed() >= REAL_WAIT {
-                self.repeats = 0;
+                self.progress.repeats = 0;
             }
             start += group.len();
         }
         Ok(())
     }
 
-    async fn dispatch_group(&mut self, reply: &Reply, group: Range<usize>) -> Result<(), Ending> {
+    async fn run_group(&mut self, last: &LastReply, group: Range<usize>) -> Result<(), Ending> {
+        let reply = &*last.reply;
         let calls = &reply.calls[group.clone()];
         let mut cleared = Vec::with_capacity(calls.len());
         for position in group.clone() {
-            cleared.push(self.clear(reply, position).await?);
+            cleared.push(self.clear(last, position).await?);
         }
         group.clone().for_each(|position| self.conversation.begin_call(position));
         self.link.commit(self.conversation.take_unrecorded()).await?;
@@ -77,7 +80,7 @@ impl Task<'_> {
                 if !outcome.as_ref().is_err_and(|failure| failure.may_start_afresh) {
                     break;
                 }
-                let cleared = self.clear(reply, position).await?;
+                let cleared = self.clear(last, position).await?;
                 *outcome = self.start(cleared, &reply.calls[position]).await;
             }
         }
@@ -106,20 +109,23 @@ impl Task<'_> {
     /// Prepares a call and takes it through the gate.
     async fn clear(
         &mut self,
-        reply: &Reply,
+        last: &LastReply,
         position: usize,
     ) -> Result<Result<Cleared, Failure>, Ending> {
+        let reply = &*last.reply;
         let call = &reply.calls[position];
         let is_repeatable = self.kit.tools.is_repeatable(call);
-        if position < self.begun_before && !is_repeatable {
+        if position < last.begun && !is_repeatable {
             return Ok(Err(Failure::failed(INTERRUPTED)));
         }
         let control =
             if is_repeatable { self.link.control_once(position) } else { self.link.control() };
         self.context.control = Some(control);
         let cancel = self.context.cancel.clone();
-        let (None, Arguments::Parsed(arguments)) = (garbled(reply, call), &call.arguments) else {
-            return Ok(Err(Failure::failed(garbled(reply, call).unwrap_or_default())));
+        let fault = garbled(reply, call);
+        let arguments = match &call.arguments {
+            Arguments::Parsed(arguments) if fault.is_none() => arguments,
+            _ => return Ok(Err(Failure::failed(fault.unwrap_or_default()))),
         };
         let prepared =
             match cancel.run_until_cancelled(self.dispatcher().prepare(call, arguments)).await {

@@ -8,9 +8,9 @@ use posse_core::{
 };
 use tokio::time::sleep;
 
-use crate::attempt::Leave;
+use crate::attempt::Admitted;
+use crate::task::Task;
 use crate::traffic::{GiveUp, Next, Seat};
-use crate::turn::Task;
 use crate::{charge, prompts};
 
 /// How many replies in a row may be neither an answer nor a call.
@@ -59,15 +59,15 @@ impl Task<'_> {
         let mut seat = Seat::new(traffic, self.own_model.clone(), is_main, &tell);
         let mut tries = Tries::default();
         loop {
-            let leave = self.get_leave(&mut seat, purpose).await?;
-            match self.attempt(purpose, &leave).await {
+            let admitted = self.wait_for_admission(&mut seat, purpose).await?;
+            match self.attempt(purpose, &admitted).await {
                 Ok(reply) => {
-                    if let Some(reply) = self.accept(reply, leave, &mut seat, &mut tries)? {
+                    if let Some(reply) = self.accept(reply, admitted, &mut seat, &mut tries)? {
                         return Ok(reply);
                     }
                 }
                 Err(error) => {
-                    let pause = self.recover(error, leave, purpose, &mut seat, &mut tries)?;
+                    let pause = self.recover(error, admitted, purpose, &mut seat, &mut tries)?;
                     // Others may be waiting for what was set aside.
                     self.commit_unrecorded().await?;
                     sleep(pause).await;
@@ -80,12 +80,12 @@ impl Task<'_> {
     fn accept(
         &mut self,
         mut reply: Reply,
-        leave: Leave<'_>,
+        admitted: Admitted<'_>,
         seat: &mut Seat<'_>,
         tries: &mut Tries,
     ) -> Result<Option<Reply>, Ending> {
-        let limit = leave.output_limit();
-        let Leave { pass, grant, claim, lead } = leave;
+        let limit = admitted.output_limit();
+        let Admitted { pass, grant, claim, lead } = admitted;
         lead.release();
         seat.succeeded(pass);
         self.record_switches(seat);
@@ -95,9 +95,9 @@ impl Task<'_> {
             self.conversation.push(Step::Spent(grant.reserved.unwrap_or_default().unconfirmed()));
             Default::default()
         });
-        self.was_squeezed = limit < claim.output_tokens;
+        self.output_limit.was_lowered = limit < claim.output_tokens;
         let could_have_more =
-            self.was_squeezed && claim.least_output.is_some_and(|least| limit >= least);
+            self.output_limit.was_lowered && claim.least_output.is_some_and(|least| limit >= least);
         if reply.stop == StopReason::Length && could_have_more {
             self.conversation.push(Step::Spent(reply.usage));
             self.output_limit.needed = limit.saturating_mul(OUTPUT_GROWTH);
@@ -123,19 +123,19 @@ impl Task<'_> {
     fn recover(
         &mut self,
         error: ModelError,
-        leave: Leave<'_>,
+        admitted: Admitted<'_>,
         purpose: Purpose<'_>,
         seat: &mut Seat<'_>,
         tries: &mut Tries,
     ) -> Result<Duration, NoReply> {
-        if let Some(used) = charge::for_failure(&error, leave.grant, self.kit.model.info()) {
+        if let Some(used) = charge::for_failure(&error, admitted.grant, self.kit.model.info()) {
             self.conversation.push(Step::Spent(used));
         }
-        if let Some(remedy) = self.mend(&error, leave.output_limit(), purpose, tries) {
+        if let Some(remedy) = self.adjust_request(&error, admitted.output_limit(), purpose, tries) {
             self.announce_retry(tries, Duration::ZERO, format!("{error}. {remedy}"));
             return Ok(Duration::ZERO);
         }
-        match seat.failed(leave.pass, &error) {
+        match seat.failed(admitted.pass, &error) {
             Next::Yield(pause) if error.free || error.before_output => Ok(pause),
             // Hosts must void the text that they have shown of it.
             Next::Yield(pause) => {
@@ -155,7 +155,7 @@ impl Task<'_> {
     }
 
     /// Changes the request so that it may pass, and says how, if `error` is of such a kind.
-    fn mend(
+    fn adjust_request(
         &mut self,
         error: &ModelError,
         limit: u64,
