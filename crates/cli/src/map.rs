@@ -56,7 +56,7 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
                 posse.session_id()
             )
         })?;
-        // With less leave, every item that is left would be spent on refused calls.
+        // With fewer permissions, every item that is left would be spent on refused calls.
         if let Some(flags) = posse.lapsed_flags() {
             return Err(format!("give {flags} again, or name another mode"));
         }

@@ -32,7 +32,8 @@ pub trait Hooks: Send + Sync {
     /// Hears more of a reply. What streams while it is busy comes as one chunk.
     async fn after_chunk(&self, _context: &CallContext, _chunk: &str) {}
 
-    /// Gives a reason to block a call, before the gate sees it. A call that will fail has no `action`.
+    /// This runs **before** the call does: "after" means after the model has asked for it. It gives a
+    /// reason to block the call, before the gate sees it. A call that will fail has no `action`.
     async fn after_tool_call(
         &self,
         _context: &CallContext,

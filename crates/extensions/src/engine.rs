@@ -1,6 +1,6 @@
 //! A handle on the thread that runs one extension's JavaScript.
 
-mod books;
+mod open_work;
 mod realm;
 mod worker;
 

@@ -90,7 +90,7 @@ impl Gate {
         if let Some(rule) = deny.iter().find(|rule| rule.is_bare()) {
             return refusal::denied(rule);
         }
-        // Leave to delegate, to make schedules or to browse is no leave to run commands.
+        // Permission to delegate, to make schedules or to browse is none to run commands.
         let is_command = matches!(
             (call.tool, call.action),
             ("agents" | "jobs" | "window", Action::Command { .. })

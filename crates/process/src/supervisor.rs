@@ -2,7 +2,7 @@
 //!
 //! It blocks only in `poll`, so it can end a command however far behind the host's reading is.
 
-mod job;
+mod command;
 mod output;
 mod reaper;
 mod spawn;
@@ -16,7 +16,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use self::job::{Job, Progress};
+use self::command::{Progress, RunningCommand};
 use self::reaper::Reaper;
 pub(crate) use self::spawn::inheritable_descriptors;
 use crate::descriptor;
@@ -43,11 +43,11 @@ pub(crate) fn serve(host: UnixStream, post: Post) -> io::Result<()> {
         unsent: Vec::new(),
         buffer: vec![0; CHUNK],
         reaper: Reaper::new(post)?,
-        job: None,
+        command: None,
         quitting: false,
     };
     Frame::Idle.encode(&mut supervisor.unsent);
-    while !supervisor.quitting || supervisor.job.is_some() {
+    while !supervisor.quitting || supervisor.command.is_some() {
         supervisor.step();
     }
     let Some(mut host) = supervisor.host else { return Ok(()) };
@@ -65,7 +65,7 @@ struct Supervisor {
     unsent: Vec<u8>,
     buffer: Vec<u8>,
     reaper: Reaper,
-    job: Option<Job>,
+    command: Option<RunningCommand>,
     quitting: bool,
 }
 
@@ -86,15 +86,15 @@ impl Supervisor {
         if ready.host && self.receive().is_err() {
             self.lose_host();
         }
-        let Some(job) = &mut self.job else { return };
+        let Some(command) = &mut self.command else { return };
         if ready.output {
-            job.output.relay(&mut self.buffer, &mut self.unsent);
+            command.output.relay(&mut self.buffer, &mut self.unsent);
         }
-        if ready.reaper || job.time_to_check() == Some(Duration::ZERO) {
-            match job.check(&self.reaper, &mut self.buffer, &mut self.unsent) {
+        if ready.reaper || command.time_to_check() == Some(Duration::ZERO) {
+            match command.check(&self.reaper, &mut self.buffer, &mut self.unsent) {
                 Progress::Running => {}
-                Progress::Gone => self.job = None,
-                Progress::Unkillable => (self.job, self.quitting) = (None, true),
+                Progress::Gone => self.command = None,
+                Progress::Unkillable => (self.command, self.quitting) = (None, true),
             }
         }
     }
@@ -106,12 +106,12 @@ impl Supervisor {
         polled.extend(self.host.iter().map(|host| PollFd::new(host.as_fd(), wanted)));
         let first_pipe = polled.len();
         // While the host is behind, the pipes fill up and hold the command back.
-        if let Some(job) = &self.job
-            && (self.unsent.is_empty() || job.output.is_discarded())
+        if let Some(command) = &self.command
+            && (self.unsent.is_empty() || command.output.is_discarded())
         {
-            polled.extend(job.output.pipes().map(|pipe| PollFd::new(pipe, PollFlags::POLLIN)));
+            polled.extend(command.output.pipes().map(|pipe| PollFd::new(pipe, PollFlags::POLLIN)));
         }
-        let timeout = self.job.as_ref().and_then(Job::time_to_check);
+        let timeout = self.command.as_ref().and_then(RunningCommand::time_to_check);
         let timeout = timeout.map(|time| time.as_micros().div_ceil(1000) as u16);
         if poll(&mut polled, PollTimeout::from(timeout)) == Err(Errno::EINTR) {
             return Ready::default();
@@ -139,7 +139,7 @@ impl Supervisor {
 
     fn receive(&mut self) -> io::Result<()> {
         // A request left unread tells the host that it did not run, and may go elsewhere.
-        if self.quitting && self.job.is_none() {
+        if self.quitting && self.command.is_none() {
             return Ok(());
         }
         let Some(host) = &mut self.host else { return Ok(()) };
@@ -150,20 +150,21 @@ impl Supervisor {
             Err(error) => return Err(error),
         }
         while let Some(frame) = Frame::take(&mut self.received)? {
-            match (frame, &mut self.job) {
+            match (frame, &mut self.command) {
                 (Frame::Run(launch), None) => {
-                    let reply = match Job::start(&launch, self.attached.take(), &self.reaper) {
-                        Ok(job) => {
-                            self.job = Some(job);
-                            Frame::Started
-                        }
-                        Err(error) => {
-                            Frame::Failed(error.raw_os_error().unwrap_or(Errno::EIO as i32))
-                        }
-                    };
+                    let reply =
+                        match RunningCommand::start(&launch, self.attached.take(), &self.reaper) {
+                            Ok(command) => {
+                                self.command = Some(command);
+                                Frame::Started
+                            }
+                            Err(error) => {
+                                Frame::Failed(error.raw_os_error().unwrap_or(Errno::EIO as i32))
+                            }
+                        };
                     reply.encode(&mut self.unsent);
                 }
-                (Frame::End, Some(job)) => job.end(),
+                (Frame::End, Some(command)) => command.end(),
                 (Frame::End, None) => {}
                 _ => return Err(ErrorKind::InvalidData.into()),
             }
@@ -178,8 +179,8 @@ impl Supervisor {
 
     fn quit(&mut self) {
         self.quitting = true;
-        if let Some(job) = &mut self.job {
-            job.end();
+        if let Some(command) = &mut self.command {
+            command.end();
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Puts a session's parts together from a builder's choices and the user's files.
 
+mod factory;
 mod fallbacks;
-mod ground;
+mod inputs;
 mod main_agent;
-mod outfitting;
 
 use std::sync::Arc;
 
@@ -16,8 +16,8 @@ use posse_registry::{Registry, RegistryBuilder, State};
 use posse_tools::Files;
 use posse_workspace::{GitWorktrees, WorktreeOptions, WorktreeProcesses};
 
-use self::ground::Ground;
-use self::outfitting::Shared;
+use self::factory::Shared;
+use self::inputs::Inputs;
 use crate::past::Setup;
 use crate::roster::TypeRoster;
 use crate::session::{self, Session};
@@ -28,38 +28,32 @@ pub(crate) fn assemble(
     mut builder: Builder,
     warnings: &mut Vec<String>,
 ) -> Result<(RegistryBuilder, Session), Error> {
-    let mut ground = Ground::survey(&mut builder, warnings)?;
+    let mut inputs = Inputs::gather(&mut builder, warnings)?;
     let mut random = builder.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
     let clock = builder.clock.take().unwrap_or_else(|| Arc::new(SystemClock));
-    let (shared, main) = shared(&mut builder, &mut ground, &mut random, clock.clone(), warnings)?;
+    let (shared, main) = shared(&mut builder, &mut inputs, &mut random, clock.clone(), warnings)?;
     let model = shared.roster.models.main();
-    let budget = main_agent::budget(builder.budget, model.info(), ground.past.as_ref())?;
+    let budget = main_agent::budget(builder.budget, model.info(), inputs.past.as_ref())?;
     // A host may start a monitor before any agent has run.
     for model in shared.traffic.fallbacks().iter().chain([&model]) {
         model.info().key_variables.iter().for_each(|name| shared.processes.hide_variable(name));
     }
 
-    let outfitter = Arc::new(outfitting::outfitter(
-        &mut builder,
-        &mut ground,
-        &shared,
-        &main,
-        clock.now(),
-        warnings,
-    ));
-    if let (Mode::Auto, Some(cause)) = (shared.gate.mode(), outfitter.sandbox_obstacle()) {
+    let agent_factory =
+        Arc::new(factory::build(&mut builder, &mut inputs, &shared, &main, clock.now(), warnings));
+    if let (Mode::Auto, Some(cause)) = (shared.gate.mode(), agent_factory.sandbox_obstacle()) {
         warnings.push(format!("commands need approval, as there is no sandbox: {cause}"));
     }
-    let setup = Setup::of(&outfitter, &builder, &shared.traffic);
+    let setup = Setup::of(&agent_factory, &builder, &shared.traffic);
     let lapsed =
-        builder.earlier.as_ref().and_then(|leave| leave.lapsed(&builder, shared.gate.mode()));
+        builder.earlier.as_ref().and_then(|earlier| earlier.lapsed(&builder, shared.gate.mode()));
     warnings.extend(
         lapsed.as_ref().map(|flags| {
             format!("this session ran with {flags}, which a resume must be given again")
         }),
     );
 
-    let Ground { home, workspace, past, files: UserFiles { settings, limits, .. }, .. } = ground;
+    let Inputs { home, workspace, past, files: UserFiles { settings, limits, .. }, .. } = inputs;
     let Shared { gate, processes, worktrees, roster, traffic } = shared;
     let id = builder.session_id.unwrap_or_else(|| session::new_id(clock.now(), &mut random));
     warnings.extend(
@@ -71,7 +65,7 @@ pub(crate) fn assemble(
         (None, None) => Arc::new(MemoryJournal::default()),
     };
     let runner = Arc::new(TurnLoop::new(Parts {
-        kits: outfitter.clone(),
+        kits: agent_factory.clone(),
         gate: gate.clone(),
         approver: builder.approver,
         processes: processes.clone(),
@@ -99,7 +93,7 @@ pub(crate) fn assemble(
         id,
         workspace,
         roster,
-        outfitter,
+        agent_factory,
         runner,
         traffic,
         is_single_task: builder.single_task,
@@ -121,20 +115,20 @@ pub(crate) fn assemble(
 /// With the main agent's description.
 fn shared(
     builder: &mut Builder,
-    ground: &mut Ground,
+    inputs: &mut Inputs,
     random: &mut fastrand::Rng,
     clock: Arc<dyn Clock>,
     warnings: &mut Vec<String>,
 ) -> Result<(Shared, AgentSpec), Error> {
-    let model_files = std::mem::take(&mut ground.files.models);
-    let (settings, home) = (&ground.files.settings, ground.home.as_ref());
-    let gate = Arc::new(rules::gate(builder, &ground.files, home)?);
+    let model_files = std::mem::take(&mut inputs.files.models);
+    let (settings, home) = (&inputs.files.settings, inputs.home.as_ref());
+    let gate = Arc::new(rules::gate(builder, &inputs.files, home)?);
     let processes =
-        Arc::new(WorktreeProcesses::new(processes(builder, settings)?, &ground.workspace));
-    let (workspaces, worktrees) = workspaces(builder, ground, processes.clone());
-    let folders = Arc::new(AgentFolders::new(home, &ground.workspace, &builder.agents_dirs));
+        Arc::new(WorktreeProcesses::new(processes(builder, settings)?, &inputs.workspace));
+    let (workspaces, worktrees) = workspaces(builder, inputs, processes.clone());
+    let folders = Arc::new(AgentFolders::new(home, &inputs.workspace, &builder.agents_dirs));
     let kind = main_agent::kind(builder, &folders, warnings)?;
-    let main = main_agent::spec(builder, &kind, ground.past.as_ref())?;
+    let main = main_agent::spec(builder, &kind, inputs.past.as_ref())?;
     let roster = Arc::new(TypeRoster {
         models: Arc::new(main_agent::choose_models(
             builder,
@@ -146,14 +140,14 @@ fn shared(
         folders,
         workspaces,
         key: (0..6).map(|_| random.digit(36)).collect(),
-        files: Files::new(ground.any_home.as_ref().map(Home::secrets).unwrap_or_default()),
+        files: Files::new(inputs.any_home.as_ref().map(Home::secrets).unwrap_or_default()),
     });
     let mut retry = builder.retry.unwrap_or_else(|| settings.retry());
     retry.wait = builder.wait.unwrap_or(retry.wait);
     let traffic = Arc::new(Traffic::new(TrafficOptions {
         retry,
         fallbacks: fallbacks::choose(builder, settings, &roster.models, warnings)?,
-        was_served: ground.past.as_ref().is_some_and(State::has_had_reply),
+        was_served: inputs.past.as_ref().is_some_and(State::has_had_reply),
         clock,
         seed: random.u64(..),
     }));
@@ -163,17 +157,17 @@ fn shared(
 /// The host's own workspaces, or else git worktrees, which are then also given as such.
 fn workspaces(
     builder: &mut Builder,
-    ground: &Ground,
+    inputs: &Inputs,
     processes: Arc<dyn Processes>,
 ) -> (Arc<dyn Workspaces>, Option<Arc<GitWorktrees>>) {
     if let Some(own) = builder.workspaces.take() {
         return (own, None);
     }
-    let WorktreeSettings { copy, setup } = ground.files.settings.worktree.clone();
-    let home = ground.home.as_ref().map(|home| home.dir().to_owned());
-    let secrets = ground.any_home.as_ref().map(Home::secrets).unwrap_or_default();
+    let WorktreeSettings { copy, setup } = inputs.files.settings.worktree.clone();
+    let home = inputs.home.as_ref().map(|home| home.dir().to_owned());
+    let secrets = inputs.any_home.as_ref().map(Home::secrets).unwrap_or_default();
     let options = WorktreeOptions { home, secrets, copy, setup };
-    let worktrees = Arc::new(GitWorktrees::new(&ground.workspace, processes, options));
+    let worktrees = Arc::new(GitWorktrees::new(&inputs.workspace, processes, options));
     (worktrees.clone(), Some(worktrees))
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::environment::Environment;
-use crate::past::{Leave, Past};
+use crate::past::{EarlierPermissions, Past};
 use crate::session::Session;
 use crate::{Error, Posse, Toolset, assembly};
 
@@ -53,7 +53,7 @@ pub struct Builder {
     pub(crate) seed: Option<u64>,
     pub(crate) session_id: Option<String>,
     pub(crate) past: Option<Past>,
-    pub(crate) earlier: Option<Leave>,
+    pub(crate) earlier: Option<EarlierPermissions>,
     pub(crate) longest_monitor: Option<Duration>,
 }
 

@@ -27,12 +27,12 @@ impl Posse {
     /// For posse's own terminal, which draws their footers and overlays. It is no part of the API.
     #[doc(hidden)]
     pub fn extensions(&self) -> Arc<Extensions> {
-        self.session.outfitter.extensions.clone()
+        self.session.agent_factory.extensions.clone()
     }
 }
 
 pub(crate) fn attach(Posse { registry, session }: &Posse) {
-    let extensions = &session.outfitter.extensions;
+    let extensions = &session.agent_factory.extensions;
     if let Some(home) = session.home.as_ref().filter(|_| !extensions.is_empty()) {
         extensions.attach(Surroundings {
             host: Arc::new(Bridge {
@@ -79,7 +79,7 @@ impl Host for Bridge {
                 while let Some((event, session)) = events.next().await.zip(session.upgrade()) {
                     let json = json!(event);
                     session
-                        .outfitter
+                        .agent_factory
                         .extensions
                         .loaded()
                         .iter()

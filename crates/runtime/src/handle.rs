@@ -128,7 +128,11 @@ impl Posse {
             let _ = self.stop_job(job.label.id).await;
         }
         self.stop_all(cause).await?;
-        self.session.outfitter.main_kit().iter().for_each(|kit| kit.tools.release(AgentId::MAIN));
+        self.session
+            .agent_factory
+            .main_kit()
+            .iter()
+            .for_each(|kit| kit.tools.release(AgentId::MAIN));
         let owners: Vec<_> = self.list().await?.iter().map(|agent| agent.id).collect();
         let session = self.session.clone();
         let ended = self.on_runtime(async move {
@@ -137,7 +141,7 @@ impl Posse {
             }
             // A hook that answers with a stop of its own would never end.
             let Ok(_once) = session.stopping.try_lock() else { return };
-            for hooks in session.outfitter.all_hooks().collect::<Vec<_>>() {
+            for hooks in session.agent_factory.all_hooks().collect::<Vec<_>>() {
                 hooks.after_emergency_stop().await;
             }
         });

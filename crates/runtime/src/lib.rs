@@ -11,6 +11,7 @@
 //! offers terminal and browser tabs, `mcp` the tools of the user's MCP servers, and `extensions`
 //! runs their extensions.
 
+mod agent_factory;
 mod assembly;
 mod builder;
 mod environment;
@@ -22,7 +23,6 @@ mod listing;
 #[cfg_attr(not(feature = "mcp"), path = "without/mcp.rs")]
 mod mcp;
 mod models;
-mod outfitter;
 mod past;
 mod roster;
 mod rules;

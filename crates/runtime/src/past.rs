@@ -10,8 +10,8 @@ use posse_gate::Mode;
 use posse_registry::State;
 use serde::{Deserialize, Serialize};
 
+use crate::agent_factory::AgentFactory;
 use crate::builder::ModelChoice;
-use crate::outfitter::Outfitter;
 use crate::{Builder, Error, Toolset, store};
 
 pub(crate) enum Past {
@@ -41,12 +41,12 @@ pub(crate) struct Setup {
 }
 
 /// What an earlier run was allowed.
-pub(crate) struct Leave {
+pub(crate) struct EarlierPermissions {
     pub mode: Mode,
     pub allow: Vec<String>,
 }
 
-impl Leave {
+impl EarlierPermissions {
     /// The flags for what that run had and this one, in `mode`, lacks, unless the user has chosen anew.
     pub fn lapsed(&self, builder: &Builder, mode: Mode) -> Option<String> {
         let mut flags = Vec::from_iter(
@@ -61,17 +61,17 @@ impl Leave {
 }
 
 impl Setup {
-    pub fn of(outfitter: &Outfitter, builder: &Builder, traffic: &Traffic) -> Self {
+    pub fn of(agent_factory: &AgentFactory, builder: &Builder, traffic: &Traffic) -> Self {
         let folders = builder.agents_dirs.iter().filter_map(|folder| folder.canonicalize().ok());
         Self {
-            model: Some(outfitter.models.main().info().id.clone()),
+            model: Some(agent_factory.models.main().info().id.clone()),
             fallbacks: traffic.fallbacks().iter().map(|model| model.info().id.clone()).collect(),
-            thinking: outfitter.thinking,
-            toolset: outfitter.toolset,
+            thinking: agent_factory.thinking,
+            toolset: agent_factory.toolset,
             agents_dirs: distinct(folders.map(|folder| folder.to_string_lossy().into_owned())),
-            mode: Some(outfitter.gate.mode().to_string()),
+            mode: Some(agent_factory.gate.mode().to_string()),
             allow: builder.allow.clone(),
-            deny: distinct(outfitter.gate.deny_rules().iter().map(ToString::to_string)),
+            deny: distinct(agent_factory.gate.deny_rules().iter().map(ToString::to_string)),
         }
     }
 }
@@ -115,7 +115,8 @@ pub(crate) fn take_up(
     builder.earlier_fallbacks = fallbacks;
     builder.thinking = builder.thinking.or(thinking);
     builder.toolset.get_or_insert(toolset);
-    builder.earlier = mode.and_then(|mode| mode.parse().ok()).map(|mode| Leave { mode, allow });
+    builder.earlier =
+        mode.and_then(|mode| mode.parse().ok()).map(|mode| EarlierPermissions { mode, allow });
     builder.budget = builder.budget.or(state.budget());
     builder.deny.extend(deny);
     let kept = agents_dirs.into_iter().map(PathBuf::from).filter(|folder| folder.is_dir());

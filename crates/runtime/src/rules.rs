@@ -27,7 +27,7 @@ pub(crate) fn gate(
     let earlier = builder
         .earlier
         .as_ref()
-        .map(|leave| leave.mode)
+        .map(|earlier| earlier.mode)
         .filter(|mode| mode.is_stricter_than(usual));
     Ok(Gate::new(
         builder.mode.or(earlier).unwrap_or(usual),

@@ -12,8 +12,8 @@ use posse_gate::Gate;
 use posse_registry::State;
 
 use crate::Error;
+use crate::agent_factory::AgentFactory;
 use crate::environment::Environment;
-use crate::outfitter::Outfitter;
 use crate::past::Setup;
 use crate::roster::TypeRoster;
 
@@ -22,7 +22,7 @@ pub(crate) struct Session {
     pub id: String,
     pub workspace: Arc<Path>,
     pub roster: Arc<TypeRoster>,
-    pub outfitter: Arc<Outfitter>,
+    pub agent_factory: Arc<AgentFactory>,
     pub runner: Arc<TurnLoop>,
     #[cfg_attr(not(feature = "extensions"), expect(dead_code, reason = "only extensions need it"))]
     pub traffic: Arc<posse_agent::Traffic>,

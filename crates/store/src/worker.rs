@@ -4,14 +4,14 @@ use std::io;
 use std::sync::mpsc;
 use std::thread::JoinHandle;
 
-type Job = Box<dyn FnOnce() + Send>;
+type Work = Box<dyn FnOnce() + Send>;
 
 /// Dropping it finishes its jobs.
-pub(crate) struct Worker(Option<(mpsc::Sender<Job>, JoinHandle<()>)>);
+pub(crate) struct Worker(Option<(mpsc::Sender<Work>, JoinHandle<()>)>);
 
 impl Worker {
     pub fn start(name: &str) -> io::Result<Self> {
-        let (jobs, queue) = mpsc::channel::<Job>();
+        let (jobs, queue) = mpsc::channel::<Work>();
         let thread = std::thread::Builder::new().name(name.to_owned());
         let thread = thread.spawn(move || queue.into_iter().for_each(|job| job()))?;
         Ok(Self(Some((jobs, thread))))

@@ -16,7 +16,7 @@ use posse_core::{
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use operations::{Caller, Operation, Page};
+use operations::{CallerKind, Operation, Page};
 pub use pi::pi_agents;
 
 use crate::Files;
@@ -53,13 +53,13 @@ pub struct Agents {
     roster: Arc<dyn Roster>,
     workspaces: Option<Arc<dyn Workspaces>>,
     files: Option<Files>,
-    caller: Caller,
+    caller: CallerKind,
 }
 
 impl Agents {
     /// A tool whose spawns are described by `roster`.
     pub fn new(roster: Arc<dyn Roster>) -> Self {
-        Self { roster, workspaces: None, files: None, caller: Caller::Agent }
+        Self { roster, workspaces: None, files: None, caller: CallerKind::Agent }
     }
 
     /// Lets it merge the work of isolated agents.
@@ -78,7 +78,7 @@ impl Agents {
     #[must_use]
     #[doc(hidden)]
     pub fn for_host(self) -> Self {
-        Self { caller: Caller::Host, ..self }
+        Self { caller: CallerKind::Host, ..self }
     }
 
     async fn plan_map(
@@ -215,7 +215,7 @@ impl Tool for Agents {
         });
         let parameters =
             json!({"type": "object", "properties": properties, "required": ["action"]});
-        let delivery = if self.caller == Caller::Host { FOR_A_HOST } else { FOR_AN_AGENT };
+        let delivery = if self.caller == CallerKind::Host { FOR_A_HOST } else { FOR_AN_AGENT };
         ToolSpec::new(
             "agents",
             with_types(&format!("{DESCRIPTION} {delivery}\n{ACTIONS}"), &*self.roster),

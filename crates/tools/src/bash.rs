@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use self::capture::Capture;
-use self::report::{Report, Stop};
+use self::report::{CommandReport, Stop};
 use self::saved::Store;
 
 const DEFAULT_SECONDS: f64 = 120.0;
@@ -167,7 +167,7 @@ impl Call {
             // Other agents share this thread, and `next` may be ready every time.
             tokio::task::coop::consume_budget().await;
         };
-        let report = Report {
+        let report = CommandReport {
             has_hidden_text: stdout.has_hidden_text(),
             stdout: stdout.into_text().await,
             stderr: stderr.into_text().await,

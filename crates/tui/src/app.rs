@@ -17,7 +17,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use self::dialogs::Dialogs;
 use crate::blocks;
 use crate::board::Board;
-use crate::commands::Desk;
+use crate::commands::CommandContext;
 use crate::completion::Completion;
 use crate::editor::Editor;
 use crate::feed::Feed;
@@ -63,7 +63,7 @@ struct App {
     screen: Screen<Stdout>,
     terminal: Terminal,
     builder: Box<dyn FnMut() -> Builder>,
-    desk: Desk,
+    command_context: CommandContext,
     events: Option<Subscription>,
     /// Commands and calls to the session, which end with it.
     tasks: JoinSet<()>,
@@ -103,7 +103,7 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
         builder,
         notify: None,
         trusts,
-        desk: Desk { ui: Ui(sender), home, workspace, posse: None },
+        command_context: CommandContext { ui: Ui(sender), home, workspace, posse: None },
         events: None,
         tasks: JoinSet::new(),
         feed: Feed::default(),
@@ -124,15 +124,15 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
     };
     match app.project().filter(|(_, is_trusted)| !is_trusted) {
         Some((project, _)) => {
-            drop(app.tasks.spawn(app.desk.clone().ask_for_trust(project, resume)))
+            drop(app.tasks.spawn(app.command_context.clone().ask_for_trust(project, resume)))
         }
-        None => app.desk.ui.send(Request::Begin(resume)),
+        None => app.command_context.ui.send(Request::Begin(resume)),
     }
     let closed = tokio::select! {
         served = app.serve(requests) => served.map_or_else(|error| Closed::Failed(error.to_string()), |()| Closed::Quit),
         signal = signal => Closed::Signalled(signal),
     };
-    if let Some(posse) = app.desk.posse.as_ref().filter(|_| app.is_used) {
+    if let Some(posse) = app.command_context.posse.as_ref().filter(|_| app.is_used) {
         app.feed.end_reply();
         app.feed.print(blocks::gap(blocks::note(&format!(
             "To resume: posse resume {}",
@@ -190,8 +190,8 @@ impl App {
     where
         F: Future<Output = Result<T, posse::Error>> + Send + 'static,
     {
-        let Some(posse) = self.desk.posse.clone() else { return };
-        let (ui, called) = (self.desk.ui.clone(), call(posse));
+        let Some(posse) = self.command_context.posse.clone() else { return };
+        let (ui, called) = (self.command_context.ui.clone(), call(posse));
         self.tasks.spawn(async move {
             match called.await {
                 // An event has told of a suspension.

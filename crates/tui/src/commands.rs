@@ -52,7 +52,7 @@ type Done = Result<(), Box<dyn Error + Send + Sync>>;
 
 /// What a command works with.
 #[derive(Clone)]
-pub(crate) struct Desk {
+pub(crate) struct CommandContext {
     pub ui: Ui,
     pub home: Home,
     pub workspace: std::path::PathBuf,
@@ -60,7 +60,7 @@ pub(crate) struct Desk {
     pub posse: Option<Posse>,
 }
 
-impl Desk {
+impl CommandContext {
     pub async fn run(self, line: String) {
         let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
         if let Err(error) = self.dispatch(name, argument.trim()).await {

@@ -19,7 +19,11 @@ pub(crate) trait Tab: Send + Sync {
     /// What the gate judges, for a `request` that has an effect.
     fn action(&self, request: &Request) -> Action;
 
-    async fn act(&mut self, request: &Request, caller: &Caller<'_>) -> Result<ToolOutput, String>;
+    async fn act(
+        &mut self,
+        request: &Request,
+        caller: &TabContext<'_>,
+    ) -> Result<ToolOutput, String>;
 
     /// Why there is nothing more to see in it, if there is not.
     fn gone(&self) -> Option<String>;
@@ -35,7 +39,7 @@ pub(crate) trait Tab: Send + Sync {
     }
 }
 
-pub(crate) struct Caller<'a> {
+pub(crate) struct TabContext<'a> {
     pub context: &'a CallContext,
     pub decider: &'a dyn Decider,
 }

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use self::screen::Screen;
 use crate::request::{Request, Size};
-use crate::tabs::{Caller, Tab};
+use crate::tabs::{Tab, TabContext};
 
 const USUAL_SIZE: Size = Size { width: 120, height: 40 };
 const LARGEST: Size = Size { width: 300, height: 100 };
@@ -162,7 +162,7 @@ impl Tab for Terminal {
         Action::Input { program: self.line.clone(), text, keys, sandbox: self.sandbox.clone() }
     }
 
-    async fn act(&mut self, request: &Request, _: &Caller<'_>) -> Result<ToolOutput, String> {
+    async fn act(&mut self, request: &Request, _: &TabContext<'_>) -> Result<ToolOutput, String> {
         let began = Instant::now();
         self.type_in(request).await;
         let timed_out = timeout(request.timeout(), self.wait(request, began)).await.is_err();

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::request::{Choice, Request};
-use crate::tabs::{Caller, Tab, Tabs};
+use crate::tabs::{Tab, TabContext, Tabs};
 use crate::terminal::Terminal;
 use crate::{MAX_BROWSER_TABS, MAX_TERMINAL_TABS, Window, browser, spec};
 
@@ -154,7 +154,7 @@ async fn run(
         }
     };
     tabs.switch_to(number)?
-        .act(request, &Caller { context, decider: &*window.options.decider })
+        .act(request, &TabContext { context, decider: &*window.options.decider })
         .await
 }
 

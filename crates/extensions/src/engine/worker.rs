@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::books::{Books, wire};
+use super::open_work::{OpenWork, wire};
 use super::realm::{MEMORY_BYTES, Realm};
 use super::{Call, Input, Loaded, Scope, Services, Shared, TIME_LIMIT};
 
@@ -27,7 +27,7 @@ pub(super) struct Plan {
 
 struct Worker {
     plan: Rc<Plan>,
-    books: Rc<RefCell<Books>>,
+    open_work: Rc<RefCell<OpenWork>>,
     realm: Realm,
     restarts: u32,
     background: (Instant, Duration),
@@ -38,16 +38,21 @@ pub(super) fn work(
     inputs: &Receiver<Input>,
     loaded: oneshot::Sender<Result<Loaded, String>>,
 ) {
-    let (plan, books) = (Rc::new(plan), Rc::default());
-    let realm = match open_realm(&plan, &books) {
+    let (plan, open_work) = (Rc::new(plan), Rc::default());
+    let realm = match open_realm(&plan, &open_work) {
         Ok((realm, found)) => (realm, loaded.send(Ok(found))).0,
         Err(cause) => return drop(loaded.send(Err(format!("{}: {cause}", plan.name)))),
     };
-    let mut worker =
-        Worker { plan, books, realm, restarts: 0, background: (Instant::now(), Duration::ZERO) };
+    let mut worker = Worker {
+        plan,
+        open_work,
+        realm,
+        restarts: 0,
+        background: (Instant::now(), Duration::ZERO),
+    };
     while worker.restarts <= MAX_RESTARTS && !worker.plan.shared.is_stopping.load(Ordering::Relaxed)
     {
-        let due = worker.books.borrow().next_time();
+        let due = worker.open_work.borrow().next_time();
         match inputs.recv_timeout(
             due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now())),
         ) {
@@ -66,10 +71,13 @@ pub(super) fn work(
     }
 }
 
-fn open_realm(plan: &Rc<Plan>, books: &Rc<RefCell<Books>>) -> Result<(Realm, Loaded), String> {
-    let (for_native, books) = (plan.clone(), books.clone());
+fn open_realm(
+    plan: &Rc<Plan>,
+    open_work: &Rc<RefCell<OpenWork>>,
+) -> Result<(Realm, Loaded), String> {
+    let (for_native, open_work) = (plan.clone(), open_work.clone());
     let realm = Realm::new(plan.shared.clone(), move |call, name, json, agent| {
-        books.borrow_mut().answer(&for_native, (call, agent.0.as_deref()), &name, &json)
+        open_work.borrow_mut().answer(&for_native, (call, agent.0.as_deref()), &name, &json)
     })?;
     let loaded = in_slice(&plan.shared, TIME_LIMIT, || realm.load(&plan.name, &plan.source)).0?;
     Ok((realm, loaded))
@@ -90,20 +98,20 @@ impl Worker {
             return;
         }
         let (export, input) = (call.export, std::mem::take(&mut call.input));
-        let id = self.books.borrow_mut().open(call);
+        let id = self.open_work.borrow_mut().open(call);
         self.enter(id, export, id, &input);
     }
 
     fn end_wait(&mut self, id: u64, json: &str) {
-        let Some(owner) = self.books.borrow_mut().end_wait(id) else { return };
+        let Some(owner) = self.open_work.borrow_mut().end_wait(id) else { return };
         self.enter(owner, "reply", id, json);
     }
 
     fn keep_time(&mut self) {
         let now = Instant::now();
-        let due = self.books.borrow().timers_due(now);
+        let due = self.open_work.borrow().timers_due(now);
         due.into_iter().for_each(|timer| self.end_wait(timer, "{}"));
-        let overdue = self.books.borrow().calls_overdue(now);
+        let overdue = self.open_work.borrow().calls_overdue(now);
         // With no memory left, a promise cannot even be rejected.
         if !overdue.is_empty() && self.realm.is_spoilt() {
             return self.restart();
@@ -111,7 +119,7 @@ impl Worker {
         for (id, waited) in overdue {
             let cause =
                 format!("its promise was not settled in time, within {} s", waited.as_secs());
-            self.books.borrow_mut().end_call(&self.plan, id, Err(cause), true);
+            self.open_work.borrow_mut().end_call(&self.plan, id, Err(cause), true);
         }
     }
 
@@ -120,7 +128,7 @@ impl Worker {
         if self.background.0.elapsed() > PERIOD {
             self.background = (Instant::now(), Duration::ZERO);
         }
-        let call = self.books.borrow_mut().turn_to(owner);
+        let call = self.open_work.borrow_mut().turn_to(owner);
         let left =
             TIME_LIMIT.saturating_sub(call.map_or(self.background.1, |(computed, _)| computed));
         let (entered, took) =
@@ -138,8 +146,8 @@ impl Worker {
                 .complain(&format!("a promise was rejected, and nothing awaited it: {reason}"));
         }
 
-        let mut books = self.books.borrow_mut();
-        books.charge(took);
+        let mut open_work = self.open_work.borrow_mut();
+        open_work.charge(took);
         self.background.1 += if call.is_none() { took } else { Duration::ZERO };
         let is_late = took >= left;
         let cause = if is_late {
@@ -147,12 +155,12 @@ impl Worker {
         } else {
             entered.err()
         };
-        let has_failed = std::mem::take(&mut books.has_failed) || cause.is_some();
+        let has_failed = std::mem::take(&mut open_work.has_failed) || cause.is_some();
         if let Some(cause) = cause {
-            books.forget_waits_of(owner);
-            books.end_call(&self.plan, owner, Err(cause), is_late);
+            open_work.forget_waits_of(owner);
+            open_work.end_call(&self.plan, owner, Err(cause), is_late);
         }
-        drop(books);
+        drop(open_work);
         if (is_late && call.is_none()) || (has_failed && self.realm.is_spoilt()) {
             self.restart();
         }
@@ -168,8 +176,8 @@ impl Worker {
             MEMORY_BYTES >> 20
         );
         self.plan.services.complain(&cause);
-        self.books.borrow_mut().fail_all(&cause);
-        match open_realm(&self.plan, &self.books) {
+        self.open_work.borrow_mut().fail_all(&cause);
+        match open_realm(&self.plan, &self.open_work) {
             Ok((realm, _)) if self.restarts <= MAX_RESTARTS => {
                 self.realm = realm;
                 self.begin(Call {

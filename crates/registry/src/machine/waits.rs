@@ -90,8 +90,11 @@ impl Machine {
             let waited = self.look(caller, &named);
             return self.respond(respond, Ok(waited));
         }
-        if let Some(cause) =
-            self.suspension.cause.clone().filter(|_| self.is_in_vain(caller, &unfinished))
+        if let Some(cause) = self
+            .suspension
+            .cause
+            .clone()
+            .filter(|_| self.would_last_the_suspension(caller, &unfinished))
         {
             return self.respond(respond, Err(ControlError::Suspended(cause)));
         }
@@ -108,19 +111,19 @@ impl Machine {
     }
 
     /// Whether a host's wait could last as long as a suspension does.
-    fn is_in_vain(&self, caller: Caller, unfinished: &BTreeSet<AgentId>) -> bool {
+    fn would_last_the_suspension(&self, caller: Caller, unfinished: &BTreeSet<AgentId>) -> bool {
         let goes_on =
             |&id: &AgentId| self.state.agent(id).task().is_some_and(|task| task.stopping.is_none());
         caller.is_none() && unfinished.iter().any(goes_on)
     }
 
     pub(super) fn fail_waits_of_host(&mut self, error: &ControlError) {
-        let vain = self
+        let endless = self
             .waits
             .open
             .iter()
-            .filter(|(_, wait)| self.is_in_vain(wait.caller, &wait.unfinished));
-        for id in vain.map(|(&id, _)| id).collect::<Vec<_>>() {
+            .filter(|(_, wait)| self.would_last_the_suspension(wait.caller, &wait.unfinished));
+        for id in endless.map(|(&id, _)| id).collect::<Vec<_>>() {
             if let Some(waiter) = self.waits.take(id) {
                 self.respond(waiter.respond, Err(error.clone()));
             }

@@ -11,7 +11,7 @@ use posse_extensions::{Operation, Origin};
 use serde_json::{Value, json};
 
 use crate::Posse;
-use crate::outfitter::EXTRA;
+use crate::agent_factory::EXTRA;
 
 const USUAL_MESSAGES: usize = 100;
 const WAITS_FOR_ITSELF: &str = "that would wait for the agent that is waiting for this very call";
@@ -99,7 +99,7 @@ pub(super) async fn carry_out(posse: &Posse, origin: Origin, operation: Operatio
 }
 
 fn hooks_of(posse: &Posse, key: &str) -> Option<Arc<dyn Hooks>> {
-    let loaded = posse.session.outfitter.extensions.loaded();
+    let loaded = posse.session.agent_factory.extensions.loaded();
     loaded
         .iter()
         .find(|extension| extension.manifest().key == key)
@@ -156,13 +156,13 @@ async fn say(
 }
 
 async fn call_tool(posse: &Posse, origin: Origin, call: ToolCall) -> Done {
-    let (runner, outfitter) = (&posse.session.runner, &posse.session.outfitter);
+    let (runner, agent_factory) = (&posse.session.runner, &posse.session.agent_factory);
     let (kit, mut context) = match origin.context {
         Some(context) => (
             runner.task_view(context.agent).ok_or("the agent's task has ended")?.kit.clone(),
             context,
         ),
-        None => outfitter
+        None => agent_factory
             .main_kit()
             .map(|kit| (kit.clone(), runner.context(AgentId::MAIN, &kit, Authority::Agent)))?,
     };
@@ -171,7 +171,7 @@ async fn call_tool(posse: &Posse, origin: Origin, call: ToolCall) -> Done {
     (context.control, context.takes_images) =
         (Some(view.map_or_else(|| posse.registry.control(), |view| view.control())), true);
     // The main agent is spared these only to keep its requests short.
-    let mut tools = outfitter.tools.filter(|name| EXTRA.contains(&name));
+    let mut tools = agent_factory.tools.filter(|name| EXTRA.contains(&name));
     tools.add_all(&kit.tools);
     // Two extensions that answer each call with a call would set each other off without end.
     context.within.push(origin.extension.clone());

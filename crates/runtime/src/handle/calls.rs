@@ -40,7 +40,7 @@ impl Posse {
     }
 
     fn toolbox(&self) -> Toolbox {
-        let kit = self.session.outfitter.main_kit();
+        let kit = self.session.agent_factory.main_kit();
         let mut tools = kit.map(|kit| Toolbox::clone(&kit.tools)).unwrap_or_default();
         if tools.get("agents").is_some() {
             tools.add(Arc::new(self.session.roster.agents_tool().for_host()));
@@ -57,7 +57,7 @@ impl Posse {
         authority: Authority,
     ) -> Result<ToolResult, Error> {
         let runner = self.session.runner.clone();
-        let kit = self.session.outfitter.host_kit(tools);
+        let kit = self.session.agent_factory.host_kit(tools);
         let mut context = runner.context(AgentId::MAIN, &kit, authority);
         context.control = Some(self.registry.control());
         context.takes_images = true;

@@ -46,15 +46,15 @@ impl Posse {
         text: String,
         send: impl FnOnce(String) -> Pending<T>,
     ) -> Result<Pending<T>, Error> {
-        let outfitter = &self.session.outfitter;
-        if outfitter.hooks.is_empty() && outfitter.extensions.is_empty() {
+        let agent_factory = &self.session.agent_factory;
+        if agent_factory.hooks.is_empty() && agent_factory.extensions.is_empty() {
             return Ok(send(text));
         }
         let _in_order = self.session.speaking.lock().await;
         let posse = self.detached();
         let screened = self.on_runtime(async move {
-            posse.session.outfitter.extensions.start().await;
-            extensions::renew_allowances(&posse.session.outfitter.extensions);
+            posse.session.agent_factory.extensions.start().await;
+            extensions::renew_allowances(&posse.session.agent_factory.extensions);
             posse.screen(text, None).await
         });
         Ok(send(screened.await??))
@@ -67,8 +67,8 @@ impl Posse {
         author: Option<&Arc<dyn Hooks>>,
     ) -> Result<String, Error> {
         let (personas, all) = (
-            self.session.outfitter.main_personas(),
-            self.session.outfitter.all_hooks().collect::<Vec<_>>(),
+            self.session.agent_factory.main_personas(),
+            self.session.agent_factory.all_hooks().collect::<Vec<_>>(),
         );
         for hooks in
             all.iter().filter(|hooks| author.is_none_or(|author| !Arc::ptr_eq(author, hooks)))

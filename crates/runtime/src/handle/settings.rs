@@ -47,7 +47,7 @@ impl Posse {
 
     /// Why commands ask even in [`Mode::Auto`], if they do.
     pub fn sandbox_obstacle(&self) -> Option<String> {
-        self.session.outfitter.sandbox_obstacle()
+        self.session.agent_factory.sandbox_obstacle()
     }
 
     /// The settings that the session began with.

@@ -10,7 +10,7 @@ use posse_core::{
     ToolError, WorkspaceError, Workspaces, tags, text,
 };
 
-use super::operations::{Caller, refusal};
+use super::operations::{CallerKind, refusal};
 use super::report;
 
 const PAGE_ITEMS: usize = 100;
@@ -23,7 +23,7 @@ pub(super) fn start(
     described: Described,
     mut map: MapSpec,
     waits: bool,
-    caller: Caller,
+    caller: CallerKind,
     context: &CallContext,
 ) -> Result<Prepared, ToolError> {
     map.validate().map_err(refusal)?;

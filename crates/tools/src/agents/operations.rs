@@ -32,7 +32,7 @@ pub(crate) enum Operation {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Caller {
+pub(crate) enum CallerKind {
     Agent,
     Host,
 }
@@ -63,7 +63,7 @@ impl Operation {
         })
     }
 
-    pub fn prepare(self, caller: Caller, context: &CallContext) -> Result<Prepared, ToolError> {
+    pub fn prepare(self, caller: CallerKind, context: &CallContext) -> Result<Prepared, ToolError> {
         let control = map::control_of(context)?;
         let cancel = context.cancel.clone();
         Ok(Prepared::new(Action::Internal, move |_| {
@@ -78,7 +78,7 @@ impl Operation {
     /// Hands the operation to the registry before it returns, which keeps a reply's calls in order.
     fn start(
         self,
-        caller: Caller,
+        caller: CallerKind,
         control: Arc<dyn Control>,
     ) -> Pending<Result<ToolOutput, ControlError>> {
         match self {
@@ -154,14 +154,14 @@ impl Operation {
 /// Says that a task has begun or, in the foreground, waits for its result.
 pub(super) async fn follow(
     control: &dyn Control,
-    caller: Caller,
+    caller: CallerKind,
     agent: &AgentInfo,
     lane: Lane,
 ) -> Result<ToolOutput, ControlError> {
     if lane == Lane::Background {
         return Ok(report::started(agent, caller).into());
     }
-    let mut abandoned = StopsAgent(control, (caller == Caller::Host).then_some(agent.id));
+    let mut abandoned = StopsAgent(control, (caller == CallerKind::Host).then_some(agent.id));
     let waited = control.wait(Wait::for_agent(agent.id)).await?;
     abandoned.1 = None;
     Ok(report::waited(waited))

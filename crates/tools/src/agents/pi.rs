@@ -9,7 +9,7 @@ use posse_core::{
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::operations::{Caller, Operation, Page};
+use super::operations::{CallerKind, Operation, Page};
 use super::with_types;
 
 const SUBAGENT: &str = "\
@@ -135,7 +135,7 @@ impl Tool for Face {
                 Operation::Send { agent: agent_id, message, lane: Lane::Background }
             }
         };
-        operation.prepare(Caller::Agent, context)
+        operation.prepare(CallerKind::Agent, context)
     }
 }
 

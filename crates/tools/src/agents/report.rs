@@ -6,7 +6,7 @@ use posse_core::{
     AgentInfo, AgentResult, InboxItem, Message, Report, Status, ToolOutput, Waited, tags, text,
 };
 
-use super::operations::Caller;
+use super::operations::CallerKind;
 
 /// A line of names stays readable however many agents there are.
 const MOST_NAMED: usize = 20;
@@ -31,14 +31,14 @@ pub(super) fn delivering(results: Vec<InboxItem>, text: String) -> ToolOutput {
     output
 }
 
-fn promise(caller: Caller) -> &'static str {
+fn promise(caller: CallerKind) -> &'static str {
     match caller {
-        Caller::Agent => "Its result will come to you.",
-        Caller::Host => "Call wait for its result.",
+        CallerKind::Agent => "Its result will come to you.",
+        CallerKind::Host => "Call wait for its result.",
     }
 }
 
-pub(super) fn started(agent: &AgentInfo, caller: Caller) -> String {
+pub(super) fn started(agent: &AgentInfo, caller: CallerKind) -> String {
     let verb = if agent.status == Status::Queued { "Queued" } else { "Started" };
     format!("{verb} {}. {}", title(agent), promise(caller))
 }
@@ -91,7 +91,7 @@ pub(super) fn summary(agent: &AgentInfo) -> String {
 }
 
 /// The first time, the answer is delivered in its tag. Any later look at it is plain text.
-pub(super) fn answer(report: Report, caller: Caller, offset: usize) -> ToolOutput {
+pub(super) fn answer(report: Report, caller: CallerKind, offset: usize) -> ToolOutput {
     if !report.results.is_empty() && offset == 0 {
         let still_open = report.agent.status.is_open().then(|| summary(&report.agent));
         return delivering(report.results, still_open.unwrap_or_default());

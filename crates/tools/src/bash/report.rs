@@ -24,7 +24,7 @@ pub(super) enum Stop {
     TimedOut { seconds: f64 },
 }
 
-pub(super) struct Report<'a> {
+pub(super) struct CommandReport<'a> {
     pub stdout: String,
     pub stderr: String,
     /// Whether a carriage return has hidden a part of stdout that may be data.
@@ -35,7 +35,7 @@ pub(super) struct Report<'a> {
     pub sandbox: Option<&'a Sandbox>,
 }
 
-impl Report<'_> {
+impl CommandReport<'_> {
     /// A command that ran to its own end is a success, whatever its exit code.
     pub fn into_result(self) -> Result<ToolOutput, ToolError> {
         let notes = self.notes();

@@ -166,13 +166,14 @@ impl App {
                         self.editor.set("");
                         self.editor.paste(text.trim_end());
                     }
-                    Err(error) => self.desk.ui.error(error),
+                    Err(error) => self.command_context.ui.error(error),
                 }
             }
             _ => self.editor.key(key),
         }
         if key.code == KeyCode::Char('@') {
-            let (ui, workspace) = (self.desk.ui.clone(), self.desk.workspace.clone());
+            let (ui, workspace) =
+                (self.command_context.ui.clone(), self.command_context.workspace.clone());
             std::thread::spawn(move || ui.send(Request::Files(files_in(&workspace))));
         }
         self.completion.update(&self.editor);
@@ -196,13 +197,15 @@ impl App {
     }
 
     pub(super) fn command(&mut self, line: String) {
-        self.tasks.spawn(self.desk.clone().run(line));
+        self.tasks.spawn(self.command_context.clone().run(line));
     }
 
     fn run_own(&mut self, line: String) {
         self.end_own_command();
         self.feed.print(blocks::prompt(&format!("!{line}"), PROMPT_LINES));
-        let (ui, Some(posse)) = (self.desk.ui.clone(), self.desk.posse.clone()) else {
+        let (ui, Some(posse)) =
+            (self.command_context.ui.clone(), self.command_context.posse.clone())
+        else {
             return self.command("/login".into());
         };
         self.own_command = Some(self.tasks.spawn(async move {
@@ -212,7 +215,7 @@ impl App {
     }
 
     pub(super) fn send(&mut self, mut text: String, is_queued: bool) {
-        if self.desk.posse.is_none() {
+        if self.command_context.posse.is_none() {
             self.feed.print(blocks::note("Your prompt is kept until there is a model."));
             self.held_prompt = Some(
                 self.held_prompt.take().map_or(text.clone(), |held| format!("{held}\n\n{text}")),
@@ -229,7 +232,7 @@ impl App {
             }));
         }
         text += &std::mem::take(&mut self.own_output);
-        let ui = self.desk.ui.clone();
+        let ui = self.command_context.ui.clone();
         self.call(|posse| async move {
             let ended = if is_queued {
                 posse.prompt(&text).await

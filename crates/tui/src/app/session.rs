@@ -21,13 +21,22 @@ const LONG_TASK_MS: u64 = 30_000;
 impl App {
     /// The project's own files, and whether they apply. If one is broken, opening says so.
     pub(super) fn project(&self) -> Option<(Project, bool)> {
-        let project = Project::load(&self.desk.home, &self.desk.workspace, &mut Vec::new()).ok()?;
+        let project = Project::load(
+            &self.command_context.home,
+            &self.command_context.workspace,
+            &mut Vec::new(),
+        )
+        .ok()?;
         let is_trusted = self.trusts || !project.needs_trust().ok()?;
         Some((project, is_trusted))
     }
 
     async fn begin(&mut self, resume: Option<String>) -> Result<(), Error> {
-        let about = format!(" {} · {}", env!("CARGO_PKG_VERSION"), self.desk.workspace.display());
+        let about = format!(
+            " {} · {}",
+            env!("CARGO_PKG_VERSION"),
+            self.command_context.workspace.display()
+        );
         let picks = resume.as_deref() == Some("");
         let opening =
             resume.filter(|id| !id.is_empty()).map_or(Opening::New(None), Opening::Resume);
@@ -38,8 +47,8 @@ impl App {
             Ok(()) if picks => self.command("/resume".into()),
             Ok(()) => {}
             Err(Error::Model(cause)) if is_new => {
-                let is_first_run =
-                    !self.desk.home.settings_file().exists() && cause.contains("posse login");
+                let is_first_run = !self.command_context.home.settings_file().exists()
+                    && cause.contains("posse login");
                 self.feed.print(blocks::note(if is_first_run {
                     "There is no model yet. `posse demo` is a tour that needs none."
                 } else {
@@ -57,12 +66,15 @@ impl App {
 
     /// If the new session cannot be opened, the old one stays.
     async fn open(&mut self, opening: Opening) -> Result<(), Error> {
-        let (ui, workspace) = (self.desk.ui.clone(), Arc::new(OnceLock::new()));
-        let asker =
-            Asker { ui: ui.clone(), home: self.desk.home.clone(), workspace: workspace.clone() };
+        let (ui, workspace) = (self.command_context.ui.clone(), Arc::new(OnceLock::new()));
+        let asker = Asker {
+            ui: ui.clone(),
+            home: self.command_context.home.clone(),
+            workspace: workspace.clone(),
+        };
         let mut builder = (self.builder)().approver(asker).tool(Ask(ui.clone()));
         builder = builder.on_warning(move |warning| ui.print(blocks::warning(warning)));
-        builder = match (opening, &self.desk.posse) {
+        builder = match (opening, &self.command_context.posse) {
             (Opening::Resume(id), _) => builder.resume(id),
             (Opening::New(Some(model)), Some(old)) => {
                 builder.model_named(model).mode(old.mode()).workspace(old.workspace())
@@ -73,17 +85,18 @@ impl App {
         let posse = builder.build()?;
         self.close_session().await;
 
-        self.desk.workspace = workspace.get_or_init(|| posse.workspace().to_owned()).clone();
+        self.command_context.workspace =
+            workspace.get_or_init(|| posse.workspace().to_owned()).clone();
         self.notify.clone_from(&posse.settings().notify);
 
         let past = posse.resumed_from();
         (self.board, self.is_used) = (Board::after(past), past.is_some());
         self.usage = past.map_or(Usage::default(), |past| past.usage());
         self.events = Some(posse.subscribe(usize::MAX));
-        self.tasks.spawn(panels::start(posse.extensions(), self.desk.ui.clone()));
-        self.desk.posse = Some(posse);
+        self.tasks.spawn(panels::start(posse.extensions(), self.command_context.ui.clone()));
+        self.command_context.posse = Some(posse);
         if self.is_used {
-            let ui = self.desk.ui.clone();
+            let ui = self.command_context.ui.clone();
             self.call(|posse| show_resumed(ui, posse));
         }
         if let Some(prompt) = self.held_prompt.take() {
@@ -99,7 +112,7 @@ impl App {
         (self.panels, self.items) = Default::default();
         self.own_output.clear();
         self.steering_drafts.clear();
-        if let Some(posse) = self.desk.posse.take() {
+        if let Some(posse) = self.command_context.posse.take() {
             posse.shut_down().await;
         }
     }
@@ -112,7 +125,7 @@ impl App {
             Request::Dialog(dialog, respond) => self.dialogs.add(*dialog, respond),
             Request::Open(opening) => {
                 if let Err(error) = self.open(opening).await {
-                    self.desk.ui.error(error);
+                    self.command_context.ui.error(error);
                 }
             }
             Request::View(agent) => self.view(agent),
@@ -145,7 +158,9 @@ impl App {
                 self.feed.print_cut(20, move |most| blocks::output(&output, most));
             }
             Request::Shown(diff) => self.feed.shown_diff = diff,
-            Request::Panels(update) => self.panels.update(update, &self.desk.ui, &mut self.tasks),
+            Request::Panels(update) => {
+                self.panels.update(update, &self.command_context.ui, &mut self.tasks)
+            }
             Request::Quit => self.is_over = true,
         }
         Ok(())
@@ -162,7 +177,7 @@ impl App {
     }
 
     fn fetch_transcript(&mut self, agent: AgentId) {
-        let ui = self.desk.ui.clone();
+        let ui = self.command_context.ui.clone();
         self.call(|posse| async move {
             posse.transcript(agent).await.map(|all| ui.send(Request::Transcript(agent, all)))
         });
@@ -182,7 +197,7 @@ impl App {
             EventKind::Suspended { error } => {
                 self.feed.end_reply();
                 self.feed.print(blocks::error(error));
-                let ui = self.desk.ui.clone();
+                let ui = self.command_context.ui.clone();
                 self.call(|posse: Posse| async {
                     offer_retry(ui, posse).await;
                     Ok(())

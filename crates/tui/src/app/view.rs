@@ -141,7 +141,7 @@ impl App {
     }
 
     fn status(&self, now: Instant) -> Row {
-        let posse = match &self.desk.posse {
+        let posse = match &self.command_context.posse {
             _ if self.dialogs.due(now).is_some() => {
                 return cells::row("  A question waits until you pause.", WARN);
             }

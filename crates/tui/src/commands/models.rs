@@ -2,14 +2,14 @@
 
 use posse_providers::Catalog;
 
-use super::{Desk, Done};
+use super::{CommandContext, Done};
 use crate::dialog::Typing;
 use crate::ui::{Opening, Request};
 
 const LOCAL: &str = "A model on this machine (Ollama, llama.cpp, LM Studio)";
 const BY_NAME: &str = "Another, by its name";
 
-impl Desk {
+impl CommandContext {
     fn catalog(&self) -> Result<Catalog, posse_config::ConfigError> {
         posse::user_catalog(&self.home, &mut Vec::new())
     }

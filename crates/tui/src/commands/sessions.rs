@@ -3,7 +3,7 @@
 use posse::{AgentId, Clock, Posse, SystemClock, text};
 use posse_store::Store;
 
-use super::{Desk, Done};
+use super::{CommandContext, Done};
 use crate::blocks;
 use crate::cells;
 use crate::dialog::Dialog;
@@ -22,7 +22,7 @@ async fn under_way(posse: &Posse) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-impl Desk {
+impl CommandContext {
     async fn may_leave(&self, verb: &str) -> bool {
         let Some(posse) = &self.posse else { return true };
         let Some(work) = under_way(posse).await else { return true };

@@ -2,13 +2,13 @@
 
 use posse_config::Project;
 
-use super::Desk;
+use super::CommandContext;
 use crate::blocks::{self, WHOLE};
 use crate::cells::{BOLD, WARN, span};
 use crate::dialog::Dialog;
 use crate::ui::Request;
 
-impl Desk {
+impl CommandContext {
     /// Asks, and then has the session begin, as a new one or as `resume`.
     pub async fn ask_for_trust(self, project: Project, resume: Option<String>) {
         let shown = |(path, text): (&std::path::Path, &str)| {

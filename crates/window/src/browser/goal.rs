@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::tab::{BrowserTab, OUTLINE_BYTES};
 use crate::keys::Key;
 use crate::request::{Go, Request};
-use crate::tabs::Caller;
+use crate::tabs::TabContext;
 
 const MAX_STEPS: usize = 15;
 /// None of these types anything.
@@ -41,7 +41,7 @@ impl BrowserTab {
         &self,
         goal: &str,
         request: &Request,
-        caller: &Caller<'_>,
+        caller: &TabContext<'_>,
         steps: &mut Vec<String>,
     ) -> Result<(), String> {
         let control = caller.context.control.as_deref().ok_or("a goal needs a session")?;

@@ -14,7 +14,7 @@ use super::contexts::Context;
 use super::pages::{CLOSED_ITSELF, Page, exception};
 use super::{Browser, PATIENCE};
 use crate::request::{Go, Request, Size};
-use crate::tabs::{Caller, Tab};
+use crate::tabs::{Tab, TabContext};
 
 const HELPERS: &str = include_str!("page.js");
 pub(super) const OUTLINE_BYTES: usize = 8000;
@@ -242,7 +242,7 @@ impl BrowserTab {
     async fn work(
         &self,
         request: &Request,
-        caller: &Caller<'_>,
+        caller: &TabContext<'_>,
         effects: &mut Vec<String>,
     ) -> Result<ToolOutput, String> {
         self.page.state().requests.clear();
@@ -295,7 +295,11 @@ impl Tab for BrowserTab {
         action(request, Some(&self.page.state().url))
     }
 
-    async fn act(&mut self, request: &Request, caller: &Caller<'_>) -> Result<ToolOutput, String> {
+    async fn act(
+        &mut self,
+        request: &Request,
+        caller: &TabContext<'_>,
+    ) -> Result<ToolOutput, String> {
         if std::mem::replace(&mut self.may_be_stuck, true) {
             self.unstick().await;
         }

@@ -44,7 +44,7 @@ enum Left {
     HeldPipe,
 }
 
-pub(super) struct Job {
+pub(super) struct RunningCommand {
     pub output: Output,
     shell: Pid,
     family: Family,
@@ -56,7 +56,7 @@ pub(super) struct Job {
     next_check: Option<Instant>,
 }
 
-impl Job {
+impl RunningCommand {
     pub fn start(launch: &Launch, attached: Option<OwnedFd>, reaper: &Reaper) -> io::Result<Self> {
         // In the watchdog's session, the host can find a command whose watchdog was killed.
         // Only the leader of a session can have a terminal, whose closing then does that work.
@@ -81,7 +81,7 @@ impl Job {
         })
     }
 
-    /// Sends TERM, and has [`Job::check`] follow it with KILL.
+    /// Sends TERM, and has [`RunningCommand::check`] follow it with KILL.
     pub fn end(&mut self) {
         if self.ending_since.is_none() {
             // A stopped process acts on TERM only once it goes on.
@@ -92,7 +92,7 @@ impl Job {
         }
     }
 
-    /// When [`Job::check`] is due, even if no child ends before then.
+    /// When [`RunningCommand::check`] is due, even if no child ends before then.
     pub fn time_to_check(&self) -> Option<Duration> {
         self.next_check.map(|time| time.saturating_duration_since(Instant::now()))
     }

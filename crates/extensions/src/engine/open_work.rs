@@ -37,7 +37,7 @@ struct Wait {
 
 /// What both the worker and the native function use.
 #[derive(Default)]
-pub(super) struct Books {
+pub(super) struct OpenWork {
     made: u64,
     calls: BTreeMap<u64, OpenCall>,
     waits: BTreeMap<u64, Wait>,
@@ -60,7 +60,7 @@ impl OpenCall {
     }
 }
 
-impl Books {
+impl OpenWork {
     fn new_id(&mut self) -> u64 {
         self.made += 1;
         self.made

@@ -11,7 +11,7 @@ use crate::session::{self};
 use crate::user_files::UserFiles;
 use crate::{Builder, Error};
 
-pub(super) struct Ground {
+pub(super) struct Inputs {
     /// The home whose files are read, if any are.
     pub home: Option<Home>,
     /// The user's keys stay hidden from the model even where posse itself does not read them.
@@ -21,9 +21,9 @@ pub(super) struct Ground {
     pub files: UserFiles,
 }
 
-impl Ground {
+impl Inputs {
     /// Also fills in what `builder` leaves open, from the session that it resumes.
-    pub fn survey(builder: &mut Builder, warnings: &mut Vec<String>) -> Result<Self, Error> {
+    pub fn gather(builder: &mut Builder, warnings: &mut Vec<String>) -> Result<Self, Error> {
         let located = Home::locate(|name| builder.environment.get(name));
         let any_home = located.as_ref().ok().cloned();
         let home = builder.user_files.then_some(located).transpose().map_err(Error::config)?;

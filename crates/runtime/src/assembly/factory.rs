@@ -8,21 +8,21 @@ use posse_core::{AgentSpec, Place, Processes, Tool};
 use posse_tools::{Bash, Edit, Find, Grep, Ls, Read, Write, pi_agents};
 use posse_workspace::{GitWorktrees, WorktreeProcesses, git_folders};
 
+use crate::agent_factory::AgentFactory;
 use crate::extensions::Extensions;
 use crate::listing::listing;
-use crate::outfitter::Outfitter;
 use crate::roster::TypeRoster;
 use crate::sandbox::SandboxPlan;
 use crate::session::{self};
 use crate::{Builder, Toolset, mcp, rules, window};
 
-use super::ground::Ground;
+use super::inputs::Inputs;
 use posse_gate::Gate;
 use std::time::SystemTime;
 
 const MAX_SKILLS_BYTES: usize = 8000;
 
-/// The parts that both the outfitter and the rest of the session hold.
+/// The parts that both the agent factory and the rest of the session hold.
 pub(super) struct Shared {
     pub gate: Arc<Gate>,
     pub processes: Arc<WorktreeProcesses>,
@@ -31,16 +31,16 @@ pub(super) struct Shared {
     pub traffic: Arc<posse_agent::Traffic>,
 }
 
-/// Takes the host's tools and hooks out of `builder`, and the extensions out of `ground`.
-pub(super) fn outfitter(
+/// Takes the host's tools and hooks out of `builder`, and the extensions out of `inputs`.
+pub(super) fn build(
     builder: &mut Builder,
-    ground: &mut Ground,
+    inputs: &mut Inputs,
     Shared { gate, processes, roster, traffic, .. }: &Shared,
     main: &AgentSpec,
     now: SystemTime,
     warnings: &mut Vec<String>,
-) -> Outfitter {
-    let Ground { workspace, files, .. } = ground;
+) -> AgentFactory {
+    let Inputs { workspace, files, .. } = inputs;
     let (settings, toolset) = (&files.settings, builder.toolset.unwrap_or_default());
     let mut own_tools = std::mem::take(&mut builder.tools);
     // pi has no tool that asks.
@@ -57,7 +57,7 @@ pub(super) fn outfitter(
     place.also_writable = git_folders(workspace);
     let instructions = files.instructions.iter().map(|file| (&*file.path, &*file.text));
     let environment = &builder.environment;
-    Outfitter {
+    AgentFactory {
         extensions: Arc::new(Extensions::new(std::mem::take(&mut files.extensions), warnings)),
         hooks: std::mem::take(&mut builder.hooks),
         main_type: main.agent_type.clone(),
@@ -76,7 +76,7 @@ pub(super) fn outfitter(
         place,
         sandbox: SandboxPlan::new(
             processes.clone(),
-            ground.any_home.clone(),
+            inputs.any_home.clone(),
             &settings.sandbox,
             workspace,
         ),

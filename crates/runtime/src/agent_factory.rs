@@ -25,7 +25,7 @@ const JOBS: &str = "jobs";
 const WINDOW: &str = "window";
 const AGENTS: &str = "agents";
 
-pub(crate) struct Outfitter {
+pub(crate) struct AgentFactory {
     pub models: Arc<Models>,
     pub thinking: Option<Thinking>,
     /// Where every agent works that is not isolated.
@@ -54,7 +54,7 @@ pub(crate) struct Outfitter {
 }
 
 #[async_trait]
-impl Kits for Outfitter {
+impl Kits for AgentFactory {
     async fn get_ready(&self, link: &Arc<dyn Link>) {
         self.extensions.start().await;
         let link = link.clone();
@@ -101,7 +101,7 @@ impl Kits for Outfitter {
     }
 }
 
-impl Outfitter {
+impl AgentFactory {
     fn finish(&self, kit: Kit, spec: &AgentSpec) -> Result<Kit, String> {
         let model =
             spec.model.as_deref().map_or(Ok(self.models.main()), |id| self.models.find(id))?;
