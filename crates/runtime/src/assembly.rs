@@ -56,9 +56,7 @@ pub(crate) fn assemble(
     let Inputs { home, workspace, past, files: UserFiles { settings, limits, .. }, .. } = inputs;
     let Shared { gate, processes, worktrees, roster, traffic } = shared;
     let id = builder.session_id.unwrap_or_else(|| session::new_id(clock.now(), &mut random));
-    warnings.extend(
-        home.as_ref().and_then(|home| posse_store::network_disk_warning(&home.sessions_dir())),
-    );
+    warnings.extend(home.as_ref().and_then(store::warning));
     let journal = match (builder.journal, &home) {
         (Some(journal), _) => journal,
         (None, Some(home)) => store::create(home, &id, &workspace, clock.now_ms())?,

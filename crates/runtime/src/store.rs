@@ -14,6 +14,11 @@ fn failed(error: StoreError) -> Error {
     Error::Store(error.to_string())
 }
 
+/// What the user should know about where the store is.
+pub(crate) fn warning(home: &Home) -> Option<String> {
+    posse_store::network_disk_warning(&home.sessions_dir())
+}
+
 pub(crate) fn create(
     home: &Home,
     id: &str,

@@ -9,6 +9,10 @@ use posse_core::{Journal, MemoryJournal};
 use crate::Error;
 use crate::past::Found;
 
+pub(crate) fn warning(_: &Home) -> Option<String> {
+    None
+}
+
 pub(crate) fn create(_: &Home, _: &str, _: &Path, _: u64) -> Result<Arc<dyn Journal>, Error> {
     Ok(Arc::new(MemoryJournal::default()))
 }
