@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use posse_core::{AgentId, Entry};
 use rusqlite::types::Type;
-use rusqlite::{Connection, Row, TransactionBehavior, params};
+use rusqlite::{Connection, OpenFlags, Row, TransactionBehavior, params};
 
 use crate::{StoreError, summary};
 
@@ -80,10 +80,15 @@ impl Store {
 
     /// A second connection, whose reads hold up no write.
     pub(crate) fn open_reader(path: &Path) -> rusqlite::Result<Self> {
-        let connection = Connection::open(path)?;
-        connection.busy_timeout(BUSY_TIMEOUT)?;
+        let connection = Connection::open_with_flags(
+            path,
+            OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE,
+        )?;
         connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -256;")?;
-        Ok(Self { connection, path: path.to_owned(), logged_bytes: 0 })
+        let reader = Self { connection, path: path.to_owned(), logged_bytes: 0 };
+        // This opens the log, so that no later read needs to open a file.
+        reader.format()?;
+        Ok(reader)
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -5,10 +5,10 @@
 
 use std::fs::{self, OpenOptions};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rusqlite::{ErrorCode, params};
-use rustix::fs::{FallocateFlags, fallocate};
+use rustix::fs::{FallocateFlags, fallocate, statvfs};
 
 use crate::{Store, StoreError, Summary};
 
@@ -20,22 +20,38 @@ const LARGE_SPARE_BYTES: u64 = 4 << 20;
 const FIRST_STEP: u32 = 4096;
 
 impl Store {
-    /// Opens the store in `folder` for [`Store::delete`], with room to work in.
-    pub fn open_to_delete(folder: &Path) -> Result<Self, StoreError> {
-        // The next new session makes it again.
-        let _ = fs::remove_file(folder.join(SPARE_FILE));
-        Self::open(folder)
-    }
-
-    /// Removes a session that nobody writes to, overwrites its text, and shrinks the file.
+    /// Removes the session `id` from the store in `folder`, overwrites its text, and shrinks the file.
+    /// It also removes the folder that `files_of` names for the session's id. Returns that id.
     ///
     /// # Errors
     ///
-    /// If the session is in use, or SQLite fails. What a failure leaves, the next deletion removes.
-    pub fn delete(&mut self, session: &Summary) -> Result<(), StoreError> {
+    /// If the session is unknown or in use, or SQLite fails. What an interrupted deletion leaves in
+    /// the database, the next one removes.
+    pub fn delete(
+        folder: &Path,
+        id: &str,
+        workspace: &Path,
+        files_of: impl FnOnce(&str) -> PathBuf,
+    ) -> Result<String, StoreError> {
+        // Even opening the database needs some room.
+        let _ = fs::remove_file(folder.join(SPARE_FILE));
+        let store = Self::open(folder)?;
+        let deleted = store.find(id, workspace).and_then(|session| {
+            store.delete_with_files(&session, files_of(&session.id))?;
+            Ok(session.id)
+        });
+        store.keep_spare_room();
+        deleted
+    }
+
+    fn delete_with_files(&self, session: &Summary, files: PathBuf) -> Result<(), StoreError> {
         let _lock = self.lock(&session.id)?;
+        // These go first, as nothing would lead to them once the session is gone.
+        if files.exists() {
+            fs::remove_dir_all(&files)
+                .map_err(|source| StoreError::Files { path: files, source })?;
+        }
         let is_log_empty = self.erase(session.key).map_err(|error| self.failed(error))?;
-        self.keep_spare_room();
         if is_log_empty { Ok(()) } else { Err(StoreError::StillInLog(session.id.clone())) }
     }
 
@@ -55,7 +71,7 @@ impl Store {
     }
 
     /// Says whether the log could be emptied afterwards.
-    fn erase(&mut self, session: i64) -> rusqlite::Result<bool> {
+    fn erase(&self, session: i64) -> rusqlite::Result<bool> {
         self.connection.pragma_update(None, "secure_delete", true)?;
         // From here on the session is gone. Its key is never used again.
         self.connection.execute("DELETE FROM sessions WHERE key = ?", [session])?;
@@ -63,16 +79,23 @@ impl Store {
             self.in_steps(|count| self.delete_entries(orphan, count))?;
         }
         self.in_steps(|count| self.release_pages(count))?;
-        // Pages that were rearranged earlier can hold stray copies of text. This also lets a store
-        // of an older release shrink in steps from now on.
-        if let Err(error) =
-            self.connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
-        {
-            tracing::warn!(%error, "the store was not rebuilt after a deletion");
-        }
+        self.rebuild_if_old()?;
         let is_busy: bool =
             self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
         Ok(!is_busy)
+    }
+
+    /// The store of an older release cannot shrink in steps, and has stray copies of moved text.
+    fn rebuild_if_old(&self) -> rusqlite::Result<()> {
+        let shrinks: bool =
+            self.connection.pragma_query_value(None, "auto_vacuum", |row| row.get(0))?;
+        let size = self.path().metadata().map_or(0, |file| file.len());
+        let free = statvfs(self.path()).map_or(0, |disk| disk.f_bavail * disk.f_frsize);
+        // It is copied twice, and must not take the room that running sessions need.
+        if !shrinks && free > 3 * size {
+            self.connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")?;
+        }
+        Ok(())
     }
 
     fn keys_with_only_entries(&self) -> rusqlite::Result<Vec<i64>> {

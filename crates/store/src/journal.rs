@@ -56,7 +56,12 @@ impl SessionJournal {
     ) -> Pending<Answer<Vec<Entry>>> {
         let reader = match self.reader() {
             Ok(reader) => reader,
-            Err(error) => return Box::pin(std::future::ready(Err(JournalError::new(error)))),
+            Err(error) => {
+                tracing::warn!(%error, "a read of the journal has to hold up its writes");
+                let (job, answer) = job_on(self.store.clone(), read);
+                self.writer.run(job);
+                return answer;
+            }
         };
         let (job, answer) = job_on(reader.store.clone(), read);
         self.writer.run(move || reader.worker.run(job));

@@ -56,6 +56,14 @@ pub enum StoreError {
     /// Another process, or another part of this one, writes to the session.
     #[error("the session `{0}` is in use by another posse; end that one first")]
     InUse(String),
+    /// The files that a session has saved could not be removed.
+    #[error("cannot remove {}: {source}; the session was not deleted", path.display())]
+    Files {
+        /// Their folder.
+        path: PathBuf,
+        /// The cause.
+        source: std::io::Error,
+    },
     /// The session is deleted, but another process kept SQLite's log from being emptied.
     #[error(
         "the session `{0}` is deleted, but some of its text stays in sessions.db-wal until every \

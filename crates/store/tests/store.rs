@@ -111,3 +111,45 @@ async fn a_read_of_the_tail_stops_where_it_is_told_and_holds_up_no_write() {
     assert_eq!(tail.await.unwrap(), [entry(5, 1), entry(7, 1), entry(9, 1)]);
     assert_eq!(shown.iter().count(), 0);
 }
+
+#[tokio::test]
+async fn a_journal_that_can_open_no_second_connection_is_still_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = create(folder.path(), "s");
+    journal.append(vec![entry(1, 0)]).await.unwrap();
+    let database = folder.path().join("sessions.db");
+    std::fs::rename(&database, folder.path().join("moved")).unwrap();
+    assert_eq!(journal.read(None).await.unwrap(), [entry(1, 0)]);
+    assert!(!database.exists());
+}
+
+#[tokio::test]
+async fn a_deletion_that_is_refused_keeps_the_files_and_the_spare_room() {
+    let folder = tempfile::tempdir().unwrap();
+    let files = folder.path().join("files");
+    std::fs::create_dir(&files).unwrap();
+    let journal = create(folder.path(), "s");
+    journal.append(vec![entry(1, 0)]).await.unwrap();
+    let delete = |id| Store::delete(folder.path(), id, Path::new("/"), |_| files.clone());
+    for (id, cause) in [("s", "is in use"), ("typo", "there is no session")] {
+        assert!(delete(id).unwrap_err().to_string().contains(cause));
+        assert!(files.exists() && folder.path().join("spare-room").exists());
+    }
+    drop(journal);
+    assert_eq!(delete("s").unwrap(), "s");
+    assert!(!files.exists());
+}
+
+#[tokio::test]
+async fn the_store_of_an_older_release_shrinks_at_its_first_deletion() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = create(folder.path(), "s");
+    journal.append((1..=5000).map(|seq| entry(seq, 0)).collect()).await.unwrap();
+    drop(journal);
+    let database = folder.path().join("sessions.db");
+    let make_old = "PRAGMA auto_vacuum = NONE; VACUUM";
+    rusqlite::Connection::open(&database).unwrap().execute_batch(make_old).unwrap();
+    let before = database.metadata().unwrap().len();
+    Store::delete(folder.path(), "s", Path::new("/"), |id| folder.path().join(id)).unwrap();
+    assert!(database.metadata().unwrap().len() < before / 10);
+}

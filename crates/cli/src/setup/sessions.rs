@@ -14,33 +14,28 @@ use crate::output::table;
 const RESULT_CHARS: usize = 160;
 
 pub fn sessions(arguments: &Sessions) -> Done {
-    let folder = home()?.sessions_dir();
-    let mut store = match arguments.action {
-        Some(SessionsAction::Delete { .. }) => Store::open_to_delete(&folder)?,
-        _ => Store::open(&folder)?,
-    };
+    let home = home()?;
+    let open = || Store::open(&home.sessions_dir());
     let here = arguments.workspace.canonicalize().unwrap_or_else(|_| arguments.workspace.clone());
     Ok(match &arguments.action {
         None if arguments.json => {
-            format!("{}\n", Value::from_iter(store.list()?.iter().map(to_json)))
+            format!("{}\n", Value::from_iter(open()?.list()?.iter().map(to_json)))
         }
-        None => list(&store.list()?),
+        None => list(&open()?.list()?),
         Some(SessionsAction::Show { id }) => {
+            let store = open()?;
             let session = store.find(id, &here)?;
             show(&session, &store.entries(&session)?, arguments.json)?
         }
         Some(SessionsAction::Export { id }) => {
+            let store = open()?;
             let entries = store.entries(&store.find(id, &here)?)?;
             entries.iter().map(|entry| format!("{}\n", json!(entry))).collect()
         }
         Some(SessionsAction::Delete { id }) => {
-            let session = store.find(id, &here)?;
-            store.delete(&session)?;
-            let artifacts = super::home()?.artifacts_dir(&session.id);
-            if artifacts.exists() {
-                std::fs::remove_dir_all(artifacts)?;
-            }
-            format!("Deleted {}.\n", session.id)
+            let deleted =
+                Store::delete(&home.sessions_dir(), id, &here, |id| home.artifacts_dir(id))?;
+            format!("Deleted {deleted}.\n")
         }
     })
 }

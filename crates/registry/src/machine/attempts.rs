@@ -51,8 +51,8 @@ impl Machine {
                 }
                 Err(halt) => self.respond(respond, Err(halt)),
             },
-            AgentCommand::Asking(true) => drop(self.meter.asking.insert(id)),
-            AgentCommand::Asking(false) => drop(self.meter.asking.remove(&id)),
+            AgentCommand::Asking(true) => self.meter.begin_question(id),
+            AgentCommand::Asking(false) => self.meter.end_question(id),
             AgentCommand::Ended(ending) => self.attempt_ended(attempt, ending),
         }
     }

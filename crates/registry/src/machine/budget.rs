@@ -1,6 +1,6 @@
 //! Keeping the budget: reserving before a request, settling after it, and counting time.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use posse_core::{AgentId, Claim, Grant, Halt, Record, Status, Step, Usage};
@@ -16,8 +16,8 @@ const LONGEST_TICK_MS: u64 = 1000;
 pub(super) struct Meter {
     pub reservations: Reservations,
     pub waiting: VecDeque<(AgentId, Holder, Claim, Respond<Grant, Halt>)>,
-    /// The agents that wait for the user.
-    pub asking: BTreeSet<AgentId>,
+    /// The agents that wait for the user, each with the number of its open questions.
+    pub asking: BTreeMap<AgentId, u32>,
     uptime: Duration,
     is_counting: bool,
     unrecorded: Duration,
@@ -25,6 +25,16 @@ pub(super) struct Meter {
 }
 
 impl Meter {
+    pub fn begin_question(&mut self, agent: AgentId) {
+        *self.asking.entry(agent).or_default() += 1;
+    }
+
+    pub fn end_question(&mut self, agent: AgentId) {
+        if let Some(open @ 2..) = self.asking.remove(&agent) {
+            self.asking.insert(agent, open - 1);
+        }
+    }
+
     pub fn advance(&mut self, uptime: Duration) {
         let passed = uptime.saturating_sub(std::mem::replace(&mut self.uptime, uptime));
         if self.is_counting {
@@ -113,11 +123,13 @@ impl Machine {
     /// Whether a question is open, and every other agent is only waiting for agents.
     fn only_waits_for_the_user(&self) -> bool {
         let works = |id: AgentId| {
-            let is_waiting = self.meter.asking.contains(&id)
+            let is_waiting = self.meter.asking.contains_key(&id)
                 || self.lingering.contains_key(&id)
                 || self.waits.has_caller(id);
             let agent = self.state.agent(id);
-            agent.is_running() && !self.state.maps.contains_key(&id) && !is_waiting
+            let only_has_items =
+                self.state.maps.contains_key(&id) && !self.final_checks.running.contains(&id);
+            agent.is_running() && !only_has_items && !is_waiting
         };
         !self.meter.asking.is_empty() && !self.state.unfinished().any(works)
     }
