@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use posse_core::{AllowedHost, Process, ProcessEvent};
+use tokio::net::TcpListener;
 use tokio::time::timeout;
 
 use super::caches::Caches;
@@ -41,6 +42,46 @@ pub(super) struct Plan {
     pub may_write_to_tmp: bool,
     pub with_namespaces: bool,
     pub allowed_hosts: Vec<AllowedHost>,
+}
+
+impl Plan {
+    fn needs_proxy(&self) -> bool {
+        !self.rules.network && !self.allowed_hosts.is_empty()
+    }
+
+    /// Opens the proxy's port, if there is to be a proxy, and the allowed local ones to the sandbox.
+    fn listen_on_shared_loopback(&mut self) -> io::Result<Option<TcpListener>> {
+        if !self.needs_proxy() {
+            return Ok(None);
+        }
+        let listener = proxy::listen_outside()?;
+        let local = self.allowed_hosts.iter().filter(|host| host.is_loopback());
+        self.rules.local_ports = local.map(AllowedHost::port).collect();
+        self.rules.local_ports.push(Some(listener.local_addr()?.port()));
+        Ok(Some(listener))
+    }
+
+    /// Moves `keeper` to new namespaces, if there are to be any, and lets the rules write to what
+    /// those have of their own. Returns their overlays.
+    async fn enter_namespaces(&mut self, keeper: &mut Keeper) -> Result<Vec<Overlay>, OpenError> {
+        if !self.with_namespaces {
+            return Ok(Vec::new());
+        }
+        let mut wanted = Overlays::new(&self.rules);
+        self.caches.add_overlays(&mut wanted);
+        if self.may_write_to_tmp {
+            wanted.add_tmp();
+        }
+        let order = Order::EnterNamespaces { rules: self.rules.clone(), overlays: wanted.chosen };
+        let overlays = match keeper.ask(order, None).await? {
+            Reply::Entered(overlays) => overlays,
+            Reply::NoNamespaces(cause) => return Err(OpenError::NoNamespaces(cause)),
+            _ => return Err(io::Error::from(ErrorKind::InvalidData).into()),
+        };
+        self.rules.writable.extend(system::OWN_DEVICES.map(PathBuf::from));
+        self.rules.writable.extend(overlays.iter().map(|overlay| PathBuf::from(&overlay.folder)));
+        Ok(overlays)
+    }
 }
 
 /// Why a sandbox was not made.
@@ -82,45 +123,23 @@ struct Mounts {
 impl AgentSandbox {
     /// Starts a keeper from `executable`, as a command of a watchdog in the `outside` pool.
     pub async fn open(
-        plan: Plan,
+        mut plan: Plan,
         executable: &Path,
         outside: Arc<Pool>,
         seat: Seat,
     ) -> Result<Self, OpenError> {
-        let Plan {
-            mut rules,
-            mut variables,
-            caches,
-            may_write_to_tmp,
-            allowed_hosts,
-            with_namespaces,
-        } = plan;
-        let needs_proxy = !rules.network && !allowed_hosts.is_empty();
         let mut listener = None;
         let mut setup = Setup { attachment: Some(Attachment::Input), ..Setup::default() };
         if cfg!(target_os = "macos") {
             // There a process is bound once, as it starts, and has no loopback of its own.
-            if needs_proxy {
-                let port = listener.insert(proxy::listen_outside()?).local_addr()?.port();
-                let local = allowed_hosts.iter().filter(|host| host.is_loopback());
-                rules.local_ports = local.map(AllowedHost::port).chain([Some(port)]).collect();
-            }
-            setup.rules = Some(rules.clone());
+            listener = plan.listen_on_shared_loopback()?;
+            setup.rules = Some(plan.rules.clone());
         }
-        let launch = keeper_launch(executable, setup, &variables)?;
+        let launch = keeper_launch(executable, setup, &plan.variables)?;
         let (mut keeper, keeper_process) = start_keeper(launch, outside, seat).await?;
-        let mut overlays = Vec::new();
-        if with_namespaces {
-            let mut wanted = Overlays::new(&rules);
-            caches.add_overlays(&mut wanted);
-            if may_write_to_tmp {
-                wanted.add_tmp();
-            }
-            let wanted = wanted.chosen;
-            overlays = enter_namespaces(&mut keeper, &rules, wanted).await?;
-            rules.writable.extend(system::OWN_DEVICES.map(PathBuf::from));
-            rules.writable.extend(overlays.iter().map(|overlay| PathBuf::from(&overlay.folder)));
-        }
+        let overlays = plan.enter_namespaces(&mut keeper).await?;
+        let needs_proxy = plan.needs_proxy();
+        let Plan { rules, mut variables, caches, allowed_hosts, with_namespaces, .. } = plan;
         variables.extend(caches.substitutes(&overlays)?);
         let mut mounts = None;
         if !overlays.is_empty() {
@@ -236,18 +255,5 @@ async fn start_keeper(
         Ok(process) => Ok((Keeper(channel), process)),
         Err(StartError::Shell(cause)) => Err(cause.into()),
         Err(other) => Err(OpenError::Failed(other)),
-    }
-}
-
-/// Returns the overlays that the namespaces got.
-async fn enter_namespaces(
-    keeper: &mut Keeper,
-    rules: &Rules,
-    overlays: Vec<Overlay>,
-) -> Result<Vec<Overlay>, OpenError> {
-    match keeper.ask(Order::EnterNamespaces { rules: rules.clone(), overlays }, None).await? {
-        Reply::Entered(overlays) => Ok(overlays),
-        Reply::NoNamespaces(cause) => Err(OpenError::NoNamespaces(cause)),
-        _ => Err(io::Error::from(ErrorKind::InvalidData).into()),
     }
 }
