@@ -3,6 +3,8 @@
 use memchr::{memchr, memchr3, memrchr};
 use vte::{Params, Parser, Perform};
 
+use crate::text::starts_character;
+
 /// How many of the last bytes a later code can still change.
 const EDITABLE_BYTES: usize = 16 << 10;
 /// An escape sequence that is longer than this, or holds a line break, is taken to be noise.
@@ -245,10 +247,6 @@ fn are_unlike(old: &[u8], new: &[u8]) -> bool {
     let first_letter = |text: &[u8]| text.iter().copied().find(u8::is_ascii_alphabetic);
     let is_only_space = |text: &[u8]| text.iter().all(u8::is_ascii_whitespace);
     !is_only_space(old) && !is_only_space(new) && first_letter(old) != first_letter(new)
-}
-
-fn starts_character(byte: u8) -> bool {
-    byte & 0xc0 != 0x80
 }
 
 fn characters(bytes: &[u8]) -> usize {

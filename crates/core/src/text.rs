@@ -8,6 +8,11 @@ pub fn temporary_prefix() -> String {
     format!("{TEMPORARY_PREFIX}{}-", std::process::id())
 }
 
+/// Whether `byte` can be the first of a character in UTF-8.
+pub fn starts_character(byte: u8) -> bool {
+    byte & 0xc0 != 0x80
+}
+
 /// The longest start of `text` that fits in `max_bytes`.
 pub fn head(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]

@@ -147,7 +147,7 @@ impl LocalProcesses {
         let terminal = command.terminal.as_deref().map(open_terminal);
         let terminal = terminal.transpose().map_err(StartError::Shell)?;
         match permit.sandbox() {
-            Some(sandbox) if self.sandboxes.are_kept() => {
+            Some(sandbox) if self.sandboxes.can_be_shared() => {
                 return self.sandboxes.start(seat, command.owner, sandbox, launch, terminal).await;
             }
             Some(sandbox) => {

@@ -33,7 +33,7 @@ pub(super) struct Router {
 
 /// Where a request is to go.
 pub(super) struct Destination {
-    /// As a URL writes it.
+    /// The host is written as in a URL, so an IPv6 address has brackets.
     pub host: String,
     pub port: u16,
     pub is_tunnel: bool,

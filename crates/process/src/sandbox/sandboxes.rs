@@ -78,7 +78,7 @@ impl Sandboxes {
     }
 
     /// Whether an agent's commands can share a sandbox. That takes a keeper, and so a watchdog.
-    pub fn are_kept(&self) -> bool {
+    pub fn can_be_shared(&self) -> bool {
         matches!(self.outside.source, Source::Watchdog(_))
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use posse_core::TerminalText;
+use posse_core::text::starts_character;
 
 use super::saved::{Saved, Store};
 
@@ -78,7 +79,7 @@ impl Ends {
     fn cut(&self) -> (&[u8], u64, &[u8]) {
         let split = self.head.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
         let head = &self.head[..self.head.len() - split];
-        let continues = |byte: &&u8| matches!(byte, 0x80..0xc0);
+        let continues = |byte: &&u8| !starts_character(**byte);
         let tail = &self.tail[self.tail.iter().take(3).take_while(continues).count()..];
         (head, self.total - (head.len() + tail.len()) as u64, tail)
     }

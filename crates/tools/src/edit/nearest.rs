@@ -93,7 +93,8 @@ fn agreed_lines(quote: &[u8], wanted: &[u8]) -> usize {
 
 /// The start of the UTF-8 character at `at`, or `at` itself if there is none.
 fn character_start(text: &[u8], at: usize) -> usize {
-    let continues = |at: usize| text.get(at).is_some_and(|byte| byte & 0xc0 == 0x80);
+    let continues =
+        |at: usize| text.get(at).is_some_and(|byte| !posse_core::text::starts_character(*byte));
     let start = (at.saturating_sub(3)..=at).rfind(|at| !continues(*at));
     start.filter(|start| text.get(*start).is_some_and(|byte| *byte >= 0xc0)).unwrap_or(at)
 }

@@ -7,6 +7,7 @@ use std::io::{BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::memchr;
+use posse_core::text::starts_character;
 use posse_core::{CancellationToken, ToolError};
 
 use super::page::{Page, Total, Unit};
@@ -134,7 +135,7 @@ impl Lines {
         let kept = if length > most { cut(&self.start, most) } else { length };
         // A column that the model has chosen itself may lie inside a character.
         let split = self.start[..kept].iter().take(self.skipped.min(3));
-        let split = split.take_while(|byte| **byte & 0xc0 == 0x80).count();
+        let split = split.take_while(|byte| !starts_character(**byte)).count();
         let line = String::from_utf8_lossy(&self.start[split..kept]);
         self.saw_invalid_utf8 |= matches!(line, Cow::Owned(_));
         let number = self.ended + 1;
@@ -170,8 +171,7 @@ impl Lines {
 
 /// Where to cut an overlong line, so that no character is split.
 fn cut(line: &[u8], most: usize) -> usize {
-    let starts_character = |at: &usize| line[*at] & 0xc0 != 0x80;
-    (most - 3..=most).rfind(starts_character).unwrap_or(most)
+    (most - 3..=most).rfind(|at| starts_character(line[*at])).unwrap_or(most)
 }
 
 #[cfg(test)]
