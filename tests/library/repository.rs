@@ -6,25 +6,29 @@ use std::path::Path;
 /// What each crate may use, besides core.
 const MAY_USE: &[(&str, &str)] = &[
     ("agent", "gate scheduler workspace"),
-    ("cli", "runtime config extensions gate mcp process providers store tui window workspace"),
+    (
+        "cli",
+        "runtime config extensions gate mcp process protocol providers store tui window workspace",
+    ),
     ("config", ""),
     ("core", ""),
-    ("extensions", "config tools"),
+    ("extensions", "config protocol tools"),
     ("gate", ""),
     ("jobs", "scheduler"),
     ("mcp", "config process providers tools"),
     ("process", ""),
+    ("protocol", "gate"),
     ("providers", ""),
     ("registry", "scheduler jobs"),
     (
         "runtime",
-        "agent config extensions gate mcp process providers registry store tools window workspace",
+        "agent config extensions gate mcp process protocol providers registry store tools window workspace",
     ),
     ("scheduler", ""),
     ("store", ""),
     ("testkit", ""),
     ("tools", "workspace"),
-    ("tui", "runtime config extensions providers store"),
+    ("tui", "config protocol providers store"),
     ("window", "process"),
     ("workspace", ""),
 ];

@@ -1,7 +1,7 @@
 //! Decides whether a reply with no calls ends the task.
 
 use posse_core::{
-    AgentId, Assignment, Ending, EventKind, Message, Reply, Setback, Status, Step, StopReason,
+    AgentKind, Assignment, Ending, EventKind, Message, Reply, Setback, Status, Step, StopReason,
 };
 
 use crate::check::Checker;
@@ -62,7 +62,7 @@ impl Task<'_> {
             StopReason::Length if is_empty => {
                 return fail("the model reached its output limit before it said anything");
             }
-            StopReason::Length if self.assignment.agent == AgentId::MAIN => {
+            StopReason::Length if self.assignment.kind() == AgentKind::Main => {
                 let message = "the answer was cut off at the model's output limit".to_owned();
                 self.link.publish(EventKind::Warning { message });
             }

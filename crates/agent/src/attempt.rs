@@ -72,7 +72,7 @@ impl Task<'_> {
             }
             // An item that gave up would count as done. One that is cut short is left for a resume.
             let may_wrap_up =
-                matches!(purpose, Purpose::Turn) && self.assignment.spec.item.is_none();
+                matches!(purpose, Purpose::Turn) && self.assignment.kind().map().is_none();
             if grant.is_near_end && may_wrap_up && !self.notices.has_told_of_budget {
                 self.notices.has_told_of_budget = true;
                 self.conversation.hear(tags::notice(prompts::BUDGET_ENDS), Vec::new());
@@ -93,8 +93,8 @@ impl Task<'_> {
             Purpose::Summary(message, _) => (size::of_message(message) / size::BYTES_A_TOKEN, 0),
         };
         let is_cacheable = self.kit.model.info().has_prompt_cache && tokens >= LEAST_CACHED_TOKENS;
-        let item = self.assignment.spec.item.as_ref();
-        let map = item.map(|item| item.map).filter(|_| is_cacheable && self.assignment.turns == 0);
+        let map =
+            self.assignment.kind().map().filter(|_| is_cacheable && self.assignment.turns == 0);
         let head_starts = &self.shared.head_starts;
         let mut admission = pin!(async {
             let lead = match map {

@@ -4,6 +4,7 @@
 //! one, because the journal must record each call between the gate and the run: see `reply_calls`.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -200,12 +201,13 @@ impl Dispatcher<'_> {
         self.authority.verdict(&self.shared.parts.gate, &self.kit.policy, &call)
     }
 
+    /// Asks the user. Only this caller waits, and the question is withdrawn if another answer or a
+    /// change of mode settles it meanwhile.
     pub(crate) async fn ask(&self, tool: &str, action: &Action) -> Result<Permit, Failure> {
-        // An agent whose question is not yet shown waits for the user too.
         let _asking = self.link.map(Asking::begin);
-        let _one_at_a_time = self.shared.asking.lock().await;
         let parts = &self.shared.parts;
-        // An answer that was given meanwhile may have settled this question too.
+        // This is made before the gate is asked, so that no change is missed.
+        let mut rules_changed = pin!(self.shared.rules_changed.notified());
         let (proposed, approver) = match (self.verdict(tool, action), &parts.approver) {
             (Verdict::Ask { proposed, .. }, Some(approver)) => (proposed, approver),
             (Verdict::Allow(permit), _) => return Ok(permit),
@@ -216,9 +218,23 @@ impl Dispatcher<'_> {
         let mut question = Question::new(self.context.agent, self.name, tool, action.clone());
         question.proposed_rules = proposed.iter().map(ToString::to_string).collect();
         let permit = parts.gate.permit_if_approved(&self.kit.policy, action);
-        match approver.ask(question).await {
+        let mut asked = approver.ask(question);
+        let answer = loop {
+            tokio::select! {
+                biased;
+                () = &mut rules_changed => rules_changed.set(self.shared.rules_changed.notified()),
+                answer = &mut asked => break answer,
+            }
+            if let Some(decided) = self.judge(tool, action) {
+                return decided;
+            }
+        };
+        match answer {
             Answer::Yes => {}
-            Answer::YesForSession => parts.gate.allow_for_session(&proposed),
+            Answer::YesForSession => {
+                parts.gate.allow_for_session(&proposed);
+                self.shared.rules_changed.notify_waiters();
+            }
             Answer::No(reason) if !reason.trim().is_empty() => {
                 return Err(Failure::refused(format!("The user refused this call: {reason}")));
             }

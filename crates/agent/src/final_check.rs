@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering;
 
 use futures_util::{StreamExt, stream};
 use posse_core::{
-    AgentId, AgentSpec, Check, Ending, FinalCheckTask, HeldItem, Hitch, MapSpec, QueueTerms,
-    SendBack, WorkspaceError,
+    AgentId, AgentSpec, Assignment, Check, Ending, FinalCheckTask, HeldItem, Hitch, MapSpec,
+    QueueTerms, SendBack, WorkspaceError,
 };
 use posse_workspace::{HeldLine, MergeQueue, Overlaps};
 
@@ -70,15 +70,13 @@ impl TurnLoop {
         Ok(warning)
     }
 
-    /// Checks the work of the held items of the map `id`, and delivers it if it passes. Otherwise
+    /// Checks the work of the held items of a map, and delivers it if it passes. Otherwise
     /// the ending names the items that go back to their agents.
-    pub(crate) async fn run_final_check(
-        &self,
-        id: AgentId,
-        spec: &AgentSpec,
-        task: &FinalCheckTask,
-    ) -> Ending {
+    pub(crate) async fn run_final_check(&self, assignment: &Assignment) -> Ending {
+        let id = assignment.agent;
+        let spec = &*assignment.spec;
         let mut ending = Ending::completed("");
+        let Some(task) = &assignment.final_check_of else { return ending };
         let Some(check) = &task.map.final_check else { return ending };
         let settled = async {
             let queue = self.queue_of(id, spec, &QueueTerms::of(&task.map)).await?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use posse_core::{AgentId, Contribution, Ending, Message, Notice, Placement, tags};
+use posse_core::{AgentKind, Contribution, Ending, Message, Notice, Placement, tags};
 
 use crate::task::Task;
 use crate::{prompts, size};
@@ -26,7 +26,7 @@ impl Prompt {
 impl Task<'_> {
     /// Gathers what lasts for the whole task.
     pub(crate) async fn gather_contributions(&mut self) -> Result<(), Ending> {
-        let is_main = self.assignment.agent == AgentId::MAIN;
+        let is_main = self.assignment.kind() == AgentKind::Main;
         let kept = || self.shared.main_contributions.lock();
         if is_main {
             let inbox = self.link.inbox().await?;

@@ -44,8 +44,8 @@ use std::sync::atomic::AtomicU32;
 use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 use posse_core::{
-    AgentId, AgentSpec, Approver, Assignment, CancellationToken, Contribution, Ending, Hitch,
-    Hooks, Link, Model, Place, Processes, Runner, Status, Thinking, Workspaces,
+    AgentId, AgentKind, AgentSpec, Approver, Assignment, CancellationToken, Contribution, Ending,
+    Hitch, Hooks, Link, Model, Place, Processes, Runner, Status, Thinking, Workspaces,
 };
 use posse_gate::{Gate, Mode, Policy};
 use posse_workspace::{GitWorktrees, QueuedItem, WorktreeProcesses};
@@ -108,7 +108,7 @@ pub struct Parts {
     pub kits: Arc<dyn Kits>,
     /// Judges every call.
     pub gate: Arc<Gate>,
-    /// Answers the gate's questions. With none, a call that would ask is refused.
+    /// Answers the gate's questions, several at once. With none, a call that would ask is refused.
     pub approver: Option<Arc<dyn Approver>>,
     /// Runs the agents' commands.
     pub processes: Arc<WorktreeProcesses>,
@@ -126,8 +126,8 @@ pub struct Parts {
 pub struct TurnLoop {
     parts: Arc<Parts>,
     head_starts: head_start::HeadStarts,
-    /// Held while a question is open, so that they come one at a time.
-    asking: tokio::sync::Mutex<()>,
+    /// This wakes the calls that wait for an answer, as new rules may settle their questions.
+    rules_changed: tokio::sync::Notify,
     /// Held while an item is merged by a host's own workspaces.
     merging: tokio::sync::Mutex<()>,
     /// How often [`TurnLoop::examine_map`] has been called.
@@ -143,13 +143,19 @@ impl TurnLoop {
         let parts = Arc::new(parts);
         Self {
             head_starts: Default::default(),
-            asking: Default::default(),
+            rules_changed: Default::default(),
             merging: Default::default(),
             examined_maps: AtomicU32::default(),
             task_views: Mutex::default(),
             main_contributions: Mutex::default(),
             parts,
         }
+    }
+
+    /// Changes the gate's mode. An open question that the new mode settles is withdrawn.
+    pub fn set_mode(&self, mode: Mode) {
+        self.parts.gate.set_mode(mode);
+        self.rules_changed.notify_waiters();
     }
 
     fn task_views(&self) -> MutexGuard<'_, HashMap<AgentId, Arc<TaskView>>> {
@@ -169,6 +175,44 @@ impl TurnLoop {
         Err(Ending::hitched(Hitch::Machine, cause))
     }
 
+    async fn run_item(
+        &self,
+        assignment: Assignment,
+        link: Arc<dyn Link>,
+        cancel: CancellationToken,
+    ) -> Ending {
+        if let Err(ending) = self.require_workspace() {
+            return ending;
+        }
+        let agent = assignment.agent;
+        let spec = assignment.spec.clone();
+        let ending = match &spec.item {
+            Some(item) if spec.worktree.is_some() && self.has_queue(item) => {
+                let ended = Box::pin(self.work_in_queue(item, assignment, link, cancel)).await;
+                ended.unwrap_or_else(|early_ending| early_ending)
+            }
+            _ => self.run_agent(assignment, link, cancel).await,
+        };
+        // Thousands of items must not leave a process or a folder each.
+        self.release(agent).await;
+        self.processes().remove_temporary_folder(agent).await;
+        ending
+    }
+
+    /// Runs an agent that has no merge queue, in a worktree of its own or in the workspace.
+    async fn run_agent(
+        &self,
+        assignment: Assignment,
+        link: Arc<dyn Link>,
+        cancel: CancellationToken,
+    ) -> Ending {
+        match assignment.spec.worktree_name(assignment.agent) {
+            Some(name) => Box::pin(self.work_isolated(name, assignment, link, cancel)).await,
+            None => self.work(assignment, None, None, link, cancel).await,
+        }
+    }
+
+    /// Equips the agent, loads its task from the journal, and runs the turn loop.
     async fn work(
         &self,
         assignment: Assignment,
@@ -192,8 +236,12 @@ impl TurnLoop {
                 TaskView { kit: kit.clone(), link: link.clone(), messages: Mutex::default() };
             self.task_views().insert(assignment.agent, Arc::new(view));
         }
-        let _release =
-            ReleaseGuard { shared: self, agent: assignment.agent, tools: kit.tools.clone() };
+        let _release = ReleaseGuard {
+            shared: self,
+            agent: assignment.agent,
+            kind: assignment.kind(),
+            tools: kit.tools.clone(),
+        };
         let _entered = worktree.map(|place| self.parts.processes.enter(assignment.agent, place));
         match task::Task::load(self, assignment, kit, worktree, queued, link, cancel).await {
             Ok((task, last_reply)) => task.run(last_reply).await,
@@ -206,16 +254,17 @@ impl TurnLoop {
 struct ReleaseGuard<'a> {
     shared: &'a TurnLoop,
     agent: AgentId,
+    kind: AgentKind,
     tools: Arc<Toolbox>,
 }
 
 impl Drop for ReleaseGuard<'_> {
     fn drop(&mut self) {
         let view = self.shared.task_views().remove(&self.agent);
-        view.iter()
-            .flat_map(|view| view.kit.hooks.iter())
-            .for_each(|hooks| hooks.release(self.agent));
-        if self.agent != AgentId::MAIN {
+        for hooks in view.iter().flat_map(|view| view.kit.hooks.iter()) {
+            hooks.release(self.agent);
+        }
+        if !self.kind.keeps_processes() {
             self.tools.release(self.agent);
         }
     }
@@ -229,31 +278,15 @@ impl Runner for TurnLoop {
         link: Arc<dyn Link>,
         cancel: CancellationToken,
     ) -> Ending {
-        let (agent, spec) = (assignment.agent, assignment.spec.clone());
-        if spec.item.is_some()
-            && let Err(ending) = self.require_workspace()
-        {
-            return ending;
-        }
         // The rarer kinds of work are boxed, so that other agents' futures have no room for them.
-        if let Some(task) = &assignment.final_check_of {
-            let checking = Box::pin(self.run_final_check(agent, &spec, task));
-            return cancel.run_until_cancelled(checking).await.unwrap_or_else(turn::stopped);
-        }
-        let ending = match (spec.worktree_name(agent), &spec.item) {
-            (Some(_), Some(item)) if self.has_queue(item) => {
-                let ended = Box::pin(self.work_in_queue(item, assignment, link, cancel)).await;
-                ended.unwrap_or_else(|early_ending| early_ending)
+        match assignment.kind() {
+            AgentKind::Main | AgentKind::SubAgent => self.run_agent(assignment, link, cancel).await,
+            AgentKind::Item { .. } => self.run_item(assignment, link, cancel).await,
+            AgentKind::Map => {
+                let checking = Box::pin(self.run_final_check(&assignment));
+                cancel.run_until_cancelled(checking).await.unwrap_or_else(turn::stopped)
             }
-            (Some(name), _) => Box::pin(self.work_isolated(name, assignment, link, cancel)).await,
-            (None, _) => self.work(assignment, None, None, link, cancel).await,
-        };
-        // Thousands of items must not leave a process or a folder each.
-        if spec.item.is_some() {
-            self.release(agent).await;
-            self.processes().remove_temporary_folder(agent).await;
         }
-        ending
     }
 
     async fn release(&self, agent: AgentId) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use posse_core::{
-    AgentId, Ending, EventKind, Message, ModelError, ModelErrorKind, Reply, Status, Step,
+    AgentKind, Ending, EventKind, Message, ModelError, ModelErrorKind, Reply, Status, Step,
     StopReason, tags,
 };
 use tokio::time::sleep;
@@ -54,8 +54,8 @@ impl Task<'_> {
     pub(crate) async fn request(&mut self, purpose: Purpose<'_>) -> Result<Reply, NoReply> {
         let link = self.link.clone();
         let tell = |event| link.publish(event);
-        let (traffic, is_main) =
-            (&self.shared.parts.traffic, self.assignment.agent == AgentId::MAIN);
+        let traffic = &self.shared.parts.traffic;
+        let is_main = self.assignment.kind() == AgentKind::Main;
         let mut seat = Seat::new(traffic, self.own_model.clone(), is_main, &tell);
         let mut tries = Tries::default();
         loop {
@@ -201,7 +201,7 @@ impl Task<'_> {
     /// A sub-agent's parent can act on a failure. An item has none, and must not fail for an outage.
     pub(crate) fn outage(&self, GiveUp { cause, is_general, has_waited }: GiveUp) -> Ending {
         let mut ending = Ending::outage(cause);
-        ending.suspends = is_general && (has_waited || self.assignment.spec.item.is_some());
+        ending.suspends = is_general && (has_waited || self.assignment.kind().map().is_some());
         ending
     }
 }

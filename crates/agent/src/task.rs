@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, Assignment, CallContext, CancellationToken, Ending, Link, Model, Place, Status, Step,
+    AgentKind, Assignment, CallContext, CancellationToken, Ending, Link, Model, Place, Status, Step,
 };
 use posse_workspace::QueuedItem;
 
@@ -78,7 +78,7 @@ impl<'a> Task<'a> {
         let mut context = shared.context(assignment.agent, &kit, Authority::Agent);
         context.cancel = cancel;
         context.control = Some(link.control());
-        if assignment.agent != AgentId::MAIN {
+        if assignment.kind() != AgentKind::Main {
             context.persona = spec.agent_type.as_str().into();
         }
         let preamble = size::of_preamble(&kit.system, kit.tools.specs());

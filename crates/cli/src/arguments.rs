@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-pub use self::session::Session;
+pub use self::session::SessionFlags;
 
 /// A coding agent built around delegation
 #[derive(Parser)]
@@ -15,7 +15,7 @@ pub struct Arguments {
     /// The first task of an interactive session
     pub prompt: Option<String>,
     #[command(flatten)]
-    pub session: Session,
+    pub session: SessionFlags,
 }
 
 #[derive(Subcommand)]
@@ -68,13 +68,13 @@ pub struct Exec {
     #[arg(long, value_name = "ID", conflicts_with = "session_id")]
     pub resume: Option<String>,
     #[command(flatten)]
-    pub report: Report,
+    pub output: OutputFlags,
     #[command(flatten)]
-    pub session: Session,
+    pub session: SessionFlags,
 }
 
 #[derive(Args)]
-pub struct Report {
+pub struct OutputFlags {
     /// Print events as JSON, one a line, in place of the answer
     #[arg(long)]
     pub json: bool,
@@ -86,7 +86,7 @@ pub struct Report {
     pub schema: Option<PathBuf>,
 }
 
-impl Report {
+impl OutputFlags {
     pub fn read_schema(&self) -> Result<Option<serde_json::Value>, String> {
         let Some(path) = &self.schema else { return Ok(None) };
         let schema =
@@ -127,9 +127,9 @@ pub struct Map {
     #[arg(long, requires = "resume", conflicts_with = "task")]
     pub retry_failed: bool,
     #[command(flatten)]
-    pub report: Report,
+    pub output: OutputFlags,
     #[command(flatten)]
-    pub session: Session,
+    pub session: SessionFlags,
 }
 
 #[derive(Args)]
@@ -138,7 +138,7 @@ pub struct Mcp {
     #[arg(long)]
     pub agents: bool,
     #[command(flatten)]
-    pub session: Session,
+    pub session: SessionFlags,
 }
 
 #[derive(Args)]
@@ -147,7 +147,7 @@ pub struct Resume {
     #[arg(conflicts_with = "session_id")]
     pub id: Option<String>,
     #[command(flatten)]
-    pub session: Session,
+    pub session: SessionFlags,
 }
 
 #[derive(Args)]

@@ -1,3 +1,5 @@
+//! `posse exec`: one task, with no terminal.
+
 use std::process::ExitCode;
 
 use posse::Posse;
@@ -6,11 +8,12 @@ use crate::arguments::Exec;
 use crate::input;
 use crate::output::Output;
 use crate::run::Run;
+use crate::start::{build, map_of_session};
 
 pub fn exec(arguments: Exec) -> ExitCode {
-    let output = Output::of(&arguments.report, &arguments.session);
+    let output = Output::of(&arguments.output, &arguments.session);
     match Run::begin(|| get_ready(arguments)) {
-        Ok((run, (posse, prompt))) => run.task(&posse, prompt, output),
+        Ok((run, connection, prompt)) => run.task(connection, prompt, output),
         Err(end) => output.finish(&end),
     }
 }
@@ -24,22 +27,15 @@ fn get_ready(arguments: Exec) -> Result<(Posse, Option<String>), String> {
     if let Some(id) = arguments.resume {
         builder = builder.resume(id);
     }
-    if let Some(schema) = arguments.report.read_schema()? {
+    if let Some(schema) = arguments.output.read_schema()? {
         builder = builder.schema(schema);
     }
     let posse = build(builder)?;
-    if prompt.is_none() && crate::map::of_session(&posse).is_some() {
+    if prompt.is_none() && map_of_session(&posse).is_some() {
         return Err(format!(
             "that session is a map. To go on: posse map --resume {}",
             posse.session_id()
         ));
     }
     Ok((posse, prompt))
-}
-
-pub fn build(builder: posse::Builder) -> Result<Posse, String> {
-    builder.build().map_err(|error| match error {
-        posse::Error::Model(cause) => format!("{cause}\nFor a tour with no key: posse demo"),
-        other => other.to_string(),
-    })
 }

@@ -2,13 +2,15 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use posse_config::Home;
-use posse_tui::{Closed, Start};
+use posse_protocol::Error;
+use posse_tui::{Closed, Launcher, Opening, Start};
+use tokio::sync::oneshot;
 
-use crate::arguments::Session;
+use crate::arguments::SessionFlags;
 use crate::setup::{self, Failure};
 use crate::signals::{Signal, Signals};
 
-pub fn open(session: Session, prompt: Option<String>, resume: Option<String>) -> ExitCode {
+pub fn open(session: SessionFlags, prompt: Option<String>, resume: Option<String>) -> ExitCode {
     match run(session, prompt, resume) {
         Ok(Closed::Quit) => ExitCode::SUCCESS,
         Ok(Closed::Signalled(signal)) => signal.exit_code().into(),
@@ -18,7 +20,7 @@ pub fn open(session: Session, prompt: Option<String>, resume: Option<String>) ->
 }
 
 fn run(
-    mut session: Session,
+    session: SessionFlags,
     prompt: Option<String>,
     resume: Option<String>,
 ) -> Result<Closed<Signal>, Failure> {
@@ -32,12 +34,8 @@ fn run(
         prompt: prompt.filter(|text| !text.trim().is_empty()),
         trusts: session.trust,
         resume,
-        builder: Box::new(move || {
-            let builder = session.clone().builder();
-            // It names only the first.
-            session.session_id = None;
-            builder
-        }),
+        load_catalog: posse::user_catalog,
+        launcher: launcher(session),
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
@@ -48,5 +46,28 @@ fn run(
             Signal::Terminate
         };
         Ok(posse_tui::run(start, end).await)
+    })
+}
+
+fn launcher(mut flags: SessionFlags) -> Launcher {
+    Box::new(move |opening, on_warning| {
+        let builder = flags.clone().builder().ask_clients().on_warning(on_warning);
+        // The flag names only the first session.
+        flags.session_id = None;
+        let builder = match opening {
+            Opening::New => builder,
+            Opening::WithModel(model) => builder.model_named(model),
+            Opening::Like { setup, workspace } => {
+                builder.model_named(setup.model).mode(setup.mode).workspace(workspace)
+            }
+            Opening::Resume(id) => builder.resume(id),
+        };
+        // Building can wait for a locked store, so it has a thread that leaving does not wait for.
+        let (tell, hear) = oneshot::channel();
+        std::thread::spawn(move || drop(tell.send(builder.build())));
+        Box::pin(async move {
+            let built = hear.await.or(Err(Error::Failed("posse crashed".to_owned())))?;
+            built?.connect().await
+        })
     })
 }

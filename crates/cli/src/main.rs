@@ -11,6 +11,7 @@ mod output;
 mod run;
 mod setup;
 mod signals;
+mod start;
 
 use std::process::ExitCode;
 

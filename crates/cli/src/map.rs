@@ -3,15 +3,15 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use posse::{
-    AgentId, Check, Error, Isolation, ItemStatus, MapItem, MapSpec, Posse, SpawnRequest, Status,
-};
+use posse::{AgentId, Check, Isolation, ItemStatus, MapItem, MapSpec, Posse, SpawnRequest, Status};
+use posse_protocol::{Client, Error};
 use tokio::sync::mpsc::Sender;
 
 use crate::arguments::Map;
-use crate::output::{End, Output};
+use crate::input;
+use crate::output::{End, Output, Task};
 use crate::run::Run;
-use crate::{exec, input};
+use crate::start::{build, map_of_session};
 
 const NAME: &str = "map";
 const PAGE: usize = 32;
@@ -19,38 +19,34 @@ const PAGE: usize = 32;
 const PACE: Duration = Duration::from_millis(100);
 
 enum Work {
-    New(MapSpec, Box<SpawnRequest>),
+    New(Box<MapSpec>, Box<SpawnRequest>),
     Resume { map: AgentId, retries: bool, check: Option<Check>, final_check: Option<Check> },
 }
 
 pub fn map(arguments: Map) -> ExitCode {
-    let (output, width) = (Output::of(&arguments.report, &arguments.session), arguments.jobs);
-    match Run::begin(|| get_ready(arguments)) {
-        Ok((run, (posse, work))) => {
-            run.drive(&posse, output.for_map().started(&posse, false), async |items| {
-                match start(&posse, work, width).await {
-                    Ok(map) => follow(&posse, map, &items).await,
-                    Err(error) => End::NotReady(error.to_string()),
-                }
-            })
-        }
-        Err(end) => output.finish(&end),
-    }
-}
-
-/// The map that this command began in a session that has been resumed.
-pub fn of_session(posse: &Posse) -> Option<AgentId> {
-    let past = posse.resumed_from().filter(|past| !past.has_had_main_task())?;
-    past.sub_agents().find(|agent| agent.map.is_some()).map(|map| map.id)
+    let output = Output::of(&arguments.output, &arguments.session);
+    let width = arguments.jobs;
+    let (run, connection, work) = match Run::begin(|| get_ready(arguments)) {
+        Ok(begun) => begun,
+        Err(end) => return output.finish(&end),
+    };
+    let snapshot = &connection.snapshot;
+    // A resumed map keeps the width of its last run.
+    let width = width.or(snapshot.session.is_resumed.then_some(snapshot.limits.max_concurrent));
+    let output = output.for_map().started(snapshot, Task::Continued);
+    run.drive(connection, output, async |client, items| match start(client, work, width).await {
+        Ok(map) => follow(client, map, &items).await,
+        Err(error) => End::NotReady(error.to_string()),
+    })
 }
 
 fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
     let agent_type = arguments.session.agent.take();
     let builder = arguments.session.builder().single_task();
-    let (check, final_check) = (arguments.check, arguments.final_check);
+    let Map { check, final_check, .. } = arguments;
     if let Some(id) = arguments.resume {
-        let posse = exec::build(builder.resume(id))?;
-        let map = of_session(&posse).ok_or_else(|| {
+        let posse = build(builder.resume(id))?;
+        let map = map_of_session(&posse).ok_or_else(|| {
             format!(
                 "the session {} is no map; `posse sessions` lists the others",
                 posse.session_id()
@@ -79,43 +75,44 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
     map.merges = true;
     map.validate().map_err(|error| error.to_string())?;
     let mut each = SpawnRequest::new(NAME, "");
-    each.schema = arguments.report.read_schema()?;
+    each.schema = arguments.output.read_schema()?;
     if arguments.isolate || map.branch.is_some() || map.final_check.is_some() {
         each.isolation = Some(Isolation::Worktree);
     }
-    let posse = exec::build(builder)?;
+    let posse = build(builder)?;
     // For a model, an unknown type falls back to the usual one. A person has made a slip.
     agent_type.as_ref().map(|name| posse.agent_types().named(name).map(drop)).transpose()?;
     each.agent_type = agent_type;
-    Ok((posse, Work::New(map, each.into())))
+    Ok((posse, Work::New(map.into(), each.into())))
 }
 
-async fn start(posse: &Posse, work: Work, width: Option<u32>) -> Result<AgentId, Error> {
-    if let Some(width) = width.or(posse.resumed_from().map(|past| past.limits().max_concurrent)) {
-        let mut limits = posse.state().await?.limits();
+async fn start(client: &Client, work: Work, width: Option<u32>) -> Result<AgentId, Error> {
+    if let Some(width) = width {
+        let mut limits = client.snapshot().await?.limits;
         limits.max_concurrent = width;
-        posse.set_limits(limits).await?;
+        client.set_limits(limits).await?;
     }
-    let started = match work {
-        Work::New(map, each) => posse.map(map, *each).await,
+    match work {
+        Work::New(map, each) => client.start_map(map, each).await,
         Work::Resume { map, retries, check, final_check } => {
             if check.is_some() || final_check.is_some() {
-                posse.change_checks(map, check, final_check).await?;
+                client.change_checks(map, check, final_check).await?;
             }
-            posse.resume_map(map, retries).await
+            client.resume_map(map, retries).await?;
+            Ok(map)
         }
-    };
-    Ok(started?.id)
+    }
 }
 
 /// Sends on each item once it and all before it are done, and at the end the rest as they stand.
-async fn follow(posse: &Posse, map: AgentId, items: &Sender<MapItem>) -> End {
-    let (mut waiting, mut sent) = (std::pin::pin!(posse.wait(map)), 0);
+async fn follow(client: &Client, map: AgentId, items: &Sender<MapItem>) -> End {
+    let mut waiting = std::pin::pin!(client.wait(map));
+    let mut sent = 0;
     loop {
         let ended = tokio::time::timeout(PACE, &mut waiting).await.ok();
         // One is looked at first, as later ones would be read from the journal in vain.
         let mut limit = 1;
-        while let Ok(page) = posse.items(map, sent, limit).await {
+        while let Ok(page) = client.items(map, sent, limit).await {
             let before = sent;
             for mut item in
                 page.into_iter().take_while(|item| ended.is_some() || !item.status.is_open())

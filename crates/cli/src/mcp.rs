@@ -3,19 +3,21 @@
 use std::process::ExitCode;
 
 use posse::{
-    EventKind, MemoryJournal, Model, ModelError, ModelErrorKind, ModelInfo, Posse, Progress, Reply,
+    EventKind, MemoryJournal, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Reply,
     Request, ToolError, ToolOutput, ToolSpec, Toolset, async_trait,
 };
 use posse_mcp::Lender;
+use posse_protocol::{Client, Connection, Update, Updates};
 use serde_json::Value;
 
 use crate::arguments::Mcp;
 use crate::output;
+use crate::run::LONGEST_STOP;
 use crate::setup::{self, Failure};
 use crate::signals::Signals;
 
 struct Lent {
-    posse: Posse,
+    client: Client,
     tools: Vec<ToolSpec>,
 }
 
@@ -27,8 +29,8 @@ impl Lender for Lent {
 
     async fn call(&self, name: &str, arguments: Value) -> Result<ToolOutput, ToolError> {
         // After an outage, each call is a new try. There is no main task for this to wait for.
-        let _ = self.posse.go_on(None).await;
-        self.posse.call(name, arguments).await
+        let _ = self.client.go_on(None).await;
+        self.client.call_tool(name.to_owned(), arguments).await.map_err(ToolError::new)?
     }
 }
 
@@ -62,20 +64,25 @@ fn run(Mcp { agents, session }: Mcp) -> Result<ExitCode, Failure> {
         }
         built => built,
     }?;
-    let mut tools = posse.tools();
-    tools.retain(|tool| tool.name == "window" || (agents && tool.name == "agents"));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
         let mut signals = Signals::listen()?;
+        let Connection { client, mut updates, .. } = posse.connect().await?;
+        let mut tools = client.tools().await?;
+        tools.retain(|tool| tool.name == "window" || (agents && tool.name == "agents"));
         let served = tokio::select! {
-            served = posse_mcp::serve(Lent { posse: posse.clone(), tools }) => served.map(|()| ExitCode::SUCCESS).map_err(Failure::from),
+            served = posse_mcp::serve(Lent { client: client.clone(), tools }) => served.map(|()| ExitCode::SUCCESS).map_err(Failure::from),
             signal = signals.next() => Ok(signal.exit_code().into()),
-            () = print_warnings(&posse) => Err("the session has ended".into()),
+            () = print_warnings(&mut *updates) => Err("the session has ended".into()),
         };
-        if posse.list().await.is_ok_and(|agents| !agents.is_empty()) {
-            let _ = posse.stop_all("the MCP client hung up").await;
-        }
-        posse.shut_down().await;
+        // A failure of these requests means that the session has ended already.
+        let stop = async {
+            if client.snapshot().await.is_ok_and(|snapshot| !snapshot.agents.is_empty()) {
+                let _ = client.stop_all("the MCP client hung up".to_owned()).await;
+            }
+        };
+        let _ = tokio::time::timeout(LONGEST_STOP, stop).await;
+        let _ = client.shut_down().await;
         served
     });
     // A read of stdin cannot be interrupted.
@@ -83,9 +90,9 @@ fn run(Mcp { agents, session }: Mcp) -> Result<ExitCode, Failure> {
     served
 }
 
-async fn print_warnings(posse: &Posse) {
-    let mut events = posse.subscribe(1000);
-    while let Some(event) = events.next().await {
+async fn print_warnings(updates: &mut dyn Updates) {
+    while let Some(update) = updates.next().await {
+        let Update::Event(event) = update else { continue };
         match &event.kind {
             EventKind::Warning { message } | EventKind::Suspended { error: message } => {
                 output::warn(message);

@@ -4,12 +4,13 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use posse::{MapItem, Posse, Subscription};
+use posse::{MapItem, Posse};
+use posse_protocol::{Client, Connection, Update, Updates};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::sync::oneshot;
 
-use crate::output::{End, Output};
+use crate::output::{End, Output, Task};
 use crate::signals::{Signal, Signals};
 
 /// How long a signalled run waits for a reader that has stopped taking its output.
@@ -20,6 +21,9 @@ const GATHERING: Duration = Duration::from_millis(20);
 /// How many items may wait for the printer.
 const ITEM_BACKLOG: usize = 64;
 
+/// How long a signalled run waits for its agents to stop. A locked store could take for ever.
+pub const LONGEST_STOP: Duration = Duration::from_secs(8);
+
 /// Listens for signals from before any input is read, so that every run has an ending.
 pub struct Run {
     runtime: Runtime,
@@ -28,21 +32,26 @@ pub struct Run {
 }
 
 impl Run {
-    /// With what `get_ready` gives, which may block.
+    /// Connects to the session that `get_ready` builds, and passes on what else that gives.
+    /// `get_ready` may block.
     pub fn begin<T: Send + 'static>(
-        get_ready: impl FnOnce() -> Result<T, String> + Send + 'static,
-    ) -> Result<(Self, T), End> {
+        get_ready: impl FnOnce() -> Result<(Posse, T), String> + Send + 'static,
+    ) -> Result<(Self, Connection, T), End> {
         let mut run =
             Self::new().map_err(|error| End::NotReady(format!("cannot start: {error}")))?;
         let (tell, hear) = oneshot::channel();
-        std::thread::spawn(move || tell.send(get_ready()));
-        let ready = run.runtime.block_on(async {
+        std::thread::spawn(move || drop(tell.send(get_ready())));
+        let connect = async {
+            let (posse, work) = hear.await.or(Err("posse crashed".to_owned()))??;
+            Ok((posse.connect().await.map_err(|error| error.to_string())?, work))
+        };
+        let (connection, work) = run.runtime.block_on(async {
             tokio::select! {
-                ready = hear => ready.unwrap_or_else(|_| Err("posse crashed".to_owned())).map_err(End::NotReady),
+                ready = connect => ready.map_err(End::NotReady),
                 signal = run.signals.next() => Err(End::Signalled(signal)),
             }
         })?;
-        Ok((run, ready))
+        Ok((run, connection, work))
     }
 
     fn new() -> std::io::Result<Self> {
@@ -55,35 +64,39 @@ impl Run {
         })
     }
 
-    pub fn task(self, posse: &Posse, prompt: Option<String>, output: Output) -> ExitCode {
-        let output = output.started(posse, prompt.is_some());
-        self.drive(posse, output, async |_| End::of(posse.go_on(prompt).await))
+    pub fn task(self, connection: Connection, prompt: Option<String>, output: Output) -> ExitCode {
+        let is_same_task = prompt.is_none() || connection.snapshot.main_has_task;
+        let task = if is_same_task { Task::Continued } else { Task::New };
+        let output = output.started(&connection.snapshot, task);
+        self.drive(connection, output, async |client, _| End::of(client.go_on(prompt).await))
     }
 
-    /// `work` is given where to send the items of a map.
+    /// `work` is given the client, and where to send the items of a map.
     pub fn drive(
         self,
-        posse: &Posse,
+        connection: Connection,
         output: Output,
-        work: impl AsyncFnOnce(Sender<MapItem>) -> End,
+        work: impl AsyncFnOnce(&Client, Sender<MapItem>) -> End,
     ) -> ExitCode {
         let Self { runtime, mut signals, printing } = self;
-        let ((tell_end, hear_end), (tell_code, hear_code)) = (mpsc::channel(), oneshot::channel());
-        let (events, (tell_item, items)) = (posse.subscribe(usize::MAX), channel(ITEM_BACKLOG));
+        let Connection { client, updates, .. } = connection;
+        let (tell_end, hear_end) = mpsc::channel();
+        let (tell_code, hear_code) = oneshot::channel();
+        let (tell_item, items) = channel(ITEM_BACKLOG);
         // A write can block for ever, so it has a thread that no signal waits for.
         std::thread::spawn(move || {
             let mut end = None;
             let rest = || end = end.take().or_else(|| hear_end.recv_timeout(GATHERING).ok());
-            let output = printing.block_on(print(events, items, output, rest));
+            let output = printing.block_on(print(updates, items, output, rest));
             end.or_else(|| hear_end.recv().ok()).map(|end| tell_code.send(output.finish(&end)))
         });
         runtime.block_on(async {
             let end = tokio::select! {
-                end = work(tell_item) => end,
+                end = work(&client, tell_item) => end,
                 signal = signals.next() => End::Signalled(signal),
             };
             let finished = async {
-                wind_down(posse, &end).await;
+                wind_down(&client, &end).await;
                 let signal = end.signal();
                 let _ = tell_end.send(end);
 
@@ -100,19 +113,28 @@ impl Run {
     }
 }
 
-async fn wind_down(posse: &Posse, end: &End) {
-    // A failure here is the journal's, which has ended the run already.
-    let _ = match end.signal() {
-        Some(Signal::Terminate) => Ok(()),
-        None if matches!(end, End::Broken(_)) => Ok(()),
-        Some(Signal::Interrupt) => posse.stop_all("the user interrupted the run").await,
-        None => posse.stop_all("the main agent's task ended").await,
+async fn wind_down(client: &Client, end: &End) {
+    let cause_to_stop = match end {
+        // The work is kept for a resume.
+        End::Signalled(Signal::Terminate) | End::Broken(_) => None,
+        End::Signalled(Signal::Interrupt) => Some("the user interrupted the run"),
+        End::Task(_) | End::NotReady(_) => Some("the main agent's task ended"),
     };
-    posse.shut_down().await;
+    // A failure of these requests is the journal's, which has ended the run already.
+    if let Some(cause) = cause_to_stop {
+        let stopped = client.stop_all(cause.to_owned());
+        if end.signal().is_some() {
+            let _ = tokio::time::timeout(LONGEST_STOP, stopped).await;
+        } else {
+            let _ = stopped.await;
+        }
+    }
+    let _ = client.shut_down().await;
 }
 
+/// Prints until the session has ended. `rest` lets more updates gather.
 async fn print(
-    mut events: Subscription,
+    mut updates: Box<dyn Updates>,
     mut items: Receiver<MapItem>,
     mut output: Output,
     mut rest: impl FnMut(),
@@ -122,21 +144,36 @@ async fn print(
         tokio::select! {
             biased;
             Some(item) = items.recv() => output.item(&item),
-            event = events.next() => match event {
-                Some(event) => output.event(&event),
+            update = updates.next() => match update {
+                Some(update) => show(&update, &mut output),
                 None => break,
             },
             () = tokio::time::sleep(posse_tui::AgentRows::FRAME), if output.is_animated() => {}
         }
-        std::iter::from_fn(|| events.try_next()).for_each(|event| output.event(&event));
-        let printed =
-            std::iter::from_fn(|| items.try_recv().ok()).map(|item| output.item(&item)).count();
+        while let Some(update) = updates.try_next() {
+            show(&update, &mut output);
+        }
+        let mut has_more_items = false;
+        while let Ok(item) = items.try_recv() {
+            output.item(&item);
+            // Items come in runs, and their sender waits for room.
+            has_more_items = true;
+        }
         output.flush();
-        // Items come in runs, and their sender waits for room.
-        if printed == 0 {
+        if !has_more_items && !updates.is_catching_up() {
             rest();
         }
     }
-    std::iter::from_fn(|| items.try_recv().ok()).for_each(|item| output.item(&item));
+    while let Ok(item) = items.try_recv() {
+        output.item(&item);
+    }
     output
+}
+
+fn show(update: &Update, output: &mut Output) {
+    match update {
+        Update::Event(event) => output.event(event),
+        // A run that takes no input asks nothing, and never changes its model or mode.
+        Update::Asked(_) | Update::QuestionClosed(_) | Update::Setup(_) => {}
+    }
 }

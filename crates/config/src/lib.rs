@@ -34,7 +34,7 @@ pub use models::{MAX_KEY_BYTES, ModelFiles, check_key, save_key};
 pub use project::Project;
 pub use project_rules::{add_project_rules, load_project_rules};
 pub use save::{change_json, set_keys, write_json};
-pub use settings::{Permissions, SandboxSettings, Settings, WorktreeSettings};
+pub use settings::{Permissions, RetrySettings, SandboxSettings, Settings, WorktreeSettings};
 pub use skills::{Skill, load_skills};
 
 /// Each folder from the git root down to `workspace`; outside a repository, only that.

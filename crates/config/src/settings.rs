@@ -9,7 +9,6 @@ use crate::{ConfigError, Home, McpServer, read_json};
 /// The user's `settings.json`. Text that is blank or null counts as unset.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Settings {
     /// The main agent's model.
     #[serde(deserialize_with = "text")]
@@ -50,14 +49,14 @@ pub struct Settings {
     /// The latest deadline of a monitor.
     #[serde(rename = "monitorMaxMinutes", deserialize_with = "minutes")]
     pub longest_monitor: Option<Duration>,
+    /// How failed requests are repeated.
     #[serde(deserialize_with = "or_default")]
-    retry: RetrySettings,
+    pub retry: RetrySettings,
 }
 
 /// The gate's rules as the user wrote them, not yet checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Permissions {
     /// What runs without a question.
     #[serde(deserialize_with = "or_default")]
@@ -93,9 +92,10 @@ pub struct WorktreeSettings {
     pub setup: Option<String>,
 }
 
+/// How failed requests are repeated, as far as the user has said.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct RetrySettings {
+pub struct RetrySettings {
     #[serde(deserialize_with = "attempts")]
     attempts: Option<u32>,
     #[serde(deserialize_with = "stall")]
@@ -112,27 +112,48 @@ impl Settings {
 
     /// Lays a project's settings over these: lists add up, and any other value that is set wins.
     pub(crate) fn overlay(&mut self, upper: Self) {
-        macro_rules! overlay {
-            ($($($key:ident).+),+) => { $(self.$($key).+ = upper.$($key).+.or(self.$($key).+.take());)+ };
+        fn replace<T>(lower: &mut Option<T>, upper: Option<T>) {
+            if upper.is_some() {
+                *lower = upper;
+            }
         }
-        overlay!(
+        // There is no `..` here, so a new setting does not compile until it has its line below.
+        let Self {
             model,
+            fallback_models,
             thinking,
             mode,
             shell,
             notify,
+            browser,
+            decision_model,
+            mcp_servers,
+            permissions: Permissions { allow, deny },
+            sandbox: SandboxSettings { writable, network, allow_hosts },
+            worktree: WorktreeSettings { copy, setup },
             longest_monitor,
-            retry.attempts,
-            retry.stall_seconds,
-            retry.wait_minutes
-        );
-        overlay!(sandbox.network, worktree.setup, browser, decision_model, fallback_models);
-        self.mcp_servers.extend(upper.mcp_servers);
-        self.permissions.allow.extend(upper.permissions.allow);
-        self.permissions.deny.extend(upper.permissions.deny);
-        self.sandbox.writable.extend(upper.sandbox.writable);
-        self.sandbox.allow_hosts.extend(upper.sandbox.allow_hosts);
-        self.worktree.copy.extend(upper.worktree.copy);
+            retry: RetrySettings { attempts, stall_seconds, wait_minutes },
+        } = upper;
+        replace(&mut self.model, model);
+        replace(&mut self.fallback_models, fallback_models);
+        replace(&mut self.thinking, thinking);
+        replace(&mut self.mode, mode);
+        replace(&mut self.shell, shell);
+        replace(&mut self.notify, notify);
+        replace(&mut self.browser, browser);
+        replace(&mut self.decision_model, decision_model);
+        replace(&mut self.sandbox.network, network);
+        replace(&mut self.worktree.setup, setup);
+        replace(&mut self.longest_monitor, longest_monitor);
+        replace(&mut self.retry.attempts, attempts);
+        replace(&mut self.retry.stall_seconds, stall_seconds);
+        replace(&mut self.retry.wait_minutes, wait_minutes);
+        self.mcp_servers.extend(mcp_servers);
+        self.permissions.allow.extend(allow);
+        self.permissions.deny.extend(deny);
+        self.sandbox.writable.extend(writable);
+        self.sandbox.allow_hosts.extend(allow_hosts);
+        self.worktree.copy.extend(copy);
     }
 
     /// How failed requests are repeated.

@@ -94,8 +94,8 @@ impl Permit {
     }
 }
 
-/// Whoever answers the gate's questions. They come one at a time, and one is withdrawn by dropping
-/// its future.
+/// Whoever answers the gate's questions. They come one at a time, unless the host has asked for
+/// them all at once. A question is withdrawn by dropping its future.
 #[async_trait]
 pub trait Approver: Send + Sync {
     /// Decides on one call.

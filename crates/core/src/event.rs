@@ -267,12 +267,94 @@ impl EventKind {
     /// Whether it only serves a live display. `posse exec --json` leaves these out.
     #[doc(hidden)]
     pub fn is_for_screens(&self) -> bool {
-        use EventKind::{Changed, TaskEnded, TaskQueued, TaskStarted, Text};
-        matches!(
-            self,
-            Text { .. } | TaskQueued { .. } | TaskStarted { .. } | TaskEnded(_) | Changed { .. }
-        )
+        match self {
+            Self::Text { .. }
+            | Self::TaskQueued { .. }
+            | Self::TaskStarted { .. }
+            | Self::TaskEnded(_)
+            | Self::Changed { .. } => true,
+            Self::Retrying { .. }
+            | Self::TurnCompleted { .. }
+            | Self::Charged { .. }
+            | Self::ToolCalled { .. }
+            | Self::ToolFinished { .. }
+            | Self::Created(_)
+            | Self::Started(_)
+            | Self::Completed { .. }
+            | Self::Failed { .. }
+            | Self::Steered { .. }
+            | Self::Resumed(_)
+            | Self::Compacted { .. }
+            | Self::MapProgress(_)
+            | Self::ProviderWaiting(_)
+            | Self::ProviderServing { .. }
+            | Self::ProviderSwitched(_)
+            | Self::Suspended { .. }
+            | Self::SettingsLoaded { .. }
+            | Self::SettingsChanged { .. }
+            | Self::JobStarted(_)
+            | Self::JobOutput { .. }
+            | Self::JobDue { .. }
+            | Self::JobEnded { .. }
+            | Self::ExtensionNotice { .. }
+            | Self::ExtensionEvent { .. }
+            | Self::Warning { .. }
+            | Self::Missed { .. } => false,
+        }
     }
+
+    /// About how much memory its longer texts take. This bounds what waits for a slow client.
+    #[doc(hidden)]
+    pub fn text_bytes(&self) -> usize {
+        match self {
+            Self::Text { text }
+            | Self::TurnCompleted { text, .. }
+            | Self::JobOutput { text, .. }
+            | Self::JobStarted(JobInfo { text, .. })
+            | Self::ExtensionNotice { text, .. }
+            | Self::Changed { diff: text, .. }
+            | Self::ToolFinished { output: text, .. }
+            | Self::Retrying { error: text, .. }
+            | Self::Suspended { error: text }
+            | Self::ProviderWaiting(ProviderWait { error: text, .. })
+            | Self::Warning { message: text } => text.len(),
+            Self::TaskQueued { text } => text.as_deref().map_or(0, str::len),
+            Self::Steered { message, .. } => message.len(),
+            Self::ToolCalled { arguments: value, .. }
+            | Self::ExtensionEvent { data: value, .. } => bytes_of(value),
+            Self::TaskEnded(outcome)
+            | Self::Completed { outcome, .. }
+            | Self::Failed { outcome, .. } => {
+                outcome.result.len() + outcome.error.as_deref().map_or(0, str::len)
+            }
+            Self::TaskStarted { .. }
+            | Self::Charged { .. }
+            | Self::Created(_)
+            | Self::Started(_)
+            | Self::Resumed(_)
+            | Self::Compacted { .. }
+            | Self::MapProgress(_)
+            | Self::ProviderServing { .. }
+            | Self::ProviderSwitched(_)
+            | Self::SettingsLoaded { .. }
+            | Self::SettingsChanged { .. }
+            | Self::JobDue { .. }
+            | Self::JobEnded { .. }
+            | Self::Missed { .. } => 0,
+        }
+    }
+}
+
+fn bytes_of(value: &Value) -> usize {
+    let inside = match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(bytes_of).sum(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| key.len() + bytes_of(value)).sum()
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => 0,
+    };
+    size_of::<Value>() + inside
 }
 
 /// What requests to a model wait for, and until when. Times are milliseconds since 1970.

@@ -4,6 +4,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::stored::{QuestionId, RecordedAnswer, RecordedQuestion};
 use crate::{
     AgentId, AgentSpec, Batch, Budget, Check, InboxId, JobEnding, JobId, JobInfo, JobLabel,
     JobSpec, Lane, Limits, MapSpec, Outcome, Pending, Status, Step, Usage,
@@ -33,6 +34,26 @@ pub trait Journal: Send + Sync {
             Ok(entries.split_off(first))
         })
     }
+
+    /// The entries that follow `last`, which is an entry's agent and `seq`, or with `None` the
+    /// first ones. A journal that can read in parts gives at most `_limit`.
+    #[doc(hidden)]
+    fn read_after(
+        &self,
+        last: Option<(AgentId, u64)>,
+        _limit: usize,
+    ) -> Pending<Result<Vec<Entry>, JournalError>> {
+        let all = self.read(None);
+        Box::pin(async move {
+            let mut entries = all.await?;
+            entries.retain(|entry| last.is_none_or(|(_, seq)| entry.seq > seq));
+            Ok(entries)
+        })
+    }
+
+    /// The session is ending, so a write that waits for another process should fail.
+    #[doc(hidden)]
+    fn stop_waiting(&self) {}
 }
 
 /// One fact in a journal. Its serde form is the stored format.
@@ -181,6 +202,17 @@ pub enum Record {
         /// How it ended.
         ending: Arc<JobEnding>,
     },
+    /// The agent waits for the user's answer to this question.
+    #[doc(hidden)]
+    Asked(Arc<RecordedQuestion>),
+    /// The agent's question is closed.
+    #[doc(hidden)]
+    Answered {
+        /// The question.
+        question: QuestionId,
+        /// The answer, or `None` if the question was withdrawn.
+        answer: Option<RecordedAnswer>,
+    },
 }
 
 /// The effect that a call had on the runtime.
@@ -237,5 +269,16 @@ impl Journal for MemoryJournal {
         let wanted = |entry: &&Entry| agent.is_none_or(|agent| entry.agent == agent);
         let entries = self.lock().iter().filter(wanted).cloned().collect();
         Box::pin(std::future::ready(Ok(entries)))
+    }
+
+    #[doc(hidden)]
+    fn read_after(
+        &self,
+        last: Option<(AgentId, u64)>,
+        limit: usize,
+    ) -> Pending<Result<Vec<Entry>, JournalError>> {
+        let all = self.lock();
+        let start = last.map_or(0, |(_, seq)| all.partition_point(|entry| entry.seq <= seq));
+        Box::pin(std::future::ready(Ok(all[start..].iter().take(limit).cloned().collect())))
     }
 }

@@ -17,6 +17,7 @@ mod allowed_host;
 mod approval;
 mod batch;
 mod budget;
+mod built_in;
 mod clock;
 mod control;
 mod declared;
@@ -27,6 +28,7 @@ mod ids;
 mod inbox;
 mod job;
 mod journal;
+mod kind;
 mod limits;
 mod map;
 mod merge_queue;
@@ -36,7 +38,8 @@ mod process;
 mod relocation;
 mod role;
 mod runner;
-mod stored;
+#[doc(hidden)]
+pub mod stored;
 pub mod tags;
 mod terminal_text;
 #[doc(hidden)]
@@ -54,6 +57,8 @@ pub use approval::{Action, Answer, Approver, Permit, Question};
 pub use async_trait::async_trait;
 pub use batch::Batch;
 pub use budget::{Budget, Claim, Grant, Reservation};
+#[doc(hidden)]
+pub use built_in::BuiltInTool;
 pub use clock::{Clock, SystemClock};
 pub use control::{
     Control, ControlError, Described, Report, Roster, Sent, SpawnRequest, Wait, Waited,
@@ -67,6 +72,8 @@ pub use ids::{AgentId, InboxId, JobId};
 pub use inbox::{AgentResult, InboxItem, Notice};
 pub use job::{JobEnd, JobEnding, JobInfo, JobKind, JobLabel, JobSpec, Monitor, Schedule, When};
 pub use journal::{Entry, Journal, JournalError, MemoryJournal, Receipt, Record};
+#[doc(hidden)]
+pub use kind::AgentKind;
 pub use limits::Limits;
 pub use map::{Check, Hitch, ItemOf, ItemStatus, MapItem, MapProgress, MapSpec};
 #[doc(hidden)]

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use posse_config::ExtensionFile;
 use posse_core::{Event, EventKind, Tool};
+use posse_protocol::ExtensionInfo;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 use crate::api::{Api, parse};
 use crate::engine::{Engine, Scope, Services, TIME_LIMIT};
 use crate::storage::Storage;
-use crate::tool::{self, Declared, ExtensionTool, Labels};
+use crate::tool::{self, Declared, ExtensionTool};
 use crate::{Manifest, Surroundings};
 
 /// A hook that takes too long this often is not called again.
@@ -86,14 +87,19 @@ impl Extension {
         })
     }
 
-    /// What a screen shows for calls to `tool`, if that is one of its own.
-    pub fn labels(&self, tool: &str) -> Option<&Labels> {
-        let name = tool.strip_prefix(&self.api.key)?.strip_prefix("__")?;
-        self.declared
-            .get()?
-            .iter()
-            .find(|declared| declared.name == name)
-            .map(|declared| &declared.display_labels)
+    /// What a client needs to show the extension and the calls to its tools.
+    pub fn info(&self) -> ExtensionInfo {
+        let manifest = self.manifest();
+        let declared = self.declared.get().into_iter().flatten();
+        let labels = declared
+            .map(|tool| (format!("{}__{}", self.api.key, tool.name), tool.display_labels.clone()));
+        ExtensionInfo {
+            key: manifest.key.clone(),
+            description: manifest.description.clone(),
+            has_footer: manifest.has("FooterComponent"),
+            has_overlay: manifest.has("OverlayComponent"),
+            labels: labels.collect(),
+        }
     }
 
     /// Gives it its allowance of turns again, for the user has spoken.

@@ -23,8 +23,6 @@ use tokio::sync::OnceCell;
 pub use extension::Extension;
 pub use host::{Host, Operation, Origin};
 pub use manifest::{Manifest, inspect};
-pub use tool::Labels;
-pub use view::{Span, View};
 
 /// The TypeScript declarations of the API.
 pub const DECLARATIONS: &str = include_str!("posse.d.ts");

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use posse_core::{
     Action, CallContext, Prepared, Tool, ToolError, ToolOutput, ToolSpec, async_trait, text,
 };
+use posse_protocol::Labels;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -30,17 +31,6 @@ pub(crate) struct Declared {
     parameters: Map<String, Value>,
     #[serde(default)]
     pub display_labels: Labels,
-}
-
-/// What a screen shows for a call.
-#[derive(Clone, Default, Deserialize)]
-pub struct Labels {
-    /// While it runs.
-    pub pending: Option<String>,
-    /// When it has worked.
-    pub success: Option<String>,
-    /// When it has not.
-    pub error: Option<String>,
 }
 
 /// Those of `all` that no provider would refuse a whole request for.

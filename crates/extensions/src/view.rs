@@ -1,7 +1,7 @@
 //! An extension's footer and overlay, as styled lines.
 
 use posse_core::text;
-use serde::Deserialize;
+use posse_protocol::{Span, View};
 use serde_json::{Value, json};
 
 use crate::Extension;
@@ -11,29 +11,6 @@ use crate::engine::{Scope, Services};
 const MAX_LINES: usize = 500;
 const MAX_SPANS: usize = 100;
 const MAX_SPAN_BYTES: usize = 2000;
-
-/// What a component shows.
-#[derive(Default)]
-pub struct View {
-    /// Its lines.
-    pub lines: Vec<Vec<Span>>,
-    /// Whether an overlay asks to be closed.
-    pub closes: bool,
-}
-
-/// Text in one style. It may hold anything, control characters too.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-#[expect(missing_docs, reason = "the names say it all")]
-pub struct Span {
-    pub text: String,
-    pub color: Option<String>,
-    pub bold: bool,
-    pub dim: bool,
-    pub italic: bool,
-    pub underline: bool,
-    pub inverse: bool,
-}
 
 impl Extension {
     /// Waits until what it shows may have changed. There can be one such waiter.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use actix::{Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, fut};
 use posse_core::{AgentId, Clock, JobId, Processes, Runner};
-use posse_jobs::{Job, Report};
+use posse_jobs::{Job as JobHandle, Report as JobReport};
 
 use crate::agent_actor::{Abort, AgentActor, Lease, Stop};
 use crate::command::{Command, Effect};
@@ -20,8 +20,8 @@ pub(crate) struct RegistryActor {
     pub clock: Arc<dyn Clock>,
     pub processes: Option<Arc<dyn Processes>>,
     pub agents: BTreeMap<AgentId, Addr<AgentActor>>,
-    pub jobs: BTreeMap<JobId, Job>,
-    pub writing: bool,
+    pub jobs: BTreeMap<JobId, JobHandle>,
+    pub is_writing: bool,
     pub began: tokio::time::Instant,
     /// Every agent's and job's task holds a clone, so the channel closes when all of them and this are gone.
     pub alive: tokio::sync::mpsc::Sender<()>,
@@ -48,10 +48,10 @@ impl Handler<Command> for RegistryActor {
     }
 }
 
-impl Handler<Report> for RegistryActor {
+impl Handler<JobReport> for RegistryActor {
     type Result = ();
 
-    fn handle(&mut self, report: Report, context: &mut Context<Self>) {
+    fn handle(&mut self, report: JobReport, context: &mut Context<Self>) {
         self.handle(Command::Job(report), context);
     }
 }
@@ -59,26 +59,27 @@ impl Handler<Report> for RegistryActor {
 impl RegistryActor {
     /// One write is under way at a time, and all that is decided meanwhile shares the next.
     fn flush(&mut self, context: &mut Context<Self>) {
-        if self.writing {
+        if self.is_writing {
             return;
         }
         if self.machine.batch.entries.is_empty() {
             let effects = std::mem::take(&mut self.machine.batch.effects);
             return self.perform(effects, context);
         }
-        self.writing = true;
+        self.is_writing = true;
         // The batch is taken when this is first polled, which is after the mailbox has drained.
         context.spawn(fut::ready(()).then(|(), actor: &mut Self, _| {
             let Batch { entries, effects } = std::mem::take(&mut actor.machine.batch);
             let write = fut::wrap_future(actor.mailbox.journal().append(entries));
             write.map(|written, actor: &mut Self, context: &mut Context<Self>| match written {
                 Ok(()) => {
-                    actor.writing = false;
+                    actor.is_writing = false;
                     actor.perform(effects, context);
                     actor.flush(context);
                 }
-                // `writing` stays set: nothing that follows an unrecorded change may take effect.
+                // `is_writing` stays set: nothing that follows an unrecorded change may take effect.
                 Err(error) => {
+                    tracing::error!(%error, "the session stops, as its journal cannot be written");
                     actor.mailbox.fail(error);
                     drop(effects);
                     context.stop();
@@ -106,7 +107,9 @@ impl RegistryActor {
                         agent.do_send(Stop);
                     }
                 }
-                Effect::Forget(id) => drop(self.agents.remove(&id)),
+                Effect::Forget(id) => {
+                    self.agents.remove(&id);
+                }
                 Effect::Release(id, respond) => {
                     let runner = self.runner.clone();
                     tokio::spawn(async move {
@@ -125,20 +128,31 @@ impl RegistryActor {
                 Effect::StartMonitor(id, watch, permit) => {
                     // With nothing to run commands, the machine has refused the monitor.
                     if let Some(processes) = self.processes.clone() {
-                        let job = Job::monitor(self.lease(id, context), watch, processes, permit);
+                        let job =
+                            JobHandle::monitor(self.lease(id, context), watch, processes, permit);
                         self.jobs.insert(id, job);
                     }
                 }
                 Effect::StartSchedule(id, times, next_ms) => {
-                    let (lease, clock) = (self.lease(id, context), self.clock.clone());
-                    self.jobs.insert(id, Job::schedule(lease, next_ms, *times, clock));
+                    let lease = self.lease(id, context);
+                    let clock = self.clock.clone();
+                    self.jobs.insert(id, JobHandle::schedule(lease, next_ms, *times, clock));
                 }
-                Effect::StopMonitor(id) => self.jobs.get(&id).into_iter().for_each(Job::stop),
-                Effect::ForgetJob(id) => drop(self.jobs.remove(&id)),
-                Effect::TickIn(after) => drop(context.notify_later(Command::Tick, after)),
+                Effect::StopMonitor(id) => {
+                    if let Some(monitor) = self.jobs.get(&id) {
+                        monitor.stop();
+                    }
+                }
+                Effect::ForgetJob(id) => {
+                    self.jobs.remove(&id);
+                }
+                Effect::TickIn(after) => {
+                    context.notify_later(Command::Tick, after);
+                }
                 Effect::RestartLater(id, pause) => {
                     context.notify_later(Command::RestartSchedule(id), pause);
                 }
+                Effect::Announce { seq, updates } => self.mailbox.events().announce(seq, updates),
                 Effect::Publish(event) => self.mailbox.events().publish(event),
                 Effect::Respond(respond) => respond(),
                 Effect::Expire { wait, after, settled } => {

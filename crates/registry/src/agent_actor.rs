@@ -9,7 +9,7 @@ use actix::{
     Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, fut,
 };
 use futures_util::FutureExt;
-use posse_core::{AgentId, Assignment, CancellationToken, Ending, Link, Runner, Status};
+use posse_core::{Assignment, CancellationToken, Ending, Link, Runner, Status};
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 use tracing::Instrument;
@@ -78,6 +78,7 @@ async fn work(
     cancel: CancellationToken,
 ) -> Ending {
     let agent = assignment.agent;
+    let kind = assignment.kind();
     let overdue = async {
         cancel.cancelled().await;
         tokio::time::sleep(STOP_GRACE).await;
@@ -90,7 +91,7 @@ async fn work(
         () = overdue => Ending::failed(Status::Stopped, "it was stopped"),
     };
     // Interrupting the main agent leaves alone what its earlier commands started, such as a server.
-    if cancel.is_cancelled() && agent != AgentId::MAIN {
+    if cancel.is_cancelled() && !kind.keeps_processes() {
         runner.release(agent).await;
     }
     ending
@@ -99,6 +100,7 @@ async fn work(
 fn panicked(panic: &(dyn Any + Send)) -> Ending {
     let owned = panic.downcast_ref::<String>().map(String::as_str);
     let message = owned.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    tracing::error!(message, "an agent panicked");
     Ending::failed(Status::Error, format!("the agent panicked: {message}"))
 }
 

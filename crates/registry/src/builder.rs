@@ -14,15 +14,12 @@ use tokio::sync::watch;
 
 use crate::State;
 use crate::actor::RegistryActor;
+use crate::handle::{Inner, Registry, THREAD_NAME};
 use crate::machine::{JobRules, Machine, Opening};
 use crate::mailbox::Mailbox;
 
-use crate::Registry;
-use crate::handle::Inner;
-
 /// File work is short, so more threads than this only cost memory.
 const BLOCKING_THREADS: usize = 8;
-pub(crate) const THREAD_NAME: &str = "posse-actors";
 
 /// Sets up a [`Registry`].
 #[must_use]
@@ -176,9 +173,10 @@ impl RegistryBuilder {
     /// The future ends when the registry has stopped and nothing of its agents is left.
     fn launch(self) -> (Inner, impl Future<Output = ()>) {
         let Self { runner, journal, clock, processes, opening, past, mut job_rules } = self;
-        (job_rules.time_zone, job_rules.runs_commands) = (clock.time_zone(), processes.is_some());
+        job_rules.time_zone = clock.time_zone();
+        job_rules.runs_commands = processes.is_some();
         let context = Context::new();
-        let mailbox = Mailbox::new(context.address(), journal);
+        let mailbox = Mailbox::new(context.address().recipient(), journal);
         let (alive, mut all_gone) = tokio::sync::mpsc::channel(1);
         let (finish, finished) = watch::channel(());
         context.run(RegistryActor {
@@ -189,7 +187,7 @@ impl RegistryBuilder {
             processes: processes.clone(),
             agents: Default::default(),
             jobs: Default::default(),
-            writing: false,
+            is_writing: false,
             began: tokio::time::Instant::now(),
             alive,
         });

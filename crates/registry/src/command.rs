@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use posse_core::stored::{QuestionId, RecordedAnswer, RecordedQuestion};
 use posse_core::{
     AgentId, AgentInfo, AgentSpec, Assignment, Check, Claim, ControlError, Ending, Event, Grant,
     Halt, InboxItem, JobId, JobInfo, JobLabel, JobSpec, Lane, Limits, MapItem, MapSpec, Outcome,
@@ -12,7 +13,8 @@ use posse_jobs::Watch;
 use posse_scheduler::Timetable;
 use tokio::sync::oneshot;
 
-use crate::State;
+use crate::announce::Update;
+use crate::state::State;
 
 pub(crate) type Respond<T, E = ControlError> = oneshot::Sender<Result<T, E>>;
 
@@ -35,12 +37,19 @@ pub(crate) struct Past {
 
 pub(crate) enum Command {
     Host(HostCommand),
-    /// From an agent's tool, or with `None` from the host. A call that may be repeated gives its
-    /// place in its reply.
-    Control(Option<Attempt>, Option<usize>, Operation),
+    /// A client connects. Unlike [`HostCommand::Look`], this does not begin the run.
+    Connect(Look),
+    /// An operation of [`Control`](posse_core::Control).
+    Control {
+        /// The attempt whose tool asks for it, or `None` if the host does.
+        caller: Option<Attempt>,
+        /// The call's place in its reply, if a repeat of the call must have no second effect.
+        position: Option<usize>,
+        operation: Operation,
+    },
     /// Time has passed that may count against the budget.
     Tick,
-    /// A request that is no turn is over, with what it used if that is known.
+    /// A side request is over. `used` is `None` if the provider did not say.
     Settle {
         agent: AgentId,
         ticket: u64,
@@ -79,9 +88,21 @@ pub(crate) enum HostCommand {
         persisted: bool,
         respond: Respond<()>,
     },
-    Usage(Respond<Usage>),
+    Look(Look),
+    AskUser {
+        agent: AgentId,
+        question: RecordedQuestion,
+        ticket: u64,
+        respond: Respond<RecordedAnswer>,
+    },
+    Answer {
+        question: QuestionId,
+        answer: RecordedAnswer,
+        respond: Respond<()>,
+    },
+    /// The call that asked with this ticket no longer waits.
+    WithdrawQuestion(u64),
     KeepResults,
-    Snapshot(Respond<State>),
     ShutDown,
 }
 
@@ -99,7 +120,7 @@ pub(crate) enum Operation {
         respond: Respond<Sent>,
     },
     Map(AgentSpec, MapSpec, Respond<AgentInfo>),
-    /// With each item, the `seq` of its ending, as for `Result`.
+    /// Each item comes with the `seq` of its agent's ending, as in `Result`.
     Items {
         map: String,
         offset: usize,
@@ -116,22 +137,28 @@ pub(crate) enum Operation {
     StartJob(JobSpec, Permit, Respond<JobInfo>),
     Jobs(Respond<Vec<JobInfo>>),
     StopJob(String, Respond<JobLabel>),
+    /// Reserves budget under this ticket for a side request: one that is no agent's turn, such as
+    /// an extension's.
     Reserve(u64, Claim, Respond<Grant, Halt>),
 }
 
+/// What a running attempt sends through its [`Link`](posse_core::Link), whose methods these mirror.
 pub(crate) enum AgentCommand {
     Inbox(Respond<Vec<InboxItem>, Halt>),
     Commit(Vec<Step>, Respond<(), Halt>),
     Reserve(Vec<Step>, Claim, Respond<Grant, Halt>),
     Asking(bool),
     Linger(Vec<Step>, Respond<bool, Halt>),
-    /// Its lease was dropped.
+    /// The attempt's lease was dropped.
     Ended(Ending),
 }
 
+/// Reads the state. What it returns is run once the journal has caught up with that state.
+pub(crate) type Look = Box<dyn FnOnce(&State) -> Deferred + Send>;
+
 pub(crate) type Deferred = Box<dyn FnOnce() + Send>;
 
-/// Carried out in order, once the entries decided before it are in the journal.
+/// Effects are carried out in order, once the entries decided before it are in the journal.
 pub(crate) enum Effect {
     Launch {
         attempt: Attempt,
@@ -150,7 +177,7 @@ pub(crate) enum Effect {
         is_complete: bool,
     },
     StartMonitor(JobId, Watch, Permit),
-    /// With its next time.
+    /// Starts a schedule's actor, which first comes due at the given time.
     StartSchedule(JobId, Box<Timetable>, Option<u64>),
     StopMonitor(JobId),
     /// Lets go of a job's actor, which drops whatever it still does.
@@ -159,6 +186,12 @@ pub(crate) enum Effect {
     TickIn(Duration),
     /// Sends `RestartSchedule` after the pause.
     RestartLater(JobId, Duration),
+    /// Tells hosts and clients of the entry `seq`.
+    Announce {
+        seq: u64,
+        updates: Vec<Update>,
+    },
+    /// Tells them of something that no entry holds.
     Publish(Event),
     Respond(Deferred),
     /// Sends `WaitExpired` after the timeout, unless `settled` closes first.

@@ -1,3 +1,5 @@
+//! The operations on agents and jobs, as commands to the registry.
+
 use std::sync::Arc;
 
 use posse_core::{
@@ -25,7 +27,12 @@ impl ScopedControl {
         &self,
         operation: impl FnOnce(Respond<T>) -> Operation,
     ) -> Answered<T> {
-        self.mailbox.ask(|respond| Command::Control(self.caller, self.position, operation(respond)))
+        let Self { caller, position, .. } = *self;
+        self.mailbox.ask(|respond| Command::Control {
+            caller,
+            position,
+            operation: operation(respond),
+        })
     }
 }
 
@@ -37,7 +44,9 @@ impl Control for ScopedControl {
     }
 
     fn map(&self, spec: AgentSpec, mut map: MapSpec, permit: Permit) -> Answered<AgentInfo> {
-        map.check.iter_mut().for_each(|check| check.is_confined |= permit.sandbox().is_some());
+        if let Some(check) = &mut map.check {
+            check.is_confined |= permit.sandbox().is_some();
+        }
         self.ask(|respond| Operation::Map(spec, map, respond))
     }
 
@@ -52,8 +61,9 @@ impl Control for ScopedControl {
                     && let Some(outcome) =
                         outcome(&mailbox, agent, seq).await?.map(Arc::unwrap_or_clone)
                 {
-                    (item.answer, item.error, item.changes) =
-                        (outcome.result, outcome.error, outcome.changes);
+                    item.answer = outcome.result;
+                    item.error = outcome.error;
+                    item.changes = outcome.changes;
                 }
                 items.push(item);
             }
@@ -118,17 +128,15 @@ impl Control for ScopedControl {
     }
 
     fn reserve(&self, claim: Claim) -> Answered<Reservation> {
-        let (mailbox, ticket) = (self.mailbox.clone(), self.mailbox.new_ticket());
+        let mailbox = self.mailbox.clone();
+        let ticket = mailbox.new_ticket();
         let agent = self.caller.map_or(AgentId::MAIN, |attempt| attempt.agent);
-        // Made before the wait, so that a caller who leaves meanwhile holds nothing.
+        // This is made before the wait, so that a caller who leaves meanwhile holds nothing.
         let mut reservation =
             Reservation::new(move |used| mailbox.send(Command::Settle { agent, ticket, used }));
         let (respond, response) = oneshot::channel();
-        self.mailbox.send(Command::Control(
-            self.caller,
-            None,
-            Operation::Reserve(ticket, claim, respond),
-        ));
+        let operation = Operation::Reserve(ticket, claim, respond);
+        self.mailbox.send(Command::Control { caller: self.caller, position: None, operation });
         Box::pin(async move {
             let granted = response.await.or(Err(ControlError::Closed))?;
             reservation.grant = granted.map_err(|halt| ControlError::Invalid(halt.to_string()))?;

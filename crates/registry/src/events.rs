@@ -1,67 +1,112 @@
-//! Hands events to subscribers without ever waiting for one.
+//! Hands events to hosts, and updates to clients, without ever waiting for either.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use posse_core::{AgentId, Event, EventKind};
 use tokio::sync::Notify;
 
-#[derive(Default)]
-pub(crate) struct Events(Mutex<Subscribers>);
+use crate::announce::Update;
+use crate::backlog::Backlog;
+use crate::follower::Channel;
 
 #[derive(Default)]
-struct Subscribers {
-    queues: Vec<Weak<Queue>>,
-    closed: bool,
+pub(crate) struct Events(Mutex<Listeners>);
+
+#[derive(Default)]
+struct Listeners {
+    subscriptions: Vec<Weak<Queue>>,
+    followers: Vec<Weak<Channel>>,
+    is_closed: bool,
 }
 
 struct Queue {
     capacity: usize,
-    backlog: Mutex<Backlog>,
+    unread: Mutex<Unread>,
     changed: Notify,
 }
 
-struct Backlog {
+struct Unread {
     events: VecDeque<Event>,
-    closed: bool,
+    is_closed: bool,
 }
 
 impl Events {
     pub fn subscribe(&self, capacity: usize) -> Subscription {
-        let mut subscribers = lock(&self.0);
-        let backlog = Mutex::new(Backlog { events: VecDeque::new(), closed: subscribers.closed });
-        let queue = Arc::new(Queue { capacity, backlog, changed: Notify::new() });
-        subscribers.queues.retain(|queue| queue.strong_count() > 0);
-        subscribers.queues.push(Arc::downgrade(&queue));
+        let mut listeners = self.0.lock();
+        let unread = Mutex::new(Unread { events: VecDeque::new(), is_closed: listeners.is_closed });
+        let queue = Arc::new(Queue { capacity, unread, changed: Notify::new() });
+        listeners.subscriptions.retain(|queue| queue.strong_count() > 0);
+        listeners.subscriptions.push(Arc::downgrade(&queue));
         Subscription(queue)
     }
 
+    /// Only the registry's actor calls this, so the session has not ended.
+    pub fn add_follower(&self) -> Arc<Channel> {
+        let mut listeners = self.0.lock();
+        let channel = Arc::new(Channel::default());
+        listeners.followers.retain(|channel| channel.strong_count() > 0);
+        listeners.followers.push(Arc::downgrade(&channel));
+        channel
+    }
+
+    /// Tells of the journal's entry `seq`.
+    pub fn announce(&self, seq: u64, updates: Vec<Update>) {
+        let listeners = self.0.lock();
+        for update in &updates {
+            if let Update::Event(event) = update {
+                listeners.tell_subscriptions(event);
+            }
+        }
+        listeners.tell_followers(updates, |backlog, updates| backlog.push_recorded(seq, updates));
+    }
+
+    /// Tells of something that the journal cannot tell again.
     pub fn publish(&self, event: Event) {
-        let subscribers = lock(&self.0);
-        let mut queues = subscribers.queues.iter().filter_map(Weak::upgrade);
-        let first = queues.next();
-        queues.for_each(|queue| queue.push(event.clone()));
-        if let Some(queue) = first {
+        let listeners = self.0.lock();
+        listeners.tell_subscriptions(&event);
+        listeners.tell_followers(event, Backlog::push_unrecorded);
+    }
+
+    pub fn close(&self) {
+        let mut listeners = self.0.lock();
+        listeners.is_closed = true;
+        for queue in listeners.subscriptions.iter().filter_map(Weak::upgrade) {
+            queue.unread.lock().is_closed = true;
+            queue.changed.notify_one();
+        }
+        for channel in listeners.followers.iter().filter_map(Weak::upgrade) {
+            channel.inner.lock().is_closed = true;
+            channel.changed.notify_one();
+        }
+    }
+}
+
+impl Listeners {
+    fn tell_subscriptions(&self, event: &Event) {
+        for queue in self.subscriptions.iter().filter_map(Weak::upgrade) {
             queue.push(event);
         }
     }
 
-    pub fn close(&self) {
-        let mut subscribers = lock(&self.0);
-        subscribers.closed = true;
-        for queue in subscribers.queues.iter().filter_map(Weak::upgrade) {
-            lock(&queue.backlog).closed = true;
-            queue.changed.notify_one();
+    fn tell_followers<T: Clone>(&self, news: T, push: impl Fn(&mut Backlog, T)) {
+        // The last follower, which is mostly the only one, gets the original.
+        let copies = std::iter::repeat_n(news, self.followers.len());
+        for (channel, news) in self.followers.iter().zip(copies) {
+            if let Some(channel) = channel.upgrade() {
+                push(&mut channel.inner.lock().backlog, news);
+                channel.changed.notify_one();
+            }
         }
     }
 }
 
 impl Queue {
-    fn push(&self, event: Event) {
-        let events = &mut lock(&self.backlog).events;
+    fn push(&self, event: &Event) {
+        let events = &mut self.unread.lock().events;
         if events.len() < self.capacity {
-            events.push_back(event);
+            events.push_back(event.clone());
         } else if let Some(EventKind::Missed { count }) = events.back_mut().map(|e| &mut e.kind) {
             *count += 1;
         } else {
@@ -82,9 +127,9 @@ impl Subscription {
     pub async fn next(&mut self) -> Option<Event> {
         loop {
             {
-                let mut backlog = lock(&self.0.backlog);
-                if backlog.closed || !backlog.events.is_empty() {
-                    return backlog.events.pop_front();
+                let mut unread = self.0.unread.lock();
+                if unread.is_closed || !unread.events.is_empty() {
+                    return unread.events.pop_front();
                 }
             }
             self.0.changed.notified().await;
@@ -93,12 +138,8 @@ impl Subscription {
 
     /// The next event, if one is waiting.
     pub fn try_next(&mut self) -> Option<Event> {
-        lock(&self.0.backlog).events.pop_front()
+        self.0.unread.lock().events.pop_front()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock()
 }
 
 #[cfg(test)]

@@ -7,11 +7,12 @@ use posse_core::{AgentInfo, Check, Control, ControlError, Event, Limits, Outcome
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::builder::THREAD_NAME;
-use crate::command::{Command, HostCommand, Respond};
+use crate::command::{Command, HostCommand, Respond, defer};
 use crate::control::ScopedControl;
 use crate::mailbox::Mailbox;
 use crate::{State, Subscription};
+
+pub(crate) const THREAD_NAME: &str = "posse-actors";
 
 /// A handle on a running registry, for any thread and any runtime.
 ///
@@ -39,7 +40,8 @@ impl Registry {
         self.ask(|respond| HostCommand::GoOn(text, respond))
     }
 
-    /// Ends a suspension, and has a map do the items that are left: with `retries`, the failed ones too.
+    /// Ends a suspension, and has a map do the items that are left. With `retries`, it does the
+    /// failed ones again too.
     pub fn resume_map(&self, map: &str, retries: bool) -> Pending<Result<AgentInfo, ControlError>> {
         self.ask(|respond| HostCommand::ResumeMap { map: map.to_owned(), retries, respond })
     }
@@ -96,12 +98,21 @@ impl Registry {
 
     /// What all agents have used.
     pub fn usage(&self) -> Pending<Result<Usage, ControlError>> {
-        self.ask(HostCommand::Usage)
+        self.look(State::usage)
     }
 
     /// A copy of the live state, given once the journal has caught up with it.
     pub fn snapshot(&self) -> Pending<Result<State, ControlError>> {
-        self.ask(HostCommand::Snapshot)
+        self.look(State::clone)
+    }
+
+    /// Calls `look` with the live state, and gives its result once the journal has caught up.
+    #[doc(hidden)]
+    pub fn look<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&State) -> T + Send + 'static,
+    ) -> Pending<Result<T, ControlError>> {
+        self.ask(|respond| HostCommand::Look(Box::new(|state| defer(respond, Ok(look(state))))))
     }
 
     /// Subscribes to events, with room for `capacity` unread ones. None is published before the
@@ -119,17 +130,23 @@ impl Registry {
     #[doc(hidden)]
     pub fn detached(&self) -> Self {
         let Inner { mailbox, finished, runtime, .. } = &*self.0;
-        let (mailbox, finished, runtime) = (mailbox.clone(), finished.clone(), runtime.clone());
-        Self(Arc::new(Inner { mailbox, finished, thread: None, is_detached: true, runtime }))
+        Self(Arc::new(Inner {
+            mailbox: mailbox.clone(),
+            finished: finished.clone(),
+            thread: None,
+            is_detached: true,
+            runtime: runtime.clone(),
+        }))
     }
 
     /// Suspends unfinished tasks, recording no ending for them, and waits until no process is left.
     pub async fn shut_down(&self) {
-        self.0.mailbox.send(Command::Host(HostCommand::ShutDown));
+        self.0.mailbox.begin_shutdown();
+        // Nothing is ever sent. The wait ends when the actors drop the sender.
         let _ = self.0.finished.clone().changed().await;
     }
 
-    fn ask<T: Send + 'static>(
+    pub(crate) fn ask<T: Send + 'static>(
         &self,
         command: impl FnOnce(Respond<T>) -> HostCommand,
     ) -> Pending<Result<T, ControlError>> {
@@ -142,7 +159,7 @@ impl Drop for Inner {
         if self.is_detached {
             return;
         }
-        self.mailbox.send(Command::Host(HostCommand::ShutDown));
+        self.mailbox.begin_shutdown();
         // A host's tool may hold the last handle, and a thread cannot wait for itself.
         let is_ours = std::thread::current().name() == Some(THREAD_NAME);
         if let Some(thread) = self.thread.take().filter(|_| !is_ours) {

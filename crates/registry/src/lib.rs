@@ -4,6 +4,14 @@
 //! and is the journal's only writer. It decides, records, and only then acts. It knows nothing of
 //! models or tools: a [`Runner`](posse_core::Runner) does each agent's work.
 //!
+//! A [`RegistryBuilder`] starts the actors and gives a [`Registry`], which is the host's handle.
+//! Every operation goes the same way:
+//!
+//! 1. The handle, or a running agent's `link.rs`, sends a command (`command.rs`) to the actor.
+//! 2. `machine.rs` decides. It applies new entries to the [`State`], and lists the effects.
+//! 3. `actor.rs` writes those entries to the journal, and then carries out the effects: it launches
+//!    agents (`agent_actor.rs`), responds to callers and tells each [`Subscription`].
+//!
 //! ```
 //! use std::sync::Arc;
 //! use posse_core::{AgentSpec, Assignment, CancellationToken, Ending, Lane, Link, Runner, Wait};
@@ -32,17 +40,29 @@
 
 mod actor;
 mod agent_actor;
+mod announce;
+mod backlog;
 mod builder;
+mod clients;
 mod command;
 mod control;
 mod events;
+mod follower;
 mod handle;
 mod link;
 mod machine;
 mod mailbox;
 mod state;
 
+#[doc(hidden)]
+pub use announce::Update;
 pub use builder::RegistryBuilder;
+#[doc(hidden)]
+pub use clients::Excerpt;
 pub use events::Subscription;
+#[doc(hidden)]
+pub use follower::Follower;
 pub use handle::Registry;
+#[doc(hidden)]
+pub use state::OpenQuestion;
 pub use state::{Inconsistent, State};

@@ -1,3 +1,5 @@
+//! A running agent's way back to the registry.
+
 use std::sync::Arc;
 
 use async_trait::async_trait;

@@ -1,6 +1,8 @@
 //! The registry's logic: commands in, entries and effects out. It does no I/O and never waits.
+//!
+//! [`Machine::handle`] is the one entry point. Each module adds the methods for one subject. They
+//! change the state only through [`Machine::record`], and reach the outside only through effects.
 
-mod announce;
 mod attempts;
 mod budget;
 mod final_checks;
@@ -8,6 +10,7 @@ mod job_requests;
 mod jobs;
 mod maps;
 mod operations;
+mod questions;
 mod recovery;
 mod repeats;
 mod waits;
@@ -16,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use posse_core::stored::QuestionId;
 use posse_core::{
     AgentId, AgentSpec, Budget, ControlError, Entry, Event, EventKind, Halt, Limits, Outcome,
     Record, Status, Waited,
@@ -23,6 +27,7 @@ use posse_core::{
 use serde_json::Value;
 use tokio::sync::oneshot;
 
+use crate::announce;
 use crate::command::{Command, Effect, HostCommand, Respond, defer};
 use crate::{Inconsistent, State};
 
@@ -43,24 +48,27 @@ pub(crate) struct Batch {
     pub effects: Vec<Effect>,
 }
 
-/// All but `state` is about callers in this process, and so is not recorded.
+/// Only `state` survives a crash. The other fields are about callers and actors in this process.
 #[derive(Default)]
 pub(crate) struct Machine {
     state: State,
     pub batch: Batch,
     now_ms: u64,
-    /// Recorded with the first command, so that a host can subscribe before any event.
+    /// This is recorded with the first command, so that a host can subscribe before any event.
     opening: Option<Opening>,
-    closed: bool,
+    is_closed: bool,
     waits: waits::Waits,
     job_rules: JobRules,
     jobs: jobs::Supervised,
+    /// These callers wait until everything has stopped.
     stopping_all: Vec<Respond<Waited>>,
-    /// By task id.
+    /// These callers wait for a task of the main agent's, by that task's id.
     prompts: BTreeMap<u64, Vec<Respond<Arc<Outcome>>>>,
+    /// These agents have answered, and wait to hear whether their children or monitors have more.
     lingering: HashMap<AgentId, Respond<bool, Halt>>,
     /// The `seq` at which each running agent last looked at its inbox.
-    looked: HashMap<AgentId, u64>,
+    inbox_read_at: HashMap<AgentId, u64>,
+    askers: BTreeMap<QuestionId, questions::Asker>,
     meter: budget::Meter,
     suspension: recovery::Suspension,
     final_checks: final_checks::FinalChecks,
@@ -74,37 +82,42 @@ impl Machine {
     /// `now_ms` is the wall clock, and `uptime` one that never jumps.
     pub fn handle(&mut self, command: Command, now_ms: u64, uptime: Duration) {
         // Shutdown suspends: later commands, the drops of leases among them, record nothing.
-        if self.closed {
+        if self.is_closed {
             return;
         }
         self.now_ms = now_ms;
         self.meter.advance(uptime);
-        if !matches!(command, Command::Host(HostCommand::ShutDown)) {
+        if !matches!(command, Command::Host(HostCommand::ShutDown) | Command::Connect(_)) {
             self.open();
         }
         match command {
-            Command::Host(command) => self.for_host(command),
-            Command::Control(caller, position, operation) => {
+            Command::Connect(look) => {
+                self.batch.effects.push(Effect::Respond(look(&self.state)));
+                return;
+            }
+            Command::Host(command) => self.handle_host_command(command),
+            Command::Control { caller, position, operation } => {
                 self.operate(caller, position, operation)
             }
             Command::Tick => self.tick(),
             Command::Settle { agent, ticket, used } => self.settle(agent, ticket, used),
-            Command::Agent(attempt, command) => self.for_agent(attempt, command),
+            Command::Agent(attempt, command) => self.handle_agent_command(attempt, command),
             Command::WaitExpired(wait) => self.end_wait(wait),
-            Command::Job(report) => self.hear_job(report),
+            Command::Job(report) => self.handle_job_report(report),
             Command::RestartSchedule(job) => self.start_schedule(job),
         }
-        if !self.closed {
+        // Any command may have freed a slot or some budget, so whatever waits gets its chance.
+        if !self.is_closed {
             self.grant_reservations();
             self.end_finished_maps();
             self.spawn_due_agents();
             self.admit();
             self.end_spent_schedules();
-            self.run_the_clock();
+            self.update_time_budget();
         }
     }
 
-    fn for_host(&mut self, command: HostCommand) {
+    fn handle_host_command(&mut self, command: HostCommand) {
         match command {
             HostCommand::Prompt(text, respond) => self.prompt(text, respond),
             HostCommand::GoOn(text, respond) => self.go_on(text, respond),
@@ -137,12 +150,19 @@ impl Machine {
                 self.record(AgentId::MAIN, Record::Opened(Arc::new(setup)));
                 self.respond(respond, Ok(()));
             }
+            HostCommand::AskUser { agent, question, ticket, respond } => {
+                self.ask_user(agent, question, ticket, respond);
+            }
+            HostCommand::Answer { question, answer, respond } => {
+                let answered = self.answer_question(question, answer);
+                self.respond(respond, answered);
+            }
+            HostCommand::WithdrawQuestion(ticket) => self.withdraw_question(ticket),
             HostCommand::KeepResults => self.waits.keep_for_host(),
-            HostCommand::Usage(respond) => self.respond(respond, Ok(self.state.usage())),
-            HostCommand::Snapshot(respond) => self.respond(respond, Ok(self.state.clone())),
+            HostCommand::Look(look) => self.batch.effects.push(Effect::Respond(look(&self.state))),
             HostCommand::ShutDown => {
                 self.record_time();
-                self.closed = true;
+                self.is_closed = true;
                 self.batch.effects.push(Effect::Close);
             }
         }
@@ -164,25 +184,27 @@ impl Machine {
         }
     }
 
+    /// Applies `record` to the state at once, and adds it to the next write.
     fn record(&mut self, agent: AgentId, record: Record) {
         self.try_record(agent, record).expect("the machine decides only what its state allows");
     }
 
     fn try_record(&mut self, agent: AgentId, record: Record) -> Result<(), Inconsistent> {
         let entry = Entry { seq: self.state.seq + 1, at_ms: self.now_ms, agent, record };
-        let event = announce::event(&self.state, &entry);
-        self.state.apply(&entry)?;
-        self.batch.entries.push(entry);
-        if let Some(kind) = event {
-            self.publish(agent, kind);
+        let updates = announce::apply(&mut self.state, &entry)?;
+        if !updates.is_empty() {
+            self.batch.effects.push(Effect::Announce { seq: entry.seq, updates });
         }
+        self.batch.entries.push(entry);
         Ok(())
     }
 
+    /// Publishes an event that `announce.rs` cannot derive from an entry.
     fn publish(&mut self, agent: AgentId, kind: EventKind) {
         self.batch.effects.push(Effect::Publish(Event::new(agent, kind)));
     }
 
+    /// The caller gets `value` once all that was decided before is in the journal.
     fn respond<T: Send + 'static>(&mut self, respond: oneshot::Sender<T>, value: T) {
         self.batch.effects.push(Effect::Respond(defer(respond, value)));
     }

@@ -3,31 +3,31 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use actix::Addr;
+use actix::Recipient;
 use posse_core::{AgentId, ControlError, Entry, Journal, JournalError, Pending, Record, Step};
 use tokio::sync::oneshot;
 
-use crate::actor::RegistryActor;
-use crate::command::{Command, Respond};
+use crate::command::{Command, HostCommand, Respond};
 use crate::events::Events;
+use crate::follower::Follower;
 
 #[derive(Clone)]
 pub(crate) struct Mailbox(Arc<Shared>);
 
 struct Shared {
-    address: Addr<RegistryActor>,
+    address: Recipient<Command>,
     journal: Arc<dyn Journal>,
-    events: Events,
+    events: Arc<Events>,
     tickets: AtomicU64,
     failure: OnceLock<JournalError>,
 }
 
 impl Mailbox {
-    pub fn new(address: Addr<RegistryActor>, journal: Arc<dyn Journal>) -> Self {
+    pub fn new(address: Recipient<Command>, journal: Arc<dyn Journal>) -> Self {
         Self(Arc::new(Shared {
             address,
             journal,
-            events: Events::default(),
+            events: Arc::default(),
             tickets: AtomicU64::new(0),
             failure: OnceLock::new(),
         }))
@@ -37,10 +37,20 @@ impl Mailbox {
         &*self.0.journal
     }
 
-    pub fn events(&self) -> &Events {
+    pub fn events(&self) -> &Arc<Events> {
         &self.0.events
     }
 
+    pub fn add_follower(&self) -> Follower {
+        Follower::new(self.0.events.add_follower(), self.0.journal.clone())
+    }
+
+    pub fn begin_shutdown(&self) {
+        self.0.journal.stop_waiting();
+        self.send(Command::Host(HostCommand::ShutDown));
+    }
+
+    /// A number that no other caller in this run gets.
     pub fn new_ticket(&self) -> u64 {
         self.0.tickets.fetch_add(1, Ordering::Relaxed)
     }

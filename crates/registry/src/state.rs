@@ -4,13 +4,15 @@ mod agent;
 mod held_items;
 mod jobs;
 mod maps;
+mod questions;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use posse_core::stored::QuestionId;
 use posse_core::{
-    AgentId, AgentInfo, AgentResult, AgentSpec, Budget, CallStatus, Ending, Entry, InboxId, JobId,
-    Lane, Limits, MapSpec, Notice, Outcome, Record, Status, Step, Usage,
+    AgentId, AgentInfo, AgentKind, AgentResult, AgentSpec, Budget, CallStatus, Ending, Entry,
+    InboxId, JobId, Lane, Limits, MapSpec, Notice, Outcome, Record, Status, Step, Usage,
 };
 use posse_scheduler::{Slots, Spent};
 use serde_json::Value;
@@ -18,6 +20,7 @@ use serde_json::Value;
 pub(crate) use agent::Agent;
 use agent::{Task, used};
 pub(crate) use jobs::Job;
+pub use questions::OpenQuestion;
 
 /// Everything that the registry knows and has recorded. It holds no conversation.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,22 +30,24 @@ pub struct State {
     pub(crate) budget: Budget,
     pub(crate) slots: Slots,
     pub(crate) spent: Spent,
-    /// What is set aside for requests that are no turns, and for whom, by ticket.
+    /// The budget that is set aside for each side request, and who is charged, by ticket.
     pub(crate) set_aside: BTreeMap<u64, (AgentId, Usage)>,
     setup: Arc<Value>,
     /// How the main agent's last task ended.
     pub(crate) answer: Option<Arc<Outcome>>,
-    /// Since its latest task began.
+    /// How many calls were refused since the main agent's latest task began.
     refused: u64,
+    /// The agents that have failed since then.
     failed: BTreeSet<AgentId>,
-    /// Indexed by [`AgentId::number`].
+    /// An agent's index is its [`AgentId::number`].
     pub(crate) agents: Vec<Agent>,
     pub(crate) names: BTreeMap<String, AgentId>,
-    /// Those that run.
+    /// The monitors and schedules that have not ended.
     pub(crate) jobs: BTreeMap<JobId, Job>,
     jobs_made: u32,
     pub(crate) maps: BTreeMap<AgentId, maps::Map>,
     open_maps: BTreeSet<AgentId>,
+    questions: BTreeMap<QuestionId, OpenQuestion>,
 }
 
 /// A journal entry that does not follow from those before it.
@@ -53,6 +58,7 @@ pub struct Inconsistent {
     problem: &'static str,
 }
 
+/// The error completes the sentence "entry N of the journal".
 type Applied = Result<(), &'static str>;
 
 impl State {
@@ -73,7 +79,19 @@ impl State {
         self.spent.usage
     }
 
-    /// Whether a model has replied in it.
+    /// What the main agent has used.
+    #[doc(hidden)]
+    pub fn main_usage(&self) -> Usage {
+        self.agents.first().map(|main| main.usage).unwrap_or_default()
+    }
+
+    /// How many agents have been made, apart from the main agent and the maps.
+    #[doc(hidden)]
+    pub fn agents_started(&self) -> u64 {
+        self.agents.len().saturating_sub(1 + self.maps.len()) as u64
+    }
+
+    /// Whether a model has replied in the session.
     #[doc(hidden)]
     pub fn has_had_reply(&self) -> bool {
         self.spent.turns > 0
@@ -111,7 +129,7 @@ impl State {
     }
 
     pub(crate) fn listed(&self) -> impl Iterator<Item = &Agent> {
-        self.agents.iter().skip(1).filter(|agent| agent.spec.item.is_none())
+        self.agents.iter().filter(|agent| agent.kind.is_listed())
     }
 
     pub(crate) fn info(&self, id: AgentId) -> AgentInfo {
@@ -155,6 +173,10 @@ impl State {
         &self.agents[id.number() as usize]
     }
 
+    pub(crate) fn kind(&self, id: AgentId) -> AgentKind {
+        self.agent(id).kind
+    }
+
     fn agent_mut(&mut self, id: AgentId) -> Result<&mut Agent, &'static str> {
         self.agents.get_mut(id.number() as usize).ok_or("is about an agent that does not exist")
     }
@@ -169,7 +191,9 @@ impl State {
             Record::Redefined(spec) => self.agent_mut(id)?.spec = spec.clone(),
             Record::Elapsed(total_ms) => self.spent.time_ms = *total_ms,
             Record::Reserved(usage) => self.agent_mut(id)?.reserved = Some(*usage),
-            Record::SetAside { ticket, usage } => _ = self.set_aside.insert(*ticket, (id, *usage)),
+            Record::SetAside { ticket, usage } => {
+                self.set_aside.insert(*ticket, (id, *usage));
+            }
             Record::Settled { ticket, usage } => {
                 self.agent_mut(id)?.charge(*usage);
                 self.set_aside.remove(ticket);
@@ -177,9 +201,9 @@ impl State {
             }
             Record::Served { position, receipt } => {
                 let agent = self.agent_mut(id)?;
-                agent
-                    .receipts
-                    .extend(agent.open_reply.is_some().then(|| (*position, receipt.clone())));
+                if agent.open_reply.is_some() {
+                    agent.receipts.insert(*position, receipt.clone());
+                }
             }
             Record::LimitsSet(limits) => self.limits = *limits,
             Record::BudgetSet(budget) => self.budget = *budget,
@@ -190,27 +214,11 @@ impl State {
                 task.only_compacts = true;
                 self.queue(id, task)?;
             }
-            Record::Started => {
-                let task = self.agent_mut(id)?.tasks.front_mut().ok_or("starts no task")?;
-                let is_first = task.attempt.replace(seq).is_none();
-                task.started_ms.get_or_insert(at_ms);
-                if is_first && id == AgentId::MAIN {
-                    (self.refused, self.failed) = Default::default();
-                }
-                self.slots.admit(id);
-            }
+            Record::Started => self.start_attempt(id, seq, at_ms)?,
             Record::Steered(message) => {
                 self.agent_mut(id)?.inbox.insert(InboxId(seq), Notice::Message(message.clone()));
             }
-            Record::Stepped(step) => {
-                self.agent_mut(id)?.step(step)?;
-                self.spent.turns += u64::from(matches!(step, Step::Replied(_)));
-                self.spent.usage += used(step).unwrap_or_default();
-                if matches!(step, Step::Returned { result, .. } if result.status == CallStatus::Refused)
-                {
-                    self.refused += 1;
-                }
-            }
+            Record::Stepped(step) => self.take_step(id, step)?,
             Record::Stopping { status, cause } => {
                 // Only a stop of its schedule withdraws a fire.
                 for task in self.agent_mut(id)?.tasks.iter_mut().filter(|t| t.fire.is_none()) {
@@ -226,7 +234,39 @@ impl State {
             Record::ItemSentBack(failure) => self.send_item_back(entry, failure.as_ref())?,
             Record::ItemsReleased => self.release_items(id)?,
             Record::Ended(outcome) => self.end(id, seq, outcome)?,
-            _ => self.change_job(entry)?,
+            Record::Asked(question) => self.open_question(entry, question)?,
+            Record::Answered { question, .. } => self.close_question(*question)?,
+            Record::JobStarted { .. }
+            | Record::JobOutput { .. }
+            | Record::JobDue { .. }
+            | Record::JobSpawned(_)
+            | Record::JobEnded { .. } => self.change_job(entry)?,
+            _ => return Err("is of an unknown kind"),
+        }
+        Ok(())
+    }
+
+    fn start_attempt(&mut self, id: AgentId, seq: u64, at_ms: u64) -> Applied {
+        let task = self.agent_mut(id)?.tasks.front_mut().ok_or("starts no task")?;
+        let is_first = task.attempt.replace(seq).is_none();
+        task.started_ms.get_or_insert(at_ms);
+        if is_first && self.kind(id) == AgentKind::Main {
+            self.refused = 0;
+            self.failed.clear();
+        }
+        self.slots.admit(id);
+        Ok(())
+    }
+
+    fn take_step(&mut self, id: AgentId, step: &Step) -> Applied {
+        self.agent_mut(id)?.step(step)?;
+        self.spent.usage += used(step).unwrap_or_default();
+        match step {
+            Step::Replied(_) => self.spent.turns += 1,
+            Step::Returned { result, .. } if result.status == CallStatus::Refused => {
+                self.refused += 1
+            }
+            _ => {}
         }
         Ok(())
     }
@@ -241,9 +281,14 @@ impl State {
         if id.number() as usize != self.agents.len() || parent.is_some_and(|parent| parent >= id) {
             return Err("makes an agent out of order");
         }
-        self.names.extend(spec.item.is_none().then(|| (spec.name.clone(), id)));
+        let kind = AgentKind::at_creation(id, spec);
+        // Items are named after their text, which need not be unique.
+        if kind.map().is_none() {
+            self.names.insert(spec.name.clone(), id);
+        }
         self.agents.push(Agent {
             id,
+            kind,
             created: seq,
             spec: spec.clone(),
             parent,
@@ -269,6 +314,7 @@ impl State {
         if tasks.len() == 1 { self.open_next_task(id) } else { Ok(()) }
     }
 
+    /// Moves the text of the agent's first task into its inbox, and puts the agent in line for a slot.
     fn open_next_task(&mut self, id: AgentId) -> Applied {
         let fire = self.agent_mut(id)?.tasks.front_mut().and_then(|task| task.fire.take());
         let fire = fire.and_then(|job| self.take_fire(job));
@@ -284,9 +330,9 @@ impl State {
         if let Some(text) = task.text.take().or(fire) {
             agent.inbox.insert(InboxId(task.id), Notice::Message(text));
         }
-        let (lane, parent) = (task.lane, agent.parent);
-        // The caps are on sub-agents: the main agent takes no slot.
-        if id != AgentId::MAIN {
+        let lane = task.lane;
+        let parent = agent.parent;
+        if agent.kind.takes_slot() {
             self.slots.enqueue(id, lane);
         }
         if let Some(parent) = parent {
@@ -301,7 +347,8 @@ impl State {
         // Orders that were called off must not come back with the next task. What a user typed to
         // steer the main agent is kept.
         if task.stopping.is_some() {
-            let is_void = |item: &InboxId| id != AgentId::MAIN || item.0 == task.id;
+            let keeps_steering = agent.kind == AgentKind::Main;
+            let is_void = |item: &InboxId| !keeps_steering || item.0 == task.id;
             agent
                 .inbox
                 .retain(|item, notice| !(matches!(notice, Notice::Message(_)) && is_void(item)));
@@ -317,11 +364,14 @@ impl State {
             self.end_item(id, item, outcome)?;
         }
         self.open_maps.remove(&id);
-        match outcome.status {
-            _ if task.only_compacts => {}
-            _ if id == AgentId::MAIN => self.answer = Some(outcome.clone()),
-            Status::Aborted | Status::Error => drop(self.failed.insert(id)),
-            _ => {}
+        match self.kind(id) {
+            AgentKind::Main if task.only_compacts => {}
+            AgentKind::Main => self.answer = Some(outcome.clone()),
+            AgentKind::SubAgent | AgentKind::Map | AgentKind::Item { .. } => {
+                if matches!(outcome.status, Status::Aborted | Status::Error) {
+                    self.failed.insert(id);
+                }
+            }
         }
         self.slots.remove(id);
         self.open_next_task(id)

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use posse_agent::{Kit, Kits, Toolbox, prompts};
 use posse_core::{
-    AgentId, AgentSpec, EventKind, Hooks, Link, Permission, Place, Role, Stance, Thinking, Tools,
-    async_trait, text,
+    AgentId, AgentKind, AgentSpec, BuiltInTool, EventKind, Hooks, Link, Permission, Place, Role,
+    Stance, Thinking, Tools, async_trait, text,
 };
 use posse_gate::{Gate, Mode, Policy, kind_of};
 use posse_tools::Jobs;
@@ -19,11 +19,25 @@ use crate::roster::TypeRoster;
 use crate::sandbox::SandboxPlan;
 use crate::window::Window;
 
-/// What only agent types and pi's toolset have.
-pub(crate) const EXTRA: [&str; 4] = ["write", "grep", "find", "ls"];
-const JOBS: &str = "jobs";
-const WINDOW: &str = "window";
-const AGENTS: &str = "agents";
+const JOBS: &str = BuiltInTool::Jobs.name();
+const WINDOW: &str = BuiltInTool::Window.name();
+const AGENTS: &str = BuiltInTool::Agents.name();
+
+/// Whether the main agent gets the tool `name` with `toolset`, unless its type says otherwise.
+fn is_in_toolset(name: &str, toolset: Toolset) -> bool {
+    use BuiltInTool::*;
+    match BuiltInTool::named(name) {
+        None | Some(Read | Edit | Bash | Agents | Ask) => true,
+        Some(Subagent | GetSubagentResult | SteerSubagent) => true,
+        Some(Write | Grep | Find | Ls) => toolset == Toolset::Pi,
+        Some(Jobs | Window) => toolset == Toolset::Posse,
+    }
+}
+
+/// Whether the tool `name` is one that posse's own toolset leaves out, to keep requests short.
+pub(crate) fn is_extra(name: &str) -> bool {
+    !is_in_toolset(name, Toolset::Posse)
+}
 
 pub(crate) struct AgentFactory {
     pub models: Arc<Models>,
@@ -37,20 +51,21 @@ pub(crate) struct AgentFactory {
     pub window: Arc<Window>,
     pub servers: Servers,
     pub extensions: Arc<Extensions>,
-    /// The host's own.
+    /// The host's own hooks.
     pub hooks: Vec<Arc<dyn Hooks>>,
     pub main_type: String,
     pub toolset: Toolset,
     /// The names of the host's tools, which are in every toolset.
     pub added: Vec<String>,
+    /// The part of the system prompt that all agents share.
     pub context: String,
     /// The mode that `context` names: the one in which the session was opened.
     pub stated_mode: Mode,
     pub main_role: Arc<Role>,
-    /// For the main agent's schedules, if the session stays open for them.
+    /// Describes the agents of schedules. It is `None` if the session does not stay open for them.
     pub schedules: Option<Arc<TypeRoster>>,
-    /// Agents mostly come in batches of one type, which can share all of this.
-    pub last: Mutex<Option<(Arc<Role>, Kit)>>,
+    /// Agents mostly come in batches of one type, which can share one kit.
+    pub last_kit: Mutex<Option<(Arc<Role>, Kit)>>,
 }
 
 #[async_trait]
@@ -75,34 +90,41 @@ impl Kits for AgentFactory {
         spec: &AgentSpec,
         worktree: Option<&Place>,
     ) -> Result<Kit, String> {
-        let mut last = self.last.lock();
-        let kit = match (&*last, worktree) {
-            _ if agent == AgentId::MAIN => return self.finish(self.main_kit()?, spec),
-            (_, Some(place)) => {
-                // All worktrees share one stash with the user.
-                let mut role = Role::clone(&spec.role);
-                role.bounds.push(vec![Permission::new(
-                    "bash",
-                    Some("git stash *".into()),
-                    Stance::Deny,
-                )]);
-                let kit = self.sub_agent_kit(&role, place)?;
-                Kit { system: prompts::isolated(&kit.system, &self.place.folder).into(), ..kit }
-            }
-            (Some((role, kit)), _) if *role == spec.role && kit.edition == self.edition() => {
-                kit.clone()
-            }
-            _ => last
-                .insert((spec.role.clone(), self.sub_agent_kit(&spec.role, &self.place)?))
-                .1
-                .clone(),
+        if AgentKind::at_creation(agent, spec) == AgentKind::Main {
+            return self.with_model(self.main_kit()?, spec);
+        }
+        let kit = match worktree {
+            Some(place) => self.isolated_kit(&spec.role, place)?,
+            None => self.workspace_kit(&spec.role)?,
         };
-        self.finish(self.with_hooks(kit, &spec.role, &[&spec.agent_type]), spec)
+        self.with_model(self.with_hooks(kit, &spec.role, &[&spec.agent_type]), spec)
     }
 }
 
 impl AgentFactory {
-    fn finish(&self, kit: Kit, spec: &AgentSpec) -> Result<Kit, String> {
+    fn workspace_kit(&self, role: &Arc<Role>) -> Result<Kit, String> {
+        let mut last = self.last_kit.lock();
+        if let Some((last_role, kit)) = &*last
+            && last_role == role
+            && kit.edition == self.edition()
+        {
+            return Ok(kit.clone());
+        }
+        let kit = self.sub_agent_kit(role, &self.place)?;
+        *last = Some((role.clone(), kit.clone()));
+        Ok(kit)
+    }
+
+    fn isolated_kit(&self, role: &Role, worktree: &Place) -> Result<Kit, String> {
+        // All worktrees share one stash with the user.
+        let no_stash = Permission::new("bash", Some("git stash *".into()), Stance::Deny);
+        let mut role = role.clone();
+        role.bounds.push(vec![no_stash]);
+        let kit = self.sub_agent_kit(&role, worktree)?;
+        Ok(Kit { system: prompts::isolated(&kit.system, &self.place.folder).into(), ..kit })
+    }
+
+    fn with_model(&self, kit: Kit, spec: &AgentSpec) -> Result<Kit, String> {
         let model =
             spec.model.as_deref().map_or(Ok(self.models.main()), |id| self.models.find(id))?;
         Ok(Kit { model, thinking: spec.thinking.or(self.thinking), ..kit })
@@ -186,10 +208,7 @@ impl AgentFactory {
     }
 
     fn main_has(&self, name: &str) -> bool {
-        let is_usual = match self.toolset {
-            Toolset::Pi => name != JOBS && name != WINDOW,
-            _ => !EXTRA.contains(&name),
-        };
+        let is_usual = is_in_toolset(name, self.toolset);
         offers(&self.main_role, name, is_usual || self.added.iter().any(|added| added == name))
     }
 
@@ -213,14 +232,20 @@ impl AgentFactory {
         let has_shell = gets("bash");
         let gets_own = |name| gets(name) && !self.added.iter().any(|added| added == name);
         if gets_own(JOBS) && (has_shell || schedules.is_some()) {
-            let jobs = if has_shell { Jobs::default().with_monitors() } else { Jobs::default() };
-            tools.add(Arc::new(
-                schedules.into_iter().fold(jobs, |jobs, roster| jobs.with_schedules(roster)),
-            ));
+            let mut jobs = Jobs::default();
+            if has_shell {
+                jobs = jobs.with_monitors();
+            }
+            if let Some(roster) = schedules {
+                jobs = jobs.with_schedules(roster);
+            }
+            tools.add(Arc::new(jobs));
         }
         let window = gets_own(WINDOW).then(|| self.window.tool(has_shell)).flatten();
         let remote = self.servers.tools().into_iter().filter(|tool| gets(&tool.spec().name));
-        window.into_iter().chain(remote).for_each(|tool| tools.add(tool));
+        for tool in window.into_iter().chain(remote) {
+            tools.add(tool);
+        }
         Ok(Kit {
             edition,
             hooks: Arc::default(),
@@ -242,7 +267,7 @@ fn offers(role: &Role, name: &str, parent_has: bool) -> bool {
     };
     let offered = match &role.tools {
         Tools::Only(names) => names.iter().any(is_it),
-        Tools::Extended => parent_has || EXTRA.contains(&name),
+        Tools::Extended => parent_has || is_extra(name),
         _ => parent_has,
     };
     offered && !role.disallowed_tools.iter().any(is_it)

@@ -12,202 +12,204 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::environment::Environment;
-use crate::past::{EarlierPermissions, Past};
+use crate::options::{Answerer, ModelChoice, Options, Resume};
+use crate::questions::OneAtATime;
 use crate::session::Session;
+use crate::warnings::{Listener, LiveWarnings};
 use crate::{Error, Posse, Toolset, assembly};
 
 /// Sets up a [`Posse`]. What is set here beats the user's files.
 #[derive(Default)]
 #[must_use]
 pub struct Builder {
-    pub(crate) workspace: Option<PathBuf>,
-    pub(crate) user_files: bool,
-    pub(crate) environment: Environment,
-    pub(crate) on_warning: Option<Listener>,
-    pub(crate) model: Option<ModelChoice>,
-    pub(crate) thinking: Option<Thinking>,
-    pub(crate) fallbacks: Vec<ModelChoice>,
-    /// Those of the run that is resumed.
-    pub(crate) earlier_fallbacks: Vec<String>,
-    pub(crate) retry: Option<Retry>,
-    pub(crate) wait: Option<Duration>,
-    pub(crate) mode: Option<Mode>,
-    pub(crate) allow: Vec<String>,
-    pub(crate) deny: Vec<String>,
-    pub(crate) approver: Option<Arc<dyn Approver>>,
-    pub(crate) tools: Vec<Arc<dyn Tool>>,
-    pub(crate) hooks: Vec<Arc<dyn Hooks>>,
-    pub(crate) processes: Option<Arc<dyn Processes>>,
-    pub(crate) watchdogs: bool,
-    pub(crate) workspaces: Option<Arc<dyn posse_core::Workspaces>>,
-    pub(crate) trusts: bool,
-    pub(crate) journal: Option<Arc<dyn Journal>>,
-    pub(crate) clock: Option<Arc<dyn Clock>>,
-    pub(crate) limits: Option<Limits>,
-    pub(crate) budget: Budget,
-    pub(crate) agent_type: Option<String>,
-    pub(crate) agents_dirs: Vec<PathBuf>,
-    pub(crate) toolset: Option<Toolset>,
-    pub(crate) schema: Option<Value>,
-    pub(crate) single_task: bool,
-    pub(crate) seed: Option<u64>,
-    pub(crate) session_id: Option<String>,
-    pub(crate) past: Option<Past>,
-    pub(crate) earlier: Option<EarlierPermissions>,
-    pub(crate) longest_monitor: Option<Duration>,
+    options: Options,
+    on_warning: Option<Listener>,
 }
 
-type Listener = Box<dyn Fn(&str) + Send>;
-
-pub(crate) enum ModelChoice {
-    Given(Arc<dyn Model>),
-    Named(String),
+impl Posse {
+    /// Begins to set up a session.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
 }
 
 impl Builder {
     /// The folder that agents work in, and the only one that they can edit. The default is the
     /// current folder.
-    pub fn workspace(self, folder: impl Into<PathBuf>) -> Self {
-        Self { workspace: Some(folder.into()), ..self }
+    pub fn workspace(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.options.sources.workspace = Some(folder.into());
+        self
     }
 
     /// Works as the `posse` command does: reads the user's settings, models, limits, agent
     /// types, skills and instructions. With the feature `sqlite`, it keeps the journal in their
     /// session store.
-    pub fn user_files(self) -> Self {
-        Self { user_files: true, ..self }
+    pub fn user_files(mut self) -> Self {
+        self.options.sources.reads_user_files = true;
+        self
     }
 
     /// Looks for keys and for the user's home in `variables`, not in this process's environment.
     /// Commands still inherit the process's.
     pub fn environment(
-        self,
+        mut self,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Self {
         let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
-        Self { environment: Environment::Given(Arc::new(variables.collect())), ..self }
+        self.options.sources.environment = Environment::Given(Arc::new(variables.collect()));
+        self
     }
 
-    /// Hears of what [`Builder::build`] finds amiss but can work with, such as an unknown key in a
+    /// Hears of what [`Builder::build`] finds wrong but can work with, such as an unknown key in a
     /// file. Later warnings are events.
-    pub fn on_warning(self, hear: impl Fn(&str) + Send + 'static) -> Self {
-        Self { on_warning: Some(Box::new(hear)), ..self }
+    pub fn on_warning(mut self, hear: impl Fn(&str) + Send + 'static) -> Self {
+        self.on_warning = Some(Box::new(hear));
+        self
     }
 
     /// The main agent's model, which sub-agents inherit. The default is that of the first
     /// provider whose key variable is set.
-    pub fn model(self, model: impl Model + 'static) -> Self {
-        Self { model: Some(ModelChoice::Given(Arc::new(model))), ..self }
+    pub fn model(mut self, model: impl Model + 'static) -> Self {
+        self.options.choices.model = Some(ModelChoice::Given(Arc::new(model)));
+        self
     }
 
     /// The main agent's model by its name: `provider/id`, or a part such as `sonnet`.
-    pub fn model_named(self, name: impl Into<String>) -> Self {
-        Self { model: Some(ModelChoice::Named(name.into())), ..self }
+    pub fn model_named(mut self, name: impl Into<String>) -> Self {
+        self.options.choices.model = Some(ModelChoice::Named(name.into()));
+        self
     }
 
     /// Adds a model that agents go on with while theirs is down or out of quota.
     pub fn fallback(mut self, model: impl Model + 'static) -> Self {
-        self.fallbacks.push(ModelChoice::Given(Arc::new(model)));
+        self.options.choices.fallbacks.push(ModelChoice::Given(Arc::new(model)));
         self
     }
 
-    /// The same by its name.
+    /// Adds a fallback model by its name.
     pub fn fallback_named(mut self, name: impl Into<String>) -> Self {
-        self.fallbacks.push(ModelChoice::Named(name.into()));
+        self.options.choices.fallbacks.push(ModelChoice::Named(name.into()));
         self
     }
 
     /// Makes the main agent one of the type `name`.
-    pub fn agent_type(self, name: impl Into<String>) -> Self {
-        Self { agent_type: Some(name.into()), ..self }
+    pub fn agent_type(mut self, name: impl Into<String>) -> Self {
+        self.options.choices.agent_type = Some(name.into());
+        self
     }
 
     /// Adds a folder of agent files, which override all others.
     pub fn agents_dir(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.agents_dirs.push(folder.into());
+        self.options.choices.agents_dirs.push(folder.into());
         self
     }
 
     /// The main agent's tools.
-    pub fn toolset(self, toolset: Toolset) -> Self {
-        Self { toolset: Some(toolset), ..self }
+    pub fn toolset(mut self, toolset: Toolset) -> Self {
+        self.options.choices.toolset = Some(toolset);
+        self
     }
 
     /// A JSON Schema that the main agent's answers must match.
-    pub fn schema(self, schema: Value) -> Self {
-        Self { schema: Some(schema), ..self }
+    pub fn schema(mut self, schema: Value) -> Self {
+        self.options.choices.schema = Some(schema);
+        self
     }
 
     /// How hard models think. The default is up to the provider.
-    pub fn thinking(self, level: Thinking) -> Self {
-        Self { thinking: Some(level), ..self }
+    pub fn thinking(mut self, level: Thinking) -> Self {
+        self.options.choices.thinking = Some(level);
+        self
     }
 
     /// How failed requests are repeated.
-    pub fn retry(self, retry: Retry) -> Self {
-        Self { retry: Some(retry), ..self }
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.options.choices.retry = Some(retry);
+        self
     }
 
     /// Sets [`Retry::wait`] alone, and leaves the rest to the user's settings.
     #[doc(hidden)]
-    pub fn wait(self, wait: Duration) -> Self {
-        Self { wait: Some(wait), ..self }
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.options.choices.wait = Some(wait);
+        self
     }
 
     /// What happens to an edit or a command that no rule decides. By default it needs approval.
-    pub fn mode(self, mode: Mode) -> Self {
-        Self { mode: Some(mode), ..self }
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.options.choices.mode = Some(mode);
+        self
     }
 
     /// Lets calls that match `rule`, such as `bash(cargo test *)`, run unasked.
     pub fn allow(mut self, rule: impl Into<String>) -> Self {
-        self.allow.push(rule.into());
+        self.options.choices.allow.push(rule.into());
         self
     }
 
     /// Refuses calls that match `rule`, in every mode.
     pub fn deny(mut self, rule: impl Into<String>) -> Self {
-        self.deny.push(rule.into());
+        self.options.choices.deny.push(rule.into());
         self
     }
 
-    /// Who is asked about calls that need approval. With nobody, they are refused.
-    pub fn approver(self, approver: impl Approver + 'static) -> Self {
-        Self { approver: Some(Arc::new(approver)), ..self }
+    /// Who is asked about calls that need approval, one question at a time. With nobody, such calls
+    /// are refused.
+    pub fn approver(mut self, approver: impl Approver + 'static) -> Self {
+        self.options.parts.answerer = Answerer::Host(Arc::new(OneAtATime::new(approver)));
+        self
+    }
+
+    /// Like [`Builder::approver`], but several questions can be open at once. An agent then waits
+    /// only for its own.
+    pub fn concurrent_approver(mut self, approver: impl Approver + 'static) -> Self {
+        self.options.parts.answerer = Answerer::Host(Arc::new(approver));
+        self
+    }
+
+    /// Leaves questions to the clients of [`Posse::connect`], and offers the `ask` tool.
+    #[doc(hidden)]
+    pub fn ask_clients(mut self) -> Self {
+        self.options.parts.answerer = Answerer::Clients;
+        self
     }
 
     /// Offers one more tool. It replaces a built-in one of the same name.
     pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
-        self.tools.push(Arc::new(tool));
+        self.options.parts.tools.push(Arc::new(tool));
         self
     }
 
     /// Adds hooks. They are called in the order in which they were added, before any extension's.
     pub fn hooks(mut self, hooks: impl Hooks + 'static) -> Self {
-        self.hooks.push(Arc::new(hooks));
+        self.options.parts.hooks.push(Arc::new(hooks));
         self
     }
 
     /// What runs commands. The default runs them on this machine.
-    pub fn processes(self, processes: impl Processes + 'static) -> Self {
-        Self { processes: Some(Arc::new(processes)), ..self }
+    pub fn processes(mut self, processes: impl Processes + 'static) -> Self {
+        self.options.parts.processes = Some(Arc::new(processes));
+        self
     }
 
     /// Runs each command under a copy of this program, which ends it even if this process is
     /// killed. `main` must begin with [`serve_if_watchdog`](crate::serve_if_watchdog).
-    pub fn watchdogs(self) -> Self {
-        Self { watchdogs: true, ..self }
+    pub fn watchdogs(mut self) -> Self {
+        self.options.parts.has_watchdogs = true;
+        self
     }
 
     /// Where the session is recorded. The default is in memory, or with
     /// [`Builder::user_files`] the user's session store.
-    pub fn journal(self, journal: impl Journal + 'static) -> Self {
-        Self { journal: Some(Arc::new(journal)), ..self }
+    pub fn journal(mut self, journal: impl Journal + 'static) -> Self {
+        self.options.parts.journal = Some(Arc::new(journal));
+        self
     }
 
     /// Names a new session. An id that the store has already is refused.
-    pub fn session_id(self, id: impl Into<String>) -> Self {
-        Self { session_id: Some(id.into()), ..self }
+    pub fn session_id(mut self, id: impl Into<String>) -> Self {
+        self.options.sources.session_id = Some(id.into());
+        self
     }
 
     /// Takes up a session in the user's store: that of this id, or for `last` the workspace's
@@ -216,58 +218,74 @@ impl Builder {
     /// Its workspace, model, fallbacks, thinking, toolset, agent type, schema and budget come back
     /// unless they are set here, and so do deny rules and a stricter mode. What loosens the gate
     /// does not.
-    pub fn resume(self, id: impl Into<String>) -> Self {
-        Self { past: Some(Past::Stored(id.into())), ..self }
+    pub fn resume(mut self, id: impl Into<String>) -> Self {
+        self.options.sources.resume = Some(Resume::Stored(id.into()));
+        self
     }
 
-    /// The same for the `entries` of a host's own [`Builder::journal`], but for the workspace.
-    pub fn resume_from(self, entries: Vec<Entry>) -> Self {
-        Self { past: Some(Past::Given(entries)), ..self }
+    /// Takes up a session from the `entries` of a host's own [`Builder::journal`]. All that
+    /// [`Builder::resume`] brings back comes back, but for the workspace.
+    pub fn resume_from(mut self, entries: Vec<Entry>) -> Self {
+        self.options.sources.resume = Some(Resume::Given(entries));
+        self
     }
 
     /// The wall clock. The default is the machine's.
-    pub fn clock(self, clock: impl Clock + 'static) -> Self {
-        Self { clock: Some(Arc::new(clock)), ..self }
+    pub fn clock(mut self, clock: impl Clock + 'static) -> Self {
+        self.options.parts.clock = Some(Arc::new(clock));
+        self
     }
 
     /// Seeds all that is random: the session's id, and the waits between retries.
-    pub fn seed(self, seed: u64) -> Self {
-        Self { seed: Some(seed), ..self }
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.options.seed = Some(seed);
+        self
     }
 
     /// The limits on sub-agents.
-    pub fn limits(self, limits: Limits) -> Self {
-        Self { limits: Some(limits), ..self }
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.options.choices.limits = Some(limits);
+        self
     }
 
     /// What all agents may spend together. The default is unlimited, and so are 0 turns.
-    pub fn budget(self, budget: Budget) -> Self {
-        Self { budget, ..self }
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.options.choices.budget = budget;
+        self
     }
 
     /// Makes this a session for one task, as `posse exec` is. The main agent's monitors then hold
     /// that task open, nothing starts another by itself, and there are no schedules.
-    pub fn single_task(self) -> Self {
-        Self { single_task: true, ..self }
+    pub fn single_task(mut self) -> Self {
+        self.options.is_single_task = true;
+        self
     }
 
     /// Makes the copies that isolated agents work in. The default is git worktrees.
-    pub fn workspaces(self, workspaces: impl posse_core::Workspaces + 'static) -> Self {
-        Self { workspaces: Some(Arc::new(workspaces)), ..self }
+    pub fn workspaces(mut self, workspaces: impl posse_core::Workspaces + 'static) -> Self {
+        self.options.parts.workspaces = Some(Arc::new(workspaces));
+        self
     }
 
     /// With [`Builder::user_files`], applies the project's own settings in this run, whatever they
     /// hold. The default is to apply them only if the user has trusted them.
-    pub fn trust_project(self) -> Self {
-        Self { trusts: true, ..self }
+    pub fn trust_project(mut self) -> Self {
+        self.options.sources.trusts_project = true;
+        self
     }
 
     /// The latest deadline of a monitor. The default is 30 minutes, or 10 for a single task.
-    pub fn longest_monitor(self, longest: Duration) -> Self {
-        Self { longest_monitor: Some(longest), ..self }
+    pub fn longest_monitor(mut self, longest: Duration) -> Self {
+        self.options.choices.longest_monitor = Some(longest);
+        self
     }
 
     /// Starts the session. It reads a few small files, and makes no request.
+    ///
+    /// # Errors
+    ///
+    /// It fails if a setting, the workspace, the model or the session store cannot be used. If
+    /// another process has locked the store, it tells [`Builder::on_warning`] and waits.
     pub fn build(self) -> Result<Posse, Error> {
         let (registry, session) = self.assemble()?;
         Ok(Posse::new(registry.start().map_err(Error::config)?, session))
@@ -285,11 +303,12 @@ impl Builder {
         registry.run_on(runtime, driven).map_err(Error::config)
     }
 
-    fn assemble(mut self) -> Result<(RegistryBuilder, Session), Error> {
-        let (hear, mut warnings) = (self.on_warning.take(), Vec::new());
-        let assembled = assembly::assemble(self, &mut warnings);
-        if let Some(hear) = hear {
-            warnings.iter().for_each(|warning| hear(warning));
+    fn assemble(self) -> Result<(RegistryBuilder, Session), Error> {
+        let live_warnings = LiveWarnings::new(self.on_warning);
+        let mut warnings = Vec::new();
+        let assembled = assembly::assemble(self.options, &live_warnings, &mut warnings);
+        for warning in &warnings {
+            live_warnings.tell(warning);
         }
         assembled
     }

@@ -6,11 +6,13 @@ use std::sync::{Arc, Once, Weak};
 
 use posse_core::{Event, Hooks, Pending, Tool};
 pub(crate) use posse_extensions::Extensions;
-use posse_extensions::{Host, Operation, Origin, Surroundings};
+use posse_extensions::{Extension, Host, Operation, Origin, Surroundings};
+use posse_protocol::ExtensionInfo;
 use posse_registry::Registry;
 use serde_json::{Value, json};
 
-use crate::Posse;
+use crate::error::Error;
+use crate::handle::Posse;
 use crate::session::Session;
 
 /// Room for the events that listeners have yet to be handed.
@@ -24,16 +26,10 @@ struct Bridge {
 }
 
 impl Posse {
-    /// For posse's own terminal, which draws their footers and overlays. It is no part of the API.
-    #[doc(hidden)]
-    pub fn extensions(&self) -> Arc<Extensions> {
-        self.session.agent_factory.extensions.clone()
-    }
-}
-
-pub(crate) fn attach(Posse { registry, session }: &Posse) {
-    let extensions = &session.agent_factory.extensions;
-    if let Some(home) = session.home.as_ref().filter(|_| !extensions.is_empty()) {
+    pub(crate) fn attach_extensions(&self) {
+        let Self { registry, session } = self;
+        let extensions = &session.agent_factory.extensions;
+        let Some(home) = session.home.as_ref().filter(|_| !extensions.is_empty()) else { return };
         extensions.attach(Surroundings {
             host: Arc::new(Bridge {
                 registry: registry.detached(),
@@ -47,8 +43,20 @@ pub(crate) fn attach(Posse { registry, session }: &Posse) {
     }
 }
 
+/// Starts the extensions, unless they are running, and describes them.
+pub(crate) async fn describe(extensions: &Extensions) -> Vec<ExtensionInfo> {
+    extensions.start().await.iter().map(|extension| extension.info()).collect()
+}
+
+pub(crate) fn find<'a>(extensions: &'a Extensions, key: &str) -> Result<&'a Extension, Error> {
+    let found = extensions.loaded().iter().find(|extension| extension.manifest().key == key);
+    Ok(found.ok_or_else(|| Error::Config(format!("no extension `{key}` is loaded")))?)
+}
+
 pub(crate) fn renew_allowances(extensions: &Extensions) {
-    extensions.loaded().iter().for_each(|extension| extension.renew_allowance());
+    for extension in extensions.loaded() {
+        extension.renew_allowance();
+    }
 }
 
 pub(crate) fn hooks(extensions: &Extensions) -> impl Iterator<Item = Arc<dyn Hooks>> {
@@ -74,16 +82,14 @@ impl Host for Bridge {
 
     fn listen(&self) {
         self.listening.call_once(|| {
-            let (mut events, session) = (self.registry.subscribe(BACKLOG), self.session.clone());
+            let mut events = self.registry.subscribe(BACKLOG);
+            let session = self.session.clone();
             self.registry.runtime().spawn(async move {
                 while let Some((event, session)) = events.next().await.zip(session.upgrade()) {
                     let json = json!(event);
-                    session
-                        .agent_factory
-                        .extensions
-                        .loaded()
-                        .iter()
-                        .for_each(|extension| extension.hear(&event, &json));
+                    for extension in session.agent_factory.extensions.loaded() {
+                        extension.hear(&event, &json);
+                    }
                 }
             });
         });

@@ -12,8 +12,8 @@ use posse_core::{
 };
 use posse_registry::{Registry, State, Subscription};
 
+use crate::error::Error;
 use crate::session::Session;
-use crate::{Builder, Error, extensions};
 
 /// A running session: a main agent, and the sub-agents that it or the host starts.
 ///
@@ -26,14 +26,17 @@ pub struct Posse {
 }
 
 impl Posse {
-    /// Begins to set up a session.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
+    /// Joins the registry, which has just started, to the parts that were made before it.
     pub(crate) fn new(registry: Registry, session: Session) -> Self {
+        let publish = registry.publisher();
+        session.live_warnings.redirect(Box::new(move |warning| {
+            publish(Event::new(AgentId::MAIN, EventKind::Warning { message: warning.to_owned() }));
+        }));
+        if let Some(questions) = &session.questions {
+            questions.attach(&registry);
+        }
         let posse = Self { registry, session: Arc::new(session) };
-        extensions::attach(&posse);
+        posse.attach_extensions();
         posse
     }
 
@@ -70,7 +73,8 @@ impl Posse {
 
     /// Starts a sub-agent, or queues it. Its result is the host's: the main agent is not told.
     pub async fn spawn(&self, request: SpawnRequest) -> Result<AgentInfo, Error> {
-        let (roster, asked) = (self.session.roster.clone(), request.clone());
+        let roster = self.session.roster.clone();
+        let asked = request.clone();
         let Described { spec, lane, notes, .. } =
             self.on_runtime(async move { roster.describe(None, &asked).await }).await??;
         let lane = lane.unwrap_or(Lane::Background);
@@ -128,11 +132,9 @@ impl Posse {
             let _ = self.stop_job(job.label.id).await;
         }
         self.stop_all(cause).await?;
-        self.session
-            .agent_factory
-            .main_kit()
-            .iter()
-            .for_each(|kit| kit.tools.release(AgentId::MAIN));
+        if let Ok(kit) = self.session.agent_factory.main_kit() {
+            kit.tools.release(AgentId::MAIN);
+        }
         let owners: Vec<_> = self.list().await?.iter().map(|agent| agent.id).collect();
         let session = self.session.clone();
         let ended = self.on_runtime(async move {

@@ -12,6 +12,7 @@
 //! runs their extensions.
 
 mod agent_factory;
+mod ask_tool;
 mod assembly;
 mod builder;
 mod environment;
@@ -23,15 +24,18 @@ mod listing;
 #[cfg_attr(not(feature = "mcp"), path = "without/mcp.rs")]
 mod mcp;
 mod models;
+mod options;
 mod past;
+mod questions;
 mod roster;
-mod rules;
 mod sandbox;
+mod server;
 mod session;
 #[cfg_attr(not(feature = "sqlite"), path = "without/store.rs")]
 mod store;
 mod toolset;
 mod user_files;
+mod warnings;
 #[cfg_attr(not(feature = "window"), path = "without/window.rs")]
 mod window;
 

@@ -22,7 +22,7 @@ pub(crate) struct TypeRoster {
     pub models: Arc<Models>,
     pub folders: Arc<AgentFolders>,
     pub workspaces: Arc<dyn Workspaces>,
-    /// For [`Worktree::key`].
+    /// Sets this run's worktrees apart from those of other sessions. See [`Worktree::key`].
     pub key: String,
     pub files: Files,
 }
@@ -111,8 +111,8 @@ impl TypeRoster {
 
         let mut described = Described::new(spec);
         let lane = |background| if background { Lane::Background } else { Lane::Foreground };
-        (described.lane, described.notes) =
-            (request.background.or(kind.background).map(lane), notes);
+        described.lane = request.background.or(kind.background).map(lane);
+        described.notes = notes;
         Ok(described)
     }
 }
@@ -128,7 +128,9 @@ pub(crate) fn spec_of(
     schema.map(Schema::new).transpose()?;
     let mut spec = AgentSpec::new(name);
     spec.agent_type.clone_from(&kind.name);
-    (spec.role, spec.schema) = (kind.role.clone(), schema.cloned().map(Arc::new));
-    (spec.thinking, spec.max_turns) = (kind.thinking, kind.max_turns);
+    spec.role = kind.role.clone();
+    spec.schema = schema.cloned().map(Arc::new);
+    spec.thinking = kind.thinking;
+    spec.max_turns = kind.max_turns;
     Ok(spec)
 }

@@ -15,7 +15,9 @@ use crate::Error;
 use crate::agent_factory::AgentFactory;
 use crate::environment::Environment;
 use crate::past::Setup;
+use crate::questions::Questions;
 use crate::roster::TypeRoster;
+use crate::warnings::LiveWarnings;
 
 /// A session's parts that its handle reaches without the registry.
 pub(crate) struct Session {
@@ -28,21 +30,24 @@ pub(crate) struct Session {
     pub traffic: Arc<posse_agent::Traffic>,
     #[cfg_attr(not(feature = "extensions"), expect(dead_code, reason = "only extensions need it"))]
     pub is_single_task: bool,
-    /// Held while hooks look at a message of the user's, so that messages keep their order.
+    /// This is set if the session's clients answer its questions.
+    pub questions: Option<Arc<Questions>>,
+    /// This is held while hooks look at a message of the user's, so that messages keep their order.
     pub speaking: tokio::sync::Mutex<()>,
-    /// Held while hooks hear of an emergency stop.
+    /// This is held while hooks hear of an emergency stop.
     pub stopping: tokio::sync::Mutex<()>,
     pub resumed_from: Option<State>,
     /// The flags that allowed the earlier run more than this one.
-    pub lapsed: Option<String>,
+    pub lapsed_flags: Option<String>,
     pub home: Option<Home>,
-    /// The user's, with those of the project that apply.
+    /// The user's settings, with those of the project that apply.
     pub settings: Settings,
     pub environment: Environment,
     pub gate: Arc<Gate>,
     pub processes: Arc<dyn Processes>,
     pub budget: Budget,
     pub setup: Mutex<Setup>,
+    pub live_warnings: LiveWarnings,
 }
 
 /// The date in UTC, as `2026-03-08`.
@@ -50,7 +55,7 @@ pub(crate) fn date(now: SystemTime) -> String {
     humantime::format_rfc3339(now.max(UNIX_EPOCH)).to_string().chars().take(10).collect()
 }
 
-/// Short enough to type, and it says when the session began.
+/// An id is short enough to type, and says when the session began.
 pub(crate) fn new_id(now: SystemTime, random: &mut fastrand::Rng) -> String {
     let letters: String = (0..8).map(|_| random.digit(36)).collect();
     format!("{}-{letters}", date(now).replace('-', ""))

@@ -3,12 +3,14 @@
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::{AgentId, Entry};
 use rusqlite::types::Type;
 use rusqlite::{Connection, OpenFlags, Row, TransactionBehavior, params};
 
+use crate::waiting::{SLICE, WaitListener, Waiter};
 use crate::{StoreError, summary};
 
 /// Each script takes the format one version further. One that has been released never changes, and
@@ -39,11 +41,13 @@ const MIGRATIONS: &[&str] = &[
     "",
     // Format 3 also has those of fallbacks.
     "ALTER TABLE sessions ADD COLUMN unconfirmed_usd REAL NOT NULL DEFAULT 0;",
+    // Format 4 also has questions and their answers.
+    "",
 ];
 pub(crate) const FORMAT: u32 = MIGRATIONS.len() as u32;
 
-/// How long a write waits for those of other processes.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a read or a checkpoint waits for other processes. A write waits without a limit.
+pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The log is moved into the database at about SQLite's own default size.
 const MAX_LOG_BYTES: usize = 4 << 20;
@@ -54,6 +58,7 @@ const COMMIT_BYTES: usize = 10 << 10;
 pub struct Store {
     pub(crate) connection: Connection,
     path: PathBuf,
+    pub(crate) waiter: Waiter,
     /// About how much of the log is not yet in the database.
     logged_bytes: usize,
 }
@@ -61,31 +66,37 @@ pub struct Store {
 impl Store {
     /// Opens the store in `folder`, making both, private to the user, if need be.
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        Self::open_with_listener(folder, Arc::new(|_| {}))
+    }
+
+    /// Opens the store, and tells `listener` whenever it waits long for another process.
+    pub fn open_with_listener(folder: &Path, listener: WaitListener) -> Result<Self, StoreError> {
         let path = folder.join("sessions.db");
-        let _setting_up = lock_for_setup(folder, &path)
+        let waiter = Waiter::new(&path, listener);
+        let _setting_up = lock_for_setup(folder, &path, &waiter)
             .map_err(|source| StoreError::Open { path: path.clone(), source })?;
         let connection = Connection::open(&path)
             .map_err(|source| StoreError::Sqlite { path: path.clone(), source })?;
         // Short sessions beside a long one would else never reach the limit.
         let logged_bytes =
             folder.join("sessions.db-wal").metadata().map_or(0, |log| log.len() as usize);
-        let mut store = Self { connection, path, logged_bytes };
+        let mut store = Self { connection, path, waiter, logged_bytes };
         let found = store.format().map_err(|error| store.failed(error))?;
         if found > FORMAT {
             return Err(StoreError::Newer { path: store.path, found });
         }
-        store.set_up(found).map_err(|error| store.failed(error))?;
+        store.when_unlocked(|store| store.set_up(found)).map_err(|error| store.failed(error))?;
         Ok(store)
     }
 
     /// A second connection, whose reads hold up no write.
-    pub(crate) fn open_reader(path: &Path) -> rusqlite::Result<Self> {
+    pub(crate) fn open_reader(path: &Path, waiter: Waiter) -> rusqlite::Result<Self> {
         let connection = Connection::open_with_flags(
             path,
             OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE,
         )?;
         connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -256;")?;
-        let reader = Self { connection, path: path.to_owned(), logged_bytes: 0 };
+        let reader = Self { connection, path: path.to_owned(), waiter, logged_bytes: 0 };
         // This opens the log, so that no later read needs to open a file.
         reader.format()?;
         Ok(reader)
@@ -97,6 +108,19 @@ impl Store {
 
     pub(crate) fn failed(&self, source: rusqlite::Error) -> StoreError {
         StoreError::Sqlite { path: self.path.clone(), source }
+    }
+
+    /// Does `write`, however long another process keeps the database locked.
+    pub(crate) fn when_unlocked<T>(
+        &mut self,
+        mut write: impl FnMut(&mut Self) -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<T> {
+        let written = self.waiter.clone().repeat_while_locked(|| {
+            self.connection.busy_timeout(SLICE)?;
+            write(self)
+        });
+        self.connection.busy_timeout(BUSY_TIMEOUT)?;
+        written
     }
 
     fn format(&self) -> rusqlite::Result<u32> {
@@ -121,16 +145,17 @@ impl Store {
 
     pub(crate) fn append(&mut self, session: i64, entries: &[Entry]) -> rusqlite::Result<()> {
         if self.logged_bytes >= MAX_LOG_BYTES {
-            // If it fails, the log still has everything.
-            let _ = self.connection.pragma_update(None, "wal_checkpoint", "PASSIVE");
+            if let Err(error) = self.connection.pragma_update(None, "wal_checkpoint", "PASSIVE") {
+                tracing::warn!(%error, "a checkpoint failed, so SQLite's log keeps growing");
+            }
             self.logged_bytes = 0;
             self.keep_spare_room();
         }
-        self.commit(session, entries)
+        self.when_unlocked(|store| store.commit(session, entries))
     }
 
-    /// The same, unless that would wait for the disk or for another process. A write that fails
-    /// is left for [`Store::append`] too.
+    /// Appends `entries`, unless that would wait for the disk or for another process, and says
+    /// whether it did. A write that fails is left for [`Store::append`] too.
     pub(crate) fn append_unless_slow(&mut self, session: i64, entries: &[Entry]) -> bool {
         if self.logged_bytes >= MAX_LOG_BYTES
             || self.connection.busy_timeout(Duration::ZERO).is_err()
@@ -189,6 +214,27 @@ impl Store {
         Ok(entries)
     }
 
+    /// See [`posse_core::Journal::read_after`].
+    pub(crate) fn read_after(
+        &self,
+        session: i64,
+        last: Option<(AgentId, u64)>,
+        limit: usize,
+    ) -> rusqlite::Result<Vec<Entry>> {
+        // No index has the entries in order, but the table has. So this finds one entry's row by the
+        // index, and scans from there. The `+` keeps SQLite from using the index for the scan.
+        let mut select = self.connection.prepare_cached(
+            "SELECT seq, at_ms, agent, record FROM entries WHERE +session = ?1 AND +seq > ?2
+             AND rowid >= (SELECT rowid FROM entries WHERE session = ?1 AND agent = ?3 AND seq = ?4)
+             ORDER BY rowid LIMIT ?5",
+        )?;
+        let after = last.map_or(0, |(_, seq)| seq as i64);
+        // A session's first entry creates its main agent.
+        let (agent, seq) = last.unwrap_or((AgentId::MAIN, 1));
+        let values = params![session, after, agent.number(), seq as i64, limit as i64];
+        select.query_map(values, entry)?.collect()
+    }
+
     /// Hands `each` the entries, oldest first.
     pub(crate) fn visit(
         &self,
@@ -231,10 +277,10 @@ fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
 }
 
 /// SQLite does not wait for a rival when it switches a new file to WAL, so openers take turns.
-fn lock_for_setup(folder: &Path, database: &Path) -> std::io::Result<File> {
+fn lock_for_setup(folder: &Path, database: &Path, waiter: &Waiter) -> std::io::Result<File> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let lock = File::open(folder)?;
-    lock.lock()?;
+    waiter.lock(&lock)?;
     // Closing any descriptor of a file drops this process's SQLite locks on it, so only a new one
     // is opened here. SQLite gives its side files the same mode.
     match OpenOptions::new().write(true).create_new(true).mode(0o600).open(database) {

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use rusqlite::{ErrorCode, params};
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 
-use crate::{Store, StoreError, Summary};
+use crate::database::BUSY_TIMEOUT;
+use crate::{Store, StoreError, Summary, WaitListener};
 
 const SPARE_FILE: &str = "spare-room";
 const SMALL_SPARE_BYTES: u64 = 256 << 10;
@@ -32,10 +33,11 @@ impl Store {
         id: &str,
         workspace: &Path,
         files_of: impl FnOnce(&str) -> PathBuf,
+        listener: WaitListener,
     ) -> Result<String, StoreError> {
         // Even opening the database needs some room.
         let _ = fs::remove_file(folder.join(SPARE_FILE));
-        let store = Self::open(folder)?;
+        let mut store = Self::open_with_listener(folder, listener)?;
         let deleted = store.find(id, workspace).and_then(|session| {
             store.delete_with_files(&session, files_of(&session.id))?;
             Ok(session.id)
@@ -44,14 +46,15 @@ impl Store {
         deleted
     }
 
-    fn delete_with_files(&self, session: &Summary, files: PathBuf) -> Result<(), StoreError> {
+    fn delete_with_files(&mut self, session: &Summary, files: PathBuf) -> Result<(), StoreError> {
         let _lock = self.lock(&session.id)?;
         // These go first, as nothing would lead to them once the session is gone.
         if files.exists() {
             fs::remove_dir_all(&files)
                 .map_err(|source| StoreError::Files { path: files, source })?;
         }
-        let is_log_empty = self.erase(session.key).map_err(|error| self.failed(error))?;
+        let erased = self.when_unlocked(|store| store.erase(session.key));
+        let is_log_empty = erased.map_err(|error| self.failed(error))?;
         if is_log_empty { Ok(()) } else { Err(StoreError::StillInLog(session.id.clone())) }
     }
 
@@ -80,6 +83,7 @@ impl Store {
         }
         self.in_steps(|count| self.release_pages(count))?;
         self.rebuild_if_old()?;
+        self.connection.busy_timeout(BUSY_TIMEOUT)?;
         let is_busy: bool =
             self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
         Ok(!is_busy)

@@ -8,6 +8,7 @@ use posse_core::{AgentId, Entry, Journal, JournalError, Pending};
 use tokio::sync::oneshot;
 
 use crate::lock::WriterLock;
+use crate::waiting::Waiter;
 use crate::worker::Worker;
 use crate::{Store, StoreError};
 
@@ -17,6 +18,7 @@ type Answer<T> = Result<T, JournalError>;
 pub struct SessionJournal {
     session: i64,
     path: PathBuf,
+    waiter: Waiter,
     // The threads are declared first, so that they end before the database is closed.
     writer: Worker,
     /// Most sessions read nothing, so this starts at the first read.
@@ -41,6 +43,7 @@ impl SessionJournal {
         Ok(Self {
             session,
             path,
+            waiter: store.waiter.clone(),
             writer,
             reader: Mutex::default(),
             store: Arc::new(Mutex::new(store)),
@@ -73,7 +76,7 @@ impl SessionJournal {
         if let Some(reader) = &*reader {
             return Ok(reader.clone());
         }
-        let store = Store::open_reader(&self.path)
+        let store = Store::open_reader(&self.path, self.waiter.clone())
             .map_err(|source| StoreError::Sqlite { path: self.path.clone(), source })?;
         let worker = Worker::start("posse-reader")
             .map_err(|source| StoreError::Open { path: self.path.clone(), source })?;
@@ -118,6 +121,19 @@ impl Journal for SessionJournal {
     ) -> Pending<Answer<Vec<Entry>>> {
         let session = self.session;
         self.read_after_writes(move |store| store.read_tail(session, agent, is_first))
+    }
+
+    fn read_after(
+        &self,
+        last: Option<(AgentId, u64)>,
+        limit: usize,
+    ) -> Pending<Answer<Vec<Entry>>> {
+        let session = self.session;
+        self.read_after_writes(move |store| store.read_after(session, last, limit))
+    }
+
+    fn stop_waiting(&self) {
+        self.waiter.give_up();
     }
 }
 

@@ -2,6 +2,9 @@
 //!
 //! One database holds every session. Many processes may use it at once, and each session has one
 //! writer, with threads that keep SQLite's waits away from the actors.
+//!
+//! A [`Store`] lists, finds and deletes sessions. Creating or resuming one turns the store into that
+//! session's [`SessionJournal`].
 
 mod database;
 mod deletion;
@@ -10,6 +13,7 @@ mod lock;
 mod network_disk;
 mod sessions;
 mod summary;
+mod waiting;
 mod worker;
 
 use std::path::PathBuf;
@@ -19,6 +23,7 @@ pub use journal::SessionJournal;
 pub use network_disk::network_disk_warning;
 pub use sessions::NewSession;
 pub use summary::Summary;
+pub use waiting::WaitListener;
 
 /// Why the store cannot be used.
 #[derive(Debug, thiserror::Error)]

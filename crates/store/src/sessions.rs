@@ -24,22 +24,14 @@ pub struct NewSession<'a> {
 impl Store {
     /// Adds a session and gives its journal.
     pub fn create(mut self, session: &NewSession<'_>) -> Result<SessionJournal, StoreError> {
-        let NewSession { id, workspace, created_ms } = *session;
+        let id = session.id;
         let lock = self.lock(id)?;
         self.keep_spare_room();
         if !self.select("AND id = ?", [id])?.is_empty() {
             return Err(StoreError::Taken(id.to_owned()));
         }
-        // A run that was killed before it had a task does not keep its id.
-        self.remove(id, |write| {
-            let insert =
-                "INSERT INTO sessions (id, workspace, created_ms, used_ms) VALUES (?1, ?2, ?3, ?3)";
-            write.execute(
-                insert,
-                params![id, workspace.as_os_str().as_encoded_bytes(), created_ms as i64],
-            )
-        })?;
-        let key = self.connection.last_insert_rowid();
+        let key = self.when_unlocked(|store| store.insert(session));
+        let key = key.map_err(|error| self.failed(error))?;
         SessionJournal::start(self, key, lock)
     }
 
@@ -88,23 +80,23 @@ impl Store {
         self.read(session.key, None).map_err(|error| self.failed(error))
     }
 
-    /// Removes any session `id`, and does `also` in the same transaction.
-    fn remove(
-        &mut self,
-        id: &str,
-        also: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<usize>,
-    ) -> Result<(), StoreError> {
-        let write = self.connection.transaction_with_behavior(TransactionBehavior::Immediate);
-        let written = write.and_then(|write| {
-            write.execute(
-                "DELETE FROM entries WHERE session = (SELECT key FROM sessions WHERE id = ?)",
-                [id],
-            )?;
-            write.execute("DELETE FROM sessions WHERE id = ?", [id])?;
-            also(&write)?;
-            write.commit()
-        });
-        written.map_err(|error| self.failed(error))
+    /// Adds the session's row, and returns its key.
+    fn insert(&mut self, session: &NewSession<'_>) -> rusqlite::Result<i64> {
+        let NewSession { id, workspace, created_ms } = *session;
+        let write = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        // A run that was killed before it had a task does not keep its id.
+        write.execute(
+            "DELETE FROM entries WHERE session = (SELECT key FROM sessions WHERE id = ?)",
+            [id],
+        )?;
+        write.execute("DELETE FROM sessions WHERE id = ?", [id])?;
+        write.execute(
+            "INSERT INTO sessions (id, workspace, created_ms, used_ms) VALUES (?1, ?2, ?3, ?3)",
+            params![id, workspace.as_os_str().as_encoded_bytes(), created_ms as i64],
+        )?;
+        let key = write.last_insert_rowid();
+        write.commit()?;
+        Ok(key)
     }
 
     fn select(&self, clause: &str, values: impl Params) -> Result<Vec<Summary>, StoreError> {

@@ -59,8 +59,11 @@ pub(crate) fn update(
     session: i64,
     entries: &[Entry],
 ) -> rusqlite::Result<()> {
-    let (mut task, mut status, mut used_ms) = (None, None, None);
-    let (mut agents, mut usage) = (0_u32, Usage::default());
+    let mut task = None;
+    let mut status = None;
+    let mut used_ms = None;
+    let mut agents = 0_u32;
+    let mut usage = Usage::default();
     for Entry { at_ms, agent, record, .. } in entries {
         let is_main = *agent == AgentId::MAIN;
         match record {
@@ -75,10 +78,12 @@ pub(crate) fn update(
             }
             Record::Opened(_) => used_ms = Some(*at_ms as i64),
             Record::Started if is_main => {
-                (status, used_ms) = (Some("unfinished".into()), Some(*at_ms as i64))
+                status = Some("unfinished".into());
+                used_ms = Some(*at_ms as i64);
             }
             Record::Ended(outcome) if is_main => {
-                (status, used_ms) = (Some(outcome.status.to_string()), Some(*at_ms as i64));
+                status = Some(outcome.status.to_string());
+                used_ms = Some(*at_ms as i64);
             }
             _ => {}
         }

@@ -3,6 +3,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use posse_core::{AgentId, Entry, Journal, Lane, Record};
 use posse_store::{NewSession, SessionJournal, Store};
@@ -130,7 +131,8 @@ async fn a_deletion_that_is_refused_keeps_the_files_and_the_spare_room() {
     std::fs::create_dir(&files).unwrap();
     let journal = create(folder.path(), "s");
     journal.append(vec![entry(1, 0)]).await.unwrap();
-    let delete = |id| Store::delete(folder.path(), id, Path::new("/"), |_| files.clone());
+    let delete =
+        |id| Store::delete(folder.path(), id, Path::new("/"), |_| files.clone(), Arc::new(|_| {}));
     for (id, cause) in [("s", "is in use"), ("typo", "there is no session")] {
         assert!(delete(id).unwrap_err().to_string().contains(cause));
         assert!(files.exists() && folder.path().join("spare-room").exists());
@@ -150,6 +152,13 @@ async fn the_store_of_an_older_release_shrinks_at_its_first_deletion() {
     let make_old = "PRAGMA auto_vacuum = NONE; VACUUM";
     rusqlite::Connection::open(&database).unwrap().execute_batch(make_old).unwrap();
     let before = database.metadata().unwrap().len();
-    Store::delete(folder.path(), "s", Path::new("/"), |id| folder.path().join(id)).unwrap();
+    Store::delete(
+        folder.path(),
+        "s",
+        Path::new("/"),
+        |id| folder.path().join(id),
+        Arc::new(|_| {}),
+    )
+    .unwrap();
     assert!(database.metadata().unwrap().len() < before / 10);
 }

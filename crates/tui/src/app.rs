@@ -1,7 +1,8 @@
-//! The session's loop: keys, events and requests in, one frame out.
+//! The session's loop: keys, the session's updates and the messages of its own tasks in, one frame out.
 
 mod dialogs;
 mod input;
+mod opening;
 mod session;
 mod view;
 
@@ -9,23 +10,26 @@ use std::collections::HashMap;
 use std::io::{self, Stdout};
 use std::time::{Duration, Instant};
 
-use posse::{AgentId, Builder, Posse, Subscription, Usage};
 use posse_config::Home;
+use posse_core::stored::QuestionId;
+use posse_core::{AgentId, Usage};
+use posse_protocol::{Client, Error, Updates};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
 use self::dialogs::Dialogs;
 use crate::blocks;
 use crate::board::Board;
-use crate::commands::CommandContext;
+use crate::commands::{CommandContext, LoadCatalog};
 use crate::completion::Completion;
 use crate::editor::Editor;
 use crate::feed::Feed;
-use crate::keys;
+use crate::keys::{self, Burst};
+use crate::launch::Launcher;
 use crate::panels::Panels;
 use crate::screen::Screen;
 use crate::terminal::Terminal;
-use crate::ui::{Request, Ui};
+use crate::ui::{Ui, UiMessage};
 use crate::viewer::Viewer;
 
 /// Events are drawn at most this often. A key is drawn at once.
@@ -35,8 +39,10 @@ const EVENTS_AT_ONCE: usize = 256;
 
 /// What a session begins with.
 pub struct Start {
-    /// Makes the builder of each session that is opened.
-    pub builder: Box<dyn FnMut() -> Builder>,
+    /// Opens each session.
+    pub launcher: Launcher,
+    /// Reads the user's models, which `/login` and `/model` offer before there is a session.
+    pub load_catalog: LoadCatalog,
     /// The user's home.
     pub home: Home,
     /// Where it works: absolute, with links resolved.
@@ -45,7 +51,7 @@ pub struct Start {
     pub prompt: Option<String>,
     /// The id of a session to resume. An empty one opens the picker.
     pub resume: Option<String>,
-    /// Whether the builder applies the project's settings whatever they hold.
+    /// Whether the launcher applies the project's settings whatever they hold.
     pub trusts: bool,
 }
 
@@ -62,9 +68,14 @@ pub enum Closed<S> {
 struct App {
     screen: Screen<Stdout>,
     terminal: Terminal,
-    builder: Box<dyn FnMut() -> Builder>,
+    keys: mpsc::Receiver<Burst>,
+    /// These keys came while a session was being opened.
+    typed_ahead: Vec<crossterm::event::Event>,
+    launcher: Launcher,
     command_context: CommandContext,
-    events: Option<Subscription>,
+    updates: Option<Box<dyn Updates>>,
+    /// The task that shows each of the session's open questions.
+    questions: HashMap<QuestionId, AbortHandle>,
     /// Commands and calls to the session, which end with it.
     tasks: JoinSet<()>,
     feed: Feed,
@@ -84,15 +95,14 @@ struct App {
     /// The user's own command that runs, and what earlier ones said, for the next prompt.
     own_command: Option<AbortHandle>,
     own_output: String,
-    notify: Option<String>,
     trusts: bool,
     is_over: bool,
 }
 
 /// Runs the session until the user leaves or `signal` comes. It needs a current-thread runtime.
 pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> {
-    let (sender, requests) = mpsc::unbounded_channel();
-    let Start { builder, home, workspace, prompt, resume, trusts } = start;
+    let (sender, messages) = mpsc::unbounded_channel();
+    let Start { launcher, load_catalog, home, workspace, prompt, resume, trusts } = start;
     let terminal = match Terminal::take() {
         Ok(terminal) => terminal,
         Err(error) => return Closed::Failed(format!("cannot use the terminal: {error}")),
@@ -100,11 +110,19 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
     let mut app = App {
         screen: Screen::new(io::stdout()),
         terminal,
-        builder,
-        notify: None,
+        keys: keys::listen(),
+        typed_ahead: Vec::new(),
+        launcher,
         trusts,
-        command_context: CommandContext { ui: Ui(sender), home, workspace, posse: None },
-        events: None,
+        command_context: CommandContext {
+            ui: Ui(sender),
+            home,
+            workspace,
+            load_catalog,
+            session: None,
+        },
+        updates: None,
+        questions: HashMap::new(),
         tasks: JoinSet::new(),
         feed: Feed::default(),
         board: Board::default(),
@@ -124,19 +142,19 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
     };
     match app.project().filter(|(_, is_trusted)| !is_trusted) {
         Some((project, _)) => {
-            drop(app.tasks.spawn(app.command_context.clone().ask_for_trust(project, resume)))
+            app.tasks.spawn(app.command_context.clone().ask_for_trust(project, resume));
         }
-        None => app.command_context.ui.send(Request::Begin(resume)),
+        None => app.command_context.ui.send(UiMessage::Begin(resume)),
     }
     let closed = tokio::select! {
-        served = app.serve(requests) => served.map_or_else(|error| Closed::Failed(error.to_string()), |()| Closed::Quit),
+        served = app.serve(messages) => served.map_or_else(|error| Closed::Failed(error.to_string()), |()| Closed::Quit),
         signal = signal => Closed::Signalled(signal),
     };
-    if let Some(posse) = app.command_context.posse.as_ref().filter(|_| app.is_used) {
+    if let Some(session) = app.command_context.session.as_ref().filter(|_| app.is_used) {
         app.feed.end_reply();
         app.feed.print(blocks::gap(blocks::note(&format!(
             "To resume: posse resume {}",
-            posse.session_id()
+            session.info.id
         ))));
     }
     app.close_session().await;
@@ -144,58 +162,66 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
 }
 
 impl App {
-    async fn serve(&mut self, mut requests: mpsc::UnboundedReceiver<Request>) -> io::Result<()> {
-        let mut bursts = keys::listen();
+    async fn serve(&mut self, mut messages: mpsc::UnboundedReceiver<UiMessage>) -> io::Result<()> {
         let mut next_frame = None;
         let mut last_frame = Instant::now();
         while !self.is_over {
             let frame = tokio::time::sleep_until(next_frame.unwrap_or(last_frame).into());
-            let events = &mut self.events;
+            let updates = &mut self.updates;
             tokio::select! {
                 biased;
-                burst = bursts.recv() => {
+                burst = self.keys.recv() => {
                     let Some(mut burst) = burst else { break };
-                    std::mem::take(&mut burst.events).into_iter().try_for_each(|event| self.input(event))?;
+                    for event in burst.events.drain(..) {
+                        self.input(event)?;
+                    }
                 }
                 () = frame, if next_frame.is_some() => {}
-                Some(request) = requests.recv() => {
-                    // What happened before a question is printed before it.
-                    self.take_events();
-                    self.request(request).await.map_err(io::Error::other)?;
+                Some(message) = messages.recv() => {
+                    // What happened before a command ended is printed before its words.
+                    self.take_updates();
+                    self.handle_message(message).await.map_err(io::Error::other)?;
+                    for event in std::mem::take(&mut self.typed_ahead) {
+                        self.input(event)?;
+                    }
                 }
-                Some(event) = async { events.as_mut()?.next().await } => {
-                    self.event(event);
-                    self.take_events();
+                // A task that has ended may have left a dialog to take off the screen.
+                Some(_) = self.tasks.join_next() => while self.tasks.try_join_next().is_some() {},
+                Some(update) = async { updates.as_mut()?.next().await } => {
+                    self.handle_update(update);
+                    self.take_updates();
                     let due = last_frame + EVENT_FRAME;
                     next_frame = Some(next_frame.map_or(due, |sooner| sooner.min(due)));
+                    // The requests of keys are served on this thread too, and must get their turn.
+                    tokio::task::yield_now().await;
                     continue;
                 }
             }
-            while self.tasks.try_join_next().is_some() {}
             last_frame = Instant::now();
             next_frame = self.draw(last_frame)?;
         }
         Ok(())
     }
 
-    fn take_events(&mut self) {
+    fn take_updates(&mut self) {
         for _ in 0..EVENTS_AT_ONCE {
-            let Some(event) = self.events.as_mut().and_then(Subscription::try_next) else { return };
-            self.event(event);
+            let Some(update) = self.updates.as_mut().and_then(|all| all.try_next()) else { return };
+            self.handle_update(update);
         }
     }
 
-    /// Runs a call to the session beside the loop, and reports its failure.
-    fn call<T, F>(&mut self, call: impl FnOnce(Posse) -> F)
+    /// Makes a request to the session beside the loop, and reports its failure.
+    fn call<T, F>(&mut self, call: impl FnOnce(Client) -> F)
     where
-        F: Future<Output = Result<T, posse::Error>> + Send + 'static,
+        F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        let Some(posse) = self.command_context.posse.clone() else { return };
-        let (ui, called) = (self.command_context.ui.clone(), call(posse));
+        let Some(session) = &self.command_context.session else { return };
+        let ui = self.command_context.ui.clone();
+        let called = call(session.client.clone());
         self.tasks.spawn(async move {
             match called.await {
                 // An event has told of a suspension.
-                Ok(_) | Err(posse::Error::Control(posse::ControlError::Suspended(_))) => {}
+                Ok(_) | Err(Error::Suspended(_)) => {}
                 Err(error) => ui.error(error),
             }
         });

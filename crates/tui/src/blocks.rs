@@ -1,6 +1,6 @@
 //! How the things that happen look in the scrollback.
 
-use posse::{AgentLabel, Outcome, Status, text};
+use posse_core::{AgentLabel, Outcome, Status, text};
 use ratatui::style::Style;
 use ratatui::text::Span;
 use serde_json::Value;

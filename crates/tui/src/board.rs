@@ -5,7 +5,8 @@ mod agent;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use posse::{AgentId, Event, EventKind, JobId, JobInfo, JobKind, State, Status, text};
+use posse_core::{AgentId, Event, EventKind, JobId, JobInfo, JobKind, Status, text};
+use posse_protocol::Snapshot;
 use ratatui::text::Span;
 
 use self::agent::{Agent, WRITING};
@@ -32,8 +33,8 @@ pub(crate) enum Item {
 
 impl Board {
     /// Knows the agents of a resumed session.
-    pub fn after(past: Option<&State>) -> Self {
-        let agents = past.into_iter().flat_map(State::sub_agents).map(|info| {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let agents = snapshot.agents.iter().cloned().map(|info| {
             let status = Some(if info.status.is_open() { Status::Queued } else { info.status });
             (info.id, Agent { name: info.name, kind: info.agent_type, status, ..Agent::default() })
         });
@@ -43,9 +44,17 @@ impl Board {
     pub fn follow(&mut self, event: &Event, now: Instant) {
         self.waits.follow(&event.kind);
         let agent = self.agents.entry(event.agent).or_default();
+        // A client that fell behind may have lost the event that the task started.
+        if agent.status == Some(Status::Queued)
+            && matches!(event.kind, EventKind::TurnCompleted { .. })
+        {
+            agent.status = Some(Status::Running);
+            agent.since = Some(now);
+        }
         match &event.kind {
             EventKind::Created(label) => {
-                (agent.name, agent.kind) = (label.name.clone(), label.agent_type.clone())
+                agent.name.clone_from(&label.name);
+                agent.kind.clone_from(&label.agent_type);
             }
             EventKind::TaskQueued { text } if !agent.is_running() => {
                 agent.status = Some(Status::Queued);
@@ -210,8 +219,8 @@ fn job_row(job: &JobInfo) -> Vec<Span<'static>> {
 
 #[cfg(test)]
 mod tests {
-    use posse::{AgentLabel, Outcome, Usage};
     use posse_core::AgentSpec;
+    use posse_core::{AgentLabel, Outcome, Usage};
 
     use super::*;
 

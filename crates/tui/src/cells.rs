@@ -1,6 +1,6 @@
 //! Styled text, measured in terminal cells.
 
-use posse::{Clock, SystemClock, Usage, text};
+use posse_core::{Clock, SystemClock, Usage, text};
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;

@@ -6,15 +6,17 @@ mod trust;
 
 use std::error::Error;
 
-use posse::{Limits, Mode, Posse};
 use posse_config::Home;
+use posse_core::Limits;
+use posse_protocol::{Client, Mode, SessionInfo, Setup};
 
 use crate::blocks;
 use crate::cells::{self, BOLD, DIM, PLAIN, Para};
 use crate::dialog::Typing;
 use crate::markdown::columns;
-use crate::ui::{Request, Ui};
+use crate::ui::{PanelUpdate, Ui, UiMessage};
 
+pub use models::LoadCatalog;
 pub(crate) use sessions::{offer_retry, show_resumed};
 
 pub(crate) const COMMANDS: [(&str, &str); 15] = [
@@ -56,8 +58,17 @@ pub(crate) struct CommandContext {
     pub ui: Ui,
     pub home: Home,
     pub workspace: std::path::PathBuf,
-    /// There is none until there is a model.
-    pub posse: Option<Posse>,
+    pub load_catalog: LoadCatalog,
+    /// There is no session until there is a model.
+    pub session: Option<Session>,
+}
+
+/// What the terminal knows of the session that it is connected to.
+#[derive(Clone)]
+pub(crate) struct Session {
+    pub client: Client,
+    pub info: SessionInfo,
+    pub setup: Setup,
 }
 
 impl CommandContext {
@@ -85,11 +96,11 @@ impl CommandContext {
             "/subagents:settings" => self.limits().await?,
             "/subagents:sessions" => self.pick_agent().await?,
             "/cost" => self.cost().await?,
-            "/compact" => drop(self.posse()?.compact().await?),
+            "/compact" => self.client()?.compact().await?,
             "/clear" => self.clear().await?,
             "/resume" => self.resume(argument).await?,
             "/stop" => {
-                self.posse()?.stop_everything("the user stopped everything").await?;
+                self.client()?.stop_everything("the user stopped everything".into()).await?;
                 self.ui.note("Nothing is running.");
             }
             "/quit" | "/exit" => self.quit().await?,
@@ -98,12 +109,16 @@ impl CommandContext {
         Ok(())
     }
 
-    fn posse(&self) -> Result<&Posse, &'static str> {
-        self.posse.as_ref().ok_or("there is no model yet; /login gets one")
+    fn session(&self) -> Result<&Session, &'static str> {
+        self.session.as_ref().ok_or("there is no model yet; /login gets one")
+    }
+
+    fn client(&self) -> Result<&Client, &'static str> {
+        Ok(&self.session()?.client)
     }
 
     async fn mode(&self, argument: &str) -> Done {
-        let posse = self.posse()?;
+        let client = self.client()?;
         let option = |mode: &Mode| match mode {
             Mode::Auto => format!("{mode:8} edits are free, and commands run in a sandbox"),
             Mode::Plan => format!("{mode:8} nothing is changed"),
@@ -119,9 +134,9 @@ impl CommandContext {
             name => Some(name.parse()?),
         };
         if let Some(mode) = mode {
-            posse.set_mode(mode).await?;
+            let obstacle = client.set_mode(mode).await?;
             self.ui.note(format!("The mode is {mode}, for every agent."));
-            if let Some(cause) = posse.sandbox_obstacle().filter(|_| mode == Mode::Auto) {
+            if let Some(cause) = obstacle {
                 self.ui.note(format!("Commands still ask, as there is no sandbox: {cause}."));
             }
         }
@@ -129,14 +144,13 @@ impl CommandContext {
     }
 
     async fn agents(&self) -> Done {
-        let agents = self.posse()?.list().await?.into_iter();
+        let agents = self.client()?.snapshot().await?.agents.into_iter();
         let agents = agents.map(|agent| {
             [agent.name, agent.id.to_string(), agent.agent_type, agent.status.to_string()]
         });
-        let types = self.posse()?.agent_types();
-        let types = types.types.iter().filter(|kind| kind.enabled);
-        let types =
-            types.map(|kind| [kind.name.clone(), posse::text::one_line(&kind.description, 100)]);
+        let types = self.client()?.agent_types().await?.into_iter();
+        let types = types
+            .map(|kind| [kind.name.clone(), posse_core::text::one_line(&kind.description, 100)]);
         self.ui.print(
             [titled("In this session", table(agents)), titled("Types", table(types))].concat(),
         );
@@ -144,7 +158,7 @@ impl CommandContext {
     }
 
     async fn pick_agent(&self) -> Done {
-        let agents = self.posse()?.list().await?;
+        let agents = self.client()?.snapshot().await?.agents;
         if agents.is_empty() {
             return Err("this session has had no sub-agent".into());
         }
@@ -153,13 +167,14 @@ impl CommandContext {
             .rev()
             .map(|agent| format!("{} ({}) {}", agent.name, agent.id, agent.status));
         if let Some(at) = self.ui.choose("Read the transcript of", options.collect()).await {
-            self.ui.send(Request::View(agents[agents.len() - 1 - at].id));
+            self.ui.send(UiMessage::View(agents[agents.len() - 1 - at].id));
         }
         Ok(())
     }
 
     async fn jobs(&self) -> Done {
-        let (posse, jobs) = (self.posse()?, self.posse()?.jobs().await?);
+        let client = self.client()?;
+        let jobs = client.jobs().await?;
         let lines: Vec<_> = jobs.iter().map(ToString::to_string).collect();
         self.ui.note(if jobs.is_empty() {
             "No job is running.".to_owned()
@@ -171,29 +186,23 @@ impl CommandContext {
         if !jobs.is_empty()
             && let Some(at @ 1..) = self.ui.choose("Jobs", options).await
         {
-            posse.stop_job(jobs[at - 1].label.id).await?;
+            client.stop_job(jobs[at - 1].label.id).await?;
         }
         Ok(())
     }
 
     async fn extensions(&self, wanted: &str) -> Done {
-        let extensions = self.posse()?.extensions();
-        let all: Vec<_> =
-            extensions.start().await.iter().map(|extension| extension.manifest()).collect();
-        let keys: Vec<_> = all
-            .iter()
-            .filter(|one| one.has("OverlayComponent"))
-            .map(|one| one.key.clone())
-            .collect();
+        let all = self.client()?.extensions().await?;
+        let keys: Vec<_> =
+            all.iter().filter(|one| one.has_overlay).map(|one| one.key.clone()).collect();
         let chosen = match wanted {
             "" if all.is_empty() => {
                 return Err("none is loaded; `posse extensions add FILE` installs one".into());
             }
             "" => {
-                self.ui
-                    .print(table(all.iter().map(|one| {
-                        [one.key.clone(), posse::text::one_line(&one.description, 100)]
-                    })));
+                self.ui.print(table(all.iter().map(|one| {
+                    [one.key.clone(), posse_core::text::one_line(&one.description, 100)]
+                })));
                 if keys.is_empty() {
                     None
                 } else {
@@ -206,9 +215,9 @@ impl CommandContext {
                     .ok_or("no extension of that key has an overlay")?,
             ),
         };
-        chosen.into_iter().for_each(|at| {
-            self.ui.send(Request::Panels(crate::panels::Update::Open(keys[at].clone())))
-        });
+        if let Some(at) = chosen {
+            self.ui.send(UiMessage::Panels(PanelUpdate::Open(keys[at].clone())));
+        }
         Ok(())
     }
 
@@ -220,23 +229,23 @@ impl CommandContext {
             ("Turns before wrapping up (0 is no limit)", |limits| &mut limits.default_max_turns),
             ("Turns to wrap up in", |limits| &mut limits.grace_turns),
         ];
-        let mut limits = self.posse()?.state().await?.limits();
+        let mut limits = self.client()?.snapshot().await?.limits;
         let options = fields.iter().map(|(name, field)| format!("{name}: {}", field(&mut limits)));
         let Some(at) = self.ui.choose("Sub-agents", options.collect()).await else { return Ok(()) };
         let (name, field) = fields[at];
         let Some(typed) = self.ui.line(name, Typing::Row("a number")).await else { return Ok(()) };
         *field(&mut limits) = typed.parse().or(Err("that is not a whole number"))?;
-        self.posse()?.save_limits(limits).await?;
+        self.client()?.save_limits(limits).await?;
         self.ui.note(format!("{name}: {typed}. Saved in .pi/subagents.json."));
         Ok(())
     }
 
     async fn cost(&self) -> Done {
-        let posse = self.posse()?;
-        let (main, all) = (posse.get("main").await?.agent, posse.usage().await?);
-        let agents =
-            [main].into_iter().chain(posse.list().await?).map(|agent| (agent.name, agent.usage));
-        let rows = agents.chain([("in all".to_owned(), all)]).map(|(name, used)| {
+        let snapshot = self.client()?.snapshot().await?;
+        let mut usages = vec![("main".to_owned(), snapshot.main_usage)];
+        usages.extend(snapshot.agents.into_iter().map(|agent| (agent.name, agent.usage)));
+        usages.push(("in all".to_owned(), snapshot.usage));
+        let rows = usages.into_iter().map(|(name, used)| {
             let tokens = [
                 (used.input_tokens, "in"),
                 (used.cached_tokens, "cached"),

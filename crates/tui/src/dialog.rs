@@ -13,6 +13,7 @@ pub(crate) struct Dialog {
     pub title: String,
     /// Printed above it when it opens, where nothing has to be cut.
     pub details: Vec<Para>,
+    pub has_printed_details: bool,
     pub options: Vec<String>,
     pub typing: Typing,
     pub is_multiple: bool,
@@ -40,7 +41,7 @@ pub(crate) enum Typing {
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Choice {
+pub(crate) struct Selection {
     pub options: Vec<usize>,
     pub typed: String,
 }
@@ -77,7 +78,7 @@ impl Dialog {
     }
 
     /// The choice, if `key` makes one.
-    pub fn key(&mut self, key: KeyEvent) -> Option<Choice> {
+    pub fn key(&mut self, key: KeyEvent) -> Option<Selection> {
         let visible = self.visible();
         let (current, count) = (visible.get(self.selected).copied(), visible.len().max(1));
         let is_typing = self.typing == Typing::Filter || current == Some(None);
@@ -105,14 +106,14 @@ impl Dialog {
         None
     }
 
-    fn toggle(&mut self, option: usize) -> Option<Choice> {
+    fn toggle(&mut self, option: usize) -> Option<Selection> {
         if self.is_multiple && !self.marked.remove(&option) {
             self.marked.insert(option);
         }
         None
     }
 
-    fn confirm(&self, current: Option<usize>) -> Option<Choice> {
+    fn confirm(&self, current: Option<usize>) -> Option<Selection> {
         let counts = current.is_none() || self.is_multiple;
         let typed = if counts { self.typed.trim().to_owned() } else { String::new() };
         let options = if self.marked.is_empty() {
@@ -120,7 +121,7 @@ impl Dialog {
         } else {
             Vec::from_iter(self.marked.clone())
         };
-        (!options.is_empty() || !typed.is_empty()).then_some(Choice { options, typed })
+        (!options.is_empty() || !typed.is_empty()).then_some(Selection { options, typed })
     }
 
     pub fn hint(&self) -> &'static str {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use posse::{AgentId, Event, EventKind, JobEnd, JobKind, NoticeKind, Status};
+use posse_core::{AgentId, Event, EventKind, JobEnd, JobKind, NoticeKind, Status};
 
 use crate::blocks::{self, WHOLE, call_summary};
 use crate::board::Board;
@@ -23,7 +23,8 @@ pub(crate) struct Feed {
     pub reply: Stream,
     /// The diff that a question has shown already.
     pub shown_diff: String,
-    has_streamed: bool,
+    /// The part of the main agent's reply that has been printed.
+    streamed: String,
     follows_call: bool,
     /// The main agent's open calls: a summary of each, and its diff.
     calls: HashMap<String, (String, Option<String>)>,
@@ -100,6 +101,9 @@ impl Feed {
                     blocks::boxed(JOB, title.clone(), blocks::lines(&prompt, most))
                 });
             }
+            EventKind::Missed { count } => {
+                self.print(blocks::note(&format!("{count} notices came too fast to be shown.")));
+            }
             kind if agent == AgentId::MAIN => self.follow_main(kind),
             _ => {}
         }
@@ -109,11 +113,15 @@ impl Feed {
         match kind {
             EventKind::Text { text } => {
                 self.reply.push(&text, &mut self.finished);
-                (self.has_streamed, self.follows_call) = (true, false);
+                self.streamed.push_str(&text);
+                self.follows_call = false;
             }
             EventKind::TurnCompleted { text, .. } => {
-                if !self.has_streamed && !text.is_empty() {
-                    self.follow_main(EventKind::Text { text });
+                // A client that fell behind has only the start of the reply.
+                if let Some(rest) =
+                    text.strip_prefix(&self.streamed).filter(|rest| !rest.is_empty())
+                {
+                    self.follow_main(EventKind::Text { text: rest.to_owned() });
                 }
                 self.end_reply();
             }
@@ -170,7 +178,7 @@ impl Feed {
 
     pub fn end_reply(&mut self) {
         self.reply.finish(&mut self.finished);
-        self.has_streamed = false;
+        self.streamed.clear();
     }
 
     fn end_call(&mut self, call: &str, tool: &str, output: String, failed: bool) {

@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use posse::{AgentId, Event, EventKind};
+use posse_core::{AgentId, Event, EventKind};
 
 /// Knows the agents of maps' items, of which a screen shows only their map's counts.
 #[derive(Default)]

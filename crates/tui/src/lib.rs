@@ -1,7 +1,9 @@
 //! Internal to posse: the interactive session.
 //!
 //! Finished output goes into the terminal's own scrollback, and only a live area at the bottom is
-//! redrawn. Agents are reached through the public handle alone.
+//! redrawn. The terminal is a client of the session protocol, and knows no more of a session than
+//! its [`Launcher`] gives it. `app.rs` has the loop; `board.rs` and `feed.rs` turn events into the live
+//! rows and the scrollback.
 
 mod app;
 mod blocks;
@@ -15,6 +17,7 @@ mod editor;
 mod feed;
 mod items;
 mod keys;
+mod launch;
 mod markdown;
 mod panels;
 mod questions;
@@ -28,6 +31,8 @@ mod waits;
 
 pub use app::{Closed, Start, run};
 pub use blocks::call_summary;
+pub use commands::LoadCatalog;
 pub use items::ItemAgents;
+pub use launch::{Launcher, Launching, Opening};
 pub use rows::AgentRows;
 pub use waits::Waits;

@@ -1,11 +1,10 @@
 //! What extensions put on the screen: footers, toasts and an overlay.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent};
-use posse_extensions::{Extension, Extensions, View};
+use posse_protocol::{Client, Error, ExtensionInfo, Labels, Span, View};
 use ratatui::style::{Color, Modifier};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -13,7 +12,7 @@ use tokio::task::JoinSet;
 use crate::cells::{self, ACCENT, BOLD, DIM, PLAIN, Row, span};
 use crate::keys::control;
 use crate::screen::Live;
-use crate::ui::{Request, Ui};
+use crate::ui::{PanelUpdate, Ui, UiMessage};
 
 const FOOTER_LINES: usize = 5;
 const TOAST_TIME: Duration = Duration::from_secs(4);
@@ -30,7 +29,7 @@ enum Order {
 
 #[derive(Default)]
 pub(crate) struct Panels {
-    orders: BTreeMap<String, (Arc<Extension>, mpsc::UnboundedSender<Order>)>,
+    orders: BTreeMap<String, (ExtensionInfo, mpsc::UnboundedSender<Order>)>,
     footers: BTreeMap<String, Vec<Row>>,
     toast: Option<(Row, Instant)>,
     /// The key of the extension whose overlay is open, and its rows.
@@ -38,46 +37,43 @@ pub(crate) struct Panels {
     size: (usize, usize),
 }
 
-pub(crate) enum Update {
-    Loaded(Vec<Arc<Extension>>),
-    Open(String),
-    Footer(String, View),
-    Overlay(String, View),
-}
-
-pub(crate) async fn start(extensions: Arc<Extensions>, ui: Ui) {
-    ui.send(Request::Panels(Update::Loaded(extensions.start().await.to_vec())));
+pub(crate) async fn start(client: Client, ui: Ui) {
+    if let Ok(extensions) = client.extensions().await {
+        ui.send(UiMessage::Panels(PanelUpdate::Loaded(client, extensions)));
+    }
 }
 
 impl Panels {
-    pub fn update(&mut self, update: Update, ui: &Ui, tasks: &mut JoinSet<()>) {
+    pub fn update(&mut self, update: PanelUpdate, ui: &Ui, tasks: &mut JoinSet<()>) {
         match update {
-            Update::Loaded(extensions) => {
+            PanelUpdate::Loaded(client, extensions) => {
                 for extension in extensions {
                     let (orders, taken) = mpsc::unbounded_channel();
-                    tasks.spawn(draw(extension.clone(), self.size, taken, ui.clone()));
-                    self.orders.insert(extension.manifest().key.clone(), (extension, orders));
+                    let drawing =
+                        draw(client.clone(), extension.clone(), self.size, taken, ui.clone());
+                    tasks.spawn(async { drop(drawing.await) });
+                    self.orders.insert(extension.key.clone(), (extension, orders));
                 }
             }
-            Update::Open(key) => {
+            PanelUpdate::Open(key) => {
                 self.overlay = Some((key, Vec::new()));
                 self.tell_overlay(Order::Open);
             }
-            Update::Footer(key, view) => {
-                drop(self.footers.insert(key, rows(view, "  ").take(FOOTER_LINES).collect()))
+            PanelUpdate::Footer(key, view) => {
+                self.footers.insert(key, rows(view, "  ").take(FOOTER_LINES).collect());
             }
-            Update::Overlay(key, _)
+            PanelUpdate::Overlay(key, _)
                 if self.overlay.as_ref().is_none_or(|(open, _)| *open != key) => {}
-            Update::Overlay(_, view) if view.closes => self.close_overlay(),
-            Update::Overlay(key, view) => self.overlay = Some((key, rows(view, "").collect())),
+            PanelUpdate::Overlay(_, view) if view.closes => self.close_overlay(),
+            PanelUpdate::Overlay(key, view) => self.overlay = Some((key, rows(view, "").collect())),
         }
     }
 
     pub fn resize(&mut self, size: (usize, usize)) {
         if std::mem::replace(&mut self.size, size) != size {
-            self.orders
-                .values()
-                .for_each(|(_, orders)| drop(orders.send(Order::Resize(size.0, size.1))));
+            for (_, orders) in self.orders.values() {
+                let _ = orders.send(Order::Resize(size.0, size.1));
+            }
         }
     }
 
@@ -94,14 +90,12 @@ impl Panels {
     }
 
     /// What an extension calls its `tool`, of the labels that `pick` chooses from.
-    pub fn label(
-        &self,
-        tool: &str,
-        pick: impl Fn(&posse_extensions::Labels) -> &Option<String>,
-    ) -> Option<String> {
-        let label =
-            self.orders.values().find_map(|(extension, _)| pick(extension.labels(tool)?).as_ref());
-        label.map(|label| posse::text::one_line(label, 120))
+    pub fn label(&self, tool: &str, pick: impl Fn(&Labels) -> &Option<String>) -> Option<String> {
+        let label = self
+            .orders
+            .values()
+            .find_map(|(extension, _)| pick(extension.labels.get(tool)?).as_ref());
+        label.map(|label| posse_core::text::one_line(label, 120))
     }
 
     /// The rows under the editor.
@@ -153,43 +147,52 @@ impl Panels {
     }
 }
 
-/// Each extension has a task of its own, so that a slow one holds up no other.
+/// Each extension has a task of its own, so that a slow one holds up no other. The task ends with
+/// the first error, which means that the session has ended.
 async fn draw(
-    extension: Arc<Extension>,
+    client: Client,
+    extension: ExtensionInfo,
     mut size: (usize, usize),
     mut orders: mpsc::UnboundedReceiver<Order>,
     ui: Ui,
-) {
-    let (manifest, mut is_open, mut key) = (extension.manifest(), false, None::<String>);
+) -> Result<(), Error> {
+    let key = extension.key;
+    let mut is_open = false;
+    let mut pressed = None;
     loop {
+        let (columns, height) = size;
         if is_open {
-            let view =
-                extension.overlay((size.0, size.1.saturating_sub(1)), key.take().as_deref()).await;
+            let room = (columns, height.saturating_sub(1));
+            let view = client.overlay(key.clone(), room, pressed.take()).await?;
             is_open = !view.closes;
-            ui.send(Request::Panels(Update::Overlay(manifest.key.clone(), view)));
+            ui.send(UiMessage::Panels(PanelUpdate::Overlay(key.clone(), view)));
         }
-        if manifest.has("FooterComponent") {
-            ui.send(Request::Panels(Update::Footer(
-                manifest.key.clone(),
-                extension.footer(size.0.saturating_sub(2)).await,
-            )));
+        if extension.has_footer {
+            let view = client.footer(key.clone(), columns.saturating_sub(2)).await?;
+            ui.send(UiMessage::Panels(PanelUpdate::Footer(key.clone(), view)));
         }
         tokio::select! {
             biased;
             order = orders.recv() => match order {
                 Some(Order::Resize(columns, height)) => size = (columns, height),
-                Some(Order::Open) => (is_open, key) = (true, None),
-                Some(Order::Key(name)) => key = Some(name),
+                Some(Order::Open) => {
+                    is_open = true;
+                    pressed = None;
+                }
+                Some(Order::Key(name)) => pressed = Some(name),
                 Some(Order::Close) => is_open = false,
-                None => return,
+                None => return Ok(()),
             },
-            () = extension.changed() => tokio::time::sleep(FRAME).await,
+            changed = client.extension_changed(key.clone()) => {
+                changed?;
+                tokio::time::sleep(FRAME).await;
+            }
         }
     }
 }
 
 fn rows(view: View, indent: &str) -> impl Iterator<Item = Row> {
-    let styled = |part: posse_extensions::Span| {
+    let styled = |part: Span| {
         let marks = [
             (part.bold, Modifier::BOLD),
             (part.dim, Modifier::DIM),

@@ -3,7 +3,8 @@
 use std::io::{self, Stderr};
 use std::time::{Duration, Instant};
 
-use posse::{Event, State};
+use posse_core::Event;
+use posse_protocol::Snapshot;
 
 use crate::board::{self, Board};
 use crate::cells::{self, PLAIN, Para};
@@ -20,9 +21,9 @@ impl AgentRows {
     /// How often to draw while nothing happens.
     pub const FRAME: Duration = board::FRAME;
 
-    /// For a session that was resumed from `past`, or a new one.
-    pub fn new(past: Option<&State>) -> Self {
-        Self { screen: Screen::new(io::stderr()), board: Board::after(past), finished: Vec::new() }
+    /// Rows that begin as `snapshot` has it.
+    pub fn new(snapshot: &Snapshot) -> Self {
+        Self { screen: Screen::new(io::stderr()), board: Board::of(snapshot), finished: Vec::new() }
     }
 
     /// Takes in what has happened.

@@ -1,21 +1,30 @@
 //! How commands and questions, each a task of its own, reach the screen.
 
-use posse::{AgentId, JobInfo, Message};
+use posse_core::stored::{QuestionId, RecordedAnswer};
+use posse_core::{AgentId, JobInfo, Message};
+use posse_protocol::{Client, Excerpt, ExtensionInfo, View};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::blocks;
 use crate::cells::Para;
-use crate::dialog::{Choice, Dialog, Typing};
+use crate::dialog::{Dialog, Selection, Typing};
+use crate::launch::Opening;
 
-pub(crate) enum Request {
+pub(crate) enum UiMessage {
     Print(Vec<Para>),
     /// Dropping the sender cancels, and dropping the receiver withdraws.
-    Dialog(Box<Dialog>, oneshot::Sender<Choice>),
+    Dialog(Box<Dialog>, oneshot::Sender<Selection>),
     /// Opens the first session, or resumes this one.
     Begin(Option<String>),
     Open(Opening),
     View(AgentId),
-    Transcript(AgentId, Vec<Message>),
+    /// The part of an agent's transcript that follows the entry `after`.
+    Transcript {
+        agent: AgentId,
+        after: u64,
+        excerpt: Excerpt,
+    },
+    Answer(QuestionId, RecordedAnswer),
     /// The end of a resumed conversation.
     Replay(Vec<Message>),
     /// A queued task that was stopped before it had a reply.
@@ -26,28 +35,29 @@ pub(crate) enum Request {
     Ran(String, String),
     /// The diff that a question has shown already.
     Shown(String),
-    Panels(crate::panels::Update),
+    Panels(PanelUpdate),
     Quit,
 }
 
-/// A session to take the place of this one.
-pub(crate) enum Opening {
-    /// With this model, or else the usual one.
-    New(Option<String>),
-    Resume(String),
+pub(crate) enum PanelUpdate {
+    Loaded(Client, Vec<ExtensionInfo>),
+    /// The user opens the overlay of the extension that has this key.
+    Open(String),
+    Footer(String, View),
+    Overlay(String, View),
 }
 
 #[derive(Clone)]
-pub(crate) struct Ui(pub mpsc::UnboundedSender<Request>);
+pub(crate) struct Ui(pub mpsc::UnboundedSender<UiMessage>);
 
 impl Ui {
     /// After the session has closed, nobody is left to tell.
-    pub fn send(&self, request: Request) {
+    pub fn send(&self, request: UiMessage) {
         let _ = self.0.send(request);
     }
 
     pub fn print(&self, paras: Vec<Para>) {
-        self.send(Request::Print(paras));
+        self.send(UiMessage::Print(paras));
     }
 
     pub fn note(&self, text: impl AsRef<str>) {
@@ -58,9 +68,9 @@ impl Ui {
         self.print(blocks::error(&error.to_string()));
     }
 
-    pub async fn ask(&self, dialog: Dialog) -> Option<Choice> {
+    pub async fn ask(&self, dialog: Dialog) -> Option<Selection> {
         let (respond, response) = oneshot::channel();
-        self.send(Request::Dialog(Box::new(dialog), respond));
+        self.send(UiMessage::Dialog(Box::new(dialog), respond));
         response.await.ok()
     }
 

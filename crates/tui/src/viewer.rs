@@ -1,7 +1,10 @@
 //! A long text on the whole screen: an agent's transcript, or what the scrollback cut short.
 
+use std::collections::HashMap;
+
 use crossterm::event::{KeyCode, KeyEvent};
-use posse::{AgentId, CallStatus, Message};
+use posse_core::{AgentId, CallStatus, Message};
+use posse_protocol::Excerpt;
 
 use crate::blocks::{self, call_summary};
 use crate::cells::{self, BOLD, DIM, Para, Row, span};
@@ -18,7 +21,10 @@ pub(crate) struct Viewer {
     pub editor: Editor,
     /// Its reply that is still coming.
     pub reply: (Stream, Vec<Para>),
+    pub reading: Reading,
+    open_calls: OpenCalls,
     paras: Vec<Para>,
+    /// The paragraphs as rows, and the width that they are wrapped to.
     wrapped: (usize, Vec<Row>),
     /// The first row that is shown. With none, the view follows the end.
     top: Option<usize>,
@@ -26,19 +32,44 @@ pub(crate) struct Viewer {
     page: (usize, usize),
 }
 
+/// How far the viewer has read its agent's journal. Each entry is read once.
+#[derive(Default)]
+pub(crate) struct Reading {
+    last_seq: u64,
+    is_under_way: bool,
+    /// Whether more has happened since the read that is under way began.
+    is_outdated: bool,
+}
+
+impl Reading {
+    /// Gives the entry to read on from, unless a read is under way.
+    pub fn begin(&mut self) -> Option<u64> {
+        self.is_outdated = self.is_under_way;
+        self.is_under_way = true;
+        (!self.is_outdated).then_some(self.last_seq)
+    }
+
+    pub fn is_outdated(&self) -> bool {
+        self.is_outdated
+    }
+}
+
+/// The summaries of the calls whose results have not been shown, by the calls' ids.
+type OpenCalls = HashMap<String, String>;
+
 /// A conversation, with at most `most` lines of each result.
 pub(crate) fn transcript(messages: &[Message], most: usize) -> Vec<Para> {
-    let mut calls = std::collections::HashMap::new();
+    paragraphs(messages, most, &mut OpenCalls::new())
+}
+
+fn paragraphs(messages: &[Message], most: usize, calls: &mut OpenCalls) -> Vec<Para> {
     let paras = messages.iter().flat_map(|message| match message {
         Message::User(text) if text.starts_with('<') => blocks::gap(blocks::output(text, most)),
         Message::User(text) => blocks::prompt(text, most.saturating_mul(4)),
         Message::Assistant(reply) => {
-            calls.extend(
-                reply
-                    .calls
-                    .iter()
-                    .map(|call| (&call.id, call_summary(&call.name, &call.arguments.to_value()))),
-            );
+            calls.extend(reply.calls.iter().map(|call| {
+                (call.id.clone(), call_summary(&call.name, &call.arguments.to_value()))
+            }));
             stream::whole(&reply.text)
         }
         Message::Tool(result) => {
@@ -62,8 +93,20 @@ impl Viewer {
         Self { paras, ..Self::default() }
     }
 
-    pub fn show(&mut self, messages: &[Message]) {
-        (self.paras, self.wrapped) = (transcript(messages, RESULT_LINES), Default::default());
+    /// Adds what was read `after` an entry, and says whether that fits. It may not, if the read was
+    /// begun by a viewer that has been closed since.
+    pub fn append(&mut self, after: u64, excerpt: &Excerpt) -> bool {
+        if after != self.reading.last_seq {
+            return false;
+        }
+        self.reading.last_seq = excerpt.last_seq;
+        self.reading.is_under_way = false;
+        let paras = paragraphs(&excerpt.messages, RESULT_LINES, &mut self.open_calls);
+        if let (columns @ 1.., rows) = &mut self.wrapped {
+            rows.extend(cells::wrap_all(&paras, *columns));
+        }
+        self.paras.extend(paras);
+        true
     }
 
     /// Says whether `key` scrolls.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use posse::{EventKind, ProviderWait, text};
+use posse_core::{EventKind, ProviderWait, text};
 
 use crate::cells::clock_time;
 

@@ -16,16 +16,16 @@ pub fn demo(place: &Place) -> ExitCode {
     let output = Output::new(false, false);
     let builder = Posse::builder().workspace(&place.workspace).watchdogs().single_task();
     let builder = builder.allow(format!("bash({})", script::WATCHED));
-    let (run, posse) =
-        match Run::begin(|| builder.model(model()).build().map_err(|error| error.to_string())) {
-            Ok(begun) => begun,
-            Err(end) => return output.finish(&end),
-        };
+    let build = || Ok((builder.model(model()).build().map_err(|error| error.to_string())?, ()));
+    let (run, connection, ()) = match Run::begin(build) {
+        Ok(begun) => begun,
+        Err(end) => return output.finish(&end),
+    };
     output::say(
         "The model in this demo is scripted. The agents, the queue and the files are real, and \
          nothing is changed.",
     );
-    run.task(&posse, Some("Survey this folder.".to_owned()), output)
+    run.task(connection, Some("Survey this folder.".to_owned()), output)
 }
 
 /// A model that needs no key.

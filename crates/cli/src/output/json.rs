@@ -1,6 +1,7 @@
 //! The lines of `--json`.
 
-use posse::{Event, Posse};
+use posse::Event;
+use posse_protocol::Snapshot;
 use serde::Serialize;
 use serde_json::json;
 
@@ -20,14 +21,14 @@ struct Line<T> {
 }
 
 impl Lines {
-    pub fn started(&mut self, posse: &Posse) -> String {
+    pub fn started(&mut self, snapshot: &Snapshot) -> String {
         self.line(json!({
             "type": "run:started",
             "agent": "main",
             "version": env!("CARGO_PKG_VERSION"),
-            "session": posse.session_id(),
-            "model": posse.model().id,
-            "workspace": posse.workspace().to_string_lossy(),
+            "session": snapshot.session.id,
+            "model": snapshot.setup.model,
+            "workspace": snapshot.session.workspace.to_string_lossy(),
         }))
     }
 

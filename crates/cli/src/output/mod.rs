@@ -11,11 +11,11 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use posse::{AgentId, Event, EventKind, MapItem, Outcome, Posse, Status, text};
-
+use posse::{AgentId, Event, EventKind, MapItem, Outcome, Status, text};
+use posse_protocol::Snapshot;
 use posse_tui::{AgentRows, ItemAgents};
 
-use crate::arguments::{Report, Session};
+use crate::arguments::{OutputFlags, SessionFlags};
 use crate::signals::Signal;
 use bar::Bar;
 use json::Lines;
@@ -34,13 +34,20 @@ pub enum End {
 }
 
 impl End {
-    pub fn of(outcome: Result<Arc<Outcome>, posse::Error>) -> Self {
+    pub fn of(outcome: Result<Arc<Outcome>, posse_protocol::Error>) -> Self {
         outcome.map_or_else(|error| Self::Broken(error.to_string()), Self::Task)
     }
 
     pub fn signal(&self) -> Option<Signal> {
         if let Self::Signalled(signal) = self { Some(*signal) } else { None }
     }
+}
+
+/// Whether a run goes on with the session's last task, whose faults then still count.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Task {
+    New,
+    Continued,
 }
 
 /// What users and scripts are told of an [`End`].
@@ -90,11 +97,11 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn of(report: &Report, session: &Session) -> Self {
+    pub fn of(flags: &OutputFlags, session: &SessionFlags) -> Self {
         Self {
             flags: session.loosening_flags(),
             stored: true,
-            ..Self::new(report.json, report.strict)
+            ..Self::new(flags.json, flags.strict)
         }
     }
 
@@ -120,32 +127,34 @@ impl Output {
         Self { bar: Some(Bar::new(self.json.is_none())), ..self }
     }
 
-    pub fn started(mut self, posse: &Posse, has_prompt: bool) -> Self {
-        if let Some(past) = posse.resumed_from() {
-            let is_same_task = !has_prompt || past.unfinished().next() == Some(AgentId::MAIN);
-            self.tally = Tally::after(past, is_same_task);
-            self.progress.learn_names(past);
+    pub fn started(mut self, snapshot: &Snapshot, task: Task) -> Self {
+        self.tally = Tally::of(snapshot);
+        if task == Task::New {
+            self.tally.forget_faults();
         }
+        self.progress.learn_names(&snapshot.agents);
         if let Some(json) = &mut self.json {
-            self.stdout.line(&json.started(posse));
+            self.stdout.line(&json.started(snapshot));
         }
         let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
         if self.json.is_none() && self.bar.is_none() && io::stderr().is_terminal() && !is_dumb {
-            self.rows = Some(AgentRows::new(posse.resumed_from()));
+            self.rows = Some(AgentRows::new(snapshot));
         }
-        self.session = self.stored.then(|| posse.session_id().to_owned());
+        self.session = self.stored.then(|| snapshot.session.id.clone());
         self
     }
 
     pub fn event(&mut self, event: &Event) {
         self.tally.count(event);
         let is_hidden = self.items.hides(event);
-        self.rows.iter_mut().filter(|_| !is_hidden).for_each(|rows| rows.follow(event));
+        if !is_hidden && let Some(rows) = &mut self.rows {
+            rows.follow(event);
+        }
         if let Some(bar) = &mut self.bar {
             let line = bar.follow(&event.kind, self.tally.usage);
-            line.filter(|_| self.json.is_none())
-                .into_iter()
-                .for_each(|line| self.stderr.line(&line));
+            if let Some(line) = line.filter(|_| self.json.is_none()) {
+                self.stderr.line(&line);
+            }
         }
         // One refusal shows what flag is missing, and the summary counts the rest.
         let is_first_refusal = self.tally.refused == 1
@@ -203,7 +212,9 @@ impl Output {
     }
 
     pub fn flush(&mut self) {
-        self.rows.iter_mut().for_each(AgentRows::draw);
+        if let Some(rows) = &mut self.rows {
+            rows.draw();
+        }
         let has_output = !self.stderr.is_flushed() || !self.stdout.is_flushed();
         let mut flush = || {
             self.stderr.flush();

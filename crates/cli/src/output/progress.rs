@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use posse::{AgentId, Event, EventKind, State, text};
+use posse::{AgentId, AgentInfo, Event, EventKind, text};
 
 const WIDTH: usize = 120;
 /// Room for a cause and the advice that follows it.
@@ -18,8 +18,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn learn_names(&mut self, past: &State) {
-        self.names.extend(past.sub_agents().map(|agent| (agent.id, agent.name)));
+    pub fn learn_names(&mut self, agents: &[AgentInfo]) {
+        self.names.extend(agents.iter().map(|agent| (agent.id, agent.name.clone())));
     }
 
     pub fn show(&mut self, event: &Event, print: &mut dyn FnMut(&str)) {
@@ -105,6 +105,9 @@ fn describe(kind: &EventKind) -> Option<String> {
             format!("{extension}: {}", cause(text))
         }
         EventKind::Warning { message } => format!("warning: {}", cause(message)),
+        EventKind::Missed { count } => {
+            format!("warning: {count} notices came too fast to be shown")
+        }
         _ => return None,
     })
 }

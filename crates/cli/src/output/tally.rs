@@ -1,7 +1,8 @@
 use std::collections::HashSet;
 
 use posse::text::{cost_apart, counted};
-use posse::{AgentId, Event, EventKind, State, Status, Usage};
+use posse::{AgentId, Event, EventKind, Status, Usage};
+use posse_protocol::Snapshot;
 
 /// The figures of a run, counted from its events.
 #[derive(Default)]
@@ -16,21 +17,22 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Agents and usage are the whole session's, and faults are its task's.
-    pub fn after(past: &State, is_same_task: bool) -> Self {
+    /// Starts from the figures that the session has already.
+    pub fn of(snapshot: &Snapshot) -> Self {
         Self {
-            agents: past
-                .sub_agents()
-                .map(|agent| {
-                    agent.map.map_or(1, |map| u64::from(map.passed + map.failed + map.held))
-                })
-                .sum(),
-            failed: past.failed_agents().filter(|_| is_same_task).collect(),
-            refused: if is_same_task { past.refused_calls() } else { 0 },
-            usage: past.usage(),
+            agents: snapshot.agents_started,
+            failed: snapshot.failed_agents.iter().copied().collect(),
+            refused: snapshot.refused_calls,
+            usage: snapshot.usage,
             newest: None,
             failed_items: None,
         }
+    }
+
+    /// Agents and usage are counted for the whole session, but faults only for its current task.
+    pub fn forget_faults(&mut self) {
+        self.failed.clear();
+        self.refused = 0;
     }
 
     pub fn count(&mut self, event: &Event) {

@@ -1,5 +1,6 @@
 //! `posse sessions`: what is in the store.
 
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use posse::{AgentId, Entry, Message, State, text};
@@ -9,13 +10,13 @@ use serde_json::{Value, json};
 
 use super::{Done, home};
 use crate::arguments::{Sessions, SessionsAction};
-use crate::output::table;
+use crate::output::{table, warn};
 
 const RESULT_CHARS: usize = 160;
 
 pub fn sessions(arguments: &Sessions) -> Done {
     let home = home()?;
-    let open = || Store::open(&home.sessions_dir());
+    let open = || Store::open_with_listener(&home.sessions_dir(), Arc::new(warn));
     let here = arguments.workspace.canonicalize().unwrap_or_else(|_| arguments.workspace.clone());
     Ok(match &arguments.action {
         None if arguments.json => {
@@ -33,8 +34,13 @@ pub fn sessions(arguments: &Sessions) -> Done {
             entries.iter().map(|entry| format!("{}\n", json!(entry))).collect()
         }
         Some(SessionsAction::Delete { id }) => {
-            let deleted =
-                Store::delete(&home.sessions_dir(), id, &here, |id| home.artifacts_dir(id))?;
+            let deleted = Store::delete(
+                &home.sessions_dir(),
+                id,
+                &here,
+                |id| home.artifacts_dir(id),
+                Arc::new(warn),
+            )?;
             format!("Deleted {deleted}.\n")
         }
     })

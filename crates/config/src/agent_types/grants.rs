@@ -1,27 +1,12 @@
 //! The keys of an agent file that say what it may use. What is unclear never grants anything.
 
-use posse_core::{Permission, Role, Stance, Tools, text};
+use posse_core::{BuiltInTool, Permission, Role, Stance, Tools, text};
 
 use super::definition::flag;
 use crate::frontmatter::Node;
 
 /// The built-in tools.
-pub const TOOL_NAMES: &[&str] = &[
-    "read",
-    "edit",
-    "bash",
-    "write",
-    "grep",
-    "find",
-    "ls",
-    "agents",
-    "jobs",
-    "ask",
-    "window",
-    "subagent",
-    "get_subagent_result",
-    "steer_subagent",
-];
+pub const TOOL_NAMES: &[&str] = BuiltInTool::NAMES;
 
 /// A tool's name, and the pattern of `Bash(git *)`.
 type Named = (String, Option<String>);

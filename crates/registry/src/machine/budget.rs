@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use posse_core::{AgentId, Claim, Grant, Halt, Record, Status, Step, Usage};
+use posse_core::{AgentId, AgentKind, Claim, Grant, Halt, Record, Status, Step, Usage};
 use posse_scheduler::{Decision, Holder, Reservations, Spent, share_of_budget};
 
 use super::Machine;
@@ -12,14 +12,25 @@ use crate::command::{Effect, Respond};
 /// The most working time that a crash can leave uncounted.
 const LONGEST_TICK_MS: u64 = 1000;
 
+/// A request that waits for its share of the budget.
+pub(super) struct PendingClaim {
+    /// The agent that is charged.
+    pub agent: AgentId,
+    pub holder: Holder,
+    pub claim: Claim,
+    pub respond: Respond<Grant, Halt>,
+}
+
+/// Meters money and working time against the budget.
 #[derive(Default)]
 pub(super) struct Meter {
     pub reservations: Reservations,
-    pub waiting: VecDeque<(AgentId, Holder, Claim, Respond<Grant, Halt>)>,
+    pub waiting: VecDeque<PendingClaim>,
     /// The agents that wait for the user, each with the number of its open questions.
     pub asking: BTreeMap<AgentId, u32>,
     uptime: Duration,
     is_counting: bool,
+    /// The working time that the journal does not have yet.
     unrecorded: Duration,
     awaits_tick: bool,
 }
@@ -56,7 +67,7 @@ impl Machine {
         self.state.slots.running() + usize::from(main.is_running())
     }
 
-    /// Settles a reservation of which no step has said what was used.
+    /// Charges all that the agent has reserved, if no step has said what its request really used.
     pub(super) fn charge_in_full(&mut self, id: AgentId) {
         self.meter.reservations.release(id);
         if let Some(reserved) = self.state.agent(id).reserved {
@@ -64,18 +75,20 @@ impl Machine {
         }
     }
 
-    /// Closes the reservation of a request that is no turn: in full, if what it `used` is unknown.
+    /// Closes the reservation of a side request. All of it is charged if what was `used` is unknown.
     pub(super) fn settle(&mut self, agent: AgentId, ticket: u64, used: Option<Usage>) {
         self.meter.reservations.release(Holder::Ticket(ticket));
-        self.meter.waiting.retain(|(_, holder, ..)| *holder != Holder::Ticket(ticket));
+        self.meter.waiting.retain(|pending| pending.holder != Holder::Ticket(ticket));
         let set_aside = self.state.set_aside.get(&ticket).map(|(_, usage)| usage.unconfirmed());
         if let Some(usage) = used.or(set_aside) {
             self.record(agent, Record::Settled { ticket, usage });
         }
     }
 
+    /// Decides on the waiting claims in order, until one must wait for a request to be settled.
     pub(super) fn grant_reservations(&mut self) {
-        while let Some((id, holder, claim, respond)) = self.meter.waiting.pop_front() {
+        while let Some(pending) = self.meter.waiting.pop_front() {
+            let PendingClaim { agent: id, holder, claim, respond } = pending;
             // An agent that has been stopped meanwhile would be charged for nothing.
             if respond.is_closed() {
                 continue;
@@ -103,12 +116,21 @@ impl Machine {
                     }
                     self.respond(respond, Err(Halt::Budget(cause)));
                 }
-                _ => return self.meter.waiting.push_front((id, holder, claim, respond)),
+                _ => {
+                    self.meter.waiting.push_front(PendingClaim {
+                        agent: id,
+                        holder,
+                        claim,
+                        respond,
+                    });
+                    return;
+                }
             }
         }
     }
 
-    pub(super) fn run_the_clock(&mut self) {
+    /// Decides whether time counts from now on, and if so asks for a tick.
+    pub(super) fn update_time_budget(&mut self) {
         let Some(limit) = self.state.budget.time_ms else { return };
         self.meter.is_counting = self.suspension.cause.is_none()
             && !self.only_waits_for_the_user()
@@ -127,9 +149,12 @@ impl Machine {
                 || self.lingering.contains_key(&id)
                 || self.waits.has_caller(id);
             let agent = self.state.agent(id);
-            let only_has_items =
-                self.state.maps.contains_key(&id) && !self.final_checks.running.contains(&id);
-            agent.is_running() && !only_has_items && !is_waiting
+            match agent.kind {
+                AgentKind::Map => self.final_checks.running.contains(&id),
+                AgentKind::Main | AgentKind::SubAgent | AgentKind::Item { .. } => {
+                    agent.is_running() && !is_waiting
+                }
+            }
         };
         !self.meter.asking.is_empty() && !self.state.unfinished().any(works)
     }

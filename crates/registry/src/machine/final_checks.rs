@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use posse_core::{AgentId, Check, ControlError, Ending, EventKind, Record, SendBack};
+use posse_core::{AgentId, Check, ControlError, Ending, Record, SendBack};
 
 use super::Machine;
 
@@ -53,10 +53,11 @@ impl Machine {
         }
         if ending.sent_back.is_empty() {
             self.record(id, Record::ItemsReleased);
-        } else if self.needs_final_check(id) {
+            return;
+        }
+        if self.needs_final_check(id) {
             for SendBack { agent, failure } in ending.sent_back {
                 self.record(agent, Record::ItemSentBack(failure));
-                self.publish(agent, EventKind::Resumed(self.state.agent(agent).label()));
             }
         }
         self.publish_progress(id);

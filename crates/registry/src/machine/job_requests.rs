@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::{
-    AgentId, Command, ControlError, EventKind, JobEnd, JobEnding, JobId, JobInfo, JobKind,
-    JobLabel, JobSpec, Monitor, Permit, Receipt, Record, Schedule,
+    AgentId, AgentKind, Command, ControlError, EventKind, JobEnd, JobEnding, JobId, JobInfo,
+    JobKind, JobLabel, JobSpec, Monitor, Permit, Receipt, Record, Schedule,
 };
 use posse_jobs::Watch;
 use posse_scheduler::{Full, Timetable, room_for};
@@ -34,7 +34,7 @@ pub(crate) struct JobRules {
 pub(super) struct Plan {
     spec: JobSpec,
     due_ms: u64,
-    /// A monitor's.
+    /// What to watch, if the job is a monitor.
     watch: Option<Watch>,
 }
 
@@ -84,19 +84,19 @@ impl Machine {
     }
 
     fn check_schedule(&self, caller: Caller, schedule: &Schedule) -> Result<(), ControlError> {
-        Err(invalid(match schedule.prompt.trim().len() {
-            _ if self.job_rules.single_task => {
-                "this session ends with its task, so no schedule would fire".into()
-            }
-            _ if caller.is_some_and(|id| id != AgentId::MAIN) => {
-                "only the main agent makes schedules".into()
-            }
-            0 => "the prompt is empty; say what is to be done when it is due".into(),
-            1..=MAX_PROMPT_BYTES => return Ok(()),
-            _ => format!(
+        if self.job_rules.single_task {
+            return Err(invalid("this session ends with its task, so no schedule would fire"));
+        }
+        if caller.is_some_and(|id| self.state.kind(id) != AgentKind::Main) {
+            return Err(invalid("only the main agent makes schedules"));
+        }
+        match schedule.prompt.trim().len() {
+            0 => Err(invalid("the prompt is empty; say what is to be done when it is due")),
+            1..=MAX_PROMPT_BYTES => Ok(()),
+            _ => Err(invalid(format!(
                 "the prompt is longer than {MAX_PROMPT_BYTES} bytes; put it in a file, and name that"
-            ),
-        }))
+            ))),
+        }
     }
 
     pub(super) fn timetable(
@@ -144,9 +144,10 @@ impl Machine {
         permit: Permit,
     ) -> Result<JobInfo, ControlError> {
         let Plan { spec, due_ms, watch } = self.plan_job(caller, spec)?;
-        let (job, owner) = (self.state.next_job(), caller.unwrap_or(AgentId::MAIN));
-        let (spec, by_host) = (Arc::new(spec), caller.is_none());
-        self.record(owner, Record::JobStarted { job, spec, by_host, due_ms });
+        let job = self.state.next_job();
+        let owner = caller.unwrap_or(AgentId::MAIN);
+        let by_host = caller.is_none();
+        self.record(owner, Record::JobStarted { job, spec: Arc::new(spec), by_host, due_ms });
         let info = self.job_info(&self.state.jobs[&job]);
         self.publish(owner, EventKind::JobStarted(info.clone()));
         match watch {
@@ -157,7 +158,7 @@ impl Machine {
     }
 
     fn jobs_of(&self, caller: Caller) -> impl Iterator<Item = &Job> {
-        let only = caller.filter(|&id| id != AgentId::MAIN);
+        let only = caller.filter(|&id| self.state.kind(id) != AgentKind::Main);
         self.state.jobs.values().filter(move |job| only.is_none_or(|id| job.owner == id))
     }
 
@@ -193,13 +194,14 @@ impl Machine {
         respond: Respond<JobLabel>,
     ) {
         let name = clean_name(job);
-        let is_it = |label: &&Arc<JobLabel>| {
+        let is_wanted = |label: &&Arc<JobLabel>| {
             label.name == job || label.name == name || name.parse() == Ok(label.id)
         };
-        let Some(label) = self.jobs_of(caller).map(|job| &job.label).find(is_it).cloned() else {
+        let Some(label) = self.jobs_of(caller).map(|job| &job.label).find(is_wanted).cloned()
+        else {
             return self.respond(respond, Err(ControlError::UnknownJob(name)));
         };
-        self.serve(key, || Receipt::JobStopped(JobLabel::clone(&label)));
+        self.record_receipt(key, || Receipt::JobStopped(JobLabel::clone(&label)));
         self.jobs.of(label.id).stoppers.push(respond);
         match label.kind {
             JobKind::Monitor => self.stop_monitor(label.id),

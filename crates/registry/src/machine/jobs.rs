@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::{
-    AgentId, Batch, EventKind, InboxId, JobEnd, JobEnding, JobId, JobKind, JobLabel, JobSpec,
-    Notice, Record, Status,
+    AgentId, Batch, InboxId, JobEnd, JobEnding, JobId, JobKind, JobLabel, JobSpec, Notice, Record,
+    Status,
 };
-use posse_jobs::{News, Report};
+use posse_jobs::{News, Report as JobReport};
 
 use super::Machine;
+use super::attempts::Urgency;
 use crate::command::{Effect, Respond};
 use crate::state::Job;
 
@@ -27,7 +28,7 @@ pub(super) struct Supervision {
     is_stopping: bool,
     restarts: u32,
     /// How a schedule ends once its last fire has left the queue.
-    spent: Option<JobEnding>,
+    final_ending: Option<JobEnding>,
 }
 
 impl Supervised {
@@ -41,18 +42,18 @@ impl Supervised {
 }
 
 impl Machine {
-    pub(super) fn hear_job(&mut self, Report { job: id, news, .. }: Report) {
+    pub(super) fn handle_job_report(&mut self, JobReport { job: id, news, .. }: JobReport) {
         let Some(job) = self.state.jobs.get(&id) else { return };
-        let (owner, label) = (job.owner, JobLabel::clone(&job.label));
-        match (news, label.kind) {
-            (News::Output(batch), _) => self.deliver(owner, label, batch),
+        let owner = job.owner;
+        match (news, job.label.kind) {
+            (News::Output(batch), _) => self.deliver(owner, id, batch),
             (News::Due { count, next_ms }, _) => {
-                let missed = (job.owed + count).saturating_sub(1);
                 self.record(owner, Record::JobDue { job: id, count, next_ms });
-                self.publish(owner, EventKind::JobDue { label, missed, next_ms });
                 self.jobs.of(id).restarts = 0;
             }
-            (News::Ended(ending), JobKind::Schedule) => self.jobs.of(id).spent = Some(ending),
+            (News::Ended(ending), JobKind::Schedule) => {
+                self.jobs.of(id).final_ending = Some(ending)
+            }
             (News::Ended(ending), _) => self.end_job(id, ending),
             (_, JobKind::Schedule) if self.jobs.of(id).restarts < MAX_RESTARTS => {
                 let restarts = &mut self.jobs.of(id).restarts;
@@ -67,17 +68,15 @@ impl Machine {
         }
     }
 
-    fn deliver(&mut self, owner: AgentId, label: JobLabel, batch: Batch) {
+    fn deliver(&mut self, owner: AgentId, job: JobId, batch: Batch) {
         // A batch that the agent has looked at is on its way into a request, and must not change.
-        let unseen = InboxId(self.looked.get(&owner).map_or(0, |seq| seq + 1));
-        let is_its =
-            |notice: &Notice| matches!(notice, Notice::Output(job, _) if job.id == label.id);
+        let unseen = InboxId(self.inbox_read_at.get(&owner).map_or(0, |seq| seq + 1));
+        let is_from_job =
+            |notice: &Notice| matches!(notice, Notice::Output(label, _) if label.id == job);
         let mut waiting = self.state.agent(owner).inbox.range(unseen..);
-        let joins = waiting.rfind(|(_, notice)| is_its(notice)).map(|(&item, _)| item);
-        let (job, text) = (label.id, batch.to_string());
+        let joins = waiting.rfind(|(_, notice)| is_from_job(notice)).map(|(&item, _)| item);
         self.record(owner, Record::JobOutput { job, batch: Arc::new(batch), joins });
-        self.publish(owner, EventKind::JobOutput { label, text });
-        self.notify(owner, !self.jobs.is_stopping(job));
+        self.inbox_changed(owner, Urgency::starts_task_if(!self.jobs.is_stopping(job)));
     }
 
     /// A command died with its run. A schedule goes on, if this session stays open for it.
@@ -90,13 +89,9 @@ impl Machine {
             );
         }
         if !self.job_rules.single_task {
-            self.state
-                .jobs
-                .keys()
-                .copied()
-                .collect::<Vec<_>>()
-                .into_iter()
-                .for_each(|id| self.start_schedule(id));
+            for id in self.state.jobs.keys().copied().collect::<Vec<_>>() {
+                self.start_schedule(id);
+            }
         }
     }
 
@@ -138,7 +133,8 @@ impl Machine {
     }
 
     pub(super) fn end_spent_schedules(&mut self) {
-        let spent = self.jobs.0.iter().filter_map(|(id, job)| Some((*id, job.spent.clone()?)));
+        let spent =
+            self.jobs.0.iter().filter_map(|(id, job)| Some((*id, job.final_ending.clone()?)));
         for (id, ending) in spent.collect::<Vec<_>>() {
             let job = &self.state.jobs[&id];
             if job.owed == 0 && self.queued_agent(job).is_none() {
@@ -168,19 +164,19 @@ impl Machine {
 
     pub(super) fn end_job(&mut self, id: JobId, ending: JobEnding) {
         let job = &self.state.jobs[&id];
-        let (owner, label, ending) = (job.owner, JobLabel::clone(&job.label), Arc::new(ending));
+        let owner = job.owner;
+        let label = JobLabel::clone(&job.label);
         if let Some(agent) = self.queued_agent(job) {
             self.stop(agent, Status::Stopped, "its schedule was stopped");
         }
-        self.record(owner, Record::JobEnded { job: id, ending: ending.clone() });
+        self.record(owner, Record::JobEnded { job: id, ending: Arc::new(ending) });
         let is_told = self.state.agent(owner).inbox.contains_key(&InboxId(self.state.seq));
         self.batch.effects.push(Effect::ForgetJob(id));
-        self.publish(owner, EventKind::JobEnded { label: label.clone(), ending });
         let Supervision { stoppers, is_stopping, .. } = self.jobs.0.remove(&id).unwrap_or_default();
         for respond in stoppers {
             self.respond(respond, Ok(label.clone()));
         }
-        self.notify(owner, is_told && !is_stopping);
+        self.inbox_changed(owner, Urgency::starts_task_if(is_told && !is_stopping));
         self.finish_stopping();
     }
 }

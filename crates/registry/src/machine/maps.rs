@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, AgentSpec, ControlError, Ending, EventKind, MapItem, MapSpec, Record,
-    Status,
+    AgentId, AgentInfo, AgentKind, AgentSpec, ControlError, Ending, EventKind, MapItem, MapSpec,
+    Record, Status,
 };
 
 use super::Machine;
@@ -29,7 +29,6 @@ impl Machine {
         }
         let id = self.create(parent, spec);
         self.record(id, Record::Mapped(Arc::new(map)));
-        self.publish_progress(id);
         Ok(self.state.info(id))
     }
 
@@ -50,7 +49,7 @@ impl Machine {
         Ok(self.state.info(id))
     }
 
-    /// For when the provider may be back.
+    /// Queues the items again that an outage cut off, as the provider may be back.
     pub(super) fn retry_cut_off_items(&mut self) {
         for id in self.state.open_maps().collect::<Vec<_>>() {
             if !self.state.maps[&id].cut_off.is_empty() {
@@ -59,7 +58,7 @@ impl Machine {
         }
     }
 
-    /// With each, the `seq` of its agent's ending.
+    /// Each item comes with the `seq` of its agent's ending.
     pub(super) fn list_items(
         &self,
         caller: Caller,
@@ -72,16 +71,30 @@ impl Machine {
         let ended_at = |item: &MapItem| {
             self.state.agent(item.id.filter(|_| !item.status.is_open())?).ended.map(|(seq, _)| seq)
         };
-        Ok(items.map(|item| (ended_at(&item), item)).map(|(seq, item)| (item, seq)).collect())
+        let with_ending = |item: MapItem| {
+            let seq = ended_at(&item);
+            (item, seq)
+        };
+        Ok(items.map(with_ending).collect())
     }
 
     pub(super) fn find_map(&self, caller: Caller, name: &str) -> Result<AgentId, ControlError> {
         let id = self.find(caller, name)?;
-        self.state
-            .maps
-            .contains_key(&id)
-            .then_some(id)
-            .ok_or_else(|| ControlError::Invalid(format!("{id} is an agent, not a map")))
+        if self.state.kind(id) != AgentKind::Map {
+            return Err(ControlError::Invalid(format!("{id} is an agent, not a map")));
+        }
+        Ok(id)
+    }
+
+    /// Stops a map's items and its final check. The map itself ends once they have.
+    pub(super) fn stop_work_of_map(&mut self, map: AgentId, status: Status, cause: &str) {
+        for item in self.state.maps[&map].running.clone() {
+            self.stop(item, status, cause);
+        }
+        self.final_checks.winding_down.remove(&map);
+        if self.final_checks.running.contains(&map) {
+            self.batch.effects.push(Effect::Cancel(map));
+        }
     }
 
     pub(super) fn publish_progress(&mut self, map: AgentId) {
@@ -100,7 +113,6 @@ impl Machine {
             let Some(map) = self.state.open_maps().find(has_more) else { return };
             let id = AgentId::new(self.state.agents.len() as u32);
             self.record(id, Record::ItemBegun(map));
-            self.publish(id, EventKind::Created(self.state.agent(id).label()));
             self.launch(id);
         }
     }
@@ -108,7 +120,7 @@ impl Machine {
     /// Has the map of the agent `id` begin no more items, and end as `status`. Those at work may
     /// finish.
     pub(super) fn wind_down_map_of(&mut self, id: AgentId, status: Status, cause: &str) {
-        let Some(map) = self.state.agent(id).spec.item.as_ref().map(|item| item.map) else {
+        let Some(map) = self.state.kind(id).map() else {
             return;
         };
         if !self.is_stopping(map) {

@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, AgentSpec, ControlError, Lane, Receipt, Record, Report, Sent, Status,
-    Waited, text,
+    AgentId, AgentInfo, AgentKind, AgentSpec, ControlError, Lane, Receipt, Record, Report, Sent,
+    Status, Waited, text,
 };
 use posse_scheduler::Holder;
 
 use super::Machine;
+use super::budget::PendingClaim;
 use crate::command::{Attempt, Effect, Operation, Respond, defer};
 
 const MAX_NAME_CHARS: usize = 64;
 
-/// An agent, or with `None` the host.
+/// Who asks for an operation: an agent, or with `None` the host.
 pub(super) type Caller = Option<AgentId>;
 
 impl Machine {
@@ -34,14 +35,14 @@ impl Machine {
             Operation::Spawn { spec, task, lane, respond } => {
                 let spawned = self.spawn(caller, spec, task, lane);
                 if let Ok(agent) = &spawned {
-                    self.serve(key, || Receipt::Queued(agent.id));
+                    self.record_receipt(key, || Receipt::Queued(agent.id));
                 }
                 self.respond(respond, spawned);
             }
             Operation::Map(spec, map, respond) => {
                 let started = self.start_map(caller, spec, map);
                 if let Ok(map) = &started {
-                    self.serve(key, || Receipt::Queued(map.id));
+                    self.record_receipt(key, || Receipt::Queued(map.id));
                 }
                 self.respond(respond, started);
             }
@@ -51,8 +52,10 @@ impl Machine {
             Operation::Send { agent, message, lane, respond } => {
                 let sent = self.send(caller, &agent, message, lane);
                 match &sent {
-                    Ok(Sent::Steered(agent)) => self.serve(key, || Receipt::Steered(agent.id)),
-                    Ok(sent) => self.serve(key, || Receipt::Queued(sent.agent().id)),
+                    Ok(Sent::Steered(agent)) => {
+                        self.record_receipt(key, || Receipt::Steered(agent.id))
+                    }
+                    Ok(sent) => self.record_receipt(key, || Receipt::Queued(sent.agent().id)),
                     Err(_) => {}
                 }
                 self.respond(respond, sent);
@@ -70,7 +73,8 @@ impl Machine {
             }
             Operation::Reserve(ticket, claim, respond) => {
                 let agent = caller.unwrap_or(AgentId::MAIN);
-                self.meter.waiting.push_back((agent, Holder::Ticket(ticket), claim, respond));
+                let holder = Holder::Ticket(ticket);
+                self.meter.waiting.push_back(PendingClaim { agent, holder, claim, respond });
             }
             Operation::Find(agent, respond) => {
                 let found = self.find(caller, &agent).map(|id| self.state.info(id));
@@ -83,7 +87,7 @@ impl Machine {
             }
             Operation::Close(agent, respond) => match self.find(caller, &agent) {
                 Ok(id) => {
-                    self.serve(key, || Receipt::Closed(id));
+                    self.record_receipt(key, || Receipt::Closed(id));
                     self.close(caller, id, respond);
                 }
                 Err(error) => self.respond(respond, Err(error)),
@@ -94,7 +98,7 @@ impl Machine {
             Operation::StartJob(spec, permit, respond) => {
                 let started = self.start_job(caller, spec, permit);
                 if let Ok(job) = &started {
-                    self.serve(key, || Receipt::JobStarted(Box::new(job.clone())));
+                    self.record_receipt(key, || Receipt::JobStarted(Box::new(job.clone())));
                 }
                 self.respond(respond, started);
             }
@@ -103,14 +107,14 @@ impl Machine {
         }
     }
 
+    /// Finds an agent by its id or name. An agent reaches only those that it started.
     pub(super) fn find(&self, caller: Caller, agent: &str) -> Result<AgentId, ControlError> {
         let name = clean_name(agent);
         let id = name.parse().ok().or_else(|| self.state.names.get(agent).copied());
         id.or_else(|| self.state.names.get(&name).copied())
             .and_then(|id| self.state.agents.get(id.number() as usize))
             .filter(|agent| {
-                let owner =
-                    agent.spec.item.as_ref().map_or(*agent, |item| self.state.agent(item.map));
+                let owner = agent.kind.map().map_or(*agent, |map| self.state.agent(map));
                 caller.is_none() || owner.parent == caller
             })
             .map(|agent| agent.id)
@@ -182,9 +186,13 @@ impl Machine {
         let id = self.find(caller, agent)?;
         let task = self.state.agent(id).task();
         let is_at_work = task.is_some_and(|task| task.stopping.is_none());
-        if self.state.maps.contains_key(&id)
-            || (self.state.agent(id).spec.item.is_some() && !is_at_work)
-        {
+        let kind = self.state.kind(id);
+        let takes_message = match kind {
+            AgentKind::Main | AgentKind::SubAgent => true,
+            AgentKind::Item { .. } => is_at_work,
+            AgentKind::Map => false,
+        };
+        if !takes_message {
             return Err(ControlError::Invalid(format!(
                 "{id} is a map or a finished item of one, and takes no message"
             )));
@@ -193,7 +201,7 @@ impl Machine {
             self.steer(id, message);
             return Ok(Sent::Steered(self.state.agent(id).info()));
         }
-        if id != AgentId::MAIN {
+        if kind.takes_slot() {
             self.check_room(caller)?;
         }
         self.record(id, Record::Queued { task: Some(message.into()), lane });
@@ -203,8 +211,8 @@ impl Machine {
 
     pub(super) fn steer(&mut self, id: AgentId, message: String) {
         self.record(id, Record::Steered(message.into()));
-        self.wake(id);
-        self.wake_waits_of(id);
+        self.end_lingering_if_due(id);
+        self.end_waits_at_message(id);
     }
 
     fn report(&mut self, caller: Caller, id: AgentId) -> (Report, Option<u64>) {
@@ -217,10 +225,11 @@ impl Machine {
         let cause = if caller.is_some() { "its parent stopped it" } else { "the user stopped it" };
         self.stop(id, Status::Stopped, cause);
         let named = BTreeSet::from([id]);
-        if self.state.agent(id).is_running() || id == AgentId::MAIN {
+        if self.state.agent(id).is_running() || self.state.kind(id).keeps_processes() {
             return self.wait_for_all(caller, named, respond);
         }
-        let waited = self.look(caller, &named);
+        // No attempt is left to end what the agent's commands left running.
+        let waited = self.collect_results(caller, &named);
         self.batch.effects.push(Effect::Release(id, defer(respond, Ok(waited))));
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use posse_core::{AgentId, ControlError, Ending, EventKind, Hitch, Lane, Outcome, Record, Status};
+use posse_core::{
+    AgentId, AgentKind, ControlError, Ending, EventKind, Hitch, Lane, Outcome, Record, Status,
+};
 
 use super::operations::check_text;
 use super::{Machine, Opening};
@@ -16,12 +18,14 @@ const OUTAGES_IN_A_ROW: u32 = 3;
 pub(super) struct Suspension {
     /// Why no work starts, if none does.
     pub cause: Option<String>,
-    /// Agents that hold a slot and have no attempt under way.
+    /// A parked agent keeps its task and its slot, but has no attempt until the suspension ends.
     pub parked: BTreeSet<AgentId>,
+    /// How many sub-agents in a row have ended in an outage.
     outages: u32,
 }
 
 impl Machine {
+    /// Records how this run begins, the first time that it is called.
     pub(super) fn open(&mut self) {
         let Some(Opening { limits, budget, main, setup }) = self.opening.take() else { return };
         let is_resumed = !self.state.agents.is_empty();
@@ -43,10 +47,11 @@ impl Machine {
     fn recover(&mut self) {
         self.suspension.cause = Some("the resumed session has not been told to go on".to_owned());
         self.recover_jobs();
+        self.withdraw_abandoned_questions();
         for (ticket, (agent, _)) in self.state.set_aside.clone() {
             self.settle(agent, ticket, None);
         }
-        let agents = self.state.unfinished().filter(|id| !self.state.maps.contains_key(id));
+        let agents = self.state.unfinished().filter(|&id| self.state.kind(id) != AgentKind::Map);
         for id in agents.collect::<Vec<_>>() {
             self.charge_in_full(id);
             let agent = self.state.agent(id);
@@ -101,14 +106,12 @@ impl Machine {
     pub(super) fn end_suspension(&mut self) {
         if self.suspension.cause.is_some() {
             self.retry_cut_off_items();
-            self.state
-                .open_maps()
-                .collect::<Vec<_>>()
-                .into_iter()
-                .for_each(|map| self.publish_progress(map));
+            for map in self.state.open_maps().collect::<Vec<_>>() {
+                self.publish_progress(map);
+            }
         }
         for id in std::mem::take(&mut self.suspension).parked {
-            if id != AgentId::MAIN {
+            if self.state.kind(id) != AgentKind::Main {
                 self.publish(id, EventKind::Resumed(self.state.agent(id).label()));
             }
             self.launch(id);
@@ -116,13 +119,14 @@ impl Machine {
     }
 
     /// Keeps the task of `id` for later, if its `ending` shows that the provider is down for all.
-    pub(super) fn parks(&mut self, id: AgentId, ending: &Ending) -> bool {
+    /// Returns whether it did.
+    pub(super) fn park_after_outage(&mut self, id: AgentId, ending: &Ending) -> bool {
+        let is_main = self.state.kind(id) == AgentKind::Main;
         let suspension = &mut self.suspension;
-        if id != AgentId::MAIN {
+        if !is_main {
             suspension.outages = if ending.is_outage() { suspension.outages + 1 } else { 0 };
         }
-        let is_general =
-            id == AgentId::MAIN || ending.suspends || suspension.outages >= OUTAGES_IN_A_ROW;
+        let is_general = is_main || ending.suspends || suspension.outages >= OUTAGES_IN_A_ROW;
         if !ending.is_outage() || !(is_general || suspension.cause.is_some()) {
             return false;
         }
@@ -132,15 +136,15 @@ impl Machine {
     }
 
     /// Keeps the task of the item `id` for later, if its `ending` shows a fault of this machine,
-    /// for which every other item would be paid and fail too.
-    pub(super) fn parks_at_machine_fault(&mut self, id: AgentId, ending: &Ending) -> bool {
-        let Some(item) = &self.state.agent(id).spec.item else { return false };
+    /// for which every other item would be paid and fail too. Returns whether it did.
+    pub(super) fn park_after_machine_fault(&mut self, id: AgentId, ending: &Ending) -> bool {
+        let Some(map) = self.state.kind(id).map() else { return false };
         if ending.hitch != Some(Hitch::Machine) {
             return false;
         }
         let cause = ending.error.clone().unwrap_or_default();
         // An agent that started a map can act on the cause, so only that map ends.
-        if self.state.agent(item.map).parent.is_some() {
+        if self.state.agent(map).parent.is_some() {
             self.wind_down_map_of(id, Status::Error, &cause);
             return false;
         }
@@ -154,6 +158,7 @@ impl Machine {
         if self.suspension.cause.is_some() {
             return;
         }
+        tracing::warn!(agent = %id, error, "the session is suspended");
         self.suspension.cause = Some(error.clone());
         self.publish(id, EventKind::Suspended { error: error.clone() });
         let suspended = ControlError::Suspended(error);

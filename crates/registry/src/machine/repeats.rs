@@ -12,7 +12,7 @@ pub(super) type CallKey = Option<(AgentId, usize)>;
 
 impl Machine {
     /// The receipt is written together with the effect.
-    pub(super) fn serve(&mut self, key: CallKey, receipt: impl FnOnce() -> Receipt) {
+    pub(super) fn record_receipt(&mut self, key: CallKey, receipt: impl FnOnce() -> Receipt) {
         if let Some((caller, position)) = key {
             self.record(caller, Record::Served { position, receipt: receipt() });
         }
@@ -39,7 +39,8 @@ impl Machine {
                 self.respond(respond, Ok(Sent::Steered(info(id))));
             }
             (Operation::Close(_, respond), Receipt::Closed(id)) => {
-                let waited = self.look(key.map(|(caller, _)| caller), &BTreeSet::from([id]));
+                let waited =
+                    self.collect_results(key.map(|(caller, _)| caller), &BTreeSet::from([id]));
                 self.respond(respond, Ok(waited));
             }
             (Operation::CheckJob(_, respond), Receipt::JobStarted(_)) => {

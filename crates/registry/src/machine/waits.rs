@@ -26,9 +26,10 @@ pub(super) struct Waits {
 
 struct Waiter {
     caller: Caller,
-    /// Empty means all of the caller's agents.
+    /// The agents that are waited for. If it is empty, all of the caller's are.
     named: BTreeSet<AgentId>,
     unfinished: BTreeSet<AgentId>,
+    /// Whether the wait lasts until every agent has ended, and not only the first.
     all: bool,
     until_message: bool,
     respond: Respond<Waited>,
@@ -54,7 +55,7 @@ impl Waits {
         self.for_host.get_or_insert_default();
     }
 
-    /// For when all of an agent's calls are over.
+    /// All of the agent's calls are over, so what they did not deliver can be handed out again.
     pub fn drop_claims(&mut self, agent: AgentId) {
         self.claims.remove(&agent);
     }
@@ -87,7 +88,7 @@ impl Machine {
             || (wait.until_message && has_message)
             || (!wait.all && !self.unclaimed(caller, &named).is_empty())
         {
-            let waited = self.look(caller, &named);
+            let waited = self.collect_results(caller, &named);
             return self.respond(respond, Ok(waited));
         }
         if let Some(cause) = self
@@ -105,7 +106,7 @@ impl Machine {
             self.batch.effects.push(Effect::Expire { wait: id, after, settled });
         }
         self.waits.watching.extend(unfinished.iter().map(|&agent| (agent, id)));
-        let (all, until_message) = (wait.all, wait.until_message);
+        let Wait { all, until_message, .. } = *wait;
         let waiter = Waiter { caller, named, unfinished, all, until_message, respond, _timer };
         self.waits.open.insert(id, waiter);
     }
@@ -133,18 +134,15 @@ impl Machine {
     pub(super) fn end_wait(&mut self, id: u64) {
         let Some(waiter) = self.waits.take(id) else { return };
         if !waiter.respond.is_closed() {
-            let waited = self.look(waiter.caller, &waiter.named);
+            let waited = self.collect_results(waiter.caller, &waiter.named);
             self.respond(waiter.respond, Ok(waited));
         }
     }
 
     pub(super) fn keep_if_for_host(&mut self, id: AgentId, outcome: &Outcome) {
         let agent = self.state.agent(id);
-        if let (Some(kept), None, true) = (
-            &mut self.waits.for_host,
-            agent.parent,
-            id != AgentId::MAIN && agent.spec.item.is_none(),
-        ) {
+        let is_hosts = agent.parent.is_none() && agent.kind.is_listed();
+        if is_hosts && let Some(kept) = &mut self.waits.for_host {
             kept.insert(
                 InboxId(self.state.seq),
                 Notice::Result(AgentResult::new(agent.label(), outcome).into()),
@@ -152,8 +150,8 @@ impl Machine {
         }
     }
 
-    /// For when `agent` has ended a task.
-    pub(super) fn wake_waits_for(&mut self, agent: AgentId) {
+    /// Ends the waits that are over now that `agent` has ended a task.
+    pub(super) fn end_waits_for_agent(&mut self, agent: AgentId) {
         let watching = self.waits.watching.extract_if((agent, 0)..=(agent, u64::MAX), |_| true);
         for (_, id) in watching.collect::<Vec<_>>() {
             let Some(waiter) = self.waits.open.get_mut(&id) else { continue };
@@ -164,8 +162,8 @@ impl Machine {
         }
     }
 
-    /// For when `caller` has been sent a message.
-    pub(super) fn wake_waits_of(&mut self, caller: AgentId) {
+    /// Ends those of the caller's waits that a message for it interrupts.
+    pub(super) fn end_waits_at_message(&mut self, caller: AgentId) {
         let open = self.waits.open.iter();
         let woken = open.filter(|(_, wait)| wait.caller == Some(caller) && wait.until_message);
         for id in woken.map(|(&id, _)| id).collect::<Vec<_>>() {
@@ -173,7 +171,7 @@ impl Machine {
         }
     }
 
-    pub(super) fn look(&mut self, caller: Caller, named: &BTreeSet<AgentId>) -> Waited {
+    pub(super) fn collect_results(&mut self, caller: Caller, named: &BTreeSet<AgentId>) -> Waited {
         let unfinished = self.unfinished(caller, named);
         let info = |&id: &AgentId| self.state.info(id);
         let mut waited = Waited::default();
@@ -183,12 +181,15 @@ impl Machine {
         waited
     }
 
+    /// Hands the caller the results of the `named` agents that no call of its has been handed.
     pub(super) fn claim(&mut self, caller: Caller, named: &BTreeSet<AgentId>) -> Vec<InboxItem> {
         let items = self.unclaimed(caller, named);
         if let Some(caller) = caller {
             self.waits.claims.entry(caller).or_default().extend(items.iter().map(|item| item.id));
         } else if let Some(kept) = &mut self.waits.for_host {
-            items.iter().for_each(|item| drop(kept.remove(&item.id)));
+            for item in &items {
+                kept.remove(&item.id);
+            }
         }
         items
     }
@@ -214,11 +215,7 @@ impl Machine {
                 named.iter().copied().filter(|&id| self.state.agent(id).task().is_some()).collect()
             }
             Some(parent) => self.state.agent(parent).open_children.clone(),
-            None => self
-                .state
-                .unfinished()
-                .filter(|&id| id != AgentId::MAIN && self.state.agent(id).spec.item.is_none())
-                .collect(),
+            None => self.state.unfinished().filter(|&id| self.state.kind(id).is_listed()).collect(),
         }
     }
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, AgentLabel, AgentSpec, Ending, InboxId, JobId, Lane, Notice, Outcome,
-    Receipt, Reply, Status, Step, Usage,
+    AgentId, AgentInfo, AgentKind, AgentLabel, AgentSpec, Ending, InboxId, JobId, Lane, Notice,
+    Outcome, Receipt, Reply, Status, Step, Usage,
 };
 
 use super::Applied;
@@ -13,23 +13,26 @@ use super::Applied;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Agent {
     pub id: AgentId,
+    pub kind: AgentKind,
     /// The `seq` at which it was made.
     pub created: u64,
     pub spec: Arc<AgentSpec>,
+    /// The agent that gets its results, or `None` if the host does.
     pub parent: Option<AgentId>,
-    /// The first is queued or running, and the others follow it.
+    /// The first task is queued or running, and the others follow it.
     pub tasks: VecDeque<Task>,
     pub inbox: BTreeMap<InboxId, Notice>,
+    /// Its sub-agents and maps that have a task. They keep its own task from ending.
     pub open_children: BTreeSet<AgentId>,
     /// The `seq` and status of its last ending.
     pub ended: Option<(u64, Status)>,
+    /// Whether it has recorded a step. If not, an attempt need not read the journal.
     pub has_history: bool,
     /// Whether it has handed changes to its map's merge queue.
     pub has_queued_changes: bool,
     /// Whether its item has passed a check that its map has since replaced.
     pub passed_old_check: bool,
-    /// The last reply, while any of its calls lacks a result, and how many have one.
-    pub open_reply: Option<(Arc<Reply>, usize)>,
+    pub open_reply: Option<OpenReply>,
     /// The effects that the calls of that reply have had, by their places.
     pub receipts: BTreeMap<usize, Receipt>,
     /// What is set aside for its request that is under way.
@@ -38,23 +41,34 @@ pub(crate) struct Agent {
     pub usage: Usage,
 }
 
+/// An agent's last reply, while any of its calls lacks a result.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct OpenReply {
+    pub reply: Arc<Reply>,
+    /// How many of the calls have their result.
+    returned: usize,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Task {
     /// The `seq` at which it was queued.
     pub id: u64,
-    /// Moves to the inbox when the task comes first.
+    /// The text moves to the inbox when the task comes first.
     pub text: Option<Arc<str>>,
     pub lane: Lane,
-    /// The schedule that gives it its text when it comes first.
+    /// The schedule whose coming due, or *fire*, this task is. The text is made when the task comes
+    /// first, as later fires merge into it until then.
     pub fire: Option<JobId>,
     /// The `seq` at which its latest attempt started.
     pub attempt: Option<u64>,
     pub started_ms: Option<u64>,
+    /// How the task ends if it has been told to stop, unless its answer comes first.
     pub stopping: Option<Ending>,
     pub only_compacts: bool,
     pub turns: u32,
     tool_uses: u32,
     usage: Usage,
+    /// The last reply that had text. It is the result of a task that ends with no answer.
     last_words: Option<Arc<Reply>>,
 }
 
@@ -85,10 +99,12 @@ impl Agent {
 
     pub fn charge(&mut self, usage: Usage) {
         self.usage += usage;
-        self.tasks.front_mut().into_iter().for_each(|task| task.usage += usage);
+        if let Some(task) = self.tasks.front_mut() {
+            task.usage += usage;
+        }
     }
 
-    /// For a map, whose figures are the sums of its items'.
+    /// A map's figures are the sums of its items' figures.
     pub fn add_item(&mut self, outcome: &Outcome) {
         self.charge(outcome.usage);
         self.turns += outcome.turns;
@@ -98,6 +114,7 @@ impl Agent {
         }
     }
 
+    /// Refuses a step that would leave a call without exactly one result.
     pub fn step(&mut self, step: &Step) -> Applied {
         let task = self.tasks.front_mut().ok_or("is a step outside any task")?;
         if !step.consumed().iter().all(|item| self.inbox.contains_key(item)) {
@@ -117,14 +134,17 @@ impl Agent {
                 if !reply.text.trim().is_empty() {
                     task.last_words = Some(reply.clone());
                 }
-                self.open_reply = (!reply.calls.is_empty()).then(|| (reply.clone(), 0));
+                if !reply.calls.is_empty() {
+                    self.open_reply = Some(OpenReply { reply: reply.clone(), returned: 0 });
+                }
             }
-            (Step::Calling { position }, Some((reply, _))) if *position < reply.calls.len() => {}
-            (Step::Returned { .. }, Some((reply, returned))) => {
+            (Step::Calling { position }, Some(open)) if *position < open.reply.calls.len() => {}
+            (Step::Returned { .. }, Some(open)) => {
                 task.tool_uses += 1;
-                *returned += 1;
-                if *returned == reply.calls.len() {
-                    (self.open_reply, self.receipts) = (None, BTreeMap::new());
+                open.returned += 1;
+                if open.returned == open.reply.calls.len() {
+                    self.open_reply = None;
+                    self.receipts = BTreeMap::new();
                 }
             }
             _ => return Err("does not pair each call with one result"),
@@ -177,7 +197,8 @@ impl Task {
         let result = ending.answer.or_else(last_words).unwrap_or_default();
         let mut outcome = Outcome::new(ending.status, result);
         outcome.error = ending.error;
-        (outcome.changes, outcome.hitch) = (ending.changes, ending.hitch);
+        outcome.changes = ending.changes;
+        outcome.hitch = ending.hitch;
         outcome.turns = self.turns;
         outcome.tool_uses = self.tool_uses;
         outcome.duration_ms = self.started_ms.map_or(0, |started| now_ms.saturating_sub(started));

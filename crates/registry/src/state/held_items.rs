@@ -70,8 +70,9 @@ impl State {
                 paragraphs.extend([map.task_for(&item.item), tags::notice(BEGUN_BEFORE)]);
             }
         }
-        paragraphs
-            .extend(failure.map(|failure| tags::notice(&format!("{BROKE_FINAL_CHECK} {failure}"))));
+        if let Some(failure) = failure {
+            paragraphs.push(tags::notice(&format!("{BROKE_FINAL_CHECK} {failure}")));
+        }
         let text = (!paragraphs.is_empty()).then(|| paragraphs.join("\n\n").into());
         self.queue(id, Task::new(entry.seq, text, Lane::Background))
     }

@@ -20,7 +20,7 @@ pub(crate) struct Job {
     pub made_ms: u64,
     /// A monitor's deadline, or a schedule's next time.
     pub due_ms: Option<u64>,
-    /// The times that have come since a fire last became a task.
+    /// How often the schedule has come due since that last became a task.
     pub owed: u64,
     /// The sub-agent of its latest fire.
     pub spawned: Option<AgentId>,
@@ -63,7 +63,8 @@ impl State {
             Record::JobDue { job: id, count, next_ms } => {
                 let job = self.jobs.get_mut(&id).ok_or(NO_JOB)?;
                 let is_new_task = job.owed == 0 && matches!(*job.spec, JobSpec::Schedule(_, None));
-                (job.owed, job.due_ms) = (job.owed + count, next_ms);
+                job.owed += count;
+                job.due_ms = next_ms;
                 if is_new_task {
                     self.queue(agent, Task::fire(seq, id, Lane::Foreground))
                 } else {
@@ -96,7 +97,9 @@ impl State {
         let Job { label, owner, .. } = self.jobs.get(&id).ok_or(NO_JOB)?.clone();
         let inbox = &mut self.agent_mut(owner)?.inbox;
         match joins.map(|item| inbox.get_mut(&item)) {
-            None => drop(inbox.insert(InboxId(seq), Notice::Output(label, batch.clone()))),
+            None => {
+                inbox.insert(InboxId(seq), Notice::Output(label, batch.clone()));
+            }
             Some(Some(Notice::Output(job, waiting))) if job.id == id => {
                 Arc::make_mut(waiting).merge(batch)
             }

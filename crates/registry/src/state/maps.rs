@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, Entry, Hitch, ItemOf, ItemStatus, Lane, MapItem, MapProgress, MapSpec, Outcome,
-    Status, text,
+    AgentId, AgentKind, Entry, Hitch, ItemOf, ItemStatus, Lane, MapItem, MapProgress, MapSpec,
+    Outcome, Status, text,
 };
 
 use super::{Applied, State, Task};
@@ -21,15 +21,15 @@ pub(crate) struct Map {
     pub spec: Arc<MapSpec>,
     /// The status and the latest agent of each item.
     pub(super) items: Vec<(ItemStatus, Option<AgentId>)>,
-    /// The places of those that wait.
+    /// The indexes of the items that wait for a slot.
     pub queue: VecDeque<u32>,
     pub running: BTreeSet<AgentId>,
     /// The agents of the items that wait for the final check.
     pub held: BTreeSet<AgentId>,
-    /// Those that failed for an outage.
+    /// The indexes of the items that failed because of an outage.
     pub cut_off: Vec<u32>,
     pub progress: MapProgress,
-    /// Why the first few failed.
+    /// Why the first few failed items failed, by index.
     causes: BTreeMap<u32, String>,
 }
 
@@ -62,10 +62,9 @@ impl Map {
                 self.causes.get(&index).map(|cause| format!(": {cause}")).unwrap_or_default();
             format!("{status} {}{cause}", text::one_line(&self.spec.items[index as usize], 200))
         }));
-        lines.extend(
-            (failed as usize > MOST_CAUSES)
-                .then(|| format!("and {} more", failed as usize - MOST_CAUSES)),
-        );
+        if failed as usize > MOST_CAUSES {
+            lines.push(format!("and {} more", failed as usize - MOST_CAUSES));
+        }
         lines.join("\n")
     }
 
@@ -90,7 +89,7 @@ impl State {
     }
 
     pub(super) fn add_map(&mut self, entry: &Entry, spec: &Arc<MapSpec>) -> Applied {
-        self.agent_mut(entry.agent)?;
+        self.agent_mut(entry.agent)?.kind = AgentKind::Map;
         let mut progress = MapProgress::default();
         progress.total = spec.items.len() as u32;
         let map = Map {
@@ -129,7 +128,9 @@ impl State {
         }
         if self.open_maps.insert(id) {
             let mut task = Task::new(seq, None, Lane::Background);
-            (task.attempt, task.started_ms) = (Some(seq), Some(at_ms));
+            // A map needs no slot, so its task runs from the start.
+            task.attempt = Some(seq);
+            task.started_ms = Some(at_ms);
             let agent = self.agent_mut(id)?;
             agent.tasks.push_back(task);
             if let Some(parent) = agent.parent {
@@ -150,8 +151,9 @@ impl State {
             .front()
             .and_then(|&index| ItemOf::new(map_id, &map.spec, index))
             .ok_or("begins no item")?;
-        let (index, mut task, owner) =
-            (item.index, map.spec.task_for(&item.item), self.agent(map_id));
+        let index = item.index;
+        let mut task = map.spec.task_for(&item.item);
+        let owner = self.agent(map_id);
         if let Some(previous) = map.items[index as usize].1 {
             let earlier = self.agent(previous).spec.item.iter().flat_map(|item| &item.replaces);
             item.replaces = earlier.copied().chain([previous]).collect();
@@ -160,7 +162,8 @@ impl State {
             }
         }
         let mut spec = posse_core::AgentSpec::clone(&owner.spec);
-        (spec.name, spec.item) = (text::one_line(&item.item, 64), Some(item.into()));
+        spec.name = text::one_line(&item.item, 64);
+        spec.item = Some(item.into());
         // What it inherits is the conversation as it was when the map began.
         self.create(id, owner.created, None, &spec.into())?;
         let map = self.maps.get_mut(&map_id).ok_or(NO_MAP)?;
@@ -189,7 +192,9 @@ impl State {
             map.queue.push_front(item.index);
         } else {
             map.progress.failed += 1;
-            map.cut_off.extend((outcome.hitch == Some(Hitch::Outage)).then_some(item.index));
+            if outcome.hitch == Some(Hitch::Outage) {
+                map.cut_off.push(item.index);
+            }
             map.causes.insert(item.index, brief(outcome.error.as_deref().unwrap_or_default()));
             if map.causes.len() > MOST_CAUSES {
                 map.causes.pop_last();

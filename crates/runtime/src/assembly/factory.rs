@@ -1,67 +1,59 @@
 //! Gathers the tools, the prompt and the bounds that agents are equipped from.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use posse_agent::{Toolbox, prompts};
 use posse_config::Skill;
-use posse_core::{AgentSpec, Place, Processes, Tool};
+use posse_core::{BuiltInTool, Place, Tool};
+use posse_gate::Gate;
 use posse_tools::{Bash, Edit, Find, Grep, Ls, Read, Write, pi_agents};
-use posse_workspace::{GitWorktrees, WorktreeProcesses, git_folders};
-
-use crate::agent_factory::AgentFactory;
-use crate::extensions::Extensions;
-use crate::listing::listing;
-use crate::roster::TypeRoster;
-use crate::sandbox::SandboxPlan;
-use crate::session::{self};
-use crate::{Builder, Toolset, mcp, rules, window};
+use posse_workspace::git_folders;
 
 use super::inputs::Inputs;
-use posse_gate::Gate;
-use std::time::SystemTime;
+use super::precedence::Decided;
+use super::services::Services;
+use crate::agent_factory::AgentFactory;
+use crate::ask_tool::AskTool;
+use crate::extensions::Extensions;
+use crate::listing::listing;
+use crate::options::HostParts;
+use crate::sandbox::SandboxPlan;
+use crate::toolset::Toolset;
+use crate::{mcp, session, window};
 
 const MAX_SKILLS_BYTES: usize = 8000;
 
-/// The parts that both the agent factory and the rest of the session hold.
-pub(super) struct Shared {
-    pub gate: Arc<Gate>,
-    pub processes: Arc<WorktreeProcesses>,
-    pub worktrees: Option<Arc<GitWorktrees>>,
-    pub roster: Arc<TypeRoster>,
-    pub traffic: Arc<posse_agent::Traffic>,
-}
-
-/// Takes the host's tools and hooks out of `builder`, and the extensions out of `inputs`.
+/// Takes the extensions out of `inputs`. The factory has no `schedules` yet.
 pub(super) fn build(
-    builder: &mut Builder,
+    parts: HostParts,
+    decided: &Decided,
     inputs: &mut Inputs,
-    Shared { gate, processes, roster, traffic, .. }: &Shared,
-    main: &AgentSpec,
+    services: &Services,
     now: SystemTime,
     warnings: &mut Vec<String>,
 ) -> AgentFactory {
-    let Inputs { workspace, files, .. } = inputs;
-    let (settings, toolset) = (&files.settings, builder.toolset.unwrap_or_default());
-    let mut own_tools = std::mem::take(&mut builder.tools);
+    let Services { gate, processes, roster, traffic, .. } = services;
+    let Inputs { workspace, environment, files, any_home, .. } = inputs;
+    let settings = &files.settings;
+    let toolset = decided.toolset;
+
+    let mut own_tools = parts.tools;
     // pi has no tool that asks.
     own_tools.retain(|tool| toolset != Toolset::Pi || !tool.asks_the_user());
     let added: Vec<_> = own_tools.iter().map(|tool| tool.spec().name).collect();
-    let keys = files.extensions.iter().map(|file| file.key.clone());
-    rules::warn_of_idle_rules(
-        gate,
-        &added.iter().cloned().chain(keys).collect::<Vec<_>>(),
-        warnings,
-    );
+    let extension_keys = files.extensions.iter().map(|file| &file.key);
+    warn_of_idle_rules(gate, added.iter().chain(extension_keys), warnings);
+    let built_in = BuiltInTool::ALL.iter().filter_map(|&tool| make(tool, toolset, services));
 
     let mut place = Place::new(&**workspace);
     place.also_writable = git_folders(workspace);
     let instructions = files.instructions.iter().map(|file| (&*file.path, &*file.text));
-    let environment = &builder.environment;
     AgentFactory {
         extensions: Arc::new(Extensions::new(std::mem::take(&mut files.extensions), warnings)),
-        hooks: std::mem::take(&mut builder.hooks),
-        main_type: main.agent_type.clone(),
-        main_role: main.role.clone(),
+        hooks: parts.hooks,
+        main_type: decided.main.agent_type.clone(),
+        main_role: decided.main.role.clone(),
         window: window::open(
             settings,
             environment,
@@ -72,18 +64,16 @@ pub(super) fn build(
         ),
         servers: mcp::servers(settings, environment, processes.clone(), workspace.clone()),
         models: roster.models.clone(),
-        thinking: main.thinking.or(settings.thinking),
+        thinking: decided.thinking,
         place,
         sandbox: SandboxPlan::new(
             processes.clone(),
-            inputs.any_home.clone(),
+            any_home.clone(),
             &settings.sandbox,
             workspace,
         ),
         gate: gate.clone(),
-        tools: Toolbox::new(
-            built_in_tools(toolset, processes.clone(), roster).into_iter().chain(own_tools),
-        ),
+        tools: Toolbox::new(built_in.chain(own_tools)),
         added,
         toolset,
         stated_mode: gate.mode(),
@@ -94,31 +84,55 @@ pub(super) fn build(
             instructions,
             &skill_lines(&files.skills),
         ),
-        schedules: (!builder.single_task).then(|| roster.clone()),
-        last: Default::default(),
+        schedules: None,
+        last_kit: Default::default(),
     }
 }
 
-fn built_in_tools(
-    toolset: Toolset,
-    processes: Arc<dyn Processes>,
-    roster: &Arc<TypeRoster>,
-) -> Vec<Arc<dyn Tool>> {
+/// Gives `None` for a tool that no agent of this session gets, or that is made for each agent.
+fn make(tool: BuiltInTool, toolset: Toolset, services: &Services) -> Option<Arc<dyn Tool>> {
+    let Services { processes, roster, questions, .. } = services;
     let files = roster.files.clone();
-    let mut tools: Vec<Arc<dyn Tool>> = vec![
-        Arc::new(Read::new(files.clone())),
-        Arc::new(Edit::new(files.clone())),
-        Arc::new(Bash::new(processes)),
-        Arc::new(Write::new(files.clone())),
-        Arc::new(Grep::new(files.clone())),
-        Arc::new(Find::new(files.clone())),
-        Arc::new(Ls::new(files)),
-    ];
-    match toolset {
-        Toolset::Posse => tools.push(Arc::new(roster.agents_tool())),
-        Toolset::Pi => tools.extend(pi_agents(roster.clone())),
+    Some(match tool {
+        BuiltInTool::Read => Arc::new(Read::new(files)),
+        BuiltInTool::Edit => Arc::new(Edit::new(files)),
+        BuiltInTool::Bash => Arc::new(Bash::new(processes.clone())),
+        BuiltInTool::Write => Arc::new(Write::new(files)),
+        BuiltInTool::Grep => Arc::new(Grep::new(files)),
+        BuiltInTool::Find => Arc::new(Find::new(files)),
+        BuiltInTool::Ls => Arc::new(Ls::new(files)),
+        BuiltInTool::Agents | BuiltInTool::Ask if toolset == Toolset::Pi => return None,
+        BuiltInTool::Agents => Arc::new(roster.agents_tool()),
+        BuiltInTool::Ask => Arc::new(AskTool(questions.clone()?)),
+        BuiltInTool::Subagent | BuiltInTool::GetSubagentResult | BuiltInTool::SteerSubagent => {
+            if toolset != Toolset::Pi {
+                return None;
+            }
+            pi_agents(roster.clone()).into_iter().find(|one| one.spec().name == tool.name())?
+        }
+        // What these can do depends on the agent, so `AgentFactory` makes them.
+        BuiltInTool::Jobs | BuiltInTool::Window => return None,
+    })
+}
+
+/// A misspelt deny rule would look like a guard and be none.
+fn warn_of_idle_rules<'a>(
+    gate: &Gate,
+    added: impl Iterator<Item = &'a String>,
+    warnings: &mut Vec<String>,
+) {
+    let names: Vec<_> =
+        added.map(String::as_str).chain(BuiltInTool::NAMES.iter().copied()).collect();
+    for rule in gate.deny_rules().iter() {
+        // The tools of MCP servers and extensions are not known yet.
+        let is_remote = rule.tool().contains("__") || rule.tool() == "mcp";
+        if !is_remote && !names.iter().any(|name| name.eq_ignore_ascii_case(rule.tool())) {
+            warnings.push(format!(
+                "the deny rule `{rule}` has no effect, as there is no such tool. Commands are `bash`, \
+                 changes to files `edit`, and reading `read`"
+            ));
+        }
     }
-    tools
 }
 
 fn skill_lines(skills: &[Skill]) -> String {

@@ -1,15 +1,18 @@
-//! Where a session works, and what the user and its own past say.
+//! Reads where a session works, the user's files, and the session's own past.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use posse_config::Home;
-use posse_registry::State;
+use posse_core::Journal;
 
-use crate::past::{self};
-use crate::session::{self};
+use crate::environment::Environment;
+use crate::error::Error;
+use crate::options::{Resume, Sources};
+use crate::past::{self, EarlierRun};
+use crate::session;
 use crate::user_files::UserFiles;
-use crate::{Builder, Error};
+use crate::warnings::LiveWarnings;
 
 pub(super) struct Inputs {
     /// The home whose files are read, if any are.
@@ -17,30 +20,58 @@ pub(super) struct Inputs {
     /// The user's keys stay hidden from the model even where posse itself does not read them.
     pub any_home: Option<Home>,
     pub workspace: Arc<Path>,
-    pub past: Option<State>,
+    pub environment: Environment,
     pub files: UserFiles,
+    pub earlier: Option<EarlierRun>,
+    /// This is `None` for a new session that the host has not named.
+    pub session_id: Option<String>,
+    /// This is `None` for a new session, unless the host has its own.
+    pub journal: Option<Arc<dyn Journal>>,
 }
 
 impl Inputs {
-    /// Also fills in what `builder` leaves open, from the session that it resumes.
-    pub fn gather(builder: &mut Builder, warnings: &mut Vec<String>) -> Result<Self, Error> {
-        let located = Home::locate(|name| builder.environment.get(name));
+    pub fn read(
+        sources: Sources,
+        mut journal: Option<Arc<dyn Journal>>,
+        live_warnings: &LiveWarnings,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Error> {
+        let Sources { workspace, reads_user_files, trusts_project, environment, .. } = sources;
+        let mut session_id = sources.session_id;
+        let located = Home::locate(|name| environment.get(name));
         let any_home = located.as_ref().ok().cloned();
-        let home = builder.user_files.then_some(located).transpose().map_err(Error::config)?;
-        builder.session_id.as_deref().map(session::check_id).transpose()?;
-        let here = resolve_workspace(builder)?;
-        let past = past::take_up(builder, home.as_ref(), &here)?;
-        let workspace = if past.is_some() { resolve_workspace(builder)? } else { here };
-        let files =
-            home.as_ref().map(|home| UserFiles::load(home, &workspace, builder.trusts, warnings));
-        let files = files.transpose().map_err(Error::config)?.unwrap_or_default();
+        let home = if reads_user_files { Some(located.map_err(Error::config)?) } else { None };
+        if let Some(id) = &session_id {
+            session::check_id(id)?;
+        }
+        let is_workspace_given = workspace.is_some();
+        let mut workspace = resolve_workspace(workspace.as_deref().unwrap_or(Path::new(".")))?;
 
-        Ok(Self { home, any_home, workspace, past, files })
+        let mut earlier = None;
+        if let Some(resume) = sources.resume {
+            if matches!(resume, Resume::Given(_)) && journal.is_none() {
+                return Err(Error::config("`resume_from` needs the `journal` of its entries"));
+            }
+            let (run, stored) = past::replay(resume, home.as_ref(), &workspace, live_warnings)?;
+            earlier = Some(run);
+            if let Some(stored) = stored {
+                session_id = Some(stored.id);
+                journal = Some(stored.journal);
+                if !is_workspace_given {
+                    workspace = resolve_workspace(&stored.workspace)?;
+                }
+            }
+        }
+        let files = match &home {
+            Some(home) => UserFiles::load(home, &workspace, trusts_project, warnings)
+                .map_err(Error::config)?,
+            None => UserFiles::default(),
+        };
+        Ok(Self { home, any_home, workspace, environment, files, earlier, session_id, journal })
     }
 }
 
-fn resolve_workspace(builder: &Builder) -> Result<Arc<Path>, Error> {
-    let folder = builder.workspace.as_deref().unwrap_or(Path::new("."));
+fn resolve_workspace(folder: &Path) -> Result<Arc<Path>, Error> {
     let unusable = |cause| Error::Config(format!("cannot work in {}: {cause}", folder.display()));
     let resolved = folder.canonicalize().map_err(|error| unusable(error.to_string()))?;
     if !resolved.is_dir() {

@@ -11,7 +11,8 @@ use posse_extensions::{Operation, Origin};
 use serde_json::{Value, json};
 
 use crate::Posse;
-use crate::agent_factory::EXTRA;
+use crate::agent_factory::is_extra;
+use crate::session::Session;
 
 const USUAL_MESSAGES: usize = 100;
 const WAITS_FOR_ITSELF: &str = "that would wait for the agent that is waiting for this very call";
@@ -58,8 +59,10 @@ pub(super) async fn carry_out(posse: &Posse, origin: Origin, operation: Operatio
                 .map(|name| find_model(posse, Some(&name)))
                 .transpose()?
                 .map(|model| model.info().id.clone());
-            (request.agent_type, request.max_turns, request.isolation, request.schema) =
-                (r#type, max_turns, isolation, schema);
+            request.agent_type = r#type;
+            request.max_turns = max_turns;
+            request.isolation = isolation;
+            request.schema = schema;
             // The foreground has no cap, since whoever waits there starts nothing more.
             request.background = Some(true);
             json!(posse.spawn(request).await?)
@@ -108,7 +111,8 @@ fn hooks_of(posse: &Posse, key: &str) -> Option<Arc<dyn Hooks>> {
 
 /// No extension sends the user's data to a provider that they did not choose.
 fn find_model(posse: &Posse, name: Option<&str>) -> Done<Arc<dyn Model>> {
-    let (models, provider) = (&posse.session.roster.models, posse.model().provider().to_owned());
+    let models = &posse.session.roster.models;
+    let provider = posse.model().provider().to_owned();
     let model = name.map_or_else(|| Ok(models.main()), |name| models.find(name))?;
     if model.info().provider() != provider {
         return Err(format!("an extension can use only the models of {provider}").into());
@@ -156,7 +160,7 @@ async fn say(
 }
 
 async fn call_tool(posse: &Posse, origin: Origin, call: ToolCall) -> Done {
-    let (runner, agent_factory) = (&posse.session.runner, &posse.session.agent_factory);
+    let Session { runner, agent_factory, .. } = &*posse.session;
     let (kit, mut context) = match origin.context {
         Some(context) => (
             runner.task_view(context.agent).ok_or("the agent's task has ended")?.kit.clone(),
@@ -166,12 +170,12 @@ async fn call_tool(posse: &Posse, origin: Origin, call: ToolCall) -> Done {
             .main_kit()
             .map(|kit| (kit.clone(), runner.context(AgentId::MAIN, &kit, Authority::Agent)))?,
     };
-    // The agent's own may be that of one call, whose repeats have no effect.
+    // The context's control may belong to one call, and would answer a second call from its receipt.
     let view = runner.task_view(context.agent).filter(|_| context.control.is_some());
-    (context.control, context.takes_images) =
-        (Some(view.map_or_else(|| posse.registry.control(), |view| view.control())), true);
+    context.control = Some(view.map_or_else(|| posse.registry.control(), |view| view.control()));
+    context.takes_images = true;
     // The main agent is spared these only to keep its requests short.
-    let mut tools = agent_factory.tools.filter(|name| EXTRA.contains(&name));
+    let mut tools = agent_factory.tools.filter(is_extra);
     tools.add_all(&kit.tools);
     // Two extensions that answer each call with a call would set each other off without end.
     context.within.push(origin.extension.clone());

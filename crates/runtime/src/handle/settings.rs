@@ -28,7 +28,9 @@ impl Posse {
                 "the price of {id} is unknown, and there is a budget"
             )));
         }
-        model.info().key_variables.iter().for_each(|name| session.processes.hide_variable(name));
+        for name in &model.info().key_variables {
+            session.processes.hide_variable(name);
+        }
         session.roster.models.replace(catalog, model);
         self.record_setup(|setup| setup.model = Some(id)).await
     }
@@ -38,10 +40,10 @@ impl Posse {
         self.session.gate.mode()
     }
 
-    /// Changes that at once, for every agent.
+    /// Changes the mode at once, for every agent.
     pub async fn set_mode(&self, mode: Mode) -> Result<(), Error> {
         self.record_setup(|setup| setup.mode = Some(mode.to_string())).await?;
-        self.session.gate.set_mode(mode);
+        self.session.runner.set_mode(mode);
         Ok(())
     }
 
@@ -59,7 +61,7 @@ impl Posse {
     /// The flags that allowed a resumed session more than it is allowed now.
     #[doc(hidden)]
     pub fn lapsed_flags(&self) -> Option<&str> {
-        self.session.lapsed.as_deref()
+        self.session.lapsed_flags.as_deref()
     }
 
     /// The agent types as they are now.
@@ -76,17 +78,6 @@ impl Posse {
     /// Changes the limits at once. More slots start queued agents, and fewer stop none.
     pub async fn set_limits(&self, limits: Limits) -> Result<(), Error> {
         Ok(self.registry.set_limits(limits, false).await?)
-    }
-
-    /// The same, and saves the change in the workspace's `.pi/subagents.json`. If that fails, the
-    /// limits hold for this session all the same.
-    #[doc(hidden)]
-    pub async fn save_limits(&self, limits: Limits) -> Result<(), Error> {
-        limits.check().map_err(Error::Config)?;
-        let saved =
-            posse_config::save_limits(self.workspace(), self.state().await?.limits(), limits);
-        self.registry.set_limits(limits, saved.is_ok()).await?;
-        saved.map_err(Error::config)
     }
 
     async fn record_setup(&self, change: impl FnOnce(&mut Setup)) -> Result<(), Error> {

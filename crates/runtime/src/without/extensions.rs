@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use posse_config::ExtensionFile;
 use posse_core::{Hooks, Tool};
+use posse_protocol::{ExtensionInfo, View};
 
-use crate::Posse;
+use crate::error::Error;
+use crate::handle::Posse;
 
 pub(crate) struct Extensions;
 
@@ -27,7 +29,32 @@ impl Extensions {
     pub async fn shut_down(&self) {}
 }
 
-pub(crate) fn attach(_: &Posse) {}
+/// There is never one of these.
+pub(crate) enum Extension {}
+
+impl Extension {
+    pub async fn footer(&self, _: usize) -> View {
+        match *self {}
+    }
+
+    pub async fn overlay(&self, _: (usize, usize), _: Option<&str>) -> View {
+        match *self {}
+    }
+
+    pub async fn changed(&self) {}
+}
+
+impl Posse {
+    pub(crate) fn attach_extensions(&self) {}
+}
+
+pub(crate) async fn describe(_: &Extensions) -> Vec<ExtensionInfo> {
+    Vec::new()
+}
+
+pub(crate) fn find<'a>(_: &'a Extensions, _: &str) -> Result<&'a Extension, Error> {
+    Err(Error::config("this host runs no extensions"))
+}
 
 pub(crate) fn renew_allowances(_: &Extensions) {}
 

@@ -1,19 +1,25 @@
 //! What takes the store's place without the feature `sqlite`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use posse_config::Home;
-use posse_core::{Journal, MemoryJournal};
+use posse_core::{Entry, Journal, MemoryJournal};
 
-use crate::Error;
-use crate::past::Found;
+use crate::error::Error;
+use crate::warnings::LiveWarnings;
 
 pub(crate) fn warning(_: &Home) -> Option<String> {
     None
 }
 
-pub(crate) fn create(_: &Home, _: &str, _: &Path, _: u64) -> Result<Arc<dyn Journal>, Error> {
+pub(crate) fn create(
+    _: &Home,
+    _: &str,
+    _: &Path,
+    _: u64,
+    _: &LiveWarnings,
+) -> Result<Arc<dyn Journal>, Error> {
     Ok(Arc::new(MemoryJournal::default()))
 }
 
@@ -21,7 +27,8 @@ pub(crate) fn resume(
     _: &Home,
     _: &str,
     _: &Path,
-    _: impl FnMut(posse_core::Entry),
-) -> Result<Found, Error> {
+    _: &LiveWarnings,
+    _: impl FnMut(Entry),
+) -> Result<(String, PathBuf, Arc<dyn Journal>), Error> {
     Err(Error::Store("stored sessions need the feature `sqlite`".to_owned()))
 }

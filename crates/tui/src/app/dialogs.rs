@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crossterm::event::KeyCode;
 use tokio::sync::oneshot;
 
-use crate::dialog::{Choice, Dialog};
+use crate::dialog::{Dialog, Selection};
 
 /// How long typing must pause before a question appears.
 const PAUSE: Duration = Duration::from_millis(1000);
@@ -15,7 +15,7 @@ const GLANCE: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
 pub(super) struct Dialogs {
-    waiting: VecDeque<(Dialog, oneshot::Sender<Choice>)>,
+    waiting: VecDeque<(Dialog, oneshot::Sender<Selection>)>,
     /// When the first of them was shown.
     shown: Option<Instant>,
     last_typed: Option<Instant>,
@@ -25,7 +25,7 @@ pub(super) struct Dialogs {
 
 impl Dialogs {
     /// One that the user asked for goes before those that wait for a pause.
-    pub fn add(&mut self, dialog: Dialog, respond: oneshot::Sender<Choice>) {
+    pub fn add(&mut self, dialog: Dialog, respond: oneshot::Sender<Selection>) {
         let at =
             if dialog.is_unasked { self.waiting.len() } else { usize::from(self.shown.is_some()) };
         self.waiting.insert(at, (dialog, respond));
@@ -40,7 +40,8 @@ impl Dialogs {
         if !may_appear || self.shown.is_some() || self.due(now)? > now {
             return None;
         }
-        (self.shown, self.is_heeded) = (Some(now), false);
+        self.shown = Some(now);
+        self.is_heeded = false;
         self.open()
     }
 
@@ -68,18 +69,41 @@ impl Dialogs {
         has_draft: bool,
     ) -> Option<&mut Dialog> {
         let is_glance = self.shown.is_some_and(|shown| now < shown + GLANCE);
-        self.is_heeded |=
-            !is_glance && matches!(key, Some(KeyCode::Up | KeyCode::Down | KeyCode::Esc));
+        self.is_heeded |= !is_glance
+            && matches!(key, Some(KeyCode::Up | KeyCode::Down | KeyCode::Right | KeyCode::Esc));
         if self.open().is_none() || (self.is_unheeded() && (is_glance || has_draft)) {
-            (self.shown, self.last_typed) = (None, Some(now));
+            self.shown = None;
+            self.last_typed = Some(now);
         }
         self.open()
     }
 
+    /// How many other questions the open one can be put off for.
+    pub fn others_waiting(&self) -> usize {
+        let is_question = |(dialog, _): &&(Dialog, _)| dialog.is_unasked || dialog.is_sequel;
+        match self.waiting.front().filter(is_question) {
+            Some(_) => self.waiting.iter().skip(1).filter(is_question).count(),
+            None => 0,
+        }
+    }
+
+    /// Moves the open question behind the others, so that it holds up no agent but its own.
+    pub fn put_off(&mut self) {
+        if self.others_waiting() > 0
+            && let Some((mut dialog, respond)) = self.waiting.pop_front()
+        {
+            dialog.has_printed_details = false;
+            self.waiting.push_back((dialog, respond));
+            self.shown = None;
+        }
+    }
+
     /// Closes the open one. With no `choice`, it is cancelled.
-    pub fn close(&mut self, choice: Option<Choice>) {
+    pub fn close(&mut self, choice: Option<Selection>) {
         self.shown = None;
-        if let (Some((_, respond)), Some(choice)) = (self.waiting.pop_front(), choice) {
+        if let Some((_, respond)) = self.waiting.pop_front()
+            && let Some(choice) = choice
+        {
             let _ = respond.send(choice);
         }
     }

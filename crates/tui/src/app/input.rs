@@ -4,13 +4,15 @@ use std::io;
 use std::time::Instant;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use posse_core::{AgentId, JobKind, Status};
+use posse_protocol::Error;
 
 use super::App;
 use crate::blocks;
 use crate::board::Item;
 use crate::completion::files_in;
 use crate::keys::control;
-use crate::ui::Request;
+use crate::ui::UiMessage;
 use crate::viewer::Viewer;
 
 const PROMPT_LINES: usize = 12;
@@ -32,6 +34,7 @@ impl App {
             Event::Key(key) if self.viewer.is_some() => self.key_in_viewer(key),
             Event::Key(key) if control(key) == Some('c') => self.ctrl_c(),
             Event::Key(key) => match self.dialogs.for_key(now, Some(key.code), has_draft) {
+                Some(_) if key.code == KeyCode::Right => self.dialogs.put_off(),
                 Some(_) if key.code == KeyCode::Esc => self.dialogs.close(None),
                 Some(dialog) => {
                     if let Some(choice) = dialog.key(key) {
@@ -62,13 +65,13 @@ impl App {
     fn ctrl_c(&mut self) {
         let is_busy = self.board.main().is_some()
             || self.board.open_agents() > 0
-            || self.board.jobs.values().any(|job| job.label.kind == posse::JobKind::Monitor);
+            || self.board.jobs.values().any(|job| job.label.kind == JobKind::Monitor);
         match self.dialogs.open().map(|dialog| dialog.is_unasked || dialog.is_sequel) {
             Some(is_of_task) if !is_of_task || !is_busy => self.dialogs.close(None),
             _ if self.end_own_command() => {}
-            _ if is_busy => {
-                self.call(|posse| async move { posse.stop_all("the user stopped the task").await })
-            }
+            _ if is_busy => self.call(|client| async move {
+                client.stop_all("the user stopped the task".into()).await
+            }),
             _ if !self.editor.is_empty() => drop(self.editor.take()),
             _ => self.command("/quit".into()),
         }
@@ -93,7 +96,7 @@ impl App {
             (KeyCode::Enter, Some(agent)) if key.modifiers.is_empty() => {
                 let text = viewer.editor.take();
                 if !text.trim().is_empty() {
-                    self.call(|posse| async move { posse.steer(agent, text).await });
+                    self.call(|client| async move { client.steer(agent, text).await });
                 }
             }
             _ => viewer.editor.key(key),
@@ -115,10 +118,10 @@ impl App {
             (KeyCode::Enter, Item::Agent(agent)) => self.view(agent),
             (KeyCode::Enter, Item::Job(_)) => self.command("/jobs".into()),
             (KeyCode::Char('x'), Item::Agent(agent)) => {
-                self.call(|posse| async move { posse.stop(agent).await })
+                self.call(|client| async move { client.stop(agent).await })
             }
             (KeyCode::Char('x'), Item::Job(job)) => {
-                self.call(|posse| async move { posse.stop_job(job).await })
+                self.call(|client| async move { client.stop_job(job).await })
             }
             _ => {
                 self.board.selected = None;
@@ -156,7 +159,9 @@ impl App {
             (KeyCode::Tab, _) if self.board.main().is_some() => self.submit(true),
             (KeyCode::Tab, _) => {}
             (KeyCode::Esc, _) if self.end_own_command() || self.board.main().is_none() => {}
-            (KeyCode::Esc, _) => self.call(|posse| async move { posse.interrupt().await }),
+            (KeyCode::Esc, _) => {
+                self.call(|client| async move { client.stop(AgentId::MAIN).await })
+            }
             (_, Some('d')) if self.editor.is_empty() => self.command("/quit".into()),
             (_, Some('o')) => self.viewer = Some(Viewer::of_text(self.feed.whole())),
             (_, Some('g')) => {
@@ -174,7 +179,7 @@ impl App {
         if key.code == KeyCode::Char('@') {
             let (ui, workspace) =
                 (self.command_context.ui.clone(), self.command_context.workspace.clone());
-            std::thread::spawn(move || ui.send(Request::Files(files_in(&workspace))));
+            std::thread::spawn(move || ui.send(UiMessage::Files(files_in(&workspace))));
         }
         self.completion.update(&self.editor);
         Ok(())
@@ -203,19 +208,20 @@ impl App {
     fn run_own(&mut self, line: String) {
         self.end_own_command();
         self.feed.print(blocks::prompt(&format!("!{line}"), PROMPT_LINES));
-        let (ui, Some(posse)) =
-            (self.command_context.ui.clone(), self.command_context.posse.clone())
-        else {
+        let Some(session) = &self.command_context.session else {
             return self.command("/login".into());
         };
+        let client = session.client.clone();
+        let ui = self.command_context.ui.clone();
         self.own_command = Some(self.tasks.spawn(async move {
-            let output = posse.run_command(&line).await.unwrap_or_else(|error| error.to_string());
-            ui.send(Request::Ran(line, output));
+            let output =
+                client.run_command(line.clone()).await.unwrap_or_else(|error| error.to_string());
+            ui.send(UiMessage::Ran(line, output));
         }));
     }
 
     pub(super) fn send(&mut self, mut text: String, is_queued: bool) {
-        if self.command_context.posse.is_none() {
+        if self.command_context.session.is_none() {
             self.feed.print(blocks::note("Your prompt is kept until there is a model."));
             self.held_prompt = Some(
                 self.held_prompt.take().map_or(text.clone(), |held| format!("{held}\n\n{text}")),
@@ -233,23 +239,21 @@ impl App {
         }
         text += &std::mem::take(&mut self.own_output);
         let ui = self.command_context.ui.clone();
-        self.call(|posse| async move {
+        self.call(|client| async move {
             let ended = if is_queued {
-                posse.prompt(&text).await
+                client.prompt(text.clone()).await
             } else {
-                posse.go_on(Some(text.clone())).await
+                client.go_on(Some(text.clone())).await
             };
             match &ended {
                 Ok(outcome)
-                    if is_queued
-                        && outcome.status == posse::Status::Stopped
-                        && outcome.turns == 0 =>
+                    if is_queued && outcome.status == Status::Stopped && outcome.turns == 0 =>
                 {
-                    ui.send(Request::Unsent(text))
+                    ui.send(UiMessage::Unsent(text))
                 }
-                Err(posse::Error::Blocked(alert)) => {
+                Err(Error::Blocked(alert)) => {
                     ui.error(alert);
-                    ui.send(Request::Unsent(text));
+                    ui.send(UiMessage::Unsent(text));
                 }
                 _ => return ended.map(drop),
             }

@@ -1,167 +1,73 @@
-//! Opens sessions, and follows what happens in them.
+//! Follows what happens in the session, and what the terminal's own tasks ask for.
 
-use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use posse::{AgentId, Error, Event, EventKind, NoticeKind, Posse, Usage};
-use posse_config::Project;
+use posse_core::{AgentId, Event, EventKind, NoticeKind};
+use posse_protocol::{Error, OpenQuestion, Update};
 
 use super::App;
-use crate::board::Board;
-use crate::cells::{ACCENT, DIM, Row, span};
-use crate::commands::{offer_retry, show_resumed};
-use crate::questions::{Ask, Asker};
-use crate::ui::{Opening, Request};
+use crate::commands::offer_retry;
+use crate::ui::UiMessage;
 use crate::viewer::Viewer;
-use crate::{blocks, panels};
+use crate::{blocks, questions};
 
 /// The end of a task that took this long is worth a bell.
 const LONG_TASK_MS: u64 = 30_000;
 
 impl App {
-    /// The project's own files, and whether they apply. If one is broken, opening says so.
-    pub(super) fn project(&self) -> Option<(Project, bool)> {
-        let project = Project::load(
-            &self.command_context.home,
-            &self.command_context.workspace,
-            &mut Vec::new(),
-        )
-        .ok()?;
-        let is_trusted = self.trusts || !project.needs_trust().ok()?;
-        Some((project, is_trusted))
-    }
-
-    async fn begin(&mut self, resume: Option<String>) -> Result<(), Error> {
-        let about = format!(
-            " {} · {}",
-            env!("CARGO_PKG_VERSION"),
-            self.command_context.workspace.display()
-        );
-        let picks = resume.as_deref() == Some("");
-        let opening =
-            resume.filter(|id| !id.is_empty()).map_or(Opening::New(None), Opening::Resume);
-        let is_new = matches!(opening, Opening::New(_));
-        self.feed
-            .print(vec![Row::from(vec![span("posse", ACCENT.bold()), span(about, DIM)]).into()]);
-        match self.open(opening).await {
-            Ok(()) if picks => self.command("/resume".into()),
-            Ok(()) => {}
-            Err(Error::Model(cause)) if is_new => {
-                let is_first_run = !self.command_context.home.settings_file().exists()
-                    && cause.contains("posse login");
-                self.feed.print(blocks::note(if is_first_run {
-                    "There is no model yet. `posse demo` is a tour that needs none."
-                } else {
-                    &cause
-                }));
-                self.command("/login".into());
-            }
-            Err(error) => {
-                self.feed.finished.clear();
-                return Err(error);
-            }
-        }
-        Ok(())
-    }
-
-    /// If the new session cannot be opened, the old one stays.
-    async fn open(&mut self, opening: Opening) -> Result<(), Error> {
-        let (ui, workspace) = (self.command_context.ui.clone(), Arc::new(OnceLock::new()));
-        let asker = Asker {
-            ui: ui.clone(),
-            home: self.command_context.home.clone(),
-            workspace: workspace.clone(),
-        };
-        let mut builder = (self.builder)().approver(asker).tool(Ask(ui.clone()));
-        builder = builder.on_warning(move |warning| ui.print(blocks::warning(warning)));
-        builder = match (opening, &self.command_context.posse) {
-            (Opening::Resume(id), _) => builder.resume(id),
-            (Opening::New(Some(model)), Some(old)) => {
-                builder.model_named(model).mode(old.mode()).workspace(old.workspace())
-            }
-            (Opening::New(Some(model)), None) => builder.model_named(model),
-            (Opening::New(None), _) => builder,
-        };
-        let posse = builder.build()?;
-        self.close_session().await;
-
-        self.command_context.workspace =
-            workspace.get_or_init(|| posse.workspace().to_owned()).clone();
-        self.notify.clone_from(&posse.settings().notify);
-
-        let past = posse.resumed_from();
-        (self.board, self.is_used) = (Board::after(past), past.is_some());
-        self.usage = past.map_or(Usage::default(), |past| past.usage());
-        self.events = Some(posse.subscribe(usize::MAX));
-        self.tasks.spawn(panels::start(posse.extensions(), self.command_context.ui.clone()));
-        self.command_context.posse = Some(posse);
-        if self.is_used {
-            let ui = self.command_context.ui.clone();
-            self.call(|posse| show_resumed(ui, posse));
-        }
-        if let Some(prompt) = self.held_prompt.take() {
-            self.send(prompt, false);
-        }
-        Ok(())
-    }
-
-    pub(super) async fn close_session(&mut self) {
-        self.tasks.shutdown().await;
-        self.feed.end_reply();
-        (self.own_command, self.viewer, self.events) = (None, None, None);
-        (self.panels, self.items) = Default::default();
-        self.own_output.clear();
-        self.steering_drafts.clear();
-        if let Some(posse) = self.command_context.posse.take() {
-            posse.shut_down().await;
-        }
-    }
-
     /// It fails only if there can be no session.
-    pub(super) async fn request(&mut self, request: Request) -> Result<(), Error> {
-        match request {
-            Request::Begin(resume) => self.begin(resume).await?,
-            Request::Print(paras) => self.feed.print(paras),
-            Request::Dialog(dialog, respond) => self.dialogs.add(*dialog, respond),
-            Request::Open(opening) => {
+    pub(super) async fn handle_message(&mut self, message: UiMessage) -> Result<(), Error> {
+        match message {
+            UiMessage::Begin(resume) => self.begin(resume).await?,
+            UiMessage::Print(paras) => self.feed.print(paras),
+            UiMessage::Dialog(dialog, respond) => self.dialogs.add(*dialog, respond),
+            UiMessage::Open(opening) => {
                 if let Err(error) = self.open(opening).await {
                     self.command_context.ui.error(error);
                 }
             }
-            Request::View(agent) => self.view(agent),
-            Request::Transcript(agent, messages) => {
-                self.viewer
-                    .iter_mut()
-                    .filter(|viewer| viewer.agent == Some(agent))
-                    .for_each(|viewer| viewer.show(&messages));
+            UiMessage::Answer(question, answer) => {
+                // A question that was withdrawn at this very moment needs no answer.
+                if self.questions.remove(&question).is_some() {
+                    self.call(|client| async move { client.answer(question, answer).await });
+                }
             }
-            Request::Replay(messages) => {
+            UiMessage::View(agent) => self.view(agent),
+            UiMessage::Transcript { agent, after, excerpt } => {
+                if let Some(viewer) = self.viewer_of(agent)
+                    && viewer.append(after, &excerpt)
+                    && viewer.reading.is_outdated()
+                {
+                    self.read_transcript(agent);
+                }
+            }
+            UiMessage::Replay(messages) => {
                 self.feed.print_cut(2, move |most| crate::viewer::transcript(&messages, most))
             }
-            Request::Unsent(text) => {
+            UiMessage::Unsent(text) => {
                 self.feed.print(blocks::note("What you wrote is back in the editor."));
                 self.editor.paste(&if self.editor.is_empty() { text } else { format!("\n{text}") });
             }
-            Request::Jobs(jobs) => {
+            UiMessage::Jobs(jobs) => {
                 self.board.jobs.extend(jobs.into_iter().map(|job| (job.label.id, job)))
             }
-            Request::Files(files) => {
+            UiMessage::Files(files) => {
                 self.completion.files = files;
                 self.completion.update(&self.editor);
             }
-            Request::Ran(line, output) => {
+            UiMessage::Ran(line, output) => {
                 self.own_command = None;
                 self.own_output += &format!(
                     "\n\nI ran `{line}`, which said:\n{}",
-                    posse::tags::escape_body(&output)
+                    posse_core::tags::escape_body(&output)
                 );
                 self.feed.print_cut(20, move |most| blocks::output(&output, most));
             }
-            Request::Shown(diff) => self.feed.shown_diff = diff,
-            Request::Panels(update) => {
+            UiMessage::Shown(diff) => self.feed.shown_diff = diff,
+            UiMessage::Panels(update) => {
                 self.panels.update(update, &self.command_context.ui, &mut self.tasks)
             }
-            Request::Quit => self.is_over = true,
+            UiMessage::Quit => self.is_over = true,
         }
         Ok(())
     }
@@ -173,17 +79,50 @@ impl App {
             viewer.reply.1 = blocks::note("… (the start of this reply shows when it ends)");
         }
         self.viewer = Some(viewer);
-        self.fetch_transcript(agent);
+        self.read_transcript(agent);
     }
 
-    fn fetch_transcript(&mut self, agent: AgentId) {
+    fn viewer_of(&mut self, agent: AgentId) -> Option<&mut Viewer> {
+        self.viewer.as_mut().filter(|viewer| viewer.agent == Some(agent))
+    }
+
+    /// Reads the part of the agent's transcript that its viewer does not have yet.
+    fn read_transcript(&mut self, agent: AgentId) {
+        let Some(after) = self.viewer_of(agent).and_then(|viewer| viewer.reading.begin()) else {
+            return;
+        };
         let ui = self.command_context.ui.clone();
-        self.call(|posse| async move {
-            posse.transcript(agent).await.map(|all| ui.send(Request::Transcript(agent, all)))
+        self.call(|client| async move {
+            let excerpt = client.transcript(agent, after, usize::MAX).await?;
+            ui.send(UiMessage::Transcript { agent, after, excerpt });
+            Ok(())
         });
     }
 
-    pub(super) fn event(&mut self, mut event: Event) {
+    pub(super) fn handle_update(&mut self, update: Update) {
+        match update {
+            Update::Event(event) => self.handle_event(event),
+            Update::Asked(question) => self.show_question(question),
+            Update::QuestionClosed(id) => {
+                if let Some(showing) = self.questions.remove(&id) {
+                    showing.abort();
+                }
+            }
+            Update::Setup(setup) => {
+                if let Some(session) = &mut self.command_context.session {
+                    session.setup = setup;
+                }
+            }
+        }
+    }
+
+    pub(super) fn show_question(&mut self, question: OpenQuestion) {
+        let id = question.id;
+        let showing = self.tasks.spawn(questions::show(self.command_context.ui.clone(), question));
+        self.questions.insert(id, showing);
+    }
+
+    fn handle_event(&mut self, mut event: Event) {
         self.apply_labels(&mut event);
         match &event.kind {
             EventKind::TurnCompleted { usage, .. } | EventKind::Charged { usage } => {
@@ -198,16 +137,14 @@ impl App {
                 self.feed.end_reply();
                 self.feed.print(blocks::error(error));
                 let ui = self.command_context.ui.clone();
-                self.call(|posse: Posse| async {
-                    offer_retry(ui, posse).await;
+                self.call(|client| async {
+                    offer_retry(ui, client).await;
                     Ok(())
                 });
             }
             _ => {}
         }
-        if let Some(viewer) =
-            self.viewer.as_mut().filter(|viewer| viewer.agent == Some(event.agent))
-        {
+        if let Some(viewer) = self.viewer_of(event.agent) {
             match &event.kind {
                 EventKind::Text { text } => viewer.reply.0.push(text, &mut viewer.reply.1),
                 EventKind::Steered { message, .. } => {
@@ -215,7 +152,7 @@ impl App {
                 }
                 _ => {
                     viewer.reply = Default::default();
-                    self.fetch_transcript(event.agent);
+                    self.read_transcript(event.agent);
                 }
             }
         }
@@ -230,7 +167,8 @@ impl App {
         match &mut event.kind {
             EventKind::ToolCalled { name, arguments, .. } => {
                 if let Some(label) = self.panels.label(name, |labels| &labels.pending) {
-                    (*name, *arguments) = (label, Default::default());
+                    *name = label;
+                    *arguments = Default::default();
                 }
             }
             EventKind::ToolFinished { call, name, failed, .. } if event.agent == AgentId::MAIN => {
@@ -246,8 +184,9 @@ impl App {
     }
 
     pub(super) fn ring(&mut self) {
-        match self.notify.clone() {
-            Some(line) => self.call(|posse| async move { posse.run_command(&line).await }),
+        match self.command_context.session.as_ref().and_then(|session| session.info.notify.clone())
+        {
+            Some(line) => self.call(|client| async move { client.run_command(line).await }),
             None => drop(self.screen.write("\x07")),
         }
     }

@@ -3,7 +3,8 @@
 use std::io;
 use std::time::Instant;
 
-use posse::{AgentId, Mode};
+use posse_core::AgentId;
+use posse_protocol::{Mode, Setup};
 
 use super::App;
 use crate::cells::{self, BAD, BOLD, DIM, JOB, PLAIN, Row, WARN, span};
@@ -20,9 +21,10 @@ impl App {
         let mut holds_output = false;
         let is_full = self.viewer.is_some() || self.panels.has_overlay();
         if let Some(dialog) = self.dialogs.update(now, !is_full) {
-            let details = std::mem::take(&mut dialog.details);
+            if !std::mem::replace(&mut dialog.has_printed_details, true) {
+                self.feed.print(dialog.details.clone());
+            }
             let rings = dialog.is_unasked && !std::mem::replace(&mut dialog.has_rung, true);
-            self.feed.print(details);
             if rings {
                 self.ring();
             }
@@ -81,6 +83,10 @@ impl App {
             None => "Ask for anything, or /help",
         };
         let needs_arrow = self.dialogs.is_unheeded() && !self.editor.is_empty();
+        let others = match self.dialogs.others_waiting() {
+            0 => String::new(),
+            count => format!(" · → next of {} questions", count + 1),
+        };
         let (input, hint) = match self.dialogs.open() {
             Some(dialog) => {
                 let hint = if needs_arrow {
@@ -94,9 +100,10 @@ impl App {
         };
         let mut below = self.completion.rows(height.saturating_sub(input.rows.len()).min(8));
         if below.is_empty() || hint.is_some() {
-            below = vec![
-                hint.map_or_else(|| self.status(now), |hint| cells::row(format!("  {hint}"), DIM)),
-            ];
+            below = vec![hint.map_or_else(
+                || self.status(now),
+                |hint| cells::row(format!("  {hint}{others}"), DIM),
+            )];
         }
         if hint.is_none() && self.completion.chosen().is_none() {
             below.splice(..0, self.panels.rows(columns, now).take(height / 4));
@@ -141,7 +148,7 @@ impl App {
     }
 
     fn status(&self, now: Instant) -> Row {
-        let posse = match &self.command_context.posse {
+        let session = match &self.command_context.session {
             _ if self.dialogs.due(now).is_some() => {
                 return cells::row("  A question waits until you pause.", WARN);
             }
@@ -149,9 +156,10 @@ impl App {
                 return cells::row("  Enter opens · x stops · Esc goes back", DIM);
             }
             None => return cells::row("  no model · /login", DIM),
-            Some(posse) => posse,
+            Some(session) => session,
         };
-        let (mode, budget) = (posse.mode(), posse.budget());
+        let Setup { model, mode } = &session.setup;
+        let budget = session.info.budget;
         let context = self.board.agents.get(&AgentId::MAIN).filter(|main| main.context.0 > 0);
         let context =
             context.map(|main| format!(" · context {}", main.context_used())).unwrap_or_default();
@@ -170,7 +178,6 @@ impl App {
         };
         let agents = if self.board.items(now).is_empty() { "" } else { " · ↓ agents" };
         let rest = span(format!("{context} · {spent}{agents}"), DIM);
-        vec![span(format!("  {} · ", posse.model().id), DIM), span(mode.as_str(), style), rest]
-            .into()
+        vec![span(format!("  {model} · "), DIM), span(mode.as_str(), style), rest].into()
     }
 }

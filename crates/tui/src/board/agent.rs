@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use posse::{MapProgress, Status, text};
+use posse_core::{MapProgress, Status, text};
 use ratatui::text::Span;
 
 use crate::blocks::{self};

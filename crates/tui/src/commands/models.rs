@@ -1,17 +1,22 @@
 //! `/model` and `/login`.
 
+use posse_config::{ConfigError, Home};
 use posse_providers::Catalog;
 
 use super::{CommandContext, Done};
 use crate::dialog::Typing;
-use crate::ui::{Opening, Request};
+use crate::launch::Opening;
+use crate::ui::UiMessage;
+
+/// Reads the catalog of models from the files in a home, and adds any warnings to a list.
+pub type LoadCatalog = fn(&Home, &mut Vec<String>) -> Result<Catalog, ConfigError>;
 
 const LOCAL: &str = "A model on this machine (Ollama, llama.cpp, LM Studio)";
 const BY_NAME: &str = "Another, by its name";
 
 impl CommandContext {
-    fn catalog(&self) -> Result<Catalog, posse_config::ConfigError> {
-        posse::user_catalog(&self.home, &mut Vec::new())
+    fn catalog(&self) -> Result<Catalog, ConfigError> {
+        (self.load_catalog)(&self.home, &mut Vec::new())
     }
 
     pub(super) async fn model(&self, argument: &str) -> Done {
@@ -21,7 +26,7 @@ impl CommandContext {
         }
     }
 
-    /// Of the usable models whose ids begin with `start`.
+    /// Offers the usable models whose ids begin with `start`.
     async fn pick_model(&self, start: &str) -> Done {
         let mut models = self.catalog()?.list();
         models.retain(|model| model.obstacle.is_none() && model.id.starts_with(start));
@@ -44,13 +49,13 @@ impl CommandContext {
     }
 
     async fn use_model(&self, name: &str) -> Done {
-        let id = match &self.posse {
-            Some(posse) => posse.set_model(name).await.map(|()| posse.model().id)?,
+        let id = match &self.session {
+            Some(session) => session.client.set_model(name.to_owned()).await?,
             None => self.catalog()?.find(name, None)?.info().id.clone(),
         };
         self.ui.note(format!("The model is {id}, from the next task on and in new sessions."));
-        if self.posse.is_none() {
-            self.ui.send(Request::Open(Opening::New(Some(id.clone()))));
+        if self.session.is_none() {
+            self.ui.send(UiMessage::Open(Opening::WithModel(id.clone())));
         }
         Ok(posse_config::set_keys(&self.home.settings_file(), [("model", Some(id.into()))])?)
     }
@@ -73,11 +78,14 @@ impl CommandContext {
         if let Some(other) = catalog.key_in_front(provider) {
             self.ui.note(format!("{other} is set, and is used in place of the saved key."));
         }
-        match self.posse.as_ref().map(|posse| (posse, posse.model())) {
-            Some((posse, model)) if model.provider() == *provider => {
-                Ok(posse.set_model(&model.id).await?)
+        let prefix = format!("{provider}/");
+        match &self.session {
+            // Setting the same model again has the session read the new key.
+            Some(session) if session.setup.model.starts_with(&prefix) => {
+                session.client.set_model(session.setup.model.clone()).await?;
+                Ok(())
             }
-            _ => self.pick_model(&format!("{provider}/")).await,
+            _ => self.pick_model(&prefix).await,
         }
     }
 }

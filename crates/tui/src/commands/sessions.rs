@@ -1,31 +1,46 @@
 //! Leaving a session, and coming back to one.
 
-use posse::{AgentId, Clock, Posse, SystemClock, text};
+use std::time::Duration;
+
+use posse_core::{AgentId, Clock, SystemClock, text};
+use posse_protocol::{Client, Error};
 use posse_store::Store;
 
 use super::{CommandContext, Done};
 use crate::blocks;
 use crate::cells;
 use crate::dialog::Dialog;
-use crate::ui::{Opening, Request, Ui};
+use crate::launch::Opening;
+use crate::ui::{Ui, UiMessage};
 
 const MESSAGES_SHOWN: usize = 40;
+/// A session that waits for a locked store answers nothing, and must not keep the user from leaving.
+const LONGEST_ANSWER: Duration = Duration::from_secs(3);
 
 /// What is under way, in words, if anything is.
-async fn under_way(posse: &Posse) -> Option<String> {
-    let (state, jobs) = (posse.state().await.ok()?, posse.jobs().await.ok()?);
-    let agents = state.unfinished().filter(|&agent| agent != AgentId::MAIN).count();
-    let task = (state.unfinished().count() > agents).then(|| "the task".to_owned());
-    let counts = [(agents, "agent"), (jobs.len(), "job")].into_iter().filter(|count| count.0 > 0);
-    let parts: Vec<_> =
-        task.into_iter().chain(counts.map(|(count, noun)| text::counted(count, noun))).collect();
+async fn under_way(client: &Client) -> Option<String> {
+    let snapshot = client.snapshot().await.ok()?;
+    let jobs = client.jobs().await.ok()?;
+    let mut parts = Vec::new();
+    if snapshot.main_has_task {
+        parts.push("the task".to_owned());
+    }
+    for (count, noun) in [(snapshot.others_with_task, "agent"), (jobs.len(), "job")] {
+        if count > 0 {
+            parts.push(text::counted(count, noun));
+        }
+    }
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
 impl CommandContext {
     async fn may_leave(&self, verb: &str) -> bool {
-        let Some(posse) = &self.posse else { return true };
-        let Some(work) = under_way(posse).await else { return true };
+        let Some(session) = &self.session else { return true };
+        let work = match tokio::time::timeout(LONGEST_ANSWER, under_way(&session.client)).await {
+            Ok(Some(work)) => work,
+            Ok(None) => return true,
+            Err(_) => "a write to the session store".to_owned(),
+        };
         self.ui
             .confirm(
                 &format!("Under way: {work}. {verb}?"),
@@ -36,26 +51,28 @@ impl CommandContext {
 
     pub(super) async fn quit(&self) -> Done {
         if self.may_leave("Quit").await {
-            self.ui.send(Request::Quit);
+            self.ui.send(UiMessage::Quit);
         }
         Ok(())
     }
 
     pub(super) async fn clear(&self) -> Done {
-        let posse = self.posse()?;
+        let session = self.session()?;
         if self.may_leave("End this session").await {
             self.ui.note(format!(
                 "The session {} has ended, with its commands. /resume brings it back.",
-                posse.session_id()
+                session.info.id
             ));
-            self.ui.send(Request::Open(Opening::New(Some(posse.model().id))));
+            let setup = session.setup.clone();
+            let workspace = session.info.workspace.clone();
+            self.ui.send(UiMessage::Open(Opening::Like { setup, workspace }));
         }
         Ok(())
     }
 
     pub(super) async fn resume(&self, argument: &str) -> Done {
         let store = Store::open(&self.home.sessions_dir())?;
-        let own = self.posse.as_ref().map(Posse::session_id);
+        let own = self.session.as_ref().map(|session| &*session.info.id);
         let mut sessions = match argument {
             "" => store
                 .list()?
@@ -81,28 +98,35 @@ impl CommandContext {
         if let Some(at) = chosen
             && self.may_leave("Leave this session").await
         {
-            self.ui.send(Request::Open(Opening::Resume(sessions.swap_remove(at).id)));
+            self.ui.send(UiMessage::Open(Opening::Resume(sessions.swap_remove(at).id)));
         }
         Ok(())
     }
 }
 
 /// Shows where a resumed session stands, and offers to go on.
-pub(crate) async fn show_resumed(ui: Ui, posse: Posse) -> Result<(), posse::Error> {
-    let (messages, jobs) = (posse.transcript(AgentId::MAIN).await?, posse.jobs().await?);
-    ui.send(Request::Replay(messages[messages.len().saturating_sub(MESSAGES_SHOWN)..].to_vec()));
-    ui.print(blocks::gap(blocks::note(&format!("Resumed {}.", posse.session_id()))));
-    jobs.iter().for_each(|job| ui.note(format!("Restored the {job}")));
-    ui.send(Request::Jobs(jobs));
-    let state = posse.state().await?;
-    let task = (state.unfinished().next() == Some(AgentId::MAIN)).then(|| "the task".to_owned());
-    let agents = state.sub_agents().filter(|agent| agent.status.is_open()).map(|agent| agent.name);
-    let unfinished: Vec<_> = task.into_iter().chain(agents).collect();
+pub(crate) async fn show_resumed(ui: Ui, client: Client) -> Result<(), Error> {
+    // This begins the run, which ends the jobs that died with the last one.
+    let snapshot = client.snapshot().await?;
+    let jobs = client.jobs().await?;
+    let latest = client.transcript(AgentId::MAIN, 0, MESSAGES_SHOWN).await?;
+    ui.send(UiMessage::Replay(latest.messages));
+    ui.print(blocks::gap(blocks::note(&format!("Resumed {}.", snapshot.session.id))));
+    for job in &jobs {
+        ui.note(format!("Restored the {job}"));
+    }
+    ui.send(UiMessage::Jobs(jobs));
+    let mut unfinished = Vec::new();
+    if snapshot.main_has_task {
+        unfinished.push("the task".to_owned());
+    }
+    let open_agents = snapshot.agents.into_iter().filter(|agent| agent.status.is_open());
+    unfinished.extend(open_agents.map(|agent| agent.name));
     if !unfinished.is_empty() {
         ui.note(format!("Unfinished: {}.", unfinished.join(", ")));
         match ui.choose("Go on with it?", vec!["Yes".into(), "No, stop it".into()]).await {
             Some(0) => {}
-            Some(_) => posse.stop_all("the user did not want it resumed").await?,
+            Some(_) => client.stop_all("the user did not want it resumed".into()).await?,
             None => {
                 ui.note("It goes on with your next prompt.");
                 return Ok(());
@@ -110,15 +134,15 @@ pub(crate) async fn show_resumed(ui: Ui, posse: Posse) -> Result<(), posse::Erro
         }
     }
     // Events tell how it ends.
-    let _ = posse.go_on(None).await;
+    let _ = client.go_on(None).await;
     Ok(())
 }
 
-pub(crate) async fn offer_retry(ui: Ui, posse: Posse) {
+pub(crate) async fn offer_retry(ui: Ui, client: Client) {
     let options = ["Yes", "Not now: I may use /model or /login, and my next prompt goes on"];
     let dialog =
         Dialog { is_unasked: true, ..Dialog::new("The work is kept. Try again?", options) };
     if ui.ask(dialog).await.is_some_and(|choice| choice.options == [0]) {
-        let _ = posse.go_on(None).await;
+        let _ = client.go_on(None).await;
     }
 }

@@ -6,7 +6,7 @@ use super::CommandContext;
 use crate::blocks::{self, WHOLE};
 use crate::cells::{BOLD, WARN, span};
 use crate::dialog::Dialog;
-use crate::ui::Request;
+use crate::ui::UiMessage;
 
 impl CommandContext {
     /// Asks, and then has the session begin, as a new one or as `resume`.
@@ -29,6 +29,6 @@ impl CommandContext {
         {
             self.ui.error(error);
         }
-        self.ui.send(Request::Begin(resume));
+        self.ui.send(UiMessage::Begin(resume));
     }
 }

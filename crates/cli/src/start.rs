@@ -1,0 +1,63 @@
+//! Builds the session of a command that runs agents.
+
+use posse::{AgentId, Budget, Builder, Mode, Posse};
+
+use crate::arguments::SessionFlags;
+use crate::output;
+
+pub fn build(builder: Builder) -> Result<Posse, String> {
+    builder.build().map_err(|error| match error {
+        posse::Error::Model(cause) => format!("{cause}\nFor a tour with no key: posse demo"),
+        other => other.to_string(),
+    })
+}
+
+/// The map that `posse map` began in a session that has been resumed.
+pub fn map_of_session(posse: &Posse) -> Option<AgentId> {
+    let past = posse.resumed_from().filter(|past| !past.has_had_main_task())?;
+    past.sub_agents().find(|agent| agent.map.is_some()).map(|map| map.id)
+}
+
+impl SessionFlags {
+    pub fn builder(self) -> Builder {
+        let mut budget = Budget::default();
+        budget.turns = self.max_turns;
+        budget.tokens = self.token_budget;
+        budget.usd = self.budget;
+        budget.time_ms = self.timeout.map(|time| time.as_millis().try_into().unwrap_or(u64::MAX));
+        let mut builder =
+            Posse::builder().user_files().watchdogs().on_warning(output::warn).budget(budget);
+        if let Some(folder) = self.workspace {
+            builder = builder.workspace(folder);
+        }
+        if let Some(id) = self.session_id {
+            builder = builder.session_id(id);
+        }
+        if let Some(model) = self.model.filter(|name| !name.trim().is_empty()) {
+            builder = builder.model_named(model);
+        }
+        let fallbacks = self.fallback.into_iter().filter(|name| !name.trim().is_empty());
+        builder = fallbacks.fold(builder, Builder::fallback_named);
+        if let Some(wait) = self.wait {
+            builder = builder.wait(wait);
+        }
+        if let Some(level) = self.thinking {
+            builder = builder.thinking(level);
+        }
+        if let Some(mode) = self.mode.or(self.bypass.then_some(Mode::Bypass)) {
+            builder = builder.mode(mode);
+        }
+        if self.trust {
+            builder = builder.trust_project();
+        }
+        if let Some(name) = self.agent {
+            builder = builder.agent_type(name);
+        }
+        if let Some(toolset) = self.toolset {
+            builder = builder.toolset(toolset);
+        }
+        builder = self.agents_dir.into_iter().fold(builder, Builder::agents_dir);
+        builder = self.allow.into_iter().fold(builder, Builder::allow);
+        self.deny.into_iter().fold(builder, Builder::deny)
+    }
+}

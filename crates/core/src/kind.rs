@@ -1,0 +1,75 @@
+//! The kinds of agent, and what sets them apart.
+
+use crate::{AgentId, AgentSpec, Assignment};
+
+/// Every kind has an id, a task and a result. Code that treats them differently matches on this
+/// type without a wildcard, so that a new kind does not compile until each such place has an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AgentKind {
+    /// The agent that the user talks to.
+    Main,
+    /// An agent that was spawned by the main agent, the host or a schedule.
+    SubAgent,
+    /// One task over many items. A map runs no model itself.
+    Map,
+    /// The agent that works on one item of a map.
+    Item {
+        /// The map that has the item.
+        map: AgentId,
+    },
+}
+
+impl AgentKind {
+    /// The kind of an agent as it is created. A map is a sub-agent until it is given its items.
+    pub fn at_creation(id: AgentId, spec: &AgentSpec) -> Self {
+        match &spec.item {
+            Some(item) => Self::Item { map: item.map },
+            None if id == AgentId::MAIN => Self::Main,
+            None => Self::SubAgent,
+        }
+    }
+
+    /// Whether its task counts against the cap on agents that run at once.
+    pub fn takes_slot(self) -> bool {
+        match self {
+            Self::SubAgent | Self::Item { .. } => true,
+            Self::Main | Self::Map => false,
+        }
+    }
+
+    /// Whether someone started it by name, and so finds it in lists, waits for it and gets its
+    /// result. An item is reached only through its map.
+    pub fn is_listed(self) -> bool {
+        match self {
+            Self::SubAgent | Self::Map => true,
+            Self::Main | Self::Item { .. } => false,
+        }
+    }
+
+    /// Whether its processes and tabs outlast a task, as a server that the user asked for must.
+    pub fn keeps_processes(self) -> bool {
+        match self {
+            Self::Main => true,
+            Self::SubAgent | Self::Map | Self::Item { .. } => false,
+        }
+    }
+
+    /// The map that it works for, if it is an item.
+    pub fn map(self) -> Option<AgentId> {
+        match self {
+            Self::Item { map } => Some(map),
+            Self::Main | Self::SubAgent | Self::Map => None,
+        }
+    }
+}
+
+impl Assignment {
+    /// The kind of the agent to run.
+    #[doc(hidden)]
+    pub fn kind(&self) -> AgentKind {
+        match self.final_check_of {
+            Some(_) => AgentKind::Map,
+            None => AgentKind::at_creation(self.agent, &self.spec),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Internal to posse: the protocol between a session and its clients.
+//!
+//! The terminal, `exec`, `map` and `posse mcp` each hold a [`Connection`], which has three parts:
+//!
+//! - a [`Snapshot`] of the session as it was when the client connected;
+//! - the [`Updates`] from that very moment on, in order;
+//! - a [`Client`], which sends each [`Request`] with an id and waits for its [`Response`].
+//!
+//! Updates travel apart from responses, so a client whose output is blocked can still stop the
+//! session. The session's side of the requests is a [`SessionEnd`]. Both ends are in one process, and
+//! nothing is serialised.
+
+mod channel;
+mod error;
+mod panels;
+mod requests;
+mod updates;
+
+pub use channel::{Client, RequestId, SessionEnd, ToSession, channel};
+pub use error::Error;
+pub use panels::{ExtensionInfo, Labels, Span, View};
+pub use posse_gate::Mode;
+pub use requests::{AgentTypeInfo, Excerpt, Request, Response};
+pub use updates::{OpenQuestion, SessionInfo, Setup, Snapshot, Update, Updates};
+
+/// All that a client has of a session.
+pub struct Connection {
+    /// Sends requests.
+    pub client: Client,
+    /// How things stood when the client connected.
+    pub snapshot: Snapshot,
+    /// What has changed since.
+    pub updates: Box<dyn Updates>,
+}

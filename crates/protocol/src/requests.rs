@@ -1,0 +1,133 @@
+//! All that a client can ask of a session.
+
+use std::sync::Arc;
+
+use posse_core::stored::{QuestionId, RecordedAnswer};
+use posse_core::{
+    AgentId, Check, JobId, JobInfo, Limits, MapItem, MapSpec, Message, Outcome, SpawnRequest,
+    ToolError, ToolOutput, ToolSpec,
+};
+use posse_gate::Mode;
+use serde_json::Value;
+
+use crate::panels::{ExtensionInfo, View};
+use crate::updates::Snapshot;
+
+/// Makes three things of each line: a variant of `Request`, one of `Response`, and the method of
+/// `Client` that sends the one and waits for the other.
+macro_rules! requests {
+    ($(
+        $(#[$doc:meta])*
+        $variant:ident: fn $method:ident($($field:ident: $kind:ty),*) -> $answer:ty;
+    )*) => {
+        /// What a client asks. The methods of [`Client`](crate::Client) send these.
+        #[expect(missing_docs, reason = "each variant's doc names its fields")]
+        pub enum Request {
+            $($(#[$doc])* $variant { $($field: $kind),* },)*
+        }
+
+        /// The answer to the [`Request`] of the same name.
+        #[expect(missing_docs, reason = "the requests have the docs")]
+        pub enum Response {
+            $($variant($answer),)*
+        }
+
+        impl crate::Client {
+            $(
+                $(#[$doc])*
+                pub async fn $method(&self, $($field: $kind),*) -> Result<$answer, crate::Error> {
+                    match self.send(Request::$variant { $($field),* }).await? {
+                        Response::$variant(answer) => Ok(answer),
+                        _ => Err(crate::Error::Failed("the session answered another request".into())),
+                    }
+                }
+            )*
+        }
+    };
+}
+
+requests! {
+    /// Gives the main agent a task, after any that it has, and waits for its end.
+    Prompt: fn prompt(text: String) -> Arc<Outcome>;
+    /// Ends a suspension, and waits for the main agent's task. `text` steers it, or is the next one.
+    GoOn: fn go_on(text: Option<String>) -> Arc<Outcome>;
+    /// Steers an agent, or gives a finished one a new task.
+    Steer: fn steer(agent: AgentId, text: String) -> ();
+    /// Has the main agent compact its conversation.
+    Compact: fn compact() -> ();
+    /// Waits until the task of an agent or a map has ended.
+    Wait: fn wait(agent: AgentId) -> Arc<Outcome>;
+    /// Answers a question. The first answer counts, and a later one fails.
+    Answer: fn answer(question: QuestionId, answer: RecordedAnswer) -> ();
+
+    /// Starts a map whose agents are as `each` asks, and gives the map's id.
+    StartMap: fn start_map(map: Box<MapSpec>, each: Box<SpawnRequest>) -> AgentId;
+    /// Has a map go on. With `retries`, the items that failed get new agents too.
+    ResumeMap: fn resume_map(map: AgentId, retries: bool) -> ();
+    /// Gives a map that does not run other checks. One that is `None` stays as it was.
+    ChangeChecks: fn change_checks(map: AgentId, check: Option<Check>, final_check: Option<Check>) -> ();
+
+    /// Stops an agent, and returns once it has ended.
+    Stop: fn stop(agent: AgentId) -> ();
+    /// Stops a monitor or a schedule.
+    StopJob: fn stop_job(job: JobId) -> ();
+    /// Stops every agent and monitor.
+    StopAll: fn stop_all(cause: String) -> ();
+    /// Stops every agent and job, and all that their commands left running.
+    StopEverything: fn stop_everything(cause: String) -> ();
+    /// Ends the run for every client, and returns once no process of it is left.
+    ShutDown: fn shut_down() -> ();
+
+    /// Gives the session as it is now.
+    Snapshot: fn snapshot() -> Box<Snapshot>;
+    /// Reads an agent's last messages from the journal: at most `limit`, and only those after the
+    /// entry `after`.
+    Transcript: fn transcript(agent: AgentId, after: u64, limit: usize) -> Excerpt;
+    /// Reads at most `limit` items of a map, from `offset` on.
+    Items: fn items(map: AgentId, offset: usize, limit: usize) -> Vec<MapItem>;
+    /// Lists the jobs that run.
+    Jobs: fn jobs() -> Vec<JobInfo>;
+    /// Lists the agent types that can be used.
+    AgentTypes: fn agent_types() -> Vec<AgentTypeInfo>;
+
+    /// Changes the model, and gives the id that `name` stands for.
+    SetModel: fn set_model(name: String) -> String;
+    /// Changes the mode. If commands will ask although it is `auto`, this gives the cause.
+    SetMode: fn set_mode(mode: Mode) -> Option<String>;
+    /// Changes the limits for this run.
+    SetLimits: fn set_limits(limits: Limits) -> ();
+    /// Changes the limits, and saves them in the workspace.
+    SaveLimits: fn save_limits(limits: Limits) -> ();
+
+    /// Runs a command that the user has typed, and gives its output.
+    RunCommand: fn run_command(line: String) -> String;
+    /// Lists the main agent's tools.
+    Tools: fn tools() -> Vec<ToolSpec>;
+    /// Calls one of those tools, which only a deny rule can refuse.
+    CallTool: fn call_tool(name: String, arguments: Value) -> Result<ToolOutput, ToolError>;
+
+    /// Starts the extensions if they are not running yet, and lists them.
+    Extensions: fn extensions() -> Vec<ExtensionInfo>;
+    /// Draws the footer of the extension `key`.
+    Footer: fn footer(key: String, width: usize) -> View;
+    /// Draws its overlay in `size` columns and rows, after a key that was `pressed`.
+    Overlay: fn overlay(key: String, size: (usize, usize), pressed: Option<String>) -> View;
+    /// Waits until what it shows may have changed.
+    ExtensionChanged: fn extension_changed(key: String) -> ();
+}
+
+/// A part of an agent's conversation.
+pub struct Excerpt {
+    /// The messages, oldest first.
+    pub messages: Vec<Message>,
+    /// Giving this as `after` gets what follows these messages.
+    pub last_seq: u64,
+}
+
+/// An agent type.
+pub struct AgentTypeInfo {
+    /// Its name.
+    pub name: String,
+    /// What it is for.
+    pub description: String,
+}

@@ -1,0 +1,101 @@
+//! What a session tells a client unasked.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use posse_core::stored::{QuestionId, RecordedQuestion};
+use posse_core::{AgentId, AgentInfo, Budget, Event, Limits, Usage, async_trait};
+use posse_gate::Mode;
+
+/// A session at one moment. It does not grow with the finished items of a map.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    /// What stays the same for the whole run.
+    pub session: SessionInfo,
+    /// The model and the mode.
+    pub setup: Setup,
+    /// The limits on sub-agents. Until the run's first request, they are those of the last run.
+    pub limits: Limits,
+    /// Every sub-agent and map, oldest first.
+    pub agents: Vec<AgentInfo>,
+    /// How many agents have been started, those of items included. A map is no agent.
+    pub agents_started: u64,
+    /// Whether the main agent has a task.
+    pub main_has_task: bool,
+    /// How many other agents, items and maps have one.
+    pub others_with_task: usize,
+    /// What the main agent has used.
+    pub main_usage: Usage,
+    /// What all agents have used.
+    pub usage: Usage,
+    /// How many calls were refused since the main agent's latest task began.
+    pub refused_calls: u64,
+    /// The agents that have failed since then.
+    pub failed_agents: Vec<AgentId>,
+    /// The questions that wait for the user, oldest first.
+    pub questions: Vec<OpenQuestion>,
+}
+
+/// What stays the same for a whole run of a session.
+#[derive(Clone, Debug)]
+pub struct SessionInfo {
+    /// The session's id.
+    pub id: String,
+    /// Where its agents work.
+    pub workspace: PathBuf,
+    /// Whether it has had an earlier run.
+    pub is_resumed: bool,
+    /// What all agents may spend together.
+    pub budget: Budget,
+    /// The user's command that takes the place of the bell.
+    pub notify: Option<String>,
+}
+
+/// The choices that any client can change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setup {
+    /// The id of the main agent's model.
+    pub model: String,
+    /// What happens to a call that no rule decides.
+    pub mode: Mode,
+}
+
+/// A question that any client can answer. Only the agent that asked waits for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OpenQuestion {
+    /// An answer names the question by this.
+    pub id: QuestionId,
+    /// The agent that waits.
+    pub agent: AgentId,
+    /// What is asked.
+    pub question: Arc<RecordedQuestion>,
+}
+
+/// One change in a session.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Update {
+    /// Something has happened.
+    Event(Event),
+    /// An agent waits for the user.
+    Asked(OpenQuestion),
+    /// The question has been answered, maybe by another client, or withdrawn.
+    QuestionClosed(QuestionId),
+    /// These choices hold from here on.
+    Setup(Setup),
+}
+
+/// A session's updates, in order.
+///
+/// The session never waits for a client, and keeps only a few megabytes for each. A client that
+/// falls further behind still gets all that the journal holds, but loses streamed text and diffs.
+#[async_trait]
+pub trait Updates: Send {
+    /// The next update, or `None` once the session has ended. Dropping the future loses nothing.
+    async fn next(&mut self) -> Option<Update>;
+
+    /// The next update, if it can be had without waiting.
+    fn try_next(&mut self) -> Option<Update>;
+
+    /// Whether the next updates must first be read from the journal.
+    fn is_catching_up(&self) -> bool;
+}

@@ -1,0 +1,102 @@
+//! What the session protocol needs of the registry. None of it is part of the public API.
+
+use posse_core::stored::{QuestionId, RecordedAnswer, RecordedQuestion};
+use posse_core::{AgentId, ControlError, Event, Message, Pending, Record, Step};
+
+use crate::command::{Command, HostCommand, defer};
+use crate::follower::Follower;
+use crate::handle::Registry;
+use crate::mailbox::Mailbox;
+use crate::state::State;
+
+/// A part of an agent's conversation.
+pub struct Excerpt {
+    /// The messages, oldest first.
+    pub messages: Vec<Message>,
+    /// Giving this as `after` gets what follows these messages.
+    pub last_seq: u64,
+}
+
+#[doc(hidden)]
+impl Registry {
+    /// Calls `look` with the state, and follows the session from that very point. Unlike other
+    /// operations, this does not begin the session, so a first client misses nothing.
+    pub fn follow<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&State) -> T + Send + 'static,
+    ) -> Pending<Result<(T, Follower), ControlError>> {
+        let mailbox = self.0.mailbox.clone();
+        self.0.mailbox.ask(|respond| {
+            Command::Connect(Box::new(move |state| {
+                let seen = look(state);
+                // This runs after the updates that `state` holds, and before any later one.
+                Box::new(move || defer(respond, Ok((seen, mailbox.add_follower())))())
+            }))
+        })
+    }
+
+    /// The last messages of `agent`: at most `limit`, and only those after the entry `after`.
+    pub async fn excerpt(
+        &self,
+        agent: AgentId,
+        after: u64,
+        limit: usize,
+    ) -> Result<Excerpt, ControlError> {
+        let message_of = |record: &Record| match record {
+            Record::Stepped(step) => Step::message(step),
+            _ => None,
+        };
+        let mut found = 0;
+        let tail = self.0.mailbox.journal().read_tail(
+            agent,
+            Box::new(move |entry| {
+                found += usize::from(message_of(&entry.record).is_some());
+                entry.seq <= after || found >= limit
+            }),
+        );
+        let entries = tail.await.map_err(|error| ControlError::Journal(error.to_string()))?;
+        let new = entries.iter().filter(|entry| entry.seq > after);
+        Ok(Excerpt {
+            messages: new.filter_map(|entry| message_of(&entry.record)).collect(),
+            last_seq: entries.last().map_or(after, |entry| entry.seq),
+        })
+    }
+
+    /// Records a question, and waits for the first answer. Dropping the future withdraws it.
+    pub async fn ask_user(
+        &self,
+        agent: AgentId,
+        question: RecordedQuestion,
+    ) -> Result<RecordedAnswer, ControlError> {
+        let mailbox = &self.0.mailbox;
+        let ticket = mailbox.new_ticket();
+        let _withdrawal = Withdrawal { mailbox, ticket };
+        self.ask(|respond| HostCommand::AskUser { agent, question, ticket, respond }).await
+    }
+
+    /// Answers a question. This fails if the question is no longer open.
+    pub fn answer(
+        &self,
+        question: QuestionId,
+        answer: RecordedAnswer,
+    ) -> Pending<Result<(), ControlError>> {
+        self.ask(|respond| HostCommand::Answer { question, answer, respond })
+    }
+
+    /// Does what [`Registry::publish`] does, without keeping the journal open.
+    pub fn publisher(&self) -> impl Fn(Event) + Send + Sync + use<> {
+        let events = self.0.mailbox.events().clone();
+        move |event| events.publish(event)
+    }
+}
+
+struct Withdrawal<'a> {
+    mailbox: &'a Mailbox,
+    ticket: u64,
+}
+
+impl Drop for Withdrawal<'_> {
+    fn drop(&mut self) {
+        self.mailbox.send(Command::Host(HostCommand::WithdrawQuestion(self.ticket)));
+    }
+}

@@ -1,0 +1,115 @@
+//! Starts the parts that all of a session's agents share.
+
+use std::sync::Arc;
+
+use posse_agent::{Traffic, TrafficOptions};
+use posse_config::{Home, WorktreeSettings};
+use posse_core::{Approver, Clock, Processes, Workspaces};
+use posse_gate::Gate;
+use posse_process::LocalProcesses;
+use posse_registry::State;
+use posse_tools::Files;
+use posse_workspace::{GitWorktrees, WorktreeOptions, WorktreeProcesses};
+
+use super::inputs::Inputs;
+use super::models::{check_budget, find_fallbacks, find_main};
+use super::precedence::Decided;
+use crate::error::Error;
+use crate::models::{self, Models};
+use crate::options::{Answerer, HostParts};
+use crate::questions::Questions;
+use crate::roster::TypeRoster;
+
+pub(super) struct Services {
+    pub gate: Arc<Gate>,
+    pub approver: Option<Arc<dyn Approver>>,
+    /// This is the approver too, if clients answer the questions.
+    pub questions: Option<Arc<Questions>>,
+    pub processes: Arc<WorktreeProcesses>,
+    /// This is `None` if the host has workspaces of its own.
+    pub worktrees: Option<Arc<GitWorktrees>>,
+    pub roster: Arc<TypeRoster>,
+    pub traffic: Arc<Traffic>,
+}
+
+impl Services {
+    /// Takes the model files out of `inputs`.
+    pub fn start(
+        parts: &HostParts,
+        decided: &Decided,
+        inputs: &mut Inputs,
+        clock: Arc<dyn Clock>,
+        random: &mut fastrand::Rng,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Error> {
+        let processes =
+            Arc::new(WorktreeProcesses::new(processes(parts, inputs)?, &inputs.workspace));
+        let (workspaces, worktrees): (Arc<dyn Workspaces>, _) = match parts.workspaces.clone() {
+            Some(own) => (own, None),
+            None => {
+                let worktrees = git_worktrees(inputs, processes.clone());
+                (worktrees.clone(), Some(worktrees))
+            }
+        };
+
+        let catalog =
+            models::catalog(std::mem::take(&mut inputs.files.models), &inputs.environment);
+        let main = find_main(&decided.model, &catalog, warnings)?;
+        let models = Arc::new(Models::new(catalog, main.clone()));
+        let fallbacks = find_fallbacks(&decided.fallbacks, &models, decided.budget, warnings)?;
+        let earlier = inputs.earlier.as_ref().map(|run| &run.state);
+        check_budget(decided.budget, main.info(), earlier)?;
+        // A host may start a monitor before any agent has run.
+        for model in fallbacks.iter().chain([&main]) {
+            for name in &model.info().key_variables {
+                processes.hide_variable(name);
+            }
+        }
+
+        let roster = Arc::new(TypeRoster {
+            models,
+            folders: decided.agent_folders.clone(),
+            workspaces,
+            key: (0..6).map(|_| random.digit(36)).collect(),
+            files: Files::new(inputs.any_home.as_ref().map(Home::secrets).unwrap_or_default()),
+        });
+        let traffic = Arc::new(Traffic::new(TrafficOptions {
+            retry: decided.retry,
+            fallbacks,
+            was_served: earlier.is_some_and(State::has_had_reply),
+            clock,
+            seed: random.u64(..),
+        }));
+        let (approver, questions): (Option<Arc<dyn Approver>>, _) = match &parts.answerer {
+            Answerer::Nobody => (None, None),
+            Answerer::Host(approver) => (Some(approver.clone()), None),
+            Answerer::Clients => {
+                let questions = Questions::new(inputs.home.clone(), inputs.workspace.clone());
+                let questions = Arc::new(questions);
+                (Some(questions.clone()), Some(questions))
+            }
+        };
+        let rules = &decided.rules;
+        let gate = Arc::new(Gate::new(rules.mode, rules.allow.clone(), rules.deny.clone()));
+        Ok(Self { gate, approver, questions, processes, worktrees, roster, traffic })
+    }
+}
+
+fn git_worktrees(inputs: &Inputs, processes: Arc<dyn Processes>) -> Arc<GitWorktrees> {
+    let WorktreeSettings { copy, setup } = inputs.files.settings.worktree.clone();
+    let home = inputs.home.as_ref().map(|home| home.dir().to_owned());
+    let secrets = inputs.any_home.as_ref().map(Home::secrets).unwrap_or_default();
+    let options = WorktreeOptions { home, secrets, copy, setup };
+    Arc::new(GitWorktrees::new(&inputs.workspace, processes, options))
+}
+
+fn processes(parts: &HostParts, inputs: &Inputs) -> Result<Arc<dyn Processes>, Error> {
+    if let Some(own) = &parts.processes {
+        return Ok(own.clone());
+    }
+    let options = posse_process::Options {
+        shell: inputs.files.settings.shell.clone(),
+        watchdog: if parts.has_watchdogs { posse_process::own_executable() } else { None },
+    };
+    Ok(Arc::new(LocalProcesses::new(options).map_err(Error::config)?))
+}

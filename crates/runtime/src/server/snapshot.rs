@@ -1,0 +1,54 @@
+//! Describes a session's state to a client.
+
+use posse_core::AgentId;
+use posse_protocol::{OpenQuestion, SessionInfo, Setup, Snapshot};
+use posse_registry::State;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::handle::Posse;
+use crate::past;
+
+/// Makes the function that the registry calls with its state.
+pub(super) fn taker(posse: &Posse) -> impl FnOnce(&State) -> Snapshot + Send + use<> {
+    let session = SessionInfo {
+        id: posse.session_id().to_owned(),
+        workspace: posse.workspace().to_owned(),
+        is_resumed: posse.resumed_from().is_some(),
+        budget: posse.budget(),
+        notify: posse.session.settings.notify.clone(),
+    };
+    let earlier_run_ended = posse.resumed_from().map_or(0, State::seq);
+    let this_runs_setup = setup(&serde_json::json!(*posse.session.setup.lock()));
+    move |state| {
+        // Until this run begins, the state has the last run's setup and its abandoned questions.
+        let has_begun = state.seq() > earlier_run_ended;
+        let questions = state.questions().filter(|_| has_begun);
+        let main_has_task = state.unfinished().next() == Some(AgentId::MAIN);
+        Snapshot {
+            session,
+            setup: if has_begun { setup(state.setup()) } else { this_runs_setup },
+            limits: state.limits(),
+            agents: state.sub_agents().collect(),
+            agents_started: state.agents_started(),
+            main_has_task,
+            others_with_task: state.unfinished().count() - usize::from(main_has_task),
+            main_usage: state.main_usage(),
+            usage: state.usage(),
+            refused_calls: state.refused_calls(),
+            failed_agents: state.failed_agents().collect(),
+            questions: questions.map(question).collect(),
+        }
+    }
+}
+
+pub(super) fn question(open: &posse_registry::OpenQuestion) -> OpenQuestion {
+    OpenQuestion { id: open.id, agent: open.agent, question: open.question.clone() }
+}
+
+/// This run wrote `stored`, so it has a model and a mode.
+pub(super) fn setup(stored: &Value) -> Setup {
+    let past::Setup { model, mode, .. } = past::Setup::deserialize(stored).unwrap_or_default();
+    let mode = mode.and_then(|name| name.parse().ok());
+    Setup { model: model.unwrap_or_default(), mode: mode.unwrap_or_default() }
+}

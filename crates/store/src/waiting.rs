@@ -1,0 +1,102 @@
+//! Waiting for another process that holds the store's lock.
+//!
+//! A process that is stopped in mid-write holds the lock until it goes on, which may be hours later.
+//! Failing would end every other session, so they wait without a limit, and say why.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use rusqlite::ErrorCode;
+
+/// A wait is silent for this long, and then checks this often whether it should give up.
+pub(crate) const SLICE: Duration = Duration::from_secs(2);
+const FILE_LOCK_POLL: Duration = Duration::from_millis(2);
+
+/// Is told in a sentence when a long wait begins, and when it is over.
+pub type WaitListener = Arc<dyn Fn(&str) + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct Waiter {
+    database: PathBuf,
+    listener: WaitListener,
+    gives_up: Arc<AtomicBool>,
+}
+
+impl Waiter {
+    pub fn new(database: &Path, listener: WaitListener) -> Self {
+        Self { database: database.to_owned(), listener, gives_up: Arc::default() }
+    }
+
+    /// From now on, a write that finds the store locked for one [`SLICE`] fails.
+    pub fn give_up(&self) {
+        self.gives_up.store(true, Ordering::Relaxed);
+    }
+
+    /// Repeats `write`, which must wait one [`SLICE`] for the lock, until it has had the lock.
+    pub fn repeat_while_locked<T>(
+        &self,
+        mut write: impl FnMut() -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<T> {
+        let mut wait = LongWait::new(self);
+        loop {
+            let written = write();
+            let code = written.as_ref().err().and_then(rusqlite::Error::sqlite_error_code);
+            if code != Some(ErrorCode::DatabaseBusy) {
+                wait.end();
+                return written;
+            }
+            if self.gives_up.load(Ordering::Relaxed) {
+                return written;
+            }
+            wait.go_on();
+        }
+    }
+
+    pub fn lock(&self, file: &File) -> std::io::Result<()> {
+        let mut wait = LongWait::new(self);
+        loop {
+            match file.try_lock() {
+                Ok(()) => break,
+                Err(TryLockError::WouldBlock) => wait.go_on(),
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
+        wait.end();
+        Ok(())
+    }
+}
+
+struct LongWait<'a> {
+    waiter: &'a Waiter,
+    began: Instant,
+    is_told: bool,
+}
+
+impl<'a> LongWait<'a> {
+    fn new(waiter: &'a Waiter) -> Self {
+        Self { waiter, began: Instant::now(), is_told: false }
+    }
+
+    fn go_on(&mut self) {
+        if !self.is_told && self.began.elapsed() >= SLICE {
+            self.is_told = true;
+            let database = self.waiter.database.display();
+            tracing::warn!(%database, "another process holds the session store");
+            (self.waiter.listener)(&format!(
+                "waiting for the session store, which another process holds locked. If that is a \
+                 posse that was stopped, as by Ctrl-Z, let it go on or end it. The store is {database}"
+            ));
+        }
+        let pause = if self.is_told { SLICE / 20 } else { FILE_LOCK_POLL };
+        std::thread::sleep(pause);
+    }
+
+    fn end(self) {
+        if self.is_told {
+            (self.waiter.listener)("the session store is free again");
+        }
+    }
+}

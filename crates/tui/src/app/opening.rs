@@ -1,0 +1,137 @@
+//! Opens and closes sessions.
+
+use std::time::Duration;
+
+use crossterm::event::Event;
+use posse_config::Project;
+use posse_protocol::{Connection, Error};
+use tokio::sync::mpsc;
+
+use super::App;
+use crate::board::Board;
+use crate::cells::{ACCENT, DIM, Row, span};
+use crate::commands::{Session, show_resumed};
+use crate::keys::control;
+use crate::launch::Opening;
+use crate::{blocks, panels};
+
+/// An opening that takes longer is waiting for something, such as a locked store.
+const USUAL_OPENING: Duration = Duration::from_secs(1);
+
+impl App {
+    /// The project's own files, and whether they apply. If one is broken, opening says so.
+    pub(super) fn project(&self) -> Option<(Project, bool)> {
+        let context = &self.command_context;
+        let project = Project::load(&context.home, &context.workspace, &mut Vec::new()).ok()?;
+        let is_trusted = self.trusts || !project.needs_trust().ok()?;
+        Some((project, is_trusted))
+    }
+
+    /// Opens the first session. An empty id to `resume` opens the picker.
+    pub(super) async fn begin(&mut self, resume: Option<String>) -> Result<(), Error> {
+        let workspace = self.command_context.workspace.display();
+        let about = format!(" {} · {workspace}", env!("CARGO_PKG_VERSION"));
+        let picks = resume.as_deref() == Some("");
+        let opening = resume.filter(|id| !id.is_empty()).map_or(Opening::New, Opening::Resume);
+        let is_new = matches!(opening, Opening::New);
+        let title = Row::from(vec![span("posse", ACCENT.bold()), span(about, DIM)]);
+        self.feed.print(vec![title.into()]);
+        match self.open(opening).await {
+            Ok(()) if picks => self.command("/resume".into()),
+            Ok(()) => {}
+            Err(Error::NoModel(cause)) if is_new => {
+                let is_first_run = !self.command_context.home.settings_file().exists()
+                    && cause.contains("posse login");
+                self.feed.print(blocks::note(if is_first_run {
+                    "There is no model yet. `posse demo` is a tour that needs none."
+                } else {
+                    &cause
+                }));
+                self.command("/login".into());
+            }
+            Err(error) => {
+                self.feed.finished.clear();
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// If the new session cannot be opened, the old one stays.
+    pub(super) async fn open(&mut self, opening: Opening) -> Result<(), Error> {
+        let Connection { client, snapshot, updates } = self.launch(opening).await?;
+        self.close_session().await;
+
+        let ui = self.command_context.ui.clone();
+        self.command_context.workspace.clone_from(&snapshot.session.workspace);
+        self.board = Board::of(&snapshot);
+        self.is_used = snapshot.session.is_resumed;
+        self.usage = snapshot.usage;
+        self.updates = Some(updates);
+        self.tasks.spawn(panels::start(client.clone(), ui.clone()));
+        self.command_context.session =
+            Some(Session { client, info: snapshot.session.clone(), setup: snapshot.setup });
+        for question in snapshot.questions {
+            self.show_question(question);
+        }
+        if snapshot.session.is_resumed {
+            self.call(|client| show_resumed(ui, client));
+        }
+        if let Some(prompt) = self.held_prompt.take() {
+            self.send(prompt, false);
+        }
+        Ok(())
+    }
+
+    /// Keys wait until the session is open. If that takes long, its warnings are shown at once, and
+    /// Ctrl-C gives up.
+    async fn launch(&mut self, opening: Opening) -> Result<Connection, Error> {
+        let (warn, mut warnings) = mpsc::unbounded_channel();
+        let on_warning = move |warning: &str| drop(warn.send(blocks::warning(warning)));
+        let mut launched = (self.launcher)(opening, Box::new(on_warning));
+        let slow_from = tokio::time::Instant::now() + USUAL_OPENING;
+        let mut is_slow = false;
+        loop {
+            tokio::select! {
+                biased;
+                Some(warning) = warnings.recv() => self.feed.print(warning),
+                connection = &mut launched => {
+                    while let Ok(warning) = warnings.try_recv() {
+                        self.feed.print(warning);
+                    }
+                    return connection;
+                }
+                () = tokio::time::sleep_until(slow_from), if !is_slow => is_slow = true,
+                Some(mut burst) = self.keys.recv(), if is_slow => {
+                    let is_ctrl_c = |event: &Event| event.as_key_event().and_then(control) == Some('c');
+                    if burst.events.iter().any(is_ctrl_c) {
+                        return Err(Error::Failed("the session was not opened".to_owned()));
+                    }
+                    self.typed_ahead.append(&mut burst.events);
+                }
+            }
+            if is_slow {
+                let finished = std::mem::take(&mut self.feed.finished);
+                let drawn = self.screen.draw(&finished, Default::default());
+                drawn.map_err(|error| Error::Failed(error.to_string()))?;
+            }
+        }
+    }
+
+    pub(super) async fn close_session(&mut self) {
+        self.tasks.shutdown().await;
+        self.feed.end_reply();
+        self.own_command = None;
+        self.viewer = None;
+        self.updates = None;
+        self.panels = Default::default();
+        self.items = Default::default();
+        self.questions.clear();
+        self.own_output.clear();
+        self.steering_drafts.clear();
+        if let Some(session) = self.command_context.session.take() {
+            // This fails only if the session has ended already.
+            let _ = session.client.shut_down().await;
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! How the terminal gets a session. Whoever starts the terminal builds it.
+
+use std::path::PathBuf;
+use std::pin::Pin;
+
+use posse_protocol::{Connection, Error, Setup};
+
+/// Opens a session and connects to it. The second argument is told of warnings meanwhile.
+pub type Launcher = Box<dyn FnMut(Opening, Box<dyn Fn(&str) + Send>) -> Launching>;
+
+/// The wait for a session. It must not block the thread.
+pub type Launching = Pin<Box<dyn Future<Output = Result<Connection, Error>>>>;
+
+/// Which session to open.
+pub enum Opening {
+    /// A new one, as the command's flags and the user's settings describe it.
+    New,
+    /// A new one with this model, where there was no usable model before.
+    WithModel(String),
+    /// A new one that takes over from another.
+    Like {
+        /// The other session's model and mode.
+        setup: Setup,
+        /// The other session's workspace.
+        workspace: PathBuf,
+    },
+    /// The stored session of this id.
+    Resume(String),
+}
