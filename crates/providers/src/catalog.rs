@@ -5,14 +5,15 @@ use parking_lot::Mutex;
 use posse_core::{Model, Price, text};
 use reqwest::Url;
 
-use crate::chat::ChatModel;
-use crate::endpoint::{self, Credentials, Scheme};
-use crate::file::{Compat, ModelEntry, Provider};
+use crate::chat::ChatCompletions;
+use crate::endpoint::{self, Credentials};
+use crate::file::{Api, Compat, ModelEntry, Provider};
 use crate::host::Host;
 use crate::matching::{self, Candidate};
-use crate::messages::MessagesModel;
+use crate::messages::Messages;
+use crate::protocol::{Protocol, ProtocolModel};
 use crate::remote::Remote;
-use crate::responses::ResponsesModel;
+use crate::responses::Responses;
 use crate::secret::{Secret, Unset};
 use crate::{CatalogError, ModelsFile, presets};
 
@@ -220,29 +221,26 @@ impl Catalog {
             return Ok(model.clone());
         }
         let entry = self.entry(provider, id);
-        type Speak = fn(Remote) -> Arc<dyn Model>;
-        let (protocol, scheme): (Speak, _) = match entry.api.as_deref() {
-            None | Some("openai-completions") => {
-                (|remote| Arc::new(ChatModel::new(remote)), Scheme::Bearer)
-            }
-            Some("openai-responses") => {
-                (|remote| Arc::new(ResponsesModel::new(remote)), Scheme::Bearer)
-            }
-            Some("anthropic-messages") => {
-                let both = self.providers[provider].auth_header == Some(true);
-                let scheme = if both { Scheme::Both } else { Scheme::Anthropic };
-                (|remote| Arc::new(MessagesModel::new(remote)), scheme)
-            }
-            Some(api) => {
-                return Err(CatalogError::UnsupportedApi { model: full_id, api: api.into() });
-            }
+        let Some(api) = entry.known_api() else {
+            let api = entry.api.unwrap_or_default();
+            return Err(CatalogError::UnsupportedApi { model: full_id, api });
         };
-        let key = self.key(provider).map_err(|unset| unset.error(&full_id))?;
-        self.check_address(provider, &entry, &full_id)?;
-        let credentials = Credentials { key, scheme };
-        let model = protocol(Remote::new(provider, entry, credentials, self.host.clone())?);
+        let model = match api {
+            Api::ChatCompletions => self.build::<ChatCompletions>(provider, entry, &full_id)?,
+            Api::Messages => self.build::<Messages>(provider, entry, &full_id)?,
+            Api::Responses => self.build::<Responses>(provider, entry, &full_id)?,
+        };
         made.insert(full_id, model.clone());
         Ok(model)
+    }
+
+    /// Makes a model that speaks the protocol `P`, if its key and its address are in order.
+    fn build<P: Protocol>(&self, provider: &str, entry: ModelEntry, full_id: &str) -> Found {
+        let key = self.key(provider).map_err(|unset| unset.error(full_id))?;
+        self.check_address(provider, &entry, full_id)?;
+        let credentials = Credentials { key, scheme: P::auth_scheme(&self.providers[provider]) };
+        let remote = Remote::new(provider, entry, credentials, self.host.clone())?;
+        Ok(Arc::new(ProtocolModel::<P>::new(remote)))
     }
 
     /// Names the variable at fault, where a variable and not a file should give the address.

@@ -5,6 +5,7 @@ use std::fmt;
 use std::num::NonZeroU64;
 
 use serde::de::Error as _;
+use serde::de::value::{self, StrDeserializer};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
@@ -70,6 +71,20 @@ pub(crate) struct ModelEntry {
     _input_limits: Unused,
     #[serde(rename = "promptCache")]
     _prompt_cache: Unused,
+}
+
+/// The wire protocols, each under the name that `api` has in `models.json`.
+///
+/// A new variant needs an arm in `Catalog::model`. Add its name to the message of
+/// `CatalogError::UnsupportedApi` too.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+pub(crate) enum Api {
+    #[serde(rename = "openai-completions")]
+    ChatCompletions,
+    #[serde(rename = "anthropic-messages")]
+    Messages,
+    #[serde(rename = "openai-responses")]
+    Responses,
 }
 
 /// A value that is read and dropped. One that is skipped would be reported as an unknown key.
@@ -178,8 +193,14 @@ impl ModelEntry {
         self.input.iter().flatten().any(|kind| kind == "image")
     }
 
+    /// The model's protocol, or `None` if posse does not speak it. pi's files may name others.
+    pub fn known_api(&self) -> Option<Api> {
+        let Some(name) = &self.api else { return Some(Api::ChatCompletions) };
+        Api::deserialize(StrDeserializer::<value::Error>::new(name)).ok()
+    }
+
     pub fn speaks_chat(&self) -> bool {
-        matches!(self.api.as_deref(), None | Some("openai-completions"))
+        self.known_api() == Some(Api::ChatCompletions)
     }
 
     pub fn is_claude(&self) -> bool {

@@ -22,6 +22,7 @@ mod messages;
 mod open_objects;
 mod presets;
 mod pricing;
+mod protocol;
 mod rate_limits;
 mod recorded;
 mod redact;

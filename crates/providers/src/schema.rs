@@ -78,7 +78,8 @@ fn resolves(reference: &str, root: &Value) -> bool {
     reference.strip_prefix('#').is_some_and(|pointer| root.pointer(pointer).is_some())
 }
 
-/// In Draft 4 these are flags on `minimum` and `maximum`. Since then they are the bounds themselves.
+/// In Draft 4 these are flags on `minimum` and `maximum`. Since then they are the bounds
+/// themselves.
 fn convert_exclusive_bounds(schema: &mut Object) {
     for (exclusive, inclusive) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")]
     {

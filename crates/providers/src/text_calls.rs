@@ -1,6 +1,7 @@
 //! Telling a call that a model wrote as text from an answer that quotes such a call.
 //!
-//! A server turns a model's own call syntax into calls. Where that fails, the syntax arrives as text.
+//! A server turns a model's own call syntax into calls. Where that fails, the syntax arrives as
+//! text.
 
 use posse_core::ToolSpec;
 use serde_json::Value;

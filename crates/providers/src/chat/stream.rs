@@ -208,7 +208,8 @@ impl Decoder for ReplyDecoder<'_> {
         Decoded { reply, reasoning, unknown_stop: self.unknown_stop }
     }
 
-    /// Models that reason in their text, such as MiniMax's, do worse without their earlier thoughts.
+    /// Models that reason in their text, such as MiniMax's, do worse without their earlier
+    /// thoughts.
     fn replace_text(reply: &mut Reply, answer: String) {
         let kept = reply.native.take().and_then(|kept| Native::deserialize(kept).ok());
         let mut native = kept.unwrap_or_default();

@@ -9,6 +9,7 @@ use super::native::Native;
 use crate::body::{Body, append};
 use crate::cache::{self, Marks};
 use crate::file::Compat;
+use crate::protocol::{Options, Transcript};
 use crate::remote::Remote;
 use crate::wire::{self, CallIds, valid_name};
 
@@ -19,7 +20,7 @@ const MAX_ID: usize = 40;
 /// What ends a message whose content is one part, from the place of that part's cache mark on.
 const AFTER_MARK: &str = "}]}";
 
-pub(super) struct Transcript {
+pub(crate) struct ChatTranscript {
     body: Body,
     messages: usize,
     after_result: bool,
@@ -31,7 +32,7 @@ pub(super) struct Transcript {
     marks: Marks,
     /// The last place that can take a mark.
     markable: Option<usize>,
-    pub cache_key: String,
+    cache_key: String,
 }
 
 #[derive(Serialize)]
@@ -91,8 +92,8 @@ impl<'a> WireMessage<'a> {
     }
 }
 
-impl Transcript {
-    pub fn new(remote: &Remote, system: &str, tools: &[ToolSpec]) -> Self {
+impl Transcript for ChatTranscript {
+    fn new(remote: &Remote, system: &str, tools: &[ToolSpec]) -> Self {
         let wire_tools =
             tools.iter().map(|ToolSpec { name, description, parameters, .. }| WireTool {
                 r#type: "function",
@@ -135,12 +136,15 @@ impl Transcript {
         }
     }
 
-    pub fn size(&self) -> usize {
+    fn cache_key(&self) -> &str {
+        &self.cache_key
+    }
+
+    fn size(&self) -> usize {
         self.body.size()
     }
 
-    /// Writes those of `messages` that are new.
-    pub fn extend(&mut self, remote: &Remote, messages: &[Message]) {
+    fn extend(&mut self, remote: &Remote, messages: &[Message]) {
         let compat = &remote.entry.compat;
         let mut out = self.body.take();
         self.marks.remove_from(&mut out);
@@ -175,13 +179,7 @@ impl Transcript {
         self.body.keep(out);
     }
 
-    /// The whole request, with `notice` as its last message and `options` as its last fields.
-    pub fn body(
-        &mut self,
-        remote: &Remote,
-        notice: Option<&str>,
-        options: &Map<String, Value>,
-    ) -> Bytes {
+    fn body(&mut self, remote: &Remote, notice: Option<&str>, options: &Options) -> Bytes {
         let mut closing = Vec::new();
         if let Some(notice) = notice {
             self.before_user(&mut closing, &remote.entry.compat);
@@ -190,7 +188,9 @@ impl Transcript {
         closing.push(b']');
         self.body.finish(&closing, options)
     }
+}
 
+impl ChatTranscript {
     fn before_user(&self, out: &mut Vec<u8>, compat: &Compat) {
         if self.after_result && compat.requires_assistant_after_tool_result == Some(true) {
             append(out, &WireMessage::new("assistant", "I have the results."));

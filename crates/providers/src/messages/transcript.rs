@@ -2,16 +2,17 @@
 
 use bytes::Bytes;
 use posse_core::{CallStatus, Message, Reply, StopReason, ToolResult, ToolSpec};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::body::{Body, append};
 use crate::cache::{self, Marks};
 use crate::layout::{self, Piece};
+use crate::protocol::{Options, Transcript};
 use crate::remote::Remote;
 use crate::wire::{self, CallIds, valid_name};
 
 /// The last message stays open, as whatever follows in the same role belongs to it.
-pub(super) struct Transcript {
+pub(crate) struct MessagesTranscript {
     body: Body,
     messages: usize,
     role: Option<&'static str>,
@@ -21,11 +22,11 @@ pub(super) struct Transcript {
     loop_thought: Option<bool>,
     /// Whether any thinking is sent back.
     pub has_thinking: bool,
-    pub cache_key: String,
+    cache_key: String,
 }
 
-impl Transcript {
-    pub fn new(remote: &Remote, system: &str, tools: &[ToolSpec]) -> Self {
+impl Transcript for MessagesTranscript {
+    fn new(remote: &Remote, system: &str, tools: &[ToolSpec]) -> Self {
         let mut head = json!({"stream": true, "model": remote.entry.id});
         if !tools.is_empty() {
             let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| json!({"name": name, "description": description, "input_schema": parameters});
@@ -48,17 +49,15 @@ impl Transcript {
         }
     }
 
-    pub fn size(&self) -> usize {
+    fn cache_key(&self) -> &str {
+        &self.cache_key
+    }
+
+    fn size(&self) -> usize {
         self.body.size()
     }
 
-    /// A thinking budget cannot be turned on between a call and the answer that it leads to.
-    pub fn may_think(&self) -> bool {
-        self.loop_thought != Some(false)
-    }
-
-    /// Writes those of `messages` that are new.
-    pub fn extend(&mut self, remote: &Remote, messages: &[Message]) {
+    fn extend(&mut self, remote: &Remote, messages: &[Message]) {
         let mut out = self.body.take();
         self.marks.remove_from(&mut out);
         let last_reply = cache::last_reply(messages);
@@ -79,8 +78,7 @@ impl Transcript {
         self.body.keep(out);
     }
 
-    /// The whole request, with `notice` as its last text and `options` as its last fields.
-    pub fn body(&mut self, notice: Option<&str>, options: &Map<String, Value>) -> Bytes {
+    fn body(&mut self, _: &Remote, notice: Option<&str>, options: &Options) -> Bytes {
         let lasting_role = self.role;
         let mut closing = Vec::new();
         if let Some(notice) = notice {
@@ -89,6 +87,13 @@ impl Transcript {
         closing.extend_from_slice(if self.role.is_some() { b"]}]" } else { b"]" });
         self.role = lasting_role;
         self.body.finish(&closing, options)
+    }
+}
+
+impl MessagesTranscript {
+    /// A thinking budget cannot be turned on between a call and the answer that it leads to.
+    pub fn may_think(&self) -> bool {
+        self.loop_thought != Some(false)
     }
 
     fn mark_last_block(&mut self, out: &[u8]) {

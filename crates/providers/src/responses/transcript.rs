@@ -2,23 +2,24 @@
 
 use bytes::Bytes;
 use posse_core::{Message, Reply, ToolResult, ToolSpec};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::body::{Body, append};
 use crate::cache;
 use crate::layout::{self, Labels, Piece};
+use crate::protocol::{Options, Transcript};
 use crate::remote::Remote;
 use crate::wire::{self, CallIds, valid_name};
 
-pub(super) struct Transcript {
+pub(crate) struct ResponsesTranscript {
     body: Body,
     messages: usize,
     ids: CallIds,
-    pub cache_key: String,
+    cache_key: String,
 }
 
-impl Transcript {
-    pub fn new(remote: &Remote, system: &str, tools: &[ToolSpec]) -> Self {
+impl Transcript for ResponsesTranscript {
+    fn new(remote: &Remote, system: &str, tools: &[ToolSpec]) -> Self {
         let mut head = json!({"stream": true, "store": false, "model": remote.entry.id});
         if !tools.is_empty() {
             // Strict, which is the default, would make every parameter required.
@@ -36,12 +37,15 @@ impl Transcript {
         Self { body: Body::new(&head, "input"), messages: 0, ids: CallIds::default(), cache_key }
     }
 
-    pub fn size(&self) -> usize {
+    fn cache_key(&self) -> &str {
+        &self.cache_key
+    }
+
+    fn size(&self) -> usize {
         self.body.size()
     }
 
-    /// Writes those of `messages` that are new.
-    pub fn extend(&mut self, remote: &Remote, messages: &[Message]) {
+    fn extend(&mut self, remote: &Remote, messages: &[Message]) {
         let mut out = self.body.take();
         for message in messages.iter().skip(self.messages) {
             match message {
@@ -55,8 +59,7 @@ impl Transcript {
         self.body.keep(out);
     }
 
-    /// The whole request, with `notice` as its last message and `options` as its last fields.
-    pub fn body(&mut self, notice: Option<&str>, options: &Map<String, Value>) -> Bytes {
+    fn body(&mut self, _: &Remote, notice: Option<&str>, options: &Options) -> Bytes {
         let mut closing = Vec::new();
         if let Some(notice) = notice {
             append(&mut closing, &user_message(notice));
@@ -64,7 +67,9 @@ impl Transcript {
         closing.push(b']');
         self.body.finish(&closing, options)
     }
+}
 
+impl ResponsesTranscript {
     fn reply(&mut self, out: &mut Vec<u8>, reply: &Reply, remote: &Remote) {
         let mut pieces = layout::pieces(reply, remote);
         let count = pieces.len();
