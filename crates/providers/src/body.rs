@@ -9,15 +9,16 @@ use serde_json::{Map, Value};
 /// only if the client still has it by then.
 pub(crate) struct Body {
     buffer: Bytes,
-    /// Where the last message ends.
+    /// The offset at which the last message ends.
     end: usize,
 }
 
 impl Body {
-    /// A body of `fields`, and then the open list `messages`.
+    /// Starts a body with `fields`, followed by an open list whose name is `messages`.
     pub fn new(fields: &impl Serialize, messages: &str) -> Self {
         let mut out = Vec::new();
         write(&mut out, fields);
+        // Remove the closing brace, so that more fields can follow.
         out.pop();
         out.extend_from_slice(format!(r#","{messages}":["#).as_bytes());
         Self { end: out.len(), buffer: out.into() }
@@ -34,6 +35,7 @@ impl Body {
         out
     }
 
+    /// Stores the bytes from [`Body::take`], with the messages that the caller has appended.
     pub fn keep(&mut self, out: Vec<u8>) {
         self.end = out.len();
         self.buffer = out.into();

@@ -16,15 +16,18 @@ pub(crate) fn routing_key(system: &str, tools: &[ToolSpec]) -> String {
     format!("{:016x}", hasher.finish())
 }
 
-/// The two cache marks that move through a body: where the last request ended, and where this one
-/// does. A mark looks back only 20 blocks, so the newer alone would miss after ten calls.
+/// The two cache marks that move through a body. One is where the last request ended, and the other
+/// is where this request ends.
+///
+/// The provider looks back only 20 blocks from a mark, so the newer mark alone would miss the cache
+/// after ten calls.
 #[derive(Default)]
-pub(crate) struct Marks {
+pub(crate) struct CacheMarks {
     /// Offsets in the body without its marks, each just inside the end of a block.
     places: Vec<usize>,
 }
 
-impl Marks {
+impl CacheMarks {
     /// Takes the marks out of `body`, so that more can be written to it.
     pub fn remove_from(&self, body: &mut Vec<u8>) {
         for &at in &self.places {
@@ -32,11 +35,12 @@ impl Marks {
         }
     }
 
-    /// Makes `place` the newer mark, if there is such a place.
+    /// Makes `place` the newer mark, and keeps the previous mark as the older one.
     pub fn advance(&mut self, place: Option<usize>) {
-        if place.is_some() && place != self.places.last().copied() {
+        let Some(place) = place else { return };
+        if self.places.last() != Some(&place) {
             self.places.drain(..self.places.len().saturating_sub(1));
-            self.places.extend(place);
+            self.places.push(place);
         }
     }
 
@@ -47,7 +51,7 @@ impl Marks {
     }
 }
 
-/// The position of the last reply, before which the last request ended.
+/// The position of the last reply. The previous request ended just before that reply.
 pub(crate) fn last_reply(messages: &[Message]) -> Option<usize> {
     messages.iter().rposition(|message| matches!(message, Message::Assistant(_)))
 }

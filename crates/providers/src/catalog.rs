@@ -1,3 +1,5 @@
+//! Finds a model by its name, and makes it from the presets and the user's files.
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -7,47 +9,48 @@ use reqwest::Url;
 
 use crate::chat::ChatCompletions;
 use crate::endpoint::{self, Credentials};
+use crate::environment::Environment;
 use crate::file::{Api, Compat, ModelEntry, Provider};
-use crate::host::Host;
 use crate::matching::{self, Candidate};
 use crate::messages::Messages;
 use crate::protocol::{Protocol, ProtocolModel};
 use crate::remote::Remote;
 use crate::responses::Responses;
-use crate::secret::{Secret, Unset};
+use crate::secret::{Secret, UnsetVariable};
 use crate::{CatalogError, ModelsFile, presets};
 
-type Found = Result<Arc<dyn Model>, CatalogError>;
+type ModelResult = Result<Arc<dyn Model>, CatalogError>;
 
 /// One row of the list of models.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listing {
     /// `provider/id`.
     pub id: String,
-    /// Its context in tokens, if known.
+    /// The model's context window in tokens, if known.
     pub context_window: Option<u64>,
-    /// Its prices, if known.
+    /// The model's prices, if known.
     pub price: Option<Price>,
-    /// Whether it takes a thinking level.
+    /// Whether the model takes a thinking level.
     pub thinks: bool,
-    /// Whether it takes images.
+    /// Whether the model takes images.
     pub takes_images: bool,
-    /// Why it cannot be used now.
+    /// Why the model cannot be used now, such as a missing key. `None` if it can be used.
     pub obstacle: Option<CatalogError>,
 }
 
-/// The models that can be named: the presets', with those of `models.json` laid over them.
+/// The models that can be named: the models of the presets, overlaid with each `models.json`.
 /// Nothing here makes a request or runs a command.
 pub struct Catalog {
     providers: BTreeMap<String, Provider>,
-    /// The full ids in the uppermost file that lists any models.
+    /// The full ids of the models in the highest-priority file that lists any.
     listed: Vec<String>,
-    /// The presets' dialects by address, for an entry that reaches one under another name.
+    /// Each preset's address and dialect. A provider of another name with the same address gets the
+    /// same dialect.
     dialects: Vec<(String, Compat)>,
     saved_keys: BTreeMap<String, String>,
-    host: Arc<Host>,
+    environment: Arc<Environment>,
     /// Each model is made once, so that it warns once however many agents use it.
-    made: Mutex<HashMap<String, Arc<dyn Model>>>,
+    built_models: Mutex<HashMap<String, Arc<dyn Model>>>,
 }
 
 impl Catalog {
@@ -61,7 +64,8 @@ impl Catalog {
         Self::extended(ModelsFile::default(), files, saved_keys, env)
     }
 
-    /// Like [`Catalog::new`], with the presets extended by what [`refresh`](crate::refresh) gave.
+    /// Like [`Catalog::new`], but also adds to the presets the models that
+    /// [`refresh`](crate::refresh()) downloaded.
     pub fn extended(
         mut refreshed: ModelsFile,
         files: Vec<ModelsFile>,
@@ -74,9 +78,9 @@ impl Catalog {
         }
         let dialect = |preset: &Provider| Some((preset.base_url.clone()?, preset.compat.clone()));
         let dialects = providers.values().filter_map(dialect).collect();
-        let host = Arc::new(Host::new(env));
+        let environment = Arc::new(Environment::new(env));
         for (name, preset) in &mut providers {
-            if let Some((_, address)) = presets::address_from_variable(name, &host) {
+            if let Some((_, address)) = presets::address_from_variable(name, &environment) {
                 preset.base_url = Some(address);
             }
         }
@@ -90,12 +94,24 @@ impl Catalog {
                 providers.entry(name).or_default().overlay(provider);
             }
         }
-        Self { providers, listed, dialects, saved_keys, host, made: Mutex::default() }
+        Self {
+            providers,
+            listed,
+            dialects,
+            saved_keys,
+            environment,
+            built_models: Mutex::default(),
+        }
     }
 
     /// The model for a session: the one `named`, else the only one in `models.json`, else the
     /// default of the first preset that has a key.
-    pub fn choose(&self, named: Option<&str>) -> Found {
+    ///
+    /// # Errors
+    ///
+    /// [`CatalogError::NoModel`] or [`CatalogError::SeveralModels`] if nothing decides the choice,
+    /// and otherwise the errors of [`Catalog::find`].
+    pub fn choose(&self, named: Option<&str>) -> ModelResult {
         if let Some(query) = named.filter(|query| !query.trim().is_empty()) {
             return self.find(query, None);
         }
@@ -103,7 +119,7 @@ impl Catalog {
             return self.find(only, None);
         }
         let mut variables = Vec::new();
-        for (name, _) in presets::KEYED {
+        for (name, _) in presets::KEY_VARIABLES {
             match self.model(name, &self.providers[*name].models[0].id) {
                 Err(CatalogError::MissingVariable { variable, .. }) => variables.push(variable),
                 found => return found,
@@ -115,9 +131,14 @@ impl Catalog {
         Err(CatalogError::SeveralModels { models: self.listed.clone() })
     }
 
-    /// The model `provider/id`, or else the usable model that fits `query` best. Of equal fits,
-    /// one of `parent_provider` wins.
-    pub fn find(&self, query: &str, parent_provider: Option<&str>) -> Found {
+    /// The model `provider/id`, or else the usable model that fits `query` best. Among models that
+    /// fit equally well, a model of `parent_provider` wins.
+    ///
+    /// # Errors
+    ///
+    /// If it is clear which model is meant, the error says why that model cannot be used, such as
+    /// [`CatalogError::MissingVariable`]. Otherwise it is [`CatalogError::NoMatch`].
+    pub fn find(&self, query: &str, parent_provider: Option<&str>) -> ModelResult {
         let query = query.trim();
         let all = self.candidates();
         let ranked = matching::ranked(&all, query, parent_provider);
@@ -138,11 +159,11 @@ impl Catalog {
         if let Some(model) = ranked.iter().find_map(|candidate| make(candidate).ok()) {
             return Ok(model);
         }
-        let alike = matching::by_likeness(&all, query);
+        let alike = matching::by_similarity(&all, query);
         let usable = alike.iter().filter(|candidate| make(candidate).is_ok());
         let near: Vec<_> = usable.take(5).map(Candidate::full_id).collect();
         match ranked.first() {
-            // If it is plain which model was meant, say what keeps that from working.
+            // If it is clear which model was meant, report why that model cannot be used.
             Some(meant) if near.is_empty() || meant.id.eq_ignore_ascii_case(query) => make(meant),
             _ => Err(CatalogError::NoMatch { query: text::one_line(query, 100), near }),
         }
@@ -161,12 +182,22 @@ impl Catalog {
             return None;
         }
         let is_hosted = !presets::key_variables(provider).is_empty();
-        let own = self.providers.get(provider)?.models.iter();
-        let paid = own.filter(|entry| !matching::is_free_variant(&entry.id));
-        let usable = paid.filter_map(|entry| self.model(provider, &entry.id).ok());
-        let priced = usable.filter_map(|m| Some((m.info().price.map(|p| p.input + p.output)?, m)));
-        let priced = priced.filter(|(price, _)| *price > 0.0 || !is_hosted);
-        priced.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, model)| model)
+        let mut cheapest: Option<(f64, Arc<dyn Model>)> = None;
+        for entry in &self.providers.get(provider)?.models {
+            if matching::is_free_variant(&entry.id) {
+                continue;
+            }
+            let Ok(model) = self.model(provider, &entry.id) else { continue };
+            let Some(price) = model.info().price else { continue };
+            let total = price.input + price.output;
+            if is_hosted && total <= 0.0 {
+                continue;
+            }
+            if cheapest.as_ref().is_none_or(|(lowest, _)| total.total_cmp(lowest).is_lt()) {
+                cheapest = Some((total, model));
+            }
+        }
+        cheapest.map(|(_, model)| model)
     }
 
     /// Every model that is known by name, whether or not it can be used now.
@@ -188,12 +219,14 @@ impl Catalog {
     /// The providers that a key can be saved for: the hosted presets, then all others.
     pub fn providers(&self) -> Vec<&str> {
         let mut names: Vec<_> = self.providers.keys().map(String::as_str).collect();
-        let place = |name: &str| presets::KEYED.iter().position(|(keyed, _)| *keyed == name);
+        let place =
+            |name: &str| presets::KEY_VARIABLES.iter().position(|(keyed, _)| *keyed == name);
         names.sort_by_key(|name| place(name).unwrap_or(usize::MAX));
         names
     }
 
-    /// What is used in place of a key saved for `provider`, if anything is.
+    /// Names the source of a key that takes priority over the saved key of `provider`, such as a
+    /// variable. `None` if no key does.
     pub fn key_in_front(&self, provider: &str) -> Option<String> {
         self.providers.get(provider)?;
         let key = self.key(provider).ok()??;
@@ -203,7 +236,9 @@ impl Catalog {
     /// Every listed model. The user's own providers come first, then the presets in their order.
     fn candidates(&self) -> Vec<Candidate<'_>> {
         let mut all: Vec<_> = self.providers.iter().flat_map(candidates).collect();
-        all.sort_by_key(|c| presets::KEYED.iter().position(|(name, _)| *name == c.provider));
+        all.sort_by_key(|c| {
+            presets::KEY_VARIABLES.iter().position(|(name, _)| *name == c.provider)
+        });
         all
     }
 
@@ -214,10 +249,11 @@ impl Catalog {
         Some((if self.providers.contains_key(provider) { provider } else { known }, id))
     }
 
-    fn model(&self, provider: &str, id: &str) -> Found {
+    /// The model `provider/id`, which is made on first use.
+    fn model(&self, provider: &str, id: &str) -> ModelResult {
         let full_id = format!("{provider}/{id}");
-        let mut made = self.made.lock();
-        if let Some(model) = made.get(&full_id) {
+        let mut built_models = self.built_models.lock();
+        if let Some(model) = built_models.get(&full_id) {
             return Ok(model.clone());
         }
         let entry = self.entry(provider, id);
@@ -230,20 +266,21 @@ impl Catalog {
             Api::Messages => self.build::<Messages>(provider, entry, &full_id)?,
             Api::Responses => self.build::<Responses>(provider, entry, &full_id)?,
         };
-        made.insert(full_id, model.clone());
+        built_models.insert(full_id, model.clone());
         Ok(model)
     }
 
     /// Makes a model that speaks the protocol `P`, if its key and its address are in order.
-    fn build<P: Protocol>(&self, provider: &str, entry: ModelEntry, full_id: &str) -> Found {
+    fn build<P: Protocol>(&self, provider: &str, entry: ModelEntry, full_id: &str) -> ModelResult {
         let key = self.key(provider).map_err(|unset| unset.error(full_id))?;
         self.check_address(provider, &entry, full_id)?;
         let credentials = Credentials { key, scheme: P::auth_scheme(&self.providers[provider]) };
-        let remote = Remote::new(provider, entry, credentials, self.host.clone())?;
+        let remote = Remote::new(provider, entry, credentials, self.environment.clone())?;
         Ok(Arc::new(ProtocolModel::<P>::new(remote)))
     }
 
-    /// Names the variable at fault, where a variable and not a file should give the address.
+    /// Checks an address that comes from a variable, so that the error names the variable and not
+    /// `models.json`.
     fn check_address(
         &self,
         provider: &str,
@@ -251,7 +288,7 @@ impl Catalog {
         model: &str,
     ) -> Result<(), CatalogError> {
         let model = model.to_owned();
-        match (&entry.base_url, presets::address_from_variable(provider, &self.host)) {
+        match (&entry.base_url, presets::address_from_variable(provider, &self.environment)) {
             (None, _) if provider == presets::AZURE => Err(CatalogError::MissingVariable {
                 model,
                 variable: presets::AZURE_ENDPOINT.into(),
@@ -265,6 +302,7 @@ impl Catalog {
         }
     }
 
+    /// All settings of one model. A model at a preset's address inherits that preset's dialect.
     fn entry(&self, provider: &str, id: &str) -> ModelEntry {
         let mut entry = self.providers[provider].entry(id);
         let origin = |url: &str| Some(Url::parse(url).ok()?.origin());
@@ -280,13 +318,14 @@ impl Catalog {
         entry
     }
 
-    /// `apiKey` or else the preset's variable, and failing that a saved key. `None` if the
-    /// provider needs none.
-    fn key(&self, provider: &str) -> Result<Option<Secret>, Unset> {
+    /// The provider's key: its `apiKey`, or else the preset's variable. If that gives no key, the
+    /// saved key is used. `None` if the provider needs no key.
+    fn key(&self, provider: &str) -> Result<Option<Secret>, UnsetVariable> {
         let variables = presets::key_variables(provider);
-        let from_variable = |name: &&str| Secret::variable(name, &self.host);
+        let from_variable = |name: &&str| Secret::variable(name, &self.environment);
         let named = match self.providers[provider].api_key.as_deref().map(str::trim) {
-            Some(text) if !text.is_empty() => Some(Secret::parse(text, &self.host)),
+            Some(text) if !text.is_empty() => Some(Secret::parse(text, &self.environment)),
+            // This takes the first variable that is set, or else the error for the first variable.
             _ => variables.iter().map(from_variable).min_by_key(Result::is_err),
         };
         match (named, self.saved_keys.get(provider).filter(|key| !key.trim().is_empty())) {

@@ -1,4 +1,4 @@
-//! What each protocol makes of its events, and the checks that every reply then passes.
+//! The trait that reads a protocol's events, and the checks that every reply must then pass.
 
 use posse_core::{Reply, StopReason, ToolSpec, text};
 
@@ -10,7 +10,7 @@ const MAX_REFUSAL_CHARS: usize = 600;
 
 /// Turns a protocol's events into a reply.
 pub(crate) trait Decoder: Send + Sized {
-    /// Takes the data of one event, and breaks after the last.
+    /// Reads the data of one event. Returns `Break` after the stream's last event.
     fn event(&mut self, data: &str) -> Flow;
 
     /// Whether the finish marker has come.
@@ -19,15 +19,17 @@ pub(crate) trait Decoder: Send + Sized {
     /// Whether the model has begun any text, reasoning or call.
     fn has_output(&self) -> bool;
 
-    /// The bytes of text, reasoning and calls so far.
-    fn written(&self) -> usize;
+    /// How many bytes of text, reasoning and calls have come so far.
+    fn output_bytes(&self) -> usize;
 
     /// The server's final counts, if it has given them.
     fn tokens(&self) -> Option<Tokens>;
 
+    /// Assembles the reply from the events that were read.
     fn into_decoded(self) -> Decoded;
 
-    /// Gives `reply` the text `answer`, and keeps the rest of it fit to be sent back.
+    /// Replaces the text of `reply` with `answer`, and updates `Reply::native` so that the reply
+    /// can still be sent back.
     fn replace_text(reply: &mut Reply, answer: String);
 }
 
@@ -36,7 +38,7 @@ pub(crate) struct Decoded {
     pub reply: Reply,
     /// As much of the reasoning as can be read.
     pub reasoning: String,
-    /// The reason for stopping, if it is not one that is known to leave a usable reply.
+    /// The server's reason for stopping, if posse does not know that reason.
     pub unknown_stop: Option<String>,
 }
 
@@ -50,7 +52,9 @@ pub(crate) enum Unusable {
 /// The reply of a finished `decoder`, without any reasoning that was written into its text.
 pub(crate) fn usable_reply<D: Decoder>(decoder: D, tools: &[ToolSpec]) -> Result<Reply, Unusable> {
     let Decoded { mut reply, reasoning, unknown_stop } = decoder.into_decoded();
-    if let Some(reason) = unknown_stop.filter(|_| reply.stop != StopReason::Refusal) {
+    if let Some(reason) = unknown_stop
+        && reply.stop != StopReason::Refusal
+    {
         return Err(Unusable::UnknownStop(reason));
     }
     let inline = inline_reasoning::separate(&reply.text);
@@ -63,7 +67,7 @@ pub(crate) fn usable_reply<D: Decoder>(decoder: D, tools: &[ToolSpec]) -> Result
     if text_calls::is_call(&reply.text, tools) {
         return Err(Unusable::CallAsText);
     }
-    // Beside an answer, a call in the reasoning was only considered.
+    // If there is an answer, a call in the reasoning is only one that the model considered.
     if reply.text.trim().is_empty() {
         if text_calls::is_call(&reasoning, tools) || text_calls::is_call(&inline.reasoning, tools) {
             return Err(Unusable::CallAsText);

@@ -18,10 +18,10 @@ pub enum CatalogError {
     /// Nothing names a model, and `models.json` has several.
     #[error("choose a model with -m, or with `model` in settings.json: {}", models.join(", "))]
     SeveralModels {
-        /// Their full ids.
+        /// The full ids of the models in the file.
         models: Vec<String>,
     },
-    /// No model goes by that name.
+    /// No model has the name that was asked for.
     #[error("no model matches `{query}`. {}", suggestion(near))]
     NoMatch {
         /// What was asked for.

@@ -1,4 +1,4 @@
-//! What can go wrong with a request, and what the turn loop and the user should make of it.
+//! The ways in which a request can fail, and the [`ModelError`] that each becomes.
 
 use std::error::Error;
 use std::io;
@@ -12,50 +12,55 @@ use crate::server_error::ServerError;
 
 /// A failed attempt. Its texts are the server's, and may hold a key.
 pub(crate) enum Failure {
+    /// The connection could not be made, or was lost.
     Transport(reqwest::Error),
+    /// The server answered with an error status.
     Status(Box<ServerError>),
+    /// The server redirected the request to this address.
     Redirect(String),
     /// An error in the body of a response whose status was 200.
     InStream(Value),
-    /// A body that is no event stream.
+    /// The body is not an event stream.
     NoStream(String),
     /// An event that does not parse.
-    Garbled(serde_json::Error),
+    MalformedEvent(serde_json::Error),
     /// The stream ended with no finish marker.
-    Cut,
+    Truncated,
     /// The stream said that it was over, but not why.
     NoFinishReason,
+    /// The server sent more than a limit allows. The text describes what it sent.
     TooLarge(&'static str),
 }
 
-/// Whom a failure is about.
-pub(crate) struct Subject<'a> {
+/// The facts about a request that are needed to explain its failure.
+pub(crate) struct FailureContext<'a> {
     pub model: &'a str,
     pub address: &'a str,
     /// Where the key came from, if there is one.
     pub key_origin: Option<&'a str>,
     pub redactor: &'a Redactor,
-    /// The limit on the reply that the request named.
+    /// The output limit that the request asked for.
     pub output_limit: Option<u64>,
 }
 
 impl Failure {
-    pub fn explain(self, subject: &Subject<'_>) -> ModelError {
-        let Subject { model, address, redactor, .. } = subject;
+    /// Classifies the failure, and describes it to the user with all secrets hidden.
+    pub fn explain(self, context: &FailureContext<'_>) -> ModelError {
+        let FailureContext { model, address, redactor, .. } = context;
         let free = match &self {
             Self::Transport(error) => error.is_connect(),
             other => matches!(other, Self::Redirect(_)),
         };
         let (kind, message) = match self {
-            Self::Transport(error) => transport(error, subject),
+            Self::Transport(error) => transport(error, context),
             Self::Status(report) => {
-                let mut error = reported(&report, &format!("answered {}", report.status), subject);
+                let mut error = reported(&report, &format!("answered {}", report.status), context);
                 // A reply that the server could not parse was still generated.
                 error.free = error.kind != Kind::Unusable;
                 return error;
             }
             Self::InStream(report) => {
-                return reported(&ServerError::in_stream(&report), "failed mid-reply", subject);
+                return reported(&ServerError::in_stream(&report), "failed mid-reply", context);
             }
             Self::Redirect(target) => (
                 Kind::Rejected,
@@ -72,11 +77,11 @@ impl Failure {
                     redactor.clean(&body)
                 ),
             ),
-            Self::Garbled(error) => (
+            Self::MalformedEvent(error) => (
                 Kind::Transient,
                 format!("sent an unreadable event: {}", redactor.clean(&error.to_string())),
             ),
-            Self::Cut => (
+            Self::Truncated => (
                 Kind::Transient,
                 "ended its stream before the reply was whole. If this goes on, check the server \
                  and any proxy"
@@ -97,9 +102,9 @@ impl Failure {
         error
     }
 
-    /// Whether what could not be read may have been the model's output.
+    /// Whether the bytes that could not be read may have been output of the model.
     pub fn may_hide_output(&self) -> bool {
-        matches!(self, Self::NoStream(_) | Self::Garbled(_) | Self::TooLarge(_))
+        matches!(self, Self::NoStream(_) | Self::MalformedEvent(_) | Self::TooLarge(_))
     }
 }
 
@@ -121,11 +126,11 @@ impl Unusable {
     }
 }
 
-fn transport(error: reqwest::Error, subject: &Subject<'_>) -> (Kind, String) {
+fn transport(error: reqwest::Error, context: &FailureContext<'_>) -> (Kind, String) {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
     let root = causes.last().unwrap_or(&error);
-    let (address, cause) = (subject.address, subject.redactor.clean(&root.to_string()));
+    let (address, cause) = (context.address, context.redactor.clean(&root.to_string()));
     if !error.is_connect() {
         return (Kind::Transient, format!("lost its connection to {address}: {cause}"));
     }
@@ -142,15 +147,15 @@ fn transport(error: reqwest::Error, subject: &Subject<'_>) -> (Kind, String) {
     (Kind::Unreachable, format!("cannot be reached at {address}: {cause}. {advice}"))
 }
 
-fn reported(report: &ServerError, what: &str, subject: &Subject<'_>) -> ModelError {
-    let class = report.class(subject.output_limit);
-    let advice = match (class.kind, subject.key_origin) {
+fn reported(report: &ServerError, what: &str, context: &FailureContext<'_>) -> ModelError {
+    let class = report.classify(context.output_limit);
+    let advice = match (class.kind, context.key_origin) {
         (Kind::Access, Some(origin)) => format!("Check {origin}"),
         (Kind::Access, None) => "No key was sent: set `apiKey` in models.json".to_owned(),
         _ => class.advice.to_owned(),
     };
-    let model = subject.model;
-    let message = match subject.redactor.clean(&report.words()).trim_end_matches('.') {
+    let model = context.model;
+    let message = match context.redactor.clean(&report.message()).trim_end_matches('.') {
         "" => format!("{model} {what}. {advice}"),
         words => format!("{model} {what}: {words}. {advice}"),
     };

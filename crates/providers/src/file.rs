@@ -9,6 +9,7 @@ use serde::de::value::{self, StrDeserializer};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use crate::overlay::overlay;
 use crate::pricing::Cost;
 use crate::thinking::{Level, LevelMap};
 
@@ -21,13 +22,14 @@ pub struct ModelsFile {
     _schema: Unused,
 }
 
-/// Shows no more than names, as the file may hold keys.
+/// Shows only the providers' names, because the file may hold keys.
 impl fmt::Debug for ModelsFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ModelsFile").field("providers", &self.providers.keys()).finish()
     }
 }
 
+/// One provider's settings. They are the defaults of each of its models.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a provider's settings")]
 pub(crate) struct Provider {
@@ -42,13 +44,14 @@ pub(crate) struct Provider {
     #[serde(deserialize_with = "with_ids")]
     pub models: Vec<ModelEntry>,
     model_overrides: BTreeMap<String, ModelEntry>,
-    // pi reads these. They change nothing here, and deserve no warning.
+    // pi reads these two fields. posse ignores them, and must not warn that they are unknown.
     #[serde(rename = "name")]
     _name: Unused,
     #[serde(rename = "oauth")]
     _oauth: Unused,
 }
 
+/// One model's settings.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object with the model's `id`")]
 pub(crate) struct ModelEntry {
@@ -87,7 +90,8 @@ pub(crate) enum Api {
     Responses,
 }
 
-/// A value that is read and dropped. One that is skipped would be reported as an unknown key.
+/// A value that is read and then dropped. If it were skipped, it would be reported as an unknown
+/// key.
 #[derive(Clone, Default, Deserialize)]
 #[serde(from = "Value")]
 struct Unused;
@@ -137,16 +141,6 @@ fn with_ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<ModelEntry
     }
 }
 
-/// Takes each of the named optional fields from `$upper` where it is set there.
-macro_rules! overlay {
-    ($lower:ident, $upper:ident: $($field:ident),+) => {
-        $(if $upper.$field.is_some() {
-            $lower.$field = $upper.$field;
-        })+
-    };
-}
-pub(crate) use overlay;
-
 impl Provider {
     pub fn overlay(&mut self, upper: Self) {
         overlay!(self, upper: base_url, api, api_key, auth_header);
@@ -161,7 +155,8 @@ impl Provider {
         }
     }
 
-    /// Adds the models that are new. Of the others, only the prices are taken.
+    /// Adds the models of `fresh` that are new. For a model that is already known, only the prices
+    /// are updated.
     pub fn extend(&mut self, fresh: Self) {
         for model in fresh.models {
             match self.models.iter_mut().find(|known| known.id == model.id) {
@@ -171,7 +166,7 @@ impl Provider {
         }
     }
 
-    /// All that is known of the model `id`, with the provider's settings beneath its own.
+    /// All settings of the model `id`. The model's own settings override the provider's.
     pub fn entry(&self, id: &str) -> ModelEntry {
         let mut entry = ModelEntry {
             id: id.to_owned(),
@@ -223,7 +218,7 @@ impl ModelEntry {
         }
     }
 
-    /// Whether its requests use a cache, or its prices show that the provider keeps one unasked.
+    /// Whether requests ask for caching, or the prices show that the provider caches by itself.
     pub fn has_prompt_cache(&self) -> bool {
         let has_key =
             self.compat.cache_key_header.is_some() || self.compat.cache_key_field.is_some();

@@ -9,7 +9,7 @@ const TAGS: [(&str, &str); 3] =
     [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("<thought>", "</thought>")];
 const FENCES: [&str; 2] = ["```", "~~~"];
 
-/// A reply's text, taken apart.
+/// A reply's text, split into the answer and the reasoning.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Separated {
     pub answer: String,
@@ -29,7 +29,8 @@ pub(crate) fn separate(text: &str) -> Separated {
     parts
 }
 
-/// Passes on all that it hears but the reasoning, which becomes a sign of life.
+/// A [`Progress`] that passes everything on, except inline reasoning. Reasoning is reported only as
+/// [`Progress::alive`].
 pub(crate) struct WithoutReasoning<'a> {
     inner: &'a dyn Progress,
     splitter: Mutex<Splitter>,
@@ -75,8 +76,9 @@ impl Progress for WithoutReasoning<'_> {
     }
 }
 
+/// Where in the text the splitter is.
 #[derive(Clone, Copy, Default)]
-enum Place {
+enum State {
     /// Nothing but white space has come, at the start of the text or since some reasoning.
     #[default]
     BeforeText,
@@ -90,54 +92,58 @@ enum Place {
 #[derive(Default)]
 struct Splitter {
     parts: Separated,
-    place: Place,
+    state: State,
     /// The text that cannot be sorted until more has come.
     held: String,
     is_in_fence: bool,
     has_reasoned: bool,
-    /// Where in the answer a line is only a closing tag. Some chat templates write the opening tag
-    /// themselves, so all before that line was reasoning.
+    /// The start and end, in the answer, of the first line that is only a closing tag. Some chat
+    /// templates write the opening tag themselves, so everything before that line was reasoning.
     lone_closing_tag: Option<(usize, usize)>,
 }
 
 impl Splitter {
     fn push(&mut self, piece: &str) {
         for line in piece.split_inclusive('\n') {
-            match self.place {
-                Place::InLine => self.add_answer(line),
-                _ => line.chars().for_each(|character| self.push_char(character)),
+            match self.state {
+                State::InLine => self.add_answer(line),
+                _ => {
+                    for character in line.chars() {
+                        self.push_char(character);
+                    }
+                }
             }
         }
     }
 
     fn finish(&mut self) {
         let held = std::mem::take(&mut self.held);
-        match self.place {
-            Place::Reasoning(_) if self.parts.answer.is_empty() => self.parts.reasoning += &held,
-            // A tag in the midst of an answer that is never closed was only mentioned.
+        match self.state {
+            State::Reasoning(_) if self.parts.answer.is_empty() => self.parts.reasoning += &held,
+            // A tag that opens in the middle of an answer and is never closed was only mentioned.
             _ => self.parts.answer += &held,
         }
     }
 
     fn push_char(&mut self, character: char) {
-        match self.place {
-            Place::InLine => self.add_answer(character.encode_utf8(&mut [0; 4])),
-            Place::Reasoning(closing) => {
+        match self.state {
+            State::InLine => self.add_answer(character.encode_utf8(&mut [0; 4])),
+            State::Reasoning(closing) => {
                 self.held.push(character);
                 if let Some(reasoning) = self.held.strip_suffix(closing) {
                     let (_, reasoning) = reasoning.split_once('>').unwrap_or_default();
                     self.parts.reasoning.push_str(reasoning);
                     self.held.clear();
                     self.has_reasoned = true;
-                    self.place = Place::BeforeText;
+                    self.state = State::BeforeText;
                 }
             }
-            Place::BeforeText if character.is_whitespace() && !self.holds_text() => {
+            State::BeforeText if character.is_whitespace() && !self.holds_text() => {
                 if !self.has_reasoned {
                     self.held.push(character);
                 }
             }
-            Place::BeforeText | Place::LineStart => {
+            State::BeforeText | State::LineStart => {
                 self.held.push(character);
                 self.sort_line_start();
             }
@@ -150,8 +156,8 @@ impl Splitter {
 
     /// Decides what the held start of a line is, unless it may still become a tag or a fence.
     fn sort_line_start(&mut self) {
-        let start = match self.place {
-            Place::BeforeText => self.held.trim_start(),
+        let start = match self.state {
+            State::BeforeText => self.held.trim_start(),
             _ => &self.held,
         };
         if FENCES.contains(&start) {
@@ -161,7 +167,7 @@ impl Splitter {
         } else if !self.is_in_fence {
             for (opening, closing) in TAGS {
                 if start == opening {
-                    self.place = Place::Reasoning(closing);
+                    self.state = State::Reasoning(closing);
                     return;
                 }
                 if opening.starts_with(start) || closing.starts_with(start) {
@@ -179,7 +185,7 @@ impl Splitter {
 
     fn add_answer(&mut self, text: &str) {
         self.parts.answer.push_str(text);
-        self.place = if text.ends_with('\n') { Place::LineStart } else { Place::InLine };
+        self.state = if text.ends_with('\n') { State::LineStart } else { State::InLine };
     }
 }
 

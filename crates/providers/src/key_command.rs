@@ -1,4 +1,4 @@
-//! Running the `!command` that prints a key.
+//! Runs the `!command` that prints a key.
 
 use std::pin::pin;
 use std::process::Stdio;
@@ -11,16 +11,16 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Child;
 use tokio::time::timeout;
 
-/// Leaves time to unlock a password manager.
+/// How long a command may run. The limit leaves time to unlock a password manager.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT: u64 = 64 * 1024;
 /// How long to read after the command has exited. A daemon that it started may hold the pipes.
 const LINGER: Duration = Duration::from_millis(100);
 
 /// Kills the command and its children unless it has been seen to exit.
-struct Running(Child);
+struct ChildGuard(Child);
 
-impl Drop for Running {
+impl Drop for ChildGuard {
     fn drop(&mut self) {
         if let Some(group) = self.0.id().and_then(|id| i32::try_from(id).ok()) {
             let _ = killpg(Pid::from_raw(group), Signal::SIGKILL);
@@ -31,7 +31,7 @@ impl Drop for Running {
 /// The first line that `command` prints, or what went wrong. The command's text is never quoted,
 /// as it may hold the key.
 pub(crate) async fn run(command: &str, limit: Duration) -> Result<String, String> {
-    #[expect(clippy::disallowed_methods, reason = "the user's own command; `Running` ends it")]
+    #[expect(clippy::disallowed_methods, reason = "the user's own command; `ChildGuard` ends it")]
     let child = tokio::process::Command::new("/bin/sh")
         .args(["-c", command])
         .stdin(Stdio::null())
@@ -39,10 +39,11 @@ pub(crate) async fn run(command: &str, limit: Duration) -> Result<String, String
         .stderr(Stdio::piped())
         .process_group(0)
         .spawn();
-    let mut running = Running(child.map_err(|error| format!("could not start: {error}"))?);
-    let (mut output, mut errors) = (Vec::new(), Vec::new());
+    let mut guard = ChildGuard(child.map_err(|error| format!("could not start: {error}"))?);
+    let mut output = Vec::new();
+    let mut errors = Vec::new();
     let finished = timeout(limit, async {
-        let child = &mut running.0;
+        let child = &mut guard.0;
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
         let mut reading =
             pin!(async { tokio::join!(read(stdout, &mut output), read(stderr, &mut errors)) });
@@ -56,24 +57,25 @@ pub(crate) async fn run(command: &str, limit: Duration) -> Result<String, String
     });
     let status = finished.await.map_err(|_| format!("did not end within {} s", limit.as_secs()))?;
 
-    let (output, errors) = (String::from_utf8_lossy(&output), String::from_utf8_lossy(&errors));
+    let output = String::from_utf8_lossy(&output);
+    let errors = String::from_utf8_lossy(&errors);
     let status = status.map_err(|error| format!("was lost: {error}"))?;
     let key = output.trim().lines().next().unwrap_or_default().trim();
-    match (status.success(), key) {
-        (true, "") => Err("printed nothing".to_owned()),
-        (true, key) => Ok(key.to_owned()),
-        (false, _) => {
-            let errors =
-                if key.is_empty() { errors } else { errors.replace(key, "[hidden]").into() };
-            let said = text::one_line(errors.trim().lines().last().unwrap_or_default(), 200);
-            Err(format!("failed ({status}) {said}").trim_end().to_owned())
-        }
+    if !status.success() {
+        let errors = if key.is_empty() { errors } else { errors.replace(key, "[hidden]").into() };
+        let last_line = text::one_line(errors.trim().lines().last().unwrap_or_default(), 200);
+        return Err(format!("failed ({status}) {last_line}").trim_end().to_owned());
     }
+    if key.is_empty() {
+        return Err("printed nothing".to_owned());
+    }
+    Ok(key.to_owned())
 }
 
 async fn read(pipe: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) {
-    if let Some(pipe) = pipe {
-        let _ = pipe.take(MAX_OUTPUT).read_to_end(bytes).await;
+    let Some(pipe) = pipe else { return };
+    if let Err(error) = pipe.take(MAX_OUTPUT).read_to_end(bytes).await {
+        tracing::debug!(%error, "the output of a key command could not be read");
     }
 }
 

@@ -1,5 +1,7 @@
-//! Messages and Responses want a reply back as it came: reasoning, text and calls in their order.
-//! That order is what they keep in `Reply::native`. The text and the calls are in the reply itself.
+//! The order of a reply's reasoning, text and calls.
+//!
+//! The Messages and Responses protocols want a reply back in the order in which it came, so they
+//! keep that order in `Reply::native`. The text and the calls are in the reply itself.
 
 use posse_core::{Reply, ToolCall};
 use serde::{Deserialize, Serialize};
@@ -10,6 +12,7 @@ use crate::remote::Remote;
 /// Fields that came with a text or a call, and go back with it.
 pub(crate) type Labels = Map<String, Value>;
 
+/// The parts of a reply in their order, as stored in `Reply::native`.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Layout {
     pub parts: Vec<Part>,
@@ -19,7 +22,7 @@ pub(crate) struct Layout {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Part {
     Reasoning(Value),
-    /// The next so many bytes of the reply's text.
+    /// The next part of the reply's text, with its length in bytes.
     Text(usize, Labels),
     /// The reply's next call.
     Call(Labels),
@@ -33,7 +36,7 @@ pub(crate) enum Piece<'a> {
 }
 
 impl Layout {
-    /// `None` if the reply says as much by itself.
+    /// The value to store in `Reply::native`. `None` if the layout adds nothing to the reply.
     pub fn into_value(self) -> Option<Value> {
         let is_plain = |part: &Part| match part {
             Part::Reasoning(_) => false,
@@ -42,36 +45,43 @@ impl Layout {
         if self.parts.iter().all(is_plain) { None } else { serde_json::to_value(self).ok() }
     }
 
-    /// `None` if the layout is not that of `reply`.
+    /// Fills the parts with the text and the calls of `reply`. `None` if they do not fit the
+    /// layout.
     fn fill(self, reply: &Reply) -> Option<Vec<Piece<'_>>> {
-        let (mut text, mut calls) = (reply.text.as_str(), reply.calls.iter());
-        let fill = |part| match part {
-            Part::Reasoning(block) => Some(Piece::Reasoning(block)),
-            Part::Call(labels) => Some(Piece::Call(calls.next()?, labels)),
-            Part::Text(length, labels) => {
-                let piece;
-                (piece, text) = text.split_at_checked(length)?;
-                Some(Piece::Text(piece, labels))
-            }
-        };
-        let pieces = self.parts.into_iter().map(fill).collect::<Option<_>>()?;
+        let mut text = reply.text.as_str();
+        let mut calls = reply.calls.iter();
+        let mut pieces = Vec::new();
+        for part in self.parts {
+            pieces.push(match part {
+                Part::Reasoning(block) => Piece::Reasoning(block),
+                Part::Call(labels) => Piece::Call(calls.next()?, labels),
+                Part::Text(length, labels) => {
+                    let (piece, rest) = text.split_at_checked(length)?;
+                    text = rest;
+                    Piece::Text(piece, labels)
+                }
+            });
+        }
         (text.is_empty() && calls.next().is_none()).then_some(pieces)
     }
 }
 
-/// What to send back of `reply`. Servers refuse blank text, and reasoning that leads to nothing.
+/// The pieces of `reply` to send back. Blank text, and reasoning at the very end, are left out
+/// because servers refuse them.
 pub(crate) fn pieces<'a>(reply: &'a Reply, remote: &Remote) -> Vec<Piece<'a>> {
-    let kept = remote.replayed(reply).and_then(|native| Layout::deserialize(native).ok());
+    let kept = remote.native_to_replay::<Layout>(reply);
     let mut pieces = kept.and_then(|layout| layout.fill(reply)).unwrap_or_else(|| {
         let calls = reply.calls.iter().map(|call| Piece::Call(call, Labels::new()));
         std::iter::once(Piece::Text(&reply.text, Labels::new())).chain(calls).collect()
     });
     pieces.retain(|piece| !matches!(piece, Piece::Text(text, _) if text.trim().is_empty()));
-    while pieces.pop_if(|last| matches!(last, Piece::Reasoning(_))).is_some() {}
+    while let Some(Piece::Reasoning(_)) = pieces.last() {
+        pieces.pop();
+    }
     pieces
 }
 
-/// Gives `reply` the text `answer`, all of it in the place of its first text.
+/// Replaces the text of `reply` with `answer`. All of `answer` goes where the first text was.
 pub(crate) fn replace_text(reply: &mut Reply, answer: String) {
     if let Some(mut layout) = reply.native.take().and_then(|kept| Layout::deserialize(kept).ok()) {
         let mut unplaced = answer.len();

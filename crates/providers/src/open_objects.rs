@@ -19,7 +19,9 @@ pub(crate) fn declare_as_strings(schema: &mut Value) {
         *inner = json!({"type": "string", "description": description});
     };
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
-        properties.values_mut().for_each(declare);
+        for property in properties.values_mut() {
+            declare(property);
+        }
     }
     if let Some(items) = schema.get_mut("items") {
         declare(items);
@@ -51,7 +53,11 @@ fn parse(value: &mut Value, schema: &Value) {
                 parse(field, &schema["properties"][name]);
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| parse(item, &schema["items"])),
+        Value::Array(items) => {
+            for item in items {
+                parse(item, &schema["items"]);
+            }
+        }
         _ => {}
     }
 }

@@ -2,11 +2,11 @@
 //! `presets.json`, which has the same format.
 
 use crate::ModelsFile;
-use crate::host::Host;
+use crate::environment::Environment;
 
 /// The presets that need a key and the variables that hold it, in order of preference. A preset's
 /// default model is the first that it lists.
-pub(crate) const KEYED: &[(&str, &[&str])] = &[
+pub(crate) const KEY_VARIABLES: &[(&str, &[&str])] = &[
     ("anthropic", &["ANTHROPIC_API_KEY"]),
     ("openai", &["OPENAI_API_KEY"]),
     ("openrouter", &["OPENROUTER_API_KEY"]),
@@ -23,19 +23,23 @@ pub(crate) const KEYED: &[(&str, &[&str])] = &[
     ("cerebras", &["CEREBRAS_API_KEY"]),
 ];
 
-/// The preset that has no address of its own, and serves only the models that the user deployed.
+/// The name of the Azure preset. It has no address of its own, and serves only the models that the
+/// user has deployed.
 pub(crate) const AZURE: &str = "azure";
 pub(crate) const AZURE_ENDPOINT: &str = "AZURE_OPENAI_ENDPOINT";
 const AZURE_PATH: &str = "/openai/v1";
 
-/// The variables with which the vendors' own SDKs are sent to another address.
+/// The variables that point the vendors' own SDKs to another address. posse reads them too.
 const ADDRESS_VARIABLES: &[(&str, &str)] =
     &[("anthropic", "ANTHROPIC_BASE_URL"), ("openai", "OPENAI_BASE_URL"), (AZURE, AZURE_ENDPOINT)];
 
 /// The variable that gives `provider` an address, and that address, if it is set.
-pub(crate) fn address_from_variable(provider: &str, host: &Host) -> Option<(&'static str, String)> {
+pub(crate) fn address_from_variable(
+    provider: &str,
+    environment: &Environment,
+) -> Option<(&'static str, String)> {
     let (_, variable) = ADDRESS_VARIABLES.iter().find(|(name, _)| *name == provider)?;
-    let mut address = host.variable(variable)?;
+    let mut address = environment.variable(variable)?;
     if provider == AZURE && !address.contains(AZURE_PATH) {
         let resource = address.trim_end_matches('/').trim_end_matches("/openai");
         address = format!("{resource}{AZURE_PATH}");
@@ -43,8 +47,9 @@ pub(crate) fn address_from_variable(provider: &str, host: &Host) -> Option<(&'st
     Some((variable, address))
 }
 
+/// The variables that may hold the key of `provider`. Empty unless it is a preset that needs a key.
 pub(crate) fn key_variables(provider: &str) -> &'static [&'static str] {
-    KEYED.iter().find(|(name, _)| *name == provider).map_or(&[], |(_, variables)| variables)
+    KEY_VARIABLES.iter().find(|(name, _)| *name == provider).map_or(&[], |(_, variables)| variables)
 }
 
 pub(crate) fn file() -> ModelsFile {
@@ -60,7 +65,7 @@ mod tests {
         let mut json = serde_json::Deserializer::from_str(include_str!("presets.json"));
         let file: ModelsFile =
             serde_ignored::deserialize(&mut json, |key| panic!("unknown key {key}")).unwrap();
-        assert!(KEYED.iter().all(|(name, _)| file.providers.contains_key(*name)));
+        assert!(KEY_VARIABLES.iter().all(|(name, _)| file.providers.contains_key(*name)));
         for model in file.providers.values().flat_map(|provider| &provider.models) {
             assert!(model.cost.price().is_some() && model.context_window.is_some(), "{}", model.id);
         }

@@ -1,7 +1,9 @@
+//! A model's prices, and the cost of a request.
+
 use posse_core::{Price, Usage};
 use serde::Deserialize;
 
-use crate::file::overlay;
+use crate::overlay::overlay;
 
 /// A model's `cost`, or one of its tiers.
 #[derive(Clone, Default, Deserialize)]
@@ -16,7 +18,7 @@ pub(crate) struct Cost {
     input_tokens_above: Option<u64>,
 }
 
-/// Dollars a million tokens.
+/// A price in dollars per million tokens.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "f64")]
 struct Rate(f64);
@@ -36,7 +38,7 @@ pub(crate) struct Tokens {
     pub cache_read: u64,
     pub cache_write: u64,
     pub output: u64,
-    /// What the provider says that it charged, in dollars. It beats any list of prices.
+    /// What the provider says that it charged, in dollars. This takes priority over listed prices.
     pub billed_usd: Option<f64>,
 }
 
@@ -54,11 +56,13 @@ impl Cost {
         Some(price)
     }
 
+    /// Each tier's threshold in input tokens, with its prices.
     pub fn tiers(&self) -> Vec<(u64, Price)> {
         let tiers = self.tiers.iter().flatten();
         tiers.filter_map(|tier| tier.input_tokens_above.zip(tier.price())).collect()
     }
 
+    /// The usage of a request with these token counts, including its cost if that is known.
     pub fn usage(&self, tokens: Tokens) -> Usage {
         let read = tokens.cache_read.min(tokens.input);
         let written = tokens.cache_write.min(tokens.input - read);

@@ -10,7 +10,7 @@ use reqwest::Url;
 use serde_json::{Map, Value};
 
 use crate::decoder::Decoder;
-use crate::endpoint::{Post, Scheme};
+use crate::endpoint::{AuthScheme, HttpRequest};
 use crate::file::Provider;
 use crate::inline_reasoning::WithoutReasoning;
 use crate::remote::{Exchange, Remote};
@@ -43,8 +43,8 @@ pub(crate) trait Protocol: Send + Sync + 'static {
     fn decoder<'a>(attempt: &Attempt<'a>, progress: &'a dyn Progress) -> impl Decoder;
 
     /// Which headers carry the key.
-    fn auth_scheme(_provider: &Provider) -> Scheme {
-        Scheme::Bearer
+    fn auth_scheme(_provider: &Provider) -> AuthScheme {
+        AuthScheme::Bearer
     }
 
     /// The extra headers that a request with these options needs.
@@ -84,9 +84,9 @@ pub(crate) trait Transcript: Send + Sync + 'static {
     /// Writes the messages that are new since the last call. `messages` is the whole conversation.
     fn extend(&mut self, remote: &Remote, messages: &[Message]);
 
-    /// The whole request, with `notice` as its last user message and `options` as its last fields.
-    /// Neither is kept for the next request.
-    fn body(&mut self, remote: &Remote, notice: Option<&str>, options: &Options) -> Bytes;
+    /// The whole request, with `temporary_text` as its last user message and `options` as its last
+    /// fields. Neither is kept for the next request.
+    fn body(&mut self, remote: &Remote, temporary_text: Option<&str>, options: &Options) -> Bytes;
 }
 
 /// Whether a request has the fields that are useful but that a server may refuse.
@@ -106,15 +106,15 @@ pub(crate) struct Attempt<'a> {
     pub level: Option<Level<'a>>,
     /// The caller's limit on the reply, in tokens.
     pub max_output: Option<u64>,
-    /// The request's [`Remote::weight`].
-    pub weight: usize,
+    /// The request's [`Remote::effective_size`].
+    pub effective_size: usize,
     pub optional_fields: OptionalFields,
 }
 
 impl Attempt<'_> {
     /// The limit on the reply, or `None` if neither the caller nor the model has one.
     pub fn output_limit(&self) -> Option<u64> {
-        self.remote.output_limit(self.max_output, self.weight)
+        self.remote.output_limit(self.max_output, self.effective_size)
     }
 }
 
@@ -147,27 +147,30 @@ impl<P: Protocol> ProtocolModel<P> {
         let Request { system, tools, messages, thinking, max_output, .. } = *request;
 
         let transcript = request.memo.get_or_insert_with(|| {
-            P::Transcript::new(remote, system, &remote.offered(tools, progress))
+            P::Transcript::new(remote, system, &remote.accepted_tools(tools, progress))
         });
-        let (lasting, mut notice) = wire::split_notice(messages, request.last_is_temporary);
+        let (lasting, mut temporary_text) =
+            wire::split_temporary(messages, request.last_is_temporary);
         if let Some(Message::Assistant(_)) = messages.last() {
-            notice = P::CONTINUE_PROMPT;
+            temporary_text = P::CONTINUE_PROMPT;
         }
         transcript.extend(remote, lasting);
 
-        let weight = remote.weight(transcript.size() + notice.map_or(0, str::len), messages);
+        let effective_size =
+            remote.effective_size(transcript.size() + temporary_text.map_or(0, str::len), messages);
         let level = remote.level(thinking, progress);
-        let attempt = Attempt { remote, level, max_output, weight, optional_fields };
+        let attempt = Attempt { remote, level, max_output, effective_size, optional_fields };
         let options = wire::cap_output(P::options(&attempt, transcript), max_output);
-        let post = Post {
+        let http_request = HttpRequest {
             url: &self.url,
-            body: transcript.body(remote, notice, &options),
+            body: transcript.body(remote, temporary_text, &options),
             headers: P::headers(&options),
             output_limit: wire::output_limit(&options),
         };
 
         let progress = &WithoutReasoning::new(progress);
-        let exchange = Exchange { post, cache_key: transcript.cache_key(), tools, weight };
+        let exchange =
+            Exchange { http_request, cache_key: transcript.cache_key(), tools, effective_size };
         let reply = remote.exchange(exchange, P::decoder(&attempt, progress), progress).await?;
         self.protocol.after_reply(remote, progress).await;
         Ok(reply)

@@ -1,4 +1,4 @@
-//! What the headers of a response say of limits, and of when to try again.
+//! Reads rate limits, and the time to wait before a retry, from the headers of a response.
 
 use std::time::{Duration, SystemTime};
 
@@ -28,7 +28,7 @@ pub(crate) fn read(headers: &HeaderMap) -> Option<RateLimits> {
     (limits != RateLimits::default()).then_some(limits)
 }
 
-/// `name` makes a header's name from `limit`, `remaining` or `reset`.
+/// Reads one limit. `name` makes a header's name from `limit`, `remaining` or `reset`.
 fn allowance(headers: &HeaderMap, name: impl Fn(&str) -> String) -> Option<Allowance> {
     let count = |part| header(headers, &name(part))?.parse::<u64>().ok();
     let limit = count("limit").filter(|limit| *limit > 0)?;
@@ -38,7 +38,7 @@ fn allowance(headers: &HeaderMap, name: impl Fn(&str) -> String) -> Option<Allow
     Some(Allowance { limit, remaining, reset: reset.map(|reset| reset.min(LONGEST_WAIT)) })
 }
 
-/// How long the server asks to be left alone.
+/// How long the server asks the client to wait.
 pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let in_millis = || seconds(header(headers, "retry-after-ms")?, 1e-3);
     let in_seconds = || seconds(header(headers, "retry-after")?, 1.0);
@@ -49,7 +49,8 @@ pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     in_millis().or_else(in_seconds).or_else(until_date)
 }
 
-/// The server's own clock is the one that its dates were meant for.
+/// The time on the server's clock, to which the server's dates refer. If the server does not send
+/// it, this is the local time.
 pub(crate) fn server_time(headers: &HeaderMap) -> SystemTime {
     let date = header(headers, "date").and_then(|date| httpdate::parse_http_date(date).ok());
     date.unwrap_or_else(|| SystemClock.now())

@@ -1,12 +1,12 @@
-//! Reading a reply from its bytes alone, which lets a fuzzer do without a server.
+//! Reads a reply from its bytes alone, so that a fuzzer needs no server.
 
 use posse_core::{Progress, Reply, ToolSpec};
 use serde_json::Value;
 
 use crate::decoder::{Decoder, usable_reply};
-use crate::endpoint::as_text;
+use crate::endpoint::event_text;
 use crate::file::Compat;
-use crate::sse::Events;
+use crate::sse::EventParser;
 use crate::{chat, messages, responses};
 
 /// What each protocol makes of a stream that comes in these `chunks`: Chat Completions, Messages
@@ -21,9 +21,9 @@ pub fn read_recorded(chunks: &[&[u8]], progress: &dyn Progress) -> [Option<Reply
 }
 
 fn feed(mut decoder: impl Decoder, chunks: &[&[u8]]) -> Option<Reply> {
-    let mut events = Events::default();
+    let mut events = EventParser::default();
     for chunk in chunks {
-        if events.feed(chunk, &mut |data| decoder.event(as_text(data)?)).ok()?.is_break() {
+        if events.feed(chunk, &mut |data| decoder.event(event_text(data)?)).ok()?.is_break() {
             break;
         }
     }

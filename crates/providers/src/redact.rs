@@ -1,13 +1,16 @@
+//! Removes keys from a server's messages before they are shown.
+
 use posse_core::text;
 
-/// A shorter secret is hidden only as a whole word: the key `x` should not spoil every message.
-const LONG: usize = 8;
+/// A secret shorter than this is hidden only as a whole word, so that the key `x` does not spoil
+/// every message.
+const MIN_LENGTH_INSIDE_WORDS: usize = 8;
 const MAX_CHARS: usize = 600;
 
-/// Makes the words of a server fit to show.
+/// Makes a server's text safe to show.
 #[derive(Default)]
 pub(crate) struct Redactor {
-    /// Longest first, so that a secret inside another leaves nothing of the outer one.
+    /// The secrets, longest first, so that a secret that contains another is hidden completely.
     secrets: Vec<String>,
 }
 
@@ -33,7 +36,7 @@ fn without(text: &str, secret: &str) -> String {
         let end = start + secret.len();
         let inside_word = text[..start].ends_with(char::is_alphanumeric)
             || text[end..].starts_with(char::is_alphanumeric);
-        if secret.len() >= LONG || !inside_word {
+        if secret.len() >= MIN_LENGTH_INSIDE_WORDS || !inside_word {
             kept.push_str(&text[done..start]);
             kept.push_str("[hidden]");
             done = end;

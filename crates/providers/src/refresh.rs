@@ -1,4 +1,4 @@
-//! Fetching models.dev's list, and keeping of it what the presets can use.
+//! Downloads the list of models from models.dev, and keeps the models that the presets can use.
 
 use std::time::Duration;
 
@@ -6,8 +6,8 @@ use reqwest::Url;
 use serde_json::{Map, Value, json};
 
 use crate::ModelsFile;
-use crate::host::Host;
-use crate::presets::{AZURE, KEYED};
+use crate::environment::Environment;
+use crate::presets::{AZURE, KEY_VARIABLES};
 
 /// Where the list is published.
 pub const MODELS_DEV: &str = "https://models.dev/api.json";
@@ -15,16 +15,21 @@ pub const MODELS_DEV: &str = "https://models.dev/api.json";
 const MAX_SIZE: usize = 64 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-/// Downloads the list at `url`, and gives it in the format of `models.json` with its number of
-/// models. It names no address and no key, so it cannot send a request elsewhere.
+/// Downloads the list at `url`. Returns the list in the format of `models.json`, and the number of
+/// models in it. The result names no address and no key, so it cannot redirect a request.
+///
+/// # Errors
+///
+/// Returns the reason if the download fails, or if the list is too large, is not valid, or has no
+/// model of a preset.
 pub async fn refresh(
     url: &str,
     env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
 ) -> Result<(Value, usize), String> {
-    let list = download(url, &Host::new(env)).await?;
+    let list = download(url, &Environment::new(env)).await?;
     let mut providers = Map::new();
     let mut count = 0;
-    for (name, _) in KEYED {
+    for (name, _) in KEY_VARIABLES {
         let listed = list[listed_name(name)]["models"].as_object().into_iter().flatten();
         // Azure also lists other makers' models, which do not speak the preset's protocol.
         let spoken = listed.filter(|(id, _)| *name != AZURE || id.starts_with("gpt-"));
@@ -40,7 +45,7 @@ pub async fn refresh(
     Ok((file, count))
 }
 
-/// What the list calls a preset.
+/// The name that models.dev uses for a preset.
 fn listed_name(preset: &str) -> &str {
     match preset {
         "together" => "togetherai",
@@ -49,13 +54,13 @@ fn listed_name(preset: &str) -> &str {
     }
 }
 
-async fn download(url: &str, host: &Host) -> Result<Value, String> {
+async fn download(url: &str, environment: &Environment) -> Result<Value, String> {
     let url = Url::parse(url).map_err(|error| error.to_string())?;
     let cause = |error: reqwest::Error| {
         let first: &dyn std::error::Error = &error;
         std::iter::successors(Some(first), |&e| e.source()).last().unwrap_or(first).to_string()
     };
-    let request = host.client(&url).await?.get(url).timeout(TIME_LIMIT);
+    let request = environment.client(&url).await?.get(url).timeout(TIME_LIMIT);
     let mut response = request.send().await.map_err(cause)?;
     if !response.status().is_success() {
         return Err(format!("it answered {}", response.status()));
@@ -70,7 +75,7 @@ async fn download(url: &str, host: &Host) -> Result<Value, String> {
     serde_json::from_slice(&body).map_err(|error| format!("it is not JSON: {error}"))
 }
 
-/// `None` for a model that is of no use to an agent.
+/// Converts one listed model to a `models.json` entry. `None` if an agent cannot use the model.
 fn entry(id: &str, model: &Value) -> Option<Value> {
     if model["tool_call"] != true || model["status"] == "deprecated" || id.trim().is_empty() {
         return None;
@@ -108,9 +113,11 @@ fn tiers(cost: &Value) -> Vec<Value> {
         listed.filter(|rates| rates["tier"].get("type").is_none_or(|kind| kind == "context"));
     let mut tiers: Vec<_> =
         by_context.filter_map(|rates| Some(tier(rates, rates["tier"]["size"].as_u64()?))).collect();
-    // This older field repeats a tier, with a threshold that may be wrong.
-    if tiers.is_empty() {
-        tiers.extend(cost.get("context_over_200k").map(|rates| tier(rates, 200_000)));
+    // The older field `context_over_200k` repeats a tier, with a threshold that may be wrong.
+    if tiers.is_empty()
+        && let Some(rates) = cost.get("context_over_200k")
+    {
+        tiers.push(tier(rates, 200_000));
     }
     tiers
 }
@@ -135,7 +142,7 @@ fn add_thinking(entry: &mut Value, options: &[Value]) {
         levels[level] = json!(word(level));
     }
     // Where thinking is turned off by other means than an effort, `off` needs no word.
-    if word("none").is_some() || !has_toggle && !has_budget {
+    if word("none").is_some() || (!has_toggle && !has_budget) {
         levels["off"] = json!(word("none"));
     }
     entry["thinkingLevelMap"] = levels;

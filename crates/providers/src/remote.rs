@@ -1,23 +1,27 @@
+//! The parts of a model that do not depend on its protocol.
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use posse_core::{Message, ModelError, ModelInfo, Progress, Reply, Thinking, ToolSpec};
-use serde_json::Value;
+use posse_core::{
+    Image, Message, ModelError, ModelInfo, Progress, Reply, Thinking, ToolResult, ToolSpec,
+};
+use serde::de::DeserializeOwned;
 
 use crate::decoder::{self, Decoder};
-use crate::endpoint::{Credentials, Endpoint, Post};
+use crate::endpoint::{Credentials, Endpoint, HttpRequest};
+use crate::environment::Environment;
 use crate::file::ModelEntry;
-use crate::host::Host;
 use crate::inline_reasoning::WithoutReasoning;
 use crate::pricing::Tokens;
 use crate::thinking::{self, Level};
-use crate::{CatalogError, open_objects, presets, tools, wire};
+use crate::{CatalogError, open_objects, presets, tools};
 
-/// The bytes of text that weigh about as much as one image.
-const IMAGE_WEIGHT: usize = 8000;
+/// An image costs about as many tokens as this many bytes of text.
+const IMAGE_EFFECTIVE_SIZE: usize = 8000;
 
-/// A model on a server: all that does not depend on the protocol.
+/// A model on a server: its settings, its endpoint, and the logic that all protocols share.
 pub(crate) struct Remote {
     pub info: ModelInfo,
     pub entry: ModelEntry,
@@ -28,11 +32,11 @@ pub(crate) struct Remote {
 
 /// A request, and what is needed to judge its reply.
 pub(crate) struct Exchange<'a> {
-    pub post: Post<'a>,
+    pub http_request: HttpRequest<'a>,
     pub cache_key: &'a str,
     pub tools: &'a [ToolSpec],
-    /// The request's [`Remote::weight`].
-    pub weight: usize,
+    /// The request's [`Remote::effective_size`].
+    pub effective_size: usize,
 }
 
 impl Remote {
@@ -40,11 +44,16 @@ impl Remote {
         provider: &str,
         entry: ModelEntry,
         credentials: Credentials,
-        host: Arc<Host>,
+        environment: Arc<Environment>,
     ) -> Result<Self, CatalogError> {
         let mut info = ModelInfo::new(format!("{provider}/{}", entry.id));
-        let endpoint =
-            Endpoint::new(&info.id, entry.base_url.as_deref(), credentials, &entry.headers, host)?;
+        let endpoint = Endpoint::new(
+            &info.id,
+            entry.base_url.as_deref(),
+            credentials,
+            &entry.headers,
+            environment,
+        )?;
         info.context_window = entry.context_window.map_or(info.context_window, u64::from);
         info.max_output = entry.max_tokens.map(u64::from);
         info.price = entry.cost.price();
@@ -59,8 +68,8 @@ impl Remote {
         Ok(Self { info, entry, endpoint, warnings: Mutex::default() })
     }
 
-    /// Those of `tools` that the provider takes, in a form that it takes.
-    pub fn offered(&self, tools: &[ToolSpec], progress: &dyn Progress) -> Vec<ToolSpec> {
+    /// The tools that the provider accepts, with their schemas adapted. Warns about the others.
+    pub fn accepted_tools(&self, tools: &[ToolSpec], progress: &dyn Progress) -> Vec<ToolSpec> {
         let offer = tools::offer(tools, &self.entry);
         for omission in offer.omissions {
             self.warn_once(format!("{} {omission}", self.info.id), progress);
@@ -68,7 +77,7 @@ impl Remote {
         offer.tools
     }
 
-    /// The level to ask for, if any.
+    /// The thinking level to ask for, if any. Warns if the model cannot think.
     pub fn level(&self, wanted: Option<Thinking>, progress: &dyn Progress) -> Option<Level<'_>> {
         let wanted = wanted?;
         let advice = match self.entry.reasoning {
@@ -82,19 +91,38 @@ impl Remote {
         None
     }
 
-    /// What `reply` kept for its author, if that is this model.
-    pub fn replayed<'a>(&self, reply: &'a Reply) -> Option<&'a Value> {
-        let wanted = self.entry.compat.supports_reasoning_replay != Some(false);
-        reply.native.as_ref().filter(|_| wanted && reply.model == self.info.id)
+    /// The protocol's own data in `Reply::native`, if this model wrote `reply` and takes such data
+    /// back.
+    pub fn native_to_replay<T: DeserializeOwned>(&self, reply: &Reply) -> Option<T> {
+        let takes_replay = self.entry.compat.supports_reasoning_replay != Some(false);
+        if !takes_replay || reply.model != self.info.id {
+            return None;
+        }
+        let native = T::deserialize(reply.native.as_ref()?).ok();
+        if native.is_none() {
+            tracing::debug!(
+                model = self.info.id,
+                "stored reasoning is unreadable, so it is not sent"
+            );
+        }
+        native
     }
 
-    /// The size of a body as a guide to its tokens, of which an image has far fewer than its bytes.
-    pub fn weight(&self, size: usize, messages: &[Message]) -> usize {
+    /// The images of `result` that the model can be shown.
+    pub fn images<'a>(&self, result: &'a ToolResult) -> &'a [Image] {
+        if self.info.takes_images { &result.images } else { &[] }
+    }
+
+    /// The size of a body in bytes, for estimating its tokens. Each image counts as a fixed size,
+    /// because an image has far fewer tokens than its bytes suggest.
+    pub fn effective_size(&self, size: usize, messages: &[Message]) -> usize {
         let images = messages.iter().flat_map(|message| match message {
-            Message::Tool(result) => wire::images(result, self),
+            Message::Tool(result) => self.images(result),
             _ => &[],
         });
-        images.fold(size, |size, image| size.saturating_sub(image.base64.len()) + IMAGE_WEIGHT)
+        images.fold(size, |size, image| {
+            size.saturating_sub(image.base64.len()) + IMAGE_EFFECTIVE_SIZE
+        })
     }
 
     /// The limit on the reply to a request of `size` bytes. It leaves room for the input, as
@@ -102,21 +130,23 @@ impl Remote {
     pub fn output_limit(&self, wanted: Option<u64>, size: usize) -> Option<u64> {
         let context = self.info.context_window;
         let room = context.saturating_sub(size as u64 / 3).max(context / 16);
-        Some(wanted.into_iter().chain(self.info.max_output).min()?.min(room).max(1))
+        let limit = [wanted, self.info.max_output].into_iter().flatten().min()?;
+        Some(limit.min(room).max(1))
     }
 
-    /// Makes one attempt. `decoder` must report to `progress`.
+    /// Sends the request once, and returns the checked reply with its usage. `decoder` must report
+    /// to `progress`.
     pub async fn exchange(
         &self,
         exchange: Exchange<'_>,
         mut decoder: impl Decoder,
         progress: &WithoutReasoning<'_>,
     ) -> Result<Reply, ModelError> {
-        let mut post = exchange.post;
+        let mut http_request = exchange.http_request;
         if let Some(name) = &self.entry.compat.cache_key_header {
-            post.headers.push((name, exchange.cache_key));
+            http_request.headers.push((name, exchange.cache_key));
         }
-        let streamed = self.endpoint.stream(post, &mut decoder, progress).await;
+        let streamed = self.endpoint.stream(http_request, &mut decoder, progress).await;
         let reported = decoder.tokens().map(|tokens| self.entry.cost.usage(tokens));
         let with_usage = |mut error: ModelError| {
             error.usage = reported.map(Box::new);
@@ -125,7 +155,7 @@ impl Remote {
         streamed.map_err(with_usage)?;
         progress.finish();
 
-        let written = decoder.written();
+        let output_bytes = decoder.output_bytes();
         let mut reply = decoder::usable_reply(decoder, exchange.tools)
             .map_err(|unusable| with_usage(unusable.explain(&self.info.id)))?;
         if self.entry.is_gemini() {
@@ -140,7 +170,8 @@ impl Remote {
                 format!("{} reported no token counts, so they are estimates", self.info.id);
             self.warn_once(warning, progress);
             let tokens = |bytes: usize| bytes.div_ceil(4) as u64;
-            let (input, output) = (tokens(exchange.weight), tokens(written));
+            let input = tokens(exchange.effective_size);
+            let output = tokens(output_bytes);
             self.entry.cost.usage(Tokens { input, output, ..Tokens::default() })
         });
         Ok(reply)

@@ -1,5 +1,5 @@
-//! Rewriting a tool's JSON Schema into a form that providers take. They refuse a whole request for
-//! one schema, and the schemas of MCP servers come in every draft and state of repair.
+//! Rewrites a tool's JSON Schema into a form that providers take. They refuse a whole request for
+//! one bad schema, and the schemas of MCP servers use every draft and are often malformed.
 //!
 //! The result may allow more than the original. The tool still checks its own arguments.
 
@@ -20,7 +20,8 @@ pub(crate) enum Rules {
     Gemini,
 }
 
-/// `None` if `original` describes no object, which the arguments of a call always are.
+/// Adapts a schema. `None` if `original` does not describe an object, because the arguments of a
+/// call are always an object.
 pub(crate) fn adapted(original: &Value, rules: Rules) -> Option<Value> {
     let mut root = original.as_object()?.clone();
     if root.contains_key("type") && !has_type(&root, "object") {
@@ -39,7 +40,10 @@ fn adapt(node: &mut Value, root: &Value, rules: Rules) {
     let schema = match node {
         Value::Object(schema) => schema,
         Value::Bool(_) => return,
-        _ => return *node = json!({}),
+        _ => {
+            *node = json!({});
+            return;
+        }
     };
     remove_malformed_keywords(schema, root);
     convert_exclusive_bounds(schema);
@@ -51,10 +55,14 @@ fn adapt(node: &mut Value, root: &Value, rules: Rules) {
     for (keyword, value) in schema {
         match value {
             Value::Object(named) if SCHEMAS_BY_NAME.contains(&keyword.as_str()) => {
-                named.values_mut().for_each(|inner| adapt(inner, root, rules));
+                for inner in named.values_mut() {
+                    adapt(inner, root, rules);
+                }
             }
             Value::Array(list) if SCHEMA_LISTS.contains(&keyword.as_str()) => {
-                list.iter_mut().for_each(|inner| adapt(inner, root, rules));
+                for inner in list {
+                    adapt(inner, root, rules);
+                }
             }
             inner if SINGLE_SCHEMAS.contains(&keyword.as_str()) => adapt(inner, root, rules),
             _ => {}
@@ -78,8 +86,8 @@ fn resolves(reference: &str, root: &Value) -> bool {
     reference.strip_prefix('#').is_some_and(|pointer| root.pointer(pointer).is_some())
 }
 
-/// In Draft 4 these are flags on `minimum` and `maximum`. Since then they are the bounds
-/// themselves.
+/// In Draft 4, `exclusiveMinimum` and `exclusiveMaximum` are flags on `minimum` and `maximum`. In
+/// later drafts they are the bounds themselves.
 fn convert_exclusive_bounds(schema: &mut Object) {
     for (exclusive, inclusive) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")]
     {
@@ -91,7 +99,8 @@ fn convert_exclusive_bounds(schema: &mut Object) {
     }
 }
 
-/// No form of a tuple is taken everywhere, so a tuple becomes an array of any of its members.
+/// No way of writing a tuple is accepted everywhere, so a tuple becomes an array whose items may be
+/// any of the tuple's members.
 fn give_arrays_one_item_schema(schema: &mut Object) {
     let (tuple, rest) = match schema.get("items") {
         Some(Value::Array(_)) => ("items", "additionalItems"),

@@ -1,11 +1,12 @@
 //! The value of an `apiKey` or a header: a variable's name, `!command`, or the text itself.
 
 use crate::CatalogError;
-use crate::host::Host;
+use crate::environment::Environment;
 
+/// A value that must not be shown. It has no `Debug`, so that it cannot be logged by accident.
 pub(crate) struct Secret {
     source: Source,
-    /// The variables that went into it, with their values.
+    /// The variables that the secret was made from, with their values.
     pub variables: Vec<(String, String)>,
 }
 
@@ -16,9 +17,9 @@ enum Source {
 }
 
 /// The name of a variable that is needed and has no value.
-pub(crate) struct Unset(String);
+pub(crate) struct UnsetVariable(String);
 
-impl Unset {
+impl UnsetVariable {
     pub fn error(self, model: &str) -> CatalogError {
         CatalogError::MissingVariable { model: model.to_owned(), variable: self.0 }
     }
@@ -29,60 +30,60 @@ impl Secret {
         Self { source: Source::Saved(key.trim().to_owned()), variables: Vec::new() }
     }
 
-    pub fn variable(name: &str, host: &Host) -> Result<Self, Unset> {
-        let value = host.variable(name).ok_or_else(|| Unset(name.to_owned()))?;
+    pub fn variable(name: &str, environment: &Environment) -> Result<Self, UnsetVariable> {
+        let value = environment.variable(name).ok_or_else(|| UnsetVariable(name.to_owned()))?;
         Ok(Self { source: Source::Text(value.clone()), variables: vec![(name.to_owned(), value)] })
     }
 
-    pub fn parse(text: &str, host: &Host) -> Result<Self, Unset> {
+    /// Reads a value as it is written in `models.json`. A command is not run yet.
+    pub fn parse(text: &str, environment: &Environment) -> Result<Self, UnsetVariable> {
         if let Some(command) = text.strip_prefix('!') {
             return Ok(Self { source: Source::Command(command.to_owned()), variables: Vec::new() });
         }
-        // Without an underscore, an unset name is a stand-in for a key, such as vLLM's `EMPTY`.
+        // An unset name with no underscore is a placeholder for a key, such as vLLM's `EMPTY`.
         let is_name = !text.is_empty() && leading_name(text) == text;
-        if is_name && (host.variable(text).is_some() || is_capitals(text) && text.contains('_')) {
-            return Self::variable(text, host);
+        let looks_like_variable = is_capitals(text) && text.contains('_');
+        if is_name && (environment.variable(text).is_some() || looks_like_variable) {
+            return Self::variable(text, environment);
         }
-        Self::expand(text, host)
+        Self::expand(text, environment)
     }
 
     /// Replaces `$NAME` and `${NAME}`. `$$` and `$!` stand for their second character.
-    fn expand(mut text: &str, host: &Host) -> Result<Self, Unset> {
-        let (mut value, mut variables) = (String::new(), Vec::new());
+    fn expand(mut text: &str, environment: &Environment) -> Result<Self, UnsetVariable> {
+        let mut value = String::new();
+        let mut variables = Vec::new();
         while let Some((before, after)) = text.split_once('$') {
             value.push_str(before);
             let braced = after.strip_prefix('{').and_then(|inner| inner.split_once('}'));
             let (name, rest) = braced.unwrap_or_else(|| after.split_at(leading_name(after).len()));
-            let valid = !name.is_empty() && leading_name(name) == name;
-            match valid.then(|| host.variable(name)) {
-                Some(Some(found)) => {
-                    value.push_str(&found);
-                    variables.push((name.to_owned(), found));
-                    text = rest;
-                }
-                Some(None) if braced.is_some() || is_capitals(name) => {
-                    return Err(Unset(name.to_owned()));
-                }
-                _ => {
-                    value.push(if after.starts_with('!') { '!' } else { '$' });
-                    text = after.strip_prefix(['$', '!']).unwrap_or(after);
-                }
+            let is_name = !name.is_empty() && leading_name(name) == name;
+            if is_name && let Some(found) = environment.variable(name) {
+                value.push_str(&found);
+                variables.push((name.to_owned(), found));
+                text = rest;
+            } else if is_name && (braced.is_some() || is_capitals(name)) {
+                return Err(UnsetVariable(name.to_owned()));
+            } else {
+                value.push(if after.starts_with('!') { '!' } else { '$' });
+                text = after.strip_prefix(['$', '!']).unwrap_or(after);
             }
         }
         Ok(Self { source: Source::Text(value + text), variables })
     }
 
-    pub async fn value(&self, host: &Host) -> Result<String, String> {
+    pub async fn value(&self, environment: &Environment) -> Result<String, String> {
         match &self.source {
             Source::Text(value) | Source::Saved(value) => Ok(value.clone()),
-            Source::Command(command) => host.output(command).await,
+            Source::Command(command) => environment.output(command).await,
         }
     }
 
-    /// After a refusal: a command may have printed a token that has since expired.
-    pub async fn forget(&self, host: &Host) {
+    /// Makes a command run again after the server has refused its output, which may be a token that
+    /// has expired.
+    pub async fn forget(&self, environment: &Environment) {
         if let Source::Command(command) = &self.source {
-            host.forget(command).await;
+            environment.forget(command).await;
         }
     }
 
@@ -90,7 +91,7 @@ impl Secret {
         matches!(self.source, Source::Saved(_))
     }
 
-    /// Where the user would change it, if it is a key.
+    /// Where the user can change this key, in words for an error message.
     pub fn origin(&self) -> &str {
         match (&self.source, self.variables.first()) {
             (Source::Saved(_), _) => "the key in auth.json",
@@ -100,6 +101,7 @@ impl Secret {
     }
 }
 
+/// The variable name that `text` starts with, which may be empty.
 fn leading_name(text: &str) -> &str {
     if text.starts_with(|c: char| c.is_ascii_digit()) {
         return "";
@@ -117,7 +119,8 @@ mod tests {
 
     #[tokio::test]
     async fn names_are_told_from_keys() {
-        let host = Host::new(|name| matches!(name, "LAB_KEY" | "token").then(|| "v\r\n".into()));
+        let environment =
+            Environment::new(|name| matches!(name, "LAB_KEY" | "token").then(|| "v\r\n".into()));
         for (text, expected) in [
             ("LAB_KEY", Ok("v")),
             ("token", Ok("v")),
@@ -132,9 +135,9 @@ mod tests {
             ("a $OTHER", Err("OTHER")),
             ("${other}", Err("other")),
         ] {
-            let found = match Secret::parse(text, &host) {
-                Ok(secret) => Ok(secret.value(&host).await.unwrap()),
-                Err(Unset(name)) => Err(name),
+            let found = match Secret::parse(text, &environment) {
+                Ok(secret) => Ok(secret.value(&environment).await.unwrap()),
+                Err(UnsetVariable(name)) => Err(name),
             };
             assert_eq!(found.as_deref().map_err(String::as_str), expected, "{text}");
         }

@@ -1,4 +1,4 @@
-//! An error that a server reports, and the class that its status and its words put it in.
+//! An error that a server reports, and its classification by status and by text.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::rate_limits;
 
+/// Phrases that mean that the input does not fit the context.
 const OVERFLOW: &[&str] = &[
     "prompt is too long",
     "prompt too long",
@@ -34,7 +35,8 @@ const OVERFLOW: &[&str] = &[
     "exceed_context_size_error",
     "request_too_large",
 ];
-const SPENT: &[&str] = &[
+/// Phrases that mean that the account's credit or quota is used up.
+const QUOTA_SPENT: &[&str] = &[
     "insufficient_quota",
     "credit balance is too low",
     "api usage limits",
@@ -44,9 +46,10 @@ const SPENT: &[&str] = &[
     "insufficient balance",
     "exceeded_current_quota",
     "key limit exceeded",
-    // Gemini names the quota that was passed, and one for a day is not a matter of pace.
+    // Gemini names the quota that was exceeded. Slowing down does not help with a daily quota.
     "perdayperproject",
 ];
+/// Phrases that mean that a content policy refused the request.
 const POLICY: &[&str] = &[
     "cyber_policy",
     "bio_policy",
@@ -63,7 +66,7 @@ const BAD_GENERATION: &[&str] = &["tool_use_failed", "output_parse_failed"];
 /// Google and xAI answer a bad key with 400.
 const BAD_KEY: &[&str] =
     &["api_key_invalid", "api key not valid", "pass a valid api key", "incorrect api key"];
-/// What a server speaks of when it refuses earlier reasoning in the conversation.
+/// Phrases that mean that the server refuses earlier reasoning in the conversation.
 const REASONING: &[&str] = &[
     "`signature`",
     "thought_signature",
@@ -101,11 +104,12 @@ pub(crate) struct ServerError {
     headers: HeaderMap,
 }
 
-/// What the turn loop should make of a [`ServerError`].
-pub(crate) struct Class {
+/// How the turn loop should treat a [`ServerError`].
+pub(crate) struct Classification {
     pub kind: Kind,
     /// What the user can do. It is empty for a refused key, whose origin only the caller knows.
     pub advice: &'static str,
+    /// A lower output limit that the server would accept, if its message shows one.
     pub accepted_output: Option<u64>,
 }
 
@@ -118,16 +122,16 @@ impl ServerError {
         Self::new(implied_status(error), HeaderMap::new(), error.to_string())
     }
 
-    /// The server's own sentence. It may hold a key.
-    pub fn words(&self) -> String {
+    /// The server's own message. It may hold a key.
+    pub fn message(&self) -> String {
         serde_json::from_str(&self.body).map_or_else(|_| self.body.clone(), |json| message(&json))
     }
 
-    /// `output_limit` is the one that the request named.
-    pub fn class(&self, output_limit: Option<u64>) -> Class {
+    /// Classifies the error. `output_limit` is the limit that the request asked for.
+    pub fn classify(&self, output_limit: Option<u64>) -> Classification {
         let accepted_output = self.accepted_output(output_limit);
         let (kind, advice) = self.kind_and_advice(accepted_output);
-        Class { kind, advice, accepted_output }
+        Classification { kind, advice, accepted_output }
     }
 
     fn kind_and_advice(&self, accepted_output: Option<u64>) -> (Kind, &'static str) {
@@ -136,14 +140,20 @@ impl ServerError {
         let is_bad_request = matches!(self.status, 400 | 415 | 422);
         let is_final = self.headers.get("x-should-retry").is_some_and(|value| value == "false");
         match self.status {
-            // These two come first, as they quote the model or the user, who may say anything.
-            _ if self.says(BAD_GENERATION) => {
+            // These two checks come first, because such errors quote the model or the user, whose
+            // text may match any other phrase.
+            _ if self.mentions_any(BAD_GENERATION) => {
                 (Kind::Unusable, "If this goes on, choose another model")
             }
-            _ if self.says(POLICY) => (Kind::Rejected, "Reword the task, or choose another model"),
+            _ if self.mentions_any(POLICY) => {
+                (Kind::Rejected, "Reword the task, or choose another model")
+            }
             // OpenRouter sets credit aside for each open request, and frees it when that ends.
-            402 if self.says(&["in_flight_budget"]) => (Kind::RateLimited, check_limits),
-            _ if self.status == 402 || self.status == 429 && is_final || self.says(SPENT) => {
+            402 if self.mentions_any(&["in_flight_budget"]) => (Kind::RateLimited, check_limits),
+            _ if self.status == 402
+                || (self.status == 429 && is_final)
+                || self.mentions_any(QUOTA_SPENT) =>
+            {
                 (Kind::Quota, "Check the account's credit and its spending limits")
             }
             401 | 403 => (Kind::Access, ""),
@@ -151,21 +161,23 @@ impl ServerError {
                 Some(_) => (Kind::RateLimited, "Lower the model's `maxTokens` in models.json"),
                 None => (Kind::Overflow, "Shorten the input, or raise the account's rate limit"),
             },
-            // This comes before overflow, as a rate limit speaks of tokens too.
+            // This check comes before overflow, because a rate limit's message mentions tokens too.
             429 => (Kind::RateLimited, check_limits),
-            _ if self.status == 413 || self.says(OVERFLOW) => (
+            _ if self.status == 413 || self.mentions_any(OVERFLOW) => (
                 Kind::Overflow,
                 "Shorten the input, or check the model's `contextWindow` in models.json",
             ),
-            _ if self.says(BAD_KEY) => (Kind::Access, ""),
-            _ if is_bad_request && self.says(REASONING) => (Kind::Reasoning, check_entry),
-            _ if is_bad_request && self.says(&["image"]) => (Kind::Attachment, check_entry),
-            // An image file has a signature too, so this word alone comes second.
-            _ if is_bad_request && self.says(&["signature", "encrypted"]) => {
+            _ if self.mentions_any(BAD_KEY) => (Kind::Access, ""),
+            _ if is_bad_request && self.mentions_any(REASONING) => (Kind::Reasoning, check_entry),
+            _ if is_bad_request && self.mentions_any(&["image"]) => (Kind::Attachment, check_entry),
+            // An image file has a signature too, so the bare word is checked after `image`.
+            _ if is_bad_request && self.mentions_any(&["signature", "encrypted"]) => {
                 (Kind::Reasoning, check_entry)
             }
             // llama.cpp refuses an image with 500.
-            _ if self.says(&["image input is not supported"]) => (Kind::Attachment, check_entry),
+            _ if self.mentions_any(&["image input is not supported"]) => {
+                (Kind::Attachment, check_entry)
+            }
             408 | 409 | 500.. => {
                 (Kind::Transient, "If this goes on, check the server or try later")
             }
@@ -174,18 +186,20 @@ impl ServerError {
         }
     }
 
-    /// Whether the server blames itself. A 500, a 502 or a 504 can be the fault of one request.
+    /// Whether the server says that it is unavailable. A 500, a 502 or a 504 does not count,
+    /// because one request can cause it.
     pub fn says_unavailable(&self) -> bool {
-        let is_overloaded = self.status >= 500 && self.says(&["overloaded"]);
+        let is_overloaded = self.status >= 500 && self.mentions_any(&["overloaded"]);
         is_overloaded || matches!(self.status, 503 | 529)
     }
 
-    /// How long the server says to wait, in its headers or in its words.
+    /// How long the server asks the client to wait, in its headers or in its message.
     pub fn retry_after(&self) -> Option<Duration> {
         let delay_after = |label| {
             let rest = self.after(label)?.trim_start_matches([':', ' ', '"', '\\']);
             let word = rest.split([' ', '"', '\\', ',']).next()?.trim_end_matches('.');
-            // A bare number may be one of minutes, with its unit in the next word.
+            // A bare number is ignored, because its unit may be in the next word and may be
+            // minutes.
             rate_limits::duration(word).filter(|_| word.ends_with(['s', 'm', 'h']))
         };
         self.time_until_access()
@@ -203,7 +217,7 @@ impl ServerError {
 
     /// Whether the request alone is larger than a whole minute's allowance, so no wait helps.
     fn exceeds_a_minutes_tokens(&self) -> bool {
-        self.says(&["request too large"]) && self.says(&["tokens per min"])
+        self.mentions_any(&["request too large"]) && self.mentions_any(&["tokens per min"])
     }
 
     fn accepted_output(&self, output_limit: Option<u64>) -> Option<u64> {
@@ -218,7 +232,7 @@ impl ServerError {
         (1..output_limit.unwrap_or(u64::MAX)).contains(&accepted).then_some(accepted)
     }
 
-    fn says(&self, signs: &[&str]) -> bool {
+    fn mentions_any(&self, signs: &[&str]) -> bool {
         signs.iter().any(|sign| self.lowercase_body.contains(sign))
     }
 
@@ -232,7 +246,7 @@ impl ServerError {
     }
 }
 
-/// The sentence in an error, whichever of the usual shapes that has.
+/// The message in an error, which may have any of the usual shapes.
 fn message(error: &Value) -> String {
     if let Some(text) = error.as_str() {
         return text.to_owned();
@@ -243,6 +257,7 @@ fn message(error: &Value) -> String {
     inner.map_or_else(|| error.to_string(), message)
 }
 
+/// The HTTP status that an error inside a stream stands for. The default is 500.
 fn implied_status(error: &Value) -> u16 {
     let error = error.get(0).unwrap_or(error);
     let error = error.get("error").unwrap_or(error);

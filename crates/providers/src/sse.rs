@@ -1,4 +1,4 @@
-//! Server-sent events, however their bytes are split.
+//! Parses server-sent events, however their bytes are split into chunks.
 
 use std::ops::ControlFlow;
 
@@ -10,24 +10,28 @@ const MAX_STRAY: usize = 64 << 10;
 /// Whether to read on after an event.
 pub(crate) type Flow = Result<ControlFlow<()>, Failure>;
 
-/// Hands on the data of each event. Names are dropped: every protocol repeats them in the data.
+/// Passes the data of each event to a callback. Event names are dropped, because every protocol
+/// repeats them in the data.
 #[derive(Default)]
-pub(crate) struct Events {
+pub(crate) struct EventParser {
     /// The start of a line whose end is still to come.
     line: Vec<u8>,
+    /// The data of the event that is being read.
     data: Vec<u8>,
+    /// Whether the last byte was a carriage return, which a line feed may follow.
     after_return: bool,
     has_new_comment: bool,
     /// The lines that belong to no event, such as a web page or a bare error.
     pub stray: Vec<u8>,
 }
 
-impl Events {
+impl EventParser {
+    /// Reads the next chunk, and calls `each` for every event that the chunk completes.
     pub fn feed(&mut self, mut bytes: &[u8], each: &mut impl FnMut(&[u8]) -> Flow) -> Flow {
         while let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) {
-            let second_half = self.after_return && bytes[0] == b'\n';
+            let ends_crlf = self.after_return && bytes[0] == b'\n';
             self.after_return = bytes[end] == b'\r';
-            if !second_half && self.end_line(&bytes[..end], each)?.is_break() {
+            if !ends_crlf && self.end_line(&bytes[..end], each)?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
             bytes = &bytes[end + 1..];
@@ -38,12 +42,12 @@ impl Events {
         Ok(ControlFlow::Continue(()))
     }
 
-    /// Hands on a last event that lacks its blank line.
+    /// Passes on a last event that lacks its blank line.
     pub fn finish(&mut self, each: &mut impl FnMut(&[u8]) -> Flow) -> Flow {
         self.feed(b"\r\r", each)
     }
 
-    /// Whether a comment has come since the last call. Servers send them to show that they live.
+    /// Whether a comment has come since the last call. Servers send comments as keep-alives.
     pub fn take_comment(&mut self) -> bool {
         std::mem::take(&mut self.has_new_comment)
     }
@@ -73,7 +77,8 @@ impl Events {
             self.data.extend_from_slice(data);
             self.data.push(b'\n');
         } else if line.is_empty() {
-            if let data @ [_, ..] = self.data.trim_ascii() {
+            let data = self.data.trim_ascii();
+            if !data.is_empty() {
                 flow = each(data)?;
             }
             self.data.clear();
@@ -107,7 +112,7 @@ mod tests {
                 found.push(String::from_utf8(data.to_vec()).unwrap());
                 Ok(ControlFlow::Continue(()))
             };
-            let mut events = Events::default();
+            let mut events = EventParser::default();
             for piece in stream.replace('\n', &ending).as_bytes().chunks(size) {
                 prop_assert!(events.feed(piece, &mut each).is_ok());
             }

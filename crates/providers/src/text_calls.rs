@@ -1,4 +1,4 @@
-//! Telling a call that a model wrote as text from an answer that quotes such a call.
+//! Distinguishes a call that a model wrote as text from an answer that quotes such a call.
 //!
 //! A server turns a model's own call syntax into calls. Where that fails, the syntax arrives as
 //! text.
@@ -76,7 +76,7 @@ fn starts_like_a_call(rest: &str) -> bool {
 fn runs_to_the_end(call: &str, closing: Option<&str>) -> bool {
     match closing.and_then(|closing| call.rsplit_once(closing)) {
         Some((_, rest)) => {
-            rest.is_empty() || rest.trim_start().starts_with('<') && rest.ends_with('>')
+            rest.is_empty() || (rest.trim_start().starts_with('<') && rest.ends_with('>'))
         }
         None => call.ends_with(['>', '}', ']']),
     }

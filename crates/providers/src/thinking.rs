@@ -1,3 +1,5 @@
+//! Maps posse's thinking levels to the levels that a model takes.
+
 use std::collections::BTreeMap;
 
 use posse_core::Thinking;
@@ -9,7 +11,7 @@ pub(crate) type LevelMap = BTreeMap<String, Option<String>>;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Level<'a> {
     pub thinking: Thinking,
-    /// The provider's word for it. `off` has one only if the map gives it.
+    /// The provider's word for the level. `off` has a word only if the map gives one.
     pub effort: Option<&'a str>,
 }
 

@@ -1,4 +1,4 @@
-//! Choosing the tools that a model's provider will take.
+//! Chooses the tools that a model's provider will take.
 
 use posse_core::{ToolSpec, text};
 
@@ -6,7 +6,8 @@ use crate::file::ModelEntry;
 use crate::open_objects;
 use crate::schema::{self, Rules};
 
-/// The tools of MCP servers are named so. They are the first to go, as an agent needs its own.
+/// The names of MCP tools start with this. When there are too many tools, MCP tools are dropped
+/// first, because an agent needs the built-in ones.
 const MCP_PREFIX: &str = "mcp__";
 const MAX_PARAMETER_NAME: usize = 64;
 

@@ -1,38 +1,41 @@
-//! Small parts that every protocol has.
+//! Small helpers that all protocols use.
 
 use std::borrow::Cow;
 
-use posse_core::{Arguments, Image, Message, ToolCall, ToolResult};
+use posse_core::{Arguments, Image, Message, ToolCall};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::failure::Failure;
-use crate::remote::Remote;
 
 /// OpenAI's limit on a tool's name, which is the lowest.
 const MAX_NAME: usize = 64;
-/// Far beyond any model's output limit: they only end a stream that would never end.
+/// This limit and the next are far beyond any model's output. They only stop a stream that would
+/// never end.
 const MAX_REPLY: usize = 64 << 20;
 const MAX_PARTS: usize = 16_384;
+/// The names that servers use for the output limit.
 const LIMIT_FIELDS: [&str; 4] =
     ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"];
 
-/// serde does not borrow a `Cow` that is directly inside an `Option`.
+/// A string that borrows from its event. The wrapper is needed because serde does not borrow a
+/// `Cow` that is directly inside an `Option`.
 #[derive(Deserialize)]
-pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+pub(crate) struct BorrowedText<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
-pub(crate) fn or_empty<'a>(text: &'a Option<Text<'_>>) -> &'a str {
+pub(crate) fn or_empty<'a>(text: &'a Option<BorrowedText<'_>>) -> &'a str {
     text.as_ref().map_or("", |text| &text.0)
 }
 
-pub(crate) fn check_size(written: usize, parts: usize) -> Result<(), Failure> {
-    if written > MAX_REPLY || parts > MAX_PARTS {
+pub(crate) fn check_size(output_bytes: usize, parts: usize) -> Result<(), Failure> {
+    if output_bytes > MAX_REPLY || parts > MAX_PARTS {
         return Err(Failure::TooLarge("a reply of over 64 MiB or 16,384 calls"));
     }
     Ok(())
 }
 
-/// A model may call a tool by a name that its own server refuses to be sent back.
+/// Makes a tool's name valid. A model may call a tool by a name that its own server refuses in a
+/// later request.
 pub(crate) fn valid_name(name: &str) -> Cow<'_, str> {
     match name {
         "" => "unnamed".into(),
@@ -41,6 +44,7 @@ pub(crate) fn valid_name(name: &str) -> Cow<'_, str> {
     }
 }
 
+/// Whether `name` is short enough, and has only characters that every server accepts.
 pub(crate) fn is_plain(name: &str) -> bool {
     name.len() <= MAX_NAME && name.chars().all(is_allowed)
 }
@@ -49,18 +53,26 @@ fn is_allowed(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
-/// Gives stand-ins for the call ids that a server would refuse, such as another provider's.
+/// Whether a call's id is sent as it is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum CallId {
+    Keep,
+    Replace,
+}
+
+/// Replaces the call ids that a server would refuse, such as the ids of another provider.
 #[derive(Default)]
 pub(crate) struct CallIds {
     calls: usize,
+    /// The original and the replacement id of each call whose result is still to be written.
     renamed: Vec<(String, String)>,
 }
 
 impl CallIds {
-    /// The id to send for a call whose own is `accepted`, or not.
-    pub fn of_call(&mut self, id: &str, accepted: bool) -> String {
+    /// The id to send for a call.
+    pub fn of_call(&mut self, id: &str, choice: CallId) -> String {
         self.calls += 1;
-        if accepted {
+        if choice == CallId::Keep {
             return id.to_owned();
         }
         let stand_in = format!("p{:08}", self.calls);
@@ -68,11 +80,12 @@ impl CallIds {
         stand_in
     }
 
-    /// For a server that takes the ids that are also valid names.
+    /// Like [`CallIds::of_call`], for a server that accepts every id that [`is_plain`].
     pub fn of_plain_call(&mut self, id: &str) -> String {
-        self.of_call(id, is_plain(id))
+        self.of_call(id, if is_plain(id) { CallId::Keep } else { CallId::Replace })
     }
 
+    /// The id to send for a result, which is the id that was sent for its call.
     pub fn of_result(&mut self, id: &str) -> String {
         match self.renamed.iter().position(|(own, _)| own == id) {
             Some(position) => self.renamed.remove(position).1,
@@ -81,23 +94,20 @@ impl CallIds {
     }
 }
 
-/// A call that the output limit cut off before its arguments, whose absence then is no `{}`.
-pub(crate) fn cut_off(id: String, name: String) -> ToolCall {
+/// A call that the output limit cut off before its arguments. The arguments are marked as
+/// malformed, so that they are not taken for `{}`.
+pub(crate) fn truncated_call(id: String, name: String) -> ToolCall {
     let mut call = ToolCall::new(id, name, "");
     call.arguments = Arguments::Malformed("the reply ended before them".to_owned());
     call
-}
-
-/// The images of `result` that the model can be shown.
-pub(crate) fn images<'a>(result: &'a ToolResult, remote: &Remote) -> &'a [Image] {
-    if remote.info.takes_images { &result.images } else { &[] }
 }
 
 pub(crate) fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }
 
-/// Holds the user's own output limit, from `samplingParams`, to what the request may spend.
+/// Lowers any output limit in `fields` to `cap`, so that a limit from the user's `samplingParams`
+/// cannot exceed what the request may spend.
 pub(crate) fn cap_output(mut fields: Map<String, Value>, cap: Option<u64>) -> Map<String, Value> {
     let Some(cap) = cap else { return fields };
     for name in LIMIT_FIELDS {
@@ -113,19 +123,19 @@ pub(crate) fn output_limit(fields: &Map<String, Value>) -> Option<u64> {
     LIMIT_FIELDS.iter().find_map(|name| fields.get(*name)?.as_u64())
 }
 
-/// Servers refuse a text that is blank.
+/// Replaces a blank text with a placeholder, because servers refuse blank text.
 pub(crate) fn never_blank(text: &str) -> &str {
     if text.trim().is_empty() { "(empty)" } else { text }
 }
 
-/// The messages that later requests will hold too, and the text of a last one that they will not.
-pub(crate) fn split_notice(
+/// Splits off the text of a temporary last message, which later requests will not contain.
+pub(crate) fn split_temporary(
     messages: &[Message],
     last_is_temporary: bool,
 ) -> (&[Message], Option<&str>) {
     match messages {
-        [Message::User(_), .., Message::User(notice)] if last_is_temporary => {
-            (&messages[..messages.len() - 1], Some(notice))
+        [Message::User(_), .., Message::User(temporary_text)] if last_is_temporary => {
+            (&messages[..messages.len() - 1], Some(temporary_text))
         }
         _ => (messages, None),
     }

@@ -1,3 +1,5 @@
+//! The reasoning of a Chat Completions reply, which servers want back in their own fields.
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -5,19 +7,19 @@ use serde_json::{Map, Value};
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Native {
-    /// DeepSeek and llama.cpp.
+    /// DeepSeek and llama.cpp send reasoning under this name.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reasoning_content: String,
-    /// vLLM, Ollama and Groq.
+    /// vLLM, Ollama and Groq send reasoning under this name.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reasoning: String,
-    /// Mistral, as a part of the content.
+    /// Mistral sends reasoning as a part of the content.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub thinking: String,
     /// The whole text as the model wrote it, if there was reasoning in it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub text_with_reasoning: String,
-    /// OpenRouter.
+    /// OpenRouter sends reasoning as a list of details.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reasoning_details: Vec<Map<String, Value>>,
     /// Gemini's signatures, by the position of their call: ids may be replaced later.
@@ -34,7 +36,8 @@ impl Native {
         // Encrypted data comes whole, so a second piece of it is a second detail.
         let found = self.reasoning_details.iter_mut().rfind(same);
         let Some(detail) = found.filter(|_| fragment.get("data").is_none_or(Value::is_null)) else {
-            return self.reasoning_details.push(fragment);
+            self.reasoning_details.push(fragment);
+            return;
         };
         for (field, value) in fragment {
             match (detail.get_mut(&field), value) {
@@ -44,7 +47,9 @@ impl Native {
                     text.push_str(&more);
                 }
                 (Some(_), Value::Null) => {}
-                (_, value) => drop(detail.insert(field, value)),
+                (_, value) => {
+                    detail.insert(field, value);
+                }
             }
         }
     }
@@ -59,6 +64,7 @@ impl Native {
         }
     }
 
+    /// The value to store in `Reply::native`, or `None` if there is nothing to keep.
     pub fn into_value(mut self) -> Option<Value> {
         // Where one text comes under two names, the richer or older name is the one that is read.
         if !self.reasoning_details.is_empty() || !self.reasoning_content.is_empty() {

@@ -9,18 +9,19 @@ use crate::remote::Remote;
 
 const USUAL_PORT: u16 = 11434;
 
-/// Asks Ollama once for the context that it gave the model.
+/// Asks Ollama once how large a context it gave the model, and warns if that is too small.
 pub(super) struct ContextCheck {
     due: AtomicBool,
 }
 
+/// Ollama's answer to `/api/ps`.
 #[derive(Deserialize)]
-struct Running {
-    models: Vec<Loaded>,
+struct LoadedModels {
+    models: Vec<LoadedModel>,
 }
 
 #[derive(Deserialize)]
-struct Loaded {
+struct LoadedModel {
     name: String,
     context_length: Option<u64>,
 }
@@ -52,10 +53,10 @@ impl ContextCheck {
     }
 }
 
-async fn loaded(remote: &Remote) -> Option<Loaded> {
+async fn loaded(remote: &Remote) -> Option<LoadedModel> {
     let url = remote.endpoint.url("/chat/completions").join("../../api/ps").ok()?;
-    let running: Running = remote.endpoint.document(url).await?;
+    let running: LoadedModels = remote.endpoint.document(url).await?;
     let untagged = |name: &str| name.trim_end_matches(":latest").to_lowercase();
-    let ours = |loaded: &Loaded| untagged(&loaded.name) == untagged(&remote.entry.id);
+    let ours = |loaded: &LoadedModel| untagged(&loaded.name) == untagged(&remote.entry.id);
     running.models.into_iter().find(ours)
 }

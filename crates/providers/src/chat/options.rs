@@ -1,3 +1,5 @@
+//! The options of a Chat Completions request, in each server's dialect.
+
 use posse_core::Thinking;
 use serde_json::{Map, Value, json};
 

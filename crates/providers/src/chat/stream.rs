@@ -1,4 +1,4 @@
-//! Reading the events of a reply. There may be tens of thousands, so they borrow from their bytes.
+//! Reads the events of a reply. There may be tens of thousands, so they borrow from their bytes.
 
 use std::borrow::Cow;
 use std::ops::ControlFlow;
@@ -16,7 +16,7 @@ use crate::failure::Failure;
 use crate::file::Compat;
 use crate::pricing::Tokens;
 use crate::sse::Flow;
-use crate::wire::{Text, check_size, or_empty};
+use crate::wire::{BorrowedText, check_size, or_empty};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -24,7 +24,7 @@ struct Chunk<'a> {
     choices: Option<Vec<Choice<'a>>>,
     usage: Option<Box<Counts>>,
     error: Option<Box<Value>>,
-    /// With no choices beside it, the whole chunk is an error.
+    /// A chunk that has a `message` and no `choices` is an error.
     message: Option<IgnoredAny>,
 }
 
@@ -32,9 +32,9 @@ struct Chunk<'a> {
 struct Choice<'a> {
     #[serde(borrow)]
     delta: Option<Delta<'a>>,
-    finish_reason: Option<Text<'a>>,
-    /// The reason of the provider behind OpenRouter.
-    native_finish_reason: Option<Text<'a>>,
+    finish_reason: Option<BorrowedText<'a>>,
+    /// The finish reason that the provider behind OpenRouter gave.
+    native_finish_reason: Option<BorrowedText<'a>>,
     error: Option<Box<Value>>,
 }
 
@@ -42,9 +42,9 @@ struct Choice<'a> {
 struct Delta<'a> {
     #[serde(borrow)]
     content: Option<Content<'a>>,
-    refusal: Option<Text<'a>>,
-    reasoning_content: Option<Text<'a>>,
-    reasoning: Option<Text<'a>>,
+    refusal: Option<BorrowedText<'a>>,
+    reasoning_content: Option<BorrowedText<'a>>,
+    reasoning: Option<BorrowedText<'a>>,
     reasoning_details: Option<Vec<&'a RawValue>>,
     tool_calls: Option<Vec<CallDelta<'a>>>,
 }
@@ -53,7 +53,7 @@ struct Delta<'a> {
 #[serde(untagged)]
 enum Content<'a> {
     Text(#[serde(borrow)] Cow<'a, str>),
-    /// Mistral's.
+    /// Mistral sends the content as a list of parts.
     Parts(Vec<Value>),
 }
 
@@ -61,7 +61,7 @@ enum Content<'a> {
 struct CallDelta<'a> {
     index: Option<i64>,
     #[serde(borrow)]
-    id: Option<Text<'a>>,
+    id: Option<BorrowedText<'a>>,
     function: Option<Function<'a>>,
     extra_content: Option<Value>,
 }
@@ -69,7 +69,7 @@ struct CallDelta<'a> {
 #[derive(Default, Deserialize)]
 struct Function<'a> {
     #[serde(borrow)]
-    name: Option<Text<'a>>,
+    name: Option<BorrowedText<'a>>,
     /// A piece of JSON text in a string, or from some servers the object itself.
     arguments: Option<&'a RawValue>,
 }
@@ -82,9 +82,10 @@ struct Counts {
     prompt_tokens_details: Option<CacheCounts>,
     /// DeepSeek's name for `cached_tokens`.
     prompt_cache_hit_tokens: Option<u64>,
-    /// Moonshot's place for it.
+    /// Moonshot puts `cached_tokens` here, at the top level.
     cached_tokens: Option<u64>,
-    /// These three are OpenRouter's. Other servers use the names for values of other types.
+    /// This field and the next two are OpenRouter's. Other servers use the same names for values of
+    /// other types.
     #[serde(default)]
     cost: Value,
     #[serde(default)]
@@ -100,7 +101,7 @@ struct CacheCounts {
 }
 
 impl Counts {
-    /// `None` for the zeros of a server that does not count.
+    /// `None` if both counts are zero, which means that the server does not count.
     fn tokens(self, compat: &Compat) -> Option<Tokens> {
         let billed_usd = self.billed_usd().filter(|_| compat.is_open_router());
         let input = self.prompt_tokens.unwrap_or(0);
@@ -143,9 +144,10 @@ pub(crate) struct ReplyDecoder<'a> {
     stop: Option<StopReason>,
     unknown_stop: Option<String>,
     tokens: Option<Tokens>,
-    /// Counts that came before the finish reason. They are whole only if the stream is.
+    /// The counts that came before the finish reason. They are final only if the stream ends
+    /// properly.
     running_count: Option<Tokens>,
-    written: usize,
+    output_bytes: usize,
 }
 
 impl Decoder for ReplyDecoder<'_> {
@@ -157,25 +159,32 @@ impl Decoder for ReplyDecoder<'_> {
             self.tokens = self.tokens.or(self.running_count);
             return Ok(ControlFlow::Break(()));
         }
-        let chunk: Chunk<'_> = serde_json::from_str(data).map_err(Failure::Garbled)?;
+        let chunk: Chunk<'_> = serde_json::from_str(data).map_err(Failure::MalformedEvent)?;
         if let Some(error) = chunk.error {
             return Err(Failure::InStream(*error));
         }
         if chunk.message.is_some() && chunk.choices.is_none() {
-            return Err(Failure::InStream(serde_json::from_str(data).map_err(Failure::Garbled)?));
+            return Err(Failure::InStream(
+                serde_json::from_str(data).map_err(Failure::MalformedEvent)?,
+            ));
         }
-        let shown = self.text.len();
+        let reported_bytes = self.text.len();
         if let Some(choice) = chunk.choices.into_iter().flatten().next() {
             self.choice(choice)?;
         }
-        let count = if self.stop.is_some() { &mut self.tokens } else { &mut self.running_count };
-        *count = chunk.usage.and_then(|counts| counts.tokens(self.compat)).or(*count);
-        match &self.text[shown..] {
+        if let Some(tokens) = chunk.usage.and_then(|counts| counts.tokens(self.compat)) {
+            if self.stop.is_some() {
+                self.tokens = Some(tokens);
+            } else {
+                self.running_count = Some(tokens);
+            }
+        }
+        match &self.text[reported_bytes..] {
             "" => self.progress.alive(),
             piece => self.progress.text(piece),
         }
-        self.written += self.text.len() - shown;
-        check_size(self.written, self.calls.len())?;
+        self.output_bytes += self.text.len() - reported_bytes;
+        check_size(self.output_bytes, self.calls.len())?;
         Ok(ControlFlow::Continue(()))
     }
 
@@ -184,11 +193,11 @@ impl Decoder for ReplyDecoder<'_> {
     }
 
     fn has_output(&self) -> bool {
-        self.written > 0 || !self.text.is_empty() || self.calls.len() > 0
+        self.output_bytes > 0 || !self.text.is_empty() || self.calls.len() > 0
     }
 
-    fn written(&self) -> usize {
-        self.written
+    fn output_bytes(&self) -> usize {
+        self.output_bytes
     }
 
     fn tokens(&self) -> Option<Tokens> {
@@ -202,7 +211,9 @@ impl Decoder for ReplyDecoder<'_> {
             Some(_) => StopReason::Refusal,
             None => self.stop.unwrap_or_default(),
         };
-        (reply.calls, self.native.extra_content) = self.calls.finish(reply.stop);
+        let (calls, extra_content) = self.calls.finish(reply.stop);
+        reply.calls = calls;
+        self.native.extra_content = extra_content;
         let reasoning = self.native.readable();
         reply.native = self.native.into_value();
         Decoded { reply, reasoning, unknown_stop: self.unknown_stop }
@@ -231,7 +242,7 @@ impl<'a> ReplyDecoder<'a> {
             unknown_stop: None,
             tokens: None,
             running_count: None,
-            written: 0,
+            output_bytes: 0,
         }
     }
 
@@ -240,9 +251,10 @@ impl<'a> ReplyDecoder<'a> {
             return Err(Failure::InStream(*error));
         }
         if let Some(delta) = choice.delta {
-            self.delta(delta).map_err(Failure::Garbled)?;
+            self.delta(delta).map_err(Failure::MalformedEvent)?;
         }
-        // OpenRouter passes a malformed call off as an ordinary stop, or as an error.
+        // OpenRouter reports a malformed call as an ordinary stop or as an error, so only the
+        // native reason shows it.
         match or_empty(&choice.native_finish_reason) {
             reason @ "MALFORMED_FUNCTION_CALL" => self.finish(reason),
             _ => self.finish(or_empty(&choice.finish_reason)),
@@ -269,7 +281,7 @@ impl<'a> ReplyDecoder<'a> {
             "error" | "network_error" | "abort" | "insufficient_system_resource" => {
                 return Err(Failure::InStream(json!(format!("its finish reason was `{reason}`"))));
             }
-            // The stream is read on, as the counts come after this.
+            // An unknown reason does not end the stream, because the token counts come after it.
             _ => {
                 self.stop.get_or_insert(StopReason::Finished);
                 self.unknown_stop = Some(reason.to_owned());
@@ -286,24 +298,27 @@ impl<'a> ReplyDecoder<'a> {
         }
         let refusal = or_empty(&delta.refusal);
         self.refusal.push_str(refusal);
-        self.written += refusal.len();
+        self.output_bytes += refusal.len();
 
-        let (older, newer) = (or_empty(&delta.reasoning_content), or_empty(&delta.reasoning));
+        let older = or_empty(&delta.reasoning_content);
+        let newer = or_empty(&delta.reasoning);
         self.native.reasoning_content.push_str(older);
         self.native.reasoning.push_str(newer);
-        self.written += older.len().max(newer.len());
+        self.output_bytes += older.len().max(newer.len());
         for detail in delta.reasoning_details.into_iter().flatten() {
-            self.written += detail.get().len();
+            self.output_bytes += detail.get().len();
             self.native.merge_detail(serde_json::from_str::<Map<_, _>>(detail.get())?);
         }
 
         for call in delta.tool_calls.into_iter().flatten() {
             let function = call.function.unwrap_or_default();
             let arguments = match function.arguments.map_or("", RawValue::get) {
-                string if string.starts_with('"') => serde_json::from_str::<Text<'_>>(string)?.0,
+                string if string.starts_with('"') => {
+                    serde_json::from_str::<BorrowedText<'_>>(string)?.0
+                }
                 object => Cow::Borrowed(object),
             };
-            self.written += arguments.len();
+            self.output_bytes += arguments.len();
             self.calls.add(Fragment {
                 index: call.index,
                 id: or_empty(&call.id),
@@ -320,7 +335,7 @@ impl<'a> ReplyDecoder<'a> {
             self.text.push_str(part["text"].as_str().unwrap_or_default());
             let thoughts = part["thinking"].as_array().into_iter().flatten();
             for thought in thoughts.filter_map(|thought| thought["text"].as_str()) {
-                self.written += thought.len();
+                self.output_bytes += thought.len();
                 self.native.thinking.push_str(thought);
             }
         }

@@ -1,40 +1,44 @@
-//! Writing a conversation as a request body, each message once.
+//! Writes a conversation as a request body, each message once.
 
 use bytes::Bytes;
 use posse_core::{Message, Reply, ToolCall, ToolResult, ToolSpec};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::native::Native;
 use crate::body::{Body, append};
-use crate::cache::{self, Marks};
+use crate::cache::{self, CacheMarks};
 use crate::file::Compat;
 use crate::protocol::{Options, Transcript};
 use crate::remote::Remote;
-use crate::wire::{self, CallIds, valid_name};
+use crate::wire::{self, CallId, CallIds, valid_name};
 
-/// Google's stand-in for the signature of a call that another model made.
+/// The placeholder that Google accepts as the signature of a call that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
-/// OpenAI's limit.
+/// OpenAI's limit on the length of a call's id.
 const MAX_ID: usize = 40;
-/// What ends a message whose content is one part, from the place of that part's cache mark on.
+/// The bytes that follow the place of the cache mark in a message that has one part.
 const AFTER_MARK: &str = "}]}";
 
 pub(crate) struct ChatTranscript {
     body: Body,
-    messages: usize,
+    /// How many messages have been written.
+    messages_written: usize,
+    /// Whether the last message written is a tool result.
     after_result: bool,
     ids: CallIds,
-    /// A result cannot hold images, so they follow the reply's last result as the user's.
+    /// The images that wait to be written. A tool result cannot hold images, so they follow the
+    /// reply's last result in a user message.
     images: Vec<Value>,
     /// Whether texts are written as parts, which alone can carry a cache mark.
     is_marked: bool,
-    marks: Marks,
-    /// The last place that can take a mark.
+    marks: CacheMarks,
+    /// The last offset in the body that can take a cache mark.
     markable: Option<usize>,
     cache_key: String,
 }
 
+/// The fields that come before the messages, and never change in a conversation.
 #[derive(Serialize)]
 struct Head<'a> {
     stream: bool,
@@ -61,7 +65,7 @@ struct WireMessage<'a> {
     tool_call_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<&'a str>,
-    /// This comes last, so that a cache mark has a known place.
+    /// The content comes last, so that a cache mark has a known place.
     content: Option<Content<'a>>,
 }
 
@@ -84,6 +88,13 @@ struct WireFunction<'a> {
     description: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     parameters: Option<&'a Value>,
+}
+
+/// Which model wrote a reply. A server accepts the call ids that its own model made.
+#[derive(Clone, Copy, PartialEq)]
+enum Author {
+    ThisModel,
+    OtherModel,
 }
 
 impl<'a> WireMessage<'a> {
@@ -125,12 +136,12 @@ impl Transcript for ChatTranscript {
         }
         Self {
             body,
-            messages: 0,
+            messages_written: 0,
             after_result: false,
             ids: CallIds::default(),
             images: Vec::new(),
             is_marked,
-            marks: Marks::default(),
+            marks: CacheMarks::default(),
             markable: None,
             cache_key: cache::routing_key(system, tools),
         }
@@ -149,7 +160,7 @@ impl Transcript for ChatTranscript {
         let mut out = self.body.take();
         self.marks.remove_from(&mut out);
         let last_reply = cache::last_reply(messages);
-        for (position, message) in messages.iter().enumerate().skip(self.messages) {
+        for (position, message) in messages.iter().enumerate().skip(self.messages_written) {
             if Some(position) == last_reply {
                 self.marks.advance(self.markable);
             }
@@ -173,17 +184,17 @@ impl Transcript for ChatTranscript {
                 self.after_result = false;
             }
         }
-        self.messages = messages.len();
+        self.messages_written = messages.len();
         self.marks.advance(self.markable);
         self.marks.insert_into(&mut out);
         self.body.keep(out);
     }
 
-    fn body(&mut self, remote: &Remote, notice: Option<&str>, options: &Options) -> Bytes {
+    fn body(&mut self, remote: &Remote, temporary_text: Option<&str>, options: &Options) -> Bytes {
         let mut closing = Vec::new();
-        if let Some(notice) = notice {
+        if let Some(temporary_text) = temporary_text {
             self.before_user(&mut closing, &remote.entry.compat);
-            append(&mut closing, &WireMessage::new("user", notice));
+            append(&mut closing, &WireMessage::new("user", temporary_text));
         }
         closing.push(b']');
         self.body.finish(&closing, options)
@@ -191,6 +202,7 @@ impl Transcript for ChatTranscript {
 }
 
 impl ChatTranscript {
+    /// Inserts a reply between a tool result and a user message, for servers that require one.
     fn before_user(&self, out: &mut Vec<u8>, compat: &Compat) {
         if self.after_result && compat.requires_assistant_after_tool_result == Some(true) {
             append(out, &WireMessage::new("assistant", "I have the results."));
@@ -219,20 +231,20 @@ impl ChatTranscript {
         self.markable_message(out, message);
         let part =
             |image| json!({"type": "image_url", "image_url": {"url": wire::data_url(image)}});
-        self.images.extend(wire::images(result, remote).iter().map(part));
+        self.images.extend(remote.images(result).iter().map(part));
         self.after_result = true;
     }
 
     fn reply(&mut self, out: &mut Vec<u8>, reply: &Reply, remote: &Remote) {
         let text = Some(reply.text.as_str()).filter(|text| !text.trim().is_empty());
-        // Servers refuse a reply that says nothing, though they send them.
+        // Servers refuse an empty reply in a request, though they send such replies themselves.
         if text.is_none() && reply.calls.is_empty() {
             return;
         }
         let compat = &remote.entry.compat;
-        let own = reply.model == remote.info.id;
-        let native = remote.replayed(reply);
-        let mut native = native.and_then(|kept| Native::deserialize(kept).ok()).unwrap_or_default();
+        let author =
+            if reply.model == remote.info.id { Author::ThisModel } else { Author::OtherModel };
+        let mut native = remote.native_to_replay::<Native>(reply).unwrap_or_default();
         native.extra_content.resize(reply.calls.len(), None);
         if let Some(first @ None) = native.extra_content.first_mut()
             && compat.requires_thought_signature == Some(true)
@@ -253,20 +265,26 @@ impl ChatTranscript {
             },
             reasoning: &native.reasoning,
             reasoning_details: &native.reasoning_details,
-            tool_calls: calls.map(|(call, extra)| self.call(call, extra, own, compat)).collect(),
+            tool_calls: calls.map(|(call, extra)| self.call(call, extra, author, compat)).collect(),
             ..WireMessage::default()
         };
         append(out, &message);
         self.after_result = false;
     }
 
-    fn call(&mut self, call: &ToolCall, extra: Option<Value>, own: bool, compat: &Compat) -> Value {
+    fn call(
+        &mut self,
+        call: &ToolCall,
+        extra: Option<Value>,
+        author: Author,
+        compat: &Compat,
+    ) -> Value {
         let id = &call.id;
-        let accepted = match compat.requires_mistral_tool_ids {
+        let is_accepted = match compat.requires_mistral_tool_ids {
             Some(true) => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
-            _ => own || id.len() <= MAX_ID && wire::is_plain(id),
+            _ => author == Author::ThisModel || (id.len() <= MAX_ID && wire::is_plain(id)),
         };
-        let id = self.ids.of_call(id, accepted);
+        let id = self.ids.of_call(id, if is_accepted { CallId::Keep } else { CallId::Replace });
         let mut wire = json!({"id": id, "type": "function", "function": {
             "name": valid_name(&call.name),
             "arguments": call.arguments.to_value().to_string(),

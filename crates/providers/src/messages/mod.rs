@@ -1,4 +1,4 @@
-//! `anthropic-messages`.
+//! `anthropic-messages`: Anthropic's Messages API.
 
 mod options;
 pub(crate) mod stream;
@@ -9,12 +9,12 @@ use posse_core::Progress;
 use self::stream::ReplyDecoder;
 use self::transcript::MessagesTranscript;
 use crate::decoder::Decoder;
-use crate::endpoint::{BETA_HEADER, Scheme};
+use crate::endpoint::{AuthScheme, BETA_HEADER};
 use crate::file::Provider;
 use crate::protocol::{Attempt, Options, Protocol};
 use crate::remote::Remote;
 
-/// The protocol demands a limit, so a model whose own is unknown gets this one.
+/// The protocol requires an output limit. A model whose own limit is unknown gets this one.
 const DEFAULT_LIMIT: u64 = 16_384;
 /// The beta without which `thinking.block_binding` is refused.
 const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
@@ -30,17 +30,17 @@ impl Protocol for Messages {
         Self
     }
 
-    fn auth_scheme(provider: &Provider) -> Scheme {
-        if provider.auth_header == Some(true) { Scheme::Both } else { Scheme::Anthropic }
+    fn auth_scheme(provider: &Provider) -> AuthScheme {
+        if provider.auth_header == Some(true) { AuthScheme::Both } else { AuthScheme::Anthropic }
     }
 
     fn options(attempt: &Attempt<'_>, transcript: &MessagesTranscript) -> Options {
         let remote = attempt.remote;
         let ceiling = remote.info.max_output.unwrap_or(DEFAULT_LIMIT);
         let wanted = attempt.max_output.map_or(ceiling, |wanted| wanted.min(ceiling));
-        let limit = remote.output_limit(Some(wanted), attempt.weight).unwrap_or(wanted);
+        let limit = remote.output_limit(Some(wanted), attempt.effective_size).unwrap_or(wanted);
         let mut options =
-            options::options(&remote.entry, attempt.level, limit, transcript.may_think());
+            options::options(&remote.entry, attempt.level, limit, transcript.thinking_budget());
         if transcript.has_thinking {
             options::drop_stale_thinking(&mut options, &remote.entry);
         }

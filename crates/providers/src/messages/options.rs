@@ -1,3 +1,5 @@
+//! The options of a Messages request: the output limit and thinking.
+
 use posse_core::Thinking;
 use serde_json::{Map, Value, json};
 
@@ -11,12 +13,19 @@ const FIRST_ADAPTIVE: [u64; 2] = [4, 6];
 /// The first version whose thinking is bound to all that came before it in the request.
 const FIRST_BOUND: [u64; 2] = [5, 1];
 
+/// Whether the conversation allows a thinking budget in the next request.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ThinkingBudget {
+    Allowed,
+    Forbidden,
+}
+
 /// The fields of a request that may change from one turn to the next.
 pub(super) fn options(
     entry: &ModelEntry,
     level: Option<Level<'_>>,
     limit: u64,
-    may_take_budget: bool,
+    thinking_budget: ThinkingBudget,
 ) -> Map<String, Value> {
     let mut fields = Map::from_iter([("max_tokens".to_owned(), json!(limit))]);
     match level {
@@ -31,7 +40,7 @@ pub(super) fn options(
         Some(Level { thinking, .. }) => {
             // The budget is a part of the limit, and the answer needs room too.
             let budget = thinking.tokens().min(limit.saturating_sub(LEAST_BUDGET));
-            if may_take_budget && budget >= LEAST_BUDGET {
+            if thinking_budget == ThinkingBudget::Allowed && budget >= LEAST_BUDGET {
                 let thinking = json!({"type": "enabled", "budget_tokens": budget});
                 fields.insert("thinking".into(), thinking);
             }
@@ -61,5 +70,5 @@ fn is_adaptive(entry: &ModelEntry) -> bool {
 }
 
 fn is_claude_from(version: [u64; 2], entry: &ModelEntry) -> bool {
-    entry.is_claude() && matching::age(&entry.id).0[..] >= version[..]
+    entry.is_claude() && matching::version_and_date(&entry.id).0[..] >= version[..]
 }

@@ -1,4 +1,4 @@
-//! Reading the events of a reply.
+//! Reads the events of a reply.
 
 use std::ops::ControlFlow;
 
@@ -11,12 +11,12 @@ use crate::failure::Failure;
 use crate::layout::{self, Labels, Layout, Part};
 use crate::pricing::Tokens;
 use crate::sse::Flow;
-use crate::wire::{Text, check_size, cut_off, or_empty};
+use crate::wire::{BorrowedText, check_size, or_empty, truncated_call};
 
 #[derive(Deserialize)]
 struct Event<'a> {
     #[serde(borrow)]
-    r#type: Option<Text<'a>>,
+    r#type: Option<BorrowedText<'a>>,
     index: Option<u64>,
     delta: Option<Delta<'a>>,
     content_block: Option<Box<Value>>,
@@ -28,18 +28,20 @@ struct Event<'a> {
 #[derive(Deserialize)]
 struct Delta<'a> {
     #[serde(borrow)]
-    text: Option<Text<'a>>,
-    thinking: Option<Text<'a>>,
-    signature: Option<Text<'a>>,
-    partial_json: Option<Text<'a>>,
-    stop_reason: Option<Text<'a>>,
+    text: Option<BorrowedText<'a>>,
+    thinking: Option<BorrowedText<'a>>,
+    signature: Option<BorrowedText<'a>>,
+    partial_json: Option<BorrowedText<'a>>,
+    stop_reason: Option<BorrowedText<'a>>,
     stop_details: Option<Box<Value>>,
 }
 
+/// One content block of the reply.
 struct Block {
     index: Option<u64>,
+    /// The block as its `content_block_start` event gave it.
     start: Value,
-    /// Its text, its thinking or its arguments.
+    /// The block's text, thinking or arguments.
     content: String,
     signature: String,
 }
@@ -52,19 +54,19 @@ pub(crate) struct ReplyDecoder<'a> {
     refusal: Option<Box<str>>,
     /// Fresh input, cache reads, cache writes and output.
     counts: [u64; 4],
-    written: usize,
+    output_bytes: usize,
 }
 
 impl Decoder for ReplyDecoder<'_> {
     fn event(&mut self, data: &str) -> Flow {
-        let event: Event<'_> = serde_json::from_str(data).map_err(Failure::Garbled)?;
+        let event: Event<'_> = serde_json::from_str(data).map_err(Failure::MalformedEvent)?;
         if let Some(error) = event.error {
             return Err(Failure::InStream(*error));
         }
         match (or_empty(&event.r#type), event.delta) {
             ("content_block_delta", Some(delta)) => self.delta(event.index, &delta),
             ("content_block_start", _) => {
-                self.written += data.len();
+                self.output_bytes += data.len();
                 self.start(
                     event.index,
                     event.content_block.map(|block| *block).unwrap_or_default(),
@@ -80,7 +82,7 @@ impl Decoder for ReplyDecoder<'_> {
             ("message_stop", _) => return Ok(ControlFlow::Break(())),
             _ => self.progress.alive(),
         }
-        check_size(self.written, self.blocks.len())?;
+        check_size(self.output_bytes, self.blocks.len())?;
         Ok(ControlFlow::Continue(()))
     }
 
@@ -89,11 +91,11 @@ impl Decoder for ReplyDecoder<'_> {
     }
 
     fn has_output(&self) -> bool {
-        self.written > 0
+        self.output_bytes > 0
     }
 
-    fn written(&self) -> usize {
-        self.written
+    fn output_bytes(&self) -> usize {
+        self.output_bytes
     }
 
     fn tokens(&self) -> Option<Tokens> {
@@ -124,7 +126,7 @@ impl Decoder for ReplyDecoder<'_> {
                 "tool_use" => {
                     let (id, name) = (field("id"), field("name"));
                     reply.calls.push(match content.trim() {
-                        "" if is_cut => cut_off(id, name),
+                        "" if is_cut => truncated_call(id, name),
                         // Some gateways send the arguments whole, at the start.
                         "" => ToolCall::new(id, name, &start["input"].to_string()),
                         arguments => ToolCall::new(id, name, arguments),
@@ -159,14 +161,14 @@ impl<'a> ReplyDecoder<'a> {
             unknown_stop: None,
             refusal: None,
             counts: [0; 4],
-            written: 0,
+            output_bytes: 0,
         }
     }
 
     fn finish(&mut self, delta: &Delta<'_>) {
         let stop = match or_empty(&delta.stop_reason) {
             "" => return,
-            // Gateways pass on the last two from Chat Completions.
+            // Gateways pass on `stop` and `tool_calls` from Chat Completions.
             "end_turn" | "tool_use" | "stop_sequence" | "stop" | "tool_calls" => {
                 StopReason::Finished
             }
@@ -179,7 +181,9 @@ impl<'a> ReplyDecoder<'a> {
             }
         };
         self.stop = Some(stop);
-        if let Some(details) = delta.stop_details.as_ref().filter(|_| stop == StopReason::Refusal) {
+        if stop == StopReason::Refusal
+            && let Some(details) = &delta.stop_details
+        {
             let given = ["category", "explanation"].map(|name| details[name].as_str());
             let words: Vec<_> = given.into_iter().flatten().collect();
             self.refusal = refusal_reason(&words.join(": "));
@@ -188,13 +192,16 @@ impl<'a> ReplyDecoder<'a> {
 
     fn start(&mut self, index: Option<u64>, start: Value) {
         let field = |name: &str| start[name].as_str().unwrap_or_default().to_owned();
-        let (text, thinking, signature) = (field("text"), field("thinking"), field("signature"));
+        let text = field("text");
+        let thinking = field("thinking");
+        let signature = field("signature");
         self.show(&text);
         self.blocks.push(Block { index, content: text + &thinking, signature, start });
     }
 
     fn delta(&mut self, index: Option<u64>, delta: &Delta<'_>) {
-        let (text, signature) = (or_empty(&delta.text), or_empty(&delta.signature));
+        let text = or_empty(&delta.text);
+        let signature = or_empty(&delta.signature);
         self.show(text);
         if !text.is_empty() && self.blocks.iter().rev().all(|block| block.index != index) {
             self.start(index, json!({"type": "text"}));
@@ -204,10 +211,10 @@ impl<'a> ReplyDecoder<'a> {
         };
         for piece in [text, or_empty(&delta.thinking), or_empty(&delta.partial_json)] {
             block.content.push_str(piece);
-            self.written += piece.len();
+            self.output_bytes += piece.len();
         }
         block.signature.push_str(signature);
-        self.written += signature.len();
+        self.output_bytes += signature.len();
     }
 
     fn show(&self, text: &str) {
@@ -217,7 +224,8 @@ impl<'a> ReplyDecoder<'a> {
         }
     }
 
-    /// Each count is a total so far. One that is left out stays as it was.
+    /// Updates the token counts. Each count in `usage` is a total so far, and a count that is
+    /// absent keeps its value.
     fn count(&mut self, usage: &Value) {
         let names = [
             "input_tokens",

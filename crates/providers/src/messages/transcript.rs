@@ -1,25 +1,29 @@
-//! Writing a conversation as a request body, each block once.
+//! Writes a conversation as a request body, each block once.
 
 use bytes::Bytes;
 use posse_core::{CallStatus, Message, Reply, StopReason, ToolResult, ToolSpec};
 use serde_json::{Value, json};
 
+use super::options::ThinkingBudget;
 use crate::body::{Body, append};
-use crate::cache::{self, Marks};
+use crate::cache::{self, CacheMarks};
 use crate::layout::{self, Piece};
 use crate::protocol::{Options, Transcript};
 use crate::remote::Remote;
 use crate::wire::{self, CallIds, valid_name};
 
-/// The last message stays open, as whatever follows in the same role belongs to it.
+/// The last message is left open, because later blocks with the same role belong to it.
 pub(crate) struct MessagesTranscript {
     body: Body,
-    messages: usize,
+    /// How many messages have been written.
+    messages_written: usize,
+    /// The role of the message that is open.
     role: Option<&'static str>,
     ids: CallIds,
-    marks: Marks,
-    /// Whether the replies with calls since the last answer began with thinking, if there are any.
-    loop_thought: Option<bool>,
+    marks: CacheMarks,
+    /// Whether the current tool loop began with thinking. A tool loop is the replies with calls
+    /// since the last answer. `None` outside a tool loop.
+    loop_began_with_thinking: Option<bool>,
     /// Whether any thinking is sent back.
     pub has_thinking: bool,
     cache_key: String,
@@ -29,21 +33,24 @@ impl Transcript for MessagesTranscript {
     fn new(remote: &Remote, system: &str, tools: &[ToolSpec]) -> Self {
         let mut head = json!({"stream": true, "model": remote.entry.id});
         if !tools.is_empty() {
-            let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| json!({"name": name, "description": description, "input_schema": parameters});
+            let tool = |tool: &ToolSpec| {
+                json!({"name": tool.name, "description": tool.description,
+                       "input_schema": tool.parameters})
+            };
             head["tools"] = tools.iter().map(tool).collect();
         }
         if !system.trim().is_empty() {
-            // Agents of one type share this much.
+            // Agents of one type share the tools and the system prompt, so those get a cache mark.
             let mark = json!({"type": "ephemeral"});
             head["system"] = json!([{"type": "text", "text": system, "cache_control": mark}]);
         }
         Self {
             body: Body::new(&head, "messages"),
-            messages: 0,
+            messages_written: 0,
             role: None,
             ids: CallIds::default(),
-            marks: Marks::default(),
-            loop_thought: None,
+            marks: CacheMarks::default(),
+            loop_began_with_thinking: None,
             has_thinking: false,
             cache_key: cache::routing_key(system, tools),
         }
@@ -61,7 +68,7 @@ impl Transcript for MessagesTranscript {
         let mut out = self.body.take();
         self.marks.remove_from(&mut out);
         let last_reply = cache::last_reply(messages);
-        for (position, message) in messages.iter().enumerate().skip(self.messages) {
+        for (position, message) in messages.iter().enumerate().skip(self.messages_written) {
             if Some(position) == last_reply {
                 self.mark_last_block(&out);
             }
@@ -72,17 +79,17 @@ impl Transcript for MessagesTranscript {
                 _ => {}
             }
         }
-        self.messages = messages.len();
+        self.messages_written = messages.len();
         self.mark_last_block(&out);
         self.marks.insert_into(&mut out);
         self.body.keep(out);
     }
 
-    fn body(&mut self, _: &Remote, notice: Option<&str>, options: &Options) -> Bytes {
+    fn body(&mut self, _: &Remote, temporary_text: Option<&str>, options: &Options) -> Bytes {
         let lasting_role = self.role;
         let mut closing = Vec::new();
-        if let Some(notice) = notice {
-            self.block(&mut closing, "user", &text_block(notice));
+        if let Some(temporary_text) = temporary_text {
+            self.block(&mut closing, "user", &text_block(temporary_text));
         }
         closing.extend_from_slice(if self.role.is_some() { b"]}]" } else { b"]" });
         self.role = lasting_role;
@@ -92,14 +99,18 @@ impl Transcript for MessagesTranscript {
 
 impl MessagesTranscript {
     /// A thinking budget cannot be turned on between a call and the answer that it leads to.
-    pub fn may_think(&self) -> bool {
-        self.loop_thought != Some(false)
+    pub(super) fn thinking_budget(&self) -> ThinkingBudget {
+        match self.loop_began_with_thinking {
+            Some(false) => ThinkingBudget::Forbidden,
+            Some(true) | None => ThinkingBudget::Allowed,
+        }
     }
 
     fn mark_last_block(&mut self, out: &[u8]) {
         self.marks.advance(self.role.map(|_| out.len() - 1));
     }
 
+    /// Appends `block`, and first opens a new message if the role changes.
     fn block(&mut self, out: &mut Vec<u8>, role: &'static str, block: &Value) {
         if self.role != Some(role) {
             let closing = if self.role.is_some() { "]}," } else { "" };
@@ -112,9 +123,10 @@ impl MessagesTranscript {
     fn reply(&mut self, out: &mut Vec<u8>, reply: &Reply, remote: &Remote) {
         let pieces = layout::pieces(reply, remote);
         if !reply.calls.is_empty() {
-            self.loop_thought.get_or_insert(matches!(pieces.first(), Some(Piece::Reasoning(_))));
+            self.loop_began_with_thinking
+                .get_or_insert(matches!(pieces.first(), Some(Piece::Reasoning(_))));
         } else if !pieces.is_empty() {
-            self.loop_thought = None;
+            self.loop_began_with_thinking = None;
         }
         for piece in pieces {
             let block = match piece {
@@ -139,7 +151,7 @@ impl MessagesTranscript {
     }
 
     fn result(&mut self, out: &mut Vec<u8>, result: &ToolResult, remote: &Remote) {
-        let images = wire::images(result, remote).iter().map(|image| {
+        let images = remote.images(result).iter().map(|image| {
             let (kind, data) = (&image.media_type, &image.base64);
             json!({"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}})
         });

@@ -1,4 +1,4 @@
-//! `openai-responses`, with nothing stored on the server.
+//! `openai-responses`: OpenAI's Responses API, with nothing stored on the server.
 
 pub(crate) mod stream;
 mod transcript;

@@ -1,4 +1,4 @@
-//! Reading the events of a reply. Text comes from the deltas, and all else from finished items.
+//! Reads the events of a reply. Text comes from the deltas, and all else from finished items.
 
 use std::ops::ControlFlow;
 
@@ -11,18 +11,19 @@ use crate::failure::Failure;
 use crate::layout::{self, Labels, Layout, Part};
 use crate::pricing::Tokens;
 use crate::sse::Flow;
-use crate::wire::{Text, check_size, cut_off, or_empty};
+use crate::wire::{BorrowedText, check_size, or_empty, truncated_call};
 
 #[derive(Deserialize)]
 struct Event<'a> {
     #[serde(borrow)]
-    r#type: Option<Text<'a>>,
-    delta: Option<Text<'a>>,
+    r#type: Option<BorrowedText<'a>>,
+    delta: Option<BorrowedText<'a>>,
     item: Option<Box<Value>>,
     response: Option<Box<Summary>>,
     error: Option<Box<Value>>,
 }
 
+/// The `response` of a stream's last event.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Summary {
@@ -33,16 +34,17 @@ struct Summary {
 
 pub(crate) struct ReplyDecoder<'a> {
     progress: &'a dyn Progress,
+    /// The output limit of the request.
     limit: Option<u64>,
     reply: Reply,
     layout: Layout,
-    /// How much of the text belongs to finished messages.
+    /// How many bytes of the text belong to finished messages.
     placed: usize,
     /// The ids and names of the calls that have begun and not ended.
     open_calls: Vec<(String, String)>,
     /// Whether the last item is a call with no arguments.
-    ends_bare: bool,
-    /// Whether any item has begun. Reasoning may stream nothing more until it ends.
+    last_call_has_no_arguments: bool,
+    /// Whether any item has begun. A reasoning item may send nothing more until it ends.
     has_item: bool,
     reasoning: String,
     /// The words with which the model declines.
@@ -50,7 +52,7 @@ pub(crate) struct ReplyDecoder<'a> {
     stop: Option<StopReason>,
     unknown_stop: Option<String>,
     tokens: Option<Tokens>,
-    written: usize,
+    output_bytes: usize,
 }
 
 impl Decoder for ReplyDecoder<'_> {
@@ -58,12 +60,13 @@ impl Decoder for ReplyDecoder<'_> {
         if data == "[DONE]" {
             return Ok(ControlFlow::Break(()));
         }
-        let event: Event<'_> = serde_json::from_str(data).map_err(Failure::Garbled)?;
+        let event: Event<'_> = serde_json::from_str(data).map_err(Failure::MalformedEvent)?;
         if let Some(error) = event.error {
             return Err(Failure::InStream(*error));
         }
-        let (shown, delta) = (self.reply.text.len(), or_empty(&event.delta));
-        self.written += delta.len();
+        let reported_bytes = self.reply.text.len();
+        let delta = or_empty(&event.delta);
+        self.output_bytes += delta.len();
         self.has_item |= event.item.is_some();
         match (or_empty(&event.r#type), event.item) {
             ("response.output_text.delta", _) => self.reply.text.push_str(delta),
@@ -80,16 +83,16 @@ impl Decoder for ReplyDecoder<'_> {
                 return Ok(ControlFlow::Break(()));
             }
             ("error", _) => {
-                let error = serde_json::from_str(data).map_err(Failure::Garbled)?;
+                let error = serde_json::from_str(data).map_err(Failure::MalformedEvent)?;
                 return Err(Failure::InStream(error));
             }
             _ => {}
         }
-        match &self.reply.text[shown..] {
+        match &self.reply.text[reported_bytes..] {
             "" => self.progress.alive(),
             piece => self.progress.text(piece),
         }
-        check_size(self.written, self.layout.parts.len() + self.open_calls.len())?;
+        check_size(self.output_bytes, self.layout.parts.len() + self.open_calls.len())?;
         Ok(ControlFlow::Continue(()))
     }
 
@@ -98,11 +101,13 @@ impl Decoder for ReplyDecoder<'_> {
     }
 
     fn has_output(&self) -> bool {
-        self.has_item || self.written > 0 || self.tokens.is_some_and(|tokens| tokens.output > 0)
+        self.has_item
+            || self.output_bytes > 0
+            || self.tokens.is_some_and(|tokens| tokens.output > 0)
     }
 
-    fn written(&self) -> usize {
-        self.written
+    fn output_bytes(&self) -> usize {
+        self.output_bytes
     }
 
     fn tokens(&self) -> Option<Tokens> {
@@ -119,13 +124,14 @@ impl Decoder for ReplyDecoder<'_> {
         if reply.text.len() > self.placed {
             self.layout.parts.push(Part::Text(reply.text.len() - self.placed, Labels::new()));
         }
-        if let Some(last) =
-            reply.calls.pop_if(|_| self.ends_bare && reply.stop == StopReason::Length)
+        if self.last_call_has_no_arguments
+            && reply.stop == StopReason::Length
+            && let Some(last) = reply.calls.pop()
         {
-            reply.calls.push(cut_off(last.id, last.name));
+            reply.calls.push(truncated_call(last.id, last.name));
         }
         for (id, name) in self.open_calls {
-            reply.calls.push(cut_off(id, name));
+            reply.calls.push(truncated_call(id, name));
             self.layout.parts.push(Part::Call(Labels::new()));
         }
         reply.native = self.layout.into_value();
@@ -155,28 +161,29 @@ impl<'a> ReplyDecoder<'a> {
             layout: Layout::default(),
             placed: 0,
             open_calls: Vec::new(),
-            ends_bare: false,
+            last_call_has_no_arguments: false,
             has_item: false,
             reasoning: String::new(),
             refusal: String::new(),
             stop: None,
             unknown_stop: None,
             tokens: None,
-            written: 0,
+            output_bytes: 0,
         }
     }
 
+    /// Adds a finished item to the reply. `size` is the length of its event in bytes.
     fn item(&mut self, item: Value, size: usize) {
         let labels = |names: &[&str]| -> Labels {
             let given = names.iter().filter(|name| item[**name].is_string());
             given.map(|name| ((*name).to_owned(), item[*name].clone())).collect()
         };
-        self.ends_bare = false;
+        self.last_call_has_no_arguments = false;
         let part = match field(&item, "type").as_str() {
             "message" => {
                 if self.reply.text.len() == self.placed {
                     self.reply.text.extend(texts(&item["content"], "text"));
-                    self.written += self.reply.text.len() - self.placed;
+                    self.output_bytes += self.reply.text.len() - self.placed;
                 }
                 if self.refusal.is_empty() {
                     self.refusal.extend(texts(&item["content"], "refusal"));
@@ -190,13 +197,13 @@ impl<'a> ReplyDecoder<'a> {
                     let begun = self.open_calls.iter().position(|(open, _)| *open == id);
                     self.open_calls.remove(begun.unwrap_or(0));
                 }
-                self.ends_bare = arguments.trim().is_empty();
-                self.written += arguments.len();
+                self.last_call_has_no_arguments = arguments.trim().is_empty();
+                self.output_bytes += arguments.len();
                 self.reply.calls.push(ToolCall::new(id, field(&item, "name"), &arguments));
                 Part::Call(labels(&["id"]))
             }
             "reasoning" => {
-                self.written += size;
+                self.output_bytes += size;
                 if self.reasoning.is_empty() {
                     self.reasoning.extend(texts(&item["summary"], "text"));
                     self.reasoning.extend(texts(&item["content"], "text"));
@@ -208,8 +215,8 @@ impl<'a> ReplyDecoder<'a> {
         self.layout.parts.push(part);
     }
 
-    fn finish(&mut self, kind: &str, summary: Summary) -> Result<(), Failure> {
-        let count = |place| summary.usage.pointer(place).and_then(Value::as_u64).unwrap_or(0);
+    fn finish(&mut self, kind: &str, response: Summary) -> Result<(), Failure> {
+        let count = |place| response.usage.pointer(place).and_then(Value::as_u64).unwrap_or(0);
         let (input, output) = (count("/input_tokens"), count("/output_tokens"));
         self.tokens = (input > 0 || output > 0).then(|| Tokens {
             input,
@@ -218,13 +225,13 @@ impl<'a> ReplyDecoder<'a> {
             cache_write: count("/input_tokens_details/cache_write_tokens"),
             billed_usd: None,
         });
-        if kind == "response.failed" || !summary.error.is_null() {
-            let error = Some(summary.error).filter(|error| !error.is_null());
+        if kind == "response.failed" || !response.error.is_null() {
+            let error = Some(response.error).filter(|error| !error.is_null());
             return Err(Failure::InStream(error.unwrap_or(json!("it gave no reason"))));
         }
-        // llama.cpp calls a reply that was cut off complete.
+        // llama.cpp reports a reply that was cut off as complete.
         let at_limit = self.limit.is_some_and(|limit| output >= limit);
-        self.stop = Some(match summary.incomplete_details["reason"].as_str() {
+        self.stop = Some(match response.incomplete_details["reason"].as_str() {
             Some("content_filter") => StopReason::Refusal,
             Some(reason)
                 if !matches!(reason, "" | "max_output_tokens" | "max_tokens" | "length") =>

@@ -1,4 +1,4 @@
-//! Writing a conversation as a request body, each item once.
+//! Writes a conversation as a request body, each item once.
 
 use bytes::Bytes;
 use posse_core::{Message, Reply, ToolResult, ToolSpec};
@@ -13,7 +13,8 @@ use crate::wire::{self, CallIds, valid_name};
 
 pub(crate) struct ResponsesTranscript {
     body: Body,
-    messages: usize,
+    /// How many messages have been written.
+    messages_written: usize,
     ids: CallIds,
     cache_key: String,
 }
@@ -22,7 +23,7 @@ impl Transcript for ResponsesTranscript {
     fn new(remote: &Remote, system: &str, tools: &[ToolSpec]) -> Self {
         let mut head = json!({"stream": true, "store": false, "model": remote.entry.id});
         if !tools.is_empty() {
-            // Strict, which is the default, would make every parameter required.
+            // Strict mode, which is the default, would make every parameter required.
             let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| {
                 json!({"type": "function", "strict": false, "name": name,
                        "description": description, "parameters": parameters})
@@ -34,7 +35,12 @@ impl Transcript for ResponsesTranscript {
         }
         let cache_key = cache::routing_key(system, tools);
         head["prompt_cache_key"] = json!(cache_key);
-        Self { body: Body::new(&head, "input"), messages: 0, ids: CallIds::default(), cache_key }
+        Self {
+            body: Body::new(&head, "input"),
+            messages_written: 0,
+            ids: CallIds::default(),
+            cache_key,
+        }
     }
 
     fn cache_key(&self) -> &str {
@@ -47,7 +53,7 @@ impl Transcript for ResponsesTranscript {
 
     fn extend(&mut self, remote: &Remote, messages: &[Message]) {
         let mut out = self.body.take();
-        for message in messages.iter().skip(self.messages) {
+        for message in messages.iter().skip(self.messages_written) {
             match message {
                 Message::User(text) => append(&mut out, &user_message(text)),
                 Message::Assistant(reply) => self.reply(&mut out, reply, remote),
@@ -55,14 +61,14 @@ impl Transcript for ResponsesTranscript {
                 _ => {}
             }
         }
-        self.messages = messages.len();
+        self.messages_written = messages.len();
         self.body.keep(out);
     }
 
-    fn body(&mut self, _: &Remote, notice: Option<&str>, options: &Options) -> Bytes {
+    fn body(&mut self, _: &Remote, temporary_text: Option<&str>, options: &Options) -> Bytes {
         let mut closing = Vec::new();
-        if let Some(notice) = notice {
-            append(&mut closing, &user_message(notice));
+        if let Some(temporary_text) = temporary_text {
+            append(&mut closing, &user_message(temporary_text));
         }
         closing.push(b']');
         self.body.finish(&closing, options)
@@ -73,7 +79,7 @@ impl ResponsesTranscript {
     fn reply(&mut self, out: &mut Vec<u8>, reply: &Reply, remote: &Remote) {
         let mut pieces = layout::pieces(reply, remote);
         let count = pieces.len();
-        pieces.retain(|piece| !matches!(piece, Piece::Reasoning(item) if is_hollow(item)));
+        pieces.retain(|piece| !matches!(piece, Piece::Reasoning(item) if has_no_content(item)));
         // An item that keeps its id is refused without the reasoning that led to it.
         let keeps_ids = pieces.len() == count;
         for piece in pieces {
@@ -95,8 +101,10 @@ impl ResponsesTranscript {
                     (item, labels)
                 }
             };
-            for (name, value) in labels.into_iter().filter(|(name, _)| keeps_ids || name != "id") {
-                item[name] = value;
+            for (name, value) in labels {
+                if keeps_ids || name != "id" {
+                    item[name] = value;
+                }
             }
             append(out, &item);
         }
@@ -104,7 +112,7 @@ impl ResponsesTranscript {
 
     fn result(&mut self, result: &ToolResult, remote: &Remote) -> Value {
         let text = wire::never_blank(&result.output);
-        let output = match wire::images(result, remote) {
+        let output = match remote.images(result) {
             [] => json!(text),
             images => {
                 let part =
@@ -125,8 +133,9 @@ fn input_text(text: &str) -> Value {
     json!({"type": "input_text", "text": text})
 }
 
-/// Reasoning that is only an id refers to what the server did not store.
-fn is_hollow(item: &Value) -> bool {
+/// Whether a reasoning item is only an id. Such an item refers to data that the server did not
+/// store.
+fn has_no_content(item: &Value) -> bool {
     item["encrypted_content"].as_str().is_none_or(str::is_empty)
         && item["content"].as_array().is_none_or(Vec::is_empty)
 }

@@ -1,3 +1,5 @@
+//! The variables, HTTP clients and key commands that all the models of a catalog share.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,27 +17,34 @@ const NEVER_PROXIED: &str = "localhost,127.0.0.0/8,::1";
 type Env = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 /// What all the models of a catalog share: the environment, connections, and keys from commands.
-pub(crate) struct Host {
+pub(crate) struct Environment {
     env: Env,
-    /// Trusts nobody, so that plain http costs no roots and works where there are none.
+    /// The client for http. It loads no root certificates, which saves time and works on a machine
+    /// that has none.
     plain: OnceCell<Client>,
+    /// The client for https.
     secure: OnceCell<Client>,
+    /// What each key command has printed, by its command line.
     outputs: Mutex<HashMap<String, String>>,
 }
 
-impl Host {
+impl Environment {
     pub fn new(env: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
-        let (plain, secure) = (OnceCell::new(), OnceCell::new());
-        Self { env: Box::new(env), plain, secure, outputs: Mutex::default() }
+        Self {
+            env: Box::new(env),
+            plain: OnceCell::new(),
+            secure: OnceCell::new(),
+            outputs: Mutex::default(),
+        }
     }
 
-    /// A variable's value without the white space round it, unless that leaves nothing.
+    /// A variable's value, trimmed. `None` if the variable is unset or blank.
     pub fn variable(&self, name: &str) -> Option<String> {
         Some((self.env)(name)?.trim().to_owned()).filter(|value| !value.is_empty())
     }
 
-    /// What `command` prints. It runs until it has once succeeded, and never two at a time, as it
-    /// may ask the user to unlock something.
+    /// The key that `command` prints. The command is not run again once it has succeeded. Only one
+    /// command runs at a time, because a command may ask the user to unlock something.
     pub async fn output(&self, command: &str) -> Result<String, String> {
         let mut outputs = self.outputs.lock().await;
         if let Some(output) = outputs.get(command) {
@@ -51,12 +60,16 @@ impl Host {
         self.outputs.lock().await.remove(command);
     }
 
+    /// The client for the scheme of `url`, which is built on first use.
     pub async fn client(&self, url: &Url) -> Result<&Client, String> {
         if url.scheme() == "http" {
-            return self.plain.get_or_try_init(|| async { self.build("http", tls(false)?) }).await;
+            return self
+                .plain
+                .get_or_try_init(|| async { self.build("http", tls(Roots::None)?) })
+                .await;
         }
         let build = || async {
-            let loaded = tokio::task::spawn_blocking(|| tls(true)).await;
+            let loaded = tokio::task::spawn_blocking(|| tls(Roots::System)).await;
             self.build("https", loaded.map_err(|error| error.to_string())??)
         };
         self.secure.get_or_try_init(build).await
@@ -84,26 +97,36 @@ impl Host {
 }
 
 /// A client for `url` that treats roots, proxies and redirects as the models' clients do.
+///
+/// # Errors
+///
+/// Returns a message for the user if the system's certificates cannot be loaded, or if a proxy
+/// variable does not hold a URL.
 pub async fn http_client(
     url: &Url,
     env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
 ) -> Result<Client, String> {
-    Host::new(env).client(url).await.cloned()
+    Environment::new(env).client(url).await.cloned()
 }
 
-fn tls(system_roots: bool) -> Result<ClientConfig, String> {
-    // The other provider, aws-lc, has it, but is slow to build and slow at its first handshake.
+/// Which root certificates a client trusts.
+enum Roots {
+    None,
+    System,
+}
+
+fn tls(roots: Roots) -> Result<ClientConfig, String> {
+    // aws-lc has post-quantum algorithms, but is slow to build and slow at its first handshake.
     #[expect(deprecated, reason = "deprecated only for lacking post-quantum algorithms")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(|error| error.to_string())?;
-    let builder = if system_roots {
-        builder.with_platform_verifier().map_err(|error| {
+    let builder = match roots {
+        Roots::System => builder.with_platform_verifier().map_err(|error| {
             format!("{error}; install the system's CA certificates, or set SSL_CERT_FILE")
-        })?
-    } else {
-        builder.with_root_certificates(RootCertStore::empty())
+        })?,
+        Roots::None => builder.with_root_certificates(RootCertStore::empty()),
     };
     Ok(builder.with_no_client_auth())
 }
