@@ -1,15 +1,22 @@
+//! Decides on a call, from the session's mode and rules and the agent's policy.
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
 use posse_core::{Action, Permit, Sandbox, Stance};
 
-use crate::case::Case;
-use crate::looking::only_looks;
-use crate::rule::{BASH, EDIT, READ};
-use crate::{Mode, Policy, Rule, proposal, refusal};
+use crate::evaluation::Evaluation;
+use crate::read_only::only_reads;
+use crate::rule::{BASH, EDIT};
+use crate::verdict::allowed;
+use crate::{Call, Mode, Policy, Rule, Verdict, proposal, refusal};
 
+/// The most rules that are proposed for one merge.
 const MAX_PROPOSED: usize = 16;
+
+/// A sandbox, or the reason why it is not available.
+type SandboxResult = Result<Arc<Sandbox>, String>;
 
 /// A session's mode and rules.
 #[derive(Debug)]
@@ -17,33 +24,6 @@ pub struct Gate {
     mode: RwLock<Mode>,
     allow: RwLock<Vec<Rule>>,
     deny: Vec<Rule>,
-}
-
-/// A prepared call.
-#[derive(Clone, Copy, Debug)]
-pub struct Call<'a> {
-    /// The tool's name.
-    pub tool: &'a str,
-    /// What it would do.
-    pub action: &'a Action,
-    /// The caller's workspace, which path patterns start in: absolute, with links resolved.
-    pub workspace: &'a Path,
-}
-
-/// The gate's decision on a [`Call`].
-#[derive(Debug)]
-pub enum Verdict {
-    /// It may run.
-    Allow(Permit),
-    /// It may run if someone approves.
-    Ask {
-        /// Rules that, added together, would allow it. Empty if only a sweeping one could.
-        proposed: Vec<Rule>,
-        /// What the model is told when there is nobody to ask.
-        unattended: String,
-    },
-    /// It may not run, and the model is told this.
-    Deny(String),
 }
 
 impl Gate {
@@ -57,7 +37,8 @@ impl Gate {
         self.judge_under(&Policy::default(), call)
     }
 
-    /// Decides on a call that the user has asked for beforehand. It is allowed or denied.
+    /// Decides on a call that the user has approved in advance. The verdict is never
+    /// [`Verdict::Ask`].
     #[doc(hidden)]
     pub fn judge_as_approved(&self, call: &Call) -> Verdict {
         match self.judge(call) {
@@ -66,7 +47,8 @@ impl Gate {
         }
     }
 
-    /// The same for a call that not even the mode binds.
+    /// Like [`Gate::judge_as_approved`], but the mode does not apply either. Only a deny rule can
+    /// refuse the call.
     #[doc(hidden)]
     pub fn judge_by_deny_rules(&self, call: &Call) -> Verdict {
         Self::new(Mode::Bypass, Vec::new(), self.deny.clone()).judge_as_approved(call)
@@ -83,88 +65,80 @@ impl Gate {
                 return refused;
             }
         }
-        let mut deny = call.select(&self.deny);
-        // Whoever denies `write(.env)` does not want `edit` to make that file either.
-        let is_about_writing = |rule: &&Rule| rule.tool() == "write" && !rule.is_bare();
-        deny.extend(self.deny.iter().filter(|_| call.kind() == EDIT).filter(is_about_writing));
-        if let Some(rule) = deny.iter().find(|rule| rule.is_bare()) {
+        let mut deny = call.applicable(&self.deny);
+        // A user who denies `write(.env)` does not want `edit` to create that file either.
+        if call.kind() == EDIT {
+            deny.extend(
+                self.deny.iter().filter(|rule| rule.tool() == "write" && !rule.has_no_pattern()),
+            );
+        }
+        if let Some(rule) = deny.iter().find(|rule| rule.has_no_pattern()) {
             return refusal::denied(rule);
         }
-        // Permission to delegate, to make schedules or to browse is none to run commands.
+        // A rule that allows `agents`, `jobs` or `window` does not allow them to run commands, so
+        // their commands are judged as calls of `bash`.
         let is_command = matches!(
             (call.tool, call.action),
             ("agents" | "jobs" | "window", Action::Command { .. })
         );
         let call = &Call { tool: if is_command { BASH } else { call.tool }, ..*call };
         let rules = self.allow.read();
-        let allow = call.select(&rules);
+        let allow = call.applicable(&rules);
         let mode = self.mode();
-        let unasked = mode == Mode::Bypass || allow.iter().any(|rule| rule.is_bare());
+        let skips_approval = mode == Mode::Bypass || allow.iter().any(|rule| rule.has_no_pattern());
         let read_only = policy.read_only || mode == Mode::Plan;
         let sandbox = sandbox_of(mode, policy);
-        let case =
-            Case { call, policy, deny, allow, unasked, read_only, is_confined: sandbox.is_some() };
+        let evaluation = Evaluation {
+            call,
+            policy,
+            deny,
+            allow,
+            skips_approval,
+            read_only,
+            uses_sandbox: sandbox.is_some(),
+        };
         match call.action {
-            Action::Command { line, escalate, .. } => match (case.judge_line(line), sandbox) {
-                (verdict @ Verdict::Deny(_), _) | (verdict, None) => verdict,
-                // Nothing hides the keys from it, so it needs approval as in the mode `default`.
-                (_, Some(Err(_))) if read_only && only_looks(line) => {
-                    Case { is_confined: false, ..case }.judge_line(line)
-                }
-                (_, Some(Err(cause))) if read_only => refusal::ask_for_read_only(cause),
-                (_, Some(Err(cause))) => refusal::ask_to_leave_sandbox(Some(cause)),
-                _ if *escalate && read_only => refusal::read_only(),
-                _ if *escalate => refusal::ask_to_leave_sandbox(None),
-                (Verdict::Allow(_), Some(Ok(sandbox))) => {
-                    Verdict::Allow(Permit::within(sandbox.clone()))
-                }
-                (asks, _) => asks,
-            },
-            Action::Input { text, keys, sandbox: held, .. } => {
-                let is_held =
-                    matches!((sandbox, held), (Some(Ok(due)), Some(held)) if **due == *held);
-                // No pattern allows input, since nobody knows what the program makes of it.
-                match case.judge_line(&as_typed(text, keys)) {
-                    refused @ Verdict::Deny(_) => refused,
-                    _ if read_only && !is_held => match sandbox {
-                        Some(Err(cause)) => refusal::ask_for_read_only(cause),
-                        _ => refusal::read_only(),
-                    },
-                    _ if unasked => allowed(),
-                    _ => match policy.stance(call) {
-                        Stance::Allow => allowed(),
-                        Stance::Neutral if is_held => allowed(),
-                        _ => refusal::ask(proposal::for_tool(call.tool)),
-                    },
-                }
+            Action::Command { line, escalate, .. } => {
+                let placement =
+                    if *escalate { Placement::OutsideSandbox } else { Placement::Usual };
+                judge_command(evaluation, line, placement, sandbox)
             }
-            Action::Read { path } | Action::Edit { path, .. } => case.judge_path(path),
+            Action::Input { text, keys, sandbox: actual, .. } => {
+                judge_input(&evaluation, &as_typed(text, keys), sandbox, actual.as_ref())
+            }
+            Action::Read { path } | Action::Edit { path, .. } => evaluation.judge_path(path),
             action => match policy.stance(call) {
                 Stance::Deny => refusal::denied_by_policy(),
                 Stance::Allow => allowed(),
                 Stance::Neutral if *action == Action::Internal => allowed(),
-                _ if unasked => allowed(),
+                _ if skips_approval => allowed(),
                 _ => refusal::ask(proposal::for_tool(call.tool)),
             },
         }
     }
 
+    /// Judges a merge as an edit of each of its paths.
     fn judge_merge(&self, policy: &Policy, paths: &[PathBuf], workspace: &Path) -> Verdict {
-        let mut needed = None::<Vec<Rule>>;
+        let mut needs_approval = false;
+        let mut rules = Vec::new();
         for path in paths {
             let action = &Action::Edit { path: path.clone(), diff: String::new() };
             match self.judge_under(policy, &Call { tool: EDIT, action, workspace }) {
                 Verdict::Allow(_) => {}
-                Verdict::Ask { proposed, .. } => needed.get_or_insert_default().extend(proposed),
+                Verdict::Ask { proposed, .. } => {
+                    needs_approval = true;
+                    rules.extend(proposed);
+                }
                 refused @ Verdict::Deny(_) => return refused,
             }
         }
-        needed.map_or_else(allowed, |rules| {
-            refusal::ask((rules.len() <= MAX_PROPOSED).then_some(rules))
-        })
+        if !needs_approval {
+            return allowed();
+        }
+        refusal::ask((rules.len() <= MAX_PROPOSED).then_some(rules))
     }
 
-    /// The permit of a call that asks, for when it is approved.
+    /// The permit to use if a call whose verdict was [`Verdict::Ask`] is approved.
     pub fn permit_if_approved(&self, policy: &Policy, action: &Action) -> Permit {
         match (action, sandbox_of(self.mode(), policy)) {
             (Action::Command { escalate: false, .. }, Some(Ok(sandbox))) => {
@@ -174,7 +148,7 @@ impl Gate {
         }
     }
 
-    /// The mode.
+    /// The current mode.
     pub fn mode(&self) -> Mode {
         *self.mode.read()
     }
@@ -199,41 +173,90 @@ impl Gate {
         }
     }
 
-    /// Whether a deny rule with no pattern names `tool` or the `kind` of its calls, so that it is
-    /// not worth offering.
+    /// Whether a deny rule with no pattern names `tool`, or the `kind` of its calls. Such a tool is
+    /// not worth offering to the model.
     pub fn denies_wholly(&self, tool: &str, kind: &str) -> bool {
-        self.deny.iter().any(|rule| rule.is_bare() && rule.binds(tool, kind))
+        self.deny.iter().any(|rule| rule.has_no_pattern() && rule.applies_to(tool, kind))
     }
 }
 
-impl Call<'_> {
-    /// The name under which rules bind every call with such an action.
-    pub(crate) fn kind(&self) -> &str {
-        match self.action {
-            Action::Command { .. } | Action::Input { .. } => BASH,
-            Action::Edit { .. } => EDIT,
-            Action::Read { .. } => READ,
-            _ => kind_of(self.tool),
+/// Where a command asks to run.
+#[derive(Clone, Copy, PartialEq)]
+enum Placement {
+    Usual,
+    OutsideSandbox,
+}
+
+/// Judges a command, and then decides which sandbox it runs in.
+fn judge_command(
+    evaluation: Evaluation,
+    line: &str,
+    placement: Placement,
+    sandbox: Option<&SandboxResult>,
+) -> Verdict {
+    let verdict = evaluation.judge_line(line);
+    if matches!(verdict, Verdict::Deny(_)) {
+        return verdict;
+    }
+    let sandbox = match sandbox {
+        None => return verdict,
+        Some(Ok(sandbox)) => sandbox,
+        // Without a sandbox nothing hides the keys from the command, so it needs approval as in the
+        // mode `default`.
+        Some(Err(_)) if evaluation.read_only && only_reads(line) => {
+            return Evaluation { uses_sandbox: false, ..evaluation }.judge_line(line);
         }
+        Some(Err(cause)) if evaluation.read_only => return refusal::ask_for_read_only(cause),
+        Some(Err(cause)) => return refusal::ask_to_leave_sandbox(Some(cause)),
+    };
+    if placement == Placement::OutsideSandbox {
+        return if evaluation.read_only {
+            refusal::read_only()
+        } else {
+            refusal::ask_to_leave_sandbox(None)
+        };
     }
-
-    fn select<'r>(&self, rules: &'r [Rule]) -> Vec<&'r Rule> {
-        rules.iter().filter(|rule| rule.binds(self.tool, self.kind())).collect()
+    match verdict {
+        Verdict::Allow(_) => Verdict::Allow(Permit::within(sandbox.clone())),
+        ask => ask,
     }
 }
 
-/// The name under which rules bind every call of a built-in tool, beside its own.
-pub fn kind_of(tool: &str) -> &str {
-    match tool {
-        "write" => EDIT,
-        "grep" | "find" | "ls" => READ,
-        "subagent" | "get_subagent_result" | "steer_subagent" => "agents",
-        _ => tool,
+/// Judges input to a program that is running. No pattern allows input, because nobody knows what
+/// the program will do with it.
+///
+/// `required` is the sandbox that commands are meant to run in, and `actual` is the program's.
+fn judge_input(
+    evaluation: &Evaluation,
+    typed: &str,
+    required: Option<&SandboxResult>,
+    actual: Option<&Sandbox>,
+) -> Verdict {
+    if let refused @ Verdict::Deny(_) = evaluation.judge_line(typed) {
+        return refused;
+    }
+    let is_in_required_sandbox = match required {
+        Some(Ok(required)) => actual == Some(&**required),
+        _ => false,
+    };
+    if evaluation.read_only && !is_in_required_sandbox {
+        return match required {
+            Some(Err(cause)) => refusal::ask_for_read_only(cause),
+            _ => refusal::read_only(),
+        };
+    }
+    if evaluation.skips_approval {
+        return allowed();
+    }
+    match evaluation.policy.stance(evaluation.call) {
+        Stance::Allow => allowed(),
+        Stance::Neutral if is_in_required_sandbox => allowed(),
+        _ => refusal::ask(proposal::for_tool(evaluation.call.tool)),
     }
 }
 
-/// The sandbox that commands are meant to run in, if any is.
-fn sandbox_of(mode: Mode, policy: &Policy) -> Option<&Result<Arc<Sandbox>, String>> {
+/// The sandbox that commands are meant to run in. `None` if they run without one.
+fn sandbox_of(mode: Mode, policy: &Policy) -> Option<&SandboxResult> {
     match mode {
         _ if policy.read_only || mode == Mode::Plan => Some(&policy.sandboxes.read_only),
         Mode::Auto => Some(&policy.sandboxes.workspace),
@@ -241,7 +264,8 @@ fn sandbox_of(mode: Mode, policy: &Policy) -> Option<&Result<Arc<Sandbox>, Strin
     }
 }
 
-/// What deny rules are tried on. Any key that types nothing may end a command.
+/// The input as text, for deny rules to be matched against. A key that types no character may end a
+/// command, so it counts as a line break.
 fn as_typed(text: &str, keys: &[String]) -> String {
     let pressed = keys.iter().map(|key| match key.chars().count() {
         1 => key,
@@ -249,8 +273,4 @@ fn as_typed(text: &str, keys: &[String]) -> String {
         _ => "\n",
     });
     std::iter::once(text).chain(pressed).collect()
-}
-
-pub(crate) fn allowed() -> Verdict {
-    Verdict::Allow(Permit::grant())
 }

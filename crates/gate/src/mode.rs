@@ -7,14 +7,14 @@ use posse_core::text::one_line;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
-    /// It needs approval.
+    /// The call needs approval.
     #[default]
     Default,
-    /// Edits are allowed, and commands run unasked in a sandbox.
+    /// Edits are allowed, and commands run in a sandbox without approval.
     Auto,
     /// Every agent is read-only, whatever the rules allow.
     Plan,
-    /// It is allowed.
+    /// The call is allowed.
     Bypass,
 }
 
@@ -27,14 +27,14 @@ impl Mode {
     /// Every mode.
     pub const ALL: &[Self] = &[Self::Default, Self::Auto, Self::Plan, Self::Bypass];
 
-    /// Whether it lets less run unasked than `other`.
+    /// Whether this mode lets fewer calls run without approval than `other` does.
     #[doc(hidden)]
     pub fn is_stricter_than(self, other: Self) -> bool {
-        let rank = |mode| {
-            [Self::Plan, Self::Default, Self::Auto]
-                .iter()
-                .take_while(|&&known| known != mode)
-                .count()
+        let rank = |mode| match mode {
+            Self::Plan => 0,
+            Self::Default => 1,
+            Self::Auto => 2,
+            Self::Bypass => 3,
         };
         rank(self) < rank(other)
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use posse_core::{Action, Permission, Role, Sandbox, Stance};
 
-use crate::pattern::allow_step;
-use crate::shell::{Reading, Step};
+use crate::pattern::allows_invocation;
+use crate::shell::{Analysis, Invocation};
 use crate::{Call, Rule, RuleError};
 
 /// What an agent's type adds to the session's rules. The default adds nothing.
@@ -13,18 +13,18 @@ use crate::{Call, Rule, RuleError};
 pub struct Policy {
     pub(crate) read_only: bool,
     entries: Vec<Entry>,
-    /// Whatever one of these refuses is refused.
+    /// Further policies that can only restrict. A call that any of them refuses is refused.
     pub(crate) bounds: Vec<Policy>,
-    /// What its commands can be held to.
+    /// The sandboxes that the agent's commands can run in.
     pub sandboxes: Sandboxes,
 }
 
-/// Each kind of sandbox, or why there is none.
+/// Each kind of sandbox, or the reason why it is not available.
 #[derive(Debug)]
 pub struct Sandboxes {
-    /// For the mode `auto`.
+    /// The sandbox for the mode `auto`.
     pub workspace: Result<Arc<Sandbox>, String>,
-    /// For an agent that is read-only.
+    /// The sandbox for an agent that is read-only.
     pub read_only: Result<Arc<Sandbox>, String>,
 }
 
@@ -43,6 +43,10 @@ struct Entry {
 
 impl Policy {
     /// The policy of `role`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if an entry of the role's permissions or bounds is not a valid rule.
     pub fn of(role: &Role) -> Result<Self, RuleError> {
         let bounds = role.bounds.iter().map(|bound| Self::of_entries(bound));
         let bounds = bounds.collect::<Result<_, _>>()?;
@@ -59,20 +63,22 @@ impl Policy {
 
     /// Whether every call to `tool`, whose calls are of `kind`, would be refused.
     pub fn denies_wholly(&self, tool: &str, kind: &str) -> bool {
-        let mut entries = self.entries.iter().rev().filter(|entry| entry.rule.binds(tool, kind));
-        let last = entries.find(|entry| entry.rule.is_bare() || entry.stance != Stance::Deny);
+        let mut entries =
+            self.entries.iter().rev().filter(|entry| entry.rule.applies_to(tool, kind));
+        let last =
+            entries.find(|entry| entry.rule.has_no_pattern() || entry.stance != Stance::Deny);
         (self.read_only && kind == crate::rule::EDIT)
             || last.is_some_and(|entry| entry.stance == Stance::Deny)
             || self.bounds.iter().any(|bound| bound.denies_wholly(tool, kind))
     }
 
     pub(crate) fn has_patterns(&self, call: &Call) -> bool {
-        self.select(call).any(|entry| !entry.rule.is_bare())
+        self.applicable(call).any(|entry| !entry.rule.has_no_pattern())
     }
 
-    /// What it says of a call. Of a command, that is what holds where no pattern matches.
+    /// The policy's stance on a call. For a command, this is the stance when no pattern matches.
     pub(crate) fn stance(&self, call: &Call) -> Stance {
-        self.last(call, |entry| match (call.action, entry.rule.path()) {
+        self.last_match(call, |entry| match (call.action, entry.rule.path()) {
             (Action::Read { path } | Action::Edit { path, .. }, Some(pattern)) => {
                 pattern.allows(path, call.workspace)
                     || (entry.restricts() && pattern.denies(path, call.workspace))
@@ -81,34 +87,37 @@ impl Policy {
         })
     }
 
-    /// What it says of one command of a line.
-    pub(crate) fn stance_on_step(&self, call: &Call, step: &Step) -> Stance {
-        self.last(call, |entry| match entry.rule.command() {
-            Some(pattern) if entry.restricts() => pattern.denies_step(step),
-            Some(pattern) => allow_step(&[pattern], step),
+    /// The policy's stance on one command of a line.
+    pub(crate) fn stance_on_invocation(&self, call: &Call, invocation: &Invocation) -> Stance {
+        self.last_match(call, |entry| match entry.rule.command() {
+            Some(pattern) if entry.restricts() => pattern.denies_invocation(invocation),
+            Some(pattern) => allows_invocation(&[pattern], invocation),
             None => false,
         })
     }
 
-    /// What it says of the parts of a line that no pattern can vouch for.
-    pub(crate) fn stance_on_hazard(&self, call: &Call, reading: &Reading) -> Stance {
-        self.last(call, |entry| {
-            entry.restricts() && entry.rule.command().is_some_and(|p| p.denies_loosely(reading))
+    /// The policy's stance on the parts of a line that could not be analysed with certainty.
+    pub(crate) fn stance_on_hazard(&self, call: &Call, analysis: &Analysis) -> Stance {
+        self.last_match(call, |entry| {
+            entry.restricts()
+                && entry.rule.command().is_some_and(|p| p.denies_uncertain_text(analysis))
         })
     }
 
-    fn last(&self, call: &Call, matches: impl Fn(&Entry) -> bool) -> Stance {
-        let found = self.select(call).rfind(|entry| entry.rule.is_bare() || matches(entry));
+    /// The stance of the last entry that has no pattern or that `matches`.
+    fn last_match(&self, call: &Call, matches: impl Fn(&Entry) -> bool) -> Stance {
+        let found =
+            self.applicable(call).rfind(|entry| entry.rule.has_no_pattern() || matches(entry));
         found.map_or(Stance::Neutral, |entry| entry.stance)
     }
 
-    fn select(&self, call: &Call) -> impl DoubleEndedIterator<Item = &Entry> {
-        self.entries.iter().filter(|entry| entry.rule.binds(call.tool, call.kind()))
+    fn applicable(&self, call: &Call) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.rule.applies_to(call.tool, call.kind()))
     }
 }
 
 impl Entry {
-    /// Such a pattern reads widely, as that of a deny rule does.
+    /// Whether the entry asks or denies. Its pattern then matches broadly, like a deny rule's.
     fn restricts(&self) -> bool {
         !matches!(self.stance, Stance::Allow | Stance::Neutral)
     }

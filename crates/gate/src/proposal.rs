@@ -1,35 +1,35 @@
-//! The rules that are offered with a question. Each is tried on its call before it is offered.
+//! The allow rules that are proposed with a request for approval. Each rule is tested against its
+//! call before it is proposed.
 
 use std::path::Path;
 
 use posse_core::text::printable;
 
 use crate::Rule;
-use crate::pattern::allow_step;
+use crate::pattern::allows_invocation;
 use crate::rule::{BASH, EDIT};
-use crate::shell::{Step, Word, listed, quote};
+use crate::shell::{Invocation, Word, is_listed, quote};
 
-/// Nobody reads, or types, more than this.
+/// A person would not read or type more rules, or a longer pattern, than these limits allow.
 const MAX_RULES: usize = 16;
 const MAX_PATTERN_BYTES: usize = 400;
 
-/// Programs that change no file, whatever their arguments, short of a known risky option.
-const LOOKERS: &str = "basename cat cd cut diff dirname du echo fd find grep head jq ls nl printf \
-    pwd realpath rg seq sleep sort stat tail tr tree wc which";
+/// Programs that change no file, unless they are given a known risky option.
+const READ_ONLY_PROGRAMS: &str = "basename cat cd cut diff dirname du echo fd find grep head jq \
+    ls nl printf pwd realpath rg seq sleep sort stat tail tr tree wc which";
 /// Programs whose first argument says what they do.
 const WITH_SUBCOMMANDS: &str = "bun cargo deno dotnet git go gradle just make mvn npm pip pip3 \
     pnpm poetry uv yarn";
-/// Subcommands that say nothing until the next argument.
+/// Subcommands whose meaning depends on the next argument.
 const WITH_TARGETS: &str = "run run-script task stash remote worktree submodule mod";
-/// Subcommands whose other arguments could do far more than the call at hand.
-const SWEEPING: &str = "add branch checkout clean config dlx exec get i install publish push reset \
-    restore rm tool x";
+/// Subcommands that could do far more with other arguments, so their rules have no wildcard.
+const BROAD_SUBCOMMANDS: &str = "add branch checkout clean config dlx exec get i install publish \
+    push reset restore rm tool x";
 
+/// A rule for every call of `tool`.
 pub(crate) fn for_tool(tool: &str) -> Option<Vec<Rule>> {
-    tool.parse()
-        .ok()
-        .filter(|rule: &Rule| rule.is_bare() && rule.binds(tool, tool))
-        .map(|r| vec![r])
+    let rule: Rule = tool.parse().ok()?;
+    (rule.has_no_pattern() && rule.applies_to(tool, tool)).then(|| vec![rule])
 }
 
 /// A rule for this one file.
@@ -45,17 +45,21 @@ pub(crate) fn for_edit(path: &Path, workspace: &Path) -> Option<Vec<Rule>> {
             ' ' | '~' | '$' if at_edge => glob.extend(['[', character, ']']),
             _ => glob.push(character),
         }
-        open = (open + usize::from(character == '(')).saturating_sub(usize::from(character == ')'));
+        match character {
+            '(' => open += 1,
+            ')' => open = open.saturating_sub(1),
+            _ => {}
+        }
     }
-    let rule = shown_rule(EDIT, &glob)?;
+    let rule = displayable_rule(EDIT, &glob)?;
     (!name.is_empty() && rule.path()?.allows(path, workspace)).then(|| vec![rule])
 }
 
-/// A rule for each of `steps`.
-pub(crate) fn for_steps(steps: &[&Step]) -> Option<Vec<Rule>> {
+/// A rule for each of `invocations`.
+pub(crate) fn for_invocations(invocations: &[&Invocation]) -> Option<Vec<Rule>> {
     let mut rules = Vec::new();
-    for step in steps {
-        let rule = for_step(step)?;
+    for invocation in invocations {
+        let rule = for_invocation(invocation)?;
         if !rules.contains(&rule) {
             rules.push(rule);
         }
@@ -66,37 +70,50 @@ pub(crate) fn for_steps(steps: &[&Step]) -> Option<Vec<Rule>> {
     Some(rules)
 }
 
-fn for_step(step: &Step) -> Option<Rule> {
-    let wrapper = step.wrappers.iter().find(|wrapper| !wrapper.harmless);
-    let start = wrapper.map_or(step.start, |wrapper| wrapper.start);
-    let stem = stem(step.command());
-    let end = stem.map_or(step.words.len(), |length| step.start + length);
-    let mut words: Vec<_> = step.words[start..end].iter().map(spell).collect();
-    words.extend(stem.map(|_| "*".to_owned()));
-    let pattern = Some(words.join(" ")).filter(|pattern| pattern.len() <= MAX_PATTERN_BYTES)?;
-    let rule = shown_rule(BASH, &pattern)?;
-    allow_step(&[rule.command()?], step).then_some(rule)
+fn for_invocation(invocation: &Invocation) -> Option<Rule> {
+    let wrapper = invocation.wrappers.iter().find(|wrapper| !wrapper.harmless);
+    let start = wrapper.map_or(invocation.start, |wrapper| wrapper.start);
+    let prefix_length = prefix_length(invocation.command());
+    let end = prefix_length.map_or(invocation.words.len(), |length| invocation.start + length);
+    let mut words: Vec<_> = invocation.words[start..end].iter().map(as_pattern_word).collect();
+    if prefix_length.is_some() {
+        words.push("*".to_owned());
+    }
+    let pattern = words.join(" ");
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return None;
+    }
+    let rule = displayable_rule(BASH, &pattern)?;
+    allows_invocation(&[rule.command()?], invocation).then_some(rule)
 }
 
-/// How many words say what a command does, if the rest can be left open.
-fn stem(words: &[Word]) -> Option<usize> {
+/// How many leading words say what a command does. `None` if the other words cannot safely be
+/// replaced by a wildcard.
+fn prefix_length(words: &[Word]) -> Option<usize> {
     let name = |at: usize| {
         let word = words.get(at).filter(|word| word.is_literal());
         word.map(|word| word.text.as_str()).filter(|text| !text.starts_with(['-', '+']))
     };
     let program = name(0)?;
-    if listed(LOOKERS, program) {
+    if is_listed(READ_ONLY_PROGRAMS, program) {
         return Some(1);
     }
-    let subcommand = name(1).filter(|_| listed(WITH_SUBCOMMANDS, program))?;
-    if listed(WITH_TARGETS, subcommand) {
-        // What `uv run` and its like are given is a whole command.
-        return name(2).filter(|_| !listed("uv poetry", program)).map(|_| 3);
+    if !is_listed(WITH_SUBCOMMANDS, program) {
+        return None;
     }
-    ((program, subcommand) == ("git", "add") || !listed(SWEEPING, subcommand)).then_some(2)
+    let subcommand = name(1)?;
+    if is_listed(WITH_TARGETS, subcommand) {
+        // The arguments of `uv run` and `poetry run` are a whole command.
+        if is_listed("uv poetry", program) {
+            return None;
+        }
+        return name(2).map(|_| 3);
+    }
+    let is_git_add = program == "git" && subcommand == "add";
+    (is_git_add || !is_listed(BROAD_SUBCOMMANDS, subcommand)).then_some(2)
 }
 
-fn spell(word: &Word) -> String {
+fn as_pattern_word(word: &Word) -> String {
     let plain = |c: char| c.is_alphanumeric() || "_-./:=+,@%~${}[]".contains(c);
     match word.text.as_str() {
         Word::FROM_INPUT => "*".to_owned(),
@@ -105,8 +122,10 @@ fn spell(word: &Word) -> String {
     }
 }
 
-/// A rule is shown on one line of a terminal, so it may hold nothing that would not show as it is.
-fn shown_rule(tool: &str, pattern: &str) -> Option<Rule> {
-    let shows = !pattern.contains(['\n', '\t']) && printable(pattern) == pattern;
-    format!("{tool}({pattern})").parse().ok().filter(|_| shows)
+/// Makes a rule, unless it has a character that would not show as it is on one line of a terminal.
+fn displayable_rule(tool: &str, pattern: &str) -> Option<Rule> {
+    if pattern.contains(['\n', '\t']) || printable(pattern) != pattern {
+        return None;
+    }
+    format!("{tool}({pattern})").parse().ok()
 }

@@ -19,7 +19,8 @@ pub(crate) fn read_only() -> Verdict {
     Verdict::Deny(format!("Refused: you are read-only. {ADVICE}."))
 }
 
-/// Only a sandbox shows that an unknown command changes nothing, so no rule can allow it.
+/// Asks about a read-only agent's command when there is no sandbox. Only a sandbox ensures that an
+/// unknown command changes nothing, so no rule is proposed.
 pub(crate) fn ask_for_read_only(cause: &str) -> Verdict {
     let unattended = format!(
         "{UNATTENDED} You are read-only and there is no sandbox ({cause}), so no flag allows it. Use your other tools, or a line that only looks, with programs such as ls, cat, grep, find and git log."
@@ -27,7 +28,8 @@ pub(crate) fn ask_for_read_only(cause: &str) -> Verdict {
     Verdict::Ask { proposed: Vec::new(), unattended }
 }
 
-/// In `auto`, no rule lets a command run unconfined. `cause` is why there is no sandbox.
+/// Asks about a command that would run outside the sandbox, which no rule allows in `auto`. `cause`
+/// is why there is no sandbox, if there is none.
 pub(crate) fn ask_to_leave_sandbox(cause: Option<&str>) -> Verdict {
     let cause = cause.map(|cause| format!(", as there is none ({cause})")).unwrap_or_default();
     let unattended = format!(

@@ -1,3 +1,5 @@
+//! An allow or deny rule, and its syntax.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -7,11 +9,11 @@ use crate::pattern::{CommandPattern, PathPattern};
 
 const MAX_BYTES: usize = 4096;
 
-/// The rules that bind every command, whatever tool runs it.
+/// Rules with this tool name apply to every command, whatever tool runs it.
 pub(crate) const BASH: &str = "bash";
-/// The rules that bind every edit.
+/// Rules with this tool name apply to every edit.
 pub(crate) const EDIT: &str = "edit";
-/// The rules that bind every read.
+/// Rules with this tool name apply to every read.
 pub(crate) const READ: &str = "read";
 
 /// A tool (`bash`), or a tool with a pattern (`bash(cargo test *)`, `edit(src/**)`).
@@ -21,7 +23,8 @@ pub struct Rule {
     pattern: Option<Pattern>,
 }
 
-/// Only a call shows whether another tool's pattern means a command or a path, so both are kept.
+/// A rule's pattern. For a tool other than `bash`, `edit` and `read`, only a call shows whether the
+/// pattern means a command or a path, so both forms are kept.
 #[derive(Clone, Debug)]
 struct Pattern {
     text: String,
@@ -29,7 +32,7 @@ struct Pattern {
     path: Option<PathPattern>,
 }
 
-/// Text that is no [`Rule`].
+/// Text that is not a valid [`Rule`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("`{rule}` is no rule: {cause}")]
 pub struct RuleError {
@@ -38,26 +41,26 @@ pub struct RuleError {
 }
 
 impl Rule {
-    /// The name of its tool, in lower case. Nothing here knows whether there is such a tool.
+    /// The name of the rule's tool, in lower case. This crate does not check that the tool exists.
     pub fn tool(&self) -> &str {
         &self.tool
     }
 
-    /// Whether it is about `tool`, or about all calls of that tool's `kind`. `mcp__files` is about
-    /// `mcp__files__read` too.
-    pub(crate) fn binds(&self, tool: &str, kind: &str) -> bool {
+    /// Whether the rule applies to `tool`, or to all calls of that tool's `kind`. A rule for
+    /// `mcp__files` applies to `mcp__files__read` too.
+    pub(crate) fn applies_to(&self, tool: &str, kind: &str) -> bool {
         names_tool(&self.tool, tool) || self.tool == kind || self.tool == "*"
     }
 
-    /// Only in a policy may the tool be `*`.
+    /// Makes the rule of a policy's entry. Only in a policy may the tool be `*`.
     pub(crate) fn of_policy(tool: &str, pattern: Option<&str>) -> Result<Self, RuleError> {
         let name = if tool == "*" { "any" } else { tool };
         let text = pattern.map_or(name.to_owned(), |pattern| format!("{name}({pattern})"));
         Ok(Self { tool: tool.trim_end_matches("__*").to_ascii_lowercase(), ..text.parse()? })
     }
 
-    /// Whether it has no pattern, and so covers every call.
-    pub(crate) fn is_bare(&self) -> bool {
+    /// Whether the rule has no pattern, and so covers every call of its tool.
+    pub(crate) fn has_no_pattern(&self) -> bool {
         self.pattern.is_none()
     }
 
@@ -73,7 +76,10 @@ impl Rule {
         if text.len() > MAX_BYTES {
             return Err(format!("it is longer than {MAX_BYTES} bytes"));
         }
-        let (tool, rest) = text.split_once('(').map_or((text, None), |(a, b)| (a, Some(b)));
+        let (tool, rest) = match text.split_once('(') {
+            Some((tool, rest)) => (tool, Some(rest)),
+            None => (text, None),
+        };
         let tool = tool.trim().trim_end_matches("__*").to_ascii_lowercase();
         if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
         {
@@ -110,7 +116,9 @@ fn closes_early(pattern: &str) -> bool {
     let mut characters = pattern.chars();
     while depth >= 0 {
         match characters.next() {
-            Some('\\') => _ = characters.next(),
+            Some('\\') => {
+                characters.next();
+            }
             Some('(') => depth += 1,
             Some(')') => depth -= 1,
             Some(_) => {}

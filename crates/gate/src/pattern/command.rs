@@ -1,24 +1,26 @@
+//! Patterns over commands, such as the `cargo test *` of `bash(cargo test *)`.
+
 use std::str::FromStr;
 
-use crate::shell::{Reading, Step, Word, file_name, git_subcommand};
+use crate::shell::{Analysis, Invocation, Word, file_name, git_subcommand};
 
-/// Stands between words, so that `git status` differs from `'git status'`. No argument can hold it.
-const GAP: char = '\0';
+/// Separates words, so that `git status` differs from `'git status'`. No argument can contain it.
+const WORD_SEPARATOR: char = '\0';
 /// How many words of a command in unparsed text are compared.
-const LOOSE_WORDS: usize = 32;
+const MAX_UNCERTAIN_WORDS: usize = 32;
 
 /// A pattern over one command's words, such as `cargo test *`.
 #[derive(Clone, Debug)]
 pub(crate) struct CommandPattern {
-    /// The text between the wildcards; never empty.
+    /// The texts between the wildcards. The list is never empty.
     pieces: Vec<String>,
 }
 
 /// Whether `patterns` allow a command together with the wrappers around it.
-pub(crate) fn allow_step(patterns: &[&CommandPattern], step: &Step) -> bool {
-    let program = &step.command()[0].text;
-    for wrapper in &step.wrappers {
-        let text = join(step.words[wrapper.start..].iter().map(|word| word.text.as_str()));
+pub(crate) fn allows_invocation(patterns: &[&CommandPattern], invocation: &Invocation) -> bool {
+    let program = &invocation.command()[0].text;
+    for wrapper in &invocation.wrappers {
+        let text = join(invocation.words[wrapper.start..].iter().map(|word| word.text.as_str()));
         let matching: Vec<_> = patterns.iter().filter(|pattern| pattern.matches(&text)).collect();
         // `sudo apt *` says what may run behind the wrapper; `sudo *` does not.
         if matching.iter().any(|pattern| pattern.spells_out(program)) {
@@ -28,25 +30,32 @@ pub(crate) fn allow_step(patterns: &[&CommandPattern], step: &Step) -> bool {
             return false;
         }
     }
-    let text = join(step.command().iter().map(|word| word.text.as_str()));
+    let text = join(invocation.command().iter().map(|word| word.text.as_str()));
     patterns.iter().any(|pattern| pattern.matches(&text))
 }
 
 impl CommandPattern {
     /// Whether the line runs, or seems to run, a command that matches.
-    pub fn denies(&self, reading: &Reading) -> bool {
-        reading.steps.iter().any(|step| self.denies_step(step)) || self.denies_loosely(reading)
+    pub fn denies(&self, analysis: &Analysis) -> bool {
+        analysis.invocations.iter().any(|invocation| self.denies_invocation(invocation))
+            || self.denies_uncertain_text(analysis)
     }
 
-    pub fn denies_step(&self, step: &Step) -> bool {
-        step.layers().any(|words| self.denies_parsed(words))
+    /// Whether the command, or any wrapper around it, matches.
+    pub fn denies_invocation(&self, invocation: &Invocation) -> bool {
+        invocation.layers().any(|words| self.denies_parsed(words))
     }
 
     /// Whether the parts of the line that did not parse seem to run a command that matches.
-    pub fn denies_loosely(&self, reading: &Reading) -> bool {
-        reading.loose.iter().flat_map(|text| text.lines()).any(|line| self.denies_loose(line))
+    pub fn denies_uncertain_text(&self, analysis: &Analysis) -> bool {
+        analysis
+            .uncertain_text
+            .iter()
+            .flat_map(|text| text.lines())
+            .any(|line| self.denies_uncertain_line(line))
     }
 
+    /// Tries the words as they are written, and as they would be if no variable were set.
     fn denies_parsed(&self, words: &[Word]) -> bool {
         let written: Vec<_> = words.iter().map(|word| word.text.as_str()).collect();
         let unset: Vec<_> = words.iter().filter_map(Word::with_nothing_set).collect();
@@ -54,21 +63,31 @@ impl CommandPattern {
     }
 
     /// In text that did not parse, any word may be the start of a command.
-    fn denies_loose(&self, line: &str) -> bool {
+    fn denies_uncertain_line(&self, line: &str) -> bool {
         let words: Vec<_> = line.split_whitespace().collect();
-        let parts = || self.pieces.iter().flat_map(|piece| piece.split([GAP, ':']));
+        let parts = || self.pieces.iter().flat_map(|piece| piece.split([WORD_SEPARATOR, ':']));
         let first = parts().next().unwrap_or_default();
         let longest = parts().max_by_key(|part| part.len()).unwrap_or_default();
-        // A comparison is costly, so one is made only where those two parts are within reach.
+        // A comparison is costly, so one is made only where the pattern's first and longest parts
+        // are close enough to each other.
         let mut reach = 0_usize;
-        (0..words.len()).rev().any(|at| {
-            reach = if words[at].contains(longest) { LOOSE_WORDS } else { reach.saturating_sub(1) };
-            reach > 0
+        for at in (0..words.len()).rev() {
+            reach = if words[at].contains(longest) {
+                MAX_UNCERTAIN_WORDS
+            } else {
+                reach.saturating_sub(1)
+            };
+            if reach > 0
                 && words[at].contains(first)
-                && self.denies_words(&words[at..words.len().min(at + LOOSE_WORDS)])
-        })
+                && self.denies_words(&words[at..words.len().min(at + MAX_UNCERTAIN_WORDS)])
+            {
+                return true;
+            }
+        }
+        false
     }
 
+    /// Tries the command as written, without its program's folder, and without git's own options.
     fn denies_words(&self, words: &[&str]) -> bool {
         let Some((&program, arguments)) = words.split_first() else { return false };
         let hits = |program, arguments: &[&str]| {
@@ -82,33 +101,41 @@ impl CommandPattern {
     }
 
     fn matches(&self, text: &str) -> bool {
-        // With a gap added, a trailing ` *` matches the bare command too.
-        let open_ended = matches!(&self.pieces[..], [.., a, b] if a.ends_with(GAP) && b.is_empty());
-        fits(&self.pieces, text) || (open_ended && fits(&self.pieces, &format!("{text}{GAP}")))
+        // With a separator added, a trailing ` *` also matches the command with no arguments.
+        let open_ended =
+            matches!(&self.pieces[..], [.., a, b] if a.ends_with(WORD_SEPARATOR) && b.is_empty());
+        matches_wildcards(&self.pieces, text)
+            || (open_ended && matches_wildcards(&self.pieces, &format!("{text}{WORD_SEPARATOR}")))
     }
 
-    /// Other agents write `git push *` as `git push:*`. Such a rule must not deny nothing.
+    /// Other agents write `git push *` as `git push:*`. A deny rule in that form must still work.
     fn matches_as_prefix(&self, text: &str) -> bool {
         let [start, end] = &self.pieces[..] else { return false };
         let rest = start.strip_suffix(':').and_then(|start| text.strip_prefix(start));
-        end.is_empty() && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(GAP))
+        end.is_empty()
+            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(WORD_SEPARATOR))
     }
 
+    /// Whether the pattern has `program` as a whole word, after its first word.
     fn spells_out(&self, program: &str) -> bool {
-        self.pieces.join("*").split(GAP).skip(1).any(|word| word == program)
+        self.pieces.join("*").split(WORD_SEPARATOR).skip(1).any(|word| word == program)
     }
 }
 
 fn join<'a>(words: impl Iterator<Item = &'a str>) -> String {
-    words.collect::<Vec<_>>().join(GAP.encode_utf8(&mut [0; 1]))
+    words.collect::<Vec<_>>().join(WORD_SEPARATOR.encode_utf8(&mut [0; 1]))
 }
 
 /// Whether `text` is `pieces` with anything between them.
-fn fits(pieces: &[String], text: &str) -> bool {
+fn matches_wildcards(pieces: &[String], text: &str) -> bool {
     let [first, middle @ .., last] = pieces else { return pieces == [text] };
     let inner = text.strip_prefix(first.as_str()).and_then(|rest| rest.strip_suffix(last.as_str()));
-    let Some(inner) = inner else { return false };
-    middle.iter().try_fold(inner, |rest, piece| Some(rest.split_once(piece.as_str())?.1)).is_some()
+    let Some(mut rest) = inner else { return false };
+    for piece in middle {
+        let Some((_, after)) = rest.split_once(piece.as_str()) else { return false };
+        rest = after;
+    }
+    true
 }
 
 impl FromStr for CommandPattern {
@@ -131,7 +158,7 @@ impl FromStr for CommandPattern {
                 (None, '*') => pieces.push(std::mem::take(&mut piece)),
                 (None, ' ' | '\t') => {
                     while characters.next_if(|c| matches!(c, ' ' | '\t')).is_some() {}
-                    piece.push(GAP);
+                    piece.push(WORD_SEPARATOR);
                 }
                 (None, ';' | '&' | '|' | '<' | '>' | '(' | ')' | '`' | '\n') => {
                     return Err(format!(

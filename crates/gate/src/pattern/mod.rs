@@ -1,8 +1,8 @@
-//! What stands between a rule's parentheses. A pattern reads narrowly when it allows, and widely
-//! when it denies.
+//! The pattern between a rule's parentheses. To be safe, a pattern matches narrowly when it allows
+//! and broadly when it denies.
 
 mod command;
 mod path;
 
-pub(crate) use command::{CommandPattern, allow_step};
+pub(crate) use command::{CommandPattern, allows_invocation};
 pub(crate) use path::PathPattern;

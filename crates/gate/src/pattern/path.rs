@@ -1,9 +1,11 @@
+//! Patterns over paths, such as the `src/**` of `edit(src/**)`.
+
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use crate::shell::listed;
+use crate::shell::is_listed;
 
 /// The usual file system of macOS opens `.env` when it is asked for `.ENV`.
 const NAMES_IGNORE_CASE: bool = cfg!(target_os = "macos");
@@ -13,10 +15,10 @@ const NAMES_IGNORE_CASE: bool = cfg!(target_os = "macos");
 pub(crate) struct PathPattern {
     base: Base,
     glob: GlobSet,
-    /// The same for any letter case, where that makes no difference to a name.
+    /// The glob in lower case, on systems whose file names ignore case.
     caseless: Option<GlobSet>,
-    /// It starts with `**/`.
-    floats: bool,
+    /// Whether the pattern starts with `**/`.
+    matches_anywhere: bool,
 }
 
 /// The folder that the glob starts in.
@@ -31,7 +33,7 @@ impl PathPattern {
         self.below_base(path, workspace).is_some_and(|path| self.glob.is_match(path))
     }
 
-    /// A denied folder takes its contents with it, and `**/name` holds outside the workspace too.
+    /// Denying a folder also denies its contents, and `**/name` applies outside the workspace too.
     pub fn denies(&self, path: &Path, workspace: &Path) -> bool {
         let lower = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
         match &self.caseless {
@@ -41,7 +43,7 @@ impl PathPattern {
     }
 
     fn covers(&self, glob: &GlobSet, path: &Path, workspace: &Path) -> bool {
-        let path = self.below_base(path, workspace).or(self.floats.then_some(path));
+        let path = self.below_base(path, workspace).or(self.matches_anywhere.then_some(path));
         path.is_some_and(|path| path.ancestors().any(|part| glob.is_match(part)))
     }
 
@@ -62,7 +64,7 @@ impl FromStr for PathPattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if listed("~ $HOME ${HOME}", text.split('/').next().unwrap_or_default()) {
+        if is_listed("~ $HOME ${HOME}", text.split('/').next().unwrap_or_default()) {
             return Err("the home folder is not expanded; write its absolute path".into());
         }
         let mut parts = Vec::new();
@@ -70,7 +72,11 @@ impl FromStr for PathPattern {
         for part in text.split('/') {
             match part {
                 "" | "." => {}
-                ".." => levels_up += usize::from(parts.pop().is_none()),
+                ".." => {
+                    if parts.pop().is_none() {
+                        levels_up += 1;
+                    }
+                }
                 _ => parts.push(part),
             }
         }
@@ -82,7 +88,7 @@ impl FromStr for PathPattern {
             base: if text.starts_with('/') { Base::Root } else { Base::Workspace { levels_up } },
             glob: compile(&glob)?,
             caseless: None,
-            floats: text.starts_with("**/"),
+            matches_anywhere: text.starts_with("**/"),
         };
         if NAMES_IGNORE_CASE { pattern.ignoring_case(&glob) } else { Ok(pattern) }
     }

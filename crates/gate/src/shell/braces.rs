@@ -1,12 +1,12 @@
 //! Brace expansion, by which `{rm,x}` is `rm x`.
 
 use super::Unreadable;
+use super::atom::Atom;
 use super::syntax::Fuel;
-use super::word::Atom;
 
 const MAX_WORDS: usize = 256;
 
-/// The words that one word's lists in braces stand for, in order.
+/// Expands the lists in braces in `word`, and returns the resulting words in order.
 pub(super) fn expand<'a>(
     word: Vec<Atom<'a>>,
     fuel: &mut Fuel,
@@ -15,10 +15,13 @@ pub(super) fn expand<'a>(
     let mut pending = vec![word];
     while let Some(word) = pending.pop() {
         let Some(marks) = first_list(&word, fuel)? else {
-            words.extend(Some(word).filter(|word| !word.is_empty()));
+            if !word.is_empty() {
+                words.push(word);
+            }
             continue;
         };
-        let (before, after) = (&word[..marks[0]], &word[marks[marks.len() - 1] + 1..]);
+        let before = &word[..marks[0]];
+        let after = &word[marks[marks.len() - 1] + 1..];
         for item in marks.windows(2).rev() {
             let next = [before, &word[item[0] + 1..item[1]], after].concat();
             fuel.spend(next.iter().map(bytes).sum::<usize>() + 1)?;
@@ -38,7 +41,7 @@ fn bytes(atom: &Atom) -> usize {
     }
 }
 
-/// Where the first list's `{`, commas and `}` are.
+/// The positions of the first list's `{`, commas and `}`.
 fn first_list(word: &[Atom], fuel: &mut Fuel) -> Result<Option<Vec<usize>>, Unreadable> {
     for open in (0..word.len()).filter(|&at| word[at] == Atom::Bare('{')) {
         fuel.spend(word.len() - open)?;

@@ -1,8 +1,8 @@
-//! What starts with `$` or a backtick.
+//! Reads expansions: the parts of a word that start with `$` or a backtick.
 
+use super::atom::{Atom, take_char};
 use super::variables::name_length;
-use super::word::{Atom, take};
-use super::{Nested, Reader, Unreadable, listed, syntax};
+use super::{Analyzer, Nested, Unreadable, is_listed, syntax};
 
 pub(super) const SUBSTITUTES: &str = "has a substitution";
 /// Arithmetic, subscripts and indirection run a `$(...)` that is in a variable's value.
@@ -11,7 +11,7 @@ pub(super) const EVALUATES: &str = "evaluates a variable as code";
 /// Variables that hold an absolute path, and that no allowed line can set.
 const FOLDERS: &str = "$HOME ${HOME} $PWD ${PWD}";
 
-impl Reader {
+impl Analyzer {
     /// Reads the expansion that `rest` starts with.
     pub(super) fn expansion<'a>(
         &mut self,
@@ -39,7 +39,7 @@ impl Reader {
         };
         let (source, after) = text.split_at(length);
         *rest = after;
-        if source == "$" || listed(FOLDERS, source) {
+        if source == "$" || is_listed(FOLDERS, source) {
             atoms.extend(source.chars().map(Atom::Quoted));
         } else {
             atoms.push(Atom::Expansion { source, unset });
@@ -47,14 +47,15 @@ impl Reader {
         Ok(())
     }
 
+    /// Reads a substitution in backticks, and returns its length.
     fn backticks(&mut self, text: &str) -> Result<usize, Unreadable> {
-        self.hazard(SUBSTITUTES);
+        self.note_hazard(SUBSTITUTES);
         let mut script = String::new();
         let mut rest = &text[1..];
         loop {
-            match take(&mut rest).ok_or(Unreadable)? {
+            match take_char(&mut rest).ok_or(Unreadable)? {
                 '`' => break,
-                '\\' if rest.starts_with(['`', '\\', '$']) => script.extend(take(&mut rest)),
+                '\\' if rest.starts_with(['`', '\\', '$']) => script.extend(take_char(&mut rest)),
                 character => script.push(character),
             }
         }
@@ -75,7 +76,7 @@ impl Reader {
                 return Ok(inside.len() + 5);
             }
         }
-        self.hazard(SUBSTITUTES);
+        self.note_hazard(SUBSTITUTES);
         // As in bash, it ends at the first `)` that completes a script.
         for (end, _) in text.match_indices(')') {
             let script = &text[2..end];
@@ -83,7 +84,7 @@ impl Reader {
                 self.queue.push_back(Nested::Script(script.to_owned()));
                 return Ok(end + 1);
             }
-            // After `<<` on the same line, the parser hands over an empty shell of a substitution.
+            // After `<<` on the same line, the parser returns a substitution without its contents.
             if script.trim().is_empty() {
                 break;
             }
@@ -93,10 +94,10 @@ impl Reader {
 
     fn arithmetic(&mut self, inside: &str) {
         if inside.chars().all(|c| " ()".contains(c)) {
-            // After `<<` on the same line, the parser hands over an empty shell here too.
-            self.unreadable();
+            // After `<<` on the same line, the parser returns arithmetic without its contents too.
+            self.note_unreadable();
         } else if !is_constant(inside) {
-            self.hazard(EVALUATES);
+            self.note_hazard(EVALUATES);
             self.queue.push_back(Nested::Text(inside.to_owned()));
         }
     }
@@ -119,9 +120,9 @@ impl Reader {
         }
         self.queue.push_back(Nested::Text(inside.to_owned()));
         if inside.contains("$(") || inside.contains('`') {
-            self.hazard(SUBSTITUTES);
+            self.note_hazard(SUBSTITUTES);
         }
-        self.hazard("has a complex `${...}`");
+        self.note_hazard("has a complex `${...}`");
         // A quoted brace does not count, so the end that was found may be the wrong one.
         let odd = |quote| inside.matches(quote).count() % 2 == 1;
         if odd('\'') || odd('"') || inside.contains('\\') {

@@ -4,6 +4,7 @@
 //! behind `wrappers` and for risky `options` and `variables`. Text inside text, such as a
 //! substitution, waits in a queue, so nesting costs no stack; all work draws on one [`Fuel`].
 
+mod atom;
 mod braces;
 mod expansion;
 mod options;
@@ -20,20 +21,21 @@ pub(crate) use options::git_subcommand;
 use syntax::Fuel;
 pub(crate) use word::Word;
 
-/// What a command line would run.
+/// The result of analysing a command line: what the line would run.
 #[derive(Debug, Default)]
-pub(crate) struct Reading {
+pub(crate) struct Analysis {
     /// Every command that was found, at any depth.
-    pub steps: Vec<Step>,
+    pub invocations: Vec<Invocation>,
     /// The first reason why no pattern may allow the line. It completes "the line ...".
     pub hazard: Option<String>,
-    /// Text that may run commands beyond `steps`: without its quotes, one command to a line.
-    pub loose: Vec<String>,
+    /// Text that may run commands which are not in `invocations`. It has no quotes, and one
+    /// possible command on each line. Only patterns that restrict are tried on it.
+    pub uncertain_text: Vec<String>,
 }
 
 /// One command, with the wrappers in front of it.
 #[derive(Debug)]
-pub(crate) struct Step {
+pub(crate) struct Invocation {
     pub words: Vec<Word>,
     pub wrappers: Vec<Wrapper>,
     /// Where in `words` the command itself starts.
@@ -43,12 +45,13 @@ pub(crate) struct Step {
 /// A program that runs the rest of its arguments.
 #[derive(Debug)]
 pub(crate) struct Wrapper {
+    /// The index of the wrapper's name in the words of its command.
     pub start: usize,
-    /// It gives the command no power that the command lacks, and so needs no rule of its own.
+    /// Whether the wrapper gives the command no extra power, and so needs no rule of its own.
     pub harmless: bool,
 }
 
-impl Step {
+impl Invocation {
     /// The innermost command; never empty.
     pub fn command(&self) -> &[Word] {
         &self.words[self.start..]
@@ -72,58 +75,62 @@ enum Nested {
     Text(String),
 }
 
+/// The state of one analysis. The other files of this module add its methods.
 #[derive(Default)]
-struct Reader {
-    reading: Reading,
+struct Analyzer {
+    analysis: Analysis,
     queue: VecDeque<Nested>,
     fuel: Fuel,
-    /// The text at hand may run more than was found in it.
-    in_doubt: bool,
+    /// Whether the current text may run more commands than were found in it.
+    may_hide_command: bool,
 }
 
-impl Reading {
+impl Analysis {
     pub fn of(line: &str) -> Self {
-        let mut reader = Reader::default();
-        reader.queue.push_back(Nested::Script(line.to_owned()));
-        let mut line_is_loose = false;
-        while let Some(nested) = reader.queue.pop_front() {
+        let mut analyzer = Analyzer::default();
+        analyzer.queue.push_back(Nested::Script(line.to_owned()));
+        let mut line_is_uncertain = false;
+        while let Some(nested) = analyzer.queue.pop_front() {
             let (text, result) = match &nested {
-                Nested::Script(text) => (text, reader.script(text)),
-                Nested::Text(text) => (text, reader.text(text)),
+                Nested::Script(text) => (text, analyzer.script(text)),
+                Nested::Text(text) => (text, analyzer.text(text)),
             };
             if result.is_err() {
-                reader.unreadable();
+                analyzer.note_unreadable();
             }
-            if std::mem::take(&mut reader.in_doubt) {
-                // A nested text may have been cut at the wrong place, so the line counts too.
-                if !std::mem::replace(&mut line_is_loose, true) && text != line {
-                    reader.reading.loose.push(loosen(line));
+            if std::mem::take(&mut analyzer.may_hide_command) {
+                // A nested text may have been cut at the wrong place, so the whole line is
+                // uncertain too.
+                if !line_is_uncertain && text != line {
+                    analyzer.analysis.uncertain_text.push(strip_syntax(line));
                 }
-                reader.reading.loose.push(loosen(text));
+                line_is_uncertain = true;
+                analyzer.analysis.uncertain_text.push(strip_syntax(text));
             }
         }
-        reader.reading
+        analyzer.analysis
     }
 }
 
-impl Reader {
-    fn hazard(&mut self, reason: impl Into<String>) {
-        self.reading.hazard.get_or_insert_with(|| reason.into());
+impl Analyzer {
+    /// Records why no pattern may allow the line. Only the first reason is kept.
+    fn note_hazard(&mut self, reason: impl Into<String>) {
+        self.analysis.hazard.get_or_insert_with(|| reason.into());
     }
 
-    /// A hazard that may hide a command.
-    fn doubt(&mut self, reason: &str) {
-        self.hazard(reason);
-        self.in_doubt = true;
+    /// Records a hazard that may also hide a command from deny rules.
+    fn note_hidden_command(&mut self, reason: &str) {
+        self.note_hazard(reason);
+        self.may_hide_command = true;
     }
 
-    fn unreadable(&mut self) {
-        self.doubt("does not parse, or is too complex to check");
+    fn note_unreadable(&mut self) {
+        self.note_hidden_command("does not parse, or is too complex to check");
     }
 }
 
 /// Drops quotes, and breaks the text wherever a command could start or end.
-fn loosen(text: &str) -> String {
+fn strip_syntax(text: &str) -> String {
     let text = text.replace("\\\n", "").replace("${IFS}", " ").replace("$IFS", " ");
     let text = text.replace("$'", "").replace("$\"", "").replace(['\'', '"', '\\', '\0'], "");
     let text = text.replace([';', '&', '|', '(', ')', '{', '}', '`', '<', '>'], "\n");
@@ -139,7 +146,7 @@ pub(crate) fn file_name(program: &str) -> &str {
 }
 
 /// Whether `word` is in `list`, whose entries are separated by spaces.
-pub(crate) fn listed(list: &str, word: &str) -> bool {
+pub(crate) fn is_listed(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|entry| entry == word)
 }
 

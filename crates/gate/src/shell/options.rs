@@ -1,18 +1,20 @@
 //! The well-known options that make a harmless program run another, or write a file.
 
-use super::{Word, listed};
+use super::{Word, is_listed};
 
+/// The risky options of some programs.
 struct Risk {
     /// For git, a subcommand is written `git-rebase`.
     programs: &'static str,
-    /// `-x` is a letter, which may be in a cluster, `--long` may be cut short, and others are exact.
+    /// `-x` is a letter, which may be in a cluster such as `-vx`. `--long` may be abbreviated. Any
+    /// other form must match exactly.
     options: &'static str,
     /// Other letters that take a value, after which a cluster holds no more options.
-    valued: &'static str,
+    with_value: &'static str,
 }
 
-const fn risk(programs: &'static str, options: &'static str, valued: &'static str) -> Risk {
-    Risk { programs, options, valued }
+const fn risk(programs: &'static str, options: &'static str, with_value: &'static str) -> Risk {
+    Risk { programs, options, with_value }
 }
 
 const RISKS: &[Risk] = &[
@@ -87,41 +89,45 @@ pub(super) fn risky<'a>(program: &str, arguments: &'a [Word]) -> Option<&'a Word
                 .or(arguments.get(at).filter(|subcommand| !subcommand.is_literal()))
                 .or_else(|| first_risky(&format!("git-{}", texts.get(at)?), rest))
         }
-        // Its later arguments are data.
+        // The later arguments of `printf` are data.
         "printf" => first_risky(program, arguments.get(..1)?),
         _ => first_risky(program, arguments),
     }
 }
 
 fn first_risky<'a>(program: &str, arguments: &'a [Word]) -> Option<&'a Word> {
-    let risk = RISKS.iter().find(|risk| listed(risk.programs, program))?;
+    let risk = RISKS.iter().find(|risk| is_listed(risk.programs, program))?;
     arguments.iter().find(|word| {
         // A glob can match a file that is named like an option.
         word.is_computed()
             || (!word.is_literal() && word.text.starts_with(['-', '*', '?', '[']))
-            || risk.options.split_ascii_whitespace().any(|option| risk.spells(&word.text, option))
+            || risk
+                .options
+                .split_ascii_whitespace()
+                .any(|option| risk.is_option(&word.text, option))
     })
 }
 
 impl Risk {
-    fn spells(&self, argument: &str, option: &str) -> bool {
+    /// Whether `argument` is a way to write `option`.
+    fn is_option(&self, argument: &str, option: &str) -> bool {
         let name = argument.split('=').next().unwrap_or(argument);
         if option.starts_with("--") {
             return name.len() > 2 && option.starts_with(name);
         }
         let [b'-', letter] = option.as_bytes() else { return name == option };
         let cluster = argument.strip_prefix('-').filter(|rest| !rest.starts_with('-'));
-        let letters = cluster.and_then(|rest| rest.split(|c| self.valued.contains(c)).next());
+        let letters = cluster.and_then(|rest| rest.split(|c| self.with_value.contains(c)).next());
         letters.is_some_and(|letters| letters.as_bytes().contains(letter))
     }
 }
 
 /// Where the subcommand stands among git's arguments, after options such as `-C folder`.
 pub(crate) fn git_subcommand(arguments: &[&str]) -> usize {
-    let valued = "-c -C --attr-source --config-env --git-dir --namespace --work-tree";
+    let with_value = "-c -C --attr-source --config-env --git-dir --namespace --work-tree";
     let mut at = 0;
     while let Some(option) = arguments.get(at).filter(|argument| argument.starts_with('-')) {
-        at += 1 + usize::from(listed(valued, option));
+        at += 1 + usize::from(is_listed(with_value, option));
     }
     at.min(arguments.len())
 }

@@ -1,5 +1,5 @@
-//! The parser, behind limits. It recurses and backtracks without bound, and cannot be interrupted,
-//! so what it would cost is worked out before it runs.
+//! Calls the shell parser within limits. The parser recurses and backtracks without bound and
+//! cannot be interrupted, so its cost is estimated before it runs.
 
 use std::panic;
 
@@ -11,11 +11,11 @@ use super::variables::name_length;
 
 const MAX_BYTES: usize = 64 << 10;
 const MAX_TOKENS: usize = 4096;
-// These two count openings, not depth: a closing can be faked by one that is quoted.
+// These two limits count openings and not depth, because a quoted bracket can fake a closing.
 // Each level of `$(` takes over 8 KiB of stack in a debug build.
 const MAX_EXPANSIONS: usize = 64;
 const MAX_BLOCKS: usize = 32;
-/// The fuel for one token; a byte costs one.
+/// The fuel that one token costs. One byte costs 1.
 const TOKEN_COST: usize = 8;
 
 /// The work that one command line may still cause.
@@ -34,7 +34,7 @@ impl Fuel {
     }
 }
 
-/// Parses `text`. `None` is a syntax error; an error is a limit.
+/// Parses `text`. `Ok(None)` means a syntax error, and `Err` means that a limit was exceeded.
 pub(super) fn parse(text: &str, fuel: &mut Fuel) -> Result<Option<Program>, Unreadable> {
     fuel.spend(text.len() + TOKEN_COST)?;
     let expansions = || ["$(", "${", "$["].iter().map(|s| text.matches(s).count()).sum::<usize>();
@@ -44,7 +44,7 @@ pub(super) fn parse(text: &str, fuel: &mut Fuel) -> Result<Option<Program>, Unre
     if text.ends_with('\\') {
         return Ok(None);
     }
-    // As in `bash -c`, where `!(a)` runs `a`.
+    // Extended globbing is off as in `bash -c`, where `!(a)` runs `a`.
     let options = ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() };
     // The tokenizer never returns from a text that ends on the line of a `<<''`.
     let text = format!("{text}\n\n#");
@@ -63,7 +63,11 @@ fn parsing_cost(tokens: &[Token]) -> Result<usize, Unreadable> {
     if tokens.len() > MAX_TOKENS + 2 {
         return Err(Unreadable);
     }
-    let (mut blocks, mut cases, mut open, mut deepest, mut subscripts) = (0, 0, 0_usize, 0, 0);
+    let mut blocks = 0;
+    let mut cases = 0;
+    let mut open = 0_usize;
+    let mut deepest = 0;
+    let mut subscripts = 0;
     for (at, token) in tokens.iter().enumerate() {
         let text = token.to_str();
         match text {
@@ -73,10 +77,9 @@ fn parsing_cost(tokens: &[Token]) -> Result<usize, Unreadable> {
             _ => {}
         }
         deepest = deepest.max(open);
-        blocks += usize::from(matches!(
-            text,
-            "(" | "{" | "!" | "if" | "case" | "for" | "while" | "until" | "coproc"
-        ));
+        if matches!(text, "(" | "{" | "!" | "if" | "case" | "for" | "while" | "until" | "coproc") {
+            blocks += 1;
+        }
         subscripts += subscript_cost(text)?;
         let redirects = tokens.get(at + 1).is_some_and(|t| t.to_str().starts_with(['<', '>']));
         // The parser panics on a descriptor that is too large.

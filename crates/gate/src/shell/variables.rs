@@ -2,7 +2,7 @@
 
 use posse_core::text::one_line;
 
-use super::{Reader, listed};
+use super::{Analyzer, is_listed};
 
 /// The integer variables are here because bash evaluates what is assigned to them.
 const NAMES: &str = "AR AS BROWSER CC CPP CXX ENV EXECIGNORE GLOBIGNORE HISTCMD HISTFILE IFS LD \
@@ -14,11 +14,11 @@ const PREFIXES: &str = "BASH BUNDLE_ CARGO_ALIAS_ CARGO_BUILD_R DYLD_ GIT_ GOENV
 const SUFFIXES: &str = "ASKPASS CMD COMMAND CONFIG EDITOR FLAGS HOME LINKER OPT OPTIONS OPTS PAGER \
     PATH PROGRAM PROXY RSH RUNNER SHELL WRAPPER";
 
-impl Reader {
+impl Analyzer {
     /// Notes that the line sets the variable `name`.
-    pub(super) fn assigns(&mut self, name: &str) {
+    pub(super) fn check_assignment(&mut self, name: &str) {
         if !is_name(name) || changes_what_runs(name) {
-            self.hazard(format!("sets `{}`, which can change what runs", one_line(name, 60)));
+            self.note_hazard(format!("sets `{}`, which can change what runs", one_line(name, 60)));
         }
     }
 }
@@ -29,7 +29,7 @@ fn changes_what_runs(name: &str) -> bool {
     if upper != name {
         return upper.starts_with("NPM_CONFIG_") || upper.ends_with("_PROXY");
     }
-    listed(NAMES, name)
+    is_listed(NAMES, name)
         || PREFIXES.split_ascii_whitespace().any(|prefix| name.starts_with(prefix))
         || SUFFIXES.split_ascii_whitespace().any(|suffix| name.ends_with(suffix))
 }

@@ -8,9 +8,9 @@ use brush_parser::ast::{
 
 use super::expansion::{EVALUATES, SUBSTITUTES, is_constant};
 use super::variables::is_name;
-use super::{Nested, Reader, Unreadable, Word, listed, syntax};
+use super::{Analyzer, Nested, Unreadable, Word, is_listed, syntax};
 
-impl Reader {
+impl Analyzer {
     pub(super) fn script(&mut self, text: &str) -> Result<(), Unreadable> {
         let program = syntax::parse(text, &mut self.fuel)?.ok_or(Unreadable)?;
         for list in &program.complete_commands {
@@ -37,7 +37,7 @@ impl Reader {
                 self.redirects(redirects.as_ref());
             }
             Command::Function(function) => {
-                self.hazard("defines a function");
+                self.note_hazard("defines a function");
                 self.compound(&function.body.0);
                 self.redirects(function.body.1.as_ref());
             }
@@ -52,11 +52,11 @@ impl Reader {
         match compound {
             // The parser takes the two subshells of `( (a) )` for arithmetic too.
             CompoundCommand::Arithmetic(arithmetic) => {
-                self.doubt(EVALUATES);
+                self.note_hidden_command(EVALUATES);
                 self.queue.push_back(Nested::Script(arithmetic.expr.value.clone()));
             }
             CompoundCommand::ArithmeticForClause(clause) => {
-                self.hazard(EVALUATES);
+                self.note_hazard(EVALUATES);
                 let parts = [&clause.initializer, &clause.condition, &clause.updater];
                 let texts = parts.into_iter().flatten().map(|part| part.value.clone());
                 self.queue.extend(texts.map(Nested::Text));
@@ -65,7 +65,7 @@ impl Reader {
             CompoundCommand::BraceGroup(group) => self.list(&group.list),
             CompoundCommand::Subshell(subshell) => self.list(&subshell.list),
             CompoundCommand::ForClause(clause) => {
-                self.assigns(&clause.variable_name);
+                self.check_assignment(&clause.variable_name);
                 for value in clause.values.iter().flatten() {
                     self.word(&value.value);
                 }
@@ -77,14 +77,18 @@ impl Reader {
                     for pattern in &case.patterns {
                         self.word(&pattern.value);
                     }
-                    case.cmd.iter().for_each(|list| self.list(list));
+                    if let Some(list) = &case.cmd {
+                        self.list(list);
+                    }
                 }
             }
             CompoundCommand::IfClause(clause) => {
                 self.list(&clause.condition);
                 self.list(&clause.then);
                 for branch in clause.elses.iter().flatten() {
-                    branch.condition.iter().for_each(|list| self.list(list));
+                    if let Some(condition) = &branch.condition {
+                        self.list(condition);
+                    }
                     self.list(&branch.body);
                 }
             }
@@ -93,7 +97,7 @@ impl Reader {
                 self.list(&clause.1.list);
             }
             CompoundCommand::Coprocess(coprocess) => {
-                self.doubt("starts a coprocess");
+                self.note_hidden_command("starts a coprocess");
                 self.command(&coprocess.body);
             }
         }
@@ -113,7 +117,7 @@ impl Reader {
                     let looks_up =
                         matches!(predicate, UnaryPredicate::ShellVariableIsSetAndAssigned);
                     if looks_up && !is_name(&operand.value) {
-                        self.hazard(EVALUATES);
+                        self.note_hazard(EVALUATES);
                     }
                     self.word(&operand.value);
                 }
@@ -129,7 +133,7 @@ impl Reader {
                     );
                     for operand in [&a.value, &b.value] {
                         if computes && !is_constant(operand) && operand != "$?" {
-                            self.hazard(EVALUATES);
+                            self.note_hazard(EVALUATES);
                         }
                         self.word(operand);
                     }
@@ -155,7 +159,7 @@ impl Reader {
                 _ => self.item(item),
             }
         }
-        self.step(words);
+        self.invocation(words);
     }
 
     fn argument(&mut self, word: &RawWord, next: Option<&Item>) -> Vec<Word> {
@@ -163,30 +167,30 @@ impl Reader {
         let braced = word.value.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
         let names_variable = braced.and_then(|name| name.split('[').next()).is_some_and(is_name);
         if names_variable && matches!(next, Some(Item::IoRedirect(_))) {
-            self.doubt("keeps a file descriptor in a variable");
+            self.note_hidden_command("keeps a file descriptor in a variable");
         }
         self.word(&word.value)
     }
 
-    /// A part of a simple command that is not one of its arguments.
+    /// Visits a part of a simple command that is not one of its arguments.
     fn item(&mut self, item: &Item) {
         match item {
             Item::IoRedirect(redirect) => self.redirect(redirect),
             Item::ProcessSubstitution(_, subshell) => {
-                self.hazard(SUBSTITUTES);
+                self.note_hazard(SUBSTITUTES);
                 self.list(&subshell.list);
             }
             Item::AssignmentWord(assignment, word) => match (&assignment.name, &assignment.value) {
                 (AssignmentName::VariableName(name), AssignmentValue::Scalar(value)) => {
-                    self.assigns(name);
+                    self.check_assignment(name);
                     self.word(&value.value);
                 }
                 _ => {
-                    self.hazard("sets an array");
+                    self.note_hazard("sets an array");
                     self.queue.push_back(Nested::Text(word.value.clone()));
                 }
             },
-            Item::Word(_) => self.unreadable(),
+            Item::Word(_) => self.note_unreadable(),
         }
     }
 
@@ -210,20 +214,22 @@ impl Reader {
                     _ => self.writes(word),
                 },
                 IoFileRedirectTarget::ProcessSubstitution(_, subshell) => {
-                    self.hazard(SUBSTITUTES);
+                    self.note_hazard(SUBSTITUTES);
                     self.list(&subshell.list);
                 }
             },
             IoRedirect::OutputAndError(word, _) => self.writes(word),
-            IoRedirect::HereString(_, word) => drop(self.word(&word.value)),
+            IoRedirect::HereString(_, word) => {
+                self.word(&word.value);
+            }
             IoRedirect::HereDocument(_, document) => self.here_document(document),
         }
     }
 
     fn writes(&mut self, target: &RawWord) {
-        let is_stream = |word: &Word| listed("/dev/null /dev/stdout /dev/stderr", &word.text);
+        let is_stream = |word: &Word| is_listed("/dev/null /dev/stdout /dev/stderr", &word.text);
         if !self.word(&target.value).iter().all(is_stream) {
-            self.hazard("redirects to a file");
+            self.note_hazard("redirects to a file");
         }
     }
 
@@ -234,12 +240,13 @@ impl Reader {
                 || ["/dev/tcp/", "/dev/udp/"].iter().any(|p| word.text.starts_with(p))
         };
         if self.word(&source.value).iter().any(may_connect) {
-            self.hazard("redirects from what may be a network address");
+            self.note_hazard("redirects from what may be a network address");
         }
     }
 
     fn here_document(&mut self, document: &IoHereDocument) {
-        // With an odd end mark, or lines that join up to one, bash ends it elsewhere than the parser.
+        // With an unusual end mark, or lines that join to form the mark, bash and the parser
+        // disagree about where the document ends.
         let mark = document.here_end.value.as_str();
         let unquoted = ['\'', '"'].iter().find_map(|&q| mark.strip_prefix(q)?.strip_suffix(q));
         let mark = unquoted.or(mark.strip_prefix('\\')).unwrap_or(mark);
@@ -247,7 +254,7 @@ impl Reader {
             !mark.is_empty() && mark.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
         let body = &document.doc.value;
         if !plain || (document.requires_expansion && body.contains("\\\n")) {
-            self.unreadable();
+            self.note_unreadable();
         }
         if document.requires_expansion {
             self.queue.push_back(Nested::Text(body.clone()));

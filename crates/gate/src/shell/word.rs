@@ -3,31 +3,18 @@
 //! The parser's own grammar for words takes exponential time on nested expansions, and leaves their
 //! insides unread. Reading the quotes again here also shows where the parser misread them.
 
-use super::{Reader, Unreadable, braces};
+use super::atom::{Atom, take_char};
+use super::{Analyzer, Unreadable, braces};
 
 /// One argument.
 #[derive(Clone, Debug)]
 pub(crate) struct Word {
-    /// Without its quotes. An expansion stands as it was written.
+    /// The word without its quotes. An expansion is kept as it was written.
     pub text: String,
     /// For a word with expansions, what is left of it when no variable is set.
     unset: Option<String>,
-    /// It is a pattern for file names.
+    /// Whether the word is a pattern for file names.
     globs: bool,
-}
-
-/// The smallest part of a word.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Atom<'a> {
-    Bare(char),
-    Quoted(char),
-    /// The start of quotes, which makes a word even if nothing is in them.
-    Quote,
-    Expansion {
-        source: &'a str,
-        /// Its value when no variable is set.
-        unset: &'a str,
-    },
 }
 
 impl Word {
@@ -43,7 +30,7 @@ impl Word {
         !self.is_computed() && !self.globs
     }
 
-    /// Whether it could become any arguments at all.
+    /// Whether the word has an expansion, and so could become any arguments at all.
     pub fn is_computed(&self) -> bool {
         self.unset.is_some()
     }
@@ -57,8 +44,11 @@ impl Word {
     }
 
     fn new(atoms: &[Atom]) -> Self {
-        let (mut text, mut without) = (String::new(), String::new());
-        let (mut computed, mut globs, mut in_class) = (false, false, false);
+        let mut text = String::new();
+        let mut without = String::new();
+        let mut computed = false;
+        let mut globs = false;
+        let mut in_class = false;
         for atom in atoms {
             match *atom {
                 Atom::Bare(character) | Atom::Quoted(character) => {
@@ -72,21 +62,24 @@ impl Word {
                     computed = true;
                 }
             }
-            in_class |= *atom == Atom::Bare('[');
-            globs |=
-                matches!(atom, Atom::Bare('*' | '?')) || (in_class && *atom == Atom::Bare(']'));
+            match atom {
+                Atom::Bare('[') => in_class = true,
+                Atom::Bare(']') if in_class => globs = true,
+                Atom::Bare('*' | '?') => globs = true,
+                _ => {}
+            }
         }
         Self { text, unset: computed.then_some(without), globs }
     }
 }
 
-impl Reader {
+impl Analyzer {
     /// The arguments that `raw` becomes. Commands inside it are queued.
     pub(super) fn word(&mut self, raw: &str) -> Vec<Word> {
         match self.atoms(raw).and_then(|atoms| braces::expand(atoms, &mut self.fuel)) {
             Ok(words) => words.iter().map(|atoms| Word::new(atoms)).collect(),
             Err(Unreadable) => {
-                self.unreadable();
+                self.note_unreadable();
                 vec![Word::new(&[Atom::Expansion { source: raw, unset: "" }])]
             }
         }
@@ -99,8 +92,8 @@ impl Reader {
         while let Some(at) = rest.find(['\\', '$', '`']) {
             rest = &rest[at..];
             if rest.starts_with('\\') {
-                take(&mut rest);
-                take(&mut rest);
+                take_char(&mut rest);
+                take_char(&mut rest);
             } else {
                 self.expansion(&mut rest, &mut atoms)?;
             }
@@ -125,9 +118,9 @@ impl Reader {
             } else if rest.starts_with(['$', '`']) {
                 self.expansion(&mut rest, &mut atoms)?;
             } else {
-                match take(&mut rest) {
+                match take_char(&mut rest) {
                     None => return Ok(atoms),
-                    Some('\\') => atoms.push(Atom::Quoted(take(&mut rest).ok_or(Unreadable)?)),
+                    Some('\\') => atoms.push(Atom::Quoted(take_char(&mut rest).ok_or(Unreadable)?)),
                     // bash would end the word here.
                     Some(' ' | '\t' | '\n' | ';' | '&' | '|' | '<' | '>' | '(' | ')') => {
                         return Err(Unreadable);
@@ -149,10 +142,10 @@ impl Reader {
                 self.expansion(rest, atoms)?;
                 continue;
             }
-            match take(rest).ok_or(Unreadable)? {
+            match take_char(rest).ok_or(Unreadable)? {
                 '"' => return Ok(()),
                 '\\' if rest.starts_with(['$', '`', '"', '\\']) => {
-                    atoms.extend(take(rest).map(Atom::Quoted));
+                    atoms.extend(take_char(rest).map(Atom::Quoted));
                 }
                 character => atoms.push(Atom::Quoted(character)),
             }
@@ -164,10 +157,10 @@ impl Reader {
 fn ansi_quoted(rest: &mut &str, atoms: &mut Vec<Atom>) -> Result<(), Unreadable> {
     atoms.push(Atom::Quote);
     loop {
-        let character = match take(rest).ok_or(Unreadable)? {
+        let character = match take_char(rest).ok_or(Unreadable)? {
             '\'' => return Ok(()),
             '\\' if rest.starts_with(|c: char| c.is_digit(8)) => code(rest, 8, 3)?,
-            '\\' => match take(rest).ok_or(Unreadable)? {
+            '\\' => match take_char(rest).ok_or(Unreadable)? {
                 'n' => '\n',
                 'r' => '\r',
                 't' => '\t',
@@ -184,7 +177,8 @@ fn ansi_quoted(rest: &mut &str, atoms: &mut Vec<Atom>) -> Result<(), Unreadable>
     }
 }
 
-/// Reads a character's number. NUL would end the text, and beyond ASCII the locale decides.
+/// Reads a character that is written as a number. Only ASCII other than NUL is accepted: NUL would
+/// end the text, and the meaning of higher numbers depends on the locale.
 fn code(rest: &mut &str, radix: u32, max_digits: usize) -> Result<char, Unreadable> {
     let length = rest.chars().take(max_digits).take_while(|c| c.is_digit(radix)).count();
     let (digits, after) = rest.split_at(length);
@@ -193,11 +187,4 @@ fn code(rest: &mut &str, radix: u32, max_digits: usize) -> Result<char, Unreadab
         Ok(code @ 1..=127) => Ok(code.into()),
         _ => Err(Unreadable),
     }
-}
-
-/// Removes the first character.
-pub(super) fn take(rest: &mut &str) -> Option<char> {
-    let character = rest.chars().next()?;
-    *rest = &rest[character.len_utf8()..];
-    Some(character)
 }

@@ -1,11 +1,13 @@
-//! The command lines that only look at files. With no sandbox, a read-only agent is held to these.
+//! Recognises the command lines that only read files. If there is no sandbox, a read-only agent is
+//! limited to these.
 
 use std::sync::LazyLock;
 
-use crate::pattern::{CommandPattern, allow_step};
-use crate::shell::Reading;
+use crate::pattern::{CommandPattern, allows_invocation};
+use crate::shell::Analysis;
 
-/// The reading of a line finds the options with which one of these writes or runs something.
+/// Programs that only read. The analysis of a line finds the options that make one of them write or
+/// run something.
 const PROGRAMS: &str = "basename cat cd cmp cut diff dirname du echo find grep head ls nl pwd \
     realpath rg sort stat tail tr wc";
 const GIT_COMMANDS: &str = "blame diff grep log ls-files rev-parse show status";
@@ -17,11 +19,12 @@ static PATTERNS: LazyLock<Vec<CommandPattern>> = LazyLock::new(|| {
     programs.chain(of_git).map(|text| text.parse().expect("each is a pattern")).collect()
 });
 
-pub(crate) fn only_looks(line: &str) -> bool {
+pub(crate) fn only_reads(line: &str) -> bool {
     if line.len() > MAX_LINE_BYTES {
         return false;
     }
-    let reading = Reading::of(line);
+    let analysis = Analysis::of(line);
     let patterns: Vec<_> = PATTERNS.iter().collect();
-    reading.hazard.is_none() && reading.steps.iter().all(|step| allow_step(&patterns, step))
+    analysis.hazard.is_none()
+        && analysis.invocations.iter().all(|invocation| allows_invocation(&patterns, invocation))
 }
