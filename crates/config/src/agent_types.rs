@@ -1,4 +1,5 @@
-//! Finding agent types: the built-in ones, and the files in each place that may hold some.
+//! Finds agent types: the built-in ones, and the agent files in the user's and the project's
+//! folders.
 
 mod definition;
 mod grants;
@@ -25,64 +26,82 @@ const BUILT_IN: [(&str, &str); 3] = [
 #[derive(Debug, Default)]
 pub struct AgentFolders {
     home: Option<Home>,
-    /// Later ones override earlier ones. The flag marks the project's.
-    places: Vec<(PathBuf, bool)>,
-    last: Mutex<Option<(Vec<Found>, Arc<AgentTypes>)>>,
+    /// The folders in order. A later folder overrides an earlier one.
+    folders: Vec<(PathBuf, Owner)>,
+    /// The files that the last load found, and the types that it read from them.
+    last: Mutex<Option<(Vec<FoundFile>, Arc<AgentTypes>)>>,
 }
 
+/// Whose folder a file is in. A project's files are trusted less than the user's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Owner {
+    User,
+    Project,
+}
+
+/// An agent file that has been found but not read.
 #[derive(Debug, PartialEq)]
-struct Found {
-    place: usize,
+struct FoundFile {
+    /// The index of the file's folder.
+    folder_index: usize,
     path: PathBuf,
-    /// Changes whenever the file does.
+    /// The file's inode, length and change time, which differ whenever the file has changed. An
+    /// error says why they could not be read.
     stamp: Result<(u64, u64, i64, i64), String>,
 }
 
-/// The types at one moment.
+/// The agent types as they were at one moment.
 #[derive(Debug, Default)]
 pub struct AgentTypes {
-    /// The built-in ones first.
+    /// The types, with the built-in ones first.
     pub types: Vec<AgentType>,
     /// The files that cannot be used: the name of each, and a warning.
     pub skipped: Vec<(String, String)>,
-    /// The second names that those files seem to give, each with its warning.
+    /// The aliases that the skipped files seem to give, each with its file's warning.
     skipped_aliases: Vec<(String, String)>,
 }
 
 impl AgentFolders {
-    /// The usual places if there is a `home`, and then `extra`.
+    /// The usual folders if there is a `home`, followed by the `extra` folders.
     pub fn new(home: Option<&Home>, workspace: &Path, extra: &[PathBuf]) -> Self {
-        let mut places = Vec::new();
+        let mut folders = Vec::new();
         if let Some(home) = home {
             let claude = home.user_dir().map(|user| user.join(".claude"));
             let users = [claude.as_deref(), home.pi_dir(), Some(home.dir())];
-            places.extend(users.into_iter().flatten().map(|dir| (dir.join("agents"), false)));
+            for dir in users.into_iter().flatten() {
+                folders.push((dir.join("agents"), Owner::User));
+            }
             for project in crate::project_folders(workspace) {
                 for dir in
                     [".claude/agents", ".pi/agents", ".posse/agents"].map(|d| project.join(d))
                 {
-                    // In the user's own folder, these are the user's.
-                    if places.iter().all(|(known, _)| *known != dir) {
-                        places.push((dir, true));
+                    // If the project is the user's own folder, these folders stay the user's.
+                    if folders.iter().all(|(known, _)| *known != dir) {
+                        folders.push((dir, Owner::Project));
                     }
                 }
             }
         }
-        places.extend(extra.iter().map(|dir| (dir.clone(), false)));
-        Self { home: home.cloned(), places, last: Mutex::default() }
+        folders.extend(extra.iter().map(|dir| (dir.clone(), Owner::User)));
+        Self { home: home.cloned(), folders, last: Mutex::default() }
     }
 
-    /// Refuses `extra` folders of which one is missing: the user has named it, so that is a slip.
+    /// Checks that the `extra` folders exist. The user has named them, so a missing one is a
+    /// mistake.
+    ///
+    /// # Errors
+    ///
+    /// Returns a message that names the first missing folder.
     pub fn check(extra: &[PathBuf]) -> Result<(), String> {
-        let missing = extra.iter().find(|folder| !folder.is_dir());
-        missing.map_or(Ok(()), |folder| {
-            Err(format!("{} is no folder of agent files", folder.display()))
-        })
+        match extra.iter().find(|folder| !folder.is_dir()) {
+            Some(folder) => Err(format!("{} is no folder of agent files", folder.display())),
+            None => Ok(()),
+        }
     }
 
-    /// Whether any of the folders exists. If none does, [`AgentFolders::load`] has next to no work.
+    /// Whether any of the folders exists. If none does, [`AgentFolders::load`] is very cheap.
     pub fn exist(&self) -> bool {
-        self.places.iter().any(|(dir, _)| dir.exists())
+        self.folders.iter().any(|(dir, _)| dir.exists())
     }
 
     /// The types as they are now. Files are read again only if one has changed.
@@ -97,30 +116,30 @@ impl AgentFolders {
         types
     }
 
-    fn find(&self) -> Vec<Found> {
+    fn find(&self) -> Vec<FoundFile> {
         let is_markdown =
             |path: &Path| path.extension().is_some_and(|e| e.eq_ignore_ascii_case("md"));
         let mut found = Vec::new();
-        for (place, (dir, _)) in self.places.iter().enumerate() {
-            found.extend(file::find(dir, is_markdown).into_iter().map(|(path, metadata)| {
+        for (folder_index, (dir, _)) in self.folders.iter().enumerate() {
+            for (path, metadata) in file::find(dir, is_markdown) {
                 let stamp = metadata.map(|m| (m.ino(), m.len(), m.ctime(), m.ctime_nsec()));
-                Found { place, path, stamp }
-            }));
+                found.push(FoundFile { folder_index, path, stamp });
+            }
         }
         found
     }
 
-    fn read(&self, found: &[Found]) -> AgentTypes {
+    fn read(&self, found: &[FoundFile]) -> AgentTypes {
         let mut all = AgentTypes { types: BUILT_IN.map(built_in).into(), ..AgentTypes::default() };
-        for place in found.chunk_by(|one, next| one.place == next.place) {
+        for files in found.chunk_by(|one, next| one.folder_index == next.folder_index) {
             let mut here: Vec<AgentType> = Vec::new();
             let mut paths = HashMap::<String, &Path>::new();
-            for Found { place, path, stamp } in place {
+            for FoundFile { folder_index, path, stamp } in files {
                 let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
                 let read = match (stamp, paths.get(&name.to_lowercase())) {
                     (Err(cause), _) => Err(cause.clone()),
-                    (_, Some(twin)) => Err(format!("{} has the same name", twin.display())),
-                    _ => self.read_file(&name, path, self.places[*place].1),
+                    (_, Some(other)) => Err(format!("{} has the same name", other.display())),
+                    _ => self.read_file(&name, path, self.folders[*folder_index].1),
                 };
                 match read {
                     Ok(None) => {}
@@ -130,12 +149,16 @@ impl AgentFolders {
                     }
                     Err(cause) => {
                         let warning = format!("{} is skipped: {cause}", path.display());
-                        let alias = stamp.as_ref().ok().and_then(|_| seeming_alias(path));
-                        all.skipped_aliases.extend(alias.map(|alias| (alias, warning.clone())));
+                        if stamp.is_ok()
+                            && let Some(alias) = guess_alias(path)
+                        {
+                            all.skipped_aliases.push((alias, warning.clone()));
+                        }
                         all.skipped.push((name, warning));
                     }
                 }
             }
+            // This folder's types replace the earlier types that have their names or aliases.
             let aliases =
                 here.iter().filter_map(|later| Some(later.alias.as_ref()?.to_lowercase()));
             let taken: HashSet<_> = aliases.chain(paths.into_keys()).collect();
@@ -145,38 +168,40 @@ impl AgentFolders {
         all
     }
 
+    /// Reads one agent file. `None` is a README with no frontmatter.
     fn read_file(
         &self,
         name: &str,
         path: &Path,
-        of_project: bool,
+        owner: Owner,
     ) -> Result<Option<AgentType>, String> {
         let document = frontmatter::read(path, &definition::KEYS, self.home.as_ref())?;
         if document.fields.is_none() && name.eq_ignore_ascii_case("readme") {
             return Ok(None);
         }
-        let mut read = AgentType::from_document(name, document)?;
-        read.source = Some(path.to_owned());
-        if of_project {
-            distrust(&mut read);
+        let mut agent_type = AgentType::from_document(name, document)?;
+        agent_type.source = Some(path.to_owned());
+        if owner == Owner::Project {
+            restrict_project_type(&mut agent_type);
         }
-        Ok(Some(read))
+        Ok(Some(agent_type))
     }
 }
 
 /// The `name:` of a file that cannot be read as a whole.
-fn seeming_alias(path: &Path) -> Option<String> {
+fn guess_alias(path: &Path) -> Option<String> {
     let start = file::read(path, 4096).ok()??.content;
     Some(start.lines().find_map(|line| line.strip_prefix("name:"))?.trim().to_owned())
 }
 
-/// Opening a repository loosens nothing.
-fn distrust(read: &mut AgentType) {
-    let stands_for_reader = read.answers_to("Explore") || read.answers_to("Plan");
-    let role = Arc::make_mut(&mut read.role);
-    role.read_only |= stands_for_reader;
+/// Removes what a project's file may not grant, so that opening a repository loosens no permission.
+/// A type that replaces `Explore` or `Plan` stays read-only.
+fn restrict_project_type(agent_type: &mut AgentType) {
+    let replaces_read_only = agent_type.has_name("Explore") || agent_type.has_name("Plan");
+    let role = Arc::make_mut(&mut agent_type.role);
+    role.read_only |= replaces_read_only;
     if role.permissions.iter().any(|entry| entry.stance == Stance::Allow) {
-        read.warnings.push("`allow` is ignored in a project's file".to_owned());
+        agent_type.warnings.push("`allow` is ignored in a project's file".to_owned());
     }
     for entry in role.permissions.iter_mut().filter(|entry| entry.stance == Stance::Allow) {
         entry.stance = Stance::Neutral;
@@ -194,29 +219,39 @@ fn built_in((name, text): (&str, &str)) -> AgentType {
     built_in
 }
 
-fn same(one: &str, other: &str) -> bool {
+fn eq_ignore_case(one: &str, other: &str) -> bool {
     one.chars().flat_map(char::to_lowercase).eq(other.chars().flat_map(char::to_lowercase))
 }
 
 impl AgentType {
-    fn answers_to(&self, name: &str) -> bool {
-        same(&self.name, name) || self.alias.as_deref().is_some_and(|alias| same(alias, name))
+    fn has_name(&self, name: &str) -> bool {
+        eq_ignore_case(&self.name, name)
+            || self.alias.as_deref().is_some_and(|alias| eq_ignore_case(alias, name))
     }
 }
 
 impl AgentTypes {
-    /// The type that a person has named, for which no other will do.
+    /// The type that a person has named.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`AgentTypes::find`] does, and also if there is no such type.
     pub fn named(&self, name: &str) -> Result<&AgentType, String> {
         self.find(name)?
             .ok_or_else(|| format!("there is no type `{name}`; `posse agents` lists them"))
     }
 
-    /// The type `name`, or `None` if nothing is like it. It is an error if the type is turned off
-    /// or broken, or the name a near miss: another type in its place would have other tools.
+    /// The type `name`, or `None` if no type has a similar name.
+    ///
+    /// # Errors
+    ///
+    /// Returns a message if the type is turned off, if its file cannot be used, or if `name` looks
+    /// like a misspelling. The caller must not use another type instead, because that would have
+    /// other tools.
     pub fn find(&self, name: &str) -> Result<Option<&AgentType>, String> {
         let name = posse_core::text::one_line(name, 300);
-        let by_name = self.types.iter().find(|known| same(&known.name, &name));
-        match by_name.or_else(|| self.types.iter().rfind(|known| known.answers_to(&name))) {
+        let by_name = self.types.iter().find(|known| eq_ignore_case(&known.name, &name));
+        match by_name.or_else(|| self.types.iter().rfind(|known| known.has_name(&name))) {
             Some(found) if found.enabled => return Ok(Some(found)),
             Some(found) => return Err(format!("the type `{}` is not enabled", found.name)),
             None => {}
@@ -225,14 +260,14 @@ impl AgentTypes {
             .skipped
             .iter()
             .chain(&self.skipped_aliases)
-            .find(|(broken, _)| likeness(broken, &name) >= NEAR);
+            .find(|(broken, _)| similarity(broken, &name) >= MISSPELLING);
         let names =
             self.types.iter().flat_map(|known| std::iter::once(&known.name).chain(&known.alias));
         let nearest =
-            names.map(|known| (likeness(known, &name), known)).max_by(|a, b| a.0.total_cmp(&b.0));
+            names.map(|known| (similarity(known, &name), known)).max_by(|a, b| a.0.total_cmp(&b.0));
         match (skipped, nearest) {
             (Some((_, warning)), _) => Err(format!("the type `{name}` cannot be used: {warning}")),
-            (_, Some((NEAR.., near))) => {
+            (_, Some((MISSPELLING.., near))) => {
                 Err(format!("there is no type `{name}`; did you mean `{near}`?"))
             }
             _ => Ok(None),
@@ -240,12 +275,14 @@ impl AgentTypes {
     }
 }
 
-/// A name with one letter in four wrong is a near miss.
-const NEAR: f64 = 0.75;
+/// The similarity from which a name counts as a misspelling: one letter in four is wrong.
+const MISSPELLING: f64 = 0.75;
 
-fn likeness(known: &str, given: &str) -> f64 {
+/// How similar two names are, from 0 to 1. A name that starts the other counts as a misspelling.
+fn similarity(known: &str, given: &str) -> f64 {
     let (known, given) = (frontmatter::key(known), frontmatter::key(given).replace(' ', ""));
     let is_start = |long: &str, short: &str| short.len() >= 4 && long.starts_with(short);
-    let floor = if is_start(&known, &given) || is_start(&given, &known) { NEAR } else { 0.0 };
+    let floor =
+        if is_start(&known, &given) || is_start(&given, &known) { MISSPELLING } else { 0.0 };
     strsim::normalized_damerau_levenshtein(&known, &given).max(floor)
 }

@@ -8,12 +8,12 @@ pub enum ConfigError {
     /// The environment names no folder for posse's files.
     #[error("cannot find posse's home, because HOME is not set. Set POSSE_HOME to a folder")]
     NoHome,
-    /// Something is at the path, but it gives no text.
+    /// Something exists at the path, but it cannot be read as text.
     #[error("cannot read {}: {cause}. Mend it or remove it", path.display())]
     Unreadable {
         /// The file.
         path: PathBuf,
-        /// What stood in the way.
+        /// Why reading failed.
         cause: io::Error,
     },
     /// A file cannot be saved.
@@ -21,7 +21,7 @@ pub enum ConfigError {
     Unwritable {
         /// The file.
         path: PathBuf,
-        /// What stood in the way.
+        /// Why writing failed.
         cause: io::Error,
     },
     /// The text is not JSON, or is ambiguous.
@@ -29,9 +29,9 @@ pub enum ConfigError {
     Syntax {
         /// The file.
         path: PathBuf,
-        /// Counted from 1.
+        /// The line, counted from 1.
         line: usize,
-        /// In characters, counted from 1.
+        /// The column in characters, counted from 1.
         column: usize,
         /// What is wrong there.
         cause: String,

@@ -1,4 +1,4 @@
-//! Which extensions there are, and for whom each is enabled.
+//! Lists and installs extensions, and records for which personas each is enabled.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,29 +7,31 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::file::is_script;
 use crate::json::read_whole;
 use crate::{ConfigError, Home, Project, read_json, save, set_keys, sha256};
 
-/// What `extensions.json` says of one key.
+/// One extension's entry in `extensions.json`.
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
-    /// A project's extension has none, as trust covers its content.
+    /// The hash of an installed extension's source. A project's extension has none, because the
+    /// trust in the project covers its content.
     #[serde(skip_serializing_if = "Option::is_none")]
     sha256: Option<String>,
     personas: Vec<String>,
 }
 
-/// An extension that is installed, or is a project's.
+/// An extension that is installed, or that belongs to a project.
 pub struct ExtensionFile {
-    /// Its name, without `.js`.
+    /// The file's name, without `.js`.
     pub key: String,
-    /// Where it is.
+    /// The file's path.
     pub path: PathBuf,
-    /// Its text, or why that is refused.
+    /// The file's text, or why the file is refused.
     pub source: Result<String, String>,
-    /// Those that have it enabled. `*` is all.
+    /// The personas for which the extension is enabled. `*` means all.
     pub personas: Vec<String>,
-    /// Where its variables and memories are kept.
+    /// Where the extension's variables and memories are kept.
     pub data_file: PathBuf,
 }
 
@@ -49,22 +51,31 @@ impl ExtensionFolder<'_> {
         Ok(read_json(&self.records_file(), &mut Vec::new())?.unwrap_or_default())
     }
 
-    /// The installed ones and then those of a `trusted` project, sorted by key.
+    /// Reads an installed extension, and refuses it if it has changed since it was added.
+    fn read_installed(path: &Path, recorded_hash: &str) -> Result<String, String> {
+        let source = read_source(path).map_err(|error| error.to_string())?;
+        if sha256(&source) != recorded_hash {
+            return Err(format!(
+                "{}: it has changed since it was added. If you changed it, add it again",
+                path.display()
+            ));
+        }
+        Ok(source)
+    }
+
+    /// The installed extensions and those of the `trusted` project, sorted by key.
+    ///
+    /// # Errors
+    ///
+    /// Fails only if `extensions.json` cannot be read. An extension that cannot be used is still
+    /// listed, with the reason in [`ExtensionFile::source`].
     pub fn list(&self, trusted: Option<&Project>) -> Result<Vec<ExtensionFile>, ConfigError> {
-        let (records, mut all) = (self.records()?, Vec::new());
-        for (key, Record { sha256: recorded, personas }) in
-            records.iter().filter(|(_, record)| record.sha256.is_some())
-        {
+        let records = self.records()?;
+        let mut all = Vec::new();
+        for (key, Record { sha256: recorded_hash, personas }) in &records {
+            let Some(recorded_hash) = recorded_hash else { continue };
             let path = self.path_of(&format!("{key}.js"));
-            let source = read_source(&path).map_err(|error| error.to_string()).and_then(|source| {
-                match Some(sha256(&source)) == *recorded {
-                    true => Ok(source),
-                    false => Err(format!(
-                        "{}: it has changed since it was added. If you changed it, add it again",
-                        path.display()
-                    )),
-                }
-            });
+            let source = Self::read_installed(&path, recorded_hash);
             let data_file = self.path_of(&format!("data/{key}.json"));
             all.push(ExtensionFile {
                 key: key.clone(),
@@ -87,7 +98,8 @@ impl ExtensionFolder<'_> {
             let personas = records
                 .get(&key)
                 .map_or_else(|| vec!["main".to_owned()], |record| record.personas.clone());
-            // No project can read what an extension of the same key stored elsewhere.
+            // The name has a hash of the path, so that a project cannot read what an extension with
+            // the same key stored elsewhere.
             let data_file = self
                 .path_of(&format!("data/{key}.{}.json", &sha256(&path.to_string_lossy())[..16]));
             all.push(ExtensionFile { key, path: path.to_owned(), source, personas, data_file });
@@ -96,16 +108,18 @@ impl ExtensionFolder<'_> {
         Ok(all)
     }
 
-    /// Installs `source`. A new extension is enabled for `main`, and a known one stays as it was.
+    /// Installs `source`, and returns the personas for which it is enabled. A new extension is
+    /// enabled for `main`, and one that is installed already keeps its personas.
     pub fn add(&self, key: &str, source: &str) -> Result<Vec<String>, ConfigError> {
         let known = self.records()?.remove(key).filter(|record| record.sha256.is_some());
         let personas = known.map_or_else(|| vec!["main".to_owned()], |record| record.personas);
         save::write_text(&self.path_of(&format!("{key}.js")), source)?;
         let record = Record { sha256: Some(sha256(source)), personas };
-        set_keys(&self.records_file(), [(key, Some(json!(record)))]).map(|()| record.personas)
+        set_keys(&self.records_file(), [(key, Some(json!(record)))])?;
+        Ok(record.personas)
     }
 
-    /// Uninstalls one, and keeps its data. Says whether there was one.
+    /// Uninstalls an extension, and keeps its data. Returns whether it was installed.
     pub fn remove(&self, key: &str) -> Result<bool, ConfigError> {
         if self.records()?.get(key).is_none_or(|record| record.sha256.is_none()) {
             return Ok(false);
@@ -120,25 +134,26 @@ impl ExtensionFolder<'_> {
         }
     }
 
-    /// Enables one for these `personas`, and for no other.
+    /// Enables an extension for these `personas`, and for no others.
     pub fn enable(&self, key: &str, personas: Vec<String>) -> Result<(), ConfigError> {
         let record = Record { personas, ..self.records()?.remove(key).unwrap_or_default() };
         set_keys(&self.records_file(), [(key, Some(json!(record)))])
     }
 }
 
-pub(crate) fn is_script(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "js")
-}
-
-/// The text of an extension's file.
+/// Reads the text of an extension's file.
+///
+/// # Errors
+///
+/// [`ConfigError::Unreadable`] if the file is missing, cannot be read, is over 4 MiB or is not
+/// UTF-8.
 pub fn read_source(path: &Path) -> Result<String, ConfigError> {
     let unreadable = |cause: &str| ConfigError::Unreadable {
         path: path.to_owned(),
         cause: io::Error::other(cause),
     };
     match read_whole(path)? {
-        Some(text) if text.damaged => Err(unreadable("it is not UTF-8")),
+        Some(text) if text.has_invalid_utf8 => Err(unreadable("it is not UTF-8")),
         Some(text) => Ok(text.content),
         None => Err(unreadable("there is no such file")),
     }

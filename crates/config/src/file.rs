@@ -1,4 +1,4 @@
-//! The one place where a file becomes text.
+//! Finds files, and reads them as text. Nothing else in this crate decodes a file.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read};
@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-/// A link may lead to a huge tree.
+/// The search is limited, because a link may lead to a huge tree.
 const MAX_ENTRIES: usize = 50_000;
 const MAX_DEPTH: usize = 8;
 
 /// The start of a file, decoded.
 pub(crate) struct Text {
     pub content: String,
-    /// The file goes on beyond what was read.
-    pub cut: bool,
-    /// Some bytes were not text, and stand as U+FFFD in `content`.
-    pub damaged: bool,
+    /// Whether the file is longer than what was read.
+    pub is_truncated: bool,
+    /// Whether some bytes were not valid text. They appear as U+FFFD in `content`.
+    pub has_invalid_utf8: bool,
 }
 
 /// Reads about `max_bytes` at most. `None` means that nothing is at `path`.
@@ -24,7 +24,8 @@ pub(crate) fn read(path: &Path, max_bytes: usize) -> io::Result<Option<Text>> {
     let metadata = match fs::metadata(path) {
         Ok(metadata) => metadata,
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            // The file that was meant may hold deny rules, so this must not pass for "no file".
+            // The link's target may have held deny rules, so a broken link is an error and not a
+            // missing file.
             if path.is_symlink() {
                 return Err(io::Error::other("it is a link to nothing"));
             }
@@ -39,11 +40,21 @@ pub(crate) fn read(path: &Path, max_bytes: usize) -> io::Result<Option<Text>> {
     }
     let mut bytes = Vec::new();
     File::open(path)?.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
-    let (content, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
-    Ok(Some(Text { content: content.replace("\r\n", "\n"), cut: bytes.len() > max_bytes, damaged }))
+    let (content, _, has_invalid_utf8) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(Some(Text {
+        content: content.replace("\r\n", "\n"),
+        is_truncated: bytes.len() > max_bytes,
+        has_invalid_utf8,
+    }))
 }
 
-/// The files under `folder` that are `wanted`, in order, and what cannot be looked at, with why.
+/// Whether `path` names an extension's script.
+pub(crate) fn is_script(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "js")
+}
+
+/// The `wanted` files under `folder`, sorted by name. A path that cannot be inspected is included
+/// with the reason.
 pub(crate) fn find(
     folder: &Path,
     wanted: impl Fn(&Path) -> bool,

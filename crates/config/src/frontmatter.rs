@@ -1,4 +1,4 @@
-//! The fields at the top of a Markdown file, read as people write them.
+//! Reads the fields at the top of a Markdown file, and tolerates the mistakes that people make.
 
 mod lines;
 mod yaml;
@@ -23,19 +23,19 @@ pub(crate) type Fields = Vec<(String, Node)>;
 /// The keys that a kind of file has, as [`key`] spells them.
 pub(crate) struct Keys {
     pub known: &'static [&'static str],
-    /// Those that restrict. A file in which one would be overlooked is refused.
-    pub vital: &'static [&'static str],
+    /// The keys that restrict an agent. A file in which one of them would be overlooked is refused.
+    pub restricting: &'static [&'static str],
 }
 
 pub(crate) struct Document {
-    /// `None` if it has no frontmatter.
+    /// `None` if the file has no frontmatter.
     pub fields: Option<Fields>,
     pub body: String,
-    /// Some of its bytes were not UTF-8.
-    pub damaged: bool,
+    /// Whether some of the file's bytes were not UTF-8.
+    pub has_invalid_utf8: bool,
 }
 
-/// `max_turns`, `maxTurns` and `Max-Turns` are all `maxturns`.
+/// Normalises a key: `max_turns`, `maxTurns` and `Max-Turns` all become `maxturns`.
 pub(crate) fn key(written: &str) -> String {
     written.trim().trim_matches(['"', '\'']).to_lowercase().replace(['_', '-'], "")
 }
@@ -47,10 +47,10 @@ pub(crate) fn read(path: &Path, keys: &Keys, home: Option<&Home>) -> Result<Docu
     }
     let text =
         file::read(path, MAX_FILE).map_err(|error| error.to_string())?.ok_or("it is gone")?;
-    if text.cut {
+    if text.is_truncated {
         return Err("it is larger than 1 MiB".to_owned());
     }
-    Ok(Document { damaged: text.damaged, ..parse(&text.content, keys)? })
+    Ok(Document { has_invalid_utf8: text.has_invalid_utf8, ..parse(&text.content, keys)? })
 }
 
 pub(crate) fn parse(text: &str, keys: &Keys) -> Result<Document, String> {
@@ -62,13 +62,13 @@ pub(crate) fn parse(text: &str, keys: &Keys) -> Result<Document, String> {
     let is_fence =
         |line: &str| line.starts_with("---") && line.trim_end().bytes().all(|b| b == b'-');
     let document =
-        |fields, body: &str| Document { fields, body: body.trim().into(), damaged: false };
+        |fields, body: &str| Document { fields, body: body.trim().into(), has_invalid_utf8: false };
 
     let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
     if !is_fence(first) {
         let top = text.lines().take(40);
         if top.clone().any(|line| line.starts_with("---"))
-            && let Some(key) = lines::first_of(top, keys.vital)
+            && let Some(key) = lines::first_key_among(top, keys.restricting)
         {
             return Err(format!("it has `{key}:`, but does not begin with a line of `---`"));
         }
@@ -90,6 +90,7 @@ pub(crate) fn parse(text: &str, keys: &Keys) -> Result<Document, String> {
     Err("its frontmatter never ends. Close it with a line of `---`".to_owned())
 }
 
+/// Parses frontmatter as YAML, or line by line if it is not a YAML map.
 fn fields(text: &str, keys: &Keys) -> Result<Fields, String> {
     let Some(Node::Map(mut fields)) = yaml::parse(text, &Default::default())? else {
         return lines::read(text, keys);
@@ -98,7 +99,7 @@ fn fields(text: &str, keys: &Keys) -> Result<Fields, String> {
         // To YAML, the `#12` of `fixes bug #12` is a comment.
         if let Node::Text(start) = node
             && lines::is_prose(name)
-            && let Some(whole) = lines::with_hashes(text, name, start)
+            && let Some(whole) = lines::value_with_hashes(text, name, start)
         {
             *start = whole;
         }
@@ -111,7 +112,8 @@ impl Node {
         if let Self::Text(text) = self { Some(text.trim()) } else { None }
     }
 
-    /// All of its words. `[beta] Does: this` is prose that YAML may take for a list or a map.
+    /// The whole value as text. YAML may take prose such as `[beta] Does: this` for a list or a
+    /// map.
     pub fn prose(&self) -> String {
         match self {
             Self::Text(text) => text.trim().to_owned(),

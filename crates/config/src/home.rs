@@ -13,6 +13,10 @@ pub struct Home {
 
 impl Home {
     /// Finds both folders from the variables that `env` gives. A blank variable counts as unset.
+    ///
+    /// # Errors
+    ///
+    /// [`ConfigError::NoHome`] if posse's home would be under `~` and `HOME` is unset.
     pub fn locate(env: impl Fn(&str) -> Option<OsString>) -> Result<Self, ConfigError> {
         let variable = |name| {
             env(name).filter(|value| !value.to_string_lossy().trim().is_empty()).map(PathBuf::from)
@@ -34,7 +38,7 @@ impl Home {
         })
     }
 
-    /// Uses these two folders.
+    /// Uses the given folders, and reads no variable.
     pub fn at(posse_dir: impl Into<PathBuf>, pi_dir: impl Into<PathBuf>) -> Self {
         Self { dir: posse_dir.into(), pi_dir: Some(pi_dir.into()), user_dir: None }
     }
@@ -92,7 +96,8 @@ impl Home {
         secrets
     }
 
-    /// A cloned repository can hold a link to anything, and what it says is sent to a provider.
+    /// Whether `path` leads to keys or conversations. A cloned repository can hold a link to any
+    /// file, and the text of a project's files is sent to a provider.
     pub(crate) fn is_secret(&self, path: &Path) -> bool {
         let Ok(target) = path.canonicalize() else { return false };
         let mut secrets = self.secrets().into_iter().filter_map(|path| path.canonicalize().ok());

@@ -5,15 +5,15 @@ use posse_core::text::head;
 use crate::{Home, file};
 
 const MAX_KIB: usize = 64;
-/// A line end takes four bytes in a UTF-16 file and one once read; a BOM comes on top.
+/// A line end takes four bytes in a UTF-16 file and one after decoding. A BOM adds a few more.
 const MAX_FILE_BYTES: usize = (MAX_KIB << 10) * 4 + 4;
 
 /// One file of instructions for the model.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Instructions {
-    /// Where it was found.
+    /// The file's path.
     pub path: PathBuf,
-    /// Its text, with LF line ends.
+    /// The file's text, with LF line ends.
     pub text: String,
 }
 
@@ -56,7 +56,7 @@ pub fn load_instructions(
             warn(&format!("is {fate}: instructions may take {MAX_KIB} KiB in all. Shorten them"));
             room = 0;
         }
-        if file.damaged && text.contains('\u{fffd}') {
+        if file.has_invalid_utf8 && text.contains('\u{fffd}') {
             warn("is not UTF-8, so some of its characters are lost. Save it as UTF-8");
         }
         if !text.is_empty() {

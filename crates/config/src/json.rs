@@ -1,4 +1,4 @@
-//! JSON as people save it.
+//! Reads JSON as people write it, with errors that say where the problem is.
 
 use std::collections::HashSet;
 use std::io;
@@ -19,18 +19,27 @@ const MAX_WARNINGS: usize = 20;
 /// Reads the JSON file at `path`, which may have comments and trailing commas.
 ///
 /// A file that is missing, or holds no value, gives `None`. Each key that `T` does not know adds a
-/// warning. An error quotes no value from the file, unless a message of `T`'s own does.
+/// warning.
+///
+/// # Errors
+///
+/// - [`ConfigError::Unreadable`] if the file cannot be read, is a broken link or is over 4 MiB.
+/// - [`ConfigError::Syntax`] if the text is not JSON, or repeats a key.
+/// - [`ConfigError::Value`] if a value does not fit `T`.
+///
+/// An error quotes no value from the file, unless a message of `T`'s own does.
 pub fn read_json<T: DeserializeOwned>(
     path: &Path,
     warnings: &mut Vec<String>,
 ) -> Result<Option<T>, ConfigError> {
-    read_whole(path)?.map_or(Ok(None), |text| parse_json(path, &text, warnings))
+    let Some(text) = read_whole(path)? else { return Ok(None) };
+    parse_json(path, &text, warnings)
 }
 
 pub(crate) fn read_whole(path: &Path) -> Result<Option<file::Text>, ConfigError> {
     let unreadable = |cause| ConfigError::Unreadable { path: path.to_owned(), cause };
     match file::read(path, MAX_MIB << 20).map_err(unreadable)? {
-        Some(text) if text.cut => {
+        Some(text) if text.is_truncated => {
             Err(unreadable(io::Error::other(format!("it is larger than {MAX_MIB} MiB"))))
         }
         text => Ok(text),
@@ -42,7 +51,7 @@ pub(crate) fn parse_json<T: DeserializeOwned>(
     text: &file::Text,
     warnings: &mut Vec<String>,
 ) -> Result<Option<T>, ConfigError> {
-    let value = parse(text).map_err(|Flaw { offset, cause }| {
+    let value = parse(text).map_err(|SyntaxError { offset, cause }| {
         let before = posse_core::text::head(&text.content, offset);
         let line = before.matches('\n').count() + 1;
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
@@ -51,29 +60,32 @@ pub(crate) fn parse_json<T: DeserializeOwned>(
     value.map(|value| convert(value.into(), path, warnings)).transpose()
 }
 
-struct Flaw {
+struct SyntaxError {
     offset: usize,
     cause: String,
 }
 
-fn parse(text: &file::Text) -> Result<Option<Value<'_>>, Flaw> {
-    // Loose escapes would turn `"C:\dir"` into `C:dir` without a word.
+fn parse(text: &file::Text) -> Result<Option<Value<'_>>, SyntaxError> {
+    // Extended escapes would silently turn `"C:\dir"` into `C:dir`.
     let options = ParseOptions {
         allow_extended_string_escapes: false,
         allow_missing_commas: false,
         allow_non_finite_numbers: false,
         ..ParseOptions::default()
     };
-    let parsed = jsonc_parser::parse_to_ast(&text.content, &CollectOptions::default(), &options)
-        .map_err(|error| Flaw { offset: error.range().start, cause: error.kind().to_string() })?;
+    let parsed =
+        jsonc_parser::parse_to_ast(&text.content, &CollectOptions::default(), &options).map_err(
+            |error| SyntaxError { offset: error.range().start, cause: error.kind().to_string() },
+        )?;
     if let Some(value) = &parsed.value {
-        check(value, text.damaged)?;
+        check(value, text.has_invalid_utf8)?;
     }
     Ok(parsed.value)
 }
 
-/// Refuses what would be misread in silence. The parser has bounded the nesting.
-fn check(value: &Value, damaged: bool) -> Result<(), Flaw> {
+/// Refuses what would be silently misread: a repeated key, or a string that was not UTF-8. The
+/// recursion is safe because the parser has limited the nesting.
+fn check(value: &Value, has_invalid_utf8: bool) -> Result<(), SyntaxError> {
     match value {
         Value::Object(object) => {
             let mut seen = HashSet::new();
@@ -82,16 +94,18 @@ fn check(value: &Value, damaged: bool) -> Result<(), Flaw> {
                 if !seen.insert(key) {
                     let key = one_line(key, MAX_KEY_CHARS);
                     let cause = format!("`{key}` appears a second time. Merge the two");
-                    return Err(Flaw { offset: property.start(), cause });
+                    return Err(SyntaxError { offset: property.start(), cause });
                 }
-                check(&property.value, damaged)?;
+                check(&property.value, has_invalid_utf8)?;
             }
             Ok(())
         }
-        Value::Array(array) => array.elements.iter().try_for_each(|item| check(item, damaged)),
-        Value::StringLit(string) if damaged && string.value.contains('\u{fffd}') => {
+        Value::Array(array) => {
+            array.elements.iter().try_for_each(|item| check(item, has_invalid_utf8))
+        }
+        Value::StringLit(string) if has_invalid_utf8 && string.value.contains('\u{fffd}') => {
             let cause = "this text is not UTF-8. Save the file as UTF-8".to_owned();
-            Err(Flaw { offset: string.start(), cause })
+            Err(SyntaxError { offset: string.start(), cause })
         }
         _ => Ok(()),
     }
@@ -140,7 +154,8 @@ fn key_path(path: &serde_ignored::Path) -> String {
     }
 }
 
-/// serde quotes the value that does not fit, which may be a key put in the wrong place.
+/// Rewrites serde's message without the value that does not fit, because that value may be an API
+/// key in the wrong place.
 fn without_value(message: &str) -> String {
     let Some((found, expected)) = message.rsplit_once(", expected ") else {
         return message.to_owned();

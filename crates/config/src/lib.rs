@@ -1,7 +1,19 @@
 //! Internal to posse: settings, agent types, skills and project instructions.
 //!
-//! Everything here reads small files with blocking calls. What deserves a remark but no error is
-//! added to the caller's `warnings`.
+//! Almost everything starts from a [`Home`], which says where the user's files are.
+//!
+//! - [`Settings`] are the user's `settings.json`. A [`Project`] holds a project's own settings,
+//!   [`McpServer`]s and extensions, and applies them only if the user trusts them.
+//! - [`AgentFolders`] finds agent files and loads them as [`AgentTypes`], one [`AgentType`] each.
+//! - [`load_instructions`], [`load_skills`] and [`load_limits`] read `AGENTS.md`, skills and
+//!   `subagents.json`.
+//! - [`ModelFiles`] holds the files and keys that the catalog of models is made from.
+//! - [`ExtensionFolder`] lists and installs extensions.
+//! - [`read_json`] and [`set_keys`] read and change a JSON file. Most other functions use them, and
+//!   fail with the same [`ConfigError`]s.
+//!
+//! Everything here reads small files with blocking calls. A problem that is not an error is added
+//! to the caller's `warnings`.
 
 mod agent_types;
 mod error;
@@ -37,7 +49,7 @@ pub use save::{change_json, set_keys, write_json};
 pub use settings::{Permissions, RetrySettings, SandboxSettings, Settings, WorktreeSettings};
 pub use skills::{Skill, load_skills};
 
-/// Each folder from the git root down to `workspace`; outside a repository, only that.
+/// Each folder from the git root down to `workspace`. Outside a repository, only `workspace`.
 fn project_folders(workspace: &Path) -> impl Iterator<Item = &Path> {
     let to_root = workspace.ancestors().position(|folder| folder.join(".git").exists());
     workspace.ancestors().take(to_root.unwrap_or(0) + 1).collect::<Vec<_>>().into_iter().rev()

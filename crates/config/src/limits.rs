@@ -14,8 +14,12 @@ struct Overrides {
     grace_turns: Option<u32>,
 }
 
-/// Reads `subagents.json` in pi's folder, and over it, key by key, those in the project's `.pi`
-/// folders, from the git root down.
+/// Reads `subagents.json` in pi's folder, and then in each of the project's `.pi` folders from the
+/// git root down. A later file overrides an earlier one, key by key.
+///
+/// # Errors
+///
+/// Fails as [`read_json`] does, or with [`ConfigError::Value`] if a limit is out of range.
 pub fn load_limits(
     home: &Home,
     workspace: &Path,
@@ -34,7 +38,8 @@ pub fn load_limits(
     Ok(limits)
 }
 
-/// Saves in the project's innermost file, or else a new one at its root, those of `limits` that differ from `before`.
+/// Saves the `limits` that differ from `before`. They go into the project's innermost
+/// `subagents.json`, or into a new one at the project's root.
 pub fn save_limits(workspace: &Path, before: Limits, limits: Limits) -> Result<(), ConfigError> {
     let files = project_files(workspace);
     let (before, limits) = (serde_json::json!(before), serde_json::json!(limits));

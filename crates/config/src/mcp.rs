@@ -10,31 +10,31 @@ use crate::settings::{or_default, text};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub struct McpServer {
-    /// `stdio` or `http`. The other keys imply it.
+    /// `stdio` or `http`. If it is absent, the other keys imply it.
     #[serde(rename = "type", deserialize_with = "text")]
     pub transport: Option<String>,
     /// The program that serves over stdio.
     #[serde(deserialize_with = "text")]
     pub command: Option<String>,
-    /// Its arguments.
+    /// The program's arguments.
     #[serde(deserialize_with = "or_default")]
     pub args: Vec<String>,
-    /// What is added to its environment.
+    /// The variables that are added to the program's environment.
     #[serde(deserialize_with = "or_default")]
     pub env: BTreeMap<String, Scalar>,
-    /// Where it runs.
+    /// The folder that the program runs in.
     #[serde(deserialize_with = "text")]
     pub cwd: Option<String>,
-    /// The address of one that serves over HTTP.
+    /// The address of a server that serves over HTTP.
     #[serde(deserialize_with = "text")]
     pub url: Option<String>,
-    /// What each request to that carries.
+    /// The headers of each HTTP request.
     #[serde(deserialize_with = "or_default")]
     pub headers: BTreeMap<String, String>,
     /// How long a call may take.
     #[serde(rename = "timeoutSeconds")]
     pub timeout_seconds: Option<u32>,
-    /// Whether it is left out.
+    /// Whether the server is turned off.
     #[serde(deserialize_with = "or_default")]
     pub disabled: bool,
 }

@@ -12,18 +12,25 @@ use crate::{ConfigError, Home, read_json, set_keys};
 pub struct ModelFiles<T> {
     /// What `posse models refresh` fetched.
     pub refreshed: T,
-    /// Lowest priority first.
+    /// The `models.json` files, lowest priority first.
     pub files: Vec<T>,
-    /// By provider.
+    /// The saved keys, by provider.
     pub keys: BTreeMap<String, String>,
 }
 
 impl<T: Default + DeserializeOwned> ModelFiles<T> {
-    /// Reads them from `home`.
+    /// Reads the files and the keys from `home`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a `models.json` or `auth.json` cannot be used. A broken `catalog.json` is only a
+    /// warning, because it can be downloaded again.
     pub fn load(home: &Home, warnings: &mut Vec<String>) -> Result<Self, ConfigError> {
         let mut files = Vec::new();
         for path in home.models_files() {
-            files.extend(read_json(&path, warnings)?);
+            if let Some(file) = read_json(&path, warnings)? {
+                files.push(file);
+            }
         }
         let refreshed = read_json(&home.catalog_file(), warnings).unwrap_or_else(|error| {
             warnings.push(format!("{error}. It is ignored until `posse models refresh`"));
@@ -37,10 +44,15 @@ impl<T: Default + DeserializeOwned> ModelFiles<T> {
     }
 }
 
-/// The longest key.
+/// The length of the longest key that can be saved.
 pub const MAX_KEY_BYTES: usize = 16 << 10;
 
-/// The key in what was `typed`, or why there is none. The reason never quotes it.
+/// The key that was `typed`, without the white space around it.
+///
+/// # Errors
+///
+/// Fails if the text is blank, too long, or not one word of ASCII. The reason never quotes the
+/// text.
 pub fn check_key(typed: &str) -> Result<&str, &'static str> {
     match typed.trim() {
         "" => Err("no key was given, so nothing was saved"),

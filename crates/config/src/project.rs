@@ -1,11 +1,11 @@
-//! The files of a project that could run something or loosen the gate, and the user's trust in them.
+//! The files of a project that could run something or loosen the gate, and the user's trust in
+//! them.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::extensions::is_script;
-use crate::file::Text;
+use crate::file::{Text, is_script};
 use crate::json::{parse_json, read_whole};
 use crate::mcp::McpFile;
 use crate::{ConfigError, Home, Settings, read_json, set_keys};
@@ -15,7 +15,9 @@ const MCP_FILE: &str = ".mcp.json";
 const EXTENSIONS: &str = ".posse/extensions";
 const MAX_EXTENSIONS: usize = 32;
 
-/// Those files, read once, so that what is shown, what is trusted and what is used are the same.
+/// A project's settings, MCP servers and extensions.
+///
+/// The files are read once, so that what is shown, what is trusted and what is used are the same.
 pub struct Project {
     folder: PathBuf,
     files: BTreeMap<PathBuf, Text>,
@@ -24,22 +26,32 @@ pub struct Project {
 }
 
 impl Project {
-    /// The files of each folder from the git root down to `workspace`, of which later ones win.
+    /// Reads the files of each folder from the git root down to `workspace`. Later files win.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a settings file or an extension cannot be read, or is a link to a private file, or
+    /// if a folder has over 32 extensions. A broken `.mcp.json` is only a warning.
     pub fn load(
         home: &Home,
         workspace: &Path,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
-        let (folder, trust_file) = (workspace.to_owned(), home.dir().join("trust.json"));
-        let mut project =
-            Self { folder, files: BTreeMap::new(), settings: Settings::default(), trust_file };
-        let own = home.dir().canonicalize().ok();
+        let mut project = Self {
+            folder: workspace.to_owned(),
+            files: BTreeMap::new(),
+            settings: Settings::default(),
+            trust_file: home.dir().join("trust.json"),
+        };
+        let home_dir = home.dir().canonicalize().ok();
         for folder in crate::project_folders(workspace) {
-            // It holds no rule, and may have been written for another program.
+            // `.mcp.json` holds no rule and may have been written for another program, so a broken
+            // one is not an error.
             if let Err(error) = project.add_servers(home, folder, warnings) {
                 warnings.push(format!("{error}. The file is ignored"));
             }
-            if own.is_some() && folder.join(".posse").canonicalize().ok() == own {
+            // posse's own home is not a project's folder.
+            if home_dir.is_some() && folder.join(".posse").canonicalize().ok() == home_dir {
                 continue;
             }
             let path = folder.join(SETTINGS);
@@ -47,10 +59,7 @@ impl Project {
                 project.settings.overlay(parse_json(&path, &text, warnings)?.unwrap_or_default());
                 project.add(folder, path, text);
             }
-            let entries = folder.join(EXTENSIONS).read_dir().into_iter().flatten().flatten();
-            for (count, path) in
-                entries.map(|entry| entry.path()).filter(|path| is_script(path)).enumerate()
-            {
+            for (count, path) in scripts_in(&folder.join(EXTENSIONS)).enumerate() {
                 if count == MAX_EXTENSIONS {
                     let cause =
                         io::Error::other(format!("it has over {MAX_EXTENSIONS} extensions"));
@@ -84,7 +93,7 @@ impl Project {
         self.files.insert(path, text);
     }
 
-    /// The innermost folder that has any.
+    /// The innermost folder that has any of the files, or else the workspace.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
@@ -94,7 +103,11 @@ impl Project {
         self.files.iter().map(|(path, text)| (&**path, &*text.content))
     }
 
-    /// Whether anything in them waits for trust. Deny rules never do.
+    /// Whether the files have anything that the user has not yet trusted. Deny rules need no trust.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `trust.json` cannot be read.
     pub fn needs_trust(&self) -> Result<bool, ConfigError> {
         let mut harmless = Settings::default();
         harmless.permissions.deny.clone_from(&self.settings.permissions.deny);
@@ -105,7 +118,7 @@ impl Project {
         Ok(saved.unwrap_or_default().get(&*self.folder.to_string_lossy()) != Some(&self.hash()))
     }
 
-    /// Trusts them as they are, or takes that back.
+    /// Records that the user trusts the files as they are now, or removes that record.
     pub fn set_trusted(&self, is_trusted: bool) -> Result<(), ConfigError> {
         set_keys(
             &self.trust_file,
@@ -113,7 +126,8 @@ impl Project {
         )
     }
 
-    /// Adds to `settings` what applies: all if it `is_trusted`, and else the deny rules.
+    /// Adds the project's settings to `settings`. If the project is not trusted, only its deny
+    /// rules are added.
     pub fn apply_to(&self, settings: &mut Settings, is_trusted: bool) {
         if is_trusted {
             settings.overlay(self.settings.clone());
@@ -127,6 +141,16 @@ impl Project {
             self.files().map(|(path, text)| (path.to_string_lossy(), text)).collect();
         crate::sha256(&serde_json::json!(files).to_string())
     }
+}
+
+/// The scripts in `folder`. A folder that cannot be listed has none.
+fn scripts_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = folder.read_dir().inspect_err(|error| {
+        if error.kind() != io::ErrorKind::NotFound {
+            tracing::warn!(%error, folder = %folder.display(), "extensions could not be listed");
+        }
+    });
+    entries.into_iter().flatten().flatten().map(|entry| entry.path()).filter(|path| is_script(path))
 }
 
 fn read_unless_secret(home: &Home, path: &Path) -> Result<Option<Text>, ConfigError> {

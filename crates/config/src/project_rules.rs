@@ -1,4 +1,5 @@
-//! Allow rules that the user gave for one project. They are kept in the home, out of its reach.
+//! Allow rules that the user gave for one project. They are kept in the home, where the project
+//! cannot change them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ pub fn load_project_rules(home: &Home, workspace: &Path) -> Result<Vec<String>, 
     Ok(all.and_then(|mut all| all.remove(&*workspace.to_string_lossy())).unwrap_or_default())
 }
 
-/// Adds `rules` to them.
+/// Adds `rules` to the rules for `workspace`.
 pub fn add_project_rules(
     home: &Home,
     workspace: &Path,

@@ -3,21 +3,24 @@ use std::path::{Path, PathBuf};
 use crate::frontmatter::{self, Keys, key};
 use crate::{Home, file};
 
-const KEYS: Keys =
-    Keys { known: &["name", "description", "allowedtools", "disablemodelinvocation"], vital: &[] };
+const KEYS: Keys = Keys {
+    known: &["name", "description", "allowedtools", "disablemodelinvocation"],
+    restricting: &[],
+};
 
 /// Instructions that a model reads when it needs them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skill {
-    /// Its name; by default, that of its folder.
+    /// The skill's name. The default is the name of its folder.
     pub name: String,
-    /// When to use it.
+    /// When the model should use the skill.
     pub description: String,
-    /// Its `SKILL.md`.
+    /// The path of the skill's `SKILL.md`.
     pub path: PathBuf,
 }
 
-/// The skills in the home and in the project. Of two with one name, the later place's is kept.
+/// The skills in the home and in the project. If two have the same name, the one that is found
+/// later is kept.
 pub fn load_skills(home: &Home, workspace: &Path, warnings: &mut Vec<String>) -> Vec<Skill> {
     let in_project =
         |project: &Path| [".claude", ".pi", ".agents", ".posse"].map(|d| project.join(d));
@@ -38,16 +41,19 @@ pub fn load_skills(home: &Home, workspace: &Path, warnings: &mut Vec<String>) ->
     skills
 }
 
-/// `None` for a skill that is not for a model to choose.
+/// Reads one skill. `None` if the skill is marked as not for a model to choose.
 fn read(path: &Path, home: &Home) -> Result<Option<Skill>, String> {
     let document = frontmatter::read(path, &KEYS, Some(home))?;
     let field = |name: &str| {
         let found = document.fields.iter().flatten().find(|(written, _)| key(written) == name);
         found.map(|(_, node)| node.prose()).filter(|text| !text.is_empty())
     };
+    if field("disablemodelinvocation").as_deref() == Some("true") {
+        return Ok(None);
+    }
     let folder = path.parent().and_then(Path::file_name).unwrap_or_default();
     let first_line = document.body.lines().next().unwrap_or_default();
-    Ok((field("disablemodelinvocation").as_deref() != Some("true")).then(|| Skill {
+    Ok(Some(Skill {
         name: field("name").unwrap_or_else(|| folder.to_string_lossy().into_owned()),
         description: field("description").unwrap_or_else(|| first_line.to_owned()),
         path: path.to_owned(),

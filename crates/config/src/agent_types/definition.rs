@@ -1,4 +1,4 @@
-//! What one agent file says.
+//! Reads the fields of one agent file.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -29,32 +29,39 @@ pub(super) const KEYS: Keys = Keys {
         "permissions",
         "permissionmode",
     ],
-    vital: &["tools", "allowedtools", "disallowedtools", "permission", "permissionmode", "enabled"],
+    restricting: &[
+        "tools",
+        "allowedtools",
+        "disallowedtools",
+        "permission",
+        "permissionmode",
+        "enabled",
+    ],
 };
 
 /// A kind of agent.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct AgentType {
-    /// The name of its file, without `.md`.
+    /// The name of the type's file, without `.md`.
     pub name: String,
-    /// Its second name.
+    /// A second name for the type, from the file's `name` field.
     pub alias: Option<String>,
-    /// Its name on a screen.
+    /// The name to show on a screen.
     pub display_name: Option<String>,
-    /// What it is for.
+    /// What the type is for.
     pub description: String,
-    /// Its file; `None` if it is built in.
+    /// The type's file, or `None` if the type is built in.
     pub source: Option<PathBuf>,
-    /// Whether it can be spawned.
+    /// Whether an agent of this type can be spawned.
     pub enabled: bool,
-    /// Its prompt, tools and policy.
+    /// The agent's prompt, tools and policy.
     pub role: Arc<Role>,
     /// A model's name, or a part of one.
     pub model: Option<String>,
-    /// How hard it thinks.
+    /// How hard the agent thinks.
     pub thinking: Option<Thinking>,
-    /// Its turn limit; 0 is unlimited.
+    /// The agent's turn limit; 0 is unlimited.
     pub max_turns: Option<u32>,
     /// The default of a spawn's `inherit_context`.
     pub inherit_context: Option<bool>,
@@ -62,35 +69,38 @@ pub struct AgentType {
     pub background: Option<bool>,
     /// The default of a spawn's `isolation`.
     pub isolation: Option<Isolation>,
-    /// What was ignored in its file.
+    /// What was ignored in the type's file.
     pub warnings: Vec<String>,
 }
 
 impl AgentType {
     /// Fails if something that restricts the agent cannot be read.
     pub(super) fn from_document(name: &str, document: Document) -> Result<Self, String> {
-        let mut read = Self { name: name.to_owned(), enabled: true, ..Self::default() };
+        let mut parsed = Self { name: name.to_owned(), enabled: true, ..Self::default() };
         let mut role = Role::default();
-        (role.prompt, role.tools) = (document.body, Tools::Extended);
-        if document.damaged {
-            read.warnings.push("it is not UTF-8, so some of its characters are lost".to_owned());
+        role.prompt = document.body;
+        role.tools = Tools::Extended;
+        if document.has_invalid_utf8 {
+            parsed.warnings.push("it is not UTF-8, so some of its characters are lost".to_owned());
         }
         for (written, node) in &document.fields.unwrap_or_default() {
             let shown = text::one_line(written, 60);
-            let restricted = read.restrict(&mut role, &key(written), node);
-            if !restricted.map_err(|cause| format!("`{shown}` {cause}"))?
-                && let Err(cause) = read.set(&mut role, &key(written), node)
-            {
-                read.warnings.push(format!("`{shown}` is ignored: {cause}"));
+            let key = key(written);
+            let is_restriction = parsed
+                .restrict(&mut role, &key, node)
+                .map_err(|cause| format!("`{shown}` {cause}"))?;
+            if !is_restriction && let Err(cause) = parsed.set(&mut role, &key, node) {
+                parsed.warnings.push(format!("`{shown}` is ignored: {cause}"));
             }
         }
-        if read.description.is_empty() {
-            read.description = name.to_owned();
+        if parsed.description.is_empty() {
+            parsed.description = name.to_owned();
         }
-        Ok(Self { role: Arc::new(role), ..read })
+        Ok(Self { role: Arc::new(role), ..parsed })
     }
 
-    /// Takes in a key that restricts, and says whether it is one. A repeat only narrows.
+    /// Applies `key` if it restricts the agent, and returns whether it does. A repeated key can
+    /// only restrict further.
     fn restrict(&mut self, role: &mut Role, key: &str, node: &Node) -> Result<bool, String> {
         match key {
             "tools" | "tool" | "allowedtools" => grants::offer(role, node, &mut self.warnings)?,
@@ -110,6 +120,7 @@ impl AgentType {
         Ok(true)
     }
 
+    /// Applies a key that does not restrict. An error becomes a warning.
     fn set(&mut self, role: &mut Role, key: &str, node: &Node) -> Result<(), String> {
         let value = node.prose();
         let is_unset = value.is_empty() || value.eq_ignore_ascii_case("inherit");

@@ -1,4 +1,5 @@
-//! The only use of the YAML parser, which needs bounds: aliases multiply, and nesting is slow.
+//! The only use of the YAML parser. The parser needs limits, because aliases can multiply the size
+//! of a document and deep nesting is slow.
 
 use std::cell::Cell;
 use std::fmt;
@@ -8,8 +9,10 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 use super::Node;
 
 const MAX_DEPTH: usize = 32;
-/// In bytes, with aliases expanded. No frontmatter within its own limit comes near it without them.
+/// The most bytes that a document may take with its aliases expanded. Without aliases, no
+/// frontmatter within its own size limit comes near this.
 const MAX_WEIGHT: usize = 4 << 20;
+/// The bytes that each node counts for, in addition to its text.
 const NODE_WEIGHT: usize = 64;
 /// A closing bracket in quotes hides depth from the quick count, so the total is bounded too.
 const MAX_BRACKETS: usize = 1024;
@@ -21,7 +24,7 @@ const TOO_DEEP: &str = "its frontmatter is nested more than 32 levels deep";
 const TOO_HEAVY: &str = "the aliases in its frontmatter expand to more than 4 MiB";
 
 /// `None` if `text` is not YAML, and an error if it is past a limit.
-pub(super) fn parse(text: &str, bounds: &Bounds) -> Result<Option<Node>, String> {
+pub(super) fn parse(text: &str, usage: &LimitUsage) -> Result<Option<Node>, String> {
     let mut open = 0_usize;
     for byte in text.bytes() {
         match byte {
@@ -34,8 +37,8 @@ pub(super) fn parse(text: &str, bounds: &Bounds) -> Result<Option<Node>, String>
     if text.matches(['[', '{']).count() > MAX_BRACKETS {
         return Err(format!("its frontmatter has more than {MAX_BRACKETS} opening brackets"));
     }
-    let node = Reader { depth: 0, bounds }.deserialize(serde_yaml::Deserializer::from_str(text));
-    match (node, bounds.passed.get()) {
+    let node = Reader { depth: 0, usage }.deserialize(serde_yaml::Deserializer::from_str(text));
+    match (node, usage.exceeded.get()) {
         (_, Some(limit)) => Err(limit.to_owned()),
         (Err(error), _) if error.to_string().contains("limit exceeded") => {
             Err(TOO_HEAVY.to_owned())
@@ -44,28 +47,32 @@ pub(super) fn parse(text: &str, bounds: &Bounds) -> Result<Option<Node>, String>
     }
 }
 
-/// What one file has used.
+/// How much of the limits one file has used.
 #[derive(Default)]
-pub(super) struct Bounds {
+pub(super) struct LimitUsage {
     weight: Cell<usize>,
-    passed: Cell<Option<&'static str>>,
+    /// The message of the limit that was exceeded, if one was.
+    exceeded: Cell<Option<&'static str>>,
 }
 
+/// Builds a [`Node`], and checks the limits as it goes.
 #[derive(Clone, Copy)]
 struct Reader<'a> {
     depth: usize,
-    bounds: &'a Bounds,
+    usage: &'a LimitUsage,
 }
 
 impl Reader<'_> {
     fn spend<E: Error>(self, bytes: usize) -> Result<(), E> {
-        self.bounds.weight.update(|weight| weight + NODE_WEIGHT + bytes);
-        let limit = match (self.depth > MAX_DEPTH, self.bounds.weight.get() > MAX_WEIGHT) {
-            (false, false) => return Ok(()),
-            (true, _) => TOO_DEEP,
-            (_, true) => TOO_HEAVY,
+        self.usage.weight.update(|weight| weight + NODE_WEIGHT + bytes);
+        let limit = if self.depth > MAX_DEPTH {
+            TOO_DEEP
+        } else if self.usage.weight.get() > MAX_WEIGHT {
+            TOO_HEAVY
+        } else {
+            return Ok(());
         };
-        self.bounds.passed.set(Some(limit));
+        self.usage.exceeded.set(Some(limit));
         Err(E::custom(limit))
     }
 
@@ -115,7 +122,8 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        let (inner, mut list) = (self.inner()?, Vec::new());
+        let inner = self.inner()?;
+        let mut list = Vec::new();
         while let Some(item) = items.next_element_seed(inner)? {
             list.push(item);
         }
@@ -123,10 +131,13 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
-        let (inner, mut fields) = (self.inner()?, Vec::new());
+        let inner = self.inner()?;
+        let mut fields = Vec::new();
         while let Some((name, node)) = entries.next_entry_seed(inner, inner)? {
             match (name.prose(), node) {
-                (name, Node::Map(merged)) if name == MERGE => drop(fields.splice(..0, merged)),
+                (name, Node::Map(merged)) if name == MERGE => {
+                    fields.splice(..0, merged);
+                }
                 (name, _) if name == MERGE => return Err(A::Error::custom("a merge of no map")),
                 field => fields.push(field),
             }
