@@ -12,7 +12,10 @@ use tracing::Instrument;
 
 use crate::{Lease, Watch, monitor, schedule};
 
-/// A job's actor. Dropping this drops the job's work where it stands, its command included.
+/// A handle to the actor that runs one monitor or schedule. It is not a job's record or status,
+/// which the registry keeps.
+///
+/// Dropping the handle aborts the job's work at once, including its command.
 pub struct Job(Addr<JobActor>);
 
 impl Job {
@@ -43,17 +46,17 @@ impl Job {
         })
     }
 
-    /// Asks the job to wind down. A monitor still reports its last lines.
+    /// Asks the job to stop. A monitor still reports its last lines.
     pub fn stop(&self) {
-        self.0.do_send(Order::Stop);
+        self.0.do_send(JobCommand::Stop);
     }
 
     fn start<F>(lease: Lease, work: impl FnOnce(Lease, CancellationToken) -> F) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let (stop, span) =
-            (CancellationToken::new(), tracing::info_span!("job", id = %lease.job()));
+        let stop = CancellationToken::new();
+        let span = tracing::info_span!("job", id = %lease.job());
         let task = tokio::spawn(work(lease, stop.clone()).instrument(span));
         Self(JobActor::create(|context| {
             let actor = JobActor { stop, task: task.abort_handle() };
@@ -66,7 +69,7 @@ impl Job {
 
 impl Drop for Job {
     fn drop(&mut self) {
-        self.0.do_send(Order::Abort);
+        self.0.do_send(JobCommand::Abort);
     }
 }
 
@@ -85,22 +88,22 @@ impl Drop for JobActor {
     }
 }
 
-enum Order {
+enum JobCommand {
     Stop,
     Abort,
 }
 
-impl Message for Order {
+impl Message for JobCommand {
     type Result = ();
 }
 
-impl Handler<Order> for JobActor {
+impl Handler<JobCommand> for JobActor {
     type Result = ();
 
-    fn handle(&mut self, order: Order, context: &mut Context<Self>) {
-        match order {
-            Order::Stop => self.stop.cancel(),
-            Order::Abort => context.stop(),
+    fn handle(&mut self, command: JobCommand, context: &mut Context<Self>) {
+        match command {
+            JobCommand::Stop => self.stop.cancel(),
+            JobCommand::Abort => context.stop(),
         }
     }
 }

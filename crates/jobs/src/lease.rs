@@ -1,11 +1,11 @@
 use actix::Recipient;
 use posse_core::{Batch, JobEnding, JobId};
 
-/// What a job tells its supervisor.
+/// A message from a job to its supervisor. It is not an agent's result, and a job sends many.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Report {
-    /// The job.
+    /// The job that sends the message.
     pub job: JobId,
     /// What happened.
     pub news: News,
@@ -15,7 +15,7 @@ impl actix::Message for Report {
     type Result = ();
 }
 
-/// What a [`Report`] says. A job's last is `Ended` or `Crashed`.
+/// What a [`Report`] says. A job's last report is `Ended` or `Crashed`.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum News {
@@ -23,14 +23,14 @@ pub enum News {
     Output(Batch),
     /// A schedule came due.
     Due {
-        /// How many of its times have passed since its last report.
+        /// How many times the schedule has come due since its last report.
         count: u64,
-        /// The next one, in milliseconds since 1970.
+        /// When the schedule is next due, in milliseconds since 1970.
         next_ms: Option<u64>,
     },
     /// The job is over.
     Ended(JobEnding),
-    /// Its work panicked, or was dropped.
+    /// The job's work panicked, or was dropped.
     Crashed,
 }
 
@@ -43,7 +43,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// The lease of `job`. `held` is dropped with it.
+    /// Makes the lease of `job`. `held` is kept alive until the lease is dropped.
     pub fn new(
         job: JobId,
         supervisor: Recipient<Report>,
@@ -61,6 +61,7 @@ impl Lease {
         self.supervisor.do_send(Report { job: self.job, news });
     }
 
+    /// Drops the lease, which then reports `ending`.
     pub(crate) fn end(mut self, ending: JobEnding) {
         self.ending = Some(ending);
     }

@@ -1,7 +1,11 @@
 //! The actors that watch commands and keep schedules.
 //!
-//! Each is given a [`Lease`], through which it reports to a supervisor. They keep no record and
-//! know of no cap: posse's registry does both. They run in any actix `System`.
+//! A [`Job`] is the handle to one such actor. [`Job::monitor`] runs the command of a [`Watch`], and
+//! [`Job::schedule`] follows a [`Timetable`](posse_scheduler::Timetable). Each job is given a
+//! [`Lease`], through which it sends [`Report`]s with [`News`] to a supervisor.
+//!
+//! Jobs keep no record and know of no cap: posse's registry does both. They run in any actix
+//! `System`.
 //!
 //! ```
 //! use std::sync::Arc;

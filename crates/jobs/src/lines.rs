@@ -5,67 +5,79 @@ use std::collections::VecDeque;
 use posse_core::Batch;
 use regex::bytes::Regex;
 
-/// How much of one line is held, and so can match.
+/// How many bytes of one line are kept. A pattern can match only those.
 const MAX_LINE_BYTES: usize = 64 * 1024;
 
+/// Splits one output stream into lines, and keeps the lines that match the pattern.
 pub(crate) struct Lines {
     pattern: Option<Regex>,
+    /// The start of a line whose end has not come yet.
     unfinished: Vec<u8>,
-    /// The bytes of the unfinished line that there was no room for.
+    /// How many bytes of the unfinished line were dropped for lack of room.
     missing: u64,
     /// Whether a carriage return has just ended a line, so that a line feed ends no other.
-    returned: bool,
+    after_return: bool,
 }
 
 impl Lines {
     pub fn new(pattern: Option<Regex>) -> Self {
-        Self { pattern, unfinished: Vec::new(), missing: 0, returned: false }
+        Self { pattern, unfinished: Vec::new(), missing: 0, after_return: false }
     }
 
-    /// Adds the lines that `bytes` finish to `batch`, and says whether any was wanted.
+    /// Adds the lines that `bytes` complete to `batch`, and returns whether any of them was wanted.
     pub fn read(&mut self, bytes: &[u8], batch: &mut Batch) -> bool {
-        let (mut start, mut wanted) = (0, 0);
-        // Of a flood, only the lines that the batch might keep are turned into text.
-        let (mut last, mut skipped) = (VecDeque::new(), (0, 0));
+        let mut start = 0;
+        let mut wanted = 0;
+        // In a flood, only the first and last lines are turned into text, because the batch would
+        // drop the others.
+        let mut last = VecDeque::new();
+        let mut skipped_lines = 0;
+        let mut skipped_bytes = 0;
         for end in memchr::memchr2_iter(b'\n', b'\r', bytes) {
-            let (line, is_return) = (&bytes[start..end], bytes[end] == b'\r');
+            let line = &bytes[start..end];
+            let is_return = bytes[end] == b'\r';
             start = end + 1;
             let is_blank = line.is_empty() && self.unfinished.is_empty();
-            let follows_return = std::mem::replace(&mut self.returned, is_return && !is_blank);
+            let follows_return = std::mem::replace(&mut self.after_return, is_return && !is_blank);
             if is_blank && (is_return || follows_return) {
-                self.returned = is_return && follows_return;
+                self.after_return = is_return && follows_return;
             } else if !self.unfinished.is_empty() {
                 self.hold(line);
-                wanted += usize::from(self.finish(batch));
+                if self.finish(batch) {
+                    wanted += 1;
+                }
             } else if !self.wants(line) {
                 batch.count_unmatched(1);
             } else if wanted < Batch::MAX_LINES {
                 wanted += 1;
-                batch.push(&plain(line), 0);
+                batch.push(&plain_text(line), 0);
             } else {
                 last.push_back(line);
                 if last.len() > Batch::MAX_LINES {
                     let length = last.pop_front().map_or(0, <[u8]>::len);
-                    skipped = (skipped.0 + 1, skipped.1 + length as u64 + 1);
+                    skipped_lines += 1;
+                    skipped_bytes += length as u64 + 1;
                 }
             }
         }
-        batch.skip(skipped.0, skipped.1);
-        last.into_iter().for_each(|line| batch.push(&plain(line), 0));
+        batch.skip(skipped_lines, skipped_bytes);
+        for line in last {
+            batch.push(&plain_text(line), 0);
+        }
         self.hold(&bytes[start..]);
         wanted > 0
     }
 
-    /// Takes the unfinished line as it is, and says whether it was wanted.
+    /// Ends the unfinished line where it is, and returns whether the line was wanted.
     pub fn finish(&mut self, batch: &mut Batch) -> bool {
-        let (line, missing) =
-            (std::mem::take(&mut self.unfinished), std::mem::take(&mut self.missing));
+        let line = std::mem::take(&mut self.unfinished);
+        let missing = std::mem::take(&mut self.missing);
         if line.is_empty() {
             return false;
         }
         let is_wanted = self.wants(&line);
         if is_wanted {
-            batch.push(&plain(&line), missing);
+            batch.push(&plain_text(&line), missing);
         } else {
             batch.count_unmatched(1);
         }
@@ -82,13 +94,14 @@ impl Lines {
         match &self.pattern {
             None => true,
             // Colours must not hide a word, nor the start of the line.
-            Some(pattern) if line.contains(&0x1b) => pattern.is_match(plain(line).as_bytes()),
+            Some(pattern) if line.contains(&0x1b) => pattern.is_match(plain_text(line).as_bytes()),
             Some(pattern) => pattern.is_match(line),
         }
     }
 }
 
-fn plain(line: &[u8]) -> String {
+/// The line as text, without escape sequences and control characters.
+fn plain_text(line: &[u8]) -> String {
     let mut text = anstream::adapter::strip_str(&String::from_utf8_lossy(line)).to_string();
     text.retain(|character| character == '\t' || !character.is_control());
     text

@@ -1,4 +1,4 @@
-//! Waits on the wall clock.
+//! Runs one schedule, by waiting on the wall clock.
 
 use std::time::Duration;
 
@@ -7,8 +7,9 @@ use posse_scheduler::Timetable;
 
 use crate::{Lease, News};
 
-/// Timers stand still while the machine sleeps, so the wall clock is looked at this often.
-const LONGEST_NAP_MS: u64 = 15_000;
+/// The longest time between two readings of the wall clock. Timers stand still while the machine
+/// sleeps, so one long timer could fire late.
+const LONGEST_SLEEP_MS: u64 = 15_000;
 
 pub(crate) async fn run(
     times: &Timetable,
@@ -18,22 +19,22 @@ pub(crate) async fn run(
 ) -> JobEnd {
     // `next_ms` only moves forward, so a clock that steps back repeats nothing.
     while let Some(next) = next_ms {
-        let (count, later) = times.due(next, reach(next, clock).await);
+        let (count, later) = times.due(next, wait_until(next, clock).await);
         next_ms = later;
         lease.report(News::Due { count, next_ms });
     }
     let Some(expiry) = times.expiry() else { return JobEnd::Fired };
-    reach(expiry, clock).await;
+    wait_until(expiry, clock).await;
     JobEnd::Expired
 }
 
-/// Gives the present, once that is `time_ms` or later.
-async fn reach(time_ms: u64, clock: &dyn Clock) -> u64 {
+/// Waits until the clock shows `time_ms` or later, and returns the time that it shows.
+async fn wait_until(time_ms: u64, clock: &dyn Clock) -> u64 {
     loop {
         let now = clock.now_ms();
         if now >= time_ms {
             return now;
         }
-        tokio::time::sleep(Duration::from_millis((time_ms - now).min(LONGEST_NAP_MS))).await;
+        tokio::time::sleep(Duration::from_millis((time_ms - now).min(LONGEST_SLEEP_MS))).await;
     }
 }

@@ -1,4 +1,8 @@
-//! A model's failures since it last served: when it is tried again, and when patience ends.
+//! Tracks a model's failures since its last success. Decides when the model is tried again, and
+//! when to stop waiting for it.
+//!
+//! While a model is down, one request is sent to test it before others may follow. That request is
+//! the *probe*.
 
 use std::time::Duration;
 
@@ -10,45 +14,45 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// The time between probes that cost money, or that only someone's action can make succeed.
 const RARE_PROBES: Duration = Duration::from_secs(300);
-/// So many failures in a row are no accident.
+/// After this many failures in a row, the model counts as down.
 const FAILURES_IN_A_ROW: u32 = 3;
-/// A server error that asks for such a wait is no accident either.
-const TELLING_WAIT: Duration = Duration::from_secs(5);
-/// Rate limits are counted by the minute. What refuses for longer is a quota.
+/// A server error that asks for a wait this long also means that the model is down.
+const OUTAGE_WAIT: Duration = Duration::from_secs(5);
+/// Rate limits are counted by the minute, so a refusal that lasts longer than this is a quota.
 const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(65);
-/// A probe that has lasted this long, and well past the last failure, is taken to be served.
+/// A probe counts as served once it has lasted this long, and twice as long as the last failure.
 const LEAST_PROBE_TIME: Duration = Duration::from_secs(2);
 
-/// The wait after so many failed `attempts`, if the provider names none.
+/// The wait after this many failed `attempts`, if the provider does not ask for a wait.
 pub fn backoff(attempts: u32) -> Duration {
-    doubling(attempts).min(LONGEST_BACKOFF)
+    exponential_delay(attempts).min(LONGEST_BACKOFF)
 }
 
-fn doubling(attempts: u32) -> Duration {
+fn exponential_delay(attempts: u32) -> Duration {
     FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(attempts.saturating_sub(1)))
 }
 
-/// When a provider last served the session.
+/// How recently a provider has served the session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Service {
-    /// So its address may be wrong.
+    /// The provider has never served the session, so its address may be wrong.
     Never,
-    /// Before a resume, since when its address may have changed.
+    /// The provider served the session before a resume. Its address may have changed since.
     Earlier,
-    /// In this run.
+    /// The provider has served the session in this run.
     Recent,
 }
 
-/// Why a model is waited for no longer.
+/// The reason to give up waiting for a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Surrender {
-    /// Waiting would not help.
+    /// The error lasts until someone acts, so waiting would not help.
     Lasting,
-    /// It has failed so many attempts.
+    /// This many attempts have failed.
     Attempts(u32),
-    /// It asks for this wait, which is too long.
+    /// The provider asks for this wait, which is too long.
     AsksTooMuch(Duration),
-    /// It has been waited for in vain.
+    /// The model did not come back within the time allowed for waiting.
     Waited,
 }
 
@@ -56,23 +60,28 @@ pub enum Surrender {
 #[derive(Debug)]
 pub struct Outage {
     error: ModelError,
+    /// When the first failure happened.
     since: Duration,
     failed_at: Duration,
+    /// How many requests have failed, not counting rate limits.
     failures: u32,
-    /// Requests that were under way together and failed are one round.
+    /// How many rounds have failed. Requests that were under way together are one round.
     rounds: u32,
-    /// Those of the rounds in which a reply broke off.
+    /// In how many of the rounds a reply broke off.
     cut_rounds: u32,
+    /// How many requests had been sent when the last round failed.
     sent_before_round: u64,
     /// How many requests had been sent when the model was found to be down, if it was.
     sent_before_down: Option<u64>,
     probe_at: Duration,
+    /// The probe that is under way, if one is.
     probe: Option<Ticket>,
+    /// How long a probe must last to count as served.
     probe_time: Duration,
 }
 
 impl Outage {
-    /// One that begins with `error`, which must then be given to [`Outage::failed`].
+    /// Starts an outage with `error`, which the caller must then also pass to [`Outage::failed`].
     pub fn new(now: Duration, error: ModelError) -> Self {
         Self {
             error,
@@ -101,7 +110,7 @@ impl Outage {
         !error.free && !error.before_output
     }
 
-    /// The request of `ticket` failed, when so many had been `sent`.
+    /// Records that the request of `ticket` failed. `sent` is how many requests have been sent.
     pub fn failed(
         &mut self,
         now: Duration,
@@ -111,18 +120,22 @@ impl Outage {
         retry: &Retry,
     ) {
         let is_refusal = error.kind == ModelErrorKind::RateLimited;
-        self.failures += u32::from(!is_refusal);
+        if !is_refusal {
+            self.failures += 1;
+        }
         let is_down = is_lasting(error)
             || Self::is_quota(error)
             || self.failures >= FAILURES_IN_A_ROW.min(retry.attempts)
             || (is_refusal && now > self.since + LONGEST_RATE_LIMIT)
-            || (!is_refusal && error.retry_after >= Some(TELLING_WAIT));
+            || (!is_refusal && error.retry_after >= Some(OUTAGE_WAIT));
         if is_down {
             self.sent_before_down.get_or_insert(sent);
         }
         if ticket.number() > self.sent_before_round {
             self.rounds += 1;
-            self.cut_rounds += u32::from(Self::is_cut_reply(error));
+            if Self::is_cut_reply(error) {
+                self.cut_rounds += 1;
+            }
             self.sent_before_round = sent;
         } else if !is_lasting(error) && error.retry_after <= self.error.retry_after {
             return;
@@ -135,15 +148,17 @@ impl Outage {
     }
 
     fn next_probe(&self, now: Duration, retry: &Retry) -> Duration {
-        let guess = match Self::is_cut_reply(&self.error) {
-            true => doubling(self.cut_rounds).min(RARE_PROBES),
-            false => backoff(self.rounds),
+        let guess = if Self::is_cut_reply(&self.error) {
+            exponential_delay(self.cut_rounds).min(RARE_PROBES)
+        } else {
+            backoff(self.rounds)
         };
         let deadline = self.since.saturating_add(retry.wait);
         match self.error.retry_after {
             _ if is_lasting(&self.error) => now + RARE_PROBES,
             Some(asked) if self.rounds < retry.attempts => now.saturating_add(asked),
-            // Short waits that it keeps asking for would else add up to thousands of requests.
+            // If the provider keeps asking for short waits, they would add up to thousands of
+            // requests, so the backoff applies too.
             Some(asked) => now.saturating_add(asked.max(guess)),
             None if now < deadline => deadline.min(now + guess),
             None => now + guess,
@@ -170,39 +185,43 @@ impl Outage {
         self.probe.map(|probe| probe.sent_at + self.probe_time)
     }
 
-    /// A request is sent. It is the probe, unless another is.
+    /// Records that a request is sent. It becomes the probe, unless a probe is under way.
     pub fn send(&mut self, ticket: Ticket) {
         self.probe.get_or_insert(ticket);
     }
 
-    /// A request has ended, in any way.
+    /// Records that a request has ended, in any way.
     pub fn ended(&mut self, ticket: Ticket) {
         self.probe.take_if(|probe| probe.number() == ticket.number());
     }
 
-    /// Whether the success of this request ends the outage. One that began before it proves nothing.
+    /// Whether the success of this request ends the outage. A request that was sent before the
+    /// model went down proves nothing.
     pub fn is_ended_by(&self, ticket: Ticket) -> bool {
         self.sent_before_down.is_none_or(|sent| ticket.number() > sent)
     }
 
-    /// When patience ends, if the model has earned any. Requests have been `wanted_since` then.
+    /// When to stop waiting for the model. `None` if it is not waited for: waiting is turned off,
+    /// its replies break off, or `service` gives no reason to expect it back.
+    ///
+    /// `wanted_since` is the time since which requests have been waiting.
     pub fn deadline(
         &self,
         wanted_since: Duration,
         service: Service,
         retry: &Retry,
     ) -> Option<Duration> {
-        let has_earned = match service {
+        let is_worth_waiting = match service {
             _ if Self::is_cut_reply(&self.error) => false,
             Service::Never => false,
             Service::Earlier => self.error.kind != ModelErrorKind::Unreachable,
             Service::Recent => true,
         };
         let start = self.since.max(wanted_since);
-        (has_earned && !retry.wait.is_zero()).then(|| start.saturating_add(retry.wait))
+        (is_worth_waiting && !retry.wait.is_zero()).then(|| start.saturating_add(retry.wait))
     }
 
-    /// Why the model is waited for no longer, if it is not. `deadline` is [`Outage::deadline`].
+    /// The reason to give up now, or `None` to keep trying. `deadline` is [`Outage::deadline`].
     pub fn surrender(
         &self,
         now: Duration,
@@ -218,7 +237,8 @@ impl Outage {
             None if self.error.kind == ModelErrorKind::Unreachable => FAILURES_IN_A_ROW,
             None => retry.attempts,
         };
-        // The refusals that were waited out before it do not count against a reply that broke off.
+        // When replies break off, the refusals that were waited out earlier do not count as
+        // attempts.
         let counts_cuts = Self::is_cut_reply(&self.error) && !retry.attempts_bind();
         let rounds = if counts_cuts { self.cut_rounds } else { self.rounds };
         if rounds >= attempts {

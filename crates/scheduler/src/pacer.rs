@@ -19,6 +19,7 @@ use self::window::Window;
 /// The pace of the requests to one model.
 #[derive(Debug, Default)]
 pub struct Pacer {
+    /// How many requests are under way.
     open: usize,
     sent: Totals,
     window: Window,
@@ -28,8 +29,8 @@ pub struct Pacer {
     sent_before_refusal: u64,
     /// How many requests were refused, or have been counted as taken.
     accounted_for: u64,
-    /// Whether the last refusal was put down to the window.
-    was_crowded: bool,
+    /// Whether the last refusal was attributed to too many requests at once.
+    window_was_too_wide: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,73 +39,77 @@ struct Totals {
     tokens: u64,
 }
 
-/// One request that a [`Pacer`] has let go.
+/// One request that a [`Pacer`] has let through.
 #[derive(Clone, Copy, Debug)]
 pub struct Ticket {
-    /// When it was let go.
+    /// When the request was sent.
     pub sent_at: Duration,
-    /// All that had been sent, with this request.
+    /// The totals of all requests up to and including this one.
     totals: Totals,
-    /// Whether it made more requests at once than the provider is known to take.
-    sets_record: bool,
+    /// Whether this request made more requests at once than the provider is known to take.
+    exceeds_known_concurrency: bool,
 }
 
 impl Ticket {
-    /// Its place among the requests to its model, from 1.
+    /// The request's number among the requests to its model, counted from 1.
     pub fn number(&self) -> u64 {
         self.totals.requests
     }
 }
 
 impl Pacer {
-    /// How many requests it has let go.
+    /// How many requests have been sent.
     pub fn sent(&self) -> u64 {
         self.sent.requests
     }
 
-    /// The earliest time for a request of so many `tokens`. `None` is once another has ended.
+    /// The earliest time for a request of this many `tokens`. `None` means that another request
+    /// must end first.
     pub fn ready_at(&mut self, now: Duration, tokens: u64) -> Option<Duration> {
         let has_room_at = self.window.has_room_at(now, self.open)?;
         let is_allowed_at = self.reported.allows_at(self.sent, tokens);
         Some(has_room_at.max(is_allowed_at).max(self.spacing.next_send()))
     }
 
-    /// Counts a request of so many `tokens` as sent. It ends in `ended` or in `refused`.
+    /// Counts a request of this many `tokens` as sent. The caller must later call either
+    /// [`Pacer::ended`] or [`Pacer::refused`].
     pub fn send(&mut self, now: Duration, tokens: u64) -> Ticket {
         self.open += 1;
         self.sent.requests += 1;
         self.sent.tokens += tokens;
         self.spacing.send(now);
-        let sets_record = self.window.send(now, self.open, self.sent.requests);
-        Ticket { sent_at: now, totals: self.sent, sets_record }
+        let exceeds_known_concurrency = self.window.send(now, self.open, self.sent.requests);
+        Ticket { sent_at: now, totals: self.sent, exceeds_known_concurrency }
     }
 
-    /// The provider has begun to answer the request.
+    /// Records that the provider has begun to answer the request.
     pub fn accepted(&mut self, ticket: Ticket) {
         self.window.accepted(ticket.totals.requests);
     }
 
-    /// The provider has told its `limits` in the headers of the request's response.
+    /// Records the `limits` that the provider stated in the headers of the request's response.
     pub fn reported(&mut self, ticket: Ticket, limits: RateLimits) {
         self.reported.update(ticket, limits);
     }
 
-    /// The model is back from an outage, whose pauses say nothing of its limit.
+    /// Resets the spacing after an outage, because the pauses of an outage say nothing about the
+    /// model's limit.
     pub fn forget_spacing(&mut self) {
         self.spacing = Spacing::default();
         self.accounted_for = self.sent.requests;
     }
 
-    /// A request has ended in any way but a refusal.
+    /// Records that a request has ended in any way but a refusal.
     pub fn ended(&mut self) {
         self.open -= 1;
     }
 
-    /// The provider has refused the request as one too many. Gives whether others are under way.
+    /// Records that the provider refused the request because of a rate limit. Returns whether other
+    /// requests are under way.
     pub fn refused(&mut self, now: Duration, ticket: Ticket, wait: Option<Duration>) -> bool {
         self.open -= 1;
         self.accounted_for += 1;
-        let has_company = self.open > 0;
+        let has_other_requests = self.open > 0;
         let latency = now.saturating_sub(ticket.sent_at);
         self.window.refused(now, latency, wait);
         // A request that was sent before the pace last changed says nothing of the new pace.
@@ -115,8 +120,8 @@ impl Pacer {
             self.accounted_for += taken;
             self.spacing.count_taken(taken);
             self.sent_before_refusal = self.sent.requests;
-            self.was_crowded = has_company && ticket.sets_record;
-            if self.was_crowded {
+            self.window_was_too_wide = has_other_requests && ticket.exceeds_known_concurrency;
+            if self.window_was_too_wide {
                 self.window.pay_for_trial();
             } else {
                 self.spacing.slow_down(now, latency, wait);
@@ -125,11 +130,11 @@ impl Pacer {
                 self.spacing.pause(now, wait, self.open);
             }
         }
-        if self.was_crowded {
+        if self.window_was_too_wide {
             self.window.shrink_to(self.open);
         } else if is_stale {
             self.spacing.widen_after_burst(latency);
         }
-        has_company
+        has_other_requests
     }
 }

@@ -1,3 +1,5 @@
+//! Counts requests against a budget before they are sent, so that the budget is never exceeded.
+
 use std::collections::BTreeMap;
 
 use posse_core::{AgentId, Budget, Claim, Grant, Usage};
@@ -6,10 +8,10 @@ use posse_core::{AgentId, Budget, Claim, Grant, Usage};
 const LEAST_OUTPUT: u64 = 256;
 /// The share of a budget after which agents are told to wrap up.
 const NEAR_END: f64 = 0.8;
-/// What is left is divided by this before several agents share it. A dropped network cuts all their
-/// replies at once, and each is then charged in full.
+/// The rest of the budget is divided by this before several agents share it. A network failure cuts
+/// off all their replies at once, and each reply is then charged in full.
 const SAFETY_FACTOR: u64 = 4;
-/// Keeps the rounding of many sums from passing a budget.
+/// A margin that keeps the rounding errors of many sums from exceeding a budget.
 const SLACK_USD: f64 = 1e-9;
 
 /// The requests that are under way, counted against a budget before they are sent.
@@ -24,7 +26,7 @@ pub struct Reservations {
 pub enum Holder {
     /// An agent's next turn.
     Agent(AgentId),
-    /// A request that is no turn, by its number.
+    /// A request that is not a turn, identified by its number.
     Ticket(u64),
 }
 
@@ -34,7 +36,7 @@ impl From<AgentId> for Holder {
     }
 }
 
-/// What a session has used for good.
+/// What a session has already used, not counting open reservations.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Spent {
@@ -50,16 +52,16 @@ pub struct Spent {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Decision {
-    /// It may, and is reserved.
+    /// The request may be sent, and is now reserved.
     Granted(Grant),
-    /// It may yet fit, if a request that is under way uses less than it reserved.
+    /// The request may fit later, if a request that is under way uses less than it reserved.
     Wait,
-    /// It will never fit, for this cause.
+    /// The request will never fit, for this reason.
     Refused(String),
 }
 
 impl Spent {
-    /// Why the time of `budget` is up, if it is.
+    /// The message to give if the time limit of `budget` has been reached.
     pub fn overtime(&self, budget: &Budget) -> Option<String> {
         let limit = budget.time_ms.filter(|&limit| self.time_ms >= limit)?;
         let limit = humantime::format_duration(std::time::Duration::from_millis(limit));
@@ -68,7 +70,8 @@ impl Spent {
 }
 
 impl Reservations {
-    /// Reserves `claim` for `holder`. With no other request under way, its output is lowered to fit.
+    /// Reserves `claim` for `holder`, in place of any reservation that `holder` has. If no other
+    /// request is under way, the claim's output is lowered to fit the budget.
     pub fn reserve(
         &mut self,
         holder: impl Into<Holder>,
@@ -90,7 +93,9 @@ impl Reservations {
             return Decision::Wait;
         }
         if budget.tokens.is_some() || budget.usd.is_some() {
-            self.open.values().for_each(|reserved| taken += *reserved);
+            for reserved in self.open.values() {
+                taken += *reserved;
+            }
             let (room, name) = room_for_output(&claim, budget, &taken);
             if room < claim.output_tokens && !self.open.is_empty() {
                 return Decision::Wait;
@@ -113,7 +118,7 @@ impl Reservations {
     }
 }
 
-/// Lowers the output limit of `claim` to what each of so many `agents` can have of the budget.
+/// Lowers the output limit of `claim` to one agent's share of the budget, among this many `agents`.
 pub fn share_of_budget(mut claim: Claim, budget: &Budget, spent: &Spent, agents: usize) -> Claim {
     let Some(least) = claim.least_output else { return claim };
     let agents = agents.max(1) as u64;
@@ -125,6 +130,7 @@ pub fn share_of_budget(mut claim: Claim, budget: &Budget, spent: &Spent, agents:
     claim
 }
 
+/// Why the claim can never be granted, whatever its size.
 fn refusal(claim: &Claim, budget: &Budget, spent: &Spent) -> Option<String> {
     if let Some(limit) = budget.turns.filter(|&limit| spent.turns >= limit) {
         return Some(format!("the limit of {limit} turns for all agents was reached"));
@@ -135,28 +141,28 @@ fn refusal(claim: &Claim, budget: &Budget, spent: &Spent) -> Option<String> {
     spent.overtime(budget)
 }
 
-/// The output tokens that fit beside `taken`, and the budget that allows no more.
+/// How many output tokens fit beside `taken`, and a description of the budget that limits them.
 fn room_for_output(claim: &Claim, budget: &Budget, taken: &Usage) -> (u64, String) {
     let by_tokens = budget
         .tokens
         .map(|limit| (limit.saturating_sub(taken.tokens()), format!("{limit} tokens")));
     let by_dollars = budget.usd.map(|limit| {
         let left = limit - taken.cost_usd.unwrap_or(f64::INFINITY) - SLACK_USD;
-        // The cast saturates, so free output has no end, and a debt leaves none.
+        // The cast saturates, so free output gives `u64::MAX` and a debt gives 0.
         ((left * 1e6 / claim.price.map_or(0.0, |price| price.output)) as u64, format!("${limit}"))
     });
     by_tokens.into_iter().chain(by_dollars).min().unwrap_or((u64::MAX, String::new()))
 }
 
 fn is_near_end(budget: &Budget, spent: &Spent, taken: &Usage) -> bool {
-    let counts = [
-        (spent.turns + 1, budget.turns),
-        (taken.tokens(), budget.tokens),
-        (spent.time_ms, budget.time_ms),
-    ];
-    let counts = counts.map(|(used, limit)| limit.map(|limit| (used as f64, limit as f64)));
-    let mut shares = counts.into_iter().chain([taken.cost_usd.zip(budget.usd)]).flatten();
-    shares.any(|(used, limit)| used > NEAR_END * limit)
+    let is_near = |used: f64, limit: f64| used > NEAR_END * limit;
+    let count_is_near = |used: u64, limit: Option<u64>| {
+        limit.is_some_and(|limit| is_near(used as f64, limit as f64))
+    };
+    count_is_near(spent.turns + 1, budget.turns)
+        || count_is_near(taken.tokens(), budget.tokens)
+        || count_is_near(spent.time_ms, budget.time_ms)
+        || taken.cost_usd.zip(budget.usd).is_some_and(|(used, limit)| is_near(used, limit))
 }
 
 #[cfg(test)]

@@ -1,3 +1,5 @@
+//! Decides which agent runs next.
+
 use std::collections::BTreeMap;
 
 use posse_core::{AgentId, Lane};
@@ -22,6 +24,7 @@ pub struct Slots {
     background: Queue,
     foreground: Queue,
     places: BTreeMap<AgentId, Place>,
+    /// The last ticket that was given out. Tickets keep each queue in order.
     tickets: u64,
 }
 
@@ -38,7 +41,7 @@ enum Place {
 }
 
 impl Slots {
-    /// Puts `agent` at the end of a queue. It gives up any place that it had.
+    /// Puts `agent` at the end of a queue. The agent gives up any place that it had.
     pub fn enqueue(&mut self, agent: AgentId, lane: Lane) {
         self.remove(agent);
         self.tickets += 1;
@@ -47,7 +50,7 @@ impl Slots {
         self.places.insert(agent, Place::Waiting { lane, ticket });
     }
 
-    /// The agent whose turn it is, if `width` may run in each lane.
+    /// The agent that should start next, if `width` agents may run in each lane.
     pub fn next(&self, width: u32) -> Option<AgentId> {
         [&self.foreground, &self.background]
             .into_iter()

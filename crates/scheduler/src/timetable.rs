@@ -1,3 +1,5 @@
+//! Works out when a schedule is due, from a duration or a cron line.
+
 use std::time::Duration;
 
 use croner::Cron;
@@ -26,11 +28,11 @@ const CRON_EXAMPLE: &str = "The five fields are minute, hour, day of month, mont
 pub struct Timetable {
     zone: TimeZone,
     first: u64,
-    /// With the moment at which it expires.
+    /// The cron line of a recurring schedule, and the time at which the schedule expires.
     recurring: Option<(Cron, u64)>,
 }
 
-/// Why a schedule's time cannot be used, and one that could.
+/// Why a schedule's time cannot be used. The message includes an example that works.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("`{written}` {problem}. {example}")]
 pub struct BadTime {
@@ -49,6 +51,11 @@ impl BadTime {
 impl Timetable {
     /// The times of a schedule that was made at `made_ms`. `zone` is as in
     /// [`Clock::time_zone`](posse_core::Clock::time_zone).
+    ///
+    /// # Errors
+    ///
+    /// [`BadTime`] if the zone, the duration or the cron line is invalid, if the date never comes,
+    /// or if a duration or a recurring schedule's first time is more than 7 days away.
     pub fn new(when: &When, zone: Option<&str>, made_ms: u64) -> Result<Self, BadTime> {
         let zone = zone.map_or_else(|| Ok(TimeZone::system()), time_zone)?;
         let line = match when {
@@ -73,7 +80,7 @@ impl Timetable {
         Ok(table)
     }
 
-    /// Its first time.
+    /// When the schedule is first due.
     pub fn first(&self) -> u64 {
         self.first
     }
@@ -83,7 +90,7 @@ impl Timetable {
         self.recurring.as_ref().map(|(_, expiry)| *expiry)
     }
 
-    /// `next`, which is one of its times, and all that follow.
+    /// The time `next`, which must be one of the schedule's times, and all later times.
     pub fn times_from(&self, next: u64) -> impl Iterator<Item = u64> {
         std::iter::successors(Some(next), |&time| {
             let (cron, expiry) = self.recurring.as_ref()?;
@@ -91,14 +98,16 @@ impl Timetable {
         })
     }
 
-    /// How many of the times from `next` on have come by `now_ms`, and the first that has not.
+    /// How many of the times from `next` on have come by `now_ms`, and the first time that has not.
     pub fn due(&self, next: u64, now_ms: u64) -> (u64, Option<u64>) {
         let mut count = 0;
-        let later = self.times_from(next).find(|&time| {
-            count += u64::from(time <= now_ms);
-            time > now_ms
-        });
-        (count, later)
+        for time in self.times_from(next) {
+            if time > now_ms {
+                return (count, Some(time));
+            }
+            count += 1;
+        }
+        (count, None)
     }
 
     /// A moment as the local clock shows it.

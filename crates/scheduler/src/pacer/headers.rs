@@ -6,16 +6,18 @@ use posse_core::{Allowance, RateLimits};
 
 use super::{Ticket, Totals};
 
-/// No request waits longer on a report. If a limit is still spent then, the provider will say so.
+/// The longest that a request waits because of a report. If the limit is still used up after that,
+/// the provider will say so.
 const LONGEST_HOLD: Duration = Duration::from_secs(60);
 /// Requests overtake one another, so each waits this much longer than the report calls for.
 const MARGIN: Duration = Duration::from_millis(100);
-/// The margin is at most this share of a limit's period, or a short one would be left unused.
+/// The margin is at most this share of a limit's period. Otherwise much of a short period would go
+/// unused.
 const MOST_MARGIN_SHARE: f64 = 0.04;
 /// The time in which a limit refills, if the provider does not say.
 const USUAL_PERIOD: Duration = Duration::from_secs(60);
 
-/// The report on the latest request that has one.
+/// The limits that the provider stated for the latest request whose response had any.
 #[derive(Debug, Default)]
 pub(super) struct Reported(Option<(Ticket, RateLimits)>);
 
@@ -26,7 +28,7 @@ impl Reported {
         }
     }
 
-    /// When a request of so many `tokens` fits, after all that has been `sent`.
+    /// When a request of this many `tokens` fits the limits, given all that has been `sent`.
     pub fn allows_at(&self, sent: Totals, tokens: u64) -> Duration {
         let Some((ticket, limits)) = self.0 else { return Duration::ZERO };
         let requests = sent.requests - ticket.totals.requests + 1;
@@ -36,7 +38,7 @@ impl Reported {
     }
 }
 
-/// How long it takes until `allowance` has had room for all that is `needed`, if it has none yet.
+/// How long until `allowance` has refilled enough for what is `needed`. `None` if it has enough.
 fn refill_time(allowance: Option<Allowance>, needed: u64) -> Option<Duration> {
     let Allowance { limit, remaining, reset } = allowance?;
     let missing = needed.checked_sub(remaining).filter(|missing| *missing > 0)?;

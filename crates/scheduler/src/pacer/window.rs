@@ -2,27 +2,32 @@
 
 use std::time::Duration;
 
-/// The first window, and the most that it widens by in one step.
+/// The first size of the window, and the most that it widens by in one step.
 const LARGEST_STEP: usize = 32;
 /// A request that has not been refused for this long counts as taken, though it may be silent.
 const LEAST_GRACE: Duration = Duration::from_millis(250);
 const MOST_GRACE: Duration = Duration::from_secs(5);
-/// So many requests earn one more trial of a wider window that may fail.
+/// The credit that a failed trial of a wider window costs. Each request earns 1.
 const TRIAL_COST: i32 = 16;
 const MOST_CREDIT: i32 = 3 * TRIAL_COST;
 
 #[derive(Debug)]
 pub(super) struct Window {
+    /// How many requests may be under way at once.
     size: usize,
-    /// The size before it last widened. Requests beyond that are on trial.
+    /// The size before the window last widened. Requests beyond that size are a trial.
     proven: usize,
+    /// How much the window widens next time.
     step: usize,
     /// The most requests that were open at once since the last refusal.
     peak: usize,
     /// The number of the request that filled the window, and when that will count as taken.
     filled: Option<(u64, Duration)>,
+    /// How long a request must go without a refusal to count as taken.
     grace: Duration,
+    /// The window widens only while this is positive.
     credit: i32,
+    /// The window does not widen before this time.
     widens_from: Duration,
 }
 
@@ -42,13 +47,17 @@ impl Default for Window {
 }
 
 impl Window {
-    /// When a request fits beside so many that are `open`. `None` is once one of those has ended.
+    /// When another request fits beside the `open` ones. `None` means that one of them must end
+    /// first. This widens the window if that is due.
     pub fn has_room_at(&mut self, now: Duration, open: usize) -> Option<Duration> {
         if open < self.size {
             return Some(now);
         }
         let taken_at = self.filled.map_or(Duration::ZERO, |(_, taken_at)| taken_at);
-        let widens_at = (self.credit > 0).then_some(taken_at.max(self.widens_from))?;
+        if self.credit <= 0 {
+            return None;
+        }
+        let widens_at = taken_at.max(self.widens_from);
         if widens_at <= now {
             self.proven = self.size;
             self.size += self.step;
@@ -58,7 +67,7 @@ impl Window {
         Some(widens_at)
     }
 
-    /// Counts the request `number`, with which so many are `open`. Gives whether that is
+    /// Counts the request `number`, which makes `open` requests under way. Returns whether that is
     /// more than the provider is known to take.
     pub fn send(&mut self, now: Duration, open: usize, number: u64) -> bool {
         self.credit = (self.credit + 1).min(MOST_CREDIT);
@@ -78,7 +87,7 @@ impl Window {
         }
     }
 
-    /// A request was refused after this `latency`, and the provider asks for this `wait`.
+    /// Records that a request was refused after `latency`. `wait` is what the provider asks for.
     pub fn refused(&mut self, now: Duration, latency: Duration, wait: Option<Duration>) {
         self.grace = (latency * 3).clamp(LEAST_GRACE, MOST_GRACE);
         self.widens_from = now + wait.unwrap_or_default().max(self.grace);
