@@ -1,41 +1,71 @@
-//! Writing a merge into the user's files, wholly or not at all.
+//! Writing a merge into the user's files, either completely or not at all.
 //!
-//! The user, their editor or a kill may get in the way at any moment. So the plan is recorded in
-//! `.git/posse/merge` first, each file is swapped in one step, and what comes out is looked at.
-//! Whoever takes the merge lock next finishes a plan that was cut short.
+//! The user or their editor may save a file at any moment, and posse may be killed at any moment.
+//! So [`apply`] works in these steps:
+//!
+//! 1. It records a [`WritePlan`] in `.git/posse/merge` (see `records`).
+//! 2. It changes the files one by one, and records its [`Progress`]. Each file is swapped with its
+//!    new version in one step. The version that comes out is then compared with what was expected,
+//!    so that a save at the last moment is not lost (see `edit`).
+//! 3. If a file cannot be changed, it changes the earlier files back. Otherwise it updates the
+//!    refs, and only then does the work count as merged.
+//! 4. It removes the plan.
+//!
+//! If a kill leaves a plan behind, the next call of [`Project::lock`] in any process goes on from
+//! the recorded progress.
 
 mod combine;
-mod content;
 mod edit;
 mod records;
 mod swap;
 
+use std::fs::Metadata;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub(crate) use self::content::{Content, read_saved};
-use self::edit::{Edit, OnClash, Target, Verdict};
-use self::records::{Direction, Plan, PlannedFile, Progress, Records};
+use self::edit::Target;
+use self::records::{Direction, Edit, OnClash, PlannedFile, Progress, Records, Verdict, WritePlan};
 use self::swap::Permissions;
+use crate::content::Content;
 use crate::folders::{self, blocking, is_plain_path};
 use crate::git::{Blob, RefUpdate};
 use crate::project::{Merge, MergeLock, Project};
-use crate::{Result, WorkspaceError, failed};
+use crate::{Result, WorkspaceError, failed, uninterrupted};
 
-/// How a merge ended that left nothing half done.
+/// How a merge ended, when it left nothing half done.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Applied {
+    /// Every file has the merge's changes, and the refs are updated.
     Whole,
-    /// Nothing has changed, as this file was saved meanwhile with changes at the same place.
+    /// Nothing has changed, because this file was saved meanwhile with a conflicting change.
     Stale(PathBuf),
 }
 
-/// Makes the changes of `merge`, and then `refs`.
+impl Project {
+    /// Waits for the merge lock, and then finishes any merge that a kill cut short. So whoever
+    /// holds the lock never sees half of a merge in the user's files.
+    pub async fn lock(self: &Arc<Self>) -> Result<MergeLock> {
+        let lock = self.lock_without_recovery().await?;
+        if !is_unfinished(self) {
+            return Ok(lock);
+        }
+        let project = self.clone();
+        uninterrupted(async move {
+            finish(&project, &lock).await?;
+            Ok(lock)
+        })
+        .await
+    }
+}
+
+/// Writes the changes of `merge` into the user's files, and then makes the updates in `refs`.
 ///
 /// # Errors
 ///
-/// [`WorkspaceError::Conflict`] names a file that has something of the user's in its way.
+/// [`WorkspaceError::Conflict`] names a file whose path is blocked by a file or a folder of the
+/// user's. Nothing has changed then. After another error, the plan may stay on disk for the next
+/// holder of the merge lock to finish.
 pub(crate) async fn apply(
     project: &Project,
     merge: &Merge,
@@ -52,7 +82,8 @@ pub(crate) async fn apply(
         records.begin()?;
         let mut files = Vec::new();
         for change in changes {
-            let found = top.join(&change.path).symlink_metadata().ok().filter(|it| it.is_file());
+            let metadata = top.join(&change.path).symlink_metadata().ok();
+            let found = metadata.filter(Metadata::is_file);
             files.push(PlannedFile {
                 before: records.store(&seen[&change.path])?,
                 old_mode: found.map(|found| found.permissions().mode()),
@@ -61,25 +92,28 @@ pub(crate) async fn apply(
                 after: change.after,
             });
         }
-        let plan = Plan { name: crate::random_name(), files, refs };
-        records.write_plan(&plan).map(|()| plan)
+        let plan = WritePlan { name: crate::random_name(), files, refs };
+        records.write_plan(&plan)?;
+        Ok(plan)
     };
     let plan = blocking(record_plan).await?;
     carry_out(project, plan, Progress::default()).await?
 }
 
+/// Whether a merge has begun to write the user's files and has not ended.
 pub(crate) fn is_unfinished(project: &Project) -> bool {
     records_of(project).has_plan()
 }
 
 /// Completes the merge that was cut short, or undoes it if it can no longer be completed.
-pub(crate) async fn finish(project: &Project, _: &MergeLock) -> Result<()> {
+async fn finish(project: &Project, _: &MergeLock) -> Result<()> {
     let Some((plan, progress)) = records_of(project).read()? else { return Ok(()) };
     if !plan.files.iter().all(|file| is_plain_path(&file.path)) {
         return Err(failed("the plan in .git/posse/merge is damaged; remove that folder"));
     }
     for update in &plan.refs {
-        // The same kill may have left git's lock on a ref that only posse changes.
+        // The kill may also have left git's lock file on a ref. Removing that is safe for the refs
+        // that only posse changes.
         if let RefUpdate::Set { name, .. } = update
             && name.starts_with("refs/posse/")
             && !name.contains("..")
@@ -87,59 +121,77 @@ pub(crate) async fn finish(project: &Project, _: &MergeLock) -> Result<()> {
             folders::remove(&project.repository.common_dir.join(format!("{name}.lock")))?;
         }
     }
-    // If it was undone, its owner finds that its work has not been merged.
-    carry_out(project, plan, progress).await.map(drop)
+    // An undone merge is no error for this caller. The merge's owner will find that its work has
+    // not been merged.
+    let outcome = carry_out(project, plan, progress).await?;
+    if !matches!(outcome, Ok(Applied::Whole)) {
+        tracing::debug!(?outcome, "an interrupted merge was undone");
+    }
+    Ok(())
 }
 
 fn records_of(project: &Project) -> Arc<Records> {
     Arc::new(Records::new(project.repository.git_dir.join("posse/merge")))
 }
 
-/// The outer error leaves the plan for later. After the inner one, nothing has changed.
-async fn carry_out(project: &Project, plan: Plan, mut at: Progress) -> Result<Result<Applied>> {
+/// Carries out `plan` from `progress` on, and undoes it if a file cannot be changed.
+///
+/// An outer error means that the plan is unfinished, and stays on disk. An inner error says why the
+/// plan was undone, so that nothing has changed.
+async fn carry_out(
+    project: &Project,
+    plan: WritePlan,
+    mut progress: Progress,
+) -> Result<Result<Applied>> {
     let records = records_of(project);
     let mut outcome = Ok(Applied::Whole);
-    while at.direction == Direction::Forward && at.file < plan.files.len() {
-        let path = &plan.files[at.file].path;
-        outcome = match change_file(project, &plan, &mut at).await {
+    while progress.direction == Direction::Forward && progress.file < plan.files.len() {
+        let path = &plan.files[progress.file].path;
+        outcome = match change_file(project, &plan, &mut progress).await {
             Ok(Verdict::Done) => {
-                at = Progress::at(at.file + 1, Direction::Forward);
+                progress = Progress::at(progress.file + 1, Direction::Forward);
                 continue;
             }
             Ok(Verdict::Refused) => Ok(Applied::Stale(path.clone())),
             Ok(Verdict::Blocked) => Err(WorkspaceError::Conflict(vec![path.display().to_string()])),
-            Err(error) if at.edit.as_ref().is_some_and(Edit::has_begun) => return Err(error),
+            // Undoing now could lose a save of the user's, so the plan stays for another try.
+            Err(error) if progress.edit.as_ref().is_some_and(Edit::has_begun) => return Err(error),
             Err(error) => Err(failed(format!("the merge was undone, as {error}"))),
         };
-        at = Progress::at(at.file, Direction::Back);
-        records.write_progress(&at)?;
+        progress = Progress::at(progress.file, Direction::Back);
+        records.write_progress(&progress)?;
     }
-    if at.direction == Direction::Forward {
+    if progress.direction == Direction::Forward {
         project.git().update_refs(&plan.refs).await?;
     }
-    while at.direction == Direction::Back && at.file > 0 {
-        change_file(project, &plan, &mut at).await?;
-        at = Progress::at(at.file - 1, Direction::Back);
+    while progress.direction == Direction::Back && progress.file > 0 {
+        change_file(project, &plan, &mut progress).await?;
+        progress = Progress::at(progress.file - 1, Direction::Back);
     }
     records.remove()?;
     Ok(outcome)
 }
 
-/// Changes the file that is next in the direction of `at`, or goes on with its edit.
-async fn change_file(project: &Project, plan: &Plan, at: &mut Progress) -> Result<Verdict> {
+/// Changes the file that is next in the direction of `at`. If `at` has an edit of that file under
+/// way, the edit goes on.
+async fn change_file(project: &Project, plan: &WritePlan, at: &mut Progress) -> Result<Verdict> {
     let records = records_of(project);
     let is_forward = at.direction == Direction::Forward;
     let position = if is_forward { at.file } else { at.file - 1 };
     let file = plan.files[position].clone();
     let new_file = records.new_content_of(position);
-    if let Some(blob) = file.after.as_ref().filter(|_| is_forward && at.edit.is_none()) {
+    if is_forward
+        && at.edit.is_none()
+        && let Some(blob) = &file.after
+    {
         project.git().write_blob(blob, &file.path, &new_file).await?;
     }
     let is_executable = file.after.as_ref().is_some_and(Blob::is_executable);
     let target = Target {
         top: project.workspace.clone(),
         path: project.repository.top.join(&file.path),
-        // After a kill, one file's draft must not be taken for what came out of another.
+        // Each file has its own temporary name. After a kill, the draft of one file could otherwise
+        // be mistaken for the old version of another.
         temporary: format!(".posse-merge-{}-{position}.tmp", plan.name),
         permissions: match file.old_mode {
             Some(mode) if !is_forward => Permissions::Exactly(mode),
@@ -152,9 +204,9 @@ async fn change_file(project: &Project, plan: &Plan, at: &mut Progress) -> Resul
     let edit_file = move || {
         if progress.edit.is_none() {
             let after = records.store(&Content::of_blob(file.after.as_ref(), &new_file)?)?;
-            progress.edit = Some(match is_forward {
-                true => Edit::new(file.before, after, OnClash::Refuse),
-                false => Edit::new(after, file.before, OnClash::KeepBoth),
+            progress.edit = Some(match progress.direction {
+                Direction::Forward => Edit::new(file.before, after, OnClash::Refuse),
+                Direction::Back => Edit::new(after, file.before, OnClash::KeepBoth),
             });
         }
         let verdict = edit::run(&records, &target, &mut progress);

@@ -17,39 +17,39 @@ use crate::{Result, WorktreeOptions, apply, failed, folders};
 /// How much [`Cleaner`] removes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cleaning {
-    /// Whether work that exists nowhere else goes too.
+    /// Whether work that exists nowhere else is removed too.
     pub is_forced: bool,
-    /// Whether it only says what it would do.
+    /// Whether the cleaner only reports what it would do.
     pub is_dry_run: bool,
 }
 
 /// Something that a run has left.
 #[derive(Clone, Debug)]
 pub struct Leftover {
-    /// What it is, such as `worktree` or `branch`.
+    /// The kind of leftover, such as `worktree` or `branch`.
     pub kind: &'static str,
     /// Its path or its name.
     pub name: String,
-    /// What would be lost with it, if anything would.
+    /// What removing the leftover would lose, if anything.
     pub loss: Option<String>,
     /// What became of it.
     pub fate: Fate,
 }
 
-/// What became of a [`Leftover`], or would in a run that is not dry.
+/// What became of a [`Leftover`]. In a dry run, this is what would become of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fate {
-    /// It is gone.
+    /// The leftover is gone.
     Removed,
-    /// It stays, as its removal was not forced.
+    /// The leftover stays, because removing it would lose something and was not forced.
     Kept,
-    /// It stays, for this reason.
+    /// The leftover could not be removed, for this reason.
     Stuck(String),
 }
 
 /// Cleans up for one repository, for those that no longer exist, and among the temporary files.
 pub struct Cleaner {
-    how: Cleaning,
+    options: Cleaning,
     home: PathBuf,
     found: Vec<Leftover>,
 }
@@ -59,21 +59,23 @@ impl Cleaner {
     ///
     /// # Errors
     ///
-    /// It fails if git is too old, or does not accept the repository.
+    /// Fails if git is too old or does not accept the repository. A dry run also fails if a merge
+    /// is unfinished, because looking at the repository would complete that merge.
     pub async fn run(
         workspace: &Path,
         home: &Path,
         secrets: Vec<PathBuf>,
         processes: Arc<dyn Processes>,
-        how: Cleaning,
+        options: Cleaning,
     ) -> Result<Vec<Leftover>> {
         let home = crate::resolve(Path::new("/"), home).map_err(failed)?;
-        let mut cleaner = Self { how, home: home.clone(), found: Vec::new() };
+        let mut cleaner = Self { options, home: home.clone(), found: Vec::new() };
         if let Some(repository) = Repository::around(workspace) {
-            let options =
+            let worktree_options =
                 WorktreeOptions { home: Some(home), secrets, ..WorktreeOptions::default() };
-            let project = Arc::new(Project::open(&repository.top, processes, options).await?);
-            if how.is_dry_run && apply::is_unfinished(&project) {
+            let project =
+                Arc::new(Project::open(&repository.top, processes, worktree_options).await?);
+            if options.is_dry_run && apply::is_unfinished(&project) {
                 return Err(failed(
                     "a merge is unfinished; `posse clean` without --dry-run completes it first",
                 ));
@@ -87,32 +89,40 @@ impl Cleaner {
         Ok(cleaner.found)
     }
 
-    /// Lists a leftover, and has `remove` remove it if it is to go.
-    async fn settle(
+    /// Adds a leftover to the list, and awaits `remove` if the leftover is to be removed.
+    async fn handle_leftover(
         &mut self,
         kind: &'static str,
         name: String,
         loss: Option<String>,
         remove: impl Future<Output = Result<()>>,
     ) {
-        let mut fate =
-            if loss.is_some() && !self.how.is_forced { Fate::Kept } else { Fate::Removed };
-        if fate == Fate::Removed
-            && !self.how.is_dry_run
-            && let Err(error) = remove.await
-        {
-            fate = Fate::Stuck(error.to_string());
-        }
+        let fate = if loss.is_some() && !self.options.is_forced {
+            Fate::Kept
+        } else if self.options.is_dry_run {
+            Fate::Removed
+        } else {
+            match remove.await {
+                Ok(()) => Fate::Removed,
+                Err(error) => Fate::Stuck(error.to_string()),
+            }
+        };
         self.found.push(Leftover { kind, name, loss, fate });
     }
 
-    async fn settle_path(&mut self, kind: &'static str, path: &Path, loss: Option<String>) {
+    async fn handle_leftover_path(
+        &mut self,
+        kind: &'static str,
+        path: &Path,
+        loss: Option<String>,
+    ) {
         let remove = async { Ok(folders::remove(path)?) };
-        self.settle(kind, path.display().to_string(), loss, remove).await;
+        self.handle_leftover(kind, path.display().to_string(), loss, remove).await;
     }
 }
 
-/// What would be lost with `work`: nothing if the user's files or one of their refs have it.
+/// Says what removing `work` would lose. Nothing is lost if the user's files or one of the user's
+/// refs have the work.
 async fn loss_of(project: &Arc<Project>, work: &Work) -> Result<Option<String>> {
     let git = project.git();
     let diff = git.diff(&work.base, &work.tip).await?;
@@ -122,10 +132,9 @@ async fn loss_of(project: &Arc<Project>, work: &Work) -> Result<Option<String>> 
     let holders = ["for-each-ref", "--format=%(refname)", "--contains", &work.tip];
     let users_refs = ["refs/heads", "refs/tags", "refs/remotes"];
     let holders = git.text(&[&holders[..], &users_refs].concat()).await?;
-    let is_posses = |name: &str| {
-        ["refs/heads/posse/", "refs/heads/posse-"].iter().any(|it| name.starts_with(it))
-    };
-    if holders.lines().any(|name| !is_posses(name)) {
+    let is_posse_branch =
+        |name: &str| name.starts_with("refs/heads/posse/") || name.starts_with("refs/heads/posse-");
+    if holders.lines().any(|name| !is_posse_branch(name)) {
         return Ok(None);
     }
     let plan = project.plan_merge_into_files(work, &work.base, &project.lock().await?).await;

@@ -1,27 +1,29 @@
 //! What a worktree needs beyond the files that git has: installed dependencies, and small
 //! generated files.
 //!
-//! They are copied, by reflink where the file system can. A link would carry a write into the user's
-//! copy, and lead back to the checkout. Each ecosystem's module says which folders are its
-//! dependencies, which of their files name the checkout's path, and what its tools must be told.
+//! These files are copied, by reflink where the file system can. They are not linked, because a
+//! write through a link would change the user's copy, and a link would lead back to the checkout.
+//! Each ecosystem's module says which folders are its dependencies, which of their files name the
+//! checkout's path, and what its tools must be told.
 
 mod cargo;
 mod copy;
+mod copy_plan;
 mod environment;
 mod fingerprint;
 mod node;
+mod prelude;
 mod python;
-mod survey;
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::copy::Copier;
-pub(crate) use self::environment::{Environment, relocation};
+pub(crate) use self::copy_plan::CopyPlan;
+pub(crate) use self::environment::{prelude, relocation};
 pub(crate) use self::fingerprint::{FileStamps, Fingerprint, changed_at};
 pub(crate) use self::python::is_bytecode;
-pub(crate) use self::survey::Survey;
 use crate::folders::{name_of, raw_path};
 
 /// The usual names of the folders that builds write to.
@@ -34,15 +36,16 @@ const TOOL_OUTPUT_ENDINGS: [&str; 4] = [".egg-info", ".tsbuildinfo", ".o", ".pyc
 /// A file or a folder that a worktree was given, and that is no part of any agent's work.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Provision {
-    /// Where it is. It is absolute.
+    /// The absolute path of the file or folder.
     #[serde(with = "raw_path")]
     pub path: PathBuf,
     pub source: Source,
-    /// Whether it holds installed packages, of which no change is worth keeping.
+    /// Whether it holds installed packages. An agent's changes to those are never kept.
     pub is_dependency: bool,
-    /// How it was when the worktree was handed to an agent.
+    /// The state of the file or folder when the worktree was handed to an agent.
     pub fingerprint: Fingerprint,
-    /// The same for each of its files. Dependencies have too many, and need none.
+    /// The state of each single file in it at that time. This is empty for dependencies, which have
+    /// too many files and do not need it.
     pub files: FileStamps,
 }
 
@@ -56,11 +59,12 @@ pub(crate) enum Source {
 }
 
 impl Provision {
-    pub fn new(path: PathBuf, source: Source, is_dependency: bool) -> Self {
+    /// Describes a provision that holds no installed packages.
+    pub fn new(path: PathBuf, source: Source) -> Self {
         Self {
             path,
             source,
-            is_dependency,
+            is_dependency: false,
             fingerprint: Fingerprint::default(),
             files: FileStamps::default(),
         }
@@ -70,7 +74,7 @@ impl Provision {
         self.source == Source::Setup
     }
 
-    /// Notes how it is now.
+    /// Records the current state of the files, so that later changes can be noticed.
     pub fn take_fingerprint(&mut self) {
         self.fingerprint = Fingerprint::of(&self.path);
         if !self.is_dependency {
@@ -88,7 +92,8 @@ pub(crate) fn is_dependency(folder: &Path) -> bool {
     python::is_environment(folder) || node::is_dependency(folder) || is_of_other_ecosystem
 }
 
-/// Whether `folder` is a cache that its tool keeps right by itself, and that may so stay warm.
+/// Whether `folder` is a cache. Its tool keeps a cache valid by itself, so the cache may stay in a
+/// worktree between items.
 pub(crate) fn is_cache(folder: &Path) -> bool {
     // uv marks an environment as a cache too.
     folder.join("CACHEDIR.TAG").exists() && !python::is_environment(folder)
@@ -109,7 +114,7 @@ pub(crate) fn is_build_output(path: &Path) -> bool {
     BUILD_FOLDERS.contains(&&*name_of(path)) || is_tool_output(path)
 }
 
-/// Whether it surely is.
+/// Whether `path` has a name that only tools write.
 pub(crate) fn is_tool_output(path: &Path) -> bool {
     let name = name_of(path);
     TOOL_OUTPUTS.contains(&&*name) || TOOL_OUTPUT_ENDINGS.iter().any(|end| name.ends_with(end))

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use crate::FileId;
 use crate::folders::make_private;
 
-/// The lock on a file or a folder. It ends when it is dropped.
+/// The lock on a file or a folder. Dropping it unlocks.
 #[derive(Debug)]
 pub(crate) struct FileLock(File);
 
@@ -30,17 +30,19 @@ impl FileLock {
             return Ok(lock);
         }
         let file = File::open(path)?;
-        let (tell, hear) = oneshot::channel();
-        // The runtime would wait for one of its own threads when it shuts down.
-        std::thread::Builder::new().spawn(move || tell.send(file.lock().map(|()| Self(file))))?;
-        hear.await.map_err(io::Error::other)?
+        let (sender, receiver) = oneshot::channel();
+        // This is not `spawn_blocking`, because tokio would wait for that thread when it shuts
+        // down.
+        std::thread::Builder::new().spawn(move || sender.send(file.lock().map(|()| Self(file))))?;
+        receiver.await.map_err(io::Error::other)?
     }
 
     /// Makes `folder` if it is missing, and waits for the lock on it.
     pub async fn on_new_folder(folder: &Path) -> io::Result<Self> {
         loop {
             make_private(folder)?;
-            // Until it is locked, another posse may take it for a leftover and remove it.
+            // Until the folder is locked, another posse may mistake it for a leftover and remove
+            // it.
             match Self::take(folder).await {
                 Ok(lock) if lock.is_still_at(folder) => return Ok(lock),
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
@@ -49,6 +51,7 @@ impl FileLock {
         }
     }
 
+    /// Whether `path` still names the file or folder that is locked.
     pub fn is_still_at(&self, path: &Path) -> bool {
         let named = fs::metadata(path).map(|found| FileId::of(&found)).ok();
         named.is_some() && named == self.0.metadata().map(|found| FileId::of(&found)).ok()
@@ -57,7 +60,8 @@ impl FileLock {
 
 impl Drop for FileLock {
     fn drop(&mut self) {
-        // A process that is just being started has a copy of the descriptor, and would keep the lock.
+        // Closing is not enough: a child process that is just starting has a copy of the
+        // descriptor, and would keep the lock.
         let _ = self.0.unlock();
     }
 }

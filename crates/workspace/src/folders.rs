@@ -21,7 +21,7 @@ pub(crate) fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }
 
-/// Whether anything is at `path`, be it a link that leads nowhere.
+/// Whether anything is at `path`, even a link that leads nowhere.
 pub(crate) fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
@@ -32,14 +32,15 @@ pub(crate) fn is_reached_directly(top: &Path, path: &Path) -> bool {
     !folders.any(|folder| top.join(folder).is_symlink())
 }
 
-/// Whether the relative `path` stays among a checkout's files: it leads neither out nor into `.git`.
+/// Whether the relative `path` stays among a checkout's files: it leads neither out nor into
+/// `.git`.
 pub(crate) fn is_plain_path(path: &Path) -> bool {
     let is_plain =
         |part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
     path.components().all(is_plain)
 }
 
-/// The paths of all that is in `folder`. One that cannot be listed has nothing.
+/// The sorted paths of all that is in `folder`. A folder that cannot be listed counts as empty.
 pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> =
         folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
@@ -51,7 +52,7 @@ pub(crate) fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Makes `folder` and its parents, for the user alone.
+/// Makes `folder` and its parents, so that only the user can enter them.
 pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
@@ -72,7 +73,8 @@ fn remove_folder(folder: &Path) -> io::Result<()> {
     })
 }
 
-/// Go, among others, takes the write permission from the folders that it fills.
+/// Makes `folder` and all folders in it writable. Go, among other tools, takes the write permission
+/// from the folders that it fills.
 pub(crate) fn make_writable(folder: &Path) {
     for entry in WalkDir::new(folder).follow_root_links(false).into_iter().flatten() {
         if entry.file_type().is_dir() {
@@ -90,7 +92,8 @@ pub(crate) fn remove_empty_parents(path: &Path, top: &Path) {
     }
 }
 
-/// git knows from an index's time which files it must read again, so the copy has that time too.
+/// Copies a git index with its time of modification, from which git knows which files it must read
+/// again.
 pub(crate) fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
     remove(to)?;
     let mut from = File::open(from)?;
@@ -132,7 +135,7 @@ pub(crate) mod raw_path {
     }
 }
 
-/// The same for a list of paths.
+/// Stores a list of paths in a record even if they are not UTF-8.
 pub(crate) mod raw_paths {
     use std::ffi::OsString;
     use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! Runs git, through `Processes` so that none outlives posse.
+//! Running git. Every command goes through `Processes`, so that none outlives posse.
 
 mod diff;
 mod merge;
@@ -14,19 +14,22 @@ use posse_core::text::{one_line, shell_word};
 use posse_core::{AgentId, Command, Permit, ProcessEvent, Processes};
 
 pub(crate) use self::diff::{Blob, Change, Diff};
-pub(crate) use self::merge::{Conflict, Merged};
+pub(crate) use self::merge::{Conflict, Merged, conflict_notice};
 pub(crate) use self::refs::RefUpdate;
 pub(crate) use self::scan::Scan;
 use crate::{Result, failed};
 
-/// git exports these to its hooks, which may have started posse.
+/// git exports these variables to its hooks. If a hook has started posse, they would point posse's
+/// commands at the wrong repository or index.
 pub(crate) const FORGET_REPOSITORY: &str =
     "unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_PREFIX";
+/// These variables would change what a pathspec means.
 const FORGET_PATTERNS: &str = "unset GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS \
     GIT_ICASE_PATHSPECS GIT_LITERAL_PATHSPECS";
-const POSSES_IDENTITY: &str = "GIT_AUTHOR_NAME=posse GIT_AUTHOR_EMAIL=posse@localhost \
+const POSSE_IDENTITY: &str = "GIT_AUTHOR_NAME=posse GIT_AUTHOR_EMAIL=posse@localhost \
     GIT_COMMITTER_NAME=posse GIT_COMMITTER_EMAIL=posse@localhost";
-/// No hook runs, no change is overlooked, and no preference of the user's makes a command fail.
+/// With these settings no hook runs, git overlooks no change, and no preference of the user's makes
+/// a command fail.
 const SETTINGS: &str = "-c core.hooksPath=/dev/null -c core.fsmonitor=false \
     -c core.splitIndex=false -c core.quotePath=false -c submodule.recurse=false \
     -c core.sparseCheckout=false -c core.ignoreStat=false -c core.checkStat=default \
@@ -43,7 +46,8 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    /// Gives its standard output. If it failed, the error has the end of what it said.
+    /// Returns the standard output. If the command failed, the error names `what` failed and has
+    /// the end of what the command printed.
     pub fn checked(self, what: &str) -> Result<Vec<u8>> {
         if self.code == Some(0) {
             return Ok(self.stdout);
@@ -81,21 +85,24 @@ pub(crate) enum Author {
     User,
 }
 
-/// git on one tree of files. Its own folder is always named, and is never an agent's: an agent
-/// could point that at a config of its own making.
+/// Runs git commands on one tree of files. `git_dir` is always passed to git, and is never an
+/// agent's git folder: an agent could point that folder at a config which it wrote itself.
 #[derive(Clone, Copy)]
 pub(crate) struct Git<'a> {
     pub processes: &'a dyn Processes,
     /// A folder for the files that commands take as their input.
     pub scratch: &'a Path,
     pub git_dir: &'a Path,
+    /// The top of the working tree.
     pub files: &'a Path,
-    /// An index of posse's own. Without one, a command may only read the user's.
+    /// An index of posse's own. With `None`, git uses the user's index, and a command may only read
+    /// it.
     pub index: Option<&'a Path>,
     pub author: Author,
 }
 
 impl Git<'_> {
+    /// Runs git. An exit code other than 0 is not an error here.
     pub async fn run(self, arguments: &[&str]) -> Result<Output> {
         self.run_in_shell(&words(arguments)).await
     }
@@ -103,7 +110,7 @@ impl Git<'_> {
     /// Runs git with `rest`, which is shell text, after the options that every command has.
     pub async fn run_in_shell(self, rest: &str) -> Result<Output> {
         let index = self.index.map(|index| format!("GIT_INDEX_FILE={}", path_word(index)));
-        let identity = if self.author == Author::Posse { POSSES_IDENTITY } else { "" };
+        let identity = if self.author == Author::Posse { POSSE_IDENTITY } else { "" };
         let line = format!(
             "{FORGET_REPOSITORY}; {FORGET_PATTERNS}; export {} {identity} LC_ALL=C; \
              exec git {SETTINGS} --git-dir={} --work-tree={} {rest}",
@@ -116,22 +123,25 @@ impl Git<'_> {
         collect_output(self.processes, command).await
     }
 
+    /// Runs git, and returns its output. Fails unless git exits with 0.
     pub async fn bytes(self, arguments: &[&str]) -> Result<Vec<u8>> {
         self.run(arguments).await?.checked(&format!("git {}", arguments[0]))
     }
 
+    /// Like [`Git::bytes`], but returns text without the whitespace at its end.
     pub async fn text(self, arguments: &[&str]) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.bytes(arguments).await?).trim_end().to_owned())
     }
 
-    /// Runs a command that reads `input`.
-    pub async fn feed(self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+    /// Like [`Git::bytes`], for a command that reads `input`.
+    pub async fn run_with_input(self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let mut file = tempfile::NamedTempFile::new_in(self.scratch)?;
         file.write_all(input)?;
         let rest = format!("{} <{}", words(arguments), path_word(file.path()));
         self.run_in_shell(&rest).await?.checked(&format!("git {}", arguments[0]))
     }
 
+    /// Makes a commit and returns its id. No ref moves.
     pub async fn commit(self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
         let mut arguments = vec!["commit-tree", "--no-gpg-sign", "-m", message, tree];
         arguments.extend(parents.iter().flat_map(|parent| ["-p", parent]));
@@ -155,6 +165,7 @@ fn words(arguments: &[&str]) -> String {
     arguments.iter().map(|text| shell_word(text)).collect::<Vec<_>>().join(" ")
 }
 
+/// Quotes `path` for the shell.
 pub(crate) fn path_word(path: &Path) -> String {
     shell_word(&path.to_string_lossy())
 }
@@ -178,7 +189,7 @@ pub(crate) fn path_list(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Ve
     list
 }
 
-/// The tree of `commit`, as git's commands name it.
+/// Names the tree of `commit`, in git's revision syntax.
 pub(crate) fn tree_of(commit: &str) -> String {
     format!("{commit}^{{tree}}")
 }

@@ -1,3 +1,5 @@
+//! The paths that tools may not reach.
+
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -6,14 +8,14 @@ use crate::{FileId, resolve};
 
 /// The files and folders that no tool may reach, under any name.
 ///
-/// They are looked up afresh each time, since they may be made or replaced while posse runs.
+/// The paths are looked up again each time, because they may be made or replaced while posse runs.
 #[derive(Debug)]
 pub struct Hidden {
     paths: Vec<PathBuf>,
 }
 
 impl Hidden {
-    /// Hides `paths` and all that is in them. A relative one starts at the current folder.
+    /// Hides `paths` and all that is in them. A relative path starts at the current folder.
     pub fn new(paths: Vec<PathBuf>) -> Self {
         let absolute = |path| std::path::absolute(&path).unwrap_or(path);
         Self { paths: paths.into_iter().map(absolute).collect() }
@@ -28,13 +30,15 @@ impl Hidden {
         is_process_memory(path) || self.covers_existing(path) || self.has_link_to(found)
     }
 
-    /// Compares identities, which a second mount or a name in another case does not change.
+    /// Whether `path` or a folder above it is hidden. This compares [`FileId`]s, which a second
+    /// mount or a name in another letter case does not change.
     fn covers_existing(&self, path: &Path) -> bool {
         let id = |path: &Path| fs::metadata(path).ok().map(|metadata| FileId::of(&metadata));
         let hidden: Vec<_> = self.paths.iter().filter_map(|hidden| id(hidden)).collect();
         !hidden.is_empty() && path.ancestors().filter_map(id).any(|id| hidden.contains(&id))
     }
 
+    /// Whether `file` is a hard link to a hidden file.
     fn has_link_to(&self, file: &Metadata) -> bool {
         if !file.is_file() || file.nlink() < 2 {
             return false;
@@ -46,6 +50,7 @@ impl Hidden {
     }
 }
 
+/// Whether `path`, which `metadata` describes, is `file` or is a folder that contains it.
 fn holds(path: &Path, metadata: &Metadata, file: FileId) -> bool {
     if !metadata.is_dir() {
         return FileId::of(metadata) == file;
@@ -54,8 +59,9 @@ fn holds(path: &Path, metadata: &Metadata, file: FileId) -> bool {
     entries.any(|entry| entry.metadata().is_ok_and(|inner| holds(&entry.path(), &inner, file)))
 }
 
-/// Keys are in posse's environment and memory, and in those of the shell that started it. Neither
-/// file is text, so nothing is lost by hiding them for every process and thread.
+/// Whether `path` is a process's `environ` or `mem` in /proc. Keys are in posse's environment and
+/// memory, and in those of the shell that started it. Neither file is text, so nothing is lost by
+/// hiding them for every process and thread.
 #[cfg(target_os = "linux")]
 fn is_process_memory(path: &Path) -> bool {
     use nix::sys::statfs::{PROC_SUPER_MAGIC, statfs};

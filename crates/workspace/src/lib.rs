@@ -1,17 +1,30 @@
 //! Internal to posse: path resolution, path locks, safe file writes, worktrees and merge queues.
 //!
-//! [`resolve`] follows a path's links once, and the gate judges the result. Whatever is then opened
-//! or written here follows no link, so one that is put in the way later leads nowhere. Every
-//! function that is not async may block.
+//! Every function that is not async may block.
 //!
-//! [`GitWorktrees`] gives each isolated sub-agent a worktree under its own name, and merges its
-//! branch on request. The items of a map go through a [`MergeQueue`] instead. Each is a
-//! [`QueuedItem`] in a worktree from a pool, and lands as one commit on the queue's line. Under a
-//! final check, the commits wait there as a [`HeldLine`]. [`WorktreeProcesses`] gives the commands
-//! in a worktree their environment, and [`Cleaner`] removes what runs have left behind.
+//! # Files, for the tools
+//!
+//! [`resolve`] follows a path's links once, and the gate judges the resolved path. [`open`],
+//! [`create`] and [`replace`] then follow no link, so a link that appears after the gate's decision
+//! cannot redirect them. [`Hidden`] says which files no tool may reach. [`Locks`] gives each user
+//! of a file a [`Turn`], so that two tools never change one file at once.
+//!
+//! # Worktrees, for isolated agents
+//!
+//! [`GitWorktrees`] is the entry point. It gives each isolated sub-agent a git worktree under the
+//! agent's own name, and merges the agent's branch on request. [`WorktreeProcesses`] gives the
+//! commands in a worktree their environment. [`Cleaner`] removes what runs have left behind.
+//!
+//! # Merge queues, for the items of a map
+//!
+//! [`GitWorktrees::queue`] gives a map its [`MergeQueue`], whose page explains the whole process.
+//! The queue gives each item a worktree from a pool, as a [`QueuedItem`]. An item that passes its
+//! check lands as one commit, and its work goes to the queue's [`Destination`]. If the map has a
+//! final check, the commits first wait as a [`HeldLine`].
 
 mod apply;
 mod clean;
+mod content;
 mod dependencies;
 mod file_lock;
 mod folders;
@@ -25,6 +38,7 @@ mod queue;
 mod repository;
 mod resolve;
 mod work;
+mod work_refs;
 mod worktree;
 mod worktrees;
 mod write;
@@ -35,14 +49,14 @@ pub use locks::{Locks, Turn};
 pub use open::{FileId, open};
 use posse_core::WorkspaceError;
 pub use processes::{PlaceGuard, WorktreeProcesses};
-pub use project::check_git;
+pub use project::{WorktreeOptions, check_git};
 pub use queue::{
     CheckWorktree, Destination, HeldLine, ItemNames, ItemReport, Landing, MergeQueue, Overlaps,
     QueueOptions, QueuedItem, ReadyToLand,
 };
 pub use repository::git_folders;
 pub use resolve::{ResolveError, resolve};
-pub use worktrees::{GitWorktrees, WorktreeOptions};
+pub use worktrees::GitWorktrees;
 pub use write::{WriteError, check_writable, create, replace};
 
 type Result<T, E = WorkspaceError> = std::result::Result<T, E>;
@@ -51,12 +65,13 @@ fn failed(cause: impl ToString) -> WorkspaceError {
     WorkspaceError::Failed(cause.to_string())
 }
 
-/// A name that no other process chooses.
+/// Returns a random name, long enough that no other process will choose it too.
 fn random_name() -> String {
     std::iter::repeat_with(|| fastrand::digit(36)).take(10).collect()
 }
 
-/// Runs `work` to its end even if the caller is stopped, which must not leave it half done.
+/// Runs `work` as a task of its own. If the caller is cancelled, `work` still runs to its end and
+/// is not left half done.
 async fn uninterrupted<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {

@@ -1,3 +1,5 @@
+//! Locks on files, among the threads of one process.
+
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -14,10 +16,11 @@ enum Key {
     File(FileId),
 }
 
-/// Makes those who use one file take turns, in the order in which they came.
+/// Makes the users of one file take turns, in the order in which they came.
 ///
-/// Waiting blocks, so it belongs on the thread that does the work: a turn then cannot end with a
-/// dropped future while its write goes on. Whoever needs both kinds of turn takes the path's first.
+/// Waiting blocks, so wait on the thread that does the work. A dropped future then cannot end a
+/// turn while its write goes on. A caller that needs both kinds of turn must take the path's turn
+/// first, so that no two callers deadlock.
 #[derive(Debug)]
 pub struct Locks {
     in_use: DashMap<Key, Arc<Mutex<()>>>,
@@ -36,7 +39,8 @@ impl Locks {
         self.wait(Key::Path(path.to_owned()))
     }
 
-    /// Waits for a turn at a file that has several names. One with a single name needs none.
+    /// Waits for a turn at a file that has several names. Returns `None` for a file with one name,
+    /// for which the path's turn is enough.
     pub fn hard_links(&self, file: &Metadata) -> Option<Turn<'_>> {
         (file.nlink() > 1).then(|| self.wait(Key::File(FileId::of(file))))
     }
@@ -59,7 +63,8 @@ pub struct Turn<'a> {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         drop(self.guard.take());
-        // Everyone who waits holds a reference, so the map's own being the last means nobody does.
+        // Each waiter holds a reference. If only the map's own is left, nobody waits and the entry
+        // can go.
         self.locks.in_use.remove_if(&self.key, |_, lock| Arc::strong_count(lock) == 1);
     }
 }

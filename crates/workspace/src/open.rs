@@ -1,3 +1,5 @@
+//! Opening files without following links.
+
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
@@ -9,16 +11,18 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, openat};
 use nix::sys::stat::{Mode, mkdirat};
 
-/// Lets a folder be entered without the right to list it.
+/// The flag for opening a folder on the way to a file. On Linux it needs no right to list the
+/// folder.
 #[cfg(target_os = "linux")]
 const ENTER: OFlag = OFlag::O_PATH;
 #[cfg(not(target_os = "linux"))]
 const ENTER: OFlag = OFlag::O_RDONLY;
 
-const CAREFULLY: OFlag =
+/// These flags follow no link, wait for no pipe or device, and take no controlling terminal.
+const SAFE_FLAGS: OFlag =
     OFlag::O_NOFOLLOW.union(OFlag::O_NONBLOCK).union(OFlag::O_NOCTTY).union(OFlag::O_CLOEXEC);
 
-/// What all the names of one file have in common.
+/// The identity of a file, which is the same under all of its names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
     device: u64,
@@ -33,33 +37,40 @@ impl FileId {
 }
 
 /// Opens a resolved path for reading. It follows no link, and waits for no pipe or device.
+///
+/// # Errors
+///
+/// Fails as opening any file can, and also if any part of `path` is a symbolic link.
 pub fn open(path: &Path) -> io::Result<File> {
     #[cfg(target_os = "linux")]
     {
         use nix::fcntl::{OpenHow, ResolveFlag, openat2};
         let how = OpenHow::new()
-            .flags(OFlag::O_RDONLY | CAREFULLY)
+            .flags(OFlag::O_RDONLY | SAFE_FLAGS)
             .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-        // Old kernels and some containers lack this call. The walk also gives any error.
+        // Old kernels and some containers lack this call. Any other error is not lost either: the
+        // walk below meets it again.
         if let Ok(file) = openat2(AT_FDCWD, path, how) {
             return Ok(file.into());
         }
     }
-    Place::find(path)?.open(OFlag::O_RDONLY)
+    PinnedPath::find(path)?.open(OFlag::O_RDONLY)
 }
 
-/// A name in a folder that is held open, so that no change to the path can move it.
-pub(crate) struct Place<'a> {
+/// A file's name, and its folder held open. Renaming a folder above the file, or replacing one with
+/// a link, then cannot redirect an operation on the file.
+pub(crate) struct PinnedPath<'a> {
     pub(crate) folder: OwnedFd,
     pub(crate) name: &'a OsStr,
 }
 
-impl<'a> Place<'a> {
+impl<'a> PinnedPath<'a> {
+    /// Opens the folder of `path`. Fails if a link is on the way.
     pub(crate) fn find(path: &'a Path) -> io::Result<Self> {
         Self::walk(path, enter)
     }
 
-    /// Makes the folders that are missing on the way.
+    /// Like [`PinnedPath::find`], but makes the folders that are missing on the way.
     pub(crate) fn make(path: &'a Path) -> io::Result<Self> {
         Self::walk(path, |folder, name| match enter(folder, name) {
             Err(Errno::ENOENT) => match mkdirat(folder, name, Mode::from_bits_truncate(0o777)) {
@@ -83,7 +94,7 @@ impl<'a> Place<'a> {
     }
 
     pub(crate) fn open(&self, access: OFlag) -> io::Result<File> {
-        Ok(openat(&self.folder, self.name, access | CAREFULLY, Mode::empty())?.into())
+        Ok(openat(&self.folder, self.name, access | SAFE_FLAGS, Mode::empty())?.into())
     }
 }
 
@@ -111,7 +122,7 @@ mod tests {
         assert_eq!(io::read_to_string(open(&root.join("real/file")).unwrap()).unwrap(), "text");
         assert!(open(&root.join("folder-link/file")).is_err());
         assert!(open(&root.join("file-link")).is_err());
-        assert!(Place::make(&root.join("folder-link/new/file")).is_err());
+        assert!(PinnedPath::make(&root.join("folder-link/new/file")).is_err());
         assert!(!root.join("real/new").exists());
     }
 }

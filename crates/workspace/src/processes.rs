@@ -10,18 +10,20 @@ use posse_core::{AgentId, Command, Permit, Place, Process, ProcessError, Process
 
 use crate::repository::Repository;
 
-/// Even `git status` has LFS write to its storage, which a read-only agent must not change.
+/// Shell text that moves LFS's storage to `$TMPDIR`. Even `git status` makes LFS write to its
+/// storage, which a read-only agent must not change.
 const SCRATCH_LFS: &str = r#"export GIT_CONFIG_PARAMETERS="${GIT_CONFIG_PARAMETERS:+$GIT_CONFIG_PARAMETERS }'lfs.storage=$TMPDIR/lfs'"; "#;
 
-/// Starts commands through other [`Processes`], each after the shell text that its agent's place
-/// needs. As text, the environment also reaches a host's own way of running commands.
+/// Wraps other [`Processes`], and puts a *prelude* before each command: shell text that sets up the
+/// environment of the agent's [`Place`]. Because the prelude is text, it also works with a host's
+/// own way of running commands.
 pub struct WorktreeProcesses {
     inner: Arc<dyn Processes>,
     workspace: PathBuf,
     preludes: Mutex<HashMap<AgentId, String>>,
 }
 
-/// While it lives, an agent's commands get the environment of its place.
+/// While this guard lives, an agent's commands get the environment of the agent's place.
 pub struct PlaceGuard<'a> {
     processes: &'a WorktreeProcesses,
     agent: AgentId,
@@ -33,7 +35,7 @@ impl WorktreeProcesses {
         Self { inner, workspace: workspace.to_owned(), preludes: Mutex::default() }
     }
 
-    /// Says that `agent` works in `place`.
+    /// Gives the commands of `agent` the environment of `place`, until the guard is dropped.
     pub fn enter(&self, agent: AgentId, place: &Place) -> PlaceGuard<'_> {
         self.preludes.lock().insert(agent, place.separation.prelude.clone());
         PlaceGuard { processes: self, agent }
@@ -77,7 +79,8 @@ impl Processes for WorktreeProcesses {
     ) -> Result<Box<dyn Process>, ProcessError> {
         let prelude = self.prelude(command.owner, permit);
         if !prelude.is_empty() {
-            // Evaluated by itself, the command is all that the shell quotes in a syntax error.
+            // The command gets its own `eval`, so that a syntax error quotes the command and not
+            // the prelude.
             let line = posse_core::text::shell_word(&format!(" {}", command.line));
             command.line = format!("{prelude}eval {line}");
         }

@@ -1,9 +1,9 @@
-//! Finds a folder's repository without running git, whose config could run anything.
+//! Finding a folder's repository without running git, whose config could run any program.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// All of its paths are absolute, with links resolved.
+/// The folders of a git repository. All paths are absolute, with links resolved.
 #[derive(Clone, Debug)]
 pub(crate) struct Repository {
     /// The top of the checkout.
@@ -15,21 +15,27 @@ pub(crate) struct Repository {
 }
 
 impl Repository {
+    /// Returns the repository that `folder` is in, if any.
     pub fn around(folder: &Path) -> Option<Self> {
         let top = folder.ancestors().find(|folder| folder.join(".git").exists())?;
         let follow = |file: PathBuf, prefix: &str| {
-            let target = fs::read_to_string(Some(&file).filter(|file| file.is_file())?).ok()?;
+            if !file.is_file() {
+                return None;
+            }
+            let target = fs::read_to_string(&file).ok()?;
             file.parent()?.join(target.strip_prefix(prefix)?.trim_end()).canonicalize().ok()
         };
         let git_dir =
             follow(top.join(".git"), "gitdir: ").or(top.join(".git").canonicalize().ok())?;
         let common_dir = follow(git_dir.join("commondir"), "").unwrap_or(git_dir.clone());
-        // A `.git` that leads to some other folder must not make that writable.
+        // Sandboxes may write to these folders, so a `.git` file must not be able to name just any
+        // folder.
         let is_real = git_dir.join("HEAD").is_file() && common_dir.join("objects").is_dir();
         is_real.then(|| Self { top: top.to_owned(), git_dir, common_dir })
     }
 
-    /// What git writes to, outside a worktree whose own folder is `git_dir`.
+    /// The folders outside a worktree that git writes to, for the worktree whose own git folder is
+    /// `git_dir`.
     pub fn shared_with(&self, git_dir: PathBuf) -> Vec<PathBuf> {
         let shared =
             ["objects", "refs", "reftable", "logs", "lfs"].map(|name| self.common_dir.join(name));
@@ -37,7 +43,7 @@ impl Repository {
     }
 }
 
-/// What git must be able to write for a commit in `workspace`.
+/// The folders that git must be able to write to, for a commit in `workspace`.
 pub fn git_folders(workspace: &Path) -> Vec<PathBuf> {
     match Repository::around(workspace) {
         Some(main) if main.git_dir == main.common_dir => vec![main.git_dir],

@@ -1,34 +1,40 @@
+//! Turning a path that a model gives into the real path that it leads to.
+
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
-/// Linux's own limits.
+/// This limit and the next are Linux's own.
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
 
 /// Why a path leads nowhere.
 #[derive(Debug, thiserror::Error)]
 pub enum ResolveError {
-    /// It is empty.
+    /// The path is empty.
     #[error("it is empty")]
     Empty,
-    /// No system would take it.
+    /// The path is too long for any system.
     #[error("it is longer than {MAX_PATH_BYTES} bytes")]
     TooLong,
-    /// It starts with `~`, which stands for nothing here.
+    /// The path starts with `~`, and the user has no home folder.
     #[error("there is no home folder for `~`")]
     NoHome,
-    /// Its links do not end.
+    /// The path goes through too many symbolic links.
     #[error("its symbolic links form a loop")]
     Loop,
-    /// One of its parts could not be looked at.
+    /// A part of the path could not be read.
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
-/// Where `path` leads: absolute, with no link, `.` or `..` left.
+/// Returns where `path` leads: an absolute path with no link, `.` or `..` left.
 ///
 /// A relative path starts at `workspace`, and `~` is the user's home. The file need not exist, nor
 /// its folders, and a dangling link leads to where its target would be.
+///
+/// # Errors
+///
+/// [`ResolveError`] lists the ways to fail. A missing file is not one of them.
 pub fn resolve(workspace: &Path, path: &Path) -> Result<PathBuf, ResolveError> {
     match path.as_os_str().len() {
         0 => return Err(ResolveError::Empty),
@@ -50,7 +56,9 @@ fn follow(resolved: &mut PathBuf, path: &Path, links: &mut usize) -> Result<(), 
         match component {
             Component::CurDir | Component::Prefix(_) => {}
             Component::RootDir => resolved.push("/"),
-            Component::ParentDir => _ = resolved.pop(),
+            Component::ParentDir => {
+                resolved.pop();
+            }
             Component::Normal(name) => {
                 resolved.push(name);
                 let Some(target) = link_target(resolved)? else { continue };

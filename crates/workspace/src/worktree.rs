@@ -1,7 +1,8 @@
 //! One worktree on disk, and the agent's work that it holds.
 //!
 //! Its files are in `worktrees/NAME` in posse's home. What posse knows of it is in
-//! `worktree-state/NAME`, out of the agent's reach: an index, the [`Inventory`] of how it was made, and
+//! `worktree-state/NAME`, out of the agent's reach: an index, the [`Inventory`] of how it was made,
+//! and
 //! the [`Claim`] of the agent that has it. The lock on that folder shows that a process uses it.
 
 mod capture;
@@ -26,35 +27,41 @@ use crate::project::Project;
 use crate::work::Work;
 use crate::{Result, failed};
 
+/// A worktree that this process has locked.
 pub(crate) struct Worktree {
     project: Arc<Project>,
     pub paths: Paths,
-    /// A copy that is still being made on another thread holds it too.
+    /// The lock on the state folder. It is shared with any copy of files that still runs on another
+    /// thread.
     lock: Arc<FileLock>,
     inventory: Inventory,
     claim: Claim,
-    /// The commit or tree that posse's index holds. It is `None` if a change to it was cut short.
+    /// The commit or tree that posse's index holds. It is `None` if that is not known, as after an
+    /// interrupted change.
     indexed: Option<String>,
-    /// What else was in the folder when it was last captured.
+    /// What the last capture found in the folder that is no part of the work.
     untracked: Untracked,
-    /// It is worked out when it is first needed.
+    /// What keeps the worktree's commands apart from the checkout. It is worked out at the first
+    /// use.
     separation: Option<Separation>,
 }
 
-/// The places of the worktree with one name.
+/// The three folders of one worktree.
 #[derive(Clone)]
 pub(crate) struct Paths {
+    /// The worktree's files.
     pub folder: PathBuf,
+    /// What posse knows of the worktree.
     pub state: PathBuf,
-    /// Its own folder in the repository's `.git`, which the agent's git uses.
+    /// The worktree's own folder in the repository's `.git`, which the agent's git uses.
     pub git_dir: PathBuf,
 }
 
-/// How a worktree was made. Without it, the worktree is only half made.
+/// What a worktree was given when it was made. A worktree without this record is only half made.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Inventory {
     provisions: Vec<Provision>,
-    /// The checkout's ignored files that it did not get, for messages.
+    /// The checkout's ignored files that the worktree did not get. Only messages use them.
     left_out: Vec<String>,
 }
 
@@ -63,17 +70,20 @@ struct Inventory {
 pub(crate) struct Claim {
     /// The name of the agent's work. A worktree that is idle or runs a final check has none.
     name: Option<String>,
+    /// The value for [`Work::base`].
     base: String,
     /// The commit that posse last made the worktree's `HEAD`.
     head: String,
+    /// The value for [`Work::conflict`].
     conflict: Option<String>,
-    /// The tree that the files are being changed to, which a kill must not leave half done.
+    /// The tree that the files are being changed to. It is recorded so that the change can be
+    /// completed after a kill.
     pending: Option<String>,
-    /// Whether the work is on its branch, whose refs then say what its base is.
+    /// Whether the work is saved on its branch. The branch's refs then say what the work's base is.
     is_kept: bool,
 }
 
-/// Says which checkout a worktree was made of. It is the first thing that a worktree has.
+/// Says which checkout a worktree was made from. It is the first record that a worktree gets.
 #[derive(Serialize, Deserialize)]
 struct Origin {
     #[serde(with = "raw_path")]
@@ -85,7 +95,7 @@ pub(crate) fn write_origin(project: &Project, folder: &Path) -> std::io::Result<
     write_record(&folder.join("origin"), &Origin { git_dir: project.repository.git_dir.clone() })
 }
 
-/// git's folder of the checkout that `folder` belongs to.
+/// Returns the git folder of the checkout that `folder` belongs to.
 pub(crate) fn read_origin(folder: &Path) -> Option<PathBuf> {
     read_record::<Origin>(&folder.join("origin")).ok()?.map(|origin| origin.git_dir)
 }
@@ -103,13 +113,14 @@ impl Paths {
         }
     }
 
-    /// Those of all worktrees in posse's `home`, as if each were of the repository in `common_dir`.
+    /// Lists the paths of all worktrees in posse's `home`. Each `git_dir` is in `common_dir`, even
+    /// for a worktree of another repository, so callers must check [`Paths::origin`].
     pub fn all(home: &Path, common_dir: &Path) -> Vec<Self> {
         let states = entries(&home.join("worktree-state"));
         states.iter().map(|state| Self::new(home, common_dir, &name_of(state))).collect()
     }
 
-    /// git's folder of the checkout that the worktree was made of.
+    /// The git folder of the checkout that the worktree was made from.
     pub fn origin(&self) -> Option<PathBuf> {
         read_origin(&self.state)
     }
@@ -119,7 +130,7 @@ impl Paths {
         self.claim().exists()
     }
 
-    /// The name of that work.
+    /// The name of the agent's work that the worktree holds.
     pub fn claimed_by(&self) -> Option<String> {
         read_record::<Claim>(&self.claim()).ok()??.name
     }
@@ -136,12 +147,14 @@ impl Paths {
         self.state.join("index")
     }
 
-    /// Where the worktree's commands keep what belongs to it and has no place among its files.
+    /// The part of the state folder that the worktree's commands may write to. It holds what
+    /// belongs to the worktree but not among its files, such as a copied Python environment.
     fn private(&self) -> PathBuf {
         self.state.join("private")
     }
 
-    /// Removes the worktree, which the caller has locked. What shows that it holds work goes first.
+    /// Removes the worktree, which the caller has locked. The claim and the inventory go first, so
+    /// that a half-removed worktree is never mistaken for one that holds work.
     pub async fn remove(&self, lock: Arc<FileLock>) -> Result<()> {
         let all = [
             self.claim(),
@@ -151,7 +164,7 @@ impl Paths {
             self.state.clone(),
         ];
         let remove = move || {
-            let _until_it_is_gone = lock;
+            let _held_until_removed = lock;
             all.iter().try_for_each(|path| folders::remove(path))
         };
         Ok(blocking(remove).await?)
@@ -159,17 +172,15 @@ impl Paths {
 }
 
 impl Worktree {
-    /// Takes up the worktree at `paths`, which the caller has locked, if it holds an agent's work.
+    /// Returns the worktree at `paths`, which the caller has locked, if it holds an agent's work.
     pub fn adopt(
         project: &Arc<Project>,
         paths: Paths,
         lock: Arc<FileLock>,
     ) -> Result<Option<Self>> {
-        let Some((inventory, claim)) =
-            read_record(&paths.inventory())?.zip(read_record(&paths.claim())?)
-        else {
-            return Ok(None);
-        };
+        let inventory = read_record(&paths.inventory())?;
+        let claim = read_record(&paths.claim())?;
+        let (Some(inventory), Some(claim)) = (inventory, claim) else { return Ok(None) };
         let worktree = Self { inventory, claim, ..Self::unmade(project, paths, lock) };
         Ok(worktree.paths.folder.is_dir().then_some(worktree))
     }
@@ -187,7 +198,7 @@ impl Worktree {
         }
     }
 
-    /// posse's own git on the worktree's files.
+    /// Returns a [`Git`] for posse's own commands on the worktree's files.
     fn git<'a>(&'a self, index: &'a Path) -> Git<'a> {
         Git {
             git_dir: &self.project.repository.common_dir,
@@ -197,7 +208,7 @@ impl Worktree {
         }
     }
 
-    /// The name of the work that it holds.
+    /// The name of the agent's work that the worktree holds.
     pub fn owner(&self) -> Option<&str> {
         self.claim.name.as_deref()
     }
@@ -213,7 +224,7 @@ impl Worktree {
         Ok(write_record(&self.paths.claim(), &self.claim)?)
     }
 
-    /// Hands the worktree, whose files are those of the tip of `work`, to the agent `name`.
+    /// Assigns the worktree to the agent `name`. The files must be those of the tip of `work`.
     async fn hand_over(&mut self, name: Option<&str>, work: &Work) -> Result<()> {
         self.claim = Claim {
             name: name.map(str::to_owned),
@@ -226,13 +237,14 @@ impl Worktree {
         self.write_claim()
     }
 
-    /// Says that the worktree no longer holds anybody's work.
+    /// Records that the worktree no longer holds anybody's work.
     pub fn release(&mut self) -> Result<()> {
         self.claim.name = None;
         self.write_claim()
     }
 
-    /// Says that `work`, which was just captured, is on its branch, and that the folder stays.
+    /// Records that `work`, which was just captured, is saved on its branch, and that the folder
+    /// stays.
     pub async fn mark_kept(&mut self, work: &Work) -> Result<()> {
         self.claim.base.clone_from(&work.base);
         self.claim.head.clone_from(&work.tip);
@@ -241,7 +253,9 @@ impl Worktree {
         self.write_claim()
     }
 
-    /// Goes on in a folder that stayed. `kept` is what its refs hold now, which a merge deletes.
+    /// Resumes work in a folder that stayed after [`Worktree::mark_kept`]. `kept` is the work that
+    /// the agent's refs hold now. It is `None` if the work has been merged since, as a merge
+    /// deletes the refs.
     pub fn resume_kept(&mut self, kept: Option<&Work>) -> Result<()> {
         if std::mem::take(&mut self.claim.is_kept) {
             self.claim.base.clone_from(kept.map_or(&self.claim.head, |work| &work.base));
@@ -251,12 +265,14 @@ impl Worktree {
         Ok(())
     }
 
-    /// Moves the work that was just captured onto the base `onto`, with which it makes `tree`.
+    /// Moves the work that was just captured onto the new base `onto`. `tree` is the merge of the
+    /// two.
     pub async fn rebase(&mut self, onto: &str, tree: &str) -> Result<()> {
         self.move_to_base(onto, tree, None).await
     }
 
-    /// The same for `work` that has a `conflict` with its new base, and so gets git's markers.
+    /// Like [`Worktree::rebase`], for `work` that has a `conflict` with its new base. The files get
+    /// git's conflict markers.
     pub async fn rebase_with_markers(&mut self, work: &Work, conflict: &Conflict) -> Result<()> {
         let recorded = self.project.git().record_conflict(conflict, work).await?;
         self.move_to_base(&conflict.onto, &conflict.tree, Some(recorded)).await

@@ -17,29 +17,16 @@ use tokio::sync::OnceCell;
 pub(crate) use self::merging::finish_old_merge;
 pub(crate) use self::named::{NamedWorktree, old_markers};
 use crate::Result;
-use crate::project::Project;
+use crate::project::{Project, WorktreeOptions};
 use crate::queue::{MergeQueue, Pool, QueueOptions};
 use crate::worktree::Worktree;
-
-/// How worktrees are made.
-#[derive(Clone, Debug, Default)]
-pub struct WorktreeOptions {
-    /// posse's home, which holds them. With none, they are in the repository's `.git`.
-    pub home: Option<PathBuf>,
-    /// The files and folders with keys, which are in no worktree even if they are in the checkout.
-    pub secrets: Vec<PathBuf>,
-    /// Ignored files to bring along whatever their size, as git pathspecs.
-    pub copy: Vec<String>,
-    /// A command to run in each new one.
-    pub setup: Option<String>,
-}
 
 /// Makes worktrees of the repository around one workspace.
 pub struct GitWorktrees {
     workspace: PathBuf,
     processes: Arc<dyn Processes>,
     options: WorktreeOptions,
-    /// The pool holds the project, which is opened at the first use.
+    /// The pool also holds the project. Both are made at the first use.
     pool: OnceCell<Arc<Pool>>,
     /// The worktrees of the sub-agents that are at work.
     in_use: Mutex<HashMap<String, Worktree>>,
@@ -47,7 +34,7 @@ pub struct GitWorktrees {
 }
 
 impl GitWorktrees {
-    /// Nothing is looked at before the first use.
+    /// Neither git nor the repository is looked at before the first use.
     pub fn new(workspace: &Path, processes: Arc<dyn Processes>, options: WorktreeOptions) -> Self {
         Self {
             workspace: workspace.to_owned(),
@@ -68,17 +55,18 @@ impl GitWorktrees {
         self.pool.get_or_try_init(open).await
     }
 
+    /// Returns the project, and marks the session of the agent or queue `name` as running.
     async fn project_for(&self, name: &str) -> Result<&Arc<Project>> {
         let project = &self.pool().await?.project;
         project.mark_in_use(name);
         Ok(project)
     }
 
-    /// The merge queue that `options` describe. All items of one map get the same.
+    /// Returns the merge queue that `options` describe. All items of one map get the same queue.
     ///
     /// # Errors
     ///
-    /// It fails if git is too old, or does not accept the repository.
+    /// Fails if git is too old, or does not accept the repository.
     pub async fn queue(&self, options: QueueOptions) -> Result<Arc<MergeQueue>> {
         self.project_for(&options.name).await?;
         let pool = self.pool().await?;
@@ -91,8 +79,13 @@ impl GitWorktrees {
         Ok(queue)
     }
 
-    /// Removes the pool's idle worktrees when a map has ended, as the next map may need other
-    /// dependencies. Once a map `is_complete`, nothing needs its queue either.
+    /// Forgets the queue `name` when its map has ended. The pool's idle worktrees are removed,
+    /// because the next map may need other dependencies. If the map `is_complete`, it will never be
+    /// resumed, so the queue's refs are deleted too.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the repository cannot be opened, or the refs cannot be deleted.
     pub async fn end_queue(&self, name: &str, is_complete: bool) -> Result<()> {
         self.queues.lock().remove(name);
         let pool = self.pool().await?;
@@ -107,7 +100,9 @@ impl GitWorktrees {
         if let Some(pool) = self.pool.get() {
             pool.project.wait_for_merges().await;
             pool.drain().await;
-            let _ = crate::folders::remove(&pool.project.run_folder);
+            if let Err(error) = crate::folders::remove(&pool.project.run_folder) {
+                tracing::debug!(%error, "this run's folder could not be removed");
+            }
         }
     }
 
@@ -130,7 +125,7 @@ impl Workspaces for GitWorktrees {
 
     async fn open(&self, name: &str, snapshot: Option<&str>) -> Result<Place> {
         let project = self.project_for(name).await?;
-        // An attempt that crashed has not put it away.
+        // An attempt that crashed has left its entry here, which still holds the worktree's lock.
         self.in_use.lock().remove(name);
         let (worktree, place) = NamedWorktree::new(project, name).open(snapshot).await?;
         self.in_use.lock().insert(name.to_owned(), worktree);

@@ -1,3 +1,5 @@
+//! Writing a file so that nobody sees half of its content.
+
 use std::fs::{File, Metadata, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
@@ -9,7 +11,7 @@ use nix::sys::stat::Mode;
 use nix::unistd::{AccessFlags, UnlinkatFlags, access, unlinkat};
 
 use crate::FileId;
-use crate::open::Place;
+use crate::open::PinnedPath;
 
 const SET_ID_BITS: u32 = 0o6000;
 
@@ -22,7 +24,7 @@ pub enum WriteError {
     /// The path now names another file than the one that was read.
     #[error("it was replaced meanwhile")]
     Replaced,
-    /// The folder takes no new file, which a write in one step needs.
+    /// No new file can be made in the folder, and an atomic write needs one.
     #[error("no file can be made in its folder: {0}")]
     Folder(io::Error),
     /// The system refused a step.
@@ -30,8 +32,12 @@ pub enum WriteError {
     Io(#[from] io::Error),
 }
 
-/// Fails if `file`, found at `path`, has no write permission. The system would let root write it,
-/// and would let anyone who may write its folder replace it.
+/// Checks that `file`, found at `path`, is meant to be changed. The system alone would let root
+/// write a read-only file, and would let anyone who may write its folder replace it.
+///
+/// # Errors
+///
+/// Returns [`WriteError::ReadOnly`] if the file has no write permission.
 pub fn check_writable(path: &Path, file: &Metadata) -> Result<(), WriteError> {
     if file.permissions().readonly() || access(path, AccessFlags::W_OK).is_err() {
         return Err(WriteError::ReadOnly);
@@ -39,25 +45,37 @@ pub fn check_writable(path: &Path, file: &Metadata) -> Result<(), WriteError> {
     Ok(())
 }
 
-/// Makes a file and its folders at a resolved path. The file appears whole.
+/// Makes a file, and any missing folders, at a resolved path. The file appears in one step.
+///
+/// # Errors
+///
+/// Returns [`WriteError::Folder`] if no file can be made in the folder, and [`WriteError::Io`] if
+/// another step fails. The file is not made then, but new folders stay.
 pub fn create(path: &Path, content: &[u8]) -> Result<(), WriteError> {
-    let place = Place::make(path)?;
-    let mut draft = Draft::new(&place, Mode::from_bits_truncate(0o666))?;
+    let pinned = PinnedPath::make(path)?;
+    let mut draft = Draft::new(&pinned, Mode::from_bits_truncate(0o666))?;
     draft.file.write_all(content)?;
     Ok(draft.publish()?)
 }
 
-/// Gives `original`, the file at a resolved path, new content. The caller holds its turn.
+/// Gives `original`, the file at a resolved path, new content. The caller must hold the file's
+/// [`Turn`](crate::Turn).
 ///
-/// It is replaced in one step, with its mode and, where the system allows, its owner. A file with
-/// hard links is overwritten instead, since replacing it would part them.
+/// The file is replaced in one step. It keeps its mode and, where the system allows, its owner. A
+/// file with hard links is overwritten in place instead, because replacing it would separate it
+/// from its other names.
+///
+/// # Errors
+///
+/// [`WriteError`] lists the ways to fail. The file then has its old content, unless it has hard
+/// links and the system failed in the middle of overwriting it.
 pub fn replace(path: &Path, original: &Metadata, content: &[u8]) -> Result<(), WriteError> {
     check_writable(path, original)?;
-    let place = Place::find(path)?;
+    let pinned = PinnedPath::find(path)?;
     if original.nlink() > 1 {
-        return overwrite(&place, original, content);
+        return overwrite(&pinned, original, content);
     }
-    let mut draft = Draft::new(&place, Mode::S_IRUSR | Mode::S_IWUSR)?;
+    let mut draft = Draft::new(&pinned, Mode::S_IRUSR | Mode::S_IWUSR)?;
     draft.file.write_all(content)?;
     copy_owner_and_mode(original, &draft.file)?;
     Ok(draft.publish()?)
@@ -66,7 +84,7 @@ pub fn replace(path: &Path, original: &Metadata, content: &[u8]) -> Result<(), W
 pub(crate) fn copy_owner_and_mode(original: &Metadata, file: &File) -> io::Result<()> {
     let mut mode = original.mode() & 0o7777;
     if fchown(file, Some(original.uid()), Some(original.gid())).is_err() {
-        // Only root gives files away. The group may still be one of ours.
+        // Only root may change a file's owner. The group can still be set, if this user is in it.
         let _ = fchown(file, None, Some(original.gid()));
         mode &= !SET_ID_BITS;
     }
@@ -77,8 +95,8 @@ pub(crate) fn copy_owner_and_mode(original: &Metadata, file: &File) -> io::Resul
     Ok(())
 }
 
-fn overwrite(place: &Place, original: &Metadata, content: &[u8]) -> Result<(), WriteError> {
-    let file = place.open(OFlag::O_WRONLY)?;
+fn overwrite(pinned: &PinnedPath, original: &Metadata, content: &[u8]) -> Result<(), WriteError> {
+    let file = pinned.open(OFlag::O_WRONLY)?;
     let current = file.metadata()?;
     if FileId::of(&current) != FileId::of(original) {
         return Err(WriteError::Replaced);
@@ -86,7 +104,9 @@ fn overwrite(place: &Place, original: &Metadata, content: &[u8]) -> Result<(), W
     // The part that needs new space goes first, so that a full disk leaves the old content.
     let (start, growth) = content.split_at(current.len().min(content.len() as u64) as usize);
     if let Err(error) = file.write_all_at(growth, current.len()) {
-        let _ = file.set_len(current.len());
+        if let Err(error) = file.set_len(current.len()) {
+            tracing::warn!(%error, "a file could not be cut back after a failed write");
+        }
         return Err(error.into());
     }
     file.write_all_at(start, 0)?;
@@ -94,22 +114,23 @@ fn overwrite(place: &Place, original: &Metadata, content: &[u8]) -> Result<(), W
     Ok(file.sync_data()?)
 }
 
-/// A temporary file beside the one that it is to become. It is removed unless published.
+/// A temporary file beside the file that it is to become. Dropping it removes it, unless it was
+/// published.
 struct Draft<'a> {
-    place: &'a Place<'a>,
+    pinned: &'a PinnedPath<'a>,
     name: String,
     file: File,
     published: bool,
 }
 
 impl<'a> Draft<'a> {
-    fn new(place: &'a Place<'a>, mode: Mode) -> Result<Self, WriteError> {
+    fn new(pinned: &'a PinnedPath<'a>, mode: Mode) -> Result<Self, WriteError> {
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
         let mut attempt = 0_u64;
         loop {
             let name = format!(".posse-{}-{attempt}.tmp", std::process::id());
-            match openat(&place.folder, name.as_str(), flags, mode) {
-                Ok(file) => return Ok(Self { place, name, file: file.into(), published: false }),
+            match openat(&pinned.folder, name.as_str(), flags, mode) {
+                Ok(file) => return Ok(Self { pinned, name, file: file.into(), published: false }),
                 Err(Errno::EEXIST) => attempt += 1,
                 Err(error) => return Err(WriteError::Folder(error.into())),
             }
@@ -117,9 +138,10 @@ impl<'a> Draft<'a> {
     }
 
     fn publish(mut self) -> io::Result<()> {
-        // Otherwise a power cut could leave the name on a file whose content never reached the disk.
+        // Otherwise a power cut could leave the name on a file whose content never reached the
+        // disk.
         self.file.sync_data()?;
-        let Place { folder, name } = self.place;
+        let PinnedPath { folder, name } = self.pinned;
         renameat(folder, self.name.as_str(), folder, *name)?;
         self.published = true;
         Ok(())
@@ -129,7 +151,7 @@ impl<'a> Draft<'a> {
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
         if !self.published {
-            let _ = unlinkat(&self.place.folder, self.name.as_str(), UnlinkatFlags::NoRemoveDir);
+            let _ = unlinkat(&self.pinned.folder, self.name.as_str(), UnlinkatFlags::NoRemoveDir);
         }
     }
 }

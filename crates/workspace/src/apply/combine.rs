@@ -2,15 +2,16 @@
 
 use similar::{MergeResolution, TextMerge};
 
-use super::content::Content;
+use crate::content::Content;
 
-/// Makes the change from `base` to `changed` in `current`, unless that has its own at the same place.
+/// Applies the change from `base` to `changed` to `current`. Returns `None` if `current` has a
+/// different change at the same place.
 pub(super) fn combine(base: &Content, current: &Content, changed: &Content) -> Option<Content> {
     merge(base, current, changed, |_, _| None)
 }
 
-/// The same, but where both differ from `base`, the lines of both are kept. Only text can be
-/// combined so.
+/// Like [`combine`], but a conflict keeps the lines of both sides. Returns `None` if there is a
+/// conflict and one of the three versions is not text.
 pub(super) fn keep_both(base: &Content, current: &Content, changed: &Content) -> Option<Content> {
     merge(base, current, changed, |current, changed| {
         let shared = current.iter().zip(changed).take_while(|(one, other)| one == other).count();
@@ -23,6 +24,8 @@ pub(super) fn keep_both(base: &Content, current: &Content, changed: &Content) ->
     })
 }
 
+/// `resolve` gets the lines of `current` and of `changed` for each conflict, and returns the bytes
+/// to use there, or `None` to give up.
 fn merge(
     base: &Content,
     current: &Content,
@@ -36,7 +39,7 @@ fn merge(
         return Some(current.clone());
     }
     let (base, current, changed) = (text(base)?, text(current)?, text(changed)?);
-    // What a program has appended goes on at the end, whatever the change does there.
+    // Text that a program has appended stays at the end, even if the change also adds lines there.
     if let Some(appended) = current.strip_prefix(base)
         && base.ends_with(b"\n")
         && changed.ends_with(b"\n")

@@ -1,7 +1,8 @@
 //! Changing one of the user's files while others may be saving it.
 //!
-//! Each round reads the file, swaps in the new content, and reads what came out. If that is not
-//! what was read before, a save came in between, and the next round brings that save back.
+//! Each round reads the file, swaps in the new content, and reads the file that came out. If that
+//! file differs from the first read, someone saved it in between, and the next round restores the
+//! save.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -10,92 +11,46 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use serde::{Deserialize, Serialize};
 
 use super::combine::{combine, keep_both};
-use super::content::{Content, PATIENCE, is_not_there, read_saved, read_unless_open};
-use super::records::{Progress, Records, Stored};
+use super::records::{Edit, OnClash, Progress, Records, Stored, Swap, Verdict};
 use super::swap::{Permissions, Slot};
+use crate::content::{Content, MAX_WAIT_FOR_WRITER, is_not_there, read_saved, read_unless_open};
 use crate::folders::{is_folder, remove_empty_parents};
-use crate::open::Place;
+use crate::open::PinnedPath;
 
-/// A program that found the old file just before the swap has opened it after this long.
+/// How long to wait after a swap, so that a program which looked up the old file just before the
+/// swap has finished opening it.
 const OPENING_TIME: Duration = Duration::from_millis(2);
 
+/// The file that an edit changes.
 pub(super) struct Target {
     /// Folders that become empty are removed, up to this one.
     pub top: PathBuf,
     pub path: PathBuf,
-    /// The name beside the file for its new content, and then for its old.
+    /// A name beside the file. It holds the new content before the swap, and the old content after
+    /// it.
     pub temporary: String,
     pub permissions: Permissions,
 }
 
-/// What to do if the file has other changes at the same place.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum OnClash {
-    Refuse,
-    /// For changes that must not be lost, as they are the user's own.
-    KeepBoth,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Verdict {
-    Done,
-    /// The file has other changes at the same place, and is as the user saved it.
-    Refused,
-    /// A folder is at the file's path, or a file where one of its folders goes.
-    Blocked,
-}
-
-/// The change from `from` to `to`, which is to be made in the file.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Edit {
-    from: Stored,
-    to: Stored,
-    on_clash: OnClash,
-    /// What to report once that change is made.
-    verdict: Verdict,
-    /// A swap that may have happened.
-    swap: Option<Swap>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Swap {
-    old: Stored,
-    new: Stored,
-    /// The inode of the new content. While that has the temporary name, the swap has not happened.
-    draft: Option<u64>,
-}
-
-impl Edit {
-    pub fn new(from: Stored, to: Stored, on_clash: OnClash) -> Self {
-        Self { from, to, on_clash, verdict: Verdict::Done, swap: None }
-    }
-
-    /// Whether giving up now could lose something of the user's.
-    pub fn has_begun(&self) -> bool {
-        self.swap.is_some() || self.on_clash == OnClash::KeepBoth
-    }
-}
-
-/// Carries out the edit in `progress`, and records each step there before it is taken.
+/// Carries out the edit in `progress`. Each step is recorded before it is taken.
 pub(super) fn run(
     records: &Records,
     target: &Target,
     progress: &mut Progress,
 ) -> io::Result<Verdict> {
     let Some(edit) = progress.edit.clone() else { return Ok(Verdict::Done) };
-    let place = match edit.to {
-        Stored::Missing if edit.swap.is_none() => Place::find(&target.path),
-        _ => Place::make(&target.path),
+    let pinned = match edit.to {
+        Stored::Missing if edit.swap.is_none() => PinnedPath::find(&target.path),
+        _ => PinnedPath::make(&target.path),
     };
-    let place = match place {
+    let pinned = match pinned {
         Err(error) if is_not_there(&error) && edit.to == Stored::Missing => return Ok(edit.verdict),
         Err(error) if is_not_there(&error) => return Ok(Verdict::Blocked),
-        place => place?,
+        pinned => pinned?,
     };
-    let slot = Slot { place, temporary: &target.temporary };
+    let slot = Slot { pinned, temporary: &target.temporary };
     let mut editor = Editor { records, target, slot, progress, edit, is_first_round: true };
     let verdict = editor.run();
     if editor.edit.swap.is_none() {
@@ -116,7 +71,7 @@ struct Editor<'a> {
 
 impl Editor<'_> {
     fn run(&mut self) -> io::Result<Verdict> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + MAX_WAIT_FOR_WRITER;
         loop {
             let verdict = match self.edit.swap.clone() {
                 Some(swap) => self.inspect(&swap)?,
@@ -131,12 +86,14 @@ impl Editor<'_> {
         }
     }
 
+    /// Writes the state of the edit to disk.
     fn record(&mut self) -> io::Result<()> {
         self.progress.edit = Some(self.edit.clone());
         self.records.write_progress(self.progress)
     }
 
-    /// Tries to swap the changed content in. It gives a verdict if there is nothing to swap.
+    /// Tries to swap the changed content in. Returns a verdict if the edit ends without a swap, and
+    /// `None` if the edit goes on.
     fn swap(&mut self) -> io::Result<Option<Verdict>> {
         self.slot.remove_temporary()?;
         let path = &self.target.path;
@@ -159,8 +116,12 @@ impl Editor<'_> {
         }
 
         let draft = self.slot.write_draft(&new, self.target.permissions)?;
-        // This keeps a power cut from emptying the file. It is too slow for one that is being saved.
-        if let Some(draft) = draft.filter(|_| std::mem::take(&mut self.is_first_round)) {
+        // Syncing keeps a power cut from emptying the file. Only the first round syncs: a later
+        // round races a program that is saving the file, and a sync is too slow for that.
+        if let Some(draft) = draft
+            && self.is_first_round
+        {
+            self.is_first_round = false;
             draft.sync_data()?;
         }
         self.edit.swap = Some(Swap {
@@ -173,15 +134,17 @@ impl Editor<'_> {
             self.edit.swap = None;
             self.record()?;
         }
-        swapped.map(|_| None)
+        swapped?;
+        Ok(None)
     }
 
+    /// Swaps the draft in if the file still has the `old` content. Returns whether it did.
     fn swap_unless_changed(&self, old: &Content, new: &Content) -> io::Result<bool> {
         if read_unless_open(&self.target.path)?.as_ref() != Some(old) {
             return Ok(false);
         }
         let swapped = match (old, new) {
-            (Content::Missing, _) => self.slot.publish_as(self.slot.place.name),
+            (Content::Missing, _) => self.slot.publish_as(self.slot.pinned.name),
             (_, Content::Missing) => self.slot.withdraw(),
             _ => self.slot.exchange(),
         };
@@ -192,45 +155,56 @@ impl Editor<'_> {
         }
     }
 
-    /// Looks at what `swap` took out. It gives a verdict unless another round is needed.
+    /// Compares the file that `swap` took out with the expected content. Returns a verdict if the
+    /// edit has ended, and `None` if it needs another round.
     fn inspect(&mut self, swap: &Swap) -> io::Result<Option<Verdict>> {
         self.slot.finish_exchange();
         let inode = self.slot.temporary_inode();
         if inode == swap.draft {
             // A kill came before the swap.
             self.edit.swap = None;
-            return self.record().map(|()| None);
+            self.record()?;
+            return Ok(None);
         }
         if inode.is_none() {
+            // The swap took nothing out, or what it took out has been dealt with before a kill.
             return Ok(Some(self.edit.verdict));
         }
         std::thread::sleep(OPENING_TIME);
         let taken_out = match read_saved(&self.target.path.with_file_name(self.slot.temporary)) {
-            // Whatever that program still writes must have a name.
+            // A program still writes to the old file. The file gets a lasting name, so that those
+            // writes are not lost.
             Err(error) if error.kind() == ErrorKind::ResourceBusy => {
-                return self.slot.keep_temporary().map(|()| Some(self.edit.verdict));
+                self.slot.keep_temporary()?;
+                return Ok(Some(self.edit.verdict));
             }
             content => content?,
         };
         let old = self.records.load(&swap.old)?;
         if taken_out == old {
-            return self.slot.remove_temporary().map(|()| Some(self.edit.verdict));
+            self.slot.remove_temporary()?;
+            return Ok(Some(self.edit.verdict));
         }
 
+        // The swap took out a save. The edit now becomes one that brings the save back: together
+        // with the merge's change if the two combine, and otherwise as `on_clash` says.
         let new = self.records.load(&swap.new)?;
         let mut verdict = self.edit.verdict;
         let mut with_save = combine(&old, &taken_out, &new);
-        if with_save.is_none() && self.edit.on_clash == OnClash::Refuse {
-            verdict = Verdict::Refused;
-        } else if with_save.is_none() {
-            with_save = keep_both(&old, &taken_out, &new);
+        if with_save.is_none() {
+            match self.edit.on_clash {
+                OnClash::Refuse => verdict = Verdict::Refused,
+                OnClash::KeepBoth => with_save = keep_both(&old, &taken_out, &new),
+            }
         }
         let to = self.records.store(&with_save.unwrap_or(taken_out))?;
         self.edit = Edit { verdict, ..Edit::new(swap.new.clone(), to, OnClash::KeepBoth) };
-        self.record().map(|()| None)
+        self.record()?;
+        Ok(None)
     }
 
-    /// Content that has both changes. If there can be none, `to` gets a file beside this one.
+    /// Returns content that has both changes. If they cannot be combined, `current` stays, and `to`
+    /// is saved as another file beside it.
     fn keep_both(&self, from: &Content, current: &Content, to: &Content) -> io::Result<Content> {
         if let Some(both) = keep_both(from, current, to) {
             return Ok(both);

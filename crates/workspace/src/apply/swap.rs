@@ -1,4 +1,4 @@
-//! Putting a new file in the place of an old one so that the old one can still be looked at.
+//! Replacing a file so that its old version can still be read afterwards.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -12,9 +12,9 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::content::Content;
+use crate::content::Content;
 use crate::git::path_of;
-use crate::open::Place;
+use crate::open::PinnedPath;
 use crate::write::copy_owner_and_mode;
 
 /// What becomes of a file's permissions.
@@ -37,19 +37,22 @@ impl Permissions {
     }
 }
 
-/// A file's place, with a temporary name beside it for its new content and then for its old.
+/// A file's path, and a temporary name beside it. The temporary name holds the new content (the
+/// *draft*) before the swap, and the old content after it.
 pub(super) struct Slot<'a> {
-    pub place: Place<'a>,
+    pub pinned: PinnedPath<'a>,
     pub temporary: &'a str,
 }
 
 impl Slot<'_> {
-    /// Where the old file waits for a moment, on a file system that cannot swap two names.
+    /// A third name, which the old file has for a moment on a file system that cannot swap two
+    /// names.
     fn spare(&self) -> String {
         format!("{}.old", self.temporary)
     }
 
-    /// Writes `content` under the temporary name, and gives the file if it is one.
+    /// Writes `content` under the temporary name. Returns the open draft if `content` is a regular
+    /// file.
     pub fn write_draft(
         &self,
         content: &Content,
@@ -58,15 +61,15 @@ impl Slot<'_> {
         let bytes = match content {
             Content::Missing => return Ok(None),
             Content::Link(target) => {
-                symlinkat(path_of(target), &self.place.folder, self.temporary)?;
+                symlinkat(path_of(target), &self.pinned.folder, self.temporary)?;
                 return Ok(None);
             }
             Content::File(bytes) => bytes,
         };
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let draft = openat(&self.place.folder, self.temporary, flags, Mode::from_raw_mode(0o666));
+        let draft = openat(&self.pinned.folder, self.temporary, flags, Mode::from_raw_mode(0o666));
         let mut draft = File::from(draft?);
-        if let Ok(old) = self.place.open(OFlag::O_RDONLY).and_then(|old| old.metadata())
+        if let Ok(old) = self.pinned.open(OFlag::O_RDONLY).and_then(|old| old.metadata())
             && old.is_file()
         {
             copy_owner_and_mode(&old, &draft)?;
@@ -80,15 +83,15 @@ impl Slot<'_> {
         Ok(Some(draft))
     }
 
-    /// The inode of what has the temporary name.
+    /// The inode under the temporary name, if the name exists.
     pub fn temporary_inode(&self) -> Option<u64> {
-        let found = statat(&self.place.folder, self.temporary, AtFlags::SYMLINK_NOFOLLOW);
+        let found = statat(&self.pinned.folder, self.temporary, AtFlags::SYMLINK_NOFOLLOW);
         found.ok().map(|found| found.st_ino)
     }
 
     /// Gives the draft the file's name, and the file the temporary one.
     pub fn exchange(&self) -> Result<(), Errno> {
-        let Place { folder, name } = &self.place;
+        let PinnedPath { folder, name } = &self.pinned;
         match renameat_with(folder, self.temporary, folder, *name, RenameFlags::EXCHANGE) {
             Err(error) if is_unsupported(error) => {
                 linkat(folder, *name, folder, self.spare(), AtFlags::empty())
@@ -101,21 +104,26 @@ impl Slot<'_> {
         }
     }
 
-    /// Takes an exchange in several steps, which a kill may have cut short, to its start or its end.
+    /// Completes or undoes an exchange that took several steps, which a kill may have cut short.
+    /// Usually the spare name does not exist, and each call here fails harmlessly.
     pub fn finish_exchange(&self) {
-        let Place { folder, name } = &self.place;
+        let PinnedPath { folder, name } = &self.pinned;
         if self.temporary_inode().is_none() {
+            // The draft is in place, so the old file gets the temporary name.
             let _ = renameat(folder, self.spare(), folder, self.temporary);
         } else if statat(folder, *name, AtFlags::SYMLINK_NOFOLLOW).is_err() {
+            // The old file was moved away but the draft was not moved in, so the old file goes
+            // back.
             let _ = renameat(folder, self.spare(), folder, *name);
         } else {
+            // The old file still has its own name, so the spare name is only a second link.
             let _ = unlinkat(folder, self.spare(), AtFlags::empty());
         }
     }
 
-    /// Gives what has the temporary name the `name`, which nothing may have.
+    /// Renames the temporary file to `name`. Fails with `EXIST` if that name is taken.
     pub fn publish_as(&self, name: &OsStr) -> Result<(), Errno> {
-        let folder = &self.place.folder;
+        let folder = &self.pinned.folder;
         match renameat_with(folder, self.temporary, folder, name, RenameFlags::NOREPLACE) {
             Err(error) if is_unsupported(error) => {
                 match statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
@@ -129,20 +137,20 @@ impl Slot<'_> {
 
     /// Gives the file the temporary name, and leaves nothing in its place.
     pub fn withdraw(&self) -> Result<(), Errno> {
-        renameat(&self.place.folder, self.place.name, &self.place.folder, self.temporary)
+        renameat(&self.pinned.folder, self.pinned.name, &self.pinned.folder, self.temporary)
     }
 
     pub fn remove_temporary(&self) -> io::Result<()> {
-        match unlinkat(&self.place.folder, self.temporary, AtFlags::empty()) {
+        match unlinkat(&self.pinned.folder, self.temporary, AtFlags::empty()) {
             Err(Errno::NOENT) => Ok(()),
             removed => Ok(removed?),
         }
     }
 
-    /// Gives what has the temporary name a lasting one, such as `logo.png.posse-saved-1`.
+    /// Gives the temporary file a lasting name, such as `logo.png.posse-saved-1`.
     pub fn keep_temporary(&self) -> io::Result<()> {
         for number in 1.. {
-            let mut name = self.place.name.to_owned();
+            let mut name = self.pinned.name.to_owned();
             name.push(format!(".posse-saved-{number}"));
             match self.publish_as(&name) {
                 Err(Errno::EXIST) => {}

@@ -19,22 +19,27 @@ const KIND: &str = "temporary";
 
 impl Cleaner {
     pub(super) async fn clean_temporary_files_of(&mut self, project: &Arc<Project>) -> Result<()> {
-        // This also completes a merge that was cut short, which needs its temporary files.
+        // Taking the lock also completes an interrupted merge, which still needs its temporary
+        // files.
         let _no_merge_meanwhile = project.lock().await?;
         let turns = entries(&project.repository.git_dir.join("posse/turns"));
         for path in project.runs().into_iter().chain(turns) {
             if let Ok(Some(_lock)) = FileLock::try_take(&path) {
-                self.settle_path(KIND, &path, None).await;
+                self.handle_leftover_path(KIND, &path, None).await;
             }
         }
         let list = ["ls-files", "-z", "--others", "--", ":(glob)**/.posse-*.tmp"];
         for path in fields(&project.git().bytes(&list).await?).map(path_of) {
             let (name, path) = (name_of(path), project.repository.top.join(path));
             if name.starts_with(".posse-merge-") {
-                self.settle_path(KIND, &path, Some("a version of a file beside it".to_owned()))
-                    .await;
+                self.handle_leftover_path(
+                    KIND,
+                    &path,
+                    Some("a version of a file beside it".to_owned()),
+                )
+                .await;
             } else if is_of_dead_process(&name, ".posse-") {
-                self.settle_path(KIND, &path, None).await;
+                self.handle_leftover_path(KIND, &path, None).await;
             }
         }
         Ok(())
@@ -45,7 +50,7 @@ impl Cleaner {
             let is_own =
                 path.symlink_metadata().is_ok_and(|found| found.uid() == geteuid().as_raw());
             if is_own && is_of_dead_process(&name_of(&path), TEMPORARY_PREFIX) {
-                self.settle_path(KIND, &path, None).await;
+                self.handle_leftover_path(KIND, &path, None).await;
             }
         }
     }

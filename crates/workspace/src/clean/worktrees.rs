@@ -25,18 +25,24 @@ impl Cleaner {
             let loss = loss_of_worktree(project, &paths, &lock).await;
             let loss =
                 loss.unwrap_or_else(|error| Some(format!("work that cannot be read: {error}")));
-            self.settle("worktree", paths.folder.display().to_string(), loss, paths.remove(lock))
-                .await;
+            self.handle_leftover(
+                "worktree",
+                paths.folder.display().to_string(),
+                loss,
+                paths.remove(lock),
+            )
+            .await;
         }
         self.clean_old_worktrees_of(project).await;
         for folder in entries(&self.home.join("kept")) {
             if read_origin(&folder) == own && !project.is_in_use(&name_of(&folder)) {
-                self.settle_path("folder", &folder, Some(IGNORED_FILES.to_owned())).await;
+                self.handle_leftover_path("folder", &folder, Some(IGNORED_FILES.to_owned())).await;
             }
         }
     }
 
-    /// Those of release 0.1.0 have no lock, so nothing shows whether their agents are still at work.
+    /// Worktrees of release 0.1.0 have no lock, so nothing shows whether their agents are still at
+    /// work.
     async fn clean_old_worktrees_of(&mut self, project: &Project) {
         for folder in entries(&self.home.join("worktrees")) {
             let paths = Paths::of(project, &name_of(&folder));
@@ -50,12 +56,13 @@ impl Cleaner {
                 let mut all = markers.iter().chain([&paths.git_dir, &paths.folder]);
                 Ok(all.try_for_each(|path| folders::remove(path))?)
             };
-            self.settle("worktree", folder.display().to_string(), loss, remove).await;
+            self.handle_leftover("worktree", folder.display().to_string(), loss, remove).await;
         }
     }
 
     pub(super) async fn clean_up_after_lost_repositories(&mut self) {
-        // The repository is gone, so any folder without a `worktrees` in it serves as its `.git`.
+        // `Paths::all` needs a `.git` folder, but the repository is gone. Any folder that has no
+        // `worktrees` in it serves, since removing a missing path does nothing.
         for paths in Paths::all(&self.home, &self.home.join("worktree-state")) {
             if paths.origin().is_some_and(|origin| origin.exists()) {
                 continue;
@@ -64,11 +71,11 @@ impl Cleaner {
             let may_hold_work = paths.is_claimed() || old_markers(&paths)[0].exists();
             let loss = may_hold_work.then(|| "work whose repository is gone".to_owned());
             let name = paths.folder.display().to_string();
-            self.settle("worktree", name, loss, paths.remove(Arc::new(lock))).await;
+            self.handle_leftover("worktree", name, loss, paths.remove(Arc::new(lock))).await;
         }
         for folder in entries(&self.home.join("kept")) {
             if !read_origin(&folder).is_some_and(|origin| origin.exists()) {
-                self.settle_path("folder", &folder, Some(IGNORED_FILES.to_owned())).await;
+                self.handle_leftover_path("folder", &folder, Some(IGNORED_FILES.to_owned())).await;
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Cargo: a folder for builds that several checkouts share.
+//! Cargo: giving a worktree its own build folder, if the user has set up a shared one.
 //!
 //! Cargo tells a package's copies apart only by their files' times. With one folder for all, a
 //! worktree would run the tests that another has just built.
@@ -7,17 +7,18 @@ use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Environment;
+use super::prelude::Prelude;
 use crate::git::path_word;
 
-/// Each setting, and the variables that give it. The first of those overrules all else.
+/// Each setting, and the variables that give it. The first variable overrules every other source.
 const SETTINGS: [(&str, &[&str]); 2] = [
     ("target-dir", &["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"]),
     ("build-dir", &["CARGO_BUILD_BUILD_DIR"]),
 ];
 
-pub(super) fn set_up(environment: &mut Environment, workspace: &Path, private: &Path) {
-    // A worktree in posse's home is also bound by the configuration in the folders around that.
+/// Points each build folder that the user has configured at a folder in `private`.
+pub(super) fn set_up(prelude: &mut Prelude, workspace: &Path, private: &Path) {
+    // A worktree in posse's home also gets the configuration in the folders above that home.
     let folders =
         workspace.ancestors().chain(private.ancestors()).map(|folder| folder.join(".cargo"));
     let in_home = env::var_os("HOME").map(|home| Path::new(&home).join(".cargo"));
@@ -30,7 +31,7 @@ pub(super) fn set_up(environment: &mut Environment, workspace: &Path, private: &
         if configuration.lines().any(is_set_in)
             || variables.iter().any(|name| env::var_os(name).is_some())
         {
-            environment.set(variables[0], &path_word(&private.join(setting)));
+            prelude.set(variables[0], &path_word(&private.join(setting)));
         }
     }
 }

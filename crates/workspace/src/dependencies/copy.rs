@@ -22,7 +22,7 @@ pub(crate) struct Copier {
 }
 
 impl Copier {
-    /// Copies all at `source` to `target`, but leaves what is there already.
+    /// Copies the file or folder `source` to `target`. Files that exist there already are kept.
     pub fn copy(&self, source: &Path, target: &Path, is_dependency: bool) -> io::Result<()> {
         fs::create_dir_all(target.parent().unwrap_or(target))?;
         // Some people keep their dependencies elsewhere, and link to them.
@@ -46,7 +46,7 @@ impl Copier {
             } else if exists(&to) || entry.file_name() == ".git" {
                 continue;
             } else if entry.path_is_symlink() {
-                self.link_target(entry.path(), &source).and_then(|to_where| symlink(to_where, &to))
+                self.link_target(entry.path(), &source).and_then(|target| symlink(target, &to))
             } else if entry.file_type().is_file() {
                 self.copy_file(entry.path(), &to, is_dependency)
             } else {
@@ -54,7 +54,9 @@ impl Copier {
             };
             let harmless =
                 [ErrorKind::AlreadyExists, ErrorKind::NotFound, ErrorKind::PermissionDenied];
-            if let Some(error) = copied.err().filter(|error| !harmless.contains(&error.kind())) {
+            if let Err(error) = copied
+                && !harmless.contains(&error.kind())
+            {
                 let cause = format!("{} could not be copied: {error}", entry.path().display());
                 return Err(io::Error::new(error.kind(), cause));
             }
@@ -84,7 +86,7 @@ impl Copier {
             return fs::set_permissions(to, original.permissions());
         }
         fs::copy(from, to)?;
-        // Python and make know from this time whether what was built from the file is still right.
+        // Python and make know from this time whether what was built from the file is up to date.
         File::open(to)?.set_modified(original.modified()?)
     }
 
@@ -102,11 +104,14 @@ impl Copier {
     }
 }
 
+/// Resolves each `..` in `path` by its text alone, without looking at the disk.
 fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
         match part {
-            Component::ParentDir => drop(plain.pop()),
+            Component::ParentDir => {
+                plain.pop();
+            }
             other => plain.push(other),
         }
     }

@@ -29,7 +29,9 @@ pub(crate) struct FileStamps(HashSet<u64>);
 impl FileStamps {
     pub fn of(path: &Path) -> Self {
         let mut stamps = HashSet::new();
-        visit_stamps(path, &mut |stamp| _ = stamps.insert(stamp));
+        visit_stamps(path, &mut |stamp| {
+            stamps.insert(stamp);
+        });
         Self(stamps)
     }
 
@@ -39,16 +41,20 @@ impl FileStamps {
     }
 }
 
-/// The caches that tools keep among the dependencies are left out.
+/// Calls `visit` with the stamp of each file at `path`. The caches that tools keep among the
+/// dependencies are left out.
 fn visit_stamps(path: &Path, visit: &mut dyn FnMut(u64)) {
     let Ok(found) = path.symlink_metadata() else { return };
     if !found.is_dir() {
-        return visit(stamp(path, &found));
+        visit(stamp(path, &found));
+        return;
     }
     for entry in path.read_dir().into_iter().flatten().flatten() {
         let inner = entry.path();
         if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            entry.metadata().iter().for_each(|found| visit(stamp(&inner, found)));
+            if let Ok(found) = entry.metadata() {
+                visit(stamp(&inner, &found));
+            }
         } else if !python::is_bytecode(&inner) && !node::is_cache(&inner) {
             visit_stamps(&inner, visit);
         }

@@ -4,26 +4,26 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use posse_core::Relocation;
 use posse_core::text::shell_word;
 
-use super::{Environment, Survey};
+use super::prelude::Prelude;
 use crate::folders::{entries, name_of};
 use crate::git::{path_list, path_word};
-use crate::project::Project;
 
-/// Reaches the environments that posse cannot copy or does not know of, such as conda's or Poetry's.
+/// Python runs this script as it starts. So it also works in the environments that posse cannot
+/// copy or does not know of, such as conda's or Poetry's.
 const START_UP_HOOK: &str = include_str!("sitecustomize.py");
 const MANIFESTS: [&str; 4] = ["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"];
-/// The longest first line of a script that every system takes.
+/// The longest `#!` line that every system accepts.
 const MAX_HEADER_BYTES: usize = 127;
 
 pub(super) fn is_environment(folder: &Path) -> bool {
     folder.join("pyvenv.cfg").exists()
 }
 
-/// Bytecode counts as right while its source has the same size and the same second as its time. So
-/// it cannot outlive a change of that source by posse, which may come within the second.
+/// Whether `path` is a folder of bytecode. Python trusts bytecode while its source has the same
+/// size, and the same time to the second. posse may change a source within that second, so bytecode
+/// must not be kept across such a change.
 pub(crate) fn is_bytecode(path: &Path) -> bool {
     path.ends_with("__pycache__")
 }
@@ -94,27 +94,26 @@ pub(super) fn with_usable_header(original: &[u8], relocated: Vec<u8>) -> Vec<u8>
     [header.as_bytes(), rest].concat()
 }
 
-pub(super) fn set_up(
-    environment: &mut Environment,
-    project: &Project,
-    survey: &Survey,
-    relocation: &Relocation,
+/// Writes [`START_UP_HOOK`] into `state`, and puts it on `PYTHONPATH`. The hook redirects imports
+/// from `checkout` to `worktree`, except for those below a path in `not_relocated`.
+pub(super) fn install_start_up_hook(
+    prelude: &mut Prelude,
     state: &Path,
+    checkout: &Path,
+    worktree: &Path,
+    not_relocated: &[PathBuf],
 ) -> io::Result<()> {
     let hook = state.join("python");
     fs::create_dir_all(&hook)?;
     fs::write(hook.join("sitecustomize.py"), START_UP_HOOK)?;
-    let top = &project.repository.top;
-    let kept = survey.usable_in_place().map(|path| top.join(path)).chain([project.home.clone()]);
-    let paths = [top.clone(), relocation.path(top)].into_iter().chain(kept);
-    fs::write(hook.join("paths"), path_list(paths))?;
-    environment
-        .set("PYTHONPATH", &format!("{}\"${{PYTHONPATH:+:$PYTHONPATH}}\"", path_word(&hook)));
-
-    let has_environment = survey.dependencies.iter().any(|path| is_environment(&top.join(path)));
-    if has_environment || !survey.environments.is_empty() {
-        // uv would find that the project's files are new, and need the network to install it again.
-        environment.set("UV_NO_SYNC", "1");
-    }
+    let mut paths = path_list([checkout, worktree]);
+    paths.extend(path_list(not_relocated));
+    fs::write(hook.join("paths"), paths)?;
+    prelude.set("PYTHONPATH", &format!("{}\"${{PYTHONPATH:+:$PYTHONPATH}}\"", path_word(&hook)));
     Ok(())
+}
+
+/// uv would find that the project's files are new, and need the network to install it again.
+pub(super) fn turn_off_uv_sync(prelude: &mut Prelude) {
+    prelude.set("UV_NO_SYNC", "1");
 }

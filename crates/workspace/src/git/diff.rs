@@ -87,7 +87,7 @@ impl Git<'_> {
         self.diff_with(&["--shortstat"], from, to).await
     }
 
-    /// The same without the summary, for which git would read every changed file.
+    /// Like [`Git::diff`] without the summary, for which git would have to read every changed file.
     pub async fn changes(self, from: &str, to: &str) -> Result<Vec<Change>> {
         Ok(self.diff_with(&[], from, to).await?.changes)
     }
@@ -98,7 +98,8 @@ impl Git<'_> {
         }
         let start = ["diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"];
         let diff = Diff::parse(&self.bytes(&[&start, options, &[from, to, "--"]].concat()).await?);
-        // An agent can write any tree, and git checks the names in one only when it checks it out.
+        // An agent can write any tree, and git checks a tree's paths only when it checks the tree
+        // out.
         if let Some(path) = diff.paths().find(|path| !is_plain_path(path)) {
             return Err(failed(format!("a commit has the forbidden path {}", path.display())));
         }
@@ -114,8 +115,8 @@ impl Git<'_> {
         Ok(format!("{}\n[The rest is not shown.]", head(&patch, MAX_PATCH_BYTES)))
     }
 
-    /// Takes the index and the files from the tree `from`, which both must hold, to the tree `to`.
-    /// Unlike `git read-tree -u`, it looks at no file but those that differ.
+    /// Changes the index and the files from the tree `from`, which both must hold, to the tree
+    /// `to`. Unlike `git read-tree -u`, this looks only at the files that differ.
     pub async fn switch(self, from: &str, to: &str) -> Result<()> {
         let mut changes = self.changes(from, to).await?;
         if changes.is_empty() {
@@ -139,9 +140,11 @@ impl Git<'_> {
             };
             entries.extend(entry.bytes().chain(path_list([path])));
         }
-        self.feed(&["update-index", "-z", "--index-info"], &entries).await?;
+        self.run_with_input(&["update-index", "-z", "--index-info"], &entries).await?;
         let written = changes.iter().filter(|change| change.after.is_some());
         let list = path_list(written.map(|change| &change.path));
-        self.feed(&["checkout-index", "--force", "--index", "-z", "--stdin"], &list).await.map(drop)
+        self.run_with_input(&["checkout-index", "--force", "--index", "-z", "--stdin"], &list)
+            .await
+            .map(drop)
     }
 }

@@ -12,6 +12,7 @@ const MAX_HUNK_BYTES: usize = 6000;
 const MAX_FILES_SHOWN: usize = 50;
 const MAX_MESSAGE_CHARS: usize = 2000;
 
+/// The result of a three-way merge.
 pub(crate) enum Merged {
     /// The merged tree.
     Clean(String),
@@ -23,6 +24,7 @@ pub(crate) struct Conflict {
     pub onto: String,
     /// The merged tree, with git's markers in it.
     pub tree: String,
+    /// The files with conflicts.
     pub files: Vec<String>,
     /// What git says of the conflicts that have no markers, such as those of a deleted file.
     pub messages: String,
@@ -34,7 +36,8 @@ impl Git<'_> {
         if work.base == onto {
             return Ok(Merged::Clean(tree_of(&work.tip)));
         }
-        // Before 2.40, git cannot be told the base, and finds it among the parents.
+        // Before 2.40, git cannot be told the merge base, and finds it among the parents. So the
+        // files of `onto` are committed again, with the work's base as their parent.
         let ours = self.commit(&tree_of(onto), &[&work.base], "Before the merge").await?;
         let merge = ["merge-tree", "--write-tree", "--name-only", &ours, &work.tip];
         let output = self.run(&merge).await?;
@@ -54,7 +57,7 @@ impl Git<'_> {
         Ok(Merged::Conflicted(Conflict { onto: onto.to_owned(), tree, files, messages }))
     }
 
-    /// The places where `conflict` has markers, as a diff from the side that was there first.
+    /// Shows where `conflict` has markers, as a diff from the commit that the work was merged with.
     pub async fn hunks(self, conflict: &Conflict) -> Result<String> {
         let files = conflict.files.iter().take(MAX_FILES_SHOWN);
         let files: Vec<_> = files.map(|file| format!(":(literal){file}")).collect();
@@ -72,7 +75,7 @@ impl Git<'_> {
         self.commit(&conflict.tree, &parents, &files).await
     }
 
-    /// The work as it was before it met the recorded `conflict`.
+    /// Returns the work as it was before it met `conflict`, a commit from [`Git::record_conflict`].
     pub async fn work_before(self, conflict: &str) -> Result<Work> {
         Ok(Work {
             tip: self.text(&["rev-parse", &format!("{conflict}^2")]).await?,
@@ -84,12 +87,14 @@ impl Git<'_> {
     /// The files in which `work` has not resolved its conflict, if it had one.
     pub async fn unresolved(self, work: &Work) -> Result<Vec<String>> {
         let Some(conflict) = &work.conflict else { return Ok(Vec::new()) };
-        // Some conflicts have no markers. Changing nothing at all resolves none of them.
+        // Some conflicts have no markers. If the agent has changed nothing at all, every conflict
+        // counts as unresolved.
         if self.changes(conflict, &work.tip).await?.is_empty() {
             let message = ["rev-list", "-1", "--no-commit-header", "--format=%B", conflict];
             return Ok(self.text(&message).await?.lines().map(str::to_owned).collect());
         }
-        // A line that only looks like a marker, such as a heading's underline, was there before.
+        // A line that only looks like a marker, such as a heading's underline, does not count if
+        // the work added it before the conflict.
         let harmless = self.added_markers(&self.work_before(conflict).await?).await?;
         let mut found = self.added_markers(work).await?;
         found.retain(|file, count| *count > harmless.get(file).copied().unwrap_or(0));
@@ -111,6 +116,22 @@ impl Git<'_> {
         }
         Ok(counts)
     }
+}
+
+/// The message for an agent whose `work` has met `conflict`, and whose files now have the markers.
+pub(crate) fn conflict_notice(conflict: &Conflict, work: &Work) -> String {
+    let notice = format!(
+        "Your changes conflict with others in {}. Those files now have git's markers, with the \
+         lines of your new HEAD first and yours second; `git diff {} {}` shows what you had \
+         changed. Lines on your side that it does not add are not yours, and stay only if HEAD has them. \
+         Resolve each conflict so that both changes do what they were meant to, remove the \
+         markers, and give your whole answer again. {}",
+        one_line(&conflict.files.join(", "), 2000),
+        head(&work.base, 12),
+        head(&work.tip, 12),
+        conflict.messages
+    );
+    notice.trim_end().to_owned()
 }
 
 fn is_marker(line: &str) -> bool {

@@ -12,7 +12,7 @@ pub(crate) enum RefUpdate {
         name: String,
         to: String,
     },
-    /// Fails unless the ref is at `from`, or with `None` does not exist.
+    /// Moves the ref only if it is at `from`. With `None`, the ref must not exist yet.
     Advance {
         name: String,
         from: Option<String>,
@@ -42,17 +42,17 @@ impl RefUpdate {
     }
 }
 
-/// A ref as it stands.
+/// A ref, as git lists it.
 pub(crate) struct Ref {
     pub name: String,
     pub id: String,
-    /// The worktree that has it checked out. It is empty if none does.
+    /// The worktree that has the ref checked out. It is empty if none does.
     pub checked_out_in: String,
 }
 
 impl Git<'_> {
-    /// The id of `name`, if there is such a thing.
-    pub async fn find(self, name: &str) -> Result<Option<String>> {
+    /// Returns the id of the object that `name` stands for, or `None` if there is no such object.
+    pub async fn rev_parse(self, name: &str) -> Result<Option<String>> {
         let output = self.run(&["rev-parse", "-q", "--verify", name]).await?;
         if output.code == Some(1) {
             return Ok(None);
@@ -81,6 +81,6 @@ impl Git<'_> {
             return Ok(());
         }
         let instructions: String = updates.iter().map(RefUpdate::instruction).collect();
-        self.feed(&["update-ref", "--stdin"], instructions.as_bytes()).await.map(drop)
+        self.run_with_input(&["update-ref", "--stdin"], instructions.as_bytes()).await.map(drop)
     }
 }

@@ -7,26 +7,27 @@ use super::{Git, fields, path_list, path_of};
 use crate::Result;
 use crate::folders::{entries, is_folder, is_reached_directly};
 
-/// With more names than this, git is quicker without them.
+/// With more pathspecs than this, git is faster if it lists everything.
 const MAX_PATHSPECS: usize = 100;
-/// git fails on a file that vanishes or shrinks while it reads it, and finds it gone the next time.
+/// How often a command that reads files is tried. git fails on a file that vanishes or shrinks
+/// during the read, but copes with that file on the next try.
 const ATTEMPTS: usize = 20;
 
-/// All of its paths start at the top of the files.
+/// How the files differ from an index. All paths are relative to the top of the working tree.
 #[derive(Default)]
 pub(crate) struct Scan {
     /// The files of the index that are changed or gone.
     pub modified: Vec<PathBuf>,
     /// The new files that git would add.
     pub added: BTreeSet<PathBuf>,
-    /// All else that is not in the index: what is ignored or left out, empty folders, and other
-    /// repositories. A folder that holds only such things is one entry.
+    /// Everything else that is not in the index: ignored files, files that were left out, empty
+    /// folders and other repositories. A folder that holds only such things is one entry.
     pub others: Vec<PathBuf>,
 }
 
 impl Git<'_> {
-    /// Looks at every file of the index once. What `leaves_out` is never among the added files,
-    /// and such a folder is not even entered.
+    /// Compares the files with the index, looking at each file once. A path for which `leaves_out`
+    /// is true is never among the added files, and such a folder is not even entered.
     pub async fn scan(self, leaves_out: &(dyn Fn(&Path) -> bool + Sync)) -> Result<Scan> {
         let mut scan = Scan::default();
         let mut untracked = Vec::new();
@@ -53,7 +54,7 @@ impl Git<'_> {
         let candidates: Vec<_> = untracked.iter().filter(|path| !leaves_out(path)).collect();
         scan.added = self.not_ignored(&candidates).await?;
         let is_candidate =
-            |path: &Path| candidates.binary_search_by(|it| it.as_path().cmp(path)).is_ok();
+            |path: &Path| candidates.binary_search_by(|other| other.as_path().cmp(path)).is_ok();
         scan.added.retain(|path| path.ancestors().any(is_candidate) && !leaves_out(path));
         for path in untracked {
             self.collect_others(path, &mut scan);
@@ -72,11 +73,13 @@ impl Git<'_> {
         let mut list = vec!["ls-files", "-z", "--others", "--exclude-standard", "--"];
         list.extend(pathspecs.iter().map(String::as_str));
         let listed = self.with_retries(&list, None).await?;
-        // A name with a slash at its end is a repository. To look into it, git would obey its config.
+        // A name that ends in a slash is a repository. It is skipped, because git would obey that
+        // repository's config to look into it.
         let files = fields(&listed).filter(|name| !name.ends_with(b"/"));
         Ok(files.map(|name| path_of(name).to_owned()).collect())
     }
 
+    /// Adds to `scan.others` the parts of the untracked `path` that are not among the added files.
     fn collect_others(self, path: PathBuf, scan: &mut Scan) {
         let next_added = scan.added.range(path.clone()..).next();
         match next_added {
@@ -103,16 +106,17 @@ impl Git<'_> {
         Ok(())
     }
 
-    /// Has git notice changes to the files that the user has told it to overlook.
+    /// Makes git notice changes to the files that the user has marked as assume-unchanged or
+    /// skip-worktree.
     pub async fn clear_assume_unchanged(self) -> Result<()> {
         let listed = self.bytes(&["ls-files", "-z", "-v"]).await?;
         let overlooked = fields(&listed).filter(|entry| b"hsS".contains(&entry[0]));
         let overlooked = overlooked.map(|entry| path_of(&entry[2..]));
-        // Those that are missing are outside a sparse checkout, and have not been deleted.
+        // A missing file keeps its mark: it is outside a sparse checkout, and has not been deleted.
         let list = path_list(overlooked.filter(|path| self.files.join(path).exists()));
         if !list.is_empty() {
             for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
-                self.feed(&["update-index", flag, "-z", "--stdin"], &list).await?;
+                self.run_with_input(&["update-index", flag, "-z", "--stdin"], &list).await?;
             }
         }
         Ok(())
@@ -132,12 +136,13 @@ impl Git<'_> {
         Ok(paths.map(path_of).filter(is_filled).map(Path::to_owned).collect())
     }
 
-    /// Runs a command that reads files, which other programs may be changing.
+    /// Runs a command that reads files, and tries again if it fails, because other programs may be
+    /// changing the files.
     async fn with_retries(self, arguments: &[&str], input: Option<&[u8]>) -> Result<Vec<u8>> {
         let mut attempts = 1;
         loop {
             let output = match input {
-                Some(input) => self.feed(arguments, input).await,
+                Some(input) => self.run_with_input(arguments, input).await,
                 None => self.bytes(arguments).await,
             };
             if output.is_ok() || attempts == ATTEMPTS {

@@ -1,19 +1,20 @@
-//! Working out what a merge would make of the user's files. Nothing here changes them.
+//! Working out what a merge would do to the user's files. Nothing here changes the files.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use posse_core::Action;
 
-use super::snapshot::Seen;
+use super::snapshot::SeenFiles;
 use super::{MergeLock, Project};
-use crate::Result;
-use crate::apply::{Content, read_saved};
+use crate::content::{Content, read_saved};
 use crate::folders::blocking;
 use crate::git::{Change, Conflict, Diff, Merged};
 use crate::work::Work;
+use crate::{Result, failed};
 
-/// Some editors save a file by moving it away and writing a new one, which takes less than this.
+/// Some editors save a file by moving it away and writing a new one. The file is missing for less
+/// than this time.
 const SAVE_TIME: Duration = Duration::from_millis(100);
 
 pub(crate) enum MergePlan {
@@ -29,8 +30,9 @@ pub(crate) struct Merge {
     pub tree: String,
     /// The changes from `onto` to `tree`.
     pub diff: Diff,
-    /// The user's files at those paths, which `onto` has too. It is empty if they are not involved.
-    pub seen: Seen,
+    /// The user's files at the changed paths, as they were read for this plan. `onto` has the same
+    /// content at those paths. This is empty if the merge does not go into the user's files.
+    pub seen: SeenFiles,
 }
 
 impl Project {
@@ -42,13 +44,21 @@ impl Project {
             Merged::Clean(tree) => {
                 let diff = git.diff(onto, &tree).await?;
                 self.check_mergeable(&diff.changes)?;
-                MergePlan::Clean(Merge { onto: onto.to_owned(), tree, diff, seen: Seen::new() })
+                MergePlan::Clean(Merge {
+                    onto: onto.to_owned(),
+                    tree,
+                    diff,
+                    seen: SeenFiles::new(),
+                })
             }
         })
     }
 
-    /// Plans to merge `work` into the user's files, which are probably as in the commit `likely`.
-    /// Only the files that the merge changes are read, unless one of those is not.
+    /// Plans to merge `work` into the user's files, which probably match the commit `likely`.
+    ///
+    /// A snapshot of all files is slow, so this first merges into `likely` and reads only the files
+    /// that the merge changes. If one of them differs from `likely`, it takes a snapshot and merges
+    /// again.
     pub async fn plan_merge_into_files(
         &self,
         work: &Work,
@@ -56,8 +66,9 @@ impl Project {
         lock: &MergeLock,
     ) -> Result<MergePlan> {
         let mut onto = likely.to_owned();
-        let mut seen = Seen::new();
-        // A second round may bring in more files, as a merge follows those that the user has moved.
+        let mut seen = SeenFiles::new();
+        // A later round may change other files, because a merge follows files that the user has
+        // moved.
         loop {
             let merge = match self.plan_merge(work, &onto).await? {
                 MergePlan::Clean(merge) => merge,
@@ -73,10 +84,11 @@ impl Project {
         }
     }
 
-    pub async fn read_files(&self, changes: Vec<Change>) -> Result<Seen> {
+    /// Reads the user's files at the paths of `changes`.
+    pub async fn read_files(&self, changes: Vec<Change>) -> Result<SeenFiles> {
         let top = self.repository.top.clone();
         let read = move || {
-            let mut seen = Seen::new();
+            let mut seen = SeenFiles::new();
             let mut has_waited = false;
             for Change { path, before, .. } in changes {
                 let mut content = read_saved(&top.join(&path))?;
@@ -92,7 +104,22 @@ impl Project {
         Ok(blocking(read).await?)
     }
 
-    /// `merge` as the gate and the hooks see it, with `patch` for those who read it.
+    /// Fails if one of `changes` is outside the workspace, or changes a submodule.
+    pub fn check_mergeable(&self, changes: &[Change]) -> Result<()> {
+        for Change { path, before, after } in changes {
+            let cause = if !path.starts_with(self.prefix()) {
+                "is outside the workspace"
+            } else if before.iter().chain(after).any(|blob| blob.is_submodule()) {
+                "is a repository of its own"
+            } else {
+                continue;
+            };
+            return Err(failed(format!("nothing was merged, as {} {cause}", path.display())));
+        }
+        Ok(())
+    }
+
+    /// Describes `merge` as an action for the gate and the hooks. `patch` is its diff as text.
     pub fn action_of(&self, merge: &Merge, patch: String) -> Action {
         let paths: Vec<PathBuf> =
             merge.diff.paths().map(|path| self.repository.top.join(path)).collect();

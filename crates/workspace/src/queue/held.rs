@@ -9,11 +9,12 @@ use super::MergeQueue;
 use super::line::ItemCommit;
 use crate::apply::{Applied, apply};
 use crate::git::{Merged, RefUpdate};
-use crate::project::MergePlan;
+use crate::project::{MergeLock, MergePlan};
 use crate::work::Work;
 use crate::{Result, uninterrupted};
 
-/// What to do when work merges cleanly, but with other changes to the same files.
+/// What to do when work merges without a conflict, but someone else has changed the same files. The
+/// merged files are then not the files that were checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Overlaps {
     /// The result must be checked before it goes any further.
@@ -22,29 +23,33 @@ pub enum Overlaps {
     Accept,
 }
 
-/// A draft of the held part of a queue's line. The queue changes only when it is saved.
+/// An editable copy (a *draft*) of the commits that wait for a final check. The queue's line
+/// changes only when the draft is saved.
 pub struct HeldLine {
     queue: Arc<MergeQueue>,
+    /// The commit that the draft starts from: the destination when the draft was made.
     base: String,
+    /// The held commits, oldest first.
     commits: Vec<ItemCommit>,
     /// The commits that have left the draft, and are not on their agents' branches yet.
     taken_out: Vec<ItemCommit>,
-    /// The items whose own checks ran on other files than the draft now has for them.
+    /// The items whose files in the draft are not the files that their own checks ran on.
     unchecked: BTreeSet<u32>,
     /// Whether a commit has been taken out since [`HeldLine::needing_check`] was last called.
     has_shrunk: bool,
 }
 
 impl MergeQueue {
-    /// The held commits, on top of the destination as it is now. Those that conflict with that are
-    /// taken out.
+    /// Returns a draft of the held commits, rebased onto the destination as it is now. A commit
+    /// that conflicts with the destination is taken out of the draft.
     pub async fn held_line(self: &Arc<Self>) -> Result<HeldLine> {
         let lock = self.project.lock().await?;
         let (old_base, tip) =
-            self.look_while_locked(&lock, |line| (line.base.clone(), line.tip.clone())).await?;
-        let base = self.destination_on(Some(&old_base), &lock).await?;
+            self.read_line_locked(&lock, |line| (line.base.clone(), line.tip.clone())).await?;
+        let base = self.destination_commit(Some(&old_base), &lock).await?;
         drop(lock);
-        // A kill may have come just after they were put on the branch.
+        // Commits that `base` has are left out: a kill may have come after they reached the branch,
+        // but before the queue's refs said so.
         let commits = self.item_commits(&[&tip, "--not", &old_base, &base]).await?;
         let mut line = HeldLine {
             queue: self.clone(),
@@ -60,37 +65,52 @@ impl MergeQueue {
 
     /// Whether the line has a commit of the item at `index`, held or delivered.
     pub async fn has_item(&self, index: u32) -> Result<bool> {
-        self.look(|line| line.landed.contains_key(&index)).await
+        self.read_line(|line| line.landed.contains_key(&index)).await
     }
 }
 
 impl HeldLine {
-    /// How many commits it has.
+    /// How many commits the draft has.
     pub fn count(&self) -> usize {
         self.commits.len()
     }
 
-    /// The commit that has the work of the first `count` items.
+    /// The commit that has the work of the draft's first `count` items. With 0, it is the base.
+    ///
+    /// # Panics
+    ///
+    /// Panics if `count` is greater than [`count`](Self::count).
     pub fn after(&self, count: usize) -> &str {
-        count.checked_sub(1).map_or(&self.base, |last| &self.commits[last].id)
+        if count == 0 { &self.base } else { &self.commits[count - 1].id }
     }
 
-    /// The item of the commit at `position`.
+    /// The index in its map of the item whose commit is at `position` in the draft.
+    ///
+    /// # Panics
+    ///
+    /// Panics if the draft has no commit at `position`.
     pub fn item_at(&self, position: usize) -> u32 {
         self.commits[position].index
     }
 
-    /// Takes out the commits of `items`, and later ones that conflict without them.
+    /// Takes the commits of `items` out of the draft, and rebases the later commits. A later commit
+    /// that then has a conflict is taken out too.
     pub async fn take_out(&mut self, items: &[u32]) -> Result<()> {
         let first = self.commits.iter().position(|commit| items.contains(&commit.index));
         let Some(first) = first else { return Ok(()) };
-        let later = self.commits.split_off(first).into_iter();
-        let (out, staying): (Vec<_>, _) = later.partition(|commit| items.contains(&commit.index));
-        self.taken_out.extend(out);
+        let mut staying = Vec::new();
+        for commit in self.commits.split_off(first) {
+            if items.contains(&commit.index) {
+                self.taken_out.push(commit);
+            } else {
+                staying.push(commit);
+            }
+        }
         self.has_shrunk = true;
         self.append(staying).await
     }
 
+    /// Rebases `commits` onto the end of the draft, one by one. Those that conflict are taken out.
     async fn append(&mut self, commits: Vec<ItemCommit>) -> Result<()> {
         let git = self.queue.committer().await;
         for commit in commits {
@@ -104,7 +124,8 @@ impl HeldLine {
                 self.has_shrunk = true;
                 continue;
             };
-            // It may have relied on work that is gone, or the user has changed one of its files.
+            // The item's check no longer counts if the item may have relied on work that was taken
+            // out, or if the user has changed one of the item's files.
             if self.has_shrunk
                 || git.changes(&parent, &tree).await?
                     != git.changes(&commit.parent, &commit.id).await?
@@ -117,12 +138,12 @@ impl HeldLine {
         Ok(())
     }
 
-    /// Those of `items` whose own checks must run again, for what has become of the draft since
-    /// this was last asked.
+    /// Returns the `items` whose own checks must run again, because of changes to the draft since
+    /// the last call.
     pub fn needing_check<'a>(&mut self, items: &'a [HeldItem]) -> Vec<&'a HeldItem> {
         let unchecked = std::mem::take(&mut self.unchecked);
         let has_shrunk = std::mem::take(&mut self.has_shrunk);
-        // An item that changed nothing may have found its job done by one that is gone.
+        // An item that changed nothing may have passed only thanks to work that is now taken out.
         let needs_check =
             |item: &&HeldItem| unchecked.contains(&item.index) || (has_shrunk && !item.has_changes);
         items.iter().filter(needs_check).collect()
@@ -133,8 +154,8 @@ impl HeldLine {
         self.taken_out.iter().any(|commit| commit.index == index)
     }
 
-    /// Makes the draft the queue's line. The work that was taken out goes on the branches of its
-    /// agents, which are among `items`.
+    /// Makes the draft the queue's line. The work of each commit that was taken out is saved on its
+    /// agent's branch, whose name comes from `items`.
     pub async fn save(&mut self, items: &[HeldItem]) -> Result<()> {
         let queue = &self.queue;
         for commit in std::mem::take(&mut self.taken_out) {
@@ -144,11 +165,19 @@ impl HeldLine {
         }
         let _lock = queue.project.lock().await?;
         *queue.line.lock() = None;
-        queue.project.git().update_refs(&queue.to_hold(&self.base, self.after(self.count()))).await
+        let updates = queue.updates_to_hold(&self.base, self.after(self.count()));
+        queue.project.git().update_refs(&updates).await
     }
 
-    /// Brings the saved commits to the destination. It gives `false` if nothing has changed, as the
-    /// destination is no longer what they were checked with.
+    /// Brings the saved commits to the destination.
+    ///
+    /// Returns `false`, and delivers nothing, if the destination has changed since the draft was
+    /// made in a way that matters. The caller must then start again with [`MergeQueue::held_line`].
+    ///
+    /// # Errors
+    ///
+    /// Fails if the destination branch is checked out. Writing the user's files can fail as in
+    /// [`QueuedItem::land`](crate::QueuedItem::land).
     pub async fn deliver(self, overlaps: Overlaps) -> Result<bool> {
         let work = Work::between(&self.base, self.after(self.count()));
         if work.base == work.tip {
@@ -156,31 +185,40 @@ impl HeldLine {
         }
         let queue = self.queue;
         let lock = queue.project.lock().await?;
-        uninterrupted(async move {
-            let project = &queue.project;
-            *queue.line.lock() = None;
-            let mut updates = queue.to_hold(&work.tip, &work.tip);
-            if let Some(name) = queue.branch() {
-                let from = queue.branch_tip().await?;
-                if from.as_ref().is_some_and(|from| *from != work.base) {
-                    return Ok(false);
-                }
-                updates.insert(0, RefUpdate::Advance { name, from, to: work.tip });
-                return project.git().update_refs(&updates).await.map(|()| true);
-            }
-            let MergePlan::Clean(merge) =
-                project.plan_merge_into_files(&work, &work.base, &lock).await?
-            else {
-                return Ok(false);
-            };
-            if overlaps == Overlaps::NeedCheck
-                && merge.diff.changes != project.git().changes(&work.base, &work.tip).await?
-            {
+        uninterrupted(async move { queue.deliver(work, overlaps, &lock).await }).await
+    }
+}
+
+impl MergeQueue {
+    /// The part of [`HeldLine::deliver`] that must not be interrupted. `work` spans all held
+    /// commits.
+    async fn deliver(&self, work: Work, overlaps: Overlaps, lock: &MergeLock) -> Result<bool> {
+        let project = &self.project;
+        *self.line.lock() = None;
+        // Once the base is at the tip, no commit is held.
+        let mut updates = self.updates_to_hold(&work.tip, &work.tip);
+
+        if let Some(name) = self.branch() {
+            let from = self.branch_tip().await?;
+            let branch_has_moved = from.as_ref().is_some_and(|from| *from != work.base);
+            if branch_has_moved {
                 return Ok(false);
             }
-            Ok(apply(project, &merge, updates, &lock).await? == Applied::Whole)
-        })
-        .await
+            updates.insert(0, RefUpdate::Advance { name, from, to: work.tip });
+            project.git().update_refs(&updates).await?;
+            return Ok(true);
+        }
+
+        let plan = project.plan_merge_into_files(&work, &work.base, lock).await?;
+        let MergePlan::Clean(merge) = plan else { return Ok(false) };
+        // The changes differ if the user has edited a file that the held commits change too.
+        if overlaps == Overlaps::NeedCheck
+            && merge.diff.changes != project.git().changes(&work.base, &work.tip).await?
+        {
+            return Ok(false);
+        }
+        let applied = apply(project, &merge, updates, lock).await?;
+        Ok(applied == Applied::Whole)
     }
 }
 

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use posse_core::Place;
 
-use super::turns::Turn;
+use super::turns::LandingTurn;
 use super::{Destination, MergeQueue};
 use crate::Result;
 use crate::folders::make_private;
-use crate::git::Merged;
-use crate::work::{Work, WorkRefs, conflict_notice};
+use crate::git::{Merged, conflict_notice};
+use crate::work::Work;
+use crate::work_refs::WorkRefs;
 use crate::worktree::{Worktree, write_origin};
 use crate::worktrees::{NamedWorktree, finish_old_merge};
 
@@ -19,42 +20,54 @@ const STARTS_AFRESH: &str = "If you had changed any file, that is gone, and must
 /// Names one item of a map, and its agents.
 #[derive(Clone, Debug)]
 pub struct ItemNames {
-    /// The item's place in its map.
+    /// The item's index in its map.
     pub index: u32,
-    /// The name of its agent's work.
+    /// The name of the current agent's work, from which its branch and its refs are named.
     pub own: String,
-    /// Those of the agents that had the item before.
+    /// The same kind of name for each agent that had the item before the current one.
     pub replaced: Vec<String>,
-    /// Whether its agent has been at work before this attempt.
+    /// Whether the current agent has been at work before this attempt.
     pub has_begun: bool,
-    /// Whether it may have changed a file then.
+    /// Whether the current agent may have changed a file before this attempt.
     pub may_have_work: bool,
 }
 
 /// What became of an item's work.
 pub struct ItemReport {
-    /// Says what its changes are, and where.
+    /// Says what the item changed, and where the changes are now.
     pub changes: String,
-    /// A sentence for each kind of change that git does not have, and that so is never merged.
+    /// One sentence for each kind of change that git does not track, and that is therefore never
+    /// merged.
     pub not_merged: Vec<String>,
 }
 
 /// An item whose agent is at work in a worktree of the pool.
 ///
-/// If it is dropped, the worktree stays on disk with its work, for the agent's next attempt.
+/// If this value is dropped, the worktree stays on disk with its work, for the agent's next
+/// attempt.
 pub struct QueuedItem {
     pub(super) queue: Arc<MergeQueue>,
     pub(super) names: ItemNames,
     pub(super) worktree: Worktree,
-    pub(super) turn: Option<Turn>,
-    /// What there is to say of its work, once that has landed or has turned out to be nothing.
+    /// The item's place in the order of landings. The item has it from its first try to land until
+    /// it has landed or is put away.
+    pub(super) turn: Option<LandingTurn>,
+    /// The report on the item's work. It is set once the work has landed, or once it is known that
+    /// there is nothing to land.
     pub(super) report: Option<String>,
-    /// When each of its checks began and ended, by the file system's clock.
+    /// When each of the item's checks began and ended, by the file system's clock.
     checks: Vec<(i64, i64)>,
 }
 
 impl MergeQueue {
-    /// Gives the item a worktree at the end of the line, with any work that its agent has done.
+    /// Gives the item a worktree, and says where its agent is to work.
+    ///
+    /// A new item starts at the end of the line. An item that has been worked on before gets its
+    /// work back: in the worktree that an interrupted attempt left, or else from its branch.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the worktree cannot be made, which includes a failure of `worktree.setup`.
     pub async fn open_item(self: &Arc<Self>, names: ItemNames) -> Result<(QueuedItem, Place)> {
         let (worktree, place) = match self.pool.find(&names.own).await? {
             Some(mut worktree) => {
@@ -71,14 +84,19 @@ impl MergeQueue {
                 (worktree, place)
             }
         };
-        let queue = self.clone();
-        Ok((
-            QueuedItem { queue, names, worktree, turn: None, report: None, checks: Vec::new() },
-            place,
-        ))
+        let item = QueuedItem {
+            queue: self.clone(),
+            names,
+            worktree,
+            turn: None,
+            report: None,
+            checks: Vec::new(),
+        };
+        Ok((item, place))
     }
 
-    /// Gives a worktree to an agent whose work, if it has any, is on its branch.
+    /// Gives a new worktree to an agent that has been at work before. Any work on the agent's
+    /// branch is rebased onto the end of the line, unless it still has an unresolved conflict.
     async fn reopen(&self, names: &ItemNames) -> Result<(Worktree, Place)> {
         let name = &*names.own;
         let kept = self.kept_work(name).await?;
@@ -87,8 +105,13 @@ impl MergeQueue {
         let mut worktree = self.pool.take(Some(name), &work).await?;
 
         let git = self.project.git();
-        let mut task = (kept.is_none() && names.may_have_work).then(|| STARTS_AFRESH.to_owned());
-        if kept.is_some() && git.unresolved(&work).await?.is_empty() {
+        // What the agent must do before it can answer again, if anything.
+        let mut task = None;
+        if kept.is_none() {
+            if names.may_have_work {
+                task = Some(STARTS_AFRESH.to_owned());
+            }
+        } else if git.unresolved(&work).await?.is_empty() {
             match git.merge(&work, &tip).await? {
                 Merged::Clean(tree) => worktree.rebase(&tip, &tree).await?,
                 Merged::Conflicted(conflict) => {
@@ -99,11 +122,15 @@ impl MergeQueue {
         }
         let mut place = worktree.place()?;
         place.needs_work = task.is_some();
-        place.notice = Some(task.map_or(MOVED.to_owned(), |task| format!("{MOVED} {task}")));
+        place.notice = Some(match task {
+            Some(task) => format!("{MOVED} {task}"),
+            None => MOVED.to_owned(),
+        });
         Ok((worktree, place))
     }
 
-    /// Whether the agent `name`, which release 0.1.0 had begun to merge, has nothing left to merge.
+    /// Finishes any merge that release 0.1.0 began for the agent `name`. Returns whether the agent
+    /// then has nothing left to merge.
     pub async fn is_merged_by_old_release(&self, name: &str) -> Result<bool> {
         finish_old_merge(&self.project, name, self.project.lock().await?).await?;
         // The line may have been read from files that were half merged.
@@ -111,6 +138,7 @@ impl MergeQueue {
         Ok(self.kept_work(name).await?.is_none())
     }
 
+    /// Returns the work on the branch of the agent `name`, if there is any.
     async fn kept_work(&self, name: &str) -> Result<Option<Work>> {
         // In release 0.1.0, an item's worktree had its agent's name.
         let named = NamedWorktree::new(&self.project, name);
@@ -120,16 +148,20 @@ impl MergeQueue {
         Ok(WorkRefs::read(self.project.git(), name).await?.work)
     }
 
-    /// Removes what is left of the attempts at an item that has passed.
+    /// Removes the worktrees and the branches that earlier attempts left, for an item that has
+    /// passed. The current agent's branch stays if it is the item's destination.
     pub async fn forget_attempts(&self, names: &ItemNames) -> Result<()> {
         let own = names.has_begun.then_some(&names.own);
         for name in names.replaced.iter().chain(own) {
             if let Some(worktree) = self.pool.find(name).await? {
                 worktree.remove().await?;
             }
-            if *name != names.own || self.options.destination != Destination::OwnBranches {
+            let branch_is_destination =
+                *name == names.own && self.options.destination == Destination::OwnBranches;
+            if !branch_is_destination {
                 let git = self.project.git();
-                git.update_refs(&WorkRefs::read(git, name).await?.to_delete()).await?;
+                let refs = WorkRefs::read(git, name).await?;
+                git.update_refs(&refs.updates_to_delete()).await?;
             }
         }
         Ok(())
@@ -137,7 +169,8 @@ impl MergeQueue {
 }
 
 impl QueuedItem {
-    /// Runs `check`. The ignored files that it writes are then not taken for the agent's.
+    /// Runs `check` and notes when it ran, so that the ignored files which it writes are not saved
+    /// as the agent's work.
     pub async fn during_check<T>(&mut self, check: impl Future<Output = T>) -> Result<T> {
         let start = self.worktree.file_time().await?;
         let result = check.await;
@@ -145,41 +178,35 @@ impl QueuedItem {
         Ok(result)
     }
 
-    /// Removes what a check that failed has left and the next one must not see.
+    /// Removes what a failed check has left and the next check must not see. Capturing the worktree
+    /// does that: it deletes Python's bytecode, which could hide the agent's next edit.
     pub async fn tidy_after_failed_check(&mut self) -> Result<()> {
         self.worktree.capture().await.map(drop)
     }
 
-    /// Whether the item's work has landed, or has turned out to be nothing.
+    /// Whether the item's work has landed, or there was nothing to land.
     pub async fn has_landed(&mut self) -> Result<bool> {
-        // A stop may have come while it landed, which goes on regardless.
-        let index = self.names.index;
-        if self.report.is_none() && self.queue.look(|line| line.landed.contains_key(&index)).await?
-        {
+        // A landing goes on after its caller is stopped, and then only the line knows the result.
+        if self.report.is_none() && self.queue.has_item(self.names.index).await? {
             self.report = Some("Its changes have landed.".to_owned());
         }
         Ok(self.report.is_some())
     }
 
-    /// Ends the item's use of its worktree, and says what its work is and where. Work that has not
-    /// landed goes on the agent's branch. The agent's processes must have ended.
+    /// Returns the worktree to the pool, and reports what the item's work is and where. Work that
+    /// has not landed is saved on the agent's branch. The agent's processes must have ended.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the work cannot be saved on the branch. The worktree then stays on disk with the
+    /// work. Also fails if what earlier attempts left cannot be removed.
     pub async fn put_away(mut self) -> Result<ItemReport> {
         self.turn = None;
         let queue = self.queue.clone();
         let has_passed = self.report.is_some();
         let changes = match self.report.take() {
             Some(report) => report,
-            None => {
-                let mut work = self.worktree.capture().await?;
-                let git = queue.project.git();
-                // Its branch is of more use without git's markers.
-                if let Some(conflict) = work.conflict.clone()
-                    && !git.unresolved(&work).await?.is_empty()
-                {
-                    work = git.work_before(&conflict).await?;
-                }
-                queue.project.keep_work(&self.names.own, &work).await?
-            }
+            None => self.keep_work_on_branch().await?,
         };
         let mut not_merged = Vec::from_iter(self.worktree.dependency_warning());
         not_merged.extend(self.keep_ignored_work());
@@ -190,16 +217,32 @@ impl QueuedItem {
         Ok(ItemReport { changes, not_merged })
     }
 
-    /// Moves what the agent has made and git does not keep out of the worktree, as far as there is
-    /// room for it, and says what became of it.
+    /// Saves work that has not landed on the agent's branch, and returns the report on it.
+    async fn keep_work_on_branch(&mut self) -> Result<String> {
+        let mut work = self.worktree.capture().await?;
+        let project = &self.queue.project;
+        let git = project.git();
+        // A branch with conflict markers is of little use, so it gets the work from before the
+        // conflict.
+        if let Some(conflict) = work.conflict.clone()
+            && !git.unresolved(&work).await?.is_empty()
+        {
+            work = git.work_before(&conflict).await?;
+        }
+        project.keep_work(&self.names.own, &work).await
+    }
+
+    /// Moves the ignored files that the agent has made to `kept/` in posse's home, up to the
+    /// queue's limit. Returns sentences that say what became of the files.
     fn keep_ignored_work(&self) -> Vec<String> {
         let mut work = self.worktree.ignored_work().without_byproducts(&self.checks);
-        let dropped = work.split_off_excess(&mut self.queue.room_to_keep.lock());
+        let dropped = work.split_off_excess(&mut self.queue.kept_bytes_left.lock());
         let mut sentences = Vec::new();
         if !work.is_empty() {
             let project = &self.queue.project;
             let folder = project.home.join("kept").join(&self.names.own);
-            let (names, files) = (work.names(), folder.join("files"));
+            let names = work.names();
+            let files = folder.join("files");
             let made = make_private(&folder).and_then(|()| write_origin(project, &folder));
             sentences.push(match made.and_then(|()| work.move_to(&files)) {
                 Ok(()) => format!("What git does not keep is in {}: {names}", files.display()),

@@ -6,37 +6,42 @@ use posse_core::Action;
 use posse_core::text::head;
 
 use super::held::Overlaps;
-use super::turns::Turn;
+use super::turns::LandingTurn;
 use super::{Destination, MergeQueue, QueuedItem};
 use crate::apply::{Applied, apply};
-use crate::git::RefUpdate;
+use crate::git::{RefUpdate, conflict_notice};
 use crate::project::{Merge, MergeLock, MergePlan};
-use crate::work::{NO_CHANGE, Work, WorkRefs, conflict_notice, own_ref};
+use crate::work::{NO_CHANGE, Work};
+use crate::work_refs::{WorkRefs, posse_ref};
 use crate::{Result, uninterrupted};
 
-/// What stands between an item that has passed its check and the end of the line.
+/// The result of [`QueuedItem::plan_landing`]: whether the item can land, or what must happen
+/// first.
 pub enum Landing {
-    /// It has nothing to land, and so is done.
+    /// The item is done: it changed nothing, or the line has all of its changes already.
     NothingToLand,
-    /// Others have changed its files. Its worktree now has the merged result, which is to be checked.
+    /// Others have changed files that the item changed too. The item's worktree now has the merged
+    /// result, and the item's check must run on that.
     CheckAgain,
-    /// Others have changed the same lines. Its worktree now has git's markers.
+    /// Others have changed the same lines as the item. The item's worktree now has git's conflict
+    /// markers, for its agent to resolve.
     Conflict {
-        /// The files.
+        /// The files with conflicts.
         files: Vec<String>,
-        /// What its agent is to be told.
+        /// The message for the item's agent.
         notice: String,
     },
-    /// It has not resolved its conflicts in these files.
+    /// The agent has not resolved an earlier conflict in these files.
     Unresolved(Vec<String>),
-    /// Nothing does.
+    /// The item can land now, with [`QueuedItem::land`].
     Ready(ReadyToLand),
 }
 
-/// An item's merge, and the lock that keeps it right until it has landed or is dropped.
+/// An item's planned merge. It holds the merge lock, so no other item can land until this value is
+/// used or dropped.
 pub struct ReadyToLand {
     merge: Merge,
-    /// Where the branch is that it goes to, if it goes to one that exists.
+    /// The commit of the destination branch, if the work goes straight to a branch that exists.
     branch_tip: Option<String>,
     lock: MergeLock,
 }
@@ -51,8 +56,14 @@ impl QueuedItem {
         self.queue.project.git().unresolved(&work).await
     }
 
-    /// Waits for the item's turn, and merges its work with all that has landed. The agent's
-    /// processes must have ended.
+    /// Waits for the item's turn, and works out the merge of its work with the end of the line. The
+    /// destination does not change yet. The agent's processes must have ended.
+    ///
+    /// # Errors
+    ///
+    /// A conflict is not an error, but a [`Landing`]. This fails if the work changes a submodule or
+    /// a file outside the workspace, if the destination branch is checked out, or if another
+    /// program keeps one of the user's files open for writing.
     pub async fn plan_landing(&mut self, overlaps: Overlaps) -> Result<Landing> {
         let queue = self.queue.clone();
         let project = &queue.project;
@@ -68,7 +79,7 @@ impl QueuedItem {
         }
         if self.turn.is_none() {
             let paths: Vec<_> = own_changes.iter().map(|change| &change.path).collect();
-            self.turn = Some(Turn::wait(project, &queue.shared_target(), &paths).await?);
+            self.turn = Some(LandingTurn::wait(project, &queue.turn_scope(), &paths).await?);
         }
 
         let lock = project.lock().await?;
@@ -80,6 +91,8 @@ impl QueuedItem {
                 let notice = conflict_notice(&conflict, &work);
                 Ok(Landing::Conflict { files: conflict.files, notice })
             }
+            // A change names a file's content before and after. So the merge's changes differ from
+            // the item's own exactly when someone else has changed one of the item's files.
             MergePlan::Clean(merge)
                 if overlaps == Overlaps::NeedCheck && merge.diff.changes != own_changes =>
             {
@@ -95,9 +108,11 @@ impl QueuedItem {
         }
     }
 
-    /// The merge as the gate sees it. Only hooks read the diff, so it is made only if `with_diff`.
+    /// Describes the merge as an action for the gate. Only hooks read the diff, so it is made only
+    /// if `with_diff` is set.
     pub async fn action_of(&self, ready: &ReadyToLand, with_diff: bool) -> Result<Action> {
-        let (project, merge) = (&self.queue.project, &ready.merge);
+        let project = &self.queue.project;
+        let merge = &ready.merge;
         let mut diff = String::new();
         if with_diff {
             diff = project.git().patch(&merge.onto, &merge.tree).await?;
@@ -105,24 +120,37 @@ impl QueuedItem {
         Ok(project.action_of(merge, diff))
     }
 
-    /// Lands the work as one commit with `message`. It gives `false` if nothing has changed, as the
-    /// user saved one of the files at that moment; the landing must then be planned again.
+    /// Lands the work as one commit with `message`. The landing goes on even if this future is
+    /// dropped.
+    ///
+    /// Returns `false`, with nothing changed, if the user has just saved a conflicting change to
+    /// one of the files. The caller must then plan the landing again.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Conflict`](posse_core::WorkspaceError::Conflict) if the user has a folder where a
+    /// file must go, or a file where a folder must go. Nothing has changed then. After another
+    /// error, the user's files may be partly written. Whoever takes the merge lock next completes
+    /// or undoes that write.
     pub async fn land(&mut self, ready: ReadyToLand, message: &str) -> Result<bool> {
         let queue = self.queue.clone();
-        let (index, name) = (self.names.index, self.names.own.clone());
+        let index = self.names.index;
+        let name = self.names.own.clone();
         let message = format!("{message}\n\n{}", queue.trailer(index));
         let landing = async move { queue.land(ready, index, &name, &message).await };
         self.report = uninterrupted(landing).await?;
-        if self.report.is_some() {
+        let has_landed = self.report.is_some();
+        if has_landed {
             self.turn = None;
         }
-        Ok(self.report.is_some())
+        Ok(has_landed)
     }
 }
 
 impl MergeQueue {
-    /// Names what the items land on. Those of other maps may land there too.
-    fn shared_target(&self) -> String {
+    /// Names what the items land on. Items wait for each other's turns only within one scope. Maps
+    /// that land straight on the same destination share a scope, and any other map has its own.
+    fn turn_scope(&self) -> String {
         match &self.options.destination {
             Destination::Workspace if !self.options.holds => ":workspace".to_owned(),
             Destination::Branch(name) if !self.options.holds => format!(":branch:{name}:"),
@@ -130,83 +158,108 @@ impl MergeQueue {
         }
     }
 
-    /// Plans to merge `work` at the end of the line, which takes in what others have done to the
-    /// destination. With the plan comes the tip of the branch, if the work goes straight there.
+    /// Plans to merge `work` at the end of the line. If the work goes straight to the destination,
+    /// the end of the line first moves to include what others have changed there.
+    ///
+    /// Also returns the value for [`ReadyToLand::branch_tip`].
     async fn plan_at_tip(
         &self,
         work: &Work,
         lock: &MergeLock,
     ) -> Result<(MergePlan, Option<String>)> {
-        let tip = self.look_while_locked(lock, |line| line.tip.clone()).await?;
+        let tip = self.read_line_locked(lock, |line| line.tip.clone()).await?;
         let branch_tip = if self.options.holds { None } else { self.branch_tip().await? };
-        let plan = if self.writes_files_at_once() {
+        let plan = if self.lands_in_users_files() {
             self.project.plan_merge_into_files(work, &tip, lock).await?
         } else {
             self.project.plan_merge(work, branch_tip.as_ref().unwrap_or(&tip)).await?
         };
+        let new_tip = match &plan {
+            MergePlan::Clean(merge) => &merge.onto,
+            MergePlan::Conflicted(conflict) => &conflict.onto,
+        };
         if let Some(line) = &mut *self.line.lock() {
-            line.tip.clone_from(match &plan {
-                MergePlan::Clean(merge) => &merge.onto,
-                MergePlan::Conflicted(conflict) => &conflict.onto,
-            });
+            line.tip.clone_from(new_tip);
         }
         Ok((plan, branch_tip))
     }
 
-    pub(super) fn writes_files_at_once(&self) -> bool {
+    /// Whether each landing writes the user's files, with no final check before that.
+    pub(super) fn lands_in_users_files(&self) -> bool {
         self.options.destination == Destination::Workspace && !self.options.holds
     }
 
-    /// Gives the report on the item's work, unless the merge has gone stale.
+    /// The part of [`QueuedItem::land`] that must not be interrupted. Returns the report on the
+    /// item's work, or `None` if a save by the user has made the merge stale.
     async fn land(
         self: Arc<Self>,
-        ReadyToLand { merge, branch_tip, lock }: ReadyToLand,
+        ready: ReadyToLand,
         index: u32,
         name: &str,
         message: &str,
     ) -> Result<Option<String>> {
-        let git = self.project.git();
+        let merge = &ready.merge;
         let commit = self.committer().await.commit(&merge.tree, &[&merge.onto], message).await?;
-        let (summary, short) = (&merge.diff.summary, head(&commit, 12));
-        let mut updates = vec![RefUpdate::set(own_ref(&self.options.name, "tip"), &commit)];
-        let report = match &self.options.destination {
-            _ if self.options.holds => {
-                updates = self.to_hold(
-                    &self.look_while_locked(&lock, |line| line.base.clone()).await?,
-                    &commit,
-                );
-                format!("To be merged with the other items after the final check: {summary}.")
-            }
-            Destination::Workspace => {
-                format!("Merged, as uncommitted changes: {summary}. Its commit was {short}.")
-            }
-            Destination::Branch(branch) => {
-                let name = format!("refs/heads/{branch}");
-                updates = vec![RefUpdate::Advance { name, from: branch_tip, to: commit.clone() }];
-                format!("Committed to {branch} as {short}: {summary}.")
-            }
-            Destination::OwnBranches => {
-                let refs = WorkRefs::read(git, name).await?;
-                updates.splice(..0, refs.to_keep(&Work::between(&merge.onto, &commit)));
-                format!(
-                    "Its changes are on the branch {}, not yet merged: {summary}.",
-                    refs.branch_name()
-                )
-            }
-        };
+        let (updates, report) = self.updates_and_report(&ready, &commit, name).await?;
 
-        // After an error, only git knows where the line ends.
+        // The cache stays empty after an error, because only git then knows where the line ends.
         let mut line = self.line.lock().take();
-        let applied = if self.writes_files_at_once() {
-            apply(&self.project, &merge, updates, &lock).await?
+        if self.lands_in_users_files() {
+            let applied = apply(&self.project, merge, updates, &ready.lock).await?;
+            if applied != Applied::Whole {
+                *self.line.lock() = line;
+                return Ok(None);
+            }
         } else {
-            git.update_refs(&updates).await.map(|()| Applied::Whole)?
-        };
-        if let Some(line) = line.as_mut().filter(|_| applied == Applied::Whole) {
+            self.project.git().update_refs(&updates).await?;
+        }
+        if let Some(line) = &mut line {
             line.landed.insert(index, commit.clone());
             line.tip = commit;
         }
         *self.line.lock() = line;
-        Ok((applied == Applied::Whole).then_some(report))
+        Ok(Some(report))
+    }
+
+    /// Returns the ref updates that land `commit` for the agent `name`, and the report on its work.
+    async fn updates_and_report(
+        &self,
+        ready: &ReadyToLand,
+        commit: &str,
+        name: &str,
+    ) -> Result<(Vec<RefUpdate>, String)> {
+        let summary = &ready.merge.diff.summary;
+        if self.options.holds {
+            let base = self.read_line_locked(&ready.lock, |line| line.base.clone()).await?;
+            let report =
+                format!("To be merged with the other items after the final check: {summary}.");
+            return Ok((self.updates_to_hold(&base, commit), report));
+        }
+        let short = head(commit, 12);
+        let move_tip = RefUpdate::set(posse_ref(&self.options.name, "tip"), commit);
+        match &self.options.destination {
+            Destination::Workspace => {
+                let report =
+                    format!("Merged, as uncommitted changes: {summary}. Its commit was {short}.");
+                Ok((vec![move_tip], report))
+            }
+            Destination::Branch(branch) => {
+                let advance = RefUpdate::Advance {
+                    name: format!("refs/heads/{branch}"),
+                    from: ready.branch_tip.clone(),
+                    to: commit.to_owned(),
+                };
+                Ok((vec![advance], format!("Committed to {branch} as {short}: {summary}.")))
+            }
+            Destination::OwnBranches => {
+                let refs = WorkRefs::read(self.project.git(), name).await?;
+                let mut updates = refs.updates_to_keep(&Work::between(&ready.merge.onto, commit));
+                updates.push(move_tip);
+                let branch = refs.branch_name();
+                let report =
+                    format!("Its changes are on the branch {branch}, not yet merged: {summary}.");
+                Ok((updates, report))
+            }
+        }
     }
 }

@@ -7,37 +7,44 @@ use crate::Result;
 use crate::folders;
 use crate::git::RefUpdate;
 use crate::project::{IndexStamp, MergeLock};
-use crate::work::own_ref;
+use crate::work_refs::posse_ref;
 
-/// Room for the commits between the items': the user's changes, and other maps on one branch.
+/// How many extra commits are searched for the items' commits. The line also has snapshots of the
+/// user's changes, and a branch may have the commits of other maps.
 const OTHER_COMMITS: usize = 2000;
-/// An index of this size has about 500 files. So many are read again for every item.
-const INDEX_BYTES_AN_ITEM: u64 = 40 << 10;
-const MAX_ITEMS_BETWEEN_LOOKS: u64 = 8;
+/// A git index of this size lists about 500 files. A snapshot looks at every file, so the line
+/// waits one item between snapshots for each such part of the user's index.
+const INDEX_BYTES_PER_ITEM: u64 = 40 << 10;
+const MAX_ITEMS_BETWEEN_SNAPSHOTS: u64 = 8;
 
+/// The state of a queue's line. See [`MergeQueue`].
 pub(super) struct Line {
     /// The last commit that has reached the destination. It matters only if the queue holds work.
     pub base: String,
+    /// The end of the line. It may be ahead of the line's ref, by snapshots of the user's changes
+    /// that no item has landed on yet.
     pub tip: String,
     /// The commit of each item that has landed, by its index.
     pub landed: HashMap<u32, String>,
 }
 
-/// When the line last took in the user's changes.
-pub(super) struct LastLook {
+/// Decides when the line takes a new snapshot of the user's files.
+pub(super) struct SnapshotSchedule {
+    /// The version of the user's index at the last snapshot. It changes when the user runs git.
     users_index: IndexStamp,
+    /// How many items have started since the last snapshot.
     items_since: u64,
 }
 
-impl LastLook {
+impl SnapshotSchedule {
     pub fn new(users_index: IndexStamp) -> Self {
         Self { users_index, items_since: 0 }
     }
 
-    /// Counts one more item, and says whether the line must take in the user's changes for it.
+    /// Counts one more item, and returns whether a snapshot must be taken before that item starts.
     fn is_due(&mut self, users_index: IndexStamp) -> bool {
         let items_between =
-            (users_index.bytes / INDEX_BYTES_AN_ITEM).clamp(1, MAX_ITEMS_BETWEEN_LOOKS);
+            (users_index.bytes / INDEX_BYTES_PER_ITEM).clamp(1, MAX_ITEMS_BETWEEN_SNAPSHOTS);
         let is_due = self.users_index != users_index || self.items_since >= items_between;
         if is_due {
             *self = Self::new(users_index);
@@ -50,6 +57,7 @@ impl LastLook {
 /// One item's commit.
 #[derive(Clone)]
 pub(super) struct ItemCommit {
+    /// The item's index in its map.
     pub index: u32,
     pub id: String,
     pub parent: String,
@@ -57,45 +65,51 @@ pub(super) struct ItemCommit {
 }
 
 impl MergeQueue {
-    /// The line that marks the commit of the item at `index`.
+    /// The last line of the commit message of the item at `index`.
     pub(super) fn trailer(&self, index: impl std::fmt::Display) -> String {
         format!("Posse-Item: {}/{index}", self.options.name)
     }
 
-    /// The message of the commit with which the item at `index` has landed, if it has.
+    /// Returns the commit message of the item at `index`, without its trailer. Returns `None` if
+    /// the item has not landed.
     pub async fn landed(&self, index: u32) -> Result<Option<String>> {
-        let Some(commit) = self.look(|line| line.landed.get(&index).cloned()).await? else {
+        let Some(commit) = self.read_line(|line| line.landed.get(&index).cloned()).await? else {
             return Ok(None);
         };
-        let found = self.item_commits(&["-1", &commit]).await?.pop();
-        Ok(found.map(|it| it.message.replace(&self.trailer(index), "").trim_end().to_owned()))
+        let Some(found) = self.item_commits(&["-1", &commit]).await?.pop() else { return Ok(None) };
+        let message = found.message.replace(&self.trailer(index), "");
+        Ok(Some(message.trim_end().to_owned()))
     }
 
-    /// The commit that a new item starts from. Now and then the line takes in what the user has
-    /// changed: when they have used git, and else after a number of items that keeps the cost low.
+    /// Returns the commit that a new item starts from, which is the end of the line. If items land
+    /// in the user's files, the line first gets a snapshot of those files whenever the
+    /// [`SnapshotSchedule`] says so.
     pub(super) async fn start_for_item(&self) -> Result<String> {
         let users_index = self.project.users_index_stamp();
-        if !self.writes_files_at_once() || !self.last_look.lock().is_due(users_index) {
-            return self.look(|line| line.tip.clone()).await;
+        if !self.lands_in_users_files() || !self.snapshot_schedule.lock().is_due(users_index) {
+            return self.read_line(|line| line.tip.clone()).await;
         }
         let lock = self.project.lock().await?;
-        let tip = self.look_while_locked(&lock, |line| line.tip.clone()).await?;
-        let tip = self.destination_on(Some(&tip), &lock).await?;
+        let tip = self.read_line_locked(&lock, |line| line.tip.clone()).await?;
+        let tip = self.destination_commit(Some(&tip), &lock).await?;
         if let Some(line) = &mut *self.line.lock() {
             line.tip.clone_from(&tip);
         }
         Ok(tip)
     }
 
-    /// Looks at the line. While it is being changed, this waits.
-    pub(super) async fn look<T>(&self, read: impl Fn(&Line) -> T) -> Result<T> {
+    /// Calls `read` with the line. If the line is not cached, this waits for the merge lock, and so
+    /// for any change that is under way, and then loads the line from git.
+    pub(super) async fn read_line<T>(&self, read: impl Fn(&Line) -> T) -> Result<T> {
         if let Some(line) = &*self.line.lock() {
             return Ok(read(line));
         }
-        self.look_while_locked(&self.project.lock().await?, read).await
+        let lock = self.project.lock().await?;
+        self.read_line_locked(&lock, read).await
     }
 
-    pub(super) async fn look_while_locked<T>(
+    /// Like [`MergeQueue::read_line`], for a caller that holds the merge lock.
+    pub(super) async fn read_line_locked<T>(
         &self,
         lock: &MergeLock,
         read: impl Fn(&Line) -> T,
@@ -103,34 +117,38 @@ impl MergeQueue {
         if let Some(line) = &*self.line.lock() {
             return Ok(read(line));
         }
-        let line = self.load(lock).await?;
+        let line = self.load_line(lock).await?;
         Ok(read(self.line.lock().insert(line)))
     }
 
-    async fn load(&self, lock: &MergeLock) -> Result<Line> {
-        let (git, name) = (self.project.git(), &self.options.name);
-        let [base, tip] = ["base", "tip"].map(|kind| own_ref(name, kind));
-        for own in [&base, &tip] {
-            // A kill may have left git's lock, and nobody else changes these.
-            folders::remove(&self.project.repository.common_dir.join(format!("{own}.lock")))?;
+    async fn load_line(&self, lock: &MergeLock) -> Result<Line> {
+        let git = self.project.git();
+        let base_ref = posse_ref(&self.options.name, "base");
+        let tip_ref = posse_ref(&self.options.name, "tip");
+        for name in [&base_ref, &tip_ref] {
+            // A kill may have left git's lock file. Removing it is safe, because only posse changes
+            // these refs.
+            folders::remove(&self.project.repository.common_dir.join(format!("{name}.lock")))?;
         }
-        let (base, tip) = match (git.find(&base).await?, git.find(&tip).await?) {
+        let (base, tip) = match (git.rev_parse(&base_ref).await?, git.rev_parse(&tip_ref).await?) {
+            // The commits between the two refs are held.
             (Some(base), Some(tip)) if base != tip => (base, tip),
-            // Nothing is held, so the line goes on from what the user has made of it since.
+            // Nothing is held, so the line goes on from the destination as it is now.
             (_, tip) => {
                 let start = match (&tip, &self.options.start) {
                     (None, Some(start)) => start.clone(),
-                    _ => self.destination_on(tip.as_deref(), lock).await?,
+                    _ => self.destination_commit(tip.as_deref(), lock).await?,
                 };
                 (start.clone(), start)
             }
         };
-        let most = format!("--max-count={}", 2 * self.options.item_count + OTHER_COMMITS);
-        let commits = self.item_commits(&[&most, &tip]).await?;
-        Ok(Line { base, tip, landed: commits.into_iter().map(|it| (it.index, it.id)).collect() })
+        let max_count = format!("--max-count={}", 2 * self.options.item_count + OTHER_COMMITS);
+        let commits = self.item_commits(&[&max_count, &tip]).await?;
+        let landed = commits.into_iter().map(|commit| (commit.index, commit.id)).collect();
+        Ok(Line { base, tip, landed })
     }
 
-    /// The items' commits among those that `range` names for `git rev-list`, oldest first.
+    /// Lists this queue's item commits, oldest first. `range` holds arguments for `git rev-list`.
     pub(super) async fn item_commits(&self, range: &[&str]) -> Result<Vec<ItemCommit>> {
         let list = [
             "rev-list",
@@ -144,7 +162,8 @@ impl MergeQueue {
         let parse = |entry: &str| {
             let (ids, message) = entry.trim().split_once('\n')?;
             let (id, parent) = ids.split_once(' ')?;
-            // An agent wrote the lines before the last, and could imitate it.
+            // Only the last line counts. An agent wrote the lines before it, and could imitate a
+            // trailer there.
             let index =
                 message.lines().next_back()?.strip_prefix(&start_of_trailer)?.parse().ok()?;
             Some(ItemCommit {
@@ -157,9 +176,12 @@ impl MergeQueue {
         Ok(listed.split('\0').filter_map(parse).collect())
     }
 
-    /// The updates that make the queue's own refs hold the commits from `base` to `tip`.
-    pub(super) fn to_hold(&self, base: &str, tip: &str) -> Vec<RefUpdate> {
+    /// Returns the ref updates that mark the commits after `base`, up to `tip`, as held.
+    pub(super) fn updates_to_hold(&self, base: &str, tip: &str) -> Vec<RefUpdate> {
         let name = &self.options.name;
-        vec![RefUpdate::set(own_ref(name, "base"), base), RefUpdate::set(own_ref(name, "tip"), tip)]
+        vec![
+            RefUpdate::set(posse_ref(name, "base"), base),
+            RefUpdate::set(posse_ref(name, "tip"), tip),
+        ]
     }
 }

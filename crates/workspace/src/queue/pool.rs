@@ -13,14 +13,16 @@ use crate::project::Project;
 use crate::work::Work;
 use crate::worktree::{Paths, Worktree};
 
-/// No agent's name has an underscore.
+/// Starts the name of each worktree in a pool. No agent's name has an underscore, so these names
+/// never clash with those of the agents' own worktrees.
 const PREFIX: &str = "pool_";
 
 pub(crate) struct Pool {
     pub project: Arc<Project>,
+    /// The worktrees that this process has made and that no item uses now.
     idle: Mutex<Vec<Worktree>>,
-    /// The worktrees that may hold an agent's work, by that agent's name. Those of a run that was
-    /// killed are among them.
+    /// The worktrees that may hold an agent's work, by that agent's name. This includes the
+    /// worktrees that a killed run has left.
     claimed: Mutex<HashMap<String, Paths>>,
 }
 
@@ -30,7 +32,8 @@ impl Pool {
         Self { claimed: Mutex::new(claimed.collect()), idle: Mutex::default(), project }
     }
 
-    /// Gives a worktree that holds `work` for the agent `name`.
+    /// Returns a worktree that holds `work`, for the agent `name` or for a final check. It reuses
+    /// an idle worktree if it can, and otherwise makes a new one.
     pub async fn take(&self, name: Option<&str>, work: &Work) -> Result<Worktree> {
         let worktree = match self.reuse(name, work).await {
             Some(worktree) => worktree,
@@ -56,7 +59,7 @@ impl Pool {
         Some(worktree)
     }
 
-    /// The worktree in which an earlier attempt of the agent `name` has left its work, if any.
+    /// Returns the worktree in which an earlier attempt of the agent `name` left its work, if any.
     pub async fn find(&self, name: &str) -> Result<Option<Worktree>> {
         let Some(paths) = self.claimed.lock().get(name).cloned() else { return Ok(None) };
         if paths.claimed_by().as_deref() != Some(name) {
@@ -66,19 +69,24 @@ impl Pool {
         Worktree::adopt(&self.project, paths, lock)
     }
 
-    /// Takes back a worktree whose work is kept elsewhere, and that has not changed since its capture.
+    /// Takes a worktree back. Its work must be saved elsewhere, and its files must not have changed
+    /// since the last capture. A worktree that cannot be reset is removed.
     pub async fn give_back(&self, mut worktree: Worktree) {
         if let Some(name) = worktree.owner() {
             self.claimed.lock().remove(name);
         }
-        if worktree.release().is_ok() && worktree.can_be_reset() {
+        if let Err(error) = worktree.release() {
+            tracing::warn!(%error, "a worktree could not be released, and is not used again");
+            discard(worktree).await;
+        } else if worktree.can_be_reset() {
             self.idle.lock().push(worktree);
         } else {
             discard(worktree).await;
         }
     }
 
-    /// Removes the worktrees that hold no work and that nobody uses, also those of killed runs.
+    /// Removes the worktrees that hold no work and that nobody uses, including those of killed
+    /// runs.
     pub async fn drain(&self) {
         self.idle.lock().clear();
         let mut removals = tokio::task::JoinSet::new();
@@ -95,7 +103,7 @@ impl Pool {
     }
 }
 
-/// The worktrees of all pools of this checkout, in any process.
+/// Lists the pool worktrees that any posse process has made for this checkout.
 fn on_disk(project: &Project) -> impl Iterator<Item = Paths> {
     let all = Paths::all(&project.home, &project.repository.common_dir).into_iter();
     all.filter(|paths| {

@@ -12,7 +12,7 @@ use crate::work::Work;
 /// What a worktree holds that is no part of the work.
 #[derive(Default)]
 pub(super) struct Untracked {
-    /// The files and folders that git does not have, provisions among them. They are absolute.
+    /// The absolute paths of the files and folders that git does not track, including provisions.
     pub others: Vec<PathBuf>,
     /// Whether each of the inventory's provisions has changed.
     pub changed: Vec<bool>,
@@ -21,7 +21,9 @@ pub(super) struct Untracked {
 }
 
 impl Worktree {
-    /// Commits the files as they are, on top of any commits that the agent has made.
+    /// Commits the files as they are, on top of any commits that the agent has made, and returns
+    /// the work. The agent's own `HEAD` and index do not change, unless an interrupted rebase is
+    /// completed first.
     pub async fn capture(&mut self) -> Result<Work> {
         self.finish_rebase().await?;
         let mut work = Work {
@@ -29,7 +31,8 @@ impl Worktree {
             tip: self.claim.head.clone(),
             conflict: self.claim.conflict.clone(),
         };
-        // An agent that has switched to an older commit has not deleted what came after that.
+        // The base moves back to the merge base. Otherwise an agent that has switched to an older
+        // commit would seem to have deleted all that came after that commit.
         if let Some(head) = self.agents_head().await.filter(|head| *head != work.tip)
             && let Ok(fork) = self.project.git().text(&["merge-base", &work.base, &head]).await
         {
@@ -53,20 +56,23 @@ impl Worktree {
     /// Makes posse's index hold `commit`, and leaves the files alone.
     pub(super) async fn reset_index(&mut self, commit: &str) -> Result<()> {
         let index = self.paths.index();
-        // A kill may have left git's lock, and this process has the worktree to itself.
+        // A kill may have left git's lock file. Removing it is safe, as this process has locked the
+        // worktree.
         folders::remove(&index.with_extension("lock"))?;
         self.git(&index).bytes(&["read-tree", "--reset", commit]).await?;
         self.indexed = Some(commit.to_owned());
         Ok(())
     }
 
-    /// Brings posse's index up to date with the files, and gives the tree or commit that it holds.
+    /// Brings posse's index up to date with the files. Returns the tree or commit that the index
+    /// then holds.
     pub(super) async fn index_files(&mut self) -> Result<String> {
         let Scan { modified, added, .. } = self.scan().await?;
-        if let Some(indexed) =
-            self.indexed.clone().filter(|_| modified.is_empty() && added.is_empty())
+        if modified.is_empty()
+            && added.is_empty()
+            && let Some(indexed) = &self.indexed
         {
-            return Ok(indexed);
+            return Ok(indexed.clone());
         }
         self.indexed = None;
         let index = self.paths.index();
@@ -76,10 +82,12 @@ impl Worktree {
         Ok(tree)
     }
 
-    /// Finds the agent's changes, and notes all else that is in the folder.
+    /// Finds the agent's changes, and notes everything else in the folder in `self.untracked`.
+    /// Untracked Python bytecode is deleted, because it can go stale (see [`is_bytecode`]).
     pub(super) async fn scan(&mut self) -> Result<Scan> {
+        let provisions = self.inventory.provisions.iter();
         let known: Vec<_> =
-            self.inventory.provisions.iter().map(|it| (it.path.clone(), it.fingerprint)).collect();
+            provisions.map(|provision| (provision.path.clone(), provision.fingerprint)).collect();
         let compare =
             move || Ok(known.iter().map(|(path, old)| Fingerprint::of(path) != *old).collect());
         self.untracked.changed = blocking(compare).await?;
@@ -99,7 +107,7 @@ impl Worktree {
         self.untracked.others.clear();
         for path in others.iter().map(|path| folder.join(path)) {
             if is_bytecode(&path) {
-                // It can fail only while a process that the agent left running writes there.
+                // This can fail only while a process that the agent left running writes there.
                 let _ = folders::remove(&path);
             } else {
                 self.untracked.others.push(path);
@@ -115,8 +123,11 @@ impl Worktree {
         around.any(|(provision, has_changed)| !has_changed || provision.files.has(path))
     }
 
+    /// Whether `worktree.setup` made or changed `path`, and nobody has changed it since.
     fn is_as_setup_left_it(&self, path: &Path) -> bool {
         let mut provisions = self.inventory.provisions.iter().zip(&self.untracked.changed);
-        provisions.any(|(it, has_changed)| it.is_from_setup() && it.path == path && !has_changed)
+        provisions.any(|(provision, has_changed)| {
+            provision.is_from_setup() && provision.path == path && !has_changed
+        })
     }
 }

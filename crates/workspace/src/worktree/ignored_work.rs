@@ -11,27 +11,31 @@ use walkdir::WalkDir;
 use super::Worktree;
 use crate::Result;
 use crate::dependencies::{
-    Provision, changed_at, is_build_output, is_bytecode, is_cache, is_dependency, is_tool_output,
+    changed_at, is_build_output, is_bytecode, is_cache, is_dependency, is_tool_output,
 };
 use crate::folders::{self, make_private};
 
-/// Every item may run a build. Small files in its folder may also be code that git ignores by mistake.
+/// The most that is saved of one build folder. Every item may run a build, so large folders are
+/// dropped. A small one is saved, because it may hold code that git ignores by mistake.
 const MAX_BUILD_BYTES: u64 = 1 << 20;
 
-/// The files that git does not keep, by the ignored file or folder that they are in.
+/// The files that an agent has made and git does not keep.
 pub(crate) struct IgnoredWork {
     /// The top of the worktree.
     folder: PathBuf,
+    /// Each ignored file or folder, with the files in it that count as work.
     groups: Vec<(PathBuf, Vec<PathBuf>)>,
 }
 
 impl Worktree {
-    /// What the last capture found that is in this folder and nowhere else.
+    /// Returns the ignored files from the last capture that exist only in this worktree and cannot
+    /// be made again.
     pub fn ignored_work(&self) -> IgnoredWork {
         let mut groups = Vec::new();
         for other in &self.untracked.others {
-            let has_it = |it: &Provision| it.is_dependency && other.starts_with(&it.path);
-            let is_among_dependencies = self.inventory.provisions.iter().any(has_it);
+            let mut provisions = self.inventory.provisions.iter();
+            let is_among_dependencies = provisions
+                .any(|provision| provision.is_dependency && other.starts_with(&provision.path));
             if is_among_dependencies || self.is_in_cache(other) || self.is_untouched(other) {
                 continue;
             }
@@ -43,7 +47,7 @@ impl Worktree {
             let walk = WalkDir::new(other).follow_root_links(false).into_iter();
             let entries = walk.filter_entry(|entry| !can_be_made_again(entry.path())).flatten();
             let files =
-                entries.filter(|entry| !entry.file_type().is_dir()).map(|it| it.into_path());
+                entries.filter(|entry| !entry.file_type().is_dir()).map(|entry| entry.into_path());
             let files: Vec<_> = files.filter(|file| !self.is_provided(file)).collect();
             if !files.is_empty() {
                 groups.push((other.clone(), files));
@@ -55,18 +59,26 @@ impl Worktree {
     /// A sentence for a report, if the agent has changed installed dependencies.
     pub fn dependency_warning(&self) -> Option<String> {
         let provisions = self.inventory.provisions.iter().zip(&self.untracked.changed);
-        let changed = provisions.filter(|(it, has_changed)| it.is_dependency && **has_changed);
-        let names: Vec<_> = changed.map(|(it, _)| folders::name_of(&it.path)).collect();
-        let names = Some(one_line(&names.join(", "), 200)).filter(|names| !names.is_empty())?;
+        let changed =
+            provisions.filter(|(provision, has_changed)| provision.is_dependency && **has_changed);
+        let names: Vec<_> =
+            changed.map(|(provision, _)| folders::name_of(&provision.path)).collect();
+        let names = one_line(&names.join(", "), 200);
+        if names.is_empty() {
+            return None;
+        }
         Some(format!("What it changed in its copy of {names} is not kept."))
     }
 
-    /// The time by the file system's clock, which ticks more slowly than others. What is written
-    /// from now on is newer than that, and what has been written is not.
+    /// Returns the time by the file system's clock, which ticks more slowly than other clocks. It
+    /// waits for the next tick, so files that are written later are newer than the result, and
+    /// earlier files are not.
     pub async fn file_time(&self) -> Result<i64> {
         let probe = self.paths.state.join("clock");
-        let read =
-            || fs::write(&probe, "1").and_then(|()| probe.metadata()).map(|it| changed_at(&it));
+        let read = || {
+            fs::write(&probe, "1")?;
+            probe.metadata().map(|metadata| changed_at(&metadata))
+        };
         let now = read()?;
         while read()? == now {
             tokio::time::sleep(Duration::from_millis(1)).await;
@@ -80,6 +92,7 @@ impl IgnoredWork {
         self.groups.is_empty()
     }
 
+    /// Lists the ignored files and folders in one line, for a report.
     pub fn names(&self) -> String {
         let name = |(path, _): &(PathBuf, _)| {
             let slash = if path.is_dir() { "/" } else { "" };
@@ -88,8 +101,8 @@ impl IgnoredWork {
         one_line(&self.groups.iter().map(name).collect::<Vec<_>>().join(", "), 400)
     }
 
-    /// Leaves out what nobody wrote on purpose: the output of well-known tools, and what a check
-    /// wrote in one of the spans of file time in `checks`.
+    /// Leaves out what nobody wrote on purpose: the output of well-known tools, and files that a
+    /// check wrote. `checks` has the start and the end of each check, from [`Worktree::file_time`].
     pub fn without_byproducts(mut self, checks: &[(i64, i64)]) -> Self {
         let is_from_check = |file: &PathBuf| {
             let time = file.symlink_metadata().map_or(0, |found| changed_at(&found));
@@ -102,11 +115,12 @@ impl IgnoredWork {
         self
     }
 
-    /// Takes the size of these files from `room`. It gives those for which there is none.
+    /// Keeps the groups that fit into `room` bytes, and subtracts their size from `room`. Returns
+    /// the other groups.
     pub fn split_off_excess(&mut self, room: &mut u64) -> Self {
         let is_excess = |(path, files): &mut (PathBuf, Vec<PathBuf>)| {
             let bytes: u64 =
-                files.iter().flat_map(|file| file.symlink_metadata()).map(|it| it.len()).sum();
+                files.iter().flat_map(|file| file.symlink_metadata()).map(|file| file.len()).sum();
             let is_excess = bytes > *room || (is_build_output(path) && bytes > MAX_BUILD_BYTES);
             if !is_excess {
                 *room -= bytes;
@@ -121,7 +135,9 @@ impl IgnoredWork {
 
     /// Moves the files into `target`, under the paths that they have in the worktree.
     pub fn move_to(&self, target: &Path) -> io::Result<()> {
-        self.groups.iter().for_each(|(path, _)| folders::make_writable(path));
+        for (path, _) in &self.groups {
+            folders::make_writable(path);
+        }
         for file in self.groups.iter().flat_map(|(_, files)| files) {
             let to = target.join(file.strip_prefix(&self.folder).unwrap_or(file));
             make_private(to.parent().unwrap_or(target))?;

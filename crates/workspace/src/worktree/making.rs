@@ -9,7 +9,7 @@ use posse_core::CancellationToken;
 use posse_core::text::one_line;
 
 use super::{Claim, Paths, Worktree, write_origin};
-use crate::dependencies::{self, Copier, Provision, Source, Survey, is_cache, is_dependency};
+use crate::dependencies::{self, Copier, CopyPlan, Provision, Source, is_cache, is_dependency};
 use crate::file_lock::FileLock;
 use crate::folders::{
     self, blocking, entries, exists, is_reached_directly, make_private, write_record,
@@ -40,13 +40,15 @@ impl Worktree {
         match made.await {
             Ok(()) => Ok(worktree),
             Err(error) => {
-                let _ = worktree.remove().await;
+                if let Err(error) = worktree.remove().await {
+                    tracing::warn!(%error, "a half-made worktree could not be removed");
+                }
                 Err(error)
             }
         }
     }
 
-    /// Takes up a worktree that release 0.1.0 made, whose `HEAD` is on the branch of `work`.
+    /// Takes over a worktree that release 0.1.0 made. Its `HEAD` is on the branch of `work`.
     pub async fn adopt_old(
         project: &Arc<Project>,
         paths: Paths,
@@ -56,9 +58,9 @@ impl Worktree {
     ) -> Result<Self> {
         let mut worktree = Self::unmade(project, paths, lock);
         worktree.begin_state()?;
-        let survey = worktree.survey().await?;
-        worktree.copy_in(worktree.dependencies_in(&survey), &survey).await?;
-        worktree.write_inventory(&survey)?;
+        let copy_plan = worktree.plan_copies().await?;
+        worktree.copy_in(worktree.dependencies_in(&copy_plan), &copy_plan).await?;
+        worktree.write_inventory(&copy_plan)?;
         worktree.claim = Claim {
             name: Some(name.to_owned()),
             base: work.base.clone(),
@@ -69,14 +71,18 @@ impl Worktree {
         Ok(worktree)
     }
 
+    /// Empties the state folder, and writes what it starts with.
     fn begin_state(&self) -> Result<()> {
-        entries(&self.paths.state).iter().try_for_each(|entry| folders::remove(entry))?;
+        for entry in entries(&self.paths.state) {
+            folders::remove(&entry)?;
+        }
         write_origin(&self.project, &self.paths.state)?;
         Ok(fs::create_dir(self.paths.private())?)
     }
 
     async fn check_out(&mut self, work: &Work) -> Result<()> {
-        // A kill may have left a part of it.
+        // A kill may have left a part of the worktree, so its state and its files are removed
+        // first.
         self.begin_state()?;
         let folder = self.paths.folder.clone();
         blocking(move || folders::remove(&folder)).await?;
@@ -90,60 +96,67 @@ impl Worktree {
         self.hand_over(None, work).await
     }
 
-    /// The small files come last, as `worktree.setup` may want to make them in its own way.
+    /// Gives the worktree what git does not track. The small ignored files come last, because
+    /// `worktree.setup` may want to make them in its own way.
     async fn provide(&mut self) -> Result<()> {
-        let survey = self.survey().await?;
-        self.copy_in(self.dependencies_in(&survey), &survey).await?;
+        let copy_plan = self.plan_copies().await?;
+        self.copy_in(self.dependencies_in(&copy_plan), &copy_plan).await?;
         let named = self.named_copies().await?;
-        let copied = self.copy_in(named, &survey).await;
+        let copied = self.copy_in(named, &copy_plan).await;
         copied.map_err(|error| failed(format!("`worktree.copy` failed: {error}")))?;
         if let Some(setup) = self.project.options.setup.clone() {
-            self.run_setup(&setup, &survey).await?;
+            self.run_setup(&setup, &copy_plan).await?;
         }
-        let generated = survey.small.iter().map(|path| self.provision_of(path, false));
-        self.copy_in(generated.collect(), &survey).await?;
-        self.write_inventory(&survey)
+        let generated = copy_plan.small.iter().map(|path| self.provision_of(path));
+        self.copy_in(generated.collect(), &copy_plan).await?;
+        self.write_inventory(&copy_plan)
     }
 
-    fn write_inventory(&mut self, survey: &Survey) -> Result<()> {
-        let missing = survey.left_out.iter().filter(|path| !exists(&self.paths.folder.join(path)));
+    fn write_inventory(&mut self, copy_plan: &CopyPlan) -> Result<()> {
+        let missing =
+            copy_plan.left_out.iter().filter(|path| !exists(&self.paths.folder.join(path)));
         self.inventory.left_out =
             missing.map(|path| one_line(&path.to_string_lossy(), 100)).collect();
-        self.write_separation(survey)?;
+        self.write_separation(copy_plan)?;
         Ok(write_record(&self.paths.inventory(), &self.inventory)?)
     }
 
-    async fn survey(&self) -> Result<Survey> {
+    async fn plan_copies(&self) -> Result<CopyPlan> {
         let ignored = self.project.scan_checkout(self.project.git()).await?.others;
         let project = self.project.clone();
-        let survey = move || {
-            Ok(Survey::of(
+        let plan = move || {
+            Ok(CopyPlan::of(
                 &project.repository.top,
                 &project.workspace,
                 &project.private_paths(),
                 ignored,
             ))
         };
-        Ok(blocking(survey).await?)
+        Ok(blocking(plan).await?)
     }
 
-    /// The copy that the worktree is to have of the checkout's `path`.
-    fn provision_of(&self, path: &Path, is_dependency: bool) -> Provision {
+    /// Describes the worktree's copy of the checkout's `path`, which holds no installed packages.
+    fn provision_of(&self, path: &Path) -> Provision {
         let source = Source::Copy(self.project.repository.top.join(path));
-        Provision::new(self.paths.folder.join(path), source, is_dependency)
+        Provision::new(self.paths.folder.join(path), source)
     }
 
-    fn dependencies_in(&self, survey: &Survey) -> Vec<Provision> {
-        let relocation = self.relocation(survey);
-        let inside = survey.dependencies.iter().map(|path| self.provision_of(path, true));
-        let outside = survey.environments.iter().map(|environment| Provision {
+    /// Describes the worktree's copy of the installed packages at the checkout's `path`.
+    fn dependency_of(&self, path: &Path) -> Provision {
+        Provision { is_dependency: true, ..self.provision_of(path) }
+    }
+
+    fn dependencies_in(&self, copy_plan: &CopyPlan) -> Vec<Provision> {
+        let relocation = self.relocation(copy_plan);
+        let inside = copy_plan.dependencies.iter().map(|path| self.dependency_of(path));
+        let outside = copy_plan.environments.iter().map(|environment| Provision {
             path: relocation.path(environment),
-            ..self.provision_of(environment, true)
+            ..self.dependency_of(environment)
         });
         inside.chain(outside).collect()
     }
 
-    /// What `worktree.copy` names.
+    /// Lists the files that the setting `worktree.copy` names.
     async fn named_copies(&self) -> Result<Vec<Provision>> {
         let patterns = self.project.options.copy.iter();
         let patterns = patterns.map(|pattern| self.project.prefix().join(pattern));
@@ -154,18 +167,20 @@ impl Worktree {
         let mut list = vec!["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--"];
         list.extend(patterns.iter().map(String::as_str));
         let listed = self.project.git().bytes(&list).await?;
-        Ok(fields(&listed).map(|name| self.provision_of(path_of(name), false)).collect())
+        Ok(fields(&listed).map(|name| self.provision_of(path_of(name))).collect())
     }
 
-    /// Copies those of `wanted` that the worktree lacks, and adds them to its inventory.
-    async fn copy_in(&mut self, mut wanted: Vec<Provision>, survey: &Survey) -> Result<()> {
-        wanted.retain(|it| {
-            !self.inventory.provisions.iter().any(|has| it.path.starts_with(&has.path))
+    /// Copies the `wanted` provisions that the worktree lacks, and adds them to its inventory.
+    async fn copy_in(&mut self, mut wanted: Vec<Provision>, copy_plan: &CopyPlan) -> Result<()> {
+        wanted.retain(|new| {
+            !self.inventory.provisions.iter().any(|old| new.path.starts_with(&old.path))
         });
         // A folder that holds only some of its files so far gets the others too.
-        wanted
-            .retain(|it| !exists(&it.path) || (!it.is_dependency && folders::is_folder(&it.path)));
-        let mut copied = self.copy(wanted, self.relocation(survey)).await?;
+        wanted.retain(|new| {
+            !exists(&new.path) || (!new.is_dependency && folders::is_folder(&new.path))
+        });
+        let mut copied = self.copy(wanted, self.relocation(copy_plan)).await?;
+        // A copied folder replaces the inventory's entries for the paths inside it.
         for provision in &mut copied {
             let is_inside = |other: &mut Provision| other.path.starts_with(&provision.path);
             let inner: Vec<_> = self.inventory.provisions.extract_if(.., is_inside).collect();
@@ -177,7 +192,7 @@ impl Worktree {
         Ok(())
     }
 
-    /// Copies each of `provisions` from its source, and gives them with their fingerprints.
+    /// Copies each of `provisions` from its source, and returns them with their fingerprints.
     pub(super) async fn copy(
         &self,
         mut provisions: Vec<Provision>,
@@ -189,7 +204,7 @@ impl Worktree {
         let _stops_the_copy = cancel.clone().drop_guard();
         let copier = Copier { top: self.project.repository.top.clone(), relocation, cancel };
         let copy_all = move || {
-            let _until_it_is_done = lock;
+            let _held_until_copied = lock;
             for provision in &mut provisions {
                 let inner = provision.path.strip_prefix(&folder).unwrap_or(Path::new(""));
                 if let Source::Copy(source) = &provision.source
@@ -204,13 +219,19 @@ impl Worktree {
         Ok(blocking(copy_all).await?)
     }
 
-    fn relocation(&self, survey: &Survey) -> posse_core::Relocation {
-        dependencies::relocation(&self.project, survey, &self.paths.folder, &self.paths.private())
+    fn relocation(&self, copy_plan: &CopyPlan) -> posse_core::Relocation {
+        dependencies::relocation(
+            &self.project,
+            copy_plan,
+            &self.paths.folder,
+            &self.paths.private(),
+        )
     }
 
-    /// Runs `worktree.setup`. All that it makes or changes is a provision, and so nobody's work.
-    async fn run_setup(&mut self, setup: &str, survey: &Survey) -> Result<()> {
-        let line = format!("{}{setup}", self.write_separation(survey)?.prelude);
+    /// Runs `worktree.setup`. All that it makes or changes becomes a provision, so that it does not
+    /// count as an agent's work.
+    async fn run_setup(&mut self, setup: &str, copy_plan: &CopyPlan) -> Result<()> {
+        let line = format!("{}{setup}", self.write_separation(copy_plan)?.prelude);
         let workspace = self.workspace();
         let running = git::run(&*self.project.processes, line, &workspace);
         let finished = tokio::time::timeout(LONGEST_SETUP, running).await;
@@ -237,7 +258,8 @@ impl Worktree {
 }
 
 fn made_by_setup(path: PathBuf) -> Provision {
-    let mut provision = Provision::new(path.clone(), Source::Setup, is_dependency(&path));
+    let is_dependency = is_dependency(&path);
+    let mut provision = Provision { is_dependency, ..Provision::new(path, Source::Setup) };
     provision.take_fingerprint();
     provision
 }

@@ -14,23 +14,26 @@ use crate::Result;
 use crate::folders::{self, copy_index, entries, name_of};
 use crate::git::Git;
 
-/// Other processes' git reads these at any moment, and `worktree.setup` may have filled `modules`.
-const LASTING: [&str; 4] = ["commondir", "gitdir", "HEAD", "modules"];
-/// What `HEAD` holds in a repository that keeps its refs in tables.
-const HEAD_BESIDE_TABLES: &str = "ref: refs/heads/.invalid";
+/// The entries of the worktree's git folder that are never removed. git in other processes reads
+/// the first three at any moment, and `worktree.setup` may have filled `modules`.
+const NEVER_REMOVED: [&str; 4] = ["commondir", "gitdir", "HEAD", "modules"];
+/// What the file `HEAD` holds in a repository that uses the reftable format.
+const REFTABLE_HEAD: &str = "ref: refs/heads/.invalid";
 
 impl Worktree {
-    /// Gives the agent's git a detached `HEAD` at the claim's head, an index of that, and no
-    /// unfinished merge or other trace of what was done before.
+    /// Resets the agent's git folder: a detached `HEAD` at the claim's head, an index of that
+    /// commit, and no unfinished merge or other trace of earlier work.
     pub(super) async fn register(&self) -> Result<()> {
         let git_dir = &self.paths.git_dir;
         let head = &self.claim.head;
         fs::create_dir_all(git_dir)?;
-        for entry in entries(git_dir).iter().filter(|entry| !LASTING.contains(&&*name_of(entry))) {
-            folders::remove(entry)?;
+        for entry in entries(git_dir) {
+            if !NEVER_REMOVED.contains(&&*name_of(&entry)) {
+                folders::remove(&entry)?;
+            }
         }
-        let has_tables = self.project.repository.common_dir.join("reftable").is_dir();
-        let head_line = if has_tables { HEAD_BESIDE_TABLES } else { head };
+        let uses_reftable = self.project.repository.common_dir.join("reftable").is_dir();
+        let head_line = if uses_reftable { REFTABLE_HEAD } else { head };
         self.write_line(&git_dir.join("HEAD"), head_line.as_bytes())?;
         self.write_line(&git_dir.join("commondir"), b"../..")?;
         let link = self.paths.folder.join(".git");
@@ -40,7 +43,7 @@ impl Worktree {
         for folder in self.project.filter_folders() {
             symlink(&folder, git_dir.join(name_of(&folder)))?;
         }
-        if has_tables {
+        if uses_reftable {
             fs::create_dir(git_dir.join("reftable"))?;
             let git = Git { git_dir, files: &self.paths.folder, ..self.project.git() };
             git.bytes(&["update-ref", "--no-deref", "HEAD", head]).await?;
@@ -54,13 +57,19 @@ impl Worktree {
         Ok(())
     }
 
-    /// The commit that the agent has checked out, if its `HEAD` makes sense.
+    /// The commit that the agent has checked out, or `None` if its `HEAD` names no commit.
     pub(super) async fn agents_head(&self) -> Option<String> {
         if has_line(&self.paths.git_dir.join("HEAD"), self.claim.head.as_bytes()) {
             return Some(self.claim.head.clone());
         }
         let name = format!("worktrees/{}/HEAD^{{commit}}", name_of(&self.paths.git_dir));
-        self.project.git().find(&name).await.ok()?
+        match self.project.git().rev_parse(&name).await {
+            Ok(head) => head,
+            Err(error) => {
+                tracing::debug!(%error, "an agent's HEAD could not be read");
+                None
+            }
+        }
     }
 
     /// Makes `file` hold `line`. The agent may have put anything there, so no link is followed.

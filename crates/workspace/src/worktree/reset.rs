@@ -9,7 +9,8 @@ use crate::folders::{self, blocking, write_record};
 use crate::work::Work;
 
 impl Worktree {
-    /// Whether all that has changed can be put back. Only `worktree.setup` can make its files again.
+    /// Whether all that has changed can be put back. What `worktree.setup` made cannot, because
+    /// only running the setup again could restore it.
     pub fn can_be_reset(&self) -> bool {
         let mut stale =
             self.stale_provisions().into_iter().map(|at| &self.inventory.provisions[at]);
@@ -20,15 +21,16 @@ impl Worktree {
             && !self.untracked.others.iter().any(has_submodule)
     }
 
-    /// Makes the worktree hold `work` for the agent `name`, and nothing that the last agent left but
-    /// caches. Nothing may have changed in it since it was captured.
+    /// Makes the worktree hold `work` for the agent `name`. Of what the last agent left, only
+    /// caches stay. The files must not have changed since the last capture.
     pub async fn reset(&mut self, name: Option<&str>, work: &Work) -> Result<()> {
         let stale = self.stale_provisions();
         let mut unwanted = self.untracked.others.clone();
         unwanted.retain(|path| !self.is_in_cache(path) && !self.is_untouched(path));
         let provisions: Vec<_> =
             stale.iter().map(|at| self.inventory.provisions[*at].clone()).collect();
-        let outside = provisions.iter().filter(|it| !it.path.starts_with(&self.paths.folder));
+        let outside =
+            provisions.iter().filter(|provision| !provision.path.starts_with(&self.paths.folder));
         unwanted.extend(outside.map(|provision| provision.path.clone()));
         if !unwanted.is_empty() {
             blocking(move || unwanted.iter().try_for_each(|path| folders::remove(path))).await?;
@@ -36,9 +38,14 @@ impl Worktree {
         self.switch_to(&work.tip).await?;
 
         if !stale.is_empty() {
-            let (folder, private) = (&self.paths.folder, self.paths.private());
-            let relocation =
-                dependencies::relocation(&self.project, &self.stored_survey()?, folder, &private);
+            let folder = &self.paths.folder;
+            let private = self.paths.private();
+            let relocation = dependencies::relocation(
+                &self.project,
+                &self.stored_copy_plan()?,
+                folder,
+                &private,
+            );
             let restored = self.copy(provisions, relocation).await?;
             for (at, provision) in stale.into_iter().zip(restored) {
                 self.inventory.provisions[at] = provision;
@@ -49,8 +56,8 @@ impl Worktree {
         self.hand_over(name, work).await
     }
 
-    /// The places in the inventory of the provisions that have changed, or that go with a folder
-    /// around them.
+    /// The inventory's indices of the provisions that must be copied again: those that have
+    /// changed, and those inside a folder that a reset removes.
     fn stale_provisions(&self) -> Vec<usize> {
         let provisions = self.inventory.provisions.iter().zip(&self.untracked.changed).enumerate();
         let stale = provisions.filter(|(_, (provision, has_changed))| {
@@ -64,8 +71,9 @@ impl Worktree {
     /// Whether all that is at `path` is as it was provided.
     pub(super) fn is_untouched(&self, path: &std::path::Path) -> bool {
         let provisions = self.inventory.provisions.iter().zip(&self.untracked.changed);
-        let mut unchanged =
-            provisions.filter(|(_, has_changed)| !**has_changed).map(|(it, _)| &it.path);
+        let mut unchanged = provisions
+            .filter(|(_, has_changed)| !**has_changed)
+            .map(|(provision, _)| &provision.path);
         if unchanged.clone().any(|provided| path.starts_with(provided)) {
             return true;
         }

@@ -8,9 +8,10 @@ use posse_core::Place;
 use crate::Result;
 use crate::file_lock::FileLock;
 use crate::folders;
-use crate::git::Merged;
+use crate::git::{Merged, conflict_notice};
 use crate::project::Project;
-use crate::work::{NO_CHANGE, Work, WorkRefs, conflict_notice};
+use crate::work::{NO_CHANGE, Work};
+use crate::work_refs::WorkRefs;
 use crate::worktree::{Paths, Worktree};
 
 const ON_NEW_BASE: &str = "Your work could not be merged, so your worktree now starts from the \
@@ -22,7 +23,8 @@ pub(crate) struct NamedWorktree<'a> {
     pub paths: Paths,
 }
 
-/// The files that release 0.1.0 kept beside a worktree. The first shows that it may hold work.
+/// The files that release 0.1.0 kept beside a worktree. If the first exists, the worktree may hold
+/// work.
 pub(crate) fn old_markers(paths: &Paths) -> [PathBuf; 3] {
     ["ready", "index", "index.lock"].map(|ending| paths.folder.with_extension(ending))
 }
@@ -36,6 +38,8 @@ impl<'a> NamedWorktree<'a> {
         self.paths.state.exists() || self.paths.folder.exists()
     }
 
+    /// Opens the worktree for a task. An agent with no earlier work starts from `snapshot`, or else
+    /// from the user's files as they are now.
     pub async fn open(&self, snapshot: Option<&str>) -> Result<(Worktree, Place)> {
         let project = self.project;
         let refs = WorkRefs::read(project.git(), self.name).await?;
@@ -55,17 +59,20 @@ impl<'a> NamedWorktree<'a> {
         let mut place = worktree.place()?;
         if refs.is_behind {
             place.notice = Some(self.move_to_new_base(&mut worktree).await?);
-            project.git().update_refs(&refs.to_forget_merges()).await?;
+            project.git().update_refs(&refs.updates_to_forget_merges()).await?;
         }
         Ok((worktree, place))
     }
 
-    /// Gives what the agent is to be told.
+    /// Rebases the work onto the user's files as they are now. Returns the message for the agent.
     async fn move_to_new_base(&self, worktree: &mut Worktree) -> Result<String> {
         let work = worktree.capture().await?;
         let onto = self.project.snapshot(&self.project.lock().await?).await?;
         match self.project.git().merge(&work, &onto).await? {
-            Merged::Clean(tree) => worktree.rebase(&onto, &tree).await.map(|()| ON_NEW_BASE.into()),
+            Merged::Clean(tree) => {
+                worktree.rebase(&onto, &tree).await?;
+                Ok(ON_NEW_BASE.into())
+            }
             Merged::Conflicted(conflict) => {
                 worktree.rebase_with_markers(&work, &conflict).await?;
                 Ok(format!("{ON_NEW_BASE} {}", conflict_notice(&conflict, &work)))
@@ -73,9 +80,10 @@ impl<'a> NamedWorktree<'a> {
         }
     }
 
-    /// Takes up the worktree, if it is there and whole.
+    /// Returns the worktree that is on disk, if there is one and it was completely made.
     async fn adopt(&self, lock: &Arc<FileLock>, refs: &WorkRefs) -> Result<Option<Worktree>> {
-        let (project, paths) = (self.project, &self.paths);
+        let project = self.project;
+        let paths = &self.paths;
         let mut worktree = Worktree::adopt(project, paths.clone(), lock.clone())?;
         let markers = old_markers(paths);
         if worktree.is_none()
@@ -87,14 +95,17 @@ impl<'a> NamedWorktree<'a> {
                 Worktree::adopt_old(project, paths.clone(), lock.clone(), self.name, work);
             worktree = Some(adopted.await?);
         }
-        markers.iter().try_for_each(|marker| folders::remove(marker))?;
+        for marker in &markers {
+            folders::remove(marker)?;
+        }
         if let Some(worktree) = &mut worktree {
             worktree.resume_kept(refs.work.as_ref())?;
         }
         Ok(worktree)
     }
 
-    /// Puts the work on the agent's branch, and says what it is and where.
+    /// Saves the work on the agent's branch, and returns a report that says what it is and where.
+    /// The worktree is removed, unless it holds files that git does not keep.
     pub async fn put_away(&self, mut worktree: Worktree) -> Result<String> {
         let work = worktree.capture().await?;
         let mut report = self.project.keep_work(self.name, &work).await?;
@@ -115,7 +126,8 @@ impl<'a> NamedWorktree<'a> {
         ))
     }
 
-    /// The same for a worktree that a kill or a stop may have left, or that has stayed.
+    /// Like [`NamedWorktree::put_away`], for a worktree that this process does not have open. A
+    /// kill or a stop may have left one, or one may have stayed for its ignored files.
     pub async fn put_away_if_there(&self) -> Result<String> {
         let refs = WorkRefs::read(self.project.git(), self.name).await?;
         if self.exists() {

@@ -13,57 +13,61 @@ const MAX_BYTES: u64 = 32 << 20;
 const MAX_FILES: usize = 5000;
 const MAX_TOTAL_BYTES: u64 = 256 << 20;
 
-/// What the user's checkout has beyond its files in git. Paths start at its top.
+/// Sorts what the user's checkout has beyond its files in git, by what a worktree gets of it. Paths
+/// are relative to the top of the checkout.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Survey {
+pub(crate) struct CopyPlan {
+    /// Folders of installed packages, which are copied whatever their size.
     #[serde(with = "raw_paths")]
     pub dependencies: Vec<PathBuf>,
     /// Python environments outside the checkout that the user has activated. They are absolute.
     #[serde(with = "raw_paths")]
     pub environments: Vec<PathBuf>,
-    /// Small ignored files and folders.
+    /// Small ignored files and folders, which are copied.
     #[serde(with = "raw_paths")]
     pub small: Vec<PathBuf>,
-    /// Those that are too large, and other repositories.
+    /// What is not copied: large ignored files and folders, and other repositories.
     #[serde(with = "raw_paths")]
     pub left_out: Vec<PathBuf>,
 }
 
-impl Survey {
-    /// Sorts `ignored`, but for what is `private`.
+impl CopyPlan {
+    /// Sorts the `ignored` paths. What is `private` is never copied.
     pub fn of(top: &Path, workspace: &Path, private: &[PathBuf], ignored: Vec<PathBuf>) -> Self {
-        let mut survey = Self::default();
+        let mut copy_plan = Self::default();
         let mut sized = Vec::new();
         for path in ignored {
             let whole = top.join(&path);
-            let is_private = private.iter().any(|it| whole.starts_with(it));
+            let is_private = private.iter().any(|secret| whole.starts_with(secret));
             if is_private || is_cache(&whole) || is_bytecode(&whole) {
                 continue;
             }
-            if private.iter().any(|it| it.starts_with(&whole)) {
-                survey.left_out.push(path);
+            if private.iter().any(|secret| secret.starts_with(&whole)) {
+                copy_plan.left_out.push(path);
             } else if whole.is_dir() && is_dependency(&whole) {
-                survey.dependencies.push(path);
+                copy_plan.dependencies.push(path);
             } else if let Some(bytes) = size_if_small(&whole) {
                 sized.push((bytes, path));
             } else {
-                survey.left_out.push(path);
+                copy_plan.left_out.push(path);
             }
         }
         sized.sort();
         let mut total = 0;
         for (bytes, path) in sized {
             total += bytes;
-            let list =
-                if total <= MAX_TOTAL_BYTES { &mut survey.small } else { &mut survey.left_out };
-            list.push(path);
+            if total <= MAX_TOTAL_BYTES {
+                copy_plan.small.push(path);
+            } else {
+                copy_plan.left_out.push(path);
+            }
         }
-        survey.environments = python::outside_environments(top, workspace);
-        survey
+        copy_plan.environments = python::outside_environments(top, workspace);
+        copy_plan
     }
 
-    /// What a worktree's commands may go on using where it is. A build's output is not among it,
-    /// as that was made from the checkout's code.
+    /// The paths that are not copied, and that a worktree's commands may use in the checkout. A
+    /// build's output is not among them, because it was made from the checkout's code.
     pub fn usable_in_place(&self) -> impl Iterator<Item = &PathBuf> {
         self.left_out.iter().filter(|path| !is_build_output(path))
     }

@@ -12,22 +12,25 @@ use nix::fcntl::{OFlag, readlinkat};
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 
 use crate::git::Blob;
-use crate::open::Place;
+use crate::open::PinnedPath;
 
 /// How long another program may keep a file open for writing before a merge gives up.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const MAX_WAIT_FOR_WRITER: Duration = Duration::from_secs(10);
 
+/// What is at one path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Content {
     /// No file is there, though a folder may be.
     Missing,
+    /// A regular file with these bytes.
     File(Arc<[u8]>),
+    /// A symbolic link with this target.
     Link(Arc<[u8]>),
 }
 
 impl Content {
     /// The content of `blob`, which git has written to `file`.
-    pub(super) fn of_blob(blob: Option<&Blob>, file: &Path) -> io::Result<Self> {
+    pub fn of_blob(blob: Option<&Blob>, file: &Path) -> io::Result<Self> {
         Ok(match blob {
             None => Self::Missing,
             Some(blob) if blob.is_link() => Self::Link(fs::read(file)?.into()),
@@ -35,7 +38,8 @@ impl Content {
         })
     }
 
-    /// Whether it is `blob` byte for byte. A file that git filters may be that blob even if not.
+    /// Whether this content is `blob`, byte for byte. For a file that git filters, the answer can
+    /// be `false` even though git would store the file as that blob.
     pub fn is(&self, blob: Option<&Blob>) -> bool {
         match (self, blob) {
             (Self::Missing, None) => true,
@@ -46,6 +50,8 @@ impl Content {
     }
 }
 
+/// Whether git would give a blob of `bytes` this `id`. An id of 40 digits is SHA-1, and a longer
+/// one is SHA-256.
 fn has_id(bytes: &[u8], id: &str) -> bool {
     let mut hash = Context::new(if id.len() == 40 { &SHA1_FOR_LEGACY_USE_ONLY } else { &SHA256 });
     hash.update(format!("blob {}\0", bytes.len()).as_bytes());
@@ -53,13 +59,14 @@ fn has_id(bytes: &[u8], id: &str) -> bool {
     hex(hash.finish().as_ref()) == id
 }
 
-pub(super) fn hex(bytes: &[u8]) -> String {
+pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Reads what is at `path`, once no save of it is under way. It follows no link.
+/// Waits until no program is saving `path`, and reads what is there. It follows no link. Fails with
+/// [`ErrorKind::ResourceBusy`] after [`MAX_WAIT_FOR_WRITER`].
 pub(crate) fn read_saved(path: &Path) -> io::Result<Content> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + MAX_WAIT_FOR_WRITER;
     loop {
         if let Some(content) = read_unless_open(path)? {
             return Ok(content);
@@ -72,16 +79,17 @@ pub(crate) fn read_saved(path: &Path) -> io::Result<Content> {
     }
 }
 
-/// Gives `None` if some program has the file open for writing.
-pub(super) fn read_unless_open(path: &Path) -> io::Result<Option<Content>> {
-    let place = match Place::find(path) {
+/// Reads what is at `path`. Returns `None` if some program has the file open for writing, or
+/// changed it during the read.
+pub(crate) fn read_unless_open(path: &Path) -> io::Result<Option<Content>> {
+    let pinned = match PinnedPath::find(path) {
         Err(error) if is_not_there(&error) => return Ok(Some(Content::Missing)),
-        place => place?,
+        pinned => pinned?,
     };
-    if let Ok(target) = readlinkat(&place.folder, place.name) {
+    if let Ok(target) = readlinkat(&pinned.folder, pinned.name) {
         return Ok(Some(Content::Link(target.into_vec().into())));
     }
-    let mut file = match place.open(OFlag::O_RDONLY) {
+    let mut file = match pinned.open(OFlag::O_RDONLY) {
         Err(error) if is_not_there(&error) => return Ok(Some(Content::Missing)),
         file => file?,
     };
@@ -95,16 +103,21 @@ pub(super) fn read_unless_open(path: &Path) -> io::Result<Option<Content>> {
     let after = file.metadata()?;
     let is_unchanged =
         after.len() == bytes.len() as u64 && after.modified()? == before.modified()?;
-    Ok((is_unchanged && !is_open).then(|| Content::File(bytes.into())))
+    if is_open || !is_unchanged {
+        return Ok(None);
+    }
+    Ok(Some(Content::File(bytes.into())))
 }
 
-pub(super) fn is_not_there(error: &io::Error) -> bool {
+/// Whether `error` says that a path is missing, or that a file or a link stands in the way of it.
+pub(crate) fn is_not_there(error: &io::Error) -> bool {
     let errno = error.raw_os_error().map(Errno::from_raw);
     matches!(errno, Some(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP))
 }
 
-/// Linux refuses a read lease on a file that is open for writing. It knows nothing of a file that
-/// another user owns, or of one on a network file system.
+/// Linux refuses a read lease on a file that is open for writing, so asking for a lease is the
+/// test. The test always says `false` for a file that another user owns, or on a network file
+/// system.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "nix does not bind leases")]
 fn is_open_for_writing(file: &File) -> bool {
@@ -116,11 +129,12 @@ fn is_open_for_writing(file: &File) -> bool {
     const F_SETSIG: c_int = 10;
     // SAFETY: these commands take a number and no memory, and the descriptor is open.
     let control = |command, number: c_int| unsafe { fcntl(file.as_raw_fd(), command, number) };
-    // Whoever opens a leased file has its holder signalled, and the usual signal would end posse.
+    // Opening a leased file sends a signal to the lease's holder. The default signal would end
+    // posse, while SIGURG is ignored.
     control(F_SETSIG, SIGURG);
     let lease = Errno::result(control(F_SETLEASE, F_RDLCK));
     control(F_SETLEASE, F_UNLCK);
-    // Network file systems refuse a lease in the same way when they just cannot give one.
+    // A network file system returns the same error when it simply cannot give a lease.
     let is_remote = || {
         const SMB: [u32; 2] = [0xFF53_4D42, 0xFE53_4D42];
         let kind = fstatfs(file).map(|found| found.filesystem_type());
