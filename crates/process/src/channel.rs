@@ -16,14 +16,15 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    /// Also returns the other end.
+    /// Returns the host's end of a new socket, and the other end.
     pub fn pair() -> io::Result<(Self, std::os::unix::net::UnixStream)> {
         let (socket, theirs) = std::os::unix::net::UnixStream::pair()?;
         socket.set_nonblocking(true)?;
         Ok((Self { socket: UnixStream::from_std(socket)?, received: Vec::new() }, theirs))
     }
 
-    /// Sends `frame`. One of a few bytes is written whole, so several tasks may send those at once.
+    /// Sends `frame`. A frame of a few bytes is written in one call, so several tasks may send such
+    /// frames at once.
     pub async fn send(
         &self,
         frame: &Frame,
@@ -41,7 +42,7 @@ impl Channel {
         Ok(())
     }
 
-    /// The next frame. Dropping the future loses nothing.
+    /// Returns the next frame. This is cancel-safe: dropping the future loses nothing.
     pub async fn receive(&mut self) -> io::Result<Frame> {
         loop {
             if let Some(frame) = Frame::take(&mut self.received)? {
@@ -54,7 +55,7 @@ impl Channel {
         }
     }
 
-    /// The descriptor that comes with the next frame, which is the last.
+    /// Returns the descriptor that comes with the next frame. That frame must be the last.
     pub async fn receive_descriptor(self) -> io::Result<OwnedFd> {
         let mut attached = None;
         let read = || descriptor::receive(self.socket.as_fd(), &mut [0; 64], &mut attached);

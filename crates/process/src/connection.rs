@@ -1,4 +1,4 @@
-//! The host's hold on one supervisor.
+//! The host's connection to one supervisor.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -16,40 +16,40 @@ use tokio::time::timeout;
 use crate::channel::Channel;
 use crate::family::Family;
 use crate::sandbox::Keeper;
-use crate::supervisor::{self, Post};
+use crate::supervisor::{self, RunsIn};
 use crate::watchdog;
 
 /// How long a supervisor that was told to end something may stay silent before it counts as lost.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Where supervisors come from.
 pub(crate) enum Source {
-    /// Each is a thread of the host.
+    /// Each supervisor is a thread of the host.
     Thread,
-    /// Each is a new process of this executable.
+    /// Each supervisor is a new process of this executable.
     Watchdog(PathBuf),
-    /// Each is a watchdog in a sandbox, which this keeper forks.
+    /// Each supervisor is a watchdog in a sandbox, which this keeper forks.
     Sandbox(Keeper),
 }
 
-/// Dropping it makes the supervisor end its command and quit.
+/// The connection to one supervisor. Dropping it makes the supervisor end its command and quit.
 pub(crate) struct Connection {
-    // Declared first, so that it is closed before a thread is joined.
+    // This field is declared first, so that the socket closes before a thread is joined.
     pub channel: Channel,
-    peer: Peer,
+    handle: SupervisorHandle,
 }
 
-enum Peer {
+enum SupervisorHandle {
     Watchdog(Child),
-    Thread(Joined),
-    /// It is its keeper's child, and is waited for when the sandbox closes.
+    Thread(JoinOnDrop),
+    /// The watchdog is its keeper's child, and is waited for when the sandbox closes.
     InSandbox(Pid),
 }
 
 /// Waits for the thread when dropped, so that the host cannot exit before its command is ended.
-struct Joined(Option<JoinHandle<io::Result<()>>>);
+struct JoinOnDrop(Option<JoinHandle<io::Result<()>>>);
 
-impl Drop for Joined {
+impl Drop for JoinOnDrop {
     fn drop(&mut self) {
         if let Some(Ok(Err(error))) = self.0.take().map(JoinHandle::join) {
             tracing::debug!(%error, "a supervising thread failed");
@@ -64,34 +64,37 @@ impl Connection {
             Source::Thread => {
                 let (channel, theirs) = Channel::pair()?;
                 let thread = std::thread::Builder::new().name("posse-command".into());
-                let thread = thread.spawn(|| supervisor::serve(theirs, Post::Thread))?;
-                Ok(Self { channel, peer: Peer::Thread(Joined(Some(thread))) })
+                let thread = thread.spawn(|| supervisor::serve(theirs, RunsIn::Thread))?;
+                Ok(Self { channel, handle: SupervisorHandle::Thread(JoinOnDrop(Some(thread))) })
             }
             Source::Watchdog(executable) => {
                 let (channel, theirs) = Channel::pair()?;
                 let watchdog = start_watchdog(executable, theirs.into())?;
-                Ok(Self { channel, peer: Peer::Watchdog(watchdog) })
+                Ok(Self { channel, handle: SupervisorHandle::Watchdog(watchdog) })
             }
             Source::Sandbox(keeper) => {
                 let (channel, watchdog) = keeper.fork_watchdog().await?;
-                Ok(Self { channel, peer: Peer::InSandbox(watchdog) })
+                Ok(Self { channel, handle: SupervisorHandle::InSandbox(watchdog) })
             }
         }
     }
 
     /// Tells an idle supervisor to quit. The future waits until it has.
     pub fn close(self) -> impl Future<Output = ()> {
-        let Self { channel, peer } = self;
+        let Self { channel, handle } = self;
         drop(channel);
         async move {
-            match peer {
-                Peer::Watchdog(mut child) => {
-                    if timeout(PATIENCE, child.wait()).await.is_err() {
+            match handle {
+                SupervisorHandle::Watchdog(mut child) => {
+                    if timeout(REPLY_TIMEOUT, child.wait()).await.is_err() {
+                        tracing::debug!("an idle watchdog did not quit, and is killed");
                         let _ = child.kill().await;
                     }
                 }
-                Peer::Thread(thread) => _ = spawn_blocking(|| drop(thread)).await,
-                Peer::InSandbox(_) => {}
+                SupervisorHandle::Thread(thread) => {
+                    let _ = spawn_blocking(|| drop(thread)).await;
+                }
+                SupervisorHandle::InSandbox(_) => {}
             }
         }
     }
@@ -99,10 +102,10 @@ impl Connection {
     /// Kills a supervisor that no longer answers, and what can still be found of its command.
     pub async fn abandon(self) {
         // The watchdog has not been reaped, so its id cannot belong to another session yet.
-        let session = match &self.peer {
-            Peer::Watchdog(child) => child.id().map(|id| Pid::from_raw(id as i32)),
-            Peer::InSandbox(watchdog) => Some(*watchdog),
-            Peer::Thread(_) => None,
+        let session = match &self.handle {
+            SupervisorHandle::Watchdog(child) => child.id().map(|id| Pid::from_raw(id as i32)),
+            SupervisorHandle::InSandbox(watchdog) => Some(*watchdog),
+            SupervisorHandle::Thread(_) => None,
         };
         if let Some(session) = session {
             let _ = spawn_blocking(move || kill_session(session)).await;

@@ -12,7 +12,7 @@ const ALWAYS_HIDDEN: [&str; 2] = [
 /// Settings under which nothing waits for a person.
 const UNATTENDED: [(&str, &str); 10] = [
     ("GIT_TERMINAL_PROMPT", "0"),
-    // Empty, it also overrules `core.askPass` and `SSH_ASKPASS`.
+    // An empty value also overrules `core.askPass` and `SSH_ASKPASS`.
     ("GIT_ASKPASS", ""),
     ("GCM_INTERACTIVE", "never"),
     ("SSH_ASKPASS_REQUIRE", "never"),
@@ -29,13 +29,16 @@ const UNATTENDED: [(&str, &str); 10] = [
 const ON_A_TERMINAL: [(&str, &str); 3] =
     [("TERM", "xterm-256color"), ("GIT_PAGER", "cat"), ("PAGER", "cat")];
 
-/// This process's environment as it is now, without the `hidden` variables.
+/// Returns a command's environment: that of this process as it is now, without the `hidden`
+/// variables and with the settings above.
 pub(crate) fn for_command(hidden: &[String], has_terminal: bool) -> Vec<CString> {
     let settings = if has_terminal { &ON_A_TERMINAL[..] } else { &UNATTENDED };
     let mut withheld = Vec::from(ALWAYS_HIDDEN);
     withheld.extend(settings.iter().map(|(name, _)| name));
     withheld.extend(hidden.iter().map(String::as_str));
-    withheld.extend(["COLUMNS", "LINES"].iter().filter(|_| has_terminal));
+    if has_terminal {
+        withheld.extend(["COLUMNS", "LINES"]);
+    }
     std::env::vars_os()
         .filter(|(name, _)| !withheld.iter().any(|withheld| name == withheld))
         .chain(settings.iter().map(|(name, value)| (name.into(), value.into())))
@@ -46,11 +49,13 @@ pub(crate) fn for_command(hidden: &[String], has_terminal: bool) -> Vec<CString>
 /// Gives each of `variables` its value in `environment`.
 pub(crate) fn set(environment: &mut Vec<CString>, variables: &[(&str, OsString)]) {
     for (name, value) in variables {
-        let is_it = |pair: &CString| {
+        let has_name = |pair: &CString| {
             pair.as_bytes().strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b"="))
         };
-        environment.retain(|pair| !is_it(pair));
-        environment.extend(pair(name.as_ref(), value));
+        environment.retain(|pair| !has_name(pair));
+        if let Some(pair) = pair(name.as_ref(), value) {
+            environment.push(pair);
+        }
     }
 }
 

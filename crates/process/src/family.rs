@@ -19,12 +19,14 @@ struct Entry {
     zombie: bool,
 }
 
-/// The processes of one session and all of their descendants, but for the calling process.
+/// The processes of one session and all of their descendants, except the calling process.
 ///
-/// Every method reads the whole process table, so a command that ends cleanly calls none.
+/// Every method reads the whole process table, which is slow. So none is called for a command that
+/// ends cleanly.
 #[derive(Debug)]
 pub(crate) struct Family {
-    /// Those that descendants made are remembered, so an orphan is still found once it was seen.
+    /// The first session, and those that descendants have made. They are remembered so that a
+    /// process which was seen once is still found after its parent has ended.
     sessions: HashSet<Pid>,
 }
 
@@ -44,6 +46,7 @@ impl Family {
         members.iter().any(|member| !member.zombie)
     }
 
+    /// Picks the members from the process table `others`, and updates the known sessions.
     fn members(&mut self, mut others: Vec<Entry>) -> Vec<Entry> {
         let mut members: Vec<Entry> = Vec::new();
         let mut pids = HashSet::new();
@@ -62,7 +65,7 @@ impl Family {
                 break;
             }
         }
-        // The id of an empty session may be given to a stranger.
+        // Empty sessions are forgotten, because their ids may be given to unrelated processes.
         self.sessions = members.iter().map(|member| member.session).collect();
         let own = getpid();
         members.retain(|member| member.pid != own);
@@ -77,13 +80,18 @@ fn send(members: &[Entry], signals: &[Signal]) {
         // Signalling a whole group also catches a child forked since the table was read.
         // A failure means that the member is gone, or is another user's.
         if member.group != own_group && reached.insert(member.group) {
-            signals.iter().for_each(|signal| _ = killpg(member.group, *signal));
+            for signal in signals {
+                let _ = killpg(member.group, *signal);
+            }
         }
-        // One that has left its group meanwhile was missed, and as an orphan may never be found.
+        // A member that has left its group meanwhile was missed above. It is signalled by its id,
+        // because it may never be found again once it is an orphan.
         if member.group == own_group
             || getpgid(Some(member.pid)).is_ok_and(|now| now != member.group)
         {
-            signals.iter().for_each(|signal| _ = kill(member.pid, *signal));
+            for signal in signals {
+                let _ = kill(member.pid, *signal);
+            }
         }
     }
 }

@@ -1,10 +1,22 @@
 //! Commands and their watchdogs. Internal to posse: its API may change in any release.
 //!
-//! Every command is started by a *supervisor*, which relays its output over a socket and ends
-//! whatever it started when told to, or when the socket closes. A supervisor is best run as a
-//! *watchdog*, a process of its own, because that outlives a `kill -9` of the host. A host that
-//! names no watchdog gets the same loop on a thread. The watchdogs of sandboxed commands run in
-//! their agent's sandbox, which the module `sandbox` describes.
+//! # The types
+//!
+//! [`LocalProcesses`] is the entry point. It implements [`posse_core::Processes`], which is how all
+//! of posse starts commands. [`Peer`] builds on that trait, for a long-running program that
+//! exchanges messages, such as an MCP server or a browser.
+//!
+//! # The processes
+//!
+//! - The *host* is the program that uses this crate.
+//! - A *supervisor* starts one command at a time, and relays its output to the host over a socket.
+//!   It ends everything that the command started when the host says so, or when the socket closes.
+//!   Idle supervisors are reused.
+//! - A *watchdog* is a supervisor in a process of its own, so it can still end its command after a
+//!   `kill -9` of the host. It is the host's own executable, started again: see
+//!   [`serve_if_watchdog`]. A host that names no watchdog gets supervisors on threads.
+//! - A *keeper* is a confined process that forks the watchdogs of one agent's sandbox. The module
+//!   `sandbox` describes that.
 //!
 //! ```no_run
 //! use posse_process::{LocalProcesses, Options};
@@ -18,6 +30,7 @@
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
 compile_error!("posse runs commands on Linux and macOS; on Windows, use WSL");
 
+mod active;
 mod channel;
 mod connection;
 mod descriptor;
@@ -30,7 +43,6 @@ mod pool;
 mod proxy;
 mod running;
 mod sandbox;
-mod seats;
 mod shell;
 mod supervisor;
 mod watchdog;

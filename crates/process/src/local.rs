@@ -15,11 +15,11 @@ use parking_lot::Mutex;
 use posse_core::{AgentId, Command, Permit, Process, ProcessError, Processes, async_trait};
 use tokio::time::{sleep, timeout};
 
+use crate::active::ActiveCommands;
 use crate::connection::Source;
 use crate::pool::{Pool, StartError};
 use crate::running::Running;
 use crate::sandbox::{self, Sandboxes};
-use crate::seats::Seats;
 use crate::shell::Shell;
 use crate::wire::{Attachment, Frame, Launch, Request, Setup};
 use crate::{environment, open_files, watchdog};
@@ -47,11 +47,13 @@ pub struct Options {
 pub struct LocalProcesses {
     shell: Shell,
     portable_shell: Shell,
+    /// The names of the environment variables that commands do not get.
     hidden: Mutex<Vec<String>>,
-    seats: Arc<Seats>,
+    commands: Arc<ActiveCommands>,
     /// The supervisors that are in no sandbox.
     pool: Arc<Pool>,
     sandboxes: Arc<Sandboxes>,
+    /// Commands that wait for free file descriptors try again one at a time, under this lock.
     waiting_for_files: tokio::sync::Mutex<()>,
 }
 
@@ -60,9 +62,9 @@ impl LocalProcesses {
     ///
     /// # Errors
     ///
-    /// If the configured shell does not exist, or this program was started as a watchdog.
+    /// Fails if the configured shell does not exist, or if this program was started as a watchdog.
     pub fn new(options: Options) -> Result<Self, ProcessError> {
-        // Going on would start watchdogs that each start more.
+        // A watchdog that ran the host's `main` would start more watchdogs, without end.
         if watchdog::started_as_watchdog() {
             return Err(ProcessError::new(
                 "This program was started as a watchdog. Call `serve_if_watchdog` first in `main`.",
@@ -73,7 +75,7 @@ impl LocalProcesses {
             shell: Shell::find(options.shell.as_deref())?,
             portable_shell: Shell::portable(),
             hidden: Mutex::default(),
-            seats: Arc::default(),
+            commands: Arc::default(),
             sandboxes: Sandboxes::new(pool.clone()),
             pool,
             waiting_for_files: tokio::sync::Mutex::default(),
@@ -84,10 +86,12 @@ impl LocalProcesses {
     ///
     /// # Errors
     ///
-    /// If no command can run in one.
+    /// Fails if no command can run in a sandbox.
     pub async fn sandbox_shortcomings(&self) -> Result<Vec<String>, ProcessError> {
         let permit = Permit::within(Arc::default());
-        self.start(Command::new(AgentId::SESSION, "true", "/"), &permit).await?.next().await;
+        let mut process = self.start(Command::new(AgentId::SESSION, "true", "/"), &permit).await?;
+        process.next().await;
+        drop(process);
         Ok(self.sandboxes.shortcomings())
     }
 
@@ -95,16 +99,19 @@ impl LocalProcesses {
         if command.is_portable { &self.portable_shell } else { &self.shell }
     }
 
+    /// Turns `command` into the request for a supervisor.
     fn launch(&self, command: &Command) -> Result<Launch, ProcessError> {
         let shell = self.shell_for(command);
         let has_terminal = command.terminal.is_some();
         let mut line = command.line.clone();
         if has_terminal {
-            // The shell's own input is how the command reaches it.
+            // The shell's input holds the command's text, so the command must be pointed at the
+            // terminal for its own input.
             line.insert_str(0, "exec <&1; ");
         }
         if command.is_portable {
-            // No loader stands between the command and the shell's input.
+            // The portable shell reads its script straight from its input. The command must not
+            // read from there too.
             line = format!("{{ {line}\n}} </dev/null");
         }
         if line.len() > MAX_COMMAND_MIB << 20 {
@@ -143,12 +150,15 @@ impl LocalProcesses {
         mut launch: Launch,
         permit: &Permit,
     ) -> Result<Box<dyn Process>, StartError> {
-        let seat = self.seats.take(command.owner);
+        let registration = self.commands.register(command.owner);
         let terminal = command.terminal.as_deref().map(open_terminal);
         let terminal = terminal.transpose().map_err(StartError::Shell)?;
         match permit.sandbox() {
             Some(sandbox) if self.sandboxes.can_be_shared() => {
-                return self.sandboxes.start(seat, command.owner, sandbox, launch, terminal).await;
+                return self
+                    .sandboxes
+                    .start(registration, command.owner, sandbox, launch, terminal)
+                    .await;
             }
             Some(sandbox) => {
                 let confined = self.sandboxes.confine_one(&mut launch, command, sandbox);
@@ -157,18 +167,19 @@ impl LocalProcesses {
             None => {}
         }
         let request = Request { frame: Frame::Run(launch), descriptor: terminal };
-        Ok(Box::new(Running::start(seat, self.pool.clone().start(request)).await?))
+        Ok(Box::new(Running::start(registration, self.pool.clone().start(request)).await?))
     }
 
-    /// Tries again and again, while other commands end and close their files.
+    /// Tries to start the command again and again, while other commands end and close their files.
     async fn start_when_files_are_free(
         &self,
         command: &Command,
         permit: &Permit,
     ) -> Result<Box<dyn Process>, ProcessError> {
-        // If all who wait kept a part of a sandbox, none might ever get the rest of one.
-        if self.seats.count(command.owner) == 1 {
-            self.sandboxes.take(&|owner| owner == command.owner).close().await;
+        // An agent with no other command gives up its sandbox while it waits. If every waiting
+        // agent kept a part of a sandbox, none might ever get enough descriptors for the rest.
+        if self.commands.count(command.owner) == 1 {
+            self.sandboxes.retire(&|owner| owner == command.owner).close().await;
         }
         let _one_at_a_time = self.waiting_for_files.lock().await;
         loop {
@@ -182,8 +193,10 @@ impl LocalProcesses {
         }
     }
 
+    /// Turns `error` into a message that says what failed and what to do.
     fn explain(&self, command: &Command, error: &StartError) -> ProcessError {
-        let (shell, folder) = (self.shell_for(command).path.display(), command.workdir.display());
+        let shell = self.shell_for(command).path.display();
+        let folder = command.workdir.display();
         ProcessError::new(match (error, &self.pool.source) {
             _ if open_files::have_run_out(error.cause()) => {
                 "The command could not start, as posse \
@@ -208,10 +221,11 @@ impl LocalProcesses {
         })
     }
 
+    /// Ends the commands and the sandboxes of the `chosen` agents, and waits until they are gone.
     async fn end(&self, chosen: impl Fn(AgentId) -> bool) {
         // A command that starts from here on gets a new sandbox.
-        let sandboxes = self.sandboxes.take(&chosen);
-        let commands_gone = self.seats.evict(&chosen);
+        let sandboxes = self.sandboxes.retire(&chosen);
+        let commands_gone = self.commands.end_all_of(&chosen);
         commands_gone.await;
         sandboxes.close().await;
     }
@@ -245,15 +259,16 @@ impl Processes for LocalProcesses {
         command: Command,
         permit: &Permit,
     ) -> Result<Box<dyn Process>, ProcessError> {
-        // This seat spans all attempts, so that an agent which is ended meanwhile starts nothing.
-        let waiting = self.seats.take(command.owner);
+        // This registration spans all attempts, so that an agent which is ended meanwhile starts
+        // nothing.
+        let waiting = self.commands.register(command.owner);
         let error = match self.start_once(&command, self.launch(&command)?, permit).await {
             Ok(process) => return Ok(process),
             Err(error) if open_files::have_run_out(error.cause()) => error,
             Err(error) => return Err(self.explain(&command, &error)),
         };
         let retrying = self.start_when_files_are_free(&command, permit);
-        let outcome = waiting.evicted.run_until_cancelled(timeout(WAIT_FOR_FILES, retrying)).await;
+        let outcome = waiting.must_end.run_until_cancelled(timeout(WAIT_FOR_FILES, retrying)).await;
         match outcome {
             Some(Ok(started)) => started,
             _ => Err(self.explain(&command, &error)),
@@ -282,6 +297,7 @@ impl Processes for LocalProcesses {
 
 impl Drop for LocalProcesses {
     fn drop(&mut self) {
-        drop(self.seats.evict(&|_| true));
+        // The commands are told to end at once. Only the wait for them is dropped.
+        drop(self.commands.end_all_of(&|_| true));
     }
 }

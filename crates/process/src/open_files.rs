@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-/// The limit that this process began with, once that has been raised.
+/// The limit that this process began with. It is set only if the limit has been raised.
 static FIRST_LIMIT: OnceLock<u64> = OnceLock::new();
 
 /// macOS refuses a limit above one of its own, which is at least this.

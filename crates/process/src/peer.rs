@@ -1,4 +1,4 @@
-//! A program that serves the whole session, and is spoken to in messages on its input and output.
+//! A program that serves the whole session, and exchanges messages on its input and output.
 
 use std::fs::OpenOptions;
 use std::io;
@@ -18,19 +18,20 @@ use tokio::sync::mpsc;
 use tokio_util::codec::{AnyDelimiterCodec, Decoder};
 
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
-const KEPT_OF_STDERR: usize = 600;
+const MAX_STDERR_BYTES: usize = 600;
 
-/// Such a program. Dropping `incoming` ends it, with all that it started.
+/// A running program that exchanges messages with the host. Dropping `incoming` ends the program,
+/// with all that it started.
 pub struct Peer {
-    /// Takes its input, a message at a time.
+    /// Sends one message to the program's input.
     pub outgoing: mpsc::UnboundedSender<Vec<u8>>,
-    /// Gives its output, until it has ended.
+    /// Receives the messages on the program's output. It closes when the program has ended.
     pub incoming: mpsc::Receiver<Result<Bytes, TooLong>>,
-    /// What it said on stderr last.
+    /// The end of the program's stderr, for error messages.
     pub last_words: LastWords,
 }
 
-/// Stands for a message that was dropped.
+/// Takes the place of a message that was dropped because it was too large.
 #[derive(Debug, thiserror::Error)]
 #[error("it sent a message of over 32 MiB or 200,000 values")]
 pub struct TooLong;
@@ -43,14 +44,14 @@ impl LastWords {
     fn push(&self, bytes: &[u8]) {
         let mut kept = self.0.lock();
         kept.extend_from_slice(bytes);
-        let excess = kept.len().saturating_sub(KEPT_OF_STDERR);
+        let excess = kept.len().saturating_sub(MAX_STDERR_BYTES);
         kept.drain(..excess);
     }
 
-    /// `cause`, followed by them if there are any.
+    /// Returns `cause`, followed by the end of stderr if the program wrote anything there.
     pub fn after(&self, cause: &str) -> String {
         let kept = self.0.lock();
-        match text::one_line(&String::from_utf8_lossy(&kept), KEPT_OF_STDERR) {
+        match text::one_line(&String::from_utf8_lossy(&kept), MAX_STDERR_BYTES) {
             words if words.is_empty() => cause.to_owned(),
             words => format!("{cause} (its stderr ends: {words})"),
         }
@@ -58,13 +59,19 @@ impl LastWords {
 }
 
 impl Peer {
-    /// Runs `line` outside any sandbox. Each message, either way, ends with `delimiter`.
+    /// Runs `line` outside any sandbox. Each message, in either direction, ends with `delimiter`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the shell cannot be started, or no pipe can be made for its input. A program that
+    /// is missing is no error here: `incoming` then closes, and `last_words` has the reason.
     pub async fn start(
         processes: &dyn Processes,
         line: &str,
         workdir: &Path,
         delimiter: u8,
     ) -> Result<Self, ProcessError> {
+        // `Processes` gives a command no input, so the shell opens a named pipe as its input.
         let (input, fifo) =
             fifo().map_err(|error| ProcessError::new(format!("no pipe could be made: {error}")))?;
         let word = text::shell_word(&fifo.to_string_lossy());
@@ -72,20 +79,18 @@ impl Peer {
         let process = processes
             .start(Command::new(AgentId::SESSION, line, workdir), &Permit::unchecked())
             .await?;
-        let ((outgoing, unsent), (received, incoming)) =
-            (mpsc::unbounded_channel(), mpsc::channel(1));
+        let (outgoing, unsent) = mpsc::unbounded_channel();
+        let (received, incoming) = mpsc::channel(1);
         let last_words = LastWords::default();
-        let (mut reader, writer) = (
-            Reader { process, received, last_words: last_words.clone() },
-            write(input, unsent, delimiter),
-        );
+        let mut reader = Reader { process, received, last_words: last_words.clone() };
+        let writer = write(input, unsent, delimiter);
         tokio::spawn(async move {
             let _removed_at_the_end = fifo;
-            let unwanted = reader.received.clone();
+            let received = reader.received.clone();
             tokio::select! {
                 () = reader.read(delimiter) => {}
                 () = writer => {}
-                () = unwanted.closed() => {}
+                () = received.closed() => {}
             }
             reader.process.terminate();
         });
@@ -93,7 +98,8 @@ impl Peer {
     }
 }
 
-/// Reads a message of JSON. JavaScript's can hold half of a surrogate pair, which no Rust string can.
+/// Parses a JSON message. JSON from JavaScript can hold half of a surrogate pair, which no Rust
+/// string can. If parsing fails, it is tried again with each surrogate escape replaced by U+FFFD.
 pub fn parse_message<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     static SURROGATE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\\u[dD][89a-fA-F]..").expect("the pattern is valid"));
@@ -106,7 +112,7 @@ fn fifo() -> io::Result<(pipe::Sender, TempPath)> {
     let made: NamedTempFile<()> = tempfile::Builder::new()
         .prefix(&posse_core::text::temporary_prefix())
         .make(|path| Ok(nix::unistd::mkfifo(path, Mode::S_IRUSR | Mode::S_IWUSR)?))?;
-    // Opened for writing alone, it would wait for a reader.
+    // Opening a named pipe only for writing would wait for a reader.
     let file = OpenOptions::new().read(true).write(true).open(made.path())?;
     Ok((pipe::Sender::from_file(file)?, made.into_temp_path()))
 }
@@ -118,7 +124,8 @@ async fn write(
 ) {
     while let Some(mut message) = unsent.recv().await {
         message.push(delimiter);
-        if input.write_all(&message).await.is_err() {
+        if let Err(error) = input.write_all(&message).await {
+            tracing::debug!(%error, "a message could not be written to a program");
             return;
         }
     }

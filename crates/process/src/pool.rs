@@ -39,7 +39,9 @@ impl Pool {
         Arc::new(Self { source, idle: Mutex::default() })
     }
 
-    /// Hands `request` to an idle supervisor, or else to a new one.
+    /// Hands `request` to an idle supervisor, or else to a new one. Returns the supervisor, and the
+    /// pool that it goes back to. An idle supervisor may have died, so a request that it never read
+    /// goes to the next one.
     pub async fn start(
         self: Arc<Self>,
         request: Request,
@@ -51,6 +53,7 @@ impl Pool {
                 Some(connection) => connection,
                 None => self.open().await.map_err(|error| self.cannot_supervise(error))?,
             };
+            // The outer result says whether the request was delivered. The inner one is the reply.
             let exchange = async {
                 let attached = request.descriptor.as_ref().map(AsFd::as_fd);
                 connection.channel.send(&request.frame, attached).await?;
@@ -65,7 +68,8 @@ impl Pool {
                     self.put_back(connection).await;
                     return Err(StartError::Shell(io::Error::from_raw_os_error(errno)));
                 }
-                // A command may kill its watchdog before that has replied. Reading on finds out.
+                // A command may kill its watchdog before the watchdog has replied. The caller finds
+                // that out when it reads on.
                 Ok(Ok(_)) => return Ok((connection, self)),
                 Ok(Err(undelivered)) => undelivered,
                 Err(elapsed) => {
@@ -85,7 +89,7 @@ impl Pool {
         let surplus = {
             let mut idle = self.idle.lock();
             idle.push(connection);
-            (idle.len() > MAX_IDLE).then(|| idle.remove(0))
+            if idle.len() > MAX_IDLE { Some(idle.remove(0)) } else { None }
         };
         if let Some(connection) = surplus {
             connection.close().await;
@@ -100,6 +104,7 @@ impl Pool {
         }
     }
 
+    /// Starts a supervisor, and waits until it says that it is idle.
     async fn open(&self) -> io::Result<Connection> {
         let mut connection = Connection::open(&self.source).await?;
         if let Ok(Ok(Frame::Idle)) = timeout(START_TIMEOUT, connection.channel.receive()).await {

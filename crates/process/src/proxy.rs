@@ -1,7 +1,7 @@
 //! An HTTP proxy between a sandbox and what lies outside it. The host runs it.
 //!
-//! One leads from inside to the hosts of `sandbox.allowHosts`. Another leads a browser from outside
-//! to the sandbox's own loopback.
+//! An *outward* proxy leads from inside to the hosts of `sandbox.allowHosts`. An *inward* proxy
+//! leads a browser from outside to the sandbox's own loopback.
 
 mod forward;
 mod refusals;
@@ -18,7 +18,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_util::sync::DropGuard;
 
-pub(crate) use self::refusals::NamingRefusals;
+pub(crate) use self::refusals::ReportingRefusals;
 use self::route::{Direction, Router};
 use crate::sandbox::Keeper;
 
@@ -30,7 +30,7 @@ const MAX_CONNECTIONS: usize = 128;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 const ANY_LOCAL_PORT: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
 
-/// Dropping it closes all of its connections.
+/// A running proxy. Dropping it closes all of its connections.
 pub(crate) struct Proxy {
     pub address: SocketAddr,
     router: Arc<Router>,
@@ -38,7 +38,8 @@ pub(crate) struct Proxy {
 }
 
 impl Proxy {
-    /// Serves a sandbox's commands. With a keeper `inside`, `localhost` first means that keeper's loopback.
+    /// Starts a proxy for a sandbox's commands. With a keeper `inside`, a connection to `localhost`
+    /// tries that keeper's loopback first.
     pub fn outward(
         listener: TcpListener,
         allowed: Vec<AllowedHost>,
@@ -47,7 +48,8 @@ impl Proxy {
         Self::start(listener, Router::new(Direction::Outward, allowed, inside))
     }
 
-    /// Serves a browser. It leads to the loopback of the keeper `inside`, or else to the machine's.
+    /// Starts a proxy for a browser. It leads to the loopback of the keeper `inside`, or else to
+    /// the machine's.
     pub fn inward(inside: Weak<Keeper>) -> io::Result<Self> {
         let router = Router::new(Direction::Inward, vec![AllowedHost::localhost()], Some(inside));
         Self::start(listen_outside()?, router)
@@ -92,11 +94,11 @@ pub(crate) async fn listen_inside(keeper: &Keeper) -> io::Result<TcpListener> {
 }
 
 async fn accept(listener: TcpListener, router: Arc<Router>, stop: CancellationToken) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         match listener.accept().await {
             Ok((client, _)) => {
-                spawn_until(&stop, forward::serve(client, router.clone(), place, stop.clone()));
+                spawn_until(&stop, forward::serve(client, router.clone(), permit, stop.clone()));
             }
             Err(error) => {
                 tracing::warn!(%error, "a sandbox's proxy could not take a connection");
@@ -106,6 +108,7 @@ async fn accept(listener: TcpListener, router: Arc<Router>, stop: CancellationTo
     }
 }
 
+/// Runs `work` as a task, which is dropped when `stop` fires.
 fn spawn_until<T: Send + 'static>(
     stop: &CancellationToken,
     work: impl Future<Output = T> + Send + 'static,

@@ -8,9 +8,9 @@ use posse_core::{CancellationToken, Exit, Process, ProcessEvent, async_trait};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use crate::connection::{Connection, PATIENCE};
+use crate::active::Registration;
+use crate::connection::{Connection, REPLY_TIMEOUT};
 use crate::pool::{Pool, StartError};
-use crate::seats::Seat;
 use crate::wire::Frame;
 
 /// How many chunks of output may wait for the caller before the command is held back.
@@ -18,36 +18,50 @@ const BACKLOG: usize = 8;
 
 const LOST: &str = "\nposse: this command's watchdog was killed, so the command was killed too.\n";
 
+/// The caller's handle on a command. Dropping it before the exit ends the command.
 pub(crate) struct Running {
     output: mpsc::Receiver<ProcessEvent>,
-    /// Apart from the output, so that reporting it never waits for the caller.
+    /// The exit has its own channel, so that reporting it never waits for the caller to read
+    /// output.
     coming_exit: oneshot::Receiver<Exit>,
     exit: Option<Exit>,
+    /// Cancelling this ends the command.
     end: CancellationToken,
+    /// This fires once everything that the command started is gone.
     gone: CancellationToken,
 }
 
 impl Running {
-    /// Follows the command that `starting` hands to a supervisor. That future is never cut short.
+    /// Follows the command that `starting` hands to a supervisor. `starting` runs to its end even
+    /// if the caller is cancelled.
     pub async fn start(
-        seat: Seat,
+        registration: Registration,
         starting: impl Future<Output = Result<(Connection, Arc<Pool>), StartError>> + Send + 'static,
     ) -> Result<Self, StartError> {
         let (output_sender, output) = mpsc::channel(BACKLOG);
         let (exit_sender, coming_exit) = oneshot::channel();
         let (start_sender, started) = oneshot::channel();
-        let end = seat.evicted.child_token();
-        // Made before the wait, so that dropping this future ends the command too.
-        let running =
-            Self { output, coming_exit, exit: None, end: end.clone(), gone: seat.gone.clone() };
+        let end = registration.must_end.child_token();
+        // The handle is made before the wait, so that dropping this future ends the command too.
+        let running = Self {
+            output,
+            coming_exit,
+            exit: None,
+            end: end.clone(),
+            gone: registration.gone.clone(),
+        };
         tokio::spawn(async move {
             let (connection, pool) = match starting.await {
                 Ok(started) => started,
-                Err(error) => return drop(start_sender.send(error)),
+                Err(error) => {
+                    let _ = start_sender.send(error);
+                    return;
+                }
             };
+            // Closing this channel without an error tells the caller that the command has started.
             drop(start_sender);
             let follower = Follower { connection, pool, end, ending: false };
-            follower.follow(&seat, output_sender, exit_sender).await;
+            follower.follow(&registration, output_sender, exit_sender).await;
         });
         match started.await {
             Ok(error) => Err(error),
@@ -89,6 +103,7 @@ impl Drop for Running {
     }
 }
 
+/// The task that reads a supervisor's frames for one command.
 struct Follower {
     connection: Connection,
     /// Where the supervisor goes once it is idle.
@@ -101,18 +116,19 @@ struct Follower {
 impl Follower {
     async fn follow(
         mut self,
-        seat: &Seat,
+        registration: &Registration,
         output: mpsc::Sender<ProcessEvent>,
         exit_sender: oneshot::Sender<Exit>,
     ) {
         let exit = loop {
-            if let ControlFlow::Break(exit) = self.relay(seat, &output).await {
+            if let ControlFlow::Break(exit) = self.relay(registration, &output).await {
                 break exit;
             }
         };
         let Some(exit) = exit else {
+            tracing::warn!("a command's supervisor was lost, so the command is killed");
             self.connection.abandon().await;
-            deliver(seat, &output, ProcessEvent::Stderr(LOST.into())).await;
+            deliver(registration, &output, ProcessEvent::Stderr(LOST.into())).await;
             let mut exit = Exit::default();
             exit.signal = Some(Signal::SIGKILL as i32);
             let _ = exit_sender.send(exit);
@@ -120,7 +136,8 @@ impl Follower {
         };
         drop(output);
         if !exit.left_running {
-            // In this order, the caller's next command finds the supervisor in the pool.
+            // The supervisor goes back before the exit is reported, so that the caller's next
+            // command finds it in the pool.
             self.pool.put_back(self.connection).await;
             let _ = exit_sender.send(exit);
             return;
@@ -128,14 +145,20 @@ impl Follower {
         let _ = exit_sender.send(exit);
         match self.receive().await {
             Some(Frame::Idle) => self.pool.put_back(self.connection).await,
-            _ => self.connection.abandon().await,
+            _ => {
+                tracing::debug!(
+                    "a supervisor was lost while it watched what a command left running"
+                );
+                self.connection.abandon().await;
+            }
         }
     }
 
-    /// Passes on one chunk of output, or breaks with the exit; with none if the supervisor is lost.
+    /// Passes on one chunk of output, or breaks with the exit. It breaks with `None` if the
+    /// supervisor is lost.
     async fn relay(
         &mut self,
-        seat: &Seat,
+        registration: &Registration,
         output: &mpsc::Sender<ProcessEvent>,
     ) -> ControlFlow<Option<Exit>> {
         let event = match self.receive().await {
@@ -144,7 +167,7 @@ impl Follower {
             Some(Frame::Exited(exit)) => return ControlFlow::Break(Some(exit)),
             _ => return ControlFlow::Break(None),
         };
-        let mut delivery = std::pin::pin!(deliver(seat, output, event));
+        let mut delivery = std::pin::pin!(deliver(registration, output, event));
         if !self.ending {
             match self.end.run_until_cancelled(&mut delivery).await {
                 Some(()) => return ControlFlow::Continue(()),
@@ -163,7 +186,7 @@ impl Follower {
                 None => self.send_end().await,
             }
         }
-        timeout(PATIENCE, self.connection.channel.receive()).await.ok()?.ok()
+        timeout(REPLY_TIMEOUT, self.connection.channel.receive()).await.ok()?.ok()
     }
 
     async fn send_end(&mut self) {
@@ -173,9 +196,14 @@ impl Follower {
     }
 }
 
-/// Waits for the caller to make room for `event`. An eviction cannot wait, so it drops the excess.
-async fn deliver(seat: &Seat, output: &mpsc::Sender<ProcessEvent>, event: ProcessEvent) {
-    let room = match seat.evicted.run_until_cancelled(output.reserve()).await {
+/// Waits for the caller to make room for `event`. Once the command must end, this no longer waits,
+/// and drops an event for which there is no room.
+async fn deliver(
+    registration: &Registration,
+    output: &mpsc::Sender<ProcessEvent>,
+    event: ProcessEvent,
+) {
+    let room = match registration.must_end.run_until_cancelled(output.reserve()).await {
         Some(room) => room.ok(),
         None => output.try_reserve().ok(),
     };

@@ -13,10 +13,11 @@ const POSIX_LOADER: &CStr = c"__text=$(command -p cat); exec </dev/null; eval \"
 
 #[derive(Debug)]
 pub(crate) struct Shell {
-    /// Absolute.
+    /// The absolute path of the shell.
     pub path: PathBuf,
     pub name: String,
-    /// These make it run the command on its input. The first is its name.
+    /// The arguments that make the shell run the command on its input. The first is the shell's
+    /// name.
     pub arguments: Vec<CString>,
 }
 
@@ -44,7 +45,8 @@ impl Shell {
         Ok(Self { path, name, arguments })
     }
 
-    /// The system's `sh`, which reads its input as a script. Where it is dash, it starts far faster.
+    /// The system's `sh`, which reads its input as a script. Where `sh` is dash, it starts much
+    /// faster than bash.
     pub fn portable() -> Self {
         Self { path: "/bin/sh".into(), name: "sh".into(), arguments: vec![c"sh".into()] }
     }

@@ -1,6 +1,6 @@
 //! The loop that runs one command at a time for a host.
 //!
-//! It blocks only in `poll`, so it can end a command however far behind the host's reading is.
+//! The loop blocks only in `poll`, so it can end a command even while the host reads nothing.
 
 mod command;
 mod output;
@@ -20,21 +20,23 @@ use self::command::{Progress, RunningCommand};
 use self::reaper::Reaper;
 pub(crate) use self::spawn::inheritable_descriptors;
 use crate::descriptor;
-use crate::wire::{CHUNK, Frame};
+use crate::wire::{CHUNK, Frame, Launch};
 
 /// How long a supervisor that is told to quit waits for the host to take the last output.
 const LAST_WRITE: Duration = Duration::from_secs(1);
 
 /// Where a supervisor runs.
-pub(crate) enum Post {
-    /// In a process that leads a session and has no other children.
+pub(crate) enum RunsIn {
+    /// In a process that leads a session and has no other children. Each signal that the process
+    /// catches arrives as a byte on `signals`.
     Watchdog { signals: UnixStream },
     /// On a thread of the host.
     Thread,
 }
 
-/// Serves `host` until it hangs up or a signal says to quit, and the last command is gone.
-pub(crate) fn serve(host: UnixStream, post: Post) -> io::Result<()> {
+/// Serves `host` until it hangs up or a signal says to quit, and then until the last command is
+/// gone.
+pub(crate) fn serve(host: UnixStream, runs_in: RunsIn) -> io::Result<()> {
     host.set_nonblocking(true)?;
     let mut supervisor = Supervisor {
         host: Some(host),
@@ -42,7 +44,7 @@ pub(crate) fn serve(host: UnixStream, post: Post) -> io::Result<()> {
         attached: None,
         unsent: Vec::new(),
         buffer: vec![0; CHUNK],
-        reaper: Reaper::new(post)?,
+        reaper: Reaper::new(runs_in)?,
         command: None,
         quitting: false,
     };
@@ -57,7 +59,7 @@ pub(crate) fn serve(host: UnixStream, post: Post) -> io::Result<()> {
 }
 
 struct Supervisor {
-    /// `None` once it has hung up.
+    /// The socket to the host. It is `None` once the host has hung up.
     host: Option<UnixStream>,
     received: Vec<u8>,
     /// The descriptor that came with the request that is being read.
@@ -69,6 +71,7 @@ struct Supervisor {
     quitting: bool,
 }
 
+/// What `poll` found to be readable.
 #[derive(Default)]
 struct Ready {
     reaper: bool,
@@ -94,7 +97,10 @@ impl Supervisor {
             match command.check(&self.reaper, &mut self.buffer, &mut self.unsent) {
                 Progress::Running => {}
                 Progress::Gone => self.command = None,
-                Progress::Unkillable => (self.command, self.quitting) = (None, true),
+                Progress::Unkillable => {
+                    self.command = None;
+                    self.quitting = true;
+                }
             }
         }
     }
@@ -103,9 +109,12 @@ impl Supervisor {
         let mut polled = vec![PollFd::new(self.reaper.as_fd(), PollFlags::POLLIN)];
         let mut wanted = PollFlags::POLLIN;
         wanted.set(PollFlags::POLLOUT, !self.unsent.is_empty());
-        polled.extend(self.host.iter().map(|host| PollFd::new(host.as_fd(), wanted)));
+        if let Some(host) = &self.host {
+            polled.push(PollFd::new(host.as_fd(), wanted));
+        }
         let first_pipe = polled.len();
-        // While the host is behind, the pipes fill up and hold the command back.
+        // While the host is behind, the pipes are not read. They fill up and so slow the command
+        // down.
         if let Some(command) = &self.command
             && (self.unsent.is_empty() || command.output.is_discarded())
         {
@@ -116,6 +125,7 @@ impl Supervisor {
         if poll(&mut polled, PollTimeout::from(timeout)) == Err(Errno::EINTR) {
             return Ready::default();
         }
+        // Any event other than "writable", such as a hang-up or an error, is found out by reading.
         let readable = |fd: &PollFd| fd.revents().is_none_or(|e| !PollFlags::POLLOUT.contains(e));
         Ready {
             reaper: readable(&polled[0]),
@@ -125,12 +135,17 @@ impl Supervisor {
     }
 
     fn send(&mut self) {
-        let Some(host) = &mut self.host else { return self.unsent.clear() };
+        let Some(host) = &mut self.host else {
+            self.unsent.clear();
+            return;
+        };
         if self.unsent.is_empty() {
             return;
         }
         match host.write(&self.unsent) {
-            Ok(written) => drop(self.unsent.drain(..written)),
+            Ok(written) => {
+                self.unsent.drain(..written);
+            }
             Err(error) if is_transient(&error) => {}
             // The host is gone, which the next read finds too.
             Err(_) => self.unsent.clear(),
@@ -138,7 +153,8 @@ impl Supervisor {
     }
 
     fn receive(&mut self) -> io::Result<()> {
-        // A request left unread tells the host that it did not run, and may go elsewhere.
+        // A supervisor that is quitting leaves a request unread. The host then knows that the
+        // request did not run, and can send it to another supervisor.
         if self.quitting && self.command.is_none() {
             return Ok(());
         }
@@ -151,25 +167,24 @@ impl Supervisor {
         }
         while let Some(frame) = Frame::take(&mut self.received)? {
             match (frame, &mut self.command) {
-                (Frame::Run(launch), None) => {
-                    let reply =
-                        match RunningCommand::start(&launch, self.attached.take(), &self.reaper) {
-                            Ok(command) => {
-                                self.command = Some(command);
-                                Frame::Started
-                            }
-                            Err(error) => {
-                                Frame::Failed(error.raw_os_error().unwrap_or(Errno::EIO as i32))
-                            }
-                        };
-                    reply.encode(&mut self.unsent);
-                }
+                (Frame::Run(launch), None) => self.start_command(&launch),
                 (Frame::End, Some(command)) => command.end(),
                 (Frame::End, None) => {}
                 _ => return Err(ErrorKind::InvalidData.into()),
             }
         }
         Ok(())
+    }
+
+    fn start_command(&mut self, launch: &Launch) {
+        let reply = match RunningCommand::start(launch, self.attached.take(), &self.reaper) {
+            Ok(command) => {
+                self.command = Some(command);
+                Frame::Started
+            }
+            Err(error) => Frame::Failed(error.raw_os_error().unwrap_or(Errno::EIO as i32)),
+        };
+        reply.encode(&mut self.unsent);
     }
 
     fn lose_host(&mut self) {

@@ -16,14 +16,14 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction
 use nix::unistd::{dup2_stdin, setsid};
 
 use crate::sandbox;
-use crate::supervisor::{self, Post};
+use crate::supervisor::{self, RunsIn};
 
 /// The only argument of a watchdog.
 pub(crate) const FLAG: &str = "--posse-watchdog";
 /// The only argument of a keeper.
 pub(crate) const KEEPER_FLAG: &str = "--posse-sandbox";
 
-/// Where the signal handler writes. Only a watchdog process sets it.
+/// The descriptor that the signal handler writes to. Only a watchdog process sets it.
 static SIGNALS: AtomicI32 = AtomicI32::new(-1);
 
 /// Serves as a watchdog and never returns, if this process was started as one. In an ordinary
@@ -63,14 +63,15 @@ fn started_with(flag: &str) -> bool {
     std::env::args_os().skip(1).eq([flag])
 }
 
-/// All that a watchdog or a keeper gets of the host's environment: it may need these to load.
+/// The only variables of the host's that a watchdog or a keeper gets. The dynamic loader may need
+/// them.
 pub(crate) fn environment() -> impl Iterator<Item = (&'static str, OsString)> {
     let names = ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"];
     names.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)))
 }
 
 fn serve() -> io::Result<()> {
-    // It should keep no folder in use.
+    // A watchdog must not keep a folder in use.
     std::env::set_current_dir("/")?;
     for descriptor in supervisor::inheritable_descriptors() {
         // SAFETY: it was inherited, and no code that could own it will run again.
@@ -83,20 +84,21 @@ fn serve() -> io::Result<()> {
     }
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_name(c"posse-sandbox")?;
-    sandbox::keep(host)
+    sandbox::serve_as_keeper(host)
 }
 
 /// Makes this process a watchdog. It must have one thread and no children.
 pub(crate) fn supervise(host: UnixStream) -> io::Result<()> {
     setsid()?;
-    // Its memory holds the environments of earlier commands, with variables hidden since.
+    // A watchdog's memory holds the environments of earlier commands, including variables that have
+    // been hidden since.
     make_undumpable();
     #[cfg(target_os = "linux")]
     {
         nix::sys::prctl::set_child_subreaper(true)?;
         nix::sys::prctl::set_name(c"posse-watchdog")?;
     }
-    supervisor::serve(host, Post::Watchdog { signals: catch_signals()? })
+    supervisor::serve(host, RunsIn::Watchdog { signals: catch_signals()? })
 }
 
 /// Returns a socket on which each caught signal arrives as a byte.
@@ -117,6 +119,7 @@ fn catch_signals() -> io::Result<UnixStream> {
     Ok(receiver)
 }
 
+/// The signal handler. It writes the signal's number to [`SIGNALS`].
 extern "C" fn forward(signal: libc::c_int) {
     let errno = Errno::last_raw();
     let byte = signal as u8;

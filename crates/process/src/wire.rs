@@ -18,21 +18,23 @@ pub(crate) const CHUNK: usize = 64 * 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Frame {
-    /// From the host, to an idle supervisor.
+    /// From the host to an idle supervisor: start this command.
     Run(Launch),
     /// From the host: end the command and all that it started. An idle supervisor ignores it.
     End,
     /// The supervisor is idle: it is new, or what its last command left running is gone.
     Idle,
+    /// The supervisor has started the command.
     Started,
     /// The shell could not be started, with the OS's error number. The supervisor stays idle.
     Failed(i32),
     Stdout(Vec<u8>),
     Stderr(Vec<u8>),
-    /// The supervisor is idle from here on, unless something was left running.
+    /// The shell has ended. The supervisor is idle from here on, unless something was left running.
     Exited(Exit),
     /// From the host, to a keeper.
     Order(Order),
+    /// From a keeper, to the host.
     Reply(Reply),
 }
 
@@ -46,7 +48,7 @@ pub(crate) struct Request {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Launch {
     pub shell: CString,
-    /// These make the shell run `line`, which is its input. The first is its name.
+    /// The arguments that make the shell run `line`, which is its input. The first is its name.
     pub arguments: Vec<CString>,
     pub workdir: CString,
     pub line: CString,
@@ -55,7 +57,7 @@ pub(crate) struct Launch {
     pub setup: Setup,
 }
 
-/// What a [`Launch`] says beside its texts.
+/// The part of a [`Launch`] that is sent as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Setup {
     /// A sandbox for this command alone.
@@ -68,22 +70,26 @@ pub(crate) struct Setup {
 /// What the descriptor that comes with a [`Launch`] is to the command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Attachment {
-    /// It controls the command, and has all of its output.
+    /// The command's controlling terminal, which gets all of its output.
     Terminal,
-    /// It takes the place of `line`.
+    /// The program's input, in place of `line`.
     Input,
 }
 
 impl Launch {
-    /// Texts that each end in NUL. From the fifth on, each begins with a letter for its kind.
+    /// The body is a list of texts that each end in NUL: the shell, the folder, the line and the
+    /// setup. Each later text begins with `a` for an argument, or `e` for a variable.
     fn encode(&self) -> Vec<u8> {
         let mut body =
             [&self.shell, &self.workdir, &self.line].map(|text| text.as_bytes_with_nul()).concat();
         body.extend(json(&self.setup));
         body.push(0);
-        let mut add = |kind: u8, text: &[u8]| body.extend([kind].iter().chain(text).chain(&[0]));
-        self.arguments.iter().for_each(|argument| add(b'a', argument.as_bytes()));
-        self.environment.iter().for_each(|pair| add(b'e', pair.as_bytes()));
+        for (kind, texts) in [(b'a', &self.arguments), (b'e', &self.environment)] {
+            for text in texts {
+                body.push(kind);
+                body.extend_from_slice(text.as_bytes_with_nul());
+            }
+        }
         body
     }
 

@@ -1,4 +1,4 @@
-//! Carrying one client's requests and tunnels. Each is checked by itself.
+//! Carrying one client's requests and tunnels. Each is checked separately.
 
 use std::sync::Arc;
 
@@ -24,18 +24,19 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 struct Client {
     router: Arc<Router>,
     stop: CancellationToken,
-    /// A tunnel outlives its request, and holds this too.
-    place: Arc<OwnedSemaphorePermit>,
+    /// The client's share of the limit on connections. A tunnel outlives its request, so it holds
+    /// the permit too.
+    permit: Arc<OwnedSemaphorePermit>,
 }
 
 pub(super) async fn serve(
     stream: TcpStream,
     router: Arc<Router>,
-    place: OwnedSemaphorePermit,
+    permit: OwnedSemaphorePermit,
     stop: CancellationToken,
 ) {
     let _ = stream.set_nodelay(true);
-    let client = &Client { router, stop, place: Arc::new(place) };
+    let client = &Client { router, stop, permit: Arc::new(permit) };
     let service = service_fn(|request| client.answer(request));
     let mut server = hyper::server::conn::http1::Builder::new();
     let connection =
@@ -46,7 +47,7 @@ pub(super) async fn serve(
 }
 
 impl Client {
-    /// An error closes the connection with no answer.
+    /// Answers one request. An error closes the connection with no answer.
     async fn answer(&self, request: Request<Incoming>) -> Result<Answer, RouteError> {
         let Some(destination) = destination(&request) else {
             let advice = "This is a proxy: use CONNECT, or a whole http URL.";
@@ -55,7 +56,8 @@ impl Client {
         let is_for_browser = self.router.direction == Direction::Inward;
         let route = match self.router.connect(&destination).await {
             Ok(route) => route,
-            // A command that waits for its own server would take any answer for that server's.
+            // A command that waits for its own server would mistake any answer for that server's,
+            // so it gets none.
             Err(error) if is_loopback(&destination.host) && !is_for_browser => return Err(error),
             Err(refused @ RouteError::Refused(_)) => {
                 return Ok(plain(StatusCode::FORBIDDEN, refused));
@@ -77,6 +79,7 @@ impl Client {
         Ok(answer)
     }
 
+    /// Sends `request` along `route`, and returns the response.
     async fn pass_on(
         &self,
         mut request: Request<Incoming>,
@@ -84,7 +87,7 @@ impl Client {
     ) -> Result<Answer, Failure> {
         let is_tunnel = request.method() == Method::CONNECT;
         let from_client = upgrade::on(&mut request);
-        address(&mut request, &route)?;
+        rewrite_for_route(&mut request, &route)?;
         let mut client = hyper::client::conn::http1::Builder::new();
         let (mut sender, connection) =
             client.preserve_header_case(true).handshake(TokioIo::new(route.stream)).await?;
@@ -98,14 +101,15 @@ impl Client {
         Ok(response.map(Either::Left))
     }
 
+    /// Copies bytes in both directions, in a task of its own.
     fn tunnel<S: AsyncRead + AsyncWrite + Unpin + Send>(
         &self,
         client: OnUpgrade,
         server: impl Future<Output = hyper::Result<S>> + Send + 'static,
     ) {
-        let place = self.place.clone();
+        let permit = self.permit.clone();
         spawn_until(&self.stop, async move {
-            let _held_until_the_end = place;
+            let _held_until_the_end = permit;
             let mut client = TokioIo::new(client.await.ok()?);
             copy_bidirectional(&mut client, &mut server.await.ok()?).await.ok()
         });
@@ -123,8 +127,8 @@ fn destination(request: &Request<Incoming>) -> Option<Destination> {
     Some(Destination { host: url.host()?.to_owned(), port, is_tunnel })
 }
 
-/// Writes `request` as whoever is at the end of `route` expects it.
-fn address(request: &mut Request<Incoming>, route: &Route) -> Result<(), Failure> {
+/// Rewrites `request` for the server or the upstream proxy at the end of `route`.
+fn rewrite_for_route(request: &mut Request<Incoming>, route: &Route) -> Result<(), Failure> {
     let url = request.uri().clone();
     let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
     let headers = request.headers_mut();
@@ -134,7 +138,9 @@ fn address(request: &mut Request<Incoming>, route: &Route) -> Result<(), Failure
     headers.remove(PROXY_AUTHORIZATION);
     match &route.upstream {
         Some(upstream) => {
-            headers.extend(upstream.basic_auth().map(|value| (PROXY_AUTHORIZATION, value.clone())));
+            if let Some(credentials) = upstream.basic_auth() {
+                headers.insert(PROXY_AUTHORIZATION, credentials.clone());
+            }
         }
         None => {
             *request.uri_mut() = url.path_and_query().map_or("/", |path| path.as_str()).parse()?

@@ -14,7 +14,7 @@ const MAX_NAMED: usize = 8;
 pub(super) struct Refusals(Mutex<Vec<String>>);
 
 impl Refusals {
-    /// Returns the sentence for the program that asked.
+    /// Notes that `host` was refused. Returns the sentence for the program that asked.
     pub fn add(&self, host: &str) -> String {
         let host = text::one_line(host, 260);
         let mut hosts = self.0.lock();
@@ -40,24 +40,24 @@ fn sentence(hosts: &[String]) -> String {
     )
 }
 
-/// A command whose stderr ends with the hosts that its sandbox's proxy refused.
-pub(crate) struct NamingRefusals {
+/// Wraps a command, and adds the hosts that its sandbox's proxy refused to the end of its stderr.
+pub(crate) struct ReportingRefusals {
     process: Box<dyn Process>,
-    /// `None` once the command has ended.
+    /// This is `None` once the command has ended.
     refusals: Option<Arc<Refusals>>,
 }
 
-impl NamingRefusals {
+impl ReportingRefusals {
     pub fn new(process: Box<dyn Process>, proxy: &Proxy) -> Self {
         Self { process, refusals: Some(proxy.router.refusals.clone()) }
     }
 }
 
 #[async_trait]
-impl Process for NamingRefusals {
+impl Process for ReportingRefusals {
     async fn next(&mut self) -> ProcessEvent {
         let event = self.process.next().await;
-        // The exit is repeated by the next call.
+        // The exit is not lost if the sentence takes its place: the next call returns it again.
         if matches!(event, ProcessEvent::Exited(_))
             && let Some(sentence) = self.refusals.take().and_then(|refusals| refusals.take())
         {

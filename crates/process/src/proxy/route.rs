@@ -77,6 +77,7 @@ impl Router {
         }
     }
 
+    /// Returns `None` if the destination is not allowed.
     async fn connect_if_allowed(&self, to: &Destination) -> io::Result<Option<Route>> {
         let direct = |stream| Some(Route { stream, upstream: None, is_into_sandbox: false });
         let is_local = is_loopback(&to.host);
@@ -100,12 +101,15 @@ impl Router {
         let addresses: Vec<_> = lookup_host((without_brackets(&to.host), to.port)).await?.collect();
         // Whoever can make a name below a wildcard can point it at this machine.
         let is_only_wildcard = entries.iter().all(|entry| entry.is_wildcard());
-        if is_only_wildcard && addresses.iter().any(|address| is_on_this_link(address.ip())) {
+        if is_only_wildcard
+            && addresses.iter().any(|address| is_loopback_or_link_local(address.ip()))
+        {
             return Ok(None);
         }
         Ok(direct(TcpStream::connect(&addresses[..]).await?))
     }
 
+    /// Connects to the sandbox's own loopback, if it has one and a server listens there.
     async fn connect_inside(&self, to: &Destination) -> Option<TcpStream> {
         for address in loopback_addresses(to) {
             let keeper = self.inside.as_ref()?.upgrade()?;
@@ -139,8 +143,8 @@ fn without_brackets(host: &str) -> &str {
     host.trim_start_matches('[').trim_end_matches(']')
 }
 
-/// Whether `address` is this machine's loopback, or link-local as a cloud's metadata service is.
-fn is_on_this_link(address: IpAddr) -> bool {
+/// Whether `address` leads to this machine, or is link-local as a cloud's metadata service is.
+fn is_loopback_or_link_local(address: IpAddr) -> bool {
     let address = address.to_canonical();
     let is_link_local = match address {
         IpAddr::V4(address) => address.is_link_local(),

@@ -16,17 +16,18 @@ use tokio::net::TcpListener;
 use tokio::time::timeout;
 
 use super::caches::Caches;
-use super::keeper::{Keeper, Order, Reply};
+use super::keeper::Keeper;
+use super::orders::{Order, Reply};
 use super::overlays::Overlays;
 use super::rules::{Overlay, Rules};
 use super::system;
 use super::watchdogs::Watchdogs;
+use crate::active::Registration;
 use crate::channel::Channel;
 use crate::connection::Connection;
 use crate::pool::{Pool, StartError};
 use crate::proxy::{self, Proxy};
 use crate::running::Running;
-use crate::seats::Seat;
 use crate::wire::{Attachment, Frame, Launch, Request, Setup};
 use crate::{environment, watchdog};
 
@@ -34,9 +35,9 @@ use crate::{environment, watchdog};
 const TIME_TO_QUIT: Duration = Duration::from_secs(1);
 
 /// What a sandbox is made from.
-pub(super) struct Plan {
+pub(super) struct SandboxPlan {
     pub rules: Rules,
-    /// What its commands' environment gets.
+    /// The variables to set for each command in the sandbox.
     pub variables: Vec<(&'static str, OsString)>,
     pub caches: Caches,
     pub may_write_to_tmp: bool,
@@ -44,12 +45,13 @@ pub(super) struct Plan {
     pub allowed_hosts: Vec<AllowedHost>,
 }
 
-impl Plan {
+impl SandboxPlan {
     fn needs_proxy(&self) -> bool {
         !self.rules.network && !self.allowed_hosts.is_empty()
     }
 
-    /// Opens the proxy's port, if there is to be a proxy, and the allowed local ones to the sandbox.
+    /// If the sandbox needs a proxy, listens for it on the machine's loopback. The rules then allow
+    /// the proxy's port, and the ports of the allowed local hosts.
     fn listen_on_shared_loopback(&mut self) -> io::Result<Option<TcpListener>> {
         if !self.needs_proxy() {
             return Ok(None);
@@ -61,8 +63,8 @@ impl Plan {
         Ok(Some(listener))
     }
 
-    /// Moves `keeper` to new namespaces, if there are to be any, and lets the rules write to what
-    /// those have of their own. Returns their overlays.
+    /// Moves `keeper` to new namespaces, if the plan has them. The rules then allow writes to the
+    /// namespaces' own devices and overlays. Returns the overlays that were mounted.
     async fn enter_namespaces(&mut self, keeper: &mut Keeper) -> Result<Vec<Overlay>, OpenError> {
         if !self.with_namespaces {
             return Ok(Vec::new());
@@ -86,7 +88,7 @@ impl Plan {
 
 /// Why a sandbox was not made.
 pub(super) enum OpenError {
-    /// The system refused namespaces, for this reason. One without them may still be made.
+    /// The system refused namespaces, for this reason. A sandbox without them may still work.
     NoNamespaces(String),
     Failed(StartError),
 }
@@ -97,10 +99,11 @@ impl From<io::Error> for OpenError {
     }
 }
 
-/// Dropping it ends all that runs in it.
+/// One agent's sandbox. Dropping it ends all that runs in it.
 pub(super) struct AgentSandbox {
+    /// The middle keeper, which is confined by all rules except those on files.
     keeper: Arc<Keeper>,
-    /// The keeper as a command of the watchdog outside.
+    /// The first keeper, as a command of the watchdog outside the sandbox.
     keeper_process: Running,
     mounts: Option<Mounts>,
     rules: Rules,
@@ -108,13 +111,15 @@ pub(super) struct AgentSandbox {
     has_own_network: bool,
     is_lost: AtomicBool,
     watchdogs: tokio::sync::Mutex<Watchdogs>,
-    /// Leads from inside to the allowed hosts.
+    /// The proxy that leads from inside the sandbox to the allowed hosts.
     pub outward_proxy: Option<Proxy>,
-    /// Leads from outside to the sandbox's loopback, once a browser has needed that.
+    /// The proxy that leads from outside to the sandbox's loopback. It is made when a browser first
+    /// needs it.
     inward_proxy: Mutex<Option<Proxy>>,
 }
 
-/// The sandbox's overlays, and a keeper in its namespaces that has stayed unbound to refresh them.
+/// The sandbox's overlays, and a keeper in its namespaces that stays unconfined so that it can
+/// refresh them.
 struct Mounts {
     keeper: tokio::sync::Mutex<Keeper>,
     overlays: Vec<Overlay>,
@@ -123,29 +128,29 @@ struct Mounts {
 impl AgentSandbox {
     /// Starts a keeper from `executable`, as a command of a watchdog in the `outside` pool.
     pub async fn open(
-        mut plan: Plan,
+        mut plan: SandboxPlan,
         executable: &Path,
         outside: Arc<Pool>,
-        seat: Seat,
+        registration: Registration,
     ) -> Result<Self, OpenError> {
         let mut listener = None;
         let mut setup = Setup { attachment: Some(Attachment::Input), ..Setup::default() };
         if cfg!(target_os = "macos") {
-            // There a process is bound once, as it starts, and has no loopback of its own.
+            // On macOS a process is confined once, as it starts, and has no loopback of its own.
             listener = plan.listen_on_shared_loopback()?;
             setup.rules = Some(plan.rules.clone());
         }
         let launch = keeper_launch(executable, setup, &plan.variables)?;
-        let (mut keeper, keeper_process) = start_keeper(launch, outside, seat).await?;
+        let (mut keeper, keeper_process) = start_keeper(launch, outside, registration).await?;
         let overlays = plan.enter_namespaces(&mut keeper).await?;
         let needs_proxy = plan.needs_proxy();
-        let Plan { rules, mut variables, caches, allowed_hosts, with_namespaces, .. } = plan;
+        let SandboxPlan { rules, mut variables, caches, allowed_hosts, with_namespaces, .. } = plan;
         variables.extend(caches.substitutes(&overlays)?);
         let mut mounts = None;
         if !overlays.is_empty() {
             let child = keeper.fork().await?;
-            let unbound = std::mem::replace(&mut keeper, child);
-            mounts = Some(Mounts { keeper: unbound.into(), overlays });
+            let unconfined = std::mem::replace(&mut keeper, child);
+            mounts = Some(Mounts { keeper: unconfined.into(), overlays });
         }
         let isolate = Order::Isolate { rules: rules.clone(), has_namespaces: with_namespaces };
         keeper.ask(isolate, None).await?;
@@ -155,10 +160,12 @@ impl AgentSandbox {
             listener = Some(proxy::listen_inside(&keeper).await?);
         }
         let inside = has_own_network.then(|| Arc::downgrade(&keeper));
-        let outward_proxy =
-            listener.map(|listener| Proxy::outward(listener, allowed_hosts, inside));
-        let outward_proxy = outward_proxy.transpose()?;
-        variables.extend(outward_proxy.iter().flat_map(Proxy::variables));
+        let mut outward_proxy = None;
+        if let Some(listener) = listener {
+            let proxy = Proxy::outward(listener, allowed_hosts, inside)?;
+            variables.extend(proxy.variables());
+            outward_proxy = Some(proxy);
+        }
         Ok(Self {
             keeper,
             keeper_process,
@@ -181,7 +188,8 @@ impl AgentSandbox {
     ) -> Result<(Connection, Arc<Pool>), StartError> {
         environment::set(&mut launch.environment, &self.variables);
         if let Some(Mounts { keeper, overlays }) = &self.mounts {
-            // The user, or a command outside the sandbox, may have fetched what was missing.
+            // The user, or a command outside the sandbox, may have added files to a cache since the
+            // last command. The overlays show those only after a refresh.
             let refreshed = keeper.lock().await.ask(Order::Refresh(overlays.clone()), None).await;
             refreshed.map_err(StartError::Sandbox)?;
         }
@@ -212,19 +220,22 @@ impl AgentSandbox {
         Ok(proxy.as_ref().map(|proxy| proxy.address))
     }
 
-    /// Returns once nothing runs in it. Its commands should have been ended before.
+    /// Closes the sandbox, and returns once nothing runs in it. End its commands first.
     pub async fn close(self) {
         let Self { keeper, mut keeper_process, mounts, watchdogs, .. } = self;
         // Each process quits when its socket closes, which is far cheaper than finding them all.
         drop((keeper, mounts, watchdogs));
         let exit =
             async { while !matches!(keeper_process.next().await, ProcessEvent::Exited(_)) {} };
-        let _ = timeout(TIME_TO_QUIT, exit).await;
+        if timeout(TIME_TO_QUIT, exit).await.is_err() {
+            tracing::debug!("a sandbox's keeper did not quit in time, and is ended");
+        }
         keeper_process.end_completely().await;
     }
 }
 
-/// On macOS a watchdog needs the `TMPDIR` among the `variables`, for each command's text.
+/// Builds the request that starts a keeper. On macOS, the keeper's watchdogs need the `TMPDIR` in
+/// `variables`, because each command's text goes through a temporary file.
 fn keeper_launch(
     executable: &Path,
     setup: Setup,
@@ -247,11 +258,11 @@ fn keeper_launch(
 async fn start_keeper(
     launch: Launch,
     outside: Arc<Pool>,
-    seat: Seat,
+    registration: Registration,
 ) -> Result<(Keeper, Running), OpenError> {
     let (channel, theirs) = Channel::pair()?;
     let request = Request { frame: Frame::Run(launch), descriptor: Some(theirs.into()) };
-    match Running::start(seat, outside.start(request)).await {
+    match Running::start(registration, outside.start(request)).await {
         Ok(process) => Ok((Keeper(channel), process)),
         Err(StartError::Shell(cause)) => Err(cause.into()),
         Err(other) => Err(OpenError::Failed(other)),

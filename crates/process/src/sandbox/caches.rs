@@ -15,22 +15,24 @@ use super::rules::{Overlay, Rules};
 
 /// Where some tools keep what they can fetch or build again.
 struct Cache {
-    /// The variable that moves it.
+    /// The environment variable that moves the cache.
     variable: &'static str,
-    /// Its usual place in the home folder. With none, it counts only while `variable` is set.
+    /// The cache's usual place in the home folder. With `None`, the cache counts only while
+    /// `variable` is set.
     usual: Option<&'static str>,
-    /// The part of it that gets the overlay.
+    /// The subfolder that gets the overlay. If it is empty, the whole cache does.
     part: &'static str,
     without_overlay: Substitute,
 }
 
-/// What a tool gets in place of the user's cache, where that can have no overlay.
+/// What a tool gets in place of the user's cache, when that cache can have no overlay.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Substitute {
     EmptyFolder,
     /// A folder with links to the user's entries, which may be installed programs such as browsers.
     Links,
-    /// Nothing: builds read their dependencies from it, and do without writing to it.
+    /// No substitute. Builds read their dependencies from this cache, and work without writing to
+    /// it.
     None,
 }
 
@@ -45,7 +47,7 @@ const fn only_on_macos(folder: &'static str) -> Option<&'static str> {
 const PNPM_HOME: &str =
     if cfg!(target_os = "macos") { "Library/pnpm" } else { ".local/share/pnpm" };
 
-/// pnpm reads the first up to version 10, and the second after that.
+/// pnpm reads the first variable up to version 10, and the second after that.
 const PNPM_STORE_VARIABLES: [&str; 2] = ["npm_config_store_dir", "pnpm_config_store_dir"];
 
 const CACHES: [Cache; 17] = [
@@ -57,7 +59,7 @@ const CACHES: [Cache; 17] = [
     cache("CARGO_HOME", Some(".cargo"), Substitute::None),
     Cache { part: "pkg", ..cache("GOPATH", Some("go"), Substitute::None) },
     cache("GRADLE_USER_HOME", Some(".gradle"), Substitute::None),
-    // On Linux these are in the first, unless the user has moved them.
+    // On Linux the next caches are inside `XDG_CACHE_HOME`, unless the user has moved them.
     cache("GOCACHE", only_on_macos("Library/Caches/go-build"), Substitute::EmptyFolder),
     cache("PIP_CACHE_DIR", only_on_macos("Library/Caches/pip"), Substitute::EmptyFolder),
     cache("YARN_CACHE_FOLDER", only_on_macos("Library/Caches/Yarn"), Substitute::EmptyFolder),
@@ -89,23 +91,23 @@ const SUBSTITUTES: &str = "substitutes";
 
 /// Where a sandbox's versions of the caches are kept.
 pub(super) struct Stores {
-    /// Later sandboxes of the same agent or worktree use this one too.
+    /// The folder that later sandboxes of the same agent or worktree use too.
     pub lasting: PathBuf,
-    /// This one is for a single sandbox. It gets the caches that hold dependencies' sources and
-    /// tools' settings, as a change to those must not decide a later check.
+    /// The folder for this sandbox alone. It gets the caches that hold dependencies' sources and
+    /// tools' settings, because a change to those must not decide a later check.
     pub fresh: PathBuf,
 }
 
 /// The user's caches that one sandbox's rules keep it from writing to.
 pub(super) struct Caches {
-    /// Each with its folder, whose links are resolved if it exists.
+    /// Each cache with its folder. Links in the path are resolved if the folder exists.
     found: Vec<(&'static Cache, PathBuf)>,
     stores: Stores,
     project_uses_pnpm: bool,
 }
 
 impl Caches {
-    /// Also makes the folder for substitutes, and lets `rules` write to it.
+    /// Finds the caches. Also makes the folder for substitutes, and lets `rules` write to it.
     pub fn find(rules: &mut Rules, stores: Stores) -> io::Result<Self> {
         let mut folders = rules.writable.iter().flat_map(|path| path.ancestors());
         let project_uses_pnpm = folders.any(|folder| folder.join("pnpm-lock.yaml").exists());
@@ -123,10 +125,11 @@ impl Caches {
             let holds_sources = cache.without_overlay == Substitute::None;
             let store = if holds_sources { &self.stores.fresh } else { &self.stores.lasting };
             overlays.add(folder, Some(store.join(cache.variable)));
+            if cache.without_overlay != Substitute::Links {
+                continue;
+            }
             // People move a large cache to another disk, and leave a link in its place.
-            for tool in
-                TOOLS_THAT_WRITE.iter().filter(|_| cache.without_overlay == Substitute::Links)
-            {
+            for tool in TOOLS_THAT_WRITE {
                 let link = folder.join(tool);
                 if link.is_symlink()
                     && let Ok(moved) = link.canonicalize()
@@ -147,7 +150,7 @@ impl Caches {
             let mut in_use = folder.clone();
             if !has_overlay && !is_only_read {
                 let substitute = self.stores.lasting.join(SUBSTITUTES).join(cache.variable);
-                // Only a folder that is new can be trusted to be no link.
+                // Only a folder that was just created is certain not to be a link.
                 if cache.without_overlay == Substitute::Links && fs::create_dir(&substitute).is_ok()
                 {
                     link_entries(folder, &substitute)?;
@@ -155,8 +158,9 @@ impl Caches {
                 in_use = substitute.join(cache.part);
                 variables.push((cache.variable, substitute.into()));
             }
-            // pnpm cannot hard-link to that store, and would start one in the project. npm warns of
-            // this variable, so other projects do not get it.
+            // pnpm cannot make hard links to that store, and would start a new store in the project
+            // unless a variable names this one. npm warns about the variable, so only projects that
+            // use pnpm get it.
             if cache.variable == "PNPM_HOME" && self.project_uses_pnpm {
                 let unset =
                     PNPM_STORE_VARIABLES.into_iter().filter(|name| env::var_os(name).is_none());
@@ -177,7 +181,8 @@ impl Cache {
     }
 }
 
-/// Moving the variable would also hide what lies beside the cache's `part`, such as Go's sources.
+/// Whether the folder that the cache's variable names exists. Moving the variable would hide all of
+/// that folder, including what lies beside the cache's `part`, such as Go's sources.
 fn holds_anything(cache: &Cache, folder: &Path) -> bool {
     let top = if cache.part.is_empty() { Some(folder) } else { folder.parent() };
     top.is_some_and(Path::exists)

@@ -1,5 +1,5 @@
 //! The sandbox on Linux: Landlock for files, signals and Unix sockets, seccomp for the network, and
-//! namespaces for what a sandbox has of its own.
+//! namespaces for the sandbox's own loopback and folders.
 
 #![expect(unsafe_code, reason = "nix does not bind Landlock's version query")]
 
@@ -33,9 +33,9 @@ use super::{Failure, Rules};
 const NEWEST: ABI = ABI::V9;
 /// Before this version of Landlock, any file could be truncated.
 const OLDEST_VERSION: i64 = 3;
-/// From this one on, it decides which processes can be signalled.
+/// From this version on, Landlock decides which processes can be signalled.
 const VERSION_WITH_SIGNALS: i64 = 6;
-/// From this one on, it also decides which Unix sockets can be reached.
+/// From this version on, Landlock also decides which Unix sockets can be reached.
 const VERSION_WITH_SOCKETS: i64 = 9;
 
 fn landlock_version() -> i64 {
@@ -44,6 +44,7 @@ fn landlock_version() -> i64 {
     unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_FOR_VERSION) }
 }
 
+/// Says why this machine can have no sandbox, if it cannot.
 pub(crate) fn check() -> Result<(), String> {
     // SAFETY: it takes no memory, and only reads a setting.
     let has_seccomp = unsafe { libc::prctl(libc::PR_GET_SECCOMP) } >= 0;
@@ -55,7 +56,8 @@ pub(crate) fn check() -> Result<(), String> {
     }
 }
 
-/// What sandboxes lack here, and how to get it. `obstacle` is why they have no namespaces.
+/// Lists what sandboxes lack on this machine, and how to get each part. `obstacle` is the reason
+/// why they have no namespaces, if they have none.
 pub(super) fn shortcomings(obstacle: Option<&str>) -> Vec<String> {
     let mut lacking = Vec::from_iter(obstacle.map(namespaces::advice));
     if obstacle.is_some() && landlock_version() < VERSION_WITH_SOCKETS {
@@ -68,12 +70,13 @@ pub(super) fn shortcomings(obstacle: Option<&str>) -> Vec<String> {
     lacking
 }
 
-/// Linux's own programs all work in a sandbox.
+/// Does nothing, because Linux's own programs all work in a sandbox.
 pub(super) fn provide_programs(_folder: &Path) -> io::Result<Option<(&'static str, OsString)>> {
     Ok(None)
 }
 
-/// Has `start` start `program`, on a thread that has bound itself and so whatever it starts.
+/// Calls `start` with `program` on a new thread that has confined itself. Whatever the thread
+/// starts is confined too.
 pub(crate) fn confine_one<T: Send>(
     rules: &Rules,
     program: CString,
@@ -81,31 +84,35 @@ pub(crate) fn confine_one<T: Send>(
     start: impl FnOnce(CString, Vec<CString>) -> io::Result<T> + Send,
 ) -> io::Result<T> {
     let sockets = Sockets { internet: rules.network, unix: unix_sockets_under_landlock() };
-    let bind = || bind(rules, &sockets).and_then(|()| restrict_files(rules, None));
+    let confine_and_start = || {
+        confine(rules, &sockets).map_err(io::Error::other)?;
+        restrict_files(rules, None).map_err(io::Error::other)?;
+        start(program, arguments)
+    };
     std::thread::scope(|scope| {
-        let bound = || bind().map_err(io::Error::other).and_then(|()| start(program, arguments));
-        std::thread::Builder::new()
-            .spawn_scoped(scope, bound)?
-            .join()
-            .unwrap_or(Err(Errno::EIO.into()))
+        let thread = std::thread::Builder::new().spawn_scoped(scope, confine_and_start)?;
+        thread.join().unwrap_or(Err(Errno::EIO.into()))
     })
 }
 
-/// Binds a keeper by all but the rules on files. `host` is the socket that it takes orders from.
+/// Confines a keeper by all rules except those on files. `host` is the socket that the keeper takes
+/// orders from.
 pub(super) fn isolate(rules: &Rules, has_namespaces: bool, host: RawFd) -> Result<(), Failure> {
     let mut unix = unix_sockets_under_landlock();
     if unix == UnixSockets::None && has_namespaces && connect_guard::start(rules, host).is_ok() {
         unix = UnixSockets::Connected;
     }
-    bind(rules, &Sockets { internet: rules.network || has_namespaces, unix })
+    confine(rules, &Sockets { internet: rules.network || has_namespaces, unix })
 }
 
-/// A Unix socket leads to Docker, an ssh agent or the user's tmux, unless something guards it.
+/// A Unix socket can lead to Docker, an ssh agent or the user's tmux. So Unix sockets are allowed
+/// only if Landlock can limit which ones are reached.
 fn unix_sockets_under_landlock() -> UnixSockets {
     if landlock_version() >= VERSION_WITH_SOCKETS { UnixSockets::All } else { UnixSockets::None }
 }
 
-fn bind(rules: &Rules, sockets: &Sockets) -> Result<(), Failure> {
+/// Confines this thread by the rules on signals, sockets and system calls.
+fn confine(rules: &Rules, sockets: &Sockets) -> Result<(), Failure> {
     check()?;
     let mut ruleset = Ruleset::default()
         .handle_access(AccessFs::Refer | AccessFs::ResolveUnix)?
@@ -113,11 +120,13 @@ fn bind(rules: &Rules, sockets: &Sockets) -> Result<(), Failure> {
         .create()?;
     // Every ruleset forbids moving files between folders, unless it grants that.
     files::grant(&mut ruleset, Path::new("/"), AccessFs::Refer.into())?;
-    for path in rules.sockets.iter().filter(|_| sockets.unix == UnixSockets::All) {
-        files::grant(&mut ruleset, path, AccessFs::ResolveUnix.into())?;
+    if sockets.unix == UnixSockets::All {
+        for path in &rules.sockets {
+            files::grant(&mut ruleset, path, AccessFs::ResolveUnix.into())?;
+        }
     }
     enforce(ruleset)?;
-    calls::keep_only(calls::OVER_FILES)?;
+    calls::keep_only(calls::FILE_CAPABILITIES)?;
     calls::restrict(sockets)
 }
 
@@ -128,7 +137,7 @@ fn enforce(ruleset: RulesetCreated) -> Result<(), Failure> {
     }
 }
 
-/// Says in an error `what` was being done.
+/// Adds `what` was being done to the error in `outcome`.
 fn step(what: &str, outcome: Result<(), impl Into<io::Error>>) -> Result<(), Failure> {
     outcome.map_err(|error| format!("{what}: {}", error.into()).into())
 }

@@ -1,7 +1,7 @@
 //! The sandbox on macOS, through `sandbox-exec`. It has never been run.
 //!
-//! A process is bound there as it starts, and never again. So the first keeper starts under all the
-//! rules, and the steps that bind a running keeper have nothing to do.
+//! On macOS a process is confined as it starts, and never again. So the first keeper starts under
+//! all the rules, and the steps that confine a running keeper have nothing to do.
 
 use std::env;
 use std::ffi::{CString, OsString};
@@ -43,7 +43,7 @@ pub(super) fn provide_programs(folder: &Path) -> io::Result<Option<(&'static str
     Ok(Some(("PATH", path.map_err(io::Error::other)?)))
 }
 
-/// Has `start` start `program` under `sandbox-exec`.
+/// Calls `start` with the arguments that run `program` under `sandbox-exec`.
 pub(crate) fn confine_one<T>(
     rules: &Rules,
     program: CString,

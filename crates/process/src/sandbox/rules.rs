@@ -6,14 +6,15 @@ use std::path::PathBuf;
 use posse_core::Sandbox;
 use serde::{Deserialize, Serialize};
 
-/// A [`Sandbox`] with the folders that posse adds to it. The fields mean what they do there.
+/// A [`Sandbox`] with the folders that posse adds to it. The fields mean what they mean in
+/// [`Sandbox`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Rules {
     #[serde(with = "as_bytes")]
     pub writable: Vec<PathBuf>,
     #[serde(with = "as_bytes")]
     pub hidden: Vec<PathBuf>,
-    /// Of these, only what is `readable` or `writable` can be read.
+    /// In these folders, only what is `readable` or `writable` can be read.
     #[serde(with = "as_bytes")]
     pub other_checkouts: Vec<PathBuf>,
     #[serde(with = "as_bytes")]
@@ -26,7 +27,8 @@ pub(crate) struct Rules {
     pub local_ports: Vec<Option<u16>>,
 }
 
-/// A folder that looks as it does outside, while all changes to it go to another.
+/// A folder that shows the same files as outside the sandbox, while all changes to it go to another
+/// folder.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Overlay {
     pub folder: OsString,

@@ -11,34 +11,38 @@ use parking_lot::Mutex;
 use posse_core::{AgentId, Command, Process, Sandbox};
 use tokio::sync::RwLock;
 
-use super::agent::{AgentSandbox, OpenError, Plan};
+use super::agent::{AgentSandbox, OpenError, SandboxPlan};
 use super::caches::{Caches, Stores};
 use super::scratch::Scratch;
 use super::{Rules, system};
+use crate::active::{ActiveCommands, Registration};
 use crate::connection::{Connection, Source};
 use crate::pool::{Pool, StartError};
-use crate::proxy::NamingRefusals;
+use crate::proxy::ReportingRefusals;
 use crate::running::Running;
-use crate::seats::{Seat, Seats};
 use crate::wire::Launch;
 use crate::{environment, open_files};
 
 pub(crate) struct Sandboxes {
     /// The watchdogs that keepers run under.
     outside: Arc<Pool>,
-    keepers: Arc<Seats>,
-    /// An agent has more than one only if its bounds have changed, as with the mode.
+    /// The first keeper of each sandbox, as a command of its agent.
+    keepers: Arc<ActiveCommands>,
+    /// Each agent's sandboxes, with the one that was used last at the end. An agent has more than
+    /// one only if its policy has changed, as happens when the mode changes.
     by_owner: Mutex<HashMap<AgentId, Vec<Arc<Slot>>>>,
-    /// Whether the first sandbox got namespaces, or why not. The later ones are made like it.
+    /// Whether the first sandbox got namespaces, or why not. Later sandboxes are made like the
+    /// first.
     namespaces: OnceLock<Result<(), String>>,
+    /// Gives each sandbox's fresh cache folder a number of its own.
     plans_made: AtomicU64,
     pub scratch: Scratch,
 }
 
-/// The place of one sandbox, which is made for its first command.
+/// Holds one sandbox, which is made for the first command that needs it.
 struct Slot {
     owner: AgentId,
-    bounds: Sandbox,
+    policy: Sandbox,
     sandbox: RwLock<Option<AgentSandbox>>,
 }
 
@@ -57,7 +61,8 @@ impl Retired {
 
 impl Slot {
     async fn close(&self) {
-        // The lock is held meanwhile, so that no successor uses the same caches yet.
+        // The lock is held while the sandbox closes, so that the next sandbox does not use the same
+        // caches yet.
         let mut sandbox = self.sandbox.write().await;
         if let Some(sandbox) = sandbox.take() {
             sandbox.close().await;
@@ -77,26 +82,27 @@ impl Sandboxes {
         })
     }
 
-    /// Whether an agent's commands can share a sandbox. That takes a keeper, and so a watchdog.
+    /// Whether an agent's commands can share a sandbox. Sharing needs a keeper, and a keeper needs
+    /// a watchdog executable.
     pub fn can_be_shared(&self) -> bool {
         matches!(self.outside.source, Source::Watchdog(_))
     }
 
-    /// Starts `launch` in the sandbox that `owner` has with these `bounds`.
+    /// Starts `launch` in the sandbox that `owner` has with this `policy`.
     pub async fn start(
         self: &Arc<Self>,
-        seat: Seat,
+        registration: Registration,
         owner: AgentId,
-        bounds: &Sandbox,
+        policy: &Sandbox,
         launch: Launch,
         terminal: Option<OwnedFd>,
     ) -> Result<Box<dyn Process>, StartError> {
-        let slot = self.slot(owner, bounds);
+        let slot = self.slot(owner, policy);
         let starting = self.clone().start_in(slot.clone(), launch, terminal);
-        let process = Box::new(Running::start(seat, starting).await?);
+        let process = Box::new(Running::start(registration, starting).await?);
         let sandbox = slot.sandbox.read().await;
         Ok(match sandbox.as_ref().and_then(|sandbox| sandbox.outward_proxy.as_ref()) {
-            Some(proxy) => Box::new(NamingRefusals::new(process, proxy)),
+            Some(proxy) => Box::new(ReportingRefusals::new(process, proxy)),
             None => process,
         })
     }
@@ -106,31 +112,34 @@ impl Sandboxes {
         &self,
         launch: &mut Launch,
         command: &Command,
-        bounds: &Sandbox,
+        policy: &Sandbox,
     ) -> io::Result<()> {
-        let Plan { mut rules, variables, caches, .. } = self.plan(command.owner, bounds)?;
+        let SandboxPlan { mut rules, variables, caches, .. } = self.plan(command.owner, policy)?;
         environment::set(&mut launch.environment, &variables);
         environment::set(&mut launch.environment, &caches.substitutes(&[])?);
-        rules.writable.extend(command.terminal.clone());
+        if let Some(terminal) = &command.terminal {
+            rules.writable.push(terminal.clone());
+        }
         launch.setup.rules = Some(rules);
         Ok(())
     }
 
-    /// See [`AgentSandbox::localhost_proxy`]. It is that of the sandbox which `owner` used last.
+    /// Returns the [`AgentSandbox::localhost_proxy`] of the sandbox that `owner` used last.
     pub fn localhost_proxy(&self, owner: AgentId) -> Option<SocketAddr> {
         let slot = self.by_owner.lock().get(&owner)?.last()?.clone();
         let proxy = slot.sandbox.try_read().ok()?.as_ref()?.localhost_proxy();
         proxy.inspect_err(|error| tracing::warn!(%error, "no proxy leads to a sandbox")).ok()?
     }
 
-    /// What sandboxes lack on this machine, as far as one has been made.
+    /// Lists what sandboxes lack on this machine. A lack of namespaces is known only once a sandbox
+    /// has been made.
     pub fn shortcomings(&self) -> Vec<String> {
         let obstacle = self.namespaces.get().and_then(|outcome| outcome.as_ref().err());
         system::shortcomings(obstacle.map(String::as_str))
     }
 
     /// Takes the sandboxes of the `chosen` owners out of use.
-    pub fn take(&self, chosen: &dyn Fn(AgentId) -> bool) -> Retired {
+    pub fn retire(&self, chosen: &dyn Fn(AgentId) -> bool) -> Retired {
         let mut by_owner = self.by_owner.lock();
         let taken = by_owner.extract_if(|owner, _| chosen(*owner));
         Retired(taken.flat_map(|(_, slots)| slots).collect())
@@ -138,21 +147,24 @@ impl Sandboxes {
 
     /// Ends the keepers of sandboxes that were dropped and not closed, and waits for them.
     pub async fn end_keepers(&self) {
-        let gone = self.keepers.evict(&|_| true);
+        let gone = self.keepers.end_all_of(&|_| true);
         gone.await;
     }
 
-    fn slot(&self, owner: AgentId, bounds: &Sandbox) -> Arc<Slot> {
+    /// Finds or adds the slot of `owner` with this `policy`, and marks it as the one used last.
+    fn slot(&self, owner: AgentId, policy: &Sandbox) -> Arc<Slot> {
         let mut by_owner = self.by_owner.lock();
         let slots = by_owner.entry(owner).or_default();
-        let slot = match slots.iter().position(|slot| slot.bounds == *bounds) {
+        let slot = match slots.iter().position(|slot| slot.policy == *policy) {
             Some(position) => slots.remove(position),
-            None => Arc::new(Slot { owner, bounds: bounds.clone(), sandbox: RwLock::default() }),
+            None => Arc::new(Slot { owner, policy: policy.clone(), sandbox: RwLock::default() }),
         };
         slots.push(slot.clone());
         slot
     }
 
+    /// Starts `launch` in the sandbox of `slot`. The sandbox is made first if it is missing or
+    /// lost.
     async fn start_in(
         self: Arc<Self>,
         slot: Arc<Slot>,
@@ -170,47 +182,51 @@ impl Sandboxes {
                 outcome => return outcome,
             }
         }
-        let mut place = slot.sandbox.write().await;
-        if let Some(lost) = place.take_if(|sandbox| sandbox.is_lost()) {
+        let mut current = slot.sandbox.write().await;
+        if let Some(lost) = current.take_if(|sandbox| sandbox.is_lost()) {
             lost.close().await;
         }
-        let sandbox = match &mut *place {
+        let sandbox = match &mut *current {
             Some(sandbox) => sandbox,
             empty => empty.insert(self.open(&slot).await?),
         };
         sandbox.start(launch, terminal).await
     }
 
+    /// Makes a sandbox. If the first sandbox gets no namespaces, this tries again without them.
     async fn open(&self, slot: &Slot) -> Result<AgentSandbox, StartError> {
         let Source::Watchdog(executable) = &self.outside.source else {
             return Err(StartError::Sandbox(io::Error::other("it needs a watchdog")));
         };
         loop {
-            let plan = self.plan(slot.owner, &slot.bounds).map_err(StartError::Sandbox)?;
-            let (outside, seat) = (self.outside.clone(), self.keepers.take(slot.owner));
-            match AgentSandbox::open(plan, executable, outside, seat).await {
+            let plan = self.plan(slot.owner, &slot.policy).map_err(StartError::Sandbox)?;
+            let registration = self.keepers.register(slot.owner);
+            match AgentSandbox::open(plan, executable, self.outside.clone(), registration).await {
                 Ok(sandbox) => {
                     let _ = self.namespaces.set(Ok(()));
                     return Ok(sandbox);
                 }
                 Err(OpenError::Failed(error)) => return Err(error),
                 Err(OpenError::NoNamespaces(cause)) => {
-                    // A test must not fail for a lack that the other agents' sandboxes do not have.
+                    // If an earlier sandbox got namespaces, this one fails instead of doing
+                    // without. An agent's tests must not fail for the lack of something that the
+                    // other agents have.
                     if self.namespaces.get_or_init(|| Err(cause.clone())).is_ok() {
                         return Err(StartError::Sandbox(io::Error::other(cause)));
                     }
+                    tracing::debug!(%cause, "sandboxes are made without namespaces");
                 }
             }
         }
     }
 
-    fn plan(&self, owner: AgentId, bounds: &Sandbox) -> io::Result<Plan> {
-        let mut rules = Rules::of(bounds);
+    fn plan(&self, owner: AgentId, policy: &Sandbox) -> io::Result<SandboxPlan> {
+        let mut rules = Rules::of(policy);
         let support = self.scratch.support_folder(owner)?;
         // Two sandboxes that run at once must not share a layer.
-        let kind = if bounds.writable.is_empty() { "read-only-caches" } else { "caches" };
+        let kind = if policy.writable.is_empty() { "read-only-caches" } else { "caches" };
         let stores = Stores {
-            lasting: bounds.cache_folder.clone().unwrap_or_else(|| support.join(kind)),
+            lasting: policy.cache_folder.clone().unwrap_or_else(|| support.join(kind)),
             fresh: support
                 .join(format!("downloads-{}", self.plans_made.fetch_add(1, Ordering::Relaxed))),
         };
@@ -220,15 +236,15 @@ impl Sandboxes {
         variables.extend(system::provide_programs(&support)?);
         let caches = Caches::find(&mut rules, stores)?;
         // An overlay would let a read-only agent seem to change a workspace in that folder.
-        let may_write_to_tmp = !bounds.writable.is_empty();
-        Ok(Plan {
+        let may_write_to_tmp = !policy.writable.is_empty();
+        Ok(SandboxPlan {
             rules,
             variables,
             caches,
             may_write_to_tmp,
             with_namespaces: cfg!(target_os = "linux")
                 && self.namespaces.get().is_none_or(Result::is_ok),
-            allowed_hosts: bounds.allowed_hosts.clone(),
+            allowed_hosts: policy.allowed_hosts.clone(),
         })
     }
 }

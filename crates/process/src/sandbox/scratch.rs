@@ -8,19 +8,21 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use posse_core::AgentId;
 
-/// A temporary folder, which is made when it is first needed. Dropping this removes it.
+/// A temporary folder, which is made when it is first needed. Dropping this value removes it.
 #[derive(Default)]
 pub(crate) struct Scratch(Mutex<Option<PathBuf>>);
 
 impl Scratch {
-    /// The `$TMPDIR` of `owner`. Its path is short, because that of a Unix socket in it must be.
+    /// The `$TMPDIR` of `owner`. Its path is short, because the path of a Unix socket has a low
+    /// limit.
     pub(super) fn temporary_folder(&self, owner: AgentId) -> io::Result<PathBuf> {
         let folder = self.top()?.join(owner.to_string());
         fs::create_dir_all(&folder)?;
         Ok(folder)
     }
 
-    /// Where posse keeps other files for `owner`, which cannot write to the folder itself.
+    /// The folder where posse keeps other files for `owner`. The agent cannot write to the folder
+    /// itself.
     pub(super) fn support_folder(&self, owner: AgentId) -> io::Result<PathBuf> {
         Ok(self.top()?.join(support_name(owner)))
     }
@@ -63,18 +65,23 @@ fn support_name(owner: AgentId) -> String {
     format!("{owner}-support")
 }
 
-/// What cannot be removed now is left to `posse clean`.
+/// Removes `folder`. What cannot be removed now is left to `posse clean`.
 fn remove(folder: &Path) {
     if fs::remove_dir_all(folder).is_err() {
-        unlock(folder);
-        let _ = fs::remove_dir_all(folder);
+        make_writable(folder);
+        if let Err(error) = fs::remove_dir_all(folder) {
+            tracing::debug!(%error, ?folder, "a sandbox's folder could not be removed");
+        }
     }
 }
 
 /// Go and overlays both make folders that their owner may not change.
-fn unlock(path: &Path) {
+fn make_writable(path: &Path) {
     if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
         let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
-        path.read_dir().into_iter().flatten().flatten().for_each(|entry| unlock(&entry.path()));
+        let Ok(entries) = path.read_dir() else { return };
+        for entry in entries.flatten() {
+            make_writable(&entry.path());
+        }
     }
 }

@@ -12,8 +12,8 @@ const NETWORK: &str = include_str!("seatbelt/network.sb");
 /// The system's `mktemp` ignores `$TMPDIR`, so this script goes before it on `PATH`.
 pub(super) const MKTEMP: &str = include_str!("seatbelt/mktemp.sh");
 
-/// The arguments that make `sandbox-exec` enforce `rules`. Paths go in as parameters, so they stay
-/// text.
+/// The arguments that make `sandbox-exec` enforce `rules`. Paths are passed as parameters, so that
+/// no path can be read as a part of the profile.
 pub(super) fn arguments(rules: &Rules) -> Vec<OsString> {
     let mut profile = BASE.to_owned();
     if rules.network {

@@ -9,20 +9,22 @@ use nix::sys::signal::{SigHandler, Signal, signal};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::unistd::{ForkResult, fork, getpid};
 
-use super::keeper::{Order, Reply};
+use super::orders::{Order, Reply};
 use super::rules::{Overlay, Rules};
 use super::{Failure, system};
 use crate::wire::Frame;
 use crate::{descriptor, watchdog};
 
-/// Carries out the orders of the `host`, until that hangs up.
-pub(crate) fn keep(host: UnixStream) -> io::Result<()> {
+/// Carries out the orders of the `host`, until the host hangs up.
+pub(crate) fn serve_as_keeper(host: UnixStream) -> io::Result<()> {
     let mut host = Host::new(host);
     loop {
         let outcome = match host.next_order()? {
             Order::EnterNamespaces { rules, overlays } => enter_namespaces(&rules, overlays),
             Order::Refresh(overlays) => {
-                overlays.iter().for_each(system::refresh);
+                for overlay in &overlays {
+                    system::refresh(overlay);
+                }
                 Ok(Reply::Done)
             }
             Order::Isolate { rules, has_namespaces } => isolate(&rules, has_namespaces, &host),
@@ -46,7 +48,8 @@ pub(crate) fn keep(host: UnixStream) -> io::Result<()> {
             }
         };
         match outcome.unwrap_or_else(|cause| Reply::Failed(cause.to_string())) {
-            // A keeper that is only partly bound must never fork.
+            // The keeper quits after a failure, because one that is only partly confined must never
+            // fork.
             last @ (Reply::Failed(_) | Reply::NoNamespaces(_)) => return host.reply(last, None),
             reply => host.reply(reply, None)?,
         }
@@ -58,7 +61,7 @@ fn enter_namespaces(rules: &Rules, overlays: Vec<Overlay>) -> Result<Reply, Fail
         Ok(overlays) => overlays,
         Err(cause) => return Ok(Reply::NoNamespaces(cause.to_string())),
     };
-    // Before now it would have kept this process from setting up its own namespace.
+    // This cannot come earlier: an undumpable process cannot set up its own user namespace.
     watchdog::make_undumpable();
     Ok(Reply::Entered(overlays))
 }
@@ -73,7 +76,8 @@ fn isolate(rules: &Rules, has_namespaces: bool, host: &Host) -> Result<Reply, Fa
 
 fn restrict_files(rules: &Rules, terminal: Option<OwnedFd>) -> Result<Reply, Failure> {
     system::restrict_files(rules, terminal)?;
-    // While a watchdog is not reaped, the host can be sure that its id names no other process.
+    // The system no longer reaps children by itself. While a watchdog is not reaped, the host can
+    // be sure that its id names no other process.
     set_child_signal(SigHandler::SigDfl)?;
     Ok(Reply::Done)
 }
@@ -84,7 +88,8 @@ fn set_child_signal(disposition: SigHandler) -> nix::Result<()> {
     unsafe { signal(Signal::SIGCHLD, disposition) }.map(drop)
 }
 
-/// If no process can be made, the host learns that from the socket which the parent closes.
+/// Forks, and returns whether this is the child. If the fork fails, the parent closes the child's
+/// socket, and the host learns of the failure from that.
 #[expect(unsafe_code, reason = "only `fork` passes a sandbox on without starting a program")]
 fn is_child_after_fork() -> bool {
     // SAFETY: this process has one thread, so the child finds no lock held.
@@ -111,12 +116,15 @@ impl Host {
                 Some(_) => return Err(ErrorKind::InvalidData.into()),
                 None => {}
             }
-            let (mut buffer, mut attached) = ([0; 8192], None);
+            let mut buffer = [0; 8192];
+            let mut attached = None;
             match descriptor::receive(self.socket.as_fd(), &mut buffer, &mut attached)? {
                 0 => return Err(ErrorKind::UnexpectedEof.into()),
                 length => self.received.extend_from_slice(&buffer[..length]),
             }
-            self.attached.extend(attached);
+            if let Some(descriptor) = attached {
+                self.attached.push_back(descriptor);
+            }
         }
     }
 

@@ -1,6 +1,6 @@
-//! Choosing which of a sandbox's watchdogs get a command.
+//! Choosing which of a sandbox's pools of watchdogs gets a command.
 //!
-//! Each pool of them has one keeper, with the rules on files as they were when that was forked.
+//! Each pool has one keeper, with the rules on files as they were when that keeper was forked.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -12,21 +12,22 @@ use super::{Keeper, Rules, system};
 use crate::connection::Source;
 use crate::pool::Pool;
 
-/// Matches a line that looks into other processes, as to find the one that has a port.
+/// Matches a command that looks into other processes, for example to find the one that has a port.
 static INSPECTS_PROCESSES: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?-u)\b(lsof|fuser|ss|netstat)\b|/proc/").expect("the pattern is valid")
 });
 
 #[derive(Default)]
 pub(super) struct Watchdogs {
-    /// The pool with the newest rules, and how the files stood when those were made.
+    /// The pool with the newest rules, and the state of the files when those rules were made.
     current: Option<(Arc<Pool>, system::Fingerprint)>,
     /// Every pool, oldest first. Each command holds its pool until all that it started is gone.
     all: Vec<Weak<Pool>>,
 }
 
 impl Watchdogs {
-    /// The pool for the command `line`. A new one is forked from `keeper`, and bound by `rules`.
+    /// Returns the pool for the command `line`. If a new pool is needed, its keeper is forked from
+    /// `keeper` and confined by `rules`.
     pub async fn pool_for(
         &mut self,
         line: &[u8],
@@ -39,11 +40,15 @@ impl Watchdogs {
             return self.add(keeper, rules, terminal).await;
         }
         // Landlock lets a process look into another only if both have the very same rules.
-        if let Some(busy) = self.newest_busy_pool().filter(|_| INSPECTS_PROCESSES.is_match(line)) {
+        if let Some(busy) = self.newest_busy_pool()
+            && INSPECTS_PROCESSES.is_match(line)
+        {
             return Ok(busy);
         }
         let fingerprint = system::fingerprint(rules);
-        if let Some((pool, _)) = self.current.as_ref().filter(|(_, old)| *old == fingerprint) {
+        if let Some((pool, old)) = &self.current
+            && *old == fingerprint
+        {
             return Ok(pool.clone());
         }
         let pool = self.add(keeper, rules, None).await?;
@@ -53,6 +58,7 @@ impl Watchdogs {
 
     fn newest_busy_pool(&self) -> Option<Arc<Pool>> {
         let current = self.current.as_ref().map(|(pool, _)| Arc::as_ptr(pool));
+        // Each command holds one reference to its pool, and `self.current` holds one more.
         let has_commands =
             |pool: &&Weak<Pool>| pool.strong_count() > usize::from(current == Some(pool.as_ptr()));
         self.all.iter().rfind(has_commands)?.upgrade()

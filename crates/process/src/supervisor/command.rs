@@ -17,30 +17,38 @@ use crate::family::Family;
 use crate::open_files;
 use crate::wire::{Attachment, Frame, Launch};
 
-/// From TERM to KILL.
+/// How long after TERM a command gets KILL.
 const GRACE: Duration = Duration::from_secs(1);
-/// From TERM to giving up on a process that KILL does not end, such as another user's.
+/// How long after TERM the supervisor gives up on a process that KILL does not end, such as another
+/// user's.
 const GIVE_UP: Duration = Duration::from_secs(2);
 /// How long an exit waits for children that are about to follow, such as the `tee` in `>(tee log)`.
 const LINGER: Duration = Duration::from_millis(50);
-/// The same for a pipe that no known descendant holds. While another thread of the host starts a
-/// process, that has a copy of every pipe, and on a busy machine it keeps it for longer than `LINGER`.
-const LINGER_FOR_STRANGER: Duration = Duration::from_secs(2);
+/// How long an exit waits for a pipe that no known descendant holds. While another thread of the
+/// host starts a process, that process has a copy of every pipe. On a busy machine it keeps the
+/// copies for longer than `LINGER`.
+const LINGER_FOR_PIPE: Duration = Duration::from_secs(2);
+/// How often a command is checked while it is being ended, or while its exit waits.
 const QUICK_CHECK: Duration = Duration::from_millis(10);
-/// How often leftovers are looked for where no signal tells of their end.
+/// How often leftover processes are looked for, where no signal says that they have ended.
 const SLOW_CHECK: Duration = Duration::from_secs(1);
 
 pub(super) enum Progress {
+    /// The shell, or something that it started, is still running.
     Running,
+    /// Nothing of the command is left, so the supervisor is idle.
     Gone,
+    /// Something has survived KILL, so the supervisor gives up and quits.
     Unkillable,
 }
 
 /// What remains of a command.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Left {
+enum Remains {
     Nothing,
+    /// The shell or one of its descendants.
     Family,
+    /// No known process, but something still holds one of the output pipes open.
     HeldPipe,
 }
 
@@ -48,9 +56,12 @@ pub(super) struct RunningCommand {
     pub output: Output,
     shell: Pid,
     family: Family,
+    /// The shell's status, if that is known, and when its end was noticed.
     exited: Option<(Option<ExitStatus>, Instant)>,
-    /// Whether the shell was seen to leave anything, where orphans cannot be adopted.
-    left_a_trace: bool,
+    /// Whether there has been a sign that the shell left a process behind. This matters only where
+    /// the supervisor cannot adopt orphans.
+    may_have_leftovers: bool,
+    /// Whether the host has been told of the exit.
     reported: bool,
     ending_since: Option<Instant>,
     next_check: Option<Instant>,
@@ -58,12 +69,15 @@ pub(super) struct RunningCommand {
 
 impl RunningCommand {
     pub fn start(launch: &Launch, attached: Option<OwnedFd>, reaper: &Reaper) -> io::Result<Self> {
-        // In the watchdog's session, the host can find a command whose watchdog was killed.
-        // Only the leader of a session can have a terminal, whose closing then does that work.
+        // A command that stays in its watchdog's session can be found by the host if the watchdog
+        // is killed. But only the leader of a session can have a terminal. Such a command gets its
+        // own session, and closing the terminal ends it.
         let has_terminal = launch.setup.attachment == Some(Attachment::Terminal);
         let leads =
             if reaper.is_watchdog() && !has_terminal { Leads::Group } else { Leads::Session };
-        if let Some(limit) = launch.setup.open_file_limit.filter(|_| reaper.is_watchdog()) {
+        if reaper.is_watchdog()
+            && let Some(limit) = launch.setup.open_file_limit
+        {
             open_files::lower_limit(limit)?;
         }
         let (output, writers) = Output::new()?;
@@ -74,7 +88,7 @@ impl RunningCommand {
             shell,
             family: Family::of_session(if reaper.is_watchdog() { getpid() } else { shell }),
             exited: None,
-            left_a_trace: false,
+            may_have_leftovers: false,
             reported: false,
             ending_since: None,
             next_check: None,
@@ -84,9 +98,9 @@ impl RunningCommand {
     /// Sends TERM, and has [`RunningCommand::check`] follow it with KILL.
     pub fn end(&mut self) {
         if self.ending_since.is_none() {
-            // A stopped process acts on TERM only once it goes on.
+            // A stopped process acts on TERM only once it is continued.
             self.family.signal(&[Signal::SIGTERM, Signal::SIGCONT]);
-            self.left_a_trace = true;
+            self.may_have_leftovers = true;
             self.ending_since = Some(Instant::now());
             self.next_check = self.ending_since;
         }
@@ -97,70 +111,82 @@ impl RunningCommand {
         self.next_check.map(|time| time.saturating_duration_since(Instant::now()))
     }
 
-    /// Sees what has ended, and appends what the host should hear to `unsent`.
+    /// Finds out what has ended, and appends the frames for the host to `unsent`.
     pub fn check(&mut self, reaper: &Reaper, buffer: &mut [u8], unsent: &mut Vec<u8>) -> Progress {
         let reaped = reaper.reap(self.shell);
-        if let (None, Some(status)) = (self.exited, reaped.shell) {
+        if self.exited.is_none()
+            && let Some(status) = reaped.shell
+        {
             self.exited = Some((status, Instant::now()));
         }
-        let left = match (self.exited, reaped.descendants) {
-            (None, _) | (_, Some(true)) => Left::Family,
-            (_, Some(false)) => Left::Nothing,
-            (_, None) => self.look_for_leftovers(),
+        let left = if self.exited.is_none() {
+            Remains::Family
+        } else {
+            match reaped.descendants {
+                Some(true) => Remains::Family,
+                Some(false) => Remains::Nothing,
+                None => self.look_for_leftovers(),
+            }
         };
-        if left == Left::Nothing {
+        if left == Remains::Nothing {
             if self.reported {
                 Frame::Idle.encode(unsent);
             }
-            self.report(false, buffer, unsent);
+            self.report_exit(left, buffer, unsent);
             return Progress::Gone;
         }
 
-        let linger = if left == Left::Family { LINGER } else { LINGER_FOR_STRANGER };
+        let linger = if left == Remains::Family { LINGER } else { LINGER_FOR_PIPE };
         if let Some(waited) = self.ending_since.map(|since| since.elapsed()) {
             if waited >= GRACE {
                 self.family.signal(&[Signal::SIGKILL]);
             }
             if waited >= GIVE_UP {
-                self.report(true, buffer, unsent);
+                self.report_exit(left, buffer, unsent);
                 return Progress::Unkillable;
             }
         } else if self.exited.is_some_and(|(_, time)| time.elapsed() >= linger) {
-            self.report(true, buffer, unsent);
+            self.report_exit(left, buffer, unsent);
         }
 
         let pause = if self.ending_since.is_some() || (self.exited.is_some() && !self.reported) {
             Some(QUICK_CHECK)
+        } else if self.reported && reaped.descendants.is_none() {
+            Some(SLOW_CHECK)
         } else {
-            (self.reported && reaped.descendants.is_none()).then_some(SLOW_CHECK)
+            None
         };
         self.next_check = pause.map(|pause| Instant::now() + pause);
         Progress::Running
     }
 
-    /// Reads the process table only if the shell's group or its pipes are still in use.
-    fn look_for_leftovers(&mut self) -> Left {
+    /// Finds what is left where the supervisor cannot adopt orphans. The process table is slow to
+    /// read, so it is read only if the shell's group or its pipes have been seen in use.
+    fn look_for_leftovers(&mut self) -> Remains {
         let pipes_held = self.output.has_writers();
-        self.left_a_trace = self.left_a_trace || pipes_held || killpg(self.shell, None).is_ok();
-        if self.left_a_trace && self.family.is_alive() {
-            Left::Family
+        self.may_have_leftovers =
+            self.may_have_leftovers || pipes_held || killpg(self.shell, None).is_ok();
+        if self.may_have_leftovers && self.family.is_alive() {
+            Remains::Family
         } else if pipes_held {
-            Left::HeldPipe
+            Remains::HeldPipe
         } else {
-            Left::Nothing
+            Remains::Nothing
         }
     }
 
-    fn report(&mut self, left_running: bool, buffer: &mut [u8], unsent: &mut Vec<u8>) {
-        if std::mem::replace(&mut self.reported, true) {
+    /// Tells the host that the command has exited, unless the host knows that already.
+    fn report_exit(&mut self, left: Remains, buffer: &mut [u8], unsent: &mut Vec<u8>) {
+        if self.reported {
             return;
         }
+        self.reported = true;
         self.output.finish(buffer, unsent);
         let status = self.exited.and_then(|(status, _)| status);
         let mut exit = Exit::default();
         exit.code = status.and_then(|status| status.code());
         exit.signal = status.and_then(|status| status.signal());
-        exit.left_running = left_running;
+        exit.left_running = left != Remains::Nothing;
         Frame::Exited(exit).encode(unsent);
     }
 }

@@ -14,8 +14,9 @@ use crate::wire::{CHUNK, Frame};
 const LARGEST_PIPE: usize = 1024 * 1024;
 
 pub(super) struct Output {
-    /// Those that have not reached their end.
+    /// The streams that have not reached their end.
     streams: Vec<Stream>,
+    /// Whether further output is read and dropped, because the exit has been reported.
     discarded: bool,
 }
 
@@ -25,7 +26,7 @@ struct Stream {
 }
 
 impl Output {
-    /// Also returns the ends that become the command's stdout and stderr.
+    /// Also returns the pipes' other ends, which become the command's stdout and stderr.
     pub fn new() -> io::Result<(Self, [PipeWriter; 2])> {
         let (stdout, stdout_writer) = Stream::new(Frame::Stdout)?;
         let (stderr, stderr_writer) = Stream::new(Frame::Stderr)?;

@@ -11,16 +11,17 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::unistd::Pid;
 
-use super::Post;
+use super::RunsIn;
 
 const CHILD_ENDED: u8 = libc::SIGCHLD as u8;
 
-/// Readable when a child has ended or a signal has come.
+/// Collects a supervisor's children. Its descriptor is readable when a child has ended or a signal
+/// has come.
 pub(super) struct Reaper {
-    /// Carries signal numbers.
+    /// Each byte on this socket is a signal's number.
     wakeups: UnixStream,
-    /// A thread may not take the host's SIGCHLD or its other children, so a second one waits for
-    /// each shell by its id.
+    /// A supervisor on a thread must not take the host's SIGCHLD, or reap the host's other
+    /// children. So a second thread waits for each shell by its id. A watchdog has no waiter.
     waiter: Option<Waiter>,
 }
 
@@ -30,15 +31,16 @@ struct Waiter {
 }
 
 pub(super) struct Reaped {
-    /// Set if the shell has ended. It has no status if the host took that, or ignores SIGCHLD.
+    /// This is `Some` if the shell has ended. The inner status is missing if the host reaped the
+    /// shell itself, or ignores SIGCHLD.
     pub shell: Option<Option<ExitStatus>>,
-    /// Whether any descendant is left. Only a process that adopts orphans can tell.
+    /// Whether any descendant is left. It is `None` unless this process adopts orphans.
     pub descendants: Option<bool>,
 }
 
 impl Reaper {
-    pub fn new(post: Post) -> io::Result<Self> {
-        if let Post::Watchdog { signals } = post {
+    pub fn new(runs_in: RunsIn) -> io::Result<Self> {
+        if let RunsIn::Watchdog { signals } = runs_in {
             return Ok(Self { wakeups: signals, waiter: None });
         }
         let (wakeups, mut waker) = UnixStream::pair()?;

@@ -30,7 +30,7 @@ const NEW_SESSION: libc::c_int = 0x0400;
 pub(super) enum Leads {
     /// A process group in the session of its watchdog, which has no terminal.
     Group,
-    /// A session, which parts it from the host's terminal.
+    /// A session, which separates the shell from the host's terminal.
     Session,
 }
 
@@ -55,7 +55,8 @@ pub(super) fn shell(
             spawn(launch, program, arguments, streams, leads)
         }
     };
-    let (shell, arguments) = (launch.shell.clone(), launch.arguments.clone());
+    let shell = launch.shell.clone();
+    let arguments = launch.arguments.clone();
     match &launch.setup.rules {
         Some(rules) => crate::sandbox::confine_one(rules, shell, arguments, start),
         None => start(shell, arguments),
@@ -89,7 +90,8 @@ fn spawn(
     };
     #[cfg(target_os = "macos")]
     flags.insert(PosixSpawnFlags::from_bits_retain(libc::POSIX_SPAWN_CLOEXEC_DEFAULT));
-    // A watchdog closed these once, when it started.
+    // Only a new session needs this. A shell that leads a group has a watchdog, which closed these
+    // descriptors when it started.
     #[cfg(target_os = "linux")]
     if leads == Leads::Session {
         for descriptor in inheritable_descriptors() {
@@ -126,7 +128,8 @@ fn add_chdir(actions: &mut PosixSpawnFileActions, folder: &CStr) -> io::Result<(
     }
 }
 
-/// Unlike a pipe, a file takes any length at once, and bash reads it in blocks.
+/// Makes the file for a command's text. Unlike a pipe, a file takes any length at once, and bash
+/// reads it in blocks.
 #[cfg(target_os = "linux")]
 fn nameless_file() -> io::Result<File> {
     use nix::sys::memfd::{MFdFlags, memfd_create};

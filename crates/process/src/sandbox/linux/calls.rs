@@ -17,9 +17,9 @@ use crate::sandbox::Failure;
 
 /// `CAP_CHOWN`, `CAP_DAC_OVERRIDE` and `CAP_FOWNER`: what root needs to work in a folder that
 /// another user owns.
-pub(super) const OVER_FILES: u32 = 0b1011;
+pub(super) const FILE_CAPABILITIES: u32 = 0b1011;
 /// `CAP_SYS_PTRACE`.
-pub(super) const TO_TRACE: u32 = 1 << 19;
+pub(super) const TRACE_CAPABILITY: u32 = 1 << 19;
 
 /// The kinds of socket that a sandbox may make.
 pub(super) struct Sockets {
@@ -35,7 +35,7 @@ pub(super) enum UnixSockets {
     All,
 }
 
-/// Drops this thread's other `capabilities`.
+/// Drops all of this thread's capabilities except those in the mask `capabilities`.
 pub(super) fn keep_only(capabilities: u32) -> io::Result<()> {
     const VERSION_3: u32 = 0x2008_0522;
     // The version and this thread; then twice the effective, permitted and inheritable sets.
@@ -48,7 +48,8 @@ pub(super) fn keep_only(capabilities: u32) -> io::Result<()> {
     Ok(())
 }
 
-/// Refuses all other `sockets`, and the calls that would get round the sandbox.
+/// Refuses every kind of socket that `sockets` does not allow, and the system calls that would get
+/// around the sandbox.
 pub(super) fn restrict(sockets: &Sockets) -> Result<(), Failure> {
     // io_uring opens sockets without a system call, and the others reach into posse's processes.
     let always = [
@@ -80,7 +81,7 @@ fn rules_against_other(sockets: &Sockets) -> Result<Vec<SeccompRule>, Failure> {
     let is_other = families.into_iter().map(is_not).collect::<Result<_, _>>()?;
     let mut rules = vec![SeccompRule::new(is_other)?];
     if sockets.unix == UnixSockets::Connected {
-        // The bits above these are flags.
+        // Only the low four bits are the socket's type. The bits above them are flags.
         let kind_is = SeccompCmpOp::MaskedEq(0xf);
         for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
             let is_unix = first_argument(SeccompCmpOp::Eq, libc::AF_UNIX)?;
@@ -92,8 +93,8 @@ fn rules_against_other(sockets: &Sockets) -> Result<Vec<SeccompRule>, Failure> {
     Ok(rules)
 }
 
-/// Keeps a command from ending or stopping its own watchdog by mistake, as with `kill $PPID`.
-/// One that finds another way loses its own output, and is still ended with the sandbox.
+/// Keeps a command from ending or stopping its own watchdog by mistake, as with `kill $PPID`. A
+/// command that finds another way loses its own output, and is still ended with the sandbox.
 pub(crate) fn refuse_signals_from_descendants() -> Result<(), Failure> {
     let is_for_this_process = first_argument(SeccompCmpOp::Eq, getpid().as_raw())?;
     refuse(BTreeMap::from([(libc::SYS_kill, vec![SeccompRule::new(vec![is_for_this_process])?])]))
@@ -103,7 +104,8 @@ fn first_argument(is: SeccompCmpOp, value: libc::c_int) -> Result<SeccompConditi
     Ok(SeccompCondition::new(0, SeccompCmpArgLen::Dword, is, value as u64)?)
 }
 
-/// A call with no rules is always refused.
+/// Makes each of `calls` fail with `EPERM` when one of its rules matches. A call with no rules
+/// always fails.
 fn refuse(calls: BTreeMap<i64, Vec<SeccompRule>>) -> Result<(), Failure> {
     let refusal = SeccompAction::Errno(libc::EPERM as u32);
     let architecture = std::env::consts::ARCH.try_into()?;

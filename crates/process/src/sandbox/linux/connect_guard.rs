@@ -27,14 +27,16 @@ use super::files::by_descriptor;
 use crate::descriptor;
 use crate::sandbox::Rules;
 
-/// Has a new guard judge each `connect` of this process, which has one thread, and of its
-/// descendants. The guard needs `CAP_SYS_PTRACE` over them, which a sandbox's namespaces give.
+/// Starts a guard that judges each `connect` of this process and of its descendants. This process
+/// must have one thread. The guard needs `CAP_SYS_PTRACE` over them, which a sandbox's namespaces
+/// give.
 ///
 /// # Errors
 ///
-/// If a container forbids what the guard needs. Nothing has changed then.
+/// Fails if a container forbids what the guard needs. Nothing has changed then.
 pub(super) fn start(rules: &Rules, host: RawFd) -> io::Result<()> {
     let (to_guard, from_keeper) = UnixStream::pair()?;
+    // This only tests that `pidfd_getfd` is allowed, before anything changes.
     copy_descriptor(getpid().as_raw(), to_guard.as_raw_fd())?;
     // SAFETY: this process has one thread, so the child finds no lock held.
     if let ForkResult::Child = unsafe { fork() }? {
@@ -47,11 +49,15 @@ pub(super) fn start(rules: &Rules, host: RawFd) -> io::Result<()> {
     descriptor::send(to_guard.as_fd(), &[0], Some(listener.as_fd())).map(drop)
 }
 
+/// The guard's `main`.
 fn run(rules: &Rules, from_keeper: &UnixStream) -> io::Result<()> {
-    calls::keep_only(calls::OVER_FILES | calls::TO_TRACE)?;
+    calls::keep_only(calls::FILE_CAPABILITIES | calls::TRACE_CAPABILITY)?;
     let mut listener = None;
     descriptor::receive(from_keeper.as_fd(), &mut [0], &mut listener)?;
-    listener.map_or(Ok(()), |listener| serve(&listener, rules))
+    match listener {
+        Some(listener) => serve(&listener, rules),
+        None => Ok(()),
+    }
 }
 
 /// Returns the descriptor on which the stopped calls arrive.
@@ -116,6 +122,7 @@ impl<'a> Call<'a> {
         Ok(Self { listener, notice })
     }
 
+    /// Makes the `connect` for the caller, if the rules allow it.
     fn carry_out(&self, rules: &Rules) -> io::Result<()> {
         let [socket, address_at, length, ..] = self.notice.data.args;
         let caller = PathBuf::from(format!("/proc/{}", self.notice.pid));
@@ -123,13 +130,14 @@ impl<'a> Call<'a> {
         let mut address = [0; size_of::<libc::sockaddr_storage>()];
         let address = address.get_mut(..length as u32 as usize).ok_or(Errno::EINVAL)?;
         File::open(caller.join("mem"))?.read_exact_at(address, address_at)?;
-        self.check_that_it_waits()?;
+        self.check_caller_waits()?;
         match address.strip_prefix(&(libc::AF_UNIX as libc::sa_family_t).to_ne_bytes()) {
             Some(name @ [1..=u8::MAX, ..]) => {
                 let name = name.split(|byte| *byte == 0).next().unwrap_or_default();
                 connect_by_path(&socket, &find(&caller, OsStr::from_bytes(name))?, rules)
             }
-            // A name that is no path belongs to the network, which is then the machine's.
+            // An abstract socket belongs to the network namespace. With `rules.network` that is the
+            // machine's own, so the socket could be any program's.
             Some(_) if rules.network => Err(Errno::EPERM.into()),
             _ => {
                 let length = address.len() as libc::socklen_t;
@@ -141,8 +149,9 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// While the caller waits, its process id cannot have gone to another process.
-    fn check_that_it_waits(&self) -> nix::Result<()> {
+    /// Fails unless the caller still waits. While it waits, its process id cannot have gone to
+    /// another process.
+    fn check_caller_waits(&self) -> nix::Result<()> {
         let request = libc::SECCOMP_IOCTL_NOTIF_ID_VALID;
         // SAFETY: the id is what this request reads.
         let outcome = unsafe { libc::ioctl(self.listener.as_raw_fd(), request, &self.notice.id) };
@@ -158,7 +167,7 @@ impl<'a> Call<'a> {
     }
 }
 
-/// What `path` means to the `caller`, which is a folder in /proc.
+/// Opens `path` as the caller would resolve it. `caller` is its folder in /proc.
 fn find(caller: &Path, path: &OsStr) -> io::Result<File> {
     let start =
         OpenOptions::new().read(true).custom_flags(libc::O_PATH).open(caller.join("cwd"))?;
@@ -167,7 +176,8 @@ fn find(caller: &Path, path: &OsStr) -> io::Result<File> {
     Ok(openat2(start, path, how)?.into())
 }
 
-/// Connects to the socket that was `found`, if that lies where the sandbox can make sockets or may use them.
+/// Connects to the socket that was `found`, if it lies where the sandbox may write or may use
+/// sockets.
 fn connect_by_path(socket: &OwnedFd, found: &File, rules: &Rules) -> io::Result<()> {
     let held = by_descriptor(found);
     let real_path = fs::read_link(&held)?;
@@ -177,7 +187,7 @@ fn connect_by_path(socket: &OwnedFd, found: &File, rules: &Rules) -> io::Result<
     Ok(connect(socket.as_raw_fd(), &UnixAddr::new(held.as_str())?)?)
 }
 
-/// The id of the process that has the thread whose folder in /proc this is.
+/// The id of the process that a thread belongs to. `thread` is the thread's folder in /proc.
 fn process_of(thread: &Path) -> io::Result<libc::pid_t> {
     let status = fs::read(thread.join("status"))?;
     let status = String::from_utf8_lossy(&status);

@@ -14,17 +14,18 @@ use nix::libc;
 use super::{NEWEST, enforce};
 use crate::sandbox::{Failure, Rules};
 
-/// The rest of `/dev` stays shut: it has the user's terminal, and disks that hold the hidden files.
+/// The devices that a sandbox may use. The rest of `/dev` is denied: it has the user's terminal,
+/// and the disks that hold the hidden files.
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 
-/// Binds this thread, and so all that it starts.
+/// Confines this thread, and so all that it starts, by the rules on files.
 pub(crate) fn restrict_files(rules: &Rules, terminal: Option<OwnedFd>) -> Result<(), Failure> {
     // Sockets are left to the rules that all of an agent's commands share.
     let all = AccessFs::from_all(NEWEST) & !AccessFs::ResolveUnix;
     let mut ruleset = Ruleset::default().handle_access(all)?.create()?;
     grant(&mut ruleset, Path::new("/"), AccessFs::ReadDir.into())?;
-    let shut: Vec<PathBuf> = rules.unreadable().cloned().chain(["/dev".into()]).collect();
-    grant_reading(&mut ruleset, Path::new("/"), &shut)?;
+    let denied: Vec<PathBuf> = rules.unreadable().cloned().chain(["/dev".into()]).collect();
+    grant_reading(&mut ruleset, Path::new("/"), &denied)?;
     for path in &rules.readable {
         let is_hidden = rules.hidden.iter().any(|hidden| path.starts_with(hidden));
         if !is_hidden && !has_link_on_the_way(path) {
@@ -45,10 +46,11 @@ pub(crate) fn restrict_files(rules: &Rules, terminal: Option<OwnedFd>) -> Result
 
 pub(crate) type Fingerprint = Vec<Option<[i64; 3]>>;
 
-/// Numbers that change when [`restrict_files`] would grant something else than it did.
+/// Returns numbers that change when [`restrict_files`] would grant something different.
 ///
-/// A rule holds for the file that a path named when the rule was made. So this notes which file that
-/// is, and when each folder last changed whose entries are granted one by one.
+/// A rule holds for the file that a path named when the rule was made. So the numbers say which
+/// file each path names. For a folder whose entries are granted one by one, they also say when the
+/// folder last changed.
 pub(crate) fn fingerprint(rules: &Rules) -> Fingerprint {
     let mut listed: Vec<&Path> =
         rules.unreadable().flat_map(|path| path.ancestors().skip(1)).collect();
@@ -64,35 +66,40 @@ pub(crate) fn fingerprint(rules: &Rules) -> Fingerprint {
     listed.chain(named).collect()
 }
 
-/// A link that has taken the place of one of its folders could lead to what is hidden.
+/// Whether `path` or a folder above it is a link. Such a link could lead to what is hidden.
 fn has_link_on_the_way(path: &Path) -> bool {
     path.ancestors().any(Path::is_symlink)
 }
 
-/// Landlock only grants, so a path is `shut` by granting all that lies beside it and its ancestors.
+/// Grants reading of `path`, except for the `denied` paths in it. Landlock can only grant, so a
+/// path is denied by granting all that lies beside it and beside its ancestors.
 fn grant_reading(
     ruleset: &mut RulesetCreated,
     path: &Path,
-    shut: &[PathBuf],
+    denied: &[PathBuf],
 ) -> Result<(), Failure> {
-    if !shut.iter().any(|shut| shut.starts_with(path)) {
+    if !denied.iter().any(|denied| denied.starts_with(path)) {
         return grant(ruleset, path, AccessFs::from_read(NEWEST));
     }
-    if !shut.iter().any(|shut| shut == path) {
+    if !denied.iter().any(|denied| denied == path) {
         for entry in path.read_dir().into_iter().flatten().flatten() {
-            grant_reading(ruleset, &entry.path(), shut)?;
+            grant_reading(ruleset, &entry.path(), denied)?;
         }
     }
     Ok(())
 }
 
-/// A link is skipped, as it could lead to what is shut. So is a path that is gone.
+/// Grants `access` to `path`. A link is skipped, because it could lead to what is denied. A missing
+/// path is skipped too.
 pub(super) fn grant(
     ruleset: &mut RulesetCreated,
     path: &Path,
     access: BitFlags<AccessFs>,
 ) -> Result<(), Failure> {
-    open_path(path).map_or(Ok(()), |file| grant_open(ruleset, file, access))
+    match open_path(path) {
+        Ok(file) => grant_open(ruleset, file, access),
+        Err(_) => Ok(()),
+    }
 }
 
 fn grant_open(
@@ -108,12 +115,12 @@ fn grant_open(
     Ok(())
 }
 
-/// Gets hold of what is at `path`, without reading it and without following it if it is a link.
+/// Opens a handle on `path`, without reading it and without following it if it is a link.
 pub(super) fn open_path(path: &Path) -> std::io::Result<File> {
     OpenOptions::new().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(path)
 }
 
-/// A path that names the open `file`, whatever becomes of its own.
+/// A path that names the open `file`, even if its own path is renamed or covered by a mount.
 pub(super) fn by_descriptor(file: &File) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
 }

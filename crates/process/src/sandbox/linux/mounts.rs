@@ -1,4 +1,5 @@
-//! The folders that a sandbox has of its own: shared memory, pseudo-terminals and overlays.
+//! The folders of which a sandbox has its own version: shared memory, pseudo-terminals and
+//! overlays.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -20,7 +21,8 @@ pub(crate) const OWN_DEVICES: [&str; 3] = [SHARED_MEMORY, TERMINALS, "/dev/ptmx"
 const SHARED_MEMORY: &str = "/dev/shm";
 const TERMINALS: &str = "/dev/pts";
 
-/// Returns the `overlays` that could be mounted. This process must have its own mount namespace.
+/// Mounts the sandbox's own folders, and returns the `overlays` that could be mounted. This process
+/// must have its own mount namespace.
 pub(super) fn mount_own_folders(
     rules: &Rules,
     mut overlays: Vec<Overlay>,
@@ -29,6 +31,8 @@ pub(super) fn mount_own_folders(
     let one_way = MsFlags::MS_REC | MsFlags::MS_SLAVE;
     step("mounting", mount(None::<&str>, "/", None::<&str>, one_way, None::<&str>))?;
 
+    // The new mounts cover some paths that the rules allow. Those are opened now, so that they can
+    // be mounted on top again afterwards.
     let mut covered = vec![Path::new(SHARED_MEMORY), Path::new(TERMINALS)];
     covered.extend(overlays.iter().map(|overlay| Path::new(&overlay.folder)));
     let is_covered = |path: &&PathBuf| covered.iter().any(|folder| path.starts_with(folder));
@@ -36,7 +40,8 @@ pub(super) fn mount_own_folders(
         let covered = paths.iter().filter(is_covered).filter(|path| !path.is_symlink());
         covered.filter_map(|path| Some((path.clone(), open_path(path).ok()?))).collect()
     };
-    let (readable, writable) = (hold_covered(&rules.readable), hold_covered(&rules.writable));
+    let readable = hold_covered(&rules.readable);
+    let writable = hold_covered(&rules.writable);
 
     // An overlay would hide what is mounted in its folder, and some file systems cannot hold a
     // layer. The host then gives the tool another folder.
@@ -48,7 +53,8 @@ pub(super) fn mount_own_folders(
     });
     step("mounting /dev/shm", mount_new("tmpfs", SHARED_MEMORY, "mode=1777"))?;
     step("mounting /dev/pts", mount_new("devpts", TERMINALS, "ptmxmode=0666,mode=0600"))?;
-    // What lies in a folder of the sandbox's own can be read, whatever else the rules say.
+    // All that lies in a folder of the sandbox's own can be read, whatever the rules say. So a path
+    // that holds something hidden stays covered.
     let holds_hidden = |path: &Path| rules.hidden.iter().any(|hidden| hidden.starts_with(path));
     for (path, original) in readable.iter().filter(|(path, _)| !holds_hidden(path)) {
         step(
@@ -62,8 +68,8 @@ pub(super) fn mount_own_folders(
     Ok(overlays)
 }
 
-/// An overlay remembers which names it did not find, and which file each other name meant. It
-/// forgets that when it is mounted again.
+/// Makes an overlay show its folder as it is now. An overlay remembers which names it did not find,
+/// and which file each other name meant. It forgets that when it is remounted.
 pub(crate) fn refresh(overlay: &Overlay) {
     let again = MsFlags::MS_REMOUNT | MsFlags::MS_NOSUID;
     // This fails if the user has removed the folder, and the overlay with it.
@@ -84,7 +90,7 @@ fn mount_overlay(overlay: &Overlay) -> io::Result<()> {
     if let Some(layer) = &overlay.layer {
         return mount_with_layer(folder, &original, Path::new(layer));
     }
-    // The overlay then covers the memory that holds its layer.
+    // The layer is a tmpfs on the folder itself, which the overlay then covers.
     mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::MS_NOSUID, None::<&str>)?;
     mount_with_layer(folder, &original, folder).inspect_err(|_| {
         let _ = umount2(folder, MntFlags::MNT_DETACH);
@@ -95,15 +101,17 @@ fn mount_with_layer(folder: &Path, original: &File, layer: &Path) -> io::Result<
     let [changes, work] = ["changes", "work"].map(|name| layer.join(name));
     fs::create_dir_all(&changes)?;
     fs::create_dir_all(&work)?;
-    // Named by their descriptors, the folders need no escaping, and none is a link.
-    let (changes, work) = (open_path(&changes)?, open_path(&work)?);
+    // The options name the folders by their descriptors, so that no path needs escaping and none is
+    // a link.
+    let changes = open_path(&changes)?;
+    let work = open_path(&work)?;
     let [lower, upper, scratch] = [original, &changes, &work].map(by_descriptor);
     fs::set_permissions(&upper, original.metadata()?.permissions())?;
     // Without `volatile`, closing a sandbox would write the whole disk's pending data.
     let options =
         format!("lowerdir={lower},upperdir={upper},workdir={scratch},userxattr,index=off,volatile");
     mount(Some("overlay"), folder, Some("overlay"), MsFlags::MS_NOSUID, Some(options.as_str()))?;
-    // This mark of `volatile` would keep the next sandbox from using the layer.
+    // `volatile` leaves this mark, which would keep the next sandbox from using the layer.
     let _ = fs::remove_dir_all(Path::new(&scratch).join("work/incompat"));
     Ok(())
 }

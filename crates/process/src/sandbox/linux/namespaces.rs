@@ -19,7 +19,8 @@ use super::step;
 use crate::sandbox::rules::Overlay;
 use crate::sandbox::{Failure, Rules};
 
-/// Moves this process, which has one thread, to new namespaces. Returns the `overlays` that it got.
+/// Moves this process, which must have one thread, to new namespaces. Returns the `overlays` that
+/// could be mounted.
 pub(crate) fn enter_namespaces(
     rules: &Rules,
     overlays: Vec<Overlay>,
@@ -40,15 +41,16 @@ pub(crate) fn enter_namespaces(
 
 /// Says what a sandbox lacks because of `obstacle`, and how to get it.
 pub(super) fn advice(obstacle: &str) -> String {
-    let is = |setting: &str, value: &str| {
-        fs::read_to_string(Path::new("/proc/sys").join(setting)).is_ok_and(|is| is.trim() == value)
+    let is_set_to = |setting: &str, value: &str| {
+        fs::read_to_string(Path::new("/proc/sys").join(setting))
+            .is_ok_and(|found| found.trim() == value)
     };
-    let remedy = if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
+    let remedy = if is_set_to("kernel/apparmor_restrict_unprivileged_userns", "1") {
         "give posse an AppArmor profile with `userns,`, or run \
          `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
-    } else if is("kernel/unprivileged_userns_clone", "0") {
+    } else if is_set_to("kernel/unprivileged_userns_clone", "0") {
         "run `sudo sysctl kernel.unprivileged_userns_clone=1`"
-    } else if is("user/max_user_namespaces", "0") {
+    } else if is_set_to("user/max_user_namespaces", "0") {
         "run `sudo sysctl user.max_user_namespaces=10000`"
     } else {
         "in Docker, add `--security-opt seccomp=unconfined --security-opt apparmor=unconfined`"
@@ -63,7 +65,8 @@ pub(super) fn advice(obstacle: &str) -> String {
 }
 
 fn enter_user_namespace() -> io::Result<()> {
-    let (user, group) = (geteuid(), getegid());
+    let user = geteuid();
+    let group = getegid();
     if user.is_root() {
         unshare_with_every_user()?;
     } else {
@@ -79,8 +82,9 @@ fn enter_user_namespace() -> io::Result<()> {
     Ok(())
 }
 
-/// Root in a container often works in a folder of another user's, whom the namespace must know.
-/// Only a process outside it can say so.
+/// Enters a user namespace that maps every user. Root in a container often works in a folder of
+/// another user, whom the namespace must know. Only a process outside the namespace may write such
+/// a map, so a child does that.
 fn unshare_with_every_user() -> io::Result<()> {
     let this_process = PathBuf::from(format!("/proc/{}", getpid()));
     let (mut wait_for_parent, tell_child) = io::pipe()?;
@@ -91,7 +95,8 @@ fn unshare_with_every_user() -> io::Result<()> {
             let _ = wait_for_parent.read(&mut [0]);
             for name in ["uid_map", "gid_map"] {
                 let known = fs::read_to_string(Path::new("/proc/self").join(name));
-                let _ = fs::write(this_process.join(name), unchanged(&known.unwrap_or_default()));
+                let _ =
+                    fs::write(this_process.join(name), identity_map(&known.unwrap_or_default()));
             }
             std::process::exit(0)
         }
@@ -104,8 +109,8 @@ fn unshare_with_every_user() -> io::Result<()> {
     }
 }
 
-/// A map of ids that gives each id which the map `known` has its own number.
-fn unchanged(known: &str) -> String {
+/// Builds an id map that maps each id in the map `known` to itself.
+fn identity_map(known: &str) -> String {
     let ranges = known.lines().filter_map(|line| {
         let [first, _outside, count] = line.split_whitespace().collect::<Vec<_>>()[..] else {
             return None;
