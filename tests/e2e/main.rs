@@ -10,6 +10,7 @@ mod delegation;
 mod demo;
 mod exec;
 mod extensions;
+mod held_up;
 mod interactive;
 mod isolated;
 mod kills;

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a failure here fails the test")]
 
 mod budgets;
+mod clients;
 mod compaction;
 mod delivery;
 mod endings;

@@ -112,3 +112,23 @@ fn a_wholly_denied_tool_is_not_offered_and_beats_bypass() {
     assert!(!requests[0].tools.contains(&"edit".into()) && !rig.path("one").exists());
     assert!(requests[1].last().contains("deny rule"));
 }
+
+#[test]
+fn a_concurrent_approver_gets_each_question_at_once() {
+    let (rig, person) = (two_writers(), Person::new(|_| Answer::Yes));
+    rig.lead_with(rig.builder().concurrent_approver(person.clone()));
+    assert_eq!(person.notes(), ["asked by one", "asked by two", "answered", "answered"]);
+    assert!(rig.path("one").exists() && rig.path("two").exists());
+}
+
+#[test]
+fn a_question_that_an_earlier_answer_has_settled_is_never_asked() {
+    let rig = Rig::leading(agents([spawn("one"), spawn("two")]), |seen| match seen.turn() {
+        0 => Response::call("bash", json!({"command": format!("touch {}", seen.task())})),
+        _ => Response::text("done"),
+    });
+    let person = Person::new(|_| Answer::YesForSession);
+    rig.lead_with(rig.faked().mode(posse::Mode::Default).approver(person.clone()));
+    assert_eq!(person.notes(), ["asked by one", "answered"]);
+    assert!(!rig.requests_of("two")[1].last().contains("efused"));
+}

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use posse_core::Action;
+use posse_core::{Action, BuiltInTool};
 
 use crate::Rule;
 use crate::rule::{BASH, EDIT, READ};
@@ -38,10 +38,5 @@ impl Call<'_> {
 /// The second name under which rules apply to a built-in tool. For example, rules for `read` apply
 /// to `grep` too.
 pub fn kind_of(tool: &str) -> &str {
-    match tool {
-        "write" => EDIT,
-        "grep" | "find" | "ls" => READ,
-        "subagent" | "get_subagent_result" | "steer_subagent" => "agents",
-        _ => tool,
-    }
+    BuiltInTool::named(tool).map_or(tool, |tool| tool.ruled_as().name())
 }

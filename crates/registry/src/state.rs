@@ -85,10 +85,12 @@ impl State {
         self.agents.first().map(|main| main.usage).unwrap_or_default()
     }
 
-    /// How many agents have been made, apart from the main agent and the maps.
+    /// How many sub-agents have been made, and how many items have an agent.
     #[doc(hidden)]
     pub fn agents_started(&self) -> u64 {
-        self.agents.len().saturating_sub(1 + self.maps.len()) as u64
+        let sub_agents = self.agents.iter().filter(|agent| agent.kind == AgentKind::SubAgent);
+        let items = self.maps.values().map(|map| map.progress.total as usize - map.queue.len());
+        (sub_agents.count() + items.sum::<usize>()) as u64
     }
 
     /// Whether a model has replied in the session.

@@ -111,3 +111,22 @@ fn output_waits_while_a_question_stands() {
     rig.server.wait_for(|all| all.len() == 4);
     tty.answer("│ touch made", "").sees("│ touch made").press("1").sees("Filler.");
 }
+
+#[test]
+fn a_question_can_be_put_off_so_that_it_holds_up_no_other_agent() {
+    let rig = Rig::new(|seen| match (seen.task(), seen.turn()) {
+        ("lead", 0) => calls("agents", [spawn("left"), spawn("right")]),
+        (name @ ("left" | "right"), 0) => {
+            Response::call("bash", json!({"command": format!("touch {name}")}))
+        }
+        _ => Response::text("Ended."),
+    });
+    let tty = open(&rig, &["lead"]);
+    let question = |name| format!("[{name}] Run this command?");
+    let is_left = tty.sees("next of 2 questions").all().contains(&question("left"));
+    let (first, second) = if is_left { ("left", "right") } else { ("right", "left") };
+    tty.answer(&question(first), "\x1b[C").answer(&question(second), "1");
+    eventually("the second command has run", || rig.path(second).exists());
+    tty.sees(&question(first));
+    assert!(!rig.path(first).exists());
+}

@@ -127,11 +127,11 @@ fn the_editor_has_history_files_commands_and_an_outside_editor() {
     let mut command = rig.command(&[]);
     command.env("EDITOR", "sed -i.old s/first/second/");
     let tty = Tty::start(&command, 80, 24);
-    tty.sees(IDLE).say("!echo $((6 * 7))").sees("42");
+    tty.sees(IDLE).say("!echo $((600 * 7007))").sees("4204200");
     tty.press("first @pars").sees("src/parser.rs").press("\t").sees("first @src/parser.rs");
     tty.press("\x07").sees("› second @src/parser.rs").press(ENTER).sees("Heard");
     let task = rig.server.requests()[0].task().to_owned();
-    assert!(task.starts_with("second @src/parser.rs") && task.contains("42"), "{task}");
+    assert!(task.starts_with("second @src/parser.rs") && task.contains("4204200"), "{task}");
     tty.sees(IDLE)
         .press("\x1b[A")
         .until("history", |screen| screen.matches("› second").count() == 2);

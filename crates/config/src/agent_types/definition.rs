@@ -31,11 +31,14 @@ pub(super) const KEYS: Keys = Keys {
     ],
     restricting: &[
         "tools",
+        "tool",
         "allowedtools",
         "disallowedtools",
         "permission",
+        "permissions",
         "permissionmode",
         "enabled",
+        "isolation",
     ],
 };
 

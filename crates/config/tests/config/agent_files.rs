@@ -44,6 +44,8 @@ fn a_fault_elsewhere_never_changes_the_tools() {
 fn a_restriction_that_cannot_be_read_skips_the_file() {
     for (text, cause) in [
         ("description: a: b\n  tools: read", "`tools:` is not at the start of its line"),
+        ("description: a: b\n  permissions: {bash: deny}", "`permissions:` is not at the start"),
+        ("description: a: b\n  isolation: worktree", "`isolation:` is not at the start"),
         ("tools:\n  read: true\n bash: false", "`tools` is neither a list nor a map"),
         ("tools: {bash: maybe}", "must be true or false"),
         ("permission: {bash: never}", "`never` where allow, ask or deny belongs"),

@@ -25,6 +25,15 @@ impl Worktree {
     /// the work. The agent's own `HEAD` and index do not change, unless an interrupted rebase is
     /// completed first.
     pub async fn capture(&mut self) -> Result<Work> {
+        let captured = self.capture_files().await;
+        if captured.is_err() {
+            // Nobody knows what the files hold now, so the worktree must not be reused.
+            self.indexed = None;
+        }
+        captured
+    }
+
+    async fn capture_files(&mut self) -> Result<Work> {
         self.finish_rebase().await?;
         let mut work = Work {
             base: self.claim.base.clone(),
