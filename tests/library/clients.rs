@@ -3,16 +3,16 @@
 use posse::{AgentId, Event, EventKind, MapSpec, Mode, SpawnRequest, Status};
 use posse_core::stored::{RecordedAnswer, RecordedQuestion};
 use posse_protocol::{Connection, Error, OpenQuestion, Update};
-use posse_testkit::Response;
+use posse_testkit::{Response, SeenMessage};
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::rig::{LEAD, Rig, agents, paused, seconds, spawn};
+use crate::rig::{LEAD, Rig, agents, assert_has, paused, seconds, spawn};
 
-/// Each child runs `echo` with its own name, the second a little later.
+/// Each child runs the same command, the second a little later.
 fn two_askers() -> Rig {
     Rig::leading(agents([spawn("one"), spawn("two")]), |seen| match (seen.task(), seen.turn()) {
-        (name, 0) => Response::call("bash", json!({"command": format!("touch {name}")}))
+        (name, 0) => Response::call("bash", json!({"command": "echo approved"}))
             .after(seconds(if name == "one" { 1 } else { 2 })),
         _ => Response::text(seen.last()),
     })
@@ -82,7 +82,12 @@ fn a_question_is_withdrawn_once_a_stop_or_a_new_mode_settles_it() {
         client.stop(one.agent).await.unwrap();
         assert_eq!(client.snapshot().await.unwrap().questions, std::slice::from_ref(&two));
         client.set_mode(Mode::Bypass).await.unwrap();
-        assert!(!client.wait(two.agent).await.unwrap().result.contains("efused"));
+        client.wait(two.agent).await.unwrap();
+        let told = rig.requests_of("two").pop().unwrap().messages;
+        let is_output = |message: &SeenMessage| {
+            matches!(message, SeenMessage::Tool { .. }) && message.text().contains("approved")
+        };
+        assert!(told.iter().any(is_output));
         let snapshot = client.snapshot().await.unwrap();
         assert_eq!((snapshot.questions, snapshot.setup.mode), (vec![], Mode::Bypass));
     });
@@ -97,7 +102,7 @@ fn an_answer_for_the_session_settles_the_other_questions_that_it_covers() {
         let one = next_question(&mut connection).await;
         let two = next_question(&mut connection).await;
         connection.client.answer(one.id, RecordedAnswer::AllowForSession).await.unwrap();
-        assert!(!connection.client.wait(two.agent).await.unwrap().result.contains("efused"));
+        assert_has(&connection.client.wait(two.agent).await.unwrap().result, "approved");
     });
 }
 

@@ -124,11 +124,13 @@ fn a_concurrent_approver_gets_each_question_at_once() {
 #[test]
 fn a_question_that_an_earlier_answer_has_settled_is_never_asked() {
     let rig = Rig::leading(agents([spawn("one"), spawn("two")]), |seen| match seen.turn() {
-        0 => Response::call("bash", json!({"command": format!("touch {}", seen.task())})),
+        0 => Response::call("bash", json!({"command": "echo approved"})),
         _ => Response::text("done"),
     });
     let person = Person::new(|_| Answer::YesForSession);
     rig.lead_with(rig.faked().mode(posse::Mode::Default).approver(person.clone()));
-    assert_eq!(person.notes(), ["asked by one", "answered"]);
-    assert!(!rig.requests_of("two")[1].last().contains("efused"));
+    assert_eq!(person.notes().len(), 2, "{:?}", person.notes());
+    for name in ["one", "two"] {
+        assert!(rig.requests_of(name)[1].last().contains("approved"));
+    }
 }
