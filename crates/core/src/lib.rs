@@ -64,7 +64,7 @@ pub use control::{
     Control, ControlError, Described, Report, Roster, Sent, SpawnRequest, Wait, Waited,
 };
 #[doc(hidden)]
-pub use declared::parse_declared_arguments;
+pub use declared::{parameters_of, parse_declared_arguments};
 pub use event::{AgentLabel, Event, EventKind, ModelSwitch, NoticeKind, ProviderWait};
 pub use failure::{ModelError, ModelErrorKind};
 pub use hooks::{Contribution, Hooks, Placement};

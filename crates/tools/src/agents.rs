@@ -5,16 +5,17 @@ mod operations;
 mod pi;
 mod report;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use posse_core::{
     CallContext, Check, Isolation, Lane, MapSpec, Overlap, Prepared, Roster, SpawnRequest,
-    Thinking, Tool, ToolError, ToolSpec, Wait, Workspaces, parse_declared_arguments,
+    Thinking, Tool, ToolError, ToolSpec, Wait, Workspaces, parameters_of, parse_declared_arguments,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use operations::{CallerKind, Operation, Page};
 pub use pi::pi_agents;
@@ -129,7 +130,7 @@ impl Agents {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Action {
     Spawn,
@@ -142,35 +143,52 @@ enum Action {
     Map,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     action: Action,
     task: Option<String>,
+    #[schemars(description = "One or two words")]
     name: Option<String>,
     #[serde(rename = "type", alias = "subagent_type")]
     agent_type: Option<String>,
+    #[schemars(description = "Default: its type's, or yours")]
     model: Option<String>,
+    #[schemars(with = "Option<String>", extend("enum" = Thinking::ALL))]
     thinking: Option<Thinking>,
     max_turns: Option<u32>,
+    #[schemars(description = "false: block until it answers")]
     background: Option<bool>,
+    #[schemars(description = "It starts from this conversation")]
     inherit_context: Option<bool>,
+    #[schemars(with = "Option<String>", extend("enum" = [Isolation::None, Isolation::Worktree]))]
+    #[schemars(description = "worktree: it edits its own copy of a git project")]
     isolation: Option<Isolation>,
+    #[schemars(with = "Option<Map<String, Value>>", description = "A JSON Schema for its answer")]
     schema: Option<Value>,
+    #[schemars(description = "An id or a name")]
     agent: Option<String>,
     message: Option<String>,
     #[serde(default)]
+    #[schemars(description = "Default: all")]
     agents: Vec<String>,
     #[serde(default)]
     all: bool,
+    #[schemars(description = "Default 30000, at most 600000")]
     timeout_ms: Option<u64>,
     #[serde(default)]
+    #[schemars(description = "Its whole conversation")]
     verbose: bool,
     offset: Option<usize>,
+    // The model is asked for strings, but any value is accepted and used as text.
     #[serde(default)]
+    #[schemars(with = "Vec<String>")]
     items: Vec<Value>,
     glob: Option<String>,
     check: Option<String>,
 }
+
+/// The schema is derived once, because it is large and a session may build the spec many times.
+static PARAMETERS: LazyLock<Value> = LazyLock::new(parameters_of::<Arguments>);
 
 impl Arguments {
     fn into_request(self) -> Result<SpawnRequest, ToolError> {
@@ -188,38 +206,11 @@ impl Arguments {
 #[async_trait]
 impl Tool for Agents {
     fn spec(&self) -> ToolSpec {
-        let text = |description: &str| json!({"type": "string", "description": description});
-        let levels: Vec<_> = Thinking::ALL.iter().map(|level| level.as_str()).collect();
-        let properties = json!({
-            "action": {"type": "string", "enum": ["spawn", "send", "wait", "result", "list", "close", "merge", "map"]},
-            "task": {"type": "string"},
-            "name": text("One or two words"),
-            "type": {"type": "string"},
-            "model": text("Default: its type's, or yours"),
-            "thinking": {"type": "string", "enum": levels},
-            "max_turns": {"type": "integer"},
-            "background": {"type": "boolean", "description": "false: block until it answers"},
-            "inherit_context": {"type": "boolean", "description": "It starts from this conversation"},
-            "isolation": {"type": "string", "enum": ["none", "worktree"], "description": "worktree: it edits its own copy of a git project"},
-            "schema": {"type": "object", "description": "A JSON Schema for its answer"},
-            "agent": text("An id or a name"),
-            "message": {"type": "string"},
-            "agents": {"type": "array", "items": {"type": "string"}, "description": "Default: all"},
-            "all": {"type": "boolean"},
-            "timeout_ms": {"type": "integer", "description": "Default 30000, at most 600000"},
-            "verbose": {"type": "boolean", "description": "Its whole conversation"},
-            "offset": {"type": "integer"},
-            "items": {"type": "array", "items": {"type": "string"}},
-            "glob": {"type": "string"},
-            "check": {"type": "string"},
-        });
-        let parameters =
-            json!({"type": "object", "properties": properties, "required": ["action"]});
         let delivery = if self.caller == CallerKind::Host { FOR_A_HOST } else { FOR_AN_AGENT };
         ToolSpec::new(
             "agents",
             with_types(&format!("{DESCRIPTION} {delivery}\n{ACTIONS}"), &*self.roster),
-            parameters,
+            PARAMETERS.clone(),
         )
     }
 

@@ -12,10 +12,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use posse_core::{
     Action, CallContext, CancellationToken, Command, Permit, Prepared, ProcessEvent, Processes,
-    Tool, ToolError, ToolOutput, ToolSpec, parse_declared_arguments, time_limit,
+    Tool, ToolError, ToolOutput, ToolSpec, parameters_of, parse_declared_arguments, time_limit,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use self::capture::Capture;
@@ -24,6 +25,8 @@ use self::saved::Store;
 
 const DEFAULT_SECONDS: f64 = 120.0;
 const MAX_SECONDS: f64 = 600.0;
+pub(crate) const ESCALATE_DESCRIPTION: &str =
+    "Only after the sandbox stopped it: ask to run outside";
 
 /// Runs a shell command. Long output is saved in temporary files, which go when the tool is dropped.
 pub struct Bash {
@@ -38,12 +41,15 @@ impl Bash {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     command: String,
+    #[schemars(description = "Default: the workspace")]
     workdir: Option<PathBuf>,
+    #[schemars(description = "Seconds: default 120, at most 600")]
     timeout: Option<f64>,
     #[serde(default)]
+    #[schemars(description = ESCALATE_DESCRIPTION)]
     escalate: bool,
 }
 
@@ -60,17 +66,7 @@ impl Tool for Bash {
              the middle and saved to a file that the result names. Returns when the shell exits; \
              to leave a process running, use & and redirect its output to a file."
         );
-        let parameters = json!({
-            "type": "object",
-            "properties": {
-                "command": {"type": "string"},
-                "workdir": {"type": "string", "description": "Default: the workspace"},
-                "timeout": {"type": "number", "description": "Seconds: default 120, at most 600"},
-                "escalate": escalate_parameter(),
-            },
-            "required": ["command"],
-        });
-        ToolSpec::new("bash", description, parameters)
+        ToolSpec::new("bash", description, parameters_of::<Arguments>())
     }
 
     async fn prepare(
@@ -103,10 +99,6 @@ impl Tool for Bash {
         };
         Ok(Prepared::new(action, |permit| call.run(permit)))
     }
-}
-
-pub(crate) fn escalate_parameter() -> Value {
-    json!({"type": "boolean", "description": "Only after the sandbox stopped it: ask to run outside"})
 }
 
 async fn resolve_folder(path: PathBuf) -> Result<PathBuf, ToolError> {

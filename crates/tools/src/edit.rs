@@ -6,10 +6,12 @@ mod nearest;
 mod replace;
 
 use posse_core::{
-    CallContext, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_declared_arguments,
+    CallContext, Prepared, Tool, ToolError, ToolSpec, async_trait, parameters_of,
+    parse_declared_arguments,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub(crate) use self::encoding::Text;
 use self::replace::Replacement;
@@ -37,31 +39,22 @@ impl Edit {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     path: String,
     old_string: String,
     new_string: String,
+    #[schemars(description = "Replace every match")]
     replace_all: Option<bool>,
     #[serde(default)]
+    #[schemars(description = "With an empty old_string: replace the whole file")]
     overwrite: bool,
 }
 
 #[async_trait]
 impl Tool for Edit {
     fn spec(&self) -> ToolSpec {
-        let parameters = json!({
-            "type": "object",
-            "properties": {
-                "path": {"type": "string"},
-                "old_string": {"type": "string"},
-                "new_string": {"type": "string"},
-                "replace_all": {"type": "boolean", "description": "Replace every match"},
-                "overwrite": {"type": "boolean", "description": "With an empty old_string: replace the whole file"},
-            },
-            "required": ["path", "old_string", "new_string"],
-        });
-        ToolSpec::new("edit", DESCRIPTION, parameters)
+        ToolSpec::new("edit", DESCRIPTION, parameters_of::<Arguments>())
     }
 
     async fn prepare(

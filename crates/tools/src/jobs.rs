@@ -1,16 +1,18 @@
 //! The `jobs` tool: monitors and schedules.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use posse_core::{
     Action, CallContext, Control, ControlError, JobSpec, Monitor, Overlap, Prepared, Roster,
-    Schedule, Tool, ToolError, ToolSpec, When, parse_declared_arguments, text,
+    Schedule, Tool, ToolError, ToolSpec, When, parameters_of, parse_declared_arguments, text,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::agents::{needed, only_for};
+use crate::bash::ESCALATE_DESCRIPTION;
 
 const MONITOR: &str = "\
 monitor(command, name, match?, timeout_ms?): watch a long command (a build, a log, a polling \
@@ -22,6 +24,11 @@ line-buffered. Stop it once you have what you need.\n";
 const SCHEDULE: &str = "\
 schedule(prompt, name, in | cron, recurring?, type?): get `prompt` as a task later, if this \
 session is still open. Write it to be understood by itself.\n";
+
+/// The parameters that a model is shown only if it may start monitors.
+const MONITOR_PARAMETERS: [&str; 4] = ["command", "match", "timeout_ms", "escalate"];
+/// The parameters that a model is shown only if it may make schedules.
+const SCHEDULE_PARAMETERS: [&str; 5] = ["prompt", "in", "cron", "recurring", "type"];
 
 /// The `jobs` tool. It works only inside a runtime, which gives each call its `Control`.
 #[derive(Clone, Default)]
@@ -44,7 +51,7 @@ impl Jobs {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Wanted {
     Monitor,
@@ -53,57 +60,55 @@ enum Wanted {
     Stop,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     action: Wanted,
+    #[schemars(description = "One or two words")]
     name: Option<String>,
     command: Option<String>,
     #[serde(rename = "match")]
+    #[schemars(description = "A regex; other lines are only counted")]
     pattern: Option<String>,
+    #[schemars(description = "When it is ended. Default 300000")]
     timeout_ms: Option<u64>,
     #[serde(default)]
+    #[schemars(description = ESCALATE_DESCRIPTION)]
     escalate: bool,
     prompt: Option<String>,
-    /// Any value, so that a bare number gets the same advice as a quoted one.
+    // Any value is accepted, so that a bare number gets the same advice as a quoted one.
     #[serde(rename = "in")]
+    #[schemars(with = "Option<String>", description = "Such as 45m or 1h30m, up to 7 days")]
     after: Option<Value>,
+    #[schemars(description = "Five fields, in local time")]
     cron: Option<String>,
     #[serde(default)]
+    #[schemars(description = "With cron: every time, for 7 days")]
     recurring: bool,
     #[serde(rename = "type")]
+    #[schemars(description = "Give it to a new sub-agent of this type")]
     agent_type: Option<String>,
+    #[schemars(description = "An id or a name")]
     job: Option<String>,
 }
+
+/// The schema is derived once, because the spec is built again for each agent.
+static PARAMETERS: LazyLock<Value> = LazyLock::new(parameters_of::<Arguments>);
 
 #[async_trait]
 impl Tool for Jobs {
     fn spec(&self) -> ToolSpec {
-        let field =
-            |kind: &str, description: &str| json!({"type": kind, "description": description});
-        let (mut description, mut actions) = (String::new(), Vec::new());
-        let mut properties = json!({"action": {}, "name": field("string", "One or two words")});
+        let mut description = String::new();
+        let mut parameters = PARAMETERS.clone();
         if self.monitors {
             description.push_str(MONITOR);
-            actions.push("monitor");
-            properties["command"] = json!({"type": "string"});
-            properties["match"] = field("string", "A regex; other lines are only counted");
-            properties["timeout_ms"] = field("integer", "When it is ended. Default 300000");
-            properties["escalate"] = crate::bash::escalate_parameter();
+        } else {
+            remove_action(&mut parameters, "monitor", &MONITOR_PARAMETERS);
         }
         if self.schedules.is_some() {
             description.push_str(SCHEDULE);
-            actions.push("schedule");
-            properties["prompt"] = json!({"type": "string"});
-            properties["in"] = field("string", "Such as 45m or 1h30m, up to 7 days");
-            properties["cron"] = field("string", "Five fields, in local time");
-            properties["recurring"] = field("boolean", "With cron: every time, for 7 days");
-            properties["type"] = field("string", "Give it to a new sub-agent of this type");
+        } else {
+            remove_action(&mut parameters, "schedule", &SCHEDULE_PARAMETERS);
         }
-        actions.extend(["list", "stop"]);
-        properties["action"] = json!({"type": "string", "enum": actions});
-        properties["job"] = field("string", "An id or a name");
-        let parameters =
-            json!({"type": "object", "properties": properties, "required": ["action"]});
         ToolSpec::new("jobs", description + "list. stop(job).", parameters)
     }
 
@@ -177,6 +182,16 @@ impl Tool for Jobs {
                 }))
             }
         }
+    }
+}
+
+/// Removes `action`, and the parameters that only it takes, from the tool's `schema`.
+fn remove_action(schema: &mut Value, action: &str, parameters: &[&str]) {
+    if let Some(actions) = schema["properties"]["action"]["enum"].as_array_mut() {
+        actions.retain(|name| name != action);
+    }
+    if let Some(properties) = schema["properties"].as_object_mut() {
+        properties.retain(|name, _| !parameters.contains(&name.as_str()));
     }
 }
 

@@ -7,10 +7,11 @@ pub(crate) mod picture;
 
 use posse_core::{
     Action, CallContext, Overlap, Prepared, Tool, ToolError, ToolOutput, ToolSpec, async_trait,
-    parse_declared_arguments,
+    parameters_of, parse_declared_arguments,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use self::page::Page;
 use crate::files::{Files, Found, Target, blocking};
@@ -32,28 +33,22 @@ impl Read {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    #[schemars(description = "Absolute, or relative to the workspace")]
     path: String,
+    #[schemars(description = "First line, from 1")]
     offset: Option<usize>,
+    #[schemars(description = "Number of lines")]
     limit: Option<usize>,
+    #[schemars(description = "For the rest of a cut line")]
     column: Option<usize>,
 }
 
 #[async_trait]
 impl Tool for Read {
     fn spec(&self) -> ToolSpec {
-        let parameters = json!({
-            "type": "object",
-            "properties": {
-                "path": {"type": "string", "description": "Absolute, or relative to the workspace"},
-                "offset": {"type": "integer", "description": "First line, from 1"},
-                "limit": {"type": "integer", "description": "Number of lines"},
-                "column": {"type": "integer", "description": "For the rest of a cut line"},
-            },
-            "required": ["path"],
-        });
-        ToolSpec::new("read", DESCRIPTION, parameters)
+        ToolSpec::new("read", DESCRIPTION, parameters_of::<Arguments>())
     }
 
     fn overlap(&self, _: &Map<String, Value>) -> Overlap {

@@ -1,10 +1,12 @@
 //! The `write` tool.
 
 use posse_core::{
-    CallContext, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_declared_arguments,
+    CallContext, Prepared, Tool, ToolError, ToolSpec, async_trait, parameters_of,
+    parse_declared_arguments,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::change::{self, Change};
 use crate::edit::{Text, Unfit, diff};
@@ -28,7 +30,7 @@ impl Write {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     path: String,
     content: String,
@@ -37,12 +39,7 @@ struct Arguments {
 #[async_trait]
 impl Tool for Write {
     fn spec(&self) -> ToolSpec {
-        let parameters = json!({
-            "type": "object",
-            "properties": {"path": {"type": "string"}, "content": {"type": "string"}},
-            "required": ["path", "content"],
-        });
-        ToolSpec::new("write", DESCRIPTION, parameters)
+        ToolSpec::new("write", DESCRIPTION, parameters_of::<Arguments>())
     }
 
     async fn prepare(

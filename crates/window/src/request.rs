@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use posse_core::{ToolError, parse_declared_arguments};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
@@ -16,29 +17,45 @@ const MAX_INPUT_BYTES: usize = 256 << 10;
 const MAX_KEYS: usize = 200;
 
 /// Models that fill in every field send 0, and empty lists and maps, for what they do not mean.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Request {
+    #[schemars(with = "String", description = "\"new\", or a number to switch to")]
     pub tab: Choice,
     pub close_tab: u32,
+    #[schemars(description = "All tabs")]
     pub close: bool,
     pub command: Option<String>,
+    #[schemars(description = "As in bash")]
     pub escalate: bool,
+    #[schemars(description = "Text to type")]
     pub input: Option<String>,
+    #[schemars(with = "Vec<String>", description = "Such as Enter, Ctrl-C, Up")]
     pub keys: Vec<Key>,
+    #[schemars(description = "Return when this text appears")]
     pub wait_for: Option<String>,
+    #[schemars(description = "Default 15000")]
     timeout_ms: u64,
+    #[schemars(description = "All of its text")]
     pub read: bool,
+    #[schemars(with = "Option<String>", description = "WIDTHxHEIGHT")]
     pub size: Option<Size>,
     #[serde(deserialize_with = "url")]
+    #[schemars(with = "Option<String>")]
     pub url: Option<Url>,
+    #[schemars(description = "A control's number")]
     pub click: u32,
+    #[schemars(description = "Controls' numbers to values")]
     pub fill: Map<String, Value>,
+    #[schemars(description = "JavaScript; gives its last value")]
     pub script: Option<String>,
     pub go: Option<Go>,
+    #[schemars(description = "A small errand for a cheap model to do on the page")]
     pub goal: Option<String>,
+    #[schemars(description = "All that it may type")]
     pub values: Vec<String>,
     pub screenshot: bool,
+    #[schemars(description = "CSS: capture only this")]
     pub selector: Option<String>,
 }
 
@@ -51,7 +68,7 @@ pub(crate) enum Choice {
     Number(u32),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Go {
     Back,

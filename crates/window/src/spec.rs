@@ -1,7 +1,11 @@
 //! What a model is told about the tool.
 
-use posse_core::ToolSpec;
-use serde_json::{Value, json};
+use std::sync::LazyLock;
+
+use posse_core::{ToolSpec, parameters_of};
+use serde_json::Value;
+
+use crate::request::Request;
 
 const TABS: &str =
     "A call acts on your current tab, and with no other parameter looks at it. Tabs stay open.";
@@ -10,44 +14,36 @@ else. command starts one; input and keys type into it.";
 const BROWSER: &str = "Browser tabs show web pages: url opens one. Results outline the page, and number its \
 controls. In one call, fill comes first, then click, input, keys and script.";
 
-pub(crate) fn spec(has_terminals: bool, has_browser: bool) -> ToolSpec {
-    let of = |kind: &str, description: &str| json!({"type": kind, "description": description});
-    let texts = |description: &str| json!({"type": "array", "items": {"type": "string"}, "description": description});
-    let mut properties = vec![
-        ("tab", of("string", "\"new\", or a number to switch to")),
-        ("close_tab", json!({"type": "integer"})),
-        ("close", of("boolean", "All tabs")),
-        ("input", of("string", "Text to type")),
-        ("keys", texts("Such as Enter, Ctrl-C, Up")),
-        ("wait_for", of("string", "Return when this text appears")),
-        ("timeout_ms", of("integer", "Default 15000")),
-        ("read", of("boolean", "All of its text")),
-        ("size", of("string", "WIDTHxHEIGHT")),
-    ];
-    if has_terminals {
-        properties.extend([
-            ("command", json!({"type": "string"})),
-            ("escalate", of("boolean", "As in bash")),
-        ]);
+/// The schema is derived once, because the spec is built again for each agent.
+static PARAMETERS: LazyLock<Value> = LazyLock::new(parameters_of::<Request>);
+
+const TERMINAL_PARAMETERS: &[&str] = &["command", "escalate"];
+const BROWSER_PARAMETERS: &[&str] =
+    &["url", "click", "fill", "script", "go", "goal", "values", "screenshot", "selector"];
+
+/// The kinds of tab that an agent can open.
+pub(crate) struct TabKinds {
+    pub terminal: bool,
+    pub browser: bool,
+}
+
+/// Describes only the kinds of tab that are `offered`. The parameters that all tabs share come
+/// first, and then those of each kind.
+pub(crate) fn spec(offered: TabKinds) -> ToolSpec {
+    let mut description = Vec::new();
+    let mut parameters = PARAMETERS.clone();
+    let properties = parameters["properties"].as_object_mut().expect("a struct has properties");
+    for (is_offered, sentences, names) in [
+        (offered.terminal, TERMINALS, TERMINAL_PARAMETERS),
+        (offered.browser, BROWSER, BROWSER_PARAMETERS),
+    ] {
+        let removed: Vec<_> =
+            names.iter().filter_map(|name| properties.shift_remove_entry(*name)).collect();
+        if is_offered {
+            description.push(sentences);
+            properties.extend(removed);
+        }
     }
-    if has_browser {
-        properties.extend([
-            ("url", json!({"type": "string"})),
-            ("click", of("integer", "A control's number")),
-            ("fill", of("object", "Controls' numbers to values")),
-            ("script", of("string", "JavaScript; gives its last value")),
-            ("go", json!({"type": "string", "enum": ["back", "forward", "history"]})),
-            ("goal", of("string", "A small errand for a cheap model to do on the page")),
-            ("values", texts("All that it may type")),
-            ("screenshot", json!({"type": "boolean"})),
-            ("selector", of("string", "CSS: capture only this")),
-        ]);
-    }
-    let parts = [has_terminals.then_some(TERMINALS), has_browser.then_some(BROWSER), Some(TABS)];
-    let description = parts.into_iter().flatten().collect::<Vec<_>>().join(" ");
-    ToolSpec::new(
-        "window",
-        description,
-        json!({"type": "object", "properties": Value::from_iter(properties)}),
-    )
+    description.push(TABS);
+    ToolSpec::new("window", description.join(" "), parameters)
 }

@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::request::{Choice, Request};
+use crate::spec::TabKinds;
 use crate::tabs::{Tab, TabContext, Tabs};
 use crate::terminal::Terminal;
 use crate::{MAX_BROWSER_TABS, MAX_TERMINAL_TABS, Window, browser, spec};
@@ -31,7 +32,10 @@ enum Target {
 #[async_trait]
 impl Tool for WindowTool {
     fn spec(&self) -> ToolSpec {
-        spec::spec(self.has_terminals, self.window.options.browser.is_some())
+        spec::spec(TabKinds {
+            terminal: self.has_terminals,
+            browser: self.window.options.browser.is_some(),
+        })
     }
 
     fn overlap(&self, arguments: &Map<String, Value>) -> Overlap {

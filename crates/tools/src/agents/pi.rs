@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use posse_core::{
     CallContext, Lane, Overlap, Prepared, Roster, SpawnRequest, Thinking, Tool, ToolError,
-    ToolSpec, async_trait, parse_declared_arguments,
+    ToolSpec, async_trait, parameters_of, parse_declared_arguments,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::operations::{CallerKind, Operation, Page};
 use super::with_types;
@@ -30,32 +31,40 @@ enum Face {
     Steer,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Spawn {
     prompt: String,
+    // The schema requires `description` and `subagent_type`, but a call without them is accepted.
     #[serde(default)]
+    #[schemars(!default, description = "Its name: a few words")]
     description: String,
+    #[schemars(required)]
     subagent_type: Option<String>,
     model: Option<String>,
+    #[schemars(with = "Option<String>", extend("enum" = Thinking::ALL))]
     thinking: Option<Thinking>,
     max_turns: Option<u32>,
     run_in_background: Option<bool>,
+    #[schemars(description = "The id of an agent to go on with")]
     resume: Option<String>,
     inherit_context: Option<bool>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Look {
     agent_id: String,
     #[serde(default)]
+    #[schemars(description = "Until it has ended")]
     wait: bool,
     #[serde(default)]
+    #[schemars(description = "Its whole conversation")]
     verbose: bool,
     #[serde(default)]
+    #[schemars(description = "For the rest of a cut answer")]
     offset: usize,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Steer {
     agent_id: String,
     message: String,
@@ -64,43 +73,17 @@ struct Steer {
 #[async_trait]
 impl Tool for Face {
     fn spec(&self) -> ToolSpec {
-        let object = |required: &[&str], properties| json!({"type": "object", "properties": properties, "required": required});
-        let levels: Vec<_> = Thinking::ALL.iter().map(|level| level.as_str()).collect();
         match self {
             Self::Spawn(roster) => {
-                let properties = json!({
-                    "prompt": {"type": "string"},
-                    "description": {"type": "string", "description": "Its name: a few words"},
-                    "subagent_type": {"type": "string"},
-                    "model": {"type": "string"},
-                    "thinking": {"type": "string", "enum": levels},
-                    "max_turns": {"type": "integer"},
-                    "run_in_background": {"type": "boolean"},
-                    "resume": {"type": "string", "description": "The id of an agent to go on with"},
-                    "inherit_context": {"type": "boolean"},
-                });
-                let parameters = object(&["prompt", "description", "subagent_type"], properties);
-                ToolSpec::new("subagent", with_types(SUBAGENT, &**roster), parameters)
+                ToolSpec::new("subagent", with_types(SUBAGENT, &**roster), parameters_of::<Spawn>())
             }
             Self::Result => {
-                let properties = json!({
-                    "agent_id": {"type": "string"},
-                    "wait": {"type": "boolean", "description": "Until it has ended"},
-                    "verbose": {"type": "boolean", "description": "Its whole conversation"},
-                    "offset": {"type": "integer", "description": "For the rest of a cut answer"},
-                });
                 let description = "A sub-agent's status and answer.";
-                ToolSpec::new("get_subagent_result", description, object(&["agent_id"], properties))
+                ToolSpec::new("get_subagent_result", description, parameters_of::<Look>())
             }
             Self::Steer => {
-                let properties =
-                    json!({"agent_id": {"type": "string"}, "message": {"type": "string"}});
                 let description = "Send a sub-agent a message, which it reads in its next turn.";
-                ToolSpec::new(
-                    "steer_subagent",
-                    description,
-                    object(&["agent_id", "message"], properties),
-                )
+                ToolSpec::new("steer_subagent", description, parameters_of::<Steer>())
             }
         }
     }

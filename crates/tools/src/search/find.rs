@@ -1,9 +1,10 @@
 use posse_core::{
-    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait,
+    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait, parameters_of,
     parse_declared_arguments,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::{Glob, Rows, Search, mark};
 use crate::files::Files;
@@ -22,24 +23,19 @@ impl Find {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     pattern: String,
+    #[schemars(description = "Default: the workspace")]
     path: Option<String>,
+    #[schemars(description = "Default 1000")]
     limit: Option<usize>,
 }
 
 #[async_trait]
 impl Tool for Find {
     fn spec(&self) -> ToolSpec {
-        let properties = json!({
-            "pattern": {"type": "string"},
-            "path": {"type": "string", "description": "Default: the workspace"},
-            "limit": {"type": "integer", "description": "Default 1000"},
-        });
-        let parameters =
-            json!({"type": "object", "properties": properties, "required": ["pattern"]});
-        ToolSpec::new("find", DESCRIPTION, parameters)
+        ToolSpec::new("find", DESCRIPTION, parameters_of::<Arguments>())
     }
 
     fn overlap(&self, _: &Map<String, Value>) -> Overlap {

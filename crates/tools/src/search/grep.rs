@@ -3,11 +3,12 @@ use std::io;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use posse_core::{
-    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait,
+    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait, parameters_of,
     parse_declared_arguments, text,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::{Glob, Rows, Search};
 use crate::files::{Files, Found, Target};
@@ -30,36 +31,30 @@ impl Grep {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Arguments {
     pattern: String,
+    #[schemars(description = "Default: the workspace")]
     path: Option<String>,
+    #[schemars(description = "Only such files, as in *.rs")]
     glob: Option<String>,
     #[serde(default, alias = "ignore_case")]
     ignore_case: bool,
     #[serde(default)]
+    #[schemars(description = "The pattern is plain text")]
     literal: bool,
     #[serde(default)]
+    #[schemars(description = "Lines around each match")]
     context: usize,
+    #[schemars(description = "Default 100")]
     limit: Option<usize>,
 }
 
 #[async_trait]
 impl Tool for Grep {
     fn spec(&self) -> ToolSpec {
-        let properties = json!({
-            "pattern": {"type": "string"},
-            "path": {"type": "string", "description": "Default: the workspace"},
-            "glob": {"type": "string", "description": "Only such files, as in *.rs"},
-            "ignoreCase": {"type": "boolean"},
-            "literal": {"type": "boolean", "description": "The pattern is plain text"},
-            "context": {"type": "integer", "description": "Lines around each match"},
-            "limit": {"type": "integer", "description": "Default 100"},
-        });
-        let parameters =
-            json!({"type": "object", "properties": properties, "required": ["pattern"]});
-        ToolSpec::new("grep", DESCRIPTION, parameters)
+        ToolSpec::new("grep", DESCRIPTION, parameters_of::<Arguments>())
     }
 
     fn overlap(&self, _: &Map<String, Value>) -> Overlap {

@@ -1,9 +1,10 @@
 use posse_core::{
-    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait,
+    CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait, parameters_of,
     parse_declared_arguments,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::{Rows, Search, mark};
 use crate::files::{Files, shown};
@@ -22,21 +23,18 @@ impl Ls {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    #[schemars(description = "Default: the workspace")]
     path: Option<String>,
+    #[schemars(description = "Default 500")]
     limit: Option<usize>,
 }
 
 #[async_trait]
 impl Tool for Ls {
     fn spec(&self) -> ToolSpec {
-        let properties = json!({
-            "path": {"type": "string", "description": "Default: the workspace"},
-            "limit": {"type": "integer", "description": "Default 500"},
-        });
-        let parameters = json!({"type": "object", "properties": properties});
-        ToolSpec::new("ls", DESCRIPTION, parameters)
+        ToolSpec::new("ls", DESCRIPTION, parameters_of::<Arguments>())
     }
 
     fn overlap(&self, _: &Map<String, Value>) -> Overlap {
