@@ -1,5 +1,6 @@
 //! The `agents` tool: delegation.
 
+mod caller;
 mod map;
 mod operations;
 mod pi;
@@ -17,14 +18,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use operations::{CallerKind, Operation, Page};
+use caller::CallerKind;
+use operations::{Operation, Page};
 pub use pi::pi_agents;
 
 use crate::Files;
+use crate::arguments::{refuse_if_given, required};
 use crate::search::glob_files;
 
 const DEFAULT_WAIT_MS: u64 = 30_000;
-const LONGEST_WAIT_MS: u64 = 600_000;
+const MAX_WAIT_MS: u64 = 600_000;
 
 const DESCRIPTION: &str = "\
 Hand work to sub-agents, which run in parallel in this workspace. Do it for independent parts of \
@@ -32,9 +35,9 @@ a big job, and for searches whose details you will not need; do small things you
 of them in one reply: any beyond the limit are queued. Without inherit_context a sub-agent sees \
 nothing of this conversation, so its task must hold the goal, the paths and what to report. Give no two the same \
 files to change.";
-const FOR_AN_AGENT: &str = "Each answer comes to you unasked, once, as <agent_result>: never poll. \
+const DELIVERY_TO_AGENT: &str = "Each answer comes to you unasked, once, as <agent_result>: never poll. \
 With nothing else to do, wait or just end your reply, and you will be woken.";
-const FOR_A_HOST: &str =
+const DELIVERY_TO_HOST: &str =
     "Each answer comes once, as <agent_result>, from wait: call that until you have them all.";
 const ACTIONS: &str = "\
 spawn(task, name, type?): start one.
@@ -45,8 +48,8 @@ map(name, task, items or glob, check?): one agent an item, and one result for al
 and in the shell command check is the item. Best for over ten alike. result pages it.
 merge(agent): apply the changes of one that had isolation.
 list. close(agent): stop it.";
-const BRING_OVER: &str = "Its work stays on its branch: bring it over by hand.";
-const SEND_BACK: &str = "Its work stays on its branch. Send it a message to resolve the conflicts: \
+const MERGE_BY_HAND_ADVICE: &str = "Its work stays on its branch: bring it over by hand.";
+const RESOLVE_CONFLICTS_ADVICE: &str = "Its work stays on its branch. Send it a message to resolve the conflicts: \
 its next task starts on today's files, with git's markers in them. Then merge again.";
 
 /// The `agents` tool. It works only inside a runtime, which gives each call its `Control`.
@@ -63,7 +66,7 @@ impl Agents {
         Self { roster, workspaces: None, files: None, caller: CallerKind::Agent }
     }
 
-    /// Lets it merge the work of isolated agents.
+    /// Lets the tool merge the work of isolated agents.
     #[must_use]
     pub fn with_workspaces(self, workspaces: Arc<dyn Workspaces>) -> Self {
         Self { workspaces: Some(workspaces), ..self }
@@ -75,7 +78,8 @@ impl Agents {
         Self { files: Some(files), ..self }
     }
 
-    /// Fits it to a caller outside the runtime, to whom nothing comes unasked.
+    /// Adapts the tool to a caller outside the runtime. Such a caller has no inbox, so the tool
+    /// tells it to call `wait` for results.
     #[must_use]
     #[doc(hidden)]
     pub fn for_host(self) -> Self {
@@ -88,40 +92,44 @@ impl Agents {
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
         let mut items: Vec<_> = given.items.iter().map(posse_core::text::unquoted).collect();
-        if let Some((glob, files)) = given.glob.as_ref().zip(self.files.as_ref()) {
+        if let Some(glob) = &given.glob
+            && let Some(files) = &self.files
+        {
             items.extend(glob_files(files, glob, MapSpec::MAX_ITEMS + 1, context).await?);
         }
-        let (check, mut request) = (given.check.take(), given.into_request()?);
+        let check = given.check.take();
+        let mut request = given.into_request()?;
+        // A model that fills in every field sends 0 where it means the default.
         request.max_turns = request.max_turns.filter(|&turns| turns > 0);
-        let described = self
-            .roster
-            .describe(Some(context.agent), &request)
-            .await
-            .map_err(operations::refusal)?;
+        let described =
+            self.roster.describe(Some(context.agent), &request).await.map_err(report::refusal)?;
         let mut map = MapSpec::new(request.task, items);
         map.check = check.map(Check::new);
         map.stacks = described.spec.worktree.is_some();
-        map::start(described, map, request.background == Some(false), self.caller, context)
+        let lane =
+            if request.background == Some(false) { Lane::Foreground } else { Lane::Background };
+        map::start(described, map, lane, self.caller, context)
     }
 
     async fn plan_merge(&self, agent: &str, context: &CallContext) -> Result<Prepared, ToolError> {
         let (Some(workspaces), Some(control)) = (&self.workspaces, &context.control) else {
             return Err(ToolError::new("Nothing can be merged here."));
         };
-        let agent = control.info(agent).await.map_err(operations::refusal)?;
+        let agent = control.info(agent).await.map_err(report::refusal)?;
         if agent.map.is_some() {
             return map::plan_merge(workspaces.clone(), &**control, &agent).await;
         }
-        let name = agent.worktree_to_merge().map_err(operations::refusal)?;
+        let name = agent.worktree_to_merge().map_err(report::refusal)?;
         // The agents of a map's items are not listed, and take no further task.
-        let listed = control.list().await.map_err(operations::refusal)?;
+        let listed = control.list().await.map_err(report::refusal)?;
         let agent_is_item = !listed.iter().any(|other| other.id == agent.id);
         workspaces.plan_merge(name).await.map_err(|error| match error {
             posse_core::WorkspaceError::Conflict(_) => {
-                ToolError::new(format!("Not done: {error}. {BRING_OVER}"))
+                ToolError::new(format!("Not done: {error}. {MERGE_BY_HAND_ADVICE}"))
             }
             posse_core::WorkspaceError::ConflictShown(..) => {
-                let advice = if agent_is_item { BRING_OVER } else { SEND_BACK };
+                let advice =
+                    if agent_is_item { MERGE_BY_HAND_ADVICE } else { RESOLVE_CONFLICTS_ADVICE };
                 let error = posse_core::tags::escape_body(&error.to_string());
                 ToolError::new(format!("Not done: {error}\n{advice}"))
             }
@@ -193,12 +201,15 @@ static PARAMETERS: LazyLock<Value> = LazyLock::new(parameters_of::<Arguments>);
 impl Arguments {
     fn into_request(self) -> Result<SpawnRequest, ToolError> {
         let mut request =
-            SpawnRequest::new(self.name.unwrap_or_default(), needed(self.task, "task")?);
-        (request.agent_type, request.model, request.thinking) =
-            (self.agent_type, self.model, self.thinking);
-        (request.inherit_context, request.isolation, request.schema) =
-            (self.inherit_context, self.isolation, self.schema);
-        (request.max_turns, request.background) = (self.max_turns, self.background);
+            SpawnRequest::new(self.name.unwrap_or_default(), required(self.task, "task")?);
+        request.agent_type = self.agent_type;
+        request.model = self.model;
+        request.thinking = self.thinking;
+        request.inherit_context = self.inherit_context;
+        request.isolation = self.isolation;
+        request.schema = self.schema;
+        request.max_turns = self.max_turns;
+        request.background = self.background;
         Ok(request)
     }
 }
@@ -206,7 +217,8 @@ impl Arguments {
 #[async_trait]
 impl Tool for Agents {
     fn spec(&self) -> ToolSpec {
-        let delivery = if self.caller == CallerKind::Host { FOR_A_HOST } else { FOR_AN_AGENT };
+        let delivery =
+            if self.caller == CallerKind::Host { DELIVERY_TO_HOST } else { DELIVERY_TO_AGENT };
         ToolSpec::new(
             "agents",
             with_types(&format!("{DESCRIPTION} {delivery}\n{ACTIONS}"), &*self.roster),
@@ -233,23 +245,23 @@ impl Tool for Agents {
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
         let given: Arguments = parse_declared_arguments(arguments)?;
-        // Models often call the agent by the parameter that named it.
+        // Models often pass the agent as `name`, which is the parameter that they spawned it with.
         let agent = given.agent.clone().or_else(|| given.name.clone());
         let operation = match given.action {
             Action::Spawn => {
-                let of_a_map = [
+                let map_parameters = [
                     ("check", given.check.is_some()),
                     ("glob", given.glob.is_some()),
                     ("items", !given.items.is_empty()),
                 ];
-                only_for("map", &of_a_map)?;
+                refuse_if_given("map", &map_parameters)?;
                 Operation::spawn(&*self.roster, given.into_request()?, Lane::Background, context)
                     .await?
             }
             Action::Map => return self.plan_map(given, context).await,
             Action::Send => Operation::Send {
-                agent: needed(agent, "agent")?,
-                message: needed(given.message, "message")?,
+                agent: required(agent, "agent")?,
+                message: required(given.message, "message")?,
                 lane: Lane::Background,
             },
             Action::Wait => {
@@ -259,37 +271,24 @@ impl Tool for Agents {
                 wait.all = given.all;
                 // A model that fills in every field sends 0 where it means the default.
                 let timeout = given.timeout_ms.filter(|&ms| ms > 0).unwrap_or(DEFAULT_WAIT_MS);
-                wait.timeout = Some(Duration::from_millis(timeout.min(LONGEST_WAIT_MS)));
+                wait.timeout = Some(Duration::from_millis(timeout.min(MAX_WAIT_MS)));
                 wait.until_message = true;
                 Operation::Wait(wait)
             }
             Action::Result => Operation::Result {
-                agent: needed(agent, "agent")?,
+                agent: required(agent, "agent")?,
                 page: Page { verbose: given.verbose, offset: given.offset.unwrap_or(0) },
                 wait: false,
             },
-            Action::Merge => return self.plan_merge(&needed(agent, "agent")?, context).await,
+            Action::Merge => return self.plan_merge(&required(agent, "agent")?, context).await,
             Action::List => Operation::List,
-            Action::Close => Operation::Close(needed(agent, "agent")?),
+            Action::Close => Operation::Close(required(agent, "agent")?),
         };
         operation.prepare(self.caller, context)
     }
 }
 
-pub(crate) fn needed(value: Option<String>, name: &str) -> Result<String, ToolError> {
-    value.ok_or_else(|| ToolError::new(format!("This action needs `{name}`. Call again with it.")))
-}
-
-/// Refuses the first of these parameters that was given, as only another `action` would heed it.
-pub(crate) fn only_for(action: &str, parameters: &[(&str, bool)]) -> Result<(), ToolError> {
-    match parameters.iter().find(|(_, is_given)| *is_given) {
-        Some((name, _)) => Err(ToolError::new(format!(
-            "Not run: only the action `{action}` takes `{name}`. Use that, or leave `{name}` out."
-        ))),
-        None => Ok(()),
-    }
-}
-
+/// `description`, followed by the agent types that `roster` offers.
 fn with_types(description: &str, roster: &dyn Roster) -> String {
     match roster.types() {
         types if types.is_empty() => description.to_owned(),

@@ -20,18 +20,19 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use self::capture::Capture;
-use self::report::{CommandReport, Stop};
-use self::saved::Store;
+use self::report::{CommandReport, StopReason};
+use self::saved::OutputStore;
 
 const DEFAULT_SECONDS: f64 = 120.0;
 const MAX_SECONDS: f64 = 600.0;
 pub(crate) const ESCALATE_DESCRIPTION: &str =
     "Only after the sandbox stopped it: ask to run outside";
 
-/// Runs a shell command. Long output is saved in temporary files, which go when the tool is dropped.
+/// The `bash` tool: runs a shell command. Long output is saved in temporary files, which are
+/// removed when the tool is dropped.
 pub struct Bash {
     processes: Arc<dyn Processes>,
-    store: Arc<Store>,
+    store: Arc<OutputStore>,
 }
 
 impl Bash {
@@ -118,9 +119,9 @@ async fn resolve_folder(path: PathBuf) -> Result<PathBuf, ToolError> {
 
 struct Call {
     processes: Arc<dyn Processes>,
-    store: Arc<Store>,
+    store: Arc<OutputStore>,
     command: Command,
-    /// The timeout that was asked for.
+    /// The timeout that the model asked for, which may be above the maximum.
     seconds: f64,
     cancel: CancellationToken,
 }
@@ -140,10 +141,10 @@ impl Call {
         let mut stop = None;
         let exit = loop {
             let event = tokio::select! {
-                // In this order, a flood of output cannot put off the end.
+                // The branches are polled in order, so endless output cannot delay a stop.
                 biased;
-                () = self.cancel.cancelled(), if stop.is_none() => Err(Stop::Interrupted),
-                () = &mut deadline, if stop.is_none() => Err(Stop::TimedOut { seconds }),
+                () = self.cancel.cancelled(), if stop.is_none() => Err(StopReason::Interrupted),
+                () = &mut deadline, if stop.is_none() => Err(StopReason::TimedOut { seconds }),
                 event = process.next() => Ok(event),
             };
             match event {

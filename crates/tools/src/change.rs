@@ -1,4 +1,5 @@
-//! Changing a file, for `edit` and `write`: worked out first, and made only if it still applies.
+//! Changing a file, for `edit` and `write`. A change is computed when the call is prepared, and
+//! written later only if the file is still the same.
 
 use std::fs::Metadata;
 use std::io::Read;
@@ -13,36 +14,39 @@ use crate::files::{Files, Found, Target, blocking, interrupted};
 /// The largest file, before or after a change.
 pub(crate) const MAX_FILE_BYTES: usize = 10 << 20;
 
-/// What a tool makes of a file.
+/// A file's new content, the diff for the gate, and the report for the model.
 pub(crate) struct Change {
     pub after: Vec<u8>,
     pub diff: String,
     pub report: String,
 }
 
-/// Plans the change that `work_out` makes of the file at `path`, given its content and metadata.
+/// Plans a change to the file at `path`. `compute_change` is given the file's content and metadata,
+/// or `None` if there is no file.
 pub(crate) async fn prepare(
     files: &Files,
     path: String,
     context: &CallContext,
-    work_out: impl FnOnce(&Target, Option<(&[u8], &Metadata)>) -> Result<Change, ToolError>
+    compute_change: impl FnOnce(&Target, Option<(&[u8], &Metadata)>) -> Result<Change, ToolError>
     + Send
     + 'static,
 ) -> Result<Prepared, ToolError> {
     if path.ends_with('/') {
         return Err(ToolError::new("The path ends with `/`. Give the path of a file."));
     }
-    let (files, workspace, agent) = (files.clone(), context.workspace.clone(), context.agent);
+    let files = files.clone();
+    let workspace = context.workspace.clone();
+    let agent = context.agent;
     let (plan, action) = blocking(move || {
         let target = Target::resolve(workspace, path)?;
-        target.in_workspace()?;
+        target.relative_path()?;
         let current = Current::load(&files, &target)?.map(|now| (now.content, now.metadata));
         if let Some((_, metadata)) = &current {
             posse_workspace::check_writable(&target.path, metadata)
                 .map_err(|error| not_written(&target, error))?;
         }
         let seen = current.as_ref().map(|(content, metadata)| (&content[..], metadata));
-        let Change { after, diff, report } = work_out(&target, seen)?;
+        let Change { after, diff, report } = compute_change(&target, seen)?;
         if after.len() > MAX_FILE_BYTES {
             return Err(too_large(&target));
         }
@@ -52,25 +56,25 @@ pub(crate) async fn prepare(
     })
     .await?;
     let cancel = context.cancel.clone();
-    Ok(Prepared::new(action, move |_| blocking(move || plan.carry_out(&cancel))))
+    Ok(Prepared::new(action, move |_| blocking(move || plan.apply(&cancel))))
 }
 
-/// A change that has been worked out, and the content that it was worked out from.
+/// A computed change, and the content that it was computed from.
 struct Plan {
     files: Files,
     agent: AgentId,
     target: Target,
-    /// `None` if there was no file.
+    /// The old content, or `None` if there was no file.
     before: Option<Vec<u8>>,
     after: Vec<u8>,
     report: String,
 }
 
 impl Plan {
-    fn carry_out(self, cancel: &CancellationToken) -> Result<ToolOutput, ToolError> {
+    fn apply(self, cancel: &CancellationToken) -> Result<ToolOutput, ToolError> {
         let Self { files, agent, target, before, after, report } = self;
-        let _turn = files.locks().path(&target.path);
-        target.check_unmoved()?;
+        let _lock = files.locks().path(&target.path);
+        target.check_not_moved()?;
         let current = Current::load(&files, &target)?;
         if current.as_ref().map(|current| &current.content) != before.as_ref() {
             return Err(changed(&target));
@@ -83,12 +87,12 @@ impl Plan {
             None => posse_workspace::create(&target.path, &after),
         };
         written.map_err(|error| not_written(&target, error))?;
-        // Its own change leaves an agent as well informed as it was.
-        if current
-            .is_none_or(|old| !files.readings().is_outdated(agent, &target.path, &old.metadata))
-            && let Ok(metadata) = target.path.metadata()
-        {
-            files.readings().note(agent, &target.path, &metadata);
+        // An agent that knew the old version also knows the new one, since it made the change.
+        let was_outdated = current.is_some_and(|old| {
+            files.seen_versions().is_outdated(agent, &target.path, &old.metadata)
+        });
+        if !was_outdated && let Ok(metadata) = target.path.metadata() {
+            files.seen_versions().record(agent, &target.path, &metadata);
         }
         Ok(report.into())
     }
@@ -98,7 +102,7 @@ impl Plan {
 struct Current<'a> {
     content: Vec<u8>,
     metadata: Metadata,
-    _turn: Option<Turn<'a>>,
+    _lock: Option<Turn<'a>>,
 }
 
 impl<'a> Current<'a> {
@@ -113,14 +117,14 @@ impl<'a> Current<'a> {
         if metadata.len() > MAX_FILE_BYTES as u64 {
             return Err(too_large(target));
         }
-        let turn = files.locks().hard_links(&metadata);
+        let lock = files.locks().hard_links(&metadata);
         let mut content = Vec::with_capacity(metadata.len() as usize);
         let mut bounded = file.take(MAX_FILE_BYTES as u64 + 1);
-        if bounded.read_to_end(&mut content).map_err(|e| target.failed("read", e))? > MAX_FILE_BYTES
-        {
+        bounded.read_to_end(&mut content).map_err(|error| target.failed("read", error))?;
+        if content.len() > MAX_FILE_BYTES {
             return Err(too_large(target));
         }
-        Ok(Some(Self { content, metadata, _turn: turn }))
+        Ok(Some(Self { content, metadata, _lock: lock }))
     }
 }
 
@@ -141,5 +145,5 @@ fn not_written(target: &Target, error: WriteError) -> ToolError {
 }
 
 fn too_large(target: &Target) -> ToolError {
-    ToolError::new(format!("{target} was not changed. {}", crate::edit::Unfit::TooLarge))
+    ToolError::new(format!("{target} was not changed. {}", crate::edit::EditError::TooLarge))
 }

@@ -14,8 +14,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub(crate) use self::encoding::Text;
+pub(crate) use self::replace::EditError;
 use self::replace::Replacement;
-pub(crate) use self::replace::Unfit;
 use crate::change::{self, Change, MAX_FILE_BYTES};
 use crate::files::{Files, Target, shown};
 use crate::write;
@@ -33,7 +33,8 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// A tool that edits files in the caller's workspace, in turn with all who share `files`.
+    /// A tool that edits files in the caller's workspace. Tools that share `files` change a file
+    /// one at a time.
     pub fn new(files: Files) -> Self {
         Self { files }
     }
@@ -76,13 +77,13 @@ impl Tool for Edit {
         change::prepare(&self.files, path, context, move |target, current| {
             let all = replace_all.unwrap_or(false);
             let replacement = Replacement { old: &old_string, new: &new_string, all };
-            work_out(target, current.map(|(content, _)| content), &replacement)
+            compute_change(target, current.map(|(content, _)| content), &replacement)
         })
         .await
     }
 }
 
-fn work_out(
+fn compute_change(
     target: &Target,
     before: Option<&[u8]>,
     replacement: &Replacement,
@@ -92,18 +93,18 @@ fn work_out(
     }
     let old = Text::decode(before.unwrap_or_default())
         .ok_or_else(|| target.failed("edit", "it starts as UTF-16 but is not valid UTF-16"))?;
-    let unfit = |why: Unfit| ToolError::new(format!("{target} was not changed. {why}"));
+    let not_changed = |why: EditError| ToolError::new(format!("{target} was not changed. {why}"));
     if before.is_some() && replacement.old == replacement.new {
-        return Err(unfit(Unfit::Identical));
+        return Err(not_changed(EditError::Identical));
     }
-    let new = replacement.apply(old.bytes()).map_err(unfit)?;
+    let new = replacement.apply(old.bytes()).map_err(not_changed)?;
     // Text that old_string matched is UTF-8 already, whatever stray bytes the file has elsewhere.
     let adds_unicode = !replacement.new.is_ascii() && replacement.old.is_ascii();
     if adds_unicode && str::from_utf8(&new.text).is_err() {
-        return Err(unfit(Unfit::OtherEncoding));
+        return Err(not_changed(EditError::OtherEncoding));
     }
     let diff =
-        diff::unified(&shown(target.in_workspace()?), before.and(Some(old.bytes())), &new.text);
+        diff::unified(&shown(target.relative_path()?), before.and(Some(old.bytes())), &new.text);
     let report = match (before, new.places) {
         (None, _) => format!("Created {target}."),
         (_, 1) => format!("Edited {target} at line {}.", new.line),

@@ -1,4 +1,4 @@
-//! What the file tools share: finding a file, and refusing those that they may not have.
+//! What the file tools share: resolving a path, opening a file, and refusing hidden files.
 
 use std::fmt::Display;
 use std::fs::{self, File, Metadata};
@@ -10,16 +10,16 @@ use std::sync::Arc;
 use posse_core::{ToolError, text};
 use posse_workspace::{FileId, Hidden, Locks};
 
-use crate::lookalike::{nearest_name, respelled, spelled_out};
-use crate::readings::Readings;
+use crate::lookalike::{ascii_json_string, nearest_name, with_lookalikes};
+use crate::seen_versions::SeenVersions;
 
-/// The state that the file tools of one runtime share: whose turn it is at each file, and what
-/// none of them may reach. Clones share it.
+/// The state that the file tools of one runtime share: a lock for each file, the paths that no tool
+/// may reach, and which version of each file each agent has read. Clones share the state.
 #[derive(Clone, Debug)]
 pub struct Files {
     hidden: Arc<Hidden>,
     locks: Arc<Locks>,
-    readings: Arc<Readings>,
+    seen_versions: Arc<SeenVersions>,
 }
 
 /// What is at a path.
@@ -36,7 +36,7 @@ impl Files {
         Self {
             hidden: Arc::new(Hidden::new(hidden)),
             locks: Arc::default(),
-            readings: Arc::default(),
+            seen_versions: Arc::default(),
         }
     }
 
@@ -44,37 +44,38 @@ impl Files {
         &self.locks
     }
 
-    pub(crate) fn readings(&self) -> &Readings {
-        &self.readings
+    pub(crate) fn seen_versions(&self) -> &SeenVersions {
+        &self.seen_versions
     }
 
     pub(crate) fn hides(&self, path: &Path) -> bool {
         self.hidden.covers(path, None)
     }
 
-    /// Opens `target` if it is an ordinary file. Blocks.
+    /// Opens `target` if it is an ordinary file. This blocks the thread.
     pub(crate) fn open(&self, target: &Target) -> Result<Found, ToolError> {
-        // Look before opening. Opening a device can set it off, and closing the journal's file
-        // would drop the locks that this process holds on it.
+        // Look before opening. Opening a device can have side effects, and closing the journal's
+        // file would drop the locks that this process holds on it.
         let seen = match fs::symlink_metadata(&target.path) {
             Ok(seen) => Some(seen),
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             Err(error) => return Err(target.failed("open", error)),
         };
-        self.admit(target, seen.as_ref())?;
+        self.check_allowed(target, seen.as_ref())?;
         let Some(seen) = seen else { return Ok(Found::Nothing) };
         if seen.is_dir() {
-            return target.check_unmoved().map(|()| Found::Folder);
+            return target.check_not_moved().map(|()| Found::Folder);
         }
         let file = posse_workspace::open(&target.path).map_err(|e| target.failed("open", e))?;
         let opened = file.metadata().map_err(|error| target.failed("open", error))?;
         if FileId::of(&opened) != FileId::of(&seen) {
-            self.admit(target, Some(&opened))?;
+            self.check_allowed(target, Some(&opened))?;
         }
         Ok(Found::File(file, opened))
     }
 
-    fn admit(&self, target: &Target, found: Option<&Metadata>) -> Result<(), ToolError> {
+    /// Refuses a hidden path, a link, and anything else that is neither a file nor a folder.
+    fn check_allowed(&self, target: &Target, found: Option<&Metadata>) -> Result<(), ToolError> {
         if self.hidden.covers(&target.path, found) {
             return Err(ToolError::new(format!(
                 "{target} is private: no tool may read or change posse's keys and sessions, or a \
@@ -83,28 +84,31 @@ impl Files {
         }
         match found {
             Some(found) if found.is_symlink() => Err(target.moved()),
-            Some(found) if !found.is_file() && !found.is_dir() => Err(target.special(found)),
+            Some(found) if !found.is_file() && !found.is_dir() => Err(target.not_a_file(found)),
             _ => Ok(()),
         }
     }
 }
 
-/// A path as the model gave it, which messages show, and where it led when the call was prepared.
+/// The path that a call works on.
 #[derive(Clone)]
 pub(crate) struct Target {
+    /// The path as the model gave it, which messages show.
     given: String,
     workspace: Arc<Path>,
+    /// Where the given path led when the call was prepared.
     pub(crate) path: PathBuf,
     /// Whether the model gave a name that only looks like this one.
     pub(crate) is_lookalike: bool,
 }
 
 impl Target {
-    /// A name that is missing stands for the only one that looks the same, if there is one.
+    /// Resolves the path that a model has `given`. If a name in it does not exist, and exactly one
+    /// name in that folder looks the same, that name is used.
     pub(crate) fn resolve(workspace: Arc<Path>, given: String) -> Result<Self, ToolError> {
         let target = Self::resolve_as_written(workspace, given)?;
-        let Some(path) = respelled(&target.path) else { return Ok(target) };
-        let Self { given, workspace, .. } = target.reaching(path);
+        let Some(path) = with_lookalikes(&target.path) else { return Ok(target) };
+        let Self { given, workspace, .. } = target.descendant(path);
         Ok(Self { is_lookalike: true, ..Self::resolve_as_written(workspace, given)? })
     }
 
@@ -118,14 +122,15 @@ impl Target {
         }
     }
 
-    /// A file that a walk of this folder came to, named from the workspace if it lies there.
-    pub(crate) fn reaching(&self, path: PathBuf) -> Self {
+    /// The target for a `path` that was found by walking this folder. Messages show it relative to
+    /// the workspace, if it is inside.
+    pub(crate) fn descendant(&self, path: PathBuf) -> Self {
         let given = path.strip_prefix(&self.workspace).unwrap_or(&path).to_string_lossy().into();
         Self { given, workspace: self.workspace.clone(), path, is_lookalike: false }
     }
 
-    /// The path from the workspace, or an error if it lies outside.
-    pub(crate) fn in_workspace(&self) -> Result<&Path, ToolError> {
+    /// The path relative to the workspace, or an error if it is outside.
+    pub(crate) fn relative_path(&self) -> Result<&Path, ToolError> {
         self.path.strip_prefix(&self.workspace).map_err(|_| {
             ToolError::new(format!(
                 "{} is outside the workspace. Only files under {} can be changed.",
@@ -136,7 +141,7 @@ impl Target {
     }
 
     /// Fails if a link was changed, so that the path no longer leads to what the gate judged.
-    pub(crate) fn check_unmoved(&self) -> Result<(), ToolError> {
+    pub(crate) fn check_not_moved(&self) -> Result<(), ToolError> {
         match posse_workspace::resolve(&self.workspace, self.given.as_ref()) {
             Ok(path) if path == self.path => Ok(()),
             _ => Err(self.moved()),
@@ -149,12 +154,12 @@ impl Target {
 
     /// The error for a step that the system refused.
     pub(crate) fn failed(&self, verb: &str, cause: impl Display) -> ToolError {
-        self.check_unmoved().err().unwrap_or_else(|| {
+        self.check_not_moved().err().unwrap_or_else(|| {
             ToolError::new(format!("Cannot {verb} {self}: {cause}. Fix that, or tell the user."))
         })
     }
 
-    fn special(&self, found: &Metadata) -> ToolError {
+    fn not_a_file(&self, found: &Metadata) -> ToolError {
         let kind = match found.file_type() {
             kind if kind.is_fifo() => "a pipe",
             kind if kind.is_socket() => "a socket",
@@ -163,14 +168,15 @@ impl Target {
         ToolError::new(format!("{self} is {kind}, not a file. If you need it, use a command."))
     }
 
-    /// The error for a path with nothing at it, which says where to look instead. Blocks.
+    /// The error for a path that does not exist, which says where to look instead. This blocks the
+    /// thread.
     pub(crate) fn missing(&self) -> ToolError {
         // A link such as /dev/stdin can lead to something that has no path.
         if let Ok(found) = self.workspace.join(&self.given).metadata()
             && !found.is_file()
             && !found.is_dir()
         {
-            return self.special(&found);
+            return self.not_a_file(&found);
         }
         let folder = self.path.ancestors().find(|path| path.is_dir()).unwrap_or(&self.path);
         let wanted = self.path.strip_prefix(folder).ok().and_then(|rest| rest.iter().next());
@@ -182,8 +188,8 @@ impl Target {
             Some((wanted, name)) => format!(
                 "Did you mean {}? In JSON its name is {}, and you wrote {}.",
                 shown(folder.join(&name)),
-                spelled_out(&name),
-                spelled_out(wanted)
+                ascii_json_string(&name),
+                ascii_json_string(wanted)
             ),
             None => format!("Read {} to see what is there.", shown(folder)),
         };
@@ -197,12 +203,12 @@ impl Display for Target {
     }
 }
 
-/// A path on one line, whatever its name holds.
+/// A path as printable text on one line, whatever characters it contains.
 pub(crate) fn shown(path: impl AsRef<Path>) -> String {
     text::printable(&path.as_ref().to_string_lossy()).replace('\n', "␊")
 }
 
-/// Does `work` away from the thread that all agents share.
+/// Runs `work` on another thread, so that it does not block the thread that all agents share.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
 ) -> Result<T, ToolError> {

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::agents::{needed, only_for};
+use crate::arguments::{refuse_if_given, required};
 use crate::bash::ESCALATE_DESCRIPTION;
 
 const MONITOR: &str = "\
@@ -53,7 +53,7 @@ impl Jobs {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Wanted {
+enum JobAction {
     Monitor,
     Schedule,
     List,
@@ -62,7 +62,7 @@ enum Wanted {
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
-    action: Wanted,
+    action: JobAction,
     #[schemars(description = "One or two words")]
     name: Option<String>,
     command: Option<String>,
@@ -112,7 +112,8 @@ impl Tool for Jobs {
         ToolSpec::new("jobs", description + "list. stop(job).", parameters)
     }
 
-    /// A job that starts is checked against what the calls before it have done.
+    /// A call never overlaps another, because a new job is checked against what the earlier calls
+    /// of the reply have done.
     fn overlap(&self, _: &Map<String, Value>) -> Overlap {
         Overlap::Never
     }
@@ -130,43 +131,40 @@ impl Tool for Jobs {
         let control =
             context.control.clone().ok_or_else(|| ToolError::new("Jobs need a runtime."))?;
         match (&given.action, &self.schedules) {
-            (Wanted::Monitor, _) if self.monitors => {
-                let of_a_schedule = [("in", given.after.is_some()), ("cron", given.cron.is_some())];
-                only_for("schedule", &of_a_schedule)?;
-                let line = needed(given.command, "command")?;
+            (JobAction::Monitor, _) if self.monitors => {
+                let schedule_parameters =
+                    [("in", given.after.is_some()), ("cron", given.cron.is_some())];
+                refuse_if_given("schedule", &schedule_parameters)?;
+                let line = required(given.command, "command")?;
                 let mut monitor = Monitor::new(given.name.unwrap_or_default(), &line);
-                (monitor.pattern, monitor.timeout_ms) = (given.pattern, given.timeout_ms);
+                monitor.pattern = given.pattern;
+                monitor.timeout_ms = given.timeout_ms;
                 let workdir = context.workspace.to_path_buf();
                 let spec = JobSpec::Monitor(monitor, workdir.clone());
-                start(
-                    control,
-                    spec,
-                    Action::Command { line, workdir, escalate: given.escalate },
-                    Vec::new(),
-                )
-                .await
+                let action = Action::Command { line, workdir, escalate: given.escalate };
+                prepare_start(control, spec, action, Vec::new()).await
             }
-            (Wanted::Schedule, Some(roster)) => {
-                only_for("monitor", &[("command", given.command.is_some())])?;
-                let schedule = schedule(given)?;
-                let (when, prompt) = (&schedule.when, &schedule.prompt);
+            (JobAction::Schedule, Some(roster)) => {
+                refuse_if_given("monitor", &[("command", given.command.is_some())])?;
+                let schedule = parse_schedule(given)?;
+                let Schedule { when, prompt, .. } = &schedule;
                 let who = schedule.agent_type.as_deref().unwrap_or("the main agent");
                 let summary = format!("Schedule for {who}, {when}: {prompt}");
                 let action = Action::Other { summary: text::one_line(&summary, usize::MAX) };
                 let described =
                     JobSpec::of_schedule(schedule, &**roster, Some(context.agent)).await;
-                let (spec, notes) = described.map_err(refused)?;
-                start(control, spec, action, notes).await
+                let (spec, notes) = described.map_err(refusal)?;
+                prepare_start(control, spec, action, notes).await
             }
-            (Wanted::Monitor, _) => {
+            (JobAction::Monitor, _) => {
                 Err(ToolError::new("You may run no commands, and so no monitor."))
             }
-            (Wanted::Schedule, _) => Err(ToolError::new(
+            (JobAction::Schedule, _) => Err(ToolError::new(
                 "Only the main agent of a session that stays open can make schedules. Do it now, \
                  or say that it is left to do.",
             )),
-            (Wanted::List, _) => Ok(Prepared::new(Action::Internal, |_| async move {
-                let jobs = control.jobs().await.map_err(refused)?;
+            (JobAction::List, _) => Ok(Prepared::new(Action::Internal, |_| async move {
+                let jobs = control.jobs().await.map_err(refusal)?;
                 let lines: Vec<_> = jobs.iter().map(ToString::to_string).collect();
                 Ok(if lines.is_empty() {
                     "No job is running.".into()
@@ -174,10 +172,10 @@ impl Tool for Jobs {
                     lines.join("\n").into()
                 })
             })),
-            (Wanted::Stop, _) => {
-                let job = needed(given.job.or(given.name), "job")?;
+            (JobAction::Stop, _) => {
+                let job = required(given.job.or(given.name), "job")?;
                 Ok(Prepared::new(Action::Internal, |_| async move {
-                    let job = control.stop_job(&job).await.map_err(refused)?;
+                    let job = control.stop_job(&job).await.map_err(refusal)?;
                     Ok(format!("Stopped {} {} ({}).", job.kind, job.id, job.name).into())
                 }))
             }
@@ -195,7 +193,7 @@ fn remove_action(schema: &mut Value, action: &str, parameters: &[&str]) {
     }
 }
 
-fn schedule(given: Arguments) -> Result<Schedule, ToolError> {
+fn parse_schedule(given: Arguments) -> Result<Schedule, ToolError> {
     let after = given.after.as_ref().map(posse_core::text::unquoted);
     let when = match (after, given.cron, given.recurring) {
         (Some(after), None, false) => When::In(after),
@@ -212,24 +210,27 @@ fn schedule(given: Arguments) -> Result<Schedule, ToolError> {
             ));
         }
     };
-    let prompt = needed(given.prompt, "prompt")?;
+    let prompt = required(given.prompt, "prompt")?;
     let mut schedule = Schedule::new(given.name.unwrap_or_default(), when, prompt);
     schedule.agent_type = given.agent_type;
     Ok(schedule)
 }
 
-async fn start(
+/// Checks that the job can start, and returns the call that starts it. `notes` end its result.
+async fn prepare_start(
     control: Arc<dyn Control>,
     spec: JobSpec,
     action: Action,
     mut notes: Vec<String>,
 ) -> Result<Prepared, ToolError> {
-    control.check_job(spec.clone()).await.map_err(refused)?;
+    control.check_job(spec.clone()).await.map_err(refusal)?;
     Ok(Prepared::new(action, |permit| async move {
-        notes.extend(permit.sandbox().map(|_| {
-            "It runs in the sandbox. If that stops it, call again with `escalate: true`.".to_owned()
-        }));
-        let job = control.start_job(spec, permit).await.map_err(refused)?;
+        if permit.sandbox().is_some() {
+            let note =
+                "It runs in the sandbox. If that stops it, call again with `escalate: true`.";
+            notes.push(note.to_owned());
+        }
+        let job = control.start_job(spec, permit).await.map_err(refusal)?;
         let label = job.label;
         let started =
             format!("Started {} {} ({}), {}.", label.kind, label.id, label.name, job.timing);
@@ -237,6 +238,6 @@ async fn start(
     }))
 }
 
-fn refused(error: ControlError) -> ToolError {
+fn refusal(error: ControlError) -> ToolError {
     ToolError::new(format!("Not done: {error}."))
 }

@@ -1,6 +1,14 @@
 //! posse's built-in tools. Each is a [`posse_core::Tool`].
 //!
-//! The file tools of one runtime are made from clones of one [`Files`].
+//! - [`Read`], [`Edit`], [`Write`], [`Grep`], [`Find`] and [`Ls`] are the file tools. Those of one
+//!   runtime are made from clones of one [`Files`], which holds their locks and the hidden paths.
+//! - [`Bash`] runs commands through a [`posse_core::Processes`].
+//! - [`Agents`] delegates to sub-agents, and [`pi_agents`] offers some of its operations under
+//!   pi's names. [`Jobs`] starts monitors and schedules. These tools work only inside a runtime,
+//!   which gives each call a [`posse_core::Control`].
+//!
+//! A call has two steps. `prepare` checks the arguments and says what the call would do, without
+//! changing anything. `run` does it, and needs a permit.
 //!
 //! ```
 //! use posse_core::{AgentId, CallContext, Permit, Tool};
@@ -18,6 +26,7 @@
 //! ```
 
 mod agents;
+mod arguments;
 mod bash;
 mod change;
 mod edit;
@@ -25,8 +34,8 @@ mod files;
 mod jobs;
 mod lookalike;
 mod read;
-mod readings;
 mod search;
+mod seen_versions;
 mod write;
 
 pub use agents::{Agents, pi_agents};

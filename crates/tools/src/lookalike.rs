@@ -14,19 +14,20 @@ const MAX_CANDIDATES: usize = 2000;
 
 /// `path`, with each missing name replaced by the only one in its folder that looks the same. `None`
 /// if that changes nothing.
-pub(crate) fn respelled(path: &Path) -> Option<PathBuf> {
+pub(crate) fn with_lookalikes(path: &Path) -> Option<PathBuf> {
     if path.symlink_metadata().is_ok() {
         return None;
     }
-    let mut respelled = PathBuf::new();
+    let mut corrected = PathBuf::new();
     for name in path {
-        let exists = respelled.join(name).symlink_metadata().is_ok();
-        match if exists { None } else { only_lookalike(&respelled, name) } {
-            Some(lookalike) => respelled.push(lookalike),
-            None => respelled.push(name),
+        let is_missing = corrected.join(name).symlink_metadata().is_err();
+        if is_missing && let Some(lookalike) = only_lookalike(&corrected, name) {
+            corrected.push(lookalike);
+        } else {
+            corrected.push(name);
         }
     }
-    (respelled != path).then_some(respelled)
+    (corrected != path).then_some(corrected)
 }
 
 /// The name in `folder` that is most like the missing one that was `wanted`.
@@ -41,7 +42,7 @@ pub(crate) fn nearest_name(folder: &Path, wanted: &str) -> Option<String> {
 }
 
 /// `name` as a JSON string in ASCII, which shows every difference and which a model can send back.
-pub(crate) fn spelled_out(name: &str) -> String {
+pub(crate) fn ascii_json_string(name: &str) -> String {
     let unit = |unit: u16| match u8::try_from(unit) {
         Ok(byte @ b' '..=b'~') if !matches!(byte, b'"' | b'\\') => char::from(byte).to_string(),
         _ => format!("\\u{unit:04x}"),
@@ -52,7 +53,8 @@ pub(crate) fn spelled_out(name: &str) -> String {
 fn only_lookalike(folder: &Path, name: &OsStr) -> Option<String> {
     let wanted = appearance(name.to_str()?);
     let mut alike = names_in(folder).into_iter().filter(|other| appearance(other) == wanted);
-    alike.next().filter(|_| alike.next().is_none())
+    let first = alike.next()?;
+    if alike.next().is_some() { None } else { Some(first) }
 }
 
 fn names_in(folder: &Path) -> Vec<String> {
@@ -60,7 +62,8 @@ fn names_in(folder: &Path) -> Vec<String> {
     entries.flat_map(|entry| entry.file_name().into_string()).collect()
 }
 
-/// The same text for names that differ only in how accents, spaces, quotes and hyphens are encoded.
+/// Normalises `name`, so that names are equal if they differ only in how accents, spaces, quotes
+/// and hyphens are encoded.
 fn appearance(name: &str) -> String {
     let plain = |character| match character {
         '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}' | '\u{feff}' => None,

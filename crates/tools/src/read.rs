@@ -61,10 +61,11 @@ impl Tool for Read {
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
         let Arguments { path, offset, limit, column } = parse_declared_arguments(arguments)?;
-        // Looking up a few names costs far less than a second trip to another thread.
+        // This blocks briefly, but looking up a few names costs far less than a switch of threads.
         let target = Target::resolve(context.workspace.clone(), path)?;
         let action = Action::Read { path: target.path.clone() };
-        let (files, context) = (self.files.clone(), context.clone());
+        let files = self.files.clone();
+        let context = context.clone();
         Ok(Prepared::new(action, move |_| {
             blocking(move || read(&files, &target, Page::new(offset, limit), column, &context))
         }))
@@ -83,9 +84,9 @@ fn read(
         Found::Folder => return Ok(folder::list(target, page, &context.cancel)?.into()),
         Found::File(file, metadata) => (file, metadata),
     };
-    // A file with hard links is edited in place, so a reader has to wait for its turn.
-    let _turn = files.locks().hard_links(&metadata);
-    files.readings().note(context.agent, &target.path, &metadata);
+    // A file with hard links is edited in place, so a reader has to take its lock too.
+    let _lock = files.locks().hard_links(&metadata);
+    files.seen_versions().record(context.agent, &target.path, &metadata);
     match picture::format(&file) {
         Some(format) if context.takes_images => picture::read(target, file, format),
         Some(_) => Err(ToolError::new(format!(

@@ -27,7 +27,7 @@ struct Search {
 }
 
 impl Search {
-    /// A call of `tool` that does `work` under `path`.
+    /// Prepares a call of `tool` that runs `work` on the files under `path`.
     fn prepare(
         tool: &'static str,
         files: &Files,
@@ -53,10 +53,11 @@ impl Search {
         }))
     }
 
-    /// The root and all under it, in order, down to `depth`. Links are not followed.
+    /// The root and everything under it, sorted by name, down to `depth`. Links are not followed.
     fn walk(&self, depth: Option<usize>) -> impl Iterator<Item = ignore::DirEntry> {
-        let (tool, files, may_read) =
-            (self.tool, self.files.clone(), self.context.may_read.clone());
+        let tool = self.tool;
+        let files = self.files.clone();
+        let may_read = self.context.may_read.clone();
         let mut walk = WalkBuilder::new(&self.root.path);
         walk.hidden(false).require_git(false).max_depth(depth).sort_by_file_name(Ord::cmp);
         walk.filter_entry(move |entry| {
@@ -64,15 +65,18 @@ impl Search {
                 && !files.hides(entry.path())
                 && may_read(tool, entry.path())
         });
-        walk.build().take_while(|_| !self.context.cancel.is_cancelled()).flatten()
+        let entries = walk.build().take_while(|_| !self.context.cancel.is_cancelled());
+        entries.filter_map(|entry| {
+            entry.inspect_err(|error| tracing::debug!(%error, "a search skipped an entry")).ok()
+        })
     }
 }
 
 /// A glob. One with no `/` is matched against a name, and any other against a path from the root.
 struct Glob {
     matcher: GlobMatcher,
-    is_name: bool,
-    excludes: bool,
+    matches_name_only: bool,
+    is_negated: bool,
 }
 
 impl Glob {
@@ -81,19 +85,21 @@ impl Glob {
             written.trim_start_matches('!').trim_start_matches("./").trim_end_matches('/');
         let glob = GlobBuilder::new(pattern).literal_separator(true).build();
         let glob = glob.map_err(|error| ToolError::new(format!("{error}. Correct the glob.")))?;
-        let (is_name, excludes) = (!pattern.contains('/'), written.starts_with('!'));
-        Ok(Self { matcher: glob.compile_matcher(), is_name, excludes })
+        let matches_name_only = !pattern.contains('/');
+        let is_negated = written.starts_with('!');
+        Ok(Self { matcher: glob.compile_matcher(), matches_name_only, is_negated })
     }
 
     fn matches(&self, path: &Path, search: &Search) -> bool {
-        if self.is_name {
+        if self.matches_name_only {
             return path.file_name().is_some_and(|name| self.matcher.is_match(name))
-                != self.excludes;
+                != self.is_negated;
         }
-        // Models start a glob at the workspace, or at `/`, as often as at the root.
+        // Models write a glob relative to the search's root, relative to the workspace, or
+        // absolute.
         let starts = [&search.root.path, &*search.context.workspace, Path::new("")];
         let mut forms = starts.into_iter().filter_map(|start| path.strip_prefix(start).ok());
-        forms.any(|form| self.matcher.is_match(form)) != self.excludes
+        forms.any(|form| self.matcher.is_match(form)) != self.is_negated
     }
 }
 
@@ -105,15 +111,24 @@ struct Rows {
     overflowed: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum RowKind {
+    /// A match counts against the limit on rows.
+    Match,
+    /// A line around a match counts only against the limit on size.
+    Context,
+}
+
 impl Rows {
-    /// Zero counts as absent.
+    /// A `limit` of 0 counts as absent, as models that fill in every field send it.
     fn new(limit: Option<usize>, default: usize) -> Self {
         let limit = limit.filter(|limit| *limit > 0).unwrap_or(default);
         Self { text: String::new(), limit, count: 0, overflowed: false }
     }
 
-    /// Adds a row, which may count against the limit, and says whether there was room for it.
-    fn push(&mut self, row: &str, counts: bool) -> bool {
+    /// Adds a row, and says whether there was room for it.
+    fn push(&mut self, row: &str, kind: RowKind) -> bool {
+        let counts = kind == RowKind::Match;
         self.overflowed |=
             (counts && self.count == self.limit) || self.text.len() + row.len() > MAX_BYTES;
         if !self.overflowed {
@@ -123,10 +138,10 @@ impl Rows {
         !self.overflowed
     }
 
-    fn finish(self, none: &str) -> String {
+    fn finish(self, if_empty: &str) -> String {
         let advice = if self.count == self.limit { ", or raise the limit" } else { "" };
         match self.text.trim_end_matches('\n') {
-            "" => none.to_owned(),
+            "" => if_empty.to_owned(),
             text if self.overflowed => {
                 format!(
                     "{text}\n[There are more than these {}: narrow the search{advice}.]",
@@ -138,8 +153,8 @@ impl Rows {
     }
 }
 
-/// `/` after a folder, and `@` after a link.
-fn mark(entry: &ignore::DirEntry) -> &'static str {
+/// The suffix that shows an entry's type: `/` for a folder, and `@` for a link.
+fn type_suffix(entry: &ignore::DirEntry) -> &'static str {
     match entry.file_type() {
         Some(kind) if kind.is_dir() => "/",
         Some(kind) if kind.is_symlink() => "@",
@@ -154,8 +169,8 @@ pub(crate) async fn glob_files(
     limit: usize,
     context: &CallContext,
 ) -> Result<Vec<String>, ToolError> {
-    let (glob, root) =
-        (Glob::new(pattern)?, Target::resolve(context.workspace.clone(), ".".into())?);
+    let glob = Glob::new(pattern)?;
+    let root = Target::resolve(context.workspace.clone(), ".".into())?;
     let search = Search { tool: "find", files: files.clone(), root, context: context.clone() };
     blocking(move || {
         let is_file =

@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::change::{self, Change};
-use crate::edit::{Text, Unfit, diff};
+use crate::edit::{EditError, Text, diff};
 use crate::files::{Files, Target, shown};
-use crate::lookalike::spelled_out;
+use crate::lookalike::ascii_json_string;
 
 const DESCRIPTION: &str = "Make a file in the workspace, with its folders, or replace all of one. \
     To change a part, use edit.";
@@ -24,7 +24,8 @@ pub struct Write {
 }
 
 impl Write {
-    /// A tool that writes files in the caller's workspace, in turn with all who share `files`.
+    /// A tool that writes files in the caller's workspace. Tools that share `files` change a file
+    /// one at a time.
     pub fn new(files: Files) -> Self {
         Self { files }
     }
@@ -59,28 +60,32 @@ pub(crate) async fn prepare(
     content: String,
     context: &CallContext,
 ) -> Result<Prepared, ToolError> {
-    let (shared, agent) = (files.clone(), context.agent);
+    let shared = files.clone();
+    let agent = context.agent;
     change::prepare(files, path, context, move |target, current| {
-        let is_unseen = current.is_some() && !shared.readings().has_read(agent, &target.path);
+        let is_unseen = current.is_some() && !shared.seen_versions().has_read(agent, &target.path);
         if target.is_lookalike && is_unseen {
             return Err(ToolError::new(format!(
                 "Nothing was written: a file exists whose name looks the same, {}. To replace it, \
                  read it first.",
-                spelled_out(&target.to_string())
+                ascii_json_string(&target.to_string())
             )));
         }
-        if current.is_some_and(|(_, now)| shared.readings().is_outdated(agent, &target.path, now)) {
+        if current
+            .is_some_and(|(_, now)| shared.seen_versions().is_outdated(agent, &target.path, now))
+        {
             return Err(ToolError::new(format!(
                 "{target} has changed since you read it, so it was not replaced. Read it again."
             )));
         }
-        work_out(target, current.map(|(content, _)| content), content)
+        compute_change(target, current.map(|(content, _)| content), content)
     })
     .await
 }
 
-/// A file keeps its encoding, its BOM and its line ends, none of which a model sees.
-fn work_out(
+/// The change that gives a file this `content`. The file keeps its encoding, its BOM and its line
+/// ends, because a model sees none of them.
+fn compute_change(
     target: &Target,
     before: Option<&[u8]>,
     mut content: String,
@@ -88,7 +93,10 @@ fn work_out(
     let old = before.and_then(Text::decode);
     let old_bytes = old.as_ref().map(Text::bytes).or(before);
     if !content.is_ascii() && old_bytes.is_some_and(|old| str::from_utf8(old).is_err()) {
-        return Err(ToolError::new(format!("{target} was not changed. {}", Unfit::OtherEncoding)));
+        return Err(ToolError::new(format!(
+            "{target} was not changed. {}",
+            EditError::OtherEncoding
+        )));
     }
     let old_text = String::from_utf8_lossy(old_bytes.unwrap_or_default());
     let lines = old_text.matches('\n').count();
@@ -98,7 +106,7 @@ fn work_out(
     if old_text.starts_with(BOM) && !content.starts_with(BOM) {
         content.insert(0, BOM);
     }
-    let diff = diff::unified(&shown(target.in_workspace()?), old_bytes, content.as_bytes());
+    let diff = diff::unified(&shown(target.relative_path()?), old_bytes, content.as_bytes());
     let report = format!("{} {target}.", if before.is_some() { "Replaced" } else { "Created" });
     let after = match &old {
         Some(old) => old.encode(content.into_bytes()),

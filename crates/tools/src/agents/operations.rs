@@ -7,7 +7,8 @@ use posse_core::{
     Prepared, Roster, Sent, SpawnRequest, ToolError, ToolOutput, Wait,
 };
 
-use super::{map, report};
+use super::caller::{CallerKind, control_of};
+use super::report::{self, refusal};
 
 pub(crate) enum Operation {
     Spawn {
@@ -15,7 +16,7 @@ pub(crate) enum Operation {
         task: String,
         lane: Lane,
     },
-    /// In the foreground lane, it gives back the answer.
+    /// In the foreground lane, the call waits for the agent's answer and returns it.
     Send {
         agent: String,
         message: String,
@@ -31,18 +32,12 @@ pub(crate) enum Operation {
     Close(String),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum CallerKind {
-    Agent,
-    Host,
-}
-
-/// Which part of what an agent said is asked for.
+/// The part of an agent's output that a call asks for.
 #[derive(Clone, Copy)]
 pub(crate) struct Page {
-    /// The conversation, not only the answer.
+    /// Whether the call asks for the whole conversation, and not only the answer.
     pub verbose: bool,
-    /// In bytes.
+    /// Where the page starts: a byte of an agent's text, or an item of a map.
     pub offset: usize,
 }
 
@@ -50,21 +45,21 @@ impl Operation {
     pub async fn spawn(
         roster: &dyn Roster,
         mut request: SpawnRequest,
-        usual_lane: Lane,
+        default_lane: Lane,
         context: &CallContext,
     ) -> Result<Self, ToolError> {
         // A model that fills in every field sends 0 where it means the default.
         request.max_turns = request.max_turns.filter(|&turns| turns > 0);
         let described = roster.describe(Some(context.agent), &request).await.map_err(refusal)?;
         Ok(Self::Spawn {
-            lane: described.lane.unwrap_or(usual_lane),
+            lane: described.lane.unwrap_or(default_lane),
             described,
             task: request.task,
         })
     }
 
     pub fn prepare(self, caller: CallerKind, context: &CallContext) -> Result<Prepared, ToolError> {
-        let control = map::control_of(context)?;
+        let control = control_of(context)?;
         let cancel = context.cancel.clone();
         Ok(Prepared::new(Action::Internal, move |_| {
             let done = cancel.run_until_cancelled_owned(self.start(caller, control));
@@ -75,7 +70,8 @@ impl Operation {
         }))
     }
 
-    /// Hands the operation to the registry before it returns, which keeps a reply's calls in order.
+    /// Hands the operation to the registry at once, and not when the future is first polled. That
+    /// keeps the calls of one reply in order.
     fn start(
         self,
         caller: CallerKind,
@@ -85,7 +81,8 @@ impl Operation {
             Self::Spawn { described: Described { spec, notes, .. }, task, lane } => {
                 let spawned = control.spawn(spec, task, lane);
                 Box::pin(async move {
-                    let mut output = follow(&*control, caller, &spawned.await?, lane).await?;
+                    let mut output =
+                        report_or_wait(&*control, caller, &spawned.await?, lane).await?;
                     output.text = format!("{} {}", output.text, notes.join(" ")).trim().to_owned();
                     Ok(output)
                 })
@@ -97,7 +94,7 @@ impl Operation {
                         Sent::Steered(agent) if lane == Lane::Background => {
                             Ok(report::steered(&agent).into())
                         }
-                        sent => follow(&*control, caller, sent.agent(), lane).await,
+                        sent => report_or_wait(&*control, caller, sent.agent(), lane).await,
                     }
                 })
             }
@@ -128,7 +125,7 @@ impl Operation {
                     if found.agent.map.is_some() {
                         return Ok(report::delivering(
                             found.results,
-                            map::page(&*control, &found.agent, page.offset).await?,
+                            report::map_items(&*control, &found.agent, page.offset).await?,
                         ));
                     }
                     Ok(match transcript {
@@ -151,8 +148,9 @@ impl Operation {
     }
 }
 
-/// Says that a task has begun or, in the foreground, waits for its result.
-pub(super) async fn follow(
+/// In the background lane, reports that the task has begun. In the foreground, waits for its
+/// result.
+pub(super) async fn report_or_wait(
     control: &dyn Control,
     caller: CallerKind,
     agent: &AgentInfo,
@@ -161,22 +159,27 @@ pub(super) async fn follow(
     if lane == Lane::Background {
         return Ok(report::started(agent, caller).into());
     }
-    let mut abandoned = StopsAgent(control, (caller == CallerKind::Host).then_some(agent.id));
+    let mut guard = StopOnDrop { control, agent: None };
+    if caller == CallerKind::Host {
+        guard.agent = Some(agent.id);
+    }
     let waited = control.wait(Wait::for_agent(agent.id)).await?;
-    abandoned.1 = None;
+    guard.agent = None;
     Ok(report::waited(waited))
 }
 
-/// A host that gives up on a blocking call would never hear of its agent again.
-struct StopsAgent<'a>(&'a dyn Control, Option<AgentId>);
-
-impl Drop for StopsAgent<'_> {
-    fn drop(&mut self) {
-        drop(self.1.map(|agent| self.0.close(&agent.to_string())));
-    }
+/// Stops `agent` when dropped. A host that gives up on a blocking call would never hear of its
+/// agent again, so the agent must not run on.
+struct StopOnDrop<'a> {
+    control: &'a dyn Control,
+    agent: Option<AgentId>,
 }
 
-pub(super) fn refusal(error: ControlError) -> ToolError {
-    let cause = error.to_string();
-    ToolError::new(format!("Not done: {cause}{}", if cause.ends_with('?') { "" } else { "." }))
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(agent) = self.agent {
+            // The registry gets the command at once. The future only brings its reply.
+            drop(self.control.close(&agent.to_string()));
+        }
+    }
 }

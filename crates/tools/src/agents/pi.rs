@@ -1,4 +1,4 @@
-//! pi's three tools for delegation, as faces of the same operations as `agents`.
+//! pi's three tools for delegation. They run the same operations as the `agents` tool.
 
 use std::sync::Arc;
 
@@ -10,7 +10,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::operations::{CallerKind, Operation, Page};
+use super::caller::CallerKind;
+use super::operations::{Operation, Page};
 use super::with_types;
 
 const SUBAGENT: &str = "\
@@ -22,17 +23,17 @@ as <agent_result>: never poll.";
 
 /// `subagent`, `get_subagent_result` and `steer_subagent`, whose spawns `roster` describes.
 pub fn pi_agents(roster: Arc<dyn Roster>) -> Vec<Arc<dyn Tool>> {
-    vec![Arc::new(Face::Spawn(roster)), Arc::new(Face::Result), Arc::new(Face::Steer)]
+    vec![Arc::new(PiTool::Spawn(roster)), Arc::new(PiTool::Result), Arc::new(PiTool::Steer)]
 }
 
-enum Face {
+enum PiTool {
     Spawn(Arc<dyn Roster>),
     Result,
     Steer,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Spawn {
+struct SpawnArguments {
     prompt: String,
     // The schema requires `description` and `subagent_type`, but a call without them is accepted.
     #[serde(default)]
@@ -51,7 +52,7 @@ struct Spawn {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Look {
+struct ResultArguments {
     agent_id: String,
     #[serde(default)]
     #[schemars(description = "Until it has ended")]
@@ -65,25 +66,31 @@ struct Look {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Steer {
+struct SteerArguments {
     agent_id: String,
     message: String,
 }
 
 #[async_trait]
-impl Tool for Face {
+impl Tool for PiTool {
     fn spec(&self) -> ToolSpec {
         match self {
-            Self::Spawn(roster) => {
-                ToolSpec::new("subagent", with_types(SUBAGENT, &**roster), parameters_of::<Spawn>())
-            }
+            Self::Spawn(roster) => ToolSpec::new(
+                "subagent",
+                with_types(SUBAGENT, &**roster),
+                parameters_of::<SpawnArguments>(),
+            ),
             Self::Result => {
                 let description = "A sub-agent's status and answer.";
-                ToolSpec::new("get_subagent_result", description, parameters_of::<Look>())
+                ToolSpec::new(
+                    "get_subagent_result",
+                    description,
+                    parameters_of::<ResultArguments>(),
+                )
             }
             Self::Steer => {
                 let description = "Send a sub-agent a message, which it reads in its next turn.";
-                ToolSpec::new("steer_subagent", description, parameters_of::<Steer>())
+                ToolSpec::new("steer_subagent", description, parameters_of::<SteerArguments>())
             }
         }
     }
@@ -110,11 +117,12 @@ impl Tool for Face {
                 spawn(&**roster, parse_declared_arguments(arguments)?, context).await?
             }
             Self::Result => {
-                let Look { agent_id, wait, verbose, offset } = parse_declared_arguments(arguments)?;
+                let ResultArguments { agent_id, wait, verbose, offset } =
+                    parse_declared_arguments(arguments)?;
                 Operation::Result { agent: agent_id, page: Page { verbose, offset }, wait }
             }
             Self::Steer => {
-                let Steer { agent_id, message } = parse_declared_arguments(arguments)?;
+                let SteerArguments { agent_id, message } = parse_declared_arguments(arguments)?;
                 Operation::Send { agent: agent_id, message, lane: Lane::Background }
             }
         };
@@ -124,7 +132,7 @@ impl Tool for Face {
 
 async fn spawn(
     roster: &dyn Roster,
-    given: Spawn,
+    given: SpawnArguments,
     context: &CallContext,
 ) -> Result<Operation, ToolError> {
     if let Some(agent) = given.resume {

@@ -1,6 +1,7 @@
 //! Telling from a command's output what its sandbox may have blocked.
 //!
-//! The system does not say what it refused, so this reads how common programs complain.
+//! The system does not say what it refused, so this module looks for the error messages of common
+//! programs.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -8,9 +9,10 @@ use std::sync::LazyLock;
 use posse_core::{Sandbox, text};
 use regex::Regex;
 
-/// Each list is in lower case.
-const OF_ACCESS: [&str; 4] = ["permission denied", "operation not permitted", "eacces", "eperm"];
-const OF_THE_NETWORK: [&str; 8] = [
+// The messages in these lists are in lower case.
+const ACCESS_ERRORS: [&str; 4] =
+    ["permission denied", "operation not permitted", "eacces", "eperm"];
+const NETWORK_ERRORS: [&str; 8] = [
     "eai_again",
     "could not resolve",
     "couldn't resolve",
@@ -20,9 +22,9 @@ const OF_THE_NETWORK: [&str; 8] = [
     "dns error",
     "dial tcp: lookup",
 ];
-const OF_NO_LISTENER: [&str; 3] = ["connection refused", "econnrefused", "n't connect"];
+const NO_LISTENER_ERRORS: [&str; 3] = ["connection refused", "econnrefused", "n't connect"];
 
-const WAY_OUT: &str =
+const ESCALATE_ADVICE: &str =
     "If the task needs more, call again with `escalate: true`, which asks the user.";
 const CHECKOUT_NOTE: &str = "It ran in a sandbox, where the main checkout's files cannot be read or \
     changed: use your worktree's. If one is missing there, say so; the user can provide it with the \
@@ -43,68 +45,94 @@ pub(super) struct Evidence<'a> {
     pub has_failed: bool,
 }
 
+/// What a sandbox seems to have blocked.
+struct Blocked {
+    /// The end of the sentence "It ran in a sandbox, which ...".
+    description: String,
+    /// The setting that would allow the command, if there is one.
+    setting: Option<&'static str>,
+}
+
 /// A note on what `sandbox` seems to have blocked, and on the setting that would allow it.
 pub(super) fn note(sandbox: &Sandbox, evidence: &Evidence) -> Option<String> {
     let checkout = sandbox.other_checkout.as_ref().map(|path| path.to_string_lossy());
     let names_checkout = |path: &str| evidence.streams.iter().any(|text| text.contains(path));
-    let is_refused = evidence.lines_with(&OF_ACCESS).next().is_some();
+    let is_refused = evidence.lines_with(&ACCESS_ERRORS).next().is_some();
     if is_refused && checkout.is_some_and(|path| names_checkout(&path)) {
         return Some(CHECKOUT_NOTE.to_owned());
     }
-    let (blocked, setting) = blocked_path(sandbox, evidence)
-        .or_else(|| blocked_network(sandbox, evidence))
-        .or_else(|| (is_refused && evidence.has_failed).then(unnamed))?;
-    let is_read_only = sandbox.writable.is_empty();
-    Some(match setting {
-        _ if is_read_only => format!("It ran in a read-only sandbox, which {blocked}."),
-        "" => format!("It ran in a sandbox, which {blocked}."),
-        _ => format!("It ran in a sandbox, which {blocked}. The user can set {setting}. {WAY_OUT}"),
-    })
+    let blocked = blocked_path(sandbox, evidence).or_else(|| blocked_network(sandbox, evidence));
+    let Blocked { description, setting } = match blocked {
+        Some(blocked) => blocked,
+        None if is_refused && evidence.has_failed => unknown_cause(),
+        None => return None,
+    };
+    if sandbox.writable.is_empty() {
+        return Some(format!("It ran in a read-only sandbox, which {description}."));
+    }
+    let mut note = format!("It ran in a sandbox, which {description}.");
+    if let Some(setting) = setting {
+        note += &format!(" The user can set {setting}. {ESCALATE_ADVICE}");
+    }
+    Some(note)
 }
 
-fn blocked_path(sandbox: &Sandbox, evidence: &Evidence) -> Option<(String, &'static str)> {
+fn blocked_path(sandbox: &Sandbox, evidence: &Evidence) -> Option<Blocked> {
     let is_in = |path: &str, folders: &[std::path::PathBuf]| {
         folders.iter().any(|folder| Path::new(path).starts_with(folder))
     };
-    // A line that names a path is a complaint, also where a pipe has hidden the exit code. The last
-    // path on it is the one that was refused: the first may be the program's.
-    let lines = evidence.lines_with(&OF_ACCESS);
+    // An access error that names a path counts whatever the exit code, which a pipe may have
+    // hidden. The last path on the line is the one that was refused: the first may be the
+    // program's.
+    let lines = evidence.lines_with(&ACCESS_ERRORS);
     let mut paths =
         lines.filter_map(|line| Some(PATH.captures_iter(line).last()?.get(1)?.as_str()));
     let path = paths.find(|path| !is_in(path, &sandbox.writable))?;
     let shown = text::one_line(path, 200);
-    Some(if is_in(path, &sandbox.hidden) {
-        (format!("hides {shown}"), "")
-    } else {
-        (format!("may have blocked {shown}; temporary files go in $TMPDIR"), "`sandbox.writable`")
+    if is_in(path, &sandbox.hidden) {
+        return Some(Blocked { description: format!("hides {shown}"), setting: None });
+    }
+    Some(Blocked {
+        description: format!("may have blocked {shown}; temporary files go in $TMPDIR"),
+        setting: Some("`sandbox.writable`"),
     })
 }
 
-fn blocked_network(sandbox: &Sandbox, evidence: &Evidence) -> Option<(String, &'static str)> {
+fn blocked_network(sandbox: &Sandbox, evidence: &Evidence) -> Option<Blocked> {
     if sandbox.network {
         return None;
     }
-    if let Some(complaint) = evidence.lines_with(&OF_THE_NETWORK).next() {
-        let mut texts = [complaint].into_iter().chain(evidence.streams);
+    if let Some(error_line) = evidence.lines_with(&NETWORK_ERRORS).next() {
+        let mut texts = [error_line].into_iter().chain(evidence.streams);
         let host = texts.find_map(|text| Some(HOST.captures(text)?.get(1)?.as_str()));
-        let blocked = format!("blocks {}", text::head(host.unwrap_or("the network"), 260));
-        return Some((blocked, "`sandbox.allowHosts` or `sandbox.network`"));
+        return Some(Blocked {
+            description: format!("blocks {}", text::head(host.unwrap_or("the network"), 260)),
+            setting: Some("`sandbox.allowHosts` or `sandbox.network`"),
+        });
     }
-    let found_no_listener = evidence.lines_with(&OF_NO_LISTENER).next().is_some();
-    let blocked = "reaches no server but those that your own commands started";
-    (found_no_listener && evidence.has_failed).then(|| (blocked.to_owned(), "`sandbox.network`"))
+    if evidence.has_failed && evidence.lines_with(&NO_LISTENER_ERRORS).next().is_some() {
+        return Some(Blocked {
+            description: "reaches no server but those that your own commands started".to_owned(),
+            setting: Some("`sandbox.network`"),
+        });
+    }
+    None
 }
 
-fn unnamed() -> (String, &'static str) {
-    let blocked = "may be what stopped it; `posse doctor` tells the user what it lacks here";
-    (blocked.to_owned(), "`sandbox.writable` or `sandbox.network`")
+/// Describes a refusal whose message names no path or host that the sandbox blocks.
+fn unknown_cause() -> Blocked {
+    let description = "may be what stopped it; `posse doctor` tells the user what it lacks here";
+    Blocked {
+        description: description.to_owned(),
+        setting: Some("`sandbox.writable` or `sandbox.network`"),
+    }
 }
 
 impl Evidence<'_> {
-    fn lines_with(&self, complaints: &[&str]) -> impl Iterator<Item = &str> {
+    fn lines_with(&self, messages: &[&str]) -> impl Iterator<Item = &str> {
         self.streams.iter().flat_map(|text| text.lines()).filter(move |line| {
             let line = line.to_ascii_lowercase();
-            complaints.iter().any(|complaint| line.contains(complaint))
+            messages.iter().any(|message| line.contains(message))
         })
     }
 }

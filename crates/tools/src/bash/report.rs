@@ -5,8 +5,8 @@ use posse_core::{Exit, Sandbox, ToolError, ToolOutput};
 use super::MAX_SECONDS;
 use super::blocked::{self, Evidence};
 
-/// How common programs complain that they have no terminal, in lower case.
-const TERMINAL_COMPLAINTS: [&str; 8] = [
+/// The messages with which common programs say that they have no terminal, in lower case.
+const NO_TERMINAL_ERRORS: [&str; 8] = [
     "/dev/tty",
     "not a tty",
     "no tty",
@@ -19,7 +19,7 @@ const TERMINAL_COMPLAINTS: [&str; 8] = [
 
 /// Why the tool ended a command.
 #[derive(Clone, Copy)]
-pub(super) enum Stop {
+pub(super) enum StopReason {
     Interrupted,
     TimedOut { seconds: f64 },
 }
@@ -30,7 +30,7 @@ pub(super) struct CommandReport<'a> {
     /// Whether a carriage return has hidden a part of stdout that may be data.
     pub has_hidden_text: bool,
     pub exit: Exit,
-    pub stop: Option<Stop>,
+    pub stop: Option<StopReason>,
     pub timeout_lowered: bool,
     pub sandbox: Option<&'a Sandbox>,
 }
@@ -47,19 +47,28 @@ impl CommandReport<'_> {
         if text.is_empty() {
             push_note(&mut text, "No output.");
         }
-        notes.iter().for_each(|note| push_note(&mut text, note));
+        for note in &notes {
+            push_note(&mut text, note);
+        }
         if self.stop.is_some() { Err(ToolError::new(text)) } else { Ok(text.into()) }
     }
 
     fn notes(&self) -> Vec<String> {
         let mut notes = Vec::from_iter(self.ending());
-        if self.stop.is_none() && self.exit.code != Some(0) && self.says(&TERMINAL_COMPLAINTS) {
+        if self.stop.is_none()
+            && self.exit.code != Some(0)
+            && self.output_contains_any(&NO_TERMINAL_ERRORS)
+        {
             notes
                 .push("Commands have no terminal. Use the program's non-interactive flags, or `window` if you have it.".into());
         }
         let has_failed = self.exit.code != Some(0) || !self.stderr.is_empty();
         let evidence = Evidence { streams: [&self.stderr, &self.stdout], has_failed };
-        notes.extend(self.sandbox.and_then(|sandbox| blocked::note(sandbox, &evidence)));
+        if let Some(sandbox) = self.sandbox
+            && let Some(note) = blocked::note(sandbox, &evidence)
+        {
+            notes.push(note);
+        }
         if self.has_hidden_text {
             notes.push("A carriage return hid some text. `| cat -v` shows it.".into());
         }
@@ -72,10 +81,11 @@ impl CommandReport<'_> {
         notes
     }
 
+    /// How the command ended, unless it exited with code 0.
     fn ending(&self) -> Option<String> {
         Some(match (self.stop, self.exit.code, self.exit.signal) {
-            (Some(Stop::Interrupted), ..) => "Interrupted: the command was ended.".into(),
-            (Some(Stop::TimedOut { seconds }), ..) => {
+            (Some(StopReason::Interrupted), ..) => "Interrupted: the command was ended.".into(),
+            (Some(StopReason::TimedOut { seconds }), ..) => {
                 let raise = if seconds < MAX_SECONDS { "raise `timeout`, or " } else { "" };
                 format!(
                     "Timed out after {seconds} s: the command was ended. If it needs longer, \
@@ -90,10 +100,10 @@ impl CommandReport<'_> {
     }
 
     /// Looks at stdout too, because models often add `2>&1`.
-    fn says(&self, complaints: &[&str]) -> bool {
+    fn output_contains_any(&self, messages: &[&str]) -> bool {
         [&self.stderr, &self.stdout].into_iter().any(|text| {
             let text = text.to_ascii_lowercase();
-            complaints.iter().any(|complaint| text.contains(complaint))
+            messages.iter().any(|message| text.contains(message))
         })
     }
 }

@@ -10,19 +10,20 @@ use tempfile::{NamedTempFile, TempPath};
 const MAX_FILE: u64 = 10 << 20;
 const MAX_TOTAL: u64 = 200 << 20;
 
-/// The files of one tool. The oldest make room for new ones, and the rest go when it is dropped.
+/// The files of one `bash` tool. The oldest are removed to make room for new ones, and the rest
+/// when the store is dropped.
 #[derive(Default)]
-pub(super) struct Store(Mutex<Contents>);
+pub(super) struct OutputStore(Mutex<Contents>);
 
 #[derive(Default)]
 struct Contents {
-    /// With their sizes, oldest first.
+    /// The finished files and their sizes, oldest first.
     finished: VecDeque<(TempPath, u64)>,
-    /// Counts the files that are still being written too.
+    /// The size of all files, including those that are still being written.
     bytes: u64,
 }
 
-impl Store {
+impl OutputStore {
     fn reserve(&self, bytes: u64) -> io::Result<()> {
         loop {
             let mut contents = self.contents();
@@ -34,7 +35,7 @@ impl Store {
                 return Err(io::Error::other("too many commands have long output at once"));
             };
             contents.bytes -= size;
-            // Nobody waits for the lock while the file is removed.
+            // The lock is released first, so that nobody waits while the file is removed.
             drop(contents);
             drop(oldest);
         }
@@ -46,28 +47,29 @@ impl Store {
 }
 
 /// The start of one stream, or why it could not be saved.
-pub(super) struct Saved(io::Result<Draft>);
+pub(super) struct SavedOutput(io::Result<OpenFile>);
 
-impl Saved {
-    pub fn new(store: Arc<Store>) -> Self {
-        Self(Ok(Draft { store, file: None, size: 0 }))
+impl SavedOutput {
+    pub fn new(store: Arc<OutputStore>) -> Self {
+        Self(Ok(OpenFile { store, file: None, size: 0 }))
     }
 
     pub async fn append(&mut self, bytes: Vec<u8>) {
-        if !self.0.as_ref().is_ok_and(|draft| draft.size < MAX_FILE) || bytes.is_empty() {
+        if !self.0.as_ref().is_ok_and(|open_file| open_file.size < MAX_FILE) || bytes.is_empty() {
             return;
         }
-        let draft = std::mem::replace(&mut self.0, Err(io::ErrorKind::Interrupted.into()));
-        let written = tokio::task::spawn_blocking(move || draft?.append(&bytes)).await;
+        let open_file = std::mem::replace(&mut self.0, Err(io::ErrorKind::Interrupted.into()));
+        let written = tokio::task::spawn_blocking(move || open_file?.append(&bytes)).await;
         self.0 = written.unwrap_or_else(|error| Err(error.into()));
     }
 
     /// Hands the file to the store, and says where a stream of `total` bytes can be read.
     pub fn keep(self, total: u64) -> String {
-        let kept = self.0.and_then(|mut draft| {
-            let path = draft.file.take().ok_or(io::ErrorKind::NotFound)?.into_temp_path();
-            let (name, size) = (path.display().to_string(), std::mem::take(&mut draft.size));
-            draft.store.contents().finished.push_back((path, size));
+        let kept = self.0.and_then(|mut open_file| {
+            let path = open_file.file.take().ok_or(io::ErrorKind::NotFound)?.into_temp_path();
+            let name = path.display().to_string();
+            let size = std::mem::take(&mut open_file.size);
+            open_file.store.contents().finished.push_back((path, size));
             Ok((name, size))
         });
         match kept {
@@ -79,13 +81,13 @@ impl Saved {
 }
 
 /// A file that is being written. Dropping it removes the file and frees its room.
-struct Draft {
-    store: Arc<Store>,
+struct OpenFile {
+    store: Arc<OutputStore>,
     file: Option<NamedTempFile>,
     size: u64,
 }
 
-impl Draft {
+impl OpenFile {
     fn append(mut self, bytes: &[u8]) -> io::Result<Self> {
         let bytes = &bytes[..bytes.len().min((MAX_FILE - self.size) as usize)];
         self.store.reserve(bytes.len() as u64)?;
@@ -103,7 +105,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for OpenFile {
     fn drop(&mut self) {
         self.store.contents().bytes -= self.size;
     }
@@ -115,15 +117,15 @@ mod tests {
 
     use super::*;
 
-    async fn save(store: &Arc<Store>, size: usize) -> String {
-        let mut saved = Saved::new(store.clone());
+    async fn save(store: &Arc<OutputStore>, size: usize) -> String {
+        let mut saved = SavedOutput::new(store.clone());
         saved.append(vec![b'x'; size]).await;
         saved.keep(size as u64)
     }
 
     #[tokio::test]
     async fn the_oldest_file_makes_room() {
-        let store = Arc::new(Store::default());
+        let store = Arc::new(OutputStore::default());
         store.reserve(MAX_TOTAL - 25).unwrap();
         let mut files = Vec::new();
         for _ in 0..3 {
@@ -135,9 +137,9 @@ mod tests {
 
     #[tokio::test]
     async fn unfinished_files_hold_their_room_until_they_are_dropped() {
-        let store = Arc::new(Store::default());
+        let store = Arc::new(OutputStore::default());
         store.reserve(MAX_TOTAL - 15).unwrap();
-        let mut unfinished = Saved::new(store.clone());
+        let mut unfinished = SavedOutput::new(store.clone());
         unfinished.append(vec![b'x'; 10]).await;
         assert!(save(&store, 10).await.starts_with("It could not be saved: too many commands"));
         drop(unfinished);

@@ -10,7 +10,7 @@ use similar::{Algorithm, ChangeTag};
 const CONTEXT_LINES: usize = 3;
 const MAX_DIFF_BYTES: usize = 100_000;
 const MAX_LINE_BYTES: usize = 10_000;
-/// After this long the diff is still right, but may not be the shortest.
+/// The search for the shortest diff stops after this long. The diff is then still correct.
 const TIME_LIMIT: Duration = Duration::from_millis(250);
 
 /// The change to the file called `name`. `before` is `None` for a new file.
@@ -20,19 +20,20 @@ pub(crate) fn unified(name: &str, before: Option<&[u8]>, after: &[u8]) -> String
         None => format!("--- /dev/null\n+++ b/{name}\n"),
     };
     let before = before.unwrap_or_default();
-    let (head, tail) = untouched(before, after);
+    let (head, tail) = unchanged_ends(before, after);
     let skipped = memchr_iter(b'\n', &before[..head]).count();
     let old: Vec<_> = lines(&before[head..before.len() - tail]).collect();
     let new: Vec<_> = lines(&after[head..after.len() - tail]).collect();
     let deadline = Some(Instant::now() + TIME_LIMIT);
     let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, deadline);
 
-    let (mut unshown_old, mut unshown_new) = (0, 0);
+    let mut unshown_old = 0;
+    let mut unshown_new = 0;
     for hunk in similar::group_diff_ops(steps, CONTEXT_LINES) {
         let (Some(first), Some(last)) = (hunk.first(), hunk.last()) else { continue };
         if diff.len() < MAX_DIFF_BYTES {
-            let old = span(first.old_range().start..last.old_range().end, skipped);
-            let new = span(first.new_range().start..last.new_range().end, skipped);
+            let old = hunk_range(first.old_range().start..last.old_range().end, skipped);
+            let new = hunk_range(first.new_range().start..last.new_range().end, skipped);
             let _ = writeln!(diff, "@@ -{old} +{new} @@");
         }
         for change in hunk.iter().flat_map(|step| step.iter_changes(&old, &new)) {
@@ -55,7 +56,7 @@ fn lines(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
 }
 
 /// How many bytes at the start and at the end are too far from any change to be shown.
-fn untouched(before: &[u8], after: &[u8]) -> (usize, usize) {
+fn unchanged_ends(before: &[u8], after: &[u8]) -> (usize, usize) {
     let same = |(old, new): (&[u8], &[u8])| (old == new).then_some(old.len());
     let head: usize = lines(before).zip(lines(after)).map_while(same).sum();
     let from_end = lines(&before[head..]).rev().zip(lines(&after[head..]).rev());
@@ -65,8 +66,8 @@ fn untouched(before: &[u8], after: &[u8]) -> (usize, usize) {
     (head - above, tail - below.sum::<usize>())
 }
 
-fn span(lines: Range<usize>, skipped: usize) -> String {
-    // An empty span is named by the line before it.
+fn hunk_range(lines: Range<usize>, skipped: usize) -> String {
+    // An empty range is named by the line before it.
     format!("{},{}", skipped + lines.start + usize::from(!lines.is_empty()), lines.len())
 }
 

@@ -12,7 +12,8 @@ pub(crate) struct Text<'a> {
 }
 
 impl<'a> Text<'a> {
-    /// `None` if the content could not be written back as it was. A BOM stays part of the text.
+    /// Decodes `content`, or returns `None` if it could not be written back unchanged. A BOM stays
+    /// part of the text.
     pub(crate) fn decode(content: &'a [u8]) -> Option<Self> {
         let encoding = Encoding::for_bom(content).map_or(UTF_8, |(encoding, _)| encoding);
         if encoding == UTF_8 {

@@ -17,7 +17,7 @@ pub(super) fn describe(text: &[u8], wanted: &str) -> String {
     };
     let mut quote = whole_lines(text, found);
     if quote.len() > MAX_QUOTED_BYTES {
-        quote.start += agreed_lines(&text[quote.clone()], wanted.as_bytes());
+        quote.start += equal_lines_length(&text[quote.clone()], wanted.as_bytes());
     }
     let quoted = &text[quote.start..quote.end.min(quote.start + MAX_QUOTED_BYTES)];
     let quoted = &quoted[..character_start(text, quote.start + quoted.len()) - quote.start];
@@ -37,8 +37,9 @@ pub(super) fn describe(text: &[u8], wanted: &str) -> String {
     advice
 }
 
-/// The stretch of `text` that shares the most pairs of adjacent bytes with `wanted`, white space
-/// aside, if that is at least half of them. One pass, so no file or string makes it slow.
+/// Finds the part of `text` that shares the most pairs of adjacent bytes with `wanted`, ignoring
+/// white space. Returns `None` if it shares fewer than half of the pairs. A window slides over
+/// `text` once, so no input makes this slow.
 fn find(text: &[u8], wanted: &[u8]) -> Option<Range<usize>> {
     let mut in_wanted = vec![0_u32; 1 << 16];
     let mut width = 0;
@@ -48,7 +49,10 @@ fn find(text: &[u8], wanted: &[u8]) -> Option<Range<usize>> {
     }
     let mut in_window = vec![0_u32; 1 << 16];
     let mut leaving = pairs(text);
-    let (mut shared, mut most_shared, mut start, mut best) = (0, 0, 0, 0..0);
+    let mut shared = 0;
+    let mut most_shared = 0;
+    let mut start = 0;
+    let mut best = 0..0;
     for (index, (span, pair)) in pairs(text).enumerate() {
         in_window[pair] += 1;
         shared += usize::from(in_window[pair] <= in_wanted[pair]);
@@ -60,7 +64,8 @@ fn find(text: &[u8], wanted: &[u8]) -> Option<Range<usize>> {
             start = span.end - 1;
         }
         if shared > most_shared {
-            (most_shared, best) = (shared, start..span.end);
+            most_shared = shared;
+            best = start..span.end;
         }
     }
     if most_shared * 2 < width {
@@ -70,10 +75,11 @@ fn find(text: &[u8], wanted: &[u8]) -> Option<Range<usize>> {
     Some(best.start + first.start..best.end)
 }
 
-/// Each two bytes with only white space between them, as one number, and where they are.
+/// The pairs of bytes that are adjacent if white space is ignored. Each item is the pair's place in
+/// `text`, and its two bytes as one number.
 fn pairs(text: &[u8]) -> impl Iterator<Item = (Range<usize>, usize)> {
-    let solid = || text.iter().enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace());
-    solid().zip(solid().skip(1)).map(|((start, first), (last, second))| {
+    let non_spaces = || text.iter().enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace());
+    non_spaces().zip(non_spaces().skip(1)).map(|((start, first), (last, second))| {
         (start..last + 1, usize::from(u16::from_be_bytes([*first, *second])))
     })
 }
@@ -85,10 +91,11 @@ fn whole_lines(text: &[u8], found: Range<usize>) -> Range<usize> {
     character_start(text, start)..character_start(text, end.min(found.end + MAX_MARGIN_BYTES))
 }
 
-/// The length of the lines before the first that differs, which a long quote can do without.
-fn agreed_lines(quote: &[u8], wanted: &[u8]) -> usize {
-    let agreed = quote.iter().zip(wanted).take_while(|(found, wanted)| found == wanted).count();
-    memrchr(b'\n', &quote[..agreed]).map_or(0, |at| at + 1)
+/// The length in bytes of the lines before the first difference. A long quote leaves them out.
+fn equal_lines_length(quote: &[u8], wanted: &[u8]) -> usize {
+    let equal_bytes =
+        quote.iter().zip(wanted).take_while(|(found, wanted)| found == wanted).count();
+    memrchr(b'\n', &quote[..equal_bytes]).map_or(0, |at| at + 1)
 }
 
 /// The start of the UTF-8 character at `at`, or `at` itself if there is none.

@@ -9,7 +9,7 @@ use memchr::{memchr, memchr_iter, memrchr};
 use super::{MAX_FILE_BYTES, nearest};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
-/// How many of the places that match an error names.
+/// An error names at most this many of the places that match.
 const MAX_PLACES_NAMED: usize = 8;
 
 /// What the model asked for.
@@ -22,13 +22,13 @@ pub(super) struct Replacement<'a> {
 pub(super) struct Replaced {
     pub(super) text: Vec<u8>,
     pub(super) places: usize,
-    /// Where the first place starts.
+    /// The number of the line on which the first replaced place starts.
     pub(super) line: usize,
 }
 
-/// Why a replacement does not fit a file.
+/// Why a file cannot be changed as the model asked.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Unfit {
+pub(crate) enum EditError {
     #[error("old_string and new_string are the same. Put the text that you want in new_string.")]
     Identical,
     #[error(
@@ -67,33 +67,36 @@ pub(crate) enum Unfit {
 }
 
 impl Replacement<'_> {
-    pub(super) fn apply(&self, content: &[u8]) -> Result<Replaced, Unfit> {
+    pub(super) fn apply(&self, content: &[u8]) -> Result<Replaced, EditError> {
         if self.old.len().max(self.new.len()) > MAX_FILE_BYTES {
-            return Err(Unfit::TooLarge);
+            return Err(EditError::TooLarge);
         }
         if self.old.is_empty() {
             if !content.is_empty() && content != BOM {
-                return Err(Unfit::HasContent);
+                return Err(EditError::HasContent);
             }
             let text = [content, self.new.as_bytes()].concat();
             return Ok(Replaced { text, places: 1, line: 1 });
         }
-        let (old, new) = (self.old.replace("\r\n", "\n"), self.new.replace("\r\n", "\n"));
+        let old = self.old.replace("\r\n", "\n");
+        let new = self.new.replace("\r\n", "\n");
         if old == new {
-            return Err(Unfit::OnlyLineEnds);
+            return Err(EditError::OnlyLineEnds);
         }
-        let file = Folded::new(content);
+        let file = LfText::new(content);
         let finder = Finder::new(&old);
         let Some(first) = finder.find(&file.text) else {
-            return Err(Unfit::NoMatch(nearest::describe(&file.text, &old)));
+            return Err(EditError::NoMatch(nearest::describe(&file.text, &old)));
         };
         if !self.all {
-            file.check_single(&finder, first)?;
+            file.check_unique(&finder, first)?;
         }
 
         let lines = NewLines::new(&old, &new);
         let mut text = Vec::with_capacity(content.len() + new.len());
-        let (mut copied, mut places, mut line_end) = (0, 0, None);
+        let mut copied = 0;
+        let mut places = 0;
+        let mut line_end = None;
         for start in finder.find_iter(&file.text) {
             let place = start..start + old.len();
             // One search serves all the matches on a line, however long it is.
@@ -101,12 +104,12 @@ impl Replacement<'_> {
                 let after = memchr(b'\n', &file.text[start..]);
                 line_end = Some(after.map_or(file.text.len(), |length| start + length));
             }
-            text.extend_from_slice(&content[copied..file.unfold(place.start)]);
-            copied = file.unfold(place.end);
+            text.extend_from_slice(&content[copied..file.file_position(place.start)]);
+            copied = file.file_position(place.end);
             lines.write(&file.line_ends(place, line_end.unwrap_or(start)), &mut text);
             places += 1;
             if text.len() > MAX_FILE_BYTES {
-                return Err(Unfit::TooLarge);
+                return Err(EditError::TooLarge);
             }
         }
         text.extend_from_slice(&content[copied..]);
@@ -114,44 +117,48 @@ impl Replacement<'_> {
     }
 }
 
-/// A file with each CRLF folded to LF, which is how the model saw it.
-struct Folded<'a> {
+/// A file with each CRLF turned into LF, which is how the model saw it.
+struct LfText<'a> {
     text: Cow<'a, [u8]>,
     /// The positions in `text` of the LFs that lost a CR, in order.
-    folds: Vec<usize>,
+    crlf_positions: Vec<usize>,
     last_line_end: Option<usize>,
 }
 
-impl<'a> Folded<'a> {
+impl<'a> LfText<'a> {
     fn new(content: &'a [u8]) -> Self {
-        let (mut text, mut folds, mut copied) = (Vec::new(), Vec::new(), 0);
+        let mut text = Vec::new();
+        let mut crlf_positions = Vec::new();
+        let mut copied = 0;
         for at in memmem::find_iter(content, b"\r\n") {
             text.extend_from_slice(&content[copied..at]);
-            folds.push(text.len());
+            crlf_positions.push(text.len());
             copied = at + 1;
         }
-        let text = if folds.is_empty() {
+        let text = if crlf_positions.is_empty() {
             Cow::Borrowed(content)
         } else {
             text.extend_from_slice(&content[copied..]);
             Cow::Owned(text)
         };
-        Self { last_line_end: memrchr(b'\n', &text), text, folds }
+        Self { last_line_end: memrchr(b'\n', &text), text, crlf_positions }
     }
 
-    /// The position in the file of one in `text`. It never lies between a CR and its LF.
-    fn unfold(&self, at: usize) -> usize {
-        at + self.folds.partition_point(|fold| *fold < at)
+    /// Converts a position in `text` to one in the file. The result never lies between a CR and its
+    /// LF.
+    fn file_position(&self, at: usize) -> usize {
+        at + self.crlf_positions.partition_point(|position| *position < at)
     }
 
     fn line_of(&self, at: usize) -> usize {
         memchr_iter(b'\n', &self.text[..at]).count() + 1
     }
 
-    /// The line ends in `place` as the file has them. If it holds none, the one at `line_end`, or
-    /// for an unfinished last line the one before.
+    /// The line ends in `place`, as the file has them. If `place` holds none, this gives the line
+    /// end at `line_end`, or the previous one if the file's last line has no end.
     fn line_ends(&self, place: Range<usize>, line_end: usize) -> Vec<&'static str> {
-        let original = |at| if self.folds.binary_search(&at).is_ok() { "\r\n" } else { "\n" };
+        let original =
+            |at| if self.crlf_positions.binary_search(&at).is_ok() { "\r\n" } else { "\n" };
         let inside = memchr_iter(b'\n', &self.text[place.clone()]);
         let mut ends: Vec<_> = inside.map(|at| original(place.start + at)).collect();
         if ends.is_empty() {
@@ -160,24 +167,24 @@ impl<'a> Folded<'a> {
         ends
     }
 
-    fn check_single(&self, finder: &Finder, first: usize) -> Result<(), Unfit> {
+    fn check_unique(&self, finder: &Finder, first: usize) -> Result<(), EditError> {
         if finder.find(&self.text[first + 1..]).is_none() {
             return Ok(());
         }
         let count = finder.find_iter(&self.text).count();
         if count == 1 {
-            return Err(Unfit::Overlapping(self.line_of(first)));
+            return Err(EditError::Overlapping(self.line_of(first)));
         }
         let named = finder.find_iter(&self.text).take(MAX_PLACES_NAMED);
         let mut lines: Vec<_> = named.map(|at| self.line_of(at).to_string()).collect();
         if count > MAX_PLACES_NAMED {
             lines.push("…".to_owned());
         }
-        Err(Unfit::Several { count, lines: lines.join(", ") })
+        Err(EditError::Several { count, lines: lines.join(", ") })
     }
 }
 
-/// The lines of `new_string`, each of which ends as the line does that it replaces or joins.
+/// The lines of `new_string`. Each gets the line end of the old line that it replaces or joins.
 struct NewLines<'a> {
     lines: Vec<&'a str>,
     /// How many of the last line ends belong to lines that `old_string` ends with too.
@@ -186,14 +193,16 @@ struct NewLines<'a> {
 
 impl<'a> NewLines<'a> {
     fn new(old: &str, new: &'a str) -> Self {
-        let (old, lines): (Vec<_>, Vec<_>) = (old.split('\n').collect(), new.split('\n').collect());
+        let old: Vec<_> = old.split('\n').collect();
+        let lines: Vec<_> = new.split('\n').collect();
         // The last piece of each has no line end.
         let pairs = old.iter().rev().zip(lines.iter().rev()).skip(1);
         let shared_ends = pairs.take_while(|(old, new)| old == new).count();
         Self { lines, shared_ends }
     }
 
-    /// `ends` are those of the text that is replaced; there is at least one.
+    /// Appends the lines to `text`. `ends` holds the line ends of the replaced text, and is not
+    /// empty.
     fn write(&self, ends: &[&str], text: &mut Vec<u8>) {
         let last_unshared = (ends.len() - self.shared_ends).saturating_sub(1);
         for (index, line) in self.lines.iter().enumerate() {

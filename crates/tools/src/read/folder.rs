@@ -23,22 +23,22 @@ pub(super) fn list(
             return Err(interrupted());
         }
         let entry = entry.map_err(failed)?;
-        let mark = match entry.file_type() {
+        let type_suffix = match entry.file_type() {
             Ok(kind) if kind.is_dir() => "/",
             Ok(kind) if kind.is_symlink() => "@",
             _ => "",
         };
         total += 1;
-        smallest.push((entry.file_name(), mark));
+        smallest.push((entry.file_name(), type_suffix));
         if smallest.len() > page.last_row() {
             smallest.pop();
         }
     }
-    for (name, mark) in smallest.into_sorted_vec().into_iter().skip(page.rows_before()) {
+    for (name, type_suffix) in smallest.into_sorted_vec().into_iter().skip(page.rows_before()) {
         if page.is_full() {
             break;
         }
-        page.push(|text| text.extend([&shown(name), mark]));
+        page.push(|text| text.extend([&shown(name), type_suffix]));
     }
-    page.finish(target, &Unit("entry", "entries"), Total::Exactly(total))
+    page.finish(target, &Unit { singular: "entry", plural: "entries" }, Total::Exactly(total))
 }

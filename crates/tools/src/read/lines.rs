@@ -14,14 +14,16 @@ use super::page::{Page, Total, Unit};
 use crate::files::{Target, interrupted};
 
 const MAX_LINE_BYTES: usize = 2000;
-/// A line that is read from a later column is what the caller is after, so more of it is shown.
+/// The limit for a line that is read from a later column. It is higher, because the caller asked
+/// for that very line.
 const MAX_CONTINUED_BYTES: usize = 16_000;
 /// A file is binary if a NUL is among this many bytes at its start.
 const SNIFF_BYTES: usize = 8192;
-/// How far past the page lines are still counted.
+/// Lines are counted for this many bytes after the page. Beyond that the total is a lower bound.
 const COUNT_BYTES: usize = 4 << 20;
 
-/// The first line is shown from its byte `column` on, which counts from 1.
+/// A page of numbered lines. The first line is shown from its byte `column` on, which counts from
+/// 1.
 pub(super) fn read(
     target: &Target,
     file: File,
@@ -38,7 +40,8 @@ pub(super) fn read(
         .map_err(failed)?;
     let mut lines = Lines::new(page, column);
     let mut buffer = [0; SNIFF_BYTES];
-    let (mut to_sniff, mut past_page) = (SNIFF_BYTES, 0);
+    let mut to_sniff = SNIFF_BYTES;
+    let mut past_page = 0;
     loop {
         if cancel.is_cancelled() {
             return Err(interrupted());
@@ -54,7 +57,9 @@ pub(super) fn read(
             )));
         }
         to_sniff = to_sniff.saturating_sub(length);
-        past_page += if lines.page.is_full() { length } else { 0 };
+        if lines.page.is_full() {
+            past_page += length;
+        }
         lines.feed(chunk);
         if past_page > COUNT_BYTES {
             return lines.finish(target, Total::AtLeast);
@@ -65,9 +70,11 @@ pub(super) fn read(
 /// Splits a stream into lines, and puts those that are wanted on a page.
 struct Lines {
     page: Page,
-    ended: usize,
-    /// The current line's start: one byte more than is shown, to tell where a character ends.
+    finished_lines: usize,
+    /// The start of the current line. It holds one byte more than is shown, to tell where a
+    /// character ends.
     start: Vec<u8>,
+    /// The length of the current line so far, in bytes.
     length: usize,
     /// How many bytes of the page's first line are left out. It is 0 once that line has ended.
     skipped: usize,
@@ -81,7 +88,7 @@ impl Lines {
     fn new(page: Page, column: Option<usize>) -> Self {
         Self {
             page,
-            ended: 0,
+            finished_lines: 0,
             start: Vec::new(),
             length: 0,
             skipped: column.unwrap_or(1).saturating_sub(1),
@@ -91,12 +98,12 @@ impl Lines {
         }
     }
 
-    fn most_shown(&self) -> usize {
+    fn max_shown_bytes(&self) -> usize {
         if self.skipped > 0 { MAX_CONTINUED_BYTES } else { MAX_LINE_BYTES }
     }
 
     fn wants_line(&self) -> bool {
-        self.ended >= self.page.rows_before() && !self.page.is_full()
+        self.finished_lines >= self.page.rows_before() && !self.page.is_full()
     }
 
     fn feed(&mut self, mut chunk: &[u8]) {
@@ -113,7 +120,7 @@ impl Lines {
         self.last_byte = last_byte;
         if self.wants_line() {
             let part = part.get(self.skipped.saturating_sub(self.length)..).unwrap_or_default();
-            let room = self.most_shown() + 1 - self.start.len();
+            let room = self.max_shown_bytes() + 1 - self.start.len();
             self.start.extend_from_slice(&part[..part.len().min(room)]);
         }
         self.length += part.len();
@@ -125,20 +132,22 @@ impl Lines {
             self.skipped = 0;
         }
         self.start.clear();
-        (self.ended, self.length, self.last_byte) = (self.ended + 1, 0, 0);
+        self.finished_lines += 1;
+        self.length = 0;
+        self.last_byte = 0;
     }
 
     fn show_line(&mut self) {
         let whole = self.length - usize::from(self.last_byte == b'\r');
         let length = whole.saturating_sub(self.skipped);
-        let most = self.most_shown();
-        let kept = if length > most { cut(&self.start, most) } else { length };
+        let max_bytes = self.max_shown_bytes();
+        let kept = if length > max_bytes { cut(&self.start, max_bytes) } else { length };
         // A column that the model has chosen itself may lie inside a character.
         let split = self.start[..kept].iter().take(self.skipped.min(3));
         let split = split.take_while(|byte| !starts_character(**byte)).count();
         let line = String::from_utf8_lossy(&self.start[split..kept]);
         self.saw_invalid_utf8 |= matches!(line, Cow::Owned(_));
-        let number = self.ended + 1;
+        let number = self.finished_lines + 1;
         let has_fitted = self.page.push(|text| {
             let _ = write!(text, "{number}\t");
             if self.skipped > 0 {
@@ -158,7 +167,11 @@ impl Lines {
         if self.length > 0 {
             self.end_line();
         }
-        let mut text = self.page.finish(target, &Unit("line", "lines"), total(self.ended))?;
+        let mut text = self.page.finish(
+            target,
+            &Unit { singular: "line", plural: "lines" },
+            total(self.finished_lines),
+        )?;
         if let Some((line, column)) = self.first_cut {
             let _ = write!(text, "\n[Line {line} goes on with offset {line} and column {column}.]");
         }
@@ -170,8 +183,8 @@ impl Lines {
 }
 
 /// Where to cut an overlong line, so that no character is split.
-fn cut(line: &[u8], most: usize) -> usize {
-    (most - 3..=most).rfind(|at| starts_character(line[*at])).unwrap_or(most)
+fn cut(line: &[u8], max_bytes: usize) -> usize {
+    (max_bytes - 3..=max_bytes).rfind(|at| starts_character(line[*at])).unwrap_or(max_bytes)
 }
 
 #[cfg(test)]

@@ -18,12 +18,15 @@ pub(super) struct Page {
     rows: usize,
 }
 
-/// What the rows are called, for one and for several.
-pub(super) struct Unit(pub(super) &'static str, pub(super) &'static str);
+/// What the rows are called in messages.
+pub(super) struct Unit {
+    pub singular: &'static str,
+    pub plural: &'static str,
+}
 
 impl Unit {
     fn name(&self, count: usize) -> &str {
-        if count == 1 { self.0 } else { self.1 }
+        if count == 1 { self.singular } else { self.plural }
     }
 }
 
@@ -35,7 +38,8 @@ pub(super) enum Total {
 }
 
 impl Page {
-    /// Zero counts as absent: models that fill in every field send it for "no preference".
+    /// An `offset` or `limit` of 0 counts as absent, because models that fill in every field send 0
+    /// for "no preference".
     pub(super) fn new(offset: Option<usize>, limit: Option<usize>) -> Self {
         let limit = limit.filter(|limit| *limit > 0).map_or(MAX_ROWS, |limit| limit.min(MAX_ROWS));
         Self { text: String::new(), first: offset.unwrap_or(1).max(1), limit, rows: 0 }
@@ -91,13 +95,13 @@ impl Page {
             )));
         }
         let next = self.first + self.rows;
-        match count + 1 - next {
-            0 => _ = self.text.pop(),
-            more => {
-                let unit = unit.name(more);
-                let _ =
-                    write!(self.text, "[{at_least}{more} more {unit}: go on with offset {next}.]");
-            }
+        let more = count + 1 - next;
+        if more == 0 {
+            // The last row needs no line end.
+            self.text.pop();
+        } else {
+            let unit = unit.name(more);
+            let _ = write!(self.text, "[{at_least}{more} more {unit}: go on with offset {next}.]");
         }
         Ok(self.text)
     }

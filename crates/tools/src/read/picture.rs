@@ -14,7 +14,7 @@ use posse_core::{Image, ToolError, ToolOutput};
 
 use crate::files::Target;
 
-/// Anthropic's limit on a side, in a request that has many images.
+/// Anthropic's limit on an image's width and height, in a request that has many images.
 const MAX_SIDE: u32 = 2000;
 const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_DECODED_BYTES: u64 = 256 << 20;
@@ -46,13 +46,20 @@ pub(super) fn read(
     Ok(output)
 }
 
-/// Checks the PNG, JPEG, GIF or WebP in `bytes`, and scales it for a model. It may take a while.
+/// Checks the PNG, JPEG, GIF or WebP in `bytes`, and scales it for a model. This may block the
+/// thread for a while.
+///
+/// # Errors
+///
+/// Fails if `bytes` is not a valid image in one of these formats, or if its pixels would take over
+/// 256 MiB.
 pub fn fit_image(bytes: &[u8]) -> Result<Image, ToolError> {
     let fitted = image::guess_format(bytes).and_then(|format| fit(bytes, format));
-    Ok(fitted.map_err(ToolError::new)?.0)
+    let (image, _size) = fitted.map_err(ToolError::new)?;
+    Ok(image)
 }
 
-/// Also puts its size into words.
+/// Returns the image as a model gets it, and a description of its size.
 fn fit(bytes: &[u8], format: ImageFormat) -> ImageResult<(Image, String)> {
     let mut picture = decode(bytes, format)?;
     let mut size = format!("{} by {}", picture.width(), picture.height());
@@ -75,7 +82,8 @@ fn decode(bytes: &[u8], format: ImageFormat) -> ImageResult<DynamicImage> {
 }
 
 fn encode(picture: &DynamicImage, source: ImageFormat) -> ImageResult<Image> {
-    let (picture, mut bytes) = (picture.to_rgba8(), Vec::new());
+    let picture = picture.to_rgba8();
+    let mut bytes = Vec::new();
     if source != ImageFormat::Jpeg {
         picture.write_to(&mut Cursor::new(&mut bytes), ImageFormat::Png)?;
         if bytes.len() <= MAX_PNG_BYTES {
@@ -83,8 +91,9 @@ fn encode(picture: &DynamicImage, source: ImageFormat) -> ImageResult<Image> {
         }
         bytes.clear();
     }
-    let mut paper = RgbaImage::from_pixel(picture.width(), picture.height(), Rgba([255; 4]));
-    image::imageops::overlay(&mut paper, &picture, 0, 0);
-    JpegEncoder::new_with_quality(&mut bytes, 80).encode_image(&paper)?;
+    // JPEG has no transparency, so the picture is drawn on white.
+    let mut background = RgbaImage::from_pixel(picture.width(), picture.height(), Rgba([255; 4]));
+    image::imageops::overlay(&mut background, &picture, 0, 0);
+    JpegEncoder::new_with_quality(&mut bytes, 80).encode_image(&background)?;
     Ok(Image::new("image/jpeg", BASE64_STANDARD.encode(bytes)))
 }

@@ -1,3 +1,5 @@
+//! The `find` tool.
+
 use posse_core::{
     CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait, parameters_of,
     parse_declared_arguments,
@@ -6,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Glob, Rows, Search, mark};
+use super::{Glob, RowKind, Rows, Search, type_suffix};
 use crate::files::Files;
 
 const DESCRIPTION: &str =
@@ -51,11 +53,12 @@ impl Tool for Find {
         let glob = Glob::new(&pattern)?;
         Search::prepare("find", &self.0, path, context, move |search| {
             let mut rows = Rows::new(limit, 1000);
-            for entry in
-                search.walk(None).skip(1).filter(|entry| glob.matches(entry.path(), search))
-            {
-                let mark = mark(&entry);
-                if !rows.push(&format!("{}{mark}", search.root.reaching(entry.into_path())), true) {
+            // The first entry is the root itself.
+            let entries = search.walk(None).skip(1);
+            for entry in entries.filter(|entry| glob.matches(entry.path(), search)) {
+                let suffix = type_suffix(&entry);
+                let path = search.root.descendant(entry.into_path());
+                if !rows.push(&format!("{path}{suffix}"), RowKind::Match) {
                     break;
                 }
             }

@@ -1,3 +1,5 @@
+//! The `grep` tool.
+
 use std::io;
 
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
@@ -10,15 +12,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Glob, Rows, Search};
+use super::{Glob, RowKind, Rows, Search};
 use crate::files::{Files, Found, Target};
 
 const DESCRIPTION: &str =
     "Search files for a regular expression. Gives path:line:text. Obeys .gitignore.";
-const MAX_CONTEXT: usize = 50;
-const MAX_SHOWN_LINE: usize = 500;
-/// A file with a longer line is given up.
-const MAX_LINE: usize = 16 << 20;
+const MAX_CONTEXT_LINES: usize = 50;
+const MAX_SHOWN_LINE_BYTES: usize = 500;
+/// The search of a file fails at a line that is longer than this.
+const MAX_LINE_BYTES: usize = 16 << 20;
 
 /// The `grep` tool: the lines that match a regular expression.
 #[derive(Clone, Debug)]
@@ -83,32 +85,38 @@ fn matcher(given: &Arguments) -> Result<RegexMatcher, ToolError> {
 }
 
 fn grep(search: &Search, given: &Arguments) -> Result<String, ToolError> {
-    let (matcher, glob) = (matcher(given)?, given.glob.as_deref().map(Glob::new).transpose()?);
-    let around = given.context.min(MAX_CONTEXT);
+    let matcher = matcher(given)?;
+    let glob = given.glob.as_deref().map(Glob::new).transpose()?;
+    let around = given.context.min(MAX_CONTEXT_LINES);
     let mut searcher = SearcherBuilder::new()
         .binary_detection(BinaryDetection::quit(0))
-        .heap_limit(Some(MAX_LINE))
+        .heap_limit(Some(MAX_LINE_BYTES))
         .before_context(around)
         .after_context(around)
         .build();
-    let (mut rows, mut unread) = (Rows::new(given.limit, 100), Vec::new());
+    let mut rows = Rows::new(given.limit, 100);
+    let mut unsearched = Vec::new();
     let files =
         search.walk(None).filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
     for entry in
         files.filter(|entry| glob.as_ref().is_none_or(|glob| glob.matches(entry.path(), search)))
     {
-        let target = search.root.reaching(entry.into_path());
+        let target = search.root.descendant(entry.into_path());
         let lines = Lines { target: &target, rows: &mut rows };
-        match search.files.open(&target) {
-            Ok(Found::File(file, _)) if searcher.search_file(&matcher, &file, lines).is_ok() => {}
-            _ => unread.push(target.to_string()),
+        let was_searched = match search.files.open(&target) {
+            Ok(Found::File(file, _)) => searcher.search_file(&matcher, &file, lines).is_ok(),
+            _ => false,
+        };
+        if !was_searched {
+            unsearched.push(target.to_string());
         }
         if rows.overflowed {
             break;
         }
     }
     let found = rows.finish("No line matches.");
-    let (count, names) = (unread.len(), text::one_line(&unread.join(", "), 200));
+    let count = unsearched.len();
+    let names = text::one_line(&unsearched.join(", "), 200);
     Ok(match count {
         0 => found,
         _ => format!(
@@ -117,21 +125,24 @@ fn grep(search: &Search, given: &Arguments) -> Result<String, ToolError> {
     })
 }
 
+/// Turns the lines that the searcher finds in one file into rows.
 struct Lines<'a> {
     target: &'a Target,
     rows: &'a mut Rows,
 }
 
 impl Lines<'_> {
-    fn push(&mut self, number: Option<u64>, mark: char, line: &[u8]) -> bool {
+    fn push(&mut self, number: Option<u64>, kind: RowKind, line: &[u8]) -> bool {
         let line = String::from_utf8_lossy(line.trim_ascii_end());
-        let (target, number, shown) =
-            (self.target, number.unwrap_or(0), text::head(&line, MAX_SHOWN_LINE));
+        let target = self.target;
+        let number = number.unwrap_or(0);
+        let separator = if kind == RowKind::Match { ':' } else { '-' };
+        let shown = text::head(&line, MAX_SHOWN_LINE_BYTES);
         let rest = match line.len() - shown.len() {
             0 => String::new(),
             missing => format!(" [{missing} more bytes]"),
         };
-        self.rows.push(&format!("{target}{mark}{number}{mark}{shown}{rest}"), mark == ':')
+        self.rows.push(&format!("{target}{separator}{number}{separator}{shown}{rest}"), kind)
     }
 }
 
@@ -139,10 +150,10 @@ impl Sink for Lines<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
-        Ok(self.push(found.line_number(), ':', found.bytes()))
+        Ok(self.push(found.line_number(), RowKind::Match, found.bytes()))
     }
 
     fn context(&mut self, _: &Searcher, near: &SinkContext<'_>) -> io::Result<bool> {
-        Ok(self.push(near.line_number(), '-', near.bytes()))
+        Ok(self.push(near.line_number(), RowKind::Context, near.bytes()))
     }
 }

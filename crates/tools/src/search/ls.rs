@@ -1,3 +1,5 @@
+//! The `ls` tool.
+
 use posse_core::{
     CallContext, Overlap, Prepared, Tool, ToolError, ToolSpec, async_trait, parameters_of,
     parse_declared_arguments,
@@ -6,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Rows, Search, mark};
+use super::{RowKind, Rows, Search, type_suffix};
 use crate::files::{Files, shown};
 
 const DESCRIPTION: &str =
@@ -49,10 +51,13 @@ impl Tool for Ls {
         let Arguments { path, limit } = parse_declared_arguments(arguments)?;
         Search::prepare("ls", &self.0, path, context, move |search| {
             let mut rows = Rows::new(limit, 500);
-            for entry in
-                search.walk(Some(1)).filter(|entry| entry.depth() > 0 || mark(entry) != "/")
-            {
-                if !rows.push(&(shown(entry.file_name()) + mark(&entry)), true) {
+            for entry in search.walk(Some(1)) {
+                let suffix = type_suffix(&entry);
+                // The root is listed only if it is not a folder.
+                if entry.depth() == 0 && suffix == "/" {
+                    continue;
+                }
+                if !rows.push(&(shown(entry.file_name()) + suffix), RowKind::Match) {
                     break;
                 }
             }

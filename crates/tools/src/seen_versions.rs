@@ -9,15 +9,16 @@ use std::path::Path;
 use parking_lot::Mutex;
 use posse_core::AgentId;
 
-/// Both sides are kept as hashes, so that a long session costs 16 bytes a reading.
+/// Maps an agent and a path to the version that the agent last saw. Keys and values are hashes, so
+/// that an entry costs only 16 bytes in a long session.
 #[derive(Debug, Default)]
-pub(crate) struct Readings {
+pub(crate) struct SeenVersions {
     versions: Mutex<HashMap<u64, u64>>,
     hasher: RandomState,
 }
 
-impl Readings {
-    pub fn note(&self, agent: AgentId, path: &Path, file: &Metadata) {
+impl SeenVersions {
+    pub fn record(&self, agent: AgentId, path: &Path, file: &Metadata) {
         let mut versions = self.versions.lock();
         versions.insert(self.hasher.hash_one((agent, path)), self.version(file));
     }
