@@ -6,50 +6,60 @@ use posse_core::text;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+/// Which sequences a program has asked its terminal to send for the cursor keys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CursorMode {
+    Normal,
+    Application,
+}
+
 /// How a terminal sends a key.
 #[derive(Clone, Copy)]
-enum Code {
+enum TerminalCode {
     Plain(&'static str),
-    /// It ends in this letter, and its start depends on the terminal's mode.
+    /// A sequence that ends in this letter. Its start depends on the terminal's cursor mode.
     Cursor(char),
+    /// A sequence that ends in this letter, in every mode.
     Function(char),
+    /// A sequence that ends in this number and `~`.
     Tilde(u8),
 }
 
-/// A key's name in a browser, another name, its number there, and its code.
-type Named = (&'static str, &'static str, u32, Code);
+/// A key's name in a browser, a second name for it (or ""), its key code in a browser, and how a
+/// terminal sends it.
+type Named = (&'static str, &'static str, u32, TerminalCode);
 
 const NAMED: &[Named] = &[
-    ("Enter", "Return", 13, Code::Plain("\r")),
-    ("Tab", "", 9, Code::Plain("\t")),
-    ("Escape", "Esc", 27, Code::Plain("\x1b")),
-    ("Backspace", "", 8, Code::Plain("\x7f")),
-    ("ArrowUp", "Up", 38, Code::Cursor('A')),
-    ("ArrowDown", "Down", 40, Code::Cursor('B')),
-    ("ArrowRight", "Right", 39, Code::Cursor('C')),
-    ("ArrowLeft", "Left", 37, Code::Cursor('D')),
-    ("Home", "", 36, Code::Cursor('H')),
-    ("End", "", 35, Code::Cursor('F')),
-    ("Insert", "Ins", 45, Code::Tilde(2)),
-    ("Delete", "Del", 46, Code::Tilde(3)),
-    ("PageUp", "PgUp", 33, Code::Tilde(5)),
-    ("PageDown", "PgDn", 34, Code::Tilde(6)),
-    ("F1", "", 112, Code::Function('P')),
-    ("F2", "", 113, Code::Function('Q')),
-    ("F3", "", 114, Code::Function('R')),
-    ("F4", "", 115, Code::Function('S')),
-    ("F5", "", 116, Code::Tilde(15)),
-    ("F6", "", 117, Code::Tilde(17)),
-    ("F7", "", 118, Code::Tilde(18)),
-    ("F8", "", 119, Code::Tilde(19)),
-    ("F9", "", 120, Code::Tilde(20)),
-    ("F10", "", 121, Code::Tilde(21)),
-    ("F11", "", 122, Code::Tilde(23)),
-    ("F12", "", 123, Code::Tilde(24)),
+    ("Enter", "Return", 13, TerminalCode::Plain("\r")),
+    ("Tab", "", 9, TerminalCode::Plain("\t")),
+    ("Escape", "Esc", 27, TerminalCode::Plain("\x1b")),
+    ("Backspace", "", 8, TerminalCode::Plain("\x7f")),
+    ("ArrowUp", "Up", 38, TerminalCode::Cursor('A')),
+    ("ArrowDown", "Down", 40, TerminalCode::Cursor('B')),
+    ("ArrowRight", "Right", 39, TerminalCode::Cursor('C')),
+    ("ArrowLeft", "Left", 37, TerminalCode::Cursor('D')),
+    ("Home", "", 36, TerminalCode::Cursor('H')),
+    ("End", "", 35, TerminalCode::Cursor('F')),
+    ("Insert", "Ins", 45, TerminalCode::Tilde(2)),
+    ("Delete", "Del", 46, TerminalCode::Tilde(3)),
+    ("PageUp", "PgUp", 33, TerminalCode::Tilde(5)),
+    ("PageDown", "PgDn", 34, TerminalCode::Tilde(6)),
+    ("F1", "", 112, TerminalCode::Function('P')),
+    ("F2", "", 113, TerminalCode::Function('Q')),
+    ("F3", "", 114, TerminalCode::Function('R')),
+    ("F4", "", 115, TerminalCode::Function('S')),
+    ("F5", "", 116, TerminalCode::Tilde(15)),
+    ("F6", "", 117, TerminalCode::Tilde(17)),
+    ("F7", "", 118, TerminalCode::Tilde(18)),
+    ("F8", "", 119, TerminalCode::Tilde(19)),
+    ("F9", "", 120, TerminalCode::Tilde(20)),
+    ("F10", "", 121, TerminalCode::Tilde(21)),
+    ("F11", "", 122, TerminalCode::Tilde(23)),
+    ("F12", "", 123, TerminalCode::Tilde(24)),
 ];
 
 #[derive(Clone, Copy)]
-enum Face {
+enum KeyKind {
     Named(&'static Named),
     Character(char),
 }
@@ -58,7 +68,7 @@ enum Face {
 #[serde(try_from = "String")]
 pub(crate) struct Key {
     written: String,
-    face: Face,
+    kind: KeyKind,
     ctrl: bool,
     alt: bool,
     shift: bool,
@@ -69,7 +79,10 @@ impl TryFrom<String> for Key {
     type Error = String;
 
     fn try_from(written: String) -> Result<Self, String> {
-        let [mut ctrl, mut alt, mut shift, mut meta] = [false; 4];
+        let mut ctrl = false;
+        let mut alt = false;
+        let mut shift = false;
+        let mut meta = false;
         let mut name = &*written;
         while let Some((modifier, rest)) =
             name.split_once(['-', '+']).filter(|(_, rest)| !rest.is_empty())
@@ -83,11 +96,12 @@ impl TryFrom<String> for Key {
             }
             name = rest;
         }
-        let is_it = |other: &str| !name.is_empty() && name.eq_ignore_ascii_case(other);
-        let face = match (NAMED.iter().find(|key| is_it(key.0) || is_it(key.1)), name.parse()) {
-            (Some(named), _) => Face::Named(named),
-            (None, _) if is_it("Space") => Face::Character(' '),
-            (None, Ok(character)) if !char::is_control(character) => Face::Character(character),
+        let has_name = |other: &str| !name.is_empty() && name.eq_ignore_ascii_case(other);
+        let kind = match (NAMED.iter().find(|key| has_name(key.0) || has_name(key.1)), name.parse())
+        {
+            (Some(named), _) => KeyKind::Named(named),
+            (None, _) if has_name("Space") => KeyKind::Character(' '),
+            (None, Ok(character)) if !char::is_control(character) => KeyKind::Character(character),
             _ => {
                 return Err(format!(
                     "`{}` is no key. Use one character, or a name such as Enter, Escape, Tab, Space, Up, PageDown, F5 or Ctrl-C; text goes in `input`",
@@ -95,7 +109,7 @@ impl TryFrom<String> for Key {
                 ));
             }
         };
-        Ok(Self { written, face, ctrl, alt, shift, meta })
+        Ok(Self { written, kind, ctrl, alt, shift, meta })
     }
 }
 
@@ -106,57 +120,63 @@ impl fmt::Display for Key {
 }
 
 impl Key {
-    /// The character that it types, if it is an ordinary one.
+    /// The character that the key types, if it is an ordinary key.
     fn character(&self) -> Option<char> {
-        match self.face {
+        match self.kind {
             _ if self.ctrl || self.alt || self.meta => None,
-            Face::Character(character) if self.shift => Some(character.to_ascii_uppercase()),
-            Face::Character(character) => Some(character),
-            Face::Named(_) => None,
+            KeyKind::Character(character) if self.shift => Some(character.to_ascii_uppercase()),
+            KeyKind::Character(character) => Some(character),
+            KeyKind::Named(_) => None,
         }
     }
 
-    /// What xterm sends for it.
-    pub fn for_terminal(&self, has_application_cursor: bool) -> String {
+    /// What xterm sends for the key.
+    pub fn for_terminal(&self, cursor_mode: CursorMode) -> String {
         let alt = self.alt || self.meta;
-        let held = 1 + u8::from(self.shift) + 2 * u8::from(alt) + 4 * u8::from(self.ctrl);
-        let plain = match self.face {
-            Face::Named(("Tab", ..)) if self.shift => return "\x1b[Z".to_owned(),
-            Face::Named(&(.., code)) => match code {
-                Code::Plain(bytes) => bytes.to_owned(),
-                Code::Cursor(letter) | Code::Function(letter) if held > 1 => {
-                    return format!("\x1b[1;{held}{letter}");
+        let modifiers = 1 + u8::from(self.shift) + 2 * u8::from(alt) + 4 * u8::from(self.ctrl);
+        let plain = match self.kind {
+            KeyKind::Named(("Tab", ..)) if self.shift => return "\x1b[Z".to_owned(),
+            KeyKind::Named(&(.., code)) => match code {
+                TerminalCode::Plain(bytes) => bytes.to_owned(),
+                TerminalCode::Cursor(letter) | TerminalCode::Function(letter) if modifiers > 1 => {
+                    return format!("\x1b[1;{modifiers}{letter}");
                 }
-                Code::Cursor(letter) if !has_application_cursor => return format!("\x1b[{letter}"),
-                Code::Cursor(letter) | Code::Function(letter) => return format!("\x1bO{letter}"),
-                Code::Tilde(number) if held > 1 => return format!("\x1b[{number};{held}~"),
-                Code::Tilde(number) => return format!("\x1b[{number}~"),
+                TerminalCode::Cursor(letter) if cursor_mode == CursorMode::Normal => {
+                    return format!("\x1b[{letter}");
+                }
+                TerminalCode::Cursor(letter) | TerminalCode::Function(letter) => {
+                    return format!("\x1bO{letter}");
+                }
+                TerminalCode::Tilde(number) if modifiers > 1 => {
+                    return format!("\x1b[{number};{modifiers}~");
+                }
+                TerminalCode::Tilde(number) => return format!("\x1b[{number}~"),
             },
-            Face::Character(key @ (' ' | '@'..='~')) if self.ctrl => {
+            KeyKind::Character(key @ (' ' | '@'..='~')) if self.ctrl => {
                 char::from(key as u8 & 0x1f).into()
             }
-            Face::Character(key) if self.shift => key.to_ascii_uppercase().into(),
-            Face::Character(key) => key.into(),
+            KeyKind::Character(key) if self.shift => key.to_ascii_uppercase().into(),
+            KeyKind::Character(key) => key.into(),
         };
         if alt { format!("\x1b{plain}") } else { plain }
     }
 
-    /// The parameters of `Input.dispatchKeyEvent`, but for its type.
+    /// The parameters of `Input.dispatchKeyEvent`, without `type`.
     pub fn for_browser(&self) -> Value {
-        let (key, code, number) = match self.face {
-            Face::Named(&(name, _, number, _)) => (name.to_owned(), name.to_owned(), number),
-            Face::Character(face) => {
-                let upper = face.to_ascii_uppercase();
+        let (key, code, number) = match self.kind {
+            KeyKind::Named(&(name, _, number, _)) => (name.to_owned(), name.to_owned(), number),
+            KeyKind::Character(character) => {
+                let upper = character.to_ascii_uppercase();
                 let (code, number) = match upper {
                     'A'..='Z' => (format!("Key{upper}"), upper.into()),
                     '0'..='9' => (format!("Digit{upper}"), upper.into()),
                     ' ' => ("Space".to_owned(), upper.into()),
                     _ => (String::new(), 0),
                 };
-                (self.character().unwrap_or(face.to_ascii_lowercase()).into(), code, number)
+                (self.character().unwrap_or(character.to_ascii_lowercase()).into(), code, number)
             }
         };
-        let text = self.character().or((key == "Enter").then_some('\r')).map(String::from);
+        let text = if key == "Enter" { Some('\r') } else { self.character() }.map(String::from);
         let modifiers = u8::from(self.alt)
             + 2 * u8::from(self.ctrl)
             + 4 * u8::from(self.meta)
@@ -189,11 +209,11 @@ mod tests {
             ("é", "é"),
             ("Ctrl-[", "\x1b"),
         ] {
-            assert_eq!(sent(name, false).unwrap(), bytes, "{name}");
+            assert_eq!(sent(name, CursorMode::Normal).unwrap(), bytes, "{name}");
         }
-        assert_eq!(sent("Up", true).unwrap(), "\x1bOA");
+        assert_eq!(sent("Up", CursorMode::Application).unwrap(), "\x1bOA");
         for name in ["", "hello", "Ctrl-", "Hyper-x", "\n"] {
-            assert!(sent(name, false).unwrap_err().contains("is no key"), "{name:?}");
+            assert!(sent(name, CursorMode::Normal).unwrap_err().contains("is no key"), "{name:?}");
         }
     }
 }

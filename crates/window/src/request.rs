@@ -12,16 +12,17 @@ use crate::browser::address;
 use crate::keys::Key;
 
 const DEFAULT_WAIT_MS: u64 = 15_000;
-const LONGEST_WAIT_MS: u64 = 600_000;
+const MAX_WAIT_MS: u64 = 600_000;
 const MAX_INPUT_BYTES: usize = 256 << 10;
 const MAX_KEYS: usize = 200;
 
-/// Models that fill in every field send 0, and empty lists and maps, for what they do not mean.
+/// The arguments of a call. A 0, an empty list and an empty map count as absent, because models
+/// that fill in every field send them for parameters that they do not mean.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Request {
     #[schemars(with = "String", description = "\"new\", or a number to switch to")]
-    pub tab: Choice,
+    pub tab: TabChoice,
     pub close_tab: u32,
     #[schemars(description = "All tabs")]
     pub close: bool,
@@ -40,7 +41,7 @@ pub(crate) struct Request {
     pub read: bool,
     #[schemars(with = "Option<String>", description = "WIDTHxHEIGHT")]
     pub size: Option<Size>,
-    #[serde(deserialize_with = "url")]
+    #[serde(deserialize_with = "deserialize_url")]
     #[schemars(with = "Option<String>")]
     pub url: Option<Url>,
     #[schemars(description = "A control's number")]
@@ -49,7 +50,7 @@ pub(crate) struct Request {
     pub fill: Map<String, Value>,
     #[schemars(description = "JavaScript; gives its last value")]
     pub script: Option<String>,
-    pub go: Option<Go>,
+    pub go: Option<HistoryAction>,
     #[schemars(description = "A small errand for a cheap model to do on the page")]
     pub goal: Option<String>,
     #[schemars(description = "All that it may type")]
@@ -61,7 +62,7 @@ pub(crate) struct Request {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Value")]
-pub(crate) enum Choice {
+pub(crate) enum TabChoice {
     #[default]
     Current,
     New,
@@ -70,13 +71,13 @@ pub(crate) enum Choice {
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Go {
+pub(crate) enum HistoryAction {
     Back,
     Forward,
     History,
 }
 
-/// In pixels, or on a terminal in cells.
+/// A tab's size: in pixels for a page, and in cells for a terminal.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Size {
@@ -87,12 +88,15 @@ pub(crate) struct Size {
 impl Request {
     pub fn parse(arguments: Value) -> Result<Self, ToolError> {
         let request: Self = parse_declared_arguments(arguments)?;
-        let types = request.input.is_some() || !request.keys.is_empty();
-        let fault = if request.command.is_some() && (types || request.is_for_a_page()) {
+        let has_typing = request.input.is_some() || !request.keys.is_empty();
+        let problem = if request.command.is_some() && (has_typing || request.needs_browser()) {
             "`command` only starts a program. Type into it, or open a page, in the next call."
         } else if request.closes() && request.has_effect() {
             "Close tabs in a call that does nothing else."
-        } else if request.tab == Choice::New && request.command.is_none() && request.url.is_none() {
+        } else if request.tab == TabChoice::New
+            && request.command.is_none()
+            && request.url.is_none()
+        {
             "A new tab needs `command` or `url`."
         } else if request.input.as_ref().is_some_and(|input| input.len() > MAX_INPUT_BYTES)
             || request.keys.len() > MAX_KEYS
@@ -101,45 +105,45 @@ impl Request {
         } else {
             return Ok(request);
         };
-        Err(ToolError::new(fault))
+        Err(ToolError::new(problem))
     }
 
     pub fn closes(&self) -> bool {
         self.close || self.close_tab > 0
     }
 
-    /// Whether it asks for what only a browser tab can do.
-    pub fn is_for_a_page(&self) -> bool {
-        let texts = [&self.script, &self.goal];
+    /// Whether the call asks for something that only a browser tab can do.
+    pub fn needs_browser(&self) -> bool {
         self.url.is_some()
             || self.go.is_some()
             || self.click > 0
             || !self.fill.is_empty()
-            || texts.iter().any(|text| text.is_some())
+            || self.script.is_some()
+            || self.goal.is_some()
     }
 
-    /// Whether anything reaches a program or a page.
+    /// Whether the call sends anything to a program or a page, and does not only look.
     pub fn has_effect(&self) -> bool {
         self.command.is_some()
             || self.input.is_some()
             || !self.keys.is_empty()
-            || self.is_for_a_page()
+            || self.needs_browser()
     }
 
     pub fn timeout(&self) -> Duration {
         Duration::from_millis(if self.timeout_ms == 0 {
             DEFAULT_WAIT_MS
         } else {
-            self.timeout_ms.min(LONGEST_WAIT_MS)
+            self.timeout_ms.min(MAX_WAIT_MS)
         })
     }
 }
 
-fn url<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Url>, D::Error> {
+fn deserialize_url<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Url>, D::Error> {
     address::parse(&String::deserialize(value)?).map(Some).map_err(serde::de::Error::custom)
 }
 
-impl TryFrom<Value> for Choice {
+impl TryFrom<Value> for TabChoice {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {

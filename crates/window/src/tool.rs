@@ -10,20 +10,33 @@ use posse_core::{
 use serde_json::{Map, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::request::{Choice, Request};
+use crate::browser::{self, MAX_BROWSER_TABS};
+use crate::request::{Request, TabChoice};
 use crate::spec::TabKinds;
 use crate::tabs::{Tab, TabContext, Tabs};
-use crate::terminal::Terminal;
-use crate::{MAX_BROWSER_TABS, MAX_TERMINAL_TABS, Window, browser, spec};
+use crate::terminal::{MAX_TERMINAL_TABS, Terminal};
+use crate::{Window, spec};
 
-pub(crate) struct WindowTool {
-    pub window: Arc<Window>,
-    pub has_terminals: bool,
+struct WindowTool {
+    window: Arc<Window>,
+    has_terminals: bool,
 }
 
-/// It is fixed before the gate is asked, so that a call reaches only the tab that was approved.
+impl Window {
+    /// The `window` tool. `has_terminals` says whether its agent may run commands. Returns `None`
+    /// if the tool could open neither a terminal nor a page.
+    pub fn tool(self: &Arc<Self>, has_terminals: bool) -> Option<Arc<dyn Tool>> {
+        if !has_terminals && self.options.browser.is_none() {
+            return None;
+        }
+        Some(Arc::new(WindowTool { window: self.clone(), has_terminals }))
+    }
+}
+
+/// What a call acts on. The target is chosen before the gate is asked, so that the call reaches
+/// only the tab that was approved.
 enum Target {
-    List,
+    CloseTabs,
     Tab(u32),
     NewTerminal(String),
     NewPage { localhost_proxy: Option<SocketAddr> },
@@ -58,12 +71,13 @@ impl Tool for WindowTool {
         let request = Request::parse(arguments)?;
         let tabs = self.window.all_tabs().entry(context.agent).or_default().clone();
         let (target, action) =
-            self.aim(&request, &*tabs.lock().await, context).map_err(ToolError::new)?;
-        let (window, context) = (self.window.clone(), context.clone());
+            self.choose_target(&request, &*tabs.lock().await, context).map_err(ToolError::new)?;
+        let window = self.window.clone();
+        let context = context.clone();
         Ok(Prepared::new(action, move |permit| async move {
             let work = async {
                 let mut tabs = tabs.lock().await;
-                tabs.sweep();
+                tabs.refresh();
                 let outcome = run(&window, &mut tabs, target, &request, &context, &permit).await;
                 tabs.report(outcome)
             };
@@ -75,41 +89,44 @@ impl Tool for WindowTool {
 }
 
 impl WindowTool {
-    fn aim(
+    fn choose_target(
         &self,
         request: &Request,
         tabs: &Tabs,
         context: &CallContext,
     ) -> Result<(Target, Action), String> {
-        let number = if let Choice::Number(number) = request.tab { number } else { tabs.current };
-        let tab = tabs.get(number).filter(|_| request.tab != Choice::New);
+        let number =
+            if let TabChoice::Number(number) = request.tab { number } else { tabs.current };
+        let tab = tabs.get(number).filter(|_| request.tab != TabChoice::New);
         if let Some(line) = &request.command {
             if !self.has_terminals {
                 return Err("You cannot run commands.".to_owned());
             }
-            let (workdir, escalate) = (context.workspace.to_path_buf(), request.escalate);
-            return Ok((
-                Target::NewTerminal(line.clone()),
-                Action::Command { line: line.clone(), workdir, escalate },
-            ));
+            let workdir = context.workspace.to_path_buf();
+            let action =
+                Action::Command { line: line.clone(), workdir, escalate: request.escalate };
+            return Ok((Target::NewTerminal(line.clone()), action));
         }
-        if request.is_for_a_page() && self.window.options.browser.is_none() {
+        if request.needs_browser() && self.window.options.browser.is_none() {
             return Err("There is no browser here: the user would have to install Chromium, Chrome or Edge.".to_owned());
         }
         let is_local = request.url.as_ref().and_then(|url| url.host_str()).is_some_and(is_loopback);
         let processes = &self.window.options.processes;
-        let localhost_proxy = is_local.then(|| processes.localhost_proxy(context.agent)).flatten();
+        let localhost_proxy =
+            if is_local { processes.localhost_proxy(context.agent) } else { None };
         // A tab cannot change which `localhost` it sees.
         let can_open_url = |tab: &dyn Tab| {
-            let sees_it = !is_local || tab.localhost_proxy() == localhost_proxy;
-            tab.is_page() && tab.gone().is_none() && sees_it
+            let sees_right_localhost = !is_local || tab.localhost_proxy() == localhost_proxy;
+            tab.is_page() && tab.closed_reason().is_none() && sees_right_localhost
         };
+        if request.closes() {
+            return Ok((Target::CloseTabs, Action::Internal));
+        }
+        if request.url.is_some() && !tab.is_some_and(can_open_url) {
+            return Ok((Target::NewPage { localhost_proxy }, browser::action(request, None)));
+        }
         match tab {
-            _ if request.closes() => Ok((Target::List, Action::Internal)),
-            _ if request.url.is_some() && !tab.is_some_and(can_open_url) => {
-                Ok((Target::NewPage { localhost_proxy }, browser::action(request, None)))
-            }
-            Some(tab) if request.is_for_a_page() && !tab.is_page() => Err(format!(
+            Some(tab) if request.needs_browser() && !tab.is_page() => Err(format!(
                 "Tab {number} is a terminal, which takes only `input` and `keys`.\n{}",
                 tabs.list()
             )),
@@ -132,26 +149,26 @@ async fn run(
     let number = match target {
         Target::Tab(number) => number,
         Target::NewTerminal(line) => {
-            let place = place(&window.terminal_places, MAX_TERMINAL_TABS, "terminal")?;
+            let slot = take_slot(&window.terminal_slots, MAX_TERMINAL_TABS, "terminal")?;
             let processes = &*window.options.processes;
-            tabs.add(Box::new(
-                Terminal::start(processes, line, request.size, context, permit, place).await?,
-            ))
+            let terminal =
+                Terminal::start(processes, line, request.size, context, permit, slot).await?;
+            tabs.add(Box::new(terminal))
         }
         Target::NewPage { localhost_proxy } => {
-            let place = place(&window.browser_places, MAX_BROWSER_TABS, "browser")?;
-            tabs.add(Box::new(
-                window.running_browser().await?.open_tab(localhost_proxy, place).await?,
-            ))
+            let slot = take_slot(&window.browser_slots, MAX_BROWSER_TABS, "browser")?;
+            let page = window.running_browser().await?.open_tab(localhost_proxy, slot).await?;
+            tabs.add(Box::new(page))
         }
-        Target::List if request.close => {
+        Target::CloseTabs if request.close => {
             tabs.close_all();
             window.quit_idle_browser();
             return Ok(ToolOutput::default());
         }
-        Target::List => {
+        Target::CloseTabs => {
             tabs.close(request.close_tab)?;
-            if let Choice::Number(number) = request.tab {
+            if let TabChoice::Number(number) = request.tab {
+                // This fails if `tab` names the tab that was just closed, which is harmless.
                 let _ = tabs.switch_to(number);
             }
             return Ok(ToolOutput::default());
@@ -162,8 +179,12 @@ async fn run(
         .await
 }
 
-fn place(places: &Arc<Semaphore>, most: usize, kind: &str) -> Result<OwnedSemaphorePermit, String> {
-    places.clone().try_acquire_owned().map_err(|_| {
-        format!("{most} {kind} tabs are open, which is the limit for all agents together. Close one with `close_tab`, or use one that you have.")
+fn take_slot(
+    slots: &Arc<Semaphore>,
+    limit: usize,
+    kind: &str,
+) -> Result<OwnedSemaphorePermit, String> {
+    slots.clone().try_acquire_owned().map_err(|_| {
+        format!("{limit} {kind} tabs are open, which is the limit for all agents together. Close one with `close_tab`, or use one that you have.")
     })
 }

@@ -1,3 +1,5 @@
+//! Reading the `url` that a model gives.
+
 use posse_core::text;
 use url::{Host, Url};
 
@@ -7,7 +9,7 @@ pub(crate) fn parse(written: &str) -> Result<Url, String> {
     let refuse = |cause: &dyn std::fmt::Display| {
         format!("`{}` cannot be opened: {cause}", text::one_line(written, 100))
     };
-    // In `localhost:3000`, what precedes the colon is no scheme.
+    // A colon before a port, as in `localhost:3000`, does not end a scheme.
     let has_scheme = written.split_once(':').is_some_and(|(start, rest)| {
         let port = rest.split(['/', '?', '#']).next().unwrap_or_default();
         !start.contains(['/', '[', '?', '#']) && port.parse::<u16>().is_err()

@@ -12,7 +12,7 @@ use tokio::task::AbortHandle;
 
 type Answer = Result<Value, String>;
 
-/// Dropping it hangs up.
+/// The pipe to a browser. Dropping this value closes the pipe.
 pub(super) struct Connection {
     outgoing: mpsc::UnboundedSender<Vec<u8>>,
     calls: Shared,
@@ -24,7 +24,7 @@ struct Shared(Arc<Mutex<Calls>>);
 
 #[derive(Default)]
 struct Calls {
-    made: u64,
+    last_id: u64,
     open: HashMap<u64, oneshot::Sender<Answer>>,
     /// Why there will be no more answers.
     closed: Option<String>,
@@ -48,7 +48,9 @@ impl Shared {
     }
 
     fn fail_all(&self, cause: &str) {
-        self.lock().open.drain().for_each(|(_, answer)| drop(answer.send(Err(cause.to_owned()))));
+        for (_, answer) in self.lock().open.drain() {
+            let _ = answer.send(Err(cause.to_owned()));
+        }
     }
 
     fn close(&self, cause: &str) {
@@ -58,25 +60,30 @@ impl Shared {
 }
 
 impl Connection {
-    pub fn new(peer: Peer, hear: impl Fn(Message) + Send + 'static) -> Self {
-        let (Peer { outgoing, mut incoming, last_words }, calls) = (peer, Shared::default());
-        let theirs = calls.clone();
+    pub fn new(peer: Peer, handle_event: impl Fn(Message) + Send + 'static) -> Self {
+        let Peer { outgoing, mut incoming, last_words } = peer;
+        let calls = Shared::default();
+        let reader_calls = calls.clone();
         let reader = tokio::spawn(async move {
-            let mut has_spoken = false;
+            let mut has_sent_anything = false;
             while let Some(message) = incoming.recv().await {
-                has_spoken = true;
+                has_sent_anything = true;
                 match message.map(|bytes| parse_message(&bytes)) {
                     Ok(Some(Message { id: Some(id), result, error, .. })) => {
-                        let outcome = error["message"]
-                            .as_str()
-                            .map_or(Ok(result), |cause| Err(cause.to_owned()));
-                        drop(theirs.lock().open.remove(&id).map(|answer| answer.send(outcome)));
+                        let outcome = match error["message"].as_str() {
+                            Some(cause) => Err(cause.to_owned()),
+                            None => Ok(result),
+                        };
+                        if let Some(answer) = reader_calls.lock().open.remove(&id) {
+                            let _ = answer.send(outcome);
+                        }
                     }
-                    Ok(event) => event.into_iter().for_each(&hear),
-                    Err(too_long) => theirs.fail_all(&too_long.to_string()),
+                    Ok(Some(event)) => handle_event(event),
+                    Ok(None) => tracing::debug!("a message from the browser could not be parsed"),
+                    Err(too_long) => reader_calls.fail_all(&too_long.to_string()),
                 }
             }
-            theirs.close(&if has_spoken {
+            reader_calls.close(&if has_sent_anything {
                 "the browser has crashed or was closed".to_owned()
             } else {
                 last_words.after("it ended at once")
@@ -85,12 +92,13 @@ impl Connection {
         Self { outgoing, calls, reader: reader.abort_handle() }
     }
 
-    /// Sends a call whose answer does not matter. `session` is a page's.
-    pub fn tell(&self, session: Option<&str>, method: &str, params: Value) {
+    /// Sends a call whose answer does not matter. It goes to the page that has this `session`, or
+    /// without one to the browser itself.
+    pub fn notify(&self, session: Option<&str>, method: &str, params: Value) {
         self.send(session, method, params, None);
     }
 
-    /// The call is sent before this returns.
+    /// Sends a call at once. The future that is returned only waits for the answer.
     pub fn call(
         &self,
         session: Option<&str>,
@@ -111,14 +119,22 @@ impl Connection {
     ) {
         let mut calls = self.calls.lock();
         if let Some(cause) = &calls.closed {
-            return drop(answer.map(|answer| answer.send(Err(cause.clone()))));
+            if let Some(answer) = answer {
+                let _ = answer.send(Err(cause.clone()));
+            }
+            return;
         }
-        calls.made += 1;
-        let id = calls.made;
+        calls.last_id += 1;
+        let id = calls.last_id;
         calls.open.retain(|_, answer| !answer.is_closed());
-        calls.open.extend(answer.map(|answer| (id, answer)));
+        if let Some(answer) = answer {
+            calls.open.insert(id, answer);
+        }
         let mut message = json!({"id": id, "method": method, "params": params});
-        session.into_iter().for_each(|session| message["sessionId"] = session.into());
+        if let Some(session) = session {
+            message["sessionId"] = session.into();
+        }
+        // If the browser has ended, the reader fails this call with the cause.
         let _ = self.outgoing.send(message.to_string().into_bytes());
     }
 

@@ -8,13 +8,14 @@ use tokio::sync::Mutex;
 
 use super::Browser;
 
-/// A later rule overrides an earlier one: every host is reached directly, but for the loopback.
-const NOT_BY_PROXY: &str = "*;<-loopback>";
+/// Every host except the loopback is reached directly. A later rule overrides an earlier one.
+const PROXY_BYPASS_RULES: &str = "*;<-loopback>";
 
 #[derive(Default)]
 pub(super) struct Contexts(Mutex<Vec<Weak<Context>>>);
 
-/// The tabs that hold it share their cookies. Dropping it closes it in the browser.
+/// A browser context. The tabs that hold one share their cookies. Dropping this value closes the
+/// context in the browser.
 pub(super) struct Context {
     pub id: Value,
     pub proxy: SocketAddr,
@@ -23,7 +24,7 @@ pub(super) struct Context {
 
 impl Contexts {
     /// The context that sends its requests for `localhost` to `proxy`.
-    pub async fn behind(
+    pub async fn for_proxy(
         &self,
         proxy: SocketAddr,
         browser: &Arc<Browser>,
@@ -33,12 +34,13 @@ impl Contexts {
         if let Some(known) = open.iter().filter_map(Weak::upgrade).find(|one| one.proxy == proxy) {
             return Ok(known);
         }
-        let options = json!({"proxyServer": proxy.to_string(), "proxyBypassList": NOT_BY_PROXY});
-        let mut made =
+        let options =
+            json!({"proxyServer": proxy.to_string(), "proxyBypassList": PROXY_BYPASS_RULES});
+        let mut created =
             browser.connection.call(None, "Target.createBrowserContext", options).await?;
-        let id = made["browserContextId"].take();
+        let id = created["browserContextId"].take();
         let no_downloads = json!({"behavior": "deny", "browserContextId": id});
-        browser.connection.tell(None, "Browser.setDownloadBehavior", no_downloads);
+        browser.connection.notify(None, "Browser.setDownloadBehavior", no_downloads);
         let context = Arc::new(Context { id, proxy, browser: Arc::downgrade(browser) });
         open.push(Arc::downgrade(&context));
         Ok(context)
@@ -48,8 +50,8 @@ impl Contexts {
 impl Drop for Context {
     fn drop(&mut self) {
         if let Some(browser) = self.browser.upgrade() {
-            let which = json!({"browserContextId": self.id});
-            browser.connection.tell(None, "Target.disposeBrowserContext", which);
+            let params = json!({"browserContextId": self.id});
+            browser.connection.notify(None, "Target.disposeBrowserContext", params);
         }
     }
 }

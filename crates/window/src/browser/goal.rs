@@ -1,4 +1,4 @@
-//! An errand on a page, which a second model does a step at a time.
+//! A `goal`: a small task on a page, which a second model does one step at a time.
 
 use posse_core::text;
 use posse_core::text::unquoted;
@@ -7,15 +7,16 @@ use serde_json::{Value, json};
 
 use super::tab::{BrowserTab, OUTLINE_BYTES};
 use crate::keys::Key;
-use crate::request::{Go, Request};
+use crate::request::{HistoryAction, Request};
 use crate::tabs::TabContext;
 
 const MAX_STEPS: usize = 15;
-/// None of these types anything.
-const KEYS: [&str; 9] =
+/// The keys that the model may press. None of them types a character, so the model can type only
+/// the values that it was given.
+const ALLOWED_KEYS: [&str; 9] =
     ["Enter", "Escape", "Tab", "Up", "Down", "PageUp", "PageDown", "Home", "End"];
 
-const SYSTEM: &str = r#"You do one small errand on a web page, a step at a time. Reply with one JSON object and nothing else:
+const SYSTEM_PROMPT: &str = r#"You do one small errand on a web page, a step at a time. Reply with one JSON object and nothing else:
 {"action": "click", "control": NUMBER}
 {"action": "fill", "control": NUMBER, "value": TEXT}
 {"action": "press", "key": "Enter"} (or Escape, Tab, Up, Down, PageUp, PageDown, Home, End)
@@ -36,8 +37,8 @@ enum Decision {
 }
 
 impl BrowserTab {
-    /// Adds a line for each step to `steps`, and one for how it ended.
-    pub(super) async fn pursue(
+    /// Works towards `goal`. Adds a line to `steps` for each step, and a last line on how it ended.
+    pub(super) async fn pursue_goal(
         &self,
         goal: &str,
         request: &Request,
@@ -47,15 +48,16 @@ impl BrowserTab {
         let control = caller.context.control.as_deref().ok_or("a goal needs a session")?;
         let said = |say: Option<String>| text::one_line(&say.unwrap_or_default(), 1000);
         for _ in 0..MAX_STEPS {
-            let (values, page) = (json!(request.values), self.outline(OUTLINE_BYTES).await?);
+            let values = json!(request.values);
+            let page = self.outline(OUTLINE_BYTES).await?;
             let prompt = format!(
                 "Errand: {goal}\nValues: {values}\nSteps so far:\n{}\n\n{page}",
                 steps.join("\n")
             );
-            let reply = caller.decider.decide(control, SYSTEM, &prompt).await;
-            let step = match decision(
-                &reply.map_err(|cause| format!("the decision model gave no reply: {cause}"))?,
-            ) {
+            let reply = caller.decider.decide(control, SYSTEM_PROMPT, &prompt).await;
+            let reply =
+                reply.map_err(|cause| format!("the decision model gave no reply: {cause}"))?;
+            let step = match parse_decision(&reply) {
                 Ok(Decision::Done { say }) => {
                     steps.push(format!(
                         "The decision model says that the goal is reached: {}",
@@ -68,7 +70,8 @@ impl BrowserTab {
                     return Ok(());
                 }
                 Ok(decision) => {
-                    self.within(request.timeout(), self.take_step(decision, &request.values)).await
+                    self.with_timeout(request.timeout(), self.take_step(decision, &request.values))
+                        .await
                 }
                 Err(error) => Err(format!(
                     "the reply was not one of the actions ({})",
@@ -93,11 +96,11 @@ impl BrowserTab {
                 }
                 self.fill(&control.to_string(), &value).await?
             }
-            Decision::Press { key } if KEYS.contains(&key.trim_start_matches("Arrow")) => {
+            Decision::Press { key } if ALLOWED_KEYS.contains(&key.trim_start_matches("Arrow")) => {
                 self.press(&Key::try_from(key.clone())?).await?;
                 format!("Pressed {key}.")
             }
-            Decision::Back => self.go(Go::Back).await?,
+            Decision::Back => self.go(HistoryAction::Back).await?,
             _ => return Err("that key cannot be pressed".to_owned()),
         };
         self.settle().await;
@@ -105,9 +108,9 @@ impl BrowserTab {
     }
 }
 
-/// Small models put words or a fence round their JSON.
-fn decision(reply: &str) -> serde_json::Result<Decision> {
-    Decision::deserialize(&mut serde_json::Deserializer::from_str(
-        &reply[reply.find('{').unwrap_or(0)..],
-    ))
+/// Reads the first JSON object in `reply`, because small models put words or a code fence around
+/// it.
+fn parse_decision(reply: &str) -> serde_json::Result<Decision> {
+    let json = &reply[reply.find('{').unwrap_or(0)..];
+    Decision::deserialize(&mut serde_json::Deserializer::from_str(json))
 }

@@ -1,4 +1,4 @@
-//! The single things that can be done to a page.
+//! The basic actions on a page: moving through the history, clicking, typing and running a script.
 
 use posse_core::text;
 use posse_core::text::unquoted;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::pages::{describe, exception};
 use super::tab::BrowserTab;
 use crate::keys::Key;
-use crate::request::Go;
+use crate::request::HistoryAction;
 
 const MAX_VALUE_BYTES: usize = 20_000;
 const MAX_HISTORY: usize = 30;
@@ -20,15 +20,16 @@ const INTO_TEXT: &str = "async function (most) { 'use strict'; const value = awa
     return (text ?? String(value)).slice(0, most); }";
 
 impl BrowserTab {
-    pub(super) async fn go(&self, go: Go) -> Result<String, String> {
+    pub(super) async fn go(&self, go: HistoryAction) -> Result<String, String> {
         let history = self.call("Page.getNavigationHistory", json!({})).await?;
         let entries = history["entries"].as_array().map_or(&[][..], Vec::as_slice);
-        let visited = entries.iter().zip(0..).filter(|(entry, _)| entry["url"] != "about:blank");
+        let mut visited =
+            entries.iter().zip(0..).filter(|(entry, _)| entry["url"] != "about:blank");
         let current = history["currentIndex"].as_i64().unwrap_or(0);
-        let (step, way) = match go {
-            Go::Back => (-1, "back"),
-            Go::Forward => (1, "forward"),
-            Go::History => {
+        let (step, direction) = match go {
+            HistoryAction::Back => (-1, "back"),
+            HistoryAction::Forward => (1, "forward"),
+            HistoryAction::History => {
                 let lines = visited.map(|(entry, index)| {
                     let line = text::one_line(
                         &format!("{} {}", unquoted(&entry["title"]), unquoted(&entry["url"])),
@@ -41,12 +42,12 @@ impl BrowserTab {
                 return Ok(format!("History, latest first:{lines}"));
             }
         };
-        let (entry, _) = { visited }
+        let (entry, _) = visited
             .find(|(_, index)| *index == current + step)
-            .ok_or(format!("there is no page to go {way} to"))?;
+            .ok_or(format!("there is no page to go {direction} to"))?;
         self.call("Page.navigateToHistoryEntry", json!({"entryId": entry["id"]})).await?;
         self.settle().await;
-        Ok(format!("Went {way}."))
+        Ok(format!("Went {direction}."))
     }
 
     pub(super) async fn click(&self, number: u32) -> Result<String, String> {
@@ -62,18 +63,20 @@ impl BrowserTab {
 
     pub(super) async fn fill(&self, number: &str, value: &str) -> Result<String, String> {
         let field = self.helper("fill", json!({"number": number, "value": value})).await?;
-        // Text is typed, as frameworks heed only real input.
-        match value {
-            _ if field["isToBeTyped"] != true => {}
-            "" => self.press(&Key::try_from("Delete".to_owned())?).await?,
-            _ => drop(self.call("Input.insertText", json!({"text": value})).await?),
+        // Text is typed and not assigned, because frameworks notice only real input.
+        if field["isToBeTyped"] == true {
+            if value.is_empty() {
+                self.press(&Key::try_from("Delete".to_owned())?).await?;
+            } else {
+                self.call("Input.insertText", json!({"text": value})).await?;
+            }
         }
-        // A page may leave as soon as a field has changed.
-        let remark = self
+        // A failure is expected here, because a page may navigate as soon as a field has changed.
+        let note = self
             .helper("endFilling", json!({"number": number, "value": value}))
             .await
             .unwrap_or("".into());
-        Ok(format!("Filled {}{}.", unquoted(&field["name"]), unquoted(&remark)))
+        Ok(format!("Filled {}{}.", unquoted(&field["name"]), unquoted(&note)))
     }
 
     pub(super) async fn press(&self, key: &Key) -> Result<(), String> {
@@ -85,11 +88,11 @@ impl BrowserTab {
         Ok(())
     }
 
-    /// Runs `script` as the page's console would, and puts its value into words.
+    /// Runs `script` as the page's console would, and returns its value as text.
     pub(super) async fn evaluate(&self, script: &str) -> Result<String, String> {
         let evaluate = async |expression: &str| {
-            let asked = json!({"expression": expression, "replMode": true, "awaitPromise": true, "userGesture": true});
-            value_of(self.call("Runtime.evaluate", asked).await?)
+            let params = json!({"expression": expression, "replMode": true, "awaitPromise": true, "userGesture": true});
+            value_of(self.call("Runtime.evaluate", params).await?)
         };
         let mut value = match evaluate(script).await {
             Err(error) if error.contains("SyntaxError: Illegal return") => {
@@ -98,13 +101,13 @@ impl BrowserTab {
             other => other?,
         };
         if let Some(object) = value.get("objectId") {
-            let asked = json!({
+            let params = json!({
                 "objectId": object,
                 "functionDeclaration": INTO_TEXT,
                 "arguments": [{"value": MAX_VALUE_BYTES + 1}],
                 "awaitPromise": true,
             });
-            value = value_of(self.call("Runtime.callFunctionOn", asked).await?)?;
+            value = value_of(self.call("Runtime.callFunctionOn", params).await?)?;
         }
         Ok(match describe(&value) {
             long if long.len() > MAX_VALUE_BYTES => format!(

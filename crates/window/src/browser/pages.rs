@@ -10,12 +10,11 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 use tokio::time::Instant;
 
-use super::Browser;
 use super::connection::Message;
-use crate::MAX_BROWSER_TABS;
+use super::{Browser, MAX_BROWSER_TABS};
 
 pub(super) const CLOSED_ITSELF: &str = "its page closed itself, or the user closed it";
-const MAX_REMARKS: usize = 15;
+const MAX_NOTES: usize = 15;
 const MAX_WATCHED_REQUESTS: usize = 1000;
 
 #[derive(Default)]
@@ -26,9 +25,9 @@ pub(super) struct Pages {
 
 pub(super) struct Page {
     pub session: String,
-    /// It is the id of its main frame too.
+    /// The id of the page's target, which is also the id of its main frame.
     pub target: String,
-    /// Fires once [`PageState::gone`] is set.
+    /// Fires once [`PageState::closed_reason`] is set.
     pub ended: CancellationToken,
     state: Mutex<PageState>,
 }
@@ -37,14 +36,14 @@ pub(super) struct Page {
 pub(super) struct PageState {
     pub url: String,
     pub title: String,
-    /// A new document is on its way, and has not been parsed.
+    /// Whether a new document is loading and has not been parsed yet.
     pub is_navigating: bool,
     pub requests: HashSet<String>,
     pub last_activity: Option<Instant>,
-    pub gone: Option<&'static str>,
+    pub closed_reason: Option<&'static str>,
     pub popups: Vec<(Arc<Page>, OwnedSemaphorePermit)>,
-    remarks: Vec<String>,
-    unshown_remarks: usize,
+    notes: Vec<String>,
+    unshown_notes: usize,
 }
 
 impl Pages {
@@ -77,46 +76,52 @@ impl Page {
     }
 
     pub fn end(&self, cause: &'static str) {
-        self.state().gone.get_or_insert(cause);
+        self.state().closed_reason.get_or_insert(cause);
         self.ended.cancel();
     }
 }
 
 impl PageState {
-    fn remark(&mut self, remark: &str) {
-        let remark = text::one_line(remark, 300);
-        if self.remarks.len() == MAX_REMARKS {
-            self.unshown_remarks += 1;
-        } else if !self.remarks.contains(&remark) {
-            self.remarks.push(remark);
+    fn note(&mut self, note: &str) {
+        let note = text::one_line(note, 300);
+        if self.notes.len() == MAX_NOTES {
+            self.unshown_notes += 1;
+        } else if !self.notes.contains(&note) {
+            self.notes.push(note);
         }
     }
 
-    /// The errors and dialogs since this was last asked, a line each.
-    pub fn take_remarks(&mut self) -> Vec<String> {
-        if let more @ 1.. = std::mem::take(&mut self.unshown_remarks) {
-            self.remarks.push(format!("[{more} more are not shown.]"));
+    /// The errors and dialogs since the last call of this method, a line each.
+    pub fn take_notes(&mut self) -> Vec<String> {
+        let more = std::mem::take(&mut self.unshown_notes);
+        if more > 0 {
+            self.notes.push(format!("[{more} more are not shown.]"));
         }
-        std::mem::take(&mut self.remarks)
+        std::mem::take(&mut self.notes)
     }
 }
 
 impl Browser {
-    pub(super) fn hear(&self, Message { method, params, session_id, .. }: &Message) {
-        let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    pub(super) fn handle_event(&self, Message { method, params, session_id, .. }: &Message) {
+        let string = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         match &**method {
             "Target.attachedToTarget" => {
-                return self.watch(word(&params["sessionId"]), &params["targetInfo"]);
+                self.watch(string(&params["sessionId"]), &params["targetInfo"]);
+                return;
             }
             "Target.detachedFromTarget" => {
-                let page = self.pages.lock().remove(&word(&params["sessionId"]));
-                return page.into_iter().for_each(|page| page.end(CLOSED_ITSELF));
+                let page = self.pages.lock().remove(&string(&params["sessionId"]));
+                if let Some(page) = page {
+                    page.end(CLOSED_ITSELF);
+                }
+                return;
             }
             _ => {}
         }
         let Some(page) = self.pages.lock().get(session_id).cloned() else { return };
         if method == "Inspector.targetCrashed" {
-            return page.end("its page crashed");
+            page.end("its page crashed");
+            return;
         }
         let is_main = params["frameId"] == page.target || params["frame"]["id"] == page.target;
         let mut state = page.state();
@@ -125,45 +130,53 @@ impl Browser {
             "Page.frameStoppedLoading" if is_main => state.is_navigating = false,
             "Page.domContentEventFired" => state.is_navigating = false,
             "Page.frameNavigated" if is_main => {
-                (state.url, state.title) = (word(&params["frame"]["url"]), String::new());
+                state.url = string(&params["frame"]["url"]);
+                state.title = String::new();
                 state.requests.clear();
             }
             "Network.requestWillBeSent"
                 if params["type"] != "EventSource"
                     && state.requests.len() < MAX_WATCHED_REQUESTS =>
             {
-                state.requests.insert(word(&params["requestId"]));
+                state.requests.insert(string(&params["requestId"]));
             }
             "Network.responseReceived"
                 if is_main
                     && params["type"] == "Document"
                     && is_from_outside(&params["response"]) =>
             {
-                state.remark("This is the user's own localhost: you run no server on that port.");
+                state.note("This is the user's own localhost: you run no server on that port.");
             }
             "Network.loadingFinished" | "Network.loadingFailed" => {
-                state.requests.remove(&word(&params["requestId"]));
+                state.requests.remove(&string(&params["requestId"]));
             }
+            // This event only counts as activity.
             "Page.frameRequestedNavigation" => {}
             "Page.javascriptDialogOpening" => {
-                let answer = json!({"accept": true, "promptText": word(&params["defaultPrompt"])});
-                self.connection.tell(Some(session_id), "Page.handleJavaScriptDialog", answer);
-                state.remark(&format!(
+                let answer =
+                    json!({"accept": true, "promptText": string(&params["defaultPrompt"])});
+                self.connection.notify(Some(session_id), "Page.handleJavaScriptDialog", answer);
+                state.note(&format!(
                     "A dialog ({}) was accepted: {}",
-                    word(&params["type"]),
-                    word(&params["message"])
+                    string(&params["type"]),
+                    string(&params["message"])
                 ));
             }
             "Page.downloadWillBegin" => {
-                state.remark(&format!("A download was refused: {}", word(&params["url"])))
+                state.note(&format!("A download was refused: {}", string(&params["url"])))
             }
             _ => {
-                return error_in(method, params).into_iter().for_each(|error| state.remark(&error));
+                if let Some(error) = error_in(method, params) {
+                    state.note(&error);
+                }
+                // Other events do not count as activity.
+                return;
             }
         }
         state.last_activity = Some(Instant::now());
     }
 
+    /// Starts to follow a new page, which is paused until then, and lets it run.
     fn watch(&self, session: String, info: &Value) {
         let target = unquoted(&info["targetId"]);
         let page = Arc::new(Page {
@@ -173,44 +186,49 @@ impl Browser {
             state: Mutex::default(),
         });
         page.state().url = unquoted(&info["url"]);
-        let tell = |method, params| self.connection.tell(Some(&page.session), method, params);
+        let notify = |method, params| self.connection.notify(Some(&page.session), method, params);
         for method in ["Page.enable", "Runtime.enable", "Log.enable"] {
-            tell(method, json!({}));
+            notify(method, json!({}));
         }
-        tell("Network.enable", json!({}));
-        tell("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
+        notify("Network.enable", json!({}));
+        notify("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
         if !self.is_visible {
-            tell(
+            notify(
                 "Emulation.setDeviceMetricsOverride",
                 json!({"width": 1280, "height": 800, "deviceScaleFactor": 1, "mobile": false}),
             );
         }
-        tell("Runtime.runIfWaitingForDebugger", json!({}));
-        if let Some(opener) = info["openerId"].as_str() {
-            match (
-                self.pages.find(opener).filter(|opener| !opener.ended.is_cancelled()),
-                self.places.clone().try_acquire_owned(),
-            ) {
-                (Some(opener), Ok(place)) => opener.state().popups.push((page.clone(), place)),
-                (opener, _) => {
-                    let remark = format!(
-                        "A pop-up was closed, as {MAX_BROWSER_TABS} browser tabs are open."
-                    );
-                    opener.into_iter().for_each(|opener| opener.state().remark(&remark));
-                    self.close(&page);
-                }
-            }
+        notify("Runtime.runIfWaitingForDebugger", json!({}));
+        if let Some(opener_id) = info["openerId"].as_str() {
+            self.add_popup(&page, opener_id);
         }
         self.pages.lock().insert(page.session.clone(), page);
         self.pages.added.notify_waiters();
     }
 
-    /// Closes `page`, and the pop-ups of it that have not become tabs.
+    /// Hands `popup` to the page that opened it. If that page has ended, or no slot is free, the
+    /// pop-up is closed.
+    fn add_popup(&self, popup: &Arc<Page>, opener_id: &str) {
+        let opener = self.pages.find(opener_id).filter(|opener| !opener.ended.is_cancelled());
+        if let Some(opener) = opener {
+            if let Ok(slot) = self.slots.clone().try_acquire_owned() {
+                opener.state().popups.push((popup.clone(), slot));
+                return;
+            }
+            let note = format!("A pop-up was closed, as {MAX_BROWSER_TABS} browser tabs are open.");
+            opener.state().note(&note);
+        }
+        self.close(popup);
+    }
+
+    /// Closes `page`, and those of its pop-ups that have not become tabs.
     pub(super) fn close(&self, page: &Page) {
         page.end("it was closed");
-        self.connection.tell(None, "Target.closeTarget", json!({"targetId": page.target}));
+        self.connection.notify(None, "Target.closeTarget", json!({"targetId": page.target}));
         let popups = std::mem::take(&mut page.state().popups);
-        popups.iter().for_each(|(popup, _)| self.close(popup));
+        for (popup, _slot) in &popups {
+            self.close(popup);
+        }
     }
 }
 
@@ -230,7 +248,7 @@ fn error_in(method: &str, params: &Value) -> Option<String> {
         }
         "Log.entryAdded" if entry["level"] == "error" => {
             let (text, url) = (entry["text"].as_str()?, entry["url"].as_str().unwrap_or_default());
-            // The browser asks for that by itself.
+            // The browser requests the icon by itself, so a missing one is not the page's error.
             (!url.ends_with("/favicon.ico")).then(|| format!("{text} {url}"))
         }
         _ => None,
@@ -241,7 +259,7 @@ pub(super) fn exception(details: &Value) -> String {
     details.get("exception").map_or_else(|| unquoted(&details["text"]), describe)
 }
 
-/// Words for a value that lives in the page.
+/// Describes a JavaScript value that lives in the page.
 pub(super) fn describe(remote: &Value) -> String {
     let known = ["value", "unserializableValue", "description", "type"]
         .into_iter()

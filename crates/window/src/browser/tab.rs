@@ -12,19 +12,19 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::contexts::Context;
 use super::pages::{CLOSED_ITSELF, Page, exception};
-use super::{Browser, PATIENCE};
-use crate::request::{Go, Request, Size};
+use super::{ANSWER_TIMEOUT, Browser};
+use crate::request::{HistoryAction, Request, Size};
 use crate::tabs::{Tab, TabContext};
 
 const HELPERS: &str = include_str!("page.js");
 pub(super) const OUTLINE_BYTES: usize = 8000;
 const READ_BYTES: usize = 50_000;
 const MAX_SIDE: f64 = 1280.0;
-const POLL: Duration = Duration::from_millis(25);
-/// A page has settled after this long with no request.
-const QUIET: Duration = Duration::from_millis(150);
-/// The longest wait for that, once the document is there.
-const LONGEST_SETTLING: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
+/// A page has settled when it has made no request for this long.
+const QUIET_TIME: Duration = Duration::from_millis(150);
+/// The longest wait for a page to settle, once its document has loaded.
+const MAX_SETTLE_TIME: Duration = Duration::from_secs(2);
 
 pub(crate) struct BrowserTab {
     browser: Arc<Browser>,
@@ -32,37 +32,43 @@ pub(crate) struct BrowserTab {
     context: Option<Arc<Context>>,
     /// Whether a call was cut short, which may have left a script running.
     may_be_stuck: bool,
-    _place: OwnedSemaphorePermit,
+    _slot: OwnedSemaphorePermit,
 }
 
-/// What `request` would do, on the page at `address`.
+/// Describes for the gate what `request` would do on the page at `address`.
 pub(crate) fn action(request: &Request, address: Option<&str>) -> Action {
-    let mut lines = Vec::from_iter(
-        address
-            .filter(|_| request.url.is_none())
-            .map(|url| format!("On {}", text::one_line(url, 200))),
-    );
-    lines.extend(request.url.as_ref().map(|url| format!("open {url}")));
-    lines.extend(request.go.map(|go| {
-        match go {
-            Go::Back => "go back",
-            Go::Forward => "go forward",
-            Go::History => "list the history",
-        }
-        .to_owned()
-    }));
-    lines
-        .extend(request.fill.iter().map(|(number, value)| format!("fill [{number}] with {value}")));
-    lines.extend((request.click > 0).then(|| format!("click [{}]", request.click)));
-    lines.extend(request.input.as_ref().map(|input| format!("type {input}")));
-    lines.extend(request.keys.iter().map(|key| format!("press {key}")));
-    lines.extend(request.script.as_ref().map(|script| format!("run this script:\n{script}")));
-    lines.extend(
-        request
-            .goal
-            .as_ref()
-            .map(|goal| format!("have a model do this, typing only {:?}: {goal}", request.values)),
-    );
+    let mut lines = Vec::new();
+    if let Some(url) = &request.url {
+        lines.push(format!("open {url}"));
+    } else if let Some(address) = address {
+        lines.push(format!("On {}", text::one_line(address, 200)));
+    }
+    if let Some(go) = request.go {
+        let line = match go {
+            HistoryAction::Back => "go back",
+            HistoryAction::Forward => "go forward",
+            HistoryAction::History => "list the history",
+        };
+        lines.push(line.to_owned());
+    }
+    for (number, value) in &request.fill {
+        lines.push(format!("fill [{number}] with {value}"));
+    }
+    if request.click > 0 {
+        lines.push(format!("click [{}]", request.click));
+    }
+    if let Some(input) = &request.input {
+        lines.push(format!("type {input}"));
+    }
+    for key in &request.keys {
+        lines.push(format!("press {key}"));
+    }
+    if let Some(script) = &request.script {
+        lines.push(format!("run this script:\n{script}"));
+    }
+    if let Some(goal) = &request.goal {
+        lines.push(format!("have a model do this, typing only {:?}: {goal}", request.values));
+    }
     Action::Other { summary: lines.join("\n") }
 }
 
@@ -71,9 +77,9 @@ impl BrowserTab {
         browser: Arc<Browser>,
         page: Arc<Page>,
         context: Option<Arc<Context>>,
-        place: OwnedSemaphorePermit,
+        slot: OwnedSemaphorePermit,
     ) -> Self {
-        Self { browser, page, context, may_be_stuck: false, _place: place }
+        Self { browser, page, context, may_be_stuck: false, _slot: slot }
     }
 
     pub(super) async fn call(&self, method: &str, params: Value) -> Result<Value, String> {
@@ -101,22 +107,22 @@ impl BrowserTab {
             "userGesture": true,
         });
         let mut called = self.call("Runtime.callFunctionOn", call).await?;
-        called
-            .get("exceptionDetails")
-            .map(exception)
-            .map_or(Ok(called["result"]["value"].take()), Err)
+        if let Some(details) = called.get("exceptionDetails") {
+            return Err(exception(details));
+        }
+        Ok(called["result"]["value"].take())
     }
 
-    /// Waits for what an action has set off.
+    /// Waits until the navigation and the requests that an action started have finished.
     pub(super) async fn settle(&self) {
         let mut since = Instant::now();
-        while since.elapsed() < LONGEST_SETTLING && self.gone().is_none() {
-            sleep(POLL).await;
+        while since.elapsed() < MAX_SETTLE_TIME && self.closed_reason().is_none() {
+            sleep(POLL_INTERVAL).await;
             let state = self.page.state();
             if state.is_navigating {
                 since = Instant::now();
             } else if state.requests.is_empty()
-                && state.last_activity.map_or(since, |last| last.max(since)).elapsed() >= QUIET
+                && state.last_activity.map_or(since, |last| last.max(since)).elapsed() >= QUIET_TIME
             {
                 return;
             }
@@ -124,7 +130,7 @@ impl BrowserTab {
     }
 
     /// Runs `step`. If it takes longer than `limit`, whatever holds the page up is stopped.
-    pub(super) async fn within<T>(
+    pub(super) async fn with_timeout<T>(
         &self,
         limit: Duration,
         step: impl Future<Output = Result<T, String>>,
@@ -137,28 +143,33 @@ impl BrowserTab {
         } else {
             "the page or a script did not finish"
         };
-        self.unstick().await;
+        self.recover().await;
         Err(format!("{what} within {} s, and was stopped", limit.as_secs_f64()))
     }
 
-    async fn unstick(&self) {
-        let tell =
-            |method| self.browser.connection.tell(Some(&self.page.session), method, json!({}));
+    /// Stops a load or a script that blocks the page. A page that still does not answer is closed.
+    async fn recover(&self) {
+        let notify =
+            |method| self.browser.connection.notify(Some(&self.page.session), method, json!({}));
         let answers = async |limit| {
             timeout(limit, self.call("Runtime.evaluate", json!({"expression": "0"}))).await.is_ok()
         };
         if self.page.state().is_navigating {
-            tell("Page.stopLoading");
+            notify("Page.stopLoading");
         }
-        if !answers(PATIENCE / 5).await {
-            tell("Runtime.terminateExecution");
-            if !answers(PATIENCE / 2).await && self.browser.answers().await {
+        if !answers(ANSWER_TIMEOUT / 5).await {
+            notify("Runtime.terminateExecution");
+            if !answers(ANSWER_TIMEOUT / 2).await && self.browser.is_responsive().await {
                 self.page.end("its page no longer answers");
             }
         }
     }
 
-    async fn carry_out(&self, request: &Request, effects: &mut Vec<String>) -> Result<(), String> {
+    async fn perform_actions(
+        &self,
+        request: &Request,
+        effects: &mut Vec<String>,
+    ) -> Result<(), String> {
         if let Some(Size { width, height }) = request.size {
             let metrics =
                 json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
@@ -196,28 +207,32 @@ impl BrowserTab {
         Ok(())
     }
 
-    async fn has_come(&self, wanted: &str) {
-        while self.gone().is_none() && self.helper("shows", wanted.into()).await != Ok(true.into())
+    async fn wait_for_text(&self, wanted: &str) {
+        while self.closed_reason().is_none()
+            && self.helper("shows", wanted.into()).await != Ok(true.into())
         {
-            sleep(QUIET).await;
+            sleep(QUIET_TIME).await;
         }
     }
 
-    pub(super) async fn outline(&self, most_bytes: usize) -> Result<String, String> {
+    pub(super) async fn outline(&self, max_bytes: usize) -> Result<String, String> {
         let take = async || {
-            // A document that is being replaced cannot be asked.
-            if let Ok(outline) = self.helper("outline", most_bytes.into()).await {
+            // The helper fails while the document is being replaced, so it gets a second try.
+            if let Ok(outline) = self.helper("outline", max_bytes.into()).await {
                 return Ok(outline);
             }
             self.settle().await;
-            self.helper("outline", most_bytes.into()).await
+            self.helper("outline", max_bytes.into()).await
         };
-        let outline = match self.within(PATIENCE, take()).await {
-            Err(_) if self.gone().is_none() => self.within(PATIENCE, take()).await?,
+        let outline = match self.with_timeout(ANSWER_TIMEOUT, take()).await {
+            Err(_) if self.closed_reason().is_none() => {
+                self.with_timeout(ANSWER_TIMEOUT, take()).await?
+            }
             other => other?,
         };
         let mut state = self.page.state();
-        (state.title, state.url) = (unquoted(&outline["title"]), unquoted(&outline["url"]));
+        state.title = unquoted(&outline["title"]);
+        state.url = unquoted(&outline["url"]);
         Ok(format!("Page: {}\n{}", label(&state.title, &state.url), unquoted(&outline["text"])))
     }
 
@@ -225,21 +240,19 @@ impl BrowserTab {
         self.call("Page.bringToFront", json!({})).await?;
         let mut clip = self.helper("area", selector.into()).await?;
         let number = |key: &str| clip[key].as_f64().unwrap_or(1.0);
-        let (scale, is_in_view) = (
-            (MAX_SIDE / number("width").max(number("height"))).min(1.0) / number("ratio"),
-            clip["isInView"] == true,
-        );
+        let scale = (MAX_SIDE / number("width").max(number("height"))).min(1.0) / number("ratio");
+        let is_in_view = clip["isInView"] == true;
         clip["scale"] = scale.into();
-        let asked = json!({"format": "jpeg", "quality": 80, "clip": clip, "captureBeyondViewport": !is_in_view});
-        let mut image = Image::new(
-            "image/jpeg",
-            unquoted(&self.call("Page.captureScreenshot", asked).await?["data"]),
-        );
+        let params = json!({"format": "jpeg", "quality": 80, "clip": clip, "captureBeyondViewport": !is_in_view});
+        let captured = self.call("Page.captureScreenshot", params).await?;
+        let mut image = Image::new("image/jpeg", unquoted(&captured["data"]));
         image.is_screenshot = true;
         Ok(image)
     }
 
-    async fn work(
+    /// Does all that `request` asks for, and then outlines the page. Adds a line to `effects` for
+    /// each step, so that the steps can be reported even if a later one fails.
+    async fn run_request(
         &self,
         request: &Request,
         caller: &TabContext<'_>,
@@ -247,27 +260,22 @@ impl BrowserTab {
     ) -> Result<ToolOutput, String> {
         self.page.state().requests.clear();
         let began = Instant::now();
-        self.within(request.timeout(), self.carry_out(request, effects)).await?;
+        self.with_timeout(request.timeout(), self.perform_actions(request, effects)).await?;
         if let Some(goal) = &request.goal {
-            self.pursue(goal, request, caller, effects).await?;
+            self.pursue_goal(goal, request, caller, effects).await?;
         }
-        if let Some(wanted) = &request.wait_for
-            && timeout(
-                request.timeout().saturating_sub(began.elapsed()).max(LONGEST_SETTLING / 4),
-                self.has_come(wanted),
-            )
-            .await
-            .is_err()
-        {
-            effects.push("The text of `wait_for` did not appear in time.".to_owned());
+        if let Some(wanted) = &request.wait_for {
+            let time_left =
+                request.timeout().saturating_sub(began.elapsed()).max(MAX_SETTLE_TIME / 4);
+            if timeout(time_left, self.wait_for_text(wanted)).await.is_err() {
+                effects.push("The text of `wait_for` did not appear in time.".to_owned());
+            }
         }
-        let mut output = ToolOutput::from(
-            self.outline(if request.read { READ_BYTES } else { OUTLINE_BYTES }).await?,
-        );
+        let max_bytes = if request.read { READ_BYTES } else { OUTLINE_BYTES };
+        let mut output = ToolOutput::from(self.outline(max_bytes).await?);
         if request.screenshot && caller.context.takes_images {
-            output.images.push(
-                self.within(PATIENCE * 2, self.screenshot(request.selector.as_deref())).await?,
-            );
+            let screenshot = self.screenshot(request.selector.as_deref());
+            output.images.push(self.with_timeout(ANSWER_TIMEOUT * 2, screenshot).await?);
         } else if request.screenshot {
             effects
                 .push("No screenshot was taken, as your model cannot be shown images.".to_owned());
@@ -300,21 +308,26 @@ impl Tab for BrowserTab {
         request: &Request,
         caller: &TabContext<'_>,
     ) -> Result<ToolOutput, String> {
-        if std::mem::replace(&mut self.may_be_stuck, true) {
-            self.unstick().await;
+        // The flag stays set if this future is dropped before the call ends.
+        let was_cut_short = self.may_be_stuck;
+        self.may_be_stuck = true;
+        if was_cut_short {
+            self.recover().await;
         }
         let mut lines = Vec::new();
-        let worked = self.work(request, caller, &mut lines).await;
+        let outcome = self.run_request(request, caller, &mut lines).await;
         self.may_be_stuck = false;
-        lines.extend(self.page.state().take_remarks());
-        match worked {
+        lines.extend(self.page.state().take_notes());
+        match outcome {
             Ok(mut output) => {
                 lines.push(output.text);
                 output.text = lines.join("\n");
                 Ok(output)
             }
-            // A click may well be meant to close its page.
-            Err(_) if self.page.state().gone == Some(CLOSED_ITSELF) => Ok(lines.join("\n").into()),
+            // This is no failure, because the click may have been meant to close the page.
+            Err(_) if self.page.state().closed_reason == Some(CLOSED_ITSELF) => {
+                Ok(lines.join("\n").into())
+            }
             Err(cause) => {
                 lines.push(format!("Failed: {}.", cause.trim_end_matches('.')));
                 Err(lines.join("\n"))
@@ -322,19 +335,22 @@ impl Tab for BrowserTab {
         }
     }
 
-    fn gone(&self) -> Option<String> {
-        self.browser.connection.closed().or_else(|| self.page.state().gone.map(str::to_owned))
+    fn closed_reason(&self) -> Option<String> {
+        self.browser
+            .connection
+            .closed()
+            .or_else(|| self.page.state().closed_reason.map(str::to_owned))
     }
 
     fn localhost_proxy(&self) -> Option<SocketAddr> {
         self.context.as_ref().map(|context| context.proxy)
     }
 
-    fn take_opened(&mut self) -> Vec<Box<dyn Tab>> {
+    fn take_popups(&mut self) -> Vec<Box<dyn Tab>> {
         let popups = std::mem::take(&mut self.page.state().popups).into_iter();
         popups
-            .map(|(page, place)| {
-                Box::new(Self::new(self.browser.clone(), page, self.context.clone(), place)) as _
+            .map(|(page, slot)| {
+                Box::new(Self::new(self.browser.clone(), page, self.context.clone(), slot)) as _
             })
             .collect()
     }

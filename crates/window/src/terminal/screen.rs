@@ -10,23 +10,41 @@ use alacritty_terminal::term::cell::{Cell, Flags};
 use alacritty_terminal::term::{Config, Term, TermMode};
 use alacritty_terminal::vte::ansi::Processor;
 
+use crate::keys::CursorMode;
 use crate::request::Size;
 
-/// The lines that are kept above the screen until they are reported.
+/// This many lines are kept above the screen until they are reported.
 const MAX_HISTORY: usize = 1000;
 const MAX_REPORT_BYTES: usize = 16_000;
 /// The emulator sets no bound on an escape sequence, nor on the accents of a cell.
 const MAX_SEQUENCE_BYTES: usize = 1 << 20;
 const MAX_ACCENTS: usize = 8;
+const CUT_NOTE: &str = "[Earlier output is dropped: there was too much.]\n";
 
 pub(super) struct Screen {
     term: Term<Replies>,
     parser: Processor,
     replies: Mutex<Receiver<String>>,
     bytes_since_escape: usize,
-    /// The rows down to the cursor as they were last reported, the last only up to the cursor.
+    /// The rows down to the cursor, as they were at the last report. The last row ends at the
+    /// cursor.
     reported: Vec<String>,
-    has_news: bool,
+    has_new_output: bool,
+}
+
+/// What a report should show.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ReportKind {
+    /// The output since the last report, or the screen if the program has redrawn it.
+    NewOutput,
+    Screen,
+}
+
+/// The text from the row that the cursor was in at the last report.
+struct Appended {
+    text: String,
+    /// Whether that row has left the history, so that the start of the text is missing.
+    is_cut: bool,
 }
 
 /// Takes the answers to a program's queries, such as where the cursor is.
@@ -64,22 +82,24 @@ impl Screen {
             replies: Mutex::new(replies),
             bytes_since_escape: 0,
             reported: Vec::new(),
-            has_news: false,
+            has_new_output: false,
         }
     }
 
-    /// Shows `bytes`, and gives what the terminal says back.
+    /// Draws a program's output, and returns the terminal's answers to any queries in it.
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
-        self.has_news = true;
+        self.has_new_output = true;
         self.bytes_since_escape =
             if bytes.contains(&0x1b) { 0 } else { self.bytes_since_escape + bytes.len() };
         if self.bytes_since_escape > MAX_SEQUENCE_BYTES {
-            (self.parser, self.bytes_since_escape) = (Processor::new(), 0);
+            self.parser = Processor::new();
+            self.bytes_since_escape = 0;
         }
         self.parser.advance(&mut self.term, bytes);
-        // Nobody sees a half-drawn frame, so nothing need wait for a whole one.
+        // A synchronized update holds output back until its frame is whole. Nobody watches this
+        // screen while it is drawn, so the output is applied at once.
         self.parser.stop_sync(&mut self.term);
-        self.drop_heaps_of_accents();
+        self.drop_excess_accents();
         self.replies
             .get_mut()
             .into_iter()
@@ -88,7 +108,7 @@ impl Screen {
             .collect()
     }
 
-    fn drop_heaps_of_accents(&mut self) {
+    fn drop_excess_accents(&mut self) {
         for line in 0..self.term.screen_lines() {
             for cell in &mut self.term.grid_mut()[Line(line as i32)][..] {
                 if cell.zerowidth().is_some_and(|accents| accents.len() > MAX_ACCENTS) {
@@ -102,17 +122,24 @@ impl Screen {
         self.term.resize(size);
     }
 
-    pub fn has_application_cursor(&self) -> bool {
-        self.term.mode().contains(TermMode::APP_CURSOR)
+    pub fn cursor_mode(&self) -> CursorMode {
+        if self.term.mode().contains(TermMode::APP_CURSOR) {
+            CursorMode::Application
+        } else {
+            CursorMode::Normal
+        }
     }
 
     /// Whether `wanted` has appeared since the last report, other than as the echo of `typed`.
     pub fn has_shown(&self, wanted: &str, typed: &str) -> bool {
         let wanted = wanted.trim_end();
-        let Some((text, start)) = self.appended() else {
+        let Some(Appended { text, is_cut }) = self.appended() else {
             return self.lines_from(self.term.grid().topmost_line().0).contains(wanted);
         };
-        let seen = self.reported.last().filter(|_| start > 0).map_or("", |seen| seen.trim_end());
+        let seen = match self.reported.last() {
+            Some(last_row) if !is_cut => last_row.trim_end(),
+            _ => "",
+        };
         let mut fresh = text.strip_prefix(seen).unwrap_or(&text).to_owned();
         for line in typed.lines().map(str::trim).filter(|line| !line.is_empty()) {
             fresh = fresh.replacen(line, "", 1);
@@ -120,57 +147,66 @@ impl Screen {
         fresh.contains(wanted)
     }
 
-    /// The output since the last report, or the screen if the program has redrawn it.
-    pub fn report(&mut self, wants_screen: bool) -> String {
-        let text = match self.appended().filter(|_| !wants_screen) {
-            Some(_) if !self.has_news => "[No new output.]".to_owned(),
-            Some((text, start)) => end_of(&text, start == 0),
-            None => {
-                let (cursor, top) =
-                    (self.term.grid().cursor.point, self.term.grid().topmost_line().0);
-                let above = if top < 0 {
-                    format!(", after {} rows that have scrolled off it", -top)
-                } else {
-                    String::new()
-                };
-                format!(
-                    "[The screen{above}. The cursor is in row {}, column {}.]\n{}",
-                    cursor.line.0 + 1,
-                    cursor.column.0 + 1,
-                    end_of(&self.lines_from(top), false)
-                )
-            }
+    /// Describes the terminal for the model. The next report of new output starts from here.
+    pub fn report(&mut self, kind: ReportKind) -> String {
+        let appended = if kind == ReportKind::NewOutput { self.appended() } else { None };
+        let text = match appended {
+            Some(_) if !self.has_new_output => "[No new output.]".to_owned(),
+            Some(Appended { text, is_cut: true }) => format!("{CUT_NOTE}{}", tail(&text)),
+            Some(Appended { text, is_cut: false }) => shortened(&text),
+            None => self.whole_screen(),
         };
-        self.has_news = false;
+        self.has_new_output = false;
         if !self.term.mode().contains(TermMode::ALT_SCREEN) {
             self.term.grid_mut().clear_history();
-            let (grid, cursor) = (self.term.grid(), self.term.grid().cursor.point);
+            let grid = self.term.grid();
+            let cursor = grid.cursor.point;
             self.reported = (0..cursor.line.0).map(|line| text_of(&grid[Line(line)][..])).collect();
             self.reported.push(text_of(&grid[cursor.line][..cursor.column]));
         }
         text
     }
 
-    /// The text from the row that the cursor was in at the last report, unless rows above that have
-    /// changed. With it comes that row's number from 1, or 0 if the row is long gone.
-    fn appended(&self) -> Option<(String, usize)> {
+    fn whole_screen(&self) -> String {
+        let cursor = self.term.grid().cursor.point;
+        let top = self.term.grid().topmost_line().0;
+        let above = if top < 0 {
+            format!(", after {} rows that have scrolled off it", -top)
+        } else {
+            String::new()
+        };
+        format!(
+            "[The screen{above}. The cursor is in row {}, column {}.]\n{}",
+            cursor.line.0 + 1,
+            cursor.column.0 + 1,
+            shortened(&self.lines_from(top))
+        )
+    }
+
+    /// What the program has appended since the last report. Returns `None` if it has redrawn
+    /// earlier rows, or uses the alternate screen.
+    fn appended(&self) -> Option<Appended> {
         let grid = self.term.grid();
         let top = grid.topmost_line().0;
         if self.term.mode().contains(TermMode::ALT_SCREEN) {
             return None;
         }
         if grid.history_size() == MAX_HISTORY {
-            return Some((self.lines_from(top), 0));
+            return Some(Appended { text: self.lines_from(top), is_cut: true });
         }
         let above = self.reported.split_last().map_or(&[][..], |(_, above)| above);
-        let is_as_it_was = above.len() < grid.total_lines()
+        let is_unchanged = above.len() < grid.total_lines()
             && (top..).zip(above).all(|(line, was)| text_of(&grid[Line(line)][..]) == *was);
-        is_as_it_was.then(|| (self.lines_from(top + above.len() as i32), above.len() + 1))
+        if !is_unchanged {
+            return None;
+        }
+        Some(Appended { text: self.lines_from(top + above.len() as i32), is_cut: false })
     }
 
-    /// Rows that only wrapped are joined again.
+    /// The text from the row `first` to the end. Rows that only wrapped are joined again.
     fn lines_from(&self, first: i32) -> String {
-        let (grid, mut text) = (self.term.grid(), String::new());
+        let grid = self.term.grid();
+        let mut text = String::new();
         for line in first..self.term.screen_lines() as i32 {
             let row = &grid[Line(line)];
             let words = text_of(&row[..]);
@@ -186,23 +222,26 @@ impl Screen {
     }
 }
 
-fn end_of(text: &str, is_cut: bool) -> String {
-    let shown = &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_REPORT_BYTES))..];
-    let note = if is_cut || shown.len() < text.len() {
-        "[Earlier output is dropped: there was too much.]\n"
-    } else {
-        ""
-    };
-    format!("{note}{shown}")
+/// As much of the end of `text` as fits in a report.
+fn tail(text: &str) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_REPORT_BYTES))..]
+}
+
+/// `text`, or if it is too long for a report, a note and its end.
+fn shortened(text: &str) -> String {
+    let shown = tail(text);
+    if shown.len() < text.len() { format!("{CUT_NOTE}{shown}") } else { text.to_owned() }
 }
 
 fn text_of(cells: &[Cell]) -> String {
     let spacers = Flags::WIDE_CHAR_SPACER | Flags::LEADING_WIDE_CHAR_SPACER;
     let shown = cells.iter().filter(|cell| !cell.flags.intersects(spacers));
-    let face = |cell: &Cell| if cell.c == '\t' { ' ' } else { cell.c };
+    let character = |cell: &Cell| if cell.c == '\t' { ' ' } else { cell.c };
     shown
         .flat_map(|cell| {
-            [face(cell)].into_iter().chain(cell.zerowidth().unwrap_or_default().iter().copied())
+            [character(cell)]
+                .into_iter()
+                .chain(cell.zerowidth().unwrap_or_default().iter().copied())
         })
         .collect()
 }
@@ -217,14 +256,14 @@ mod tests {
 
     fn after(screen: &mut Screen, output: &str) -> String {
         screen.feed(output.as_bytes());
-        screen.report(false)
+        screen.report(ReportKind::NewOutput)
     }
 
     #[test]
     fn new_output_is_given_once_and_a_redraw_as_the_screen() {
         let mut screen = screen();
         assert_eq!(after(&mut screen, "1\r\n2\r\n3\r\n4\r\n5\r\n> "), "1\n2\n3\n4\n5\n>");
-        assert_eq!(screen.report(false), "[No new output.]");
+        assert_eq!(screen.report(ReportKind::NewOutput), "[No new output.]");
         let long = "日本語 ".repeat(6) + "end";
         assert_eq!(
             after(&mut screen, &format!("{long}\r\n10%\r\x1b[31m99%\r\n")),
@@ -271,6 +310,6 @@ mod tests {
         after(&mut screen, "10%\r\n");
         screen.feed(b"\x1b[A99%\r\nFAIL\r\n1\r\n2\r\n3\r\n4\r\n5");
         assert!(screen.has_shown("FAIL", ""));
-        assert!(screen.report(false).ends_with("]\n99%\nFAIL\n1\n2\n3\n4\n5"));
+        assert!(screen.report(ReportKind::NewOutput).ends_with("]\n99%\nFAIL\n1\n2\n3\n4\n5"));
     }
 }
