@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use futures_util::{sink, stream};
 use posse_config::McpServer;
+use posse_core::Processes;
 use posse_core::text::shell_word;
 use posse_process::{LastWords, Peer, parse_message};
 use regex::{Captures, Regex};
@@ -16,18 +18,28 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::{ClientHandler, RoleClient, ServiceExt};
 use tokio::sync::Notify;
 
-use crate::Surroundings;
+/// The environment that a session's MCP servers are started in.
+pub struct Surroundings {
+    /// Runs the servers that use stdio.
+    pub processes: Arc<dyn Processes>,
+    /// The working folder of a server that names none.
+    pub workspace: Arc<Path>,
+    /// Reads an environment variable.
+    pub variable: Arc<ReadVariable>,
+}
 
-/// Dropping it hangs up, and ends a server that posse started.
+type ReadVariable = dyn Fn(&str) -> Option<String> + Send + Sync;
+
+/// A connection to a server. Dropping it disconnects, and ends a server that posse started.
 pub(crate) struct Connection {
-    pub service: RunningService<RoleClient, Listener>,
+    pub service: RunningService<RoleClient, ToolListListener>,
     pub last_words: LastWords,
 }
 
-/// Is told that a server's tools have changed.
-pub(crate) struct Listener(pub Arc<Notify>);
+/// Passes on a server's notice that its tools have changed.
+pub(crate) struct ToolListListener(pub Arc<Notify>);
 
-impl ClientHandler for Listener {
+impl ClientHandler for ToolListListener {
     fn get_info(&self) -> ClientConfig {
         let mut info = ClientConfig::default();
         info.client_info = Implementation::new("posse", env!("CARGO_PKG_VERSION"));
@@ -41,26 +53,36 @@ impl ClientHandler for Listener {
 
 pub(crate) async fn connect(
     server: &McpServer,
-    around: &Surroundings,
-    listener: Listener,
+    surroundings: &Surroundings,
+    listener: ToolListListener,
 ) -> Result<Connection, String> {
-    match (server.transport.as_deref(), &server.command, &server.url) {
-        (Some("sse"), ..) => Err("its type is `sse`, the older transport; use its address for streamable HTTP, with the type `http`".to_owned()),
-        (None | Some("stdio"), Some(command), _) => over_stdio(command, server, around, listener).await,
-        (None | Some("http" | "streamable-http" | "streamableHttp"), _, Some(url)) => over_http(url, server, around, listener).await,
-        _ => Err("it needs a `command`, or the type `http` and a `url`".to_owned()),
+    let transport = server.transport.as_deref();
+    if transport == Some("sse") {
+        let cause = "its type is `sse`, the older transport; use its address for streamable HTTP, with the type `http`";
+        return Err(cause.to_owned());
     }
+    let may_use_stdio = matches!(transport, None | Some("stdio"));
+    if may_use_stdio && let Some(command) = &server.command {
+        return over_stdio(command, server, surroundings, listener).await;
+    }
+    let may_use_http =
+        matches!(transport, None | Some("http" | "streamable-http" | "streamableHttp"));
+    if may_use_http && let Some(url) = &server.url {
+        return over_http(url, server, surroundings, listener).await;
+    }
+    Err("it needs a `command`, or the type `http` and a `url`".to_owned())
 }
 
 async fn over_stdio(
     command: &str,
     server: &McpServer,
-    around: &Surroundings,
-    listener: Listener,
+    surroundings: &Surroundings,
+    listener: ToolListListener,
 ) -> Result<Connection, String> {
-    let word = |text: &str| expand(text, around).map(|text| shell_word(&text));
+    let word = |text: &str| expand(text, surroundings).map(|text| shell_word(&text));
     let mut line = String::new();
-    // As arguments of `env`, keys would show in the list of processes.
+    // The shell exports the variables. As arguments of `env`, keys would show in the list of
+    // processes.
     for (name, value) in &server.env {
         line += &format!("export {}={} && ", shell_word(name), word(&value.0)?);
     }
@@ -68,19 +90,26 @@ async fn over_stdio(
     for argument in &server.args {
         line += &format!(" {}", word(argument)?);
     }
-    let workdir = around.workspace.join(expand(server.cwd.as_deref().unwrap_or_default(), around)?);
-    let started = Peer::start(&*around.processes, &line, &workdir, b'\n').await;
+    let workdir = surroundings
+        .workspace
+        .join(expand(server.cwd.as_deref().unwrap_or_default(), surroundings)?);
+    let started = Peer::start(&*surroundings.processes, &line, &workdir, b'\n').await;
     let Peer { outgoing, incoming, last_words } = started.map_err(|error| error.to_string())?;
     let sink = sink::unfold(outgoing, async |outgoing, message: ClientJsonRpcMessage| {
+        // This fails only if the server has ended, which the stream below reports.
         let _ = outgoing.send(serde_json::to_vec(&message).unwrap_or_default());
         Ok::<_, Infallible>(outgoing)
     });
-    // Servers do log to stdout. A message that is too long ends the connection, and so its call.
+    // A line that is not a message is skipped, because some servers log to stdout. A message that
+    // is too long ends the connection, and with it the call that waits for the message.
     let stream = stream::unfold(incoming, async |mut incoming| {
         loop {
-            if let Some(message) = parse_message(&incoming.recv().await?.ok()?) {
+            let line = incoming.recv().await?.ok()?;
+            if let Some(message) = parse_message(&line) {
                 return Some((message, incoming));
             }
+            // The line itself is not logged, because it may hold a key.
+            tracing::debug!(bytes = line.len(), "an MCP server wrote a line that is not a message");
         }
     });
     let served = listener.serve((Box::pin(sink), Box::pin(stream))).await;
@@ -93,31 +122,34 @@ async fn over_stdio(
 async fn over_http(
     url: &str,
     server: &McpServer,
-    around: &Surroundings,
-    listener: Listener,
+    surroundings: &Surroundings,
+    listener: ToolListListener,
 ) -> Result<Connection, String> {
-    let expanded = expand(url, around)?;
+    let expanded = expand(url, surroundings)?;
     let address: reqwest::Url =
         expanded.parse().map_err(|error| format!("its `url` is none: {error}"))?;
     let mut headers = HashMap::new();
     for (name, value) in &server.headers {
-        let header = name.parse().ok().zip(expand(value, around)?.parse().ok());
-        headers.extend([header
-            .ok_or_else(|| format!("its header `{name}` has characters that none can have"))?]);
+        let header = name.parse().ok().zip(expand(value, surroundings)?.parse().ok());
+        let Some((header_name, header_value)) = header else {
+            return Err(format!("its header `{name}` has characters that none can have"));
+        };
+        headers.insert(header_name, header_value);
     }
-    let variable = around.variable.clone();
+    let variable = surroundings.variable.clone();
     let client = posse_providers::http_client(&address, move |name| variable(name)).await?;
     let config =
         StreamableHttpClientTransportConfig::with_uri(address.as_str()).custom_headers(headers);
     let served = listener.serve(StreamableHttpClientTransport::with_client(client, config)).await;
     Ok(Connection {
-        service: served.map_err(|error| innermost(&error))?,
+        service: served.map_err(|error| root_cause(&error))?,
         last_words: LastWords::default(),
     })
 }
 
-/// The outer causes name Rust types, and an address that may hold a key.
-pub(crate) fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
+/// The message of the innermost cause of `error`. The outer messages are left out, because they
+/// name Rust types and an address that may hold a key.
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"Transport \[.*\] error: | for url \(\S*\)").expect("the pattern is valid")
     });
@@ -125,19 +157,24 @@ pub(crate) fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
     posse_core::text::one_line(&ADDRESS.replace_all(&last.to_string(), ""), 500)
 }
 
-/// Fills in each `${NAME}` and `${NAME:-default}`.
-fn expand(text: &str, around: &Surroundings) -> Result<String, String> {
+/// Fills in each `${NAME}` and `${NAME:-default}`. A variable that is not set and has no default is
+/// an error.
+fn expand(text: &str, surroundings: &Surroundings) -> Result<String, String> {
     static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
             .expect("the pattern is valid")
     });
     let mut unset = None;
     let expanded = VARIABLE.replace_all(text, |found: &Captures| {
-        let value = (around.variable)(&found[1])
+        let value = (surroundings.variable)(&found[1])
             .or_else(|| found.get(2).map(|default| default.as_str().to_owned()));
         value.unwrap_or_else(|| {
-            unset.insert(format!("the variable {} is not set", &found[1])).clone()
+            unset = Some(format!("the variable {} is not set", &found[1]));
+            String::new()
         })
     });
-    unset.map_or(Ok(expanded.into_owned()), Err)
+    match unset {
+        Some(cause) => Err(cause),
+        None => Ok(expanded.into_owned()),
+    }
 }

@@ -13,29 +13,41 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 use tokio::io::{AsyncRead, ReadBuf};
 
-/// Has tools for a client.
+/// Provides the tools that [`serve`] offers to an MCP client.
 #[async_trait]
 pub trait Lender: Send + Sync + 'static {
-    /// The tools.
+    /// The tools that the client may call.
     fn tools(&self) -> Vec<ToolSpec>;
 
-    /// Calls one. Dropping the future stops the call.
+    /// Calls the tool `name`. Dropping the future stops the call.
+    ///
+    /// # Errors
+    ///
+    /// An error reaches the client as a failed tool result, not as an error of the protocol.
     async fn call(&self, name: &str, arguments: Value) -> Result<ToolOutput, ToolError>;
 }
 
-/// Serves until the client hangs up. An error is a failed handshake.
+/// Serves the tools of `lender` until the client closes stdin.
+///
+/// # Errors
+///
+/// Fails if the handshake fails, or if the task that serves the client panics. A client that leaves
+/// before the handshake is not an error.
 pub async fn serve(lender: impl Lender) -> Result<(), String> {
-    let hung_up = CancellationToken::new();
-    let input = Watched(tokio::io::stdin(), hung_up.clone());
-    match Handler(lender, hung_up.clone()).serve((input, tokio::io::stdout())).await {
+    let input_closed = CancellationToken::new();
+    let input = WatchedStdin { stdin: tokio::io::stdin(), closed: input_closed.clone() };
+    let handler = Handler { lender, input_closed: input_closed.clone() };
+    match handler.serve((input, tokio::io::stdout())).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
-        Err(_) if hung_up.is_cancelled() => Ok(()),
+        Err(_) if input_closed.is_cancelled() => Ok(()),
         Err(error) => Err(error.to_string()),
     }
 }
 
-/// With the token that says that the client has hung up.
-struct Handler<L>(L, CancellationToken);
+struct Handler<L> {
+    lender: L,
+    input_closed: CancellationToken,
+}
 
 impl<L: Lender> ServerHandler for Handler<L> {
     fn get_info(&self) -> ServerConfig {
@@ -49,7 +61,7 @@ impl<L: Lender> ServerHandler for Handler<L> {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.0.tools().into_iter().map(|spec| {
+        let tools = self.lender.tools().into_iter().map(|spec| {
             Tool::new(
                 spec.name,
                 spec.description,
@@ -64,46 +76,49 @@ impl<L: Lender> ServerHandler for Handler<L> {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        if !self.0.tools().iter().any(|tool| tool.name == request.name) {
+        if !self.lender.tools().iter().any(|tool| tool.name == request.name) {
             return Err(ErrorData::invalid_params(
                 format!("there is no tool `{}`", request.name),
                 None,
             ));
         }
+        let arguments = request.arguments.unwrap_or_default().into();
         let called = tokio::select! {
-            called = self.0.call(&request.name, request.arguments.unwrap_or_default().into()) => called,
+            called = self.lender.call(&request.name, arguments) => called,
             () = context.ct.cancelled() => Err(ToolError::new("Cancelled.")),
-            () = self.1.cancelled() => Err(ToolError::new("Cancelled, as the input was closed.")),
+            () = self.input_closed.cancelled() => Err(ToolError::new("Cancelled, as the input was closed.")),
         };
-        Ok(match called {
+        let result = match called {
             Ok(output) => {
-                let images = output
-                    .images
-                    .iter()
-                    .map(|image| ContentBlock::image(&*image.base64, &image.media_type));
-                CallToolResult::success(
-                    [ContentBlock::text(output.text)].into_iter().chain(images).collect(),
-                )
+                let mut content = vec![ContentBlock::text(output.text)];
+                for image in &output.images {
+                    content.push(ContentBlock::image(&*image.base64, &image.media_type));
+                }
+                CallToolResult::success(content)
             }
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
-        }
-        .into())
+        };
+        Ok(result.into())
     }
 }
 
-/// Fires its token at the end of the input, where rmcp would let calls run on.
-struct Watched(tokio::io::Stdin, CancellationToken);
+/// Stdin, with a token that fires at the end of the input. The token stops the open calls, which
+/// rmcp would let run on.
+struct WatchedStdin {
+    stdin: tokio::io::Stdin,
+    closed: CancellationToken,
+}
 
-impl AsyncRead for Watched {
+impl AsyncRead for WatchedStdin {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<std::io::Result<()>> {
         let room = buffer.remaining();
-        let polled = Pin::new(&mut self.0).poll_read(context, buffer);
+        let polled = Pin::new(&mut self.stdin).poll_read(context, buffer);
         if polled.is_ready() && room > 0 && buffer.remaining() == room {
-            self.1.cancel();
+            self.closed.cancel();
         }
         polled
     }
