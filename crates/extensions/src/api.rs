@@ -17,19 +17,21 @@ use crate::engine::{Answer, Scope, Services};
 use crate::storage::Storage;
 use crate::{Manifest, Operation, Origin, Surroundings};
 
-/// Tasks and steers, and requests to a model, between two messages of the user's.
+/// How many tasks, steers and jobs an extension may start between two messages from the user.
 const MAX_TURNS: u32 = 20;
+/// How many requests to a model an extension may make between two messages from the user.
 const MAX_COMPLETIONS: u32 = 100;
-/// Notices and events in one period.
+/// How many notices and events an extension may publish in one `NOTICE_PERIOD`.
 const MAX_NOTICES: u32 = 200;
-const PERIOD: Duration = Duration::from_secs(10);
+const NOTICE_PERIOD: Duration = Duration::from_secs(10);
 const MAX_EVENT_BYTES: usize = 64 << 10;
 const MAX_INSTRUCTIONS: usize = 32;
-const MAX_LISTENED: usize = 256;
+const MAX_LISTENED_NAMES: usize = 256;
 const MAX_COMPLAINTS: usize = 50;
 const MAX_IMAGES: usize = 5;
 pub(crate) const MAX_PROMPT_BYTES: usize = 64 << 10;
 
+/// Answers the requests of one extension.
 pub(crate) struct Api {
     pub key: String,
     pub manifest: OnceLock<Manifest>,
@@ -38,13 +40,18 @@ pub(crate) struct Api {
     counts: Mutex<Counts>,
 }
 
+/// What an extension has used of its caps.
 #[derive(Default)]
 pub(crate) struct Counts {
     pub turns: u32,
     pub completions: u32,
+    /// The instructions that wait for each agent's next request.
     pub instructions: HashMap<AgentId, Vec<Contribution>>,
+    /// The names of the events that the extension listens to.
     pub listened: HashSet<String>,
+    /// When the current period began, and how many notices and events it has had.
     notices: Option<(Instant, u32)>,
+    /// The warnings that the user has been shown.
     pub complaints: HashSet<String>,
 }
 
@@ -91,22 +98,25 @@ impl Services for Api {
                 .and_then(|Named { name, .. }| self.storage.artifact(&name))
                 .and_then(|path| notice(NoticeKind::Artifact, &path.to_string_lossy())),
             _ if Storage::serves(name) => {
+                let request = parse(json!({name: argument}));
                 return Answer::Now(
-                    parse(json!({name: argument}))
-                        .and_then(|request| self.storage.serve(scope.persona(), request)),
+                    request.and_then(|request| self.storage.serve(scope.persona(), request)),
                 );
             }
-            _ => match parse(json!({name: argument})).and_then(|operation| self.admit(operation)) {
-                Ok(operation) => return self.operate(scope, operation),
-                Err(cause) => Err(cause),
-            },
+            _ => {
+                let operation = parse(json!({name: argument}));
+                match operation.and_then(|operation| self.check_allowed(operation)) {
+                    Ok(operation) => return self.operate(scope, operation),
+                    Err(cause) => Err(cause),
+                }
+            }
         };
         Answer::Now(done.map(|()| Value::Null))
     }
 
     fn complain(&self, cause: &str) {
         let message = format!("the extension `{}`: {}", self.key, text::one_line(cause, 500));
-        // A hook that fails once mostly fails each time.
+        // Each warning is shown once, because a hook that fails usually fails every time.
         let complaints = &mut self.counts().complaints;
         if complaints.len() < MAX_COMPLAINTS && complaints.insert(message.clone()) {
             self.around.host.publish(Event::new(AgentId::MAIN, EventKind::Warning { message }));
@@ -129,7 +139,7 @@ impl Api {
         self.counts.lock()
     }
 
-    /// A `ctx`: what every one has, and `fields`.
+    /// The `ctx` for a call: the agent and the workspace, which every `ctx` has, and `fields`.
     pub fn context<'a>(
         &'a self,
         scope: &'a Scope,
@@ -155,7 +165,7 @@ impl Api {
 
     fn publish(&self, scope: &Scope, kind: EventKind) -> Result<(), String> {
         let mut counts = self.counts();
-        counts.notices.take_if(|(since, _)| since.elapsed() > PERIOD);
+        counts.notices.take_if(|(since, _)| since.elapsed() > NOTICE_PERIOD);
         let (_, count) = counts.notices.get_or_insert((Instant::now(), 0));
         spend(count, MAX_NOTICES, "notices and events in 10 s")?;
         self.around.host.publish(Event::new(scope.agent(), kind));
@@ -183,9 +193,11 @@ impl Api {
     fn listen(&self, Named { name, .. }: Named) -> Result<(), String> {
         let mut counts = self.counts();
         if name.len() > 200
-            || (counts.listened.len() == MAX_LISTENED && !counts.listened.contains(&name))
+            || (counts.listened.len() == MAX_LISTENED_NAMES && !counts.listened.contains(&name))
         {
-            return Err(format!("an extension can listen to {MAX_LISTENED} names of 200 bytes"));
+            return Err(format!(
+                "an extension can listen to {MAX_LISTENED_NAMES} names of 200 bytes"
+            ));
         }
         counts.listened.insert(name);
         self.around.host.listen();
@@ -199,10 +211,8 @@ impl Api {
     ) -> Result<(), String> {
         let mut counts = self.counts();
         let waiting = counts.instructions.entry(scope.agent()).or_default();
-        if waiting.len() == MAX_INSTRUCTIONS
-            || waiting.iter().map(|one| one.text.len()).sum::<usize>() + text.len()
-                > MAX_PROMPT_BYTES
-        {
+        let waiting_bytes: usize = waiting.iter().map(|instruction| instruction.text.len()).sum();
+        if waiting.len() == MAX_INSTRUCTIONS || waiting_bytes + text.len() > MAX_PROMPT_BYTES {
             return Err(format!(
                 "one request takes {MAX_INSTRUCTIONS} instructions, of 64 KiB in all"
             ));
@@ -213,7 +223,8 @@ impl Api {
         Ok(())
     }
 
-    fn admit(&self, operation: Operation) -> Result<Operation, String> {
+    /// Checks `operation` against the manifest's permissions, and counts it against its cap.
+    fn check_allowed(&self, operation: Operation) -> Result<Operation, String> {
         let permissions = self.manifest.get().map_or(&[][..], |manifest| &manifest.permissions);
         match &operation {
             Operation::CallTool { name, .. }
@@ -250,24 +261,28 @@ impl Api {
 
     fn operate(&self, scope: &Scope, operation: Operation) -> Answer {
         let origin = Origin { extension: self.key.clone(), context: scope.context.clone() };
-        let (work, runtime) =
-            (self.around.host.operate(origin, operation), self.around.runtime.clone());
-        Answer::Later(Box::new(move |respond| drop(runtime.spawn(async { respond(work.await) }))))
+        let work = self.around.host.operate(origin, operation);
+        let runtime = self.around.runtime.clone();
+        Answer::Later(Box::new(move |respond| {
+            runtime.spawn(async { respond(work.await) });
+        }))
     }
 }
 
 fn starts_work(tool: &str, arguments: &Value) -> bool {
-    matches!(tool, "subagent" | "steer_subagent")
-        || (matches!(tool, "agents" | "jobs")
-            && matches!(
-                arguments["action"].as_str(),
-                Some("spawn" | "send" | "map" | "monitor" | "schedule")
-            ))
+    match tool {
+        "subagent" | "steer_subagent" => true,
+        "agents" | "jobs" => matches!(
+            arguments["action"].as_str(),
+            Some("spawn" | "send" | "map" | "monitor" | "schedule")
+        ),
+        _ => false,
+    }
 }
 
-fn spend(count: &mut u32, most: u32, what: &str) -> Result<(), String> {
-    if *count >= most {
-        return Err(format!("an extension gets {most} {what}"));
+fn spend(count: &mut u32, limit: u32, what: &str) -> Result<(), String> {
+    if *count >= limit {
+        return Err(format!("an extension gets {limit} {what}"));
     }
     *count += 1;
     Ok(())
@@ -284,7 +299,8 @@ fn attach(scope: &Scope, image: &Value) -> Result<(), String> {
     let bytes = BASE64_STANDARD
         .decode(image["base64"].as_str().unwrap_or_default())
         .map_err(|error| error.to_string())?;
-    images
-        .push(posse_tools::fit_image(&bytes).map_err(|error| format!("it is no image: {error}"))?);
+    let image =
+        posse_tools::fit_image(&bytes).map_err(|error| format!("it is no image: {error}"))?;
+    images.push(image);
     Ok(())
 }

@@ -16,17 +16,21 @@ use serde_json::Value;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
-/// How long one call may compute, and how long a hook may wait for nothing that posse does.
+/// How long one call may compute. It is also how long a hook may stay idle while posse does no work
+/// for the extension.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(5);
-/// Some built-in functions cannot be interrupted. After this long in one, the engine counts as lost.
+/// Some built-in functions cannot be interrupted. An engine that stays in one for this long counts
+/// as stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(7);
-/// Most hooks answer within this. To sleep and be woken costs as much CPU, and twice the time.
-const STAY_AWAKE: Duration = Duration::from_micros(100);
-/// Far above the engine's own limit, which counts only some of its frames.
+/// How long a caller polls for an answer before it sleeps. Most hooks answer within this time.
+/// Sleeping and being woken would cost as much CPU, and twice the time.
+const SPIN_TIME: Duration = Duration::from_micros(100);
+/// This is far above the engine's own stack limit, because that limit counts only some of the
+/// engine's frames.
 const THREAD_STACK_BYTES: usize = 16 << 20;
-const MAX_UNHEARD_EVENTS: usize = 1000;
+const MAX_QUEUED_EVENTS: usize = 1000;
 
-/// What JavaScript can ask for. It is called on the engine's thread.
+/// What JavaScript can ask posse for. The methods are called on the engine's thread.
 pub(crate) trait Services: Send + Sync {
     fn ask(&self, scope: &Scope, name: &str, argument: Value) -> Answer;
 
@@ -36,7 +40,7 @@ pub(crate) trait Services: Send + Sync {
 
 pub(crate) enum Answer {
     Now(Result<Value, String>),
-    /// This starts the work, and is given what to call with its outcome.
+    /// A function that starts the work. Its argument is the callback for the work's outcome.
     Later(Box<dyn FnOnce(Respond)>),
 }
 
@@ -46,10 +50,11 @@ pub(crate) type Respond = Box<dyn FnOnce(Result<Value, String>) + Send>;
 #[derive(Clone, Default)]
 pub(crate) struct Scope {
     pub context: Option<CallContext>,
-    /// Takes the pictures for a tool's result, if the call can add any.
+    /// Collects the images for a tool's result. It is `None` if the call cannot add any.
     pub images: Option<Arc<Mutex<Vec<Image>>>>,
 }
 
+/// What an extension's module exports, before it is checked.
 #[derive(Deserialize)]
 pub(crate) struct Loaded {
     #[serde(default)]
@@ -60,6 +65,13 @@ pub(crate) struct Loaded {
 pub(crate) struct Failure {
     pub cause: String,
     pub took_too_long: bool,
+}
+
+impl Failure {
+    /// A failure that has nothing to do with a time limit.
+    fn new(cause: &str) -> Self {
+        Self { cause: cause.to_owned(), took_too_long: false }
+    }
 }
 
 struct Call {
@@ -76,28 +88,45 @@ enum Input {
     Stop,
 }
 
+/// What an engine's thread needs to load its extension, at first and after a restart.
+struct Setup {
+    name: String,
+    source: String,
+    services: Arc<dyn Services>,
+    shared: Arc<Shared>,
+    inputs: mpsc::Sender<Input>,
+}
+
+/// A period in which JavaScript runs without a break.
+#[derive(Clone, Copy)]
+struct TimeSlice {
+    began: Instant,
+    deadline: Instant,
+}
+
+/// The state that an [`Engine`] shares with its thread.
 #[derive(Default)]
 struct Shared {
-    /// Since when JavaScript has been running without a break, and when it must stop.
-    slice: Mutex<Option<(Instant, Instant)>>,
+    /// The current time slice, while JavaScript runs.
+    slice: Mutex<Option<TimeSlice>>,
     is_stopping: AtomicBool,
-    unheard_events: AtomicUsize,
+    queued_events: AtomicUsize,
     has_run: Notify,
     has_ended: CancellationToken,
 }
 
 impl Shared {
-    fn slice(&self) -> Option<(Instant, Instant)> {
+    fn slice(&self) -> Option<TimeSlice> {
         *self.slice.lock()
     }
 
     fn must_stop(&self) -> bool {
         self.is_stopping.load(Ordering::Relaxed)
-            || self.slice().is_some_and(|(_, end)| Instant::now() >= end)
+            || self.slice().is_some_and(|slice| Instant::now() >= slice.deadline)
     }
 }
 
-/// Dropping it ends the thread.
+/// A handle on the thread that runs one extension. Dropping the handle ends the thread.
 pub(crate) struct Engine {
     inputs: mpsc::Sender<Input>,
     shared: Arc<Shared>,
@@ -107,9 +136,11 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn start(path: &Path, source: &str, services: Arc<dyn Services>) -> Self {
-        let ((inputs, taken), (loaded, loading)) = (mpsc::channel(), oneshot::channel());
-        let (name, shared) = (path.display().to_string(), Arc::<Shared>::default());
-        let plan = worker::Plan {
+        let (inputs, receiver) = mpsc::channel();
+        let (loaded, loading) = oneshot::channel();
+        let name = path.display().to_string();
+        let shared = Arc::<Shared>::default();
+        let setup = Setup {
             name: name.clone(),
             source: source.to_owned(),
             services,
@@ -117,13 +148,13 @@ impl Engine {
             inputs: inputs.clone(),
         };
         let ended = shared.has_ended.clone().drop_guard();
-        // If there is no thread to be had, loading says so.
+        // If the thread cannot be started, the sender `loaded` is dropped and loading fails.
         let _ = std::thread::Builder::new()
             .name("posse-extension".to_owned())
             .stack_size(THREAD_STACK_BYTES)
             .spawn(move || {
                 let _ended = ended;
-                worker::work(plan, &taken, loaded);
+                worker::run(setup, &receiver, loaded);
             });
         Self { inputs, shared, name, loading: Mutex::new(Some(loading)) }
     }
@@ -142,26 +173,24 @@ impl Engine {
     ) -> Result<Value, Failure> {
         let (respond, response) = oneshot::channel();
         if !self.is_stuck() {
-            let _ = self.inputs.send(Input::Call(Call {
-                export,
-                input,
-                scope,
-                respond: Some(respond),
-            }));
+            let call = Call { export, input, scope, respond: Some(respond) };
+            // If the thread has ended, `respond` is dropped, and the wait below reports that.
+            let _ = self.inputs.send(Input::Call(call));
         }
         let sent = Instant::now();
-        while response.is_empty() && sent.elapsed() < STAY_AWAKE {
-            // The engine may be on this very core, and other agents are on this thread.
+        while response.is_empty() && sent.elapsed() < SPIN_TIME {
+            // The first yield is for the engine, which may need this core. The second is for the
+            // other agents on this thread.
             std::thread::yield_now();
             tokio::task::yield_now().await;
         }
         self.unless_stuck(response).await?
     }
 
-    /// Hands an event to its listeners, unless they are far behind.
+    /// Queues an event for the extension's listeners. The event is dropped if the queue is full.
     pub fn tell(&self, event: &Value) {
-        if self.shared.unheard_events.load(Ordering::Relaxed) < MAX_UNHEARD_EVENTS {
-            self.shared.unheard_events.fetch_add(1, Ordering::Relaxed);
+        if self.shared.queued_events.load(Ordering::Relaxed) < MAX_QUEUED_EVENTS {
+            self.shared.queued_events.fetch_add(1, Ordering::Relaxed);
             let _ = self.inputs.send(Input::Event(event.to_string()));
         }
     }
@@ -172,16 +201,14 @@ impl Engine {
     }
 
     fn is_stuck(&self) -> bool {
-        self.shared.slice().is_some_and(|(start, _)| start.elapsed() > STUCK_AFTER)
+        self.shared.slice().is_some_and(|slice| slice.began.elapsed() > STUCK_AFTER)
     }
 
+    /// Waits for `response`, and gives up if the engine gets stuck.
     async fn unless_stuck<T>(&self, mut response: oneshot::Receiver<T>) -> Result<T, Failure> {
         while !self.is_stuck() {
             if let Ok(answer) = timeout(Duration::from_secs(1), &mut response).await {
-                return answer.map_err(|_| Failure {
-                    cause: "its engine has been stopped".to_owned(),
-                    took_too_long: false,
-                });
+                return answer.map_err(|_| Failure::new("its engine has been stopped"));
             }
         }
         Err(Failure {

@@ -25,23 +25,27 @@ struct Returned {
     user: Value,
 }
 
-/// Why a hook blocks, if it does. No slip in the rest of what it returned undoes that.
-fn objection(returned: &Value) -> Option<String> {
+/// Why a hook blocks, if it does. This reads the raw value, so that a mistake elsewhere in what the
+/// hook returned cannot undo the block.
+fn block_reason(returned: &Value) -> Option<String> {
+    if !is_truthy(&returned["block"]) {
+        return None;
+    }
     let given = ["reason", "alert"]
         .into_iter()
         .map(|key| render(&returned[key]))
         .find(|text| !text.is_empty());
-    is_truthy(&returned["block"])
-        .then(|| text::head(given.as_deref().unwrap_or("it gave no reason"), 4000).to_owned())
+    Some(text::head(given.as_deref().unwrap_or("it gave no reason"), 4000).to_owned())
 }
 
 fn scope(context: &CallContext) -> Scope {
     Scope { context: Some(context.clone()), images: None }
 }
 
-/// The `ctx` of `onAfterToolCall`. It is no `Value`, which would cost as much to build as the hook to run.
+/// The `ctx` of `onAfterToolCall`. It borrows its data, because building a `Value` would cost as
+/// much as running the hook.
 #[derive(Serialize)]
-struct Calling<'a> {
+struct ToolCallFields<'a> {
     call: PlannedCall<'a>,
 }
 
@@ -56,7 +60,7 @@ struct PlannedCall<'a> {
 
 /// The `ctx` of `onAfterToolResult`.
 #[derive(Serialize)]
-struct Called<'a> {
+struct ToolResultFields<'a> {
     call: ShownCall<'a>,
     result: ShownResult<'a>,
 }
@@ -80,21 +84,24 @@ fn shown(call: &ToolCall) -> ShownCall<'_> {
 }
 
 fn planned<'a>(call: &'a ToolCall, action: Option<&'a Action>) -> PlannedCall<'a> {
-    let (edits, reads, command) = match action {
-        Some(Action::Edit { path, .. }) => (std::slice::from_ref(path), None, None),
-        Some(Action::Merge { paths, .. }) => (&paths[..], None, None),
-        Some(Action::Read { path }) => (&[][..], Some(path), None),
-        Some(Action::Command { line: text, .. } | Action::Input { text, .. }) => {
-            (&[][..], None, Some(text))
+    let mut planned =
+        PlannedCall { call: shown(call), edits: Vec::new(), reads: Vec::new(), command: None };
+    match action {
+        Some(Action::Edit { path, .. }) => planned.edits.push(path.to_string_lossy()),
+        Some(Action::Merge { paths, .. }) => {
+            planned.edits = paths.iter().map(|path| path.to_string_lossy()).collect();
         }
-        _ => (&[][..], None, None),
-    };
-    let edits: Vec<_> = edits.iter().map(|path| path.to_string_lossy()).collect();
-    let reads = Vec::from_iter(reads.map(|path| path.to_string_lossy()));
-    PlannedCall { call: shown(call), edits, reads, command }
+        Some(Action::Read { path }) => planned.reads.push(path.to_string_lossy()),
+        Some(Action::Command { line: text, .. } | Action::Input { text, .. }) => {
+            planned.command = Some(text);
+        }
+        _ => {}
+    }
+    planned
 }
 
-/// Text stays as it is, a list becomes lines, and an object `name: value` lines.
+/// A value as text for a prompt. A list gives a line for each item, and an object a `name: value`
+/// line for each field.
 fn render(state: &Value) -> String {
     match state {
         Value::Null => String::new(),
@@ -127,7 +134,7 @@ impl Hooks for Extension {
             .run("onBeforeUserMessageSend", Scope::default(), json!({"text": text}))
             .await
             .unwrap_or_default();
-        match objection(&returned) {
+        match block_reason(&returned) {
             Some(alert) => {
                 Err(format!("the extension `{}` blocked the message: {alert}", self.api.key))
             }
@@ -168,12 +175,19 @@ impl Hooks for Extension {
         action: Option<&Action>,
     ) -> Option<String> {
         const EXPORT: &str = "onAfterToolCall";
-        let key = self.manifest().has(EXPORT).then_some(&self.api.key)?;
+        if !self.manifest().has(EXPORT) {
+            return None;
+        }
+        let key = &self.api.key;
         match self
-            .try_run::<Value>(EXPORT, scope(context), Calling { call: planned(call, action) })
+            .try_run::<Value>(
+                EXPORT,
+                scope(context),
+                ToolCallFields { call: planned(call, action) },
+            )
             .await
         {
-            Ok(Some(returned)) => objection(&returned)
+            Ok(Some(returned)) => block_reason(&returned)
                 .map(|reason| format!("the user's extension `{key}` forbids this call: {reason}")),
             Err(cause) if self.manifest().fail_closed => Some(format!(
                 "the user's extension `{key}` must check each call, and failed: {cause}"
@@ -192,10 +206,11 @@ impl Hooks for Extension {
         if !self.manifest().has(EXPORT) {
             return;
         }
-        let (failed, refused) =
-            (result.status != CallStatus::Ok, result.status == CallStatus::Refused);
+        let failed = result.status != CallStatus::Ok;
+        let refused = result.status == CallStatus::Refused;
         let output = &result.output;
-        let fields = Called { call: shown(call), result: ShownResult { output, failed, refused } };
+        let fields =
+            ToolResultFields { call: shown(call), result: ShownResult { output, failed, refused } };
         let images = Arc::new(Mutex::default());
         self.run::<Value>(EXPORT, Scope { images: Some(images.clone()), ..scope(context) }, fields)
             .await;

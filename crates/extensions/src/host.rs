@@ -13,14 +13,18 @@ pub trait Host: Send + Sync {
     fn listen(&self);
 
     /// Carries out `operation`, whose caps and permissions have been checked.
+    ///
+    /// # Errors
+    ///
+    /// The promise in JavaScript is rejected with the error's text.
     fn operate(&self, origin: Origin, operation: Operation) -> Pending<Result<Value, String>>;
 }
 
-/// Who asks.
+/// The extension that asks for an operation, and the agent that it acts for.
 pub struct Origin {
     /// The extension's key.
     pub extension: String,
-    /// The agent whose hook or call it is in, if it is in one.
+    /// The context of the agent whose hook or tool call is running, if there is one.
     pub context: Option<CallContext>,
 }
 
@@ -69,7 +73,7 @@ pub enum Operation {
     StopJob {
         job: String,
     },
-    /// With `steers`, it joins a task that is under way.
+    /// A message to the main agent. With `steers`, the message joins a task that is under way.
     Say {
         text: String,
         silent: bool,

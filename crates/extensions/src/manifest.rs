@@ -1,4 +1,4 @@
-//! What an extension says of itself.
+//! An extension's manifest, and the checks on it.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -35,44 +35,50 @@ const EXPORTS: [(&str, u64); 14] = [
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Manifest {
-    /// The version of the API that it sees.
+    /// The version of the API that the extension was written for.
     pub api_version: u64,
-    /// What its file and its tools are named after.
+    /// The short name that the extension's file and tools are named after.
     pub key: String,
-    /// Its name for people.
+    /// The name that people are shown.
     pub name: String,
-    /// Its own version.
+    /// The extension's own version.
     pub version: String,
-    /// What it does.
+    /// What the extension does.
     pub description: String,
-    /// The tools that it may call.
+    /// The tools that the extension may call.
     #[serde(default)]
     pub permissions: Vec<String>,
+    /// Whether a tool call is refused when `onAfterToolCall` fails.
     #[serde(default)]
     pub(crate) fail_closed: bool,
     #[serde(default)]
     chat_footer: Value,
     #[serde(default)]
     overlay: Value,
-    /// Those of its exports that count.
+    /// The exports that posse calls.
     #[serde(skip)]
     pub exports: Vec<&'static str>,
-    /// Sentences on those that do not.
+    /// A sentence for each export that posse ignores, which says why.
     #[serde(skip)]
     pub notes: Vec<String>,
 }
 
-/// Runs the top level of `source`, which can reach nothing, and checks its manifest.
+/// Runs the top level of `source`, without access to anything, and checks its manifest. This blocks
+/// the thread, so it must not be called from async code.
+///
+/// # Errors
+///
+/// Fails if the source does not load or its manifest is not valid. The message names `path`.
 pub fn inspect(path: &Path, source: &str) -> Result<Manifest, String> {
-    struct Nothing;
-    impl Services for Nothing {
+    struct NoServices;
+    impl Services for NoServices {
         fn ask(&self, _: &Scope, _: &str, _: Value) -> Answer {
             Answer::Now(Ok(Value::Null))
         }
 
         fn complain(&self, _: &str) {}
     }
-    let engine = Engine::start(path, source, Arc::new(Nothing));
+    let engine = Engine::start(path, source, Arc::new(NoServices));
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .build()
@@ -90,10 +96,9 @@ impl Manifest {
         if !manifest.is_object() {
             return Err("it exports no object `manifest`".to_owned());
         }
-        // A newer manifest may have another shape.
-        if let Some(version) = manifest["apiVersion"]
-            .as_u64()
-            .filter(|version| !(1..=NEWEST_VERSION).contains(version))
+        // The version is checked first, because a newer manifest may have another shape.
+        if let Some(version) = manifest["apiVersion"].as_u64()
+            && !(1..=NEWEST_VERSION).contains(&version)
         {
             let advice = if version == 0 { "" } else { ". Update posse" };
             return Err(format!(
@@ -112,31 +117,36 @@ impl Manifest {
                 "its key must be up to {MAX_KEY_BYTES} letters, digits, `-` and single inner `_`, from a letter on"
             ));
         }
-        // A rule for that tool would cover the extension's tools too.
+        // The key must differ from each tool's name, or a rule for that tool would also cover the
+        // extension's tools.
         if TOOL_NAMES.iter().chain(&["mcp"]).any(|name| key.eq_ignore_ascii_case(name)) {
             return Err(format!("its key `{key}` is the name of a tool of posse's"));
         }
-        for (name, since) in
-            EXPORTS.into_iter().filter(|(name, _)| exports.iter().any(|export| export == name))
-        {
-            let is_off = |field: &Value| matches!(field, Value::Null | Value::Bool(false));
-            match name {
-                _ if since > manifest.api_version => manifest
+        let is_off = |field: &Value| matches!(field, Value::Null | Value::Bool(false));
+        for (name, since) in EXPORTS {
+            if !exports.iter().any(|export| export == name) {
+                continue;
+            }
+            if since > manifest.api_version {
+                manifest
                     .notes
-                    .push(format!("`{name}` is ignored, as it needs apiVersion {since}.")),
-                "FooterComponent" if is_off(&manifest.chat_footer) => manifest
+                    .push(format!("`{name}` is ignored, as it needs apiVersion {since}."));
+            } else if name == "FooterComponent" && is_off(&manifest.chat_footer) {
+                manifest
                     .notes
-                    .push(format!("`{name}` is ignored without `chatFooter` in the manifest.")),
-                "OverlayComponent" if is_off(&manifest.overlay) => manifest
+                    .push(format!("`{name}` is ignored without `chatFooter` in the manifest."));
+            } else if name == "OverlayComponent" && is_off(&manifest.overlay) {
+                manifest
                     .notes
-                    .push(format!("`{name}` is ignored without `overlay` in the manifest.")),
-                _ => manifest.exports.push(name),
+                    .push(format!("`{name}` is ignored without `overlay` in the manifest."));
+            } else {
+                manifest.exports.push(name);
             }
         }
         Ok(manifest)
     }
 
-    /// Whether it has this export, and that counts.
+    /// Whether the extension has this export, and posse does not ignore it.
     pub fn has(&self, export: &str) -> bool {
         self.exports.contains(&export)
     }

@@ -1,4 +1,4 @@
-//! What an extension keeps: variables and memories for good, and artifacts with a session.
+//! What an extension keeps: variables and memories across sessions, and artifacts with one session.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,9 +14,9 @@ const FORMAT: u32 = 1;
 const MAX_DATA_BYTES: usize = 1 << 20;
 const MAX_ARTIFACT_BYTES: u64 = 64 << 20;
 const MAX_ARTIFACTS: usize = 200;
-/// Well within what can be read back.
+/// A variable's nesting is kept well below the depth that the JSON parser can read back.
 const MAX_DEPTH: usize = 32;
-const USUAL_MATCHES: usize = 10;
+const DEFAULT_SEARCH_LIMIT: usize = 10;
 
 pub(crate) struct Storage {
     pub data_file: PathBuf,
@@ -42,7 +42,7 @@ struct Memory {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Whose {
+pub(crate) enum VariableScope {
     User,
     Persona,
 }
@@ -50,10 +50,10 @@ pub(crate) enum Whose {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Request {
-    GetVariable { name: String, scope: Option<Whose> },
-    SetVariable { name: String, value: Value, scope: Option<Whose> },
-    DeleteVariable { name: String, scope: Option<Whose> },
-    ListVariables { scope: Option<Whose> },
+    GetVariable { name: String, scope: Option<VariableScope> },
+    SetVariable { name: String, value: Value, scope: Option<VariableScope> },
+    DeleteVariable { name: String, scope: Option<VariableScope> },
+    ListVariables { scope: Option<VariableScope> },
     AddMemory { text: String, tags: Option<Vec<String>> },
     SearchMemories { query: String, limit: Option<usize> },
     ListMemories {},
@@ -74,18 +74,23 @@ impl Default for Data {
 }
 
 impl Data {
-    fn check(&self) -> Result<(), String> {
+    fn check_format(&self) -> Result<(), String> {
         if self.format > FORMAT { Err("a newer posse has written it".to_owned()) } else { Ok(()) }
     }
 
-    fn variables(&mut self, scope: Option<Whose>, persona: &str) -> &mut Map<String, Value> {
+    fn variables(
+        &mut self,
+        scope: Option<VariableScope>,
+        persona: &str,
+    ) -> &mut Map<String, Value> {
         match scope {
-            Some(Whose::Persona) => self.personas.entry(persona.to_owned()).or_default(),
+            Some(VariableScope::Persona) => self.personas.entry(persona.to_owned()).or_default(),
             _ => &mut self.user,
         }
     }
 
-    /// Those that have any of the words, the most words first, and then the newest.
+    /// The memories that contain any word of `query`. Those with the most words come first, and
+    /// among them the newest.
     fn search(self, query: &str) -> Vec<Memory> {
         let query = query.to_lowercase();
         let scored = self.memories.into_iter().rev().map(|memory| {
@@ -100,75 +105,77 @@ impl Data {
 }
 
 impl Storage {
+    /// Whether the request `name` is one for the storage.
     pub fn serves(name: &str) -> bool {
         ["Variable", "Memor", "Artifact"].iter().any(|noun| name.contains(noun))
     }
 
     pub fn serve(&self, persona: &str, request: Request) -> Result<Value, String> {
-        Ok(match request {
-            // In a list, so that null differs from nothing.
+        match request {
             Request::GetVariable { name, scope } => {
-                self.read()?.variables(scope, persona).remove(&name).into_iter().collect()
-            }
-            Request::SetVariable { value, .. } if depth(&value) > MAX_DEPTH => {
-                return Err(format!("a variable can be {MAX_DEPTH} levels deep"));
+                // The value is returned in a list, so that null differs from a missing variable.
+                let value = self.read()?.variables(scope, persona).remove(&name);
+                Ok(value.into_iter().collect())
             }
             Request::SetVariable { name, value, scope } => {
-                self.change(|data| drop(data.variables(scope, persona).insert(name, value)))?.into()
+                if depth(&value) > MAX_DEPTH {
+                    return Err(format!("a variable can be {MAX_DEPTH} levels deep"));
+                }
+                self.change(|data| {
+                    data.variables(scope, persona).insert(name, value);
+                    Value::Null
+                })
             }
-            Request::DeleteVariable { name, scope } => self
-                .change(|data| data.variables(scope, persona).shift_remove(&name).is_some())?
-                .into(),
+            Request::DeleteVariable { name, scope } => self.change(|data| {
+                let was_there = data.variables(scope, persona).shift_remove(&name).is_some();
+                was_there.into()
+            }),
             Request::ListVariables { scope } => {
-                std::mem::take(self.read()?.variables(scope, persona)).into()
+                Ok(std::mem::take(self.read()?.variables(scope, persona)).into())
             }
             Request::AddMemory { text, tags } => self.change(|data| {
                 data.memories_made += 1;
-                data.memories.push(Memory {
-                    id: data.memories_made,
-                    text,
-                    tags: tags.unwrap_or_default(),
-                });
+                let tags = tags.unwrap_or_default();
+                data.memories.push(Memory { id: data.memories_made, text, tags });
                 json!(data.memories.last())
-            })?,
-            Request::SearchMemories { query, limit } => self
-                .read()?
-                .search(&query)
-                .into_iter()
-                .take(limit.unwrap_or(USUAL_MATCHES))
-                .map(|memory| json!(memory))
-                .collect(),
-            Request::ListMemories {} => json!(self.read()?.memories),
-            Request::DeleteMemory { id } => self
-                .change(|data| data.memories.extract_if(.., |memory| memory.id == id).count() > 0)?
-                .into(),
-            Request::SaveArtifact { name, text, base64 } => {
-                let decoded = base64
-                    .map(|base64| BASE64_STANDARD.decode(base64))
-                    .transpose()
-                    .map_err(|error| error.to_string())?;
-                let path = self.save(
-                    &name,
-                    &decoded
-                        .or(text.map(String::into_bytes))
-                        .ok_or("an artifact needs `text` or `base64`")?,
-                )?;
-                json!({"name": name, "path": path.to_string_lossy()})
+            }),
+            Request::SearchMemories { query, limit } => {
+                let mut found = self.read()?.search(&query);
+                found.truncate(limit.unwrap_or(DEFAULT_SEARCH_LIMIT));
+                Ok(json!(found))
             }
-        })
+            Request::ListMemories {} => Ok(json!(self.read()?.memories)),
+            Request::DeleteMemory { id } => self.change(|data| {
+                let count_before = data.memories.len();
+                data.memories.retain(|memory| memory.id != id);
+                (data.memories.len() < count_before).into()
+            }),
+            Request::SaveArtifact { name, text, base64 } => {
+                let bytes = match base64 {
+                    Some(base64) => {
+                        BASE64_STANDARD.decode(base64).map_err(|error| error.to_string())?
+                    }
+                    None => text.ok_or("an artifact needs `text` or `base64`")?.into_bytes(),
+                };
+                let path = self.save(&name, &bytes)?;
+                Ok(json!({"name": name, "path": path.to_string_lossy()}))
+            }
+        }
     }
 
-    /// It is read each time, as another session may have changed it.
+    /// Reads the data from disk. Nothing is cached, because another session may have changed the
+    /// file.
     fn read(&self) -> Result<Data, String> {
         let data: Data = posse_config::read_json(&self.data_file, &mut Vec::new())
             .map_err(|error| error.to_string())?
             .unwrap_or_default();
-        data.check().map(|()| data)
+        data.check_format()?;
+        Ok(data)
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Data) -> T) -> Result<T, String> {
         posse_config::change_json(&self.data_file, MAX_DATA_BYTES, |data: &mut Data| {
-            data.check().map(|()| change(data))
+            data.check_format().map(|()| change(data))
         })
         .map_err(|error| error.to_string())
     }
@@ -186,20 +193,18 @@ impl Storage {
     }
 
     pub fn artifact(&self, name: &str) -> Result<PathBuf, String> {
-        Some(self.path_of(name)?)
-            .filter(|path| path.is_file())
-            .ok_or_else(|| format!("no artifact `{name}` has been saved"))
+        let path = self.path_of(name)?;
+        if !path.is_file() {
+            return Err(format!("no artifact `{name}` has been saved"));
+        }
+        Ok(path)
     }
 
     fn save(&self, name: &str, bytes: &[u8]) -> Result<PathBuf, String> {
         let path = self.path_of(name)?;
-        let others = self
-            .artifacts
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|entry| entry.path() != path);
+        // The folder does not exist before the first artifact is saved.
+        let entries = self.artifacts.read_dir().into_iter().flatten().flatten();
+        let others = entries.filter(|entry| entry.path() != path);
         let sizes: Vec<_> = others
             .filter_map(|entry| entry.metadata().ok())
             .map(|metadata| metadata.len())
@@ -222,9 +227,7 @@ impl Storage {
 }
 
 fn depth(value: &Value) -> usize {
-    let (items, fields) = (
-        value.as_array().into_iter().flatten(),
-        value.as_object().into_iter().flat_map(Map::values),
-    );
+    let items = value.as_array().into_iter().flatten();
+    let fields = value.as_object().into_iter().flat_map(Map::values);
     items.chain(fields).map(depth).max().map_or(0, |deepest| deepest + 1)
 }

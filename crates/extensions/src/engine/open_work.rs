@@ -6,68 +6,73 @@ use std::time::{Duration, Instant};
 use posse_core::{AgentId, CallContext};
 use serde_json::{Value, json};
 
-use super::worker::Plan;
-use super::{Answer, Call, Failure, Input, Scope, TIME_LIMIT};
+use super::{Answer, Call, Failure, Input, Scope, Setup, TIME_LIMIT};
 
-/// A tool may wait longer than a hook, as it holds up only its own call.
-const TOOL_PATIENCE: Duration = Duration::from_secs(60);
-/// Above the longest command.
-const LONGEST_CALL: Duration = Duration::from_secs(15 * 60);
+/// A tool may stay idle for longer than a hook, because it holds up only its own call.
+const TOOL_IDLE_LIMIT: Duration = Duration::from_secs(60);
+/// The limit on a call's whole time. It is above the longest timeout of a command.
+const MAX_CALL_TIME: Duration = Duration::from_secs(15 * 60);
 const MAX_OPEN: usize = 256;
 const MAX_OPEN_BYTES: usize = 16 << 20;
 const MAX_CONTEXTS: usize = 1024;
+/// The outcome of a request or a timer that has no value.
+pub(super) const NO_VALUE: &str = "{}";
 
 struct OpenCall {
     call: Call,
     began: Instant,
     computed: Duration,
-    /// When it began, put off by all the time that it has waited for posse or for other calls.
+    /// When the call began, moved later by all the time that it has waited for posse or for other
+    /// calls.
     idle_since: Instant,
 }
 
 /// Something that JavaScript waits for.
 struct Wait {
-    /// The call that it counts against, if that is still open.
+    /// The call whose time limit applies when the wait ends, if that call is still open.
     owner: u64,
-    /// A timer's time.
+    /// When a timer fires. It is `None` for a request to posse.
     due: Option<Instant>,
     bytes: usize,
     began: Instant,
 }
 
-/// What both the worker and the native function use.
+/// The work that an engine has begun and not finished. The worker and the native function share it.
 #[derive(Default)]
 pub(super) struct OpenWork {
-    made: u64,
+    last_id: u64,
     calls: BTreeMap<u64, OpenCall>,
     waits: BTreeMap<u64, Wait>,
     /// The call that JavaScript runs for now.
     current: u64,
     pub has_failed: bool,
-    /// Those of the latest sub-agents.
+    /// The contexts of the latest sub-agents, for a `ctx` that outlives its call.
     contexts: BTreeMap<AgentId, CallContext>,
 }
 
-pub(super) fn wire(outcome: Result<Value, String>) -> String {
-    outcome
-        .map_or_else(|error| json!({"error": error}), |value| json!({"value": value}))
-        .to_string()
+/// An outcome in the form that the prelude reads.
+pub(super) fn outcome_json(outcome: Result<Value, String>) -> String {
+    match outcome {
+        Ok(value) => json!({"value": value}).to_string(),
+        Err(error) => json!({"error": error}).to_string(),
+    }
 }
 
 impl OpenCall {
-    fn patience(&self) -> Duration {
-        if self.call.export == "executeTool" { TOOL_PATIENCE } else { TIME_LIMIT }
+    fn idle_limit(&self) -> Duration {
+        if self.call.export == "executeTool" { TOOL_IDLE_LIMIT } else { TIME_LIMIT }
     }
 }
 
 impl OpenWork {
     fn new_id(&mut self) -> u64 {
-        self.made += 1;
-        self.made
+        self.last_id += 1;
+        self.last_id
     }
 
     pub fn open(&mut self, call: Call) -> u64 {
-        let (id, now) = (self.new_id(), Instant::now());
+        let id = self.new_id();
+        let now = Instant::now();
         if let Some(context) = &call.scope.context {
             self.contexts.insert(context.agent, context.clone());
             if self.contexts.len() > MAX_CONTEXTS {
@@ -80,23 +85,27 @@ impl OpenWork {
     }
 
     /// Makes `id` the current call. If it is open, gives how long it has computed, and its export.
-    pub fn turn_to(&mut self, id: u64) -> Option<(Duration, &'static str)> {
+    pub fn switch_to(&mut self, id: u64) -> Option<(Duration, &'static str)> {
         self.current = id;
         self.calls.get(&id).map(|open| (open.computed, open.call.export))
     }
 
-    /// Only the current call pays for `took`: the others were held up by it.
+    /// Adds `took` to the computing time of the current call. The other calls were held up for that
+    /// long, so it does not count as their idle time.
     pub fn charge(&mut self, took: Duration) {
         for (&id, open) in &mut self.calls {
             if id == self.current { open.computed += took } else { open.idle_since += took }
         }
     }
 
-    /// Gives the call that waited.
+    /// Ends the wait `id`, and returns the call that owns it.
     pub fn end_wait(&mut self, id: u64) -> Option<u64> {
         let wait = self.waits.remove(&id)?;
-        for open in self.calls.values_mut().filter(|_| wait.due.is_none()) {
-            open.idle_since = Instant::now().min(open.idle_since + wait.began.elapsed());
+        // The time that posse took to answer does not count as any call's idle time.
+        if wait.due.is_none() {
+            for open in self.calls.values_mut() {
+                open.idle_since = Instant::now().min(open.idle_since + wait.began.elapsed());
+            }
         }
         Some(wait.owner)
     }
@@ -107,134 +116,128 @@ impl OpenWork {
 
     pub fn fail_all(&mut self, cause: &str) {
         self.waits.clear();
-        for respond in
-            std::mem::take(&mut self.calls).into_values().filter_map(|open| open.call.respond)
-        {
-            let _ = respond.send(Err(Failure { cause: cause.to_owned(), took_too_long: false }));
+        for open in std::mem::take(&mut self.calls).into_values() {
+            if let Some(respond) = open.call.respond {
+                let _ = respond.send(Err(Failure::new(cause)));
+            }
         }
     }
 
-    /// `call` is the one whose `ctx` was used, which need not be the current one.
+    /// Handles the request `name` from JavaScript, and returns the JSON of the answer. `call` is
+    /// the call whose `ctx` was used, which need not be the current call, and `agent` is its agent.
     pub fn answer(
         &mut self,
-        plan: &Plan,
-        (call, agent): (u64, Option<&str>),
+        setup: &Setup,
+        call: u64,
+        agent: Option<&str>,
         name: &str,
         json: &str,
     ) -> String {
-        let open_bytes: usize = self.waits.values().map(|wait| wait.bytes).sum();
-        let argument = match json.len() + open_bytes {
-            _ if posse_core::text::has_too_many_values(json.as_bytes()) => {
-                Err("an extension can hand over 200,000 values at a time".to_owned())
-            }
-            ..=MAX_OPEN_BYTES => {
-                serde_json::from_str::<Value>(json).map_err(|error| error.to_string())
-            }
-            _ => Err(format!("an extension can hand over {} MiB at a time", MAX_OPEN_BYTES >> 20)),
+        let argument = self.parse_argument(json);
+        let id = self.new_id();
+        if name == "return" {
+            self.end_call(setup, call, argument.map_err(|cause| Failure::new(&cause)));
+            return NO_VALUE.to_owned();
+        }
+        let argument = match argument {
+            Ok(argument) => argument,
+            Err(cause) => return outcome_json(Err(cause)),
         };
-        let (owner, id) = (self.current, self.new_id());
-        match (name, argument) {
-            ("return", outcome) => self.end_call(plan, call, outcome, false),
-            (_, Err(cause)) => return wire(Err(cause)),
-            ("throw", Ok(cause)) => {
+        match name {
+            "throw" => {
                 self.has_failed = true;
-                self.end_call(
-                    plan,
-                    call,
-                    Err(cause.as_str().unwrap_or_default().to_owned()),
-                    false,
-                );
+                let cause = argument.as_str().unwrap_or_default();
+                self.end_call(setup, call, Err(Failure::new(cause)));
+                NO_VALUE.to_owned()
             }
-            ("clearTimeout", Ok(timer)) => {
-                self.waits.retain(|id, wait| timer != *id || wait.due.is_none())
+            "clearTimeout" => {
+                self.waits.retain(|id, wait| argument != *id || wait.due.is_none());
+                NO_VALUE.to_owned()
             }
-            _ if self
-                .waits
-                .values()
-                .filter(|wait| wait.due.is_some() == (name == "setTimeout"))
-                .count()
-                >= MAX_OPEN =>
-            {
-                return wire(Err(format!(
-                    "an extension can have {MAX_OPEN} timers, and as many open calls"
-                )));
+            _ if self.is_at_cap(name) => outcome_json(Err(format!(
+                "an extension can have {MAX_OPEN} timers, and as many open calls"
+            ))),
+            "setTimeout" => {
+                let millis = (argument.as_f64().unwrap_or(0.0) as u64).clamp(1, i32::MAX as u64);
+                self.begin_wait(id, Some(Instant::now() + Duration::from_millis(millis)), 0)
             }
-            ("setTimeout", Ok(delay)) => {
-                let delay = Duration::from_millis(
-                    (delay.as_f64().unwrap_or(0.0) as u64).clamp(1, i32::MAX as u64),
-                );
-                self.waits.insert(
-                    id,
-                    Wait {
-                        owner,
-                        due: Some(Instant::now() + delay),
-                        bytes: 0,
-                        began: Instant::now(),
-                    },
-                );
-                return json!({"later": id}).to_string();
-            }
-            (_, Ok(argument)) => match self.scope_of(call, agent).map_or_else(
-                |cause| Answer::Now(Err(cause)),
-                |scope| plan.services.ask(&scope, name, argument),
-            ) {
-                Answer::Now(outcome) => return wire(outcome),
-                Answer::Later(start) => {
-                    self.waits.insert(
-                        id,
-                        Wait { owner, due: None, bytes: json.len(), began: Instant::now() },
-                    );
-                    let inputs = plan.inputs.clone();
-                    start(Box::new(move |outcome| drop(inputs.send(Input::Reply(id, outcome)))));
-                    return json!({"later": id}).to_string();
+            _ => {
+                let answer = match self.scope_of(call, agent) {
+                    Ok(scope) => setup.services.ask(&scope, name, argument),
+                    Err(cause) => Answer::Now(Err(cause)),
+                };
+                match answer {
+                    Answer::Now(outcome) => outcome_json(outcome),
+                    Answer::Later(start) => {
+                        let later = self.begin_wait(id, None, json.len());
+                        let inputs = setup.inputs.clone();
+                        start(Box::new(move |outcome| {
+                            let _ = inputs.send(Input::Reply(id, outcome));
+                        }));
+                        later
+                    }
                 }
-            },
+            }
         }
-        "{}".to_owned()
     }
 
-    /// A `ctx` that outlives its call stays within the bounds of its agent.
+    /// Parses what JavaScript hands over, unless it is too large.
+    fn parse_argument(&self, json: &str) -> Result<Value, String> {
+        if posse_core::text::has_too_many_values(json.as_bytes()) {
+            return Err("an extension can hand over 200,000 values at a time".to_owned());
+        }
+        let open_bytes: usize = self.waits.values().map(|wait| wait.bytes).sum();
+        if json.len() + open_bytes > MAX_OPEN_BYTES {
+            return Err(format!(
+                "an extension can hand over {} MiB at a time",
+                MAX_OPEN_BYTES >> 20
+            ));
+        }
+        serde_json::from_str(json).map_err(|error| error.to_string())
+    }
+
+    /// Whether the request `name` would pass its cap. Timers and requests to posse each have one.
+    fn is_at_cap(&self, name: &str) -> bool {
+        let is_timer = name == "setTimeout";
+        self.waits.values().filter(|wait| wait.due.is_some() == is_timer).count() >= MAX_OPEN
+    }
+
+    /// Records a wait of the current call, and returns the JSON that tells the prelude its id.
+    fn begin_wait(&mut self, id: u64, due: Option<Instant>, bytes: usize) -> String {
+        self.waits.insert(id, Wait { owner: self.current, due, bytes, began: Instant::now() });
+        json!({"later": id}).to_string()
+    }
+
+    /// The scope of a request. A `ctx` that outlives its call keeps the limits of its agent.
     fn scope_of(&self, call: u64, agent: Option<&str>) -> Result<Scope, String> {
-        match (
-            self.calls.get(&call),
-            agent.and_then(|id| id.parse().ok()).filter(|id| *id != AgentId::MAIN),
-        ) {
-            (Some(open), _) => Ok(open.call.scope.clone()),
-            (None, None) => Ok(Scope::default()),
-            (None, Some(agent)) => {
-                let context = self.contexts.get(&agent).ok_or("the agent's task has ended")?;
-                Ok(Scope { context: Some(context.clone()), images: None })
-            }
+        if let Some(open) = self.calls.get(&call) {
+            return Ok(open.call.scope.clone());
         }
+        let agent = agent.and_then(|id| id.parse().ok()).unwrap_or(AgentId::MAIN);
+        if agent == AgentId::MAIN {
+            return Ok(Scope::default());
+        }
+        let context = self.contexts.get(&agent).ok_or("the agent's task has ended")?;
+        Ok(Scope { context: Some(context.clone()), images: None })
     }
 
-    pub fn end_call(
-        &mut self,
-        plan: &Plan,
-        id: u64,
-        outcome: Result<Value, String>,
-        took_too_long: bool,
-    ) {
-        match (
-            self.calls
-                .remove(&id)
-                .and_then(|open| open.call.respond)
-                .filter(|respond| !respond.is_closed()),
-            outcome,
-        ) {
-            (Some(respond), outcome) => {
-                drop(respond.send(outcome.map_err(|cause| Failure { cause, took_too_long })))
-            }
-            (None, Err(cause)) => plan.services.complain(&cause),
-            (None, Ok(_)) => {}
+    /// Gives the caller its `outcome`. If no caller waits any more, the user is told of a failure.
+    pub fn end_call(&mut self, setup: &Setup, id: u64, outcome: Result<Value, Failure>) {
+        let respond = self.calls.remove(&id).and_then(|open| open.call.respond);
+        if let Some(respond) = respond
+            && !respond.is_closed()
+        {
+            let _ = respond.send(outcome);
+        } else if let Err(failure) = outcome {
+            setup.services.complain(&failure.cause);
         }
     }
 
     fn deadline(&self, open: &OpenCall) -> Instant {
-        // It may be waiting for what another call began.
+        // Any open request counts, because this call may wait for one that another call began.
         let waits_for_posse = self.waits.values().any(|wait| wait.due.is_none());
-        let latest = open.began + LONGEST_CALL;
-        if waits_for_posse { latest } else { latest.min(open.idle_since + open.patience()) }
+        let latest = open.began + MAX_CALL_TIME;
+        if waits_for_posse { latest } else { latest.min(open.idle_since + open.idle_limit()) }
     }
 
     pub fn timers_due(&self, now: Instant) -> Vec<u64> {
@@ -242,16 +245,16 @@ impl OpenWork {
         due.map(|(&id, _)| id).collect()
     }
 
-    /// Each comes with the limit that it has passed.
+    /// The calls whose deadline has passed, each with the limit that it has exceeded.
     pub fn calls_overdue(&self, now: Instant) -> Vec<(u64, Duration)> {
         let limit = |open: &OpenCall| {
-            if open.began + LONGEST_CALL <= now { LONGEST_CALL } else { open.patience() }
+            if open.began + MAX_CALL_TIME <= now { MAX_CALL_TIME } else { open.idle_limit() }
         };
         let overdue = self.calls.iter().filter(|(_, open)| self.deadline(open) <= now);
         overdue.map(|(&id, open)| (id, limit(open))).collect()
     }
 
-    pub fn next_time(&self) -> Option<Instant> {
+    pub fn next_deadline(&self) -> Option<Instant> {
         let deadlines = self.calls.values().map(|open| self.deadline(open));
         deadlines.chain(self.waits.values().filter_map(|wait| wait.due)).min()
     }

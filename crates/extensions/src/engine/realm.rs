@@ -16,7 +16,7 @@ const STACK_BYTES: usize = 1 << 20;
 const MAX_UNHANDLED: usize = 20;
 
 pub(super) struct Realm {
-    // Values must go before their runtime.
+    // Fields are dropped in order, and a JavaScript value must be dropped before its runtime.
     entry: Persistent<Function<'static>>,
     context: Context,
     runtime: Runtime,
@@ -26,8 +26,8 @@ pub(super) struct Realm {
 }
 
 impl Realm {
-    /// `native` is the prelude's only way out. It takes a call's id, a name, JSON and the id of the call's
-    /// agent, and gives JSON.
+    /// `native` is the only way for the prelude to reach posse. It takes a call's id, the name of a
+    /// request, its argument as JSON and the id of the call's agent. It returns JSON.
     pub fn new(
         shared: Arc<Shared>,
         native: impl Fn(u64, String, String, Opt<String>) -> String + 'static,
@@ -54,30 +54,26 @@ impl Realm {
         )));
         let context = Context::full(&runtime).map_err(|error| error.to_string())?;
         let entry = context.with(|ctx| {
-            let made = (|| {
-                let entry: Function = ctx
-                    .eval::<Function, _>(PRELUDE)?
-                    .call((Function::new(ctx.clone(), native)?,))?;
+            let run_prelude = || {
+                let prelude: Function = ctx.eval(PRELUDE)?;
+                let entry: Function = prelude.call((Function::new(ctx.clone(), native)?,))?;
                 Ok(Persistent::save(&ctx, entry))
-            })();
-            made.map_err(|error| describe(&ctx, error))
+            };
+            run_prelude().map_err(|error| describe(&ctx, error))
         })?;
         Ok(Self { entry, context, runtime, shared, unhandled })
     }
 
     pub fn load(&self, name: &str, source: &str) -> Result<Loaded, String> {
         let json = self.context.with(|ctx| {
-            let loaded = (|| {
+            let run_module = || {
                 let (module, evaluated) = Module::declare(ctx.clone(), name, source)?.eval()?;
                 self.run_jobs(&ctx);
                 evaluated.result::<()>().unwrap_or(Err(rquickjs::Error::WouldBlock))?;
-                self.entry.clone().restore(&ctx)?.call::<(&str, u64, Object), String>((
-                    "load",
-                    0,
-                    module.namespace()?,
-                ))
-            })();
-            loaded.map_err(|error| match error {
+                let entry = self.entry.clone().restore(&ctx)?;
+                entry.call::<(&str, u64, Object), String>(("load", 0, module.namespace()?))
+            };
+            run_module().map_err(|error| match error {
                 _ if self.shared.must_stop() => "its top level computed for too long".to_owned(),
                 rquickjs::Error::WouldBlock => {
                     "its top level waits for something; do that in `useExtension`".to_owned()
@@ -112,20 +108,21 @@ impl Realm {
         }
     }
 
-    /// Why the promises were rejected that nothing has caught.
+    /// The reasons of the rejected promises that nothing has caught.
     pub fn take_unhandled(&self) -> Vec<String> {
         self.unhandled.take().into_iter().map(|(_, reason)| reason).collect()
     }
 
-    /// Whether what has gone wrong would go on: jobs that never end, or a leak.
-    pub fn is_spoilt(&self) -> bool {
+    /// Whether the realm would fail again: it has jobs that never end, or its memory is nearly
+    /// full.
+    pub fn needs_restart(&self) -> bool {
         self.runtime.run_gc();
         self.runtime.is_job_pending()
             || self.runtime.memory_usage().malloc_size as usize > MEMORY_BYTES / 4 * 3
     }
 }
 
-/// The message, and the place that it comes from.
+/// The message of `error`, with the line that it comes from.
 fn describe(ctx: &Ctx<'_>, error: rquickjs::Error) -> String {
     match CaughtError::from_error(ctx, error) {
         CaughtError::Exception(exception) => {

@@ -2,93 +2,105 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::open_work::{OpenWork, wire};
+use super::open_work::{NO_VALUE, OpenWork, outcome_json};
 use super::realm::{MEMORY_BYTES, Realm};
-use super::{Call, Input, Loaded, Scope, Services, Shared, TIME_LIMIT};
+use super::{Call, Failure, Input, Loaded, Scope, Setup, Shared, TIME_LIMIT, TimeSlice};
 
-/// What belongs to no call may compute for `TIME_LIMIT` in each such period.
-const PERIOD: Duration = Duration::from_secs(60);
+/// Code that belongs to no open call may compute for `TIME_LIMIT` in each period of this length.
+const BACKGROUND_PERIOD: Duration = Duration::from_secs(60);
 const MAX_RESTARTS: u32 = 3;
-
-pub(super) struct Plan {
-    pub name: String,
-    pub source: String,
-    pub services: Arc<dyn Services>,
-    pub shared: Arc<Shared>,
-    pub inputs: Sender<Input>,
-}
+/// The id for code that belongs to no call. The ids of calls start at 1.
+const NO_CALL: u64 = 0;
 
 struct Worker {
-    plan: Rc<Plan>,
+    setup: Rc<Setup>,
     open_work: Rc<RefCell<OpenWork>>,
     realm: Realm,
     restarts: u32,
-    background: (Instant, Duration),
+    background: BackgroundTime,
 }
 
-pub(super) fn work(
-    plan: Plan,
+/// How long the code that belongs to no open call has computed in the current period.
+struct BackgroundTime {
+    period_began: Instant,
+    computed: Duration,
+}
+
+impl BackgroundTime {
+    fn new() -> Self {
+        Self { period_began: Instant::now(), computed: Duration::ZERO }
+    }
+}
+
+/// The body of an engine's thread. It loads the extension, reports that through `loaded`, and then
+/// handles `inputs` until it is stopped.
+pub(super) fn run(
+    setup: Setup,
     inputs: &Receiver<Input>,
     loaded: oneshot::Sender<Result<Loaded, String>>,
 ) {
-    let (plan, open_work) = (Rc::new(plan), Rc::default());
-    let realm = match open_realm(&plan, &open_work) {
-        Ok((realm, found)) => (realm, loaded.send(Ok(found))).0,
-        Err(cause) => return drop(loaded.send(Err(format!("{}: {cause}", plan.name)))),
+    let setup = Rc::new(setup);
+    let open_work = Rc::default();
+    let realm = match open_realm(&setup, &open_work) {
+        Ok((realm, exports)) => {
+            let _ = loaded.send(Ok(exports));
+            realm
+        }
+        Err(cause) => {
+            let _ = loaded.send(Err(format!("{}: {cause}", setup.name)));
+            return;
+        }
     };
-    let mut worker = Worker {
-        plan,
-        open_work,
-        realm,
-        restarts: 0,
-        background: (Instant::now(), Duration::ZERO),
-    };
-    while worker.restarts <= MAX_RESTARTS && !worker.plan.shared.is_stopping.load(Ordering::Relaxed)
+    let mut worker =
+        Worker { setup, open_work, realm, restarts: 0, background: BackgroundTime::new() };
+    while worker.restarts <= MAX_RESTARTS
+        && !worker.setup.shared.is_stopping.load(Ordering::Relaxed)
     {
-        let due = worker.open_work.borrow().next_time();
-        match inputs.recv_timeout(
-            due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now())),
-        ) {
+        let due = worker.open_work.borrow().next_deadline();
+        let time_left =
+            due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+        match inputs.recv_timeout(time_left) {
             Ok(Input::Call(call)) => worker.begin(call),
             Ok(Input::Event(json)) => {
-                worker.plan.shared.unheard_events.fetch_sub(1, Ordering::Relaxed);
-                worker.enter(0, "event", 0, &json);
+                worker.setup.shared.queued_events.fetch_sub(1, Ordering::Relaxed);
+                worker.enter(NO_CALL, "event", NO_CALL, &json);
             }
-            Ok(Input::Reply(id, outcome)) => worker.end_wait(id, &wire(outcome)),
+            Ok(Input::Reply(id, outcome)) => worker.end_wait(id, &outcome_json(outcome)),
             Ok(Input::Stop) | Err(RecvTimeoutError::Disconnected) => return,
             Err(RecvTimeoutError::Timeout) => {}
         }
         if due.is_some_and(|due| due <= Instant::now()) {
-            worker.keep_time();
+            worker.handle_deadlines();
         }
     }
 }
 
 fn open_realm(
-    plan: &Rc<Plan>,
+    setup: &Rc<Setup>,
     open_work: &Rc<RefCell<OpenWork>>,
 ) -> Result<(Realm, Loaded), String> {
-    let (for_native, open_work) = (plan.clone(), open_work.clone());
-    let realm = Realm::new(plan.shared.clone(), move |call, name, json, agent| {
-        open_work.borrow_mut().answer(&for_native, (call, agent.0.as_deref()), &name, &json)
+    let native_setup = setup.clone();
+    let open_work = open_work.clone();
+    let realm = Realm::new(setup.shared.clone(), move |call, name, json, agent| {
+        open_work.borrow_mut().answer(&native_setup, call, agent.0.as_deref(), &name, &json)
     })?;
-    let loaded = in_slice(&plan.shared, TIME_LIMIT, || realm.load(&plan.name, &plan.source)).0?;
-    Ok((realm, loaded))
+    let load = || realm.load(&setup.name, &setup.source);
+    let (loaded, _took) = in_time_slice(&setup.shared, TIME_LIMIT, load);
+    Ok((realm, loaded?))
 }
 
-fn in_slice<T>(shared: &Shared, limit: Duration, run: impl FnOnce() -> T) -> (T, Duration) {
-    let set = |slice| *shared.slice.lock() = slice;
+/// Calls `run`, whose JavaScript is interrupted after `limit`. Also returns how long it took.
+fn in_time_slice<T>(shared: &Shared, limit: Duration, run: impl FnOnce() -> T) -> (T, Duration) {
     let began = Instant::now();
-    set(Some((began, began + limit)));
+    *shared.slice.lock() = Some(TimeSlice { began, deadline: began + limit });
     let outcome = run();
-    set(None);
+    *shared.slice.lock() = None;
     (outcome, began.elapsed())
 }
 
@@ -97,7 +109,8 @@ impl Worker {
         if call.respond.as_ref().is_some_and(oneshot::Sender::is_closed) {
             return;
         }
-        let (export, input) = (call.export, std::mem::take(&mut call.input));
+        let export = call.export;
+        let input = std::mem::take(&mut call.input);
         let id = self.open_work.borrow_mut().open(call);
         self.enter(id, export, id, &input);
     }
@@ -107,48 +120,56 @@ impl Worker {
         self.enter(owner, "reply", id, json);
     }
 
-    fn keep_time(&mut self) {
+    /// Fires the timers that are due, and fails the calls that are overdue.
+    fn handle_deadlines(&mut self) {
         let now = Instant::now();
         let due = self.open_work.borrow().timers_due(now);
-        due.into_iter().for_each(|timer| self.end_wait(timer, "{}"));
+        for timer in due {
+            self.end_wait(timer, NO_VALUE);
+        }
         let overdue = self.open_work.borrow().calls_overdue(now);
-        // With no memory left, a promise cannot even be rejected.
-        if !overdue.is_empty() && self.realm.is_spoilt() {
-            return self.restart();
+        // A call may be overdue because memory ran out, as a promise then cannot even be rejected.
+        if !overdue.is_empty() && self.realm.needs_restart() {
+            self.restart();
+            return;
         }
         for (id, waited) in overdue {
             let cause =
                 format!("its promise was not settled in time, within {} s", waited.as_secs());
-            self.open_work.borrow_mut().end_call(&self.plan, id, Err(cause), true);
+            let failure = Failure { cause, took_too_long: true };
+            self.open_work.borrow_mut().end_call(&self.setup, id, Err(failure));
         }
     }
 
-    /// Runs JavaScript on the time of the call `owner`.
+    /// Runs JavaScript, and charges its time to the call `owner`. If that call is not open, the
+    /// time counts as background time.
     fn enter(&mut self, owner: u64, entry: &str, id: u64, json: &str) {
-        if self.background.0.elapsed() > PERIOD {
-            self.background = (Instant::now(), Duration::ZERO);
+        if self.background.period_began.elapsed() > BACKGROUND_PERIOD {
+            self.background = BackgroundTime::new();
         }
-        let call = self.open_work.borrow_mut().turn_to(owner);
-        let left =
-            TIME_LIMIT.saturating_sub(call.map_or(self.background.1, |(computed, _)| computed));
+        let call = self.open_work.borrow_mut().switch_to(owner);
+        let computed = call.map_or(self.background.computed, |(computed, _)| computed);
+        let left = TIME_LIMIT.saturating_sub(computed);
         let (entered, took) =
-            in_slice(&self.plan.shared, left, || self.realm.enter(entry, id, json));
-        if self.plan.shared.is_stopping.load(Ordering::Relaxed) {
+            in_time_slice(&self.setup.shared, left, || self.realm.enter(entry, id, json));
+        if self.setup.shared.is_stopping.load(Ordering::Relaxed) {
             return;
         }
         if call.is_none_or(|(_, export)| !export.ends_with("Component")) {
-            self.plan.shared.has_run.notify_one();
+            self.setup.shared.has_run.notify_one();
         }
 
         for reason in self.realm.take_unhandled() {
-            self.plan
+            self.setup
                 .services
                 .complain(&format!("a promise was rejected, and nothing awaited it: {reason}"));
         }
 
         let mut open_work = self.open_work.borrow_mut();
         open_work.charge(took);
-        self.background.1 += if call.is_none() { took } else { Duration::ZERO };
+        if call.is_none() {
+            self.background.computed += took;
+        }
         let is_late = took >= left;
         let cause = if is_late {
             Some(format!("it computed for over {} s", TIME_LIMIT.as_secs()))
@@ -158,26 +179,28 @@ impl Worker {
         let has_failed = std::mem::take(&mut open_work.has_failed) || cause.is_some();
         if let Some(cause) = cause {
             open_work.forget_waits_of(owner);
-            open_work.end_call(&self.plan, owner, Err(cause), is_late);
+            open_work.end_call(&self.setup, owner, Err(Failure { cause, took_too_long: is_late }));
         }
         drop(open_work);
-        if (is_late && call.is_none()) || (has_failed && self.realm.is_spoilt()) {
+        if (is_late && call.is_none()) || (has_failed && self.realm.needs_restart()) {
             self.restart();
         }
     }
 
+    /// Fails all open calls, and loads the extension into a new realm. After too many restarts, or
+    /// if loading fails, the thread ends instead.
     fn restart(&mut self) {
         self.restarts += 1;
-        self.background = (Instant::now(), Duration::ZERO);
+        self.background = BackgroundTime::new();
         let fate =
             if self.restarts > MAX_RESTARTS { "is off for this session" } else { "starts afresh" };
         let cause = format!(
             "it does not stop computing, or has filled its {} MiB, so it {fate}",
             MEMORY_BYTES >> 20
         );
-        self.plan.services.complain(&cause);
+        self.setup.services.complain(&cause);
         self.open_work.borrow_mut().fail_all(&cause);
-        match open_realm(&self.plan, &self.open_work) {
+        match open_realm(&self.setup, &self.open_work) {
             Ok((realm, _)) if self.restarts <= MAX_RESTARTS => {
                 self.realm = realm;
                 self.begin(Call {
