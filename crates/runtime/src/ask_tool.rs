@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use posse_core::stored::{Choice, RecordedAnswer, RecordedQuestion};
 use posse_core::{
-    Action, CallContext, Prepared, Tool, ToolError, ToolSpec, async_trait, parse_declared_arguments,
+    Action, BuiltInTool, CallContext, Prepared, Tool, ToolError, ToolSpec, async_trait,
+    parameters_of, parse_declared_arguments,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::questions::Questions;
 
@@ -18,14 +20,17 @@ cannot look it up. Give a few short options, the one you advise first. They can 
 
 pub(crate) struct AskTool(pub Arc<Questions>);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    // Each is parsed by itself, so that an unknown parameter in it is refused too.
+    #[schemars(with = "Vec<Asked>")]
     questions: Vec<Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Asked {
     question: String,
+    #[schemars(with = "Vec<String>")]
     options: Option<Vec<Offered>>,
     multiple: Option<bool>,
 }
@@ -41,21 +46,7 @@ enum Offered {
 #[async_trait]
 impl Tool for AskTool {
     fn spec(&self) -> ToolSpec {
-        let question = json!({
-            "type": "object",
-            "properties": {
-                "question": {"type": "string"},
-                "options": {"type": "array", "items": {"type": "string"}},
-                "multiple": {"type": "boolean"},
-            },
-            "required": ["question", "options"],
-        });
-        let properties = json!({"questions": {"type": "array", "items": question}});
-        ToolSpec::new(
-            "ask",
-            DESCRIPTION,
-            json!({"type": "object", "properties": properties, "required": ["questions"]}),
-        )
+        ToolSpec::new(BuiltInTool::Ask.name(), DESCRIPTION, parameters_of::<Arguments>())
     }
 
     fn asks_the_user(&self) -> bool {
@@ -105,4 +96,16 @@ fn pair_up(choices: &[Choice], answers: &[String]) -> String {
         format!("{}\n{answer}", choice.text)
     });
     pairs.collect::<Vec<_>>().join("\n\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_model_is_asked_for_options_as_plain_text() {
+        let question = &parameters_of::<Arguments>()["properties"]["questions"]["items"];
+        assert_eq!(question["required"], serde_json::json!(["question", "options"]));
+        assert_eq!(question["properties"]["options"]["items"]["type"], "string");
+    }
 }
