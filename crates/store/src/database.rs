@@ -10,11 +10,11 @@ use posse_core::{AgentId, Entry};
 use rusqlite::types::Type;
 use rusqlite::{Connection, OpenFlags, Row, TransactionBehavior, params};
 
-use crate::waiting::{SLICE, WaitListener, Waiter};
+use crate::waiting::{WAIT_INTERVAL, WaitListener, Waiter};
 use crate::{StoreError, summary};
 
-/// Each script takes the format one version further. One that has been released never changes, and
-/// a new kind of record needs a new one, if only an empty one, so that older releases refuse it.
+/// Each script takes the format one version further. A released script never changes. A new kind of
+/// record needs a new script, even an empty one, so that older releases refuse the store.
 const MIGRATIONS: &[&str] = &[
     "
     CREATE TABLE sessions (
@@ -39,7 +39,7 @@ const MIGRATIONS: &[&str] = &[
 ",
     // Format 2 has the records of merge queues.
     "",
-    // Format 3 also has those of fallbacks.
+    // Format 3 adds the records of fallbacks.
     "ALTER TABLE sessions ADD COLUMN unconfirmed_usd REAL NOT NULL DEFAULT 0;",
     // Format 4 also has questions and their answers.
     "",
@@ -65,11 +65,19 @@ pub struct Store {
 
 impl Store {
     /// Opens the store in `folder`, making both, private to the user, if need be.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the folder or the database cannot be opened, or if a later release wrote the store.
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
         Self::open_with_listener(folder, Arc::new(|_| {}))
     }
 
     /// Opens the store, and tells `listener` whenever it waits long for another process.
+    ///
+    /// # Errors
+    ///
+    /// Fails for the same reasons as [`Store::open`].
     pub fn open_with_listener(folder: &Path, listener: WaitListener) -> Result<Self, StoreError> {
         let path = folder.join("sessions.db");
         let waiter = Waiter::new(&path, listener);
@@ -77,7 +85,8 @@ impl Store {
             .map_err(|source| StoreError::Open { path: path.clone(), source })?;
         let connection = Connection::open(&path)
             .map_err(|source| StoreError::Sqlite { path: path.clone(), source })?;
-        // Short sessions beside a long one would else never reach the limit.
+        // The count starts at the log's present size. Otherwise short sessions beside a long one
+        // would never reach the limit.
         let logged_bytes =
             folder.join("sessions.db-wal").metadata().map_or(0, |log| log.len() as usize);
         let mut store = Self { connection, path, waiter, logged_bytes };
@@ -89,7 +98,7 @@ impl Store {
         Ok(store)
     }
 
-    /// A second connection, whose reads hold up no write.
+    /// Opens a second connection, whose reads hold up no write.
     pub(crate) fn open_reader(path: &Path, waiter: Waiter) -> rusqlite::Result<Self> {
         let connection = Connection::open_with_flags(
             path,
@@ -116,7 +125,7 @@ impl Store {
         mut write: impl FnMut(&mut Self) -> rusqlite::Result<T>,
     ) -> rusqlite::Result<T> {
         let written = self.waiter.clone().repeat_while_locked(|| {
-            self.connection.busy_timeout(SLICE)?;
+            self.connection.busy_timeout(WAIT_INTERVAL)?;
             write(self)
         });
         self.connection.busy_timeout(BUSY_TIMEOUT)?;
@@ -130,7 +139,8 @@ impl Store {
 
     fn set_up(&mut self, found: u32) -> rusqlite::Result<()> {
         if found == 0 {
-            // Only a new file takes this. It lets a deletion shrink the file without copying it.
+            // This setting works only on a new file. It lets a deletion shrink the file without
+            // copying it.
             self.connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
         }
         // With NORMAL a kill loses no commit, and a power cut only the last ones. The journal is
@@ -276,7 +286,8 @@ fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
     })
 }
 
-/// SQLite does not wait for a rival when it switches a new file to WAL, so openers take turns.
+/// Locks the folder, so that processes take turns to open the store. SQLite itself does not wait
+/// for another process when it switches a new file to WAL.
 fn lock_for_setup(folder: &Path, database: &Path, waiter: &Waiter) -> std::io::Result<File> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let lock = File::open(folder)?;

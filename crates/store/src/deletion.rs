@@ -26,8 +26,8 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// If the session is unknown or in use, or SQLite fails. What an interrupted deletion leaves in
-    /// the database, the next one removes.
+    /// Fails if the session is unknown or in use, or if SQLite fails. The next deletion removes
+    /// whatever an interrupted one has left in the database.
     pub fn delete(
         folder: &Path,
         id: &str,
@@ -48,7 +48,7 @@ impl Store {
 
     fn delete_with_files(&mut self, session: &Summary, files: PathBuf) -> Result<(), StoreError> {
         let _lock = self.lock(&session.id)?;
-        // These go first, as nothing would lead to them once the session is gone.
+        // The files are removed first, because nothing would lead to them once the session is gone.
         if files.exists() {
             fs::remove_dir_all(&files)
                 .map_err(|source| StoreError::Files { path: files, source })?;
@@ -73,7 +73,7 @@ impl Store {
         }
     }
 
-    /// Says whether the log could be emptied afterwards.
+    /// Erases the session's rows, and returns whether SQLite's log could be emptied afterwards.
     fn erase(&self, session: i64) -> rusqlite::Result<bool> {
         self.connection.pragma_update(None, "secure_delete", true)?;
         // From here on the session is gone. Its key is never used again.
@@ -89,13 +89,15 @@ impl Store {
         Ok(!is_busy)
     }
 
-    /// The store of an older release cannot shrink in steps, and has stray copies of moved text.
+    /// Rebuilds a store that an older release made. Such a store cannot shrink in steps, and has
+    /// stray copies of moved text.
     fn rebuild_if_old(&self) -> rusqlite::Result<()> {
         let shrinks: bool =
             self.connection.pragma_query_value(None, "auto_vacuum", |row| row.get(0))?;
         let size = self.path().metadata().map_or(0, |file| file.len());
         let free = statvfs(self.path()).map_or(0, |disk| disk.f_bavail * disk.f_frsize);
-        // It is copied twice, and must not take the room that running sessions need.
+        // A rebuild copies the database twice, and must not take the room that running sessions
+        // need.
         if !shrinks && free > 3 * size {
             self.connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")?;
         }
@@ -126,7 +128,7 @@ impl Store {
         }
     }
 
-    /// Says whether there were any.
+    /// Deletes up to `count` entries of `session`, and returns whether there were any.
     fn delete_entries(&self, session: i64, count: u32) -> rusqlite::Result<bool> {
         let delete = "DELETE FROM entries WHERE rowid IN
             (SELECT rowid FROM entries WHERE session = ? LIMIT ?)";

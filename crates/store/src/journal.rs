@@ -12,7 +12,7 @@ use crate::waiting::Waiter;
 use crate::worker::Worker;
 use crate::{Store, StoreError};
 
-type Answer<T> = Result<T, JournalError>;
+type JournalResult<T> = Result<T, JournalError>;
 
 /// One session's journal. Dropping it finishes its writes and closes the database.
 pub struct SessionJournal {
@@ -56,7 +56,7 @@ impl SessionJournal {
     fn read_after_writes(
         &self,
         read: impl FnOnce(&mut Store) -> rusqlite::Result<Vec<Entry>> + Send + 'static,
-    ) -> Pending<Answer<Vec<Entry>>> {
+    ) -> Pending<JournalResult<Vec<Entry>>> {
         let reader = match self.reader() {
             Ok(reader) => reader,
             Err(error) => {
@@ -83,9 +83,10 @@ impl SessionJournal {
         Ok(reader.insert(Arc::new(Reader { worker, store: Arc::new(Mutex::new(store)) })).clone())
     }
 
-    /// For an agent that works alone, the way to the thread and back costs more than its write, and
-    /// no other write could share the commit. Says whether `entries` are written.
-    fn append_here(&self, entries: &[Entry]) -> bool {
+    /// Tries to write `entries` on the caller's thread, and returns whether it did. For an agent
+    /// that works alone, the way to the writer's thread and back costs more than the write, and no
+    /// other write could share the commit.
+    fn try_append_on_this_thread(&self, entries: &[Entry]) -> bool {
         let first = entries.first().map(|entry| entry.agent);
         let lone = first.filter(|first| entries.iter().all(|entry| entry.agent == *first));
         let was_alone_before = std::mem::replace(&mut *self.lone_agent.lock(), lone) == lone;
@@ -98,8 +99,8 @@ impl SessionJournal {
 }
 
 impl Journal for SessionJournal {
-    fn append(&self, entries: Vec<Entry>) -> Pending<Answer<()>> {
-        if self.append_here(&entries) {
+    fn append(&self, entries: Vec<Entry>) -> Pending<JournalResult<()>> {
+        if self.try_append_on_this_thread(&entries) {
             return Box::pin(std::future::ready(Ok(())));
         }
         let session = self.session;
@@ -109,7 +110,7 @@ impl Journal for SessionJournal {
         answer
     }
 
-    fn read(&self, agent: Option<AgentId>) -> Pending<Answer<Vec<Entry>>> {
+    fn read(&self, agent: Option<AgentId>) -> Pending<JournalResult<Vec<Entry>>> {
         let session = self.session;
         self.read_after_writes(move |store| store.read(session, agent))
     }
@@ -118,7 +119,7 @@ impl Journal for SessionJournal {
         &self,
         agent: AgentId,
         is_first: Box<dyn FnMut(&Entry) -> bool + Send>,
-    ) -> Pending<Answer<Vec<Entry>>> {
+    ) -> Pending<JournalResult<Vec<Entry>>> {
         let session = self.session;
         self.read_after_writes(move |store| store.read_tail(session, agent, is_first))
     }
@@ -127,7 +128,7 @@ impl Journal for SessionJournal {
         &self,
         last: Option<(AgentId, u64)>,
         limit: usize,
-    ) -> Pending<Answer<Vec<Entry>>> {
+    ) -> Pending<JournalResult<Vec<Entry>>> {
         let session = self.session;
         self.read_after_writes(move |store| store.read_after(session, last, limit))
     }
@@ -141,7 +142,7 @@ impl Journal for SessionJournal {
 fn job_on<T: Send + 'static>(
     shared: Arc<Mutex<Store>>,
     work: impl FnOnce(&mut Store) -> rusqlite::Result<T> + Send + 'static,
-) -> (impl FnOnce() + Send + 'static, Pending<Answer<T>>) {
+) -> (impl FnOnce() + Send + 'static, Pending<JournalResult<T>>) {
     let (respond, response) = oneshot::channel();
     let job = move || {
         let mut store = shared.lock();

@@ -28,7 +28,7 @@ pub use waiting::WaitListener;
 /// Why the store cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
-    /// Its folder or files could not be made or opened.
+    /// The store's folder or files could not be made or opened.
     #[error("cannot open the session store {}: {source}; check the folder, or set POSSE_HOME to another", path.display())]
     Open {
         /// What was being opened.
@@ -44,7 +44,7 @@ pub enum StoreError {
         /// The cause.
         source: rusqlite::Error,
     },
-    /// A later release wrote it.
+    /// A later release wrote the store.
     #[error(
         "the session store {} has format {found}, but this posse reads up to {}; upgrade posse",
         path.display(), database::FORMAT
@@ -52,7 +52,7 @@ pub enum StoreError {
     Newer {
         /// The database.
         path: PathBuf,
-        /// Its format version.
+        /// The store's format version.
         found: u32,
     },
     /// There is no such session. The message names the recent ones.
@@ -64,7 +64,7 @@ pub enum StoreError {
     /// The files that a session has saved could not be removed.
     #[error("cannot remove {}: {source}; the session was not deleted", path.display())]
     Files {
-        /// Their folder.
+        /// The folder of the session's files.
         path: PathBuf,
         /// The cause.
         source: std::io::Error,

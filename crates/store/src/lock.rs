@@ -11,7 +11,7 @@ pub(crate) struct WriterLock {
 }
 
 impl WriterLock {
-    /// `None` if someone else holds it.
+    /// Takes the lock, or returns `None` if someone else holds it.
     pub fn take(path: PathBuf) -> io::Result<Option<Self>> {
         loop {
             let file = File::options().append(true).create(true).open(&path)?;

@@ -13,16 +13,20 @@ const RECENT_NAMED: i64 = 5;
 
 /// What is known of a session before its first entry.
 pub struct NewSession<'a> {
-    /// Its id, which no other session has.
+    /// The session's id, which no other session has.
     pub id: &'a str,
-    /// Where it works.
+    /// The folder that the session works in.
     pub workspace: &'a Path,
-    /// Milliseconds since 1970.
+    /// When the session began, in milliseconds since 1970.
     pub created_ms: u64,
 }
 
 impl Store {
     /// Adds a session and gives its journal.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the id is taken or in use, or if the store cannot be written.
     pub fn create(mut self, session: &NewSession<'_>) -> Result<SessionJournal, StoreError> {
         let id = session.id;
         let lock = self.lock(id)?;
@@ -36,6 +40,10 @@ impl Store {
     }
 
     /// Becomes the writer of `session`, and hands `each` all that it has recorded.
+    ///
+    /// # Errors
+    ///
+    /// Fails if another writer has the session, or if its entries cannot be read.
     pub fn resume(
         self,
         session: &Summary,
@@ -47,6 +55,11 @@ impl Store {
     }
 
     /// The session `id`, or for `last` the one that was last used in `workspace`.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`StoreError::UnknownSession`] if there is no such session, and also if SQLite
+    /// fails.
     pub fn find(&self, id: &str, workspace: &Path) -> Result<Summary, StoreError> {
         let (found, missing) = if id == "last" {
             let here = [workspace.as_os_str().as_encoded_bytes()];
@@ -106,7 +119,8 @@ impl Store {
     }
 
     pub(crate) fn lock(&self, id: &str) -> Result<WriterLock, StoreError> {
-        // In hex, no id is a path, and none is another's on a disk that ignores case.
+        // The id is written in hex, so that it cannot be a path, and two ids cannot clash on a disk
+        // that ignores case.
         let name: String = id.bytes().map(|byte| format!("{byte:02x}")).collect();
         let path = self.path().with_file_name(name + ".lock");
         let taken =

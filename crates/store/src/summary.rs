@@ -14,27 +14,27 @@ const TASK_CHARS: usize = 200;
 #[non_exhaustive]
 pub struct Summary {
     pub(crate) key: i64,
-    /// Its id.
+    /// The session's id.
     pub id: String,
-    /// Where it began.
+    /// The folder in which the session began.
     pub workspace: PathBuf,
-    /// When it began, in milliseconds since 1970.
+    /// When the session began, in milliseconds since 1970.
     pub created_ms: u64,
-    /// When a run or a task of the main agent's last began or ended.
+    /// The latest time at which a run began, or a task of the main agent began or ended.
     pub used_ms: u64,
-    /// The start of its first task.
+    /// The first words of the session's first task.
     pub task: String,
     /// How the main agent's last task ended, or `unfinished`; `None` if it has had none.
     pub status: Option<String>,
-    /// How many sub-agents it started.
+    /// How many sub-agents the session started.
     pub agents: u32,
-    /// What it cost, if that is known.
+    /// What the session cost, if that is known.
     pub cost_usd: Option<f64>,
-    /// The part of that which is only assumed.
+    /// The part of the cost that is only assumed.
     pub unconfirmed_usd: f64,
 }
 
-/// A session that never got a task is as good as none.
+/// Selects summaries. A session that never got a task is left out, as if it did not exist.
 pub(crate) const SELECT: &str =
     "SELECT key, id, workspace, created_ms, used_ms, task, status, agents, cost_usd, unconfirmed_usd
      FROM sessions WHERE task IS NOT NULL";

@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 use rusqlite::ErrorCode;
 
 /// A wait is silent for this long, and then checks this often whether it should give up.
-pub(crate) const SLICE: Duration = Duration::from_secs(2);
+pub(crate) const WAIT_INTERVAL: Duration = Duration::from_secs(2);
 const FILE_LOCK_POLL: Duration = Duration::from_millis(2);
 
-/// Is told in a sentence when a long wait begins, and when it is over.
+/// A listener that gets one sentence when a long wait begins, and another when the wait is over.
 pub type WaitListener = Arc<dyn Fn(&str) + Send + Sync>;
 
 #[derive(Clone)]
@@ -30,12 +30,12 @@ impl Waiter {
         Self { database: database.to_owned(), listener, gives_up: Arc::default() }
     }
 
-    /// From now on, a write that finds the store locked for one [`SLICE`] fails.
+    /// From now on, a write that finds the store locked for one [`WAIT_INTERVAL`] fails.
     pub fn give_up(&self) {
         self.gives_up.store(true, Ordering::Relaxed);
     }
 
-    /// Repeats `write`, which must wait one [`SLICE`] for the lock, until it has had the lock.
+    /// Repeats `write` until it gets the lock. Each try must wait one [`WAIT_INTERVAL`].
     pub fn repeat_while_locked<T>(
         &self,
         mut write: impl FnMut() -> rusqlite::Result<T>,
@@ -51,7 +51,7 @@ impl Waiter {
             if self.gives_up.load(Ordering::Relaxed) {
                 return written;
             }
-            wait.go_on();
+            wait.pause();
         }
     }
 
@@ -60,7 +60,7 @@ impl Waiter {
         loop {
             match file.try_lock() {
                 Ok(()) => break,
-                Err(TryLockError::WouldBlock) => wait.go_on(),
+                Err(TryLockError::WouldBlock) => wait.pause(),
                 Err(TryLockError::Error(error)) => return Err(error),
             }
         }
@@ -72,17 +72,17 @@ impl Waiter {
 struct LongWait<'a> {
     waiter: &'a Waiter,
     began: Instant,
-    is_told: bool,
+    is_reported: bool,
 }
 
 impl<'a> LongWait<'a> {
     fn new(waiter: &'a Waiter) -> Self {
-        Self { waiter, began: Instant::now(), is_told: false }
+        Self { waiter, began: Instant::now(), is_reported: false }
     }
 
-    fn go_on(&mut self) {
-        if !self.is_told && self.began.elapsed() >= SLICE {
-            self.is_told = true;
+    fn pause(&mut self) {
+        if !self.is_reported && self.began.elapsed() >= WAIT_INTERVAL {
+            self.is_reported = true;
             let database = self.waiter.database.display();
             tracing::warn!(%database, "another process holds the session store");
             (self.waiter.listener)(&format!(
@@ -90,12 +90,12 @@ impl<'a> LongWait<'a> {
                  posse that was stopped, as by Ctrl-Z, let it go on or end it. The store is {database}"
             ));
         }
-        let pause = if self.is_told { SLICE / 20 } else { FILE_LOCK_POLL };
+        let pause = if self.is_reported { WAIT_INTERVAL / 20 } else { FILE_LOCK_POLL };
         std::thread::sleep(pause);
     }
 
     fn end(self) {
-        if self.is_told {
+        if self.is_reported {
             (self.waiter.listener)("the session store is free again");
         }
     }

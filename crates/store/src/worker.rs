@@ -6,14 +6,18 @@ use std::thread::JoinHandle;
 
 type Work = Box<dyn FnOnce() + Send>;
 
-/// Dropping it finishes its jobs.
+/// Runs jobs in order on its own thread. Dropping the worker waits until its jobs are finished.
 pub(crate) struct Worker(Option<(mpsc::Sender<Work>, JoinHandle<()>)>);
 
 impl Worker {
     pub fn start(name: &str) -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel::<Work>();
         let thread = std::thread::Builder::new().name(name.to_owned());
-        let thread = thread.spawn(move || queue.into_iter().for_each(|job| job()))?;
+        let thread = thread.spawn(move || {
+            for job in queue {
+                job();
+            }
+        })?;
         Ok(Self(Some((jobs, thread))))
     }
 

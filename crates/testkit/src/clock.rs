@@ -13,7 +13,7 @@ pub struct FakeClock {
 }
 
 impl FakeClock {
-    /// When it starts: Monday 2026-06-01 at 00:00:10.
+    /// The time at which the clock starts: Monday 2026-06-01 at 00:00:10.
     pub const START_MS: i64 = 1_780_272_010_000;
 
     /// Moves the wall clock, and not tokio's.
@@ -25,8 +25,8 @@ impl FakeClock {
 impl Clock for FakeClock {
     fn now(&self) -> SystemTime {
         // Outside a runtime, tokio's clock is the real one.
-        let runs = tokio::runtime::Handle::try_current().is_ok();
-        let passed = runs.then(|| self.started.get_or_init(Instant::now).elapsed());
+        let is_in_runtime = tokio::runtime::Handle::try_current().is_ok();
+        let passed = is_in_runtime.then(|| self.started.get_or_init(Instant::now).elapsed());
         let base = Self::START_MS + self.jumped_ms.load(Ordering::Relaxed);
         UNIX_EPOCH + Duration::from_millis(base as u64) + passed.unwrap_or_default()
     }

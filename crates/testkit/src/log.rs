@@ -5,7 +5,7 @@ use tokio::sync::watch;
 
 use crate::Seen;
 
-/// Long enough for a busy machine: only a failing test waits it out.
+/// The deadline is long enough for a busy machine, so only a failing test waits for all of it.
 const DEADLINE: Duration = Duration::from_secs(60);
 
 /// What a stand-in has accepted and refused.

@@ -27,7 +27,7 @@ impl FakeProcesses {
         self.lock().iter().map(|started| started.line.clone()).collect()
     }
 
-    /// How many have neither exited nor been dropped.
+    /// Counts the processes that have neither exited nor been dropped.
     pub fn alive(&self) -> usize {
         self.lock().iter().filter(|started| started.alive.strong_count() > 0).count()
     }
@@ -52,7 +52,12 @@ impl Processes for FakeProcesses {
         let steps = command.line.split(';').map(|step| step.trim().to_owned()).collect();
         let alive = Arc::new(());
         self.lock().push(Started { line: command.line, alive: Arc::downgrade(&alive) });
-        Ok(Box::new(Fake { steps, busy_until: Instant::now(), traps: false, alive: Some(alive) }))
+        Ok(Box::new(FakeProcess {
+            steps,
+            busy_until: Instant::now(),
+            traps: false,
+            alive: Some(alive),
+        }))
     }
 
     async fn end_all_of(&self, _: AgentId) {}
@@ -60,7 +65,7 @@ impl Processes for FakeProcesses {
     async fn shut_down(&self) {}
 }
 
-struct Fake {
+struct FakeProcess {
     steps: VecDeque<String>,
     busy_until: Instant,
     traps: bool,
@@ -68,7 +73,7 @@ struct Fake {
 }
 
 #[async_trait]
-impl Process for Fake {
+impl Process for FakeProcess {
     async fn next(&mut self) -> ProcessEvent {
         loop {
             sleep_until(self.busy_until).await;
@@ -84,7 +89,8 @@ impl Process for Fake {
                 ("exit", code) => {
                     let mut exit = Exit::default();
                     exit.code = code.parse().ok();
-                    (self.steps, self.alive) = ([step.clone()].into(), None);
+                    self.steps = [step.clone()].into();
+                    self.alive = None;
                     return ProcessEvent::Exited(exit);
                 }
                 // Unlike `panic!`, this prints nothing.

@@ -204,7 +204,7 @@ impl Response {
     }
 
     pub(crate) fn header_value(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|header| header.0 == name).map(|header| header.1.as_str())
+        self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
     pub(crate) async fn before_start(&self) {

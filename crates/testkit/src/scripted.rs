@@ -26,7 +26,7 @@ impl ScriptedModel {
         Self { info, script: Arc::new(Box::new(script)), log: Arc::default() }
     }
 
-    /// Gives it another id, context or price.
+    /// Gives the model another id, context or price.
     #[must_use]
     pub fn with_info(self, info: ModelInfo) -> Self {
         Self { info, ..self }

@@ -15,7 +15,7 @@ pub struct Seen {
     pub tools: Vec<String>,
     /// The conversation.
     pub messages: Vec<SeenMessage>,
-    /// The images in it, as data URLs.
+    /// The images in the conversation, as data URLs.
     pub images: Vec<String>,
     /// The thinking level, if the request named one.
     pub thinking: Option<Thinking>,
@@ -36,9 +36,9 @@ pub enum SeenMessage {
     User(String),
     /// An earlier reply.
     Assistant {
-        /// Its visible text.
+        /// The reply's visible text.
         text: String,
-        /// Its calls.
+        /// The reply's tool calls.
         calls: Vec<SeenCall>,
     },
     /// The result of a call.
@@ -53,11 +53,11 @@ pub enum SeenMessage {
 /// A call in an earlier reply.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SeenCall {
-    /// The id that its result names.
+    /// The call's id, which its result names.
     pub id: String,
     /// The tool's name.
     pub name: String,
-    /// A JSON object.
+    /// The call's arguments, as a JSON object.
     pub arguments: Value,
 }
 

@@ -15,11 +15,11 @@ const LOOK_BACK: usize = 20;
 /// How the input tokens of one request were billed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CacheUse {
-    /// Those read from the cache.
+    /// The tokens that were read from the cache.
     pub read: u64,
-    /// Those written to it.
+    /// The tokens that were written to the cache.
     pub written: u64,
-    /// Those after the last mark that counts.
+    /// The tokens after the last mark that counts.
     pub fresh: u64,
 }
 
@@ -34,7 +34,8 @@ impl PromptCache {
     pub fn bill(&self, body: &Value) -> (CacheUse, Vec<u64>) {
         let prefixes = prefixes(body);
         let stored = self.entries.lock();
-        let (mut read, mut cached) = (0, 0);
+        let mut read = 0;
+        let mut cached = 0;
         let mut entries = Vec::new();
         for (position, prefix) in prefixes.iter().enumerate() {
             if prefix.block.get("cache_control").is_none() || prefix.tokens < LEAST_TOKENS {

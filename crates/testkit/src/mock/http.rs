@@ -26,7 +26,7 @@ pub(super) struct Pieces {
 }
 
 impl Pieces {
-    /// For a protocol in which each event is named after its `type`.
+    /// Encodes the events of a protocol in which each event is named after its `type`.
     pub fn named(content: Vec<Value>, finish: Vec<Value>) -> Self {
         let event = |data: Value| {
             let name = data["type"].as_str().unwrap_or_default();

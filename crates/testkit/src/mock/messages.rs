@@ -93,7 +93,8 @@ fn read_user(blocks: &[Value], seen: &mut Seen) -> Checked {
         for part in filled_array(&block["content"], "content")? {
             let source = &part["source"];
             if part["type"] == "image" && source["type"] == "base64" {
-                let (kind, data) = (string(source, "media_type")?, string(source, "data")?);
+                let kind = string(source, "media_type")?;
+                let data = string(source, "data")?;
                 seen.images.push(image(&format!("data:{kind};base64,{data}"))?);
             } else {
                 output += &text(part)?;
@@ -106,7 +107,8 @@ fn read_user(blocks: &[Value], seen: &mut Seen) -> Checked {
 }
 
 fn read_reply(blocks: &[Value]) -> Checked<SeenMessage> {
-    let (mut said, mut calls) = (String::new(), Vec::new());
+    let mut said = String::new();
+    let mut calls = Vec::new();
     for block in blocks {
         match string(block, "type")? {
             "text" => said += &text(block)?,

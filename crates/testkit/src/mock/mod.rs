@@ -177,7 +177,8 @@ impl MockBuilder {
             connections: AtomicUsize::new(0),
         });
         let stop = Latch::new();
-        let (shared, stopped) = (state.clone(), stop.clone());
+        let shared = state.clone();
+        let stopped = stop.clone();
         let thread = std::thread::spawn(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.expect("a runtime can be made").block_on(async {

@@ -69,7 +69,7 @@ pub(in crate::mock) fn read(body: &Value, dialect: Dialect) -> Checked<Seen> {
     Ok(seen)
 }
 
-/// `None` stands for the system prompt.
+/// Reads one message, or returns `None` if it is the system prompt.
 fn read_message(message: &Value, dialect: Dialect) -> Checked<Option<SeenMessage>> {
     match string(message, "role")? {
         "system" => only_fields(message, &["role content"]).map(|()| None),
