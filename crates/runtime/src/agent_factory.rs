@@ -42,7 +42,7 @@ pub(crate) fn is_extra(name: &str) -> bool {
 pub(crate) struct AgentFactory {
     pub models: Arc<Models>,
     pub thinking: Option<Thinking>,
-    /// Where every agent works that is not isolated.
+    /// The place in which all agents work, except isolated ones.
     pub place: Place,
     pub sandbox: SandboxPlan,
     pub gate: Arc<Gate>,
@@ -56,7 +56,7 @@ pub(crate) struct AgentFactory {
     pub main_type: String,
     pub toolset: Toolset,
     /// The names of the host's tools, which are in every toolset.
-    pub added: Vec<String>,
+    pub host_tool_names: Vec<String>,
     /// The part of the system prompt that all agents share.
     pub context: String,
     /// The mode that `context` names: the one in which the session was opened.
@@ -116,7 +116,7 @@ impl AgentFactory {
     }
 
     fn isolated_kit(&self, role: &Role, worktree: &Place) -> Result<Kit, String> {
-        // All worktrees share one stash with the user.
+        // `git stash` is denied, because all worktrees share one stash with the user.
         let no_stash = Permission::new("bash", Some("git stash *".into()), Stance::Deny);
         let mut role = role.clone();
         role.bounds.push(vec![no_stash]);
@@ -140,7 +140,8 @@ impl AgentFactory {
         self.hooks.iter().cloned().chain(extensions::hooks(&self.extensions))
     }
 
-    /// A main agent that has a type is of both personas.
+    /// Returns the names by which hooks can select the main agent: `main`, and its type if it has
+    /// one.
     pub fn main_personas(&self) -> Vec<&str> {
         ["main", &self.main_type]
             .into_iter()
@@ -192,14 +193,15 @@ impl AgentFactory {
     fn sub_agent_kit(&self, role: &Role, place: &Place) -> Result<Kit, String> {
         let parents = prompts::main(&self.context, &self.main_role);
         let system = prompts::sub_agent(&parents, &self.context, role);
-        // Delegating is no way round what restricts the main agent.
+        // A sub-agent inherits the main agent's restrictions, so delegating cannot get round them.
         let mut bound = role.clone();
         bound.read_only |= self.main_role.read_only;
         bound.bounds.extend(self.main_role.bounds.iter().cloned());
         bound.bounds.push(self.main_role.permissions.clone());
         bound.bounds.retain(|entries| !entries.is_empty());
-        let parents = self.main_role.permissions.iter().cloned();
-        bound.permissions.splice(..0, parents.filter(|_| !matches!(role.tools, Tools::Only(_))));
+        if !matches!(role.tools, Tools::Only(_)) {
+            bound.permissions.splice(..0, self.main_role.permissions.iter().cloned());
+        }
         self.assemble(&bound, place, system, None, |name| {
             kind_of(name) != AGENTS
                 && !self.tools.asks_the_user(name)
@@ -209,7 +211,11 @@ impl AgentFactory {
 
     fn main_has(&self, name: &str) -> bool {
         let is_usual = is_in_toolset(name, self.toolset);
-        offers(&self.main_role, name, is_usual || self.added.iter().any(|added| added == name))
+        offers(
+            &self.main_role,
+            name,
+            is_usual || self.host_tool_names.iter().any(|host_tool| host_tool == name),
+        )
     }
 
     fn assemble(
@@ -228,10 +234,11 @@ impl AgentFactory {
         };
         let edition = self.edition();
         let mut tools = self.tools.filter(gets);
-        // A monitor or a terminal is no way to a shell for an agent that has none.
+        // An agent that has no `bash` must not get a shell through a monitor or a terminal.
         let has_shell = gets("bash");
-        let gets_own = |name| gets(name) && !self.added.iter().any(|added| added == name);
-        if gets_own(JOBS) && (has_shell || schedules.is_some()) {
+        let gets_built_in =
+            |name| gets(name) && !self.host_tool_names.iter().any(|host_tool| host_tool == name);
+        if gets_built_in(JOBS) && (has_shell || schedules.is_some()) {
             let mut jobs = Jobs::default();
             if has_shell {
                 jobs = jobs.with_monitors();
@@ -241,10 +248,15 @@ impl AgentFactory {
             }
             tools.add(Arc::new(jobs));
         }
-        let window = gets_own(WINDOW).then(|| self.window.tool(has_shell)).flatten();
-        let remote = self.servers.tools().into_iter().filter(|tool| gets(&tool.spec().name));
-        for tool in window.into_iter().chain(remote) {
-            tools.add(tool);
+        if gets_built_in(WINDOW)
+            && let Some(window) = self.window.tool(has_shell)
+        {
+            tools.add(window);
+        }
+        for tool in self.servers.tools() {
+            if gets(&tool.spec().name) {
+                tools.add(tool);
+            }
         }
         Ok(Kit {
             edition,
@@ -261,14 +273,14 @@ impl AgentFactory {
 }
 
 fn offers(role: &Role, name: &str, parent_has: bool) -> bool {
-    // `agents` stands for pi's three too.
-    let is_it = |listed: &String| {
+    // `agents` also stands for the three tools with which pi delegates.
+    let names_this_tool = |listed: &String| {
         text::names_tool(listed, name) || (listed == AGENTS && kind_of(name) == AGENTS)
     };
     let offered = match &role.tools {
-        Tools::Only(names) => names.iter().any(is_it),
+        Tools::Only(names) => names.iter().any(names_this_tool),
         Tools::Extended => parent_has || is_extra(name),
         _ => parent_has,
     };
-    offered && !role.disallowed_tools.iter().any(is_it)
+    offered && !role.disallowed_tools.iter().any(names_this_tool)
 }

@@ -32,25 +32,27 @@ pub(crate) fn assemble(
     let clock = parts.clock.take().unwrap_or_else(|| Arc::new(SystemClock));
 
     let mut inputs = Inputs::read(sources, parts.journal.take(), live_warnings, warnings)?;
-    let decided = precedence::decide(choices, &inputs, warnings)?;
+    let run_settings = precedence::decide(choices, &inputs, warnings)?;
     let services =
-        Services::start(&parts, &decided, &mut inputs, clock.clone(), &mut random, warnings)?;
+        Services::start(&parts, &run_settings, &mut inputs, clock.clone(), &mut random, warnings)?;
     let mut agent_factory =
-        factory::build(parts, &decided, &mut inputs, &services, clock.now(), warnings);
+        factory::build(parts, &run_settings, &mut inputs, &services, clock.now(), warnings);
     if !is_single_task {
         agent_factory.schedules = Some(services.roster.clone());
     }
     let agent_factory = Arc::new(agent_factory);
 
-    if decided.rules.mode == Mode::Auto
+    if run_settings.rules.mode == Mode::Auto
         && let Some(cause) = agent_factory.sandbox_obstacle()
     {
         warnings.push(format!("commands need approval, as there is no sandbox: {cause}"));
     }
-    if let Some(flags) = &decided.rules.lapsed_flags {
+    if let Some(flags) = &run_settings.rules.lapsed_flags {
         warnings.push(format!("this session ran with {flags}, which a resume must be given again"));
     }
-    warnings.extend(inputs.home.as_ref().and_then(store::warning));
+    if let Some(warning) = inputs.home.as_ref().and_then(store::warning) {
+        warnings.push(warning);
+    }
 
     let Inputs { home, workspace, environment, files, earlier, session_id, journal, .. } = inputs;
     let id = session_id.unwrap_or_else(|| session::new_id(clock.now(), &mut random));
@@ -72,21 +74,21 @@ pub(crate) fn assemble(
         traffic: traffic.clone(),
     }));
     let fallback_ids = traffic.fallbacks().iter().map(|model| model.info().id.clone());
-    let setup = decided.setup(roster.models.main().info().id.clone(), fallback_ids.collect());
+    let setup = run_settings.setup(roster.models.main().info().id.clone(), fallback_ids.collect());
     let resumed_from = earlier.map(|run| run.state);
     let mut registry = Registry::builder(runner.clone())
         .processes(processes.clone())
         .journal(journal)
         .clock(clock)
-        .main_agent(decided.main)
-        .limits(decided.limits)
-        .budget(decided.budget)
+        .main_agent(run_settings.main)
+        .limits(run_settings.limits)
+        .budget(run_settings.budget)
         .setup(serde_json::json!(setup))
         .resume(resumed_from.clone().unwrap_or_default());
     if is_single_task {
         registry = registry.single_task();
     }
-    if let Some(longest) = decided.longest_monitor {
+    if let Some(longest) = run_settings.longest_monitor {
         registry = registry.longest_monitor(longest);
     }
     let session = Session {
@@ -98,16 +100,16 @@ pub(crate) fn assemble(
         traffic,
         questions,
         is_single_task,
-        speaking: Default::default(),
-        stopping: Default::default(),
+        user_message_lock: Default::default(),
+        emergency_stop_lock: Default::default(),
         resumed_from,
-        lapsed_flags: decided.rules.lapsed_flags,
+        lapsed_flags: run_settings.rules.lapsed_flags,
         home,
         settings: files.settings,
         environment,
         gate,
         processes,
-        budget: decided.budget,
+        budget: run_settings.budget,
         setup: setup.into(),
         live_warnings: live_warnings.clone(),
     };

@@ -18,7 +18,7 @@ use crate::session::Session;
 use crate::warnings::{Listener, LiveWarnings};
 use crate::{Error, Posse, Toolset, assembly};
 
-/// Sets up a [`Posse`]. What is set here beats the user's files.
+/// Sets up a [`Posse`]. What is set here takes precedence over the user's files.
 #[derive(Default)]
 #[must_use]
 pub struct Builder {
@@ -60,8 +60,8 @@ impl Builder {
         self
     }
 
-    /// Hears of what [`Builder::build`] finds wrong but can work with, such as an unknown key in a
-    /// file. Later warnings are events.
+    /// Calls `hear` for each problem that [`Builder::build`] finds but can work with, such as an
+    /// unknown key in a file. Later warnings are events.
     pub fn on_warning(mut self, hear: impl Fn(&str) + Send + 'static) -> Self {
         self.on_warning = Some(Box::new(hear));
         self
@@ -212,7 +212,7 @@ impl Builder {
         self
     }
 
-    /// Takes up a session in the user's store: that of this id, or for `last` the workspace's
+    /// Resumes a session in the user's store: the one with this id, or for `last` the workspace's
     /// latest. It starts no work until [`Posse::go_on`] or a prompt.
     ///
     /// Its workspace, model, fallbacks, thinking, toolset, agent type, schema and budget come back
@@ -223,8 +223,8 @@ impl Builder {
         self
     }
 
-    /// Takes up a session from the `entries` of a host's own [`Builder::journal`]. All that
-    /// [`Builder::resume`] brings back comes back, but for the workspace.
+    /// Resumes a session from the `entries` of a host's own [`Builder::journal`]. It restores all
+    /// that [`Builder::resume`] does, except the workspace.
     pub fn resume_from(mut self, entries: Vec<Entry>) -> Self {
         self.options.sources.resume = Some(Resume::Given(entries));
         self
@@ -293,6 +293,10 @@ impl Builder {
 
     /// Runs the session and `drive` on this thread, and shuts down when `drive` is done. It is
     /// for tests: on a current-thread `runtime` with a paused clock, hours pass at once.
+    ///
+    /// # Errors
+    ///
+    /// It fails for the same reasons as [`Builder::build`].
     pub fn run_on<T>(
         self,
         runtime: Runtime,

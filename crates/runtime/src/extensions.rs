@@ -18,7 +18,8 @@ use crate::session::Session;
 /// Room for the events that listeners have yet to be handed.
 const BACKLOG: usize = 10_000;
 
-/// It holds the session weakly, as the session holds it.
+/// Gives extensions their way into the session. It holds the session weakly, because the session
+/// holds the bridge.
 struct Bridge {
     registry: Registry,
     session: Weak<Session>,
@@ -63,7 +64,7 @@ pub(crate) fn hooks(extensions: &Extensions) -> impl Iterator<Item = Arc<dyn Hoo
     extensions.loaded().iter().map(|extension| extension.clone() as _)
 }
 
-/// The tools of those that are `chosen`.
+/// Returns the tools of the extensions that `chosen` accepts.
 pub(crate) fn tools(
     extensions: &Extensions,
     chosen: impl Fn(&dyn Hooks) -> bool,

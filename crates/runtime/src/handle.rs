@@ -72,6 +72,11 @@ impl Posse {
     }
 
     /// Starts a sub-agent, or queues it. Its result is the host's: the main agent is not told.
+    ///
+    /// # Errors
+    ///
+    /// It fails if the request's model, type, schema or worktree cannot be used, or if the registry
+    /// refuses the agent.
     pub async fn spawn(&self, request: SpawnRequest) -> Result<AgentInfo, Error> {
         let roster = self.session.roster.clone();
         let asked = request.clone();
@@ -87,6 +92,11 @@ impl Posse {
 
     /// Applies an isolated agent's changes to the workspace, wholly or not at all, and says what
     /// they were. As the host's own act, it does not ask the gate.
+    ///
+    /// # Errors
+    ///
+    /// It fails if the agent is unknown, is a map or has no changes to merge, or if the changes
+    /// cannot be applied.
     pub async fn merge(&self, agent: impl ToString) -> Result<String, Error> {
         let agent = self.registry.control().info(&agent.to_string()).await?;
         if agent.map.is_some() {
@@ -104,7 +114,8 @@ impl Posse {
         Ok(merged.await?.map_err(ControlError::Invalid)?.text)
     }
 
-    /// Commands belong to the session's own runtime, whichever the host calls from.
+    /// Runs `work` on the session's own runtime. Commands belong to that runtime, whichever one the
+    /// host calls from.
     async fn on_runtime<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
@@ -128,7 +139,7 @@ impl Posse {
     /// Hooks hear of it afterwards.
     pub async fn stop_everything(&self, cause: &str) -> Result<(), Error> {
         for job in self.jobs().await? {
-            // It may have ended by itself meanwhile.
+            // The job may have ended by itself meanwhile.
             let _ = self.stop_job(job.label.id).await;
         }
         self.stop_all(cause).await?;
@@ -141,8 +152,8 @@ impl Posse {
             for owner in owners.into_iter().chain([AgentId::MAIN]) {
                 session.processes.end_all_of(owner).await;
             }
-            // A hook that answers with a stop of its own would never end.
-            let Ok(_once) = session.stopping.try_lock() else { return };
+            // The lock prevents an endless loop if a hook answers with a stop of its own.
+            let Ok(_once) = session.emergency_stop_lock.try_lock() else { return };
             for hooks in session.agent_factory.all_hooks().collect::<Vec<_>>() {
                 hooks.after_emergency_stop().await;
             }
@@ -156,6 +167,10 @@ impl Posse {
     }
 
     /// Waits, through the queue too, until an agent's task has ended.
+    ///
+    /// # Errors
+    ///
+    /// It fails if the agent is unknown, or has had no task.
     pub async fn wait(&self, agent: impl ToString) -> Result<Arc<Outcome>, Error> {
         let agent = agent.to_string();
         self.registry.control().wait(Wait::for_agent(&agent)).await?;

@@ -1,7 +1,7 @@
 use posse_core::{tags, text};
 
-/// A line for each name and its description, in at most `max_bytes`. Descriptions shrink and then
-/// go, before any name does.
+/// Lists each name with its description, one a line, in at most `max_bytes`. To fit, descriptions
+/// are shortened and then dropped, before any name is dropped.
 pub(crate) fn listing(entries: &[(String, &str)], max_bytes: usize) -> String {
     let mut lines = Vec::new();
     for width in [300, 160, 80, 40, 20, 0] {

@@ -14,8 +14,8 @@ use crate::store;
 use crate::toolset::Toolset;
 use crate::warnings::LiveWarnings;
 
-/// The choices that outlast a run, as the journal stores them. What loosens the gate is kept only
-/// to warn of its lack.
+/// The choices that outlast a run, as the journal stores them. A choice that loosens the gate is
+/// not restored. It is stored only so that a resume can warn that it is missing.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Setup {

@@ -77,7 +77,8 @@ impl Approver for Questions {
                 Answer::YesForSession
             }
             Ok(RecordedAnswer::Refuse(reason)) => Answer::No(reason),
-            // The registry lets no such answer through, and an error means that the run is over.
+            // The registry never passes `Chosen` on for an approval, and an error means that the
+            // run is over.
             Ok(RecordedAnswer::Chosen(_)) | Err(_) => Answer::No(String::new()),
         }
     }

@@ -1,4 +1,4 @@
-//! Turns a spawn into an agent's description: the call's parameters over its type's.
+//! Turns a spawn into an agent's description. The call's parameters override those of its type.
 
 use std::sync::Arc;
 
@@ -54,9 +54,11 @@ impl Roster for TypeRoster {
 
     fn types(&self) -> String {
         let types = self.folders.load();
-        let enabled = types.types.iter().filter(|kind| kind.enabled);
+        let enabled = types.types.iter().filter(|agent_type| agent_type.enabled);
         listing(
-            &enabled.map(|kind| (kind.name.clone(), &*kind.description)).collect::<Vec<_>>(),
+            &enabled
+                .map(|agent_type| (agent_type.name.clone(), &*agent_type.description))
+                .collect::<Vec<_>>(),
             MAX_TYPES_BYTES,
         )
     }
@@ -77,60 +79,69 @@ impl TypeRoster {
         let given = |text: &Option<String>| text.clone().filter(|text| !text.trim().is_empty());
         let mut notes = Vec::new();
         let name = given(&request.agent_type).unwrap_or_else(|| AgentSpec::DEFAULT_TYPE.to_owned());
-        let kind = match types.find(&name)? {
-            Some(kind) => kind,
+        let agent_type = match types.find(&name)? {
+            Some(agent_type) => agent_type,
             None => {
-                let (name, usual) = (text::one_line(&name, 80), AgentSpec::DEFAULT_TYPE);
+                let name = text::one_line(&name, 80);
+                let usual = AgentSpec::DEFAULT_TYPE;
                 notes.push(format!("There is no type `{name}`, so it runs as {usual}."));
                 types.find(usual)?.ok_or("there is no default type")?
             }
         };
-        let broken = types.skipped.iter().filter(|(name, _)| name.eq_ignore_ascii_case(&kind.name));
-        notes
-            .extend(broken.map(|(_, warning)| {
-                format!("Another file of its name does not count: {warning}.")
-            }));
-        let mut spec = spec_of(&request.name, kind, request.schema.as_ref())?;
-        if request.isolation.or(kind.isolation) == Some(Isolation::Worktree) {
+        let broken =
+            types.skipped.iter().filter(|(name, _)| name.eq_ignore_ascii_case(&agent_type.name));
+        for (_, warning) in broken {
+            notes.push(format!("Another file of its name does not count: {warning}."));
+        }
+        let mut spec = spec_of(&request.name, agent_type, request.schema.as_ref())?;
+        if request.isolation.or(agent_type.isolation) == Some(Isolation::Worktree) {
             let mut worktree = Worktree::default();
             worktree.key.clone_from(&self.key);
             spec.worktree = Some(worktree.into());
         }
         let model = match given(&request.model) {
             Some(query) => Some(self.models.find(&query)?),
-            None => self.models.of_type(kind, &mut notes),
+            None => self.models.of_type(agent_type, &mut notes),
         };
         spec.model = model.map(|model| model.info().id.clone());
-        spec.thinking = request.thinking.or(kind.thinking);
-        spec.max_turns = match (request.max_turns, kind.max_turns) {
+        spec.thinking = request.thinking.or(agent_type.thinking);
+        spec.max_turns = match (request.max_turns, agent_type.max_turns) {
             (Some(asked @ 1..), Some(most @ 1..)) => Some(asked.min(most)),
             (_, most @ Some(1..)) => most,
             (asked, unlimited) => asked.or(unlimited),
         };
-        spec.inherit_context = request.inherit_context.or(kind.inherit_context).unwrap_or(false);
+        spec.inherit_context =
+            request.inherit_context.or(agent_type.inherit_context).unwrap_or(false);
 
         let mut described = Described::new(spec);
         let lane = |background| if background { Lane::Background } else { Lane::Foreground };
-        described.lane = request.background.or(kind.background).map(lane);
+        described.lane = request.background.or(agent_type.background).map(lane);
         described.notes = notes;
         Ok(described)
     }
 }
 
-/// An agent of `kind`, on the session's model. Its policy and `schema` are known to be usable.
+/// Describes an agent of `agent_type`, on the session's model.
+///
+/// # Errors
+///
+/// Fails if the type's policy or the `schema` cannot be used.
 pub(crate) fn spec_of(
     name: &str,
-    kind: &AgentType,
+    agent_type: &AgentType,
     schema: Option<&Value>,
 ) -> Result<AgentSpec, String> {
-    Policy::of(&kind.role).map_err(|error| format!("in the type `{}`, {error}", kind.name))?;
+    Policy::of(&agent_type.role)
+        .map_err(|error| format!("in the type `{}`, {error}", agent_type.name))?;
     let schema = schema.filter(|schema| schema.as_object().is_none_or(|keys| !keys.is_empty()));
-    schema.map(Schema::new).transpose()?;
+    if let Some(schema) = schema {
+        Schema::new(schema)?;
+    }
     let mut spec = AgentSpec::new(name);
-    spec.agent_type.clone_from(&kind.name);
-    spec.role = kind.role.clone();
+    spec.agent_type.clone_from(&agent_type.name);
+    spec.role = agent_type.role.clone();
     spec.schema = schema.cloned().map(Arc::new);
-    spec.thinking = kind.thinking;
-    spec.max_turns = kind.max_turns;
+    spec.thinking = agent_type.thinking;
+    spec.max_turns = agent_type.max_turns;
     Ok(spec)
 }

@@ -12,7 +12,8 @@ pub(crate) struct SandboxPlan {
     home: Option<Home>,
     network: bool,
     allowed_hosts: Vec<AllowedHost>,
-    /// Its links are followed once, as an agent could change them later.
+    /// The extra writable paths. Their links are resolved only once, because an agent could change
+    /// them later.
     writable: Vec<PathBuf>,
 }
 
@@ -60,7 +61,8 @@ impl SandboxPlan {
         sandbox.cache_folder.clone_from(&place.separation.cache_folder);
         sandbox.writable =
             [std::slice::from_ref(&place.folder), &place.also_writable, &self.writable].concat();
-        // Else a folder of the sandbox's own, such as its /dev/shm, could cover the workspace.
+        // Without this, a folder of the sandbox's own, such as its /dev/shm, could cover the
+        // workspace.
         read_only.readable.push(place.folder.clone());
         let home = self.home.as_ref().and_then(|home| resolved(home.dir()));
         let is_exposed =

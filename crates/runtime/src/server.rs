@@ -20,7 +20,7 @@ impl Posse {
     /// runtime, which keeps the session open until the client is dropped.
     #[doc(hidden)]
     pub async fn connect(&self) -> Result<Connection, posse_protocol::Error> {
-        let following = self.registry.follow(snapshot::taker(self));
+        let following = self.registry.follow(snapshot::describer(self));
         let (snapshot, follower) = following.await.map_err(Error::from)?;
         let (client, session_end) = posse_protocol::channel();
         tokio::spawn(serve(self.clone(), session_end));
@@ -31,24 +31,24 @@ impl Posse {
 /// Each request is a task of its own, so one that waits holds up no other.
 async fn serve(posse: Posse, mut client: SessionEnd) {
     let mut tasks = JoinSet::new();
-    let mut under_way = HashMap::new();
+    let mut running = HashMap::new();
     loop {
         tokio::select! {
             biased;
             Some(finished) = tasks.join_next() => {
                 // The only other ending is a cancelled request, which gets no response.
                 if let Ok((id, response)) = finished {
-                    under_way.remove(&id);
+                    running.remove(&id);
                     client.respond(id, response);
                 }
             }
             message = client.next() => match message {
                 Some(ToSession::Request(id, request)) => {
                     let work = requests::carry_out(posse.clone(), request);
-                    under_way.insert(id, tasks.spawn(async move { (id, or_crashed(work).await) }));
+                    running.insert(id, tasks.spawn(async move { (id, or_crashed(work).await) }));
                 }
                 Some(ToSession::Cancel(id)) => {
-                    if let Some(task) = under_way.remove(&id) {
+                    if let Some(task) = running.remove(&id) {
                         task.abort();
                     }
                 }

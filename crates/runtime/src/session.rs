@@ -1,4 +1,4 @@
-//! What names a session and places it.
+//! The parts of a running session, and its id.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -30,12 +30,13 @@ pub(crate) struct Session {
     pub traffic: Arc<posse_agent::Traffic>,
     #[cfg_attr(not(feature = "extensions"), expect(dead_code, reason = "only extensions need it"))]
     pub is_single_task: bool,
-    /// This is set if the session's clients answer its questions.
+    /// The recorder of questions, if the session's clients answer them.
     pub questions: Option<Arc<Questions>>,
-    /// This is held while hooks look at a message of the user's, so that messages keep their order.
-    pub speaking: tokio::sync::Mutex<()>,
-    /// This is held while hooks hear of an emergency stop.
-    pub stopping: tokio::sync::Mutex<()>,
+    /// This lock is held while hooks look at a message from the user, so that messages keep their
+    /// order.
+    pub user_message_lock: tokio::sync::Mutex<()>,
+    /// This lock is held while hooks are told of an emergency stop.
+    pub emergency_stop_lock: tokio::sync::Mutex<()>,
     pub resumed_from: Option<State>,
     /// The flags that allowed the earlier run more than this one.
     pub lapsed_flags: Option<String>,

@@ -24,12 +24,12 @@ impl UserFiles {
     pub fn load(
         home: &Home,
         workspace: &Path,
-        trusts: bool,
+        trusts_project: bool,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
-        let (mut settings, project) =
-            (Settings::load(home, warnings)?, Project::load(home, workspace, warnings)?);
-        let is_trusted = trusts || !project.needs_trust()?;
+        let mut settings = Settings::load(home, warnings)?;
+        let project = Project::load(home, workspace, warnings)?;
+        let is_trusted = trusts_project || !project.needs_trust()?;
         project.apply_to(&mut settings, is_trusted);
         if !is_trusted {
             let files: Vec<_> =

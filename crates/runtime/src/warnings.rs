@@ -6,7 +6,8 @@ use parking_lot::Mutex;
 
 pub(crate) type Listener = Box<dyn Fn(&str) + Send>;
 
-/// These go to the builder's listener while the session is built, and become events after that.
+/// Delivers warnings at once. They go to the builder's listener while the session is built, and
+/// become events after that.
 #[derive(Clone)]
 pub(crate) struct LiveWarnings(Arc<Mutex<Option<Listener>>>);
 

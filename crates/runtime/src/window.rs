@@ -46,9 +46,16 @@ pub(crate) fn open(
         || is_set("WAYLAND_DISPLAY")
         || (cfg!(target_os = "macos") && !is_set("SSH_CONNECTION"));
     let browser = find_browser(settings.browser.as_deref());
-    warnings.extend(browser.clone().err().filter(|_| settings.browser.is_some()));
-    let unusable = settings.decision_model.as_ref().and_then(|name| models.find(name).err());
-    warnings.extend(unusable.map(|cause| format!("`decisionModel` in settings.json: {cause}")));
+    if settings.browser.is_some()
+        && let Err(cause) = &browser
+    {
+        warnings.push(cause.clone());
+    }
+    if let Some(name) = &settings.decision_model
+        && let Err(cause) = models.find(name)
+    {
+        warnings.push(format!("`decisionModel` in settings.json: {cause}"));
+    }
     let decider =
         Box::new(DecisionModel { models, named: settings.decision_model.clone(), traffic });
     Window::new(Options { processes, browser: browser.ok(), has_display, decider })

@@ -11,7 +11,7 @@ use posse_tools::{Bash, Edit, Find, Grep, Ls, Read, Write, pi_agents};
 use posse_workspace::git_folders;
 
 use super::inputs::Inputs;
-use super::precedence::Decided;
+use super::precedence::RunSettings;
 use super::services::Services;
 use crate::agent_factory::AgentFactory;
 use crate::ask_tool::AskTool;
@@ -27,7 +27,7 @@ const MAX_SKILLS_BYTES: usize = 8000;
 /// Takes the extensions out of `inputs`. The factory has no `schedules` yet.
 pub(super) fn build(
     parts: HostParts,
-    decided: &Decided,
+    run_settings: &RunSettings,
     inputs: &mut Inputs,
     services: &Services,
     now: SystemTime,
@@ -36,14 +36,14 @@ pub(super) fn build(
     let Services { gate, processes, roster, traffic, .. } = services;
     let Inputs { workspace, environment, files, any_home, .. } = inputs;
     let settings = &files.settings;
-    let toolset = decided.toolset;
+    let toolset = run_settings.toolset;
 
     let mut own_tools = parts.tools;
     // pi has no tool that asks.
     own_tools.retain(|tool| toolset != Toolset::Pi || !tool.asks_the_user());
-    let added: Vec<_> = own_tools.iter().map(|tool| tool.spec().name).collect();
+    let host_tool_names: Vec<_> = own_tools.iter().map(|tool| tool.spec().name).collect();
     let extension_keys = files.extensions.iter().map(|file| &file.key);
-    warn_of_idle_rules(gate, added.iter().chain(extension_keys), warnings);
+    warn_of_unknown_tools(gate, host_tool_names.iter().chain(extension_keys), warnings);
     let built_in = BuiltInTool::ALL.iter().filter_map(|&tool| make(tool, toolset, services));
 
     let mut place = Place::new(&**workspace);
@@ -52,8 +52,8 @@ pub(super) fn build(
     AgentFactory {
         extensions: Arc::new(Extensions::new(std::mem::take(&mut files.extensions), warnings)),
         hooks: parts.hooks,
-        main_type: decided.main.agent_type.clone(),
-        main_role: decided.main.role.clone(),
+        main_type: run_settings.main.agent_type.clone(),
+        main_role: run_settings.main.role.clone(),
         window: window::open(
             settings,
             environment,
@@ -64,7 +64,7 @@ pub(super) fn build(
         ),
         servers: mcp::servers(settings, environment, processes.clone(), workspace.clone()),
         models: roster.models.clone(),
-        thinking: decided.thinking,
+        thinking: run_settings.thinking,
         place,
         sandbox: SandboxPlan::new(
             processes.clone(),
@@ -74,7 +74,7 @@ pub(super) fn build(
         ),
         gate: gate.clone(),
         tools: Toolbox::new(built_in.chain(own_tools)),
-        added,
+        host_tool_names,
         toolset,
         stated_mode: gate.mode(),
         context: prompts::context(
@@ -115,14 +115,15 @@ fn make(tool: BuiltInTool, toolset: Toolset, services: &Services) -> Option<Arc<
     })
 }
 
-/// A misspelt deny rule would look like a guard and be none.
-fn warn_of_idle_rules<'a>(
+/// Warns of deny rules that name no known tool. A misspelt deny rule would look like a guard, but
+/// refuse nothing.
+fn warn_of_unknown_tools<'a>(
     gate: &Gate,
-    added: impl Iterator<Item = &'a String>,
+    host_tool_names: impl Iterator<Item = &'a String>,
     warnings: &mut Vec<String>,
 ) {
     let names: Vec<_> =
-        added.map(String::as_str).chain(BuiltInTool::NAMES.iter().copied()).collect();
+        host_tool_names.map(String::as_str).chain(BuiltInTool::NAMES.iter().copied()).collect();
     for rule in gate.deny_rules().iter() {
         // The tools of MCP servers and extensions are not known yet.
         let is_remote = rule.tool().contains("__") || rule.tool() == "mcp";

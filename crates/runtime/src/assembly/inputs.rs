@@ -17,15 +17,16 @@ use crate::warnings::LiveWarnings;
 pub(super) struct Inputs {
     /// The home whose files are read, if any are.
     pub home: Option<Home>,
-    /// The user's keys stay hidden from the model even where posse itself does not read them.
+    /// The user's home, even if its files are not read. The keys in it must stay hidden from the
+    /// model either way.
     pub any_home: Option<Home>,
     pub workspace: Arc<Path>,
     pub environment: Environment,
     pub files: UserFiles,
     pub earlier: Option<EarlierRun>,
-    /// This is `None` for a new session that the host has not named.
+    /// The session's id. It is `None` for a new session that the host has not named.
     pub session_id: Option<String>,
-    /// This is `None` for a new session, unless the host has its own.
+    /// The journal of the host or of the resumed session. It is `None` if one has yet to be made.
     pub journal: Option<Arc<dyn Journal>>,
 }
 

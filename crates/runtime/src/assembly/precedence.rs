@@ -22,11 +22,11 @@ use crate::roster;
 use crate::toolset::Toolset;
 
 /// The settings of this run.
-pub(super) struct Decided {
+pub(super) struct RunSettings {
     pub model: MainModel,
     pub fallbacks: Fallbacks,
     pub main: AgentSpec,
-    /// How hard the agents think that have no level of their own.
+    /// The thinking level of agents that have none of their own.
     pub thinking: Option<Thinking>,
     pub retry: Retry,
     pub rules: Rules,
@@ -40,18 +40,19 @@ pub(super) struct Decided {
 
 /// Names the main agent's model, which `models.rs` then looks up.
 pub(super) struct MainModel {
-    /// This one must work.
+    /// The model that the host or the resumed run chose. It must be usable.
     pub chosen: Option<ModelChoice>,
-    /// Without that, this one is used if it works.
+    /// The model of the main agent's type. It is used if none was chosen and it is usable.
     pub of_type: Option<String>,
-    /// And without that, this one, or else the first provider that has a key.
+    /// The model in the settings, which is the last choice. If it is `None`, the first provider
+    /// that has a key is used.
     pub in_settings: Option<String>,
 }
 
 pub(super) enum Fallbacks {
-    /// These were given for this run, and must work.
+    /// The host gave these fallbacks for this run, so each must be usable.
     Given(Vec<ModelChoice>),
-    /// These were saved earlier. One that no longer works is left out.
+    /// These fallbacks were saved earlier. One that is no longer usable is left out.
     Saved(Vec<String>),
 }
 
@@ -70,7 +71,7 @@ pub(super) fn decide(
     given: Choices,
     inputs: &Inputs,
     warnings: &mut Vec<String>,
-) -> Result<Decided, Error> {
+) -> Result<RunSettings, Error> {
     // All three sources are taken apart without `..`, so a new field does not compile until it has
     // its place here.
     let Choices {
@@ -180,7 +181,7 @@ pub(super) fn decide(
     let mut budget = budget.or(earlier_state.map(|state| state.budget()).unwrap_or_default());
     budget.turns = budget.turns.filter(|&turns| turns > 0);
 
-    Ok(Decided {
+    Ok(RunSettings {
         model,
         fallbacks,
         thinking: main.thinking.or(*saved_thinking),
@@ -196,8 +197,9 @@ pub(super) fn decide(
     })
 }
 
-impl Decided {
-    /// What the next run gets back. The ids are those of the models that were found.
+impl RunSettings {
+    /// Returns the setup that a resume gets back. `model` and `fallbacks` are the ids of the models
+    /// that were found.
     pub fn setup(&self, model: String, fallbacks: Vec<String>) -> Setup {
         let folders = self.agents_dirs.iter().filter_map(|folder| folder.canonicalize().ok());
         Setup {
@@ -261,7 +263,7 @@ fn main_spec(main_type: &AgentType, schema: Option<&Value>) -> Result<AgentSpec,
     roster::spec_of("main", main_type, schema).map_err(Error::Config)
 }
 
-/// `items` without their repeats, which each resume would add to.
+/// Removes repeats from `items`, because each resume would otherwise add more.
 fn distinct(items: impl Iterator<Item = String>) -> Vec<String> {
     let mut seen = HashSet::new();
     items.filter(|item| seen.insert(item.clone())).collect()

@@ -13,7 +13,7 @@ use posse_workspace::{GitWorktrees, WorktreeOptions, WorktreeProcesses};
 
 use super::inputs::Inputs;
 use super::models::{check_budget, find_fallbacks, find_main};
-use super::precedence::Decided;
+use super::precedence::RunSettings;
 use crate::error::Error;
 use crate::models::{self, Models};
 use crate::options::{Answerer, HostParts};
@@ -23,10 +23,10 @@ use crate::roster::TypeRoster;
 pub(super) struct Services {
     pub gate: Arc<Gate>,
     pub approver: Option<Arc<dyn Approver>>,
-    /// This is the approver too, if clients answer the questions.
+    /// The recorder of questions, if clients answer them. It is then also the `approver`.
     pub questions: Option<Arc<Questions>>,
     pub processes: Arc<WorktreeProcesses>,
-    /// This is `None` if the host has workspaces of its own.
+    /// The git worktrees, or `None` if the host has workspaces of its own.
     pub worktrees: Option<Arc<GitWorktrees>>,
     pub roster: Arc<TypeRoster>,
     pub traffic: Arc<Traffic>,
@@ -36,7 +36,7 @@ impl Services {
     /// Takes the model files out of `inputs`.
     pub fn start(
         parts: &HostParts,
-        decided: &Decided,
+        run_settings: &RunSettings,
         inputs: &mut Inputs,
         clock: Arc<dyn Clock>,
         random: &mut fastrand::Rng,
@@ -54,12 +54,13 @@ impl Services {
 
         let catalog =
             models::catalog(std::mem::take(&mut inputs.files.models), &inputs.environment);
-        let main = find_main(&decided.model, &catalog, warnings)?;
+        let main = find_main(&run_settings.model, &catalog, warnings)?;
         let models = Arc::new(Models::new(catalog, main.clone()));
-        let fallbacks = find_fallbacks(&decided.fallbacks, &models, decided.budget, warnings)?;
+        let fallbacks =
+            find_fallbacks(&run_settings.fallbacks, &models, run_settings.budget, warnings)?;
         let earlier = inputs.earlier.as_ref().map(|run| &run.state);
-        check_budget(decided.budget, main.info(), earlier)?;
-        // A host may start a monitor before any agent has run.
+        check_budget(run_settings.budget, main.info(), earlier)?;
+        // The keys are hidden now, because a host may start a monitor before any agent has run.
         for model in fallbacks.iter().chain([&main]) {
             for name in &model.info().key_variables {
                 processes.hide_variable(name);
@@ -68,13 +69,13 @@ impl Services {
 
         let roster = Arc::new(TypeRoster {
             models,
-            folders: decided.agent_folders.clone(),
+            folders: run_settings.agent_folders.clone(),
             workspaces,
             key: (0..6).map(|_| random.digit(36)).collect(),
             files: Files::new(inputs.any_home.as_ref().map(Home::secrets).unwrap_or_default()),
         });
         let traffic = Arc::new(Traffic::new(TrafficOptions {
-            retry: decided.retry,
+            retry: run_settings.retry,
             fallbacks,
             was_served: earlier.is_some_and(State::has_had_reply),
             clock,
@@ -89,7 +90,7 @@ impl Services {
                 (Some(questions.clone()), Some(questions))
             }
         };
-        let rules = &decided.rules;
+        let rules = &run_settings.rules;
         let gate = Arc::new(Gate::new(rules.mode, rules.allow.clone(), rules.deny.clone()));
         Ok(Self { gate, approver, questions, processes, worktrees, roster, traffic })
     }

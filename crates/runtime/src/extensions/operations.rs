@@ -14,12 +14,16 @@ use crate::Posse;
 use crate::agent_factory::is_extra;
 use crate::session::Session;
 
-const USUAL_MESSAGES: usize = 100;
+const DEFAULT_MESSAGE_LIMIT: usize = 100;
 const WAITS_FOR_ITSELF: &str = "that would wait for the agent that is waiting for this very call";
 
-type Done<T = Value> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type OperationResult<T = Value> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-pub(super) async fn carry_out(posse: &Posse, origin: Origin, operation: Operation) -> Done {
+pub(super) async fn carry_out(
+    posse: &Posse,
+    origin: Origin,
+    operation: Operation,
+) -> OperationResult {
     let caller = origin.context.as_ref().map_or(AgentId::MAIN, |context| context.agent);
     Ok(match operation {
         Operation::CallTool { name, arguments } => {
@@ -27,7 +31,7 @@ pub(super) async fn carry_out(posse: &Posse, origin: Origin, operation: Operatio
         }
         Operation::Messages { limit } => {
             let last = |all: &[Message]| {
-                all[all.len().saturating_sub(limit.unwrap_or(USUAL_MESSAGES))..]
+                all[all.len().saturating_sub(limit.unwrap_or(DEFAULT_MESSAGE_LIMIT))..]
                     .iter()
                     .map(message)
                     .collect()
@@ -55,24 +59,23 @@ pub(super) async fn carry_out(posse: &Posse, origin: Origin, operation: Operatio
         }
         Operation::Spawn { task, name, r#type, model, max_turns, isolation, schema } => {
             let mut request = SpawnRequest::new(name.unwrap_or(origin.extension), task);
-            request.model = model
-                .map(|name| find_model(posse, Some(&name)))
-                .transpose()?
-                .map(|model| model.info().id.clone());
+            if let Some(name) = model {
+                request.model = Some(find_model(posse, Some(&name))?.info().id.clone());
+            }
             request.agent_type = r#type;
             request.max_turns = max_turns;
             request.isolation = isolation;
             request.schema = schema;
-            // The foreground has no cap, since whoever waits there starts nothing more.
+            // The agent runs in the background, where the cap applies. The foreground has no cap,
+            // because a caller that waits there starts nothing more.
             request.background = Some(true);
             json!(posse.spawn(request).await?)
         }
-        Operation::Steer { agent, message } => posse
-            .registry
-            .control()
-            .send(&agent, signed(&origin, &message), Lane::Background)
-            .await
-            .map(|_| Value::Null)?,
+        Operation::Steer { agent, message } => {
+            let message = with_attribution(&origin, &message);
+            posse.registry.control().send(&agent, message, Lane::Background).await?;
+            Value::Null
+        }
         Operation::Stop { agent } => posse.stop(agent).await?.into(),
         Operation::Get { agent } => {
             let report = posse.get(agent).await?;
@@ -92,7 +95,9 @@ pub(super) async fn carry_out(posse: &Posse, origin: Origin, operation: Operatio
         Operation::Jobs {} => json!(posse.jobs().await?),
         Operation::StopJob { job } => posse.stop_job(job).await?.into(),
         Operation::Say { text, silent, steers } => {
-            say(posse, &origin, text, silent, steers).await?.into()
+            let visibility = if silent { Visibility::Silent } else { Visibility::Shown };
+            let delivery = if steers { Delivery::Steer } else { Delivery::Queue };
+            say(posse, &origin, text, visibility, delivery).await?.into()
         }
         Operation::EmergencyStop {} => posse
             .stop_everything(&format!("the extension `{}` stopped everything", origin.extension))
@@ -109,8 +114,9 @@ fn hooks_of(posse: &Posse, key: &str) -> Option<Arc<dyn Hooks>> {
         .map(|extension| extension.clone() as _)
 }
 
-/// No extension sends the user's data to a provider that they did not choose.
-fn find_model(posse: &Posse, name: Option<&str>) -> Done<Arc<dyn Model>> {
+/// Finds a model of the session's provider. An extension must not send the user's data to a
+/// provider that the user did not choose.
+fn find_model(posse: &Posse, name: Option<&str>) -> OperationResult<Arc<dyn Model>> {
     let models = &posse.session.roster.models;
     let provider = posse.model().provider().to_owned();
     let model = name.map_or_else(|| Ok(models.main()), |name| models.find(name))?;
@@ -120,7 +126,7 @@ fn find_model(posse: &Posse, name: Option<&str>) -> Done<Arc<dyn Model>> {
     Ok(model)
 }
 
-fn signed(origin: &Origin, text: &str) -> String {
+fn with_attribution(origin: &Origin, text: &str) -> String {
     format!(
         "{}\n\n{}",
         tags::escape_body(text),
@@ -128,20 +134,35 @@ fn signed(origin: &Origin, text: &str) -> String {
     )
 }
 
+/// Whether the user and the hooks see an extension's message to the main agent.
+#[derive(PartialEq)]
+enum Visibility {
+    Shown,
+    Silent,
+}
+
+/// Whether an extension's message steers the main agent's task, or becomes its next task.
+#[derive(PartialEq)]
+enum Delivery {
+    Steer,
+    Queue,
+}
+
 async fn say(
     posse: &Posse,
     origin: &Origin,
     text: String,
-    is_silent: bool,
-    steers: bool,
-) -> Done<()> {
+    visibility: Visibility,
+    delivery: Delivery,
+) -> OperationResult<()> {
     if text.trim().is_empty() {
         return Err("the text is empty".into());
     }
-    let text = if is_silent {
-        signed(origin, &text)
+    let text = if visibility == Visibility::Silent {
+        with_attribution(origin, &text)
     } else {
-        let text = posse.screen(text, hooks_of(posse, &origin.extension).as_ref()).await?;
+        let text =
+            posse.run_message_hooks(text, hooks_of(posse, &origin.extension).as_ref()).await?;
         let notice = EventKind::ExtensionNotice {
             extension: origin.extension.clone(),
             kind: NoticeKind::Message,
@@ -150,31 +171,36 @@ async fn say(
         posse.registry.publish(Event::new(AgentId::MAIN, notice));
         tags::escape_body(&text)
     };
-    // A run of one task would end before a second began.
-    drop(if steers || posse.session.is_single_task {
+    // A session for a single task is always steered, as it would end before a second task began.
+    let outcome = if delivery == Delivery::Steer || posse.session.is_single_task {
         posse.registry.go_on(Some(text))
     } else {
         posse.registry.prompt(text)
-    });
+    };
+    // The message is sent already, and the extension does not wait for the task's end.
+    drop(outcome);
     Ok(())
 }
 
-async fn call_tool(posse: &Posse, origin: Origin, call: ToolCall) -> Done {
+async fn call_tool(posse: &Posse, origin: Origin, call: ToolCall) -> OperationResult {
     let Session { runner, agent_factory, .. } = &*posse.session;
     let (kit, mut context) = match origin.context {
         Some(context) => (
             runner.task_view(context.agent).ok_or("the agent's task has ended")?.kit.clone(),
             context,
         ),
-        None => agent_factory
-            .main_kit()
-            .map(|kit| (kit.clone(), runner.context(AgentId::MAIN, &kit, Authority::Agent)))?,
+        None => {
+            let kit = agent_factory.main_kit()?;
+            let context = runner.context(AgentId::MAIN, &kit, Authority::Agent);
+            (kit, context)
+        }
     };
     // The context's control may belong to one call, and would answer a second call from its receipt.
     let view = runner.task_view(context.agent).filter(|_| context.control.is_some());
     context.control = Some(view.map_or_else(|| posse.registry.control(), |view| view.control()));
     context.takes_images = true;
-    // The main agent is spared these only to keep its requests short.
+    // The main agent lacks the extra tools only to keep its requests short, so an extension may
+    // call them.
     let mut tools = agent_factory.tools.filter(is_extra);
     tools.add_all(&kit.tools);
     // Two extensions that answer each call with a call would set each other off without end.
@@ -202,15 +228,19 @@ async fn call_tool(posse: &Posse, origin: Origin, call: ToolCall) -> Done {
         .iter()
         .map(|image| json!({"mediaType": image.media_type, "base64": image.base64}))
         .collect();
-    Ok(
-        json!({"output": result.output, "failed": result.status != CallStatus::Ok, "refused": result.status == CallStatus::Refused, "images": images}),
-    )
+    Ok(json!({
+        "output": result.output,
+        "failed": result.status != CallStatus::Ok,
+        "refused": result.status == CallStatus::Refused,
+        "images": images,
+    }))
 }
 
 fn message(message: &Message) -> Value {
     match message {
         Message::Assistant(reply) => {
-            let calls: Vec<_> = reply.calls.iter().map(|call| json!({"id": call.id, "name": call.name, "arguments": call.arguments.to_value()})).collect();
+            let describe = |call: &ToolCall| json!({"id": call.id, "name": call.name, "arguments": call.arguments.to_value()});
+            let calls: Vec<_> = reply.calls.iter().map(describe).collect();
             json!({"role": "assistant", "text": reply.text, "calls": calls})
         }
         Message::Tool(result) => json!({"role": "tool", "text": result.output}),

@@ -19,6 +19,10 @@ impl Posse {
 
     /// Calls a tool as the host's own act, which only a deny rule can refuse. Dropping the future
     /// stops the call. From the first such call on, `agents` hands out the results of the host's agents.
+    ///
+    /// # Errors
+    ///
+    /// It fails if the tool is unknown, if the call is refused, or if the tool itself fails.
     pub async fn call(&self, name: &str, arguments: Value) -> Result<ToolOutput, ToolError> {
         self.registry.keep_results();
         let called = self.dispatch(self.toolbox(), name, &arguments, Authority::Host).await;
@@ -48,7 +52,7 @@ impl Posse {
         tools
     }
 
-    /// No hook and no agent's policy bears on such a call.
+    /// Runs one call for the host. No hook and no agent's policy applies to such a call.
     async fn dispatch(
         &self,
         tools: Toolbox,
@@ -61,14 +65,20 @@ impl Posse {
         let mut context = runner.context(AgentId::MAIN, &kit, authority);
         context.control = Some(self.registry.control());
         context.takes_images = true;
-        let _stops_it = context.cancel.clone().drop_guard();
+        let _cancel_on_drop = context.cancel.clone().drop_guard();
         let mut call = ToolCall::new("", name, "{}");
         call.arguments = Arguments::Parsed(arguments.as_object().cloned().unwrap_or_default());
         let called = self.on_runtime(async move {
-            let (shared, kit, context) = (&*runner, &kit, &context);
-            Dispatcher { shared, kit, context, authority, name: "the host", link: None }
-                .call(&call)
-                .await
+            Dispatcher {
+                shared: &runner,
+                kit: &kit,
+                context: &context,
+                authority,
+                name: "the host",
+                link: None,
+            }
+            .call(&call)
+            .await
         });
         Ok(called.await?)
     }

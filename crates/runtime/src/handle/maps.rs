@@ -13,7 +13,8 @@ impl Posse {
     ///
     /// # Errors
     ///
-    /// If the map has a final check, that runs first, and must pass before any change.
+    /// It fails if the map is not valid, or if its branch cannot be used. A final check is run once
+    /// before any change, and this fails if that run does.
     pub async fn map(&self, mut map: MapSpec, each: SpawnRequest) -> Result<AgentInfo, Error> {
         map.validate()?;
         let roster = self.session.roster.clone();
@@ -85,8 +86,8 @@ impl Posse {
         examined.map_err(|error| ControlError::Invalid(error.to_string()))
     }
 
-    /// Has a map go on after a resume, an outage, a stop or a spent budget. With `retry_failed`, the
-    /// items that failed get new agents too.
+    /// Continues a map after a resume, an outage, a stop or a spent budget. With `retry_failed`,
+    /// the items that failed get new agents too.
     pub async fn resume_map(
         &self,
         map: impl ToString,

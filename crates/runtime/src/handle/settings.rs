@@ -15,6 +15,11 @@ impl Posse {
 
     /// Changes the model, by its name, from each agent's next task on. Keys and `models.json` are
     /// read again first.
+    ///
+    /// # Errors
+    ///
+    /// It fails if the model files cannot be read, if no usable model matches `name`, or if there
+    /// is a budget in dollars and the model's price is unknown.
     pub async fn set_model(&self, name: &str) -> Result<(), Error> {
         let session = &self.session;
         let files = session.home.as_ref().map(|home| ModelFiles::load(home, &mut Vec::new()));

@@ -43,10 +43,13 @@ pub(super) async fn carry_out(posse: Posse, request: Request) -> Result<Response
         Request::StopEverything { cause } => {
             Response::StopEverything(posse.stop_everything(&cause).await?)
         }
-        Request::ShutDown {} => Response::ShutDown(posse.shut_down().await),
+        Request::ShutDown {} => {
+            posse.shut_down().await;
+            Response::ShutDown(())
+        }
 
         Request::Snapshot {} => {
-            Response::Snapshot(Box::new(posse.registry.look(snapshot::taker(&posse)).await?))
+            Response::Snapshot(Box::new(posse.registry.look(snapshot::describer(&posse)).await?))
         }
         Request::Transcript { agent, after, limit } => {
             let read = posse.registry.excerpt(agent, after, limit).await?;
@@ -84,7 +87,8 @@ pub(super) async fn carry_out(posse: Posse, request: Request) -> Result<Response
             Response::Overlay(extension.overlay(size, pressed.as_deref()).await)
         }
         Request::ExtensionChanged { key } => {
-            Response::ExtensionChanged(extensions::find(extensions, &key)?.changed().await)
+            extensions::find(extensions, &key)?.changed().await;
+            Response::ExtensionChanged(())
         }
     })
 }

@@ -10,7 +10,7 @@ use crate::handle::Posse;
 use crate::past;
 
 /// Makes the function that the registry calls with its state.
-pub(super) fn taker(posse: &Posse) -> impl FnOnce(&State) -> Snapshot + Send + use<> {
+pub(super) fn describer(posse: &Posse) -> impl FnOnce(&State) -> Snapshot + Send + use<> {
     let session = SessionInfo {
         id: posse.session_id().to_owned(),
         workspace: posse.workspace().to_owned(),

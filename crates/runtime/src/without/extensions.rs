@@ -29,7 +29,7 @@ impl Extensions {
     pub async fn shut_down(&self) {}
 }
 
-/// There is never one of these.
+/// No extension exists without the feature, so this type has no values.
 pub(crate) enum Extension {}
 
 impl Extension {
