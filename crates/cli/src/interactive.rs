@@ -1,3 +1,6 @@
+//! `posse` and `posse resume`: starts the interactive session, and builds the sessions that it
+//! opens.
+
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
@@ -32,7 +35,7 @@ fn run(
         home: Home::locate(|name| std::env::var_os(name))?,
         workspace: folder.canonicalize().unwrap_or(folder),
         prompt: prompt.filter(|text| !text.trim().is_empty()),
-        trusts: session.trust,
+        trusts_project: session.trust,
         resume,
         load_catalog: posse::user_catalog,
         launcher: launcher(session),
@@ -40,7 +43,8 @@ fn run(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let mut signals = Signals::listen()?;
-        // Ctrl-C comes as a key. As a signal it is meant for the user's editor.
+        // The terminal reads Ctrl-C as a key. If Ctrl-C arrives as a signal, it is meant for the
+        // user's editor.
         let end = async {
             while signals.next().await == Signal::Interrupt {}
             Signal::Terminate
@@ -52,7 +56,7 @@ fn run(
 fn launcher(mut flags: SessionFlags) -> Launcher {
     Box::new(move |opening, on_warning| {
         let builder = flags.clone().builder().ask_clients().on_warning(on_warning);
-        // The flag names only the first session.
+        // `--session-id` names only the first session.
         flags.session_id = None;
         let builder = match opening {
             Opening::New => builder,
@@ -63,10 +67,10 @@ fn launcher(mut flags: SessionFlags) -> Launcher {
             Opening::Resume(id) => builder.resume(id),
         };
         // Building can wait for a locked store, so it has a thread that leaving does not wait for.
-        let (tell, hear) = oneshot::channel();
-        std::thread::spawn(move || drop(tell.send(builder.build())));
+        let (sender, receiver) = oneshot::channel();
+        std::thread::spawn(move || drop(sender.send(builder.build())));
         Box::pin(async move {
-            let built = hear.await.or(Err(Error::Failed("posse crashed".to_owned())))?;
+            let built = receiver.await.or(Err(Error::Failed("posse crashed".to_owned())))?;
             built?.connect().await
         })
     })

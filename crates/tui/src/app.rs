@@ -1,4 +1,5 @@
-//! The session's loop: keys, the session's updates and the messages of its own tasks in, one frame out.
+//! The interactive session's loop. It takes keys, the session's updates and the messages of its own
+//! tasks, and draws one frame after them.
 
 mod dialogs;
 mod input;
@@ -27,14 +28,14 @@ use crate::feed::Feed;
 use crate::keys::{self, Burst};
 use crate::launch::Launcher;
 use crate::panels::Panels;
-use crate::screen::Screen;
+use crate::screen::{Screen, ScreenMode};
 use crate::terminal::Terminal;
 use crate::ui::{Ui, UiMessage};
 use crate::viewer::Viewer;
 
 /// Events are drawn at most this often. A key is drawn at once.
 const EVENT_FRAME: Duration = Duration::from_millis(30);
-/// So many events are taken before keys get their turn.
+/// At most this many events are handled before keys get their turn.
 const EVENTS_AT_ONCE: usize = 256;
 
 /// What a session begins with.
@@ -45,23 +46,23 @@ pub struct Start {
     pub load_catalog: LoadCatalog,
     /// The user's home.
     pub home: Home,
-    /// Where it works: absolute, with links resolved.
+    /// The folder that the session works in: absolute, with links resolved.
     pub workspace: std::path::PathBuf,
     /// The first prompt.
     pub prompt: Option<String>,
-    /// The id of a session to resume. An empty one opens the picker.
+    /// The id of a session to resume. An empty id opens the picker.
     pub resume: Option<String>,
     /// Whether the launcher applies the project's settings whatever they hold.
-    pub trusts: bool,
+    pub trusts_project: bool,
 }
 
 /// How a session was left.
 pub enum Closed<S> {
-    /// By the user.
+    /// The user quit.
     Quit,
-    /// By this signal.
+    /// This signal ended the session.
     Signalled(S),
-    /// It could not be opened, or the terminal failed.
+    /// The session could not be opened, or the terminal failed.
     Failed(String),
 }
 
@@ -76,7 +77,7 @@ struct App {
     updates: Option<Box<dyn Updates>>,
     /// The task that shows each of the session's open questions.
     questions: HashMap<QuestionId, AbortHandle>,
-    /// Commands and calls to the session, which end with it.
+    /// The running commands and requests. They end when the session is closed.
     tasks: JoinSet<()>,
     feed: Feed,
     board: Board,
@@ -90,19 +91,20 @@ struct App {
     usage: Usage,
     /// Whether the session has had a task, and so can be resumed.
     is_used: bool,
-    /// What was sent before there was a model.
+    /// A prompt that was sent before there was a model.
     held_prompt: Option<String>,
-    /// The user's own command that runs, and what earlier ones said, for the next prompt.
-    own_command: Option<AbortHandle>,
-    own_output: String,
-    trusts: bool,
+    /// The running shell command that the user started with `!`.
+    user_command: Option<AbortHandle>,
+    /// The output of the user's finished commands, which is added to the next prompt.
+    user_command_output: String,
+    trusts_project: bool,
     is_over: bool,
 }
 
 /// Runs the session until the user leaves or `signal` comes. It needs a current-thread runtime.
 pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> {
     let (sender, messages) = mpsc::unbounded_channel();
-    let Start { launcher, load_catalog, home, workspace, prompt, resume, trusts } = start;
+    let Start { launcher, load_catalog, home, workspace, prompt, resume, trusts_project } = start;
     let terminal = match Terminal::take() {
         Ok(terminal) => terminal,
         Err(error) => return Closed::Failed(format!("cannot use the terminal: {error}")),
@@ -113,7 +115,7 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
         keys: keys::listen(),
         typed_ahead: Vec::new(),
         launcher,
-        trusts,
+        trusts_project,
         command_context: CommandContext {
             ui: Ui(sender),
             home,
@@ -136,8 +138,8 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
         usage: Usage::default(),
         is_used: false,
         held_prompt: prompt,
-        own_command: None,
-        own_output: String::new(),
+        user_command: None,
+        user_command_output: String::new(),
         is_over: false,
     };
     match app.project().filter(|(_, is_trusted)| !is_trusted) {
@@ -178,7 +180,7 @@ impl App {
                 }
                 () = frame, if next_frame.is_some() => {}
                 Some(message) = messages.recv() => {
-                    // What happened before a command ended is printed before its words.
+                    // Updates come first, so that they are printed before a command's own output.
                     self.take_updates();
                     self.handle_message(message).await.map_err(io::Error::other)?;
                     for event in std::mem::take(&mut self.typed_ahead) {
@@ -210,7 +212,7 @@ impl App {
         }
     }
 
-    /// Makes a request to the session beside the loop, and reports its failure.
+    /// Sends a request to the session in a task of its own, and prints the error if it fails.
     fn call<T, F>(&mut self, call: impl FnOnce(Client) -> F)
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
@@ -220,7 +222,7 @@ impl App {
         let called = call(session.client.clone());
         self.tasks.spawn(async move {
             match called.await {
-                // An event has told of a suspension.
+                // An event has already reported the suspension.
                 Ok(_) | Err(Error::Suspended(_)) => {}
                 Err(error) => ui.error(error),
             }
@@ -230,7 +232,7 @@ impl App {
 
 impl Drop for App {
     fn drop(&mut self) {
-        let _ = self.screen.set_full(false);
+        let _ = self.screen.set_mode(ScreenMode::Inline);
         if !std::thread::panicking() {
             let _ = self.screen.draw(&self.feed.finished, Default::default());
             let _ = self.screen.clear();

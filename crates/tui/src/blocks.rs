@@ -5,10 +5,10 @@ use ratatui::style::Style;
 use ratatui::text::Span;
 use serde_json::Value;
 
-use crate::cells::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Para, Row, WARN, marked, span};
+use crate::cells::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Paragraph, Row, WARN, marked, span};
 
 /// The arguments that say most about a call.
-const TELLING: [&str; 12] = [
+const KEY_ARGUMENTS: [&str; 12] = [
     "action",
     "name",
     "agent",
@@ -23,14 +23,14 @@ const TELLING: [&str; 12] = [
     "script",
 ];
 const EXCERPT_CHARS: usize = 200;
-/// For a block that is never cut.
+/// The line limit of a block that is never cut.
 pub(crate) const WHOLE: usize = usize::MAX;
 
-/// A call in a few words, on one line.
+/// Describes a tool call in a few words, on one line.
 pub fn call_summary(tool: &str, arguments: &Value) -> String {
-    let telling = TELLING.iter().filter_map(|key| arguments[key].as_str());
+    let arguments = KEY_ARGUMENTS.iter().filter_map(|key| arguments[key].as_str());
     let words: Vec<_> =
-        [tool].into_iter().chain(telling.map(|word| text::head(word, 500))).collect();
+        [tool].into_iter().chain(arguments.map(|word| text::head(word, 500))).collect();
     text::one_line(&words.join(" "), 120)
 }
 
@@ -45,54 +45,57 @@ pub(crate) fn icon(status: Status) -> Span<'static> {
     }
 }
 
-pub(crate) fn note(text: &str) -> Vec<Para> {
+pub(crate) fn note(text: &str) -> Vec<Paragraph> {
     marked(span("  ", PLAIN), text, DIM)
 }
 
-pub(crate) fn error(text: &str) -> Vec<Para> {
+pub(crate) fn error(text: &str) -> Vec<Paragraph> {
     marked(span("✗ ", BAD), text, PLAIN)
 }
 
-pub(crate) fn warning(text: &str) -> Vec<Para> {
+pub(crate) fn warning(text: &str) -> Vec<Paragraph> {
     marked(span("! ", WARN), text, PLAIN)
 }
 
-pub(crate) fn prompt(text: &str, most: usize) -> Vec<Para> {
-    gap(cut(marked(span("› ", ACCENT.bold()), text, BOLD), most))
+pub(crate) fn prompt(text: &str, max_lines: usize) -> Vec<Paragraph> {
+    gap(cut(marked(span("› ", ACCENT.bold()), text, BOLD), max_lines))
 }
 
-pub(crate) fn gap(mut paras: Vec<Para>) -> Vec<Para> {
-    paras.insert(0, Para::default());
-    paras
+pub(crate) fn gap(mut paragraphs: Vec<Paragraph>) -> Vec<Paragraph> {
+    paragraphs.insert(0, Paragraph::default());
+    paragraphs
 }
 
-/// At most `most` of `paras`, and a count of the rest.
-pub(crate) fn cut(mut paras: Vec<Para>, most: usize) -> Vec<Para> {
-    if let more @ 2.. = paras.len().saturating_sub(most) {
-        paras.truncate(most);
-        paras.extend(note(&format!("… {more} more lines (Ctrl-O)")));
+/// Keeps at most `max_lines` of `paragraphs`, and adds a count of the rest.
+pub(crate) fn cut(mut paragraphs: Vec<Paragraph>, max_lines: usize) -> Vec<Paragraph> {
+    if let more @ 2.. = paragraphs.len().saturating_sub(max_lines) {
+        paragraphs.truncate(max_lines);
+        paragraphs.extend(note(&format!("… {more} more lines (Ctrl-O)")));
     }
-    if most != WHOLE {
-        let limit = EXCERPT_CHARS * most;
-        paras
-            .iter_mut()
-            .for_each(|para| para.row = cells::clip(std::mem::take(&mut para.row), limit));
+    if max_lines != WHOLE {
+        let limit = EXCERPT_CHARS * max_lines;
+        for paragraph in &mut paragraphs {
+            paragraph.row = cells::clip(std::mem::take(&mut paragraph.row), limit);
+        }
     }
-    paras
+    paragraphs
 }
 
 /// A program's output, without its colours.
-pub(crate) fn output(text: &str, most: usize) -> Vec<Para> {
-    cut(note(anstream::adapter::strip_str(text).to_string().trim_end()), most)
+pub(crate) fn output(text: &str, max_lines: usize) -> Vec<Paragraph> {
+    cut(note(anstream::adapter::strip_str(text).to_string().trim_end()), max_lines)
 }
 
-pub(crate) fn call(summary: &str, failed: bool) -> Para {
+pub(crate) fn call(summary: &str, failed: bool) -> Paragraph {
     let (tool, rest) = summary.split_at(summary.find(' ').unwrap_or(summary.len()));
     let mark = if failed { span("✗ ", BAD) } else { span("● ", GOOD) };
-    Para { row: vec![mark, span(tool, BOLD), span(rest, PLAIN)].into(), hang: Span::raw("  ") }
+    Paragraph {
+        row: vec![mark, span(tool, BOLD), span(rest, PLAIN)].into(),
+        indent: Span::raw("  "),
+    }
 }
 
-pub(crate) fn diff(diff: &str, most: usize) -> Vec<Para> {
+pub(crate) fn diff(diff: &str, max_lines: usize) -> Vec<Paragraph> {
     let styled = diff.lines().skip(2).flat_map(|line| {
         let style = match line.as_bytes().first() {
             Some(b'+') => GOOD,
@@ -101,27 +104,34 @@ pub(crate) fn diff(diff: &str, most: usize) -> Vec<Para> {
         };
         marked(Span::raw("  "), line, style)
     });
-    cut(styled.collect(), most)
+    cut(styled.collect(), max_lines)
 }
 
 /// A box with no right edge, so that it survives a change of width.
-pub(crate) fn boxed(colour: Style, title: Vec<Span<'static>>, body: Vec<Para>) -> Vec<Para> {
+pub(crate) fn boxed(
+    colour: Style,
+    title: Vec<Span<'static>>,
+    body: Vec<Paragraph>,
+) -> Vec<Paragraph> {
     let bar = span("│ ", colour);
     let top = Row::from([vec![span("╭ ", colour)], title].concat());
-    let mut paras = vec![Para::default(), Para { row: top, hang: bar.clone() }];
-    for Para { mut row, hang } in body {
+    let mut paragraphs = vec![Paragraph::default(), Paragraph { row: top, indent: bar.clone() }];
+    for Paragraph { mut row, indent } in body {
         row.spans.insert(0, bar.clone());
-        paras.push(Para { row, hang: span(format!("│ {}", " ".repeat(hang.width())), colour) });
+        paragraphs.push(Paragraph {
+            row,
+            indent: span(format!("│ {}", " ".repeat(indent.width())), colour),
+        });
     }
-    paras.push(cells::row("╰", colour).into());
-    paras
+    paragraphs.push(cells::row("╰", colour).into());
+    paragraphs
 }
 
-pub(crate) fn lines(text: &str, most: usize) -> Vec<Para> {
-    cut(marked(Span::default(), text.trim_end(), PLAIN), most)
+pub(crate) fn lines(text: &str, max_lines: usize) -> Vec<Paragraph> {
+    cut(marked(Span::default(), text.trim_end(), PLAIN), max_lines)
 }
 
-pub(crate) fn result(label: &AgentLabel, outcome: &Outcome, most: usize) -> Vec<Para> {
+pub(crate) fn result(label: &AgentLabel, outcome: &Outcome, max_lines: usize) -> Vec<Paragraph> {
     let icon = icon(outcome.status);
     let figures = format!(
         " {} · {} · {} tokens · {}",
@@ -130,9 +140,10 @@ pub(crate) fn result(label: &AgentLabel, outcome: &Outcome, most: usize) -> Vec<
         cells::count(outcome.usage.tokens()),
         cells::time(outcome.duration_ms / 1000),
     );
-    let mut body = outcome.error.as_deref().map(|error| lines(error, most)).unwrap_or_default();
-    let answer = crate::stream::whole(text::head(&outcome.result, most.saturating_mul(1000)));
-    body.extend(cut(answer.into_iter().skip(1).collect(), most));
-    body.extend(outcome.changes.iter().flat_map(|changes| lines(changes, most)));
+    let mut body =
+        outcome.error.as_deref().map(|error| lines(error, max_lines)).unwrap_or_default();
+    let answer = crate::stream::whole(text::head(&outcome.result, max_lines.saturating_mul(1000)));
+    body.extend(cut(answer.into_iter().skip(1).collect(), max_lines));
+    body.extend(outcome.changes.iter().flat_map(|changes| lines(changes, max_lines)));
     boxed(icon.style, vec![icon, span(format!(" {}", label.name), BOLD), span(figures, DIM)], body)
 }

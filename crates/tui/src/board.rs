@@ -1,4 +1,4 @@
-//! The agents widget: who is at work on what, followed from events.
+//! The agents widget. It follows events to show which agents and jobs work, and on what.
 
 mod agent;
 
@@ -14,11 +14,11 @@ use crate::blocks::call_summary;
 use crate::cells::{self, ACCENT, BOLD, DIM, JOB, PLAIN, Row, WARN, span};
 use crate::waits::Waits;
 
-pub(crate) const MOST_ROWS: usize = 12;
+pub(crate) const MAX_ROWS: usize = 12;
 pub(crate) const FRAME: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub(crate) struct Board {
-    /// The main agent is among them.
+    /// Every agent of the session, including the main agent.
     pub agents: BTreeMap<AgentId, Agent>,
     pub jobs: BTreeMap<JobId, JobInfo>,
     pub selected: Option<Item>,
@@ -32,11 +32,14 @@ pub(crate) enum Item {
 }
 
 impl Board {
-    /// Knows the agents of a resumed session.
+    /// Makes a board that starts with the agents of a resumed session.
     pub fn of(snapshot: &Snapshot) -> Self {
         let agents = snapshot.agents.iter().cloned().map(|info| {
             let status = Some(if info.status.is_open() { Status::Queued } else { info.status });
-            (info.id, Agent { name: info.name, kind: info.agent_type, status, ..Agent::default() })
+            (
+                info.id,
+                Agent { name: info.name, agent_type: info.agent_type, status, ..Agent::default() },
+            )
         });
         Self { agents: agents.collect(), ..Self::default() }
     }
@@ -54,7 +57,7 @@ impl Board {
         match &event.kind {
             EventKind::Created(label) => {
                 agent.name.clone_from(&label.name);
-                agent.kind.clone_from(&label.agent_type);
+                agent.agent_type.clone_from(&label.agent_type);
             }
             EventKind::TaskQueued { text } if !agent.is_running() => {
                 agent.status = Some(Status::Queued);
@@ -63,14 +66,20 @@ impl Board {
             }
             &EventKind::TaskStarted { context_window, turns, max_turns } => {
                 if !agent.is_running() {
-                    (agent.since, agent.tool_uses, agent.tokens) = (Some(now), 0, 0);
+                    agent.since = Some(now);
+                    agent.tool_uses = 0;
+                    agent.tokens = 0;
                 }
-                (agent.status, agent.doing) = (Some(Status::Running), "thinking".into());
-                (agent.turns, agent.context.1) = ((turns, max_turns), context_window);
+                agent.status = Some(Status::Running);
+                agent.doing = "thinking".into();
+                agent.turns = turns;
+                agent.max_turns = max_turns;
+                agent.context_window = context_window;
             }
             EventKind::MapProgress(counts) => {
                 if !agent.is_running() {
-                    (agent.status, agent.since) = (Some(Status::Running), Some(now));
+                    agent.status = Some(Status::Running);
+                    agent.since = Some(now);
                 }
                 agent.map = Some(*counts);
             }
@@ -79,15 +88,18 @@ impl Board {
                 agent.doing = text::one_line(&format!("retrying: {error}"), 120)
             }
             EventKind::TurnCompleted { usage, .. } => {
-                (agent.turns.0, agent.tokens) = (agent.turns.0 + 1, agent.tokens + usage.tokens());
-                (agent.context.0, agent.doing) = (usage.tokens(), "waiting".into());
+                agent.turns += 1;
+                agent.tokens += usage.tokens();
+                agent.context_tokens = usage.tokens();
+                agent.doing = "waiting".into();
             }
-            EventKind::Compacted { tokens_after, .. } => agent.context.0 = *tokens_after,
+            EventKind::Compacted { tokens_after, .. } => agent.context_tokens = *tokens_after,
             EventKind::ToolCalled { name, arguments, .. } => {
                 agent.doing = call_summary(name, arguments)
             }
             EventKind::ToolFinished { .. } => {
-                (agent.tool_uses, agent.doing) = (agent.tool_uses + 1, "thinking".into())
+                agent.tool_uses += 1;
+                agent.doing = "thinking".into();
             }
             EventKind::Suspended { .. } if agent.status.is_some() => {
                 agent.status = Some(Status::Queued)
@@ -95,20 +107,25 @@ impl Board {
             EventKind::Completed { outcome, .. }
             | EventKind::Failed { outcome, .. }
             | EventKind::TaskEnded(outcome) => {
-                (agent.status, agent.since) = (Some(outcome.status), Some(now));
+                agent.status = Some(outcome.status);
+                agent.since = Some(now);
             }
-            EventKind::JobStarted(job) => drop(self.jobs.insert(job.label.id, job.clone())),
+            EventKind::JobStarted(job) => {
+                self.jobs.insert(job.label.id, job.clone());
+            }
             EventKind::JobDue { label, next_ms, .. } => {
                 self.jobs.entry(label.id).and_modify(|job| job.due_ms = *next_ms);
             }
-            EventKind::JobEnded { label, .. } => drop(self.jobs.remove(&label.id)),
+            EventKind::JobEnded { label, .. } => {
+                self.jobs.remove(&label.id);
+            }
             _ => {}
         }
         let has_ended = matches!(
             event.kind,
             EventKind::Completed { .. } | EventKind::Failed { .. } | EventKind::TaskEnded(_)
         );
-        // An interrupt leaves nobody to say that a wait is over.
+        // After an interrupt, no agent is left to report that a wait is over.
         if has_ended && self.waits.first().is_some() && !self.agents.values().any(Agent::is_running)
         {
             self.waits = Waits::default();
@@ -129,15 +146,17 @@ impl Board {
 
     /// When the rows next change by themselves, if they do.
     pub fn next_change(&self, now: Instant) -> Option<Instant> {
-        let moves = self.agents.values().any(|agent| agent.is_running() || agent.is_fading(now));
+        let moves =
+            self.agents.values().any(|agent| agent.is_running() || agent.has_just_ended(now));
         moves.then_some(now + FRAME)
     }
 
-    /// What has a row: those at work, the jobs, and then those that have just ended.
+    /// Lists what has a row: the running agents, the jobs, and then the agents that have just
+    /// ended.
     pub fn items(&self, now: Instant) -> Vec<Item> {
         let running = self.sub_agents().filter(|(_, agent)| agent.is_running());
         let is_kept =
-            |id, agent: &Agent| agent.is_fading(now) || self.selected == Some(Item::Agent(id));
+            |id, agent: &Agent| agent.has_just_ended(now) || self.selected == Some(Item::Agent(id));
         let ended =
             self.sub_agents().filter(|(id, agent)| !agent.is_running() && is_kept(*id, agent));
         let monitors = self.jobs.values().filter(|job| job.label.kind == JobKind::Monitor);
@@ -152,7 +171,7 @@ impl Board {
             .collect()
     }
 
-    /// At most `most` rows, which include the selected one.
+    /// Returns at most `most` rows, which include the selected row.
     pub fn rows(&self, columns: usize, most: usize, now: Instant) -> Vec<Row> {
         let wait = self.waits.first().filter(|_| most > 0).map(|wait| {
             let cause = text::one_line(&wait.error, 200);
@@ -168,7 +187,7 @@ impl Board {
         let items = self.items(now);
         let queued =
             self.sub_agents().filter(|(_, agent)| agent.status == Some(Status::Queued)).count();
-        let most = most.min(MOST_ROWS);
+        let most = most.min(MAX_ROWS);
         let room = if queued > 0 || items.len() > most { most.saturating_sub(1) } else { most };
         let selected = items.iter().position(|item| Some(*item) == self.selected);
         let shown: Vec<_> = items
@@ -189,20 +208,25 @@ impl Board {
             };
             cells::clip([vec![mark], spans].concat().into(), columns)
         };
-        let counts = [(items.len() - shown.len(), "+", "more"), (queued, "", "queued")];
-        let counts = counts
-            .iter()
-            .filter(|count| count.0 > 0)
-            .map(|(count, sign, word)| format!("{sign}{count} {word}"));
-        let counts = Some(counts.collect::<Vec<_>>().join(" · "))
-            .filter(|counts| most > 0 && !counts.is_empty());
-        let counts =
-            counts.map(|counts| cells::clip(cells::row(format!("    {counts}"), DIM), columns));
-        shown.iter().map(row).chain(counts).collect()
+        let mut rows: Vec<_> = shown.iter().map(row).collect();
+
+        let mut counts = Vec::new();
+        let hidden = items.len() - shown.len();
+        if hidden > 0 {
+            counts.push(format!("+{hidden} more"));
+        }
+        if queued > 0 {
+            counts.push(format!("{queued} queued"));
+        }
+        if most > 0 && !counts.is_empty() {
+            let row = cells::row(format!("    {}", counts.join(" · ")), DIM);
+            rows.push(cells::clip(row, columns));
+        }
+        rows
     }
 }
 
-/// It holds no countdown, so an idle session has nothing to redraw.
+/// A job's row has no countdown, so that an idle session has nothing to redraw.
 fn job_row(job: &JobInfo) -> Vec<Span<'static>> {
     let (icon, state) = match job.due_ms.filter(|_| job.label.kind == JobKind::Schedule) {
         Some(due) => ("◷ ", format!("due {}", cells::clock_time(due, "%H:%M"))),
@@ -268,7 +292,9 @@ mod tests {
         let screens = [130, 80, 40, 20]
             .map(|columns| cells::shown(&board.rows(columns, 12, now + Duration::from_secs(5))));
         insta::assert_snapshot!(screens.join("\n\n"));
-        assert!(!cells::shown(&board.rows(80, 12, now + agent::AFTERGLOW)).contains("broken"));
+        assert!(
+            !cells::shown(&board.rows(80, 12, now + agent::SHOWN_AFTER_END)).contains("broken")
+        );
     }
 
     #[test]

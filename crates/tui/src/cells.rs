@@ -18,20 +18,21 @@ pub(crate) const WARN: Style = Style::new().fg(Color::Yellow);
 pub(crate) const BAD: Style = Style::new().fg(Color::Red);
 pub(crate) const JOB: Style = Style::new().fg(Color::Magenta);
 
-/// A row, and what stands before its later rows if it has to be wrapped.
+/// A row of any length, and the indent of its later lines if it has to be wrapped.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Para {
+pub(crate) struct Paragraph {
     pub row: Row,
-    pub hang: Span<'static>,
+    pub indent: Span<'static>,
 }
 
-impl From<Row> for Para {
+impl From<Row> for Paragraph {
     fn from(row: Row) -> Self {
-        Self { row, hang: Span::default() }
+        Self { row, indent: Span::default() }
     }
 }
 
-/// All text enters here, which shows control characters and obeys none.
+/// Makes a span in which control characters are visible and have no effect. All text enters the
+/// screen through this function.
 pub(crate) fn span(text: impl AsRef<str>, style: Style) -> Span<'static> {
     Span::styled(text::printable(text.as_ref()).replace('\t', "    ").replace('\n', " "), style)
 }
@@ -40,66 +41,79 @@ pub(crate) fn row(text: impl AsRef<str>, style: Style) -> Row {
     span(text, style).into()
 }
 
-/// Each line of `text`, the first after `mark` and the others under it.
-pub(crate) fn marked(mark: Span<'static>, text: &str, style: Style) -> Vec<Para> {
-    let hang = Span::raw(" ".repeat(mark.width()));
-    let starts = std::iter::once(mark).chain(std::iter::repeat(hang.clone()));
+/// Makes a paragraph of each line of `text`. The first follows `mark`, and the others are indented
+/// to match.
+pub(crate) fn marked(mark: Span<'static>, text: &str, style: Style) -> Vec<Paragraph> {
+    let indent = Span::raw(" ".repeat(mark.width()));
+    let starts = std::iter::once(mark).chain(std::iter::repeat(indent.clone()));
     let rows =
         starts.zip(text.lines()).map(|(start, line)| Row::from(vec![start, span(line, style)]));
-    rows.map(|row| Para { row, hang: hang.clone() }).collect()
+    rows.map(|row| Paragraph { row, indent: indent.clone() }).collect()
 }
 
-type Cell<'a> = (&'a str, Style);
+/// One grapheme, which may be wider than one column.
+struct Cell<'a> {
+    text: &'a str,
+    style: Style,
+}
 
 fn cells(row: &Row) -> impl Iterator<Item = Cell<'_>> {
-    row.spans.iter().flat_map(|span| span.content.graphemes(true).map(|cell| (cell, span.style)))
+    row.spans
+        .iter()
+        .flat_map(|span| span.content.graphemes(true).map(|text| Cell { text, style: span.style }))
 }
 
 fn join(cells: &[Cell<'_>]) -> Vec<Span<'static>> {
-    let runs = cells.chunk_by(|one, next| one.1 == next.1);
-    runs.map(|run| Span::styled(run.iter().map(|cell| cell.0).collect::<String>(), run[0].1))
+    let runs = cells.chunk_by(|one, next| one.style == next.style);
+    runs.map(|run| Span::styled(run.iter().map(|cell| cell.text).collect::<String>(), run[0].style))
         .collect()
 }
 
 pub(crate) fn width(row: &Row) -> usize {
-    cells(row).map(|cell| cell.0.width()).sum()
+    cells(row).map(|cell| cell.text.width()).sum()
 }
 
-/// `row` in at most `columns` cells, with `…` if it was cut.
+/// Cuts `row` to at most `columns` cells, and ends it with `…` if it was cut.
 pub(crate) fn clip(row: Row, columns: usize) -> Row {
-    let (mut kept, mut used) = (Vec::new(), 0);
-    let is_cut = cells(&row).any(|cell| {
-        used += cell.0.width();
+    let mut kept = Vec::new();
+    let mut used = 0;
+    for cell in cells(&row) {
+        used += cell.text.width();
         kept.push(cell);
-        used > columns
-    });
-    if !is_cut {
+        if used > columns {
+            break;
+        }
+    }
+    if used <= columns {
         return row;
     }
     while used >= columns
         && let Some(cell) = kept.pop()
     {
-        used -= cell.0.width();
+        used -= cell.text.width();
     }
-    kept.extend((columns > 0).then_some(("…", DIM)));
+    if columns > 0 {
+        kept.push(Cell { text: "…", style: DIM });
+    }
     join(&kept).into()
 }
 
-/// `para` in rows of at most `columns` cells, broken at spaces where it can be.
-pub(crate) fn wrap(para: &Para, columns: usize) -> Vec<Row> {
-    let hang = Some(&para.hang).filter(|hang| hang.width() + 2 <= columns);
-    let all: Vec<_> = cells(&para.row).collect();
-    let (mut rows, mut rest) = (Vec::new(), &all[..]);
+/// Wraps `paragraph` into rows of at most `columns` cells, and breaks at spaces where it can.
+pub(crate) fn wrap(paragraph: &Paragraph, columns: usize) -> Vec<Row> {
+    let indent = Some(&paragraph.indent).filter(|indent| indent.width() + 2 <= columns);
+    let all: Vec<_> = cells(&paragraph.row).collect();
+    let mut rows = Vec::new();
+    let mut rest = &all[..];
     loop {
-        let start = hang.filter(|_| !rows.is_empty());
-        let mut used = start.map_or(0, |hang| hang.width());
+        let start = indent.filter(|_| !rows.is_empty());
+        let mut used = start.map_or(0, |indent| indent.width());
         let overflow = rest.iter().position(|cell| {
-            used += cell.0.width();
+            used += cell.text.width();
             used > columns
         });
         let (end, next) = match overflow {
             None => (rest.len(), rest.len()),
-            Some(end) => match rest[..=end].iter().rposition(|cell| cell.0 == " ") {
+            Some(end) => match rest[..=end].iter().rposition(|cell| cell.text == " ") {
                 Some(space) if space > end / 3 => (space, space + 1),
                 _ => (end.max(1), end.max(1)),
             },
@@ -113,11 +127,11 @@ pub(crate) fn wrap(para: &Para, columns: usize) -> Vec<Row> {
     }
 }
 
-pub(crate) fn wrap_all(paras: &[Para], columns: usize) -> Vec<Row> {
-    paras.iter().flat_map(|para| wrap(para, columns)).collect()
+pub(crate) fn wrap_all(paragraphs: &[Paragraph], columns: usize) -> Vec<Row> {
+    paragraphs.iter().flat_map(|paragraph| wrap(paragraph, columns)).collect()
 }
 
-/// As `950`, `12.3k` or `1.2M`.
+/// Formats a count as `950`, `12.3k` or `1.2M`.
 pub(crate) fn count(number: u64) -> String {
     match number {
         0..1000 => number.to_string(),
@@ -126,7 +140,7 @@ pub(crate) fn count(number: u64) -> String {
     }
 }
 
-/// As `8s`, `2m05s` or `1h30m`.
+/// Formats a duration as `8s`, `2m05s` or `1h30m`.
 pub(crate) fn time(seconds: u64) -> String {
     match seconds {
         0..60 => format!("{seconds}s"),
@@ -176,20 +190,20 @@ mod tests {
     fn nothing_is_wider_than_asked_and_wrapping_loses_no_character() {
         let text =
             "語語 👩‍👩‍👧 e\u{301}\ttab \x1b[31mred and a_very_long_word_that_has_to_be_broken 🦀";
-        let para = &marked(span("› ", DIM), text, BOLD)[0];
+        let paragraph = &marked(span("› ", DIM), text, BOLD)[0];
         for columns in 1..=120 {
-            let rows = wrap(para, columns);
+            let rows = wrap(paragraph, columns);
             assert!(
                 rows.iter()
-                    .chain([&clip(para.row.clone(), columns)])
+                    .chain([&clip(paragraph.row.clone(), columns)])
                     .all(|row| width(row) <= columns)
             );
             let solid = |text: String| text.replace([' ', '\n'], "");
             assert!(
-                columns == 1 || solid(shown(&rows)) == solid(para.row.to_string()),
+                columns == 1 || solid(shown(&rows)) == solid(paragraph.row.to_string()),
                 "{columns}"
             );
         }
-        assert_eq!(shown(&[clip(para.row.clone(), 6)]), "› 語…");
+        assert_eq!(shown(&[clip(paragraph.row.clone(), 6)]), "› 語…");
     }
 }

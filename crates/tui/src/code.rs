@@ -54,8 +54,11 @@ impl Highlighter {
             scopes.apply(change).ok()?;
             let mut names = scopes.scopes.iter().rev().map(|scope| scope.build_string());
             let style =
-                names.find_map(|name| STYLES.iter().find(|style| name.starts_with(style.0)));
-            row.push_span(span(part.trim_end_matches('\n'), style.map_or(PLAIN, |style| style.1)));
+                names.find_map(|name| STYLES.iter().find(|(scope, _)| name.starts_with(scope)));
+            row.push_span(span(
+                part.trim_end_matches('\n'),
+                style.map_or(PLAIN, |(_, style)| *style),
+            ));
         }
         Some(row)
     }

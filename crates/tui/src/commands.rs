@@ -11,7 +11,7 @@ use posse_core::Limits;
 use posse_protocol::{Client, Mode, SessionInfo, Setup};
 
 use crate::blocks;
-use crate::cells::{self, BOLD, DIM, PLAIN, Para};
+use crate::cells::{self, BOLD, DIM, PLAIN, Paragraph};
 use crate::dialog::Typing;
 use crate::markdown::columns;
 use crate::ui::{PanelUpdate, Ui, UiMessage};
@@ -50,7 +50,7 @@ const KEYS: [(&str, &str); 10] = [
     ("!", "Run a command yourself"),
 ];
 
-type Done = Result<(), Box<dyn Error + Send + Sync>>;
+type CommandResult = Result<(), Box<dyn Error + Send + Sync>>;
 
 /// What a command works with.
 #[derive(Clone)]
@@ -79,11 +79,11 @@ impl CommandContext {
         }
     }
 
-    async fn dispatch(&self, name: &str, argument: &str) -> Done {
+    async fn dispatch(&self, name: &str, argument: &str) -> CommandResult {
         match name {
             "/help" => {
                 let rows = |pairs: &[(&str, &str)]| {
-                    table(pairs.iter().map(|pair| [pair.0.into(), pair.1.into()]))
+                    table(pairs.iter().map(|&(name, purpose)| [name.into(), purpose.into()]))
                 };
                 self.ui.print([rows(&KEYS), rows(&COMMANDS)].concat());
             }
@@ -117,7 +117,7 @@ impl CommandContext {
         Ok(&self.session()?.client)
     }
 
-    async fn mode(&self, argument: &str) -> Done {
+    async fn mode(&self, argument: &str) -> CommandResult {
         let client = self.client()?;
         let option = |mode: &Mode| match mode {
             Mode::Auto => format!("{mode:8} edits are free, and commands run in a sandbox"),
@@ -143,21 +143,22 @@ impl CommandContext {
         Ok(())
     }
 
-    async fn agents(&self) -> Done {
+    async fn agents(&self) -> CommandResult {
         let agents = self.client()?.snapshot().await?.agents.into_iter();
         let agents = agents.map(|agent| {
             [agent.name, agent.id.to_string(), agent.agent_type, agent.status.to_string()]
         });
         let types = self.client()?.agent_types().await?.into_iter();
-        let types = types
-            .map(|kind| [kind.name.clone(), posse_core::text::one_line(&kind.description, 100)]);
+        let types = types.map(|agent_type| {
+            [agent_type.name.clone(), posse_core::text::one_line(&agent_type.description, 100)]
+        });
         self.ui.print(
             [titled("In this session", table(agents)), titled("Types", table(types))].concat(),
         );
         Ok(())
     }
 
-    async fn pick_agent(&self) -> Done {
+    async fn pick_agent(&self) -> CommandResult {
         let agents = self.client()?.snapshot().await?.agents;
         if agents.is_empty() {
             return Err("this session has had no sub-agent".into());
@@ -172,7 +173,7 @@ impl CommandContext {
         Ok(())
     }
 
-    async fn jobs(&self) -> Done {
+    async fn jobs(&self) -> CommandResult {
         let client = self.client()?;
         let jobs = client.jobs().await?;
         let lines: Vec<_> = jobs.iter().map(ToString::to_string).collect();
@@ -191,7 +192,7 @@ impl CommandContext {
         Ok(())
     }
 
-    async fn extensions(&self, wanted: &str) -> Done {
+    async fn extensions(&self, wanted: &str) -> CommandResult {
         let all = self.client()?.extensions().await?;
         let keys: Vec<_> =
             all.iter().filter(|one| one.has_overlay).map(|one| one.key.clone()).collect();
@@ -221,7 +222,7 @@ impl CommandContext {
         Ok(())
     }
 
-    async fn limits(&self) -> Done {
+    async fn limits(&self) -> CommandResult {
         type Field = fn(&mut Limits) -> &mut u32;
         let fields: [(&str, Field); 4] = [
             ("Agents at once", |limits| &mut limits.max_concurrent),
@@ -240,7 +241,7 @@ impl CommandContext {
         Ok(())
     }
 
-    async fn cost(&self) -> Done {
+    async fn cost(&self) -> CommandResult {
         let snapshot = self.client()?.snapshot().await?;
         let mut usages = vec![("main".to_owned(), snapshot.main_usage)];
         usages.extend(snapshot.agents.into_iter().map(|agent| (agent.name, agent.usage)));
@@ -260,15 +261,15 @@ impl CommandContext {
     }
 }
 
-fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> Vec<Para> {
+fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> Vec<Paragraph> {
     let cell = |(index, text)| {
         if index == 0 { cells::row(format!("  {text}"), PLAIN) } else { cells::row(text, DIM) }
     };
     blocks::gap(columns(rows.map(|row| row.into_iter().enumerate().map(cell).collect()).collect()))
 }
 
-/// `table` under `title`, or nothing if it has no rows.
-fn titled(title: &str, mut table: Vec<Para>) -> Vec<Para> {
+/// Puts `title` above `table`. A table with no rows gives nothing.
+fn titled(title: &str, mut table: Vec<Paragraph>) -> Vec<Paragraph> {
     table.insert(1, cells::row(title, BOLD).into());
     if table.len() > 2 { table } else { Vec::new() }
 }

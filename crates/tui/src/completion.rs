@@ -6,13 +6,13 @@ use crate::cells::{ACCENT, BOLD, DIM, PLAIN, Row, span};
 use crate::commands::COMMANDS;
 use crate::editor::Editor;
 
-const MOST_FILES: usize = 100_000;
-const MOST_SUGGESTED: usize = 50;
+const MAX_FILES: usize = 100_000;
+const MAX_SUGGESTIONS: usize = 50;
 
 #[derive(Default)]
 pub(crate) struct Completion {
     pub files: Vec<String>,
-    /// Each word, and what it is for.
+    /// The suggested words, each with its purpose.
     options: Vec<(String, &'static str)>,
     selected: usize,
 }
@@ -21,7 +21,7 @@ pub(crate) struct Completion {
 pub(crate) fn files_in(workspace: &Path) -> Vec<String> {
     let mut walk = ignore::WalkBuilder::new(workspace);
     walk.require_git(false).hidden(false).filter_entry(|entry| entry.file_name() != ".git");
-    let entries = walk.build().flatten().skip(1).take(MOST_FILES);
+    let entries = walk.build().flatten().skip(1).take(MAX_FILES);
     let mut files: Vec<_> = entries
         .filter_map(|entry| Some(entry.path().strip_prefix(workspace).ok()?.to_str()?.to_owned()))
         .collect();
@@ -36,8 +36,8 @@ impl Completion {
         self.options = match word.split_at_checked(1) {
             _ if editor.is_recalling() => Vec::new(),
             Some(("/", _)) if editor.draft() == word => {
-                let fitting = COMMANDS.iter().filter(|command| command.0.starts_with(&word));
-                fitting.map(|command| (command.0.to_owned(), command.1)).collect()
+                let fitting = COMMANDS.iter().filter(|(name, _)| name.starts_with(&word));
+                fitting.map(|&(name, purpose)| (name.to_owned(), purpose)).collect()
             }
             Some(("@", part)) => {
                 let has_part = |file: &&String| {
@@ -50,17 +50,17 @@ impl Completion {
                 self.files
                     .iter()
                     .filter(has_part)
-                    .take(MOST_SUGGESTED)
+                    .take(MAX_SUGGESTIONS)
                     .map(|file| (format!("@{file}"), ""))
                     .collect()
             }
             _ => Vec::new(),
         };
-        self.options.sort_by_key(|option| option.0 != word);
+        self.options.sort_by_key(|(suggestion, _)| *suggestion != word);
     }
 
     pub fn chosen(&self) -> Option<&str> {
-        self.options.get(self.selected).map(|option| &*option.0)
+        self.options.get(self.selected).map(|(word, _)| word.as_str())
     }
 
     pub fn step(&mut self, by: isize) {

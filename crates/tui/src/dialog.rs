@@ -4,23 +4,24 @@ use std::collections::BTreeSet;
 
 use crossterm::event::{KeyCode, KeyEvent};
 
-use crate::cells::{self, ACCENT, BOLD, DIM, PLAIN, Para, Row, span};
+use crate::cells::{self, ACCENT, BOLD, DIM, PLAIN, Paragraph, Row, span};
 use crate::keys;
 use crate::screen::Live;
 
 #[derive(Default)]
 pub(crate) struct Dialog {
     pub title: String,
-    /// Printed above it when it opens, where nothing has to be cut.
-    pub details: Vec<Para>,
+    /// Text that is printed above the dialog when it opens. It goes into the scrollback, so nothing
+    /// has to be cut.
+    pub details: Vec<Paragraph>,
     pub has_printed_details: bool,
     pub options: Vec<String>,
     pub typing: Typing,
     pub is_multiple: bool,
-    /// Whether it comes unasked, and so must not take a stray key.
-    pub is_unasked: bool,
-    /// Whether it follows one that came unasked, as a part of the same call.
-    pub is_sequel: bool,
+    /// Whether the dialog appears without the user asking for it, and so must not take a stray key.
+    pub is_unprompted: bool,
+    /// Whether the dialog follows an unprompted one, as a later question of one call.
+    pub is_follow_up: bool,
     pub has_rung: bool,
     pub selected: usize,
     pub typed: String,
@@ -36,7 +37,7 @@ pub(crate) enum Typing {
     Filter,
     /// Text goes into a last row, which has this placeholder.
     Row(&'static str),
-    /// The same, and it is never shown.
+    /// Text goes into a last row, and is never shown.
     Secret,
 }
 
@@ -77,45 +78,46 @@ impl Dialog {
         }
     }
 
-    /// The choice, if `key` makes one.
+    /// Handles `key`, and returns the selection if that key completes one.
     pub fn key(&mut self, key: KeyEvent) -> Option<Selection> {
         let visible = self.visible();
-        let (current, count) = (visible.get(self.selected).copied(), visible.len().max(1));
+        let current = visible.get(self.selected).copied();
+        let count = visible.len().max(1);
         let is_typing = self.typing == Typing::Filter || current == Some(None);
         match key.code {
             KeyCode::Up => self.selected = (self.selected + count - 1) % count,
             KeyCode::Down | KeyCode::Tab => self.selected = (self.selected + 1) % count,
             KeyCode::Enter => return self.confirm(current?),
-            KeyCode::Backspace => drop(self.typed.pop()),
+            KeyCode::Backspace => {
+                self.typed.pop();
+            }
             _ if keys::control(key) == Some('u') => self.typed.clear(),
             _ if keys::control(key).is_some() => {}
             KeyCode::Char(digit @ '1'..='9') if !is_typing => {
                 let at = digit as usize - '1' as usize;
                 let chosen = *visible.get(at)?;
                 self.selected = at;
-                return if self.is_multiple {
-                    self.toggle(chosen?)
-                } else {
-                    self.confirm(Some(chosen?))
-                };
+                if !self.is_multiple {
+                    return self.confirm(Some(chosen?));
+                }
+                self.toggle(chosen?);
             }
-            KeyCode::Char(' ') if !is_typing => return self.toggle(current??),
+            KeyCode::Char(' ') if !is_typing => self.toggle(current??),
             KeyCode::Char(character) => self.paste(character.encode_utf8(&mut [0; 4])),
             _ => {}
         }
         None
     }
 
-    fn toggle(&mut self, option: usize) -> Option<Selection> {
+    fn toggle(&mut self, option: usize) {
         if self.is_multiple && !self.marked.remove(&option) {
             self.marked.insert(option);
         }
-        None
     }
 
     fn confirm(&self, current: Option<usize>) -> Option<Selection> {
-        let counts = current.is_none() || self.is_multiple;
-        let typed = if counts { self.typed.trim().to_owned() } else { String::new() };
+        let uses_typed_text = current.is_none() || self.is_multiple;
+        let typed = if uses_typed_text { self.typed.trim().to_owned() } else { String::new() };
         let options = if self.marked.is_empty() {
             Vec::from_iter(current)
         } else {
@@ -133,7 +135,7 @@ impl Dialog {
         }
     }
 
-    /// At most `most` rows, which hold the selected one.
+    /// Returns at most `most` rows, which include the selected row.
     pub fn view(&self, columns: usize, most: usize) -> Live {
         let mut title = Row::from(vec![span("? ", ACCENT.bold()), span(&self.title, BOLD)]);
         let mut caret = None;

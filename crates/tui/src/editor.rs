@@ -9,7 +9,9 @@ use crate::cells::{ACCENT, DIM, PLAIN, Row, span};
 use crate::keys;
 use crate::screen::Live;
 
-const LONGEST_SHOWN_PASTE: (usize, usize) = (12, 2000);
+/// A paste with more lines or more bytes than these limits is shown as a mark.
+const MAX_SHOWN_PASTE_LINES: usize = 12;
+const MAX_SHOWN_PASTE_BYTES: usize = 2000;
 const MARGIN: usize = 2;
 
 #[derive(Default)]
@@ -18,8 +20,14 @@ pub(crate) struct Editor {
     /// Each mark, and the text that it stands for.
     pastes: Vec<(String, String)>,
     history: Vec<String>,
-    /// The place in the history, and the draft that was left for it.
+    /// While the user browses the history: the position in it, and the draft to come back to.
     recalled: Option<(usize, String)>,
+}
+
+/// A direction in the history.
+enum Recall {
+    Older,
+    Newer,
 }
 
 impl Editor {
@@ -39,7 +47,8 @@ impl Editor {
 
     /// Empties the editor into the history, and gives the text.
     pub fn take(&mut self) -> String {
-        let (draft, text) = (self.draft(), self.text());
+        let draft = self.draft();
+        let text = self.text();
         if !draft.trim().is_empty() && self.history.last() != Some(&draft) {
             self.history.push(draft);
         }
@@ -56,7 +65,7 @@ impl Editor {
     pub fn paste(&mut self, text: &str) {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let lines = text.lines().count();
-        if lines <= LONGEST_SHOWN_PASTE.0 && text.len() <= LONGEST_SHOWN_PASTE.1 {
+        if lines <= MAX_SHOWN_PASTE_LINES && text.len() <= MAX_SHOWN_PASTE_BYTES {
             self.area.insert_str(text);
             return;
         }
@@ -74,7 +83,9 @@ impl Editor {
     }
 
     pub fn replace_word(&mut self, word: &str) {
-        self.word().chars().for_each(|_| _ = self.area.delete_char());
+        for _ in self.word().chars() {
+            self.area.delete_char();
+        }
         self.area.insert_str(word);
     }
 
@@ -83,38 +94,51 @@ impl Editor {
     }
 
     pub fn key(&mut self, key: KeyEvent) {
-        let (line, last) = (self.area.cursor().0, self.area.lines().len() - 1);
+        let line = self.area.cursor().0;
+        let last = self.area.lines().len() - 1;
         match (key.code, keys::control(key)) {
-            (KeyCode::Up, _) if line == 0 => self.recall(true),
-            (KeyCode::Down, _) if line == last => self.recall(false),
+            (KeyCode::Up, _) if line == 0 => self.recall(Recall::Older),
+            (KeyCode::Down, _) if line == last => self.recall(Recall::Newer),
             (KeyCode::Enter, _) | (_, Some('j')) => self.area.insert_newline(),
-            (_, Some('u')) => _ = self.area.delete_line_by_head(),
-            (_, Some('_' | '7')) => _ = self.area.undo(),
+            (_, Some('u')) => {
+                self.area.delete_line_by_head();
+            }
+            (_, Some('_' | '7')) => {
+                self.area.undo();
+            }
             (KeyCode::Left, _) if key.modifiers == KeyModifiers::ALT => {
                 self.area.move_cursor(CursorMove::WordBack)
             }
             (KeyCode::Right, _) if key.modifiers == KeyModifiers::ALT => {
                 self.area.move_cursor(CursorMove::WordForward)
             }
-            // A selection would not be shown, and typing would replace it.
-            _ => _ = self.area.input(KeyEvent::new(key.code, key.modifiers - KeyModifiers::SHIFT)),
+            // Shift is dropped, because a selection would not be shown and typing would replace it.
+            _ => {
+                self.area.input(KeyEvent::new(key.code, key.modifiers - KeyModifiers::SHIFT));
+            }
         }
     }
 
-    fn recall(&mut self, is_back: bool) {
+    fn recall(&mut self, direction: Recall) {
         let (at, left) = self.recalled.take().unwrap_or_else(|| (self.history.len(), self.draft()));
-        let at = if is_back { at.saturating_sub(1) } else { at + 1 };
+        let at = match direction {
+            Recall::Older => at.saturating_sub(1),
+            Recall::Newer => at + 1,
+        };
         let earlier = self.history.get(at).cloned();
         self.set(earlier.as_deref().unwrap_or(&left));
         self.recalled = earlier.map(|_| (at, left));
     }
 
-    /// At most `most` rows, which hold the caret.
+    /// Returns at most `most` rows, which include the caret's row.
     pub fn view(&self, columns: usize, most: usize, placeholder: &str) -> Live {
-        let (cursor, room) = (self.area.cursor(), columns.saturating_sub(MARGIN).max(2));
-        let (mut rows, mut caret) = (Vec::<String>::new(), (0, 0));
+        let cursor = self.area.cursor();
+        let room = columns.saturating_sub(MARGIN).max(2);
+        let mut rows = Vec::<String>::new();
+        let mut caret = (0, 0);
         for (number, line) in self.area.lines().iter().enumerate() {
-            let (mut used, mut characters) = (0, 0);
+            let mut used = 0;
+            let mut characters = 0;
             rows.push(String::new());
             // The empty cell after the line is where the caret rests at its end.
             for cell in line.graphemes(true).chain([""]) {
@@ -126,8 +150,11 @@ impl Editor {
                 if number == cursor.0 && characters <= cursor.1 {
                     caret = (rows.len() - 1, MARGIN + used);
                 }
-                rows.last_mut().into_iter().for_each(|row| row.push_str(&shown.content));
-                (used, characters) = (used + shown.width(), characters + cell.chars().count());
+                if let Some(row) = rows.last_mut() {
+                    row.push_str(&shown.content);
+                }
+                used += shown.width();
+                characters += cell.chars().count();
             }
         }
         let first = (caret.0 + 1).saturating_sub(most.max(1));

@@ -6,56 +6,65 @@ use posse_core::{AgentId, Event, EventKind, JobEnd, JobKind, NoticeKind, Status}
 
 use crate::blocks::{self, WHOLE, call_summary};
 use crate::board::Board;
-use crate::cells::{self, BOLD, DIM, JOB, Para, span};
+use crate::cells::{self, BOLD, DIM, JOB, Paragraph, span};
 use crate::stream::Stream;
 
 const CALL_LINES: usize = 3;
 const DIFF_LINES: usize = 24;
 const BOX_LINES: usize = 6;
-const MOST_KEPT: usize = 30;
+const MAX_KEPT_BLOCKS: usize = 30;
 
-type Block = Box<dyn Fn(usize) -> Vec<Para>>;
+/// A call of the main agent that has not finished.
+#[derive(Default)]
+struct OpenCall {
+    summary: String,
+    diff: Option<String>,
+}
+
+/// Renders a block with at most the given number of lines.
+type Block = Box<dyn Fn(usize) -> Vec<Paragraph>>;
 
 #[derive(Default)]
 pub(crate) struct Feed {
     /// What waits to be printed.
-    pub finished: Vec<Para>,
+    pub finished: Vec<Paragraph>,
     pub reply: Stream,
     /// The diff that a question has shown already.
     pub shown_diff: String,
     /// The part of the main agent's reply that has been printed.
     streamed: String,
     follows_call: bool,
-    /// The main agent's open calls: a summary of each, and its diff.
-    calls: HashMap<String, (String, Option<String>)>,
-    /// The latest blocks that may have been cut, to be made again whole.
+    /// The main agent's open calls, by their ids.
+    calls: HashMap<String, OpenCall>,
+    /// The latest blocks that may have been cut. Ctrl-O renders them again in full.
     kept: VecDeque<Block>,
 }
 
 impl Feed {
-    pub fn print(&mut self, paras: Vec<Para>) {
-        self.finished.extend(paras);
+    pub fn print(&mut self, paragraphs: Vec<Paragraph>) {
+        self.finished.extend(paragraphs);
         self.follows_call = false;
     }
 
     /// Prints `most` lines of `block`, and keeps the whole for Ctrl-O.
-    pub fn print_cut(&mut self, most: usize, block: impl Fn(usize) -> Vec<Para> + 'static) {
+    pub fn print_cut(&mut self, most: usize, block: impl Fn(usize) -> Vec<Paragraph> + 'static) {
         self.print(block(most));
         self.kept.push_back(Box::new(block));
-        self.kept.drain(..self.kept.len().saturating_sub(MOST_KEPT));
+        self.kept.drain(..self.kept.len().saturating_sub(MAX_KEPT_BLOCKS));
     }
 
     pub fn relabel(&mut self, call: &str, summary: String) {
-        self.calls.entry(call.to_owned()).or_default().0 = summary;
+        self.calls.entry(call.to_owned()).or_default().summary = summary;
     }
 
-    pub fn whole(&self) -> Vec<Para> {
+    pub fn whole(&self) -> Vec<Paragraph> {
         self.kept.iter().flat_map(|block| block(WHOLE)).collect()
     }
 
+    /// Prints what the scrollback shows of an event. Most kinds are shown only for the main agent.
     pub fn follow(&mut self, Event { kind, agent, .. }: Event, board: &Board) {
         match kind {
-            // Ctrl-C may stop dozens, and a box each would bury the conversation.
+            // Ctrl-C may stop dozens of agents, and a box for each would bury the conversation.
             EventKind::Failed { label, outcome }
                 if outcome.status == Status::Stopped
                     && outcome.result.is_empty()
@@ -109,6 +118,8 @@ impl Feed {
         }
     }
 
+    /// The lint makes sure that each new kind of event is either shown or listed as not shown.
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn follow_main(&mut self, kind: EventKind) {
         match kind {
             EventKind::Text { text } => {
@@ -133,16 +144,22 @@ impl Feed {
                 )));
             }
             EventKind::ToolCalled { call, name, arguments } => {
-                self.calls.insert(call, (call_summary(&name, &arguments), None));
+                self.calls.insert(
+                    call,
+                    OpenCall { summary: call_summary(&name, &arguments), diff: None },
+                );
             }
             EventKind::Changed { call, diff } => {
-                drop(self.calls.entry(call).and_modify(|call| call.1 = Some(diff)))
+                if let Some(call) = self.calls.get_mut(&call) {
+                    call.diff = Some(diff);
+                }
             }
             EventKind::ToolFinished { call, name, output, failed, .. } => {
                 self.end_call(&call, &name, output, failed)
             }
             EventKind::Compacted { tokens_before, tokens_after, .. } => {
-                let (before, after) = (cells::count(tokens_before), cells::count(tokens_after));
+                let before = cells::count(tokens_before);
+                let after = cells::count(tokens_after);
                 self.print(blocks::note(&format!(
                     "Compacted from about {before} tokens to {after}."
                 )));
@@ -172,6 +189,33 @@ impl Feed {
                     _ => {}
                 }
             }
+            // `follow` has shown these kinds already, whichever agent they are about.
+            EventKind::Completed { .. }
+            | EventKind::Failed { .. }
+            | EventKind::Warning { .. }
+            | EventKind::ProviderSwitched(_)
+            | EventKind::ExtensionNotice { .. }
+            | EventKind::JobDue { .. }
+            | EventKind::Missed { .. } => {}
+            // These kinds are left out of the scrollback on purpose. The live area shows some of
+            // them.
+            EventKind::TaskQueued { .. }
+            | EventKind::TaskStarted { .. }
+            | EventKind::Charged { .. }
+            | EventKind::Created(_)
+            | EventKind::Started(_)
+            | EventKind::Steered { .. }
+            | EventKind::Resumed(_)
+            | EventKind::MapProgress(_)
+            | EventKind::ProviderWaiting(_)
+            | EventKind::ProviderServing { .. }
+            | EventKind::Suspended { .. }
+            | EventKind::SettingsLoaded { .. }
+            | EventKind::SettingsChanged { .. }
+            | EventKind::JobStarted(_)
+            | EventKind::JobEnded { .. }
+            | EventKind::ExtensionEvent { .. } => {}
+            // `EventKind` is non-exhaustive, so the compiler requires this arm.
             _ => {}
         }
     }
@@ -182,15 +226,19 @@ impl Feed {
     }
 
     fn end_call(&mut self, call: &str, tool: &str, output: String, failed: bool) {
-        let (summary, diff) = self.calls.remove(call).unwrap_or_else(|| (tool.to_owned(), None));
+        let unknown_call = || OpenCall { summary: tool.to_owned(), diff: None };
+        let OpenCall { summary, diff } = self.calls.remove(call).unwrap_or_else(unknown_call);
         let diff = diff.filter(|diff| *diff != std::mem::take(&mut self.shown_diff));
         let most = match tool {
             _ if diff.is_some() => DIFF_LINES,
-            // The widget and the boxes say the rest, and a file is seldom worth a glance.
+            // The widget and the boxes already show these results, and a file's text is seldom
+            // worth showing.
             "agents" | "subagent" | "get_subagent_result" | "read" | "ask" if !failed => 0,
             _ => CALL_LINES,
         };
-        self.finished.extend((!self.follows_call).then(Para::default));
+        if !self.follows_call {
+            self.finished.push(Paragraph::default());
+        }
         self.print_cut(most, move |most| {
             let body = match &diff {
                 _ if most == 0 => Vec::new(),

@@ -2,16 +2,18 @@ use std::collections::HashSet;
 
 use posse_core::{AgentId, Event, EventKind};
 
-/// Knows the agents of maps' items, of which a screen shows only their map's counts.
+/// Tracks the agents that work on the items of maps. A screen shows only each map's counts, not
+/// these agents.
 #[derive(Default)]
 pub struct ItemAgents(HashSet<AgentId>);
 
 impl ItemAgents {
-    /// Whether `event` is too small a matter to show. It must be asked of every event.
+    /// Whether a screen should leave `event` out. Call this for every event, because it also learns
+    /// which agents belong to maps.
     pub fn hides(&mut self, Event { kind, agent, .. }: &Event) -> bool {
         match kind {
             EventKind::Created(label) | EventKind::Resumed(label) if label.map.is_some() => {
-                _ = self.0.insert(*agent)
+                self.0.insert(*agent);
             }
             EventKind::Completed { label, .. } | EventKind::Failed { label, .. } => {
                 self.0.remove(agent);

@@ -6,12 +6,13 @@ use std::time::Duration;
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use tokio::sync::{mpsc, oneshot};
 
-/// No person types on this soon after Enter.
+/// No person types this soon after Enter, so a key within this time is part of a paste.
 const AFTER_BREAK: Duration = Duration::from_millis(8);
-/// A long paste comes in parts.
+/// A long paste comes in parts, with pauses of up to this length.
 const WITHIN_PASTE: Duration = Duration::from_millis(50);
 
-/// What came at once. Nothing more is read until this is dropped, so an editor can have the keys.
+/// The input events that came at once. Nothing more is read until this is dropped, so that the
+/// user's editor can have the keyboard.
 pub(crate) struct Burst {
     pub events: Vec<Event>,
     _handled: oneshot::Sender<()>,
@@ -43,31 +44,37 @@ fn character(event: &Event) -> Option<char> {
 }
 
 fn read_burst() -> io::Result<Vec<Event>> {
-    let (mut events, mut text) = (Vec::new(), String::new());
-    let (mut has_break, mut is_paste) = (false, false);
+    let mut events = Vec::new();
+    let mut text = String::new();
+    let mut has_break = false;
+    let mut is_paste = false;
     loop {
         let event = event::read()?;
         let Some(character) = character(&event) else {
-            events = if is_paste { vec![Event::Paste(text)] } else { events };
+            if is_paste {
+                events = vec![Event::Paste(text)];
+            }
             events.push(event);
             return Ok(events);
         };
         is_paste |= (has_break && !character.is_control()) || text.len() > 2000;
         has_break |= character.is_control();
         text.push(character);
-        events.extend((!is_paste).then_some(event));
-        let patience = match (is_paste, has_break) {
+        if !is_paste {
+            events.push(event);
+        }
+        let timeout = match (is_paste, has_break) {
             (true, _) => WITHIN_PASTE,
             (_, true) => AFTER_BREAK,
             _ => Duration::ZERO,
         };
-        if !event::poll(patience)? {
+        if !event::poll(timeout)? {
             return Ok(if is_paste { vec![Event::Paste(text)] } else { events });
         }
     }
 }
 
-/// The letter of Ctrl and a letter.
+/// Returns the key's character if Ctrl is held.
 pub(crate) fn control(key: KeyEvent) -> Option<char> {
     key.code.as_char().filter(|_| key.modifiers.contains(KeyModifiers::CONTROL))
 }

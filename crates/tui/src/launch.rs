@@ -8,16 +8,16 @@ use posse_protocol::{Connection, Error, Setup};
 /// Opens a session and connects to it. The second argument is told of warnings meanwhile.
 pub type Launcher = Box<dyn FnMut(Opening, Box<dyn Fn(&str) + Send>) -> Launching>;
 
-/// The wait for a session. It must not block the thread.
+/// The future of a session that is being opened. It must not block the thread.
 pub type Launching = Pin<Box<dyn Future<Output = Result<Connection, Error>>>>;
 
 /// Which session to open.
 pub enum Opening {
-    /// A new one, as the command's flags and the user's settings describe it.
+    /// A new session, as the command's flags and the user's settings describe it.
     New,
-    /// A new one with this model, where there was no usable model before.
+    /// A new session with this model, where there was no usable model before.
     WithModel(String),
-    /// A new one that takes over from another.
+    /// A new session that takes over from another.
     Like {
         /// The other session's model and mode.
         setup: Setup,

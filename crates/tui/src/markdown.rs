@@ -4,11 +4,11 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use crate::cells::{self, ACCENT, BOLD, DIM, PLAIN, Para, Row, span};
+use crate::cells::{self, ACCENT, BOLD, DIM, PLAIN, Paragraph, Row, span};
 
 #[derive(Default)]
 struct Renderer {
-    done: Vec<Para>,
+    done: Vec<Paragraph>,
     row: Row,
     styles: Vec<Style>,
     /// What each open item or quote puts before a row.
@@ -17,11 +17,12 @@ struct Renderer {
     bullet: Option<String>,
     /// The next number of each open list.
     lists: Vec<Option<u64>>,
+    /// The address of the open link, and the index of its first span in `row`.
     link: Option<(String, usize)>,
     table: Vec<Vec<Row>>,
 }
 
-pub(crate) fn render(block: &str) -> Vec<Para> {
+pub(crate) fn render(block: &str) -> Vec<Paragraph> {
     let mut renderer = Renderer::default();
     for event in Parser::new_ext(block, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH) {
         renderer.take(event);
@@ -95,7 +96,9 @@ impl Renderer {
                 self.end_row();
                 self.margins.pop();
             }
-            TagEnd::List(_) => drop(self.lists.pop()),
+            TagEnd::List(_) => {
+                self.lists.pop();
+            }
             // The address is always shown, so a link cannot pass for another.
             TagEnd::Link | TagEnd::Image => {
                 let Some((address, start)) = self.link.take() else { return };
@@ -105,7 +108,9 @@ impl Renderer {
             }
             TagEnd::TableCell => {
                 let cell = std::mem::take(&mut self.row);
-                self.table.last_mut().into_iter().for_each(|row| row.push(cell.clone()));
+                if let Some(row) = self.table.last_mut() {
+                    row.push(cell);
+                }
             }
             TagEnd::Table => self.done.extend(columns(std::mem::take(&mut self.table))),
             _ => {}
@@ -116,30 +121,31 @@ impl Renderer {
         if self.row.spans.is_empty() {
             return;
         }
-        let hang = self.margins.concat();
+        let indent = self.margins.concat();
         let start = match (self.bullet.take(), self.margins.split_last()) {
             (Some(bullet), Some((_, outer))) => outer.concat() + &bullet,
-            _ => hang.clone(),
+            _ => indent.clone(),
         };
         let mut row = std::mem::take(&mut self.row);
         row.spans.insert(0, Span::styled(start, DIM));
-        self.done.push(Para { row, hang: Span::styled(hang, DIM) });
+        self.done.push(Paragraph { row, indent: Span::styled(indent, DIM) });
     }
 }
 
-/// `table` with its cells lined up.
-pub(crate) fn columns(table: Vec<Vec<Row>>) -> Vec<Para> {
+/// Lines up the cells of `table` in columns.
+pub(crate) fn columns(table: Vec<Vec<Row>>) -> Vec<Paragraph> {
     let count = table.iter().map(Vec::len).max().unwrap_or(0);
     let widest = |column| table.iter().filter_map(|row| row.get(column)).map(cells::width).max();
     let widths: Vec<_> = (0..count).map(|column| widest(column).unwrap_or(0)).collect();
     let line_up = |cells: Vec<Row>| {
-        let (mut row, mut gap) = (Row::default(), 0);
+        let mut row = Row::default();
+        let mut gap = 0;
         for (cell, width) in cells.into_iter().zip(&widths) {
             row.push_span(" ".repeat(gap));
             gap = width + 2 - cells::width(&cell);
             row.spans.extend(cell.spans);
         }
-        Para { row, hang: Span::raw("  ") }
+        Paragraph { row, indent: Span::raw("  ") }
     };
     table.into_iter().map(line_up).collect()
 }

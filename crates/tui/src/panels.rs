@@ -20,7 +20,7 @@ const TOAST_TIME: Duration = Duration::from_secs(4);
 const FRAME: Duration = Duration::from_millis(40);
 
 /// What the task that draws one extension is told.
-enum Order {
+enum DrawRequest {
     Resize(usize, usize),
     Open,
     Key(String),
@@ -29,7 +29,8 @@ enum Order {
 
 #[derive(Default)]
 pub(crate) struct Panels {
-    orders: BTreeMap<String, (ExtensionInfo, mpsc::UnboundedSender<Order>)>,
+    /// Each extension by its key, with the way to reach the task that draws it.
+    drawers: BTreeMap<String, (ExtensionInfo, mpsc::UnboundedSender<DrawRequest>)>,
     footers: BTreeMap<String, Vec<Row>>,
     toast: Option<(Row, Instant)>,
     /// The key of the extension whose overlay is open, and its rows.
@@ -48,16 +49,16 @@ impl Panels {
         match update {
             PanelUpdate::Loaded(client, extensions) => {
                 for extension in extensions {
-                    let (orders, taken) = mpsc::unbounded_channel();
+                    let (requests, receiver) = mpsc::unbounded_channel();
                     let drawing =
-                        draw(client.clone(), extension.clone(), self.size, taken, ui.clone());
+                        draw(client.clone(), extension.clone(), self.size, receiver, ui.clone());
                     tasks.spawn(async { drop(drawing.await) });
-                    self.orders.insert(extension.key.clone(), (extension, orders));
+                    self.drawers.insert(extension.key.clone(), (extension, requests));
                 }
             }
             PanelUpdate::Open(key) => {
                 self.overlay = Some((key, Vec::new()));
-                self.tell_overlay(Order::Open);
+                self.tell_overlay(DrawRequest::Open);
             }
             PanelUpdate::Footer(key, view) => {
                 self.footers.insert(key, rows(view, "  ").take(FOOTER_LINES).collect());
@@ -71,8 +72,8 @@ impl Panels {
 
     pub fn resize(&mut self, size: (usize, usize)) {
         if std::mem::replace(&mut self.size, size) != size {
-            for (_, orders) in self.orders.values() {
-                let _ = orders.send(Order::Resize(size.0, size.1));
+            for (_, requests) in self.drawers.values() {
+                let _ = requests.send(DrawRequest::Resize(size.0, size.1));
             }
         }
     }
@@ -84,15 +85,15 @@ impl Panels {
         ));
     }
 
-    /// When the toast goes.
+    /// Returns when the toast disappears, if one is shown.
     pub fn next_change(&self, now: Instant) -> Option<Instant> {
         self.toast.as_ref().map(|(_, until)| *until).filter(|until| *until > now)
     }
 
-    /// What an extension calls its `tool`, of the labels that `pick` chooses from.
+    /// Returns an extension's label for `tool`. `pick` chooses which of the tool's labels.
     pub fn label(&self, tool: &str, pick: impl Fn(&Labels) -> &Option<String>) -> Option<String> {
         let label = self
-            .orders
+            .drawers
             .values()
             .find_map(|(extension, _)| pick(extension.labels.get(tool)?).as_ref());
         label.map(|label| posse_core::text::one_line(label, 120))
@@ -110,7 +111,8 @@ impl Panels {
         self.overlay.is_some()
     }
 
-    /// Its last row is posse's own, so that no overlay can pass for the session or a question.
+    /// Lays out the open overlay. The last row is posse's own, so that no overlay can pass for the
+    /// session or a question.
     pub fn overlay(&self, columns: usize, height: usize, question_waits: bool) -> Option<Live> {
         let (key, shown) = self.overlay.as_ref()?;
         let mut rows: Vec<_> =
@@ -132,17 +134,19 @@ impl Panels {
             (KeyCode::F(number), _) => format!("F{number}"),
             (other, _) => format!("{other:?}"),
         };
-        self.tell_overlay(Order::Key(name));
+        self.tell_overlay(DrawRequest::Key(name));
     }
 
     fn close_overlay(&mut self) {
-        self.tell_overlay(Order::Close);
+        self.tell_overlay(DrawRequest::Close);
         self.overlay = None;
     }
 
-    fn tell_overlay(&self, order: Order) {
-        if let Some((_, orders)) = self.overlay.as_ref().and_then(|(key, _)| self.orders.get(key)) {
-            let _ = orders.send(order);
+    fn tell_overlay(&self, request: DrawRequest) {
+        if let Some((_, requests)) =
+            self.overlay.as_ref().and_then(|(key, _)| self.drawers.get(key))
+        {
+            let _ = requests.send(request);
         }
     }
 }
@@ -153,7 +157,7 @@ async fn draw(
     client: Client,
     extension: ExtensionInfo,
     mut size: (usize, usize),
-    mut orders: mpsc::UnboundedReceiver<Order>,
+    mut requests: mpsc::UnboundedReceiver<DrawRequest>,
     ui: Ui,
 ) -> Result<(), Error> {
     let key = extension.key;
@@ -173,14 +177,14 @@ async fn draw(
         }
         tokio::select! {
             biased;
-            order = orders.recv() => match order {
-                Some(Order::Resize(columns, height)) => size = (columns, height),
-                Some(Order::Open) => {
+            request = requests.recv() => match request {
+                Some(DrawRequest::Resize(columns, height)) => size = (columns, height),
+                Some(DrawRequest::Open) => {
                     is_open = true;
                     pressed = None;
                 }
-                Some(Order::Key(name)) => pressed = Some(name),
-                Some(Order::Close) => is_open = false,
+                Some(DrawRequest::Key(name)) => pressed = Some(name),
+                Some(DrawRequest::Close) => is_open = false,
                 None => return Ok(()),
             },
             changed = client.extension_changed(key.clone()) => {

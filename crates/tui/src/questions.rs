@@ -36,7 +36,7 @@ async fn approve(ui: &Ui, approval: &Approval) -> RecordedAnswer {
     let dialog = Dialog {
         details: blocks::boxed(WARN, vec![span(summary, BOLD)], body),
         typing: Typing::Row("No, and say why"),
-        is_unasked: true,
+        is_unprompted: true,
         ..Dialog::new(format!("{summary}?"), options)
     };
     let selection = ui.ask(dialog).await.unwrap_or_default();
@@ -44,7 +44,7 @@ async fn approve(ui: &Ui, approval: &Approval) -> RecordedAnswer {
         return RecordedAnswer::Refuse(selection.typed);
     };
     if let Detail::Diff(diff) = detail {
-        ui.send(UiMessage::Shown(diff.clone()));
+        ui.send(UiMessage::DiffShown(diff.clone()));
     }
     allowed.clone()
 }
@@ -57,8 +57,8 @@ async fn choose(ui: &Ui, choices: &[Choice]) -> RecordedAnswer {
             details: blocks::gap(blocks::lines(text, WHOLE)),
             typing: Typing::Row("Something else"),
             is_multiple: *is_multiple,
-            is_unasked: answers.is_empty(),
-            is_sequel: !answers.is_empty(),
+            is_unprompted: answers.is_empty(),
+            is_follow_up: !answers.is_empty(),
             ..Dialog::new(title, options)
         };
         let selection = ui.ask(dialog).await.unwrap_or_default();

@@ -7,26 +7,27 @@ use posse_core::Event;
 use posse_protocol::Snapshot;
 
 use crate::board::{self, Board};
-use crate::cells::{self, PLAIN, Para};
+use crate::cells::{self, PLAIN, Paragraph};
 use crate::screen::{Live, Screen};
 
-/// Live rows on stderr, which must be a terminal, under the lines that are printed through this.
+/// Draws live rows on stderr, which must be a terminal. Lines given to [`AgentRows::print`] appear
+/// above them.
 pub struct AgentRows {
     screen: Screen<Stderr>,
     board: Board,
-    finished: Vec<Para>,
+    finished: Vec<Paragraph>,
 }
 
 impl AgentRows {
     /// How often to draw while nothing happens.
     pub const FRAME: Duration = board::FRAME;
 
-    /// Rows that begin as `snapshot` has it.
+    /// Makes rows for the agents in `snapshot`.
     pub fn new(snapshot: &Snapshot) -> Self {
         Self { screen: Screen::new(io::stderr()), board: Board::of(snapshot), finished: Vec::new() }
     }
 
-    /// Takes in what has happened.
+    /// Updates the rows for `event`.
     pub fn follow(&mut self, event: &Event) {
         self.board.follow(event, Instant::now());
     }
@@ -36,7 +37,7 @@ impl AgentRows {
         self.finished.extend(text.lines().map(|line| cells::row(line, PLAIN).into()));
     }
 
-    /// A terminal that has gone does not stop the run.
+    /// Draws one frame. Errors are ignored, because a terminal that has gone must not stop the run.
     pub fn draw(&mut self) {
         let (columns, height) = self.screen.room();
         let mut rows = self.board.rows(columns, height / 2, Instant::now());

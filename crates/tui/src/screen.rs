@@ -5,9 +5,10 @@ use std::io::{self, Write};
 
 use ratatui::style::{Color, Modifier, Style};
 
-use crate::cells::{self, Para, Row};
+use crate::cells::{self, Paragraph, Row};
 
-/// tmux copies the screen into its history if all is erased from the first cell, so this is not.
+/// Erases from the cursor's row down. It does so in two steps, because tmux copies the screen into
+/// its history if everything is erased from the first cell.
 const ERASE_DOWN: &str = "\r\x1b[2K\x1b[C\x1b[J\r";
 
 /// What the live area shows.
@@ -16,6 +17,14 @@ pub(crate) struct Live {
     pub rows: Vec<Row>,
     /// The row and the column of the cursor. With none, it is hidden.
     pub caret: Option<(usize, usize)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ScreenMode {
+    /// The live area is under the scrollback.
+    Inline,
+    /// The live area has the whole of the alternate screen.
+    Full,
 }
 
 pub(crate) struct Screen<W> {
@@ -27,7 +36,7 @@ pub(crate) struct Screen<W> {
     drawn: Vec<Row>,
     cursor: (usize, usize),
     shows_cursor: bool,
-    is_full: bool,
+    mode: ScreenMode,
 }
 
 impl<W: Write> Screen<W> {
@@ -41,18 +50,22 @@ impl<W: Write> Screen<W> {
             drawn: Vec::new(),
             cursor: (0, 0),
             shows_cursor: true,
-            is_full: false,
+            mode: ScreenMode::Inline,
         }
     }
 
     /// The columns and the rows that the live area may have.
     pub fn room(&self) -> (usize, usize) {
         let (columns, height) = size();
-        (columns, if self.is_full { height } else { height.max(2) - 1 })
+        (columns, if self.mode == ScreenMode::Full { height } else { height.max(2) - 1 })
     }
 
     /// Prints `finished`, and under it `live`.
-    pub fn draw(&mut self, finished: &[Para], Live { mut rows, caret }: Live) -> io::Result<()> {
+    pub fn draw(
+        &mut self,
+        finished: &[Paragraph],
+        Live { mut rows, caret }: Live,
+    ) -> io::Result<()> {
         let (columns, height) = size();
         let printed = cells::wrap_all(finished, columns);
         rows.resize(rows.len().max(1), Row::default());
@@ -67,14 +80,20 @@ impl<W: Write> Screen<W> {
             return Ok(());
         }
 
-        // One update, with the cursor hidden, and with no wrapping where widths are disputed.
-        let mut out = format!("\x1b[?2026h\x1b[?25l{}", self.way_to_top(columns));
+        // The frame is one synchronized update, with the cursor hidden. Wrapping is off for rows
+        // whose width terminals disagree on.
+        let mut out = format!("\x1b[?2026h\x1b[?25l{}", self.move_to_top(columns));
         if is_stale {
             out.push_str(ERASE_DOWN);
         }
-        printed.iter().for_each(|row| out.extend([&*self.encode(row), "\r\n"]));
+        for row in &printed {
+            out.push_str(&self.encode(row));
+            out.push_str("\r\n");
+        }
         for (index, row) in rows.iter().enumerate() {
-            out.push_str(if index > 0 { "\r\n" } else { "" });
+            if index > 0 {
+                out.push_str("\r\n");
+            }
             if is_stale || self.drawn.get(index) != Some(row) {
                 // The terminal may be narrowed before this arrives. Had these rows not wrapped
                 // then, the next frame would climb too far and erase what was printed.
@@ -99,26 +118,32 @@ impl<W: Write> Screen<W> {
         if size() != (columns, height) {
             return self.draw(finished, Live { rows, caret });
         }
-        (self.size, self.drawn, self.cursor, self.shows_cursor) =
-            ((columns, height), rows, cursor, caret.is_some());
+        self.size = (columns, height);
+        self.drawn = rows;
+        self.cursor = cursor;
+        self.shows_cursor = caret.is_some();
         self.write(&out)
     }
 
     /// Erases the live area, and leaves the cursor where it began.
     pub fn clear(&mut self) -> io::Result<()> {
-        let out = format!("{}{ERASE_DOWN}\x1b[?25h", self.way_to_top(size().0));
-        (self.drawn, self.cursor, self.shows_cursor) = (Vec::new(), (0, 0), true);
+        let out = format!("{}{ERASE_DOWN}\x1b[?25h", self.move_to_top(size().0));
+        self.drawn = Vec::new();
+        self.cursor = (0, 0);
+        self.shows_cursor = true;
         self.write(&out)
     }
 
-    /// Gives the live area the whole of the alternate screen, or takes that back.
-    pub fn set_full(&mut self, is_full: bool) -> io::Result<()> {
-        if self.is_full == is_full {
+    pub fn set_mode(&mut self, mode: ScreenMode) -> io::Result<()> {
+        if self.mode == mode {
             return Ok(());
         }
         self.clear()?;
-        self.is_full = is_full;
-        self.write(if is_full { "\x1b[?1049h\x1b[H" } else { "\x1b[?1049l" })
+        self.mode = mode;
+        self.write(match mode {
+            ScreenMode::Full => "\x1b[?1049h\x1b[H",
+            ScreenMode::Inline => "\x1b[?1049l",
+        })
     }
 
     pub fn write(&mut self, codes: &str) -> io::Result<()> {
@@ -126,8 +151,9 @@ impl<W: Write> Screen<W> {
         self.out.flush()
     }
 
-    fn way_to_top(&self, columns: usize) -> String {
-        if self.is_full {
+    /// Returns the codes that move the cursor to the first cell of the live area.
+    fn move_to_top(&self, columns: usize) -> String {
+        if self.mode == ScreenMode::Full {
             return "\x1b[H".to_owned();
         }
         let (row, column) = self.cursor;
@@ -156,7 +182,8 @@ impl<W: Write> Screen<W> {
             (Modifier::REVERSED, "7"),
             (Modifier::CROSSED_OUT, "9"),
         ];
-        let effects = effects.into_iter().filter(|effect| style.add_modifier.contains(effect.0));
+        let effects =
+            effects.into_iter().filter(|(effect, _)| style.add_modifier.contains(*effect));
         let colour = style.fg.filter(|_| self.has_colour).map(|colour| match colour {
             Color::Red => "31",
             Color::Green => "32",
@@ -165,7 +192,7 @@ impl<W: Write> Screen<W> {
             Color::Magenta => "35",
             _ => "36",
         });
-        effects.map(|effect| effect.1).chain(colour).collect::<Vec<_>>().join(";")
+        effects.map(|(_, code)| code).chain(colour).collect::<Vec<_>>().join(";")
     }
 }
 

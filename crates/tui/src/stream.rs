@@ -2,7 +2,7 @@
 
 use ratatui::text::Span;
 
-use crate::cells::{self, Para};
+use crate::cells::{self, Paragraph};
 use crate::code::Highlighter;
 use crate::markdown;
 
@@ -20,8 +20,9 @@ pub(crate) struct Stream {
     needs_gap: bool,
 }
 
-pub(crate) fn whole(text: &str) -> Vec<Para> {
-    let (mut stream, mut done) = (Stream::default(), Vec::new());
+pub(crate) fn whole(text: &str) -> Vec<Paragraph> {
+    let mut stream = Stream::default();
+    let mut done = Vec::new();
     stream.push(text, &mut done);
     stream.finish(&mut done);
     done
@@ -29,7 +30,7 @@ pub(crate) fn whole(text: &str) -> Vec<Para> {
 
 impl Stream {
     /// Takes in more text, and adds to `done` what can no longer change.
-    pub fn push(&mut self, text: &str, done: &mut Vec<Para>) {
+    pub fn push(&mut self, text: &str, done: &mut Vec<Paragraph>) {
         for piece in text.split_inclusive('\n') {
             self.line.push_str(piece);
             if piece.ends_with('\n') || self.line.len() > LONGEST_BLOCK {
@@ -38,7 +39,7 @@ impl Stream {
         }
     }
 
-    pub fn finish(&mut self, done: &mut Vec<Para>) {
+    pub fn finish(&mut self, done: &mut Vec<Paragraph>) {
         if !self.line.is_empty() {
             self.end_line(done);
         }
@@ -47,35 +48,39 @@ impl Stream {
     }
 
     /// The part that may still change.
-    pub fn open_part(&self) -> Vec<Para> {
-        let open = match self.code {
+    pub fn open_part(&self) -> Vec<Paragraph> {
+        let mut open = match self.code {
             Some(_) => cells::marked(Span::raw("  "), &self.line, cells::PLAIN),
             None => markdown::render(&format!("{}{}", self.block, self.line)),
         };
-        let has_gap = !open.is_empty() && (self.needs_gap || !self.has_begun);
-        has_gap.then(Para::default).into_iter().chain(open).collect()
+        if !open.is_empty() && (self.needs_gap || !self.has_begun) {
+            open.insert(0, Paragraph::default());
+        }
+        open
     }
 
-    fn end_line(&mut self, done: &mut Vec<Para>) {
+    fn end_line(&mut self, done: &mut Vec<Paragraph>) {
         let line = std::mem::take(&mut self.line);
-        let (line, bare) = (line.trim_end(), line.trim());
+        let bare = line.trim();
+        let line = line.trim_end();
         let mark = bare.chars().next().filter(|mark| matches!(mark, '`' | '~'));
         let info = bare.trim_start_matches(|character| Some(character) == mark);
         let fence = &bare[..bare.len() - info.len()];
         match &mut self.code {
             Some((open, _)) if info.is_empty() && fence.starts_with(&**open) => {
-                (self.code, self.needs_gap) = (None, true);
+                self.code = None;
+                self.needs_gap = true;
             }
             Some((_, colours)) => {
                 let mut row = colours.line(line);
                 row.spans.insert(0, Span::raw("  "));
-                self.print(vec![Para { row, hang: Span::raw("  ") }], done);
+                self.print(vec![Paragraph { row, indent: Span::raw("  ") }], done);
             }
             None if fence.len() >= 3 && !info.contains('`') => {
                 self.end_block(done);
                 let language = info.split([' ', ',']).next().unwrap_or_default();
-                (self.code, self.needs_gap) =
-                    (Some((fence.to_owned(), Highlighter::new(language))), true);
+                self.code = Some((fence.to_owned(), Highlighter::new(language)));
+                self.needs_gap = true;
             }
             None if bare.is_empty() => {
                 self.end_block(done);
@@ -93,16 +98,19 @@ impl Stream {
         }
     }
 
-    fn end_block(&mut self, done: &mut Vec<Para>) {
+    fn end_block(&mut self, done: &mut Vec<Paragraph>) {
         let block = markdown::render(&std::mem::take(&mut self.block));
         self.print(block, done);
     }
 
-    fn print(&mut self, paras: Vec<Para>, done: &mut Vec<Para>) {
-        if !paras.is_empty() {
-            done.extend((self.needs_gap || !self.has_begun).then(Para::default));
-            done.extend(paras);
-            (self.has_begun, self.needs_gap) = (true, false);
+    fn print(&mut self, paragraphs: Vec<Paragraph>, done: &mut Vec<Paragraph>) {
+        if !paragraphs.is_empty() {
+            if self.needs_gap || !self.has_begun {
+                done.push(Paragraph::default());
+            }
+            done.extend(paragraphs);
+            self.has_begun = true;
+            self.needs_gap = false;
         }
     }
 }
@@ -124,7 +132,7 @@ mod tests {
         assert_eq!(done, whole(REPLY));
         assert!(
             done.iter()
-                .flat_map(|para| &para.row.spans)
+                .flat_map(|paragraph| &paragraph.row.spans)
                 .any(|span| span.content == "fn" && span.style == JOB)
         );
         insta::assert_snapshot!(shown(&wrap_all(&done, 40)));

@@ -10,12 +10,13 @@ pub(crate) struct Terminal(());
 
 impl Terminal {
     pub fn take() -> io::Result<Self> {
-        let (usual, ours) = (std::panic::take_hook(), std::thread::current().id());
+        let usual_hook = std::panic::take_hook();
+        let ui_thread = std::thread::current().id();
         // An agent's panic is reported as its result, and must not print over the screen.
         std::panic::set_hook(Box::new(move |panic| {
-            if std::thread::current().id() == ours {
+            if std::thread::current().id() == ui_thread {
                 restore();
-                usual(panic);
+                usual_hook(panic);
             }
         }));
         enter().map(Self)
@@ -62,7 +63,8 @@ fn enter() -> io::Result<()> {
 }
 
 fn restore() {
-    // Bracketed paste off; wrapping and the cursor back.
+    // These codes turn bracketed paste off, turn wrapping on, show the cursor and end any
+    // synchronized update.
     let _ = io::stdout().write_all(b"\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[?2026l");
     let _ = io::stdout().flush();
     let _ = disable_raw_mode();

@@ -6,13 +6,14 @@ use posse_protocol::{Client, Excerpt, ExtensionInfo, View};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::blocks;
-use crate::cells::Para;
+use crate::cells::Paragraph;
 use crate::dialog::{Dialog, Selection, Typing};
 use crate::launch::Opening;
 
 pub(crate) enum UiMessage {
-    Print(Vec<Para>),
-    /// Dropping the sender cancels, and dropping the receiver withdraws.
+    Print(Vec<Paragraph>),
+    /// Shows a dialog. Dropping the sender cancels the dialog, and dropping the receiver withdraws
+    /// it.
     Dialog(Box<Dialog>, oneshot::Sender<Selection>),
     /// Opens the first session, or resumes this one.
     Begin(Option<String>),
@@ -32,9 +33,12 @@ pub(crate) enum UiMessage {
     Jobs(Vec<JobInfo>),
     Files(Vec<String>),
     /// A command of the user's own, and its output.
-    Ran(String, String),
+    UserCommandEnded {
+        line: String,
+        output: String,
+    },
     /// The diff that a question has shown already.
-    Shown(String),
+    DiffShown(String),
     Panels(PanelUpdate),
     Quit,
 }
@@ -51,13 +55,13 @@ pub(crate) enum PanelUpdate {
 pub(crate) struct Ui(pub mpsc::UnboundedSender<UiMessage>);
 
 impl Ui {
-    /// After the session has closed, nobody is left to tell.
+    /// Sends a message to the loop. After the loop has ended, the message is dropped.
     pub fn send(&self, request: UiMessage) {
         let _ = self.0.send(request);
     }
 
-    pub fn print(&self, paras: Vec<Para>) {
-        self.send(UiMessage::Print(paras));
+    pub fn print(&self, paragraphs: Vec<Paragraph>) {
+        self.send(UiMessage::Print(paragraphs));
     }
 
     pub fn note(&self, text: impl AsRef<str>) {

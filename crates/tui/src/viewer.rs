@@ -7,7 +7,7 @@ use posse_core::{AgentId, CallStatus, Message};
 use posse_protocol::Excerpt;
 
 use crate::blocks::{self, call_summary};
-use crate::cells::{self, BOLD, DIM, Para, Row, span};
+use crate::cells::{self, BOLD, DIM, Paragraph, Row, span};
 use crate::editor::Editor;
 use crate::screen::Live;
 use crate::stream::{self, Stream};
@@ -19,17 +19,21 @@ pub(crate) struct Viewer {
     /// Whose live transcript this is. Typing then steers it.
     pub agent: Option<AgentId>,
     pub editor: Editor,
-    /// Its reply that is still coming.
-    pub reply: (Stream, Vec<Para>),
+    /// The agent's reply that is still streaming.
+    pub reply: Stream,
+    /// The part of that reply that can no longer change.
+    pub reply_paragraphs: Vec<Paragraph>,
     pub reading: Reading,
     open_calls: OpenCalls,
-    paras: Vec<Para>,
-    /// The paragraphs as rows, and the width that they are wrapped to.
-    wrapped: (usize, Vec<Row>),
+    paragraphs: Vec<Paragraph>,
+    /// The paragraphs, wrapped to `wrapped_width`. That width is 0 until the first frame.
+    wrapped: Vec<Row>,
+    wrapped_width: usize,
     /// The first row that is shown. With none, the view follows the end.
     top: Option<usize>,
-    /// The last first row, and the rows of a page.
-    page: (usize, usize),
+    /// The value of `top` at which the end of the text is shown.
+    max_top: usize,
+    page_rows: usize,
 }
 
 /// How far the viewer has read its agent's journal. Each entry is read once.
@@ -58,12 +62,12 @@ impl Reading {
 type OpenCalls = HashMap<String, String>;
 
 /// A conversation, with at most `most` lines of each result.
-pub(crate) fn transcript(messages: &[Message], most: usize) -> Vec<Para> {
-    paragraphs(messages, most, &mut OpenCalls::new())
+pub(crate) fn transcript(messages: &[Message], most: usize) -> Vec<Paragraph> {
+    render_messages(messages, most, &mut OpenCalls::new())
 }
 
-fn paragraphs(messages: &[Message], most: usize, calls: &mut OpenCalls) -> Vec<Para> {
-    let paras = messages.iter().flat_map(|message| match message {
+fn render_messages(messages: &[Message], most: usize, calls: &mut OpenCalls) -> Vec<Paragraph> {
+    let paragraphs = messages.iter().flat_map(|message| match message {
         Message::User(text) if text.starts_with('<') => blocks::gap(blocks::output(text, most)),
         Message::User(text) => blocks::prompt(text, most.saturating_mul(4)),
         Message::Assistant(reply) => {
@@ -81,7 +85,7 @@ fn paragraphs(messages: &[Message], most: usize, calls: &mut OpenCalls) -> Vec<P
         }
         _ => Vec::new(),
     });
-    paras.collect()
+    paragraphs.collect()
 }
 
 impl Viewer {
@@ -89,58 +93,62 @@ impl Viewer {
         Self { agent: Some(agent), ..Self::default() }
     }
 
-    pub fn of_text(paras: Vec<Para>) -> Self {
-        Self { paras, ..Self::default() }
+    pub fn of_text(paragraphs: Vec<Paragraph>) -> Self {
+        Self { paragraphs, ..Self::default() }
     }
 
-    /// Adds what was read `after` an entry, and says whether that fits. It may not, if the read was
-    /// begun by a viewer that has been closed since.
+    /// Adds the messages that follow the entry `after`, and returns whether they continue what the
+    /// viewer has. They may not, if a viewer that has since been closed began the read.
     pub fn append(&mut self, after: u64, excerpt: &Excerpt) -> bool {
         if after != self.reading.last_seq {
             return false;
         }
         self.reading.last_seq = excerpt.last_seq;
         self.reading.is_under_way = false;
-        let paras = paragraphs(&excerpt.messages, RESULT_LINES, &mut self.open_calls);
-        if let (columns @ 1.., rows) = &mut self.wrapped {
-            rows.extend(cells::wrap_all(&paras, *columns));
+        let paragraphs = render_messages(&excerpt.messages, RESULT_LINES, &mut self.open_calls);
+        if self.wrapped_width > 0 {
+            self.wrapped.extend(cells::wrap_all(&paragraphs, self.wrapped_width));
         }
-        self.paras.extend(paras);
+        self.paragraphs.extend(paragraphs);
         true
     }
 
     /// Says whether `key` scrolls.
     pub fn scroll(&mut self, key: KeyEvent) -> bool {
-        let ((end, page), top) = (self.page, self.top.unwrap_or(self.page.0));
+        let top = self.top.unwrap_or(self.max_top);
         let top = match key.code {
             KeyCode::Up => top.saturating_sub(1),
             KeyCode::Down => top + 1,
-            KeyCode::PageUp => top.saturating_sub(page),
-            KeyCode::PageDown => top + page,
+            KeyCode::PageUp => top.saturating_sub(self.page_rows),
+            KeyCode::PageDown => top + self.page_rows,
             KeyCode::Home if self.editor.is_empty() => 0,
-            KeyCode::End if self.editor.is_empty() => end,
+            KeyCode::End if self.editor.is_empty() => self.max_top,
             _ => return false,
         };
-        self.top = Some(top).filter(|&top| top < end);
+        self.top = Some(top).filter(|&top| top < self.max_top);
         true
     }
 
     pub fn view(&mut self, title: Row, columns: usize, height: usize) -> Live {
-        if self.wrapped.0 != columns {
-            self.wrapped = (columns, cells::wrap_all(&self.paras, columns));
+        if self.wrapped_width != columns {
+            self.wrapped = cells::wrap_all(&self.paragraphs, columns);
+            self.wrapped_width = columns;
         }
         let editor = self
             .agent
             .map(|_| self.editor.view(columns, 3, "Type to steer it"))
             .unwrap_or_default();
-        let coming =
-            cells::wrap_all(&[self.reply.1.clone(), self.reply.0.open_part()].concat(), columns);
+        let coming = cells::wrap_all(
+            &[self.reply_paragraphs.clone(), self.reply.open_part()].concat(),
+            columns,
+        );
         let page = height.saturating_sub(editor.rows.len() + 3);
-        self.page = ((self.wrapped.1.len() + coming.len()).saturating_sub(page), page);
-        let top = self.top.unwrap_or(self.page.0).min(self.page.0);
+        self.max_top = (self.wrapped.len() + coming.len()).saturating_sub(page);
+        self.page_rows = page;
+        let top = self.top.unwrap_or(self.max_top).min(self.max_top);
 
         let mut rows = vec![title];
-        rows.extend(self.wrapped.1.iter().chain(&coming).skip(top).take(page).cloned());
+        rows.extend(self.wrapped.iter().chain(&coming).skip(top).take(page).cloned());
         rows.resize(page + 2, Row::default());
         let caret = editor.caret.map(|(row, column)| (rows.len() + row, column));
         rows.extend(editor.rows);

@@ -6,12 +6,12 @@ use posse_core::{EventKind, ProviderWait, text};
 
 use crate::cells::clock_time;
 
-/// Follows what is awaited, and until when.
+/// Tracks the models that the session waits for, and until when.
 #[derive(Default)]
 pub struct Waits(BTreeMap<String, ProviderWait>);
 
 impl Waits {
-    /// Gives whether `event` changes that.
+    /// Updates the waits for `event`, and returns whether they changed.
     pub fn follow(&mut self, event: &EventKind) -> bool {
         match event {
             EventKind::ProviderWaiting(wait) => {
@@ -29,12 +29,12 @@ impl Waits {
         self.0.values().min_by_key(|wait| wait.until_ms)
     }
 
-    /// That wait in a few words.
+    /// Describes the wait that ends first, in a few words.
     pub fn brief(&self) -> Option<String> {
         self.first().map(until)
     }
 
-    /// `wait`, and when it is given up.
+    /// Describes `wait`, with the time at which posse gives up.
     pub fn describe(wait: &ProviderWait) -> String {
         let deadline =
             wait.deadline_ms.map(|at| format!(", and giving up at {}", clock_time(at, "%H:%M")));

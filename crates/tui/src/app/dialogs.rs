@@ -9,78 +9,104 @@ use tokio::sync::oneshot;
 use crate::dialog::{Dialog, Selection};
 
 /// How long typing must pause before a question appears.
-const PAUSE: Duration = Duration::from_millis(1000);
+const TYPING_PAUSE: Duration = Duration::from_millis(1000);
 /// Nobody reads a question this fast, so a key that comes sooner was meant for the draft.
-const GLANCE: Duration = Duration::from_millis(300);
+const MIN_READING_TIME: Duration = Duration::from_millis(300);
+
+struct Waiting {
+    dialog: Dialog,
+    /// Takes the user's selection. Whoever asked withdraws the dialog by dropping the receiver.
+    respond: oneshot::Sender<Selection>,
+}
+
+/// Whether the user is in the middle of some other input when a key comes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Draft {
+    Empty,
+    Begun,
+}
 
 #[derive(Default)]
 pub(super) struct Dialogs {
-    waiting: VecDeque<(Dialog, oneshot::Sender<Selection>)>,
-    /// When the first of them was shown.
+    waiting: VecDeque<Waiting>,
+    /// When the first waiting dialog was shown. It is `None` while no dialog is open.
     shown: Option<Instant>,
     last_typed: Option<Instant>,
-    /// Whether the user has turned to the open one with an arrow key.
-    is_heeded: bool,
+    /// Whether the user has given the open dialog the focus, with an arrow key or Esc.
+    has_focus: bool,
 }
 
 impl Dialogs {
-    /// One that the user asked for goes before those that wait for a pause.
+    /// Queues a dialog. A dialog that the user asked for goes before any that waits for a pause in
+    /// typing.
     pub fn add(&mut self, dialog: Dialog, respond: oneshot::Sender<Selection>) {
-        let at =
-            if dialog.is_unasked { self.waiting.len() } else { usize::from(self.shown.is_some()) };
-        self.waiting.insert(at, (dialog, respond));
+        let at = if dialog.is_unprompted {
+            self.waiting.len()
+        } else {
+            usize::from(self.shown.is_some())
+        };
+        self.waiting.insert(at, Waiting { dialog, respond });
     }
 
-    /// Drops those that were withdrawn, and gives the one that appears now, if any does.
+    /// Drops the dialogs that were withdrawn, and returns the dialog that appears now, if any does.
     pub fn update(&mut self, now: Instant, may_appear: bool) -> Option<&mut Dialog> {
-        if self.waiting.front().is_some_and(|(_, respond)| respond.is_closed()) {
+        if self.waiting.front().is_some_and(|waiting| waiting.respond.is_closed()) {
             self.shown = None;
         }
-        self.waiting.retain(|(_, respond)| !respond.is_closed());
+        self.waiting.retain(|waiting| !waiting.respond.is_closed());
         if !may_appear || self.shown.is_some() || self.due(now)? > now {
             return None;
         }
         self.shown = Some(now);
-        self.is_heeded = false;
+        self.has_focus = false;
         self.open()
     }
 
-    /// When the next one may appear.
+    /// Returns when the next dialog may appear, unless one is open or none waits.
     pub fn due(&self, now: Instant) -> Option<Instant> {
-        let (dialog, _) = self.waiting.front().filter(|_| self.shown.is_none())?;
-        Some(self.last_typed.filter(|_| dialog.is_unasked).map_or(now, |typed| typed + PAUSE))
+        let Waiting { dialog, .. } = self.waiting.front().filter(|_| self.shown.is_none())?;
+        Some(
+            self.last_typed
+                .filter(|_| dialog.is_unprompted)
+                .map_or(now, |typed| typed + TYPING_PAUSE),
+        )
     }
 
     pub fn open(&mut self) -> Option<&mut Dialog> {
-        self.waiting.front_mut().filter(|_| self.shown.is_some()).map(|(dialog, _)| dialog)
+        self.waiting.front_mut().filter(|_| self.shown.is_some()).map(|waiting| &mut waiting.dialog)
     }
 
-    /// Whether the open one came unasked and has yet to be turned to.
-    pub fn is_unheeded(&mut self) -> bool {
-        !self.is_heeded && self.open().is_some_and(|dialog| dialog.is_unasked)
+    /// Whether the open dialog came unprompted, and the user has not yet given it the focus.
+    pub fn lacks_focus(&mut self) -> bool {
+        !self.has_focus && self.open().is_some_and(|dialog| dialog.is_unprompted)
     }
 
-    /// The dialog that takes a key. If none does, the key counts as typing. Whoever `has_draft` may
-    /// be typing on without looking up, so there only an arrow key or Esc turns to a question.
+    /// Returns the dialog that takes a key. If none does, the key counts as typing. A user who has
+    /// a draft may be typing without looking up, so then only an arrow key or Esc gives a question
+    /// the focus.
     pub fn for_key(
         &mut self,
         now: Instant,
         key: Option<KeyCode>,
-        has_draft: bool,
+        draft: Draft,
     ) -> Option<&mut Dialog> {
-        let is_glance = self.shown.is_some_and(|shown| now < shown + GLANCE);
-        self.is_heeded |= !is_glance
-            && matches!(key, Some(KeyCode::Up | KeyCode::Down | KeyCode::Right | KeyCode::Esc));
-        if self.open().is_none() || (self.is_unheeded() && (is_glance || has_draft)) {
+        let is_too_soon = self.shown.is_some_and(|shown| now < shown + MIN_READING_TIME);
+        let is_focus_key =
+            matches!(key, Some(KeyCode::Up | KeyCode::Down | KeyCode::Right | KeyCode::Esc));
+        if is_focus_key && !is_too_soon {
+            self.has_focus = true;
+        }
+        if self.open().is_none() || (self.lacks_focus() && (is_too_soon || draft == Draft::Begun)) {
             self.shown = None;
             self.last_typed = Some(now);
         }
         self.open()
     }
 
-    /// How many other questions the open one can be put off for.
+    /// Counts the other questions that the open question can be postponed for.
     pub fn others_waiting(&self) -> usize {
-        let is_question = |(dialog, _): &&(Dialog, _)| dialog.is_unasked || dialog.is_sequel;
+        let is_question =
+            |Waiting { dialog, .. }: &&Waiting| dialog.is_unprompted || dialog.is_follow_up;
         match self.waiting.front().filter(is_question) {
             Some(_) => self.waiting.iter().skip(1).filter(is_question).count(),
             None => 0,
@@ -88,20 +114,20 @@ impl Dialogs {
     }
 
     /// Moves the open question behind the others, so that it holds up no agent but its own.
-    pub fn put_off(&mut self) {
+    pub fn postpone(&mut self) {
         if self.others_waiting() > 0
-            && let Some((mut dialog, respond)) = self.waiting.pop_front()
+            && let Some(mut waiting) = self.waiting.pop_front()
         {
-            dialog.has_printed_details = false;
-            self.waiting.push_back((dialog, respond));
+            waiting.dialog.has_printed_details = false;
+            self.waiting.push_back(waiting);
             self.shown = None;
         }
     }
 
-    /// Closes the open one. With no `choice`, it is cancelled.
+    /// Closes the open dialog. With no `choice`, the dialog is cancelled.
     pub fn close(&mut self, choice: Option<Selection>) {
         self.shown = None;
-        if let Some((_, respond)) = self.waiting.pop_front()
+        if let Some(Waiting { respond, .. }) = self.waiting.pop_front()
             && let Some(choice) = choice
         {
             let _ = respond.send(choice);

@@ -8,47 +8,46 @@ use posse_core::{AgentId, JobKind, Status};
 use posse_protocol::Error;
 
 use super::App;
+use super::dialogs::Draft;
 use crate::blocks;
 use crate::board::Item;
 use crate::completion::files_in;
 use crate::keys::control;
+use crate::screen::ScreenMode;
 use crate::ui::UiMessage;
 use crate::viewer::Viewer;
 
 const PROMPT_LINES: usize = 12;
 
+/// How a prompt reaches a main agent that already has a task.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Delivery {
+    /// The agent reads the prompt in its next turn.
+    Steer,
+    /// The prompt becomes the agent's next task.
+    Queue,
+}
+
 impl App {
     pub(super) fn input(&mut self, event: Event) -> io::Result<()> {
-        let (now, has_draft) = (Instant::now(), !self.editor.is_empty());
+        let now = Instant::now();
+        let draft = if self.editor.is_empty() { Draft::Empty } else { Draft::Begun };
         match event {
             Event::Key(key) if control(key) == Some('z') => {
-                self.screen.set_full(false)?;
+                self.screen.set_mode(ScreenMode::Inline)?;
                 self.screen.clear()?;
                 self.terminal.suspend()?;
             }
             Event::Key(key) if self.panels.has_overlay() => {
-                self.dialogs.for_key(now, None, true);
+                self.dialogs.for_key(now, None, Draft::Begun);
                 self.panels.key(key);
             }
             Event::Paste(_) if self.panels.has_overlay() => {}
             Event::Key(key) if self.viewer.is_some() => self.key_in_viewer(key),
             Event::Key(key) if control(key) == Some('c') => self.ctrl_c(),
-            Event::Key(key) => match self.dialogs.for_key(now, Some(key.code), has_draft) {
-                Some(_) if key.code == KeyCode::Right => self.dialogs.put_off(),
-                Some(_) if key.code == KeyCode::Esc => self.dialogs.close(None),
-                Some(dialog) => {
-                    if let Some(choice) = dialog.key(key) {
-                        self.dialogs.close(Some(choice));
-                    }
-                }
-                None => {
-                    if !self.key_on_board(key) && !self.key_in_completion(key) {
-                        self.key_in_editor(key)?;
-                    }
-                }
-            },
+            Event::Key(key) => self.route_key(key, now, draft)?,
             Event::Paste(text) => {
-                match (&mut self.viewer, self.dialogs.for_key(now, None, has_draft)) {
+                match (&mut self.viewer, self.dialogs.for_key(now, None, draft)) {
                     (Some(viewer), _) => viewer.editor.paste(&text),
                     (_, Some(dialog)) => dialog.paste(&text),
                     _ => {
@@ -62,34 +61,69 @@ impl App {
         Ok(())
     }
 
+    /// Offers `key` to the open dialog, the agents widget, the suggestions and the editor, in turn.
+    fn route_key(&mut self, key: KeyEvent, now: Instant, draft: Draft) -> io::Result<()> {
+        let Some(dialog) = self.dialogs.for_key(now, Some(key.code), draft) else {
+            if self.key_on_board(key) || self.key_in_completion(key) {
+                return Ok(());
+            }
+            return self.key_in_editor(key);
+        };
+        match key.code {
+            KeyCode::Right => self.dialogs.postpone(),
+            KeyCode::Esc => self.dialogs.close(None),
+            _ => {
+                if let Some(choice) = dialog.key(key) {
+                    self.dialogs.close(Some(choice));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the nearest thing: a dialog, the user's command, the task, the draft, or else the
+    /// session.
     fn ctrl_c(&mut self) {
         let is_busy = self.board.main().is_some()
             || self.board.open_agents() > 0
             || self.board.jobs.values().any(|job| job.label.kind == JobKind::Monitor);
-        match self.dialogs.open().map(|dialog| dialog.is_unasked || dialog.is_sequel) {
-            Some(is_of_task) if !is_of_task || !is_busy => self.dialogs.close(None),
-            _ if self.end_own_command() => {}
-            _ if is_busy => self.call(|client| async move {
-                client.stop_all("the user stopped the task".into()).await
-            }),
-            _ if !self.editor.is_empty() => drop(self.editor.take()),
-            _ => self.command("/quit".into()),
+        // A question of a running task is closed by stopping that task.
+        let closes_dialog = self.dialogs.open().is_some_and(|dialog| {
+            let is_of_task = dialog.is_unprompted || dialog.is_follow_up;
+            !is_of_task || !is_busy
+        });
+        if closes_dialog {
+            self.dialogs.close(None);
+        } else if self.user_command.is_some() {
+            self.end_user_command();
+        } else if is_busy {
+            self.call(
+                |client| async move { client.stop_all("the user stopped the task".into()).await },
+            );
+        } else if !self.editor.is_empty() {
+            self.editor.take();
+        } else {
+            self.command("/quit".into());
         }
         self.completion.close();
     }
 
-    fn end_own_command(&mut self) -> bool {
-        self.own_command.take().inspect(|command| command.abort()).is_some()
+    fn end_user_command(&mut self) {
+        if let Some(command) = self.user_command.take() {
+            command.abort();
+        }
     }
 
     fn key_in_viewer(&mut self, key: KeyEvent) {
-        self.dialogs.for_key(Instant::now(), None, true);
+        self.dialogs.for_key(Instant::now(), None, Draft::Begun);
         let Some(viewer) = &mut self.viewer else { return };
         match (key.code, viewer.agent) {
             _ if key.code == KeyCode::Esc || matches!(control(key), Some('c' | 'o')) => {
-                let closed = self.viewer.take();
-                self.steering_drafts
-                    .extend(closed.and_then(|viewer| Some((viewer.agent?, viewer.editor))));
+                if let Some(closed) = self.viewer.take()
+                    && let Some(agent) = closed.agent
+                {
+                    self.steering_drafts.insert(agent, closed.editor);
+                }
             }
             _ if viewer.scroll(key) => {}
             (KeyCode::Char('q'), None) => self.viewer = None,
@@ -150,15 +184,17 @@ impl App {
     }
 
     fn key_in_editor(&mut self, key: KeyEvent) -> io::Result<()> {
-        // Whoever types on as a question comes may be answering it, and that is no prompt.
+        // A user who keeps typing while a question waits may mean to answer it, so Enter must not
+        // send that text as a prompt.
         let may_send = self.dialogs.due(Instant::now()).is_none();
         match (key.code, control(key)) {
             (KeyCode::Enter, _) if key.modifiers == KeyModifiers::NONE && may_send => {
-                self.submit(false)
+                self.submit(Delivery::Steer)
             }
-            (KeyCode::Tab, _) if self.board.main().is_some() => self.submit(true),
+            (KeyCode::Tab, _) if self.board.main().is_some() => self.submit(Delivery::Queue),
             (KeyCode::Tab, _) => {}
-            (KeyCode::Esc, _) if self.end_own_command() || self.board.main().is_none() => {}
+            (KeyCode::Esc, _) if self.user_command.is_some() => self.end_user_command(),
+            (KeyCode::Esc, _) if self.board.main().is_none() => {}
             (KeyCode::Esc, _) => {
                 self.call(|client| async move { client.stop(AgentId::MAIN).await })
             }
@@ -177,18 +213,19 @@ impl App {
             _ => self.editor.key(key),
         }
         if key.code == KeyCode::Char('@') {
-            let (ui, workspace) =
-                (self.command_context.ui.clone(), self.command_context.workspace.clone());
+            let ui = self.command_context.ui.clone();
+            let workspace = self.command_context.workspace.clone();
             std::thread::spawn(move || ui.send(UiMessage::Files(files_in(&workspace))));
         }
         self.completion.update(&self.editor);
         Ok(())
     }
 
-    fn submit(&mut self, is_queued: bool) {
-        let (draft, text) = (self.editor.draft(), self.editor.take());
+    fn submit(&mut self, delivery: Delivery) {
+        let draft = self.editor.draft();
+        let text = self.editor.take();
         let first = draft.split_whitespace().next().unwrap_or_default();
-        // A path is no command.
+        // A path also begins with `/`, but is not a command.
         let is_command = draft.starts_with('/') && !first[1..].contains(['/', '.']);
         match text.trim_end() {
             "" => {}
@@ -196,8 +233,8 @@ impl App {
                 self.feed.print(blocks::prompt(line, PROMPT_LINES));
                 self.command(line.to_owned());
             }
-            line if draft.starts_with('!') => self.run_own(line[1..].trim().to_owned()),
-            _ => self.send(text, is_queued),
+            line if draft.starts_with('!') => self.run_user_command(line[1..].trim().to_owned()),
+            _ => self.send(text, delivery),
         }
     }
 
@@ -205,29 +242,31 @@ impl App {
         self.tasks.spawn(self.command_context.clone().run(line));
     }
 
-    fn run_own(&mut self, line: String) {
-        self.end_own_command();
+    fn run_user_command(&mut self, line: String) {
+        self.end_user_command();
         self.feed.print(blocks::prompt(&format!("!{line}"), PROMPT_LINES));
         let Some(session) = &self.command_context.session else {
             return self.command("/login".into());
         };
         let client = session.client.clone();
         let ui = self.command_context.ui.clone();
-        self.own_command = Some(self.tasks.spawn(async move {
+        self.user_command = Some(self.tasks.spawn(async move {
             let output =
                 client.run_command(line.clone()).await.unwrap_or_else(|error| error.to_string());
-            ui.send(UiMessage::Ran(line, output));
+            ui.send(UiMessage::UserCommandEnded { line, output });
         }));
     }
 
-    pub(super) fn send(&mut self, mut text: String, is_queued: bool) {
+    pub(super) fn send(&mut self, mut text: String, delivery: Delivery) {
         if self.command_context.session.is_none() {
             self.feed.print(blocks::note("Your prompt is kept until there is a model."));
-            self.held_prompt = Some(
-                self.held_prompt.take().map_or(text.clone(), |held| format!("{held}\n\n{text}")),
-            );
+            self.held_prompt = Some(match self.held_prompt.take() {
+                Some(held) => format!("{held}\n\n{text}"),
+                None => text,
+            });
             return self.command("/login".into());
         }
+        let is_queued = delivery == Delivery::Queue;
         let shown = text.clone();
         self.feed.print_cut(PROMPT_LINES, move |most| blocks::prompt(&shown, most));
         if self.board.main().is_some() {
@@ -237,7 +276,7 @@ impl App {
                 "It reads this in its next turn."
             }));
         }
-        text += &std::mem::take(&mut self.own_output);
+        text += &std::mem::take(&mut self.user_command_output);
         let ui = self.command_context.ui.clone();
         self.call(|client| async move {
             let ended = if is_queued {

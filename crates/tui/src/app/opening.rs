@@ -8,6 +8,7 @@ use posse_protocol::{Connection, Error};
 use tokio::sync::mpsc;
 
 use super::App;
+use super::input::Delivery;
 use crate::board::Board;
 use crate::cells::{ACCENT, DIM, Row, span};
 use crate::commands::{Session, show_resumed};
@@ -19,11 +20,12 @@ use crate::{blocks, panels};
 const USUAL_OPENING: Duration = Duration::from_secs(1);
 
 impl App {
-    /// The project's own files, and whether they apply. If one is broken, opening says so.
+    /// Returns the project's own files, and whether they are trusted. If a file is broken, this
+    /// returns `None`, and opening the session reports the error.
     pub(super) fn project(&self) -> Option<(Project, bool)> {
         let context = &self.command_context;
         let project = Project::load(&context.home, &context.workspace, &mut Vec::new()).ok()?;
-        let is_trusted = self.trusts || !project.needs_trust().ok()?;
+        let is_trusted = self.trusts_project || !project.needs_trust().ok()?;
         Some((project, is_trusted))
     }
 
@@ -31,13 +33,13 @@ impl App {
     pub(super) async fn begin(&mut self, resume: Option<String>) -> Result<(), Error> {
         let workspace = self.command_context.workspace.display();
         let about = format!(" {} · {workspace}", env!("CARGO_PKG_VERSION"));
-        let picks = resume.as_deref() == Some("");
+        let opens_picker = resume.as_deref() == Some("");
         let opening = resume.filter(|id| !id.is_empty()).map_or(Opening::New, Opening::Resume);
         let is_new = matches!(opening, Opening::New);
         let title = Row::from(vec![span("posse", ACCENT.bold()), span(about, DIM)]);
         self.feed.print(vec![title.into()]);
         match self.open(opening).await {
-            Ok(()) if picks => self.command("/resume".into()),
+            Ok(()) if opens_picker => self.command("/resume".into()),
             Ok(()) => {}
             Err(Error::NoModel(cause)) if is_new => {
                 let is_first_run = !self.command_context.home.settings_file().exists()
@@ -57,7 +59,8 @@ impl App {
         Ok(())
     }
 
-    /// If the new session cannot be opened, the old one stays.
+    /// Opens a session in place of the current one. If the new session cannot be opened, the old
+    /// one stays.
     pub(super) async fn open(&mut self, opening: Opening) -> Result<(), Error> {
         let Connection { client, snapshot, updates } = self.launch(opening).await?;
         self.close_session().await;
@@ -78,7 +81,7 @@ impl App {
             self.call(|client| show_resumed(ui, client));
         }
         if let Some(prompt) = self.held_prompt.take() {
-            self.send(prompt, false);
+            self.send(prompt, Delivery::Steer);
         }
         Ok(())
     }
@@ -121,13 +124,13 @@ impl App {
     pub(super) async fn close_session(&mut self) {
         self.tasks.shutdown().await;
         self.feed.end_reply();
-        self.own_command = None;
+        self.user_command = None;
         self.viewer = None;
         self.updates = None;
         self.panels = Default::default();
         self.items = Default::default();
         self.questions.clear();
-        self.own_output.clear();
+        self.user_command_output.clear();
         self.steering_drafts.clear();
         if let Some(session) = self.command_context.session.take() {
             // This fails only if the session has ended already.

@@ -15,11 +15,15 @@ use crate::{blocks, questions};
 const LONG_TASK_MS: u64 = 30_000;
 
 impl App {
-    /// It fails only if there can be no session.
+    /// Does what one of the terminal's own tasks asks for.
+    ///
+    /// # Errors
+    ///
+    /// Fails only if the first session cannot be opened.
     pub(super) async fn handle_message(&mut self, message: UiMessage) -> Result<(), Error> {
         match message {
             UiMessage::Begin(resume) => self.begin(resume).await?,
-            UiMessage::Print(paras) => self.feed.print(paras),
+            UiMessage::Print(paragraphs) => self.feed.print(paragraphs),
             UiMessage::Dialog(dialog, respond) => self.dialogs.add(*dialog, respond),
             UiMessage::Open(opening) => {
                 if let Err(error) = self.open(opening).await {
@@ -55,15 +59,15 @@ impl App {
                 self.completion.files = files;
                 self.completion.update(&self.editor);
             }
-            UiMessage::Ran(line, output) => {
-                self.own_command = None;
-                self.own_output += &format!(
+            UiMessage::UserCommandEnded { line, output } => {
+                self.user_command = None;
+                self.user_command_output += &format!(
                     "\n\nI ran `{line}`, which said:\n{}",
                     posse_core::tags::escape_body(&output)
                 );
                 self.feed.print_cut(20, move |most| blocks::output(&output, most));
             }
-            UiMessage::Shown(diff) => self.feed.shown_diff = diff,
+            UiMessage::DiffShown(diff) => self.feed.shown_diff = diff,
             UiMessage::Panels(update) => {
                 self.panels.update(update, &self.command_context.ui, &mut self.tasks)
             }
@@ -76,7 +80,8 @@ impl App {
         let mut viewer = Viewer::of_agent(agent);
         viewer.editor = self.steering_drafts.remove(&agent).unwrap_or_default();
         if self.board.agents.get(&agent).is_some_and(|agent| agent.is_writing()) {
-            viewer.reply.1 = blocks::note("… (the start of this reply shows when it ends)");
+            viewer.reply_paragraphs =
+                blocks::note("… (the start of this reply shows when it ends)");
         }
         self.viewer = Some(viewer);
         self.read_transcript(agent);
@@ -146,12 +151,13 @@ impl App {
         }
         if let Some(viewer) = self.viewer_of(event.agent) {
             match &event.kind {
-                EventKind::Text { text } => viewer.reply.0.push(text, &mut viewer.reply.1),
+                EventKind::Text { text } => viewer.reply.push(text, &mut viewer.reply_paragraphs),
                 EventKind::Steered { message, .. } => {
-                    viewer.reply.1.extend(blocks::prompt(message, 12))
+                    viewer.reply_paragraphs.extend(blocks::prompt(message, 12))
                 }
                 _ => {
                     viewer.reply = Default::default();
+                    viewer.reply_paragraphs.clear();
                     self.read_transcript(event.agent);
                 }
             }
@@ -162,7 +168,7 @@ impl App {
         }
     }
 
-    /// Has a call to an extension's tool go by that tool's labels.
+    /// Shows a call to an extension's tool under that tool's own labels.
     fn apply_labels(&mut self, event: &mut Event) {
         match &mut event.kind {
             EventKind::ToolCalled { name, arguments, .. } => {
@@ -187,7 +193,9 @@ impl App {
         match self.command_context.session.as_ref().and_then(|session| session.info.notify.clone())
         {
             Some(line) => self.call(|client| async move { client.run_command(line).await }),
-            None => drop(self.screen.write("\x07")),
+            None => {
+                let _ = self.screen.write("\x07");
+            }
         }
     }
 }

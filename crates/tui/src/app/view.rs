@@ -8,7 +8,7 @@ use posse_protocol::{Mode, Setup};
 
 use super::App;
 use crate::cells::{self, BAD, BOLD, DIM, JOB, PLAIN, Row, WARN, span};
-use crate::screen::Live;
+use crate::screen::{Live, ScreenMode};
 
 /// A screen with fewer rows has none to spare for gaps, or for rows that wrap in a resize.
 const SHORT_SCREEN: usize = 15;
@@ -21,17 +21,18 @@ impl App {
         let mut holds_output = false;
         let is_full = self.viewer.is_some() || self.panels.has_overlay();
         if let Some(dialog) = self.dialogs.update(now, !is_full) {
-            if !std::mem::replace(&mut dialog.has_printed_details, true) {
+            if !dialog.has_printed_details {
+                dialog.has_printed_details = true;
                 self.feed.print(dialog.details.clone());
             }
-            let rings = dialog.is_unasked && !std::mem::replace(&mut dialog.has_rung, true);
-            if rings {
+            if dialog.is_unprompted && !dialog.has_rung {
+                dialog.has_rung = true;
                 self.ring();
             }
         } else if let Some(dialog) = self.dialogs.open() {
-            holds_output = dialog.is_unasked;
+            holds_output = dialog.is_unprompted;
         }
-        self.screen.set_full(is_full)?;
+        self.screen.set_mode(if is_full { ScreenMode::Full } else { ScreenMode::Inline })?;
         let (columns, height) = self.screen.room();
         self.panels.resize((columns, height));
         let overlay = self.panels.overlay(columns, height, self.dialogs.due(now).is_some());
@@ -47,13 +48,8 @@ impl App {
         };
         self.screen.draw(&finished, live)?;
         let dialog = self.dialogs.due(now).filter(|_| !is_full);
-        Ok(self
-            .board
-            .next_change(now)
-            .into_iter()
-            .chain(dialog)
-            .chain(self.panels.next_change(now))
-            .min())
+        let changes = [self.board.next_change(now), dialog, self.panels.next_change(now)];
+        Ok(changes.into_iter().flatten().min())
     }
 
     fn title(&self, agent: Option<AgentId>, now: Instant) -> Row {
@@ -71,54 +67,39 @@ impl App {
             }
             None => vec![span("The latest output, whole", BOLD)],
         };
-        title.extend(self.dialogs.due(now).map(|_| span("  A question waits: Esc", WARN)));
+        if self.dialogs.due(now).is_some() {
+            title.push(span("  A question waits: Esc", WARN));
+        }
         title.into()
     }
 
-    /// The editor and the status line come first, and the rest share what they leave.
+    /// Lays out the live area. The editor and the status line get their rows first, and the rest
+    /// share what is left.
     fn live(&mut self, columns: usize, height: usize, now: Instant) -> Live {
-        let placeholder = match self.board.main() {
-            _ if self.board.selected.is_some() => "",
-            Some(_) => "Enter steers · Tab queues · Esc interrupts",
-            None => "Ask for anything, or /help",
-        };
-        let needs_arrow = self.dialogs.is_unheeded() && !self.editor.is_empty();
-        let others = match self.dialogs.others_waiting() {
-            0 => String::new(),
-            count => format!(" · → next of {} questions", count + 1),
-        };
-        let (input, hint) = match self.dialogs.open() {
-            Some(dialog) => {
-                let hint = if needs_arrow {
-                    "Press an arrow key to answer, or type on"
-                } else {
-                    dialog.hint()
-                };
-                (dialog.view(columns, height.saturating_sub(1).min(12)), Some(hint))
-            }
-            None => (self.editor.view(columns, (height / 3).min(10), placeholder), None),
-        };
-        let mut below = self.completion.rows(height.saturating_sub(input.rows.len()).min(8));
-        if below.is_empty() || hint.is_some() {
-            below = vec![hint.map_or_else(
-                || self.status(now),
-                |hint| cells::row(format!("  {hint}{others}"), DIM),
-            )];
+        let (input, hint) = self.input_area(columns, height);
+        let free_rows = height.saturating_sub(input.rows.len());
+        let mut below = self.completion.rows(free_rows.min(8));
+        if let Some(hint) = &hint {
+            below = vec![cells::row(hint, DIM)];
+        } else if below.is_empty() {
+            below = vec![self.status(now)];
         }
         if hint.is_none() && self.completion.chosen().is_none() {
             below.splice(..0, self.panels.rows(columns, now).take(height / 4));
         }
-        below.truncate(height.saturating_sub(input.rows.len()));
+        below.truncate(free_rows);
 
-        // Only half is used: when the terminal is narrowed it wraps these rows, and any that it
-        // pushes into the scrollback cannot be erased.
+        // Only half of the free rows are used. When the terminal is narrowed it wraps these rows,
+        // and any that it pushes into the scrollback cannot be erased.
         let left = height.saturating_sub(input.rows.len() + below.len());
         let mut rows = Vec::from_iter(self.working(now).filter(|_| hint.is_none() && left > 0));
         let is_short = height < SHORT_SCREEN;
         let width = if is_short { columns.min(NARROW_ROWS) } else { columns };
         rows.extend(self.board.rows(width, left.saturating_sub(rows.len()) / 2, now));
         if !is_short && left > rows.len() + 3 {
-            rows.extend((!rows.is_empty()).then(Row::default));
+            if !rows.is_empty() {
+                rows.push(Row::default());
+            }
             rows.insert(0, Row::default());
         }
         let reply = if hint.is_none() {
@@ -134,17 +115,40 @@ impl App {
         Live { rows: [rows, input.rows, below].concat(), caret }
     }
 
+    /// Lays out the open dialog with its line of hints, or else the editor, which has no such line.
+    fn input_area(&mut self, columns: usize, height: usize) -> (Live, Option<String>) {
+        let needs_arrow = self.dialogs.lacks_focus() && !self.editor.is_empty();
+        let others = match self.dialogs.others_waiting() {
+            0 => String::new(),
+            count => format!(" · → next of {} questions", count + 1),
+        };
+        if let Some(dialog) = self.dialogs.open() {
+            let hint = if needs_arrow {
+                "Press an arrow key to answer, or type on"
+            } else {
+                dialog.hint()
+            };
+            let view = dialog.view(columns, height.saturating_sub(1).min(12));
+            return (view, Some(format!("  {hint}{others}")));
+        }
+        let placeholder = match self.board.main() {
+            _ if self.board.selected.is_some() => "",
+            Some(_) => "Enter steers · Tab queues · Esc interrupts",
+            None => "Ask for anything, or /help",
+        };
+        (self.editor.view(columns, (height / 3).min(10), placeholder), None)
+    }
+
     fn working(&self, now: Instant) -> Option<Row> {
-        let own =
-            self.own_command.as_ref().map(|_| cells::row("  Your command runs. Esc ends it.", DIM));
-        own.or_else(|| {
-            let main = self.board.main()?;
-            let time = format!(" · {}", cells::time(main.seconds(now)));
-            Some(
-                vec![main.spinner(now), span(format!(" {}", main.doing), PLAIN), span(time, DIM)]
-                    .into(),
-            )
-        })
+        if self.user_command.is_some() {
+            return Some(cells::row("  Your command runs. Esc ends it.", DIM));
+        }
+        let main = self.board.main()?;
+        let time = format!(" · {}", cells::time(main.seconds(now)));
+        Some(
+            vec![main.spinner(now), span(format!(" {}", main.doing), PLAIN), span(time, DIM)]
+                .into(),
+        )
     }
 
     fn status(&self, now: Instant) -> Row {
@@ -160,7 +164,7 @@ impl App {
         };
         let Setup { model, mode } = &session.setup;
         let budget = session.info.budget;
-        let context = self.board.agents.get(&AgentId::MAIN).filter(|main| main.context.0 > 0);
+        let context = self.board.agents.get(&AgentId::MAIN).filter(|main| main.context_tokens > 0);
         let context =
             context.map(|main| format!(" · context {}", main.context_used())).unwrap_or_default();
         let mut spent = match (self.usage.cost_usd, budget.tokens) {
@@ -170,7 +174,9 @@ impl App {
             }
             _ => cells::cost_apart(self.usage),
         };
-        spent.extend(budget.usd.map(|limit| format!(" of {}", cells::cost(Some(limit)))));
+        if let Some(limit) = budget.usd {
+            spent += &format!(" of {}", cells::cost(Some(limit)));
+        }
         let style = match mode {
             Mode::Bypass => BAD,
             Mode::Plan => JOB,

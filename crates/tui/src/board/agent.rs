@@ -12,24 +12,27 @@ use super::FRAME;
 
 const SPINNER: [&str; 8] = ["⣾", "⣽", "⣻", "⢿", "⡿", "⣟", "⣯", "⣷"];
 pub(super) const WRITING: &str = "writing";
-/// How long an agent that has ended stays.
-pub(super) const AFTERGLOW: Duration = Duration::from_secs(8);
+/// How long the row of an agent that has ended stays on the screen.
+pub(super) const SHOWN_AFTER_END: Duration = Duration::from_secs(8);
 
 #[derive(Default)]
 pub(crate) struct Agent {
     pub name: String,
-    pub(super) kind: String,
+    pub(super) agent_type: String,
     pub(super) task: String,
     pub status: Option<Status>,
-    /// When it began, or ended.
+    /// When the agent's task began or, if it is over, when it ended.
     pub(super) since: Option<Instant>,
-    pub(super) turns: (u32, u32),
+    pub(super) turns: u32,
+    /// The limit on turns, or 0 if there is none.
+    pub(super) max_turns: u32,
     pub(super) tool_uses: u32,
     pub(super) tokens: u64,
-    /// Tokens used, and tokens in all.
-    pub context: (u64, u64),
+    /// How many tokens of the context window are in use.
+    pub context_tokens: u64,
+    pub(super) context_window: u64,
     pub doing: String,
-    /// Its counts, if it is a map.
+    /// The counts of items, if this row is a map's.
     pub(super) map: Option<MapProgress>,
 }
 
@@ -53,12 +56,12 @@ impl Agent {
     }
 
     pub fn context_used(&self) -> String {
-        format!("{}%", self.context.0.saturating_mul(100) / self.context.1.max(1))
+        format!("{}%", self.context_tokens.saturating_mul(100) / self.context_window.max(1))
     }
 
-    pub(super) fn is_fading(&self, now: Instant) -> bool {
+    pub(super) fn has_just_ended(&self, now: Instant) -> bool {
         let has_ended = self.status.is_some_and(|status| !status.is_open());
-        has_ended && self.since.is_some_and(|since| now < since + AFTERGLOW)
+        has_ended && self.since.is_some_and(|since| now < since + SHOWN_AFTER_END)
     }
 
     pub(super) fn row(
@@ -83,28 +86,28 @@ impl Agent {
             ]);
             return spans;
         }
-        let limit = if self.turns.1 > 0 { format!("/{}", self.turns.1) } else { String::new() };
-        // Padded, so that they stand in columns.
+        let limit = if self.max_turns > 0 { format!("/{}", self.max_turns) } else { String::new() };
+        // The figures are padded, so that they stand in columns.
         let figures = [
             format!("{:>3}", cells::time(self.seconds(now))),
-            format!("turn {}{limit}", self.turns.0 + 1),
+            format!("turn {}{limit}", self.turns + 1),
             format!("{:7}", text::counted(self.tool_uses, "tool")),
             format!("{:>5} tok", cells::count(self.tokens)),
             format!("{:>3} ctx", self.context_used()),
         ];
-        // On a narrow screen, what it is doing counts most.
+        // A narrow screen drops figures, because what the agent is doing matters most.
         let figures = figures[..(columns / 22).min(figures.len())].join(" · ");
         let room = columns.saturating_sub(name_width + 9 + figures.chars().count());
         let room = if room > 24 { (room * 2 / 5).max(14) } else { room };
         let doing = cells::clip(cells::row(&self.doing, PLAIN), room);
-        let kind = if self.kind == posse_core::AgentSpec::DEFAULT_TYPE {
+        let agent_type = if self.agent_type == posse_core::AgentSpec::DEFAULT_TYPE {
             String::new()
         } else {
-            format!("{}: ", self.kind)
+            format!("{}: ", self.agent_type)
         };
         let gap = room.saturating_sub(cells::width(&doing));
         spans.extend(doing.spans);
-        spans.push(span(format!("{}  {figures}  {kind}{}", " ".repeat(gap), self.task), DIM));
+        spans.push(span(format!("{}  {figures}  {agent_type}{}", " ".repeat(gap), self.task), DIM));
         spans
     }
 }

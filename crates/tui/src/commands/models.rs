@@ -3,7 +3,7 @@
 use posse_config::{ConfigError, Home};
 use posse_providers::Catalog;
 
-use super::{CommandContext, Done};
+use super::{CommandContext, CommandResult};
 use crate::dialog::Typing;
 use crate::launch::Opening;
 use crate::ui::UiMessage;
@@ -19,7 +19,7 @@ impl CommandContext {
         (self.load_catalog)(&self.home, &mut Vec::new())
     }
 
-    pub(super) async fn model(&self, argument: &str) -> Done {
+    pub(super) async fn model(&self, argument: &str) -> CommandResult {
         match argument {
             "" => self.pick_model("").await,
             name => self.use_model(name).await,
@@ -27,7 +27,7 @@ impl CommandContext {
     }
 
     /// Offers the usable models whose ids begin with `start`.
-    async fn pick_model(&self, start: &str) -> Done {
+    async fn pick_model(&self, start: &str) -> CommandResult {
         let mut models = self.catalog()?.list();
         models.retain(|model| model.obstacle.is_none() && model.id.starts_with(start));
         let options = models.iter().map(|model| match model.price {
@@ -41,14 +41,14 @@ impl CommandContext {
         }
     }
 
-    async fn type_model(&self) -> Done {
+    async fn type_model(&self) -> CommandResult {
         let Some(name) = self.ui.line("Its name", Typing::Row("such as ollama/qwen3")).await else {
             return Ok(());
         };
         self.use_model(&name).await
     }
 
-    async fn use_model(&self, name: &str) -> Done {
+    async fn use_model(&self, name: &str) -> CommandResult {
         let id = match &self.session {
             Some(session) => session.client.set_model(name.to_owned()).await?,
             None => self.catalog()?.find(name, None)?.info().id.clone(),
@@ -60,7 +60,7 @@ impl CommandContext {
         Ok(posse_config::set_keys(&self.home.settings_file(), [("model", Some(id.into()))])?)
     }
 
-    pub(super) async fn login(&self) -> Done {
+    pub(super) async fn login(&self) -> CommandResult {
         let catalog = self.catalog()?;
         let has_models = |provider: &&str| {
             catalog.list().iter().any(|model| model.id.starts_with(&format!("{provider}/")))

@@ -6,7 +6,7 @@ use posse_core::{AgentId, Clock, SystemClock, text};
 use posse_protocol::{Client, Error};
 use posse_store::Store;
 
-use super::{CommandContext, Done};
+use super::{CommandContext, CommandResult};
 use crate::blocks;
 use crate::cells;
 use crate::dialog::Dialog;
@@ -15,9 +15,9 @@ use crate::ui::{Ui, UiMessage};
 
 const MESSAGES_SHOWN: usize = 40;
 /// A session that waits for a locked store answers nothing, and must not keep the user from leaving.
-const LONGEST_ANSWER: Duration = Duration::from_secs(3);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// What is under way, in words, if anything is.
+/// Describes the session's unfinished work, if it has any.
 async fn under_way(client: &Client) -> Option<String> {
     let snapshot = client.snapshot().await.ok()?;
     let jobs = client.jobs().await.ok()?;
@@ -36,7 +36,7 @@ async fn under_way(client: &Client) -> Option<String> {
 impl CommandContext {
     async fn may_leave(&self, verb: &str) -> bool {
         let Some(session) = &self.session else { return true };
-        let work = match tokio::time::timeout(LONGEST_ANSWER, under_way(&session.client)).await {
+        let work = match tokio::time::timeout(ANSWER_TIMEOUT, under_way(&session.client)).await {
             Ok(Some(work)) => work,
             Ok(None) => return true,
             Err(_) => "a write to the session store".to_owned(),
@@ -49,14 +49,14 @@ impl CommandContext {
             .await
     }
 
-    pub(super) async fn quit(&self) -> Done {
+    pub(super) async fn quit(&self) -> CommandResult {
         if self.may_leave("Quit").await {
             self.ui.send(UiMessage::Quit);
         }
         Ok(())
     }
 
-    pub(super) async fn clear(&self) -> Done {
+    pub(super) async fn clear(&self) -> CommandResult {
         let session = self.session()?;
         if self.may_leave("End this session").await {
             self.ui.note(format!(
@@ -70,7 +70,7 @@ impl CommandContext {
         Ok(())
     }
 
-    pub(super) async fn resume(&self, argument: &str) -> Done {
+    pub(super) async fn resume(&self, argument: &str) -> CommandResult {
         let store = Store::open(&self.home.sessions_dir())?;
         let own = self.session.as_ref().map(|session| &*session.info.id);
         let mut sessions = match argument {
@@ -84,10 +84,8 @@ impl CommandContext {
         sessions.retain(|session| Some(&*session.id) != own);
         let options = sessions.iter().map(|session| {
             let age = cells::time(SystemClock.now_ms().saturating_sub(session.used_ms) / 1000);
-            let (status, agents) = (
-                session.status.as_deref().unwrap_or_default(),
-                text::counted(session.agents, "agent"),
-            );
+            let status = session.status.as_deref().unwrap_or_default();
+            let agents = text::counted(session.agents, "agent");
             format!("{:42} {age} ago · {status} · {agents}", text::one_line(&session.task, 40))
         });
         let chosen = match argument {
@@ -133,7 +131,7 @@ pub(crate) async fn show_resumed(ui: Ui, client: Client) -> Result<(), Error> {
             }
         }
     }
-    // Events tell how it ends.
+    // Events report how the task ends, so the result is not needed here.
     let _ = client.go_on(None).await;
     Ok(())
 }
@@ -141,7 +139,7 @@ pub(crate) async fn show_resumed(ui: Ui, client: Client) -> Result<(), Error> {
 pub(crate) async fn offer_retry(ui: Ui, client: Client) {
     let options = ["Yes", "Not now: I may use /model or /login, and my next prompt goes on"];
     let dialog =
-        Dialog { is_unasked: true, ..Dialog::new("The work is kept. Try again?", options) };
+        Dialog { is_unprompted: true, ..Dialog::new("The work is kept. Try again?", options) };
     if ui.ask(dialog).await.is_some_and(|choice| choice.options == [0]) {
         let _ = client.go_on(None).await;
     }

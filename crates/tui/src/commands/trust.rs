@@ -9,7 +9,8 @@ use crate::dialog::Dialog;
 use crate::ui::UiMessage;
 
 impl CommandContext {
-    /// Asks, and then has the session begin, as a new one or as `resume`.
+    /// Asks whether to trust the project's files. Then it begins a new session, or the one that
+    /// `resume` names.
     pub async fn ask_for_trust(self, project: Project, resume: Option<String>) {
         let shown = |(path, text): (&std::path::Path, &str)| {
             blocks::boxed(
@@ -21,7 +22,7 @@ impl CommandContext {
         let options = ["Not now: only its deny rules apply", "Yes, until they change"];
         let dialog = Dialog {
             details: project.files().flat_map(shown).collect(),
-            is_unasked: true,
+            is_unprompted: true,
             ..Dialog::new("These files can run commands as you. Trust them?", options)
         };
         if self.ui.ask(dialog).await.is_some_and(|choice| choice.options == [1])
