@@ -6,11 +6,30 @@ use std::time::Duration;
 
 use crate::output;
 
+/// What ends each piped item.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Separator {
+    LineBreak,
+    Nul,
+}
+
+struct DecodedInput {
+    text: String,
+    /// Whether some bytes were not valid text, and were replaced.
+    is_damaged: bool,
+}
+
 const MAX_BYTES: usize = 1 << 20;
 const MAX_ITEMS_BYTES: usize = 32 << 20;
-/// CI systems and parent programs often leave a pipe open that nobody writes to.
+/// Standard input is skipped if it is silent for this long, because CI systems and parent programs
+/// often leave a pipe open that nobody writes to.
 const SILENCE: Duration = Duration::from_secs(3);
 
+/// Builds the task from the command's argument and the piped input.
+///
+/// # Errors
+///
+/// Fails if the task is blank, or if the piped input is too long or cannot be read.
 pub fn prompt(argument: Option<String>) -> Result<String, String> {
     let on_terminal = io::stdin().is_terminal();
     let prompt = match argument {
@@ -29,7 +48,7 @@ pub fn prompt(argument: Option<String>) -> Result<String, String> {
     Ok(prompt)
 }
 
-/// The prompt of a resume, which needs none.
+/// Builds the prompt of a resume, which may have none.
 pub fn optional_prompt(argument: Option<String>) -> Result<Option<String>, String> {
     match argument.filter(|text| !text.trim().is_empty()) {
         None if io::stdin().is_terminal() => Ok(None),
@@ -40,9 +59,11 @@ pub fn optional_prompt(argument: Option<String>) -> Result<Option<String>, Strin
 
 fn read_unless_silent() -> Result<String, String> {
     // macOS cannot poll devices such as /dev/null, so a thread waits for the first bytes.
-    let (speaks, spoke) = mpsc::channel();
-    std::thread::spawn(move || speaks.send(io::BufRead::fill_buf(&mut io::stdin().lock()).is_ok()));
-    if spoke.recv_timeout(SILENCE).is_err() {
+    let (input_sender, input_arrived) = mpsc::channel();
+    std::thread::spawn(move || {
+        input_sender.send(io::BufRead::fill_buf(&mut io::stdin().lock()).is_ok())
+    });
+    if input_arrived.recv_timeout(SILENCE).is_err() {
         output::warn(
             "standard input was silent for 3 s, so it is skipped. To wait for it, pipe the whole \
              task and pass `-`",
@@ -58,22 +79,29 @@ fn read_unless_silent() -> Result<String, String> {
     read_to_end()
 }
 
-/// The lines of stdin, or with `by_nul` what stands between NULs.
-pub fn items(by_nul: bool) -> Result<Vec<String>, String> {
+/// Reads the items of a map from stdin.
+///
+/// # Errors
+///
+/// Fails if stdin is a terminal, is too long, is not UTF-8, or holds NULs that are not separators.
+pub fn items(separator: Separator) -> Result<Vec<String>, String> {
     if io::stdin().is_terminal() {
         return Err(
             "there are no items. Give them after the task, or pipe them in, one a line".into()
         );
     }
-    let (text, damaged) = decode_input(MAX_ITEMS_BYTES)?
+    let DecodedInput { text, is_damaged } = decode_input(MAX_ITEMS_BYTES)?
         .ok_or("the piped items are over 32 MiB. Split them over several maps")?;
-    if damaged {
+    if is_damaged {
         return Err("some of the piped items are not UTF-8, so no agent could name them".into());
     }
-    if !by_nul && text.contains('\0') {
+    if separator != Separator::Nul && text.contains('\0') {
         return Err("the piped items hold NULs. If those part them, give -0".into());
     }
-    let ends: &[char] = if by_nul { &['\0'] } else { &['\n', '\r'] };
+    let ends: &[char] = match separator {
+        Separator::Nul => &['\0'],
+        Separator::LineBreak => &['\n', '\r'],
+    };
     Ok(text
         .split(ends)
         .filter(|item| !item.trim().is_empty())
@@ -83,22 +111,23 @@ pub fn items(by_nul: bool) -> Result<Vec<String>, String> {
 }
 
 fn read_to_end() -> Result<String, String> {
-    let (text, damaged) = decode_input(MAX_BYTES)?.ok_or(
+    let DecodedInput { text, is_damaged } = decode_input(MAX_BYTES)?.ok_or(
         "the piped input is over 1 MiB. Save it to a file, and name that file in the task",
     )?;
-    if damaged {
+    if is_damaged {
         output::warn("some of the piped input is not UTF-8, and reaches the model as U+FFFD");
     }
     Ok(text)
 }
 
-/// With whether any of it was no text. `None` if it is too long.
-fn decode_input(max_bytes: usize) -> Result<Option<(String, bool)>, String> {
+/// Reads all of stdin. Returns `None` if it has more than `max_bytes`.
+fn decode_input(max_bytes: usize) -> Result<Option<DecodedInput>, String> {
     let mut bytes = Vec::new();
     let read = io::stdin().take(max_bytes as u64 + 1).read_to_end(&mut bytes);
     read.map_err(|error| format!("cannot read standard input: {error}"))?;
-    let decode = || encoding_rs::UTF_8.decode(&bytes);
-    Ok((bytes.len() <= max_bytes)
-        .then(decode)
-        .map(|(text, _, damaged)| (text.into_owned(), damaged)))
+    if bytes.len() > max_bytes {
+        return Ok(None);
+    }
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(Some(DecodedInput { text: text.into_owned(), is_damaged }))
 }

@@ -8,19 +8,19 @@ use posse_protocol::{Client, Error};
 use tokio::sync::mpsc::Sender;
 
 use crate::arguments::Map;
-use crate::input;
+use crate::input::{self, Separator};
 use crate::output::{End, Output, Task};
 use crate::run::Run;
 use crate::start::{build, map_of_session};
 
 const NAME: &str = "map";
-const PAGE: usize = 32;
+const MAX_PAGE_ITEMS: usize = 32;
 /// How often finished items are looked for, to be printed.
-const PACE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 enum Work {
     New(Box<MapSpec>, Box<SpawnRequest>),
-    Resume { map: AgentId, retries: bool, check: Option<Check>, final_check: Option<Check> },
+    Resume { map: AgentId, retry_failed: bool, check: Option<Check>, final_check: Option<Check> },
 }
 
 pub fn map(arguments: Map) -> ExitCode {
@@ -58,14 +58,18 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
         }
         // A blank check takes the place of the old one, and always passes.
         let [check, final_check] = [check, final_check].map(|line| line.map(Check::new));
-        let retries = arguments.retry_failed;
-        return Ok((posse, Work::Resume { map, retries, check, final_check }));
+        let retry_failed = arguments.retry_failed;
+        return Ok((posse, Work::Resume { map, retry_failed, check, final_check }));
     }
     let task = arguments.task.unwrap_or_default();
-    // A fault in the task is worth hearing of before the items have come.
+    // The task is checked first, so that the user sees a mistake without waiting for the piped
+    // items.
     MapSpec::new(&task, ["item"]).validate().map_err(|error| error.to_string())?;
     let mut map = match arguments.items {
-        items if items.is_empty() => MapSpec::new(task, input::items(arguments.nul)?),
+        items if items.is_empty() => {
+            let separator = if arguments.nul { Separator::Nul } else { Separator::LineBreak };
+            MapSpec::new(task, input::items(separator)?)
+        }
         items => MapSpec::new(task, items),
     };
     let unless_blank = |line: Option<String>| line.filter(|line| !line.trim().is_empty());
@@ -80,8 +84,11 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
         each.isolation = Some(Isolation::Worktree);
     }
     let posse = build(builder)?;
-    // For a model, an unknown type falls back to the usual one. A person has made a slip.
-    agent_type.as_ref().map(|name| posse.agent_types().named(name).map(drop)).transpose()?;
+    // When a model names an unknown type, the default type is used. When a person does, it is a
+    // typing mistake, so the command fails.
+    if let Some(name) = &agent_type {
+        posse.agent_types().named(name)?;
+    }
     each.agent_type = agent_type;
     Ok((posse, Work::New(map.into(), each.into())))
 }
@@ -94,30 +101,32 @@ async fn start(client: &Client, work: Work, width: Option<u32>) -> Result<AgentI
     }
     match work {
         Work::New(map, each) => client.start_map(map, each).await,
-        Work::Resume { map, retries, check, final_check } => {
+        Work::Resume { map, retry_failed, check, final_check } => {
             if check.is_some() || final_check.is_some() {
                 client.change_checks(map, check, final_check).await?;
             }
-            client.resume_map(map, retries).await?;
+            client.resume_map(map, retry_failed).await?;
             Ok(map)
         }
     }
 }
 
-/// Sends on each item once it and all before it are done, and at the end the rest as they stand.
+/// Sends each item to the printer once that item and all before it are done. When the map ends, the
+/// remaining items are sent as they are.
 async fn follow(client: &Client, map: AgentId, items: &Sender<MapItem>) -> End {
     let mut waiting = std::pin::pin!(client.wait(map));
     let mut sent = 0;
     loop {
-        let ended = tokio::time::timeout(PACE, &mut waiting).await.ok();
-        // One is looked at first, as later ones would be read from the journal in vain.
+        let ended = tokio::time::timeout(POLL_INTERVAL, &mut waiting).await.ok();
+        // The first page has one item. If that item is unfinished, reading later ones from the
+        // journal would be wasted work.
         let mut limit = 1;
         while let Ok(page) = client.items(map, sent, limit).await {
             let before = sent;
             for mut item in
                 page.into_iter().take_while(|item| ended.is_some() || !item.status.is_open())
             {
-                // What is left at a suspension waits for a resume.
+                // An item that is unfinished at a suspension waits for a resume.
                 if item.status.is_open() {
                     item.status = ItemStatus::Agent(Status::Queued);
                 }
@@ -127,7 +136,7 @@ async fn follow(client: &Client, map: AgentId, items: &Sender<MapItem>) -> End {
             if sent < before + limit {
                 break;
             }
-            limit = PAGE.min(limit * 2);
+            limit = MAX_PAGE_ITEMS.min(limit * 2);
         }
         if let Some(outcome) = ended {
             return End::of(outcome);

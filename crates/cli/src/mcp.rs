@@ -16,13 +16,13 @@ use crate::run::LONGEST_STOP;
 use crate::setup::{self, Failure};
 use crate::signals::Signals;
 
-struct Lent {
+struct SessionTools {
     client: Client,
     tools: Vec<ToolSpec>,
 }
 
 #[async_trait]
-impl Lender for Lent {
+impl Lender for SessionTools {
     fn tools(&self) -> Vec<ToolSpec> {
         self.tools.clone()
     }
@@ -35,16 +35,20 @@ impl Lender for Lent {
 }
 
 /// Only a `goal` needs a model, so the tabs are served without one.
-struct NoModel(ModelInfo, String);
+struct NoModel {
+    info: ModelInfo,
+    /// Why no model can be used.
+    cause: String,
+}
 
 #[async_trait]
 impl Model for NoModel {
     fn info(&self) -> &ModelInfo {
-        &self.0
+        &self.info
     }
 
     async fn respond(&self, _: Request<'_>, _: &dyn Progress) -> Result<Reply, ModelError> {
-        Err(ModelError::new(ModelErrorKind::Access, &self.1).free())
+        Err(ModelError::new(ModelErrorKind::Access, &self.cause).free())
     }
 }
 
@@ -55,12 +59,13 @@ pub fn serve(arguments: Mcp) -> ExitCode {
 fn run(Mcp { agents, session }: Mcp) -> Result<ExitCode, Failure> {
     let builder = || {
         let builder = session.clone().builder().toolset(Toolset::Posse).single_task();
-        // With no agents there is nothing to come back to.
+        // A session without agents has nothing to resume, so it is not stored.
         if agents { builder } else { builder.journal(MemoryJournal::default()) }
     };
     let posse = match builder().build() {
         Err(posse::Error::Model(cause)) if !agents => {
-            builder().on_warning(|_| {}).model(NoModel(ModelInfo::new("none/none"), cause)).build()
+            let model = NoModel { info: ModelInfo::new("none/none"), cause };
+            builder().on_warning(|_| {}).model(model).build()
         }
         built => built,
     }?;
@@ -70,8 +75,9 @@ fn run(Mcp { agents, session }: Mcp) -> Result<ExitCode, Failure> {
         let Connection { client, mut updates, .. } = posse.connect().await?;
         let mut tools = client.tools().await?;
         tools.retain(|tool| tool.name == "window" || (agents && tool.name == "agents"));
+        let serving = posse_mcp::serve(SessionTools { client: client.clone(), tools });
         let served = tokio::select! {
-            served = posse_mcp::serve(Lent { client: client.clone(), tools }) => served.map(|()| ExitCode::SUCCESS).map_err(Failure::from),
+            served = serving => served.map(|()| ExitCode::SUCCESS).map_err(Failure::from),
             signal = signals.next() => Ok(signal.exit_code().into()),
             () = print_warnings(&mut *updates) => Err("the session has ended".into()),
         };
@@ -85,7 +91,7 @@ fn run(Mcp { agents, session }: Mcp) -> Result<ExitCode, Failure> {
         let _ = client.shut_down().await;
         served
     });
-    // A read of stdin cannot be interrupted.
+    // A read of stdin cannot be interrupted, so the runtime must not wait for it.
     runtime.shutdown_background();
     served
 }

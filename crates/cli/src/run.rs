@@ -14,10 +14,11 @@ use crate::output::{End, Output, Task};
 use crate::signals::{Signal, Signals};
 
 /// How long a signalled run waits for a reader that has stopped taking its output.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const FINAL_OUTPUT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Waking the printer costs more than printing, so after each wake it lets events gather.
-const GATHERING: Duration = Duration::from_millis(20);
+/// Waking the printer costs more than printing, so the printer pauses this long to let events
+/// gather.
+const BATCH_DELAY: Duration = Duration::from_millis(20);
 /// How many items may wait for the printer.
 const ITEM_BACKLOG: usize = 64;
 
@@ -32,17 +33,21 @@ pub struct Run {
 }
 
 impl Run {
-    /// Connects to the session that `get_ready` builds, and passes on what else that gives.
-    /// `get_ready` may block.
+    /// Connects to the session that `get_ready` builds, and passes on the second value that it
+    /// returns. `get_ready` may block, so it runs on a thread of its own.
+    ///
+    /// # Errors
+    ///
+    /// Returns how the run ended, if it could not start or a signal came first.
     pub fn begin<T: Send + 'static>(
         get_ready: impl FnOnce() -> Result<(Posse, T), String> + Send + 'static,
     ) -> Result<(Self, Connection, T), End> {
         let mut run =
             Self::new().map_err(|error| End::NotReady(format!("cannot start: {error}")))?;
-        let (tell, hear) = oneshot::channel();
-        std::thread::spawn(move || drop(tell.send(get_ready())));
+        let (ready_sender, ready_receiver) = oneshot::channel();
+        std::thread::spawn(move || drop(ready_sender.send(get_ready())));
         let connect = async {
-            let (posse, work) = hear.await.or(Err("posse crashed".to_owned()))??;
+            let (posse, work) = ready_receiver.await.or(Err("posse crashed".to_owned()))??;
             Ok((posse.connect().await.map_err(|error| error.to_string())?, work))
         };
         let (connection, work) = run.runtime.block_on(async {
@@ -71,7 +76,8 @@ impl Run {
         self.drive(connection, output, async |client, _| End::of(client.go_on(prompt).await))
     }
 
-    /// `work` is given the client, and where to send the items of a map.
+    /// Runs `work` while another thread prints, and returns the exit code. `work` gets the client,
+    /// and a sender for the items of a map.
     pub fn drive(
         self,
         connection: Connection,
@@ -80,29 +86,38 @@ impl Run {
     ) -> ExitCode {
         let Self { runtime, mut signals, printing } = self;
         let Connection { client, updates, .. } = connection;
-        let (tell_end, hear_end) = mpsc::channel();
-        let (tell_code, hear_code) = oneshot::channel();
-        let (tell_item, items) = channel(ITEM_BACKLOG);
-        // A write can block for ever, so it has a thread that no signal waits for.
+        let (end_sender, end_receiver) = mpsc::channel();
+        let (code_sender, code_receiver) = oneshot::channel();
+        let (item_sender, items) = channel(ITEM_BACKLOG);
+        // A write can block for ever, so printing has its own thread, which a signalled run need
+        // not wait for.
         std::thread::spawn(move || {
             let mut end = None;
-            let rest = || end = end.take().or_else(|| hear_end.recv_timeout(GATHERING).ok());
-            let output = printing.block_on(print(updates, items, output, rest));
-            end.or_else(|| hear_end.recv().ok()).map(|end| tell_code.send(output.finish(&end)))
+            let pause = || {
+                if end.is_none() {
+                    end = end_receiver.recv_timeout(BATCH_DELAY).ok();
+                }
+            };
+            let output = printing.block_on(print(updates, items, output, pause));
+            if let Some(end) = end.or_else(|| end_receiver.recv().ok()) {
+                let _ = code_sender.send(output.finish(&end));
+            }
         });
         runtime.block_on(async {
             let end = tokio::select! {
-                end = work(&client, tell_item) => end,
+                end = work(&client, item_sender) => end,
                 signal = signals.next() => End::Signalled(signal),
             };
             let finished = async {
                 wind_down(&client, &end).await;
                 let signal = end.signal();
-                let _ = tell_end.send(end);
+                let _ = end_sender.send(end);
 
-                let printed = async { hear_code.await.unwrap_or(ExitCode::FAILURE) };
+                let printed = async { code_receiver.await.unwrap_or(ExitCode::FAILURE) };
                 let Some(signal) = signal else { return printed.await };
-                tokio::time::timeout(LAST_WORDS, printed).await.unwrap_or(signal.exit_code().into())
+                tokio::time::timeout(FINAL_OUTPUT_TIMEOUT, printed)
+                    .await
+                    .unwrap_or(signal.exit_code().into())
             };
             tokio::select! {
                 code = finished => code,
@@ -120,7 +135,7 @@ async fn wind_down(client: &Client, end: &End) {
         End::Signalled(Signal::Interrupt) => Some("the user interrupted the run"),
         End::Task(_) | End::NotReady(_) => Some("the main agent's task ended"),
     };
-    // A failure of these requests is the journal's, which has ended the run already.
+    // These requests fail only if the journal has failed, and that has ended the run already.
     if let Some(cause) = cause_to_stop {
         let stopped = client.stop_all(cause.to_owned());
         if end.signal().is_some() {
@@ -132,12 +147,12 @@ async fn wind_down(client: &Client, end: &End) {
     let _ = client.shut_down().await;
 }
 
-/// Prints until the session has ended. `rest` lets more updates gather.
+/// Prints until the session has ended. `pause` lets more updates gather.
 async fn print(
     mut updates: Box<dyn Updates>,
     mut items: Receiver<MapItem>,
     mut output: Output,
-    mut rest: impl FnMut(),
+    mut pause: impl FnMut(),
 ) -> Output {
     output.flush();
     loop {
@@ -156,12 +171,13 @@ async fn print(
         let mut has_more_items = false;
         while let Ok(item) = items.try_recv() {
             output.item(&item);
-            // Items come in runs, and their sender waits for room.
+            // Items come in bursts and their sender waits for room, so the printer must not pause
+            // now.
             has_more_items = true;
         }
         output.flush();
         if !has_more_items && !updates.is_catching_up() {
-            rest();
+            pause();
         }
     }
     while let Ok(item) = items.try_recv() {

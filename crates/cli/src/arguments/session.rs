@@ -66,17 +66,25 @@ pub struct SessionFlags {
 }
 
 impl SessionFlags {
-    /// The flags that loosen the gate, and so must be given again at a resume. Each begins with a space.
+    /// Returns the flags that loosen the gate, which the user must give again at a resume. Each
+    /// flag begins with a space.
     pub fn loosening_flags(&self) -> String {
-        let mode = self
-            .mode
-            .filter(|mode| Mode::Default.is_stricter_than(*mode))
-            .map(|mode| format!(" --mode {mode}"));
-        let switches =
-            [(self.bypass, " -y"), (self.trust, " --trust")].into_iter().filter(|switch| switch.0);
-        let rules =
-            self.allow.iter().map(|rule| format!(" --allow {}", posse::text::shell_word(rule)));
-        mode.into_iter().chain(switches.map(|switch| switch.1.to_owned())).chain(rules).collect()
+        let mut flags = String::new();
+        if let Some(mode) = self.mode
+            && Mode::Default.is_stricter_than(mode)
+        {
+            flags += &format!(" --mode {mode}");
+        }
+        if self.bypass {
+            flags += " -y";
+        }
+        if self.trust {
+            flags += " --trust";
+        }
+        for rule in &self.allow {
+            flags += &format!(" --allow {}", posse::text::shell_word(rule));
+        }
+        flags
     }
 }
 
@@ -88,12 +96,12 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 }
 
 fn wait(text: &str) -> Result<Duration, &'static str> {
-    let is_none = humantime::parse_duration(text).is_ok_and(|time| time.is_zero());
-    if is_none { Ok(Duration::ZERO) } else { duration(text) }
+    let is_zero = humantime::parse_duration(text).is_ok_and(|time| time.is_zero());
+    if is_zero { Ok(Duration::ZERO) } else { duration(text) }
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    // To humantime, `M` is months.
+    // The text is put in lower case, because humantime reads `M` as months.
     let time = humantime::parse_duration(&text.to_lowercase()).ok();
     time.filter(|time| time.as_millis() > 0)
         .ok_or("give a time with its unit, such as 90s or 1h30m")

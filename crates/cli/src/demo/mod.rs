@@ -13,7 +13,7 @@ use crate::output::{self, Output};
 use crate::run::Run;
 
 pub fn demo(place: &Place) -> ExitCode {
-    let output = Output::new(false, false);
+    let output = Output::for_unstored_session();
     let builder = Posse::builder().workspace(&place.workspace).watchdogs().single_task();
     let builder = builder.allow(format!("bash({})", script::WATCHED));
     let build = || Ok((builder.model(model()).build().map_err(|error| error.to_string())?, ()));

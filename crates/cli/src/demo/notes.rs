@@ -8,23 +8,30 @@ use posse::{CallStatus, Message};
 pub struct Notes<'a> {
     /// Every message and tool result, in order.
     heard: Vec<&'a str>,
-    /// What `read` said of each path; nothing if it failed.
+    /// The output of `read` for each path. It is empty if the call failed.
     read: BTreeMap<String, &'a str>,
 }
 
 impl<'a> Notes<'a> {
     pub fn of(messages: &'a [Message]) -> Self {
-        let (mut notes, mut paths) = (Self::default(), HashMap::new());
+        let mut notes = Self::default();
+        let mut paths = HashMap::new();
         for message in messages {
             match message {
                 Message::User(text) => notes.heard.push(text),
-                Message::Assistant(reply) => paths.extend(reply.calls.iter().filter_map(|call| {
-                    Some((&call.id, call.arguments.to_value()["path"].as_str()?.to_owned()))
-                })),
+                Message::Assistant(reply) => {
+                    for call in &reply.calls {
+                        if let Some(path) = call.arguments.to_value()["path"].as_str() {
+                            paths.insert(&call.id, path.to_owned());
+                        }
+                    }
+                }
                 Message::Tool(result) => {
                     notes.heard.push(&result.output);
                     let output = if result.status == CallStatus::Ok { &*result.output } else { "" };
-                    notes.read.extend(paths.remove(&result.call_id).map(|path| (path, output)));
+                    if let Some(path) = paths.remove(&result.call_id) {
+                        notes.read.insert(path, output);
+                    }
                 }
                 _ => {}
             }

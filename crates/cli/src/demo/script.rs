@@ -8,7 +8,7 @@ use serde_json::json;
 use super::notes::Notes;
 use super::surveyors::{Move, STEERED, STEERING, SURVEYORS};
 
-/// Slow enough to watch the queue move.
+/// Each reply takes this long, so that the user can watch the queue move.
 const THINKING_TIME: Duration = Duration::from_millis(300);
 
 /// The one command of the demo. It changes nothing.

@@ -78,8 +78,9 @@ fn layout(notes: &Notes) -> Result<String, Unread> {
 }
 
 fn languages(notes: &Notes) -> Result<String, Unread> {
-    let (mut level, mut folders) = (vec![ROOT.to_owned()], 0);
-    let mut kinds = BTreeMap::<&str, usize>::new();
+    let mut level = vec![ROOT.to_owned()];
+    let mut folders = 0;
+    let mut extensions = BTreeMap::<&str, usize>::new();
     for _ in 0..=LEVELS {
         need(notes, &level)?;
         folders += level.len();
@@ -88,24 +89,26 @@ fn languages(notes: &Notes) -> Result<String, Unread> {
             for name in notes.entries(folder) {
                 if is_source_folder(&name) {
                     below.push(format!("{folder}{name}"));
-                } else if let Some(kind) =
+                } else if let Some(extension) =
                     Path::new(name).extension().filter(|_| !name.ends_with('/'))
                 {
-                    *kinds.entry(kind.to_str().unwrap_or_default()).or_default() += 1;
+                    *extensions.entry(extension.to_str().unwrap_or_default()).or_default() += 1;
                 }
             }
         }
         below.truncate(MOST_FOLDERS);
         level = below;
     }
-    let mut kinds: Vec<_> = kinds.into_iter().collect();
-    kinds.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-    let kinds = kinds.into_iter().map(|(kind, count)| format!("{count} .{kind}"));
-    Ok(format!("{} (folders sampled: {folders})", listed(kinds, "no files")))
+    let mut extensions: Vec<_> = extensions.into_iter().collect();
+    extensions.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    let extensions =
+        extensions.into_iter().map(|(extension, count)| format!("{count} .{extension}"));
+    Ok(format!("{} (folders sampled: {folders})", listed(extensions, "no files")))
 }
 
-/// The first line with a letter in it, headings apart, of the first file named like `stem`.
-fn opening(notes: &Notes, stems: &[&str]) -> Result<Option<String>, Unread> {
+/// Finds the first file whose name begins with one of `stems`, and returns the first line of it
+/// that begins with a letter. That skips headings.
+fn first_prose_line(notes: &Notes, stems: &[&str]) -> Result<Option<String>, Unread> {
     let is_named = |name: &&str| stems.iter().any(|stem| name.to_uppercase().starts_with(stem));
     let mut files = notes.entries(ROOT).filter(|name| !name.ends_with('/'));
     let Some(file) = files.find(is_named) else { return Ok(None) };
@@ -115,11 +118,11 @@ fn opening(notes: &Notes, stems: &[&str]) -> Result<Option<String>, Unread> {
 }
 
 fn readme(notes: &Notes) -> Result<String, Unread> {
-    Ok(opening(notes, &["README"])?.unwrap_or("there is no README".into()))
+    Ok(first_prose_line(notes, &["README"])?.unwrap_or("there is no README".into()))
 }
 
 fn licence(notes: &Notes) -> Result<String, Unread> {
-    Ok(opening(notes, &["LICEN", "COPYING"])?.unwrap_or("there is no licence file".into()))
+    Ok(first_prose_line(notes, &["LICEN", "COPYING"])?.unwrap_or("there is no licence file".into()))
 }
 
 fn build(notes: &Notes) -> Result<String, Unread> {

@@ -6,7 +6,7 @@ use posse::{EventKind, MapProgress, Usage};
 use posse_tui::Waits;
 
 const TEMPLATE: &str = "{wide_bar} {pos}/{len} · {msg} · {eta} left";
-/// Where there is no terminal, a line is printed after each such share of the items.
+/// Without a terminal, progress is printed as a line this many times, at even shares of the items.
 const STEPS: u32 = 10;
 
 pub struct Bar {
@@ -16,33 +16,42 @@ pub struct Bar {
 }
 
 impl Bar {
-    pub fn new(is_drawn: bool) -> Self {
-        let target =
-            if is_drawn { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+    /// Makes a bar that is drawn if stderr is a terminal.
+    pub fn on_stderr() -> Self {
+        Self::new(ProgressDrawTarget::stderr())
+    }
+
+    /// Makes a bar that only counts.
+    pub fn hidden() -> Self {
+        Self::new(ProgressDrawTarget::hidden())
+    }
+
+    fn new(target: ProgressDrawTarget) -> Self {
         let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid");
         let bar = ProgressBar::with_draw_target(None, target).with_style(style);
         Self { bar, counts: None, waits: Waits::default() }
     }
 
-    /// Takes in an event, after which the run has had this `usage`. Gives a line to print, now and
-    /// then, if no bar is drawn.
+    /// Updates the bar for `event`. `usage` is the run's total after that event. If no bar is
+    /// drawn, this sometimes returns a progress line to print.
     pub fn follow(&mut self, event: &EventKind, usage: Usage) -> Option<String> {
         let cost = || cost_apart(usage.cost_usd, usage.unconfirmed_usd);
-        let is_wait = self.waits.follow(event);
+        let has_wait_changed = self.waits.follow(event);
         let line = match event {
             EventKind::MapProgress(counts) => self.advance(*counts, &cost()),
             EventKind::TurnCompleted { .. } | EventKind::Charged { .. } => None,
-            _ if is_wait => None,
+            _ if has_wait_changed => None,
             _ => return None,
         };
         let counts = self.counts?;
         let mut parts = Vec::from_iter(self.waits.brief());
-        parts
-            .extend((counts.held > 0).then(|| format!("{} held for the final check", counts.held)));
+        if counts.held > 0 {
+            parts.push(format!("{} held for the final check", counts.held));
+        }
         parts.extend([format!("{} failed", counts.failed), cost()]);
         self.bar.set_message(parts.join(" · "));
         // Nothing may follow for a long time, so this change must not be skipped as too frequent.
-        if is_wait {
+        if has_wait_changed {
             self.bar.force_draw();
         }
         line
@@ -53,7 +62,8 @@ impl Bar {
         let before = self.counts.replace(counts);
         self.bar.set_length(counts.total.into());
         self.bar.set_position(done(counts).into());
-        // What an earlier run did took no time in this one.
+        // Items that an earlier run finished took no time in this run, so they must not affect the
+        // estimate.
         if before.is_none_or(|before| done(before) > done(counts)) {
             self.bar.reset_eta();
         }
@@ -64,7 +74,7 @@ impl Bar {
     }
 
     /// Takes the bar off the screen while `print` runs.
-    pub fn around(&self, print: impl FnOnce()) {
+    pub fn hide_while(&self, print: impl FnOnce()) {
         self.bar.suspend(print);
     }
 }

@@ -5,7 +5,7 @@ use posse_protocol::Snapshot;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Verdict;
+use super::ending::RunResult;
 use super::tally::Tally;
 
 #[derive(Default)]
@@ -39,20 +39,21 @@ impl Lines {
     pub fn item(&mut self, item: &posse::MapItem) -> String {
         let mut line =
             json!({"type": "map:item", "agent": item.id.unwrap_or(posse::AgentId::MAIN)});
-        line.as_object_mut()
-            .zip(json!(item).as_object_mut())
-            .into_iter()
-            .for_each(|(line, fields)| line.append(fields));
+        if let Some(line) = line.as_object_mut()
+            && let Some(fields) = json!(item).as_object_mut()
+        {
+            line.append(fields);
+        }
         self.line(line)
     }
 
-    pub(super) fn completed(&mut self, verdict: &Verdict, tally: &Tally) -> String {
+    pub(super) fn completed(&mut self, result: &RunResult, tally: &Tally) -> String {
         self.line(json!({
             "type": "run:completed",
             "agent": "main",
-            "status": verdict.status,
-            "answer": verdict.answer,
-            "error": verdict.error,
+            "status": result.status,
+            "answer": result.answer,
+            "error": result.error,
             "usage": tally.usage,
             "refused": tally.refused,
             "agents_failed": tally.failed(),

@@ -1,6 +1,7 @@
 //! What a run prints: the answer or events on stdout, progress and a summary on stderr.
 
 mod bar;
+mod ending;
 mod json;
 mod progress;
 mod stream;
@@ -9,39 +10,21 @@ mod tally;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use posse::{AgentId, Event, EventKind, MapItem, Outcome, Status, text};
+use posse::{AgentId, Event, EventKind, MapItem, MapProgress, text};
 use posse_protocol::Snapshot;
 use posse_tui::{AgentRows, ItemAgents};
 
 use crate::arguments::{OutputFlags, SessionFlags};
-use crate::signals::Signal;
+
 use bar::Bar;
+pub use ending::End;
+use ending::RunResult;
 use json::Lines;
 use progress::Progress;
 pub use stream::Stream;
 pub use table::table;
 use tally::Tally;
-
-/// How a run ended.
-pub enum End {
-    Task(Arc<Outcome>),
-    /// The provider or the journal failed, and the task is left for a resume.
-    Broken(String),
-    Signalled(Signal),
-    NotReady(String),
-}
-
-impl End {
-    pub fn of(outcome: Result<Arc<Outcome>, posse_protocol::Error>) -> Self {
-        outcome.map_or_else(|error| Self::Broken(error.to_string()), Self::Task)
-    }
-
-    pub fn signal(&self) -> Option<Signal> {
-        if let Self::Signalled(signal) = self { Some(*signal) } else { None }
-    }
-}
 
 /// Whether a run goes on with the session's last task, whose faults then still count.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,81 +33,66 @@ pub enum Task {
     Continued,
 }
 
-/// What users and scripts are told of an [`End`].
-struct Verdict<'a> {
-    status: &'static str,
-    code: u8,
-    answer: Option<&'a str>,
-    error: Option<&'a str>,
+/// The command whose run is printed.
+#[derive(Clone, Copy, PartialEq)]
+enum RunCommand {
+    Exec,
+    Map,
 }
 
-impl<'a> Verdict<'a> {
-    fn of(end: &'a End) -> Self {
-        let failure = |status, code, error| Self { status, code, answer: None, error };
-        match end {
-            End::Task(task) if task.status.answered() => {
-                Self { status: "done", code: 0, answer: Some(&task.result), error: None }
-            }
-            End::Task(task) if task.status == Status::Aborted => {
-                failure("limit", 3, task.error.as_deref())
-            }
-            End::Task(task) => failure("failed", 1, task.error.as_deref()),
-            End::Broken(cause) => failure("failed", 1, Some(cause)),
-            End::NotReady(cause) => failure("failed", 2, Some(cause)),
-            End::Signalled(signal) => {
-                failure("interrupted", signal.exit_code(), Some("a signal interrupted the run"))
-            }
-        }
-    }
-}
-
+/// Prints one run: [`Output::started`] first, then its events and items, and [`Output::finish`]
+/// last.
 pub struct Output {
     stdout: Stream<io::Stdout>,
     stderr: Stream<io::Stderr>,
     json: Option<Lines>,
     progress: Progress,
-    /// On a terminal.
+    /// The live rows of sub-agents, which only a terminal gets.
     rows: Option<AgentRows>,
-    /// For `posse map`, in place of the rows.
+    /// The progress bar that `posse map` has in place of the rows.
     bar: Option<Bar>,
     items: ItemAgents,
     tally: Tally,
     strict: bool,
-    stored: bool,
+    is_stored: bool,
     session: Option<String>,
-    /// What a resume needs again.
-    flags: String,
+    /// The flags that a resume must be given again.
+    resume_flags: String,
 }
 
 impl Output {
     pub fn of(flags: &OutputFlags, session: &SessionFlags) -> Self {
         Self {
-            flags: session.loosening_flags(),
-            stored: true,
-            ..Self::new(flags.json, flags.strict)
+            json: flags.json.then(Lines::default),
+            strict: flags.strict,
+            is_stored: true,
+            resume_flags: session.loosening_flags(),
+            ..Self::for_unstored_session()
         }
     }
 
-    /// For a session that is not kept, and so has no id worth telling.
-    pub fn new(json: bool, strict: bool) -> Self {
+    /// Makes plain output for a session that is not stored. Its id is not printed, as it cannot be
+    /// resumed.
+    pub fn for_unstored_session() -> Self {
         Self {
             stdout: Stream::new(io::stdout()),
             stderr: Stream::new(io::stderr()),
-            json: json.then(Lines::default),
+            json: None,
             progress: Progress::default(),
             rows: None,
             bar: None,
             items: ItemAgents::default(),
             tally: Tally::default(),
-            strict,
-            stored: false,
+            strict: false,
+            is_stored: false,
             session: None,
-            flags: String::new(),
+            resume_flags: String::new(),
         }
     }
 
     pub fn for_map(self) -> Self {
-        Self { bar: Some(Bar::new(self.json.is_none())), ..self }
+        let bar = if self.json.is_some() { Bar::hidden() } else { Bar::on_stderr() };
+        Self { bar: Some(bar), ..self }
     }
 
     pub fn started(mut self, snapshot: &Snapshot, task: Task) -> Self {
@@ -140,7 +108,7 @@ impl Output {
         if self.json.is_none() && self.bar.is_none() && io::stderr().is_terminal() && !is_dumb {
             self.rows = Some(AgentRows::new(snapshot));
         }
-        self.session = self.stored.then(|| snapshot.session.id.clone());
+        self.session = self.is_stored.then(|| snapshot.session.id.clone());
         self
     }
 
@@ -150,63 +118,72 @@ impl Output {
         if !is_hidden && let Some(rows) = &mut self.rows {
             rows.follow(event);
         }
-        if let Some(bar) = &mut self.bar {
-            let line = bar.follow(&event.kind, self.tally.usage);
-            if let Some(line) = line.filter(|_| self.json.is_none()) {
-                self.stderr.line(&line);
-            }
+        self.update_bar(event);
+        if event.kind.is_for_screens() {
+            return;
         }
-        // One refusal shows what flag is missing, and the summary counts the rest.
-        let is_first_refusal = self.tally.refused == 1
-            && matches!(event.kind, EventKind::ToolFinished { refused: true, .. });
-        match (&mut self.json, &mut self.rows) {
-            _ if event.kind.is_for_screens() => {}
-            (Some(json), _) => self.stdout.line(&json.event(event)),
-            _ if is_hidden && !is_first_refusal => {}
-            _ if self.bar.is_some()
-                && matches!(event.kind, EventKind::Completed { .. } | EventKind::Failed { .. }) => {
-            }
-            // A sub-agent's row shows these.
-            (_, Some(_))
-                if event.agent != AgentId::MAIN
-                    && matches!(
-                        event.kind,
-                        EventKind::Started(_) | EventKind::ToolCalled { .. }
-                    ) => {}
-            (_, Some(rows)) => self.progress.show(event, &mut |line| rows.print(line)),
-            _ => self.progress.show(event, &mut |line| self.stderr.line(line)),
+        if let Some(json) = &mut self.json {
+            self.stdout.line(&json.event(event));
+            return;
+        }
+        if is_hidden && !self.is_first_refusal(event) {
+            return;
+        }
+        if !self.is_shown_live(event) {
+            self.print_progress(event);
         }
     }
 
-    /// Prints one line: its status, the item and the answer, with tabs between them.
+    fn update_bar(&mut self, event: &Event) {
+        let Some(bar) = &mut self.bar else { return };
+        if let Some(line) = bar.follow(&event.kind, self.tally.usage)
+            && self.json.is_none()
+        {
+            self.stderr.line(&line);
+        }
+    }
+
+    /// The first refusal is printed even for a map's item, because it shows which flag is missing.
+    /// The summary counts the rest.
+    fn is_first_refusal(&self, event: &Event) -> bool {
+        self.tally.refused == 1
+            && matches!(event.kind, EventKind::ToolFinished { refused: true, .. })
+    }
+
+    /// Whether the bar or a sub-agent's row shows `event`, so that it needs no line.
+    fn is_shown_live(&self, event: &Event) -> bool {
+        match event.kind {
+            EventKind::Completed { .. } | EventKind::Failed { .. } => self.bar.is_some(),
+            EventKind::Started(_) | EventKind::ToolCalled { .. } => {
+                self.rows.is_some() && event.agent != AgentId::MAIN
+            }
+            _ => false,
+        }
+    }
+
+    fn print_progress(&mut self, event: &Event) {
+        match &mut self.rows {
+            Some(rows) => self.progress.show(event, &mut |line| rows.print(line)),
+            None => self.progress.show(event, &mut |line| self.stderr.line(line)),
+        }
+    }
+
+    /// Prints one line for a map's item: its status, its text and its answer, with tabs between
+    /// them.
     pub fn item(&mut self, item: &MapItem) {
         let plain =
             |field: &str| text::printable(field.trim()).replace('\t', " ").replace('\n', "\\n");
         let line = match &mut self.json {
             Some(json) => json.item(item),
             None => {
-                // Line breaks in JSON are only layout.
-                let compact = serde_json::from_str::<serde_json::Value>(&item.answer)
-                    .ok()
-                    .filter(|value| value.is_object() || value.is_array());
-                let branch = item
-                    .changes
-                    .as_deref()
-                    .and_then(|changes| changes.split(',').next())
-                    .filter(|start| start.contains("branch"));
-                let cause = item.error.as_ref().map(|error| {
-                    branch.map_or(error.clone(), |branch| format!("{error} [{branch}]"))
-                });
-                let answer = cause
-                    .or(compact.map(|value| value.to_string()))
-                    .unwrap_or_else(|| item.answer.clone());
+                let answer = answer_or_error(item);
                 format!("{}\t{}\t{}", item.status, plain(&item.item), plain(&answer))
             }
         };
         self.stdout.line(&line);
     }
 
-    /// Whether it should be flushed now and then, though nothing has happened.
+    /// Whether the output should be flushed at intervals, even when nothing has happened.
     pub fn is_animated(&self) -> bool {
         self.rows.is_some()
     }
@@ -221,77 +198,122 @@ impl Output {
             self.stdout.flush();
         };
         match &self.bar {
-            Some(bar) if has_output => bar.around(flush),
+            Some(bar) if has_output => bar.hide_while(flush),
             _ => flush(),
         }
     }
 
+    /// Prints the answer, any error and the summary, and returns the exit code.
     pub fn finish(mut self, end: &End) -> ExitCode {
         self.rows = None;
-        let (is_map, counts) = (self.bar.is_some(), self.bar.take().and_then(|bar| bar.counts));
+        let command = if self.bar.is_some() { RunCommand::Map } else { RunCommand::Exec };
+        let counts = self.bar.take().and_then(|bar| bar.counts);
         self.tally.failed_items = counts.map(|counts| counts.failed as usize);
-        let mut verdict = Verdict::of(end);
-        let has_failed_items = counts.is_some_and(|counts| counts.failed > 0);
-        if has_failed_items && verdict.code == 0 {
-            verdict = Verdict { status: "failed", code: 1, ..verdict };
-        }
-        if self.strict && verdict.code == 0 && !self.tally.is_clean() {
-            let error = Some("a call was refused or a sub-agent failed, and --strict is set");
-            verdict = Verdict { status: "failed", code: 1, error, ..verdict };
-        }
-        match (&mut self.json, verdict.answer) {
-            (Some(json), _) => self.stdout.line(&json.completed(&verdict, &self.tally)),
-            (None, _) if is_map => {
-                let summary = if let End::Task(outcome) = end {
-                    Some(text::printable(&outcome.result))
-                } else {
-                    None
-                };
-                summary
-                    .or(counts.map(|counts| counts.to_string()))
-                    .into_iter()
-                    .for_each(|line| self.stderr.line(&line));
-            }
-            (None, Some(answer)) if answer.trim().is_empty() => {
-                self.stderr.line("warning: the model's answer was empty");
-            }
-            (None, Some(answer)) if io::stdout().is_terminal() => {
-                self.stdout.line(text::printable(answer).trim_end());
-            }
-            (None, Some(answer)) => self.stdout.line(answer.strip_suffix('\n').unwrap_or(answer)),
-            (None, None) => self.progress.show_held_text(&mut |line| self.stderr.line(line)),
+
+        let mut result = self.result_of(end);
+        if let Some(json) = &mut self.json {
+            self.stdout.line(&json.completed(&result, &self.tally));
+        } else if command == RunCommand::Map {
+            self.print_map_result(end, counts);
+        } else {
+            self.print_answer(result.answer);
         }
         self.flush();
-        if let Some(error) = verdict.error {
+
+        if let Some(error) = result.error {
             self.stderr.line(&format!("error: {}", text::printable(error)));
         }
         if let Some(error) = self.stdout.failure() {
             self.stderr.line(&format!("error: cannot write to standard output: {error}"));
-            verdict.code = verdict.code.max(1);
+            result.code = result.code.max(1);
         }
-        let is_kept = matches!(end, End::Broken(_)) || end.signal() == Some(Signal::Terminate);
-        if self.session.is_some() && is_kept {
+        self.print_summary(end, command, result.code);
+        self.flush();
+        result.code.into()
+    }
+
+    /// A run that has an answer still fails if an item failed, or if `--strict` finds a fault.
+    fn result_of<'a>(&self, end: &'a End) -> RunResult<'a> {
+        let result = RunResult::of(end);
+        if result.code != 0 {
+            return result;
+        }
+        if self.tally.has_failed_items() {
+            return RunResult { status: "failed", code: 1, ..result };
+        }
+        if self.strict && !self.tally.is_clean() {
+            let error = Some("a call was refused or a sub-agent failed, and --strict is set");
+            return RunResult { status: "failed", code: 1, error, ..result };
+        }
+        result
+    }
+
+    fn print_map_result(&mut self, end: &End, counts: Option<MapProgress>) {
+        if let End::Task(outcome) = end {
+            self.stderr.line(&text::printable(&outcome.result));
+        } else if let Some(counts) = counts {
+            self.stderr.line(&counts.to_string());
+        }
+    }
+
+    fn print_answer(&mut self, answer: Option<&str>) {
+        let Some(answer) = answer else {
+            self.progress.show_held_text(&mut |line| self.stderr.line(line));
+            return;
+        };
+        if answer.trim().is_empty() {
+            self.stderr.line("warning: the model's answer was empty");
+        } else if io::stdout().is_terminal() {
+            self.stdout.line(text::printable(answer).trim_end());
+        } else {
+            self.stdout.line(answer.strip_suffix('\n').unwrap_or(answer));
+        }
+    }
+
+    fn print_summary(&mut self, end: &End, command: RunCommand, exit_code: u8) {
+        if matches!(end, End::NotReady(_)) {
+            return;
+        }
+        if self.session.is_some() && end.keeps_task() {
             self.stderr.line("The task is kept.");
         }
-        if !matches!(end, End::NotReady(_)) {
-            let is_at_limit =
-                matches!(end, End::Task(outcome) if outcome.status == Status::Aborted);
-            let (command, rest) = match (is_map, is_at_limit) {
-                (true, true) => ("map", ", with a larger limit"),
-                (true, false) => {
-                    ("map", if has_failed_items && !is_kept { " --retry-failed" } else { "" })
-                }
-                _ if is_kept => ("exec", ""),
-                (false, true) => ("exec", r#" "go on", with a larger limit"#),
-                (false, false) => ("exec", r#" "go on""#),
-            };
-            let resume = self.session.as_ref().filter(|_| !is_map || verdict.code != 0);
-            self.stderr.line(&self.tally.summary(
-                resume.map(|id| format!("posse {command}{} --resume {id}{rest}", self.flags)),
-            ));
-        }
-        self.flush();
-        verdict.code.into()
+        let is_finished_map = command == RunCommand::Map && exit_code == 0;
+        let resume = if is_finished_map { None } else { self.resume_command(end, command) };
+        self.stderr.line(&self.tally.summary(resume));
+    }
+
+    /// Returns the command line that continues the session, if the session is stored.
+    fn resume_command(&self, end: &End, command: RunCommand) -> Option<String> {
+        let id = self.session.as_ref()?;
+        let name = match command {
+            RunCommand::Exec => "exec",
+            RunCommand::Map => "map",
+        };
+        let rest = match command {
+            _ if end.keeps_task() => "",
+            RunCommand::Exec if end.is_at_limit() => r#" "go on", with a larger limit"#,
+            RunCommand::Exec => r#" "go on""#,
+            RunCommand::Map if end.is_at_limit() => ", with a larger limit",
+            RunCommand::Map if self.tally.has_failed_items() => " --retry-failed",
+            RunCommand::Map => "",
+        };
+        Some(format!("posse {name}{} --resume {id}{rest}", self.resume_flags))
+    }
+}
+
+/// Returns an item's error, with the branch that holds its work, or else the item's answer.
+fn answer_or_error(item: &MapItem) -> String {
+    if let Some(error) = &item.error {
+        let first_change = item.changes.as_deref().and_then(|changes| changes.split(',').next());
+        return match first_change {
+            Some(branch) if branch.contains("branch") => format!("{error} [{branch}]"),
+            _ => error.clone(),
+        };
+    }
+    // Line breaks in JSON are only layout, so a JSON answer is made compact.
+    match serde_json::from_str::<serde_json::Value>(&item.answer) {
+        Ok(value) if value.is_object() || value.is_array() => value.to_string(),
+        _ => item.answer.clone(),
     }
 }
 

@@ -5,15 +5,16 @@ use std::collections::{HashMap, HashSet};
 use posse::{AgentId, AgentInfo, Event, EventKind, text};
 
 const WIDTH: usize = 120;
-/// Room for a cause and the advice that follows it.
+/// This width leaves room for a cause and the advice that follows it.
 const CAUSE_WIDTH: usize = 400;
 
 #[derive(Default)]
 pub struct Progress {
     names: HashMap<AgentId, String>,
-    /// The main agent's last words, which are not progress if they turn out to be the answer.
+    /// The main agent's latest text. It is held back, because it is not progress if it turns out to
+    /// be the answer.
     held_text: String,
-    /// The models whose wait has been told of. One line is enough for all of an outage.
+    /// The models whose wait has been reported. One line is enough for a whole outage.
     awaited: HashSet<String>,
 }
 
@@ -24,7 +25,9 @@ impl Progress {
 
     pub fn show(&mut self, event: &Event, print: &mut dyn FnMut(&str)) {
         match &event.kind {
-            EventKind::Created(label) => drop(self.names.insert(label.id, label.name.clone())),
+            EventKind::Created(label) => {
+                self.names.insert(label.id, label.name.clone());
+            }
             EventKind::TurnCompleted { text, .. } if event.agent == AgentId::MAIN => {
                 self.show_held_text(print);
                 self.held_text.clone_from(text);
@@ -32,10 +35,10 @@ impl Progress {
             EventKind::ToolCalled { .. } if event.agent == AgentId::MAIN => {
                 self.show_held_text(print);
             }
-            // These concern all agents, whichever met them.
+            // Provider events concern all agents, so they are printed without an agent's name.
             EventKind::ProviderWaiting(wait) if self.awaited.insert(wait.model.clone()) => {
-                let (brief, cause) =
-                    (posse_tui::Waits::describe(wait), text::one_line(&wait.error, CAUSE_WIDTH));
+                let brief = posse_tui::Waits::describe(wait);
+                let cause = text::one_line(&wait.error, CAUSE_WIDTH);
                 print(&format!("{brief}: {cause}"));
             }
             EventKind::ProviderServing { model } if self.awaited.remove(model) => {
@@ -61,6 +64,9 @@ impl Progress {
     }
 }
 
+/// Returns the progress line for an event, if it has one. The lint makes sure that each new kind of
+/// event is either described or listed as not shown.
+#[deny(clippy::wildcard_enum_match_arm)]
 fn describe(kind: &EventKind) -> Option<String> {
     let cause = |text: &str| text::one_line(text, CAUSE_WIDTH);
     Some(match kind {
@@ -85,8 +91,8 @@ fn describe(kind: &EventKind) -> Option<String> {
             format!("retrying in {:.1} s: {}", *wait_ms as f64 / 1000.0, cause(error))
         }
         EventKind::JobOutput { label, text } => {
-            let (first, more) =
-                (text.lines().next().unwrap_or_default(), text.lines().skip(1).count());
+            let first = text.lines().next().unwrap_or_default();
+            let more = text.lines().skip(1).count();
             let more = if more > 0 { format!(" (+{more})") } else { String::new() };
             format!("monitor {}: {}{more}", label.name, text::one_line(first, WIDTH))
         }
@@ -108,6 +114,27 @@ fn describe(kind: &EventKind) -> Option<String> {
         EventKind::Missed { count } => {
             format!("warning: {count} notices came too fast to be shown")
         }
+        // These kinds have no line here on purpose. `Progress::show` prints some of them itself.
+        EventKind::TaskQueued { .. }
+        | EventKind::TaskStarted { .. }
+        | EventKind::TaskEnded(_)
+        | EventKind::Changed { .. }
+        | EventKind::Text { .. }
+        | EventKind::TurnCompleted { .. }
+        | EventKind::Charged { .. }
+        | EventKind::ToolFinished { .. }
+        | EventKind::Created(_)
+        | EventKind::MapProgress(_)
+        | EventKind::ProviderWaiting(_)
+        | EventKind::ProviderServing { .. }
+        | EventKind::ProviderSwitched(_)
+        | EventKind::Suspended { .. }
+        | EventKind::SettingsLoaded { .. }
+        | EventKind::SettingsChanged { .. }
+        | EventKind::JobStarted(_)
+        | EventKind::JobDue { .. }
+        | EventKind::ExtensionEvent { .. } => return None,
+        // `EventKind` is non-exhaustive, so the compiler requires this arm.
         _ => return None,
     })
 }

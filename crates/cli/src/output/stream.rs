@@ -1,9 +1,10 @@
 use std::io::{self, Write};
 
-/// Past this, lines are written without waiting for a flush.
+/// Once more bytes than this are held, they are written without waiting for a flush.
 const MOST_HELD_BYTES: usize = 64 << 10;
 
-/// Writes whole lines in batches. Unlike `println!`, it outlives its reader.
+/// Writes whole lines in batches. Unlike `println!`, it does not panic when the reader has closed
+/// the pipe.
 pub struct Stream<W> {
     sink: W,
     held: String,

@@ -1,6 +1,6 @@
 use posse::text;
 
-/// Rows in columns. No cell can break its line or reach the terminal with a control code.
+/// Lays out rows in columns. No cell can break its line or send a control code to the terminal.
 pub fn table<const N: usize>(
     head: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,

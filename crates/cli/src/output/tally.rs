@@ -10,7 +10,8 @@ pub struct Tally {
     agents: u64,
     newest: Option<AgentId>,
     failed: HashSet<AgentId>,
-    /// For `posse map`, in which an agent counts only until its item gets another.
+    /// The number of failed items in `posse map`. It replaces the count of failed agents, because
+    /// an item may get another agent.
     pub failed_items: Option<usize>,
     pub refused: u64,
     pub usage: Usage,
@@ -61,11 +62,15 @@ impl Tally {
         self.failed_items.unwrap_or(self.failed.len())
     }
 
+    pub fn has_failed_items(&self) -> bool {
+        self.failed_items.is_some_and(|count| count > 0)
+    }
+
     pub fn is_clean(&self) -> bool {
         self.refused == 0 && self.failed() == 0
     }
 
-    /// `resume` is the command that goes on.
+    /// Returns the last line of a run. `resume` is the command that continues the session.
     pub fn summary(&self, resume: Option<String>) -> String {
         let mut parts = vec![counted(self.agents, "agent")];
         if self.failed() > 0 {
@@ -74,7 +79,9 @@ impl Tally {
         parts.push(counted(self.refused, "refused call"));
         parts.push(counted(self.usage.tokens(), "token"));
         parts.push(cost_apart(self.usage.cost_usd, self.usage.unconfirmed_usd));
-        parts.extend(resume.map(|command| format!("to resume: {command}")));
+        if let Some(command) = resume {
+            parts.push(format!("to resume: {command}"));
+        }
         parts.join(", ")
     }
 }

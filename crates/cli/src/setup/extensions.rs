@@ -5,12 +5,13 @@ use posse_config::{AgentFolders, ExtensionFile, ExtensionFolder, Home, Project, 
 use posse_extensions::{DECLARATIONS, Manifest, inspect};
 use serde_json::{Value, json};
 
-use super::{Done, Failure, home, workspace};
+use super::{CommandResult, Failure, home, workspace};
 use crate::arguments::{Enabling, Extensions, ExtensionsAction, Place};
 use crate::output::table;
 
-pub fn extensions(arguments: Extensions) -> Done {
-    let (home, workspace) = (home()?, workspace(&Place { workspace: arguments.workspace })?);
+pub fn extensions(arguments: Extensions) -> CommandResult {
+    let home = home()?;
+    let workspace = workspace(&Place { workspace: arguments.workspace })?;
     match arguments.action.unwrap_or(ExtensionsAction::List) {
         ExtensionsAction::Types => Ok(DECLARATIONS.to_owned()),
         ExtensionsAction::Add { file } => add(&home, &file),
@@ -21,8 +22,10 @@ pub fn extensions(arguments: Extensions) -> Done {
         ExtensionsAction::Remove { key } => {
             Err(format!("no extension `{key}` is installed; `posse extensions` lists them").into())
         }
-        ExtensionsAction::Enable(enabling) => set_enabled(&home, &workspace, enabling, true),
-        ExtensionsAction::Disable(enabling) => set_enabled(&home, &workspace, enabling, false),
+        ExtensionsAction::Enable(enabling) => set_enabled(&home, &workspace, enabling, Switch::On),
+        ExtensionsAction::Disable(enabling) => {
+            set_enabled(&home, &workspace, enabling, Switch::Off)
+        }
         ExtensionsAction::List if arguments.json => {
             Ok(Value::from_iter(all(&home, &workspace)?.iter().map(to_json)).to_string())
         }
@@ -30,7 +33,7 @@ pub fn extensions(arguments: Extensions) -> Done {
     }
 }
 
-/// A project's count once it is trusted.
+/// Lists the user's extensions, and also the project's if the project is trusted.
 pub(super) fn all(home: &Home, workspace: &Path) -> Result<Vec<ExtensionFile>, Failure> {
     let project = Project::load(home, workspace, &mut Vec::new())?;
     Ok(ExtensionFolder(home).list((!project.needs_trust()?).then_some(&project))?)
@@ -40,7 +43,7 @@ pub(super) fn manifest(file: &ExtensionFile) -> Result<Manifest, String> {
     inspect(&file.path, file.source.as_ref()?)
 }
 
-fn add(home: &Home, file: &Path) -> Done {
+fn add(home: &Home, file: &Path) -> CommandResult {
     let source = read_source(file)?;
     let Manifest { key, name, version, description, permissions, exports, notes, .. } =
         inspect(file, &source)?;
@@ -54,12 +57,18 @@ fn add(home: &Home, file: &Path) -> Done {
     Ok(lines.iter().chain(&notes).map(|line| text::one_line(line, 2000) + "\n").collect())
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Switch {
+    On,
+    Off,
+}
+
 fn set_enabled(
     home: &Home,
     workspace: &Path,
     Enabling { key, agent }: Enabling,
-    is_enabled: bool,
-) -> Done {
+    switch: Switch,
+) -> CommandResult {
     let file = all(home, workspace)?.into_iter().find(|file| file.key == key);
     let mut personas = file
         .ok_or(format!("there is no extension `{key}`; `posse extensions` lists them"))?
@@ -67,25 +76,25 @@ fn set_enabled(
     let types = AgentFolders::new(Some(home), workspace, &[]).load();
     let known = ["main", "*"]
         .into_iter()
-        .chain(types.types.iter().map(|kind| &*kind.name))
+        .chain(types.types.iter().map(|agent_type| &*agent_type.name))
         .find(|name| name.eq_ignore_ascii_case(&agent));
-    if !is_enabled && agent != "*" && personas.iter().any(|persona| persona == "*") {
+    if switch == Switch::Off && agent != "*" && personas.iter().any(|persona| persona == "*") {
         return Err(format!(
             "`{key}` is enabled for all. Disable it with --agent '*', and enable it for some"
         )
         .into());
     }
     personas.retain(|persona| !persona.eq_ignore_ascii_case(&agent) && agent != "*");
-    if is_enabled {
+    if switch == Switch::On {
         personas.push(
             known
                 .ok_or(format!("there is no type `{agent}`; `posse agents` lists them"))?
                 .to_owned(),
         );
     }
-    let said = format!("{key} is enabled for: {}.", listed(&personas));
+    let report = format!("{key} is enabled for: {}.", listed(&personas));
     ExtensionFolder(home).enable(&key, personas)?;
-    Ok(text::one_line(&said, 2000))
+    Ok(text::one_line(&report, 2000))
 }
 
 fn listed(names: &[impl AsRef<str>]) -> String {
@@ -126,7 +135,19 @@ fn list(files: &[ExtensionFile]) -> String {
 fn to_json(file: &ExtensionFile) -> Value {
     let found = manifest(file);
     let manifest = found.as_ref().ok().map(|found| {
-        json!({"apiVersion": found.api_version, "name": found.name, "version": found.version, "description": found.description, "permissions": found.permissions})
+        json!({
+            "apiVersion": found.api_version,
+            "name": found.name,
+            "version": found.version,
+            "description": found.description,
+            "permissions": found.permissions,
+        })
     });
-    json!({"key": file.key, "source": file.path.to_string_lossy(), "personas": file.personas, "manifest": manifest, "error": found.err()})
+    json!({
+        "key": file.key,
+        "source": file.path.to_string_lossy(),
+        "personas": file.personas,
+        "manifest": manifest,
+        "error": found.err(),
+    })
 }

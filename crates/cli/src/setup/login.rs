@@ -2,11 +2,11 @@ use std::io::{self, IsTerminal, Read};
 
 use posse_config::{MAX_KEY_BYTES, check_key};
 
-use super::{Done, Failure, catalog, home};
+use super::{CommandResult, Failure, catalog, home};
 use crate::arguments::Login;
 use crate::output::warn;
 
-pub fn login(arguments: Login) -> Done {
+pub fn login(arguments: Login) -> CommandResult {
     let home = home()?;
     let catalog = catalog(&home)?;
     let providers = catalog.providers();
@@ -19,7 +19,7 @@ pub fn login(arguments: Login) -> Done {
         }
         None => return Err(format!("name a provider: {choices}").into()),
     };
-    // What was typed is not repeated: it may be the key.
+    // The error does not repeat what was typed, because that may be the key.
     let provider = providers.iter().find(|known| known.eq_ignore_ascii_case(named.trim()));
     let provider = provider.ok_or(format!("there is no such provider; there are {choices}"))?;
     let path = home.auth_file();

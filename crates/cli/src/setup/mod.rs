@@ -32,32 +32,44 @@ use crate::arguments::Place;
 use crate::output::{self, Stream};
 
 /// Why a command did not do its work, and the exit code for that.
-pub struct Failure(String, u8);
+pub struct Failure {
+    cause: String,
+    exit_code: u8,
+}
 
-impl<T: Display> From<T> for Failure {
-    fn from(cause: T) -> Self {
-        Self(cause.to_string(), 2)
+impl Failure {
+    /// The command was used rightly, but its work failed.
+    fn of_work(cause: String) -> Self {
+        Self { cause, exit_code: 1 }
     }
 }
 
-/// What to print on stdout.
-pub type Done = Result<String, Failure>;
+/// Any other error counts as bad usage, or as a set-up that is not ready.
+impl<T: Display> From<T> for Failure {
+    fn from(cause: T) -> Self {
+        Self { cause: cause.to_string(), exit_code: 2 }
+    }
+}
 
-pub fn finish(done: Done) -> ExitCode {
+/// The text that a command prints on stdout, or why the command failed.
+pub type CommandResult = Result<String, Failure>;
+
+/// Prints a command's result, and returns its exit code.
+pub fn finish(result: CommandResult) -> ExitCode {
     let mut stdout = Stream::new(io::stdout());
-    let Failure(cause, code) = match done {
+    let Failure { cause, exit_code } = match result {
         Err(failure) => failure,
         Ok(text) => {
             stdout.line(text.trim_end());
             stdout.flush();
             let Some(error) = stdout.failure() else { return ExitCode::SUCCESS };
-            Failure(format!("cannot write to standard output: {error}"), 1)
+            Failure::of_work(format!("cannot write to standard output: {error}"))
         }
     };
     let mut stderr = Stream::new(io::stderr());
     stderr.line(&format!("error: {}", text::printable(&cause)));
     stderr.flush();
-    code.into()
+    exit_code.into()
 }
 
 fn home() -> Result<Home, Failure> {
@@ -70,7 +82,7 @@ fn workspace(Place { workspace }: &Place) -> Result<PathBuf, Failure> {
         .map_err(|e| format!("cannot work in {}: {e}", workspace.display()))?)
 }
 
-/// Gives `work` the means to run commands, and ends them afterwards.
+/// Lets `work` run commands, and afterwards ends any that still run.
 fn with_processes<T>(work: impl AsyncFnOnce(Arc<LocalProcesses>) -> T) -> Result<T, Failure> {
     let options = Options { shell: None, watchdog: posse_process::own_executable() };
     let processes = Arc::new(LocalProcesses::new(options)?);
@@ -89,6 +101,8 @@ fn variable(name: &str) -> Option<String> {
 fn catalog(home: &Home) -> Result<Catalog, Failure> {
     let mut warnings = Vec::new();
     let catalog = posse::user_catalog(home, &mut warnings);
-    warnings.iter().for_each(|warning| output::warn(warning));
+    for warning in &warnings {
+        output::warn(warning);
+    }
     Ok(catalog?)
 }

@@ -1,16 +1,16 @@
 use posse_providers::{Listing, refresh};
 use serde_json::{Value, json};
 
-use super::{Done, Failure, catalog, home, variable};
+use super::{CommandResult, Failure, catalog, home, variable};
 use crate::arguments::{Models, ModelsAction};
 use crate::output::table;
 
-pub fn models(arguments: Models) -> Done {
+pub fn models(arguments: Models) -> CommandResult {
     let home = home()?;
     if let Some(ModelsAction::Refresh { from }) = arguments.action {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (file, count) = runtime.block_on(refresh(&from, variable)).map_err(|cause| {
-            Failure(format!("cannot use {from}: {cause}. The catalog is as it was"), 1)
+            Failure::of_work(format!("cannot use {from}: {cause}. The catalog is as it was"))
         })?;
         posse_config::write_json(&home.catalog_file(), &file)?;
         return Ok(format!("Saved {count} models in {}", home.catalog_file().display()));
@@ -44,10 +44,16 @@ fn entry(model: &Listing) -> Value {
 
 fn row(model: &Listing) -> [String; 5] {
     let known = |value: Option<String>| value.unwrap_or_else(|| "unknown".to_owned());
-    let abilities = [(model.thinks, "thinks"), (model.takes_images, "images")];
-    let mut notes: Vec<_> =
-        abilities.iter().filter(|(has, _)| *has).map(|(_, word)| word.to_string()).collect();
-    notes.extend(model.obstacle.as_ref().map(|why| why.to_string().replacen(&model.id, "", 1)));
+    let mut notes = Vec::new();
+    if model.thinks {
+        notes.push("thinks".to_owned());
+    }
+    if model.takes_images {
+        notes.push("images".to_owned());
+    }
+    if let Some(obstacle) = &model.obstacle {
+        notes.push(obstacle.to_string().replacen(&model.id, "", 1));
+    }
     [
         model.id.clone(),
         known(model.context_window.map(|tokens| tokens.to_string())),

@@ -8,13 +8,13 @@ use posse_core::{Record, Step};
 use posse_store::{Store, Summary};
 use serde_json::{Value, json};
 
-use super::{Done, home};
+use super::{CommandResult, home};
 use crate::arguments::{Sessions, SessionsAction};
 use crate::output::{table, warn};
 
 const RESULT_CHARS: usize = 160;
 
-pub fn sessions(arguments: &Sessions) -> Done {
+pub fn sessions(arguments: &Sessions) -> CommandResult {
     let home = home()?;
     let open = || Store::open_with_listener(&home.sessions_dir(), Arc::new(warn));
     let here = arguments.workspace.canonicalize().unwrap_or_else(|_| arguments.workspace.clone());
@@ -26,7 +26,14 @@ pub fn sessions(arguments: &Sessions) -> Done {
         Some(SessionsAction::Show { id }) => {
             let store = open()?;
             let session = store.find(id, &here)?;
-            show(&session, &store.entries(&session)?, arguments.json)?
+            let entries = store.entries(&session)?;
+            let state = State::replay(&entries)
+                .map_err(|error| format!("the session is damaged: {error}"))?;
+            if arguments.json {
+                show_as_json(&session, &state)
+            } else {
+                show_as_text(&session, &state, &entries)
+            }
         }
         Some(SessionsAction::Export { id }) => {
             let store = open()?;
@@ -82,61 +89,50 @@ fn list(sessions: &[Summary]) -> String {
     table(["ID", "USED", "STATUS", "AGENTS", "COST", "FOLDER", "TASK"], rows)
 }
 
-fn show(session: &Summary, entries: &[Entry], as_json: bool) -> Result<String, String> {
-    let state =
-        State::replay(entries).map_err(|error| format!("the session is damaged: {error}"))?;
-    if as_json {
-        let mut shown = to_json(session);
-        (shown["usage"], shown["sub_agents"]) =
-            (json!(state.usage()), json!(Vec::from_iter(state.sub_agents())));
-        return Ok(format!("{shown}\n"));
-    }
+fn show_as_json(session: &Summary, state: &State) -> String {
+    let mut shown = to_json(session);
+    shown["usage"] = json!(state.usage());
+    shown["sub_agents"] = json!(Vec::from_iter(state.sub_agents()));
+    format!("{shown}\n")
+}
+
+fn show_as_text(session: &Summary, state: &State, entries: &[Entry]) -> String {
     let mut parts = vec![list(std::slice::from_ref(session))];
     let agents = state.sub_agents().map(|agent| {
-        let (status, turns) = (agent.status.to_string(), agent.turns.to_string());
         [
             agent.id.to_string(),
             agent.name,
             agent.agent_type,
-            status,
-            turns,
+            agent.status.to_string(),
+            agent.turns.to_string(),
             text::cost_apart(agent.usage.cost_usd, agent.usage.unconfirmed_usd),
         ]
     });
-    parts.extend(
-        (session.agents > 0)
-            .then(|| table(["AGENT", "NAME", "TYPE", "STATUS", "TURNS", "COST"], agents)),
-    );
+    if session.agents > 0 {
+        parts.push(table(["AGENT", "NAME", "TYPE", "STATUS", "TURNS", "COST"], agents));
+    }
     parts.push(
         entries.iter().filter(|entry| entry.agent == AgentId::MAIN).flat_map(lines).collect(),
     );
-    Ok(text::printable(&parts.join("\n\n")))
+    text::printable(&parts.join("\n\n"))
+}
+
+/// Returns the lines of a message. Each call and each result is cut to one short line.
+fn message_lines(message: &Message) -> Vec<String> {
+    let whole = message.to_string();
+    let brief = |text: &str| text::one_line(text, RESULT_CHARS) + "\n";
+    if matches!(message, Message::Tool(_)) {
+        return vec![brief(&whole)];
+    }
+    let shown =
+        |line: &str| if line.starts_with("[called] ") { brief(line) } else { format!("{line}\n") };
+    whole.lines().map(shown).collect()
 }
 
 fn lines(entry: &Entry) -> Vec<String> {
-    let brief = |text: &str| text::one_line(text, RESULT_CHARS);
     match &entry.record {
         Record::Stepped(Step::Compacted { .. }) => vec!["[compacted]\n".to_owned()],
-        Record::Stepped(step) => {
-            step.message()
-                .iter()
-                .flat_map(|message| match message {
-                    Message::Tool(_) => vec![brief(&message.to_string())],
-                    _ => message
-                        .to_string()
-                        .lines()
-                        .map(|line| {
-                            if line.starts_with("[called] ") {
-                                brief(line)
-                            } else {
-                                line.to_owned()
-                            }
-                        })
-                        .collect(),
-                })
-                .map(|line| line + "\n")
-                .collect()
-        }
+        Record::Stepped(step) => step.message().iter().flat_map(message_lines).collect(),
         Record::Ended(outcome) => Vec::from_iter(
             outcome.error.as_ref().map(|error| format!("[{}] {error}\n", outcome.status)),
         ),
