@@ -106,6 +106,19 @@ fn a_signal_ends_a_run_that_waits_for_the_store_and_it_can_be_resumed() {
 }
 
 #[test]
+fn a_stop_ends_a_command_although_it_cannot_be_recorded() {
+    let rig = Rig::calling("bash", json!({"command": "sleep 987"}));
+    let is_sleeping = || rig.processes().iter().any(|(_, line)| line.starts_with("sleep 987"));
+    let tty = Tty::start(&rig.command(&["-y", "go"]), 200, 40);
+    eventually("the command runs", is_sleeping);
+    let lock = lock_store(&rig);
+    tty.press(CTRL_C).sees(WAITING);
+    eventually("the command has ended", || !is_sleeping());
+    drop(lock);
+    tty.sees("Stopped.");
+}
+
+#[test]
 fn the_terminal_says_that_it_waits_for_the_store_and_can_be_left() {
     let rig = holding(&Latch::new());
     rig.run(&["exec", "quick"]).ends(0, &[]);

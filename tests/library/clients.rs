@@ -107,6 +107,22 @@ fn an_answer_for_the_session_settles_the_other_questions_that_it_covers() {
 }
 
 #[test]
+fn a_refusal_that_is_recorded_beats_a_rule_that_came_at_the_same_moment() {
+    let rig = two_askers();
+    paused(asking(&rig), async |posse| {
+        let mut connection = posse.connect().await.unwrap();
+        start_lead(&connection);
+        let one = next_question(&mut connection).await;
+        let two = next_question(&mut connection).await;
+        let client = &connection.client;
+        let allowed = client.answer(one.id, RecordedAnswer::AllowForSession);
+        let refused = client.answer(two.id, RecordedAnswer::Refuse("not this".into()));
+        assert_eq!(tokio::join!(biased; allowed, refused), (Ok(()), Ok(())));
+        assert_has(&client.wait(two.agent).await.unwrap().result, "refused this call: not this");
+    });
+}
+
+#[test]
 fn a_question_that_a_run_left_open_is_asked_again_after_a_resume() {
     let rig = two_askers();
     let journal = posse::MemoryJournal::default();

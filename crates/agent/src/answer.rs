@@ -7,7 +7,7 @@ use posse_core::{
 use crate::check::Checker;
 use crate::review::{Decision, Objection, Review};
 use crate::task::Task;
-use crate::turn::Next;
+use crate::turn::TurnOutcome;
 use crate::{Schema, prompts};
 
 /// How often an agent may correct an answer that does not match its schema.
@@ -21,12 +21,13 @@ pub(crate) struct Answers {
     repairs: u32,
     /// Why checks or merges sent answers back.
     setbacks: Vec<Setback>,
-    /// The agent gave this answer before results that were still due woke it.
+    /// The answer that the agent gave before a late result woke it. It is used if the next reply is
+    /// empty.
     earlier: String,
 }
 
 impl Answers {
-    /// The state of a task that has taken these `steps`.
+    /// Rebuilds the state from the `steps` that the task has already taken.
     pub fn after(steps: &[Step], schema: Option<Schema>) -> Self {
         Self {
             schema,
@@ -38,14 +39,15 @@ impl Answers {
 }
 
 impl Task<'_> {
-    /// The task goes on if results are still due, or if the answer fails its schema or its checks.
-    pub(crate) async fn consider_answer(&mut self, reply: &Reply) -> Result<Next, Ending> {
-        self.progress.note_answer();
+    /// Decides whether `reply`, which has no calls, ends the task. The task goes on if results are
+    /// still due, or if the answer fails its schema or its checks.
+    pub(crate) async fn consider_answer(&mut self, reply: &Reply) -> Result<TurnOutcome, Ending> {
+        self.stuck_detector.note_answer();
         let is_empty = reply.text.trim().is_empty();
         let fail = |cause: &str| Err(Ending::failed(Status::Error, cause));
         let mut answer = reply.text.clone();
         match reply.stop {
-            StopReason::Paused => return Ok(Next::AnotherTurn),
+            StopReason::Paused => return Ok(TurnOutcome::AnotherTurn),
             StopReason::Refusal => {
                 let reason = reply.refusal.as_deref().map(|reason| format!(": {reason}"));
                 return fail(&format!(
@@ -67,30 +69,32 @@ impl Task<'_> {
                 self.link.publish(EventKind::Warning { message });
             }
             StopReason::Length => answer.push_str("\n[Cut off at the model's output limit.]"),
-            _ if is_empty && self.follows_calls() => return self.ask_for_words(),
+            _ if is_empty && self.follows_calls() => return self.ask_to_continue(),
             _ if is_empty => answer = std::mem::take(&mut self.answers.earlier),
             _ => {}
         }
-        self.progress.empty_replies = 0;
+        self.stuck_detector.empty_replies = 0;
         let Assignment { turns, max_turns, .. } = self.assignment;
-        let is_late = max_turns > 0 && turns > max_turns;
-        if !is_late && self.link.linger(self.conversation.take_unrecorded()).await? {
+        let is_past_turn_limit = max_turns > 0 && turns > max_turns;
+        // `linger` waits while anything holds the task open, such as a running sub-agent. It
+        // returns `true` if the inbox then has something new.
+        if !is_past_turn_limit && self.link.linger(self.conversation.take_unrecorded()).await? {
             self.answers.earlier = answer;
-            return Ok(Next::AnotherTurn);
+            return Ok(TurnOutcome::AnotherTurn);
         }
         let mut ending = match self.answers.schema.as_ref().map(|schema| schema.check(&answer)) {
             None => Ending::completed(answer),
             Some(Ok(json)) => Ending::completed(json),
             Some(Err(fault)) => return self.ask_for_repair(&fault),
         };
-        if is_late {
+        if is_past_turn_limit {
             ending.status = Status::WrappedUp;
         }
         match self.review(&ending).await? {
             Decision::Accepted => {}
-            Decision::HasMessage => return Ok(Next::AnotherTurn),
+            Decision::HasMessage => return Ok(TurnOutcome::AnotherTurn),
             Decision::Objection(objection)
-                if is_late || !objection.allows_retry(&self.answers.setbacks) =>
+                if is_past_turn_limit || !objection.allows_retry(&self.answers.setbacks) =>
             {
                 return Err(objection.ending);
             }
@@ -98,14 +102,14 @@ impl Task<'_> {
                 self.answers.setbacks.push(setback);
                 self.conversation.push(Step::SentBack(setback));
                 self.notices.add(notice);
-                return Ok(Next::AnotherTurn);
+                return Ok(TurnOutcome::AnotherTurn);
             }
         }
         if !self.kit.hooks.is_empty() {
             self.link.commit(self.conversation.take_unrecorded()).await?;
-            self.announce_answer(ending.answer.as_deref().unwrap_or_default()).await;
+            self.run_answer_hooks(ending.answer.as_deref().unwrap_or_default()).await;
         }
-        Ok(Next::End(ending))
+        Ok(TurnOutcome::End(ending))
     }
 
     /// Takes the answer of a map's item through its checks and its merge queue.
@@ -124,7 +128,8 @@ impl Task<'_> {
         Box::pin(review.check_and_land(queued)).await
     }
 
-    fn ask_for_repair(&mut self, fault: &str) -> Result<Next, Ending> {
+    /// Asks the model to correct an answer that does not match the schema.
+    fn ask_for_repair(&mut self, fault: &str) -> Result<TurnOutcome, Ending> {
         if self.answers.repairs == MAX_REPAIRS {
             let cause = format!(
                 "after {MAX_REPAIRS} repairs the answer does not match the schema: {fault}"
@@ -133,26 +138,28 @@ impl Task<'_> {
         }
         self.answers.repairs += 1;
         self.notices.add(prompts::repair(fault));
-        Ok(Next::AnotherTurn)
+        Ok(TurnOutcome::AnotherTurn)
     }
 
-    fn ask_for_words(&mut self) -> Result<Next, Ending> {
-        self.progress.empty_replies += 1;
-        if self.progress.empty_replies == MAX_EMPTY_REPLIES {
+    /// Asks the model to go on after an empty reply.
+    fn ask_to_continue(&mut self) -> Result<TurnOutcome, Ending> {
+        self.stuck_detector.empty_replies += 1;
+        if self.stuck_detector.empty_replies == MAX_EMPTY_REPLIES {
             let cause = format!("the model's reply was empty {MAX_EMPTY_REPLIES} times in a row");
             return Err(Ending::failed(Status::Error, cause));
         }
         self.notices.add(prompts::GO_ON);
-        Ok(Next::AnotherTurn)
+        Ok(TurnOutcome::AnotherTurn)
     }
 
-    /// Whether the model has said nothing since its last calls. It may then be far from done.
+    /// Whether the model has written no text since its last tool calls. Its work may then be far
+    /// from done.
     fn follows_calls(&self) -> bool {
-        let is_telling = |message: &&Message| match message {
+        let is_text_or_result = |message: &&Message| match message {
             Message::Assistant(reply) => !reply.text.trim().is_empty(),
             message => matches!(message, Message::Tool(_)),
         };
-        matches!(self.conversation.messages.iter().rfind(is_telling), Some(Message::Tool(_)))
+        matches!(self.conversation.messages.iter().rfind(is_text_or_result), Some(Message::Tool(_)))
     }
 }
 

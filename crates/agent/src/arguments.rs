@@ -1,12 +1,12 @@
-//! Reading what a model meant by a call's arguments. Some fill in every field, and some quote their
-//! numbers.
+//! Normalises a call's arguments. Some models fill in every optional field, and some put quotes
+//! around numbers.
 
 use std::cell::LazyCell;
 
 use posse_core::Tool;
 use serde_json::{Map, Value};
 
-/// The `arguments` as `tool`, which has this `schema`, is to get them.
+/// Returns the `arguments` in the form that `tool` expects. `schema` describes its parameters.
 pub(crate) fn tidy(arguments: &Map<String, Value>, schema: &Value, tool: &dyn Tool) -> Value {
     tidy_for(
         arguments,
@@ -24,14 +24,15 @@ enum Blanks {
 
 fn tidy_for(arguments: &Map<String, Value>, schema: &Value, blanks: Blanks) -> Value {
     let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
-    // Most calls raise no doubt, and compiling a schema costs more than many a call.
+    // The schema is compiled lazily. Most calls do not need it, and compiling costs more than many
+    // calls do.
     let validator = LazyCell::new(|| jsonschema::validator_for(schema).ok());
     let faults = |call: &Value| validator.as_ref().map(|schema| schema.iter_errors(call).count());
     let mut tidied = Value::Object(arguments.clone());
     for (name, value) in arguments {
         let property = &schema["properties"][name];
         let decoded = value.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
-        // OpenAPI has its own word for that, which JSON Schema ignores.
+        // OpenAPI allows null with the keyword `nullable`, which JSON Schema ignores.
         let is_allowed_null = value.is_null() && property["nullable"] == true;
         let (other_reading, is_certain) = match property["type"].as_str() {
             _ if is_blank(value) && required.iter().any(|field| field == name) => continue,
@@ -58,7 +59,7 @@ fn is_blank(value: &Value) -> bool {
     value.is_null() || value.as_str().is_some_and(is_blank_text)
 }
 
-/// `call`, with this `value` for the parameter `name`, or without that parameter.
+/// Sets the parameter `name` of `call` to `value`, or removes the parameter if `value` is `None`.
 fn with(mut call: Value, name: &str, value: Option<Value>) -> Value {
     if let Some(fields) = call.as_object_mut() {
         match value {

@@ -3,7 +3,7 @@
 
 use posse_core::{Claim, Grant, ModelError, ModelInfo, Reply, Usage};
 
-/// `None` is all that was reserved.
+/// Returns the charge for `reply`, or `None` if the whole reservation must be charged.
 pub(crate) fn for_reply(reply: &Reply, grant: Grant, info: &ModelInfo) -> Option<Usage> {
     let mut usage = reply.usage;
     let Usage { input_tokens, output_tokens, .. } = usage;
@@ -17,7 +17,8 @@ pub(crate) fn for_reply(reply: &Reply, grant: Grant, info: &ModelInfo) -> Option
     Some(if reply.usage_is_estimate { usage.unconfirmed() } else { usage })
 }
 
-/// `None` if there is neither a charge nor a reservation to close.
+/// Returns the charge for a failed attempt, or `None` if there is neither a charge nor a
+/// reservation to close.
 pub(crate) fn for_failure(error: &ModelError, grant: Grant, info: &ModelInfo) -> Option<Usage> {
     if let Some(reported) = error.usage.as_deref().filter(|usage| usage.input_tokens > 0) {
         return Some(priced(*reported, info));
@@ -32,6 +33,7 @@ pub(crate) fn for_failure(error: &ModelError, grant: Grant, info: &ModelInfo) ->
     })
 }
 
+/// Fills in an unknown cost at the model's highest price.
 fn priced(mut usage: Usage, info: &ModelInfo) -> Usage {
     let price = info.dearest_price(usage.input_tokens);
     let dearest = Claim::new(usage.input_tokens, usage.output_tokens, price).usage();

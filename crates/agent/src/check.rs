@@ -27,22 +27,22 @@ const SIGNS_OF_A_MISSING_FILE: [&str; 5] = [
 pub(crate) struct Checker<'a> {
     pub shared: &'a TurnLoop,
     pub kit: &'a Kit,
-    /// Whose processes the checks are.
+    /// The agent that owns the checks' processes.
     pub owner: AgentId,
     pub worktree: Option<&'a Place>,
 }
 
 pub(crate) enum CheckFailure {
-    /// It may not run, for this reason. Nothing that an agent does can change that.
+    /// The check may not run, for this reason. Nothing that an agent does can change that.
     Refused(String),
-    /// The machine could not start it, which says nothing about the work.
+    /// The machine could not start the check, which says nothing about the work.
     NotStarted(ProcessError),
     Failed {
         /// The command, as it is shown.
         command: String,
-        /// How it ended, such as `exited with 1`.
+        /// How the command ended, such as `exited with 1`.
         how: String,
-        /// The end of its output.
+        /// The end of the command's output.
         output: String,
     },
 }
@@ -58,7 +58,7 @@ impl CheckFailure {
         }
     }
 
-    /// The same for an agent, which has not seen the command.
+    /// Describes the failure for an agent. This includes the command, which the agent has not seen.
     pub fn for_agent(&self) -> String {
         match self {
             Self::Refused(_) | Self::NotStarted(_) => self.cause("It"),
@@ -83,7 +83,8 @@ impl Checker<'_> {
         self.run(&check, check.command.clone(), check.command.clone(), FINAL_TIME_LIMIT).await
     }
 
-    /// A check that names the main checkout, as `$PWD/test.sh` does, means the files under test.
+    /// Rewrites paths in the main checkout to paths in the worktree. A check that names the
+    /// checkout, as `$PWD/test.sh` does, means the files under test.
     fn relocated(&self, check: &Check) -> Check {
         let mut check = check.clone();
         if let Some(place) = self.worktree {
@@ -116,7 +117,8 @@ impl Checker<'_> {
         Err(CheckFailure::Failed { command: shown, how, output })
     }
 
-    /// It was approved as a whole, but no deny rule has seen it with this item.
+    /// Gets the permit to run `line`. The check was approved together with its map, but the deny
+    /// rules have not yet seen it with this item filled in.
     fn permit_for(&self, check: &Check, line: &str) -> Result<Permit, String> {
         let gate = &self.shared.parts.gate;
         let Kit { policy, workspace, .. } = self.kit;
@@ -148,7 +150,8 @@ struct Fault {
 /// Follows a check's command to its end.
 async fn follow(mut process: Box<dyn Process>, limit: Duration) -> Result<(), Fault> {
     let mut deadline = std::pin::pin!(time_limit::missed(Instant::now() + limit));
-    let (mut terminal, mut output) = (TerminalText::default(), Vec::new());
+    let mut terminal = TerminalText::default();
+    let mut output = Vec::new();
     let how = loop {
         let event = tokio::select! {
             // In this order, a flood of output cannot put off the end.
@@ -175,7 +178,8 @@ async fn follow(mut process: Box<dyn Process>, limit: Duration) -> Result<(), Fa
     Err(Fault { how, output: String::from_utf8_lossy(end).into_owned() })
 }
 
-/// What to add to the `output` of a check that failed in a worktree, if that may be the cause.
+/// Returns advice to add to the `output` of a failed check, if the worktree may have caused the
+/// failure.
 fn advice_on(output: &str, separation: &Separation) -> Option<String> {
     let checkout = separation.checkout.as_ref()?.to_string_lossy();
     let lower_case = output.to_lowercase();

@@ -1,11 +1,11 @@
-//! An agent's messages, and the steps of them that are still to be recorded.
+//! An agent's messages, and the steps that the journal does not have yet.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use posse_core::{CallStatus, InboxId, Memo, Message, Reply, Step, ToolResult};
 
-use crate::size::{self, Gauge};
+use crate::size::{self, TokenCounter};
 
 pub(crate) const INTERRUPTED: &str =
     "The call was interrupted, and its effect is unknown. Check before you repeat it.";
@@ -16,11 +16,14 @@ fn has_screenshot(result: &ToolResult) -> bool {
     result.images.iter().any(|image| image.is_screenshot)
 }
 
+/// The messages that the model sees. A change is made as a [`Step`], which is applied at once and
+/// kept until the task commits it to the journal.
 #[derive(Default)]
 pub(crate) struct Conversation {
     pub messages: Vec<Message>,
+    /// The model's cache of the messages that it has already encoded.
     pub memo: Memo,
-    pub gauge: Gauge,
+    pub token_counter: TokenCounter,
     /// The size of the system prompt and the tools.
     preamble: u64,
     unrecorded: Vec<Step>,
@@ -31,9 +34,9 @@ pub(crate) struct Conversation {
 #[derive(Default)]
 pub(crate) struct LastReply {
     pub reply: Arc<Reply>,
-    /// How many of them may have taken effect.
+    /// How many of the calls may have taken effect.
     pub begun: usize,
-    /// How many of them have a result.
+    /// How many of the calls have a result.
     pub returned: usize,
 }
 
@@ -45,7 +48,7 @@ impl LastReply {
 }
 
 impl Conversation {
-    /// The start of an agent that inherits these steps of its parent's.
+    /// Builds the first messages of an agent that inherits its parent's steps.
     pub fn fork(parents: &[Step]) -> Self {
         let mut conversation = Self::default();
         let open = conversation.replay(parents);
@@ -53,7 +56,7 @@ impl Conversation {
             let result = ToolResult::new(call, CallStatus::Ok, "[The result goes to your parent.]");
             conversation.messages.push(Message::Tool(Arc::new(result)));
         }
-        // Reasoning is bound to the prompt and the tools that it was made under.
+        // Reasoning is valid only with the prompt and the tools that it was made with.
         conversation.drop_reasoning();
         conversation
     }
@@ -75,30 +78,31 @@ impl Conversation {
         last
     }
 
-    /// Goes on from `history`, with the model `model` and a preamble of this size.
+    /// Replays `history`, to continue with `model` and a preamble of `preamble` bytes.
     pub fn resume(&mut self, history: &[Step], model: &str, preamble: u64) -> LastReply {
         self.preamble = preamble;
-        self.measure_afresh();
+        self.recount_tokens();
         let last = self.replay(history);
         if last.reply.model != model {
-            self.measure_afresh();
+            self.recount_tokens();
         } else {
-            // The preamble may have changed since the last report.
-            self.gauge.add_doubtful(preamble);
+            // The preamble may have changed since the provider last reported the input tokens.
+            self.token_counter.add_uncertain(preamble);
         }
         last
     }
 
-    /// For when the system prompt or the tools have changed, and are now of this size.
+    /// Notes that the system prompt or the tools have changed, and now take `preamble` bytes.
     pub fn change_preamble(&mut self, preamble: u64) {
-        (self.preamble, self.memo) = (preamble, Memo::default());
-        self.gauge.add_doubtful(preamble);
+        self.preamble = preamble;
+        self.memo = Memo::default();
+        self.token_counter.add_uncertain(preamble);
     }
 
-    /// For when another model takes over, which encodes and counts in its own way.
+    /// Notes that another model takes over. Each model encodes and counts in its own way.
     pub fn change_model(&mut self) {
         self.memo = Memo::default();
-        self.measure_afresh();
+        self.recount_tokens();
     }
 
     /// Gives a result to each call that an earlier task left open.
@@ -114,24 +118,26 @@ impl Conversation {
         }
     }
 
-    fn measure_afresh(&mut self) {
-        self.gauge = Gauge::default();
-        self.gauge.add(self.preamble + size::of_messages(&self.messages));
+    fn recount_tokens(&mut self) {
+        self.token_counter = TokenCounter::default();
+        self.token_counter.add(self.preamble + size::of_messages(&self.messages));
     }
 
     /// Puts `summary` in the place of all but the last `kept` messages.
     pub fn compact(&mut self, summary: String, kept: usize) {
         let recent = size::of_messages(&self.messages[self.messages.len() - kept..]);
-        let tokens_after = (self.preamble + summary.len() as u64 + recent) / size::BYTES_A_TOKEN;
-        let tokens_before = self.gauge.estimate();
+        let tokens_after = (self.preamble + summary.len() as u64 + recent) / size::BYTES_PER_TOKEN;
+        let tokens_before = self.token_counter.estimate();
         self.push(Step::Compacted { summary: summary.into(), kept, tokens_before, tokens_after });
     }
 
-    pub fn hear(&mut self, text: impl Into<Arc<str>>, consumed: Vec<InboxId>) {
+    /// Adds a message with the user's role. `consumed` names the inbox items that it contains.
+    pub fn add_user_message(&mut self, text: impl Into<Arc<str>>, consumed: Vec<InboxId>) {
         self.push(Step::Heard { text: text.into(), consumed });
     }
 
-    /// Providers leave out ids and repeat them, yet refuse a history that does either.
+    /// Adds a reply, and replaces each call id that is missing or repeated. Providers send such
+    /// ids, but refuse a history that has them.
     pub fn add_reply(&mut self, mut reply: Reply) -> Arc<Reply> {
         for call in &mut reply.calls {
             let mut number = self.call_ids.len();
@@ -176,6 +182,7 @@ impl Conversation {
         has_any
     }
 
+    /// Applies `step` to the messages, and keeps it for the next commit.
     pub fn push(&mut self, step: Step) {
         self.apply(&step);
         self.unrecorded.push(step);
@@ -183,7 +190,7 @@ impl Conversation {
 
     fn apply(&mut self, step: &Step) {
         match step {
-            Step::Replied(reply) => self.gauge.report(&reply.usage),
+            Step::Replied(reply) => self.token_counter.report(&reply.usage),
             Step::Stripped => {
                 self.drop_reasoning();
                 self.drop_images();
@@ -196,15 +203,15 @@ impl Conversation {
             Step::Compacted { summary, kept, .. } => {
                 let older = self.messages.len().saturating_sub(*kept);
                 self.messages.splice(..older, [Message::User(summary.clone())]);
-                // Reasoning is bound to all that came before it.
+                // Reasoning is valid only with all the messages that came before it.
                 self.drop_reasoning();
                 self.memo = Memo::default();
-                self.measure_afresh();
+                self.recount_tokens();
             }
             _ => {}
         }
         if let Some(message) = step.message() {
-            self.gauge.add(size::of_message(&message));
+            self.token_counter.add(size::of_message(&message));
             self.messages.push(message);
         }
         if matches!(step, Step::Returned { result, .. } if has_screenshot(result)) {
@@ -253,7 +260,8 @@ impl Conversation {
         std::mem::take(&mut self.unrecorded)
     }
 
-    /// The items that are in the conversation although the inbox still has them.
+    /// The inbox items that are already in the conversation. The inbox keeps them until the next
+    /// commit.
     pub fn consumed_unrecorded(&self) -> HashSet<InboxId> {
         self.unrecorded.iter().flat_map(Step::consumed).copied().collect()
     }

@@ -1,19 +1,19 @@
-//! Puts inbox items into words, within the share of the context that one turn's results may fill.
+//! Turns inbox items into text, within the share of the context that one turn's results may fill.
 
 use posse_core::{InboxItem, Notice, ToolOutput, tags};
 
-use crate::size::BYTES_A_TOKEN;
+use crate::size::BYTES_PER_TOKEN;
 
 /// The bytes that results may still add before the next request.
-pub(crate) struct Room(usize);
+pub(crate) struct ResultSpace(usize);
 
-impl Room {
-    /// A quarter of the context.
+impl ResultSpace {
+    /// Gives one turn's results a quarter of the context window.
     pub fn new(context_window: u64) -> Self {
-        Self(usize::try_from(context_window / 4 * BYTES_A_TOKEN).unwrap_or(usize::MAX))
+        Self(usize::try_from(context_window / 4 * BYTES_PER_TOKEN).unwrap_or(usize::MAX))
     }
 
-    /// Spends room on `items`, and gives the longest body that each result among them may have.
+    /// Takes space for `items`, and returns the most bytes that the body of each result may have.
     /// Short answers stay whole, and the long ones share what is left equally.
     pub fn share<'a>(&mut self, items: impl Iterator<Item = &'a InboxItem>) -> usize {
         let mut lengths = Vec::new();
@@ -39,12 +39,13 @@ impl Room {
 }
 
 /// Puts the items that `output` delivers into its text, for a caller that has no conversation.
-pub(crate) fn spell_out(mut output: ToolOutput) -> ToolOutput {
+pub(crate) fn inline_deliveries(mut output: ToolOutput) -> ToolOutput {
     output.text = compose(&std::mem::take(&mut output.delivers), usize::MAX, output.text);
     output
 }
 
-/// `items`, those of jobs last, and then `rest`, with a blank line between any two.
+/// Joins the text of `items` and then `rest`, with blank lines between them. The items from jobs
+/// come after the other items.
 pub(crate) fn compose(items: &[InboxItem], max_body: usize, rest: String) -> String {
     if items.is_empty() {
         return rest;
@@ -58,7 +59,11 @@ pub(crate) fn compose(items: &[InboxItem], max_body: usize, rest: String) -> Str
         Notice::JobEnded(job, ending) => Some(tags::job_ended(job, ending)),
         _ => None,
     });
-    words.chain((!rest.is_empty()).then_some(rest)).collect::<Vec<_>>().join("\n\n")
+    let mut paragraphs: Vec<_> = words.collect();
+    if !rest.is_empty() {
+        paragraphs.push(rest);
+    }
+    paragraphs.join("\n\n")
 }
 
 #[cfg(test)]
@@ -78,7 +83,7 @@ mod tests {
     #[test]
     fn long_answers_share_what_short_ones_leave() {
         let items = [result(15_000), result(500), result(15_000)];
-        let max_body = Room::new(32_000).share(items.iter());
+        let max_body = ResultSpace::new(32_000).share(items.iter());
         let text = compose(&items, max_body, String::new());
         assert!((23_500..=24_000).contains(&text.len()), "{}", text.len());
         assert_eq!(text.matches("more bytes").count(), 2);
@@ -87,7 +92,7 @@ mod tests {
     #[test]
     fn with_no_room_every_status_still_arrives() {
         let items = [result(900), result(900)];
-        let text = compose(&items, Room::new(0).share(items.iter()), String::new());
+        let text = compose(&items, ResultSpace::new(0).share(items.iter()), String::new());
         assert_eq!((text.matches("status=\"completed\"").count(), text.contains('§')), (2, false));
     }
 }

@@ -1,7 +1,7 @@
 //! The one path that every tool call takes: prepare, hooks, gate, run, hooks.
 //!
-//! [`Dispatcher::call`] reads as that list. The calls of a model's reply take the same steps one by
-//! one, because the journal must record each call between the gate and the run: see `reply_calls`.
+//! [`Dispatcher::call`] takes all of these steps. `reply_calls.rs` takes them one by one for a
+//! model's calls, because the journal must record each call between the gate and the run.
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
@@ -9,70 +9,72 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use posse_core::{
-    Action, AgentId, Answer, Arguments, CallContext, CallStatus, Link, Permit, Prepared, Question,
-    ToolCall, ToolError, ToolOutput, ToolResult, text,
+    Action, AgentId, Answer, Arguments, CallContext, CallStatus, CancellationToken, Link, Permit,
+    Prepared, Question, ToolCall, ToolError, ToolOutput, ToolResult, text,
 };
 use posse_gate::{Call, Gate, Policy, Verdict};
 use serde_json::{Map, Value};
 
 use crate::arguments::tidy;
-use crate::delivery::spell_out;
+use crate::delivery::inline_deliveries;
 use crate::{Kit, TurnLoop};
 
 const PANICKED: &str = "The tool crashed, and its effect is unknown. Try another way.";
-/// How often a call is prepared again because its file has changed. Each round of rivals for one
-/// file has a winner, so this covers the most agents that can run.
-pub(crate) const MAX_FRESH_STARTS: u32 = 2048;
+/// How often a call is prepared again because its file has changed. When agents race to change one
+/// file, one of them wins each round, so this is enough for the most agents that can run.
+pub(crate) const MAX_RESTARTS: u32 = 2048;
 
-/// Whose act a call is. That decides which of the gate's rules bind it.
+/// On whose authority a call is made. This decides which of the gate's rules apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Authority {
-    /// An agent makes it, or an extension within an agent's bounds. All rules bind it, and the user
-    /// may be asked.
+    /// An agent makes the call, or an extension does within an agent's bounds. All rules apply, and
+    /// the user may be asked.
     Agent,
-    /// The user asked for it beforehand, as for the merges of a map. What the session's rules or its
-    /// mode refuse is refused, and nobody is asked.
+    /// The user asked for the call beforehand, as for the merges of a map. The session's rules and
+    /// its mode can still refuse the call, but nobody is asked.
     ApprovedInAdvance,
-    /// The host makes it. Only a deny rule can refuse it.
+    /// The host makes the call. Only a deny rule can refuse it.
     Host,
-    /// The user has typed it. Nothing refuses it.
+    /// The user typed the call. Nothing refuses it.
     User,
 }
 
 /// Takes the calls of one caller through the hooks and the gate, and runs them.
 pub struct Dispatcher<'a> {
-    /// The session's gate and approver are here.
+    /// The turn loop, which holds the session's gate and approver.
     pub shared: &'a TurnLoop,
     /// The caller's tools, hooks and policy.
     pub kit: &'a Kit,
     /// What the tools are told of the caller.
     pub context: &'a CallContext,
-    /// Whose act the calls are.
+    /// On whose authority the calls are made.
     pub authority: Authority,
-    /// What a question calls the caller.
+    /// The caller's name, as it is shown in a question to the user.
     pub name: &'a str,
-    /// The caller's task, if it has one. The budget's clock learns from this that it waits.
+    /// The link of the caller's task, if it has a task. It tells the budget's clock when the caller
+    /// waits for the user.
     pub link: Option<&'a dyn Link>,
 }
 
 /// A call that has passed the hooks and the gate.
-pub(crate) struct Cleared {
+pub(crate) struct ApprovedCall {
     pub prepared: Prepared,
     pub permit: Permit,
     pub was_asked: bool,
 }
 
 /// Why a call has no output.
-pub(crate) struct Failure {
+pub(crate) struct CallFailure {
     pub status: CallStatus,
     pub message: String,
-    /// What the call was prepared from has changed, and nobody was asked about it.
-    pub may_start_afresh: bool,
+    /// Whether the call may be prepared and run again. That is so if its input changed after it was
+    /// prepared, and the user was not asked about it.
+    pub may_restart: bool,
 }
 
-impl Failure {
+impl CallFailure {
     pub fn failed(message: impl Into<String>) -> Self {
-        Self { status: CallStatus::Failed, message: message.into(), may_start_afresh: false }
+        Self { status: CallStatus::Failed, message: message.into(), may_restart: false }
     }
 
     pub fn refused(message: impl Into<String>) -> Self {
@@ -85,16 +87,17 @@ impl Failure {
 }
 
 impl Dispatcher<'_> {
-    /// Makes a call that is part of no conversation.
+    /// Makes a call that is not part of a conversation. A failure or a refusal is reported in the
+    /// result's status.
     pub async fn call(&self, call: &ToolCall) -> ToolResult {
-        let mut outcome = self.clear_and_run(call).await;
-        for _ in 0..MAX_FRESH_STARTS {
-            if !outcome.as_ref().is_err_and(|failure| failure.may_start_afresh) {
+        let mut outcome = self.approve_and_run(call).await;
+        for _ in 0..MAX_RESTARTS {
+            if !outcome.as_ref().is_err_and(|failure| failure.may_restart) {
                 break;
             }
-            outcome = self.clear_and_run(call).await;
+            outcome = self.approve_and_run(call).await;
         }
-        let mut result = match outcome.map(spell_out) {
+        let mut result = match outcome.map(inline_deliveries) {
             Ok(output) => {
                 let mut result = ToolResult::new(call, CallStatus::Ok, output.text);
                 result.images = output.images;
@@ -102,26 +105,29 @@ impl Dispatcher<'_> {
             }
             Err(failure) => ToolResult::new(call, failure.status, failure.message),
         };
-        self.context.cancel.run_until_cancelled(self.show_result(call, &mut result)).await;
+        self.context.cancel.run_until_cancelled(self.run_result_hooks(call, &mut result)).await;
         result
     }
 
-    async fn clear_and_run(&self, call: &ToolCall) -> Result<ToolOutput, Failure> {
+    async fn approve_and_run(&self, call: &ToolCall) -> Result<ToolOutput, CallFailure> {
         let Arguments::Parsed(arguments) = &call.arguments else {
-            return Err(Failure::failed("The arguments are not an object."));
+            return Err(CallFailure::failed("The arguments are not an object."));
         };
-        let clearing = async {
+        let approving = async {
             let prepared = self.prepare(call, arguments).await?;
             match self.judge(&call.name, prepared.action()) {
-                Some(permit) => Ok(Cleared { permit: permit?, prepared, was_asked: false }),
+                Some(permit) => Ok(ApprovedCall { permit: permit?, prepared, was_asked: false }),
                 None => {
                     let permit = self.ask(&call.name, prepared.action()).await?;
-                    Ok(Cleared { permit, prepared, was_asked: true })
+                    Ok(ApprovedCall { permit, prepared, was_asked: true })
                 }
             }
         };
-        let cleared = self.context.cancel.run_until_cancelled(clearing).await;
-        cleared.unwrap_or_else(|| Err(Failure::not_run()))?.run().await
+        let approved = self.context.cancel.run_until_cancelled(approving).await;
+        match approved {
+            Some(approved) => approved?.run().await,
+            None => Err(CallFailure::not_run()),
+        }
     }
 
     /// Takes an `action` that no tool has prepared through the hooks and the gate, as if `call` had
@@ -141,11 +147,11 @@ impl Dispatcher<'_> {
         &self,
         call: &ToolCall,
         arguments: &Map<String, Value>,
-    ) -> Result<Prepared, Failure> {
+    ) -> Result<Prepared, CallFailure> {
         let prepared = self.plan(&call.name, arguments).await;
         let action = prepared.as_ref().ok().map(Prepared::action);
         match self.objection_of_hooks(call, action).await {
-            Some(reason) => Err(Failure::refused(format!("Blocked: {reason}"))),
+            Some(reason) => Err(CallFailure::refused(format!("Blocked: {reason}"))),
             None => prepared,
         }
     }
@@ -159,39 +165,44 @@ impl Dispatcher<'_> {
         None
     }
 
-    async fn plan(&self, name: &str, arguments: &Map<String, Value>) -> Result<Prepared, Failure> {
+    async fn plan(
+        &self,
+        name: &str,
+        arguments: &Map<String, Value>,
+    ) -> Result<Prepared, CallFailure> {
         let Some((spec, tool)) = self.kit.tools.get(name) else {
             if self.authority != Authority::Agent {
-                return Err(Failure::failed(format!("There is no tool `{name}`.")));
+                return Err(CallFailure::failed(format!("There is no tool `{name}`.")));
             }
             let offered: Vec<_> = self.kit.tools.specs().iter().map(|spec| &*spec.name).collect();
             let denied = self.shared.parts.gate.denies_wholly(name, name);
             let cause = if denied { ": the user's deny rule forbids it" } else { "" };
-            return Err(Failure::refused(format!(
+            return Err(CallFailure::refused(format!(
                 "Refused: you have no tool `{}`{cause}. Your tools: {}.",
                 text::one_line(name, 80),
                 if offered.is_empty() { "none".to_owned() } else { offered.join(", ") }
             )));
         };
         let prepared = tool.prepare(tidy(arguments, &spec.parameters, tool), self.context);
-        catch_panic(prepared).await.map_err(|error| Failure::failed(error.to_string()))
+        catch_panic(prepared).await.map_err(|error| CallFailure::failed(error.to_string()))
     }
 
-    pub(crate) async fn show_result(&self, call: &ToolCall, result: &mut ToolResult) {
+    /// Passes a call's result to the hooks, which may change it.
+    pub(crate) async fn run_result_hooks(&self, call: &ToolCall, result: &mut ToolResult) {
         for hooks in self.kit.hooks.iter() {
             hooks.after_tool_result(self.context, call, result).await;
-            // Providers refuse a conversation in which a call has no result.
+            // A hook must not change the id, as providers refuse a call that has no result.
             result.call_id.clone_from(&call.id);
         }
     }
 
     /// The gate's decision, or `None` if the user is to be asked.
-    pub(crate) fn judge(&self, tool: &str, action: &Action) -> Option<Result<Permit, Failure>> {
+    pub(crate) fn judge(&self, tool: &str, action: &Action) -> Option<Result<Permit, CallFailure>> {
         match self.verdict(tool, action) {
             Verdict::Allow(permit) => Some(Ok(permit)),
             Verdict::Ask { .. } if self.shared.parts.approver.is_some() => None,
             Verdict::Deny(reason) | Verdict::Ask { unattended: reason, .. } => {
-                Some(Err(Failure::refused(reason)))
+                Some(Err(CallFailure::refused(reason)))
             }
         }
     }
@@ -203,32 +214,40 @@ impl Dispatcher<'_> {
 
     /// Asks the user. Only this caller waits, and the question is withdrawn if another answer or a
     /// change of mode settles it meanwhile.
-    pub(crate) async fn ask(&self, tool: &str, action: &Action) -> Result<Permit, Failure> {
-        let _asking = self.link.map(Asking::begin);
+    pub(crate) async fn ask(&self, tool: &str, action: &Action) -> Result<Permit, CallFailure> {
+        let _asking = self.link.map(AskingGuard::begin);
         let parts = &self.shared.parts;
-        // This is made before the gate is asked, so that no change is missed.
+        // Listen before asking the gate, so that no change of the rules is missed.
         let mut rules_changed = pin!(self.shared.rules_changed.notified());
         let (proposed, approver) = match (self.verdict(tool, action), &parts.approver) {
             (Verdict::Ask { proposed, .. }, Some(approver)) => (proposed, approver),
             (Verdict::Allow(permit), _) => return Ok(permit),
             (Verdict::Deny(reason) | Verdict::Ask { unattended: reason, .. }, _) => {
-                return Err(Failure::refused(reason));
+                return Err(CallFailure::refused(reason));
             }
         };
         let mut question = Question::new(self.context.agent, self.name, tool, action.clone());
         question.proposed_rules = proposed.iter().map(ToString::to_string).collect();
-        let permit = parts.gate.permit_if_approved(&self.kit.policy, action);
-        let mut asked = approver.ask(question);
+        let settled = CancellationToken::new();
+        let mut asked = approver.ask_until(question, &settled);
+        let mut by_new_rules = None;
         let answer = loop {
             tokio::select! {
                 biased;
-                () = &mut rules_changed => rules_changed.set(self.shared.rules_changed.notified()),
+                () = &mut rules_changed, if by_new_rules.is_none() => {}
                 answer = &mut asked => break answer,
             }
-            if let Some(decided) = self.judge(tool, action) {
-                return decided;
+            rules_changed.set(self.shared.rules_changed.notified());
+            by_new_rules = self.judge(tool, action);
+            if by_new_rules.is_some() {
+                settled.cancel();
             }
         };
+        // An answer that came before the withdrawal counts, whatever the new rules say.
+        let Some(answer) = answer else {
+            return by_new_rules.unwrap_or_else(|| Err(CallFailure::not_run()));
+        };
+        let permit = parts.gate.permit_if_approved(&self.kit.policy, action);
         match answer {
             Answer::Yes => {}
             Answer::YesForSession => {
@@ -236,24 +255,31 @@ impl Dispatcher<'_> {
                 self.shared.rules_changed.notify_waiters();
             }
             Answer::No(reason) if !reason.trim().is_empty() => {
-                return Err(Failure::refused(format!("The user refused this call: {reason}")));
+                return Err(CallFailure::refused(format!("The user refused this call: {reason}")));
             }
-            _ => return Err(Failure::refused("The user refused this call. Do not try it again.")),
+            _ => {
+                return Err(CallFailure::refused(
+                    "The user refused this call. Do not try it again.",
+                ));
+            }
         }
         Ok(permit)
     }
 }
 
-impl Cleared {
+impl ApprovedCall {
     /// Starts the call now, so that neighbours start in order. The future waits for its end.
-    pub fn run(self) -> impl Future<Output = Result<ToolOutput, Failure>> + use<> {
+    pub fn run(self) -> impl Future<Output = Result<ToolOutput, CallFailure>> + use<> {
         let Self { prepared, permit, was_asked } = self;
         let started = std::panic::catch_unwind(AssertUnwindSafe(|| prepared.run(permit)));
-        let started = started.map_err(|_| Failure::failed(PANICKED));
+        let started = started.map_err(|_| {
+            tracing::warn!("a tool panicked as it started");
+            CallFailure::failed(PANICKED)
+        });
         async move {
-            catch_panic(started?).await.map_err(|error| Failure {
-                may_start_afresh: error.is_stale() && !was_asked,
-                ..Failure::failed(error.to_string())
+            catch_panic(started?).await.map_err(|error| CallFailure {
+                may_restart: error.is_stale() && !was_asked,
+                ..CallFailure::failed(error.to_string())
             })
         }
     }
@@ -287,22 +313,29 @@ impl TurnLoop {
     }
 }
 
-/// While it lives, the budget's clock knows that an agent waits for the user.
-pub(crate) struct Asking<'a>(&'a dyn Link);
+/// While this guard lives, the budget's clock knows that an agent waits for the user.
+pub(crate) struct AskingGuard<'a>(&'a dyn Link);
 
-impl<'a> Asking<'a> {
+impl<'a> AskingGuard<'a> {
     pub fn begin(link: &'a dyn Link) -> Self {
         link.set_asking(true);
         Self(link)
     }
 }
 
-impl Drop for Asking<'_> {
+impl Drop for AskingGuard<'_> {
     fn drop(&mut self) {
         self.0.set_asking(false);
     }
 }
 
 async fn catch_panic<T>(work: impl Future<Output = Result<T, ToolError>>) -> Result<T, ToolError> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(ToolError::new(PANICKED)))
+    match AssertUnwindSafe(work).catch_unwind().await {
+        Ok(result) => result,
+        Err(_) => {
+            // The panic's message is not logged, because it may quote the call's arguments.
+            tracing::warn!("a tool panicked");
+            Err(ToolError::new(PANICKED))
+        }
+    }
 }

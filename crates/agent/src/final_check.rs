@@ -15,12 +15,18 @@ use crate::TurnLoop;
 use crate::check::{CheckFailure, Checker};
 
 /// How often the work is checked again because the user changed its files during the check. After
-/// that it is delivered if it merges cleanly.
+/// that, the work is delivered if it merges cleanly.
 const MAX_RECHECKS: usize = 2;
 const MAX_DELIVERIES: usize = 10;
 
-/// The items that go back to their agents, by index. One that broke the final check has how that failed.
-type Rejected = HashMap<u32, Option<Arc<str>>>;
+/// The items that go back to their agents, by index.
+type Rejected = HashMap<u32, Rejection>;
+
+enum Rejection {
+    /// The text says how the final check failed.
+    BrokeFinalCheck(Arc<str>),
+    FailsOwnCheck,
+}
 
 /// What a check is run for.
 enum Subject<'a> {
@@ -39,12 +45,12 @@ struct FinalCheck<'a> {
 }
 
 impl TurnLoop {
-    /// Looks for what would keep the work of `map` from landing, before anything is spent on it. It
-    /// gives a warning, if there is cause for one.
+    /// Looks for anything that would keep the work of `map` from landing, before anything is spent
+    /// on it. Returns a warning for the user, if there is one.
     ///
     /// # Errors
     ///
-    /// It fails if the map's branch cannot be used, or if its final check fails as things are.
+    /// Fails if the map's branch cannot be used, or if its final check fails before any change.
     pub async fn examine_map(
         &self,
         spec: &AgentSpec,
@@ -78,11 +84,11 @@ impl TurnLoop {
         let mut ending = Ending::completed("");
         let Some(task) = &assignment.final_check_of else { return ending };
         let Some(check) = &task.map.final_check else { return ending };
-        let settled = async {
+        let checked = async {
             let queue = self.queue_of(id, spec, &QueueTerms::of(&task.map)).await?;
-            FinalCheck { shared: self, queue, owner: id, spec, check }.settle(task).await
+            FinalCheck { shared: self, queue, owner: id, spec, check }.check_and_deliver(task).await
         };
-        match settled.await {
+        match checked.await {
             Ok(sent_back) => ending.sent_back = sent_back,
             Err(error) => ending = Ending::hitched(Hitch::Machine, error),
         }
@@ -91,18 +97,26 @@ impl TurnLoop {
 }
 
 impl FinalCheck<'_> {
-    async fn settle(&self, task: &FinalCheckTask) -> Result<Vec<SendBack>, WorkspaceError> {
+    /// Delivers the held work if all of it passes. Otherwise delivers nothing, and returns the items
+    /// to send back.
+    async fn check_and_deliver(
+        &self,
+        task: &FinalCheckTask,
+    ) -> Result<Vec<SendBack>, WorkspaceError> {
         for attempt in 0..MAX_DELIVERIES {
             let mut line = self.queue.held_line().await?;
             let mut rejected = self.take_out_all_that_fail(&mut line, task).await?;
             line.save(&task.held).await?;
             let mut sent_back = Vec::new();
             for item in &task.held {
-                let failure = rejected.remove(&item.index);
                 let is_missing = item.has_changes && !self.queue.has_item(item.index).await?;
-                if failure.is_some() || is_missing {
-                    sent_back.push(SendBack { agent: item.agent, failure: failure.flatten() });
-                }
+                let failure = match rejected.remove(&item.index) {
+                    Some(Rejection::BrokeFinalCheck(failure)) => Some(failure),
+                    Some(Rejection::FailsOwnCheck) => None,
+                    None if is_missing => None,
+                    None => continue,
+                };
+                sent_back.push(SendBack { agent: item.agent, failure });
             }
             let users_changes =
                 if attempt < MAX_RECHECKS { Overlaps::NeedCheck } else { Overlaps::Accept };
@@ -113,7 +127,8 @@ impl FinalCheck<'_> {
         Err(WorkspaceError::Failed("nothing was merged, as the files kept changing".to_owned()))
     }
 
-    /// Takes commits out of `line` until it passes the final check, and each item on it its own.
+    /// Takes commits out of `line` until the line passes the final check, and each item that is
+    /// left passes its own check.
     async fn take_out_all_that_fail(
         &self,
         line: &mut HeldLine,
@@ -123,23 +138,23 @@ impl FinalCheck<'_> {
         let mut doubtful: Vec<_> = task.held.iter().filter(|item| item.has_new_check).collect();
         loop {
             self.take_out_culprits(line, &mut rejected).await?;
-            doubtful.extend(line.needing_check(&task.held));
+            doubtful.extend(line.take_items_to_recheck(&task.held));
             doubtful.sort_by_key(|item| item.index);
             doubtful.dedup();
             doubtful.retain(|item| {
                 !rejected.contains_key(&item.index) && !line.has_taken_out(item.index)
             });
-            let tip = line.after(line.count());
+            let tip = line.commit_after(line.count());
             let failing = self.failing_own_check(std::mem::take(&mut doubtful), tip, task).await?;
             if failing.is_empty() {
                 return Ok(rejected);
             }
-            rejected.extend(failing.iter().map(|index| (*index, None)));
+            rejected.extend(failing.iter().map(|index| (*index, Rejection::FailsOwnCheck)));
             line.take_out(&failing).await?;
         }
     }
 
-    /// Bisects `line` for each commit that breaks the final check, and takes that out.
+    /// Bisects `line` to find each commit that breaks the final check, and takes those commits out.
     async fn take_out_culprits(
         &self,
         line: &mut HeldLine,
@@ -149,10 +164,10 @@ impl FinalCheck<'_> {
         let mut good = 0;
         while good < line.count() {
             let mut bad = line.count();
-            let Some(mut failure) = self.run_on(line.after(bad)).await? else { break };
+            let Some(mut failure) = self.run_on(line.commit_after(bad)).await? else { break };
             while bad - good > 1 {
                 let middle = good.midpoint(bad);
-                match self.run_on(line.after(middle)).await? {
+                match self.run_on(line.commit_after(middle)).await? {
                     Some(earlier) => {
                         bad = middle;
                         failure = earlier;
@@ -160,11 +175,14 @@ impl FinalCheck<'_> {
                     None => good = middle,
                 }
             }
-            if good == 0 && rejected.values().all(Option::is_none) {
-                self.must_pass_at_start(line.after(0)).await?;
+            // Before the first commit is blamed, the base must be known to pass.
+            let is_own_failure =
+                |rejection: &Rejection| matches!(rejection, Rejection::FailsOwnCheck);
+            if good == 0 && rejected.values().all(is_own_failure) {
+                self.must_pass_at_start(line.commit_after(0)).await?;
             }
             let culprit = line.item_at(good);
-            rejected.insert(culprit, Some(failure.for_agent().into()));
+            rejected.insert(culprit, Rejection::BrokeFinalCheck(failure.for_agent().into()));
             line.take_out(&[culprit]).await?;
         }
         Ok(())
@@ -201,7 +219,7 @@ impl FinalCheck<'_> {
         )))
     }
 
-    /// Runs the final check on `commit`, and gives how it failed, if it did.
+    /// Runs the final check on `commit`. Returns the failure, or `None` if the check passed.
     async fn run_on(&self, commit: &str) -> Result<Option<CheckFailure>, WorkspaceError> {
         match self.run(self.owner, Subject::All, commit).await? {
             Err(not_run @ (CheckFailure::Refused(_) | CheckFailure::NotStarted(_))) => {

@@ -1,5 +1,5 @@
-//! Lets the first request of a map go alone, so that the others find its start in the provider's
-//! cache. Requests that are sent together would each pay to write it.
+//! Lets the first request of a map go alone, so that the other requests find their shared prefix in
+//! the provider's cache. Requests that are sent together would each pay to write the cache.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,23 +10,25 @@ use posse_core::AgentId;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::timeout;
 
-/// A provider that takes longer to begin a reply costs more in time than its cache saves.
-const LONGEST: Duration = Duration::from_secs(10);
+/// The longest wait for the leader. A longer wait costs more in time than the cache saves.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
-/// For each map, whether the cache has its start. The request that holds the lock is the leader.
+/// Records for each map whether its prefix is cached. The request that holds a map's lock is the
+/// leader.
 #[derive(Default)]
 pub(crate) struct HeadStarts(Mutex<BTreeMap<AgentId, Arc<tokio::sync::Mutex<bool>>>>);
 
-/// Holds the other items back. If it is dropped before the reply begins, the next one leads.
+/// Makes the map's other items wait. If the guard is dropped before the reply begins, the next item
+/// becomes the leader. The default guard blocks nobody.
 #[derive(Default)]
-pub(crate) struct Lead(Mutex<Option<OwnedMutexGuard<bool>>>);
+pub(crate) struct HeadStartGuard(Mutex<Option<OwnedMutexGuard<bool>>>);
 
 impl HeadStarts {
     /// Waits for the leader of `map`, or becomes it.
-    pub async fn wait(&self, map: AgentId) -> Lead {
+    pub async fn wait(&self, map: AgentId) -> HeadStartGuard {
         let is_cached = self.0.lock().entry(map).or_default().clone();
-        let guard = timeout(LONGEST, is_cached.lock_owned()).await.ok();
-        Lead(Mutex::new(guard.filter(|is_cached| !**is_cached)))
+        let guard = timeout(LONGEST_WAIT, is_cached.lock_owned()).await.ok();
+        HeadStartGuard(Mutex::new(guard.filter(|is_cached| !**is_cached)))
     }
 
     pub fn forget(&self, map: AgentId) {
@@ -34,8 +36,8 @@ impl HeadStarts {
     }
 }
 
-impl Lead {
-    /// The reply has begun, so the cache can be read.
+impl HeadStartGuard {
+    /// Lets the other items go. Call this once the reply has begun, as the cache can then be read.
     pub fn release(&self) {
         if let Some(mut is_cached) = self.0.lock().take() {
             *is_cached = true;

@@ -18,6 +18,8 @@ use crate::{Authority, Dispatcher, Kit, TurnLoop, turn};
 const MAX_PLANS: usize = 3;
 
 impl TurnLoop {
+    /// Runs the task in the worktree `name`, saves its changes, and merges them if its map asks for
+    /// that.
     pub(crate) async fn work_isolated(
         &self,
         name: String,
@@ -30,7 +32,7 @@ impl TurnLoop {
         let merges = spec.item.as_ref().is_some_and(|item| item.merges);
         let mut ending = match link.history().await.map(|mut steps| steps.pop()) {
             Err(halt) => return halt.into(),
-            // Its work may be merged already, and must not be judged or done again.
+            // The agent's work may be merged already, and must not be judged or done again.
             Ok(Some(Step::Passed { status, answer })) => answered(status, &answer),
             Ok(last) => {
                 let snapshot =
@@ -56,7 +58,8 @@ impl TurnLoop {
                     None => turn::stopped(),
                 };
                 if merges && ending.status.answered() {
-                    // For a message that came with the answer, the registry starts another attempt.
+                    // If a message arrived together with the answer, the registry starts another
+                    // attempt, so nothing is merged yet.
                     if ending.status == Status::Completed
                         && link.inbox().await.is_ok_and(|items| !items.is_empty())
                     {
@@ -74,9 +77,13 @@ impl TurnLoop {
             }
         };
         self.processes().end_all_of(assignment.agent).await;
-        // This finishes even if the registry gives up waiting for a stopped agent.
+        // A spawned task finishes even if the registry gives up waiting for a stopped agent.
         let kept = name.clone();
-        ending.changes = tokio::spawn(async move { workspaces.put_away(&kept).await }).await.ok();
+        let put_away = tokio::spawn(async move { workspaces.put_away(&kept).await }).await;
+        if put_away.is_err() {
+            tracing::warn!("the task that saves a worktree's changes did not finish");
+        }
+        ending.changes = put_away.ok();
         if merges && ending.status.answered() {
             match self.merge(&name, &assignment, &cancel).await {
                 Ok(report) => ending.changes = Some(report),
@@ -112,7 +119,8 @@ impl TurnLoop {
         }
     }
 
-    /// The host has asked for an item's merge, so only a hook or a deny rule stands in its way.
+    /// Gets the permit for an item's merge. The host has asked for the merge, so only a hook or a
+    /// deny rule can refuse it.
     pub(crate) async fn approve_merge(
         &self,
         agent: AgentId,

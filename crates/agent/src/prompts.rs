@@ -115,7 +115,8 @@ fn workspace_line(workspace: &Path) -> String {
     format!("{CONTEXT_START}{}\n", workspace.display())
 }
 
-/// `system`, for an agent that works in a worktree and not in `workspace`. It is the same for all.
+/// Adapts the prompt `system` for an agent that works in a worktree and not in `workspace`. The
+/// result names no worktree, so it is the same for all such agents.
 pub fn isolated(system: &str, workspace: &Path) -> String {
     let unnamed = format!("{CONTEXT_START}your worktree, which a notice names\n");
     format!(
@@ -156,7 +157,7 @@ pub fn sub_agent(parents: &str, context: &str, role: &Role) -> String {
     }
 }
 
-/// `system`, with `sorted` in their places.
+/// Inserts the hooks' `sorted` contributions into the prompt `system`, each at its placement.
 pub(crate) fn with_contributions(system: &str, sorted: &[Contribution]) -> String {
     let at = |placement, heading: &str| {
         let own = sorted.iter().filter(|one| one.placement == placement);

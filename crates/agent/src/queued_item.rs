@@ -6,7 +6,7 @@ use posse_core::{
     AgentId, AgentSpec, Assignment, CancellationToken, Ending, EventKind, Hitch, ItemOf, Link,
     QueueTerms, Status, Step, WorkspaceError,
 };
-use posse_workspace::{Destination, ItemNames, ItemReport, MergeQueue, QueueOptions};
+use posse_workspace::{Destination, ItemAttempt, ItemReport, MergeQueue, QueueOptions};
 
 use crate::{TurnLoop, turn};
 
@@ -31,6 +31,7 @@ impl TurnLoop {
         let (worktrees, name) = parts.ok_or_else(|| WorkspaceError::Failed(needs.to_owned()))?;
         let destination = match &terms.branch {
             Some(branch) => Destination::Branch(branch.clone()),
+            // The items build on each other, but nothing is merged.
             None if terms.stacks => Destination::OwnBranches,
             None => Destination::Workspace,
         };
@@ -44,6 +45,8 @@ impl TurnLoop {
         worktrees.queue(options).await
     }
 
+    /// Recovers an earlier landing, or else opens a worktree, runs the agent (which lands through
+    /// `review.rs`), and puts the worktree away. An error is an ending that came early.
     pub(crate) async fn work_in_queue(
         &self,
         item: &ItemOf,
@@ -51,9 +54,10 @@ impl TurnLoop {
         link: Arc<dyn Link>,
         cancel: CancellationToken,
     ) -> Result<Ending, Ending> {
-        let (agent, spec) = (assignment.agent, assignment.spec.clone());
+        let agent = assignment.agent;
+        let spec = assignment.spec.clone();
         let history = link.history().await?;
-        let names = ItemNames {
+        let attempt = ItemAttempt {
             index: item.index,
             own: spec.worktree_name(agent).unwrap_or_default(),
             replaced: item.replaces.iter().filter_map(|id| spec.worktree_name(*id)).collect(),
@@ -62,10 +66,11 @@ impl TurnLoop {
         };
         let queue = self.queue_of(item.map, &spec, &item.queue).await.map_err(no_worktree)?;
         if let Some(mut ending) =
-            earlier_landing(&queue, &names, &history).await.map_err(no_worktree)?
+            earlier_landing(&queue, &attempt, &history).await.map_err(no_worktree)?
         {
-            // If an earlier agent landed it, the registry does not know yet that this item has a
-            // commit, and a final check that took the commit out would not miss it.
+            // If an earlier agent landed the item, the registry does not know yet that the item has
+            // a commit. Without this step, nobody would notice if a final check took the commit
+            // out.
             let answer = ending.answer.clone().unwrap_or_default();
             link.commit(vec![Step::Landing { status: ending.status, answer }]).await?;
             ending.changes =
@@ -73,37 +78,44 @@ impl TurnLoop {
             return Ok(ending);
         }
         drop(history);
+        // After its third failure, the item is given up.
         if let Some(failure) = item.final_failures.get(MAX_FINAL_FAILURES) {
             let mut ending = Ending::hitched(
                 Hitch::CheckFailed,
                 format!("it breaks the final check: {failure}"),
             );
-            ending.changes = Some(self.parts.workspaces.put_away(&names.own).await);
+            ending.changes = Some(self.parts.workspaces.put_away(&attempt.own).await);
             return Ok(ending);
         }
 
-        let opened = cancel.run_until_cancelled(queue.open_item(names)).await;
+        let opened = cancel.run_until_cancelled(queue.open_item(attempt)).await;
         let (mut queued, place) = opened.ok_or_else(turn::stopped)?.map_err(no_worktree)?;
         let mut ending =
             self.work(assignment, Some(&place), Some(&mut queued), link.clone(), cancel).await;
         self.processes().end_all_of(agent).await;
 
-        let has_landed = queued.has_landed().await.unwrap_or(false);
-        if has_landed
+        let is_done = queued.is_done().await.unwrap_or_else(|error| {
+            tracing::warn!(%error, "it is unknown whether an item has landed");
+            false
+        });
+        if is_done
             && !ending.status.answered()
             && let Some(landed) = last_landing(&link.history().await?)
         {
             ending = landed;
         }
-        // This finishes even if the registry gives up waiting for a stopped agent.
+        // A spawned task finishes even if the registry gives up waiting for a stopped agent.
         let put_away = tokio::spawn(queued.put_away()).await;
         let mut is_unexplained = ending.hitch.is_none();
         match put_away.unwrap_or_else(|error| Err(WorkspaceError::Failed(error.to_string()))) {
             Ok(ItemReport { changes, not_merged }) => {
-                // The check may have passed only thanks to these, and a passed item's line is silent.
-                for sentence in not_merged.iter().filter(|_| ending.status.answered()) {
-                    let message = format!("{}: {sentence}", spec.name);
-                    link.publish(EventKind::Warning { message });
+                // The check may have passed only thanks to files that were not merged. A warning is
+                // needed, because the report on a passed item does not show them.
+                if ending.status.answered() {
+                    for sentence in &not_merged {
+                        let message = format!("{}: {sentence}", spec.name);
+                        link.publish(EventKind::Warning { message });
+                    }
                 }
                 ending.changes = Some([vec![changes], not_merged].concat().join("\n"));
             }
@@ -118,7 +130,9 @@ impl TurnLoop {
             && is_unexplained
             && let Some(fault) = queue.fault().await
         {
+            let changes = ending.changes.take();
             ending = Ending::hitched(Hitch::Machine, fault);
+            ending.changes = changes;
         }
         Ok(ending)
     }
@@ -127,23 +141,24 @@ impl TurnLoop {
 /// The item's ending, if its work landed in an attempt that a kill or a stop then cut short.
 async fn earlier_landing(
     queue: &MergeQueue,
-    names: &ItemNames,
+    attempt: &ItemAttempt,
     history: &[Step],
 ) -> Result<Option<Ending>, WorkspaceError> {
-    let ending = match (queue.landed(names.index).await?, history.last()) {
+    let ending = match (queue.landed_message(attempt.index).await?, history.last()) {
         (Some(message), _) => last_landing(history).unwrap_or_else(|| Ending::completed(message)),
         // Only release 0.1.0 records this step for an item like this.
         (None, Some(Step::Passed { status, answer }))
-            if queue.is_merged_by_old_release(&names.own).await? =>
+            if queue.is_merged_by_old_release(&attempt.own).await? =>
         {
             answered(*status, answer)
         }
         _ => return Ok(None),
     };
-    queue.forget_attempts(names).await?;
+    queue.forget_attempts(attempt).await?;
     Ok(Some(ending))
 }
 
+/// The ending that was recorded just before the last try to land. Only git says whether it landed.
 fn last_landing(history: &[Step]) -> Option<Ending> {
     history.iter().rev().find_map(|step| match step {
         Step::Landing { status, answer } => Some(answered(*status, answer)),
@@ -157,7 +172,8 @@ pub(crate) fn answered(status: Status, answer: &str) -> Ending {
     ending
 }
 
-/// No item can do anything about that, so the next would fail in the same way.
+/// The ending of an item that got no worktree. It blames the machine, because the next item would
+/// fail in the same way.
 fn no_worktree(error: WorkspaceError) -> Ending {
     Ending::hitched(Hitch::Machine, format!("an item got no worktree: {error}"))
 }

@@ -14,16 +14,19 @@ use tracing::Instrument;
 
 use crate::conversation::{INTERRUPTED, LastReply};
 use crate::delivery;
-use crate::dispatcher::{Asking, Authority, Cleared, Dispatcher, Failure, MAX_FRESH_STARTS};
+use crate::dispatcher::{
+    ApprovedCall, AskingGuard, Authority, CallFailure, Dispatcher, MAX_RESTARTS,
+};
 use crate::task::Task;
 
 /// How long a call may take to wind down once its agent is stopped.
 const STOP_GRACE: Duration = Duration::from_secs(3);
-/// A call to the runtime that took this long was waiting for others, not going in circles.
+/// A call to the runtime that took this long was waiting for other agents, so it does not count as
+/// a repeat.
 const REAL_WAIT: Duration = Duration::from_secs(1);
 
-/// Why a call is not what the model meant to write, if it is not.
-pub(crate) fn garbled(reply: &Reply, call: &ToolCall) -> Option<String> {
+/// Returns the message for the model if `call` is cut off or is not valid JSON.
+pub(crate) fn malformed_call_message(reply: &Reply, call: &ToolCall) -> Option<String> {
     match &call.arguments {
         // Arguments that parse may still lack their end, and later calls are missing altogether.
         _ if reply.stop == StopReason::Length => Some(
@@ -40,7 +43,7 @@ pub(crate) fn garbled(reply: &Reply, call: &ToolCall) -> Option<String> {
 }
 
 impl Task<'_> {
-    /// Gives each call of the `last` reply that has no result exactly one, in order.
+    /// Runs the calls of the `last` reply that have no result yet. Each gets exactly one, in order.
     pub(crate) async fn run_calls(&mut self, last: &LastReply) -> Result<(), Ending> {
         let reply = &*last.reply;
         let mut start = last.returned;
@@ -55,38 +58,45 @@ impl Task<'_> {
             self.run_group(last, start..start + group.len()).await?;
             let may_wait = matches!(tools.overlap(&group[0]), Overlap::Spawns | Overlap::Waits);
             if may_wait && began.elapsed() >= REAL_WAIT {
-                self.progress.repeats = 0;
+                self.stuck_detector.repeats = 0;
             }
             start += group.len();
         }
         Ok(())
     }
 
+    /// Runs calls that may overlap: approves each, records that they begin, runs them together, and
+    /// adds their results.
     async fn run_group(&mut self, last: &LastReply, group: Range<usize>) -> Result<(), Ending> {
         let reply = &*last.reply;
         let calls = &reply.calls[group.clone()];
-        let mut cleared = Vec::with_capacity(calls.len());
+        let mut approved = Vec::with_capacity(calls.len());
         for position in group.clone() {
-            cleared.push(self.clear(last, position).await?);
+            approved.push(self.approve_call(last, position).await?);
         }
-        group.clone().for_each(|position| self.conversation.begin_call(position));
+        for position in group.clone() {
+            self.conversation.begin_call(position);
+        }
         self.link.commit(self.conversation.take_unrecorded()).await?;
 
-        let running: Vec<_> =
-            cleared.into_iter().zip(calls).map(|(c, call)| self.start(c, call)).collect();
+        let running: Vec<_> = approved
+            .into_iter()
+            .zip(calls)
+            .map(|(approved, call)| self.start(approved, call))
+            .collect();
         let mut outcomes = join_all(running).await;
         for (outcome, position) in outcomes.iter_mut().zip(group) {
-            for _ in 0..MAX_FRESH_STARTS {
-                if !outcome.as_ref().is_err_and(|failure| failure.may_start_afresh) {
+            for _ in 0..MAX_RESTARTS {
+                if !outcome.as_ref().is_err_and(|failure| failure.may_restart) {
                     break;
                 }
-                let cleared = self.clear(last, position).await?;
-                *outcome = self.start(cleared, &reply.calls[position]).await;
+                let approved = self.approve_call(last, position).await?;
+                *outcome = self.start(approved, &reply.calls[position]).await;
             }
         }
 
         let delivered = outcomes.iter().flatten().flat_map(|output| &output.delivers);
-        let max_body = self.room.share(delivered);
+        let max_body = self.result_space.share(delivered);
         for (outcome, call) in outcomes.into_iter().zip(calls) {
             let (status, ToolOutput { text, images, delivers, .. }) = match outcome {
                 Ok(output) => (CallStatus::Ok, output),
@@ -95,10 +105,10 @@ impl Task<'_> {
             let text = delivery::compose(&delivers, max_body, text);
             let mut result = ToolResult::new(call, status, text);
             result.images = images;
-            if garbled(reply, call).is_none() {
+            if malformed_call_message(reply, call).is_none() {
                 self.context
                     .cancel
-                    .run_until_cancelled(self.dispatcher().show_result(call, &mut result))
+                    .run_until_cancelled(self.dispatcher().run_result_hooks(call, &mut result))
                     .await;
             }
             self.conversation.add_result(result, delivers.iter().map(|item| item.id).collect());
@@ -106,50 +116,54 @@ impl Task<'_> {
         Ok(())
     }
 
-    /// Prepares a call and takes it through the gate.
-    async fn clear(
+    /// Prepares a call and takes it through the gate. The outer error ends the task. The inner
+    /// error fails only this call.
+    async fn approve_call(
         &mut self,
         last: &LastReply,
         position: usize,
-    ) -> Result<Result<Cleared, Failure>, Ending> {
+    ) -> Result<Result<ApprovedCall, CallFailure>, Ending> {
         let reply = &*last.reply;
         let call = &reply.calls[position];
         let is_repeatable = self.kit.tools.is_repeatable(call);
         if position < last.begun && !is_repeatable {
-            return Ok(Err(Failure::failed(INTERRUPTED)));
+            return Ok(Err(CallFailure::failed(INTERRUPTED)));
         }
         let control =
             if is_repeatable { self.link.control_once(position) } else { self.link.control() };
         self.context.control = Some(control);
         let cancel = self.context.cancel.clone();
-        let fault = garbled(reply, call);
+        let fault = malformed_call_message(reply, call);
         let arguments = match &call.arguments {
             Arguments::Parsed(arguments) if fault.is_none() => arguments,
-            _ => return Ok(Err(Failure::failed(fault.unwrap_or_default()))),
+            _ => return Ok(Err(CallFailure::failed(fault.unwrap_or_default()))),
         };
         let prepared =
             match cancel.run_until_cancelled(self.dispatcher().prepare(call, arguments)).await {
                 Some(Ok(prepared)) => prepared,
                 Some(Err(failure)) => return Ok(Err(failure)),
-                None => return Ok(Err(Failure::not_run())),
+                None => return Ok(Err(CallFailure::not_run())),
             };
+        let mut was_asked = false;
         let permitted = match self.dispatcher().judge(&call.name, prepared.action()) {
-            // It has had its effect, under the rules of that time, and only gets its reply again.
+            // The call had its effect in an earlier attempt, under the rules of that time. Running
+            // it again only returns the recorded reply.
             _ if is_repeatable && self.assignment.served.contains(&position) => {
                 let gate = &self.shared.parts.gate;
-                Ok((gate.permit_if_approved(&self.kit.policy, prepared.action()), false))
+                Ok(gate.permit_if_approved(&self.kit.policy, prepared.action()))
             }
-            Some(decided) => decided.map(|permit| (permit, false)),
+            Some(decided) => decided,
             None => {
                 // A person may take hours, so what has happened is recorded first.
                 self.link.commit(self.conversation.take_unrecorded()).await?;
+                was_asked = true;
                 let answered = cancel
                     .run_until_cancelled(self.dispatcher().ask(&call.name, prepared.action()))
                     .await;
-                answered.unwrap_or_else(|| Err(Failure::not_run())).map(|permit| (permit, true))
+                answered.unwrap_or_else(|| Err(CallFailure::not_run()))
             }
         };
-        Ok(permitted.map(|(permit, was_asked)| Cleared { prepared, permit, was_asked }))
+        Ok(permitted.map(|permit| ApprovedCall { prepared, permit, was_asked }))
     }
 
     fn dispatcher(&self) -> Dispatcher<'_> {
@@ -163,31 +177,31 @@ impl Task<'_> {
         }
     }
 
-    /// Starts a call now, so that neighbours start in order, and gives the wait for its end.
+    /// Starts a call now, so that neighbouring calls start in order. The future waits for its end.
     fn start(
         &self,
-        cleared: Result<Cleared, Failure>,
+        approved: Result<ApprovedCall, CallFailure>,
         call: &ToolCall,
-    ) -> impl Future<Output = Result<ToolOutput, Failure>> + use<> {
+    ) -> impl Future<Output = Result<ToolOutput, CallFailure>> + use<> {
         let cancel = self.context.cancel.clone();
-        let started = cleared.and_then(|cleared| {
+        let started = approved.and_then(|approved| {
             if cancel.is_cancelled() {
-                return Err(Failure::not_run());
+                return Err(CallFailure::not_run());
             }
-            let change = match cleared.prepared.action() {
+            let change = match approved.prepared.action() {
                 Action::Edit { diff, .. } | Action::Merge { diff, .. } => {
                     Some(EventKind::Changed { call: call.id.clone(), diff: diff.clone() })
                 }
                 _ => None,
             };
-            Ok((cleared.run(), change))
+            Ok((approved.run(), change))
         });
         let span = tracing::info_span!("tool", name = call.name);
         let link = self.link.clone();
         let asks_the_user = self.kit.tools.asks_the_user(&call.name);
         async move {
             let (running, change) = started?;
-            let _asking = asks_the_user.then(|| Asking::begin(&*link));
+            let _asking = asks_the_user.then(|| AskingGuard::begin(&*link));
             let overdue = async {
                 cancel.cancelled().await;
                 sleep(STOP_GRACE).await;
@@ -195,7 +209,10 @@ impl Task<'_> {
             let output = tokio::select! {
                 biased;
                 outcome = running => outcome?,
-                () = overdue => return Err(Failure::failed("Interrupted: its effect is unknown.")),
+                () = overdue => {
+                    tracing::debug!("a tool did not end in time after its agent was stopped");
+                    return Err(CallFailure::failed("Interrupted: its effect is unknown."));
+                }
             };
             if let Some(change) = change {
                 link.publish(change);

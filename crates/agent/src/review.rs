@@ -7,15 +7,18 @@ use crate::check::{CheckFailure, Checker};
 
 /// How often an agent may try again after a failed check, and after leaving a conflict unresolved.
 const MAX_RETRIES: usize = 2;
-/// An item keeps its turn, so only the user's own saves can bring a second conflict.
+/// How often an agent may get a new conflict. An item keeps its turn in the merge queue, so only
+/// the user's own saves can cause a second conflict.
 const MAX_CONFLICTS: usize = 10;
-/// The same goes for a second check of one answer. After these, it lands if it merges cleanly.
+/// How often one answer is checked again. As with conflicts, only the user's own saves can cause a
+/// second recheck. After the last one, the work lands if it merges cleanly.
 const MAX_RECHECKS: usize = 3;
 /// How often a landing is planned again because the user saved one of its files at that moment.
 const MAX_PLANS: usize = 20;
 const MAX_SUBJECT_CHARS: usize = 72;
 const MAX_BODY_BYTES: usize = 8000;
 
+/// The result of reviewing an answer.
 pub(crate) enum Decision {
     Accepted,
     /// The agent has a message that it must read first.
@@ -72,7 +75,9 @@ impl Review<'_> {
         {
             return objection_to(&failure, "its check");
         }
-        if let Some(check) = queue.final_check.as_ref().filter(|_| !final_failures.is_empty())
+        // An item that has broken the final check must now pass that too.
+        if !final_failures.is_empty()
+            && let Some(check) = &queue.final_check
             && let Err(failure) = self.checker.check_all(check).await
         {
             return objection_to(&failure, "the final check");
@@ -91,7 +96,8 @@ impl Review<'_> {
         let mut rechecks = 0;
         let processes = self.checker.shared.processes();
         for _ in 0..MAX_PLANS {
-            if std::mem::take(&mut needs_check) {
+            if needs_check {
+                needs_check = false;
                 // What lands must be what was checked, so nothing may go on writing.
                 processes.end_all_of(self.checker.owner).await;
                 let decision = queued.during_check(self.check()).await.map_err(not_merged)??;
@@ -127,6 +133,7 @@ impl Review<'_> {
             }
             let answer = self.ending.answer.clone().unwrap_or_default();
             let message = commit_message(&self.item.item, &answer);
+            // This is recorded before the landing, so that a resume can recover the answer.
             self.link.commit(vec![Step::Landing { status: self.ending.status, answer }]).await?;
             if queued.land(ready, &message).await.map_err(not_merged)? {
                 return Ok(Decision::Accepted);

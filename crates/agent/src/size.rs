@@ -1,14 +1,15 @@
-//! How large a request is, without a tokenizer.
+//! Estimates the size of a request without a tokenizer.
 
 use std::io;
 
 use posse_core::{Arguments, Message, ToolSpec, Usage};
 
-/// Code and JSON come to about this; prose has more.
-pub(crate) const BYTES_A_TOKEN: u64 = 3;
-/// What a protocol wraps around one message, call or tool.
+/// Code and JSON have about this many bytes in a token. Prose has more.
+pub(crate) const BYTES_PER_TOKEN: u64 = 3;
+/// An allowance for the syntax that a protocol puts around one message, call or tool.
 const WRAPPING: u64 = 24;
-/// What a provider adds to a request, such as its own words on tools, and a late notice of ours.
+/// An allowance for the text that a provider adds to a request, such as its instructions on tools,
+/// and for a notice that posse adds late.
 pub(crate) const OVERHEAD: u64 = 1000;
 /// No provider that scales images is known to charge more for one of 2,000 pixels a side.
 const IMAGE_TOKENS: u64 = 6000;
@@ -47,7 +48,7 @@ pub(crate) fn of_messages(messages: &[Message]) -> u64 {
     messages.iter().map(of_message).sum()
 }
 
-/// The same for what comes before the messages.
+/// A bound on the tokens of the preamble, which is the system prompt and the tools' descriptions.
 pub(crate) fn of_preamble(system: &str, tools: &[ToolSpec]) -> u64 {
     let tools = tools.iter().map(|tool| {
         let parameters = of_json(|counter| serde_json::to_writer(counter, &tool.parameters));
@@ -75,26 +76,27 @@ impl io::Write for Counter {
     }
 }
 
-/// Follows the size of a conversation's next request.
+/// Tracks the input tokens of a conversation's next request. It starts from the provider's last
+/// report, and adds the size of what came later.
 #[derive(Default)]
-pub(crate) struct Gauge {
-    /// The input of the last request that reported one.
+pub(crate) struct TokenCounter {
+    /// The input tokens of the last request for which the provider reported them.
     reported: u64,
     /// Whether that request read from the provider's cache.
     uses_cache: bool,
-    /// The bound on all that the report does not cover.
+    /// A bound on the tokens that were added after that report.
     unreported: u64,
-    /// The bound on what the report probably covers.
-    doubtful: u64,
+    /// A bound on the tokens that the report probably includes, but may not.
+    uncertain: u64,
 }
 
-impl Gauge {
+impl TokenCounter {
     pub fn add(&mut self, size: u64) {
         self.unreported += size;
     }
 
-    pub fn add_doubtful(&mut self, size: u64) {
-        self.doubtful += size;
+    pub fn add_uncertain(&mut self, size: u64) {
+        self.uncertain += size;
     }
 
     pub fn report(&mut self, usage: &Usage) {
@@ -109,13 +111,14 @@ impl Gauge {
         if self.uses_cache { self.reported } else { 0 }
     }
 
-    /// The most input tokens that it can be billed for.
+    /// The most input tokens that the next request can be billed for.
     pub fn bound(&self) -> u64 {
-        self.reported.saturating_add(self.unreported + self.doubtful + OVERHEAD)
+        self.reported.saturating_add(self.unreported + self.uncertain + OVERHEAD)
     }
 
+    /// The likely number of input tokens in the next request.
     pub fn estimate(&self) -> u64 {
-        self.reported.saturating_add(self.unreported / BYTES_A_TOKEN)
+        self.reported.saturating_add(self.unreported / BYTES_PER_TOKEN)
     }
 }
 
@@ -125,12 +128,12 @@ mod tests {
 
     #[test]
     fn only_what_is_new_counts_as_uncached_once_the_cache_is_read() {
-        let (mut gauge, mut usage) = (Gauge::default(), Usage::new(60_000, 10));
+        let (mut token_counter, mut usage) = (TokenCounter::default(), Usage::new(60_000, 10));
         for (cached_tokens, uncached) in [(0, 60_500), (40_000, 500)] {
             usage.cached_tokens = cached_tokens;
-            gauge.report(&usage);
-            gauge.add(500 * BYTES_A_TOKEN);
-            assert_eq!(gauge.estimate() - gauge.cached(), uncached);
+            token_counter.report(&usage);
+            token_counter.add(500 * BYTES_PER_TOKEN);
+            assert_eq!(token_counter.estimate() - token_counter.cached(), uncached);
         }
     }
 }

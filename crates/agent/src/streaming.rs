@@ -7,40 +7,46 @@ use posse_core::{EventKind, ModelError, ModelErrorKind, Progress, RateLimits, Re
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::head_start::Lead;
-use crate::traffic::Pass;
+use crate::head_start::HeadStartGuard;
+use crate::traffic::SendPermit;
 
-/// About 30 batches a second: as smooth as a screen shows, and far cheaper than one a piece.
-const BATCH: Duration = Duration::from_millis(33);
+/// Text is published about 30 times a second. That looks smooth on a screen, and costs far less
+/// than an event for each piece.
+const BATCH_INTERVAL: Duration = Duration::from_millis(33);
 
-/// Who hears of an attempt while it lasts.
+/// Everything that is notified while an attempt streams.
 pub(crate) struct Listeners<'a> {
-    pub tell: &'a (dyn Fn(EventKind) + Sync),
-    pub pass: &'a Pass<'a>,
-    pub lead: &'a Lead,
+    pub publish: &'a (dyn Fn(EventKind) + Sync),
+    pub permit: &'a SendPermit<'a>,
+    pub head_start: &'a HeadStartGuard,
 }
 
+/// Receives the model's progress reports during one attempt.
 struct Watcher<'a> {
     listeners: Listeners<'a>,
-    seen: Mutex<Seen>,
-    text_waits: Notify,
+    state: Mutex<StreamState>,
+    has_new_text: Notify,
 }
 
-struct Seen {
+struct StreamState {
     unpublished: String,
     last_sign_of_life: Instant,
     has_begun: bool,
 }
 
+/// Sends `request` once. The attempt fails if the model sends nothing for the duration `stall`.
 pub(crate) async fn attempt(
     request: Request<'_>,
     listeners: Listeners<'_>,
     stall: Duration,
 ) -> Result<Reply, ModelError> {
-    let model = &listeners.pass.model;
-    let seen =
-        Seen { unpublished: String::new(), last_sign_of_life: Instant::now(), has_begun: false };
-    let watcher = Watcher { listeners, seen: Mutex::new(seen), text_waits: Notify::new() };
+    let model = &listeners.permit.model;
+    let state = StreamState {
+        unpublished: String::new(),
+        last_sign_of_life: Instant::now(),
+        has_begun: false,
+    };
+    let watcher = Watcher { listeners, state: Mutex::new(state), has_new_text: Notify::new() };
     tokio::select! {
         biased;
         reply = model.respond(request, &watcher) => reply.inspect(|_| watcher.publish()),
@@ -54,28 +60,28 @@ pub(crate) async fn attempt(
 }
 
 impl Watcher<'_> {
-    fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock()
+    fn state(&self) -> MutexGuard<'_, StreamState> {
+        self.state.lock()
     }
 
     fn publish(&self) {
-        let text = std::mem::take(&mut self.seen().unpublished);
+        let text = std::mem::take(&mut self.state().unpublished);
         if !text.is_empty() {
-            (self.listeners.tell)(EventKind::Text { text });
+            (self.listeners.publish)(EventKind::Text { text });
         }
     }
 
     async fn publish_batches(&self) {
         loop {
-            self.text_waits.notified().await;
-            sleep(BATCH).await;
+            self.has_new_text.notified().await;
+            sleep(BATCH_INTERVAL).await;
             self.publish();
         }
     }
 
     async fn stalled(&self, stall: Duration) {
         loop {
-            let deadline = self.seen().last_sign_of_life + stall;
+            let deadline = self.state().last_sign_of_life + stall;
             if deadline <= Instant::now() {
                 return;
             }
@@ -87,61 +93,70 @@ impl Watcher<'_> {
 impl Progress for Watcher<'_> {
     fn text(&self, piece: &str) {
         self.alive();
-        let mut seen = self.seen();
-        if seen.unpublished.is_empty() {
-            self.text_waits.notify_one();
+        let mut state = self.state();
+        if state.unpublished.is_empty() {
+            self.has_new_text.notify_one();
         }
-        seen.unpublished.push_str(piece);
+        state.unpublished.push_str(piece);
     }
 
     fn alive(&self) {
-        let mut seen = self.seen();
-        seen.last_sign_of_life = Instant::now();
-        if !std::mem::replace(&mut seen.has_begun, true) {
-            self.listeners.pass.accepted();
-            self.listeners.lead.release();
+        let mut state = self.state();
+        state.last_sign_of_life = Instant::now();
+        if !state.has_begun {
+            state.has_begun = true;
+            self.listeners.permit.accepted();
+            self.listeners.head_start.release();
         }
     }
 
     fn rate_limits(&self, limits: RateLimits) {
-        self.listeners.pass.reported(limits);
+        self.listeners.permit.reported(limits);
     }
 
     fn warn(&self, message: &str) {
-        (self.listeners.tell)(EventKind::Warning { message: message.to_owned() });
+        (self.listeners.publish)(EventKind::Warning { message: message.to_owned() });
     }
 }
 
-/// Text on its way to hooks, which the stream never waits for.
+/// Buffers streamed text for hooks, so that the stream never waits for a hook.
 #[derive(Default)]
 pub(crate) struct Chunks {
-    /// With whether no more will come.
-    unheard: Mutex<(String, bool)>,
+    buffer: Mutex<ChunkBuffer>,
     changed: Notify,
 }
 
-impl Chunks {
-    fn change<T>(&self, change: impl FnOnce(&mut (String, bool)) -> T) -> T {
-        change(&mut self.unheard.lock())
-    }
+#[derive(Default)]
+struct ChunkBuffer {
+    unread: String,
+    /// Whether the stream has ended.
+    is_closed: bool,
+}
 
+impl Chunks {
     pub fn add(&self, text: &str) {
-        self.change(|(unheard, _)| unheard.push_str(text));
+        self.buffer.lock().unread.push_str(text);
         self.changed.notify_one();
     }
 
     pub fn close(&self) {
-        self.change(|(_, is_closed)| *is_closed = true);
+        self.buffer.lock().is_closed = true;
         self.changed.notify_one();
     }
 
+    /// Waits for text, and returns all that is unread. Returns `None` at the end of the stream.
     pub async fn next(&self) -> Option<String> {
         loop {
-            match self.change(|(unheard, is_closed)| (std::mem::take(unheard), *is_closed)) {
-                (chunk, _) if !chunk.is_empty() => return Some(chunk),
-                (_, true) => return None,
-                _ => self.changed.notified().await,
+            {
+                let mut buffer = self.buffer.lock();
+                if !buffer.unread.is_empty() {
+                    return Some(std::mem::take(&mut buffer.unread));
+                }
+                if buffer.is_closed {
+                    return None;
+                }
             }
+            self.changed.notified().await;
         }
     }
 }

@@ -8,42 +8,45 @@ use posse_core::{
 use posse_workspace::QueuedItem;
 
 use crate::answer::Answers;
-use crate::attempt::OutputLimit;
 use crate::compaction::Compaction;
 use crate::conversation::{Conversation, LastReply};
-use crate::delivery::Room;
-use crate::hooked::Prompt;
+use crate::delivery::ResultSpace;
+use crate::hooks::Prompt;
 use crate::notices::Notices;
-use crate::progress::Progress;
+use crate::output_limit::OutputLimit;
+use crate::stuck_detector::StuckDetector;
 use crate::{Authority, Kit, Schema, TurnLoop, prompts, size};
 
-/// One attempt at one agent's task. `turn` has its loop. Each part from `prompt` on belongs to the
-/// module that defines its type.
+/// The state of one attempt at one agent's task. The loop is in `turn.rs`. Each field from `prompt`
+/// on is managed by the module that defines its type.
 pub(crate) struct Task<'a> {
+    /// The services and state that all agents of the session share.
     pub shared: &'a TurnLoop,
     pub assignment: Assignment,
-    /// The kit's model is that of the last request, which may be a fallback.
+    /// The agent's kit. Its model is the one that the last request used, which may be a fallback.
     pub kit: Kit,
     /// The model that the agent returns to after a fallback.
     pub own_model: Arc<dyn Model>,
     pub worktree: Option<&'a Place>,
-    /// The agent's place in a merge queue, if it is an item that has one.
+    /// The agent's entry in a merge queue, if the agent is an item of a map that has a queue.
     pub queued: Option<&'a mut QueuedItem>,
-    /// The way to the registry, which records each step.
+    /// The connection to the registry, which records each step.
     pub link: Arc<dyn Link>,
+    /// What tools and hooks are told about the agent. It holds the task's cancellation token.
     pub context: CallContext,
     pub conversation: Conversation,
     pub prompt: Prompt,
-    pub room: Room,
+    pub result_space: ResultSpace,
     pub notices: Notices,
-    pub progress: Progress,
+    pub stuck_detector: StuckDetector,
     pub answers: Answers,
     pub compaction: Compaction,
     pub output_limit: OutputLimit,
 }
 
 impl<'a> Task<'a> {
-    /// Reads the agent's history. Also returns how far the calls of its last reply had come.
+    /// Rebuilds the task from the agent's history. Also returns how far the tool calls of the last
+    /// reply had come.
     pub async fn load(
         shared: &'a TurnLoop,
         assignment: Assignment,
@@ -54,7 +57,8 @@ impl<'a> Task<'a> {
         cancel: CancellationToken,
     ) -> Result<(Self, LastReply), Ending> {
         let spec = assignment.spec.clone();
-        // A task that is under way also needs its own steps, which a compaction may lie among.
+        // A task that has begun needs all of its own steps, and some of them may lie before the
+        // last compaction.
         let is_new = assignment.turns == 0;
         let history = if is_new { link.recent_history().await? } else { link.history().await? };
 
@@ -66,7 +70,7 @@ impl<'a> Task<'a> {
                 notices.add(prompts::FORKED);
             }
         }
-        if let Some(schema) = spec.schema.as_deref().filter(|_| is_new) {
+        if is_new && let Some(schema) = spec.schema.as_deref() {
             notices.add(prompts::schema(schema));
         }
         if let Some(notice) = worktree.and_then(|place| place.notice.as_ref()) {
@@ -86,8 +90,8 @@ impl<'a> Task<'a> {
         let own_steps = steps_of_task(&history, assignment.turns);
         let task = Self {
             prompt: Prompt::new(kit.system.clone()),
-            room: Room::new(kit.model.info().context_window),
-            progress: Progress::default(),
+            result_space: ResultSpace::new(kit.model.info().context_window),
+            stuck_detector: StuckDetector::default(),
             answers: Answers::after(own_steps, schema),
             compaction: Compaction::after(own_steps),
             output_limit: OutputLimit::default(),
@@ -115,7 +119,8 @@ impl<'a> Task<'a> {
     }
 }
 
-/// The end of `history`, from the message that began a task of so many `turns`.
+/// Returns the steps of the current task, which has had `turns` turns. They are the end of
+/// `history`, from the message that began the task.
 fn steps_of_task(history: &[Step], turns: u32) -> &[Step] {
     let replies = history.iter().enumerate().filter(|(_, step)| matches!(step, Step::Replied(_)));
     let before = replies.map(|(index, _)| index + 1).nth_back(turns as usize);

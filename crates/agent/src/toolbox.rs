@@ -23,16 +23,19 @@ impl Toolbox {
     pub fn add(&mut self, tool: Arc<dyn Tool>) {
         let spec = tool.spec();
         if let Some(index) = self.position(&spec.name) {
-            (self.specs[index], self.tools[index]) = (spec, tool);
+            self.specs[index] = spec;
+            self.tools[index] = tool;
         } else {
             self.specs.push(spec);
             self.tools.push(tool);
         }
     }
 
-    /// Offers those of `other` too.
+    /// Adds all the tools of `other`.
     pub fn add_all(&mut self, other: &Self) {
-        other.tools.iter().for_each(|tool| self.add(tool.clone()));
+        for tool in &other.tools {
+            self.add(tool.clone());
+        }
     }
 
     /// The tools whose names `keep` accepts.
@@ -42,7 +45,7 @@ impl Toolbox {
         Self { specs, tools }
     }
 
-    /// What the model is told about them.
+    /// The descriptions of the tools, as the model gets them.
     pub fn specs(&self) -> &[ToolSpec] {
         &self.specs
     }
@@ -51,9 +54,11 @@ impl Toolbox {
         self.specs.iter().position(|spec| spec.name == name)
     }
 
-    /// Has each tool let go of what it keeps for `agent`.
+    /// Makes each tool release the state that it keeps for `agent`.
     pub fn release(&self, agent: AgentId) {
-        self.tools.iter().for_each(|tool| tool.release(agent));
+        for tool in &self.tools {
+            tool.release(agent);
+        }
     }
 
     /// The tool `name`.

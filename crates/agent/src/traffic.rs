@@ -1,12 +1,13 @@
-//! Lets a session's requests go as fast as their providers take them.
+//! Sends a session's requests as fast as their providers accept them.
 //!
-//! A request holds a [`Seat`] from its first attempt to its last, and each attempt a [`Pass`].
-//! Requests wait in one line for each model. Only the first in a line, and the main agent's, ask
-//! the [`Switchboard`] whether they may go, so a thousand that wait cost nothing.
+//! A [`PacedRequest`] lasts from a request's first attempt to its last, and each attempt needs a
+//! [`SendPermit`]. Requests wait in one queue for each model. Only the first request in a queue,
+//! and the main agent's, ask the [`Router`] whether they may go, so a thousand waiting requests
+//! cost nothing.
 
 mod endpoint;
-mod seat;
-mod switchboard;
+mod paced_request;
+mod router;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,18 +17,19 @@ use posse_core::{Clock, Model, Retry};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-pub(crate) use self::seat::{Next, Pass, Seat};
-pub(crate) use self::switchboard::GiveUp;
-use self::switchboard::Switchboard;
+pub(crate) use self::paced_request::{PacedRequest, Priority, RetryDecision, SendPermit};
+pub(crate) use self::router::GiveUp;
+use self::router::Router;
 
-/// What all of a session's requests to models share.
+/// The pacing, retries and fallbacks that all of a session's requests to models share.
 pub struct Traffic {
     retry: Retry,
     fallbacks: Vec<Arc<dyn Model>>,
     clock: Arc<dyn Clock>,
-    /// It is set by the first request, as only that runs on the session's runtime.
+    /// The origin of all times here. The first request sets it, because `Traffic` is created
+    /// outside the session's tokio runtime.
     start: std::sync::OnceLock<Instant>,
-    switchboard: Mutex<Switchboard>,
+    router: Mutex<Router>,
     changed: Notify,
     jitter: Mutex<fastrand::Rng>,
 }
@@ -40,14 +42,14 @@ pub struct TrafficOptions {
     pub fallbacks: Vec<Arc<dyn Model>>,
     /// Whether an earlier run of the session got a reply.
     pub was_served: bool,
-    /// Dates the waits that are announced.
+    /// The wall clock, which gives the times in announced waits.
     pub clock: Arc<dyn Clock>,
     /// Seeds the jitter of repeats.
     pub seed: u64,
 }
 
 impl Traffic {
-    /// Traffic that has learnt nothing yet.
+    /// Creates the state of a session that knows nothing of its providers' limits yet.
     pub fn new(
         TrafficOptions { retry, fallbacks, was_served, clock, seed }: TrafficOptions,
     ) -> Self {
@@ -56,7 +58,7 @@ impl Traffic {
             fallbacks,
             clock,
             start: Default::default(),
-            switchboard: Mutex::new(Switchboard::new(retry, was_served)),
+            router: Mutex::new(Router::new(retry, was_served)),
             changed: Notify::new(),
             jitter: Mutex::new(fastrand::Rng::with_seed(seed)),
         }
@@ -79,11 +81,12 @@ impl Traffic {
         self.start().elapsed()
     }
 
-    /// Makes a change that may let a waiting request go.
-    fn change<T>(&self, change: impl FnOnce(&mut Switchboard, Duration) -> T) -> T {
-        let mut switchboard = self.switchboard.lock();
-        let result = change(&mut switchboard, self.now());
-        drop(switchboard);
+    /// Changes the router's state, and wakes the waiting requests because they may now be able to
+    /// go.
+    fn change<T>(&self, change: impl FnOnce(&mut Router, Duration) -> T) -> T {
+        let mut router = self.router.lock();
+        let result = change(&mut router, self.now());
+        drop(router);
         self.changed.notify_waiters();
         result
     }

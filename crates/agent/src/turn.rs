@@ -1,6 +1,6 @@
-//! The turn loop: read the inbox, ask the model, carry out its calls, and again.
+//! The turn loop: read the inbox, ask the model, run its tool calls, and repeat.
 //!
-//! Wherever a method here returns an error, that is the ending of a task that has failed.
+//! When a method here returns `Err(Ending)`, the task has failed and ends in that way.
 
 use std::sync::Arc;
 
@@ -8,30 +8,34 @@ use posse_core::{Assignment, CancellationToken, Ending, EventKind, Message, Repl
 use tracing::Instrument;
 
 use crate::conversation::LastReply;
-use crate::delivery::{self, Room};
+use crate::delivery::{self, ResultSpace};
 use crate::task::Task;
 use crate::{Kit, size};
 
-/// What follows a turn.
-pub(crate) enum Next {
+/// Whether the task goes on after a turn.
+pub(crate) enum TurnOutcome {
+    /// The model must be asked again.
     AnotherTurn,
     /// The agent has answered, and the answer is accepted.
     End(Ending),
 }
 
 impl Task<'_> {
-    /// Works until the task ends. `last_reply` is where an earlier attempt left off.
+    /// Takes turns until the task ends. `last_reply` shows where an earlier attempt stopped.
     pub async fn run(mut self, last_reply: LastReply) -> Ending {
         let Assignment { turns, max_turns, .. } = self.assignment;
         let context_window = self.kit.model.info().context_window;
         self.link.publish(EventKind::TaskStarted { context_window, turns, max_turns });
         let ending = self.take_turns(last_reply).await.unwrap_or_else(|failure| failure);
-        self.commit_unrecorded().await.err().unwrap_or(ending)
+        match self.commit_unrecorded().await {
+            Ok(()) => ending,
+            Err(failure) => failure,
+        }
     }
 
     async fn take_turns(&mut self, last_reply: LastReply) -> Result<Ending, Ending> {
         let cancel = self.context.cancel.clone();
-        if let Next::End(ending) = self.finish_interrupted_turn(last_reply).await? {
+        if let TurnOutcome::End(ending) = self.finish_interrupted_turn(last_reply).await? {
             return Ok(ending);
         }
         if self.assignment.only_compacts {
@@ -42,32 +46,35 @@ impl Task<'_> {
         }
         loop {
             let span = tracing::info_span!("turn", number = self.assignment.turns + 1);
-            if let Next::End(ending) = self.take_turn().instrument(span).await? {
+            if let TurnOutcome::End(ending) = self.take_turn().instrument(span).await? {
                 return Ok(ending);
             }
         }
     }
 
-    async fn take_turn(&mut self) -> Result<Next, Ending> {
+    /// Gets one reply, and runs its tool calls. A reply with no calls is judged as an answer.
+    async fn take_turn(&mut self) -> Result<TurnOutcome, Ending> {
         let cancel = self.context.cancel.clone();
-        self.progress.check(&self.assignment, &mut self.notices)?;
+        self.stuck_detector.check(&self.assignment, &mut self.notices)?;
         self.update_tools();
 
         let reply = unless_stopped(&cancel, self.ask_the_model()).await?;
         let reply = self.conversation.add_reply(reply);
         self.assignment.turns += 1;
-        self.room = Room::new(self.kit.model.info().context_window);
+        self.result_space = ResultSpace::new(self.kit.model.info().context_window);
 
         if reply.calls.is_empty() {
             return unless_stopped(&cancel, self.consider_answer(&reply)).await;
         }
         self.run_calls(&LastReply::new(reply.clone())).await?;
-        self.progress.note_calls(&reply, &self.conversation.messages);
-        Ok(Next::AnotherTurn)
+        self.stuck_detector.note_calls(&reply, &self.conversation.messages);
+        Ok(TurnOutcome::AnotherTurn)
     }
 
+    /// Adds new messages and notices to the conversation, and gets the model's next reply.
     async fn ask_the_model(&mut self) -> Result<Reply, Ending> {
-        // The task must open a conversation. After that, a new message should come last.
+        // A new conversation must begin with the task. Later, the notice of a changed mode goes
+        // before the inbox, so that a new message comes last.
         if !self.conversation.messages.is_empty() {
             self.tell_of_mode();
         }
@@ -75,49 +82,55 @@ impl Task<'_> {
         self.tell_of_worktree();
         self.tell_of_mode();
         if !self.kit.hooks.is_empty() {
-            self.let_hooks_shape_prompt().await;
+            self.apply_prompt_hooks().await;
         }
-        self.request_with_room().await
+        self.request_with_compaction().await
     }
 
-    /// Adds what waits in the inbox, and the runtime's own notices, to the conversation.
+    /// Adds the inbox's items and the pending notices to the conversation, as one message.
     async fn read_inbox(&mut self) -> Result<(), Ending> {
         let mut items = self.link.inbox().await?;
         let delivered = self.conversation.consumed_unrecorded();
         items.retain(|item| !delivered.contains(&item.id));
-        let max_body = self.room.share(items.iter());
+        let max_body = self.result_space.share(items.iter());
         let text = delivery::compose(&items, max_body, self.notices.take());
         if !text.is_empty() {
             let text: Arc<str> = text.into();
             self.compaction.first_message.get_or_insert_with(|| text.clone());
-            self.conversation.hear(text, items.iter().map(|item| item.id).collect());
+            self.conversation.add_user_message(text, items.iter().map(|item| item.id).collect());
         }
         Ok(())
     }
 
-    /// An MCP server can offer other tools at any time.
+    /// Refreshes the agent's tools, because an MCP server can change its tools at any time.
     fn update_tools(&mut self) {
-        let (kits, Assignment { agent, spec, .. }) = (&self.shared.parts.kits, &self.assignment);
-        if kits.edition() != self.kit.edition
-            && let Ok(Kit { tools, edition, .. }) = kits.kit(*agent, spec, self.worktree)
-        {
-            if tools.specs() != self.kit.tools.specs() {
-                self.conversation
-                    .change_preamble(size::of_preamble(&self.prompt.system, tools.specs()));
+        let kits = &self.shared.parts.kits;
+        if kits.edition() == self.kit.edition {
+            return;
+        }
+        let Assignment { agent, spec, .. } = &self.assignment;
+        match kits.kit(*agent, spec, self.worktree) {
+            Ok(Kit { tools, edition, .. }) => {
+                if tools.specs() != self.kit.tools.specs() {
+                    let preamble = size::of_preamble(&self.prompt.system, tools.specs());
+                    self.conversation.change_preamble(preamble);
+                }
+                self.kit.tools = tools;
+                self.kit.edition = edition;
             }
-            self.kit.tools = tools;
-            self.kit.edition = edition;
+            Err(cause) => tracing::debug!(%cause, "the agent's tools could not be refreshed"),
         }
     }
 
-    /// Finishes the turn that an earlier attempt was in when it was cut short, if there is one.
-    async fn finish_interrupted_turn(&mut self, last: LastReply) -> Result<Next, Ending> {
+    /// Finishes the turn in which an earlier attempt was interrupted, if there is such a turn.
+    async fn finish_interrupted_turn(&mut self, last: LastReply) -> Result<TurnOutcome, Ending> {
         let has_answered = matches!(self.conversation.messages.last(), Some(Message::Assistant(_)));
         let answer_stands = has_answered && !self.worktree.is_some_and(|place| place.needs_work);
-        // An item that a final check sends back with no message must only pass its checks and land
-        // again, so its last answer is considered although its new task has had no turn.
+        // A final check can send an item back with no message. The item then only has to pass its
+        // checks and land again, so its last answer is judged although its new task has had no
+        // turn.
         let is_new_task = self.assignment.turns == 0 && !(answer_stands && self.queued.is_some());
-        let mut next = Next::AnotherTurn;
+        let mut next = TurnOutcome::AnotherTurn;
         if is_new_task {
             self.conversation.close_calls(&last);
         } else if last.returned < last.reply.calls.len() {
@@ -126,16 +139,18 @@ impl Task<'_> {
             let cancel = self.context.cancel.clone();
             next = unless_stopped(&cancel, self.consider_answer(&last.reply)).await?;
         }
-        // These were positions in the interrupted reply, and mean nothing for a later one.
+        // `served` holds positions in the interrupted reply, which mean nothing for a later reply.
         self.assignment.served.clear();
         Ok(next)
     }
 }
 
+/// The ending of a task that was cancelled.
 pub(crate) fn stopped() -> Ending {
     Ending::failed(Status::Stopped, "it was stopped")
 }
 
+/// Runs `work`, but drops it and ends the task as soon as `cancel` fires.
 async fn unless_stopped<T>(
     cancel: &CancellationToken,
     work: impl Future<Output = Result<T, Ending>>,

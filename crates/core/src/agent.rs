@@ -6,37 +6,38 @@ use serde_json::Value;
 
 use crate::{AgentId, Hitch, ItemOf, MapProgress, Role, Thinking, Usage, Worktree};
 
-/// Everything that sets one agent apart, as plain data.
+/// The complete description of one agent, as plain data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AgentSpec {
-    /// Its name. The registry adds a suffix to one that is taken.
+    /// The agent's name. The registry adds a suffix to a name that is taken.
     pub name: String,
-    /// The name of its type.
+    /// The name of the agent's type.
     pub agent_type: String,
-    /// Its model's [`ModelInfo::id`](crate::ModelInfo::id); `None` is the session's model.
+    /// The [`ModelInfo::id`](crate::ModelInfo::id) of the agent's model. `None` means the session's
+    /// model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
-    /// How hard it thinks; `None` is the session's level.
+    /// How hard the model thinks. `None` means the session's level.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thinking: Option<Thinking>,
-    /// The turns of a task before it is told to wrap up. 0 is unlimited, and `None` is
-    /// [`Limits::default_max_turns`](crate::Limits::default_max_turns).
+    /// How many turns a task has before the agent is told to wrap up. 0 is unlimited, and `None`
+    /// means [`Limits::default_max_turns`](crate::Limits::default_max_turns).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_turns: Option<u32>,
-    /// Its prompt, tools and policy.
+    /// The agent's prompt, tools and policy.
     #[serde(default, skip_serializing_if = "Role::is_default")]
     pub role: Arc<Role>,
-    /// A JSON Schema that each of its answers must match.
+    /// A JSON Schema that each of the agent's answers must match.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<Arc<Value>>,
-    /// Whether it starts from its parent's conversation, as that was at the spawn.
+    /// Whether the agent starts from its parent's conversation, as that was at the spawn.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inherit_context: bool,
-    /// Its own copy of the workspace, if it is isolated.
+    /// The agent's own copy of the workspace, if the agent is isolated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Box<Worktree>>,
-    /// The item of a map that it is for.
+    /// The item of a map that the agent works on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub item: Option<Box<ItemOf>>,
 }
@@ -61,13 +62,13 @@ impl AgentSpec {
         }
     }
 
-    /// The name of the merge queue of `map`, for that map's description or one of its items'.
+    /// The name of the merge queue of `map`. `self` must describe that map or one of its items.
     #[doc(hidden)]
     pub fn queue_name(&self, map: AgentId) -> Option<String> {
         Some(format!("queue-{map}-{}", self.worktree.as_ref()?.key))
     }
 
-    /// The name of that copy, for the agent `id`. It is fit for a file and for a git branch.
+    /// The name of the worktree of the agent `id`. It is valid as a file name and as a git branch.
     #[doc(hidden)]
     pub fn worktree_name(&self, id: AgentId) -> Option<String> {
         let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
@@ -77,13 +78,14 @@ impl AgentSpec {
     }
 }
 
-/// The queue that a task waits in. Each has its own slots, so neither holds up the other.
+/// The queue in which a task waits for a slot. Each queue has its own slots, so neither delays the
+/// other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Lane {
     /// Nobody is blocked on the task.
     Background,
-    /// Its parent is.
+    /// The agent's parent is blocked until the task ends.
     Foreground,
 }
 
@@ -92,19 +94,19 @@ pub enum Lane {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
-    /// It waits for a slot.
+    /// The task waits for a slot.
     Queued,
-    /// It has a slot.
+    /// The task has a slot.
     Running,
-    /// It answered.
+    /// The agent answered.
     Completed,
-    /// It answered after it was told that its turns were used up.
+    /// The agent answered after it was told that its turns were used up.
     WrappedUp,
-    /// It ran out of turns or budget, or went in circles.
+    /// The agent ran out of turns or budget, or kept repeating the same calls.
     Aborted,
-    /// The user or its parent stopped it.
+    /// The user or the agent's parent stopped the task.
     Stopped,
-    /// The provider failed for good, or the agent panicked.
+    /// The provider failed permanently, or the agent panicked.
     Error,
 }
 
@@ -140,22 +142,22 @@ impl fmt::Display for Status {
 pub struct Outcome {
     /// The kind of ending.
     pub status: Status,
-    /// The answer or, with none, the last thing that the agent said.
+    /// The answer. If there is none, this is the last thing that the agent said.
     pub result: String,
     /// Why there is no answer.
     pub error: Option<String>,
-    /// The task's model replies.
+    /// How many replies the model gave in the task.
     pub turns: u32,
-    /// The task's tool calls.
+    /// How many tool calls the task made.
     pub tool_uses: u32,
-    /// The time from its start to its end.
+    /// The time from the task's start to its end.
     pub duration_ms: u64,
     /// What the task's own requests used.
     pub usage: Usage,
     /// What an isolated agent has changed, and where that is kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<String>,
-    /// More on why it failed.
+    /// The kind of failure, where the status does not say enough.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hitch: Option<Hitch>,
 }
@@ -177,25 +179,25 @@ impl Outcome {
     }
 }
 
-/// An agent at one moment.
+/// A snapshot of an agent's state.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct AgentInfo {
-    /// Its id.
+    /// The agent's id.
     pub id: AgentId,
-    /// Its name, unique in the session.
+    /// The agent's name, which is unique in the session.
     pub name: String,
-    /// The name of its type.
+    /// The name of the agent's type.
     pub agent_type: String,
-    /// Where its latest task stands.
+    /// The status of the agent's latest task.
     pub status: Status,
-    /// Its model replies, over all of its tasks.
+    /// How many replies the model gave, over all of the agent's tasks.
     pub turns: u32,
-    /// What all of its tasks used.
+    /// What all of the agent's tasks used.
     pub usage: Usage,
-    /// The name of its worktree, if it is isolated.
+    /// The name of the agent's worktree, if the agent is isolated.
     pub worktree: Option<String>,
-    /// Its counts, if it is a map.
+    /// The counts of items, if the agent is a map.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub map: Option<MapProgress>,
 }
@@ -203,7 +205,8 @@ pub struct AgentInfo {
 impl AgentInfo {
     /// An agent that has used nothing.
     pub fn new(id: AgentId, spec: &AgentSpec, status: Status) -> Self {
-        let (name, agent_type) = (spec.name.clone(), spec.agent_type.clone());
+        let name = spec.name.clone();
+        let agent_type = spec.agent_type.clone();
         Self {
             id,
             name,
@@ -216,7 +219,11 @@ impl AgentInfo {
         }
     }
 
-    /// The name of its worktree, or why that cannot be merged now.
+    /// The name of the agent's worktree, for a merge.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent is not isolated, or is still at work.
     #[doc(hidden)]
     pub fn worktree_to_merge(&self) -> Result<&str, crate::ControlError> {
         let refuse = |cause| crate::ControlError::Invalid(format!("`{}` {cause}", self.name));

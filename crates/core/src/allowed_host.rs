@@ -10,15 +10,15 @@ use crate::text::one_line;
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct AllowedHost {
-    /// In lower case, and without the `*.` of a wildcard.
+    /// The host's name in lower case, without the `*.` of a wildcard.
     name: String,
-    /// Whether it stands for the names below `name`, and not for `name` itself.
+    /// Whether the entry stands for the names below `name`, and not for `name` itself.
     is_wildcard: bool,
-    /// With none, every port is allowed.
+    /// The allowed port. Without one, every port is allowed.
     port: Option<u16>,
 }
 
-/// Text that is no [`AllowedHost`].
+/// The error for text that is not a valid [`AllowedHost`].
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is no host; write it as `pypi.org`, `*.crates.io` or `localhost:4873`")]
 pub struct HostError(String);
@@ -29,7 +29,7 @@ impl AllowedHost {
         Self { name: "localhost".to_owned(), is_wildcard: false, port: None }
     }
 
-    /// Whether it allows `port` of `host`, which is written as in a URL.
+    /// Whether the entry allows `port` of `host`, which is written as in a URL.
     pub fn allows(&self, host: &str, port: u16) -> bool {
         if self.port.is_some_and(|allowed| allowed != port) {
             return false;
@@ -41,17 +41,18 @@ impl AllowedHost {
         host == self.name || (self.is_loopback() && is_loopback(&host))
     }
 
-    /// Whether it stands for many names, which others than the user may point anywhere.
+    /// Whether the entry stands for many names. People other than the user may point such names at
+    /// any address.
     pub fn is_wildcard(&self) -> bool {
         self.is_wildcard
     }
 
-    /// Whether it names this machine's loopback.
+    /// Whether the entry names this machine's loopback.
     pub fn is_loopback(&self) -> bool {
         is_loopback(&self.name)
     }
 
-    /// The one port that it allows, if it names one.
+    /// The one port that the entry allows, if it names one.
     pub fn port(&self) -> Option<u16> {
         self.port
     }

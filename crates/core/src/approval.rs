@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::{AgentId, Sandbox};
+use crate::{AgentId, CancellationToken, Sandbox};
 
 /// What a prepared call is about to do. The gate judges this, never the raw arguments.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,19 +11,19 @@ use crate::{AgentId, Sandbox};
 pub enum Action {
     /// Looks at a file or a folder.
     Read {
-        /// Absolute, with links resolved.
+        /// An absolute path, with links resolved.
         path: PathBuf,
     },
     /// Changes or makes a file.
     Edit {
-        /// Absolute, with links resolved.
+        /// An absolute path, with links resolved.
         path: PathBuf,
         /// The change as a unified diff.
         diff: String,
     },
     /// Changes several files at once. It is judged as an edit of each.
     Merge {
-        /// Absolute.
+        /// The absolute paths of the files.
         paths: Vec<PathBuf>,
         /// The changes as a unified diff.
         diff: String,
@@ -32,18 +32,18 @@ pub enum Action {
     Command {
         /// The whole command line.
         line: String,
-        /// Where it runs.
+        /// The folder in which the command runs.
         workdir: PathBuf,
-        /// Whether it asks to run outside any sandbox.
+        /// Whether the call asks to run outside any sandbox.
         escalate: bool,
     },
     /// Types into a program that runs on a terminal.
     Input {
-        /// The command line that started it.
+        /// The command line that started the program.
         program: String,
         /// What is typed.
         text: String,
-        /// The names of the keys that are pressed after that.
+        /// The names of the keys that are pressed after the text.
         keys: Vec<String>,
         /// The bounds that the program runs in.
         sandbox: Option<Sandbox>,
@@ -83,23 +83,34 @@ impl Permit {
         Self { sandbox: self.sandbox.clone() }
     }
 
-    /// Grants one that holds only inside `sandbox`.
+    /// Grants a permit that holds only inside `sandbox`.
     pub fn within(sandbox: Arc<Sandbox>) -> Self {
         Self { sandbox: Some(sandbox) }
     }
 
-    /// The bounds of any command that it starts.
+    /// The sandbox for any command that is started with this permit.
     pub fn sandbox(&self) -> Option<&Sandbox> {
         self.sandbox.as_deref()
     }
 }
 
-/// Whoever answers the gate's questions. They come one at a time, unless the host has asked for
-/// them all at once. A question is withdrawn by dropping its future.
+/// Answers the gate's questions, usually by asking the user. Questions come one at a time, unless
+/// the host has asked for them all at once. A question is withdrawn by dropping its future.
 #[async_trait]
 pub trait Approver: Send + Sync {
     /// Decides on one call.
     async fn ask(&self, question: Question) -> Answer;
+
+    /// Asks, and withdraws the question once other means have `settled` it. Gives `None` if that
+    /// came before the answer.
+    #[doc(hidden)]
+    async fn ask_until(&self, question: Question, settled: &CancellationToken) -> Option<Answer> {
+        tokio::select! {
+            biased;
+            () = settled.cancelled() => None,
+            answer = self.ask(question) => Some(answer),
+        }
+    }
 }
 
 /// A call that needs approval. All of its text may come from a model.
@@ -121,7 +132,8 @@ pub struct Question {
 impl Question {
     /// A question that proposes no rule.
     pub fn new(agent: AgentId, agent_name: &str, tool: &str, action: Action) -> Self {
-        let (agent_name, tool) = (agent_name.to_owned(), tool.to_owned());
+        let agent_name = agent_name.to_owned();
+        let tool = tool.to_owned();
         Self { agent, agent_name, tool, action, proposed_rules: Vec::new() }
     }
 }
@@ -134,6 +146,6 @@ pub enum Answer {
     Yes,
     /// Allows this call, and the proposed rules for the rest of the session.
     YesForSession,
-    /// Refuses it, with a reason that the model gets.
+    /// Refuses this call, with a reason that the model gets.
     No(String),
 }

@@ -6,11 +6,13 @@ use serde::{Deserialize, Serialize};
 use crate::text;
 
 const MAX_BYTES: usize = 7800;
-/// Two such lines fit, so a batch always has both its first and its last.
+/// Two lines of this length fit, so a batch always keeps both its first and its last line.
 const MAX_LINE_BYTES: usize = MAX_BYTES / 2 - 50;
 
-/// A monitor's lines: the first and the last of them, 200 lines and 8 KB in all, and a count of
-/// the rest. It displays as the text that an agent is given.
+/// A batch of output lines from a monitor.
+///
+/// It keeps the first and the last lines, up to 200 lines and 8 KB in all, and counts the rest. It
+/// displays as the text that an agent is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Batch {
     head: Vec<String>,
@@ -25,7 +27,7 @@ impl Batch {
     /// The most lines that a batch keeps.
     pub const MAX_LINES: usize = 200;
 
-    /// Adds a line, of whose end `missing` bytes have been dropped already.
+    /// Adds a line. `missing` is the number of bytes that were already cut from its end.
     pub fn push(&mut self, line: &str, missing: u64) {
         let shown = text::head(line, MAX_LINE_BYTES);
         match missing + (line.len() - shown.len()) as u64 {
@@ -48,21 +50,25 @@ impl Batch {
         self.unmatched += lines;
     }
 
-    /// The lines that did not match.
+    /// How many lines did not match the monitor's pattern.
     pub fn unmatched(&self) -> u64 {
         self.unmatched
     }
 
-    /// Whether it has no line to show.
+    /// Whether the batch has no line to show.
     pub fn is_empty(&self) -> bool {
         self.head.is_empty() && self.tail.is_empty()
     }
 
     /// Adds a later batch, under the same caps.
     pub fn merge(&mut self, later: &Self) {
-        later.head.iter().for_each(|line| self.keep(line.clone()));
+        for line in &later.head {
+            self.keep(line.clone());
+        }
         self.skip(later.dropped_lines, later.dropped_bytes);
-        later.tail.iter().for_each(|line| self.keep(line.clone()));
+        for line in &later.tail {
+            self.keep(line.clone());
+        }
         self.unmatched += later.unmatched;
     }
 
@@ -70,14 +76,18 @@ impl Batch {
         self.kept_bytes += line.len() + 1;
         let is_early = self.tail.is_empty() && self.dropped_lines == 0;
         if is_early && self.head.len() < Self::MAX_LINES / 2 && self.kept_bytes <= MAX_BYTES / 2 {
-            return self.head.push(line);
+            self.head.push(line);
+            return;
         }
         self.tail.push_back(line);
-        while (self.head.len() + self.tail.len() > Self::MAX_LINES || self.kept_bytes > MAX_BYTES)
-            && self.drop_oldest()
-        {}
+        while self.head.len() + self.tail.len() > Self::MAX_LINES || self.kept_bytes > MAX_BYTES {
+            if !self.drop_oldest() {
+                break;
+            }
+        }
     }
 
+    /// Drops the oldest line of the tail. Returns `false` if the tail is empty.
     fn drop_oldest(&mut self) -> bool {
         let Some(line) = self.tail.pop_front() else { return false };
         self.kept_bytes -= line.len() + 1;
@@ -89,11 +99,15 @@ impl Batch {
 
 impl fmt::Display for Batch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.head.iter().try_for_each(|line| writeln!(f, "{line}"))?;
+        for line in &self.head {
+            writeln!(f, "{line}")?;
+        }
         if self.dropped_lines > 0 {
             writeln!(f, "[Dropped: {} lines, {} bytes.]", self.dropped_lines, self.dropped_bytes)?;
         }
-        self.tail.iter().try_for_each(|line| writeln!(f, "{line}"))?;
+        for line in &self.tail {
+            writeln!(f, "{line}")?;
+        }
         if self.unmatched > 0 {
             writeln!(f, "[Lines that did not match: {}.]", self.unmatched)?;
         }

@@ -18,7 +18,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// This, with the limits of `other` where it has none.
+    /// Fills each limit that is missing from this budget with the one from `other`.
     #[must_use]
     #[doc(hidden)]
     pub fn or(self, other: Self) -> Self {
@@ -31,17 +31,18 @@ impl Budget {
     }
 }
 
-/// The most that one attempt at a request can use.
+/// A request for a share of the budget: the most that one attempt at a request can use.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Claim {
-    /// A bound on its input.
+    /// An upper bound on the attempt's input.
     pub input_tokens: u64,
-    /// The output limit that it would like.
+    /// The output limit that the attempt asks for.
     pub output_tokens: u64,
-    /// Its model's prices, if they are known.
+    /// The model's prices, if they are known.
     pub price: Option<Price>,
-    /// How far its output limit may be lowered, to leave other agents their share of a budget.
+    /// The lowest value to which the output limit may be cut, to leave other agents their share of
+    /// a budget.
     #[doc(hidden)]
     pub least_output: Option<u64>,
 }
@@ -52,7 +53,7 @@ impl Claim {
         Self { input_tokens, output_tokens, price, least_output: None }
     }
 
-    /// All of it, at the dearest input price.
+    /// The usage if the whole claim is spent, at the highest input price.
     pub fn usage(&self) -> Usage {
         let mut usage = Usage::new(self.input_tokens, self.output_tokens);
         usage.cost_usd = self.price.map(|price| {
@@ -63,21 +64,23 @@ impl Claim {
     }
 }
 
-/// Leave to make one attempt at a request.
+/// The budget's permission to make one attempt at a request.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Grant {
-    /// What is set aside, if tokens or dollars are limited. Its output is the request's limit. It
-    /// is charged in full unless a step says what the attempt used.
+    /// The reserved amount, if tokens or dollars are limited. Its output is the request's limit.
+    /// The amount is charged in full unless a step says what the attempt used.
     pub reserved: Option<Usage>,
     /// Whether so little of the budget is left that the agent should wrap up.
     pub is_near_end: bool,
-    /// Whether it holds one of a limited number of turns, until a step says what the attempt used.
+    /// Whether the grant holds one of a limited number of turns, until a step says what the attempt
+    /// used.
     #[doc(hidden)]
     pub holds_turn: bool,
 }
 
-/// Leave to make one attempt at a request that is no turn. Dropping it charges all that was set aside.
+/// The budget's permission to make one attempt at a request outside any turn. Dropping it charges
+/// the whole reserved amount.
 pub struct Reservation {
     /// What is set aside.
     pub grant: Grant,
@@ -85,19 +88,23 @@ pub struct Reservation {
 }
 
 impl Reservation {
-    /// One that calls `close` once, with what was used if that is known.
+    /// Creates a reservation that calls `close` once, with what was used if that is known.
     pub fn new(close: impl FnOnce(Option<Usage>) + Send + Sync + 'static) -> Self {
         Self { grant: Grant::default(), close: Some(Box::new(close)) }
     }
 
     /// Charges what was `used`, and frees the rest.
     pub fn settle(mut self, used: Usage) {
-        self.close.take().into_iter().for_each(|close| close(Some(used)));
+        if let Some(close) = self.close.take() {
+            close(Some(used));
+        }
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.close.take().into_iter().for_each(|close| close(None));
+        if let Some(close) = self.close.take() {
+            close(None);
+        }
     }
 }

@@ -13,7 +13,7 @@ macro_rules! built_in_tools {
         impl BuiltInTool {
             /// Every built-in tool.
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
-            /// Their names, in the same order.
+            /// The tools' names, in the same order as [`Self::ALL`].
             pub const NAMES: &[&str] = &[$($name,)*];
         }
     };
@@ -37,7 +37,7 @@ built_in_tools! {
 }
 
 impl BuiltInTool {
-    /// The name that a model calls it by.
+    /// The name by which a model calls the tool.
     pub const fn name(self) -> &'static str {
         Self::NAMES[self as usize]
     }

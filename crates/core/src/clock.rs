@@ -5,7 +5,7 @@ pub trait Clock: Send + Sync {
     /// The present moment.
     fn now(&self) -> SystemTime;
 
-    /// The same, in milliseconds since 1970.
+    /// The present moment, in milliseconds since 1970.
     fn now_ms(&self) -> u64 {
         self.now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
     }

@@ -14,13 +14,17 @@ type Answered<T> = Pending<Result<T, ControlError>>;
 /// The operations on agents and jobs, scoped to one caller: an agent reaches those that it
 /// started, and a host all of them. An `agent` or `job` parameter is an id or a name.
 ///
-/// Only the registry implements it, so that it can gain operations.
+/// Only the registry implements this trait, so that new operations can be added.
+///
+/// # Errors
+///
+/// Each operation fails with a [`ControlError`], whose variants say when they happen.
 pub trait Control: crate::Sealed + Send + Sync {
     /// Makes an agent and queues its first task.
     fn spawn(&self, spec: AgentSpec, task: String, lane: Lane) -> Answered<AgentInfo>;
 
-    /// Starts a map. It has an id, a name and one result, as an agent has, and `spec` describes
-    /// the agents of its items. The permit is for its check.
+    /// Starts a map. Like an agent, a map has an id, a name and one result. `spec` describes the
+    /// agents of its items, and the permit is for its check.
     fn map(&self, spec: AgentSpec, map: MapSpec, permit: Permit) -> Answered<AgentInfo>;
 
     /// At most `limit` items of a map, from `offset` on.
@@ -35,7 +39,8 @@ pub trait Control: crate::Sealed + Send + Sync {
     /// An agent's status and latest outcome.
     fn result(&self, agent: &str) -> Answered<Report>;
 
-    /// How an agent stands. Unlike [`Control::result`], this does not hand out its result.
+    /// An agent's current state. Unlike [`Control::result`], this does not deliver the agent's
+    /// result.
     #[doc(hidden)]
     fn info(&self, agent: &str) -> Answered<AgentInfo>;
 
@@ -48,34 +53,35 @@ pub trait Control: crate::Sealed + Send + Sync {
     /// Stops an agent and its processes, and returns once it has ended.
     fn close(&self, agent: &str) -> Answered<Waited>;
 
-    /// Says whether a job would be refused, so that nobody is asked about one in vain.
+    /// Checks whether a job would be refused, so that the user is not asked to approve one that
+    /// cannot start.
     fn check_job(&self, spec: JobSpec) -> Answered<()>;
 
-    /// Starts a monitor or a schedule. A host's report to the main agent.
+    /// Starts a monitor or a schedule. A job that the host starts reports to the main agent.
     fn start_job(&self, spec: JobSpec, permit: Permit) -> Answered<JobInfo>;
 
-    /// The caller's jobs that run, oldest first. The main agent reaches every job.
+    /// The caller's running jobs, oldest first. The main agent sees every job.
     fn jobs(&self) -> Answered<Vec<JobInfo>>;
 
     /// Stops a job, and returns once it has ended.
     fn stop_job(&self, job: &str) -> Answered<JobLabel>;
 
-    /// Reserves the budget for a request that is no turn, such as one that a tool makes.
+    /// Reserves the budget for a request outside any turn, such as one that a tool makes.
     fn reserve(&self, claim: Claim) -> Answered<Reservation>;
 }
 
-/// What became of a message.
+/// How a message that was sent to an agent is delivered.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Sent {
-    /// The agent finds it in its next request.
+    /// The agent is at work, and gets the message with its next request.
     Steered(AgentInfo),
-    /// It is the agent's next task.
+    /// The message is the agent's next task.
     NewTask(AgentInfo),
 }
 
 impl Sent {
-    /// The agent that it went to.
+    /// The agent that the message went to.
     pub fn agent(&self) -> &AgentInfo {
         let (Self::Steered(agent) | Self::NewTask(agent)) = self;
         agent
@@ -86,9 +92,9 @@ impl Sent {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Wait {
-    /// Ids or names; empty means all of the caller's agents.
+    /// The ids or names of the agents. An empty list means all of the caller's agents.
     pub agents: Vec<String>,
-    /// Whether to wait for every one of them, not only the first.
+    /// Whether to wait for all of the agents, and not only for the first to end.
     pub all: bool,
     /// When to give up waiting.
     pub timeout: Option<Duration>,
@@ -103,28 +109,28 @@ impl Wait {
     }
 }
 
-/// How things stood when a wait ended.
+/// The state of the awaited agents when a wait ended.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Waited {
     /// Results from the caller's inbox, for [`ToolOutput::delivers`](crate::ToolOutput::delivers).
     /// Any that no tool result delivers go into its next request.
     pub results: Vec<InboxItem>,
-    /// Those waited for that have not ended.
+    /// The awaited agents that have not ended.
     pub working: Vec<AgentInfo>,
-    /// Those named in the wait that have ended.
+    /// The agents that the wait named and that have ended.
     pub ended: Vec<AgentInfo>,
 }
 
-/// An agent's status and latest outcome.
+/// The reply of [`Control::result`]: an agent's status and latest outcome.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Report {
     /// The agent.
     pub agent: AgentInfo,
-    /// How its last finished task ended.
+    /// How the agent's last finished task ended.
     pub outcome: Option<Arc<Outcome>>,
-    /// Its results that the caller had not been given, as in [`Waited::results`].
+    /// The agent's results that the caller had not been given yet, as in [`Waited::results`].
     pub results: Vec<InboxItem>,
 }
 
@@ -151,7 +157,7 @@ pub enum ControlError {
     /// No job of the caller's that still runs has this id or name.
     #[error("no job `{0}` is running; list the jobs to see their ids and names")]
     UnknownJob(String),
-    /// There are as many monitors, or jobs, as there may be. The message lists them.
+    /// The limit on monitors, or on all jobs, is reached. The message lists them.
     #[error("{0}")]
     TooManyJobs(String),
     /// The request cannot be met as it stands.
@@ -160,7 +166,7 @@ pub enum ControlError {
     /// The journal could not be written or read.
     #[error("{0}")]
     Journal(String),
-    /// The session starts no work until it is told to go on, for this cause.
+    /// The session is suspended for this reason, and starts no work until it is told to go on.
     #[error("{0}")]
     Suspended(String),
     /// The runtime has shut down.
@@ -168,29 +174,30 @@ pub enum ControlError {
     Closed,
 }
 
-/// What a caller asks of a new agent. Whatever is `None` comes from its type.
+/// A caller's request for a new agent. A field that is `None` gets its value from the agent's type.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SpawnRequest {
-    /// A short name for it.
+    /// A short name for the agent.
     pub name: String,
     /// The work to do.
     pub task: String,
-    /// The name of its type. The default is `general-purpose`.
+    /// The name of the agent's type. The default is `general-purpose`.
     pub agent_type: Option<String>,
     /// A model's name, or a part of it.
     pub model: Option<String>,
-    /// How hard it thinks.
+    /// How hard the model thinks.
     pub thinking: Option<Thinking>,
-    /// The turns before it is told to wrap up.
+    /// How many turns the agent has before it is told to wrap up.
     pub max_turns: Option<u32>,
-    /// Whether nobody is blocked on it.
+    /// Whether the agent runs in the background, so that nobody is blocked on it.
     pub background: Option<bool>,
-    /// Whether it starts from its parent's conversation, or for a host from the main agent's.
+    /// Whether the agent starts from its parent's conversation. For a host, that is the main
+    /// agent's conversation.
     pub inherit_context: Option<bool>,
-    /// Whose files it works in.
+    /// Whose files the agent works in.
     pub isolation: Option<Isolation>,
-    /// A JSON Schema that its answer must match.
+    /// A JSON Schema that the agent's answer must match.
     pub schema: Option<Value>,
 }
 
@@ -200,33 +207,33 @@ impl SpawnRequest {
         Self { name: name.into(), task: task.into(), ..Self::default() }
     }
 
-    /// The same, of the type `name`.
+    /// Sets the agent's type to `name`.
     #[must_use]
     pub fn of_type(self, name: impl Into<String>) -> Self {
         Self { agent_type: Some(name.into()), ..self }
     }
 }
 
-/// What a [`SpawnRequest`] comes to.
+/// The complete description of an agent, which a [`Roster`] makes from a [`SpawnRequest`].
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Described {
     /// The agent.
     pub spec: AgentSpec,
-    /// Its queue, if the request or its type names one.
+    /// The queue that the task waits in, if the request or the agent's type names one.
     pub lane: Option<Lane>,
-    /// Sentences on where it differs from what was asked for.
+    /// Sentences that say where the agent differs from the request.
     pub notes: Vec<String>,
 }
 
 impl Described {
-    /// An agent that is as it was asked for.
+    /// A description that does not differ from the request.
     pub fn new(spec: AgentSpec) -> Self {
         Self { spec, lane: None, notes: Vec::new() }
     }
 }
 
-/// Knows the agent types and the models, and so turns a request into a whole description.
+/// The catalog of agent types and models, which turns a request into a complete description.
 #[async_trait]
 pub trait Roster: Send + Sync {
     /// Describes the agent that `parent` asks for.
@@ -236,7 +243,7 @@ pub trait Roster: Send + Sync {
         request: &SpawnRequest,
     ) -> Result<Described, ControlError>;
 
-    /// The types, a line each, for the description of a tool that spawns.
+    /// Lists the agent types, one on each line, for the description of a tool that spawns agents.
     fn types(&self) -> String {
         String::new()
     }

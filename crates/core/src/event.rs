@@ -14,7 +14,7 @@ pub struct Event {
     /// What happened.
     #[serde(flatten)]
     pub kind: EventKind,
-    /// The agent that it happened to; the main agent for the session as a whole.
+    /// The agent that the event is about. An event about the whole session names the main agent.
     pub agent: AgentId,
 }
 
@@ -25,8 +25,8 @@ impl Event {
     }
 }
 
-/// What an [`Event`] reports. All but streamed text, diffs, retries, waits, warnings and misses
-/// are in the journal before they are reported.
+/// What an [`Event`] reports. An event is in the journal before it is reported, except for streamed
+/// text, diffs, retries, waits, warnings and [`EventKind::Missed`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type")]
 #[non_exhaustive]
@@ -34,17 +34,18 @@ pub enum EventKind {
     /// An agent was given a task.
     #[serde(rename = "task:queued")]
     TaskQueued {
-        /// The task, unless it is only to read what has come, or a schedule's.
+        /// The task's text. It is `None` if the task comes from a schedule, or is only to read the
+        /// inbox.
         text: Option<Arc<str>>,
     },
     /// An agent begins or resumes work on its task.
     #[serde(rename = "task:started")]
     TaskStarted {
-        /// Its model's context, in tokens.
+        /// The size of the model's context, in tokens.
         context_window: u64,
         /// The turns that the task has had.
         turns: u32,
-        /// Its limit on them; 0 is none.
+        /// The task's limit on turns. 0 is unlimited.
         max_turns: u32,
     },
     /// A task of the main agent's ended.
@@ -58,7 +59,8 @@ pub enum EventKind {
         /// The change as a unified diff.
         diff: String,
     },
-    /// More of a reply has come. A retry voids the text of its attempt.
+    /// More text of a reply has arrived. After a retry, the failed attempt's text must be
+    /// discarded.
     #[serde(rename = "turn:text")]
     Text {
         /// The new part.
@@ -69,9 +71,9 @@ pub enum EventKind {
     Retrying {
         /// The number of the attempt that failed, from 1.
         attempt: u32,
-        /// The wait before the next.
+        /// The wait before the next attempt.
         wait_ms: u64,
-        /// Why it failed.
+        /// Why the attempt failed.
         error: String,
     },
     /// The model replied.
@@ -84,7 +86,7 @@ pub enum EventKind {
         /// What the request used.
         usage: Usage,
     },
-    /// Something was used that no reply reports: for a summary, or by an attempt of unknown cost.
+    /// Tokens were used that no reply reports, for a summary or by an attempt of unknown cost.
     #[serde(rename = "turn:charged")]
     Charged {
         /// What is counted.
@@ -97,7 +99,7 @@ pub enum EventKind {
         call: String,
         /// The tool's name.
         name: String,
-        /// What the model gave it.
+        /// The arguments that the model gave.
         arguments: Value,
     },
     /// A call has its result.
@@ -109,12 +111,12 @@ pub enum EventKind {
         name: String,
         /// What the model is told.
         output: String,
-        /// Whether it failed or was refused.
+        /// Whether the call failed or was refused.
         failed: bool,
-        /// Whether the gate or the user refused it.
+        /// Whether the gate or the user refused the call.
         refused: bool,
     },
-    /// A sub-agent exists.
+    /// A sub-agent was created.
     #[serde(rename = "subagents:created")]
     Created(AgentLabel),
     /// A sub-agent's task left the queue.
@@ -130,7 +132,7 @@ pub enum EventKind {
         #[serde(flatten)]
         outcome: Arc<Outcome>,
     },
-    /// A sub-agent's task ended without one.
+    /// A sub-agent's task ended without an answer.
     #[serde(rename = "subagents:failed")]
     Failed {
         /// The agent.
@@ -156,15 +158,15 @@ pub enum EventKind {
     Compacted {
         /// The agent.
         id: AgentId,
-        /// An estimate of its requests' size before.
+        /// The estimated size of a request before the compaction.
         tokens_before: u64,
-        /// And after.
+        /// The estimated size of a request after the compaction.
         tokens_after: u64,
     },
     /// A map has begun or gone on, or one of its items has ended.
     #[serde(rename = "map:progress")]
     MapProgress(MapProgress),
-    /// Requests to a model are held back, since it is down or a limit is spent.
+    /// Requests to a model are held back, because the model is down or a limit is used up.
     #[serde(rename = "provider:waiting")]
     ProviderWaiting(ProviderWait),
     /// The wait that was last announced for a model is over.
@@ -179,7 +181,7 @@ pub enum EventKind {
     /// The provider is down, so no work starts until the session is told to go on.
     #[serde(rename = "run:suspended")]
     Suspended {
-        /// The failure that tripped it.
+        /// The failure that caused the suspension.
         error: String,
     },
     /// The session began with these limits.
@@ -193,10 +195,10 @@ pub enum EventKind {
     SettingsChanged {
         /// The new limits.
         settings: Limits,
-        /// Whether they were also saved for later sessions.
+        /// Whether the limits were also saved for later sessions.
         persisted: bool,
     },
-    /// A monitor or a schedule exists.
+    /// A monitor or a schedule was started.
     #[serde(rename = "jobs:started")]
     JobStarted(JobInfo),
     /// A monitor printed a batch of lines.
@@ -205,7 +207,7 @@ pub enum EventKind {
         /// The monitor.
         #[serde(flatten)]
         label: JobLabel,
-        /// The lines, as its agent gets them.
+        /// The lines, as the monitor's agent gets them.
         text: String,
     },
     /// A schedule came due.
@@ -216,7 +218,7 @@ pub enum EventKind {
         label: JobLabel,
         /// How many earlier times merge into this fire.
         missed: u64,
-        /// Its next time, in milliseconds since 1970.
+        /// The schedule's next time, in milliseconds since 1970.
         next_ms: Option<u64>,
     },
     /// A job ended.
@@ -225,14 +227,14 @@ pub enum EventKind {
         /// The job.
         #[serde(flatten)]
         label: JobLabel,
-        /// How it ended.
+        /// How the job ended.
         #[serde(flatten)]
         ending: Arc<JobEnding>,
     },
     /// An extension has something for the user.
     #[serde(rename = "extension:notice")]
     ExtensionNotice {
-        /// Its key.
+        /// The extension's key.
         extension: String,
         /// What `text` is.
         kind: NoticeKind,
@@ -242,11 +244,11 @@ pub enum EventKind {
     /// An extension emitted an event of its own.
     #[serde(rename = "extension:event")]
     ExtensionEvent {
-        /// Its key.
+        /// The extension's key.
         extension: String,
         /// The event's name.
         name: String,
-        /// What it carries.
+        /// The event's data.
         data: Value,
     },
     /// Something that the user should know, though the work goes on.
@@ -258,13 +260,13 @@ pub enum EventKind {
     /// This subscriber fell behind, and events were dropped at this place.
     #[serde(rename = "missed")]
     Missed {
-        /// How many.
+        /// How many events were dropped.
         count: u64,
     },
 }
 
 impl EventKind {
-    /// Whether it only serves a live display. `posse exec --json` leaves these out.
+    /// Whether the event only serves a live display. `posse exec --json` leaves such events out.
     #[doc(hidden)]
     pub fn is_for_screens(&self) -> bool {
         match self {
@@ -303,7 +305,8 @@ impl EventKind {
         }
     }
 
-    /// About how much memory its longer texts take. This bounds what waits for a slow client.
+    /// About how much memory the event's longer texts take. This is used to limit what is buffered
+    /// for a slow client.
     #[doc(hidden)]
     pub fn text_bytes(&self) -> usize {
         match self {
@@ -363,13 +366,14 @@ fn bytes_of(value: &Value) -> usize {
 pub struct ProviderWait {
     /// The model's id.
     pub model: String,
-    /// Why it does not serve.
+    /// Why the model does not serve requests.
     pub error: String,
-    /// When it is tried next.
+    /// When the model is tried next.
     pub until_ms: u64,
-    /// How long that is from now.
+    /// The time from now to `until_ms`.
     pub wait_ms: u64,
-    /// When the session is suspended if it still does not serve, if time decides that.
+    /// When the session is suspended if the model still does not serve. It is `None` if no time
+    /// limit decides that.
     pub deadline_ms: Option<u64>,
 }
 
@@ -377,11 +381,11 @@ pub struct ProviderWait {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ModelSwitch {
-    /// The id of the model that they used.
+    /// The id of the model that the agents used before.
     pub from: String,
-    /// The id of the model that they use now.
+    /// The id of the model that the agents use now.
     pub to: String,
-    /// The failure that led to it. A return has none.
+    /// The failure that caused the switch. A return to an earlier model has none.
     pub error: Option<String>,
 }
 
@@ -403,25 +407,25 @@ impl std::fmt::Display for ModelSwitch {
 pub enum NoticeKind {
     /// Something to show for a moment.
     Toast,
-    /// A line from its console.
+    /// A line from the extension's console.
     Log,
-    /// A message that it has sent to the main agent.
+    /// A message that the extension has sent to the main agent.
     Message,
-    /// The path of a file that it has saved.
+    /// The path of a file that the extension has saved.
     Artifact,
 }
 
-/// Says which agent is meant.
+/// Identifies an agent in events and results.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct AgentLabel {
-    /// Its id.
+    /// The agent's id.
     pub id: AgentId,
-    /// Its name.
+    /// The agent's name.
     pub name: String,
-    /// The name of its type.
+    /// The name of the agent's type.
     pub agent_type: String,
-    /// The map that it works on an item of.
+    /// The map that the agent's item belongs to, if the agent works on an item.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub map: Option<AgentId>,
 }

@@ -13,7 +13,7 @@ pub struct ModelError {
     pub kind: ModelErrorKind,
     /// What failed and what to do next. It never holds a key.
     pub message: String,
-    /// How long the provider asked to be left alone.
+    /// How long the provider asked the client to wait before it tries again.
     pub retry_after: Option<Duration>,
     /// Whether it is certain that the attempt cost nothing, as when the server refused it.
     pub free: bool,
@@ -58,24 +58,28 @@ impl ModelError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ModelErrorKind {
-    /// A broken connection, a cut stream or a server error. Retried.
+    /// The connection broke, the stream was cut or the server failed. The request is retried.
     Transient,
-    /// Too many requests. Retried, and all agents on the model slow down.
+    /// There were too many requests. The request is retried, and all agents on the model slow down.
     RateLimited,
     /// The conversation does not fit the model's context.
     Overflow,
     /// The key is missing or refused.
     Access,
-    /// The provider refuses an image or reasoning in the conversation. Retried without them.
+    /// The provider refuses an image or reasoning in the conversation. The request is retried
+    /// without images and reasoning.
     Attachment,
     /// Any other failure that a repeat would meet again.
     Rejected,
-    /// The credit or the quota is spent. It is waited for only if `retry_after` says when it resets.
+    /// The credit or the quota is spent. The request waits only if `retry_after` says when the
+    /// quota resets.
     Quota,
-    /// No connection could be made. Retried, but only briefly if the address has never answered.
+    /// No connection could be made. The request is retried, but only briefly if the address has
+    /// never answered.
     Unreachable,
     /// The model wrote something that is neither an answer nor a call. It is asked again.
     Unusable,
-    /// The provider refuses earlier reasoning in the conversation. Retried without it.
+    /// The provider refuses earlier reasoning in the conversation. The request is retried without
+    /// the reasoning.
     Reasoning,
 }

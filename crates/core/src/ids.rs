@@ -12,7 +12,8 @@ impl AgentId {
     /// The agent that the user talks to.
     pub const MAIN: Self = Self(0);
 
-    /// Owns the processes that serve the whole session, and so outlive every agent. It is no agent.
+    /// The owner of the processes that serve the whole session, and so outlive every agent. No
+    /// agent has this id.
     pub const SESSION: Self = Self(u32::MAX);
 
     /// The session's `number`th sub-agent, or the main agent for 0.

@@ -7,11 +7,11 @@ use crate::{AgentLabel, Batch, InboxId, JobEnding, JobLabel, Outcome, Status, te
 pub struct InboxItem {
     /// Names the item in the write that consumes it.
     pub id: InboxId,
-    /// What it says.
+    /// The item's content.
     pub notice: Notice,
 }
 
-/// What an [`InboxItem`] says.
+/// The content of an [`InboxItem`].
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Notice {
@@ -26,14 +26,14 @@ pub enum Notice {
 }
 
 impl Notice {
-    /// Whether it comes from a job.
+    /// Whether the notice comes from a job.
     #[doc(hidden)]
     pub fn is_from_job(&self) -> bool {
         matches!(self, Self::Output(..) | Self::JobEnded(..))
     }
 }
 
-/// A child's outcome, as much of it as its parent is given unasked.
+/// The part of a child's outcome that its parent gets without asking.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct AgentResult {
@@ -51,7 +51,7 @@ pub struct AgentResult {
     pub turns: u32,
     /// The task's input and output tokens.
     pub tokens: u64,
-    /// What it changed in its worktree.
+    /// What the child changed in its worktree.
     pub changes: Option<String>,
 }
 

@@ -12,11 +12,11 @@ use crate::{AgentId, AgentSpec, ControlError, JobId, Roster, SpawnRequest};
 pub struct Monitor {
     /// The text for the shell.
     pub command: String,
-    /// A short name for it.
+    /// A short name for the monitor.
     pub name: String,
     /// A regular expression. Lines that do not match it are only counted.
     pub pattern: Option<String>,
-    /// When the command is ended. The default is five minutes.
+    /// How long the command may run. The default is five minutes.
     pub timeout_ms: Option<u64>,
 }
 
@@ -26,7 +26,7 @@ impl Monitor {
         Self { name: name.into(), command: command.into(), ..Self::default() }
     }
 
-    /// The same, for only the lines that match the regular expression `pattern`.
+    /// Watches only the lines that match the regular expression `pattern`.
     #[must_use]
     pub fn matching(self, pattern: impl Into<String>) -> Self {
         Self { pattern: Some(pattern.into()), ..self }
@@ -39,11 +39,11 @@ impl Monitor {
 pub struct Schedule {
     /// The task.
     pub prompt: String,
-    /// A short name for it.
+    /// A short name for the schedule.
     pub name: String,
-    /// When it is due.
+    /// When the schedule is due.
     pub when: When,
-    /// The type of the sub-agent that does the task. With none, the main agent does.
+    /// The type of the sub-agent that does the task. Without a type, the main agent does the task.
     pub agent_type: Option<String>,
 }
 
@@ -53,7 +53,7 @@ impl Schedule {
         Self { prompt: prompt.into(), name: name.into(), when, agent_type: None }
     }
 
-    /// The same, for a new sub-agent of the type `name` each time.
+    /// Gives the prompt to a new sub-agent of the type `name` each time.
     #[must_use]
     pub fn of_type(self, name: impl Into<String>) -> Self {
         Self { agent_type: Some(name.into()), ..self }
@@ -108,12 +108,14 @@ impl JobSpec {
         let mut request = SpawnRequest::new(&schedule.name, &schedule.prompt).of_type(kind);
         request.inherit_context = Some(false);
         let mut described = roster.describe(caller, &request).await?;
-        // Each fire starts from the files of its own time.
-        described.spec.worktree.iter_mut().for_each(|worktree| worktree.snapshot = None);
+        // Each fire starts from the files as they are at that time.
+        if let Some(worktree) = &mut described.spec.worktree {
+            worktree.snapshot = None;
+        }
         Ok((Self::Schedule(schedule, Some(Arc::new(described.spec))), described.notes))
     }
 
-    /// Its name.
+    /// The job's name.
     pub fn name(&self) -> &str {
         match self {
             Self::Monitor(Monitor { name, .. }, _) | Self::Schedule(Schedule { name, .. }, _) => {
@@ -122,7 +124,7 @@ impl JobSpec {
         }
     }
 
-    /// Its command or its prompt.
+    /// The monitor's command or the schedule's prompt.
     pub fn text(&self) -> &str {
         match self {
             Self::Monitor(monitor, _) => &monitor.command,
@@ -130,7 +132,7 @@ impl JobSpec {
         }
     }
 
-    /// Which of the two it is.
+    /// Whether the job is a monitor or a schedule.
     pub fn kind(&self) -> JobKind {
         match self {
             Self::Monitor(..) => JobKind::Monitor,
@@ -144,9 +146,9 @@ impl JobSpec {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum JobKind {
-    /// It watches a command.
+    /// The job watches a command.
     Monitor,
-    /// It gives a prompt later.
+    /// The job gives a prompt later.
     Schedule,
 }
 
@@ -159,15 +161,15 @@ impl fmt::Display for JobKind {
     }
 }
 
-/// Says which job is meant.
+/// Identifies a job in events and notices.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobLabel {
-    /// Its id.
+    /// The job's id.
     pub id: JobId,
-    /// Its name, unique among the jobs that run.
+    /// The job's name, which is unique among the running jobs.
     pub name: String,
-    /// Its kind.
+    /// The job's kind.
     pub kind: JobKind,
 }
 
@@ -182,29 +184,31 @@ impl JobLabel {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobInfo {
-    /// Which job it is.
+    /// The job's id, name and kind.
     #[serde(flatten)]
     pub label: JobLabel,
-    /// Its command or its prompt.
+    /// The monitor's command or the schedule's prompt.
     pub text: String,
     /// A monitor's deadline, or a schedule's next fire, in milliseconds since 1970.
     pub due_ms: Option<u64>,
-    /// The same for a reader, with a schedule's next few times in the local zone.
+    /// The due time as text for a reader. For a schedule, it has the next few times in the local
+    /// zone.
     pub timing: String,
 }
 
 impl JobInfo {
     /// A job of which no time is known.
     pub fn new(id: JobId, spec: &JobSpec) -> Self {
-        let (label, text) = (JobLabel::new(id, spec), spec.text().to_owned());
+        let label = JobLabel::new(id, spec);
+        let text = spec.text().to_owned();
         Self { label, text, due_ms: None, timing: String::new() }
     }
 }
 
 impl fmt::Display for JobInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (JobLabel { id, name, kind }, text) =
-            (&self.label, crate::text::one_line(&self.text, 60));
+        let JobLabel { id, name, kind } = &self.label;
+        let text = crate::text::one_line(&self.text, 60);
         write!(f, "{kind} {id} ({name}), {}: {text}", self.timing)
     }
 }
@@ -215,11 +219,12 @@ impl fmt::Display for JobInfo {
 pub struct JobEnding {
     /// The kind of ending.
     pub event: JobEnd,
-    /// A command's exit code; 128 and the number, if a signal ended it.
+    /// The command's exit code. If a signal ended the command, this is 128 plus the signal's
+    /// number.
     pub code: Option<i32>,
     /// What went wrong, if anything did.
     pub error: Option<String>,
-    /// The lines since a monitor's last batch that did not match its pattern.
+    /// How many lines since a monitor's last batch did not match its pattern.
     pub unmatched: u64,
 }
 
@@ -244,7 +249,7 @@ pub enum JobEnd {
     Exit,
     /// A monitor reached its deadline.
     Deadline,
-    /// It was stopped.
+    /// The job was stopped.
     Stopped,
     /// A schedule for one time has fired.
     Fired,

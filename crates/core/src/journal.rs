@@ -19,8 +19,8 @@ pub trait Journal: Send + Sync {
     /// The entries about `agent`, or with `None` all of them, oldest first.
     fn read(&self, agent: Option<AgentId>) -> Pending<Result<Vec<Entry>, JournalError>>;
 
-    /// The last entries about `agent`, oldest first. `is_first` is shown them from the newest back,
-    /// until it says that one is the first that is needed.
+    /// The last entries about `agent`, oldest first. `is_first` is called on the entries from the
+    /// newest backwards, and returns `true` for the earliest one that is needed.
     #[doc(hidden)]
     fn read_tail(
         &self,
@@ -35,8 +35,8 @@ pub trait Journal: Send + Sync {
         })
     }
 
-    /// The entries that follow `last`, which is an entry's agent and `seq`, or with `None` the
-    /// first ones. A journal that can read in parts gives at most `_limit`.
+    /// The entries after `last`, which is an entry's agent and `seq`. With `None`, reading starts
+    /// at the first entry. A journal that can read in parts returns at most `_limit` entries.
     #[doc(hidden)]
     fn read_after(
         &self,
@@ -51,7 +51,8 @@ pub trait Journal: Send + Sync {
         })
     }
 
-    /// The session is ending, so a write that waits for another process should fail.
+    /// Tells the journal that the session is ending, so a write that waits for another process
+    /// should fail.
     #[doc(hidden)]
     fn stop_waiting(&self) {}
 }
@@ -59,48 +60,49 @@ pub trait Journal: Send + Sync {
 /// One fact in a journal. Its serde form is the stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    /// Its place in the session, from 1.
+    /// The entry's position in the session, from 1.
     pub seq: u64,
     /// Milliseconds since 1970 on the wall clock.
     pub at_ms: u64,
-    /// The agent that it is about; the main agent for the session as a whole.
+    /// The agent that the entry is about. An entry about the whole session names the main agent.
     pub agent: AgentId,
     /// What happened.
     pub record: Record,
 }
 
-/// A change to the registry's state.
+/// A change to the registry's state. Below, "the agent" is the one that [`Entry::agent`] names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Record {
-    /// Whatever the host wants back at a resume, as a run begins or a setting changes.
+    /// Data that the host wants back at a resume. It is written when a run begins or a setting
+    /// changes.
     Opened(Arc<Value>),
     /// A resume gave the agent another description.
     Redefined(Arc<AgentSpec>),
-    /// So many milliseconds count against the budget.
+    /// This many milliseconds count against the budget.
     Elapsed(u64),
-    /// This much is set aside for the agent's next attempt at a request.
+    /// This amount is reserved for the agent's next attempt at a request.
     Reserved(#[serde(serialize_with = "crate::stored::usage")] Usage),
-    /// This much is set aside for a request that is no turn.
+    /// This amount is reserved for a request outside any turn, such as one that a tool makes.
     SetAside {
-        /// Tells it from the others that are open.
+        /// Identifies the reservation among those that are open.
         ticket: u64,
         /// The amount.
         #[serde(serialize_with = "crate::stored::usage")]
         usage: Usage,
     },
-    /// Such a request has used this.
+    /// A request outside any turn has used this amount.
     Settled {
-        /// That of its reservation, if it had one.
+        /// The ticket of the request's reservation, if it had one.
         ticket: u64,
         /// The amount.
         #[serde(serialize_with = "crate::stored::usage")]
         usage: Usage,
     },
-    /// A call of its last reply has had its effect on the runtime.
+    /// A call of the agent's last reply has had its effect on the runtime.
     Served {
-        /// The call's place in that reply.
+        /// The call's position in that reply.
         position: usize,
         /// What a repeat of the call is told.
         receipt: Receipt,
@@ -109,47 +111,47 @@ pub enum Record {
     LimitsSet(Limits),
     /// This budget holds from here on.
     BudgetSet(Budget),
-    /// The agent exists.
+    /// The agent was created.
     Created {
-        /// The agent that gets its results; `None` if the host does.
+        /// The agent that gets the new agent's results, or `None` if the host gets them.
         parent: Option<AgentId>,
-        /// Its description.
+        /// The new agent's description.
         spec: Arc<AgentSpec>,
     },
-    /// It has a new task, which follows any that it has already.
+    /// The agent has a new task, which follows any that it already has.
     Queued {
-        /// The task; `None` if its inbox holds that already.
+        /// The task, or `None` if the agent's inbox already holds it.
         task: Option<Arc<str>>,
         /// Where the task waits.
         lane: Lane,
     },
-    /// It has a new task, which is only to compact its conversation.
+    /// The agent has a new task, which is only to compact its conversation.
     CompactionQueued,
-    /// A new attempt at its task begins. The first one takes a slot.
+    /// A new attempt at the agent's task begins. The first attempt takes a slot.
     Started,
-    /// A message joins its inbox.
+    /// A message was added to the agent's inbox.
     Steered(Arc<str>),
-    /// Its conversation moved on.
+    /// A step was added to the agent's conversation.
     Stepped(Step),
-    /// All the tasks that it has are to stop.
+    /// All of the agent's tasks must stop.
     Stopping {
-        /// How they end, unless an answer comes first.
+        /// How the tasks end, unless an answer comes first.
         status: Status,
-        /// Why.
+        /// Why the tasks are stopped.
         cause: String,
     },
-    /// Its task ended. That frees the slot and puts the result into its parent's inbox.
+    /// The agent's task ended. This frees the slot and puts the result into the parent's inbox.
     Ended(#[serde(serialize_with = "crate::stored::outcome")] Arc<Outcome>),
-    /// It is a map, which takes no slot and runs no model. Its task is that of all of its items.
+    /// The agent is a map, which takes no slot and runs no model. Its task covers all of its items.
     Mapped(Arc<MapSpec>),
     /// The map goes on with the items that are left, as a new task if it had ended.
     MapResumed {
-        /// Whether those that failed are among them.
+        /// Whether the items that failed are tried again too.
         retries: bool,
     },
-    /// The agent exists, and has the task of the map's next item.
+    /// An agent was created, and was given the task of the map's next item.
     ItemBegun(AgentId),
-    /// The map has other checks from here on. One that is `None` stays as it was.
+    /// The map has new checks from here on. A check that is `None` stays as it was.
     #[doc(hidden)]
     ChecksChanged {
         /// The check of each item.
@@ -157,49 +159,52 @@ pub enum Record {
         /// The check of all items together.
         final_check: Option<Check>,
     },
-    /// The agent's held item was taken out of the merge queue, and it has a new task for that. The
-    /// text says how the final check failed, if this item broke it.
+    /// The agent's held item was taken out of the merge queue, and the agent has a new task to
+    /// bring it back. The text says how the final check failed, if this item broke it.
     #[doc(hidden)]
     ItemSentBack(Option<Arc<str>>),
     /// The map's final check has passed, and so have all of its held items.
     #[doc(hidden)]
     ItemsReleased,
-    /// It has a new job.
+    /// The agent has a new job.
     JobStarted {
         /// The job's id.
         job: JobId,
-        /// Its description.
+        /// The job's description.
         spec: Arc<JobSpec>,
-        /// Whether the host made it, and so gets the results of the sub-agents that it spawns.
+        /// Whether the host made the job, and so gets the results of the sub-agents that the job
+        /// spawns.
         by_host: bool,
         /// A monitor's deadline, or a schedule's first fire.
         due_ms: u64,
     },
-    /// A batch from its monitor joins its inbox.
+    /// A batch of lines from the agent's monitor was added to its inbox.
     JobOutput {
         /// The monitor.
         job: JobId,
         /// The lines.
         batch: Arc<Batch>,
-        /// The unread batch that they merge into.
+        /// The unread batch that the lines are merged into, if there is one.
         joins: Option<InboxId>,
     },
-    /// Its schedule came due. One with no type is queued for it, unless a fire is queued already.
+    /// The agent's schedule came due. If the schedule names no agent type, its prompt is queued for
+    /// this agent, unless an earlier fire is still queued.
     JobDue {
         /// The schedule.
         job: JobId,
         /// How many of the schedule's times have passed since the last such entry.
         count: u64,
-        /// The next one.
+        /// The schedule's next time, in milliseconds since 1970.
         next_ms: Option<u64>,
     },
-    /// Its first task is the prompt of this schedule.
+    /// The agent's first task is the prompt of this schedule.
     JobSpawned(JobId),
-    /// Its job ended. That frees the job's place, and withdraws a fire that is still queued.
+    /// The agent's job ended. This frees the job's place, and withdraws a fire that is still
+    /// queued.
     JobEnded {
         /// The job.
         job: JobId,
-        /// How it ended.
+        /// How the job ended.
         ending: Arc<JobEnding>,
     },
     /// The agent waits for the user's answer to this question.
@@ -220,15 +225,15 @@ pub enum Record {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Receipt {
-    /// It gave this agent, which may be new, a task.
+    /// The call gave a task to this agent, which may be new.
     Queued(AgentId),
-    /// It steered this agent.
+    /// The call steered this agent.
     Steered(AgentId),
-    /// It stopped this agent.
+    /// The call stopped this agent.
     Closed(AgentId),
-    /// It started this job.
+    /// The call started this job.
     JobStarted(Box<JobInfo>),
-    /// It stopped this job.
+    /// The call stopped this job.
     JobStopped(JobLabel),
 }
 

@@ -29,7 +29,7 @@ impl AgentKind {
         }
     }
 
-    /// Whether its task counts against the cap on agents that run at once.
+    /// Whether the agent's task counts against the cap on agents that run at once.
     pub fn takes_slot(self) -> bool {
         match self {
             Self::SubAgent | Self::Item { .. } => true,
@@ -37,8 +37,8 @@ impl AgentKind {
         }
     }
 
-    /// Whether someone started it by name, and so finds it in lists, waits for it and gets its
-    /// result. An item is reached only through its map.
+    /// Whether someone started the agent by name, and so finds it in lists, waits for it and gets
+    /// its result. An item is reached only through its map.
     pub fn is_listed(self) -> bool {
         match self {
             Self::SubAgent | Self::Map => true,
@@ -46,7 +46,8 @@ impl AgentKind {
         }
     }
 
-    /// Whether its processes and tabs outlast a task, as a server that the user asked for must.
+    /// Whether the agent's processes and tabs outlast a task. A server that the user asked for must
+    /// keep running.
     pub fn keeps_processes(self) -> bool {
         match self {
             Self::Main => true,
@@ -54,7 +55,7 @@ impl AgentKind {
         }
     }
 
-    /// The map that it works for, if it is an item.
+    /// The map that the agent works for, if the agent is an item.
     pub fn map(self) -> Option<AgentId> {
         match self {
             Self::Item { map } => Some(map),

@@ -1,8 +1,29 @@
 //! The types and traits that posse's parts share. Nothing here does I/O.
 //!
+//! # Main types
+//!
+//! An agent is described by an [`AgentSpec`] and named by an [`AgentId`]. Each of its tasks ends
+//! with an [`Outcome`]. A [`MapSpec`] runs one task over many items, and a [`JobSpec`] describes a
+//! monitor or a schedule.
+//!
+//! A conversation is a list of [`Message`]s. A [`Model`] answers a [`Request`] with a [`Reply`],
+//! which may hold [`ToolCall`]s. A [`Tool`] turns a call into a [`Prepared`] call. The gate judges
+//! that call's [`Action`], and the call runs only with a [`Permit`].
+//!
+//! Each change to a session is a [`Record`], which is stored in the [`Journal`] as an [`Entry`]. A
+//! change to a conversation is a [`Step`] inside such a record. Hosts follow a session through
+//! [`Event`]s.
+//!
+//! # Traits
+//!
 //! A host can replace [`Model`], [`Tool`], [`Journal`], [`Clock`], [`Approver`], [`Hooks`],
-//! [`Workspaces`] and [`Processes`]. [`Control`], [`Runner`] and [`Link`] join the registry, the turn loop and the
-//! tools without a cycle.
+//! [`Workspaces`] and [`Processes`].
+//!
+//! Three more traits join the crates without a cycle. The registry starts a task through
+//! [`Runner`], the task reports back through [`Link`], and tools and hosts operate on agents and
+//! jobs through [`Control`].
+//!
+//! # Example
 //!
 //! ```
 //! use posse_core::{AgentId, Event, EventKind};
@@ -98,8 +119,9 @@ pub use usage::{Price, Usage};
 pub use workspace::Separation;
 pub use workspace::{Place, WorkspaceError, Workspaces, Worktree};
 
-/// The result of an operation that was handed over when the method returned. Operations therefore
-/// take effect in the order of the calls, however their results are awaited.
+/// The future result of an operation that was already submitted when the method returned.
+/// Operations therefore take effect in the order of the calls, in whatever order their results are
+/// awaited.
 pub type Pending<T> = std::pin::Pin<Box<dyn Future<Output = T> + Send>>;
 
 /// Marks the traits that no host implements.

@@ -24,7 +24,11 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// Checks every number against its range, and names the first that is outside it.
+    /// Checks every number against its allowed range.
+    ///
+    /// # Errors
+    ///
+    /// Returns a message that names the first setting that is out of range.
     pub fn check(&self) -> Result<(), String> {
         within("maxConcurrent", self.max_concurrent, 1..=1024)?;
         within("maxOpen", self.max_open, 1..=100_000)?;

@@ -40,12 +40,13 @@ pub struct MapSpec {
 pub struct Check {
     /// The command line.
     pub command: String,
-    /// Whether it was allowed only for a sandbox, and so needs one in every mode but `bypass`.
+    /// Whether the command was allowed only inside a sandbox, and so needs one in every mode but
+    /// `bypass`.
     pub is_confined: bool,
 }
 
 impl Check {
-    /// One that runs in the mode's sandbox, if that has one.
+    /// Creates a check that runs in the mode's sandbox, if the mode has one.
     pub fn new(command: impl Into<String>) -> Self {
         Self { command: command.into(), is_confined: false }
     }
@@ -68,8 +69,8 @@ impl Check {
         if !self.names_item() {
             return self.command.clone();
         }
-        let (mut line, mut rest) =
-            (format!("POSSE_ITEM={}; ", text::shell_word(item)), &*self.command);
+        let mut line = format!("POSSE_ITEM={}; ", text::shell_word(item));
+        let mut rest = &*self.command;
         // The quotes and parentheses that are open.
         let mut open = Vec::new();
         while let Some(character) = rest.chars().next() {
@@ -86,7 +87,7 @@ impl Check {
             let mut length = character.len_utf8();
             match (character, inside) {
                 ('\'', Some('\'')) | ('"', Some('"')) | ('`', Some('`')) | (')', Some('(')) => {
-                    _ = open.pop()
+                    open.pop();
                 }
                 (_, Some('\'')) => {}
                 ('#', None | Some('(')) if line.ends_with(char::is_whitespace) => {
@@ -127,26 +128,36 @@ impl MapSpec {
         }
     }
 
-    /// Says what keeps it from running, if anything does.
+    /// Checks that the map can run.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`ControlError::Invalid`] if the task has no `{item}`, if there are no items or too
+    /// many, or if an item is over 64 KiB or holds a NUL.
     pub fn validate(&self) -> Result<(), ControlError> {
-        Err(ControlError::Invalid(if !self.task.contains(PLACEHOLDER) {
-            format!(
+        let invalid = |message: String| Err(ControlError::Invalid(message));
+        if !self.task.contains(PLACEHOLDER) {
+            return invalid(format!(
                 "the task has no {PLACEHOLDER}, so every agent would do the same. Put that where the item belongs"
-            )
-        } else if self.items.is_empty() {
-            "there are no items".to_owned()
-        } else if self.items.len() > Self::MAX_ITEMS {
-            "there are over 100,000 items. Split them over several maps".to_owned()
-        } else if let Some(at) =
-            self.items.iter().position(|item| item.len() > MAX_ITEM_BYTES || item.contains('\0'))
-        {
-            format!("item {} is over 64 KiB, or holds a NUL", at + 1)
-        } else {
-            return Ok(());
-        }))
+            ));
+        }
+        if self.items.is_empty() {
+            return invalid("there are no items".to_owned());
+        }
+        if self.items.len() > Self::MAX_ITEMS {
+            return invalid(
+                "there are over 100,000 items. Split them over several maps".to_owned(),
+            );
+        }
+        let is_bad = |item: &Arc<str>| item.len() > MAX_ITEM_BYTES || item.contains('\0');
+        if let Some(index) = self.items.iter().position(is_bad) {
+            return invalid(format!("item {} is over 64 KiB, or holds a NUL", index + 1));
+        }
+        Ok(())
     }
 
-    /// For isolated agents, whose files and checks are in their own copies of `workspace`.
+    /// Rewrites the items that are paths in `workspace` as relative paths. Isolated agents need
+    /// this, because their files and checks are in their own copies of `workspace`.
     #[doc(hidden)]
     pub fn make_relative(&mut self, workspace: &std::path::Path) {
         let start = format!("{}/", workspace.display());
@@ -164,21 +175,21 @@ impl MapSpec {
     }
 }
 
-/// What makes an agent that of an item.
+/// The item of a map that an agent works on, with the map's settings that the agent needs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ItemOf {
     /// The map.
     pub map: AgentId,
-    /// The item's place there, from 0.
+    /// The item's position in the map, from 0.
     pub index: u32,
     /// The item.
     pub item: Arc<str>,
-    /// As in [`MapSpec`].
+    /// The value of [`MapSpec::check`].
     pub check: Option<Check>,
-    /// As in [`MapSpec`].
+    /// The value of [`MapSpec::merges`].
     pub merges: bool,
-    /// How its work joins that of the other items.
+    /// How the item's work joins that of the other items.
     #[doc(hidden)]
     #[serde(skip)]
     pub queue: QueueTerms,
@@ -210,16 +221,16 @@ impl ItemOf {
     }
 }
 
-/// Why a task failed, where its status does not say.
+/// The kind of a task's failure, where its [`Status`] does not say enough.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Hitch {
-    /// Its check kept failing.
+    /// The task's check kept failing.
     CheckFailed,
-    /// Its changes conflict with the workspace.
+    /// The task's changes conflict with the workspace.
     Conflict,
-    /// Its provider was down. An item is tried again when its map goes on.
+    /// The provider was down. An item is tried again when its map goes on.
     Outage,
     /// Something is wrong on this machine that would fail the other items too, such as a full
     /// disk or a workspace that is gone.
@@ -231,17 +242,17 @@ pub enum Hitch {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ItemStatus {
-    /// Its check kept failing.
+    /// The item's check kept failing.
     CheckFailed,
-    /// Its changes could not be merged, and are on its branch.
+    /// The item's changes could not be merged, and are on its branch.
     Conflict,
-    /// That of its agent, or `queued` if it has none.
+    /// The status of the item's agent, or `queued` if the item has no agent.
     #[serde(untagged)]
     Agent(Status),
 }
 
 impl ItemStatus {
-    /// That of an item whose agent ended so.
+    /// The status of an item whose agent ended with `outcome`.
     #[doc(hidden)]
     pub fn of(outcome: &Outcome) -> Self {
         match outcome.hitch {
@@ -251,12 +262,12 @@ impl ItemStatus {
         }
     }
 
-    /// Whether it is done, and all is well.
+    /// Whether the item has ended successfully.
     pub fn passed(self) -> bool {
         matches!(self, Self::Agent(status) if status.answered())
     }
 
-    /// Whether it is still to be done.
+    /// Whether the item has yet to end.
     pub fn is_open(self) -> bool {
         matches!(self, Self::Agent(status) if status.is_open())
     }
@@ -276,40 +287,40 @@ impl fmt::Display for ItemStatus {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct MapItem {
-    /// Its place, from 0.
+    /// The item's position in the map, from 0.
     pub index: u32,
     /// The item.
     pub item: Arc<str>,
-    /// How far it has come.
+    /// The item's status.
     pub status: ItemStatus,
-    /// Its latest agent.
+    /// The item's latest agent.
     pub id: Option<AgentId>,
-    /// The answer; with none, the last thing that its agent said.
+    /// The answer. If there is none, this is the last thing that the item's agent said.
     pub answer: String,
-    /// Why it failed.
+    /// Why the item failed.
     pub error: Option<String>,
-    /// What its agent changed in its worktree, and where that is.
+    /// What the item's agent changed in its worktree, and where the changes are.
     pub changes: Option<String>,
 }
 
 impl MapItem {
-    /// One of which nothing more is known.
+    /// Creates an item that has no agent, answer or error.
     pub fn new(index: u32, item: Arc<str>, status: ItemStatus) -> Self {
         Self { index, item, status, id: None, answer: String::new(), error: None, changes: None }
     }
 }
 
-/// A map's counts.
+/// How many of a map's items are in each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct MapProgress {
-    /// All of its items.
+    /// The number of all items.
     pub total: u32,
-    /// Those that are done, and well.
+    /// The items that have ended successfully.
     pub passed: u32,
-    /// Those that are done, and not well.
+    /// The items that have ended with a failure.
     pub failed: u32,
-    /// Those that have passed their own check, and wait for the map's final check.
+    /// The items that have passed their own check, and wait for the map's final check.
     #[serde(skip_serializing_if = "is_zero")]
     pub held: u32,
 }

@@ -9,11 +9,11 @@ use crate::{AgentId, Check, MapSpec};
 /// What an item must know of its map's merge queue.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct QueueTerms {
-    /// As in [`MapSpec`].
+    /// The value of [`MapSpec::branch`].
     pub branch: Option<String>,
-    /// As in [`MapSpec`].
+    /// The value of [`MapSpec::final_check`].
     pub final_check: Option<Check>,
-    /// As in [`MapSpec`].
+    /// The value of [`MapSpec::stacks`].
     pub stacks: bool,
     /// How many items the map has.
     pub item_count: usize,
@@ -34,9 +34,9 @@ impl QueueTerms {
 /// An item that has passed its own check, and waits for its map's final check.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HeldItem {
-    /// Its place in the map, from 0.
+    /// The item's position in the map, from 0.
     pub index: u32,
-    /// Its agent.
+    /// The item's agent.
     pub agent: AgentId,
     /// The name of that agent's worktree.
     pub worktree: String,
@@ -46,12 +46,12 @@ pub struct HeldItem {
     pub has_new_check: bool,
 }
 
-/// What the attempt of a map whose final check is due has to work on.
+/// The input of the attempt that runs a map's final check.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FinalCheckTask {
     /// The map.
     pub map: Arc<MapSpec>,
-    /// Its items that wait for the check.
+    /// The items that wait for the final check.
     pub held: Vec<HeldItem>,
     /// How many items' own checks may run at once.
     pub width: usize,
@@ -72,8 +72,8 @@ pub struct SendBack {
 pub enum Setback {
     /// A check failed.
     CheckFailed,
-    /// Its changes conflict with those that landed meanwhile.
+    /// The agent's changes conflict with those that landed meanwhile.
     Conflict,
-    /// It had been told of a conflict, and had not resolved it.
+    /// The agent had been told of a conflict, and had not resolved it.
     Unresolved,
 }

@@ -14,23 +14,27 @@ pub enum Message {
     User(Arc<str>),
     /// What the model said.
     Assistant(Arc<Reply>),
-    /// The result of one call. Those of a reply follow it directly, in the order of its calls.
+    /// The result of one call. The results of a reply follow it directly, in the order of its
+    /// calls.
     Tool(Arc<ToolResult>),
 }
 
-/// For a reader: `[told]`, `[said]`, `[called]` or `[result]`, and then the text.
+/// Formats the message for a reader: `[told]`, `[said]`, `[called]` or `[result]`, and then the
+/// text.
 impl fmt::Display for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::User(text) => write!(f, "[told] {text}"),
             Self::Tool(result) => write!(f, "[result] {}", result.output),
             Self::Assistant(reply) => {
-                let said = (!reply.text.is_empty()).then(|| format!("[said] {}", reply.text));
-                let calls = reply
-                    .calls
-                    .iter()
-                    .map(|call| format!("[called] {} {}", call.name, call.arguments.to_value()));
-                f.write_str(&said.into_iter().chain(calls).collect::<Vec<_>>().join("\n"))
+                let mut lines = Vec::new();
+                if !reply.text.is_empty() {
+                    lines.push(format!("[said] {}", reply.text));
+                }
+                for call in &reply.calls {
+                    lines.push(format!("[called] {} {}", call.name, call.arguments.to_value()));
+                }
+                f.write_str(&lines.join("\n"))
             }
         }
     }
@@ -42,7 +46,7 @@ impl fmt::Display for Message {
 pub struct Reply {
     /// The visible text.
     pub text: String,
-    /// The tools that it calls.
+    /// The tool calls that the model makes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ToolCall>,
     /// Why the model stopped.
@@ -56,10 +60,11 @@ pub struct Reply {
     /// Whether the provider gave no counts. A budget is then charged all that was reserved.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub usage_is_estimate: bool,
-    /// The [`ModelInfo::id`](crate::ModelInfo::id) of its author. The turn loop fills this in.
+    /// The [`ModelInfo::id`](crate::ModelInfo::id) of the model that wrote the reply. The turn loop
+    /// fills this in.
     pub model: String,
-    /// Reasoning and signatures, in a form that only the author reads. It is replayed to that
-    /// model and to no other.
+    /// Reasoning and signatures, in a form that only the model that wrote them can read. They are
+    /// sent back to that model and to no other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub native: Option<Value>,
 }
@@ -82,10 +87,10 @@ impl Reply {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StopReason {
-    /// It had finished, with or without calls.
+    /// The model finished its reply, with or without calls.
     #[default]
     Finished,
-    /// It reached its output limit.
+    /// The model reached its output limit.
     Length,
     /// The model or the provider's filter declined.
     Refusal,
@@ -97,7 +102,8 @@ pub enum StopReason {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolCall {
-    /// The turn loop replaces an id that is missing or was used before in the conversation.
+    /// The call's id. The turn loop replaces an id that is missing or was used before in the
+    /// conversation.
     pub id: String,
     /// The tool's name.
     pub name: String,
@@ -126,7 +132,8 @@ impl ToolCall {
 pub enum Arguments {
     /// A JSON object.
     Parsed(Map<String, Value>),
-    /// Why the model's text is no JSON object. The text is dropped, so nothing can run or replay it.
+    /// The model's text is not a JSON object, for this reason. The text is dropped, so nothing can
+    /// run or replay it.
     Malformed(String),
 }
 
@@ -160,7 +167,8 @@ pub struct ToolResult {
 impl ToolResult {
     /// The result of `call`.
     pub fn new(call: &ToolCall, status: CallStatus, output: impl Into<String>) -> Self {
-        let (call_id, name) = (call.id.clone(), call.name.clone());
+        let call_id = call.id.clone();
+        let name = call.name.clone();
         Self { call_id, name, output: output.into(), status, images: Vec::new() }
     }
 }
@@ -171,9 +179,10 @@ impl ToolResult {
 pub struct Image {
     /// `image/png` or `image/jpeg`.
     pub media_type: String,
-    /// Its bytes in standard base64.
+    /// The picture's bytes in standard base64.
     pub base64: Arc<str>,
-    /// Whether it soon goes out of date. A conversation keeps only the last three such pictures.
+    /// Whether the picture soon goes out of date. A conversation keeps only the last three such
+    /// pictures.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_screenshot: bool,
 }
@@ -192,8 +201,8 @@ impl Image {
 pub enum CallStatus {
     /// The tool did its work.
     Ok,
-    /// The tool could not.
+    /// The tool could not do its work.
     Failed,
-    /// The gate or the user did not let it.
+    /// The gate or the user refused the call.
     Refused,
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Message, ModelError, Price, Reply, ToolSpec};
 
-/// A language model. It makes one attempt a call: the turn loop owns retries and detects stalls,
+/// A language model. Each call makes one attempt. The turn loop owns retries and detects stalls,
 /// and it cancels an attempt by dropping the future.
 #[async_trait]
 pub trait Model: Send + Sync {
@@ -16,6 +16,10 @@ pub trait Model: Send + Sync {
     fn info(&self) -> &ModelInfo;
 
     /// Answers `request`, telling `progress` of each piece as it comes.
+    ///
+    /// # Errors
+    ///
+    /// The error's [`kind`](ModelError::kind) decides whether the turn loop tries again.
     async fn respond(
         &self,
         request: Request<'_>,
@@ -33,22 +37,23 @@ pub struct ModelInfo {
     pub context_window: u64,
     /// The longest reply in tokens, if known.
     pub max_output: Option<u64>,
-    /// Its prices, if known.
+    /// The model's prices, if known.
     pub price: Option<Price>,
-    /// Other prices, each for the whole of a request with more input tokens than its number.
+    /// Prices for large requests. A tier applies to the whole of a request that has more input
+    /// tokens than the tier's number.
     pub tiers: Vec<(u64, Price)>,
-    /// Whether it can be shown images.
+    /// Whether the model can be shown images.
     pub takes_images: bool,
-    /// Environment variables that hold its provider's secrets. Commands do not inherit them.
+    /// The environment variables that hold the provider's secrets. Commands do not inherit them.
     pub key_variables: Vec<String>,
-    /// Whether its provider caches the start of a request, for other requests to read at a lower
-    /// price once the first reply has begun.
+    /// Whether the provider caches the start of a request. Once the first reply has begun, other
+    /// requests can read that cache at a lower price.
     #[doc(hidden)]
     pub has_prompt_cache: bool,
 }
 
 impl ModelInfo {
-    /// The dearest prices that a request of at most `input_tokens` can meet.
+    /// The highest prices that can apply to a request of at most `input_tokens`.
     #[doc(hidden)]
     pub fn dearest_price(&self, input_tokens: u64) -> Option<Price> {
         let reached = self.tiers.iter().filter(|(above, _)| input_tokens > *above);
@@ -120,7 +125,7 @@ impl<'a> Request<'a> {
     }
 }
 
-/// Lets a model encode each message of a conversation only once.
+/// A cache that lets a model encode each message of a conversation only once.
 ///
 /// The caller passes the same memo for as long as the model, the system prompt and the tools stay
 /// the same and messages are only appended. After any other change it passes a new one.
@@ -128,7 +133,7 @@ impl<'a> Request<'a> {
 pub struct Memo(Option<Box<dyn Any + Send + Sync>>);
 
 impl Memo {
-    /// The kept value, made by `make` if there is none of this type.
+    /// Returns the cached value. If there is none of this type, `make` creates it.
     pub fn get_or_insert_with<T: Any + Send + Sync>(&mut self, make: impl FnOnce() -> T) -> &mut T {
         self.0.take_if(|kept| !kept.is::<T>());
         let kept = self.0.get_or_insert_with(|| Box::new(make()));
@@ -136,19 +141,19 @@ impl Memo {
     }
 }
 
-/// Hears of a reply while it streams. Each method also shows that the stream has not stalled.
+/// A listener for a reply that is streaming. Each call also shows that the stream has not stalled.
 pub trait Progress: Send + Sync {
-    /// A piece of the visible text.
+    /// Receives a piece of the visible text.
     fn text(&self, piece: &str);
 
-    /// A piece of anything else, such as reasoning or a call.
+    /// Reports that something else has arrived, such as a piece of reasoning or of a call.
     fn alive(&self);
 
-    /// Something that the user should know, though the request goes on.
+    /// Reports something that the user should know, though the request goes on.
     fn warn(&self, message: &str);
 
-    /// What the provider's headers say of its limits, whether it serves the request or refuses it.
-    /// This alone is no sign of life.
+    /// Reports the limits in the provider's headers, whether it serves the request or refuses it.
+    /// This call alone does not show that the stream is alive.
     #[doc(hidden)]
     fn rate_limits(&self, _limits: RateLimits) {}
 }
@@ -249,14 +254,14 @@ impl TryFrom<String> for Thinking {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Retry {
-    /// Attempts at one request, the first included. The default of 8 gives way to `wait` once the
-    /// provider has served the session. Any other number always binds.
+    /// The most attempts at one request, including the first. Once the provider has served the
+    /// session, `wait` takes precedence over the default of 8. Any other number always applies.
     pub attempts: u32,
     /// A stream that is silent for this long has failed.
     pub stall: Duration,
     /// How long an outage or a spent quota is waited out. With zero, only `attempts` count.
     pub wait: Duration,
-    /// Whether `attempts` was chosen, though it may be the default's number.
+    /// Whether `attempts` was set explicitly, even if to the default number.
     #[doc(hidden)]
     pub has_chosen_attempts: bool,
 }

@@ -5,22 +5,31 @@ use async_trait::async_trait;
 
 use crate::{AgentId, AllowedHost, Permit};
 
-/// Starts shell commands and answers for everything that they start in turn.
+/// Starts shell commands, and is responsible for every process that they start.
 #[async_trait]
 pub trait Processes: Send + Sync {
     /// The shell's name, such as `bash`, for the model.
     fn shell(&self) -> &str;
 
-    /// Keeps an environment variable from every later command.
+    /// Hides an environment variable from every later command.
     fn hide_variable(&self, name: &str);
 
-    /// Whether commands can be held to a [`Sandbox`] here, or why not. Unless they can, no permit
-    /// names one.
+    /// Checks that commands can be confined to a [`Sandbox`] here. If they cannot, no permit names
+    /// a sandbox.
+    ///
+    /// # Errors
+    ///
+    /// The error says why there is no sandbox.
     fn check_sandbox(&self) -> Result<(), ProcessError> {
         Err(ProcessError::new("this host has none"))
     }
 
-    /// Starts `command`, in the permit's sandbox if it has one. But for a terminal, it has no input.
+    /// Starts `command`, in the permit's sandbox if it has one. The command has no input unless it
+    /// has a terminal.
+    ///
+    /// # Errors
+    ///
+    /// Fails only if the command cannot start. A command's own failure arrives as its [`Exit`].
     async fn start(
         &self,
         command: Command,
@@ -48,15 +57,17 @@ pub trait Processes: Send + Sync {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Command {
-    /// The agent whose command it is.
+    /// The agent that owns the command.
     pub owner: AgentId,
     /// The text for the shell.
     pub line: String,
-    /// Where it runs.
+    /// The folder in which the command runs.
     pub workdir: PathBuf,
-    /// A pseudo-terminal's device, which then controls it and has its input and all of its output.
+    /// The device of a pseudo-terminal. It becomes the command's controlling terminal, and carries
+    /// its input and all of its output.
     pub terminal: Option<PathBuf>,
-    /// Whether any POSIX shell can run it, so that the one that starts fastest may.
+    /// Whether any POSIX shell can run the command, so that the shell that starts fastest may be
+    /// used.
     #[doc(hidden)]
     pub is_portable: bool,
 }
@@ -74,31 +85,34 @@ impl Command {
     }
 }
 
-/// The bounds of a command. It may always write in a temporary folder of its owner's.
+/// The limits on what a command may reach. A command may always write in its owner's temporary
+/// folder.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Sandbox {
-    /// The folders and files that it may change.
+    /// The folders and files that the command may change.
     pub writable: Vec<PathBuf>,
-    /// Those that it may not even read. None lies in a writable folder.
+    /// The folders and files that the command may not even read. None of them lies in a writable
+    /// folder.
     pub hidden: Vec<PathBuf>,
-    /// Whether it may use the network.
+    /// Whether the command may use the network.
     pub network: bool,
-    /// The main checkout, for a command in a worktree. Of that it may read only what is
-    /// `readable` or writable.
+    /// The main checkout, for a command in a worktree. The command may read only the parts of it
+    /// that are `readable` or `writable`.
     #[doc(hidden)]
     pub other_checkout: Option<PathBuf>,
-    /// What it must be able to read, also in `other_checkout`, unless that is hidden.
+    /// The paths that the command must be able to read, even in `other_checkout`, unless they are
+    /// hidden.
     #[doc(hidden)]
     pub readable: Vec<PathBuf>,
-    /// The paths in which it may connect to the Unix sockets of other programs.
+    /// The paths in which the command may connect to the Unix sockets of other programs.
     #[doc(hidden)]
     pub sockets: Vec<PathBuf>,
-    /// The hosts that it may reach through a proxy, if it may not use the network.
+    /// The hosts that the command may reach through a proxy, if it may not use the network.
     #[doc(hidden)]
     pub allowed_hosts: Vec<AllowedHost>,
-    /// Where its tools' caches are kept, if they are to outlast its owner. The folder must lie
-    /// outside all that is `writable`.
+    /// Where the caches of the command's tools are kept, if they must outlast the command's owner.
+    /// The folder must lie outside all that is `writable`.
     #[doc(hidden)]
     pub cache_folder: Option<PathBuf>,
 }
@@ -119,11 +133,11 @@ pub trait Process: Send {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ProcessEvent {
-    /// It wrote these bytes to its standard output.
+    /// The command wrote these bytes to its standard output.
     Stdout(Vec<u8>),
-    /// It wrote these bytes to its standard error.
+    /// The command wrote these bytes to its standard error.
     Stderr(Vec<u8>),
-    /// Its shell ended.
+    /// The command's shell ended.
     Exited(Exit),
 }
 
@@ -131,11 +145,11 @@ pub enum ProcessEvent {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Exit {
-    /// The exit code, if it exited by itself.
+    /// The exit code, if the shell exited by itself.
     pub code: Option<i32>,
-    /// The signal that ended it, if one did.
+    /// The signal that ended the shell, if one did.
     pub signal: Option<i32>,
-    /// Whether something that it started still runs.
+    /// Whether a process that the command started still runs.
     pub left_running: bool,
 }
 

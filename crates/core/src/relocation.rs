@@ -1,4 +1,4 @@
-//! Pointing paths that lead into the user's checkout at a worktree.
+//! Rewrites paths in the user's checkout as paths in a worktree.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -38,21 +38,18 @@ impl Relocation {
         String::from_utf8_lossy(&self.bytes(text.as_bytes())).into_owned()
     }
 
-    /// The same for text in any encoding that extends ASCII.
+    /// Like [`Relocation::text`], but for text in any encoding that extends ASCII.
     pub fn bytes(&self, text: &[u8]) -> Vec<u8> {
         let mut relocated = Vec::with_capacity(text.len());
         let mut rest = text;
         while let Some((&byte, after)) = rest.split_first() {
             let begins_path = byte == b'/' && may_precede_path(&relocated);
-            match begins_path.then(|| self.move_at_start_of(rest)).flatten() {
-                Some((original, copy)) => {
-                    relocated.extend(copy);
-                    rest = &rest[original.len()..];
-                }
-                None => {
-                    relocated.push(byte);
-                    rest = after;
-                }
+            if begins_path && let Some((original, copy)) = self.move_at_start_of(rest) {
+                relocated.extend(copy);
+                rest = &rest[original.len()..];
+            } else {
+                relocated.push(byte);
+                rest = after;
             }
         }
         relocated

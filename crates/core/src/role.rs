@@ -1,23 +1,24 @@
 use serde::{Deserialize, Serialize};
 
-/// What an agent's type makes of it. The default is an agent like its parent.
+/// The prompt, tools and policy that an agent gets from its type. The default is an agent like its
+/// parent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Role {
-    /// Its own part of the system prompt.
+    /// The agent's own part of the system prompt.
     pub prompt: String,
-    /// Whether that stands in place of its parent's prompt, not after it.
+    /// Whether `prompt` replaces the parent's prompt. Otherwise it is added after that prompt.
     pub replaces_prompt: bool,
-    /// The tools that it is offered.
+    /// The tools that the agent is offered.
     pub tools: Tools,
-    /// Names that are taken away from those.
+    /// The names of tools that are removed from `tools`.
     pub disallowed_tools: Vec<String>,
-    /// Whether it may change nothing, whatever the mode and the rules.
+    /// Whether the agent may change nothing, whatever the mode and the rules allow.
     pub read_only: bool,
-    /// Its own policy. Of the entries that match a call, the last decides.
+    /// The agent's own policy. Of the entries that match a call, the last one decides.
     pub permissions: Vec<Permission>,
-    /// More such lists, of which only the refusals count. Nothing lifts those.
+    /// Further policies, of which only the refusals count. Nothing overrides those refusals.
     pub bounds: Vec<Vec<Permission>>,
 }
 
@@ -27,17 +28,18 @@ impl Role {
     }
 }
 
-/// Which tools an agent is offered. A sub-agent gets none that delegates or questions the user.
+/// Which tools an agent is offered. A sub-agent never gets a tool that starts agents or asks the
+/// user.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Tools {
-    /// Its parent's.
+    /// The parent's tools.
     #[default]
     Inherited,
-    /// Its parent's, and `write`, `grep`, `find` and `ls`.
+    /// The parent's tools, and also `write`, `grep`, `find` and `ls`.
     Extended,
-    /// Those of these names that exist. Case is ignored.
+    /// The existing tools that have these names. Case is ignored.
     Only(Vec<String>),
 }
 
@@ -47,7 +49,7 @@ pub enum Tools {
 pub struct Permission {
     /// A tool's name, or `*` for all.
     pub tool: String,
-    /// A pattern, as in a rule. With none, the entry covers every call.
+    /// A pattern, as in a rule. Without one, the entry covers every call to the tool.
     pub pattern: Option<String>,
     /// What becomes of a call that matches.
     pub stance: Stance,
@@ -60,18 +62,18 @@ impl Permission {
     }
 }
 
-/// What a policy says of a call.
+/// The decision that an entry of an agent's own policy makes about a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Stance {
-    /// It runs unasked.
+    /// The call runs without asking the user.
     Allow,
     /// The session's rules and mode decide.
     Neutral,
-    /// It asks, unless an allow rule or the mode `bypass` covers it.
+    /// The user is asked, unless an allow rule or the mode `bypass` covers the call.
     Ask,
-    /// It is refused.
+    /// The call is refused.
     Deny,
 }
 
@@ -80,9 +82,9 @@ pub enum Stance {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Isolation {
-    /// Its parent's.
+    /// The agent works in its parent's files.
     #[default]
     None,
-    /// A git worktree of its own.
+    /// The agent works in a git worktree of its own.
     Worktree,
 }

@@ -22,12 +22,12 @@ pub trait Runner: Send + Sync {
     /// Ends whatever a stopped agent left running.
     async fn release(&self, _agent: AgentId) {}
 
-    /// Lets go of what was kept for the items of a map that has ended. Unless the map
-    /// `is_complete`, a resume may go on with it.
+    /// Releases what was kept for the items of a map that has ended. If `is_complete` is false, a
+    /// resume may continue the map.
     #[doc(hidden)]
     async fn end_map(&self, _map: AgentId, _spec: &AgentSpec, _is_complete: bool) {}
 
-    /// Ends whatever any agent left running. It is the registry's last act.
+    /// Ends whatever any agent left running. The registry calls this last of all.
     async fn shut_down(&self) {}
 }
 
@@ -35,19 +35,20 @@ pub trait Runner: Send + Sync {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Assignment {
-    /// Its id.
+    /// The agent's id.
     pub agent: AgentId,
-    /// Its description.
+    /// The agent's description.
     pub spec: Arc<AgentSpec>,
     /// The turns that this task has had already.
     pub turns: u32,
     /// The turns of the task before the agent is told to wrap up; 0 is unlimited.
     pub max_turns: u32,
-    /// The turns that it gets after that.
+    /// The extra turns that the agent gets after it is told to wrap up.
     pub grace_turns: u32,
-    /// The places of the calls in its last reply that have had their effect on the runtime.
+    /// The positions of the calls in the last reply that have already had their effect on the
+    /// runtime.
     pub served: Vec<usize>,
-    /// Whether the task is only to compact its conversation.
+    /// Whether the task is only to compact the agent's conversation.
     pub only_compacts: bool,
     /// The map and its held items, if the agent is a map whose final check is due.
     #[doc(hidden)]
@@ -72,19 +73,23 @@ impl Assignment {
 
 /// A running agent's only way back to the registry.
 ///
-/// Several methods take steps, so that a turn needs only two writes. Only the registry
-/// implements it.
+/// Several methods take steps, so that a turn needs only two writes. Only the registry implements
+/// this trait.
+///
+/// # Errors
+///
+/// A method returns [`Halt`] when the agent may not go on. The task must then end.
 #[async_trait]
 pub trait Link: crate::Sealed + Send + Sync {
     /// Every step that the agent recorded before this attempt, in all of its tasks.
     async fn history(&self) -> Result<Vec<Step>, Halt>;
 
-    /// The end of that: the last compaction, the messages that it kept, and all after it. That is
-    /// enough to rebuild the conversation.
+    /// The end of the history: the last compaction, the messages that it kept, and every later
+    /// step. This is enough to rebuild the conversation.
     #[doc(hidden)]
     async fn recent_history(&self) -> Result<Vec<Step>, Halt>;
 
-    /// The steps that its parent had recorded when it was spawned.
+    /// The steps that the agent's parent had recorded when the agent was spawned.
     async fn inherited(&self) -> Result<Vec<Step>, Halt>;
 
     /// All that waits in the agent's inbox, oldest first. Only a step consumes an item.
@@ -96,21 +101,21 @@ pub trait Link: crate::Sealed + Send + Sync {
     /// Commits `steps`, and reserves the budget for one attempt at a request.
     async fn reserve(&self, steps: Vec<Step>, claim: Claim) -> Result<Grant, Halt>;
 
-    /// Records `steps`, which end in an answer, and waits while anything holds the task open.
-    /// Gives `true` if there is then something new to read.
+    /// Records `steps`, which end in an answer, and waits while anything holds the task open, such
+    /// as a result that is still due. Returns `true` if the inbox then has something new to read.
     async fn linger(&self, steps: Vec<Step>) -> Result<bool, Halt>;
 
     /// Tells hosts of something that is not recorded, such as streamed text.
     fn publish(&self, event: EventKind);
 
-    /// Says whether the agent now waits for the user, whose time no budget counts.
+    /// Tells the registry whether the agent is waiting for the user. No budget counts that time.
     fn set_asking(&self, is_asking: bool);
 
     /// The operations on the agent's children and jobs.
     fn control(&self) -> Arc<dyn Control>;
 
-    /// The same, for the call at `position` in its last reply. They make at most one change: a
-    /// repeat, also in a later run, gets the first reply again.
+    /// Like [`Link::control`], but for the call at `position` in the last reply. The operations
+    /// make at most one change. A repeat, even in a later run, gets the first reply again.
     fn control_once(&self, position: usize) -> Arc<dyn Control>;
 }
 
@@ -121,7 +126,7 @@ pub enum Halt {
     /// The session's budget is used up.
     #[error("{0}")]
     Budget(String),
-    /// Its history could not be read.
+    /// The agent's history could not be read.
     #[error("{0}")]
     Journal(String),
     /// The registry has shut down, or has given up on this attempt.
@@ -129,12 +134,12 @@ pub enum Halt {
     Closed,
 }
 
-/// One recorded move in an agent's conversation.
+/// One recorded change to an agent's conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Step {
-    /// It was told something.
+    /// The agent received a message.
     Heard {
         /// The message.
         text: Arc<str>,
@@ -145,10 +150,10 @@ pub enum Step {
     Replied(Arc<Reply>),
     /// A call of the last reply may take effect from here on.
     Calling {
-        /// The call's place in that reply, from 0.
+        /// The call's position in that reply, from 0.
         position: usize,
     },
-    /// The first call of the last reply that had no result has one.
+    /// A call returned. It is the first call of the last reply that had no result yet.
     Returned {
         /// The result.
         result: Arc<ToolResult>,
@@ -163,35 +168,36 @@ pub enum Step {
     /// The agents that use a model go on with a fallback, or return from one.
     #[doc(hidden)]
     Switched(ModelSwitch),
-    /// An attempt at a request used this, beyond what any reply records.
+    /// An attempt at a request used this amount, which no reply records.
     Spent(#[serde(serialize_with = "crate::stored::usage")] Usage),
-    /// Its answer has passed, and only the merge of its work is left.
+    /// The agent's answer has passed, and only the merge of its work is left.
     Passed {
-        /// How the task ends if that works.
+        /// How the task ends if the merge succeeds.
         status: Status,
         /// The answer.
         answer: String,
     },
-    /// Its answer was not accepted, and the next message tells it why.
+    /// The agent's answer was not accepted, and the next message says why.
     #[doc(hidden)]
     SentBack(Setback),
-    /// Its work is about to join its map's merge queue. Only the queue knows whether it did.
+    /// The agent's work is about to join its map's merge queue. Only the queue knows whether it
+    /// did.
     #[doc(hidden)]
     Landing {
-        /// How the task ends if it did.
+        /// How the task ends if the work landed.
         status: Status,
         /// The answer.
         answer: String,
     },
-    /// A summary takes the place of its older messages.
+    /// A summary replaces the agent's older messages.
     Compacted {
         /// The message that the conversation now begins with.
         summary: Arc<str>,
-        /// How many of the latest messages follow it.
+        /// How many of the latest messages follow the summary.
         kept: usize,
-        /// An estimate of its requests' size before.
+        /// The estimated size of a request before the compaction.
         tokens_before: u64,
-        /// And after.
+        /// The estimated size of a request after the compaction.
         tokens_after: u64,
     },
 }
@@ -230,18 +236,18 @@ impl Step {
 pub struct Ending {
     /// The kind of ending.
     pub status: Status,
-    /// The answer. With none, the outcome has the last thing that the agent said.
+    /// The answer. If there is none, the outcome holds the last thing that the agent said.
     pub answer: Option<String>,
     /// Why there is no answer.
     pub error: Option<String>,
-    /// More on that. After an outage, the task could go on later.
+    /// The kind of failure, if it is known. After an outage, the task could go on later.
     pub hitch: Option<Hitch>,
-    /// For [`Outcome::changes`](crate::Outcome::changes).
+    /// The text for [`Outcome::changes`](crate::Outcome::changes).
     pub changes: Option<String>,
     /// The items that a map's final check took out of the merge queue.
     #[doc(hidden)]
     pub sent_back: Vec<SendBack>,
-    /// Whether its outage is known to be everyone's, so that the session is suspended at once.
+    /// Whether the outage is known to affect every agent, so that the session is suspended at once.
     #[doc(hidden)]
     pub suspends: bool,
 }
@@ -275,7 +281,7 @@ impl Ending {
         Self { hitch: Some(hitch), ..Self::failed(Status::Error, cause) }
     }
 
-    /// Whether the provider is down or shut.
+    /// Whether the task failed because the provider is down or refuses access.
     #[doc(hidden)]
     pub fn is_outage(&self) -> bool {
         self.hitch == Some(Hitch::Outage)

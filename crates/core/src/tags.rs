@@ -35,7 +35,8 @@ pub fn notice(text: &str) -> String {
     format!("<posse_notice>{}</posse_notice>", escape_body(text))
 }
 
-/// Whether a task's text is one that posse has signed, such as a schedule's, and not the user's.
+/// Whether a task's text ends with a notice of posse's, as a schedule's does. Such a task is not
+/// the user's.
 #[doc(hidden)]
 pub fn is_signed(text: &str) -> bool {
     text.ends_with("</posse_notice>")
@@ -57,11 +58,14 @@ pub fn agent_result(result: &AgentResult, max_body: usize) -> String {
     if !shown.is_empty() {
         let _ = writeln!(body, "{}", shown.trim_end());
     }
-    if let missing @ 1.. = result.full_length - shown.len() {
+    let missing = result.full_length - shown.len();
+    if missing > 0 {
         let offset = shown.len();
         let _ = writeln!(body, "[{missing} more bytes: ask for the result with offset {offset}.]");
     }
-    body.extend(result.changes.as_ref().map(|changes| format!("[{changes}]\n")));
+    if let Some(changes) = &result.changes {
+        let _ = writeln!(body, "[{changes}]");
+    }
     format!(
         "<agent_result id=\"{}\" name=\"{}\" type=\"{}\" status=\"{status}\" turns=\"{turns}\" \
          tokens=\"{tokens}\">\n{}</agent_result>",
@@ -100,7 +104,9 @@ pub fn job_ended(job: &JobLabel, ending: &JobEnding) -> String {
 }
 
 fn monitor(job: &JobLabel, attributes: &str, body: &str) -> String {
-    let (id, name, body) = (job.id, escape_attribute(&job.name), escape_body(body));
+    let id = job.id;
+    let name = escape_attribute(&job.name);
+    let body = escape_body(body);
     format!("<monitor id=\"{id}\" name=\"{name}\" {attributes}>\n{body}</monitor>")
 }
 

@@ -14,7 +14,8 @@ const MAX_PADDING: usize = 200;
 const ESCAPE: u8 = 0x1b;
 const BACKSPACE: u8 = 0x08;
 
-/// Drops colours, and lets a redrawn line replace what it was drawn over. Its memory is bounded.
+/// A filter for a command's output. It drops colours, and lets a redrawn line replace what it was
+/// drawn over. Its memory is bounded.
 ///
 /// Unlike a screen it has no size, so no line is wrapped and none scrolls away. Output with no
 /// codes passes through unchanged.
@@ -26,7 +27,7 @@ pub struct TerminalText {
 }
 
 impl TerminalText {
-    /// What is left of all of this `output`.
+    /// Filters a complete `output` in one step.
     pub fn of(output: &[u8]) -> Vec<u8> {
         let mut terminal = Self::default();
         [terminal.push(output), terminal.finish()].concat()
@@ -64,12 +65,13 @@ impl TerminalText {
         self.lines.has_hidden_text
     }
 
-    /// The rest of the text.
+    /// Ends the output, and returns the text that has not been returned yet.
     pub fn finish(self) -> Vec<u8> {
         self.lines.text
     }
 
-    /// Returns how many of `bytes` it has read.
+    /// Feeds `bytes` to the parser until the escape sequence ends. Returns how many bytes were
+    /// read.
     fn read_sequence(&mut self, bytes: &[u8]) -> usize {
         let (parser, length) = self.sequence.get_or_insert_default();
         let mut effect = Effect { lines: &mut self.lines, is_complete: false };
@@ -170,6 +172,7 @@ impl Lines {
         self.cursor += bytes.len();
     }
 
+    /// Moves the text that can no longer change into `settled`.
     fn settle(&mut self, settled: &mut Vec<u8>) {
         if self.text.len() > 2 * EDITABLE_BYTES {
             let excess = self.text.len() - EDITABLE_BYTES;
@@ -203,7 +206,8 @@ impl Lines {
         self.cursor = place + padding;
     }
 
-    /// The place `count` characters after `from`, and how many of them its line lacks.
+    /// Returns the position `count` characters after `from`. If the line ends first, the second
+    /// number says how many characters are missing.
     fn advance(&self, from: usize, mut count: usize) -> (usize, usize) {
         for (place, byte) in self.text.iter().enumerate().skip(from) {
             if *byte == b'\n' || (count == 0 && starts_character(*byte)) {

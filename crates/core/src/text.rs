@@ -3,7 +3,7 @@
 /// The names of posse's temporary files begin with this, and then the id of their process.
 pub const TEMPORARY_PREFIX: &str = "posse-tmp";
 
-/// The start of a name in the temporary folder. From it, `posse clean` knows whose the file is.
+/// The start of the name of a temporary file. It tells `posse clean` which process owns the file.
 pub fn temporary_prefix() -> String {
     format!("{TEMPORARY_PREFIX}{}-", std::process::id())
 }
@@ -27,7 +27,7 @@ pub fn cut_result(whole: &str, max_bytes: usize) -> String {
     }
 }
 
-/// What its writer means by `value`, whether or not they quoted it.
+/// Returns the text of a JSON string without its quotes, and any other value as JSON.
 pub fn unquoted(value: &serde_json::Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
@@ -81,7 +81,8 @@ pub fn has_too_many_values(json: &[u8]) -> bool {
     if json.len() <= MAX_VALUES {
         return false;
     }
-    let (mut is_in_string, mut is_escaped) = (false, false);
+    let mut is_in_string = false;
+    let mut is_escaped = false;
     let mut starts = json.iter().filter(|&&byte| {
         is_in_string ^= byte == b'"' && !is_escaped;
         is_escaped = byte == b'\\' && !is_escaped;
@@ -90,7 +91,7 @@ pub fn has_too_many_values(json: &[u8]) -> bool {
     starts.nth(MAX_VALUES).is_some()
 }
 
-/// A cost to a hundredth of a cent.
+/// Formats a cost to a hundredth of a cent.
 pub fn cost(dollars: Option<f64>) -> String {
     dollars.map_or("cost unknown".into(), |dollars| format!("${dollars:.4}"))
 }
@@ -105,7 +106,7 @@ pub fn cost_apart(total: Option<f64>, unconfirmed: f64) -> String {
     format!("{} + {} unconfirmed", cost(reported), cost(Some(unconfirmed)))
 }
 
-/// As `1 agent` or `2 agents`.
+/// Formats a count with its noun, as in `1 agent` or `2 agents`.
 pub fn counted(number: impl std::fmt::Display, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })

@@ -10,8 +10,9 @@ const TIME_TO_CATCH_UP: Duration = Duration::from_secs(1);
 
 /// Waits until a command has missed its `deadline`.
 ///
-/// A command goes on while posse is stopped, as by SIGSTOP, and may have ended in time. So a deadline
-/// that passed meanwhile first leaves a moment to hear of that.
+/// A command goes on while posse is stopped, for example by SIGSTOP, and may have ended in time. So
+/// if the deadline passed during such a stop, this waits a moment longer for the command's exit to
+/// arrive.
 pub async fn missed(deadline: Instant) {
     sleep_until(deadline).await;
     if deadline.elapsed() > LATE {

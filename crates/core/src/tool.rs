@@ -21,31 +21,36 @@ pub trait Tool: Send + Sync {
         Overlap::Never
     }
 
-    /// Whether a call that a crash cut short is run again. That is right if it only reads, or if
-    /// its one effect goes through [`CallContext::control`], which then has it only once.
+    /// Whether a call that a crash interrupted is run again. That is safe if the call only reads,
+    /// or if its one effect goes through [`CallContext::control`], which applies the effect only
+    /// once.
     fn is_repeatable(&self, arguments: &Map<String, Value>) -> bool {
         self.overlap(arguments) == Overlap::Reads
     }
 
-    /// Whether its calls wait for the user. Only the main agent gets such a tool, and no budget
-    /// counts the time.
+    /// Whether the tool's calls wait for the user. Only the main agent gets such a tool, and no
+    /// budget counts the time.
     fn asks_the_user(&self) -> bool {
         false
     }
 
-    /// Whether it gets the null and blank arguments that its schema allows. A tool that somebody
-    /// else wrote may need one, as to clear a field.
+    /// Whether the tool gets the null and blank arguments that its schema allows. A third party's
+    /// tool may need them, for example to clear a field.
     #[doc(hidden)]
     fn takes_blanks(&self) -> bool {
         false
     }
 
-    /// Lets go of what it keeps for `agent`: a sub-agent whose task is over, or the main agent when
-    /// everything is stopped.
+    /// Releases the state that the tool keeps for `agent`. This is called when a sub-agent's task
+    /// is over, and for the main agent when everything is stopped.
     fn release(&self, _agent: AgentId) {}
 
     /// Checks `arguments` and plans the call. Optional parameters that the model left null or
     /// blank have been removed.
+    ///
+    /// # Errors
+    ///
+    /// The error's message goes to the model as the call's result. The task goes on.
     async fn prepare(&self, arguments: Value, context: &CallContext)
     -> Result<Prepared, ToolError>;
 }
@@ -56,9 +61,9 @@ pub trait Tool: Send + Sync {
 pub struct ToolSpec {
     /// The name that calls and rules use.
     pub name: String,
-    /// When and how to use it.
+    /// When and how to use the tool.
     pub description: String,
-    /// A JSON Schema for its arguments.
+    /// A JSON Schema for the tool's arguments.
     pub parameters: Value,
 }
 
@@ -73,15 +78,19 @@ impl ToolSpec {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Overlap {
-    /// None: the call starts after the one before it has ended, and ends before the next starts.
+    /// The call runs alone. It starts after the call before it has ended, and ends before the next
+    /// starts.
     Never,
-    /// Other calls that only read.
+    /// The call may overlap with other calls that only read.
     Reads,
-    /// Other calls to the runtime that wait for nobody. They start in order.
+    /// The call may overlap with other calls to the runtime that wait for nobody. They start in
+    /// order.
     Runtime,
-    /// Other calls that start agents. They start in order, and their waits overlap.
+    /// The call may overlap with other calls that start agents. They start in order, and wait
+    /// together.
     Spawns,
-    /// None, as with `Never`. The time that it takes is others' work, not going in circles.
+    /// The call runs alone, as with `Never`. It waits for others' work, so repeating a long wait
+    /// does not count as being stuck.
     Waits,
 }
 
@@ -93,18 +102,18 @@ pub struct CallContext {
     pub agent: AgentId,
     /// `main`, or for a sub-agent the name of its type.
     pub persona: Arc<str>,
-    /// Its workspace: absolute, with links resolved.
+    /// The agent's workspace, as an absolute path with links resolved.
     pub workspace: Arc<Path>,
-    /// Whether its model can be shown images.
+    /// Whether the agent's model can be shown images.
     pub takes_images: bool,
     /// Fires when the agent is stopped. A call that has not returned three seconds later is dropped.
     pub cancel: CancellationToken,
-    /// The operations on the agents that it started; `None` outside a runtime.
+    /// The operations on the agents that the caller started. It is `None` outside a runtime.
     pub control: Option<Arc<dyn Control>>,
     /// Whether the rules let the tool of this name read this resolved path. The gate judges only
     /// the path that a call names, so a tool that walks a folder asks this about the rest.
     pub may_read: Arc<MayRead>,
-    /// The keys of the extensions whose own calls this is a part of, outermost first.
+    /// The keys of the extensions inside whose calls this call is made, outermost first.
     #[doc(hidden)]
     pub within: Vec<String>,
 }
@@ -174,7 +183,7 @@ impl<T: Into<String>> From<T> for ToolOutput {
     }
 }
 
-/// Why a call failed and what the model can do about it. It never ends the task.
+/// Why a call failed and what the model can do about it. This error never ends the task.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct ToolError {
@@ -200,7 +209,11 @@ impl ToolError {
     }
 }
 
-/// Reads a call's arguments into `T`, naming the parameter that does not fit.
+/// Deserialises a call's arguments into `T`.
+///
+/// # Errors
+///
+/// Returns a message for the model that names the parameter that does not fit.
 pub fn parse_arguments<T: DeserializeOwned>(arguments: Value) -> Result<T, ToolError> {
     serde_path_to_error::deserialize(arguments).map_err(|error| {
         ToolError::new(format!("Invalid arguments: {error}. Correct them and call again."))

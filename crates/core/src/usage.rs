@@ -25,7 +25,7 @@ impl Usage {
         Self { input_tokens, cached_tokens: 0, output_tokens, cost_usd: None, unconfirmed_usd: 0.0 }
     }
 
-    /// The same, with all of its cost only assumed.
+    /// Marks the whole cost as assumed and not confirmed by the provider.
     #[doc(hidden)]
     #[must_use]
     pub fn unconfirmed(self) -> Self {
@@ -55,7 +55,7 @@ impl AddAssign for Usage {
     }
 }
 
-/// A model's prices, in dollars a million tokens.
+/// A model's prices, in dollars per million tokens.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Price {

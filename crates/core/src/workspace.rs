@@ -9,17 +9,23 @@ use crate::{Prepared, Relocation};
 /// by its name, and every operation can be repeated after a crash.
 #[async_trait]
 pub trait Workspaces: Send + Sync {
-    /// Keeps the workspace's files as they are now, and gives an id for [`Workspaces::open`].
+    /// Saves the workspace's files as they are now, and returns an id for [`Workspaces::open`].
     async fn snapshot(&self) -> Result<String, WorkspaceError>;
 
-    /// Gets a copy ready for a task. One that has no earlier work starts from `snapshot`, or with
-    /// none from the files as they are now.
+    /// Prepares the copy `name` for a task. A copy with no earlier work starts from `snapshot` or,
+    /// without a snapshot, from the files as they are now.
     async fn open(&self, name: &str, snapshot: Option<&str>) -> Result<Place, WorkspaceError>;
 
-    /// Keeps the work in a copy after a task, and says what that is and where.
+    /// Saves the work in a copy after a task. Returns a text that says what changed and where it is
+    /// kept.
     async fn put_away(&self, name: &str) -> String;
 
     /// Plans to apply a copy's changes to the workspace, wholly or not at all.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the copy cannot be read, or if its changes conflict with the workspace. For a
+    /// conflict, the error names the files.
     async fn plan_merge(&self, name: &str) -> Result<Prepared, WorkspaceError>;
 }
 
@@ -27,19 +33,21 @@ pub trait Workspaces: Send + Sync {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Worktree {
-    /// Sets its name apart from those of other sessions.
+    /// Makes the copy's name differ from the names in other sessions.
     pub key: String,
-    /// The files that its first task starts from. With none, they are those of that time.
+    /// The files that the agent's first task starts from. Without a snapshot, it starts from the
+    /// files as they are at that time.
     pub snapshot: Option<String>,
 }
 
-/// Where an agent works.
+/// The folder in which an agent works, such as an opened worktree, and what its commands need
+/// there.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Place {
-    /// Its workspace: absolute, with links resolved.
+    /// The agent's workspace, as an absolute path with links resolved.
     pub folder: PathBuf,
-    /// What else its commands must be able to write, such as git's objects.
+    /// The other paths that the agent's commands must be able to write, such as git's objects.
     pub also_writable: Vec<PathBuf>,
     /// How a worktree is kept apart from the main checkout.
     #[doc(hidden)]
@@ -47,7 +55,7 @@ pub struct Place {
     /// What the agent must be told before it goes on there, such as that it has conflicts.
     #[doc(hidden)]
     pub notice: Option<String>,
-    /// Whether the agent has something to do about that, even if it had answered.
+    /// Whether the agent must act on the `notice`, even if it had already answered.
     #[doc(hidden)]
     pub needs_work: bool,
 }
@@ -58,7 +66,7 @@ pub struct Place {
 pub struct Separation {
     /// The main checkout, which sandboxed commands cannot read.
     pub checkout: Option<PathBuf>,
-    /// What they can read there even so: git's folders, and what git ignores.
+    /// The paths in the checkout that commands can still read: git's folders, and what git ignores.
     pub readable: Vec<PathBuf>,
     /// Points paths of the checkout at the worktree.
     pub relocation: Relocation,

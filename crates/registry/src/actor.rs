@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::{Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, fut};
 use posse_core::{AgentId, Clock, JobId, Processes, Runner};
@@ -13,6 +14,9 @@ use crate::link::AgentLink;
 use crate::machine::{Batch, Machine};
 use crate::mailbox::Mailbox;
 
+/// How long a stop waits to be recorded before it takes effect even so.
+const STOP_PATIENCE: Duration = Duration::from_secs(2);
+
 pub(crate) struct RegistryActor {
     pub machine: Machine,
     pub mailbox: Mailbox,
@@ -21,7 +25,10 @@ pub(crate) struct RegistryActor {
     pub processes: Option<Arc<dyn Processes>>,
     pub agents: BTreeMap<AgentId, Addr<AgentActor>>,
     pub jobs: BTreeMap<JobId, JobHandle>,
+    /// Whether a write is under way. After a write has failed, this stays set.
     pub is_writing: bool,
+    /// The effects that wait for that write.
+    pub awaiting_write: Vec<Effect>,
     pub began: tokio::time::Instant,
     /// Every agent's and job's task holds a clone, so the channel closes when all of them and this are gone.
     pub alive: tokio::sync::mpsc::Sender<()>,
@@ -43,6 +50,9 @@ impl Handler<Command> for RegistryActor {
     type Result = ();
 
     fn handle(&mut self, command: Command, context: &mut Context<Self>) {
+        if command.is_stop() {
+            context.run_later(STOP_PATIENCE, |actor, _| actor.carry_out_waiting_stops());
+        }
         self.machine.handle(command, self.clock.now_ms(), self.began.elapsed());
         self.flush(context);
     }
@@ -70,10 +80,12 @@ impl RegistryActor {
         // The batch is taken when this is first polled, which is after the mailbox has drained.
         context.spawn(fut::ready(()).then(|(), actor: &mut Self, _| {
             let Batch { entries, effects } = std::mem::take(&mut actor.machine.batch);
+            actor.awaiting_write = effects;
             let write = fut::wrap_future(actor.mailbox.journal().append(entries));
             write.map(|written, actor: &mut Self, context: &mut Context<Self>| match written {
                 Ok(()) => {
                     actor.is_writing = false;
+                    let effects = std::mem::take(&mut actor.awaiting_write);
                     actor.perform(effects, context);
                     actor.flush(context);
                 }
@@ -81,11 +93,35 @@ impl RegistryActor {
                 Err(error) => {
                     tracing::error!(%error, "the session stops, as its journal cannot be written");
                     actor.mailbox.fail(error);
-                    drop(effects);
+                    actor.awaiting_write.clear();
                     context.stop();
                 }
             })
         }));
+    }
+
+    /// A locked store can hold a write up for hours, and a command that the user wants stopped must
+    /// not run on meanwhile. If the stop is never recorded, it is no worse than a crash.
+    fn carry_out_waiting_stops(&self) {
+        for effect in self.awaiting_write.iter().chain(&self.machine.batch.effects) {
+            match effect {
+                Effect::Cancel(id) => self.cancel(*id),
+                Effect::StopMonitor(id) => self.stop_monitor(*id),
+                _ => {}
+            }
+        }
+    }
+
+    fn cancel(&self, id: AgentId) {
+        if let Some(agent) = self.agents.get(&id) {
+            agent.do_send(Stop);
+        }
+    }
+
+    fn stop_monitor(&self, id: JobId) {
+        if let Some(monitor) = self.jobs.get(&id) {
+            monitor.stop();
+        }
     }
 
     fn lease(&self, job: JobId, context: &Context<Self>) -> posse_jobs::Lease {
@@ -95,18 +131,14 @@ impl RegistryActor {
     fn perform(&mut self, effects: Vec<Effect>, context: &mut Context<Self>) {
         for effect in effects {
             match effect {
-                Effect::Launch { attempt, assignment, past } => {
+                Effect::Launch { attempt, assignment, bounds } => {
                     let mailbox = self.mailbox.clone();
                     let lease = Lease::new(attempt, mailbox.clone(), self.alive.clone());
-                    let link = Arc::new(AgentLink { attempt, mailbox, past });
+                    let link = Arc::new(AgentLink { attempt, mailbox, bounds });
                     let agent = AgentActor::launch(self.runner.clone(), assignment, link, lease);
                     self.agents.insert(attempt.agent, agent);
                 }
-                Effect::Cancel(id) => {
-                    if let Some(agent) = self.agents.get(&id) {
-                        agent.do_send(Stop);
-                    }
-                }
+                Effect::Cancel(id) => self.cancel(id),
                 Effect::Forget(id) => {
                     self.agents.remove(&id);
                 }
@@ -138,11 +170,7 @@ impl RegistryActor {
                     let clock = self.clock.clone();
                     self.jobs.insert(id, JobHandle::schedule(lease, next_ms, *times, clock));
                 }
-                Effect::StopMonitor(id) => {
-                    if let Some(monitor) = self.jobs.get(&id) {
-                        monitor.stop();
-                    }
-                }
+                Effect::StopMonitor(id) => self.stop_monitor(id),
                 Effect::ForgetJob(id) => {
                     self.jobs.remove(&id);
                 }

@@ -20,7 +20,7 @@ pub(crate) struct Backlog {
     bytes: usize,
     /// These agents have lost streamed text. They lose the rest of that reply too, so that what a
     /// client has of a reply is always its start.
-    cut_off: HashSet<AgentId>,
+    lost_text: HashSet<AgentId>,
 }
 
 pub(crate) enum Item {
@@ -59,9 +59,9 @@ impl Backlog {
         let has_room = self.bytes < room_for(&event);
         if matches!(event.kind, EventKind::Text { .. }) {
             if !has_room {
-                self.cut_off.insert(event.agent);
+                self.lost_text.insert(event.agent);
             }
-            if self.cut_off.contains(&event.agent) {
+            if self.lost_text.contains(&event.agent) {
                 return;
             }
         }
@@ -105,7 +105,7 @@ impl Backlog {
 
     fn note_end_of_reply(&mut self, update: &Update) {
         use EventKind::{Completed, Failed, Retrying, TaskEnded, TurnCompleted};
-        if !self.cut_off.is_empty()
+        if !self.lost_text.is_empty()
             && let Update::Event(Event { kind, agent, .. }) = update
             && let TurnCompleted { .. }
             | Retrying { .. }
@@ -113,7 +113,7 @@ impl Backlog {
             | Failed { .. }
             | TaskEnded(_) = kind
         {
-            self.cut_off.remove(agent);
+            self.lost_text.remove(agent);
         }
     }
 }

@@ -188,6 +188,7 @@ impl RegistryBuilder {
             agents: Default::default(),
             jobs: Default::default(),
             is_writing: false,
+            awaiting_write: Vec::new(),
             began: tokio::time::Instant::now(),
             alive,
         });

@@ -1,7 +1,7 @@
 //! What the session protocol needs of the registry. None of it is part of the public API.
 
 use posse_core::stored::{QuestionId, RecordedAnswer, RecordedQuestion};
-use posse_core::{AgentId, ControlError, Event, Message, Pending, Record, Step};
+use posse_core::{AgentId, CancellationToken, ControlError, Event, Message, Pending, Record, Step};
 
 use crate::command::{Command, HostCommand, defer};
 use crate::follower::Follower;
@@ -62,16 +62,24 @@ impl Registry {
         })
     }
 
-    /// Records a question, and waits for the first answer. Dropping the future withdraws it.
+    /// Records a question, and waits for the first answer. Dropping the future withdraws the
+    /// question. So does `withdraw`, and then this gives `None` unless an answer came first.
     pub async fn ask_user(
         &self,
         agent: AgentId,
         question: RecordedQuestion,
-    ) -> Result<RecordedAnswer, ControlError> {
+        withdraw: &CancellationToken,
+    ) -> Result<Option<RecordedAnswer>, ControlError> {
         let mailbox = &self.0.mailbox;
         let ticket = mailbox.new_ticket();
-        let _withdrawal = Withdrawal { mailbox, ticket };
-        self.ask(|respond| HostCommand::AskUser { agent, question, ticket, respond }).await
+        let withdrawal = Withdrawal { mailbox, ticket };
+        let mut answer =
+            self.ask(|respond| HostCommand::AskUser { agent, question, ticket, respond });
+        if let Some(answer) = withdraw.run_until_cancelled(&mut answer).await {
+            return answer;
+        }
+        drop(withdrawal);
+        answer.await
     }
 
     /// Answers a question. This fails if the question is no longer open.

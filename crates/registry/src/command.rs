@@ -28,7 +28,7 @@ pub(crate) struct Attempt {
 
 /// Where in the journal an attempt finds what came before it.
 #[derive(Clone, Copy)]
-pub(crate) struct Past {
+pub(crate) struct HistoryBounds {
     pub has_history: bool,
     pub parent: AgentId,
     /// The `seq` at which the agent was made.
@@ -62,6 +62,17 @@ pub(crate) enum Command {
     RestartSchedule(JobId),
 }
 
+impl Command {
+    /// Whether the user or an agent asks for something to be stopped.
+    pub fn is_stop(&self) -> bool {
+        matches!(
+            self,
+            Self::Host(HostCommand::StopAll(..))
+                | Self::Control { operation: Operation::Close(..) | Operation::StopJob(..), .. }
+        )
+    }
+}
+
 impl actix::Message for Command {
     type Result = ();
 }
@@ -93,7 +104,8 @@ pub(crate) enum HostCommand {
         agent: AgentId,
         question: RecordedQuestion,
         ticket: u64,
-        respond: Respond<RecordedAnswer>,
+        /// This gets `None` if the question is withdrawn.
+        respond: Respond<Option<RecordedAnswer>>,
     },
     Answer {
         question: QuestionId,
@@ -158,12 +170,13 @@ pub(crate) type Look = Box<dyn FnOnce(&State) -> Deferred + Send>;
 
 pub(crate) type Deferred = Box<dyn FnOnce() + Send>;
 
-/// Effects are carried out in order, once the entries decided before it are in the journal.
+/// Effects are carried out in order, once the entries decided before them are in the journal. Only
+/// a look at the inbox and the end of lingering are answered at once, as they change nothing.
 pub(crate) enum Effect {
     Launch {
         attempt: Attempt,
         assignment: Assignment,
-        past: Past,
+        bounds: HistoryBounds,
     },
     Cancel(AgentId),
     /// Lets go of the actor of an attempt that has ended.

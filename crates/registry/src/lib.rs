@@ -4,6 +4,10 @@
 //! and is the journal's only writer. It decides, records, and only then acts. It knows nothing of
 //! models or tools: a [`Runner`](posse_core::Runner) does each agent's work.
 //!
+//! A *host* is the program that embeds the registry. A *task* is one prompt, worked to its end, and an
+//! *attempt* is one call of the runner for it. A running sub-agent holds a *slot*, and waits for one in
+//! a *lane*. A *run* is one process's time with a session. Journal entries are numbered by `seq`.
+//!
 //! A [`RegistryBuilder`] starts the actors and gives a [`Registry`], which is the host's handle.
 //! Every operation goes the same way:
 //!
@@ -11,6 +15,9 @@
 //! 2. `machine.rs` decides. It applies new entries to the [`State`], and lists the effects.
 //! 3. `actor.rs` writes those entries to the journal, and then carries out the effects: it launches
 //!    agents (`agent_actor.rs`), responds to callers and tells each [`Subscription`].
+//!
+//! posse's own clients, such as the terminal, are told through `backlog.rs` and `follower.rs`, which
+//! lose nothing that the journal has.
 //!
 //! ```
 //! use std::sync::Arc;

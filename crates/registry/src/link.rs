@@ -6,14 +6,14 @@ use async_trait::async_trait;
 use posse_core::{Claim, Control, Event, EventKind, Grant, Halt, InboxItem, Link, Step};
 use tokio::sync::oneshot;
 
-use crate::command::{AgentCommand, Attempt, Command, Past, Respond};
+use crate::command::{AgentCommand, Attempt, Command, HistoryBounds, Respond};
 use crate::control::ScopedControl;
 use crate::mailbox::Mailbox;
 
 pub(crate) struct AgentLink {
     pub attempt: Attempt,
     pub mailbox: Mailbox,
-    pub past: Past,
+    pub bounds: HistoryBounds,
 }
 
 impl AgentLink {
@@ -40,7 +40,7 @@ impl posse_core::Sealed for AgentLink {}
 #[async_trait]
 impl Link for AgentLink {
     async fn history(&self) -> Result<Vec<Step>, Halt> {
-        if !self.past.has_history {
+        if !self.bounds.has_history {
             return Ok(Vec::new());
         }
         let steps = self.mailbox.steps(self.attempt.agent, u64::MAX).await;
@@ -48,7 +48,7 @@ impl Link for AgentLink {
     }
 
     async fn recent_history(&self) -> Result<Vec<Step>, Halt> {
-        if !self.past.has_history {
+        if !self.bounds.has_history {
             return Ok(Vec::new());
         }
         let steps = self.mailbox.steps_since_compaction(self.attempt.agent).await;
@@ -56,7 +56,7 @@ impl Link for AgentLink {
     }
 
     async fn inherited(&self) -> Result<Vec<Step>, Halt> {
-        let steps = self.mailbox.steps(self.past.parent, self.past.created).await;
+        let steps = self.mailbox.steps(self.bounds.parent, self.bounds.created).await;
         steps.map_err(|error| Halt::Journal(error.to_string()))
     }
 

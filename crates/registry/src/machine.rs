@@ -147,6 +147,7 @@ impl Machine {
             }
             HostCommand::Compact(respond) => self.queue_for_main(Record::CompactionQueued, respond),
             HostCommand::SetSetup(setup, respond) => {
+                // Despite its name, this record is written whenever the setup changes.
                 self.record(AgentId::MAIN, Record::Opened(Arc::new(setup)));
                 self.respond(respond, Ok(()));
             }

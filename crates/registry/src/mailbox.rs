@@ -1,4 +1,4 @@
-//! The way to the registry actor from any thread.
+//! The way to the registry from any thread: its actor's address, its journal and its events.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};

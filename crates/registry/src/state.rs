@@ -300,7 +300,7 @@ impl State {
             ended: None,
             has_history: false,
             has_queued_changes: false,
-            passed_old_check: false,
+            check_was_replaced: false,
             open_reply: None,
             receipts: BTreeMap::new(),
             reserved: None,

@@ -63,9 +63,9 @@ impl Tool for AskTool {
         let agent = context.agent;
         let cancel = context.cancel.clone();
         Ok(Prepared::new(Action::Internal, move |_| async move {
-            let asked = questions.put(agent, RecordedQuestion::Choices(choices.clone()));
-            match cancel.run_until_cancelled(asked).await {
-                Some(Ok(RecordedAnswer::Chosen(answers))) => Ok(pair_up(&choices, &answers).into()),
+            let asked = questions.put(agent, RecordedQuestion::Choices(choices.clone()), &cancel);
+            match asked.await {
+                Ok(Some(RecordedAnswer::Chosen(answers))) => Ok(pair_up(&choices, &answers).into()),
                 _ => Err(ToolError::new("Interrupted: the user did not answer.")),
             }
         }))

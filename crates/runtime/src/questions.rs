@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 use posse_config::Home;
 use posse_core::stored::{Approval, Detail, RecordedAnswer, RecordedQuestion};
 use posse_core::{
-    Action, AgentId, Answer, Approver, ControlError, Event, EventKind, Question, async_trait, text,
+    Action, AgentId, Answer, Approver, CancellationToken, ControlError, Event, EventKind, Question,
+    async_trait, text,
 };
 use posse_registry::Registry;
 
@@ -47,13 +48,14 @@ impl Questions {
         self.registry.get_or_init(|| registry.detached());
     }
 
-    /// Waits for the first answer. Dropping the future withdraws the question.
+    /// Waits for the first answer, or gives `None` once the question is withdrawn.
     pub async fn put(
         &self,
         agent: AgentId,
         question: RecordedQuestion,
-    ) -> Result<RecordedAnswer, ControlError> {
-        self.registry.get().ok_or(ControlError::Closed)?.ask_user(agent, question).await
+        withdraw: &CancellationToken,
+    ) -> Result<Option<RecordedAnswer>, ControlError> {
+        self.registry.get().ok_or(ControlError::Closed)?.ask_user(agent, question, withdraw).await
     }
 
     fn save_for_project(&self, agent: AgentId, rules: &[String]) {
@@ -68,8 +70,13 @@ impl Questions {
 #[async_trait]
 impl Approver for Questions {
     async fn ask(&self, question: Question) -> Answer {
-        let approval = describe(&question, &self.workspace);
-        match self.put(question.agent, RecordedQuestion::Approval(approval)).await {
+        let answer = self.ask_until(question, &CancellationToken::new()).await;
+        answer.unwrap_or(Answer::No(String::new()))
+    }
+
+    async fn ask_until(&self, question: Question, settled: &CancellationToken) -> Option<Answer> {
+        let approval = RecordedQuestion::Approval(describe(&question, &self.workspace));
+        Some(match self.put(question.agent, approval, settled).await.transpose()? {
             Ok(RecordedAnswer::AllowOnce) => Answer::Yes,
             Ok(RecordedAnswer::AllowForSession) => Answer::YesForSession,
             Ok(RecordedAnswer::AllowForProject) => {
@@ -80,7 +87,7 @@ impl Approver for Questions {
             // The registry never passes `Chosen` on for an approval, and an error means that the
             // run is over.
             Ok(RecordedAnswer::Chosen(_)) | Err(_) => Answer::No(String::new()),
-        }
+        })
     }
 }
 

@@ -130,7 +130,12 @@ impl Journal for SessionJournal {
         limit: usize,
     ) -> Pending<JournalResult<Vec<Entry>>> {
         let session = self.session;
-        self.read_after_writes(move |store| store.read_after(session, last, limit))
+        let read = move |store: &mut Store| store.read_after(session, last, limit);
+        // A client asks only for entries that are written, so a write that waits need not hold it up.
+        let Ok(reader) = self.reader() else { return self.read_after_writes(read) };
+        let (job, answer) = job_on(reader.store.clone(), read);
+        reader.worker.run(job);
+        answer
     }
 
     fn stop_waiting(&self) {

@@ -51,7 +51,7 @@ use posse_core::WorkspaceError;
 pub use processes::{PlaceGuard, WorktreeProcesses};
 pub use project::{WorktreeOptions, check_git};
 pub use queue::{
-    CheckWorktree, Destination, HeldLine, ItemNames, ItemReport, Landing, MergeQueue, Overlaps,
+    CheckWorktree, Destination, HeldLine, ItemAttempt, ItemReport, Landing, MergeQueue, Overlaps,
     QueueOptions, QueuedItem, ReadyToLand,
 };
 pub use repository::git_folders;

@@ -22,7 +22,7 @@ use posse_core::text::one_line;
 use tokio::sync::OnceCell;
 
 pub use self::held::{HeldLine, Overlaps};
-pub use self::item::{ItemNames, ItemReport, QueuedItem};
+pub use self::item::{ItemAttempt, ItemReport, QueuedItem};
 pub use self::landing::{Landing, ReadyToLand};
 use self::line::{Line, SnapshotSchedule};
 pub(crate) use self::pool::Pool;

@@ -130,3 +130,17 @@ fn a_question_can_be_put_off_so_that_it_holds_up_no_other_agent() {
     tty.sees(&question(first));
     assert!(!rig.path(first).exists());
 }
+
+#[test]
+fn moving_right_in_a_draft_does_not_turn_to_a_question() {
+    let latch = Latch::new();
+    let held = latch.clone();
+    let rig = Rig::new(move |_| {
+        Response::call("bash", json!({"command": "touch made"})).held_until(&held)
+    });
+    let tty = open(&rig, &["go"]);
+    tty.press("wh").sees("› wh");
+    latch.open();
+    tty.answer("Press an arrow key", "\x1b[C1").sees("› wh1");
+    assert!(!rig.path("made").exists());
+}

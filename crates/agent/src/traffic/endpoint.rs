@@ -6,31 +6,32 @@ use posse_core::{ModelError, ModelErrorKind, Retry};
 use posse_scheduler::{Outage, Pacer, Ticket};
 
 /// If so many different requests fail in a row, the fault is not theirs.
-const TELLING_VICTIMS: usize = 3;
+const CONCLUSIVE_FAILURES: usize = 3;
 
+/// The state of one model, which all queues that use the model share.
 pub(super) struct Endpoint {
     pub id: String,
     pub provider: String,
     pub pacer: Pacer,
     pub outage: Option<Outage>,
-    /// The first few seats that have failed in that outage.
-    pub victims: Vec<u64>,
-    /// The number of the latest request that it served, or 0.
+    /// The ids of the first few requests that have failed in the outage.
+    pub failed_requests: Vec<u64>,
+    /// The ticket number of the latest attempt that the model served, or 0.
     pub last_served: u64,
-    /// How many requests it has refused or failed.
-    pub setbacks: u64,
+    /// How many attempts the model has refused or failed.
+    pub failure_count: u64,
 }
 
 /// What a failed request says of its model.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Finding {
-    /// It refused this request, and serves others.
+pub(super) enum Diagnosis {
+    /// The model refused this request, but serves others.
     BackPressure,
-    /// It refused this request, with no other under way.
+    /// The model refused this request while no other was under way.
     Refusal,
-    /// It failed this request, and may serve the next.
-    Hiccup,
-    /// It is down, and is next tried after this wait.
+    /// The model failed this request, but may serve the next.
+    TransientFailure,
+    /// The model is down, and is tried again after this wait.
     Down(Duration),
 }
 
@@ -41,9 +42,9 @@ impl Endpoint {
             provider: provider.to_owned(),
             pacer: Pacer::default(),
             outage: None,
-            victims: Vec::new(),
+            failed_requests: Vec::new(),
             last_served: 0,
-            setbacks: 0,
+            failure_count: 0,
         }
     }
 
@@ -55,7 +56,7 @@ impl Endpoint {
         ticket
     }
 
-    /// The request has ended in a way that says nothing of the model.
+    /// Records an attempt that ended in a way that says nothing about the model.
     pub fn ended(&mut self, ticket: Ticket) {
         self.pacer.ended();
         if let Some(outage) = &mut self.outage {
@@ -63,7 +64,7 @@ impl Endpoint {
         }
     }
 
-    /// Gives whether this ends an outage.
+    /// Records a reply, and returns whether it ends an outage.
     pub fn succeeded(&mut self, ticket: Ticket) -> bool {
         self.pacer.accepted(ticket);
         self.ended(ticket);
@@ -77,15 +78,16 @@ impl Endpoint {
         true
     }
 
+    /// Records a failed attempt, and returns what the failure shows about the model.
     pub fn failed(
         &mut self,
         now: Duration,
-        seat: u64,
+        request_id: u64,
         ticket: Ticket,
         error: &ModelError,
         retry: &Retry,
-    ) -> Finding {
-        self.setbacks += 1;
+    ) -> Diagnosis {
+        self.failure_count += 1;
         if let Some(outage) = &mut self.outage {
             outage.ended(ticket);
         }
@@ -93,28 +95,30 @@ impl Endpoint {
         if !is_refusal {
             self.pacer.ended();
         } else if self.pacer.refused(now, ticket, error.retry_after) && !self.is_down() {
-            return Finding::BackPressure;
+            return Diagnosis::BackPressure;
         }
         if self.outage.is_none() {
-            self.victims.clear();
+            self.failed_requests.clear();
         }
-        if self.victims.len() < TELLING_VICTIMS && !self.victims.contains(&seat) {
-            self.victims.push(seat);
+        if self.failed_requests.len() < CONCLUSIVE_FAILURES
+            && !self.failed_requests.contains(&request_id)
+        {
+            self.failed_requests.push(request_id);
         }
         let outage = self.outage.get_or_insert_with(|| Outage::new(now, error.clone()));
         outage.failed(now, ticket, self.pacer.sent(), error, retry);
         if outage.is_down() {
-            Finding::Down(outage.probe_at().unwrap_or(now).saturating_sub(now))
+            Diagnosis::Down(outage.probe_at().unwrap_or(now).saturating_sub(now))
         } else if is_refusal {
-            Finding::Refusal
+            Diagnosis::Refusal
         } else {
-            Finding::Hiccup
+            Diagnosis::TransientFailure
         }
     }
 
-    /// Whether it has served a request that was sent after so many, and fails only one seat.
+    /// Whether the model fails only one request, and has served an attempt after the first `sent`.
     pub fn has_served_others_since(&self, sent: u64) -> bool {
-        self.last_served > sent && self.victims.len() == 1
+        self.last_served > sent && self.failed_requests.len() == 1
     }
 
     /// Whether enough requests have failed to show that any other would.
@@ -123,8 +127,9 @@ impl Endpoint {
             let error = outage.error();
             let blames_no_request =
                 error.is_unavailable || error.kind == ModelErrorKind::Unreachable;
-            let is_telling = blames_no_request || self.victims.len() == TELLING_VICTIMS;
-            Outage::is_quota(error) || (outage.is_down() && is_telling)
+            let is_conclusive =
+                blames_no_request || self.failed_requests.len() == CONCLUSIVE_FAILURES;
+            Outage::is_quota(error) || (outage.is_down() && is_conclusive)
         })
     }
 

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use posse::{MemoryJournal, Posse, text};
 use posse_config::{AgentFolders, Home};
 
 use super::{CommandResult, Failure, agents, extensions, finish, home, with_processes, workspace};
 use crate::arguments::Place;
+use crate::output::warn;
 
 #[derive(Default)]
 struct Findings {
@@ -98,7 +99,8 @@ fn examine(home: &Home, workspace: &Path, findings: &mut Findings) {
         );
     }
     let sessions = home.sessions_dir();
-    let store = posse_store::Store::open(&sessions).map_err(|error| error.to_string());
+    let store = posse_store::Store::open_with_listener(&sessions, Arc::new(warn))
+        .map_err(|error| error.to_string());
     findings.required("sessions", store.map(|_| format!("kept in {}", sessions.display())));
     let named = session.as_ref().and_then(|session| session.settings().browser.as_deref());
     let browser = posse_window::find_browser(named).map(|path| path.display().to_string());

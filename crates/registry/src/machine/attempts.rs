@@ -10,7 +10,7 @@ use posse_scheduler::Holder;
 
 use super::Machine;
 use super::budget::PendingClaim;
-use crate::command::{AgentCommand, Attempt, Effect, Past};
+use crate::command::{AgentCommand, Attempt, Effect, HistoryBounds};
 
 /// Whether an item that has joined an idle main agent's inbox is worth a task of its own.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +53,7 @@ impl Machine {
             }
             AgentCommand::Reserve(steps, claim, respond) => match self.record_steps(id, steps) {
                 Ok(()) => {
-                    self.waits.drop_claims(id);
+                    self.waits.forget_handed_out(id);
                     self.charge_in_full(id);
                     let holder = Holder::Agent(id);
                     self.meter.waiting.push_back(PendingClaim {
@@ -92,11 +92,11 @@ impl Machine {
     /// Lets a lingering agent go on if it has something to read, or nothing to wait for.
     pub(super) fn end_lingering_if_due(&mut self, id: AgentId) {
         let agent = self.state.agent(id);
-        let is_held = !agent.open_children.is_empty()
+        let waits_for_others = !agent.open_children.is_empty()
             || (self.waits_for_monitors(id) && self.state.monitors_of(Some(id)).next().is_some());
         let has_news =
-            agent.inbox.values().any(|notice| is_held || self.keeps_task_open(id, notice));
-        if (has_news || !is_held)
+            agent.inbox.values().any(|notice| waits_for_others || self.keeps_task_open(id, notice));
+        if (has_news || !waits_for_others)
             && let Some(respond) = self.lingering.remove(&id)
         {
             let _ = respond.send(Ok(has_news));
@@ -168,8 +168,9 @@ impl Machine {
         }
         let attempt = Attempt { agent: id, seq: self.state.seq };
         let parent = agent.parent.unwrap_or(AgentId::MAIN);
-        let past = Past { has_history: agent.has_history, parent, created: agent.created };
-        self.batch.effects.push(Effect::Launch { attempt, assignment, past });
+        let bounds =
+            HistoryBounds { has_history: agent.has_history, parent, created: agent.created };
+        self.batch.effects.push(Effect::Launch { attempt, assignment, bounds });
     }
 
     /// An attempt's end is mostly its task's end too. But the task may be parked for a later
@@ -183,7 +184,7 @@ impl Machine {
         self.meter.asking.remove(&id);
         self.lingering.remove(&id);
         self.inbox_read_at.remove(&id);
-        self.waits.drop_claims(id);
+        self.waits.forget_handed_out(id);
         if ending.status.is_open() {
             ending = Ending::failed(Status::Error, "the agent's runner gave no ending");
         }

@@ -217,7 +217,7 @@ impl Machine {
 
     fn report(&mut self, caller: Caller, id: AgentId) -> (Report, Option<u64>) {
         let mut report = Report::new(self.state.info(id));
-        report.results = self.claim(caller, &BTreeSet::from([id]));
+        report.results = self.hand_out_results(caller, &BTreeSet::from([id]));
         (report, self.state.agent(id).ended.map(|(seq, _)| seq))
     }
 

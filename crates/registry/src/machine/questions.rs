@@ -12,7 +12,7 @@ use crate::command::Respond;
 pub(super) struct Asker {
     /// The call withdraws its question by this, as it never learns the question's id.
     ticket: u64,
-    respond: Respond<RecordedAnswer>,
+    respond: Respond<Option<RecordedAnswer>>,
 }
 
 impl Machine {
@@ -21,7 +21,7 @@ impl Machine {
         agent: AgentId,
         question: RecordedQuestion,
         ticket: u64,
-        respond: Respond<RecordedAnswer>,
+        respond: Respond<Option<RecordedAnswer>>,
     ) {
         match self.try_record(agent, Record::Asked(Arc::new(question))) {
             Ok(()) => {
@@ -45,15 +45,18 @@ impl Machine {
         }
         self.record(open.agent, Record::Answered { question: id, answer: Some(answer.clone()) });
         if let Some(asker) = self.askers.remove(&id) {
-            self.respond(asker.respond, Ok(answer));
+            self.respond(asker.respond, Ok(Some(answer)));
         }
         Ok(())
     }
 
     /// This does nothing if the question has been answered meanwhile.
     pub(super) fn withdraw_question(&mut self, ticket: u64) {
-        self.askers.retain(|_, asker| asker.ticket != ticket);
+        let withdrawn = self.askers.extract_if(.., |_, asker| asker.ticket == ticket).next();
         self.withdraw_abandoned_questions();
+        if let Some((_, asker)) = withdrawn {
+            self.respond(asker.respond, Ok(None));
+        }
     }
 
     /// After a crash no call waits for any question. A call that is made again asks again.

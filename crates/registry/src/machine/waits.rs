@@ -19,7 +19,7 @@ pub(super) struct Waits {
     watching: BTreeSet<(AgentId, u64)>,
     /// Items that a call has been handed but that no step has consumed yet. They stay in the
     /// inbox, so an interrupted call loses nothing, but no second call gets them.
-    claims: HashMap<AgentId, BTreeSet<InboxId>>,
+    handed_out: HashMap<AgentId, BTreeSet<InboxId>>,
     /// The results that the host has not been handed, if it wants them kept.
     for_host: Option<BTreeMap<InboxId, Notice>>,
 }
@@ -56,8 +56,8 @@ impl Waits {
     }
 
     /// All of the agent's calls are over, so what they did not deliver can be handed out again.
-    pub fn drop_claims(&mut self, agent: AgentId) {
-        self.claims.remove(&agent);
+    pub fn forget_handed_out(&mut self, agent: AgentId) {
+        self.handed_out.remove(&agent);
     }
 }
 
@@ -86,7 +86,7 @@ impl Machine {
         });
         if unfinished.is_empty()
             || (wait.until_message && has_message)
-            || (!wait.all && !self.unclaimed(caller, &named).is_empty())
+            || (!wait.all && !self.waiting_results(caller, &named).is_empty())
         {
             let waited = self.collect_results(caller, &named);
             return self.respond(respond, Ok(waited));
@@ -177,15 +177,23 @@ impl Machine {
         let mut waited = Waited::default();
         waited.working = unfinished.iter().map(info).collect();
         waited.ended = named.difference(&unfinished).map(info).collect();
-        waited.results = self.claim(caller, named);
+        waited.results = self.hand_out_results(caller, named);
         waited
     }
 
     /// Hands the caller the results of the `named` agents that no call of its has been handed.
-    pub(super) fn claim(&mut self, caller: Caller, named: &BTreeSet<AgentId>) -> Vec<InboxItem> {
-        let items = self.unclaimed(caller, named);
+    pub(super) fn hand_out_results(
+        &mut self,
+        caller: Caller,
+        named: &BTreeSet<AgentId>,
+    ) -> Vec<InboxItem> {
+        let items = self.waiting_results(caller, named);
         if let Some(caller) = caller {
-            self.waits.claims.entry(caller).or_default().extend(items.iter().map(|item| item.id));
+            self.waits
+                .handed_out
+                .entry(caller)
+                .or_default()
+                .extend(items.iter().map(|item| item.id));
         } else if let Some(kept) = &mut self.waits.for_host {
             for item in &items {
                 kept.remove(&item.id);
@@ -194,9 +202,9 @@ impl Machine {
         items
     }
 
-    fn unclaimed(&self, caller: Caller, named: &BTreeSet<AgentId>) -> Vec<InboxItem> {
+    fn waiting_results(&self, caller: Caller, named: &BTreeSet<AgentId>) -> Vec<InboxItem> {
         let inbox = caller.map(|id| &self.state.agent(id).inbox).or(self.waits.for_host.as_ref());
-        let claims = caller.and_then(|id| self.waits.claims.get(&id));
+        let handed_out = caller.and_then(|id| self.waits.handed_out.get(&id));
         let wanted = |notice: &Notice| match notice {
             Notice::Result(result) => named.is_empty() || named.contains(&result.agent.id),
             _ => false,
@@ -204,7 +212,9 @@ impl Machine {
         inbox
             .into_iter()
             .flatten()
-            .filter(|(id, notice)| wanted(notice) && !claims.is_some_and(|ids| ids.contains(id)))
+            .filter(|(id, notice)| {
+                wanted(notice) && !handed_out.is_some_and(|ids| ids.contains(id))
+            })
             .map(|(&id, notice)| InboxItem { id, notice: notice.clone() })
             .collect()
     }

@@ -30,8 +30,8 @@ pub(crate) struct Agent {
     pub has_history: bool,
     /// Whether it has handed changes to its map's merge queue.
     pub has_queued_changes: bool,
-    /// Whether its item has passed a check that its map has since replaced.
-    pub passed_old_check: bool,
+    /// Whether its map was given another check while its item was at work or held.
+    pub check_was_replaced: bool,
     pub open_reply: Option<OpenReply>,
     /// The effects that the calls of that reply have had, by their places.
     pub receipts: BTreeMap<usize, Receipt>,

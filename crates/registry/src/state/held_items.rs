@@ -20,7 +20,7 @@ impl State {
                 agent: id,
                 worktree: agent.spec.worktree_name(id)?,
                 has_changes: agent.has_queued_changes,
-                has_new_check: agent.passed_old_check,
+                has_new_check: agent.check_was_replaced,
             })
         };
         self.maps[&map].held.iter().filter_map(describe).collect()
@@ -38,7 +38,7 @@ impl State {
         spec.final_check = final_check.cloned().or(spec.final_check.take());
         for unfinished in map.running.iter().chain(&map.held) {
             let agent = &mut self.agents[unfinished.number() as usize];
-            agent.passed_old_check |= check.is_some();
+            agent.check_was_replaced |= check.is_some();
             if let Some(item) = &mut Arc::make_mut(&mut agent.spec).item {
                 item.check.clone_from(&spec.check);
                 item.queue.final_check.clone_from(&spec.final_check);
@@ -60,7 +60,7 @@ impl State {
         let map = map.spec.clone();
         let agent = self.agent_mut(id)?;
         agent.has_queued_changes = false;
-        agent.passed_old_check = false;
+        agent.check_was_replaced = false;
         let mut paragraphs = Vec::new();
         if let Some(item) = &mut Arc::make_mut(&mut agent.spec).item {
             item.final_failures.extend(failure.cloned());
@@ -77,6 +77,7 @@ impl State {
         self.queue(id, Task::new(entry.seq, text, Lane::Background))
     }
 
+    /// The final check has passed and the work is delivered, so the held items count as passed.
     pub(super) fn release_items(&mut self, id: AgentId) -> Applied {
         let map = self.maps.get_mut(&id).ok_or(NO_MAP)?;
         for held in std::mem::take(&mut map.held) {

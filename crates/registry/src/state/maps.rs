@@ -128,7 +128,7 @@ impl State {
         }
         if self.open_maps.insert(id) {
             let mut task = Task::new(seq, None, Lane::Background);
-            // A map needs no slot, so its task runs from the start.
+            // This marks the map as running. No runner is launched for it until a final check.
             task.attempt = Some(seq);
             task.started_ms = Some(at_ms);
             let agent = self.agent_mut(id)?;
@@ -181,6 +181,7 @@ impl State {
         map.running.remove(&id);
         let mut status = ItemStatus::of(outcome);
         if status.passed() && map.spec.final_check.is_some() {
+            // A held item is shown as running until the final check has passed.
             status = ItemStatus::Agent(Status::Running);
             map.held.insert(id);
             map.progress.held += 1;

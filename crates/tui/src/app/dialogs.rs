@@ -82,7 +82,7 @@ impl Dialogs {
     }
 
     /// Returns the dialog that takes a key. If none does, the key counts as typing. A user who has
-    /// a draft may be typing without looking up, so then only an arrow key or Esc gives a question
+    /// a draft may be typing without looking up, so then only Up, Down or Esc gives a question
     /// the focus.
     pub fn for_key(
         &mut self,
@@ -91,8 +91,7 @@ impl Dialogs {
         draft: Draft,
     ) -> Option<&mut Dialog> {
         let is_too_soon = self.shown.is_some_and(|shown| now < shown + MIN_READING_TIME);
-        let is_focus_key =
-            matches!(key, Some(KeyCode::Up | KeyCode::Down | KeyCode::Right | KeyCode::Esc));
+        let is_focus_key = matches!(key, Some(KeyCode::Up | KeyCode::Down | KeyCode::Esc));
         if is_focus_key && !is_too_soon {
             self.has_focus = true;
         }

@@ -39,8 +39,7 @@ impl App {
             UiMessage::View(agent) => self.view(agent),
             UiMessage::Transcript { agent, after, excerpt } => {
                 if let Some(viewer) = self.viewer_of(agent)
-                    && viewer.append(after, &excerpt)
-                    && viewer.reading.is_outdated()
+                    && (!viewer.append(after, &excerpt) || viewer.reading.is_outdated())
                 {
                     self.read_transcript(agent);
                 }

@@ -63,7 +63,8 @@ impl CommandContext {
                 "The session {} has ended, with its commands. /resume brings it back.",
                 session.info.id
             ));
-            let setup = session.setup.clone();
+            // The terminal's own copy may lag behind a change to a stricter mode.
+            let setup = session.client.snapshot().await?.setup;
             let workspace = session.info.workspace.clone();
             self.ui.send(UiMessage::Open(Opening::Like { setup, workspace }));
         }

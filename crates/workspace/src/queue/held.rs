@@ -35,7 +35,7 @@ pub struct HeldLine {
     taken_out: Vec<ItemCommit>,
     /// The items whose files in the draft are not the files that their own checks ran on.
     unchecked: BTreeSet<u32>,
-    /// Whether a commit has been taken out since [`HeldLine::needing_check`] was last called.
+    /// Whether a commit has been taken out since [`HeldLine::take_items_to_recheck`] was last called.
     has_shrunk: bool,
 }
 
@@ -80,7 +80,7 @@ impl HeldLine {
     /// # Panics
     ///
     /// Panics if `count` is greater than [`count`](Self::count).
-    pub fn after(&self, count: usize) -> &str {
+    pub fn commit_after(&self, count: usize) -> &str {
         if count == 0 { &self.base } else { &self.commits[count - 1].id }
     }
 
@@ -114,7 +114,7 @@ impl HeldLine {
     async fn append(&mut self, commits: Vec<ItemCommit>) -> Result<()> {
         let git = self.queue.committer().await;
         for commit in commits {
-            let parent = self.after(self.count()).to_owned();
+            let parent = self.commit_after(self.count()).to_owned();
             if commit.parent == parent {
                 self.commits.push(commit);
                 continue;
@@ -140,7 +140,7 @@ impl HeldLine {
 
     /// Returns the `items` whose own checks must run again, because of changes to the draft since
     /// the last call.
-    pub fn needing_check<'a>(&mut self, items: &'a [HeldItem]) -> Vec<&'a HeldItem> {
+    pub fn take_items_to_recheck<'a>(&mut self, items: &'a [HeldItem]) -> Vec<&'a HeldItem> {
         let unchecked = std::mem::take(&mut self.unchecked);
         let has_shrunk = std::mem::take(&mut self.has_shrunk);
         // An item that changed nothing may have passed only thanks to work that is now taken out.
@@ -165,7 +165,7 @@ impl HeldLine {
         }
         let _lock = queue.project.lock().await?;
         *queue.line.lock() = None;
-        let updates = queue.updates_to_hold(&self.base, self.after(self.count()));
+        let updates = queue.updates_to_hold(&self.base, self.commit_after(self.count()));
         queue.project.git().update_refs(&updates).await
     }
 
@@ -179,7 +179,7 @@ impl HeldLine {
     /// Fails if the destination branch is checked out. Writing the user's files can fail as in
     /// [`QueuedItem::land`](crate::QueuedItem::land).
     pub async fn deliver(self, overlaps: Overlaps) -> Result<bool> {
-        let work = Work::between(&self.base, self.after(self.count()));
+        let work = Work::between(&self.base, self.commit_after(self.count()));
         if work.base == work.tip {
             return Ok(true);
         }

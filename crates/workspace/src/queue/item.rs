@@ -19,7 +19,7 @@ const STARTS_AFRESH: &str = "If you had changed any file, that is gone, and must
 
 /// Names one item of a map, and its agents.
 #[derive(Clone, Debug)]
-pub struct ItemNames {
+pub struct ItemAttempt {
     /// The item's index in its map.
     pub index: u32,
     /// The name of the current agent's work, from which its branch and its refs are named.
@@ -47,7 +47,7 @@ pub struct ItemReport {
 /// attempt.
 pub struct QueuedItem {
     pub(super) queue: Arc<MergeQueue>,
-    pub(super) names: ItemNames,
+    pub(super) attempt: ItemAttempt,
     pub(super) worktree: Worktree,
     /// The item's place in the order of landings. The item has it from its first try to land until
     /// it has landed or is put away.
@@ -68,25 +68,25 @@ impl MergeQueue {
     /// # Errors
     ///
     /// Fails if the worktree cannot be made, which includes a failure of `worktree.setup`.
-    pub async fn open_item(self: &Arc<Self>, names: ItemNames) -> Result<(QueuedItem, Place)> {
-        let (worktree, place) = match self.pool.find(&names.own).await? {
+    pub async fn open_item(self: &Arc<Self>, attempt: ItemAttempt) -> Result<(QueuedItem, Place)> {
+        let (worktree, place) = match self.pool.find(&attempt.own).await? {
             Some(mut worktree) => {
                 worktree.finish_rebase().await?;
                 let place = worktree.place()?;
                 (worktree, place)
             }
-            None if names.has_begun => self.reopen(&names).await?,
+            None if attempt.has_begun => self.reopen(&attempt).await?,
             None => {
                 let tip = self.start_for_item().await?;
                 let mut worktree =
-                    self.pool.take(Some(&names.own), &Work::starting_at(&tip)).await?;
+                    self.pool.take(Some(&attempt.own), &Work::starting_at(&tip)).await?;
                 let place = worktree.place()?;
                 (worktree, place)
             }
         };
         let item = QueuedItem {
             queue: self.clone(),
-            names,
+            attempt,
             worktree,
             turn: None,
             report: None,
@@ -97,8 +97,8 @@ impl MergeQueue {
 
     /// Gives a new worktree to an agent that has been at work before. Any work on the agent's
     /// branch is rebased onto the end of the line, unless it still has an unresolved conflict.
-    async fn reopen(&self, names: &ItemNames) -> Result<(Worktree, Place)> {
-        let name = &*names.own;
+    async fn reopen(&self, attempt: &ItemAttempt) -> Result<(Worktree, Place)> {
+        let name = &*attempt.own;
         let kept = self.kept_work(name).await?;
         let tip = self.start_for_item().await?;
         let work = kept.clone().unwrap_or_else(|| Work::starting_at(&tip));
@@ -108,7 +108,7 @@ impl MergeQueue {
         // What the agent must do before it can answer again, if anything.
         let mut task = None;
         if kept.is_none() {
-            if names.may_have_work {
+            if attempt.may_have_work {
                 task = Some(STARTS_AFRESH.to_owned());
             }
         } else if git.unresolved(&work).await?.is_empty() {
@@ -150,14 +150,14 @@ impl MergeQueue {
 
     /// Removes the worktrees and the branches that earlier attempts left, for an item that has
     /// passed. The current agent's branch stays if it is the item's destination.
-    pub async fn forget_attempts(&self, names: &ItemNames) -> Result<()> {
-        let own = names.has_begun.then_some(&names.own);
-        for name in names.replaced.iter().chain(own) {
+    pub async fn forget_attempts(&self, attempt: &ItemAttempt) -> Result<()> {
+        let own = attempt.has_begun.then_some(&attempt.own);
+        for name in attempt.replaced.iter().chain(own) {
             if let Some(worktree) = self.pool.find(name).await? {
                 worktree.remove().await?;
             }
             let branch_is_destination =
-                *name == names.own && self.options.destination == Destination::OwnBranches;
+                *name == attempt.own && self.options.destination == Destination::OwnBranches;
             if !branch_is_destination {
                 let git = self.project.git();
                 let refs = WorkRefs::read(git, name).await?;
@@ -185,9 +185,9 @@ impl QueuedItem {
     }
 
     /// Whether the item's work has landed, or there was nothing to land.
-    pub async fn has_landed(&mut self) -> Result<bool> {
+    pub async fn is_done(&mut self) -> Result<bool> {
         // A landing goes on after its caller is stopped, and then only the line knows the result.
-        if self.report.is_none() && self.queue.has_item(self.names.index).await? {
+        if self.report.is_none() && self.queue.has_item(self.attempt.index).await? {
             self.report = Some("Its changes have landed.".to_owned());
         }
         Ok(self.report.is_some())
@@ -203,7 +203,7 @@ impl QueuedItem {
     pub async fn put_away(mut self) -> Result<ItemReport> {
         self.turn = None;
         let queue = self.queue.clone();
-        let has_passed = self.report.is_some();
+        let is_done = self.report.is_some();
         let changes = match self.report.take() {
             Some(report) => report,
             None => self.keep_work_on_branch().await?,
@@ -211,8 +211,8 @@ impl QueuedItem {
         let mut not_merged = Vec::from_iter(self.worktree.dependency_warning());
         not_merged.extend(self.keep_ignored_work());
         queue.pool.give_back(self.worktree).await;
-        if has_passed {
-            queue.forget_attempts(&self.names).await?;
+        if is_done {
+            queue.forget_attempts(&self.attempt).await?;
         }
         Ok(ItemReport { changes, not_merged })
     }
@@ -229,7 +229,7 @@ impl QueuedItem {
         {
             work = git.work_before(&conflict).await?;
         }
-        project.keep_work(&self.names.own, &work).await
+        project.keep_work(&self.attempt.own, &work).await
     }
 
     /// Moves the ignored files that the agent has made to `kept/` in posse's home, up to the
@@ -240,7 +240,7 @@ impl QueuedItem {
         let mut sentences = Vec::new();
         if !work.is_empty() {
             let project = &self.queue.project;
-            let folder = project.home.join("kept").join(&self.names.own);
+            let folder = project.home.join("kept").join(&self.attempt.own);
             let names = work.names();
             let files = folder.join("files");
             let made = make_private(&folder).and_then(|()| write_origin(project, &folder));

@@ -134,8 +134,8 @@ impl QueuedItem {
     /// or undoes that write.
     pub async fn land(&mut self, ready: ReadyToLand, message: &str) -> Result<bool> {
         let queue = self.queue.clone();
-        let index = self.names.index;
-        let name = self.names.own.clone();
+        let index = self.attempt.index;
+        let name = self.attempt.own.clone();
         let message = format!("{message}\n\n{}", queue.trailer(index));
         let landing = async move { queue.land(ready, index, &name, &message).await };
         self.report = uninterrupted(landing).await?;

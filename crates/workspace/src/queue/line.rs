@@ -72,7 +72,7 @@ impl MergeQueue {
 
     /// Returns the commit message of the item at `index`, without its trailer. Returns `None` if
     /// the item has not landed.
-    pub async fn landed(&self, index: u32) -> Result<Option<String>> {
+    pub async fn landed_message(&self, index: u32) -> Result<Option<String>> {
         let Some(commit) = self.read_line(|line| line.landed.get(&index).cloned()).await? else {
             return Ok(None);
         };

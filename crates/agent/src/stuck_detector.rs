@@ -1,31 +1,33 @@
-//! Noticing an agent that gets nowhere: it has used up its turns, or repeats or garbles its calls.
+//! Detects an agent that is stuck: it has used up its turns, repeats its calls, or keeps writing
+//! malformed calls.
 
 use posse_core::{Assignment, Ending, Message, Reply, Status};
 
 use crate::notices::Notices;
 use crate::prompts;
-use crate::reply_calls::garbled;
+use crate::reply_calls::malformed_call_message;
 
 const REPEATS_BEFORE_WARNING: u32 = 5;
 const MAX_REPEATS: u32 = 20;
 const MAX_GARBLED: u32 = 3;
 
-/// Each figure counts turns in a row.
+/// Counts the consecutive turns that made no progress.
 #[derive(Default)]
-pub(crate) struct Progress {
-    /// The turns made the same calls and got the same results.
+pub(crate) struct StuckDetector {
+    /// The turns that made the same calls and got the same results.
     pub repeats: u32,
-    /// All calls of the turns were cut off or unreadable.
-    garbled: u32,
-    /// The replies had neither text nor a call.
+    /// The turns in which every call was cut off or unreadable.
+    malformed: u32,
+    /// The replies that had neither text nor a call.
     pub empty_replies: u32,
 }
 
-impl Progress {
-    /// Counts a turn whose `reply` had calls. Their results end `messages`.
+impl StuckDetector {
+    /// Counts a turn whose `reply` had calls. `messages` must end with the results of those calls.
     pub fn note_calls(&mut self, reply: &Reply, messages: &[Message]) {
-        let all_garbled = reply.calls.iter().all(|call| garbled(reply, call).is_some());
-        self.garbled = if all_garbled { self.garbled + 1 } else { 0 };
+        let all_malformed =
+            reply.calls.iter().all(|call| malformed_call_message(reply, call).is_some());
+        self.malformed = if all_malformed { self.malformed + 1 } else { 0 };
         self.repeats = if last_turn_repeats(messages) { self.repeats + 1 } else { 1 };
         self.empty_replies = 0;
     }
@@ -33,7 +35,7 @@ impl Progress {
     /// Counts a turn whose reply had no calls.
     pub fn note_answer(&mut self) {
         self.repeats = 0;
-        self.garbled = 0;
+        self.malformed = 0;
     }
 
     /// Ends a task that is past a limit, and warns one that is near it.
@@ -50,7 +52,7 @@ impl Progress {
             );
             return Err(Ending::failed(Status::Aborted, cause));
         }
-        if self.garbled >= MAX_GARBLED {
+        if self.malformed >= MAX_GARBLED {
             let cause = format!(
                 "the model's tool calls were cut off or not valid JSON {MAX_GARBLED} times in a \
                  row; raise its maxTokens, or use another model"

@@ -1,4 +1,4 @@
-//! What hooks add to a task's requests.
+//! Calls a task's hooks, and keeps the text that they add to its requests.
 
 use std::sync::Arc;
 
@@ -11,20 +11,21 @@ use crate::{prompts, size};
 pub(crate) struct Prompt {
     /// The kit's system prompt, with what hooks have added for the next request.
     pub system: Arc<str>,
-    /// Hooks add these for the whole task.
+    /// The text that hooks add for the whole task.
     contributions: Vec<Contribution>,
-    /// Hooks add this to the end of the next request only.
-    pub last_words: Option<Message>,
+    /// A message that hooks add to the end of the next request only.
+    pub temporary_message: Option<Message>,
 }
 
 impl Prompt {
     pub fn new(system: Arc<str>) -> Self {
-        Self { system, contributions: Vec::new(), last_words: None }
+        Self { system, contributions: Vec::new(), temporary_message: None }
     }
 }
 
 impl Task<'_> {
-    /// Gathers what lasts for the whole task.
+    /// Asks the hooks for the text that they add for the whole task. A task of the main agent that
+    /// the user did not just ask for reuses the text of the task before it.
     pub(crate) async fn gather_contributions(&mut self) -> Result<(), Ending> {
         let is_main = self.assignment.kind() == AgentKind::Main;
         let kept = || self.shared.main_contributions.lock();
@@ -34,9 +35,12 @@ impl Task<'_> {
                 && inbox.iter().any(
                     |item| matches!(&item.notice, Notice::Message(text) if !tags::is_signed(text)),
                 );
-            // After a resume, the prompt as it was has to be made again.
-            let earlier = kept().clone().or(self.conversation.messages.is_empty().then(Vec::new));
-            if let Some(earlier) = earlier.filter(|_| !is_asked_for) {
+            // After a resume nothing is kept, so the hooks must build the prompt again.
+            let mut earlier = kept().clone();
+            if earlier.is_none() && self.conversation.messages.is_empty() {
+                earlier = Some(Vec::new());
+            }
+            if !is_asked_for && let Some(earlier) = earlier {
                 self.prompt.contributions = earlier;
                 return Ok(());
             }
@@ -51,8 +55,9 @@ impl Task<'_> {
         Ok(())
     }
 
-    /// Sets the system prompt and the last words of the next request.
-    pub(crate) async fn let_hooks_shape_prompt(&mut self) {
+    /// Asks the hooks for their text, and sets the system prompt and the temporary message of the
+    /// next request.
+    pub(crate) async fn apply_prompt_hooks(&mut self) {
         self.update_task_view();
         let mut all = self.prompt.contributions.clone();
         for hooks in self.kit.hooks.iter() {
@@ -64,7 +69,8 @@ impl Task<'_> {
         });
         let last = all.split_off(all.partition_point(|one| one.placement < Placement::RequestEnd));
         let last: Vec<_> = last.iter().map(|one| tags::notice(&one.text)).collect();
-        self.prompt.last_words = (!last.is_empty()).then(|| Message::User(last.join("\n").into()));
+        self.prompt.temporary_message =
+            (!last.is_empty()).then(|| Message::User(last.join("\n").into()));
 
         let system = if all.is_empty() {
             self.kit.system.clone()
@@ -77,17 +83,19 @@ impl Task<'_> {
         }
     }
 
-    pub(crate) async fn announce_answer(&self, text: &str) {
+    pub(crate) async fn run_answer_hooks(&self, text: &str) {
         self.update_task_view();
         for hooks in self.kit.hooks.iter() {
             hooks.after_message(&self.context, text).await;
         }
     }
 
+    /// Copies the new messages into the view that extensions read.
     pub(crate) fn update_task_view(&self) {
         let Some(view) = self.shared.task_view(self.assignment.agent) else { return };
-        let (mut shown, messages) = (view.messages(), &self.conversation.messages);
-        // Only a summary changes the start.
+        let mut shown = view.messages();
+        let messages = &self.conversation.messages;
+        // Only a compaction changes the start of the conversation.
         if shown.len() > messages.len() || shown.first() != messages.first() {
             shown.clear();
         }
