@@ -5,6 +5,7 @@
 mod agent_files;
 mod bad_input;
 mod browser;
+mod chromium;
 mod commands;
 mod delegation;
 mod demo;
@@ -24,6 +25,7 @@ mod promises;
 mod protocols;
 mod pty;
 mod resume;
+mod review;
 mod rig;
 mod sandbox;
 mod sessions;

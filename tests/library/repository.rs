@@ -8,7 +8,7 @@ const MAY_USE: &[(&str, &str)] = &[
     ("agent", "gate scheduler workspace"),
     (
         "cli",
-        "runtime config extensions gate mcp process protocol providers store tui window workspace",
+        "runtime config extensions gate mcp process protocol providers report store tui window workspace",
     ),
     ("config", ""),
     ("core", ""),
@@ -24,6 +24,7 @@ const MAY_USE: &[(&str, &str)] = &[
         "runtime",
         "agent config extensions gate mcp process protocol providers registry store tools window workspace",
     ),
+    ("report", "registry"),
     ("scheduler", ""),
     ("store", ""),
     ("testkit", ""),

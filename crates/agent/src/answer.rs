@@ -121,6 +121,7 @@ impl Task<'_> {
             kit: &self.kit,
             owner: self.assignment.agent,
             worktree: self.worktree,
+            link: Some(&*self.link),
         };
         let review = Review { checker, link: &*self.link, item, ending };
         let Some(queued) = &mut self.queued else { return Box::pin(review.check()).await };

@@ -11,6 +11,7 @@ use posse_core::{
 };
 
 use crate::head_start::HeadStartGuard;
+use crate::notes::noting_wait;
 use crate::streaming::{Chunks, Listeners};
 use crate::task::Task;
 use crate::traffic::{PacedRequest, SendPermit};
@@ -111,7 +112,7 @@ impl Task<'_> {
             None => {
                 // The wait may take hours. Commit first, so that a kill loses no tool result.
                 self.commit_unrecorded().await?;
-                admission.await
+                noting_wait(&*self.link, admission).await
             }
         };
         admitted.map_err(|give_up| self.outage(give_up))

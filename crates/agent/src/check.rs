@@ -1,9 +1,11 @@
 //! Running the command that an item's answer, or a whole map's work, must pass.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use posse_core::stored::{CheckRun, Note};
 use posse_core::{
-    Action, AgentId, Check, Command, Permit, Place, Process, ProcessError, ProcessEvent,
+    Action, AgentId, Check, Command, Link, Permit, Place, Process, ProcessError, ProcessEvent,
     Separation, TerminalText, text, time_limit,
 };
 use posse_gate::{Call, Mode, Verdict};
@@ -30,6 +32,8 @@ pub(crate) struct Checker<'a> {
     /// The agent that owns the checks' processes.
     pub owner: AgentId,
     pub worktree: Option<&'a Place>,
+    /// Each run of a check is noted here, for a later review.
+    pub link: Option<&'a dyn Link>,
 }
 
 pub(crate) enum CheckFailure {
@@ -104,17 +108,33 @@ impl Checker<'_> {
         let command = Command::new(self.owner, line, &*self.kit.workspace);
         let started = self.shared.processes().start(command, &permit).await;
         let process = started.map_err(CheckFailure::NotStarted)?;
-        let Err(Fault { mut how, mut output }) = follow(process, limit).await else {
-            return Ok(());
-        };
-        if permit.sandbox().is_some() {
-            how += " in the sandbox";
+        let began = Instant::now();
+        self.note(Note::Checking);
+        let Ran { mut failure, mut output } = follow(process, limit).await;
+        if let Some(how) = &mut failure {
+            if permit.sandbox().is_some() {
+                *how += " in the sandbox";
+            }
+            let advice = self.worktree.and_then(|place| advice_on(&output, &place.separation));
+            if let Some(advice) = advice {
+                output = format!("{}\n[{advice}]", output.trim_end());
+            }
         }
-        if let Some(advice) = self.worktree.and_then(|place| advice_on(&output, &place.separation))
-        {
-            output = format!("{}\n[{advice}]", output.trim_end());
+        let duration_ms = began.elapsed().as_millis() as u64;
+        let run = CheckRun { command: shown, failure, output, duration_ms };
+        self.note(Note::Checked(Arc::new(run.clone())));
+        match run.failure {
+            Some(how) => {
+                Err(CheckFailure::Failed { command: run.command, how, output: run.output })
+            }
+            None => Ok(()),
         }
-        Err(CheckFailure::Failed { command: shown, how, output })
+    }
+
+    fn note(&self, note: Note) {
+        if let Some(link) = self.link {
+            link.note(note);
+        }
     }
 
     /// Gets the permit to run `line`. The check was approved together with its map, but the deny
@@ -141,22 +161,22 @@ impl Checker<'_> {
     }
 }
 
-/// How a check's command ended badly, and the end of its output.
-struct Fault {
-    how: String,
+/// How a check's command ended, and the end of its output.
+struct Ran {
+    failure: Option<String>,
     output: String,
 }
 
 /// Follows a check's command to its end.
-async fn follow(mut process: Box<dyn Process>, limit: Duration) -> Result<(), Fault> {
+async fn follow(mut process: Box<dyn Process>, limit: Duration) -> Ran {
     let mut deadline = std::pin::pin!(time_limit::missed(Instant::now() + limit));
     let mut terminal = TerminalText::default();
     let mut output = Vec::new();
-    let how = loop {
+    let failure = loop {
         let event = tokio::select! {
             // In this order, a flood of output cannot put off the end.
             biased;
-            () = &mut deadline => break format!("took over {} s", limit.as_secs()),
+            () = &mut deadline => break Some(format!("took over {} s", limit.as_secs())),
             event = process.next() => event,
         };
         match event {
@@ -164,9 +184,9 @@ async fn follow(mut process: Box<dyn Process>, limit: Duration) -> Result<(), Fa
                 output.extend(terminal.push(&bytes));
             }
             ProcessEvent::Exited(exit) => match exit.code {
-                Some(0) => return Ok(()),
-                Some(code) => break format!("exited with {code}"),
-                None => break "was ended by a signal".to_owned(),
+                Some(0) => break None,
+                Some(code) => break Some(format!("exited with {code}")),
+                None => break Some("was ended by a signal".to_owned()),
             },
             _ => {}
         }
@@ -175,7 +195,7 @@ async fn follow(mut process: Box<dyn Process>, limit: Duration) -> Result<(), Fa
     };
     output.extend(terminal.finish());
     let end = &output[output.len().saturating_sub(KEPT_BYTES)..];
-    Err(Fault { how, output: String::from_utf8_lossy(end).into_owned() })
+    Ran { failure, output: String::from_utf8_lossy(end).into_owned() }
 }
 
 /// Returns advice to add to the `output` of a failed check, if the worktree may have caused the

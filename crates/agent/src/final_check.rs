@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering;
 
 use futures_util::{StreamExt, stream};
 use posse_core::{
-    AgentId, AgentSpec, Assignment, Check, Ending, FinalCheckTask, HeldItem, Hitch, MapSpec,
+    AgentId, AgentSpec, Assignment, Check, Ending, FinalCheckTask, HeldItem, Hitch, Link, MapSpec,
     QueueTerms, SendBack, WorkspaceError,
 };
-use posse_workspace::{HeldLine, MergeQueue, Overlaps};
+use posse_workspace::{HeldLine, ItemKey, MergeQueue, Overlaps};
 
 use crate::TurnLoop;
 use crate::check::{CheckFailure, Checker};
@@ -42,6 +42,8 @@ struct FinalCheck<'a> {
     owner: AgentId,
     spec: &'a AgentSpec,
     check: &'a Check,
+    /// The map's link. A map that has not begun has none.
+    link: Option<&'a dyn Link>,
 }
 
 impl TurnLoop {
@@ -69,7 +71,7 @@ impl TurnLoop {
                 Some(format!("your uncommitted changes are not on {branch}, so no item sees them"));
         }
         if let Some(check) = &map.final_check {
-            FinalCheck { shared: self, queue, owner, spec, check }
+            FinalCheck { shared: self, queue, owner, spec, check, link: None }
                 .must_pass_at_start(&start)
                 .await?;
         }
@@ -78,7 +80,7 @@ impl TurnLoop {
 
     /// Checks the work of the held items of a map, and delivers it if it passes. Otherwise
     /// the ending names the items that go back to their agents.
-    pub(crate) async fn run_final_check(&self, assignment: &Assignment) -> Ending {
+    pub(crate) async fn run_final_check(&self, assignment: &Assignment, link: &dyn Link) -> Ending {
         let id = assignment.agent;
         let spec = &*assignment.spec;
         let mut ending = Ending::completed("");
@@ -86,7 +88,9 @@ impl TurnLoop {
         let Some(check) = &task.map.final_check else { return ending };
         let checked = async {
             let queue = self.queue_of(id, spec, &QueueTerms::of(&task.map)).await?;
-            FinalCheck { shared: self, queue, owner: id, spec, check }.check_and_deliver(task).await
+            FinalCheck { shared: self, queue, owner: id, spec, check, link: Some(link) }
+                .check_and_deliver(task)
+                .await
         };
         match checked.await {
             Ok(sent_back) => ending.sent_back = sent_back,
@@ -109,7 +113,8 @@ impl FinalCheck<'_> {
             line.save(&task.held).await?;
             let mut sent_back = Vec::new();
             for item in &task.held {
-                let is_missing = item.has_changes && !self.queue.has_item(item.index).await?;
+                let key = ItemKey { index: item.index, round: item.round };
+                let is_missing = item.has_changes && !self.queue.has_item(key).await?;
                 let failure = match rejected.remove(&item.index) {
                     Some(Rejection::BrokeFinalCheck(failure)) => Some(failure),
                     Some(Rejection::FailsOwnCheck) => None,
@@ -242,7 +247,7 @@ impl FinalCheck<'_> {
         let kit =
             shared.parts.kits.kit(owner, self.spec, Some(place)).map_err(WorkspaceError::Failed)?;
         let entered = shared.parts.processes.enter(owner, place);
-        let checker = Checker { shared, kit: &kit, owner, worktree: Some(place) };
+        let checker = Checker { shared, kit: &kit, owner, worktree: Some(place), link: self.link };
         let checked = match subject {
             Subject::All => checker.check_all(self.check).await,
             Subject::Item(check, item) => checker.check_item(check, item).await,

@@ -10,6 +10,7 @@ use posse_core::{
     WorkspaceError,
 };
 
+use crate::notes::note_work;
 use crate::queued_item::answered;
 use crate::review::not_merged;
 use crate::{Authority, Dispatcher, Kit, TurnLoop, turn};
@@ -30,11 +31,20 @@ impl TurnLoop {
         let spec = assignment.spec.clone();
         let workspaces = self.parts.workspaces.clone();
         let merges = spec.item.as_ref().is_some_and(|item| item.merges);
+        let git = self.parts.worktrees.as_ref();
+        // The patch that this task leaves then has the earlier work in it too.
+        let mut continues_work = true;
         let mut ending = match link.history().await.map(|mut steps| steps.pop()) {
             Err(halt) => return halt.into(),
             // The agent's work may be merged already, and must not be judged or done again.
             Ok(Some(Step::Passed { status, answer })) => answered(status, &answer),
             Ok(last) => {
+                continues_work = match git {
+                    Some(git) if last.is_some() => {
+                        git.has_unmerged_work(&name).await.unwrap_or(true)
+                    }
+                    _ => false,
+                };
                 let snapshot =
                     spec.worktree.as_ref().and_then(|worktree| worktree.snapshot.as_deref());
                 let opening = workspaces.open(&name, snapshot.filter(|_| last.is_none()));
@@ -84,6 +94,9 @@ impl TurnLoop {
             tracing::warn!("the task that saves a worktree's changes did not finish");
         }
         ending.changes = put_away.ok();
+        if let Some(git) = git {
+            note_work(&*link, git.unmerged_patch(&name).await, continues_work);
+        }
         if merges && ending.status.answered() {
             match self.merge(&name, &assignment, &cancel).await {
                 Ok(report) => ending.changes = Some(report),

@@ -40,6 +40,7 @@ mod head_start;
 mod hooks;
 mod isolation;
 mod kit;
+mod notes;
 mod notices;
 mod output_limit;
 pub mod prompts;

@@ -6,8 +6,9 @@ use posse_core::{
     AgentId, AgentSpec, Assignment, CancellationToken, Ending, EventKind, Hitch, ItemOf, Link,
     QueueTerms, Status, Step, WorkspaceError,
 };
-use posse_workspace::{Destination, ItemAttempt, ItemReport, MergeQueue, QueueOptions};
+use posse_workspace::{Destination, ItemAttempt, ItemKey, ItemReport, MergeQueue, QueueOptions};
 
+use crate::notes::note_work;
 use crate::{TurnLoop, turn};
 
 /// How often an agent gets its work back for breaking the final check.
@@ -58,7 +59,7 @@ impl TurnLoop {
         let spec = assignment.spec.clone();
         let history = link.history().await?;
         let attempt = ItemAttempt {
-            index: item.index,
+            key: ItemKey { index: item.index, round: item.round },
             own: spec.worktree_name(agent).unwrap_or_default(),
             replaced: item.replaces.iter().filter_map(|id| spec.worktree_name(*id)).collect(),
             has_begun: !history.is_empty(),
@@ -73,6 +74,7 @@ impl TurnLoop {
             // out.
             let answer = ending.answer.clone().unwrap_or_default();
             link.commit(vec![Step::Landing { status: ending.status, answer }]).await?;
+            note_work(&*link, queue.landed_patch(attempt.key).await, true);
             ending.changes =
                 Some("Its changes had landed before the run was interrupted.".to_owned());
             return Ok(ending);
@@ -108,7 +110,8 @@ impl TurnLoop {
         let put_away = tokio::spawn(queued.put_away()).await;
         let mut is_unexplained = ending.hitch.is_none();
         match put_away.unwrap_or_else(|error| Err(WorkspaceError::Failed(error.to_string()))) {
-            Ok(ItemReport { changes, not_merged }) => {
+            Ok(ItemReport { changes, not_merged, patch }) => {
+                note_work(&*link, patch, true);
                 // The check may have passed only thanks to files that were not merged. A warning is
                 // needed, because the report on a passed item does not show them.
                 if ending.status.answered() {
@@ -144,7 +147,7 @@ async fn earlier_landing(
     attempt: &ItemAttempt,
     history: &[Step],
 ) -> Result<Option<Ending>, WorkspaceError> {
-    let ending = match (queue.landed_message(attempt.index).await?, history.last()) {
+    let ending = match (queue.landed_message(attempt.key).await?, history.last()) {
         (Some(message), _) => last_landing(history).unwrap_or_else(|| Ending::completed(message)),
         // Only release 0.1.0 records this step for an item like this.
         (None, Some(Step::Passed { status, answer }))

@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use posse_core::stored::Note;
 use posse_core::{
-    Action, Arguments, CallStatus, Ending, EventKind, Overlap, Reply, StopReason, ToolCall,
-    ToolOutput, ToolResult,
+    Action, Arguments, CallStatus, Ending, Overlap, Reply, StopReason, ToolCall, ToolOutput,
+    ToolResult,
 };
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
@@ -190,7 +191,7 @@ impl Task<'_> {
             }
             let change = match approved.prepared.action() {
                 Action::Edit { diff, .. } | Action::Merge { diff, .. } => {
-                    Some(EventKind::Changed { call: call.id.clone(), diff: diff.clone() })
+                    Some(Note::Edited { call: call.id.clone(), diff: diff.clone() })
                 }
                 _ => None,
             };
@@ -215,7 +216,7 @@ impl Task<'_> {
                 }
             };
             if let Some(change) = change {
-                link.publish(change);
+                link.note(change);
             }
             Ok(output)
         }

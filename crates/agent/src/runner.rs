@@ -26,7 +26,7 @@ impl Runner for TurnLoop {
             AgentKind::Main | AgentKind::SubAgent => self.run_agent(assignment, link, cancel).await,
             AgentKind::Item { .. } => self.run_item(assignment, link, cancel).await,
             AgentKind::Map => {
-                let checking = Box::pin(self.run_final_check(&assignment));
+                let checking = Box::pin(self.run_final_check(&assignment, &*link));
                 cancel.run_until_cancelled(checking).await.unwrap_or_else(turn::stopped)
             }
         }

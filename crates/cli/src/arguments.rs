@@ -1,9 +1,11 @@
+mod review;
 mod session;
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+pub use self::review::{Format, Report, Revert, Sessions, SessionsAction};
 pub use self::session::SessionFlags;
 
 /// A coding agent built around delegation
@@ -39,6 +41,10 @@ pub enum Command {
     Demo(Place),
     /// List the stored sessions, or show, export or delete one
     Sessions(Sessions),
+    /// Write a session's results, diffs and transcripts as one web page
+    Report(Report),
+    /// Take one item's or agent's merged changes back out of your files
+    Revert(Revert),
     /// Remove the worktrees, branches and temporary files that runs have left
     Clean(Clean),
     /// List the agent types
@@ -120,12 +126,21 @@ pub struct Map {
     /// A command that all items together must pass before any is merged. It implies --isolate
     #[arg(long, value_name = "COMMAND")]
     pub final_check: Option<String>,
-    /// Do what is left of this session's map, with new checks if you give any. `last` is this folder's latest
+    /// Do what is left of this session's map, with new checks if you give any. `last` is this folder's latest map
     #[arg(long, value_name = "ID", conflicts_with_all = ["task", "nul", "branch", "isolate", "schema", "agent", "session_id"])]
     pub resume: Option<String>,
     /// With --resume, do the failed items again too
     #[arg(long, requires = "resume", conflicts_with = "task")]
     pub retry_failed: bool,
+    /// With --resume, do only this item again, whether it failed or passed. Repeat it for more
+    #[arg(long, value_name = "ITEM", requires = "resume", conflicts_with_all = ["task", "retry_failed", "limit"])]
+    pub retry: Vec<String>,
+    /// With --retry, a word of advice for the item's new agent
+    #[arg(long, value_name = "TEXT", requires = "retry", conflicts_with = "task")]
+    pub message: Option<String>,
+    /// Do only this many items, and estimate what the rest will cost and take
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub limit: Option<u32>,
     #[command(flatten)]
     pub output: OutputFlags,
     #[command(flatten)]
@@ -148,28 +163,6 @@ pub struct Resume {
     pub id: Option<String>,
     #[command(flatten)]
     pub session: SessionFlags,
-}
-
-#[derive(Args)]
-pub struct Sessions {
-    #[command(subcommand)]
-    pub action: Option<SessionsAction>,
-    /// Print JSON
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// The folder that `last` is about
-    #[arg(short = 'C', value_name = "DIR", default_value = ".", global = true)]
-    pub workspace: PathBuf,
-}
-
-#[derive(Subcommand)]
-pub enum SessionsAction {
-    /// Print its agents and the main agent's conversation
-    Show { id: String },
-    /// Print its whole journal as JSON Lines
-    Export { id: String },
-    /// Remove it for good
-    Delete { id: String },
 }
 
 #[derive(Args)]

@@ -8,6 +8,7 @@ mod interactive;
 mod map;
 mod mcp;
 mod output;
+mod review;
 mod run;
 mod setup;
 mod signals;
@@ -39,7 +40,9 @@ fn main() -> ExitCode {
         Command::Map(arguments) => map::map(*arguments),
         Command::Mcp(arguments) => mcp::serve(*arguments),
         Command::Demo(place) => demo::demo(&place),
-        Command::Sessions(arguments) => setup::finish(setup::sessions(&arguments)),
+        Command::Sessions(arguments) => setup::sessions(&arguments),
+        Command::Report(arguments) => setup::finish(review::report(&arguments)),
+        Command::Revert(arguments) => setup::finish(review::revert(&arguments)),
         Command::Clean(arguments) => setup::finish(setup::clean(&arguments)),
         Command::Agents(arguments) => setup::finish(setup::agents(&arguments)),
         Command::Extensions(arguments) => setup::finish(setup::extensions(arguments)),

@@ -1,16 +1,21 @@
 //! `posse map`: one task over many items, with no main agent.
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use posse::{AgentId, Check, Isolation, ItemStatus, MapItem, MapSpec, Posse, SpawnRequest, Status};
 use posse_protocol::{Client, Error};
+use posse_report::Transcripts;
 use tokio::sync::mpsc::Sender;
 
 use crate::arguments::Map;
 use crate::input::{self, Separator};
 use crate::output::{End, Output, Task};
+use crate::review::{Stored, open_store};
 use crate::run::Run;
+use crate::setup::{self, Failure};
 use crate::start::{build, map_of_session};
 
 const NAME: &str = "map";
@@ -20,12 +25,25 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 enum Work {
     New(Box<MapSpec>, Box<SpawnRequest>),
-    Resume { map: AgentId, retry_failed: bool, check: Option<Check>, final_check: Option<Check> },
+    Resume { map: AgentId, retry: Retry, check: Option<Check>, final_check: Option<Check> },
+}
+
+/// Which finished items a resume does again.
+enum Retry {
+    None,
+    Failed,
+    /// The run does these items and no others.
+    Only {
+        indexes: Vec<u32>,
+        advice: Option<String>,
+    },
 }
 
 pub fn map(arguments: Map) -> ExitCode {
     let output = Output::of(&arguments.output, &arguments.session);
+    let output = if arguments.limit.is_some() { output.with_estimate() } else { output };
     let width = arguments.jobs;
+    let limit = arguments.limit;
     let (run, connection, work) = match Run::begin(|| get_ready(arguments)) {
         Ok(begun) => begun,
         Err(end) => return output.finish(&end),
@@ -34,17 +52,27 @@ pub fn map(arguments: Map) -> ExitCode {
     // A resumed map keeps the width of its last run.
     let width = width.or(snapshot.session.is_resumed.then_some(snapshot.limits.max_concurrent));
     let output = output.for_map().started(snapshot, Task::Continued);
-    run.drive(connection, output, async |client, items| match start(client, work, width).await {
-        Ok(map) => follow(client, map, &items).await,
-        Err(error) => End::NotReady(error.to_string()),
+    let limit = match &work {
+        Work::Resume { retry: Retry::Only { indexes, .. }, .. } => Some(indexes.len() as u32),
+        _ => limit,
+    };
+    // Hundreds of lines for items that were never meant to run would bury the few that did.
+    let is_shown = move |item: &MapItem| limit.is_none() || item.id.is_some();
+    run.drive(connection, output, async |client, items| {
+        match start(client, work, width, limit).await {
+            Ok(map) => follow(client, map, is_shown, &items).await,
+            Err(error) => End::NotReady(error.to_string()),
+        }
     })
 }
 
 fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
     let agent_type = arguments.session.agent.take();
+    let folder = arguments.session.workspace.clone().unwrap_or_else(|| ".".into());
     let builder = arguments.session.builder().single_task();
     let Map { check, final_check, .. } = arguments;
     if let Some(id) = arguments.resume {
+        let id = if id == "last" { last_map(&folder).unwrap_or(id) } else { id };
         let posse = build(builder.resume(id))?;
         let map = map_of_session(&posse).ok_or_else(|| {
             format!(
@@ -58,8 +86,15 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
         }
         // A blank check takes the place of the old one, and always passes.
         let [check, final_check] = [check, final_check].map(|line| line.map(Check::new));
-        let retry_failed = arguments.retry_failed;
-        return Ok((posse, Work::Resume { map, retry_failed, check, final_check }));
+        let retry = if !arguments.retry.is_empty() {
+            let advice = arguments.message.filter(|advice| !advice.trim().is_empty());
+            Retry::Only { indexes: find_items(posse.session_id(), &arguments.retry)?, advice }
+        } else if arguments.retry_failed {
+            Retry::Failed
+        } else {
+            Retry::None
+        };
+        return Ok((posse, Work::Resume { map, retry, check, final_check }));
     }
     let task = arguments.task.unwrap_or_default();
     // The task is checked first, so that the user sees a mistake without waiting for the piped
@@ -93,19 +128,53 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
     Ok((posse, Work::New(map.into(), each.into())))
 }
 
-async fn start(client: &Client, work: Work, width: Option<u32>) -> Result<AgentId, Error> {
+/// The id of the latest map in `folder`. If there is none, resuming `last` explains why.
+fn last_map(folder: &Path) -> Option<String> {
+    let store = open_store(&setup::home().ok()?).ok()?;
+    Some(store.last_map(&folder.canonicalize().ok()?).ok()??.id)
+}
+
+/// The indexes of the items that the user has named, each once and in order.
+fn find_items(session: &str, names: &[String]) -> Result<Vec<u32>, String> {
+    let read = || Stored::find(session, Path::new("."))?.review(Transcripts::LeftOut);
+    let review = read().map_err(Failure::into_cause)?;
+    let mut indexes = BTreeSet::new();
+    for name in names {
+        let (_, index) =
+            review.find(name)?.item_of.ok_or_else(|| format!("`{name}` is no item"))?;
+        indexes.insert(index);
+    }
+    Ok(indexes.into_iter().collect())
+}
+
+/// `limit` is how many items the run may begin.
+async fn start(
+    client: &Client,
+    work: Work,
+    width: Option<u32>,
+    limit: Option<u32>,
+) -> Result<AgentId, Error> {
     if let Some(width) = width {
         let mut limits = client.snapshot().await?.limits;
         limits.max_concurrent = width;
         client.set_limits(limits).await?;
     }
+    if let Some(limit) = limit {
+        client.limit_items(limit).await?;
+    }
     match work {
         Work::New(map, each) => client.start_map(map, each).await,
-        Work::Resume { map, retry_failed, check, final_check } => {
+        Work::Resume { map, retry, check, final_check } => {
             if check.is_some() || final_check.is_some() {
                 client.change_checks(map, check, final_check).await?;
             }
-            client.resume_map(map, retry_failed).await?;
+            if let Retry::Only { indexes, advice } = &retry {
+                // Each goes to the front of the queue.
+                for &index in indexes.iter().rev() {
+                    client.retry_item(map, index, advice.clone()).await?;
+                }
+            }
+            client.resume_map(map, matches!(retry, Retry::Failed)).await?;
             Ok(map)
         }
     }
@@ -113,7 +182,12 @@ async fn start(client: &Client, work: Work, width: Option<u32>) -> Result<AgentI
 
 /// Sends each item to the printer once that item and all before it are done. When the map ends, the
 /// remaining items are sent as they are.
-async fn follow(client: &Client, map: AgentId, items: &Sender<MapItem>) -> End {
+async fn follow(
+    client: &Client,
+    map: AgentId,
+    is_shown: impl Fn(&MapItem) -> bool,
+    items: &Sender<MapItem>,
+) -> End {
     let mut waiting = std::pin::pin!(client.wait(map));
     let mut sent = 0;
     loop {
@@ -130,7 +204,9 @@ async fn follow(client: &Client, map: AgentId, items: &Sender<MapItem>) -> End {
                 if item.status.is_open() {
                     item.status = ItemStatus::Agent(Status::Queued);
                 }
-                let _ = items.send(item).await;
+                if is_shown(&item) {
+                    let _ = items.send(item).await;
+                }
                 sent += 1;
             }
             if sent < before + limit {

@@ -14,8 +14,7 @@ pub fn build(builder: Builder) -> Result<Posse, String> {
 
 /// The map that `posse map` began in a session that has been resumed.
 pub fn map_of_session(posse: &Posse) -> Option<AgentId> {
-    let past = posse.resumed_from().filter(|past| !past.has_had_main_task())?;
-    past.sub_agents().find(|agent| agent.map.is_some()).map(|map| map.id)
+    posse.resumed_from()?.session_map()
 }
 
 impl SessionFlags {

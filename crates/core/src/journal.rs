@@ -4,7 +4,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::stored::{QuestionId, RecordedAnswer, RecordedQuestion};
+use crate::stored::{Note, QuestionId, RecordedAnswer, RecordedQuestion};
 use crate::{
     AgentId, AgentSpec, Batch, Budget, Check, InboxId, JobEnding, JobId, JobInfo, JobLabel,
     JobSpec, Lane, Limits, MapSpec, Outcome, Pending, Status, Step, Usage,
@@ -217,6 +217,17 @@ pub enum Record {
         question: QuestionId,
         /// The answer, or `None` if the question was withdrawn.
         answer: Option<RecordedAnswer>,
+    },
+    /// A fact about the agent is kept for whoever reviews the session.
+    #[doc(hidden)]
+    Noted(Note),
+    /// One item of the map is to be done again, before any other.
+    #[doc(hidden)]
+    ItemRetried {
+        /// The item's index.
+        index: u32,
+        /// What the user has to say to its new agent.
+        advice: Option<Arc<str>>,
     },
 }
 

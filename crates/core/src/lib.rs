@@ -39,6 +39,8 @@ mod approval;
 mod batch;
 mod budget;
 mod built_in;
+#[doc(hidden)]
+pub mod changes;
 mod clock;
 mod control;
 mod declared;

@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, ControlError, Outcome, QueueTerms, Status, tags, text};
+use crate::stored::FileChange;
+use crate::{AgentId, ControlError, Outcome, QueueTerms, Status, Usage, tags, text};
 
 const PLACEHOLDER: &str = "{item}";
 const MAX_ITEM_BYTES: usize = 64 << 10;
@@ -201,6 +202,10 @@ pub struct ItemOf {
     #[doc(hidden)]
     #[serde(skip)]
     pub final_failures: Vec<Arc<str>>,
+    /// How often the item has passed before. The user can have an item that passed done again.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub round: u32,
 }
 
 impl ItemOf {
@@ -217,6 +222,7 @@ impl ItemOf {
             queue: QueueTerms::of(map),
             replaces: Vec::new(),
             final_failures: Vec::new(),
+            round: 0,
         })
     }
 }
@@ -301,12 +307,33 @@ pub struct MapItem {
     pub error: Option<String>,
     /// What the item's agent changed in its worktree, and where the changes are.
     pub changes: Option<String>,
+    /// What all of the item's agents have used.
+    #[doc(hidden)]
+    pub usage: Usage,
+    /// The files that the item has changed, or `None` if that is not known.
+    #[doc(hidden)]
+    pub files: Option<Vec<FileChange>>,
+    /// How long the item's latest task took.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub duration_ms: u64,
 }
 
 impl MapItem {
     /// Creates an item that has no agent, answer or error.
     pub fn new(index: u32, item: Arc<str>, status: ItemStatus) -> Self {
-        Self { index, item, status, id: None, answer: String::new(), error: None, changes: None }
+        Self {
+            index,
+            item,
+            status,
+            id: None,
+            answer: String::new(),
+            error: None,
+            changes: None,
+            usage: Usage::default(),
+            files: None,
+            duration_ms: 0,
+        }
     }
 }
 

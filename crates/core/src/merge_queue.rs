@@ -36,6 +36,8 @@ impl QueueTerms {
 pub struct HeldItem {
     /// The item's position in the map, from 0.
     pub index: u32,
+    /// How often the item has passed before.
+    pub round: u32,
     /// The item's agent.
     pub agent: AgentId,
     /// The name of that agent's worktree.

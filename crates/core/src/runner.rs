@@ -3,6 +3,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use crate::stored::Note;
 use crate::{
     AgentId, AgentSpec, CancellationToken, Claim, Control, EventKind, FinalCheckTask, Grant, Hitch,
     InboxId, InboxItem, Message, ModelSwitch, Reply, SendBack, Setback, Status, ToolResult, Usage,
@@ -107,6 +108,10 @@ pub trait Link: crate::Sealed + Send + Sync {
 
     /// Tells hosts of something that is not recorded, such as streamed text.
     fn publish(&self, event: EventKind);
+
+    /// Records a fact for whoever reviews the session. Nobody waits for the write.
+    #[doc(hidden)]
+    fn note(&self, note: Note);
 
     /// Tells the registry whether the agent is waiting for the user. No budget counts that time.
     fn set_asking(&self, is_asking: bool);

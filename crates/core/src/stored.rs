@@ -4,6 +4,8 @@
 //! stored beyond that is declared here, so that neither a change to the API nor one to the events
 //! can alter what is on disk. A change to this file needs a new format version in the store.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{Hitch, Outcome, Status, Usage};
@@ -97,6 +99,94 @@ impl RecordedQuestion {
             Self::Choices(choices) => choices.iter().map(|choice| choice.text.len()).sum(),
         }
     }
+}
+
+/// A fact that is kept for whoever reviews the session. No agent is told of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Note {
+    /// A call has changed files.
+    Edited {
+        /// The call's id.
+        call: String,
+        /// The change as the gate was shown it.
+        diff: String,
+    },
+    /// This is all that an isolated agent has changed in its worktree.
+    Worked {
+        /// The changes.
+        patch: Arc<Patch>,
+        /// Whether the agent went on from its last such patch, which had not been merged.
+        replaces_last: bool,
+    },
+    /// The user has taken the agent's merged changes back out of the workspace.
+    Reverted,
+    /// The agent waits for its provider.
+    Waiting,
+    /// That wait is over.
+    Waited {
+        /// How long it took.
+        duration_ms: u64,
+    },
+    /// A check has begun.
+    Checking,
+    /// A check has ended.
+    Checked(Arc<CheckRun>),
+    /// These are the counts of the map that the session is for, which a list of sessions shows.
+    Counted {
+        /// How many items have passed.
+        passed: u32,
+        /// How many have failed.
+        failed: u32,
+        /// How many the map has.
+        total: u32,
+    },
+}
+
+/// Changes to files.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Patch {
+    /// Each file that it changes.
+    pub files: Vec<FileChange>,
+    /// The unified diff, or its start.
+    pub text: String,
+    /// Whether `text` has all of the changes exactly. It has none to a binary file, for example.
+    pub is_whole: bool,
+    /// Where git has the changes, for as long as it keeps commits that no ref leads to.
+    pub commits: Option<Commits>,
+}
+
+/// The changes between two commits.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commits {
+    /// The commit without the changes.
+    pub base: String,
+    /// The commit with them.
+    pub tip: String,
+}
+
+/// How much of one file has changed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileChange {
+    /// The file's path.
+    pub path: String,
+    /// The lines that were added, or `None` for a binary file.
+    pub added: Option<u64>,
+    /// The lines that were removed, or `None` for a binary file.
+    pub removed: Option<u64>,
+}
+
+/// One run of a check.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckRun {
+    /// The command line.
+    pub command: String,
+    /// How it failed, such as `exited with 1`, or `None` if it passed.
+    pub failure: Option<String>,
+    /// The end of its output.
+    pub output: String,
+    /// How long it took.
+    pub duration_ms: u64,
 }
 
 #[derive(Serialize)]

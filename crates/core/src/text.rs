@@ -117,6 +117,16 @@ pub fn shell_word(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
+/// A time such as `0.4s`, `12s`, `3m05s` or `2h10m`.
+pub fn duration(milliseconds: u64) -> String {
+    match milliseconds / 1000 {
+        0..10 => format!("{:.1}s", milliseconds as f64 / 1000.0),
+        seconds @ 10..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -64,6 +64,10 @@ requests! {
     StartMap: fn start_map(map: Box<MapSpec>, each: Box<SpawnRequest>) -> AgentId;
     /// Has a map go on. With `retries`, the items that failed get new agents too.
     ResumeMap: fn resume_map(map: AgentId, retries: bool) -> ();
+    /// Has the next resume of a map do one item again, with `advice` for its new agent.
+    RetryItem: fn retry_item(map: AgentId, index: u32, advice: Option<String>) -> ();
+    /// Has this run begin no more than `count` items from here on.
+    LimitItems: fn limit_items(count: u32) -> ();
     /// Gives a map that does not run other checks. One that is `None` stays as it was.
     ChangeChecks: fn change_checks(map: AgentId, check: Option<Check>, final_check: Option<Check>) -> ();
 
@@ -85,6 +89,10 @@ requests! {
     Transcript: fn transcript(agent: AgentId, after: u64, limit: usize) -> Excerpt;
     /// Reads at most `limit` items of a map, from `offset` on.
     Items: fn items(map: AgentId, offset: usize, limit: usize) -> Vec<MapItem>;
+    /// Lists all items of a map, with only their statuses and agents.
+    ItemStatuses: fn item_statuses(map: AgentId) -> Vec<MapItem>;
+    /// Reads what an agent has changed so far, as unified diffs.
+    Diff: fn diff(agent: AgentId) -> String;
     /// Lists the jobs that run.
     Jobs: fn jobs() -> Vec<JobInfo>;
     /// Lists the agent types that can be used.

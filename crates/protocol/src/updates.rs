@@ -87,7 +87,7 @@ pub enum Update {
 /// A session's updates, in order.
 ///
 /// The session never waits for a client, and keeps only a few megabytes for each. A client that
-/// falls further behind still gets all that the journal holds, but loses streamed text and diffs.
+/// falls further behind still gets all that the journal holds, but loses streamed text.
 #[async_trait]
 pub trait Updates: Send {
     /// The next update, or `None` once the session has ended. Dropping the future loses nothing.

@@ -69,7 +69,7 @@ impl Handler<JobReport> for RegistryActor {
 impl RegistryActor {
     /// One write is under way at a time, and all that is decided meanwhile shares the next.
     fn flush(&mut self, context: &mut Context<Self>) {
-        if self.is_writing {
+        if self.is_writing || self.machine.batch.can_wait() {
             return;
         }
         if self.machine.batch.entries.is_empty() {

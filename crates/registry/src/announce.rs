@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use posse_core::stored::QuestionId;
+use posse_core::stored::{Note, QuestionId};
 use posse_core::{
     AgentId, AgentKind, CallStatus, Entry, Event, EventKind, JobLabel, Outcome, Record, Step,
 };
@@ -86,6 +86,9 @@ fn update_after(state: &State, entry: &Entry) -> Option<Update> {
         Record::JobOutput { job, batch, .. } => {
             let label = JobLabel::clone(&state.jobs.get(job)?.label);
             event(EventKind::JobOutput { label, text: batch.to_string() })
+        }
+        Record::Noted(Note::Edited { call, diff }) => {
+            event(EventKind::Changed { call: call.clone(), diff: diff.clone() })
         }
         Record::Asked(_) => state.question(QuestionId(entry.seq)).cloned().map(Update::Asked),
         Record::Answered { question, .. } => Some(Update::QuestionClosed(*question)),

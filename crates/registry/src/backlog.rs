@@ -122,7 +122,7 @@ impl Backlog {
 /// floods stop first, and so leave room for warnings.
 fn room_for(event: &Event) -> usize {
     match event.kind {
-        EventKind::Text { .. } | EventKind::Changed { .. } => FULL_BYTES,
+        EventKind::Text { .. } => FULL_BYTES,
         EventKind::TaskStarted { .. } if event.agent != AgentId::MAIN => FULL_BYTES,
         _ => 2 * FULL_BYTES,
     }

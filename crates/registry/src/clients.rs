@@ -1,5 +1,6 @@
 //! What the session protocol needs of the registry. None of it is part of the public API.
 
+use posse_core::changes::text_of;
 use posse_core::stored::{QuestionId, RecordedAnswer, RecordedQuestion};
 use posse_core::{AgentId, CancellationToken, ControlError, Event, Message, Pending, Record, Step};
 
@@ -60,6 +61,31 @@ impl Registry {
             messages: new.filter_map(|entry| message_of(&entry.record)).collect(),
             last_seq: entries.last().map_or(after, |entry| entry.seq),
         })
+    }
+
+    /// What `agent` has changed so far, as unified diffs.
+    pub async fn diff(&self, agent: AgentId) -> Result<String, ControlError> {
+        // This fails for an agent that does not exist.
+        self.control().info(&agent.to_string()).await?;
+        let sources = self.look(move |state| state.change_sources(agent)).await?;
+        let patches = self.0.mailbox.patches(&sources.agents).await;
+        Ok(text_of(&patches.map_err(|error| ControlError::Journal(error.to_string()))?))
+    }
+
+    /// Puts an item at the front of its map's queue, to be done again when the map is resumed.
+    pub fn retry_item(
+        &self,
+        map: AgentId,
+        index: u32,
+        advice: Option<String>,
+    ) -> Pending<Result<(), ControlError>> {
+        let advice = advice.map(Into::into);
+        self.ask(|respond| HostCommand::RetryItem { map, index, advice, respond })
+    }
+
+    /// Has this run begin no more than `count` items from here on. Their maps then end.
+    pub fn limit_items(&self, count: u32) {
+        self.0.mailbox.send(Command::Host(HostCommand::LimitItems(count)));
     }
 
     /// Records a question, and waits for the first answer. Dropping the future withdraws the

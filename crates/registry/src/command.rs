@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use posse_core::stored::{QuestionId, RecordedAnswer, RecordedQuestion};
+use posse_core::stored::{Note, QuestionId, RecordedAnswer, RecordedQuestion};
 use posse_core::{
     AgentId, AgentInfo, AgentSpec, Assignment, Check, Claim, ControlError, Ending, Event, Grant,
     Halt, InboxItem, JobId, JobInfo, JobLabel, JobSpec, Lane, Limits, MapItem, MapSpec, Outcome,
@@ -14,7 +14,7 @@ use posse_scheduler::Timetable;
 use tokio::sync::oneshot;
 
 use crate::announce::Update;
-use crate::state::State;
+use crate::state::{ChangeSources, State};
 
 pub(crate) type Respond<T, E = ControlError> = oneshot::Sender<Result<T, E>>;
 
@@ -33,6 +33,14 @@ pub(crate) struct HistoryBounds {
     pub parent: AgentId,
     /// The `seq` at which the agent was made.
     pub created: u64,
+}
+
+/// An item as the state has it, and where the journal has the rest.
+pub(crate) struct FoundItem {
+    pub item: MapItem,
+    /// The `seq` of its agent's ending, if the item is done.
+    pub ended_at: Option<u64>,
+    pub changes: ChangeSources,
 }
 
 pub(crate) enum Command {
@@ -92,6 +100,14 @@ pub(crate) enum HostCommand {
         final_check: Option<Check>,
         respond: Respond<()>,
     },
+    RetryItem {
+        map: AgentId,
+        index: u32,
+        advice: Option<Arc<str>>,
+        respond: Respond<()>,
+    },
+    /// This run begins no more than so many items from here on.
+    LimitItems(u32),
     SetSetup(serde_json::Value, Respond<()>),
     StopAll(String, Respond<Waited>),
     SetLimits {
@@ -132,12 +148,11 @@ pub(crate) enum Operation {
         respond: Respond<Sent>,
     },
     Map(AgentSpec, MapSpec, Respond<AgentInfo>),
-    /// Each item comes with the `seq` of its agent's ending, as in `Result`.
     Items {
         map: String,
         offset: usize,
         limit: usize,
-        respond: Respond<Vec<(MapItem, Option<u64>)>>,
+        respond: Respond<Vec<FoundItem>>,
     },
     Wait(Wait, Respond<Waited>),
     /// Also gives the `seq` of the agent's last ending, which the caller reads from the journal.
@@ -159,6 +174,7 @@ pub(crate) enum AgentCommand {
     Inbox(Respond<Vec<InboxItem>, Halt>),
     Commit(Vec<Step>, Respond<(), Halt>),
     Reserve(Vec<Step>, Claim, Respond<Grant, Halt>),
+    Note(Note),
     Asking(bool),
     Linger(Vec<Step>, Respond<bool, Halt>),
     /// The attempt's lease was dropped.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use posse_core::changes::files_of;
 use posse_core::{
     AgentId, AgentInfo, AgentSpec, Claim, Control, ControlError, JobInfo, JobLabel, JobSpec,
     JournalError, Lane, MapItem, MapSpec, Message, Outcome, Pending, Permit, Record, Report,
@@ -9,7 +10,7 @@ use posse_core::{
 };
 use tokio::sync::oneshot;
 
-use crate::command::{Attempt, Command, Operation, Respond};
+use crate::command::{Attempt, Command, FoundItem, Operation, Respond};
 use crate::mailbox::Mailbox;
 
 type Answered<T> = Pending<Result<T, ControlError>>;
@@ -56,14 +57,19 @@ impl Control for ScopedControl {
         let mailbox = self.mailbox.clone();
         Box::pin(async move {
             let mut items = Vec::new();
-            for (mut item, ended_at) in found.await? {
+            for FoundItem { mut item, ended_at, changes } in found.await? {
                 if let Some((agent, seq)) = item.id.zip(ended_at)
-                    && let Some(outcome) =
-                        outcome(&mailbox, agent, seq).await?.map(Arc::unwrap_or_clone)
+                    && let Some(outcome) = outcome(&mailbox, agent, seq).await?
                 {
+                    let outcome = Arc::unwrap_or_clone(outcome);
                     item.answer = outcome.result;
                     item.error = outcome.error;
                     item.changes = outcome.changes;
+                    item.duration_ms = outcome.duration_ms;
+                    let patches = mailbox.patches(&changes.agents).await.map_err(unreadable)?;
+                    if changes.are_complete || !patches.is_empty() {
+                        item.files = Some(files_of(&patches));
+                    }
                 }
                 items.push(item);
             }

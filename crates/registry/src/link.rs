@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use posse_core::stored::Note;
 use posse_core::{Claim, Control, Event, EventKind, Grant, Halt, InboxItem, Link, Step};
 use tokio::sync::oneshot;
 
@@ -78,6 +79,10 @@ impl Link for AgentLink {
 
     fn publish(&self, event: EventKind) {
         self.mailbox.events().publish(Event::new(self.attempt.agent, event));
+    }
+
+    fn note(&self, note: Note) {
+        self.mailbox.send(Command::Agent(self.attempt, AgentCommand::Note(note)));
     }
 
     fn set_asking(&self, is_asking: bool) {

@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use posse_core::stored::QuestionId;
+use posse_core::stored::{Note, QuestionId};
 use posse_core::{
     AgentId, AgentSpec, Budget, ControlError, Entry, Event, EventKind, Halt, Limits, Outcome,
     Record, Status, Waited,
@@ -48,6 +48,19 @@ pub(crate) struct Batch {
     pub effects: Vec<Effect>,
 }
 
+impl Batch {
+    /// Whether it has only notes that can share the next write, which is never far off. The start of
+    /// a wait or a check is written at once, so that a report of a running session shows it.
+    pub fn can_wait(&self) -> bool {
+        let can_wait = |entry: &Entry| match &entry.record {
+            Record::Noted(note) => matches!(note, Note::Edited { .. } | Note::Worked { .. }),
+            _ => false,
+        };
+        self.entries.iter().all(can_wait)
+            && self.effects.iter().all(|effect| matches!(effect, Effect::Announce { .. }))
+    }
+}
+
 /// Only `state` survives a crash. The other fields are about callers and actors in this process.
 #[derive(Default)]
 pub(crate) struct Machine {
@@ -72,6 +85,10 @@ pub(crate) struct Machine {
     meter: budget::Meter,
     suspension: recovery::Suspension,
     final_checks: final_checks::FinalChecks,
+    /// How many more items this run may begin, if the host has set a limit.
+    items_allowed: Option<u32>,
+    /// The counts of the session's map that were last noted in this run.
+    noted_counts: Option<Note>,
 }
 
 impl Machine {
@@ -109,6 +126,7 @@ impl Machine {
         // Any command may have freed a slot or some budget, so whatever waits gets its chance.
         if !self.is_closed {
             self.grant_reservations();
+            self.note_counts();
             self.end_finished_maps();
             self.spawn_due_agents();
             self.admit();
@@ -145,6 +163,11 @@ impl Machine {
                 let changed = self.change_checks(&map, check, final_check);
                 self.respond(respond, changed);
             }
+            HostCommand::RetryItem { map, index, advice, respond } => {
+                let retried = self.retry_item(map, index, advice);
+                self.respond(respond, retried);
+            }
+            HostCommand::LimitItems(count) => self.items_allowed = Some(count),
             HostCommand::Compact(respond) => self.queue_for_main(Record::CompactionQueued, respond),
             HostCommand::SetSetup(setup, respond) => {
                 // Despite its name, this record is written whenever the setup changes.

@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use actix::Recipient;
+use posse_core::changes::Changes;
+use posse_core::stored::Patch;
 use posse_core::{AgentId, ControlError, Entry, Journal, JournalError, Pending, Record, Step};
 use tokio::sync::oneshot;
 
@@ -85,6 +87,21 @@ impl Mailbox {
         let mut entries = self.journal().read(Some(agent)).await?;
         entries.retain(|entry| entry.seq < until);
         Ok(steps_in(entries))
+    }
+
+    /// The patches of `agents` that have not been reverted, oldest first.
+    pub async fn patches(&self, agents: &[AgentId]) -> Result<Vec<Arc<Patch>>, JournalError> {
+        let mut patches = Vec::new();
+        for &agent in agents {
+            let mut changes = Changes::default();
+            for entry in self.journal().read(Some(agent)).await? {
+                if let Record::Noted(note) = &entry.record {
+                    changes.add(note);
+                }
+            }
+            patches.extend_from_slice(changes.current());
+        }
+        Ok(patches)
     }
 
     /// See [`posse_core::Link::recent_history`].

@@ -5,6 +5,7 @@ mod held_items;
 mod jobs;
 mod maps;
 mod questions;
+mod review;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub(crate) use agent::Agent;
 use agent::{Task, used};
 pub(crate) use jobs::Job;
 pub use questions::OpenQuestion;
+pub use review::ChangeSources;
 
 /// Everything that the registry knows and has recorded. It holds no conversation.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -175,10 +177,6 @@ impl State {
         &self.agents[id.number() as usize]
     }
 
-    pub(crate) fn kind(&self, id: AgentId) -> AgentKind {
-        self.agent(id).kind
-    }
-
     fn agent_mut(&mut self, id: AgentId) -> Result<&mut Agent, &'static str> {
         self.agents.get_mut(id.number() as usize).ok_or("is about an agent that does not exist")
     }
@@ -236,6 +234,10 @@ impl State {
             Record::ItemSentBack(failure) => self.send_item_back(entry, failure.as_ref())?,
             Record::ItemsReleased => self.release_items(id)?,
             Record::Ended(outcome) => self.end(id, seq, outcome)?,
+            Record::Noted(note) => self.agent_mut(id)?.coverage.follow_note(note),
+            Record::ItemRetried { index, advice } => {
+                self.retry_item(id, *index, advice.as_ref())?
+            }
             Record::Asked(question) => self.open_question(entry, question)?,
             Record::Answered { question, .. } => self.close_question(*question)?,
             Record::JobStarted { .. }
@@ -299,6 +301,7 @@ impl State {
             open_children: BTreeSet::new(),
             ended: None,
             has_history: false,
+            coverage: Default::default(),
             has_queued_changes: false,
             check_was_replaced: false,
             open_reply: None,

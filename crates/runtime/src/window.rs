@@ -41,10 +41,7 @@ pub(crate) fn open(
     traffic: Arc<Traffic>,
     warnings: &mut Vec<String>,
 ) -> Arc<Window> {
-    let is_set = |name| environment.get(name).is_some_and(|value| !value.is_empty());
-    let has_display = is_set("DISPLAY")
-        || is_set("WAYLAND_DISPLAY")
-        || (cfg!(target_os = "macos") && !is_set("SSH_CONNECTION"));
+    let has_display = posse_window::has_display(|name| environment.get(name));
     let browser = find_browser(settings.browser.as_deref());
     if settings.browser.is_some()
         && let Err(cause) = &browser

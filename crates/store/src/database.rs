@@ -41,8 +41,15 @@ const MIGRATIONS: &[&str] = &[
     "",
     // Format 3 adds the records of fallbacks.
     "ALTER TABLE sessions ADD COLUMN unconfirmed_usd REAL NOT NULL DEFAULT 0;",
-    // Format 4 also has questions and their answers.
-    "",
+    // Format 4 also has questions, notes for a review, retries of one item, and a map's counts.
+    r#"
+    ALTER TABLE sessions ADD COLUMN has_map INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE sessions ADD COLUMN items INTEGER;
+    ALTER TABLE sessions ADD COLUMN passed INTEGER;
+    ALTER TABLE sessions ADD COLUMN failed INTEGER;
+    UPDATE sessions SET has_map = 1 WHERE status IS NULL AND EXISTS
+        (SELECT 1 FROM entries WHERE session = key AND agent = 1 AND record LIKE '{"mapped":%');
+"#,
 ];
 pub(crate) const FORMAT: u32 = MIGRATIONS.len() as u32;
 

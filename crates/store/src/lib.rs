@@ -22,7 +22,7 @@ pub use database::Store;
 pub use journal::SessionJournal;
 pub use network_disk::network_disk_warning;
 pub use sessions::NewSession;
-pub use summary::Summary;
+pub use summary::{ItemCounts, Summary};
 pub use waiting::WaitListener;
 
 /// Why the store cannot be used.

@@ -1,8 +1,8 @@
 //! Making and finding sessions.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use posse_core::{Entry, text};
+use posse_core::{AgentId, Entry, text};
 use rusqlite::{Params, TransactionBehavior, params};
 
 use crate::lock::WriterLock;
@@ -83,6 +83,29 @@ impl Store {
         }))
     }
 
+    /// The session for a map that was last used in `workspace`, if there is one.
+    pub fn last_map(&self, workspace: &Path) -> Result<Option<Summary>, StoreError> {
+        let here = [workspace.as_os_str().as_encoded_bytes()];
+        Ok(self
+            .select(&format!("AND is_map AND workspace = ? {RECENT_FIRST} LIMIT 1"), here)?
+            .pop())
+    }
+
+    /// Whether a process is the writer of `session` now.
+    pub fn is_running(&self, session: &Summary) -> bool {
+        WriterLock::is_held(&self.lock_path(&session.id))
+    }
+
+    /// Hands `each` the entries of `session`, or only those about `agent`, oldest first.
+    pub fn visit_entries(
+        &self,
+        session: &Summary,
+        agent: Option<AgentId>,
+        each: impl FnMut(Entry),
+    ) -> Result<(), StoreError> {
+        self.visit(session.key, agent, each).map_err(|error| self.failed(error))
+    }
+
     /// Every session, the one that was last used first.
     pub fn list(&self) -> Result<Vec<Summary>, StoreError> {
         self.select(RECENT_FIRST, [])
@@ -119,12 +142,16 @@ impl Store {
     }
 
     pub(crate) fn lock(&self, id: &str) -> Result<WriterLock, StoreError> {
-        // The id is written in hex, so that it cannot be a path, and two ids cannot clash on a disk
-        // that ignores case.
-        let name: String = id.bytes().map(|byte| format!("{byte:02x}")).collect();
-        let path = self.path().with_file_name(name + ".lock");
+        let path = self.lock_path(id);
         let taken =
             WriterLock::take(path.clone()).map_err(|source| StoreError::Open { path, source })?;
         taken.ok_or_else(|| StoreError::InUse(id.to_owned()))
+    }
+
+    fn lock_path(&self, id: &str) -> PathBuf {
+        // The id is written in hex, so that it cannot be a path, and two ids cannot clash on a disk
+        // that ignores case.
+        let name: String = id.bytes().map(|byte| format!("{byte:02x}")).collect();
+        self.path().with_file_name(name + ".lock")
     }
 }

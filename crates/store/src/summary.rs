@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use posse_core::stored::Note;
 use posse_core::{AgentId, Entry, Record, Step, Usage, text};
 use rusqlite::{Connection, Row, params};
 
@@ -32,14 +33,33 @@ pub struct Summary {
     pub cost_usd: Option<f64>,
     /// The part of the cost that is only assumed.
     pub unconfirmed_usd: f64,
+    /// Whether the session is for one map, and its main agent has had no task.
+    pub is_map: bool,
+    /// The counts of that map. Formats before 4 did not store them.
+    pub items: Option<ItemCounts>,
+}
+
+/// How many of a map's items are done.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub struct ItemCounts {
+    pub total: u32,
+    pub passed: u32,
+    pub failed: u32,
 }
 
 /// Selects summaries. A session that never got a task is left out, as if it did not exist.
 pub(crate) const SELECT: &str =
-    "SELECT key, id, workspace, created_ms, used_ms, task, status, agents, cost_usd, unconfirmed_usd
+    "SELECT key, id, workspace, created_ms, used_ms, task, status, agents, cost_usd, unconfirmed_usd,
+     has_map AND status IS NULL AS is_map, items, passed, failed
      FROM sessions WHERE task IS NOT NULL";
 
 pub(crate) fn read(row: &Row<'_>) -> rusqlite::Result<Summary> {
+    let is_map: bool = row.get(10)?;
+    let items = match row.get::<_, Option<u32>>(11)?.filter(|_| is_map) {
+        Some(total) => Some(ItemCounts { total, passed: row.get(12)?, failed: row.get(13)? }),
+        None => None,
+    };
     Ok(Summary {
         key: row.get(0)?,
         id: row.get(1)?,
@@ -51,6 +71,8 @@ pub(crate) fn read(row: &Row<'_>) -> rusqlite::Result<Summary> {
         agents: row.get(7)?,
         cost_usd: row.get(8)?,
         unconfirmed_usd: row.get(9)?,
+        is_map,
+        items,
     })
 }
 
@@ -62,6 +84,7 @@ pub(crate) fn update(
     let mut task = None;
     let mut status = None;
     let mut used_ms = None;
+    let mut counts = None;
     let mut agents = 0_u32;
     let mut usage = Usage::default();
     for Entry { at_ms, agent, record, .. } in entries {
@@ -76,6 +99,9 @@ pub(crate) fn update(
             Record::Stepped(Step::Spent(spent)) | Record::Settled { usage: spent, .. } => {
                 usage += *spent
             }
+            Record::Noted(Note::Counted { passed, failed, total }) => {
+                counts = Some([total, passed, failed]);
+            }
             Record::Opened(_) => used_ms = Some(*at_ms as i64),
             Record::Started if is_main => {
                 status = Some("unfinished".into());
@@ -87,6 +113,11 @@ pub(crate) fn update(
             }
             _ => {}
         }
+    }
+    if let Some([total, passed, failed]) = counts {
+        let update =
+            "UPDATE sessions SET has_map = 1, items = ?, passed = ?, failed = ? WHERE key = ?";
+        connection.prepare_cached(update)?.execute(params![total, passed, failed, session])?;
     }
     if task.is_none() && used_ms.is_none() && agents == 0 && usage.cost_usd == Some(0.0) {
         return Ok(());

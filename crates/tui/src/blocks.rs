@@ -95,16 +95,23 @@ pub(crate) fn call(summary: &str, failed: bool) -> Paragraph {
     }
 }
 
+/// One file's diff, without the two lines that name the file.
 pub(crate) fn diff(diff: &str, max_lines: usize) -> Vec<Paragraph> {
-    let styled = diff.lines().skip(2).flat_map(|line| {
-        let style = match line.as_bytes().first() {
-            Some(b'+') => GOOD,
-            Some(b'-') => BAD,
-            _ => DIM,
-        };
-        marked(Span::raw("  "), line, style)
-    });
-    cut(styled.collect(), max_lines)
+    cut(diff.lines().skip(2).flat_map(diff_line).collect(), max_lines)
+}
+
+/// The diffs of any number of files, with their names.
+pub(crate) fn patch(patch: &str) -> Vec<Paragraph> {
+    patch.lines().flat_map(diff_line).collect()
+}
+
+fn diff_line(line: &str) -> Vec<Paragraph> {
+    let style = match line.as_bytes().first() {
+        Some(b'+') => GOOD,
+        Some(b'-') => BAD,
+        _ => DIM,
+    };
+    marked(Span::raw("  "), line, style)
 }
 
 /// A box with no right edge, so that it survives a change of width.

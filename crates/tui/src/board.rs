@@ -38,7 +38,13 @@ impl Board {
             let status = Some(if info.status.is_open() { Status::Queued } else { info.status });
             (
                 info.id,
-                Agent { name: info.name, agent_type: info.agent_type, status, ..Agent::default() },
+                Agent {
+                    name: info.name,
+                    agent_type: info.agent_type,
+                    status,
+                    map: info.map,
+                    ..Agent::default()
+                },
             )
         });
         Self { agents: agents.collect(), ..Self::default() }

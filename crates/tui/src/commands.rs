@@ -1,5 +1,6 @@
 //! The commands that begin with `/`.
 
+mod maps;
 mod models;
 mod sessions;
 mod trust;
@@ -15,6 +16,7 @@ use crate::cells::{self, BOLD, DIM, PLAIN, Paragraph};
 use crate::dialog::Typing;
 use crate::markdown::columns;
 use crate::ui::{PanelUpdate, Ui, UiMessage};
+use crate::viewer::Subject;
 
 pub use models::LoadCatalog;
 pub(crate) use sessions::{offer_retry, show_resumed};
@@ -168,7 +170,15 @@ impl CommandContext {
             .rev()
             .map(|agent| format!("{} ({}) {}", agent.name, agent.id, agent.status));
         if let Some(at) = self.ui.choose("Read the transcript of", options.collect()).await {
-            self.ui.send(UiMessage::View(agents[agents.len() - 1 - at].id));
+            let agent = &agents[agents.len() - 1 - at];
+            if agent.map.is_some() {
+                return self.pick_item(agent.id).await;
+            }
+            self.ui.send(UiMessage::View(Subject {
+                agent: agent.id,
+                name: agent.name.clone(),
+                map: None,
+            }));
         }
         Ok(())
     }

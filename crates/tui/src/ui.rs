@@ -9,6 +9,7 @@ use crate::blocks;
 use crate::cells::Paragraph;
 use crate::dialog::{Dialog, Selection, Typing};
 use crate::launch::Opening;
+use crate::viewer::Subject;
 
 pub(crate) enum UiMessage {
     Print(Vec<Paragraph>),
@@ -18,7 +19,9 @@ pub(crate) enum UiMessage {
     /// Opens the first session, or resumes this one.
     Begin(Option<String>),
     Open(Opening),
-    View(AgentId),
+    View(Subject),
+    /// All that the agent has changed so far.
+    Diff(AgentId, String),
     /// The part of an agent's transcript that follows the entry `after`.
     Transcript {
         agent: AgentId,

@@ -14,10 +14,20 @@ use crate::stream::{self, Stream};
 
 const RESULT_LINES: usize = 12;
 
+/// The agent that a viewer shows.
+pub(crate) struct Subject {
+    pub agent: AgentId,
+    pub name: String,
+    /// The map to go back to, if the agent is an item's.
+    pub map: Option<AgentId>,
+}
+
 #[derive(Default)]
 pub(crate) struct Viewer {
-    /// Whose live transcript this is. Typing then steers it.
-    pub agent: Option<AgentId>,
+    /// Whose live transcript this is. Typing then steers that agent.
+    pub subject: Option<Subject>,
+    /// While this is set, the agent's diff is shown in the place of its transcript.
+    pub diff: Option<Box<Viewer>>,
     pub editor: Editor,
     /// The agent's reply that is still streaming.
     pub reply: Stream,
@@ -89,8 +99,23 @@ fn render_messages(messages: &[Message], most: usize, calls: &mut OpenCalls) -> 
 }
 
 impl Viewer {
-    pub fn of_agent(agent: AgentId) -> Self {
-        Self { agent: Some(agent), ..Self::default() }
+    pub fn of_agent(subject: Subject) -> Self {
+        Self { subject: Some(subject), ..Self::default() }
+    }
+
+    pub fn agent(&self) -> Option<AgentId> {
+        self.subject.as_ref().map(|subject| subject.agent)
+    }
+
+    /// Shows `diff` from its start, or keeps the place if an earlier one is being shown.
+    pub fn show_diff(&mut self, diff: &str) {
+        let paragraphs = if diff.is_empty() {
+            blocks::note("No change is recorded.")
+        } else {
+            blocks::patch(diff)
+        };
+        let top = self.diff.as_ref().map_or(Some(0), |shown| shown.top);
+        self.diff = Some(Box::new(Self { top, ..Self::of_text(paragraphs) }));
     }
 
     pub fn of_text(paragraphs: Vec<Paragraph>) -> Self {
@@ -115,6 +140,9 @@ impl Viewer {
 
     /// Says whether `key` scrolls.
     pub fn scroll(&mut self, key: KeyEvent) -> bool {
+        if let Some(diff) = &mut self.diff {
+            return diff.scroll(key);
+        }
         let top = self.top.unwrap_or(self.max_top);
         let top = match key.code {
             KeyCode::Up => top.saturating_sub(1),
@@ -130,12 +158,22 @@ impl Viewer {
     }
 
     pub fn view(&mut self, title: Row, columns: usize, height: usize) -> Live {
+        match &mut self.diff {
+            Some(diff) => diff.lay_out(title, " · Tab shows the transcript", columns, height),
+            None if self.subject.is_some() => {
+                self.lay_out(title, " · Tab shows the diff", columns, height)
+            }
+            None => self.lay_out(title, "", columns, height),
+        }
+    }
+
+    fn lay_out(&mut self, title: Row, more_keys: &str, columns: usize, height: usize) -> Live {
         if self.wrapped_width != columns {
             self.wrapped = cells::wrap_all(&self.paragraphs, columns);
             self.wrapped_width = columns;
         }
         let editor = self
-            .agent
+            .agent()
             .map(|_| self.editor.view(columns, 3, "Type to steer it"))
             .unwrap_or_default();
         let coming = cells::wrap_all(
@@ -153,7 +191,11 @@ impl Viewer {
         let caret = editor.caret.map(|(row, column)| (rows.len() + row, column));
         rows.extend(editor.rows);
         rows.push(
-            vec![span("  Esc", BOLD), span(" goes back · arrows and PgUp scroll", DIM)].into(),
+            vec![
+                span("  Esc", BOLD),
+                span(format!(" goes back · arrows and PgUp scroll{more_keys}"), DIM),
+            ]
+            .into(),
         );
         rows.truncate(height);
         Live { rows, caret: caret.filter(|caret| caret.0 < height) }

@@ -85,3 +85,10 @@ impl Window {
         }
     }
 }
+
+/// Whether a window can be shown to the user, going by the environment that `variable` reads.
+pub fn has_display(variable: impl Fn(&str) -> Option<std::ffi::OsString>) -> bool {
+    let is_set = |name| variable(name).is_some_and(|value| !value.is_empty());
+    let is_local_mac = cfg!(target_os = "macos") && !is_set("SSH_CONNECTION");
+    is_set("DISPLAY") || is_set("WAYLAND_DISPLAY") || is_local_mac
+}

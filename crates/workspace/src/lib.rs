@@ -32,6 +32,7 @@ mod git;
 mod hidden;
 mod locks;
 mod open;
+mod patches;
 mod processes;
 mod project;
 mod queue;
@@ -51,8 +52,8 @@ use posse_core::WorkspaceError;
 pub use processes::{PlaceGuard, WorktreeProcesses};
 pub use project::{WorktreeOptions, check_git};
 pub use queue::{
-    CheckWorktree, Destination, HeldLine, ItemAttempt, ItemReport, Landing, MergeQueue, Overlaps,
-    QueueOptions, QueuedItem, ReadyToLand,
+    CheckWorktree, Destination, HeldLine, ItemAttempt, ItemKey, ItemReport, Landing, MergeQueue,
+    Overlaps, QueueOptions, QueuedItem, ReadyToLand,
 };
 pub use repository::git_folders;
 pub use resolve::{ResolveError, resolve};

@@ -24,6 +24,7 @@ use tokio::sync::OnceCell;
 pub use self::held::{HeldLine, Overlaps};
 pub use self::item::{ItemAttempt, ItemReport, QueuedItem};
 pub use self::landing::{Landing, ReadyToLand};
+pub use self::line::ItemKey;
 use self::line::{Line, SnapshotSchedule};
 pub(crate) use self::pool::Pool;
 use crate::git::{Author, Git, RefUpdate};
@@ -68,7 +69,7 @@ pub struct QueueOptions {
 /// # The line
 ///
 /// The *line* is a chain of git commits. An item has *landed* when the line has a commit with the
-/// item's work. The last line of that commit's message is `Posse-Item: NAME/INDEX`, so git alone
+/// item's work. The last line of that commit's message is `Posse-Item: NAME/KEY`, so git alone
 /// tells which items have landed, even after posse was killed. Between the items' commits, the line
 /// may have other commits, such as snapshots of the user's uncommitted changes.
 ///

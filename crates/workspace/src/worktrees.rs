@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use posse_core::stored::{Commits, Patch};
 use posse_core::{Place, Prepared, Processes, Workspaces, async_trait};
 use tokio::sync::OnceCell;
 
@@ -19,6 +20,7 @@ pub(crate) use self::named::{NamedWorktree, old_markers};
 use crate::Result;
 use crate::project::{Project, WorktreeOptions};
 use crate::queue::{MergeQueue, Pool, QueueOptions};
+use crate::work_refs::WorkRefs;
 use crate::worktree::Worktree;
 
 /// Makes worktrees of the repository around one workspace.
@@ -93,6 +95,40 @@ impl GitWorktrees {
             if is_complete { MergeQueue::delete(&pool.project, name).await } else { Ok(()) };
         pool.drain().await;
         deleted
+    }
+
+    /// Whether the agent `name` has work on its branch, which goes once that work is merged.
+    pub async fn has_unmerged_work(&self, name: &str) -> Result<bool> {
+        Ok(WorkRefs::read(self.pool().await?.project.git(), name).await?.work.is_some())
+    }
+
+    /// Describes the work on the branch of the agent `name`.
+    pub async fn unmerged_patch(&self, name: &str) -> Result<Patch> {
+        let project = &self.pool().await?.project;
+        match WorkRefs::read(project.git(), name).await?.work {
+            Some(work) => project.patch_of(&work).await,
+            None => Ok(Patch::default()),
+        }
+    }
+
+    /// The exact patch between `commits`, binary files included.
+    ///
+    /// # Errors
+    ///
+    /// Fails if git no longer has the commits.
+    pub async fn whole_patch(&self, commits: &Commits) -> Result<Vec<u8>> {
+        self.pool().await?.project.whole_patch(commits).await
+    }
+
+    /// Takes all of `patches` out of the user's files. Returns git's counts of what that changed, or
+    /// `None` if the files have none of the patches.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Conflict`](posse_core::WorkspaceError::Conflict), with nothing changed, if the same
+    /// lines have been changed since.
+    pub async fn revert(&self, patches: &[Arc<Patch>]) -> Result<Option<String>> {
+        self.pool().await?.project.clone().revert(patches).await
     }
 
     /// Lets a merge that is being written finish, and removes the worktrees that hold no work.

@@ -125,3 +125,28 @@ fn a_killed_session_is_picked_and_goes_on() {
     tty.sees("Got it: true").sees(IDLE).press("\x04").sees("To resume: posse resume");
     ends(&mut tty, 0);
 }
+
+#[test]
+fn a_map_opens_to_its_items_and_each_to_its_transcript_and_its_diff() {
+    let rig = Rig::new(|seen| match (seen.task(), seen.turn()) {
+        ("lead", 0) => {
+            let items = ["first", "second"];
+            calls(
+                "agents",
+                [json!({"action": "map", "name": "both", "task": "{item}", "items": items})],
+            )
+        }
+        ("lead", _) => Response::text("Mapping."),
+        (item, 0) => Response::text(format!("Working on {item}.")).and_call(
+            "edit",
+            json!({"path": item, "old_string": "", "new_string": format!("in {item}")}),
+        ),
+        _ => Response::text("").silent(),
+    });
+    let tty = open(&rig, &["-y", "lead"]);
+    rig.server.wait_for(|all| all.len() == 6);
+    tty.sees("0/2 passed").press(DOWN).sees("Enter opens").press(ENTER);
+    tty.sees("running      second").press("2").sees("Working on second.");
+    tty.press("\t").sees("+in second").press("\t").sees("Working on second.");
+    tty.press(ESC).sees("Open an item").press("1").sees("Working on first.");
+}

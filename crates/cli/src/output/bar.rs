@@ -2,10 +2,10 @@
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use posse::text::cost_apart;
-use posse::{EventKind, MapProgress, Usage};
-use posse_tui::Waits;
+use posse::{Event, EventKind, MapProgress, Usage};
+use posse_tui::{ItemRows, Waits};
 
-const TEMPLATE: &str = "{wide_bar} {pos}/{len} · {msg} · {eta} left";
+const TEMPLATE: &str = "{wide_bar} {pos}/{len} · {msg} · {eta} left\n{prefix}";
 /// Without a terminal, progress is printed as a line this many times, at even shares of the items.
 const STEPS: u32 = 10;
 
@@ -13,6 +13,7 @@ pub struct Bar {
     bar: ProgressBar,
     pub counts: Option<MapProgress>,
     waits: Waits,
+    items: ItemRows,
 }
 
 impl Bar {
@@ -29,7 +30,7 @@ impl Bar {
     fn new(target: ProgressDrawTarget) -> Self {
         let style = ProgressStyle::with_template(TEMPLATE).expect("the template is valid");
         let bar = ProgressBar::with_draw_target(None, target).with_style(style);
-        Self { bar, counts: None, waits: Waits::default() }
+        Self { bar, counts: None, waits: Waits::default(), items: ItemRows::default() }
     }
 
     /// Updates the bar for `event`. `usage` is the run's total after that event. If no bar is
@@ -55,6 +56,24 @@ impl Bar {
             self.bar.force_draw();
         }
         line
+    }
+
+    pub fn is_drawn(&self) -> bool {
+        !self.bar.is_hidden()
+    }
+
+    /// Updates the row of the item that `event` is about.
+    pub fn follow_item(&mut self, event: &Event) {
+        if self.is_drawn() {
+            self.items.follow(event);
+        }
+    }
+
+    /// Draws a row for each item at work under the bar.
+    pub fn draw_items(&self) {
+        if self.is_drawn() && self.counts.is_some() {
+            self.bar.set_prefix(self.items.lines().join("\n"));
+        }
     }
 
     fn advance(&mut self, counts: MapProgress, cost: &str) -> Option<String> {

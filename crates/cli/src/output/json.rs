@@ -3,9 +3,10 @@
 use posse::Event;
 use posse_protocol::Snapshot;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::ending::RunResult;
+use super::estimate::Estimate;
 use super::tally::Tally;
 
 #[derive(Default)]
@@ -39,11 +40,13 @@ impl Lines {
     pub fn item(&mut self, item: &posse::MapItem) -> String {
         let mut line =
             json!({"type": "map:item", "agent": item.id.unwrap_or(posse::AgentId::MAIN)});
-        if let Some(line) = line.as_object_mut()
-            && let Some(fields) = json!(item).as_object_mut()
-        {
-            line.append(fields);
-        }
+        append(&mut line, json!(item));
+        self.line(line)
+    }
+
+    pub(super) fn estimate(&mut self, estimate: &Estimate, resume: Option<&str>) -> String {
+        let mut line = json!({"type": "map:estimate", "agent": "main", "resume": resume});
+        append(&mut line, json!(estimate));
         self.line(line)
     }
 
@@ -63,5 +66,11 @@ impl Lines {
     fn line(&mut self, event: impl Serialize) -> String {
         self.seq += 1;
         serde_json::to_string(&Line { seq: self.seq, event }).expect("an event is a JSON object")
+    }
+}
+
+fn append(line: &mut Value, mut fields: Value) {
+    if let Some((line, fields)) = line.as_object_mut().zip(fields.as_object_mut()) {
+        line.append(fields);
     }
 }

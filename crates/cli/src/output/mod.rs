@@ -2,6 +2,7 @@
 
 mod bar;
 mod ending;
+mod estimate;
 mod json;
 mod progress;
 mod stream;
@@ -20,6 +21,7 @@ use crate::arguments::{OutputFlags, SessionFlags};
 use bar::Bar;
 pub use ending::End;
 use ending::RunResult;
+use estimate::Samples;
 use json::Lines;
 use progress::Progress;
 pub use stream::Stream;
@@ -52,6 +54,10 @@ pub struct Output {
     /// The progress bar that `posse map` has in place of the rows.
     bar: Option<Bar>,
     items: ItemAgents,
+    /// The finished items, if the run is to end with an estimate for the rest.
+    samples: Option<Samples>,
+    /// How many agents may run at once.
+    width: u32,
     tally: Tally,
     strict: bool,
     is_stored: bool,
@@ -82,6 +88,8 @@ impl Output {
             rows: None,
             bar: None,
             items: ItemAgents::default(),
+            samples: None,
+            width: 1,
             tally: Tally::default(),
             strict: false,
             is_stored: false,
@@ -93,6 +101,10 @@ impl Output {
     pub fn for_map(self) -> Self {
         let bar = if self.json.is_some() { Bar::hidden() } else { Bar::on_stderr() };
         Self { bar: Some(bar), ..self }
+    }
+
+    pub fn with_estimate(self) -> Self {
+        Self { samples: Some(Samples::default()), ..self }
     }
 
     pub fn started(mut self, snapshot: &Snapshot, task: Task) -> Self {
@@ -117,6 +129,14 @@ impl Output {
         let is_hidden = self.items.hides(event);
         if !is_hidden && let Some(rows) = &mut self.rows {
             rows.follow(event);
+        }
+        if is_hidden && let Some(bar) = &mut self.bar {
+            bar.follow_item(event);
+        }
+        if let EventKind::SettingsLoaded { settings }
+        | EventKind::SettingsChanged { settings, .. } = event.kind
+        {
+            self.width = settings.max_concurrent;
         }
         self.update_bar(event);
         if event.kind.is_for_screens() {
@@ -171,6 +191,9 @@ impl Output {
     /// Prints one line for a map's item: its status, its text and its answer, with tabs between
     /// them.
     pub fn item(&mut self, item: &MapItem) {
+        if let Some(samples) = &mut self.samples {
+            samples.add(item);
+        }
         let plain =
             |field: &str| text::printable(field.trim()).replace('\t', " ").replace('\n', "\\n");
         let line = match &mut self.json {
@@ -185,12 +208,15 @@ impl Output {
 
     /// Whether the output should be flushed at intervals, even when nothing has happened.
     pub fn is_animated(&self) -> bool {
-        self.rows.is_some()
+        self.rows.is_some() || self.bar.as_ref().is_some_and(Bar::is_drawn)
     }
 
     pub fn flush(&mut self) {
         if let Some(rows) = &mut self.rows {
             rows.draw();
+        }
+        if let Some(bar) = &self.bar {
+            bar.draw_items();
         }
         let has_output = !self.stderr.is_flushed() || !self.stdout.is_flushed();
         let mut flush = || {
@@ -210,13 +236,25 @@ impl Output {
         let counts = self.bar.take().and_then(|bar| bar.counts);
         self.tally.failed_items = counts.map(|counts| counts.failed as usize);
 
+        self.tally.items_left =
+            counts.map_or(0, |counts| counts.total - counts.passed - counts.failed);
+        let estimate =
+            self.samples.as_ref().and_then(|all| all.estimate(self.tally.items_left, self.width));
+        let resume = self.resume_command(end, command);
+
         let mut result = self.result_of(end);
         if let Some(json) = &mut self.json {
+            if let Some(estimate) = &estimate {
+                self.stdout.line(&json.estimate(estimate, resume.as_deref()));
+            }
             self.stdout.line(&json.completed(&result, &self.tally));
         } else if command == RunCommand::Map {
             self.print_map_result(end, counts);
         } else {
             self.print_answer(result.answer);
+        }
+        if let Some(estimate) = estimate {
+            self.stderr.line(&estimate.to_string());
         }
         self.flush();
 
@@ -277,7 +315,14 @@ impl Output {
         if self.session.is_some() && end.keeps_task() {
             self.stderr.line("The task is kept.");
         }
-        let is_finished_map = command == RunCommand::Map && exit_code == 0;
+        let is_finished_map =
+            command == RunCommand::Map && exit_code == 0 && self.tally.items_left == 0;
+        if command == RunCommand::Map
+            && self.json.is_none()
+            && let Some(id) = &self.session
+        {
+            self.stderr.line(&format!("To review: posse sessions show {id}, or posse report {id}"));
+        }
         let resume = if is_finished_map { None } else { self.resume_command(end, command) };
         self.stderr.line(&self.tally.summary(resume));
     }
@@ -294,6 +339,7 @@ impl Output {
             RunCommand::Exec if end.is_at_limit() => r#" "go on", with a larger limit"#,
             RunCommand::Exec => r#" "go on""#,
             RunCommand::Map if end.is_at_limit() => ", with a larger limit",
+            RunCommand::Map if self.samples.is_some() && self.tally.items_left > 0 => "",
             RunCommand::Map if self.tally.has_failed_items() => " --retry-failed",
             RunCommand::Map => "",
         };

@@ -5,7 +5,9 @@ pub fn table<const N: usize>(
     head: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
-    let rows = rows.into_iter().map(|row| row.map(|cell| text::one_line(&cell, 100)));
+    // A long last cell pushes no column aside.
+    let fit = |column, cell: &str| text::one_line(cell, if column + 1 == N { 200 } else { 100 });
+    let rows = rows.into_iter().map(|row| std::array::from_fn(|column| fit(column, &row[column])));
     let rows: Vec<_> = std::iter::once(head.map(str::to_owned)).chain(rows).collect();
     let width =
         |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);

@@ -13,6 +13,8 @@ pub struct Tally {
     /// The number of failed items in `posse map`. It replaces the count of failed agents, because
     /// an item may get another agent.
     pub failed_items: Option<usize>,
+    /// How many items of a map are neither passed nor failed.
+    pub items_left: u32,
     pub refused: u64,
     pub usage: Usage,
 }
@@ -27,6 +29,7 @@ impl Tally {
             usage: snapshot.usage,
             newest: None,
             failed_items: None,
+            items_left: 0,
         }
     }
 

@@ -26,7 +26,7 @@ pub use self::doctor::doctor;
 pub use self::extensions::extensions;
 pub use self::login::login;
 pub use self::models::models;
-pub use self::sessions::sessions;
+pub use self::sessions::{Listed, list_table, sessions};
 pub use self::trust::trust;
 use crate::arguments::Place;
 use crate::output::{self, Stream};
@@ -38,8 +38,12 @@ pub struct Failure {
 }
 
 impl Failure {
+    pub fn into_cause(self) -> String {
+        self.cause
+    }
+
     /// The command was used rightly, but its work failed.
-    fn of_work(cause: String) -> Self {
+    pub fn of_work(cause: String) -> Self {
         Self { cause, exit_code: 1 }
     }
 }
@@ -72,7 +76,7 @@ pub fn finish(result: CommandResult) -> ExitCode {
     exit_code.into()
 }
 
-fn home() -> Result<Home, Failure> {
+pub fn home() -> Result<Home, Failure> {
     Ok(Home::locate(|name| std::env::var_os(name))?)
 }
 
@@ -83,7 +87,7 @@ fn workspace(Place { workspace }: &Place) -> Result<PathBuf, Failure> {
 }
 
 /// Lets `work` run commands, and afterwards ends any that still run.
-fn with_processes<T>(work: impl AsyncFnOnce(Arc<LocalProcesses>) -> T) -> Result<T, Failure> {
+pub fn with_processes<T>(work: impl AsyncFnOnce(Arc<LocalProcesses>) -> T) -> Result<T, Failure> {
     let options = Options { shell: None, watchdog: posse_process::own_executable() };
     let processes = Arc::new(LocalProcesses::new(options)?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

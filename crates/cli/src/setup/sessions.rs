@@ -1,86 +1,134 @@
 //! `posse sessions`: what is in the store.
 
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use posse::{AgentId, Entry, Message, State, text};
-use posse_core::{Record, Step};
-use posse_store::{Store, Summary};
+use posse::text;
+use posse_report::{Review, Transcripts};
+use posse_store::{ItemCounts, Store, Summary};
 use serde_json::{Value, json};
 
-use super::{CommandResult, home};
-use crate::arguments::{Sessions, SessionsAction};
+use super::{CommandResult, finish, home};
+use crate::arguments::{Format, Sessions, SessionsAction};
 use crate::output::{table, warn};
+use crate::review::{self, Stored, open_store, read_review};
 
-const RESULT_CHARS: usize = 160;
-
-pub fn sessions(arguments: &Sessions) -> CommandResult {
-    let home = home()?;
-    let open = || Store::open_with_listener(&home.sessions_dir(), Arc::new(warn));
-    let here = arguments.workspace.canonicalize().unwrap_or_else(|_| arguments.workspace.clone());
-    Ok(match &arguments.action {
-        None if arguments.json => {
-            format!("{}\n", Value::from_iter(open()?.list()?.iter().map(to_json)))
-        }
-        None => list(&open()?.list()?),
-        Some(SessionsAction::Show { id }) => {
-            let store = open()?;
-            let session = store.find(id, &here)?;
-            let entries = store.entries(&session)?;
-            let state = State::replay(&entries)
-                .map_err(|error| format!("the session is damaged: {error}"))?;
-            if arguments.json {
-                show_as_json(&session, &state)
-            } else {
-                show_as_text(&session, &state, &entries)
+pub fn sessions(arguments: &Sessions) -> ExitCode {
+    let format = if arguments.json { Format::Json } else { Format::Text };
+    let find = |id| Stored::find(id, &arguments.workspace);
+    finish(match &arguments.action {
+        None => list(format),
+        Some(SessionsAction::Show { id, name, diff: true }) => {
+            match find(id).and_then(|stored| review::print_patch(&stored, name.as_deref(), format))
+            {
+                Ok(()) => return ExitCode::SUCCESS,
+                Err(failure) => Err(failure),
             }
         }
-        Some(SessionsAction::Export { id }) => {
-            let store = open()?;
-            let entries = store.entries(&store.find(id, &here)?)?;
-            entries.iter().map(|entry| format!("{}\n", json!(entry))).collect()
+        Some(SessionsAction::Show { id, name: Some(name), .. }) => {
+            find(id).and_then(|stored| review::show_one(&stored, name, format))
         }
-        Some(SessionsAction::Delete { id }) => {
-            let deleted = Store::delete(
-                &home.sessions_dir(),
-                id,
-                &here,
-                |id| home.artifacts_dir(id),
-                Arc::new(warn),
-            )?;
-            format!("Deleted {deleted}.\n")
+        Some(SessionsAction::Show { id, name: None, .. }) => {
+            find(id).and_then(|stored| review::show(&stored, format))
         }
+        Some(SessionsAction::Export { id }) => find(id).and_then(|stored| export(&stored)),
+        Some(SessionsAction::Delete { id }) => delete(id, arguments),
     })
 }
 
-fn time(time_ms: u64) -> String {
-    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(time_ms)).to_string()
-}
-
-fn to_json(session: &Summary) -> Value {
-    json!({
-        "id": session.id,
-        "workspace": session.workspace.to_string_lossy(),
-        "created": time(session.created_ms),
-        "used": time(session.used_ms),
-        "task": session.task,
-        "status": session.status,
-        "agents": session.agents,
-        "cost_usd": session.cost_usd,
-        "unconfirmed_usd": session.unconfirmed_usd,
+fn list(format: Format) -> CommandResult {
+    let store = open_store(&home()?)?;
+    let sessions: Vec<_> = store.list()?.into_iter().map(|one| Listed::read(&store, one)).collect();
+    Ok(match format {
+        Format::Json => Value::from_iter(sessions.iter().map(Listed::to_json)).to_string(),
+        Format::Text if sessions.is_empty() => "There are no sessions yet.".to_owned(),
+        Format::Text => list_table(&sessions),
     })
 }
 
-fn list(sessions: &[Summary]) -> String {
-    if sessions.is_empty() {
-        return "There are no sessions yet.\n".to_owned();
+fn export(stored: &Stored) -> CommandResult {
+    let entries = stored.store.entries(&stored.summary)?;
+    Ok(entries.iter().map(|entry| format!("{}\n", json!(entry))).collect())
+}
+
+fn delete(id: &str, arguments: &Sessions) -> CommandResult {
+    let home = home()?;
+    let here = arguments.workspace.canonicalize().unwrap_or_else(|_| arguments.workspace.clone());
+    let files_of = |id: &str| home.artifacts_dir(id);
+    let deleted = Store::delete(&home.sessions_dir(), id, &here, files_of, Arc::new(warn))?;
+    Ok(format!("Deleted {deleted}."))
+}
+
+/// A session as a list shows it.
+pub struct Listed(Summary);
+
+impl Listed {
+    /// The store has no counts for a map of release 0.1.0, so those come from its journal.
+    fn read(store: &Store, summary: Summary) -> Self {
+        if summary.is_map
+            && summary.items.is_none()
+            && let Ok(review) = read_review(store, &summary, Transcripts::LeftOut)
+        {
+            return Self::of_review(summary, &review);
+        }
+        Self(summary)
     }
-    let rows = sessions.iter().map(|session| {
+
+    pub fn of_review(mut summary: Summary, review: &Review) -> Self {
+        let progress = review.map.and_then(|map| review.state.info_of(map).map);
+        summary.items = progress.map(|counts| ItemCounts {
+            total: counts.total,
+            passed: counts.passed,
+            failed: counts.failed,
+        });
+        Self(summary)
+    }
+
+    /// A map's status follows from its items.
+    fn status(&self) -> Option<&str> {
+        let of_map = |ItemCounts { total, passed, failed }| match failed {
+            _ if passed + failed < total => "unfinished",
+            0 => "completed",
+            _ => "failed",
+        };
+        self.0.status.as_deref().or(self.0.items.map(of_map))
+    }
+
+    pub fn to_json(&self) -> Value {
+        let session = &self.0;
+        let counts = session.items.map(|ItemCounts { total, passed, failed }| {
+            json!({"total": total, "passed": passed, "failed": failed})
+        });
+        json!({
+            "id": session.id,
+            "workspace": session.workspace.to_string_lossy(),
+            "created": time(session.created_ms),
+            "used": time(session.used_ms),
+            "task": session.task,
+            "status": self.status(),
+            "agents": session.agents,
+            "counts": counts,
+            "cost_usd": session.cost_usd,
+            "unconfirmed_usd": session.unconfirmed_usd,
+        })
+    }
+}
+
+pub fn list_table(sessions: &[Listed]) -> String {
+    let rows = sessions.iter().map(|listed| {
+        let session = &listed.0;
+        let agents = match session.items {
+            Some(ItemCounts { total, passed, failed }) => {
+                format!("{passed}/{total} passed, {failed} failed")
+            }
+            None => session.agents.to_string(),
+        };
         [
             session.id.clone(),
             time(session.used_ms),
-            session.status.clone().unwrap_or_default(),
-            session.agents.to_string(),
+            listed.status().unwrap_or_default().to_owned(),
+            agents,
             text::cost_apart(session.cost_usd, session.unconfirmed_usd),
             session.workspace.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             text::one_line(&session.task, 50),
@@ -89,53 +137,6 @@ fn list(sessions: &[Summary]) -> String {
     table(["ID", "USED", "STATUS", "AGENTS", "COST", "FOLDER", "TASK"], rows)
 }
 
-fn show_as_json(session: &Summary, state: &State) -> String {
-    let mut shown = to_json(session);
-    shown["usage"] = json!(state.usage());
-    shown["sub_agents"] = json!(Vec::from_iter(state.sub_agents()));
-    format!("{shown}\n")
-}
-
-fn show_as_text(session: &Summary, state: &State, entries: &[Entry]) -> String {
-    let mut parts = vec![list(std::slice::from_ref(session))];
-    let agents = state.sub_agents().map(|agent| {
-        [
-            agent.id.to_string(),
-            agent.name,
-            agent.agent_type,
-            agent.status.to_string(),
-            agent.turns.to_string(),
-            text::cost_apart(agent.usage.cost_usd, agent.usage.unconfirmed_usd),
-        ]
-    });
-    if session.agents > 0 {
-        parts.push(table(["AGENT", "NAME", "TYPE", "STATUS", "TURNS", "COST"], agents));
-    }
-    parts.push(
-        entries.iter().filter(|entry| entry.agent == AgentId::MAIN).flat_map(lines).collect(),
-    );
-    text::printable(&parts.join("\n\n"))
-}
-
-/// Returns the lines of a message. Each call and each result is cut to one short line.
-fn message_lines(message: &Message) -> Vec<String> {
-    let whole = message.to_string();
-    let brief = |text: &str| text::one_line(text, RESULT_CHARS) + "\n";
-    if matches!(message, Message::Tool(_)) {
-        return vec![brief(&whole)];
-    }
-    let shown =
-        |line: &str| if line.starts_with("[called] ") { brief(line) } else { format!("{line}\n") };
-    whole.lines().map(shown).collect()
-}
-
-fn lines(entry: &Entry) -> Vec<String> {
-    match &entry.record {
-        Record::Stepped(Step::Compacted { .. }) => vec!["[compacted]\n".to_owned()],
-        Record::Stepped(step) => step.message().iter().flat_map(message_lines).collect(),
-        Record::Ended(outcome) => Vec::from_iter(
-            outcome.error.as_ref().map(|error| format!("[{}] {error}\n", outcome.status)),
-        ),
-        _ => Vec::new(),
-    }
+fn time(time_ms: u64) -> String {
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(time_ms)).to_string()
 }

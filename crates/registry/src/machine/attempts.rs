@@ -72,6 +72,7 @@ impl Machine {
                 }
                 Err(halt) => self.respond(respond, Err(halt)),
             },
+            AgentCommand::Note(note) => self.record(id, Record::Noted(note)),
             AgentCommand::Asking(true) => self.meter.begin_question(id),
             AgentCommand::Asking(false) => self.meter.end_question(id),
             AgentCommand::Ended(ending) => self.attempt_ended(attempt, ending),

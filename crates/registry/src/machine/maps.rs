@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use posse_core::stored::Note;
 use posse_core::{
-    AgentId, AgentInfo, AgentKind, AgentSpec, ControlError, Ending, EventKind, MapItem, MapSpec,
-    Record, Status,
+    AgentId, AgentInfo, AgentKind, AgentSpec, ControlError, Ending, EventKind, MapItem,
+    MapProgress, MapSpec, Record, Status,
 };
 
 use super::Machine;
 use super::operations::Caller;
-use crate::command::Effect;
+use crate::command::{Effect, FoundItem};
+use crate::state::ChangeSources;
 
 const MAX_OPEN_MAPS: usize = 8;
 
@@ -58,24 +60,53 @@ impl Machine {
         }
     }
 
-    /// Each item comes with the `seq` of its agent's ending.
+    pub(super) fn retry_item(
+        &mut self,
+        map: AgentId,
+        index: u32,
+        advice: Option<Arc<str>>,
+    ) -> Result<(), ControlError> {
+        self.try_record(map, Record::ItemRetried { index, advice }).map_err(|_| {
+            ControlError::Invalid(
+                "that item is still under way; resume the map without --retry first".into(),
+            )
+        })
+    }
+
+    /// Keeps the counts that a list of sessions shows up to date.
+    pub(super) fn note_counts(&mut self) {
+        let Some(map) = self.state.session_map() else { return };
+        let MapProgress { total, passed, failed, .. } = self.state.maps[&map].progress;
+        let counts = Note::Counted { passed, failed, total };
+        if self.noted_counts.as_ref() != Some(&counts) {
+            self.noted_counts = Some(counts.clone());
+            self.record(map, Record::Noted(counts));
+        }
+    }
+
     pub(super) fn list_items(
         &self,
         caller: Caller,
         map: &str,
         offset: usize,
         limit: usize,
-    ) -> Result<Vec<(MapItem, Option<u64>)>, ControlError> {
+    ) -> Result<Vec<FoundItem>, ControlError> {
         let map = &self.state.maps[&self.find_map(caller, map)?];
         let items = (offset..offset.saturating_add(limit)).map_while(|index| map.item(index));
-        let ended_at = |item: &MapItem| {
-            self.state.agent(item.id.filter(|_| !item.status.is_open())?).ended.map(|(seq, _)| seq)
-        };
-        let with_ending = |item: MapItem| {
-            let seq = ended_at(&item);
-            (item, seq)
-        };
-        Ok(items.map(with_ending).collect())
+        Ok(items.map(|item| self.with_figures(item)).collect())
+    }
+
+    fn with_figures(&self, item: MapItem) -> FoundItem {
+        let mut found = FoundItem { item, ended_at: None, changes: ChangeSources::default() };
+        let Some(id) = found.item.id else { return found };
+        for agent in self.state.agents_of_item(id) {
+            found.item.usage += self.state.agent(agent).usage;
+        }
+        if !found.item.status.is_open() {
+            found.ended_at = self.state.agent(id).ended.map(|(seq, _)| seq);
+            found.changes = self.state.change_sources(id);
+        }
+        found
     }
 
     pub(super) fn find_map(&self, caller: Caller, name: &str) -> Result<AgentId, ControlError> {
@@ -105,12 +136,21 @@ impl Machine {
         self.state.agent(id).task().is_some_and(|task| task.stopping.is_some())
     }
 
+    fn may_begin_item(&self, map: AgentId) -> bool {
+        !self.state.maps[&map].queue.is_empty()
+            && !self.is_stopping(map)
+            && self.items_allowed != Some(0)
+    }
+
     /// Items take only the slots that no queued agent wants.
     pub(super) fn begin_items(&mut self) {
         while self.state.slots.has_background_room(self.state.limits.max_concurrent) {
-            let has_more =
-                |&id: &AgentId| !self.state.maps[&id].queue.is_empty() && !self.is_stopping(id);
-            let Some(map) = self.state.open_maps().find(has_more) else { return };
+            let Some(map) = self.state.open_maps().find(|&id| self.may_begin_item(id)) else {
+                return;
+            };
+            if let Some(allowed) = &mut self.items_allowed {
+                *allowed -= 1;
+            }
             let id = AgentId::new(self.state.agents.len() as u32);
             self.record(id, Record::ItemBegun(map));
             self.launch(id);
@@ -133,7 +173,7 @@ impl Machine {
         let is_idle = |&id: &AgentId| {
             let map = &self.state.maps[&id];
             map.running.is_empty()
-                && (map.queue.is_empty() || self.is_stopping(id))
+                && !self.may_begin_item(id)
                 && !self.final_checks.running.contains(&id)
         };
         for id in self.state.open_maps().filter(is_idle).collect::<Vec<_>>() {

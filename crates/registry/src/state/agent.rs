@@ -9,6 +9,7 @@ use posse_core::{
 };
 
 use super::Applied;
+use super::review::ChangeCoverage;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Agent {
@@ -28,6 +29,7 @@ pub(crate) struct Agent {
     pub ended: Option<(u64, Status)>,
     /// Whether it has recorded a step. If not, an attempt need not read the journal.
     pub has_history: bool,
+    pub coverage: ChangeCoverage,
     /// Whether it has handed changes to its map's merge queue.
     pub has_queued_changes: bool,
     /// Whether its map was given another check while its item was at work or held.
@@ -79,6 +81,11 @@ impl Agent {
 
     pub fn is_running(&self) -> bool {
         self.task().is_some_and(|task| task.attempt.is_some())
+    }
+
+    /// Whether its last task ended with an answer.
+    pub fn has_answered(&self) -> bool {
+        self.ended.is_some_and(|(_, status)| status.answered())
     }
 
     pub fn label(&self) -> AgentLabel {
@@ -139,7 +146,8 @@ impl Agent {
                 }
             }
             (Step::Calling { position }, Some(open)) if *position < open.reply.calls.len() => {}
-            (Step::Returned { .. }, Some(open)) => {
+            (Step::Returned { result, .. }, Some(open)) => {
+                self.coverage.follow_result(result);
                 task.tool_uses += 1;
                 open.returned += 1;
                 if open.returned == open.reply.calls.len() {

@@ -17,6 +17,7 @@ impl State {
             let agent = self.agent(id);
             Some(HeldItem {
                 index: agent.spec.item.as_ref()?.index,
+                round: agent.spec.item.as_ref()?.round,
                 agent: id,
                 worktree: agent.spec.worktree_name(id)?,
                 has_changes: agent.has_queued_changes,

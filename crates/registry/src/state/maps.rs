@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use posse_core::{
     AgentId, AgentKind, Entry, Hitch, ItemOf, ItemStatus, Lane, MapItem, MapProgress, MapSpec,
-    Outcome, Status, text,
+    Outcome, Status, tags, text,
 };
 
 use super::{Applied, State, Task};
@@ -14,6 +14,8 @@ pub(super) const NO_MAP: &str = "is about a map that does not exist";
 const MOST_CAUSES: usize = 30;
 pub(super) const BEGUN_BEFORE: &str =
     "Another agent began this and did not finish. Look at what is done before you change anything.";
+const PASSED_BEFORE: &str = "Another agent has done this, and the user wants it done again. Whatever \
+that agent changed and the user has kept is in your files.";
 const QUEUED: ItemStatus = ItemStatus::Agent(Status::Queued);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +33,8 @@ pub(crate) struct Map {
     pub progress: MapProgress,
     /// Why the first few failed items failed, by index.
     causes: BTreeMap<u32, String>,
+    /// What the user has said to the agents of the items that they retried, by index.
+    advice: BTreeMap<u32, Arc<str>>,
 }
 
 impl Map {
@@ -101,6 +105,7 @@ impl State {
             cut_off: Vec::new(),
             progress,
             causes: BTreeMap::new(),
+            advice: BTreeMap::new(),
         };
         self.maps.insert(entry.agent, map);
         self.resume_map(entry, false)
@@ -140,6 +145,31 @@ impl State {
         Ok(())
     }
 
+    pub(super) fn retry_item(
+        &mut self,
+        id: AgentId,
+        index: u32,
+        advice: Option<&Arc<str>>,
+    ) -> Applied {
+        let map = self.maps.get_mut(&id).ok_or(NO_MAP)?;
+        let (status, _) = map.items.get_mut(index as usize).ok_or("retries no item")?;
+        match *status {
+            QUEUED => map.queue.retain(|queued| *queued != index),
+            status if status.is_open() => return Err("retries an item that is under way"),
+            status if status.passed() => map.progress.passed -= 1,
+            _ => map.progress.failed -= 1,
+        }
+        *status = QUEUED;
+        map.causes.remove(&index);
+        map.cut_off.retain(|cut_off| *cut_off != index);
+        map.queue.push_front(index);
+        match advice {
+            Some(advice) => map.advice.insert(index, advice.clone()),
+            None => map.advice.remove(&index),
+        };
+        Ok(())
+    }
+
     pub(super) fn begin_item(
         &mut self,
         &Entry { seq, agent: id, .. }: &Entry,
@@ -155,11 +185,17 @@ impl State {
         let mut task = map.spec.task_for(&item.item);
         let owner = self.agent(map_id);
         if let Some(previous) = map.items[index as usize].1 {
-            let earlier = self.agent(previous).spec.item.iter().flat_map(|item| &item.replaces);
-            item.replaces = earlier.copied().chain([previous]).collect();
-            if owner.spec.worktree.is_none() {
-                task += &format!("\n\n{}", posse_core::tags::notice(BEGUN_BEFORE));
+            item.replaces = self.agents_of_item(previous);
+            item.round =
+                item.replaces.iter().filter(|id| self.agent(**id).has_answered()).count() as u32;
+            if item.round > 0 {
+                task += &format!("\n\n{}", tags::notice(PASSED_BEFORE));
+            } else if owner.spec.worktree.is_none() {
+                task += &format!("\n\n{}", tags::notice(BEGUN_BEFORE));
             }
+        }
+        if let Some(advice) = map.advice.get(&index) {
+            task += &format!("\n\n{advice}");
         }
         let mut spec = posse_core::AgentSpec::clone(&owner.spec);
         spec.name = text::one_line(&item.item, 64);

@@ -33,6 +33,13 @@ pub(super) async fn carry_out(posse: Posse, request: Request) -> Result<Response
             posse.resume_map(map, retries).await?;
             Response::ResumeMap(())
         }
+        Request::RetryItem { map, index, advice } => {
+            Response::RetryItem(posse.registry.retry_item(map, index, advice).await?)
+        }
+        Request::LimitItems { count } => {
+            posse.registry.limit_items(count);
+            Response::LimitItems(())
+        }
         Request::ChangeChecks { map, check, final_check } => {
             Response::ChangeChecks(posse.change_checks(map, check, final_check).await?)
         }
@@ -58,6 +65,10 @@ pub(super) async fn carry_out(posse: Posse, request: Request) -> Result<Response
         Request::Items { map, offset, limit } => {
             Response::Items(posse.items(map, offset, limit).await?)
         }
+        Request::ItemStatuses { map } => Response::ItemStatuses(
+            posse.registry.look(move |state| state.items(map).collect()).await?,
+        ),
+        Request::Diff { agent } => Response::Diff(posse.registry.diff(agent).await?),
         Request::Jobs {} => Response::Jobs(posse.jobs().await?),
         Request::AgentTypes {} => Response::AgentTypes(agent_types(&posse)),
 

@@ -15,7 +15,7 @@ use crate::completion::files_in;
 use crate::keys::control;
 use crate::screen::ScreenMode;
 use crate::ui::UiMessage;
-use crate::viewer::Viewer;
+use crate::viewer::{Subject, Viewer};
 
 const PROMPT_LINES: usize = 12;
 
@@ -117,15 +117,25 @@ impl App {
     fn key_in_viewer(&mut self, key: KeyEvent) {
         self.dialogs.for_key(Instant::now(), None, Draft::Begun);
         let Some(viewer) = &mut self.viewer else { return };
-        match (key.code, viewer.agent) {
+        match (key.code, viewer.agent()) {
             _ if key.code == KeyCode::Esc || matches!(control(key), Some('c' | 'o')) => {
                 if let Some(closed) = self.viewer.take()
-                    && let Some(agent) = closed.agent
+                    && let Some(subject) = closed.subject
                 {
-                    self.steering_drafts.insert(agent, closed.editor);
+                    self.steering_drafts.insert(subject.agent, closed.editor);
+                    if let Some(map) = subject.map {
+                        self.open_map(map);
+                    }
                 }
             }
             _ if viewer.scroll(key) => {}
+            (KeyCode::Tab, Some(agent)) => {
+                if viewer.diff.take().is_none() {
+                    viewer.show_diff(" ");
+                    self.read_diff(agent);
+                }
+            }
+            _ if viewer.diff.is_some() => {}
             (KeyCode::Char('q'), None) => self.viewer = None,
             (KeyCode::Enter, Some(agent)) if key.modifiers.is_empty() => {
                 let text = viewer.editor.take();
@@ -135,6 +145,10 @@ impl App {
             }
             _ => viewer.editor.key(key),
         }
+    }
+
+    fn open_map(&mut self, map: AgentId) {
+        self.tasks.spawn(self.command_context.clone().open_map(map));
     }
 
     /// Says whether the widget took `key`.
@@ -149,7 +163,14 @@ impl App {
             (KeyCode::Down, _) => self.board.selected = items.get(at + 1).or(items.last()).copied(),
             (KeyCode::Up, _) => self.board.selected = at.checked_sub(1).map(|at| items[at]),
             (KeyCode::Esc, _) => self.board.selected = None,
-            (KeyCode::Enter, Item::Agent(agent)) => self.view(agent),
+            (KeyCode::Enter, Item::Agent(agent)) => {
+                let shown = &self.board.agents[&agent];
+                if shown.map.is_some() {
+                    self.open_map(agent);
+                } else {
+                    self.view(Subject { agent, name: shown.name.clone(), map: None });
+                }
+            }
             (KeyCode::Enter, Item::Job(_)) => self.command("/jobs".into()),
             (KeyCode::Char('x'), Item::Agent(agent)) => {
                 self.call(|client| async move { client.stop(agent).await })

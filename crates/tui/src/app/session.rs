@@ -8,7 +8,7 @@ use posse_protocol::{Error, OpenQuestion, Update};
 use super::App;
 use crate::commands::offer_retry;
 use crate::ui::UiMessage;
-use crate::viewer::Viewer;
+use crate::viewer::{Subject, Viewer};
 use crate::{blocks, questions};
 
 /// The end of a task that took this long is worth a bell.
@@ -36,7 +36,12 @@ impl App {
                     self.call(|client| async move { client.answer(question, answer).await });
                 }
             }
-            UiMessage::View(agent) => self.view(agent),
+            UiMessage::View(subject) => self.view(subject),
+            UiMessage::Diff(agent, diff) => {
+                if let Some(viewer) = self.viewer_of(agent).filter(|viewer| viewer.diff.is_some()) {
+                    viewer.show_diff(&diff);
+                }
+            }
             UiMessage::Transcript { agent, after, excerpt } => {
                 if let Some(viewer) = self.viewer_of(agent)
                     && (!viewer.append(after, &excerpt) || viewer.reading.is_outdated())
@@ -75,8 +80,9 @@ impl App {
         Ok(())
     }
 
-    pub(super) fn view(&mut self, agent: AgentId) {
-        let mut viewer = Viewer::of_agent(agent);
+    pub(super) fn view(&mut self, subject: Subject) {
+        let agent = subject.agent;
+        let mut viewer = Viewer::of_agent(subject);
         viewer.editor = self.steering_drafts.remove(&agent).unwrap_or_default();
         if self.board.agents.get(&agent).is_some_and(|agent| agent.is_writing()) {
             viewer.reply_paragraphs =
@@ -87,7 +93,7 @@ impl App {
     }
 
     fn viewer_of(&mut self, agent: AgentId) -> Option<&mut Viewer> {
-        self.viewer.as_mut().filter(|viewer| viewer.agent == Some(agent))
+        self.viewer.as_mut().filter(|viewer| viewer.agent() == Some(agent))
     }
 
     /// Reads the part of the agent's transcript that its viewer does not have yet.
@@ -99,6 +105,18 @@ impl App {
         self.call(|client| async move {
             let excerpt = client.transcript(agent, after, usize::MAX).await?;
             ui.send(UiMessage::Transcript { agent, after, excerpt });
+            Ok(())
+        });
+    }
+
+    /// Reads the agent's diff anew, if its viewer shows that.
+    pub(super) fn read_diff(&mut self, agent: AgentId) {
+        if self.viewer_of(agent).is_none_or(|viewer| viewer.diff.is_none()) {
+            return;
+        }
+        let ui = self.command_context.ui.clone();
+        self.call(|client| async move {
+            ui.send(UiMessage::Diff(agent, client.diff(agent).await?));
             Ok(())
         });
     }
@@ -160,6 +178,11 @@ impl App {
                     self.read_transcript(event.agent);
                 }
             }
+        }
+        if let EventKind::Changed { .. } | EventKind::Completed { .. } | EventKind::Failed { .. } =
+            event.kind
+        {
+            self.read_diff(event.agent);
         }
         if !self.items.hides(&event) {
             self.board.follow(&event, Instant::now());

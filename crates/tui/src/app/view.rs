@@ -9,6 +9,7 @@ use posse_protocol::{Mode, Setup};
 use super::App;
 use crate::cells::{self, BAD, BOLD, DIM, JOB, PLAIN, Row, WARN, span};
 use crate::screen::{Live, ScreenMode};
+use crate::viewer::Subject;
 
 /// A screen with fewer rows has none to spare for gaps, or for rows that wrap in a resize.
 const SHORT_SCREEN: usize = 15;
@@ -39,7 +40,7 @@ impl App {
         let (finished, live) = match self.viewer.take() {
             None if is_full => (Vec::new(), overlay.unwrap_or_default()),
             Some(mut viewer) => {
-                let live = viewer.view(self.title(viewer.agent, now), columns, height);
+                let live = viewer.view(self.title(viewer.subject.as_ref(), now), columns, height);
                 self.viewer = Some(viewer);
                 (Vec::new(), live)
             }
@@ -52,8 +53,8 @@ impl App {
         Ok(changes.into_iter().flatten().min())
     }
 
-    fn title(&self, agent: Option<AgentId>, now: Instant) -> Row {
-        let mut title = match agent.and_then(|id| self.board.agents.get(&id)) {
+    fn title(&self, subject: Option<&Subject>, now: Instant) -> Row {
+        let mut title = match subject.and_then(|subject| self.board.agents.get(&subject.agent)) {
             Some(agent) if agent.is_running() => {
                 vec![
                     agent.spinner(now),
@@ -65,7 +66,11 @@ impl App {
                 let status = agent.status.map(|status| status.to_string()).unwrap_or_default();
                 vec![span(format!("{} ", agent.name), BOLD), span(status, DIM)]
             }
-            None => vec![span("The latest output, whole", BOLD)],
+            // The widget does not follow the items of a map.
+            None => vec![span(
+                subject.map_or("The latest output, whole", |subject| &subject.name),
+                BOLD,
+            )],
         };
         if self.dialogs.due(now).is_some() {
             title.push(span("  A question waits: Esc", WARN));

@@ -33,7 +33,7 @@ pub(crate) struct Agent {
     pub(super) context_window: u64,
     pub doing: String,
     /// The counts of items, if this row is a map's.
-    pub(super) map: Option<MapProgress>,
+    pub map: Option<MapProgress>,
 }
 
 impl Agent {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use posse_core::HeldItem;
 
 use super::MergeQueue;
-use super::line::ItemCommit;
+use super::line::{ItemCommit, ItemKey};
 use crate::apply::{Applied, apply};
 use crate::git::{Merged, RefUpdate};
 use crate::project::{MergeLock, MergePlan};
@@ -63,9 +63,9 @@ impl MergeQueue {
         Ok(line)
     }
 
-    /// Whether the line has a commit of the item at `index`, held or delivered.
-    pub async fn has_item(&self, index: u32) -> Result<bool> {
-        self.read_line(|line| line.landed.contains_key(&index)).await
+    /// Whether the line has a commit of the item `key`, held or delivered.
+    pub async fn has_item(&self, key: ItemKey) -> Result<bool> {
+        self.read_line(|line| line.landed.contains_key(&key)).await
     }
 }
 
@@ -90,17 +90,17 @@ impl HeldLine {
     ///
     /// Panics if the draft has no commit at `position`.
     pub fn item_at(&self, position: usize) -> u32 {
-        self.commits[position].index
+        self.commits[position].key.index
     }
 
     /// Takes the commits of `items` out of the draft, and rebases the later commits. A later commit
     /// that then has a conflict is taken out too.
     pub async fn take_out(&mut self, items: &[u32]) -> Result<()> {
-        let first = self.commits.iter().position(|commit| items.contains(&commit.index));
+        let first = self.commits.iter().position(|commit| items.contains(&commit.key.index));
         let Some(first) = first else { return Ok(()) };
         let mut staying = Vec::new();
         for commit in self.commits.split_off(first) {
-            if items.contains(&commit.index) {
+            if items.contains(&commit.key.index) {
                 self.taken_out.push(commit);
             } else {
                 staying.push(commit);
@@ -130,7 +130,7 @@ impl HeldLine {
                 || git.changes(&parent, &tree).await?
                     != git.changes(&commit.parent, &commit.id).await?
             {
-                self.unchecked.insert(commit.index);
+                self.unchecked.insert(commit.key.index);
             }
             let id = git.commit(&tree, &[&parent], &commit.message).await?;
             self.commits.push(ItemCommit { id, parent, ..commit });
@@ -151,7 +151,7 @@ impl HeldLine {
 
     /// Whether the commit of the item at `index` has been taken out, and the draft not saved since.
     pub fn has_taken_out(&self, index: u32) -> bool {
-        self.taken_out.iter().any(|commit| commit.index == index)
+        self.taken_out.iter().any(|commit| commit.key.index == index)
     }
 
     /// Makes the draft the queue's line. The work of each commit that was taken out is saved on its
@@ -159,7 +159,7 @@ impl HeldLine {
     pub async fn save(&mut self, items: &[HeldItem]) -> Result<()> {
         let queue = &self.queue;
         for commit in std::mem::take(&mut self.taken_out) {
-            if let Some(item) = items.iter().find(|item| item.index == commit.index) {
+            if let Some(item) = items.iter().find(|item| item.index == commit.key.index) {
                 queue.project.keep_work(&item.worktree, &commit.work()).await?;
             }
         }

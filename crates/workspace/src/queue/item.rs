@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use posse_core::Place;
+use posse_core::stored::Patch;
 
 use super::turns::LandingTurn;
-use super::{Destination, MergeQueue};
+use super::{Destination, ItemKey, MergeQueue};
 use crate::Result;
 use crate::folders::make_private;
 use crate::git::{Merged, conflict_notice};
@@ -20,8 +21,8 @@ const STARTS_AFRESH: &str = "If you had changed any file, that is gone, and must
 /// Names one item of a map, and its agents.
 #[derive(Clone, Debug)]
 pub struct ItemAttempt {
-    /// The item's index in its map.
-    pub index: u32,
+    /// Which item it is.
+    pub key: ItemKey,
     /// The name of the current agent's work, from which its branch and its refs are named.
     pub own: String,
     /// The same kind of name for each agent that had the item before the current one.
@@ -39,6 +40,8 @@ pub struct ItemReport {
     /// One sentence for each kind of change that git does not track, and that is therefore never
     /// merged.
     pub not_merged: Vec<String>,
+    /// The changes themselves, or why git could not describe them.
+    pub patch: Result<Patch>,
 }
 
 /// An item whose agent is at work in a worktree of the pool.
@@ -187,7 +190,7 @@ impl QueuedItem {
     /// Whether the item's work has landed, or there was nothing to land.
     pub async fn is_done(&mut self) -> Result<bool> {
         // A landing goes on after its caller is stopped, and then only the line knows the result.
-        if self.report.is_none() && self.queue.has_item(self.attempt.index).await? {
+        if self.report.is_none() && self.queue.has_item(self.attempt.key).await? {
             self.report = Some("Its changes have landed.".to_owned());
         }
         Ok(self.report.is_some())
@@ -204,8 +207,8 @@ impl QueuedItem {
         self.turn = None;
         let queue = self.queue.clone();
         let is_done = self.report.is_some();
-        let changes = match self.report.take() {
-            Some(report) => report,
+        let (changes, patch) = match self.report.take() {
+            Some(report) => (report, queue.landed_patch(self.attempt.key).await),
             None => self.keep_work_on_branch().await?,
         };
         let mut not_merged = Vec::from_iter(self.worktree.dependency_warning());
@@ -214,11 +217,11 @@ impl QueuedItem {
         if is_done {
             queue.forget_attempts(&self.attempt).await?;
         }
-        Ok(ItemReport { changes, not_merged })
+        Ok(ItemReport { changes, not_merged, patch })
     }
 
-    /// Saves work that has not landed on the agent's branch, and returns the report on it.
-    async fn keep_work_on_branch(&mut self) -> Result<String> {
+    /// Saves work that has not landed on the agent's branch, and returns the report on it and its patch.
+    async fn keep_work_on_branch(&mut self) -> Result<(String, Result<Patch>)> {
         let mut work = self.worktree.capture().await?;
         let project = &self.queue.project;
         let git = project.git();
@@ -229,7 +232,7 @@ impl QueuedItem {
         {
             work = git.work_before(&conflict).await?;
         }
-        project.keep_work(&self.attempt.own, &work).await
+        Ok((project.keep_work(&self.attempt.own, &work).await?, project.patch_of(&work).await))
     }
 
     /// Moves the ignored files that the agent has made to `kept/` in posse's home, up to the

@@ -7,7 +7,7 @@ use posse_core::text::head;
 
 use super::held::Overlaps;
 use super::turns::LandingTurn;
-use super::{Destination, MergeQueue, QueuedItem};
+use super::{Destination, ItemKey, MergeQueue, QueuedItem};
 use crate::apply::{Applied, apply};
 use crate::git::{RefUpdate, conflict_notice};
 use crate::project::{Merge, MergeLock, MergePlan};
@@ -134,10 +134,10 @@ impl QueuedItem {
     /// or undoes that write.
     pub async fn land(&mut self, ready: ReadyToLand, message: &str) -> Result<bool> {
         let queue = self.queue.clone();
-        let index = self.attempt.index;
+        let key = self.attempt.key;
         let name = self.attempt.own.clone();
-        let message = format!("{message}\n\n{}", queue.trailer(index));
-        let landing = async move { queue.land(ready, index, &name, &message).await };
+        let message = format!("{message}\n\n{}", queue.trailer(key));
+        let landing = async move { queue.land(ready, key, &name, &message).await };
         self.report = uninterrupted(landing).await?;
         let has_landed = self.report.is_some();
         if has_landed {
@@ -194,7 +194,7 @@ impl MergeQueue {
     async fn land(
         self: Arc<Self>,
         ready: ReadyToLand,
-        index: u32,
+        key: ItemKey,
         name: &str,
         message: &str,
     ) -> Result<Option<String>> {
@@ -214,7 +214,7 @@ impl MergeQueue {
             self.project.git().update_refs(&updates).await?;
         }
         if let Some(line) = &mut line {
-            line.landed.insert(index, commit.clone());
+            line.landed.insert(key, commit.clone());
             line.tip = commit;
         }
         *self.line.lock() = line;

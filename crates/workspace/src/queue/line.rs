@@ -2,11 +2,14 @@
 
 use std::collections::HashMap;
 
+use posse_core::stored::Patch;
+
 use super::MergeQueue;
 use crate::Result;
 use crate::folders;
 use crate::git::RefUpdate;
 use crate::project::{IndexStamp, MergeLock};
+use crate::work::Work;
 use crate::work_refs::posse_ref;
 
 /// How many extra commits are searched for the items' commits. The line also has snapshots of the
@@ -24,8 +27,33 @@ pub(super) struct Line {
     /// The end of the line. It may be ahead of the line's ref, by snapshots of the user's changes
     /// that no item has landed on yet.
     pub tip: String,
-    /// The commit of each item that has landed, by its index.
-    pub landed: HashMap<u32, String>,
+    /// The commit of each item that has landed.
+    pub landed: HashMap<ItemKey, String>,
+}
+
+/// Tells the commits on a line apart. An item that has passed can be done again, and then lands again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ItemKey {
+    /// The item's index in its map.
+    pub index: u32,
+    /// How often the item has passed before.
+    pub round: u32,
+}
+
+impl std::fmt::Display for ItemKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.round {
+            0 => write!(f, "{}", self.index),
+            round => write!(f, "{}.{round}", self.index),
+        }
+    }
+}
+
+impl ItemKey {
+    fn parse(text: &str) -> Option<Self> {
+        let (index, round) = text.split_once('.').unwrap_or((text, "0"));
+        Some(Self { index: index.parse().ok()?, round: round.parse().ok()? })
+    }
 }
 
 /// Decides when the line takes a new snapshot of the user's files.
@@ -57,28 +85,37 @@ impl SnapshotSchedule {
 /// One item's commit.
 #[derive(Clone)]
 pub(super) struct ItemCommit {
-    /// The item's index in its map.
-    pub index: u32,
+    pub key: ItemKey,
     pub id: String,
     pub parent: String,
     pub message: String,
 }
 
 impl MergeQueue {
-    /// The last line of the commit message of the item at `index`.
-    pub(super) fn trailer(&self, index: impl std::fmt::Display) -> String {
-        format!("Posse-Item: {}/{index}", self.options.name)
+    /// The last line of the commit message of the item `key`.
+    pub(super) fn trailer(&self, key: impl std::fmt::Display) -> String {
+        format!("Posse-Item: {}/{key}", self.options.name)
     }
 
-    /// Returns the commit message of the item at `index`, without its trailer. Returns `None` if
+    /// Returns the commit message of the item `key`, without its trailer. Returns `None` if
     /// the item has not landed.
-    pub async fn landed_message(&self, index: u32) -> Result<Option<String>> {
-        let Some(commit) = self.read_line(|line| line.landed.get(&index).cloned()).await? else {
+    pub async fn landed_message(&self, key: ItemKey) -> Result<Option<String>> {
+        let Some(commit) = self.read_line(|line| line.landed.get(&key).cloned()).await? else {
             return Ok(None);
         };
         let Some(found) = self.item_commits(&["-1", &commit]).await?.pop() else { return Ok(None) };
-        let message = found.message.replace(&self.trailer(index), "");
+        let message = found.message.replace(&self.trailer(key), "");
         Ok(Some(message.trim_end().to_owned()))
+    }
+
+    /// Describes what the item `key` has landed, which is nothing if it has no commit.
+    pub async fn landed_patch(&self, key: ItemKey) -> Result<Patch> {
+        match self.read_line(|line| line.landed.get(&key).cloned()).await? {
+            Some(commit) => {
+                self.project.patch_of(&Work::between(&format!("{commit}^"), &commit)).await
+            }
+            None => Ok(Patch::default()),
+        }
     }
 
     /// Returns the commit that a new item starts from, which is the end of the line. If items land
@@ -144,7 +181,7 @@ impl MergeQueue {
         };
         let max_count = format!("--max-count={}", 2 * self.options.item_count + OTHER_COMMITS);
         let commits = self.item_commits(&[&max_count, &tip]).await?;
-        let landed = commits.into_iter().map(|commit| (commit.index, commit.id)).collect();
+        let landed = commits.into_iter().map(|commit| (commit.key, commit.id)).collect();
         Ok(Line { base, tip, landed })
     }
 
@@ -164,14 +201,9 @@ impl MergeQueue {
             let (id, parent) = ids.split_once(' ')?;
             // Only the last line counts. An agent wrote the lines before it, and could imitate a
             // trailer there.
-            let index =
-                message.lines().next_back()?.strip_prefix(&start_of_trailer)?.parse().ok()?;
-            Some(ItemCommit {
-                index,
-                id: id.into(),
-                parent: parent.into(),
-                message: message.into(),
-            })
+            let key =
+                ItemKey::parse(message.lines().next_back()?.strip_prefix(&start_of_trailer)?)?;
+            Some(ItemCommit { key, id: id.into(), parent: parent.into(), message: message.into() })
         };
         Ok(listed.split('\0').filter_map(parse).collect())
     }

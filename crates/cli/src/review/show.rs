@@ -1,0 +1,211 @@
+//! `posse sessions show`: a session's results, or one agent's transcript.
+
+use posse::{AgentId, Entry, Message, text};
+use posse_core::{Record, Step};
+use posse_report::{Group, Line, Review, Role, Row, RowKind, Transcripts, lines_of};
+use serde_json::{Value, json};
+
+use super::Stored;
+use crate::arguments::Format;
+use crate::output::table;
+use crate::setup::{CommandResult, Failure, Listed, list_table};
+
+const RESULT_CHARS: usize = 160;
+
+pub fn show(stored: &Stored, format: Format) -> CommandResult {
+    let review = stored.review(Transcripts::LeftOut)?;
+    let listed = Listed::of_review(stored.summary.clone(), &review);
+    let items = || review.rows.iter().filter(|row| row.kind == RowKind::Item);
+    if format == Format::Json {
+        let mut shown = listed.to_json();
+        shown["usage"] = json!(review.state.usage());
+        shown["sub_agents"] = json!(Vec::from_iter(review.state.sub_agents()));
+        shown["items"] = items().map(to_json).collect();
+        return Ok(shown.to_string());
+    }
+    let mut parts = vec![list_table(&[listed])];
+    let is_agent = |row: &&Row| matches!(row.kind, RowKind::Agent | RowKind::Map);
+    let agents: Vec<_> =
+        review.rows.iter().filter(is_agent).filter(|row| row.id != review.map).collect();
+    if !agents.is_empty() {
+        parts.push(agents_table(&review, &agents));
+    }
+    if items().next().is_some() {
+        parts.push(items_table(items()));
+    }
+    let mut conversation = String::new();
+    stored.store.visit_entries(&stored.summary, Some(AgentId::MAIN), |entry| {
+        conversation += &brief_lines(&entry);
+    })?;
+    parts.push(conversation.trim_end().to_owned());
+    parts.push(next_steps(&review));
+    parts.retain(|part| !part.is_empty());
+    Ok(text::printable(&parts.join("\n\n")))
+}
+
+fn cost(row: &Row) -> String {
+    match row.usage.cost_usd {
+        _ if row.id.is_none() => String::new(),
+        Some(_) => text::cost_apart(row.usage.cost_usd, row.usage.unconfirmed_usd),
+        None => text::counted(row.usage.tokens(), "token"),
+    }
+}
+
+fn id_of(row: &Row) -> String {
+    row.id.map(|id| id.to_string()).unwrap_or_default()
+}
+
+fn agents_table(review: &Review, agents: &[&Row]) -> String {
+    let rows = agents.iter().map(|row| {
+        let agent_type = row.id.map(|id| review.state.info_of(id).agent_type).unwrap_or_default();
+        let cause = if row.group == Group::Passed { String::new() } else { row.summary.clone() };
+        let turns = row.turns.to_string();
+        let label = row.label.clone();
+        [
+            id_of(row),
+            row.name.clone(),
+            agent_type,
+            label,
+            turns,
+            cost(row),
+            row.describe_files(),
+            cause,
+        ]
+    });
+    table(["AGENT", "NAME", "TYPE", "STATUS", "TURNS", "COST", "CHANGES", "CAUSE"], rows)
+}
+
+fn items_table<'a>(items: impl Iterator<Item = &'a Row>) -> String {
+    let rows = items.map(|row| {
+        let turns = if row.id.is_some() { row.turns.to_string() } else { String::new() };
+        let summary = row.summary.clone();
+        [
+            id_of(row),
+            row.label.clone(),
+            row.name.clone(),
+            turns,
+            cost(row),
+            row.describe_files(),
+            summary,
+        ]
+    });
+    table(["AGENT", "STATUS", "ITEM", "TURNS", "COST", "CHANGES", "CAUSE OR ANSWER"], rows)
+}
+
+fn next_steps(review: &Review) -> String {
+    let overview = review.overview();
+    let mut lines = vec![format!("{}.", overview.headline)];
+    for need in overview.attention {
+        lines.push(match need.command {
+            Some(command) => format!("{} To go on: {command}", need.text),
+            None => need.text,
+        });
+    }
+    let id = &review.session.id;
+    if overview.counts.total > 0 {
+        lines.push(format!(
+            "For one transcript: posse sessions show {id} NAME, and --diff for its patch."
+        ));
+    }
+    lines.push(format!("For all of it on a page: posse report {id}"));
+    lines.join("\n")
+}
+
+/// The main agent's conversation has each call and each result on one short line.
+fn brief_lines(entry: &Entry) -> String {
+    let brief = |line: &str| text::one_line(line, RESULT_CHARS) + "\n";
+    let shown =
+        |line: &str| if line.starts_with("[called] ") { brief(line) } else { format!("{line}\n") };
+    match &entry.record {
+        Record::Stepped(Step::Compacted { .. }) => "[compacted]\n".to_owned(),
+        Record::Stepped(step) => match step.message() {
+            Some(result @ Message::Tool(_)) => brief(&result.to_string()),
+            Some(message) => message.to_string().lines().map(shown).collect(),
+            None => String::new(),
+        },
+        Record::Ended(outcome) => match &outcome.error {
+            Some(error) => format!("[{}] {error}\n", outcome.status),
+            None => String::new(),
+        },
+        _ => String::new(),
+    }
+}
+
+fn to_json(row: &Row) -> Value {
+    let mut shown = json!({
+        "id": row.id,
+        "status": row.status,
+        "answer": row.answer,
+        "error": row.error,
+        "changes": row.changes,
+        "turns": row.turns,
+        "duration_ms": row.duration_ms,
+        "usage": row.usage,
+        "files": row.files,
+        "reverted": row.is_reverted,
+    });
+    match row.item_of {
+        Some((map, index)) => {
+            shown["item"] = json!(row.name);
+            shown["index"] = json!(index);
+            shown["map"] = json!(map);
+        }
+        None => shown["name"] = json!(row.name),
+    }
+    shown
+}
+
+/// Shows the agent or item `name`, with its whole transcript.
+pub fn show_one(stored: &Stored, name: &str, format: Format) -> CommandResult {
+    let review = stored.review(Transcripts::LeftOut)?;
+    let row = review.find(name)?;
+    let transcript = read_transcript(stored, row)?;
+    if format == Format::Json {
+        let mut shown = to_json(row);
+        shown["checks"] = json!(row.checks);
+        shown["transcript"] = json!(transcript);
+        return Ok(shown.to_string());
+    }
+    let mut figures = vec![row.label.clone()];
+    if row.id.is_some() {
+        figures.extend([
+            text::counted(row.turns, "turn"),
+            cost(row),
+            text::duration(row.duration_ms),
+        ]);
+        figures.push(row.describe_files());
+    }
+    figures.retain(|figure| !figure.is_empty());
+    let mut parts = vec![format!("{}: {}", text::one_line(&row.name, 200), figures.join(", "))];
+    parts.extend(transcript.iter().map(line_as_text));
+    parts.extend(row.changes.clone());
+    let commands = review.commands_for(row).into_iter();
+    parts.push(commands.map(|(label, command)| format!("{label}: {command}\n")).collect());
+    Ok(text::printable(&parts.join("\n\n")))
+}
+
+fn read_transcript(stored: &Stored, row: &Row) -> Result<Vec<Line>, Failure> {
+    let mut lines = Vec::new();
+    for &agent in &row.agents {
+        if !lines.is_empty() {
+            lines.push(Line::of_new_agent(agent));
+        }
+        let add = |entry: Entry| lines.extend(lines_of(&entry.record));
+        stored.store.visit_entries(&stored.summary, Some(agent), add)?;
+    }
+    Ok(lines)
+}
+
+/// The text is indented, so that none of it can pass for the next line's heading.
+fn line_as_text(line: &Line) -> String {
+    let tool = text::one_line(line.tool.as_deref().unwrap_or_default(), 80);
+    let heading = match line.role {
+        Role::User => "told".to_owned(),
+        Role::Assistant => "said".to_owned(),
+        Role::Call => format!("called {tool}"),
+        Role::Result if line.failed => format!("{tool} failed"),
+        Role::Result => format!("{tool} gave"),
+        Role::Note => "posse".to_owned(),
+    };
+    format!("[{heading}]\n  {}", line.text.trim_end().replace('\n', "\n  "))
+}

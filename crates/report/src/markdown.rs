@@ -1,0 +1,68 @@
+//! A short summary for a pull request or a CI job.
+
+use posse_core::{changes, text};
+
+use crate::review::Review;
+use crate::row::Group;
+
+const MAX_FAILURES: usize = 20;
+const MAX_TASK_CHARS: usize = 300;
+const MAX_NAME_CHARS: usize = 80;
+const MAX_ANSWER_CHARS: usize = 1000;
+
+/// Text from a session is always in a code span, so it can make no link, image, tag or mention.
+pub fn markdown(review: &Review) -> String {
+    let overview = review.overview();
+    let usage = review.state.usage();
+    let mut figures = vec![text::cost_apart(usage.cost_usd, usage.unconfirmed_usd)];
+    if let Some(budget) = review.state.budget().usd {
+        figures[0] += &format!(" of {}", text::cost(Some(budget)));
+    }
+    figures.push(text::counted(usage.tokens(), "token"));
+    figures.push(text::duration(review.duration_ms));
+    figures.extend(overview.files.as_deref().map(changes::describe));
+
+    let mut blocks = vec![
+        format!("### posse: {}", overview.headline),
+        code(&review.task, MAX_TASK_CHARS),
+        // Two dollar signs in one line would be read as a formula.
+        figures.join(" · ").replace('$', "\\$"),
+    ];
+    if let Some(main) = review.main_row().filter(|main| !main.answer.trim().is_empty()) {
+        blocks.push(format!("> {}", code(&main.answer, MAX_ANSWER_CHARS)));
+    }
+    let needs = overview.attention.iter().map(|need| match &need.command {
+        Some(command) => format!("- {} {}", need.text, code(command, usize::MAX)),
+        None => format!("- {}", need.text),
+    });
+    blocks.push(needs.collect::<Vec<_>>().join("\n"));
+
+    let failures: Vec<_> = review.rows.iter().filter(|row| row.group == Group::Failed).collect();
+    if !failures.is_empty() {
+        let mut table = "| Failed | Status | Cause |\n|---|---|---|".to_owned();
+        // In a table, a bar ends its cell even inside a code span.
+        let cell = |said: &str, max_chars| code(&said.replace('|', "¦"), max_chars);
+        for row in failures.iter().take(MAX_FAILURES) {
+            let name = cell(&row.name, MAX_NAME_CHARS);
+            table += &format!("\n| {name} | {} | {} |", row.label, cell(&row.summary, usize::MAX));
+        }
+        blocks.push(table);
+    }
+    if let more @ 1.. = failures.len().saturating_sub(MAX_FAILURES) {
+        blocks.push(format!("{more} more failed."));
+    }
+    blocks.push(format!("All of it: `posse report {}`", review.session.id));
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n\n") + "\n"
+}
+
+fn code(said: &str, max_chars: usize) -> String {
+    let line = text::one_line(said, max_chars);
+    if line.is_empty() {
+        return line;
+    }
+    let longest_ticks = line.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_ticks + 1);
+    let padding = if longest_ticks > 0 { " " } else { "" };
+    format!("{fence}{padding}{line}{padding}{fence}")
+}
