@@ -8,6 +8,7 @@ use posse_core::{
 use tokio::time::sleep;
 
 use crate::attempt::{Admitted, Purpose};
+use crate::notes::noting_wait;
 use crate::task::Task;
 use crate::traffic::{GiveUp, PacedRequest, Priority, RetryDecision};
 use crate::{charge, prompts};
@@ -66,7 +67,7 @@ impl Task<'_> {
                     let pause = self.recover(error, admitted, purpose, &mut paced, &mut counts)?;
                     // Committing frees the reservation, which other agents may be waiting for.
                     self.commit_unrecorded().await?;
-                    sleep(pause).await;
+                    noting_wait(&*self.link, sleep(pause)).await;
                 }
             }
         }

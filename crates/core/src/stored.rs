@@ -121,6 +121,9 @@ pub enum Note {
     },
     /// The user has taken the agent's merged changes back out of the workspace.
     Reverted,
+    /// This patch took them out. It is noted only for work that its parent had merged with a call,
+    /// because that call's edit stays among the session's changes.
+    Unmerged(Arc<Patch>),
     /// The agent waits for its provider.
     Waiting,
     /// That wait is over.

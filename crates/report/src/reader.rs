@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use posse_core::changes::Changes;
-use posse_core::stored::{CheckRun, Note};
+use posse_core::stored::{CheckRun, Note, Patch};
 use posse_core::{Entry, Outcome, Record, Step};
 use posse_registry::{Inconsistent, State};
 
@@ -29,7 +29,9 @@ pub(crate) struct Trace {
     pub checks: Vec<Arc<CheckRun>>,
     pub changes: Changes,
     /// Each of the agent's edits, with the `seq` of its note.
-    pub edits: Vec<(u64, Arc<posse_core::stored::Patch>)>,
+    pub edits: Vec<(u64, Arc<Patch>)>,
+    /// The same for each revert of work that its parent had merged.
+    pub unmerges: Vec<(u64, Arc<Patch>)>,
     /// The `seq` at which its work last went into its merge queue.
     pub landed_at: Option<u64>,
     pub outcome: Option<Arc<Outcome>>,
@@ -82,7 +84,8 @@ impl Reader {
             return;
         }
         let may_begin_run = matches!(entry.record, Record::Opened(_) | Record::Redefined(_));
-        let is_outside_run = matches!(entry.record, Record::Noted(Note::Reverted));
+        let is_outside_run =
+            matches!(entry.record, Record::Noted(Note::Reverted | Note::Unmerged(_)));
         if !may_begin_run && !is_outside_run {
             self.pass_time_until(entry.at_ms);
         }
@@ -121,6 +124,7 @@ impl Reader {
                 self.task = Some(map.task.as_str().into())
             }
             Record::Noted(Note::Checked(run)) => trace.checks.push(run.clone()),
+            Record::Noted(Note::Unmerged(patch)) => trace.unmerges.push((entry.seq, patch.clone())),
             Record::Noted(note) => {
                 trace.changes.add(note);
                 if let Note::Edited { .. } = note {

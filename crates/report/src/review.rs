@@ -143,6 +143,7 @@ fn delivered_patches(state: &State, traces: &[Trace]) -> Vec<Arc<Patch>> {
     let mut patches = Vec::new();
     for (id, trace) in (0..).map(AgentId::new).zip(traces) {
         let info = state.info_of(id);
+        patches.extend(trace.unmerges.iter().cloned());
         if info.worktree.is_none() {
             patches.extend(trace.edits.iter().cloned());
         } else if let AgentKind::Item { map } = state.kind(id)

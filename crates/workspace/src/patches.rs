@@ -38,9 +38,9 @@ impl Project {
         self.git().bytes(&["diff-tree", "-r", "-M", "--binary", base, tip, "--"]).await
     }
 
-    /// Takes all of `patches` out of the user's files, or none. Returns the counts of what changed,
-    /// or `None` if the files have none of the patches.
-    pub(crate) async fn revert(self: Arc<Self>, patches: &[Arc<Patch>]) -> Result<Option<String>> {
+    /// Takes all of `patches` out of the user's files, or none. Returns what that changed, or `None`
+    /// if the files have none of the patches.
+    pub(crate) async fn revert(self: Arc<Self>, patches: &[Arc<Patch>]) -> Result<Option<Patch>> {
         for _ in 0..MAX_PLANS {
             let lock = self.lock().await?;
             let now = self.snapshot(&lock).await?;
@@ -55,11 +55,11 @@ impl Project {
                 MergePlan::Clean(merge) if merge.diff.is_empty() => return Ok(None),
                 MergePlan::Clean(merge) => merge,
             };
-            let summary = merge.diff.summary.clone();
+            let undoing = self.patch_of(&work).await?;
             let project = self.clone();
             let writing = async move { apply(&project, &merge, Vec::new(), &lock).await };
             if uninterrupted(writing).await? == Applied::Whole {
-                return Ok(Some(summary));
+                return Ok(Some(undoing));
             }
         }
         Err(failed("its files kept changing"))
@@ -91,14 +91,32 @@ impl Project {
                 "git no longer has its commits, and only a part of its patch is stored",
             ));
         }
-        let index = self.run_folder.join("revert-index");
+        self.tree_after(commit, &["--reverse"], [patch.text.as_bytes()]).await
+    }
+
+    /// Joins `texts`, which are patches that follow one another from the commit `base`, into one.
+    pub(crate) async fn net_patch(&self, base: &str, texts: &[Vec<u8>]) -> Result<Vec<u8>> {
+        let tip = self.tree_after(base, &[], texts.iter().map(Vec::as_slice)).await?;
+        self.whole_patch(&Commits { base: base.to_owned(), tip }).await
+    }
+
+    /// The tree of `commit` after `git apply` with `options` has had each of `texts`.
+    async fn tree_after<'a>(
+        &self,
+        commit: &str,
+        options: &[&str],
+        texts: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Result<String> {
+        let index = self.run_folder.join("patch-index");
         folders::remove(&index)?;
         let git = Git { index: Some(&index), ..self.git() };
         git.bytes(&["read-tree", commit]).await?;
-        let undo = ["apply", "--cached", "--reverse", "--whitespace=nowarn"];
-        if let Err(error) = git.run_with_input(&undo, patch.text.as_bytes()).await {
-            let cause = error.to_string();
-            return Err(failed(format!("its patch no longer fits: {}", head(&cause, 2000))));
+        let arguments = [&["apply", "--cached", "--whitespace=nowarn"], options].concat();
+        for text in texts {
+            if let Err(error) = git.run_with_input(&arguments, text).await {
+                let cause = error.to_string();
+                return Err(failed(format!("its patch no longer fits: {}", head(&cause, 2000))));
+            }
         }
         git.text(&["write-tree"]).await
     }

@@ -120,14 +120,23 @@ impl GitWorktrees {
         self.pool().await?.project.whole_patch(commits).await
     }
 
-    /// Takes all of `patches` out of the user's files. Returns git's counts of what that changed, or
-    /// `None` if the files have none of the patches.
+    /// Joins `texts`, which are patches that follow one another from the commit `base`, into one.
+    ///
+    /// # Errors
+    ///
+    /// Fails if git no longer has `base`, or if a patch does not fit those before it.
+    pub async fn net_patch(&self, base: &str, texts: &[Vec<u8>]) -> Result<Vec<u8>> {
+        self.pool().await?.project.net_patch(base, texts).await
+    }
+
+    /// Takes all of `patches` out of the user's files. Returns what that changed, or `None` if the
+    /// files have none of the patches.
     ///
     /// # Errors
     ///
     /// Returns [`Conflict`](posse_core::WorkspaceError::Conflict), with nothing changed, if the same
     /// lines have been changed since.
-    pub async fn revert(&self, patches: &[Arc<Patch>]) -> Result<Option<String>> {
+    pub async fn revert(&self, patches: &[Arc<Patch>]) -> Result<Option<Patch>> {
         self.pool().await?.project.clone().revert(patches).await
     }
 

@@ -10,11 +10,12 @@ fn with_store(store: &[u8]) -> Rig {
 }
 
 #[test]
-fn an_old_map_is_listed_and_shown_with_its_counts_and_causes() {
+fn an_old_map_is_listed_and_shown_with_its_counts_and_transcripts() {
     let rig = with_store(include_bytes!("../../fixtures/format-1-map.db"));
-    assert_has(&rig.run(&["sessions"]).stdout, &["unfinished", "1/4 passed, 1 failed"]);
-    let shown = show(&rig, &["fixture"]);
-    assert_has(&line_with(&shown, "bad"), &["check_failed", "its check exited with 1"]);
+    // It was killed while it retried its failed item.
+    assert_has(&rig.run(&["sessions"]).stdout, &["unfinished", "1/4 passed, 0 failed"]);
+    assert_has(&line_with(&show(&rig, &["fixture"]), "slow"), &["interrupted"]);
+    assert_has(&show(&rig, &["fixture", "bad"]), &["got 'bad'", "exited with 1"]);
     assert_has(&show(&rig, &["fixture", "good"]), &["got 'good'"]);
 }
 

@@ -13,7 +13,7 @@ fn a_revert_takes_out_one_item_and_keeps_the_others_and_the_users_edits() {
     rig.sh("sed -i s/5/five/ numbers");
     assert_has(
         &rig.run(&["revert", "s", "two"]).ends(0, &[]).stdout,
-        &["Reverted two: 2 files changed"],
+        &["Reverted two: 2 files +1 -3"],
     );
     assert_eq!(numbers(&rig), "one 2 3 4 five 6 7 8 9");
     assert_eq!(rig.sh("git status --short"), " M numbers\n");
@@ -72,7 +72,7 @@ fn a_sub_agents_work_is_reverted_only_if_it_was_merged() {
     rig.run(&["revert", "last", "two"]).ends(1, &["no changes that were merged"]);
     rig.run(&["revert", "last", "one"]).ends(0, &[]);
     assert_eq!(rig.sh("git status --short"), "");
-    assert_eq!(show(&rig, &["last", "--diff"]), "");
+    assert_has(&show(&rig, &["last", "--diff"]), &["-1\n+one", "-one\n+1"]);
 }
 
 fn retry(rig: &Rig, item: &str, advice: &str) -> Ran {
@@ -141,8 +141,8 @@ fn on_a_terminal_a_map_has_a_row_for_each_item_at_work_and_leaves_none_behind() 
         ),
         _ => Response::text("Done."),
     });
-    let mut tty =
-        Tty::start(&rig.command(&["map", "-y", "-j2", "{item}", "red", "green", "blue"]), 160, 24);
+    let mut command = rig.command(&["map", "-y", "-j2", "{item}", "red", "green", "blue"]);
+    let mut tty = Tty::start(command.env("TERM", "xterm"), 160, 24);
     let has_row = |screen: &str, item| screen.contains(&format!("bash until test -e {item}"));
     tty.until("two rows", |screen| {
         has_row(screen, "red") && has_row(screen, "green") && !has_row(screen, "blue")

@@ -5,8 +5,10 @@ use serde::Serialize;
 
 /// Student's t for a 90% range, for 1 to 9 degrees of freedom. More have about the last one's.
 const T_VALUES: [f64; 10] = [6.31, 2.92, 2.35, 2.13, 2.02, 1.94, 1.89, 1.86, 1.83, 1.75];
-/// The first items are no random sample, so a range is never narrower than this share of its middle.
-const LEAST_MARGIN: f64 = 0.25;
+/// The first items are no random sample, so a range's ends are at least this factor from its middle.
+const LEAST_RATIO: f64 = 1.25;
+/// Two very different items would otherwise give a range too wide to say anything.
+const GREATEST_RATIO: f64 = 10.0;
 
 /// What each finished item has used.
 #[derive(Default)]
@@ -78,9 +80,9 @@ impl Range {
             samples.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (known - 1.0);
         let t_value = T_VALUES[(samples.len() - 2).min(T_VALUES.len() - 1)];
         let margin = t_value * (variance * (count * count / known + count)).sqrt();
-        let margin = margin.max(likely * LEAST_MARGIN);
-        // Costs cannot fall below zero, so the range is as wide downwards as upwards only in ratio.
-        let ratio = if likely > 0.0 { 1.0 + margin / likely } else { 1.0 };
+        // A few items cost many times what most do, so the range is even only on a logarithmic scale.
+        let ratio = if likely > 0.0 { (margin / likely).exp() } else { 1.0 };
+        let ratio = ratio.clamp(LEAST_RATIO, GREATEST_RATIO);
         Self { low: likely / ratio, likely, high: likely * ratio }
     }
 

@@ -1,5 +1,6 @@
 //! `posse sessions show --diff`: the patch of one agent or item, or of a whole run.
 
+use std::collections::HashSet;
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
@@ -56,10 +57,16 @@ fn whole_text(stored: &Stored, patches: &[Arc<Patch>]) -> Vec<u8> {
             }
         });
     }
-    let mut text = Vec::new();
+    let mut batches = vec![Vec::new()];
+    let mut written = HashSet::new();
     let mut partial = 0;
     for (patch, whole) in patches.iter().zip(from_git) {
         partial += usize::from(!patch.is_whole && whole.is_none());
+        if !written.is_empty() && removes_one_of(patch, &written) {
+            batches.push(Vec::new());
+        }
+        written.extend(patch.files.iter().map(|file| file.path.as_str()));
+        let text = batches.last_mut().expect("there is a first batch");
         text.extend(whole.as_deref().unwrap_or(patch.text.as_bytes()));
         if !text.ends_with(b"\n") {
             text.push(b'\n');
@@ -71,5 +78,30 @@ fn whole_text(stored: &Stored, patches: &[Arc<Patch>]) -> Vec<u8> {
             text::counted(partial, "change")
         ));
     }
-    text
+    if batches.len() == 1 {
+        return batches.concat();
+    }
+    net_patch(stored, patches, &batches).unwrap_or_else(|| {
+        warn("a file is changed and later removed here, and `git apply` would leave it in place");
+        batches.concat()
+    })
+}
+
+/// `git apply` removes files before it writes any. So a patch that deletes or renames a file cannot
+/// simply follow one that has written it.
+fn removes_one_of(patch: &Patch, written: &HashSet<&str>) -> bool {
+    let mut lines = patch.text.lines();
+    let rewrites = patch.files.iter().any(|file| written.contains(file.path.as_str()));
+    lines.any(|line| match line.strip_prefix("rename from ") {
+        Some(path) => path.starts_with('"') || written.contains(path),
+        None => rewrites && (line == "+++ /dev/null" || line.starts_with("deleted file mode ")),
+    })
+}
+
+fn net_patch(stored: &Stored, patches: &[Arc<Patch>], batches: &[Vec<u8>]) -> Option<Vec<u8>> {
+    let base = &patches.first()?.commits.as_ref()?.base;
+    let joined = with_repository(&stored.home, &stored.summary.workspace, async |repository| {
+        repository.net_patch(base, batches).await
+    });
+    joined.ok()?.ok()
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use posse::{AgentId, Clock, Entry, Journal, SystemClock, WorkspaceError, text};
-use posse_core::Record;
+use posse::{Clock, Entry, Journal, SystemClock, WorkspaceError, text};
 use posse_core::stored::{Note, Patch};
+use posse_core::{MapSpec, Record, changes};
 use posse_report::{Group, Reader, Review, Row, RowKind, Transcripts};
 use posse_workspace::GitWorktrees;
 
@@ -27,23 +27,30 @@ pub fn revert(arguments: &Revert) -> CommandResult {
         return Err(refuse(cause));
     }
 
+    let branch = map_of(&review, row).and_then(|map| map.branch.as_deref());
+    let branch_hint = branch.map_or_else(String::new, |branch| {
+        format!(". It is on the branch {branch}; use `git revert` there")
+    });
     with_repository(&home, &summary.workspace, async |repository| {
         let patches = merged_patches(&review, row, repository).await?;
         if patches.is_empty() {
             return Err(refuse("has no changes that were merged"));
         }
-        let counts = match repository.revert(&patches).await {
-            Ok(Some(counts)) => counts,
-            Ok(None) => return Err(refuse(&not_in_workspace(&review, row))),
+        let undoing = match repository.revert(&patches).await {
+            Ok(Some(undoing)) => undoing,
+            Ok(None) => return Err(refuse(&format!("has no changes in your files{branch_hint}"))),
             Err(WorkspaceError::Conflict(files)) => {
                 let files = text::one_line(&files.join(", "), 2000);
-                return Err(refuse(&format!("conflicts with later changes in {files}")));
+                return Err(refuse(&format!(
+                    "conflicts with later changes in {files}{branch_hint}"
+                )));
             }
             Err(error) => {
                 return Err(Failure::of_work(format!("`{name}` is not reverted: {error}")));
             }
         };
-        if let Err(error) = journal.append(notes(&review, &row.agents)).await {
+        let counts = changes::describe(&undoing.files);
+        if let Err(error) = journal.append(notes(&review, row, undoing)).await {
             warn(&format!("the session does not know of this revert: {error}"));
         }
         Ok(format!("Reverted {name}: {counts}."))
@@ -86,18 +93,20 @@ async fn merged_patches(
     Ok(patches)
 }
 
-fn not_in_workspace(review: &Review, row: &Row) -> String {
-    let map = row.item_of.and_then(|(map, _)| review.state.map(map));
-    match map.and_then(|(spec, _)| spec.branch.as_deref()) {
-        Some(branch) => {
-            format!("is on the branch {branch}, and not in your files. Use `git revert` there")
-        }
-        None => "has no changes in your files any more".to_owned(),
-    }
+fn map_of<'a>(review: &'a Review, row: &Row) -> Option<&'a MapSpec> {
+    let (map, _) = row.item_of?;
+    let (spec, _) = review.state.map(map)?;
+    Some(spec)
 }
 
-fn notes(review: &Review, agents: &[AgentId]) -> Vec<Entry> {
+/// The entries which say that `undoing` has taken out the work of `row`.
+fn notes(review: &Review, row: &Row, undoing: Patch) -> Vec<Entry> {
+    let mut notes: Vec<_> = row.agents.iter().map(|agent| (*agent, Note::Reverted)).collect();
+    let was_merged_by_queue = map_of(review, row).is_some_and(|map| map.merges);
+    if !was_merged_by_queue {
+        notes.extend(row.id.map(|agent| (agent, Note::Unmerged(Arc::new(undoing)))));
+    }
     let at_ms = SystemClock.now_ms();
-    let entry = |(seq, &agent)| Entry { seq, at_ms, agent, record: Record::Noted(Note::Reverted) };
-    (review.state.seq() + 1..).zip(agents).map(entry).collect()
+    let entry = |(seq, (agent, note))| Entry { seq, at_ms, agent, record: Record::Noted(note) };
+    (review.state.seq() + 1..).zip(notes).map(entry).collect()
 }
