@@ -115,6 +115,32 @@ fn a_store_of_format_3_opens_whole_with_its_fallback_and_its_unconfirmed_cost() 
     assert_eq!(ran.ends(0, &[" unconfirmed"]).stdout, "spared\n");
 }
 
+#[test]
+fn a_store_of_format_4_opens_whole_with_its_revert_and_its_open_question() {
+    let rig = Rig::new(|_| Response::text("done"));
+    rig.write("~/.posse/sessions/sessions.db", include_bytes!("../fixtures/format-4.db"));
+    let exported = rig.run(&["sessions", "export", "fixture"]).stdout;
+    assert!(exported == include_str!("../fixtures/format-4.jsonl"), "{exported}");
+    assert!(rig.run(&["sessions", "show", "fixture", "one"]).stdout.starts_with("one: reverted"));
+    let ran = rig.run(&["exec", "-y", "--resume", "fixture", "-C", "."]);
+    assert_eq!(ran.ends(0, &[]).stdout, "done\n");
+    assert_eq!((rig.path("first").exists(), rig.path("second").exists()), (false, true));
+}
+
+#[test]
+fn a_map_of_format_4_opens_whole_with_its_patches_and_its_retry() {
+    let rig = Rig::new(|_| Response::text(""));
+    rig.write("~/.posse/sessions/sessions.db", include_bytes!("../fixtures/format-4-map.db"));
+    let exported = rig.run(&["sessions", "export", "fixture"]).stdout;
+    assert!(exported == include_str!("../fixtures/format-4-map.jsonl"), "{exported}");
+    assert!(rig.run(&["sessions"]).stdout.contains("2/2 passed"));
+    let patch = rig.run(&["sessions", "show", "fixture", "--diff"]).stdout;
+    assert!(
+        patch.contains("+one") && patch.contains("+fixed") && !patch.contains("oops"),
+        "{patch}"
+    );
+}
+
 fn store_bytes(rig: &Rig) -> Vec<u8> {
     let files = std::fs::read_dir(rig.path("~/.posse/sessions")).unwrap().flatten();
     let of_database = files.filter(|file| file.file_name().to_string_lossy().contains(".db"));

@@ -261,3 +261,11 @@ function commandBox(command) {
   copy.ariaLive = "polite";
   return element("div", "command", code, copy);
 }
+
+/**
+ * Starts a failed check's cause with what the check printed, as a narrow column has no room for more.
+ * @param {string} cause
+ */
+function withoutExitCode(cause) {
+  return cause.replace(/^its check exited with [^:]+: (?=.)/, "");
+}

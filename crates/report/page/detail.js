@@ -112,11 +112,13 @@ function drawDetail(index) {
     row.map !== null && `Map ${row.map}`,
     row.tries > 1 && `${row.tries} tries`,
     row.tokens > 0 && plural(row.tokens, "token"),
-    detail.changes,
+    // git's counts follow, which the diff shows better.
+    detail.changes?.replace(/(, not yet merged):[^]*?changed.*/, "$1."),
     row.id === null && "This item has not begun.",
     row.id !== null && detail.transcript === null && "The transcript is left out.",
     detail.is_patch_cut && !detail.patch && "The diff is left out.",
   ];
+  const isErrorAmongChecks = row.status === "check_failed" && Boolean(detail.checks.at(-1)?.failure);
   const commands = detail.commands.map(({ label, command }) => {
     return element("div", "action", element("span", "muted", label), commandBox(command));
   });
@@ -125,7 +127,9 @@ function drawDetail(index) {
     "detail stack",
     // The row has room for only three lines of a name.
     row.name.length > 60 && folded(row.name, 3, (name) => element("pre", "", name)),
-    detail.error !== null && element("div", "error", folded(detail.error, 10, output)),
+    detail.error !== null &&
+      !isErrorAmongChecks &&
+      element("div", "error", folded(detail.error, 10, output)),
     detail.answer !== "" && folded(detail.answer, 10, prose),
     element("p", "facts", ...facts.map((fact) => (fact ? element("span", "", fact) : null))),
     commands.length > 0 && element("div", "actions", ...commands),

@@ -136,7 +136,7 @@ function drawCauses() {
     return button(
       "cause",
       () => showRows("failed", cause),
-      element("span", "label", cause.label),
+      element("span", "label", withoutExitCode(cause.label)),
       meter(report.causes[0].rows.length, [["failed", cause.rows.length]]),
       element("b", "", WHOLE_NUMBER.format(cause.rows.length)),
     );

@@ -125,7 +125,7 @@ function drawRow(index) {
     "row",
     element("td", "name", opener, row.map !== null && element("small", "", oneLine(row.map))),
     element("td", "state", statusLabel(row.group, statusText(row))),
-    element("td", "summary", row.summary),
+    element("td", "summary", row.group === "failed" ? withoutExitCode(row.summary) : row.summary),
     element("td", "changes", ...describeChanges(row)),
     element("td", "turns", hasBegun && String(row.turns)),
     element("td", isCostKnown ? "cost" : "cost tokens", hasBegun && formatCost(row)),

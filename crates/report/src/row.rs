@@ -254,6 +254,7 @@ impl Row {
     /// Such as `2 files +10 -3`, `no change` or `not tracked`.
     pub fn describe_files(&self) -> String {
         match &self.files {
+            Some(files) if files.is_empty() && self.group == Group::Open => String::new(),
             Some(files) => changes::describe(files),
             None if self.id.is_none() || self.kind == RowKind::Map => String::new(),
             None => "not tracked".to_owned(),
