@@ -87,5 +87,5 @@ fn main() {
             page.until("document.querySelector('.diff .added') !== null");
         })
     });
-    println!("opening it in Chromium, and then a row's diff, takes {usable:.0?}");
+    println!("opening it in Chromium, and then a row's diff, takes {usable:.2?}");
 }

@@ -190,7 +190,7 @@ impl Task<'_> {
                 return Err(CallFailure::not_run());
             }
             let change = match approved.prepared.action() {
-                Action::Edit { diff, .. } | Action::Merge { diff, .. } => {
+                Action::Edit { diff, .. } => {
                     Some(Note::Edited { call: call.id.clone(), diff: diff.clone() })
                 }
                 _ => None,
@@ -217,6 +217,9 @@ impl Task<'_> {
             };
             if let Some(change) = change {
                 link.note(change);
+            }
+            for agent in &output.merged {
+                link.note(Note::Merged(*agent));
             }
             Ok(output)
         }

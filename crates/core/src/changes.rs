@@ -86,7 +86,9 @@ impl Patch {
     /// Counts the lines of a diff that the gate was shown. Such a diff says where it was cut.
     pub fn of_diff(diff: &str) -> Self {
         let mut files = Vec::<FileChange>::new();
-        let mut is_whole = !diff.contains(" more bytes in this line]");
+        // Bytes that are not UTF-8 are lost in such a diff.
+        let mut is_whole = !diff.contains(" more bytes in this line]")
+            && !diff.contains(char::REPLACEMENT_CHARACTER);
         let mut old_path = "";
         // Inside a hunk, a line that looks like a header is a changed line.
         let mut lines_left = (0_u64, 0_u64);

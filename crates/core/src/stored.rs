@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Hitch, Outcome, Status, Usage};
+use crate::{AgentId, Hitch, Outcome, Status, Usage};
 
 /// Names a question for a whole session. It is the `seq` of the entry that asked it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -105,7 +105,7 @@ impl RecordedQuestion {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Note {
-    /// A call has changed files.
+    /// A call has edited a file.
     Edited {
         /// The call's id.
         call: String,
@@ -119,11 +119,10 @@ pub enum Note {
         /// Whether the agent went on from its last such patch, which had not been merged.
         replaces_last: bool,
     },
+    /// A call has merged all that this other agent has changed so far.
+    Merged(AgentId),
     /// The user has taken the agent's merged changes back out of the workspace.
     Reverted,
-    /// This patch took them out. It is noted only for work that its parent had merged with a call,
-    /// because that call's edit stays among the session's changes.
-    Unmerged(Arc<Patch>),
     /// The agent waits for its provider.
     Waiting,
     /// That wait is over.

@@ -175,6 +175,9 @@ pub struct ToolOutput {
     /// Items that [`Control`] handed out of the caller's inbox. They are put before the text, and
     /// consumed by the write that records this result.
     pub delivers: Vec<InboxItem>,
+    /// The agents whose work the call has merged, in that order. This is not public API.
+    #[doc(hidden)]
+    pub merged: Vec<AgentId>,
 }
 
 impl<T: Into<String>> From<T> for ToolOutput {

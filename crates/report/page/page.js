@@ -86,11 +86,12 @@ function changesFigure() {
   if (report.changes === null) {
     return null;
   }
-  const { files, added, removed } = report.changes;
+  const { files, added, removed, may_be_more } = report.changes;
   if (files === 0) {
     return figure("Changes", "No change", null);
   }
-  return figure("Changes", lineCounts(added, removed), null, `in ${plural(files, "file")}`);
+  const where = `in ${plural(files, "file")}${may_be_more ? ", and maybe more that is not tracked" : ""}`;
+  return figure("Changes", lineCounts(added, removed), null, where);
 }
 
 function drawHeader() {

@@ -29,7 +29,7 @@ interface Report {
   };
   budget: { usd: number | null; tokens: number | null };
   /** The changes are null if they were not recorded. */
-  changes: { files: number; added: number; removed: number } | null;
+  changes: { files: number; added: number; removed: number; may_be_more: boolean } | null;
   /** What needs the user. */
   attention: {
     text: string;

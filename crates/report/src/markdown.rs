@@ -20,7 +20,8 @@ pub fn markdown(review: &Review) -> String {
     }
     figures.push(text::counted(usage.tokens(), "token"));
     figures.push(text::duration(review.duration_ms));
-    figures.extend(overview.files.as_deref().map(changes::describe));
+    let or_more = if overview.may_have_more_changes { " or more" } else { "" };
+    figures.extend(overview.files.as_deref().map(|files| changes::describe(files) + or_more));
 
     let mut blocks = vec![
         format!("### posse: {}", overview.headline),

@@ -55,6 +55,8 @@ pub struct Overview {
     pub counts: Counts,
     /// The files that the run has changed, or `None` if it recorded nothing about that.
     pub files: Option<Vec<FileChange>>,
+    /// Whether some changes are not among those, as a command outside a worktree made them.
+    pub may_have_more_changes: bool,
     /// What needs the user.
     pub attention: Vec<Attention>,
     /// The failures by their causes.
@@ -85,13 +87,14 @@ impl Review {
         } else {
             Verdict::Passed
         };
-        let mut begun = self.rows.iter().filter(|row| row.id.is_some() && row.kind != RowKind::Map);
-        let is_known = !self.patches.is_empty() || begun.all(|row| row.files.is_some());
+        let may_have_more_changes = self.rows.iter().any(Row::has_untracked_changes);
+        let is_known = !self.patches.is_empty() || !may_have_more_changes;
         Overview {
             verdict,
             headline: self.headline(verdict, counts),
             counts,
             files: is_known.then(|| changes::files_of(&self.patches)),
+            may_have_more_changes,
             attention: self.attention(verdict, counts),
             causes: causes::group(&self.rows),
         }
@@ -145,6 +148,9 @@ impl Review {
         if has_changes && let count @ 1.. = unchanged.count() {
             let items = text::counted(count, "item");
             add(format!("{items} passed without changing anything."), None, Some("unchanged"));
+        }
+        if let count @ 1.. = self.counted_rows().filter(|row| row.is_reverted).count() {
+            add(format!("{} reverted since.", some(count)), None, None);
         }
         if self.session.is_running
             && let count @ 1.. = self.state.questions().count()

@@ -30,12 +30,28 @@ pub(crate) struct Trace {
     pub changes: Changes,
     /// Each of the agent's edits, with the `seq` of its note.
     pub edits: Vec<(u64, Arc<Patch>)>,
-    /// The same for each revert of work that its parent had merged.
-    pub unmerges: Vec<(u64, Arc<Patch>)>,
+    /// The same for each of its patches that its parent has merged.
+    pub merged: Vec<(u64, Arc<Patch>)>,
     /// The `seq` at which its work last went into its merge queue.
     pub landed_at: Option<u64>,
     pub outcome: Option<Arc<Outcome>>,
     pub transcript: Vec<Line>,
+}
+
+impl Trace {
+    fn note_merge(&mut self, seq: u64) {
+        for patch in self.changes.current() {
+            if !self.merged.iter().any(|(_, merged)| Arc::ptr_eq(merged, patch)) {
+                self.merged.push((seq, patch.clone()));
+            }
+        }
+    }
+
+    /// The patches that its parent has merged, and the user has not reverted.
+    pub fn still_merged(&self) -> impl Iterator<Item = &(u64, Arc<Patch>)> {
+        let current = self.changes.current();
+        self.merged.iter().filter(|(_, merged)| current.iter().any(|one| Arc::ptr_eq(one, merged)))
+    }
 }
 
 /// What all agents had spent at one moment of working time.
@@ -84,8 +100,7 @@ impl Reader {
             return;
         }
         let may_begin_run = matches!(entry.record, Record::Opened(_) | Record::Redefined(_));
-        let is_outside_run =
-            matches!(entry.record, Record::Noted(Note::Reverted | Note::Unmerged(_)));
+        let is_outside_run = matches!(entry.record, Record::Noted(Note::Reverted));
         if !may_begin_run && !is_outside_run {
             self.pass_time_until(entry.at_ms);
         }
@@ -114,6 +129,11 @@ impl Reader {
         if self.traces.len() <= number {
             self.traces.resize_with(number + 1, Trace::default);
         }
+        if let Record::Noted(Note::Merged(agent)) = &entry.record
+            && let Some(trace) = self.traces.get_mut(agent.number() as usize)
+        {
+            trace.note_merge(entry.seq);
+        }
         let trace = &mut self.traces[number];
         trace.timeline.follow(&entry.record, self.working_ms);
         match &entry.record {
@@ -124,7 +144,6 @@ impl Reader {
                 self.task = Some(map.task.as_str().into())
             }
             Record::Noted(Note::Checked(run)) => trace.checks.push(run.clone()),
-            Record::Noted(Note::Unmerged(patch)) => trace.unmerges.push((entry.seq, patch.clone())),
             Record::Noted(note) => {
                 trace.changes.add(note);
                 if let Note::Edited { .. } = note {

@@ -138,12 +138,12 @@ impl Review {
     }
 }
 
-/// An isolated sub-agent's work arrives through the `merge` of its parent, which counts as an edit.
+/// Work arrives by an edit in the workspace, by a parent's `merge`, or through a map's merge queue.
 fn delivered_patches(state: &State, traces: &[Trace]) -> Vec<Arc<Patch>> {
     let mut patches = Vec::new();
     for (id, trace) in (0..).map(AgentId::new).zip(traces) {
         let info = state.info_of(id);
-        patches.extend(trace.unmerges.iter().cloned());
+        patches.extend(trace.still_merged().cloned());
         if info.worktree.is_none() {
             patches.extend(trace.edits.iter().cloned());
         } else if let AgentKind::Item { map } = state.kind(id)

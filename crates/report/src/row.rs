@@ -224,7 +224,8 @@ impl RowMaker<'_> {
         let says_no_change = row.changes.as_ref().is_some_and(|said| said.starts_with(NO_CHANGE));
         row.has_own_patch = !latest.current().is_empty();
         row.is_tracked = sources.are_complete || says_no_change;
-        if row.is_tracked || !row.patches.is_empty() {
+        // A command that is under way may have changed files already.
+        if (row.is_tracked && row.group != Group::Open) || !row.patches.is_empty() {
             row.files = Some(changes::files_of(&row.patches));
         }
         if !sources.are_complete && !row.is_isolated && row.kind != RowKind::Map {
@@ -251,13 +252,18 @@ impl Row {
         self.group == Group::Passed && self.files.as_ref().is_some_and(Vec::is_empty)
     }
 
+    /// Whether it may have changed files that its patches do not show.
+    pub fn has_untracked_changes(&self) -> bool {
+        self.id.is_some() && self.kind != RowKind::Map && !self.is_tracked
+    }
+
     /// Such as `2 files +10 -3`, `no change` or `not tracked`.
     pub fn describe_files(&self) -> String {
         match &self.files {
-            Some(files) if files.is_empty() && self.group == Group::Open => String::new(),
-            Some(files) => changes::describe(files),
-            None if self.id.is_none() || self.kind == RowKind::Map => String::new(),
-            None => "not tracked".to_owned(),
+            Some(files) if self.is_tracked => changes::describe(files),
+            Some(files) => format!("{} or more", changes::describe(files)),
+            None if self.has_untracked_changes() => "not tracked".to_owned(),
+            None => String::new(),
         }
     }
 }

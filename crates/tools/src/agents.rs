@@ -123,7 +123,8 @@ impl Agents {
         // The agents of a map's items are not listed, and take no further task.
         let listed = control.list().await.map_err(report::refusal)?;
         let agent_is_item = !listed.iter().any(|other| other.id == agent.id);
-        workspaces.plan_merge(name).await.map_err(|error| match error {
+        let plan = workspaces.plan_merge(name).await;
+        plan.map(|plan| naming_merged(plan, agent.id)).map_err(|error| match error {
             posse_core::WorkspaceError::Conflict(_) => {
                 ToolError::new(format!("Not done: {error}. {MERGE_BY_HAND_ADVICE}"))
             }
@@ -286,6 +287,15 @@ impl Tool for Agents {
         };
         operation.prepare(self.caller, context)
     }
+}
+
+/// Makes the output of `plan` say that it has merged the work of `agent`.
+fn naming_merged(plan: Prepared, agent: posse_core::AgentId) -> Prepared {
+    Prepared::new(plan.action().clone(), move |permit| async move {
+        let mut output = plan.run(permit).await?;
+        output.merged.push(agent);
+        Ok(output)
+    })
 }
 
 /// `description`, followed by the agent types that `roster` offers.

@@ -1,5 +1,6 @@
 //! An agent's work as a patch to review, and taking merged work back out of the user's files.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use posse_core::WorkspaceError;
@@ -23,7 +24,13 @@ impl Project {
     pub(crate) async fn patch_of(&self, work: &Work) -> Result<Patch> {
         let arguments = ["diff-tree", "-r", "-M", "-z", "--numstat", "-p", &work.base, &work.tip];
         let output = self.git().bytes(&[&arguments[..], &["--"]].concat()).await?;
-        let (files, diff) = split_counts(&output);
+        let (mut files, diff) = split_counts(&output);
+        // Items and edits have paths from the workspace, and git's are from the top of the checkout.
+        for file in &mut files {
+            if let Ok(inside) = Path::new(&file.path).strip_prefix(self.prefix()) {
+                file.path = inside.to_string_lossy().into_owned();
+            }
+        }
         let text = String::from_utf8_lossy(&diff[..diff.len().min(MAX_PATCH_BYTES)]);
         Ok(Patch {
             is_whole: text.as_bytes() == diff && files.iter().all(|file| file.added.is_some()),

@@ -72,7 +72,21 @@ fn a_sub_agents_work_is_reverted_only_if_it_was_merged() {
     rig.run(&["revert", "last", "two"]).ends(1, &["no changes that were merged"]);
     rig.run(&["revert", "last", "one"]).ends(0, &[]);
     assert_eq!(rig.sh("git status --short"), "");
-    assert_has(&show(&rig, &["last", "--diff"]), &["-1\n+one", "-one\n+1"]);
+    assert_eq!(show(&rig, &["last", "--diff"]), "");
+    assert_has(
+        &rig.run(&["report", "--markdown"]).stdout,
+        &["no change", "1 agent reverted since"],
+    );
+}
+
+#[test]
+fn a_limit_on_retries_leaves_the_other_failures_as_they_are() {
+    let rig = project_with(|_| Response::text("Done."));
+    let start = ["map", "-y", "--session-id", "s", "--limit", "2", "--check", "test -e ready"];
+    rig.run(&[&start[..], &["{item}", "red", "green", "blue"]].concat()).ends(1, &["2 failed"]);
+    rig.write("ready", "");
+    let ran = rig.run(&["map", "-y", "--resume", "s", "--retry-failed", "--limit", "1"]);
+    assert_has(&ran.ends(1, &["1 not done"]).stdout, &["completed\tred", "check_failed\tgreen"]);
 }
 
 fn retry(rig: &Rig, item: &str, advice: &str) -> Ran {

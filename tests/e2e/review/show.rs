@@ -146,3 +146,35 @@ fn markdown_sums_up_and_keeps_text_in_code_spans() {
     ];
     assert_has(&ran.ends(0, &[]).stdout, &parts);
 }
+
+#[test]
+fn the_whole_patch_has_all_that_a_model_has_merged_in_a_workspace_below_the_top() {
+    let items = ["seq 90000 >large", "echo small >small"];
+    let calls = [
+        json!({"action": "map", "name": "m", "task": "{item}", "items": items, "isolation": "worktree", "background": false}),
+        json!({"action": "merge", "agent": "m"}),
+    ];
+    let rig = project_with(move |seen| match (seen.task(), seen.turn()) {
+        ("lead", _) => crate::rig::step("agents", &calls, seen),
+        (command, 0) => Response::call("bash", json!({"command": command})),
+        _ => Response::text("Done."),
+    });
+    rig.sh("mkdir sub; touch sub/kept; git add .; git commit -qm Sub");
+    rig.run(&["exec", "-y", "-C", "sub", "--session-id", "s", "lead"]).ends(0, &[]);
+    assert_has(&rig.run(&["report", "s", "--markdown"]).stdout, &["2 files +90001 -0\n"]);
+    assert_eq!(show_json(&rig, &["s", "--diff"])["files"][0]["path"], "large");
+    rig.write("../patch", show(&rig, &["s", "--diff"]));
+    assert_eq!(rig.sh("cd sub; git apply --reverse ../../patch; git status --short"), "");
+}
+
+#[test]
+fn counts_that_a_command_may_have_added_to_say_so() {
+    let rig = project_with(|seen| match seen.turn() {
+        0 => Response::call("edit", json!({"path": "new", "old_string": "", "new_string": "a\n"})),
+        1 => Response::call("bash", json!({"command": "rm notes"})),
+        _ => Response::text("Done."),
+    });
+    rig.run(&["map", "-y", "{item}", "one"]).ends(0, &[]);
+    assert_has(&show(&rig, &["last"]), &["1 file +1 -0 or more"]);
+    assert_has(&rig.run(&["report", "--markdown"]).stdout, &["1 file +1 -0 or more"]);
+}

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use posse::text;
 use posse_core::changes::files_of;
 use posse_core::stored::Patch;
-use posse_report::{Row, RowKind, Transcripts};
+use posse_report::{Row, Transcripts};
 use serde_json::json;
 
 use super::{Stored, with_repository};
@@ -19,7 +19,7 @@ pub fn print_patch(stored: &Stored, name: Option<&str>, format: Format) -> Resul
     let review = stored.review(Transcripts::LeftOut)?;
     let row = name.map(|name| review.find(name)).transpose()?;
     let patches = row.map_or(&review.patches, |row| &row.patches);
-    let is_untracked = |row: &Row| row.id.is_some() && row.kind != RowKind::Map && !row.is_tracked;
+    let is_untracked = Row::has_untracked_changes;
     if row.map_or_else(|| review.rows.iter().any(is_untracked), is_untracked) {
         warn(
             "some changes may be missing: those of commands outside a worktree, of agents still at work, and of runs by release 0.1.0 are not recorded",
@@ -93,7 +93,11 @@ fn removes_one_of(patch: &Patch, written: &HashSet<&str>) -> bool {
     let mut lines = patch.text.lines();
     let rewrites = patch.files.iter().any(|file| written.contains(file.path.as_str()));
     lines.any(|line| match line.strip_prefix("rename from ") {
-        Some(path) => path.starts_with('"') || written.contains(path),
+        // git's paths begin at the top of the repository, which may be above the workspace.
+        Some(path) => {
+            let mut ends = path.match_indices('/').map(|(at, _)| &path[at + 1..]).chain([path]);
+            path.starts_with('"') || ends.any(|end| written.contains(end))
+        }
         None => rewrites && (line == "+++ /dev/null" || line.starts_with("deleted file mode ")),
     })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use posse::{Clock, Entry, Journal, SystemClock, WorkspaceError, text};
+use posse::{AgentId, Clock, Entry, Journal, SystemClock, WorkspaceError, text};
 use posse_core::stored::{Note, Patch};
 use posse_core::{MapSpec, Record, changes};
 use posse_report::{Group, Reader, Review, Row, RowKind, Transcripts};
@@ -50,7 +50,7 @@ pub fn revert(arguments: &Revert) -> CommandResult {
             }
         };
         let counts = changes::describe(&undoing.files);
-        if let Err(error) = journal.append(notes(&review, row, undoing)).await {
+        if let Err(error) = journal.append(notes(&review, &row.agents)).await {
             warn(&format!("the session does not know of this revert: {error}"));
         }
         Ok(format!("Reverted {name}: {counts}."))
@@ -99,14 +99,8 @@ fn map_of<'a>(review: &'a Review, row: &Row) -> Option<&'a MapSpec> {
     Some(spec)
 }
 
-/// The entries which say that `undoing` has taken out the work of `row`.
-fn notes(review: &Review, row: &Row, undoing: Patch) -> Vec<Entry> {
-    let mut notes: Vec<_> = row.agents.iter().map(|agent| (*agent, Note::Reverted)).collect();
-    let was_merged_by_queue = map_of(review, row).is_some_and(|map| map.merges);
-    if !was_merged_by_queue {
-        notes.extend(row.id.map(|agent| (agent, Note::Unmerged(Arc::new(undoing)))));
-    }
+fn notes(review: &Review, agents: &[AgentId]) -> Vec<Entry> {
     let at_ms = SystemClock.now_ms();
-    let entry = |(seq, (agent, note))| Entry { seq, at_ms, agent, record: Record::Noted(note) };
-    (review.state.seq() + 1..).zip(notes).map(entry).collect()
+    let entry = |(seq, &agent)| Entry { seq, at_ms, agent, record: Record::Noted(Note::Reverted) };
+    (review.state.seq() + 1..).zip(agents).map(entry).collect()
 }

@@ -40,6 +40,14 @@ impl Machine {
         retries: bool,
     ) -> Result<AgentInfo, ControlError> {
         let id = self.find_map(None, map)?;
+        if retries && let Some(allowed) = self.items_allowed {
+            // Only failures that this run will really retry may lose their status and cause.
+            let failed = self.state.maps[&id].failed_items().take(allowed as usize);
+            for index in failed.collect::<Vec<_>>().into_iter().rev() {
+                self.retry_item(id, index, None)?;
+            }
+            return self.resume_map(map, false);
+        }
         if self.state.maps[&id].has_work(retries) && !self.is_stopping(id) {
             self.record(id, Record::MapResumed { retries });
         } else if self.state.agent(id).task().is_none() {

@@ -84,6 +84,13 @@ impl Map {
             || !self.cut_off.is_empty()
             || (retries && self.progress.failed > 0)
     }
+
+    /// The indexes of the items that have failed.
+    pub fn failed_items(&self) -> impl Iterator<Item = u32> {
+        let failed =
+            (0..).zip(&self.items).filter(|(_, (status, _))| !status.is_open() && !status.passed());
+        failed.map(|(index, _)| index)
+    }
 }
 
 impl State {
@@ -119,10 +126,7 @@ impl State {
         let map = self.maps.get_mut(&id).ok_or(NO_MAP)?;
         let mut again = std::mem::take(&mut map.cut_off);
         if retries {
-            let failed = (0..)
-                .zip(&map.items)
-                .filter(|(_, (status, _))| !status.is_open() && !status.passed());
-            again = failed.map(|(index, _)| index).collect();
+            again = map.failed_items().collect();
         }
         // They go last, or an item that no provider can take would keep the others waiting.
         for index in again {

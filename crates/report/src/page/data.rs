@@ -105,7 +105,10 @@ pub(super) fn report<'a>(
         counts: overview.counts,
         usage: review.state.usage(),
         budget: json!({"usd": budget.usd, "tokens": budget.tokens}),
-        changes: overview.files.as_deref().map(totals),
+        changes: overview
+            .files
+            .as_deref()
+            .map(|files| totals(files, overview.may_have_more_changes)),
         attention: &overview.attention,
         causes: &overview.causes,
         spending: spending.map(|point| (point.time_ms, point.usd, point.tokens)).collect(),
@@ -114,10 +117,10 @@ pub(super) fn report<'a>(
     }
 }
 
-fn totals(files: &[FileChange]) -> Value {
+fn totals(files: &[FileChange], may_be_more: bool) -> Value {
     let added: u64 = files.iter().filter_map(|file| file.added).sum();
     let removed: u64 = files.iter().filter_map(|file| file.removed).sum();
-    json!({"files": files.len(), "added": added, "removed": removed})
+    json!({"files": files.len(), "added": added, "removed": removed, "may_be_more": may_be_more})
 }
 
 fn table_row<'a>(review: &Review, row: &'a Row) -> TableRow<'a> {

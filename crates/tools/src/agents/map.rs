@@ -1,18 +1,18 @@
 //! The `agents` tool on a map: starting one, and merging the work of its items.
 
 use std::collections::BTreeSet;
-
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use posse_core::{
-    Action, AgentInfo, CallContext, Control, Described, Lane, MapSpec, Permit, Prepared, ToolError,
-    WorkspaceError, Workspaces, tags, text,
+    Action, AgentId, AgentInfo, CallContext, Control, Described, Lane, MapSpec, Permit, Prepared,
+    ToolError, ToolOutput, WorkspaceError, Workspaces, tags, text,
 };
 
 use super::caller::{CallerKind, control_of};
 use super::operations::report_or_wait;
 use super::report::refusal;
+
 const MAX_DIFF_BYTES: usize = 200_000;
 const MAX_FAILURES_NAMED: usize = 30;
 
@@ -72,50 +72,57 @@ pub(super) async fn plan_merge(
         {
             all_paths.extend(paths.iter().cloned());
             all_diffs += diff;
+            all_diffs.push('\n');
             if all_diffs.len() > MAX_DIFF_BYTES {
                 all_diffs =
                     format!("{}\n[The rest is not shown.]", text::head(&all_diffs, MAX_DIFF_BYTES));
             }
         }
-        worktrees.push((item.item, name));
+        worktrees.push((item.item, id, name));
     }
     let action = Action::Merge { paths: all_paths.iter().cloned().collect(), diff: all_diffs };
     Ok(Prepared::new(action, |permit| async move {
-        let failures = merge_all(&*workspaces, &worktrees, &all_paths, &permit).await;
-        let merged = worktrees.len() - failures.len();
+        let (merged, failures) = merge_all(&*workspaces, &worktrees, &all_paths, &permit).await;
         let named = failures[..failures.len().min(MAX_FAILURES_NAMED)].concat();
-        Ok(tags::escape_body(&format!(
-            "Of {} items that passed, {merged} are merged.{named}",
-            worktrees.len()
-        ))
-        .into())
+        let said = format!(
+            "Of {} items that passed, {} are merged.{named}",
+            worktrees.len(),
+            merged.len()
+        );
+        let mut output = ToolOutput::from(tags::escape_body(&said));
+        output.merged = merged;
+        Ok(output)
     }))
 }
 
-/// Merges the `worktrees`, each of which comes with its item. Returns a line for each that failed.
+/// Merges the `worktrees`, each of which comes with its item and its agent. Returns the agents whose
+/// work is merged, and a line for each item that failed.
 async fn merge_all(
     workspaces: &dyn Workspaces,
-    worktrees: &[(Arc<str>, String)],
+    worktrees: &[(Arc<str>, AgentId, String)],
     approved: &BTreeSet<PathBuf>,
     permit: &Permit,
-) -> Vec<String> {
+) -> (Vec<AgentId>, Vec<String>) {
+    let mut merged = Vec::new();
     let mut waiting: Vec<_> = worktrees.iter().collect();
     // An item may build on one that passed earlier but comes later in the list. So the failed
     // merges are tried again for as long as a round makes progress.
     loop {
         let mut failed = Vec::new();
         let mut failures = Vec::new();
-        for &worktree @ (item, name) in &waiting {
+        for &worktree @ (item, agent, name) in &waiting {
             if let Err(cause) = merge_one(workspaces, name, approved, permit).await {
                 let item = text::one_line(item, 200);
                 let cause = cause.lines().next().unwrap_or_default().trim_end_matches('.');
                 failures
                     .push(format!("\n{item}: {cause}. Its work is on the branch posse/{name}."));
                 failed.push(worktree);
+            } else {
+                merged.push(*agent);
             }
         }
         if failed.is_empty() || failed.len() == waiting.len() {
-            return failures;
+            return (merged, failures);
         }
         waiting = failed;
     }
