@@ -26,8 +26,8 @@ fn report(what: &str, mut times: Vec<Duration>) {
     );
 }
 
-fn cpu_time(tty: &Tty) -> Duration {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", tty.child.id())).unwrap();
+fn cpu_time(process: u32) -> Duration {
+    let threads = std::fs::read_dir(format!("/proc/{process}/task")).unwrap();
     let stats = threads
         .filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
     Duration::from_nanos(
@@ -61,6 +61,46 @@ fn streaming(history: usize) -> Rig {
     rig
 }
 
+fn idle_times(rig: &Rig) {
+    let [open, detached] = ["open", "detached"].map(|id| {
+        let tty = Tty::start(&rig.command(&["--session-id", id, "hi"]), 160, 40);
+        tty.sees("Hello.").sees(IDLE);
+        tty
+    });
+    let processes = [&open, &detached].map(|tty| tty.forked().unwrap());
+    detached.say("/detach").sees("posse attach");
+    std::thread::sleep(Duration::from_secs(15));
+    let before = processes.map(cpu_time);
+    std::thread::sleep(Duration::from_secs(20));
+    let [open, detached] = [0, 1].map(|at| cpu_time(processes[at]) - before[at]);
+    println!("posse, CPU in 20 idle seconds: {open:?}, and detached {detached:?}");
+    rig.run(&["stop", "detached"]).ends(0, &[]);
+}
+
+/// All items are done but one, which gets no reply.
+fn attach_times(items: usize) -> Vec<Duration> {
+    let rig = Rig::new(|seen| match seen.task() {
+        "0" => Response::text("").silent(),
+        _ => Response::text("Done."),
+    });
+    let list: String = (0..=items).rev().map(|number| format!("{number}\n")).collect();
+    rig.pipe(list.as_bytes(), &["map", "--detach", "--session-id", "s", "{item}"]).ends(0, &[]);
+    let progress = format!("{items}/{} passed", items + 1);
+    while !rig.run(&["ps"]).stdout.contains(&progress) {
+        std::thread::sleep(Duration::from_millis(500));
+    }
+    let attach = |_| {
+        std::thread::sleep(Duration::from_millis(50));
+        let began = Instant::now();
+        let tty = Tty::start(&rig.command(&["attach", "s"]), 160, 40);
+        tty.sees(&progress);
+        began.elapsed()
+    };
+    let times = (0..20).map(attach).collect();
+    rig.run(&["stop", "s"]).ends(0, &[]);
+    times
+}
+
 fn main() {
     let rig = Rig::new(|_| Response::text("Hello."));
     let mut bash = rig.program("bash");
@@ -76,12 +116,10 @@ fn main() {
         report(&format!("{name}, a key"), key_times(Tty::start(command, 160, 40).sees(IDLE)));
     }
 
-    let tty = Tty::start(&rig.command(&["hi"]), 160, 40);
-    tty.sees("Hello.").sees(IDLE);
-    std::thread::sleep(Duration::from_secs(15));
-    let before = cpu_time(&tty);
-    std::thread::sleep(Duration::from_secs(20));
-    println!("posse, CPU in 20 idle seconds: {:?}", cpu_time(&tty) - before);
+    idle_times(&rig);
+    for items in [100, 10_000] {
+        report(&format!("posse, attaching to a map after {items} items"), attach_times(items));
+    }
 
     for history in [0, 100_000] {
         let rig = streaming(history);

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::disallowed_methods, reason = "tests start the binary")]
 
 mod agent_files;
+mod background;
 mod bad_input;
 mod browser;
 mod chromium;

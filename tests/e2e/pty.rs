@@ -13,7 +13,7 @@ use alacritty_terminal::term::cell::Flags;
 use alacritty_terminal::term::test::TermSize;
 use alacritty_terminal::term::{Config, Term, TermMode};
 use alacritty_terminal::vte::ansi::Processor;
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, killpg};
 use nix::sys::termios::{LocalFlags, tcgetattr};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
@@ -141,8 +141,15 @@ impl Tty {
     /// program does.
     pub fn resize(&self, columns: u16, rows: u16) {
         let program = Pid::from_raw(self.child.id() as i32);
-        kill(program, Signal::SIGSTOP).unwrap();
+        killpg(program, Signal::SIGSTOP).unwrap();
         waitpid(program, Some(WaitPidFlag::WUNTRACED)).unwrap();
+        let runs = |id| {
+            std::fs::read_to_string(format!("/proc/{id}/stat"))
+                .is_ok_and(|stat| !stat.contains(") T "))
+        };
+        while self.forked().is_some_and(runs) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
         let marks = self.received().matches('\0').count();
         nix::unistd::write(&self.pts, b"\0").unwrap();
         while self.received().matches('\0').count() == marks {
@@ -150,7 +157,14 @@ impl Tty {
         }
         self.shared.0.lock().unwrap().term.resize(TermSize::new(columns.into(), rows.into()));
         self.pty.resize(Size::new(rows, columns)).unwrap();
-        kill(program, Signal::SIGCONT).unwrap();
+        killpg(program, Signal::SIGCONT).unwrap();
+    }
+
+    /// The child in which posse does its work, on Linux.
+    pub fn forked(&self) -> Option<u32> {
+        let children =
+            std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.child.id()));
+        children.ok()?.trim().parse().ok()
     }
 
     /// Whether the terminal is as a shell expects it.

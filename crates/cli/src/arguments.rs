@@ -1,4 +1,5 @@
 mod review;
+mod running;
 mod session;
 
 use std::path::PathBuf;
@@ -6,6 +7,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 pub use self::review::{Format, Report, Revert, Sessions, SessionsAction};
+pub use self::running::{Attach, DetachFlags, Ps, Send, Target, Wait};
 pub use self::session::SessionFlags;
 
 /// A coding agent built around delegation
@@ -35,6 +37,16 @@ pub enum Command {
     Map(Box<Map>),
     /// Go back to a session, interactively
     Resume(Box<Resume>),
+    /// List the sessions that run, and those that died with work left
+    Ps(Ps),
+    /// Watch, steer and answer a session that runs elsewhere
+    Attach(Attach),
+    /// Print a detached run from its start, and exit as it does
+    Wait(Wait),
+    /// Steer an agent of a session that runs, or give an idle session a task
+    Send(Send),
+    /// End a session that runs, with all its processes. It can be resumed
+    Stop(Target),
     /// Serve the `window` tool to another agent, over MCP on stdin and stdout
     Mcp(Box<Mcp>),
     /// Watch sub-agents survey this folder, with a scripted model and no key
@@ -73,6 +85,8 @@ pub struct Exec {
     /// Finish this session's task, which a prompt steers or follows. `last` is this folder's latest
     #[arg(long, value_name = "ID", conflicts_with = "session_id")]
     pub resume: Option<String>,
+    #[command(flatten)]
+    pub background: DetachFlags,
     #[command(flatten)]
     pub output: OutputFlags,
     #[command(flatten)]
@@ -141,6 +155,8 @@ pub struct Map {
     /// Do only this many items, and estimate what the rest will cost and take
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub limit: Option<u32>,
+    #[command(flatten)]
+    pub background: DetachFlags,
     #[command(flatten)]
     pub output: OutputFlags,
     #[command(flatten)]

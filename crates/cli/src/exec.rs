@@ -12,7 +12,7 @@ use crate::start::{build, map_of_session};
 
 pub fn exec(arguments: Exec) -> ExitCode {
     let output = Output::of(&arguments.output, &arguments.session);
-    match Run::begin(|| get_ready(arguments)) {
+    match Run::begin(arguments.background.into(), || get_ready(arguments)) {
         Ok((run, connection, prompt)) => run.task(connection, prompt, output),
         Err(end) => output.finish(&end),
     }
@@ -23,7 +23,7 @@ fn get_ready(arguments: Exec) -> Result<(Posse, Option<String>), String> {
         Some(_) => input::optional_prompt(arguments.prompt)?,
         None => Some(input::prompt(arguments.prompt)?),
     };
-    let mut builder = arguments.session.builder().single_task();
+    let mut builder = arguments.background.builder(arguments.session);
     if let Some(id) = arguments.resume {
         builder = builder.resume(id);
     }

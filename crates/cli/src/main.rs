@@ -1,6 +1,7 @@
 //! The `posse` command: arguments, wiring, output and exit codes.
 
 mod arguments;
+mod background;
 mod demo;
 mod exec;
 mod input;
@@ -10,6 +11,7 @@ mod mcp;
 mod output;
 mod review;
 mod run;
+mod running;
 mod setup;
 mod signals;
 mod start;
@@ -17,6 +19,7 @@ mod start;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use posse_tui::First;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
@@ -30,14 +33,21 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     start_logging();
     let Some(command) = arguments.command else {
-        return interactive::open(arguments.session, arguments.prompt, None);
+        return interactive::open(arguments.session, arguments.prompt, First::New);
     };
     match command {
-        Command::Resume(resume) => {
-            interactive::open(resume.session, None, Some(resume.id.unwrap_or_default()))
-        }
+        Command::Resume(resume) => interactive::open(
+            resume.session,
+            None,
+            resume.id.filter(|id| !id.is_empty()).map_or(First::Pick, First::Resume),
+        ),
         Command::Exec(arguments) => exec::exec(*arguments),
         Command::Map(arguments) => map::map(*arguments),
+        Command::Ps(arguments) => setup::finish(running::ps(&arguments)),
+        Command::Attach(arguments) => interactive::attach(arguments),
+        Command::Wait(arguments) => running::wait(&arguments),
+        Command::Send(arguments) => setup::finish(running::send(&arguments)),
+        Command::Stop(target) => setup::finish(running::stop(&target)),
         Command::Mcp(arguments) => mcp::serve(*arguments),
         Command::Demo(place) => demo::demo(&place),
         Command::Sessions(arguments) => setup::sessions(&arguments),

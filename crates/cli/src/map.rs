@@ -44,24 +44,26 @@ pub fn map(arguments: Map) -> ExitCode {
     let output = if arguments.limit.is_some() { output.with_estimate() } else { output };
     let width = arguments.jobs;
     let limit = arguments.limit;
-    let (run, connection, work) = match Run::begin(|| get_ready(arguments)) {
-        Ok(begun) => begun,
-        Err(end) => return output.finish(&end),
-    };
+    let (run, connection, work) =
+        match Run::begin(arguments.background.into(), || get_ready(arguments)) {
+            Ok(begun) => begun,
+            Err(end) => return output.finish(&end),
+        };
     let snapshot = &connection.snapshot;
     // A resumed map keeps the width of its last run.
     let width = width.or(snapshot.session.is_resumed.then_some(snapshot.limits.max_concurrent));
-    let output = output.for_map().started(snapshot, Task::Continued);
     let limit = match &work {
         Work::Resume { retry: Retry::Only { indexes, .. }, .. } => Some(indexes.len() as u32),
         _ => limit,
     };
     // Hundreds of lines for items that were never meant to run would bury the few that did.
     let is_shown = move |item: &MapItem| limit.is_none() || item.id.is_some();
-    run.drive(connection, output, async |client, items| {
-        match start(client, work, width, limit).await {
-            Ok(map) => follow(client, map, is_shown, &items).await,
-            Err(error) => End::NotReady(error.to_string()),
+    run.drive(connection, output.for_map(), Task::Continued, async |mut driven| {
+        let started = start(driven.client, work, width, limit).await;
+        let started = started.map_err(|error| End::NotReady(error.to_string()));
+        match started.and_then(|map| driven.has_begun().map(|()| map)) {
+            Ok(map) => follow(driven.client, map, is_shown, &driven.items).await,
+            Err(end) => end,
         }
     })
 }
@@ -69,7 +71,7 @@ pub fn map(arguments: Map) -> ExitCode {
 fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
     let agent_type = arguments.session.agent.take();
     let folder = arguments.session.workspace.clone().unwrap_or_else(|| ".".into());
-    let builder = arguments.session.builder().single_task();
+    let builder = arguments.background.builder(arguments.session);
     let Map { check, final_check, .. } = arguments;
     if let Some(id) = arguments.resume {
         let id = if id == "last" { last_map(&folder).unwrap_or(id) } else { id };

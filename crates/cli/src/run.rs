@@ -5,12 +5,15 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use posse::{MapItem, Posse};
-use posse_protocol::{Client, Connection, Update, Updates};
+use posse_protocol::{Client, Connection, Occasion, Update, Updates};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::sync::oneshot;
 
-use crate::output::{End, Output, Task};
+use crate::arguments::DetachFlags;
+use crate::background::{Attendant, Detachable, Idling, Listener, RunLog};
+use crate::output::{self, End, Output, Printer, Task};
+use crate::setup::{self, Failure};
 use crate::signals::{Signal, Signals};
 
 /// How long a signalled run waits for a reader that has stopped taking its output.
@@ -30,6 +33,42 @@ pub struct Run {
     runtime: Runtime,
     signals: Signals,
     printing: Runtime,
+    listener: Option<Listener>,
+    /// A run that is to detach has this until its work has begun.
+    process: Option<Detachable>,
+}
+
+/// Where a run's work goes on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ground {
+    /// It runs here, and no other command can reach it, as it is not stored.
+    Private,
+    Foreground,
+    Background,
+}
+
+impl From<DetachFlags> for Ground {
+    fn from(flags: DetachFlags) -> Self {
+        if flags.detach { Self::Background } else { Self::Foreground }
+    }
+}
+
+/// What a run's work is given.
+pub struct Driven<'a> {
+    pub client: &'a Client,
+    /// This takes the items of a map, to be printed.
+    pub items: Sender<MapItem>,
+    process: Option<Detachable>,
+    session: String,
+}
+
+impl Driven<'_> {
+    /// Call this once nothing can keep the work from starting. A run that is to detach does so now.
+    pub fn has_begun(&mut self) -> Result<(), End> {
+        let Some(process) = self.process.take() else { return Ok(()) };
+        output::say(&self.session);
+        process.detach().map_err(|error| End::NotReady(format!("cannot detach: {error}")))
+    }
 }
 
 impl Run {
@@ -40,31 +79,37 @@ impl Run {
     ///
     /// Returns how the run ended, if it could not start or a signal came first.
     pub fn begin<T: Send + 'static>(
+        ground: Ground,
         get_ready: impl FnOnce() -> Result<(Posse, T), String> + Send + 'static,
     ) -> Result<(Self, Connection, T), End> {
         let mut run =
-            Self::new().map_err(|error| End::NotReady(format!("cannot start: {error}")))?;
+            Self::new(ground).map_err(|error| End::NotReady(format!("cannot start: {error}")))?;
         let (ready_sender, ready_receiver) = oneshot::channel();
         std::thread::spawn(move || drop(ready_sender.send(get_ready())));
         let connect = async {
             let (posse, work) = ready_receiver.await.or(Err("posse crashed".to_owned()))??;
-            Ok((posse.connect().await.map_err(|error| error.to_string())?, work))
+            let connection = posse.connect().await.map_err(|error| error.to_string())?;
+            Ok((connection, listen(&posse, ground)?, work))
         };
-        let (connection, work) = run.runtime.block_on(async {
+        let (connection, listener, work) = run.runtime.block_on(async {
             tokio::select! {
                 ready = connect => ready.map_err(End::NotReady),
                 signal = run.signals.next() => Err(End::Signalled(signal)),
             }
         })?;
+        run.listener = listener;
         Ok((run, connection, work))
     }
 
-    fn new() -> std::io::Result<Self> {
+    fn new(ground: Ground) -> std::io::Result<Self> {
+        let process = (ground == Ground::Background).then(Detachable::fork).transpose()?;
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let signals = runtime.block_on(async { Signals::listen() })?;
         Ok(Self {
             runtime,
             signals,
+            listener: None,
+            process,
             printing: Builder::new_current_thread().enable_time().build()?,
         })
     }
@@ -72,20 +117,48 @@ impl Run {
     pub fn task(self, connection: Connection, prompt: Option<String>, output: Output) -> ExitCode {
         let is_same_task = prompt.is_none() || connection.snapshot.main_has_task;
         let task = if is_same_task { Task::Continued } else { Task::New };
-        let output = output.started(&connection.snapshot, task);
-        self.drive(connection, output, async |client, _| End::of(client.go_on(prompt).await))
+        self.drive(connection, output, task, async |mut work| {
+            let client = work.client;
+            // The snapshot is asked for after the task, so the id is printed once the task is stored.
+            let begun = async {
+                let _ = client.snapshot().await;
+                work.has_begun()
+            };
+            let (outcome, begun) = tokio::join!(biased; client.go_on(prompt), begun);
+            begun.err().unwrap_or_else(|| End::of(outcome))
+        })
     }
 
-    /// Runs `work` while another thread prints, and returns the exit code. `work` gets the client,
-    /// and a sender for the items of a map.
+    /// Runs `work` while another thread prints or logs it, and returns the exit code.
     pub fn drive(
         self,
         connection: Connection,
         output: Output,
-        work: impl AsyncFnOnce(&Client, Sender<MapItem>) -> End,
+        task: Task,
+        work: impl AsyncFnOnce(Driven<'_>) -> End,
     ) -> ExitCode {
-        let Self { runtime, mut signals, printing } = self;
-        let Connection { client, updates, .. } = connection;
+        if self.process.is_none() {
+            let output = output.started(&connection.snapshot, task);
+            return self.drive_with(connection, output, work);
+        }
+        let create_log =
+            || Ok(RunLog::create(&setup::home()?, &connection.snapshot, task, output.manner())?);
+        match create_log().map_err(Failure::into_cause) {
+            Ok(file) => self.drive_with(connection, RunLog::new(file, output), work),
+            Err(cause) => {
+                output.finish(&End::NotReady(format!("cannot write the run's log: {cause}")))
+            }
+        }
+    }
+
+    fn drive_with(
+        self,
+        connection: Connection,
+        output: impl Printer,
+        work: impl AsyncFnOnce(Driven<'_>) -> End,
+    ) -> ExitCode {
+        let Self { runtime, mut signals, printing, listener, process } = self;
+        let Connection { client, snapshot, updates } = connection;
         let (end_sender, end_receiver) = mpsc::channel();
         let (code_sender, code_receiver) = oneshot::channel();
         let (item_sender, items) = channel(ITEM_BACKLOG);
@@ -104,12 +177,22 @@ impl Run {
             }
         });
         runtime.block_on(async {
+            let detaching = listener.as_ref().filter(|_| process.is_some());
+            let work = work(Driven {
+                client: &client,
+                items: item_sender,
+                process,
+                session: snapshot.session.id,
+            });
             let end = tokio::select! {
-                end = work(&client, item_sender) => end,
+                end = attended(work, detaching) => end,
                 signal = signals.next() => End::Signalled(signal),
             };
             let finished = async {
                 wind_down(&client, &end).await;
+                if let Some(listener) = &listener {
+                    listener.finish().await;
+                }
                 let signal = end.signal();
                 let _ = end_sender.send(end);
 
@@ -126,6 +209,44 @@ impl Run {
             }
         })
     }
+}
+
+/// A run in the foreground can do without its socket, but nobody could reach a detached one.
+fn listen(posse: &Posse, ground: Ground) -> Result<Option<Listener>, String> {
+    if ground == Ground::Private {
+        return Ok(None);
+    }
+    let start = || Ok(Listener::start(&setup::home()?, posse)?);
+    match start().map_err(Failure::into_cause) {
+        Ok(listener) => Ok(Some(listener)),
+        Err(cause) if ground == Ground::Background => Err(format!("cannot detach: {cause}")),
+        Err(cause) => {
+            output::warn(&format!(
+                "`posse attach` and `posse stop` cannot reach this run: {cause}"
+            ));
+            Ok(None)
+        }
+    }
+}
+
+/// Runs `work`. If it is `detaching`, the user is told of its questions and of its end.
+async fn attended(work: impl Future<Output = End>, detaching: Option<&Listener>) -> End {
+    let Some(listener) = detaching else { return work.await };
+    let mut attendant = match Attendant::of(listener).await {
+        Ok(attendant) => attendant,
+        Err(error) => return End::NotReady(error.to_string()),
+    };
+    let mut work = std::pin::pin!(work);
+    let end = tokio::select! {
+        end = &mut work => end,
+        () = attendant.attend(Idling::Never) => work.await,
+    };
+    match end {
+        End::Task(_) => attendant.notify(Occasion::Ended).await,
+        End::Broken(_) => attendant.notify(Occasion::Suspended).await,
+        End::Signalled(_) | End::NotReady(_) => {}
+    }
+    end
 }
 
 async fn wind_down(client: &Client, end: &End) {
@@ -148,12 +269,12 @@ async fn wind_down(client: &Client, end: &End) {
 }
 
 /// Prints until the session has ended. `pause` lets more updates gather.
-async fn print(
+async fn print<P: Printer>(
     mut updates: Box<dyn Updates>,
     mut items: Receiver<MapItem>,
-    mut output: Output,
+    mut output: P,
     mut pause: impl FnMut(),
-) -> Output {
+) -> P {
     output.flush();
     loop {
         tokio::select! {
@@ -186,10 +307,10 @@ async fn print(
     output
 }
 
-fn show(update: &Update, output: &mut Output) {
+fn show(update: &Update, output: &mut impl Printer) {
     match update {
         Update::Event(event) => output.event(event),
-        // A run that takes no input asks nothing, and never changes its model or mode.
+        // These are for a terminal that is attached.
         Update::Asked(_) | Update::QuestionClosed(_) | Update::Setup(_) => {}
     }
 }

@@ -3,9 +3,10 @@
 use std::io;
 
 use nix::libc;
+use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{self, SignalKind};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Signal {
     /// Ctrl-C: the user wants the work stopped.
     Interrupt,

@@ -49,6 +49,9 @@ pub struct Settings {
     /// The latest deadline of a monitor.
     #[serde(rename = "monitorMaxMinutes", deserialize_with = "minutes")]
     pub longest_monitor: Option<Duration>,
+    /// How long a detached session goes on with no work, no job and no terminal.
+    #[serde(rename = "detachedIdleSeconds")]
+    pub detached_idle_seconds: Option<std::num::NonZeroU32>,
     /// How failed requests are repeated.
     #[serde(deserialize_with = "or_default")]
     pub retry: RetrySettings,
@@ -132,6 +135,7 @@ impl Settings {
             sandbox: SandboxSettings { writable, network, allow_hosts },
             worktree: WorktreeSettings { copy, setup },
             longest_monitor,
+            detached_idle_seconds,
             retry: RetrySettings { attempts, stall_seconds, wait_minutes },
         } = upper;
         replace(&mut self.model, model);
@@ -145,6 +149,7 @@ impl Settings {
         replace(&mut self.sandbox.network, network);
         replace(&mut self.worktree.setup, setup);
         replace(&mut self.longest_monitor, longest_monitor);
+        replace(&mut self.detached_idle_seconds, detached_idle_seconds);
         replace(&mut self.retry.attempts, attempts);
         replace(&mut self.retry.stall_seconds, stall_seconds);
         replace(&mut self.retry.wait_minutes, wait_minutes);

@@ -180,7 +180,7 @@ impl Outcome {
 }
 
 /// A snapshot of an agent's state.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AgentInfo {
     /// The agent's id.

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// Something that happened in a session. Its serde form is a line of `posse exec --json`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
     /// What happened.
@@ -27,7 +27,7 @@ impl Event {
 
 /// What an [`Event`] reports. An event is in the journal before it is reported, except for streamed
 /// text, diffs, retries, waits, warnings and [`EventKind::Missed`].
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type")]
 #[non_exhaustive]
 pub enum EventKind {
@@ -361,7 +361,7 @@ fn bytes_of(value: &Value) -> usize {
 }
 
 /// What requests to a model wait for, and until when. Times are milliseconds since 1970.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ProviderWait {
     /// The model's id.
@@ -401,7 +401,7 @@ impl std::fmt::Display for ModelSwitch {
 }
 
 /// What an extension's notice is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum NoticeKind {
@@ -416,7 +416,7 @@ pub enum NoticeKind {
 }
 
 /// Identifies an agent in events and results.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AgentLabel {
     /// The agent's id.

@@ -244,7 +244,7 @@ pub enum Hitch {
 }
 
 /// How far an item has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ItemStatus {
@@ -290,7 +290,7 @@ impl fmt::Display for ItemStatus {
 }
 
 /// One item of a map, as it stands.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MapItem {
     /// The item's position in the map, from 0.
@@ -338,7 +338,7 @@ impl MapItem {
 }
 
 /// How many of a map's items are in each state.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MapProgress {
     /// The number of all items.

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use crate::Usage;
 
 /// One part of a conversation. Cloning it copies no text.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Message {
     /// What the agent is told: a task, steering, or the results of other agents.

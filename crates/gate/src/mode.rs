@@ -2,9 +2,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use posse_core::text::one_line;
+use serde::{Deserialize, Serialize};
 
 /// What happens to a call that no rule decides.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Mode {
     /// The call needs approval.

@@ -4,16 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::error::Error;
 use crate::requests::{Request, Response};
 
 /// Tells a request from the others on its connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RequestId(u64);
 
 /// A message from a client.
+#[derive(Serialize, Deserialize)]
 pub enum ToSession {
     /// The session must respond to this, with the same id.
     Request(RequestId, Request),

@@ -1,6 +1,8 @@
+use serde::{Deserialize, Serialize};
+
 /// Why a request, or the opening of a session, has failed. There is a variant for each cause that
 /// a client treats in a way of its own.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Error {
     /// There is no usable model.
     #[error("{0}")]

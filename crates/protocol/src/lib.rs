@@ -7,13 +7,14 @@
 //! - a [`Client`], which sends each [`Request`] with an id and waits for its [`Response`].
 //!
 //! Updates travel apart from responses, so a client whose output is blocked can still stop the
-//! session. The session's side of the requests is a [`SessionEnd`]. Both ends are in one process, and
-//! nothing is serialised.
+//! session. The session's side of the requests is a [`SessionEnd`]. Within one process nothing is
+//! serialised, and [`socket`] carries a connection to another.
 
 mod channel;
 mod error;
 mod panels;
 mod requests;
+pub mod socket;
 mod updates;
 
 pub use channel::{Client, RequestId, SessionEnd, ToSession, channel};
@@ -21,7 +22,7 @@ pub use error::Error;
 pub use panels::{ExtensionInfo, Labels, Span, View};
 pub use posse_gate::Mode;
 pub use requests::{AgentTypeInfo, Excerpt, Request, Response};
-pub use updates::{OpenQuestion, SessionInfo, Setup, Snapshot, Update, Updates};
+pub use updates::{Occasion, OpenQuestion, SessionInfo, Setup, Snapshot, Update, Updates};
 
 /// All that a client has of a session.
 pub struct Connection {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// An extension that the session has loaded.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct ExtensionInfo {
     /// Requests name the extension by this.
     pub key: String,
@@ -20,7 +20,7 @@ pub struct ExtensionInfo {
 }
 
 /// What a screen shows for a call.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Labels {
     /// This is shown while the call runs.
     pub pending: Option<String>,
@@ -31,7 +31,7 @@ pub struct Labels {
 }
 
 /// What a footer or an overlay shows.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct View {
     /// Its lines.
     pub lines: Vec<Vec<Span>>,
@@ -40,7 +40,7 @@ pub struct View {
 }
 
 /// Text in one style. It may hold anything, control characters too.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 #[expect(missing_docs, reason = "the names say it all")]
 pub struct Span {

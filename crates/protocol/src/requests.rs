@@ -8,28 +8,32 @@ use posse_core::{
     ToolError, ToolOutput, ToolSpec,
 };
 use posse_gate::Mode;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::panels::{ExtensionInfo, View};
 use crate::updates::Snapshot;
 
 /// Makes three things of each line: a variant of `Request`, one of `Response`, and the method of
-/// `Client` that sends the one and waits for the other.
+/// `Client` that sends the one and waits for the other. One that is marked `[skip]` is only for the
+/// process that runs the session, and cannot cross a socket.
 macro_rules! requests {
     ($(
         $(#[$doc:meta])*
-        $variant:ident: fn $method:ident($($field:ident: $kind:ty),*) -> $answer:ty;
+        $variant:ident $([$only_local:ident])?: fn $method:ident($($field:ident: $kind:ty),*) -> $answer:ty;
     )*) => {
         /// What a client asks. The methods of [`Client`](crate::Client) send these.
         #[expect(missing_docs, reason = "each variant's doc names its fields")]
+        #[derive(Serialize, Deserialize)]
         pub enum Request {
-            $($(#[$doc])* $variant { $($field: $kind),* },)*
+            $($(#[$doc])* $(#[serde($only_local)])? $variant { $($field: $kind),* },)*
         }
 
         /// The answer to the [`Request`] of the same name.
         #[expect(missing_docs, reason = "the requests have the docs")]
+        #[derive(Serialize, Deserialize)]
         pub enum Response {
-            $($variant($answer),)*
+            $($(#[serde($only_local)])? $variant($answer),)*
         }
 
         impl crate::Client {
@@ -61,15 +65,15 @@ requests! {
     Answer: fn answer(question: QuestionId, answer: RecordedAnswer) -> ();
 
     /// Starts a map whose agents are as `each` asks, and gives the map's id.
-    StartMap: fn start_map(map: Box<MapSpec>, each: Box<SpawnRequest>) -> AgentId;
+    StartMap [skip]: fn start_map(map: Box<MapSpec>, each: Box<SpawnRequest>) -> AgentId;
     /// Has a map go on. With `retries`, the items that failed get new agents too.
-    ResumeMap: fn resume_map(map: AgentId, retries: bool) -> ();
+    ResumeMap [skip]: fn resume_map(map: AgentId, retries: bool) -> ();
     /// Has the next resume of a map do one item again, with `advice` for its new agent.
-    RetryItem: fn retry_item(map: AgentId, index: u32, advice: Option<String>) -> ();
+    RetryItem [skip]: fn retry_item(map: AgentId, index: u32, advice: Option<String>) -> ();
     /// Has this run begin no more than `count` items from here on.
-    LimitItems: fn limit_items(count: u32) -> ();
+    LimitItems [skip]: fn limit_items(count: u32) -> ();
     /// Gives a map that does not run other checks. One that is `None` stays as it was.
-    ChangeChecks: fn change_checks(map: AgentId, check: Option<Check>, final_check: Option<Check>) -> ();
+    ChangeChecks [skip]: fn change_checks(map: AgentId, check: Option<Check>, final_check: Option<Check>) -> ();
 
     /// Stops an agent, and returns once it has ended.
     Stop: fn stop(agent: AgentId) -> ();
@@ -80,13 +84,15 @@ requests! {
     /// Stops every agent and job, and all that their commands left running.
     StopEverything: fn stop_everything(cause: String) -> ();
     /// Ends the run for every client, and returns once no process of it is left.
-    ShutDown: fn shut_down() -> ();
+    ShutDown [skip]: fn shut_down() -> ();
 
     /// Gives the session as it is now.
     Snapshot: fn snapshot() -> Box<Snapshot>;
     /// Reads an agent's last messages from the journal: at most `limit`, and only those after the
     /// entry `after`.
     Transcript: fn transcript(agent: AgentId, after: u64, limit: usize) -> Excerpt;
+    /// Reads the main agent's last messages as of the entry `until`: at most `limit`.
+    History: fn history(until: u64, limit: usize) -> Vec<Message>;
     /// Reads at most `limit` items of a map, from `offset` on.
     Items: fn items(map: AgentId, offset: usize, limit: usize) -> Vec<MapItem>;
     /// Lists all items of a map, with only their statuses and agents.
@@ -110,9 +116,9 @@ requests! {
     /// Runs a command that the user has typed, and gives its output.
     RunCommand: fn run_command(line: String) -> String;
     /// Lists the main agent's tools.
-    Tools: fn tools() -> Vec<ToolSpec>;
+    Tools [skip]: fn tools() -> Vec<ToolSpec>;
     /// Calls one of those tools, which only a deny rule can refuse.
-    CallTool: fn call_tool(name: String, arguments: Value) -> Result<ToolOutput, ToolError>;
+    CallTool [skip]: fn call_tool(name: String, arguments: Value) -> Result<ToolOutput, ToolError>;
 
     /// Starts the extensions if they are not running yet, and lists them.
     Extensions: fn extensions() -> Vec<ExtensionInfo>;
@@ -125,6 +131,7 @@ requests! {
 }
 
 /// A part of an agent's conversation.
+#[derive(Serialize, Deserialize)]
 pub struct Excerpt {
     /// The messages, oldest first.
     pub messages: Vec<Message>,
@@ -133,6 +140,7 @@ pub struct Excerpt {
 }
 
 /// An agent type.
+#[derive(Serialize, Deserialize)]
 pub struct AgentTypeInfo {
     /// Its name.
     pub name: String,

@@ -1,17 +1,27 @@
 //! What a session tells a client unasked.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use posse_core::stored::{QuestionId, RecordedQuestion};
 use posse_core::{AgentId, AgentInfo, Budget, Event, Limits, Usage, async_trait};
 use posse_gate::Mode;
+use serde::{Deserialize, Serialize};
 
 /// A session at one moment. It does not grow with the finished items of a map.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Snapshot {
     /// What stays the same for the whole run.
     pub session: SessionInfo,
+    /// The last entry of the journal that this holds.
+    pub seq: u64,
+    /// Whether the session is for one map, and so has no main agent.
+    pub is_for_map: bool,
+    /// Whether there is work, and all of it waits for a provider.
+    pub waits_for_provider: bool,
+    /// The agents of items that are at work.
+    pub item_agents: Vec<AgentId>,
     /// The model and the mode.
     pub setup: Setup,
     /// The limits on sub-agents. Until the run's first request, they are those of the last run.
@@ -36,12 +46,20 @@ pub struct Snapshot {
     pub questions: Vec<OpenQuestion>,
 }
 
+impl Snapshot {
+    /// Whether any agent or map has a task.
+    pub fn has_task(&self) -> bool {
+        self.main_has_task || self.others_with_task > 0
+    }
+}
+
 /// What stays the same for a whole run of a session.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SessionInfo {
     /// The session's id.
     pub id: String,
     /// Where its agents work.
+    #[serde(serialize_with = "path_as_text")]
     pub workspace: PathBuf,
     /// Whether it has had an earlier run.
     pub is_resumed: bool,
@@ -49,10 +67,44 @@ pub struct SessionInfo {
     pub budget: Budget,
     /// The user's command that takes the place of the bell.
     pub notify: Option<String>,
+    /// How long it goes on detached with nothing to do.
+    pub idle_limit: Duration,
+    /// Why no other process can connect to it, if none can.
+    pub unreachable: Option<String>,
+}
+
+/// Why the user is called.
+#[derive(Clone, Copy)]
+pub enum Occasion {
+    /// A question waits.
+    Question,
+    /// A task has ended.
+    Ended,
+    /// The work is kept until it is told to go on.
+    Suspended,
+}
+
+impl SessionInfo {
+    /// The user's `notify` command, with the session and the occasion in its environment.
+    pub fn notify_command(&self, occasion: Occasion) -> Option<String> {
+        let line = self.notify.as_ref()?;
+        let session = posse_core::text::shell_word(&self.id);
+        let event = match occasion {
+            Occasion::Question => "question",
+            Occasion::Ended => "ended",
+            Occasion::Suspended => "suspended",
+        };
+        Some(format!("export POSSE_SESSION={session} POSSE_EVENT={event}\n{line}"))
+    }
+}
+
+/// serde refuses a path that is not UTF-8.
+fn path_as_text<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&path.to_string_lossy())
 }
 
 /// The choices that any client can change.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setup {
     /// The id of the main agent's model.
     pub model: String,
@@ -61,7 +113,7 @@ pub struct Setup {
 }
 
 /// A question that any client can answer. Only the agent that asked waits for it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OpenQuestion {
     /// An answer names the question by this.
     pub id: QuestionId,
@@ -72,7 +124,7 @@ pub struct OpenQuestion {
 }
 
 /// One change in a session.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Update {
     /// Something has happened.
     Event(Event),

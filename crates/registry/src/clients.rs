@@ -36,11 +36,13 @@ impl Registry {
         })
     }
 
-    /// The last messages of `agent`: at most `limit`, and only those after the entry `after`.
+    /// The last messages of `agent`: at most `limit`, and only those after the entry `after` and up
+    /// to the entry `until`.
     pub async fn excerpt(
         &self,
         agent: AgentId,
         after: u64,
+        until: u64,
         limit: usize,
     ) -> Result<Excerpt, ControlError> {
         let message_of = |record: &Record| match record {
@@ -51,12 +53,12 @@ impl Registry {
         let tail = self.0.mailbox.journal().read_tail(
             agent,
             Box::new(move |entry| {
-                found += usize::from(message_of(&entry.record).is_some());
+                found += usize::from(entry.seq <= until && message_of(&entry.record).is_some());
                 entry.seq <= after || found >= limit
             }),
         );
         let entries = tail.await.map_err(|error| ControlError::Journal(error.to_string()))?;
-        let new = entries.iter().filter(|entry| entry.seq > after);
+        let new = entries.iter().filter(|entry| after < entry.seq && entry.seq <= until);
         Ok(Excerpt {
             messages: new.filter_map(|entry| message_of(&entry.record)).collect(),
             last_seq: entries.last().map_or(after, |entry| entry.seq),

@@ -234,7 +234,7 @@ impl State {
             Record::ItemSentBack(failure) => self.send_item_back(entry, failure.as_ref())?,
             Record::ItemsReleased => self.release_items(id)?,
             Record::Ended(outcome) => self.end(id, seq, outcome)?,
-            Record::Noted(note) => self.agent_mut(id)?.coverage.follow_note(note),
+            Record::Noted(note) => self.agent_mut(id)?.follow_note(note),
             Record::ItemRetried { index, advice } => {
                 self.retry_item(id, *index, advice.as_ref())?
             }
@@ -302,6 +302,7 @@ impl State {
             ended: None,
             has_history: false,
             coverage: Default::default(),
+            waiting_attempt: None,
             has_queued_changes: false,
             check_was_replaced: false,
             open_reply: None,

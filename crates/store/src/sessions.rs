@@ -96,6 +96,11 @@ impl Store {
         WriterLock::is_held(&self.lock_path(&session.id))
     }
 
+    /// The same for the session `id` of the store in `folder`, which need not have had a task.
+    pub fn has_writer(folder: &Path, id: &str) -> bool {
+        WriterLock::is_held(&folder.join(lock_name(id)))
+    }
+
     /// Hands `each` the entries of `session`, or only those about `agent`, oldest first.
     pub fn visit_entries(
         &self,
@@ -149,9 +154,13 @@ impl Store {
     }
 
     fn lock_path(&self, id: &str) -> PathBuf {
-        // The id is written in hex, so that it cannot be a path, and two ids cannot clash on a disk
-        // that ignores case.
-        let name: String = id.bytes().map(|byte| format!("{byte:02x}")).collect();
-        self.path().with_file_name(name + ".lock")
+        self.path().with_file_name(lock_name(id))
     }
+}
+
+/// The id is written in hex, so that it cannot be a path, and two ids cannot clash on a disk that
+/// ignores case.
+fn lock_name(id: &str) -> String {
+    let name: String = id.bytes().map(|byte| format!("{byte:02x}")).collect();
+    name + ".lock"
 }

@@ -26,7 +26,7 @@ use crate::completion::Completion;
 use crate::editor::Editor;
 use crate::feed::Feed;
 use crate::keys::{self, Burst};
-use crate::launch::Launcher;
+use crate::launch::{First, Launcher};
 use crate::panels::Panels;
 use crate::screen::{Screen, ScreenMode};
 use crate::terminal::Terminal;
@@ -50,20 +50,28 @@ pub struct Start {
     pub workspace: std::path::PathBuf,
     /// The first prompt.
     pub prompt: Option<String>,
-    /// The id of a session to resume. An empty id opens the picker.
-    pub resume: Option<String>,
+    /// The session to open first.
+    pub first: First,
     /// Whether the launcher applies the project's settings whatever they hold.
     pub trusts_project: bool,
 }
 
 /// How a session was left.
 pub enum Closed<S> {
-    /// The user quit.
+    /// The user quit, or left a session that another process runs.
     Quit,
+    /// The user left this process's session, which still runs.
+    Detached,
     /// This signal ended the session.
     Signalled(S),
     /// The session could not be opened, or the terminal failed.
     Failed(String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Leaving {
+    Quit,
+    Detach,
 }
 
 struct App {
@@ -98,21 +106,23 @@ struct App {
     /// The output of the user's finished commands, which is added to the next prompt.
     user_command_output: String,
     trusts_project: bool,
-    is_over: bool,
+    /// How the user has left, once they have.
+    left: Option<Leaving>,
 }
 
 /// Runs the session until the user leaves or `signal` comes. It needs a current-thread runtime.
 pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> {
     let (sender, messages) = mpsc::unbounded_channel();
-    let Start { launcher, load_catalog, home, workspace, prompt, resume, trusts_project } = start;
+    let Start { launcher, load_catalog, home, workspace, prompt, first, trusts_project } = start;
     let terminal = match Terminal::take() {
         Ok(terminal) => terminal,
         Err(error) => return Closed::Failed(format!("cannot use the terminal: {error}")),
     };
+    let (key_reader, keys) = keys::listen();
     let mut app = App {
         screen: Screen::new(io::stdout()),
         terminal,
-        keys: keys::listen(),
+        keys,
         typed_ahead: Vec::new(),
         launcher,
         trusts_project,
@@ -140,34 +150,58 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
         held_prompt: prompt,
         user_command: None,
         user_command_output: String::new(),
-        is_over: false,
+        left: None,
     };
-    match app.project().filter(|(_, is_trusted)| !is_trusted) {
+    // The process that runs a session has decided on trust already.
+    let attaches = matches!(first, First::Attach(_));
+    match app.project().filter(|(_, is_trusted)| !is_trusted && !attaches) {
         Some((project, _)) => {
-            app.tasks.spawn(app.command_context.clone().ask_for_trust(project, resume));
+            app.tasks.spawn(app.command_context.clone().ask_for_trust(project, first));
         }
-        None => app.command_context.ui.send(UiMessage::Begin(resume)),
+        None => app.command_context.ui.send(UiMessage::Begin(first)),
     }
     let closed = tokio::select! {
         served = app.serve(messages) => served.map_or_else(|error| Closed::Failed(error.to_string()), |()| Closed::Quit),
         signal = signal => Closed::Signalled(signal),
     };
-    if let Some(session) = app.command_context.session.as_ref().filter(|_| app.is_used) {
-        app.feed.end_reply();
-        app.feed.print(blocks::gap(blocks::note(&format!(
-            "To resume: posse resume {}",
-            session.info.id
-        ))));
+    let is_attached = app.is_attached();
+    let detaches = app.left == Some(Leaving::Detach) && !is_attached;
+    app.say_how_to_return(detaches || is_attached);
+    if detaches {
+        app.tasks.shutdown().await;
+        drop(app);
+        key_reader.stop();
+        return Closed::Detached;
     }
     app.close_session().await;
     closed
 }
 
 impl App {
+    fn is_attached(&self) -> bool {
+        self.command_context.session.as_ref().is_some_and(|session| session.is_attached)
+    }
+
+    fn say_how_to_return(&mut self, may_go_on: bool) {
+        let Some(session) = &self.command_context.session else { return };
+        let id = &session.info.id;
+        let advice = if may_go_on && self.updates.is_some() {
+            format!("The session goes on. To come back: posse attach {id}")
+        } else if session.is_attached {
+            format!("The session has ended. To review it: posse sessions show {id}")
+        } else if self.is_used {
+            format!("To resume: posse resume {id}")
+        } else {
+            return;
+        };
+        self.feed.end_reply();
+        self.feed.print(blocks::gap(blocks::note(&advice)));
+    }
+
     async fn serve(&mut self, mut messages: mpsc::UnboundedReceiver<UiMessage>) -> io::Result<()> {
         let mut next_frame = None;
         let mut last_frame = Instant::now();
-        while !self.is_over {
+        while self.left.is_none() {
             let frame = tokio::time::sleep_until(next_frame.unwrap_or(last_frame).into());
             let updates = &mut self.updates;
             tokio::select! {
@@ -189,7 +223,12 @@ impl App {
                 }
                 // A task that has ended may have left a dialog to take off the screen.
                 Some(_) = self.tasks.join_next() => while self.tasks.try_join_next().is_some() {},
-                Some(update) = async { updates.as_mut()?.next().await } => {
+                Some(update) = async { Some(updates.as_mut()?.next().await) } => {
+                    let Some(update) = update else {
+                        self.updates = None;
+                        self.left = self.is_attached().then_some(Leaving::Quit);
+                        continue;
+                    };
                     self.handle_update(update);
                     self.take_updates();
                     let due = last_frame + EVENT_FRAME;

@@ -50,6 +50,20 @@ impl Board {
         Self { agents: agents.collect(), ..Self::default() }
     }
 
+    /// Makes the board of a session that is at work already. Times count from `now`.
+    pub fn of_running(snapshot: &Snapshot, now: Instant) -> Self {
+        let mut board = Self::of(snapshot);
+        let running = snapshot.agents.iter().filter(|info| info.status == Status::Running);
+        let main = snapshot.main_has_task.then_some(AgentId::MAIN);
+        for id in running.map(|info| info.id).chain(main) {
+            let agent = board.agents.entry(id).or_default();
+            agent.status = Some(Status::Running);
+            agent.since = Some(now);
+            agent.doing = "working".into();
+        }
+        board
+    }
+
     pub fn follow(&mut self, event: &Event, now: Instant) {
         self.waits.follow(&event.kind);
         let agent = self.agents.entry(event.agent).or_default();

@@ -19,9 +19,9 @@ use crate::ui::{PanelUpdate, Ui, UiMessage};
 use crate::viewer::Subject;
 
 pub use models::LoadCatalog;
-pub(crate) use sessions::{offer_retry, show_resumed};
+pub(crate) use sessions::{MESSAGES_SHOWN, offer_retry, show_resumed};
 
-pub(crate) const COMMANDS: [(&str, &str); 15] = [
+pub(crate) const COMMANDS: [(&str, &str); 16] = [
     ("/help", "Keys and commands"),
     ("/model", "Change the model"),
     ("/login", "Save a provider's key"),
@@ -36,6 +36,7 @@ pub(crate) const COMMANDS: [(&str, &str); 15] = [
     ("/clear", "Begin a new session"),
     ("/resume", "Go back to an earlier session"),
     ("/stop", "Stop every agent, job and command"),
+    ("/detach", "Leave, and let the session go on"),
     ("/quit", "Leave"),
 ];
 
@@ -71,6 +72,8 @@ pub(crate) struct Session {
     pub client: Client,
     pub info: SessionInfo,
     pub setup: Setup,
+    /// Whether another process runs it, so that leaving does not end it.
+    pub is_attached: bool,
 }
 
 impl CommandContext {
@@ -105,6 +108,7 @@ impl CommandContext {
                 self.client()?.stop_everything("the user stopped everything".into()).await?;
                 self.ui.note("Nothing is running.");
             }
+            "/detach" => self.detach()?,
             "/quit" | "/exit" => self.quit().await?,
             _ => return Err(format!("there is no command {name}; /help lists them").into()),
         }

@@ -31,6 +31,8 @@ pub(crate) struct Feed {
     pub reply: Stream,
     /// The diff that a question has shown already.
     pub shown_diff: String,
+    /// Whether the reply under way began before this terminal came. It is then shown when it ends.
+    pub has_missed_start_of_reply: bool,
     /// The part of the main agent's reply that has been printed.
     streamed: String,
     follows_call: bool,
@@ -122,12 +124,14 @@ impl Feed {
     #[deny(clippy::wildcard_enum_match_arm)]
     fn follow_main(&mut self, kind: EventKind) {
         match kind {
+            EventKind::Text { .. } if self.has_missed_start_of_reply => {}
             EventKind::Text { text } => {
                 self.reply.push(&text, &mut self.finished);
                 self.streamed.push_str(&text);
                 self.follows_call = false;
             }
             EventKind::TurnCompleted { text, .. } => {
+                self.has_missed_start_of_reply = false;
                 // A client that fell behind has only the start of the reply.
                 if let Some(rest) =
                     text.strip_prefix(&self.streamed).filter(|rest| !rest.is_empty())

@@ -8,6 +8,10 @@ use posse_core::{AgentId, Event, EventKind};
 pub struct ItemAgents(HashSet<AgentId>);
 
 impl ItemAgents {
+    pub(crate) fn of(snapshot: &posse_protocol::Snapshot) -> Self {
+        Self(snapshot.item_agents.iter().copied().collect())
+    }
+
     /// Whether a screen should leave `event` out. Call this for every event, because it also learns
     /// which agents belong to maps.
     pub fn hides(&mut self, Event { kind, agent, .. }: &Event) -> bool {

@@ -1,6 +1,7 @@
 //! Reads the keyboard, and tells a paste from typing where the terminal does not mark it.
 
 use std::io;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
@@ -18,9 +19,22 @@ pub(crate) struct Burst {
     _handled: oneshot::Sender<()>,
 }
 
-pub(crate) fn listen() -> mpsc::Receiver<Burst> {
+/// The thread that reads the keyboard.
+pub(crate) struct Reader(JoinHandle<()>);
+
+impl Reader {
+    /// Ends the thread, which would otherwise take keys from the shell. Drop its receiver first.
+    pub fn stop(self) {
+        // This is the only event that can be made from here, and the thread ends at its next event.
+        if nix::sys::signal::raise(nix::sys::signal::SIGWINCH).is_ok() {
+            let _ = self.0.join();
+        }
+    }
+}
+
+pub(crate) fn listen() -> (Reader, mpsc::Receiver<Burst>) {
     let (sender, bursts) = mpsc::channel(1);
-    std::thread::spawn(move || {
+    let thread = std::thread::spawn(move || {
         while let Ok(events) = read_burst() {
             let (_handled, handled) = oneshot::channel();
             if sender.blocking_send(Burst { events, _handled }).is_err() {
@@ -29,7 +43,7 @@ pub(crate) fn listen() -> mpsc::Receiver<Burst> {
             let _ = handled.blocking_recv();
         }
     });
-    bursts
+    (Reader(thread), bursts)
 }
 
 fn character(event: &Event) -> Option<char> {

@@ -26,4 +26,18 @@ pub enum Opening {
     },
     /// The stored session of this id.
     Resume(String),
+    /// The session of this id, which another process runs.
+    Attach(String),
+}
+
+/// Which session the terminal begins with.
+pub enum First {
+    /// A new one.
+    New,
+    /// A new one, and the user then picks a stored one.
+    Pick,
+    /// The stored session of this id.
+    Resume(String),
+    /// The running session of this id.
+    Attach(String),
 }

@@ -35,6 +35,6 @@ pub use blocks::call_summary;
 pub use commands::LoadCatalog;
 pub use item_rows::ItemRows;
 pub use items::ItemAgents;
-pub use launch::{Launcher, Launching, Opening};
+pub use launch::{First, Launcher, Launching, Opening};
 pub use rows::AgentRows;
 pub use waits::Waits;

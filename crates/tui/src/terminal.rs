@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::getpgrp;
 
 pub(crate) struct Terminal(());
 
@@ -25,7 +25,8 @@ impl Terminal {
     /// Stops this process, as Ctrl-Z does, until the shell resumes it.
     pub fn suspend(&self) -> io::Result<()> {
         restore();
-        kill(Pid::this(), Signal::SIGTSTP)?;
+        // The shell waits for this process's parent, so the whole group must stop.
+        killpg(getpgrp(), Signal::SIGTSTP)?;
         enter()
     }
 

@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 use crate::blocks;
 use crate::cells::Paragraph;
 use crate::dialog::{Dialog, Selection, Typing};
-use crate::launch::Opening;
+use crate::launch::{First, Opening};
 use crate::viewer::Subject;
 
 pub(crate) enum UiMessage {
@@ -16,8 +16,7 @@ pub(crate) enum UiMessage {
     /// Shows a dialog. Dropping the sender cancels the dialog, and dropping the receiver withdraws
     /// it.
     Dialog(Box<Dialog>, oneshot::Sender<Selection>),
-    /// Opens the first session, or resumes this one.
-    Begin(Option<String>),
+    Begin(First),
     Open(Opening),
     View(Subject),
     /// All that the agent has changed so far.
@@ -44,6 +43,8 @@ pub(crate) enum UiMessage {
     DiffShown(String),
     Panels(PanelUpdate),
     Quit,
+    /// Leaves the session, which goes on.
+    Detach,
 }
 
 pub(crate) enum PanelUpdate {

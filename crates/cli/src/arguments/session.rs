@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use posse::{Mode, Thinking, Toolset};
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub struct SessionFlags {
     /// PROVIDER/ID, or a part of a model's name
     #[arg(short, long)]

@@ -10,14 +10,14 @@ use posse::Posse;
 
 use crate::arguments::Place;
 use crate::output::{self, Output};
-use crate::run::Run;
+use crate::run::{Ground, Run};
 
 pub fn demo(place: &Place) -> ExitCode {
     let output = Output::for_unstored_session();
     let builder = Posse::builder().workspace(&place.workspace).watchdogs().single_task();
     let builder = builder.allow(format!("bash({})", script::WATCHED));
     let build = || Ok((builder.model(model()).build().map_err(|error| error.to_string())?, ()));
-    let (run, connection, ()) = match Run::begin(build) {
+    let (run, connection, ()) = match Run::begin(Ground::Private, build) {
         Ok(begun) => begun,
         Err(end) => return output.finish(&end),
     };

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use posse::{Outcome, Status};
+use serde::{Deserialize, Serialize};
 
 use crate::signals::Signal;
 
 /// How a run ended.
+#[derive(Clone, Serialize, Deserialize)]
 pub enum End {
     /// The task ended, with or without an answer.
     Task(Arc<Outcome>),

@@ -4,6 +4,7 @@ mod bar;
 mod ending;
 mod estimate;
 mod json;
+mod printer;
 mod progress;
 mod stream;
 mod table;
@@ -15,6 +16,7 @@ use std::process::ExitCode;
 use posse::{AgentId, Event, EventKind, MapItem, MapProgress, text};
 use posse_protocol::Snapshot;
 use posse_tui::{AgentRows, ItemAgents};
+use serde::{Deserialize, Serialize};
 
 use crate::arguments::{OutputFlags, SessionFlags};
 
@@ -23,13 +25,14 @@ pub use ending::End;
 use ending::RunResult;
 use estimate::Samples;
 use json::Lines;
+pub use printer::Printer;
 use progress::Progress;
 pub use stream::Stream;
 pub use table::table;
 use tally::Tally;
 
 /// Whether a run goes on with the session's last task, whose faults then still count.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Task {
     New,
     Continued,
@@ -40,6 +43,17 @@ pub enum Task {
 enum RunCommand {
     Exec,
     Map,
+}
+
+/// How a run is printed, apart from whether that is as JSON.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Manner {
+    is_strict: bool,
+    is_map: bool,
+    /// Whether the run ends with an estimate for the items that are left.
+    estimates: bool,
+    /// The flags that a resume must be given again.
+    resume_flags: String,
 }
 
 /// Prints one run: [`Output::started`] first, then its events and items, and [`Output::finish`]
@@ -59,22 +73,30 @@ pub struct Output {
     /// How many agents may run at once.
     width: u32,
     tally: Tally,
-    strict: bool,
     is_stored: bool,
     session: Option<String>,
-    /// The flags that a resume must be given again.
-    resume_flags: String,
+    manner: Manner,
 }
 
 impl Output {
     pub fn of(flags: &OutputFlags, session: &SessionFlags) -> Self {
+        let resume_flags = session.loosening_flags();
+        let manner = Manner { is_strict: flags.strict, resume_flags, ..Manner::default() };
+        Self::in_manner(manner, flags.json)
+    }
+
+    pub fn in_manner(manner: Manner, is_json: bool) -> Self {
         Self {
-            json: flags.json.then(Lines::default),
-            strict: flags.strict,
+            json: is_json.then(Lines::default),
+            samples: manner.estimates.then(Samples::default),
             is_stored: true,
-            resume_flags: session.loosening_flags(),
+            manner,
             ..Self::for_unstored_session()
         }
+    }
+
+    pub fn manner(&self) -> Manner {
+        self.manner.clone()
     }
 
     /// Makes plain output for a session that is not stored. Its id is not printed, as it cannot be
@@ -91,23 +113,26 @@ impl Output {
             samples: None,
             width: 1,
             tally: Tally::default(),
-            strict: false,
             is_stored: false,
             session: None,
-            resume_flags: String::new(),
+            manner: Manner::default(),
         }
     }
 
-    pub fn for_map(self) -> Self {
-        let bar = if self.json.is_some() { Bar::hidden() } else { Bar::on_stderr() };
-        Self { bar: Some(bar), ..self }
+    pub fn for_map(mut self) -> Self {
+        self.manner.is_map = true;
+        self
     }
 
-    pub fn with_estimate(self) -> Self {
+    pub fn with_estimate(mut self) -> Self {
+        self.manner.estimates = true;
         Self { samples: Some(Samples::default()), ..self }
     }
 
     pub fn started(mut self, snapshot: &Snapshot, task: Task) -> Self {
+        if self.manner.is_map {
+            self.bar = Some(if self.json.is_some() { Bar::hidden() } else { Bar::on_stderr() });
+        }
         self.tally = Tally::of(snapshot);
         if task == Task::New {
             self.tally.forget_faults();
@@ -279,7 +304,7 @@ impl Output {
         if self.tally.has_failed_items() {
             return RunResult { status: "failed", code: 1, ..result };
         }
-        if self.strict && !self.tally.is_clean() {
+        if self.manner.is_strict && !self.tally.is_clean() {
             let error = Some("a call was refused or a sub-agent failed, and --strict is set");
             return RunResult { status: "failed", code: 1, error, ..result };
         }
@@ -343,7 +368,7 @@ impl Output {
             RunCommand::Map if self.tally.has_failed_items() => " --retry-failed",
             RunCommand::Map => "",
         };
-        Some(format!("posse {name}{} --resume {id}{rest}", self.resume_flags))
+        Some(format!("posse {name}{} --resume {id}{rest}", self.manner.resume_flags))
     }
 }
 

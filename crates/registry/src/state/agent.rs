@@ -30,6 +30,8 @@ pub(crate) struct Agent {
     /// Whether it has recorded a step. If not, an attempt need not read the journal.
     pub has_history: bool,
     pub coverage: ChangeCoverage,
+    /// The attempt that has begun to wait for its provider, and has not been heard of since.
+    pub waiting_attempt: Option<u64>,
     /// Whether it has handed changes to its map's merge queue.
     pub has_queued_changes: bool,
     /// Whether its map was given another check while its item was at work or held.

@@ -3,7 +3,7 @@
 use posse_core::stored::Note;
 use posse_core::{AgentId, AgentInfo, AgentKind, BuiltInTool, CallStatus, MapItem, ToolResult};
 
-use super::State;
+use super::{Agent, State};
 
 /// How much an agent's notes say of what it has changed.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,6 +45,17 @@ impl ChangeCoverage {
     }
 }
 
+impl Agent {
+    pub(super) fn follow_note(&mut self, note: &Note) {
+        self.coverage.follow_note(note);
+        self.waiting_attempt = self.attempt().filter(|_| *note == Note::Waiting);
+    }
+
+    fn attempt(&self) -> Option<u64> {
+        self.task()?.attempt
+    }
+}
+
 /// Where to find what an agent, or an item with all of its agents, has changed.
 #[derive(Clone, Debug, Default)]
 pub struct ChangeSources {
@@ -59,6 +70,17 @@ impl State {
     /// The kind of the agent `id`, which must exist.
     pub fn kind(&self, id: AgentId) -> AgentKind {
         self.agent(id).kind
+    }
+
+    /// Whether every sub-agent and item at work waits for its provider. With none, the main agent counts.
+    pub fn waits_for_provider(&self) -> bool {
+        let agents = self.unfinished().map(|id| self.agent(id));
+        let at_work =
+            agents.filter(|agent| agent.kind != AgentKind::Map && agent.attempt().is_some());
+        let at_work: Vec<_> = at_work.collect();
+        let waits = |agent: &&Agent| agent.waiting_attempt == agent.attempt();
+        at_work.iter().any(waits)
+            && at_work.iter().all(|agent| waits(agent) || agent.kind == AgentKind::Main)
     }
 
     /// How the agent `id` stands, which must exist.

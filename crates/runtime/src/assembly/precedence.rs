@@ -115,6 +115,7 @@ pub(super) fn decide(
         // These have no other source, so each is read where it is used.
         shell: _,
         notify: _,
+        detached_idle_seconds: _,
         browser: _,
         decision_model: _,
         mcp_servers: _,

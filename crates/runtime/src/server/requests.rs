@@ -1,6 +1,6 @@
 //! What the session does for each request of a client.
 
-use posse_core::Limits;
+use posse_core::{AgentId, Limits};
 use posse_gate::Mode;
 use posse_protocol::{AgentTypeInfo, Excerpt, Request, Response};
 use posse_registry::State;
@@ -59,8 +59,12 @@ pub(super) async fn carry_out(posse: Posse, request: Request) -> Result<Response
             Response::Snapshot(Box::new(posse.registry.look(snapshot::describer(&posse)).await?))
         }
         Request::Transcript { agent, after, limit } => {
-            let read = posse.registry.excerpt(agent, after, limit).await?;
+            let read = posse.registry.excerpt(agent, after, u64::MAX, limit).await?;
             Response::Transcript(Excerpt { messages: read.messages, last_seq: read.last_seq })
+        }
+        Request::History { until, limit } => {
+            let read = posse.registry.excerpt(AgentId::MAIN, 0, until, limit).await?;
+            Response::History(read.messages)
         }
         Request::Items { map, offset, limit } => {
             Response::Items(posse.items(map, offset, limit).await?)

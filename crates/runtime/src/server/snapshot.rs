@@ -1,5 +1,7 @@
 //! Describes a session's state to a client.
 
+use std::time::Duration;
+
 use posse_core::AgentId;
 use posse_protocol::{OpenQuestion, SessionInfo, Setup, Snapshot};
 use posse_registry::State;
@@ -9,14 +11,20 @@ use serde_json::Value;
 use crate::handle::Posse;
 use crate::past;
 
+const USUAL_IDLE_SECONDS: u32 = 600;
+
 /// Makes the function that the registry calls with its state.
 pub(super) fn describer(posse: &Posse) -> impl FnOnce(&State) -> Snapshot + Send + use<> {
+    let settings = &posse.session.settings;
+    let idle_seconds = settings.detached_idle_seconds.map_or(USUAL_IDLE_SECONDS, Into::into);
     let session = SessionInfo {
         id: posse.session_id().to_owned(),
         workspace: posse.workspace().to_owned(),
         is_resumed: posse.resumed_from().is_some(),
         budget: posse.budget(),
-        notify: posse.session.settings.notify.clone(),
+        notify: settings.notify.clone(),
+        idle_limit: Duration::from_secs(idle_seconds.into()),
+        unreachable: None,
     };
     let earlier_run_ended = posse.resumed_from().map_or(0, State::seq);
     let this_runs_setup = setup(&serde_json::json!(*posse.session.setup.lock()));
@@ -27,6 +35,10 @@ pub(super) fn describer(posse: &Posse) -> impl FnOnce(&State) -> Snapshot + Send
         let main_has_task = state.unfinished().next() == Some(AgentId::MAIN);
         Snapshot {
             session,
+            seq: state.seq(),
+            is_for_map: state.session_map().is_some(),
+            waits_for_provider: state.waits_for_provider(),
+            item_agents: state.unfinished().filter(|id| state.kind(*id).map().is_some()).collect(),
             setup: if has_begun { setup(state.setup()) } else { this_runs_setup },
             limits: state.limits(),
             agents: state.sub_agents().collect(),

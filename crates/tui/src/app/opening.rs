@@ -1,20 +1,20 @@
 //! Opens and closes sessions.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossterm::event::Event;
 use posse_config::Project;
-use posse_protocol::{Connection, Error};
+use posse_protocol::{Client, Connection, Error, Snapshot};
 use tokio::sync::mpsc;
 
 use super::App;
 use super::input::Delivery;
 use crate::board::Board;
 use crate::cells::{ACCENT, DIM, Row, span};
-use crate::commands::{Session, show_resumed};
+use crate::commands::{MESSAGES_SHOWN, Session, show_resumed};
 use crate::keys::control;
-use crate::launch::Opening;
-use crate::{blocks, panels};
+use crate::launch::{First, Opening};
+use crate::{ItemAgents, blocks, panels};
 
 /// An opening that takes longer is waiting for something, such as a locked store.
 const USUAL_OPENING: Duration = Duration::from_secs(1);
@@ -29,12 +29,16 @@ impl App {
         Some((project, is_trusted))
     }
 
-    /// Opens the first session. An empty id to `resume` opens the picker.
-    pub(super) async fn begin(&mut self, resume: Option<String>) -> Result<(), Error> {
+    /// Opens the first session.
+    pub(super) async fn begin(&mut self, first: First) -> Result<(), Error> {
         let workspace = self.command_context.workspace.display();
         let about = format!(" {} · {workspace}", env!("CARGO_PKG_VERSION"));
-        let opens_picker = resume.as_deref() == Some("");
-        let opening = resume.filter(|id| !id.is_empty()).map_or(Opening::New, Opening::Resume);
+        let opens_picker = matches!(first, First::Pick);
+        let opening = match first {
+            First::New | First::Pick => Opening::New,
+            First::Resume(id) => Opening::Resume(id),
+            First::Attach(id) => Opening::Attach(id),
+        };
         let is_new = matches!(opening, Opening::New);
         let title = Row::from(vec![span("posse", ACCENT.bold()), span(about, DIM)]);
         self.feed.print(vec![title.into()]);
@@ -62,6 +66,7 @@ impl App {
     /// Opens a session in place of the current one. If the new session cannot be opened, the old
     /// one stays.
     pub(super) async fn open(&mut self, opening: Opening) -> Result<(), Error> {
+        let is_attached = matches!(opening, Opening::Attach(_));
         let Connection { client, snapshot, updates } = self.launch(opening).await?;
         self.close_session().await;
 
@@ -72,17 +77,34 @@ impl App {
         self.usage = snapshot.usage;
         self.updates = Some(updates);
         self.tasks.spawn(panels::start(client.clone(), ui.clone()));
+        if is_attached {
+            self.catch_up(&client, &snapshot).await?;
+        }
+        let info = snapshot.session.clone();
         self.command_context.session =
-            Some(Session { client, info: snapshot.session.clone(), setup: snapshot.setup });
+            Some(Session { client, info, setup: snapshot.setup, is_attached });
         for question in snapshot.questions {
             self.show_question(question);
         }
-        if snapshot.session.is_resumed {
+        if snapshot.session.is_resumed && !is_attached {
             self.call(|client| show_resumed(ui, client));
         }
         if let Some(prompt) = self.held_prompt.take() {
             self.send(prompt, Delivery::Steer);
         }
+        Ok(())
+    }
+
+    /// Shows what a session that runs elsewhere had come to at `snapshot`. Its updates go on from there.
+    async fn catch_up(&mut self, client: &Client, snapshot: &Snapshot) -> Result<(), Error> {
+        self.board = Board::of_running(snapshot, Instant::now());
+        self.items = ItemAgents::of(snapshot);
+        self.feed.has_missed_start_of_reply = snapshot.main_has_task;
+        let messages = client.history(snapshot.seq, MESSAGES_SHOWN).await?;
+        self.feed.print_cut(2, move |most| crate::viewer::transcript(&messages, most));
+        self.feed
+            .print(blocks::gap(blocks::note(&format!("Attached to {}.", snapshot.session.id))));
+        self.board.jobs.extend(client.jobs().await?.into_iter().map(|job| (job.label.id, job)));
         Ok(())
     }
 
@@ -132,7 +154,9 @@ impl App {
         self.questions.clear();
         self.user_command_output.clear();
         self.steering_drafts.clear();
-        if let Some(session) = self.command_context.session.take() {
+        if let Some(session) = self.command_context.session.take()
+            && !session.is_attached
+        {
             // This fails only if the session has ended already.
             let _ = session.client.shut_down().await;
         }

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use posse_core::{AgentId, Event, EventKind, NoticeKind};
-use posse_protocol::{Error, OpenQuestion, Update};
+use posse_protocol::{Error, Occasion, OpenQuestion, Update};
 
-use super::App;
+use super::{App, Leaving};
 use crate::commands::offer_retry;
 use crate::ui::UiMessage;
 use crate::viewer::{Subject, Viewer};
@@ -22,7 +22,7 @@ impl App {
     /// Fails only if the first session cannot be opened.
     pub(super) async fn handle_message(&mut self, message: UiMessage) -> Result<(), Error> {
         match message {
-            UiMessage::Begin(resume) => self.begin(resume).await?,
+            UiMessage::Begin(first) => self.begin(first).await?,
             UiMessage::Print(paragraphs) => self.feed.print(paragraphs),
             UiMessage::Dialog(dialog, respond) => self.dialogs.add(*dialog, respond),
             UiMessage::Open(opening) => {
@@ -75,7 +75,8 @@ impl App {
             UiMessage::Panels(update) => {
                 self.panels.update(update, &self.command_context.ui, &mut self.tasks)
             }
-            UiMessage::Quit => self.is_over = true,
+            UiMessage::Quit => self.left = Some(Leaving::Quit),
+            UiMessage::Detach => self.left = Some(Leaving::Detach),
         }
         Ok(())
     }
@@ -154,7 +155,9 @@ impl App {
             EventKind::ExtensionNotice { extension, kind: NoticeKind::Toast, text } => {
                 self.panels.toast(extension, text, Instant::now())
             }
-            EventKind::TaskEnded(outcome) if outcome.duration_ms >= LONG_TASK_MS => self.ring(),
+            EventKind::TaskEnded(outcome) if outcome.duration_ms >= LONG_TASK_MS => {
+                self.ring(Occasion::Ended)
+            }
             EventKind::Suspended { error } => {
                 self.feed.end_reply();
                 self.feed.print(blocks::error(error));
@@ -211,9 +214,9 @@ impl App {
         }
     }
 
-    pub(super) fn ring(&mut self) {
-        match self.command_context.session.as_ref().and_then(|session| session.info.notify.clone())
-        {
+    pub(super) fn ring(&mut self, occasion: Occasion) {
+        let session = self.command_context.session.as_ref();
+        match session.and_then(|session| session.info.notify_command(occasion)) {
             Some(line) => self.call(|client| async move { client.run_command(line).await }),
             None => {
                 let _ = self.screen.write("\x07");

@@ -28,7 +28,7 @@ impl App {
             }
             if dialog.is_unprompted && !dialog.has_rung {
                 dialog.has_rung = true;
-                self.ring();
+                self.ring(posse_protocol::Occasion::Question);
             }
         } else if let Some(dialog) = self.dialogs.open() {
             holds_output = dialog.is_unprompted;

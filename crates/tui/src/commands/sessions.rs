@@ -13,7 +13,8 @@ use crate::dialog::Dialog;
 use crate::launch::Opening;
 use crate::ui::{Ui, UiMessage};
 
-const MESSAGES_SHOWN: usize = 40;
+pub(crate) const MESSAGES_SHOWN: usize = 40;
+const YES_AND_END: &str = "Yes; commands and monitors end, and a resume goes on with the rest";
 /// A session that waits for a locked store answers nothing, and must not keep the user from leaving.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -34,35 +35,53 @@ async fn under_way(client: &Client) -> Option<String> {
 }
 
 impl CommandContext {
+    /// Describes the work that leaving would end, if it would end any.
+    async fn work_at_stake(&self) -> Option<String> {
+        let session = self.session.as_ref().filter(|session| !session.is_attached)?;
+        let work = tokio::time::timeout(ANSWER_TIMEOUT, under_way(&session.client)).await;
+        work.unwrap_or_else(|_| Some("a write to the session store".to_owned()))
+    }
+
     async fn may_leave(&self, verb: &str) -> bool {
-        let Some(session) = &self.session else { return true };
-        let work = match tokio::time::timeout(ANSWER_TIMEOUT, under_way(&session.client)).await {
-            Ok(Some(work)) => work,
-            Ok(None) => return true,
-            Err(_) => "a write to the session store".to_owned(),
-        };
-        self.ui
-            .confirm(
-                &format!("Under way: {work}. {verb}?"),
-                "Yes; commands and monitors end, and a resume goes on with the rest",
-            )
-            .await
+        let Some(work) = self.work_at_stake().await else { return true };
+        self.ui.confirm(&format!("Under way: {work}. {verb}?"), YES_AND_END).await
     }
 
     pub(super) async fn quit(&self) -> CommandResult {
-        if self.may_leave("Quit").await {
-            self.ui.send(UiMessage::Quit);
+        let options = [YES_AND_END, "No", "Detach; the work goes on in the background"];
+        let choice = match self.work_at_stake().await {
+            Some(work) => {
+                self.ui
+                    .choose(&format!("Under way: {work}. Quit?"), options.map(String::from).into())
+                    .await
+            }
+            None => Some(0),
+        };
+        match choice {
+            Some(0) => self.ui.send(UiMessage::Quit),
+            Some(2) => self.detach()?,
+            _ => {}
         }
+        Ok(())
+    }
+
+    pub(super) fn detach(&self) -> CommandResult {
+        if let Some(cause) = &self.session()?.info.unreachable {
+            return Err(format!("you could not come back to this session: {cause}").into());
+        }
+        self.ui.send(UiMessage::Detach);
         Ok(())
     }
 
     pub(super) async fn clear(&self) -> CommandResult {
         let session = self.session()?;
         if self.may_leave("End this session").await {
-            self.ui.note(format!(
-                "The session {} has ended, with its commands. /resume brings it back.",
-                session.info.id
-            ));
+            let id = &session.info.id;
+            self.ui.note(if session.is_attached {
+                format!("The session {id} goes on without this terminal.")
+            } else {
+                format!("The session {id} has ended, with its commands. /resume brings it back.")
+            });
             // The terminal's own copy may lag behind a change to a stricter mode.
             let setup = session.client.snapshot().await?.setup;
             let workspace = session.info.workspace.clone();

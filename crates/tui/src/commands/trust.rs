@@ -11,7 +11,7 @@ use crate::ui::UiMessage;
 impl CommandContext {
     /// Asks whether to trust the project's files. Then it begins a new session, or the one that
     /// `resume` names.
-    pub async fn ask_for_trust(self, project: Project, resume: Option<String>) {
+    pub async fn ask_for_trust(self, project: Project, first: crate::First) {
         let shown = |(path, text): (&std::path::Path, &str)| {
             blocks::boxed(
                 WARN,
@@ -30,6 +30,6 @@ impl CommandContext {
         {
             self.ui.error(error);
         }
-        self.ui.send(UiMessage::Begin(resume));
+        self.ui.send(UiMessage::Begin(first));
     }
 }

@@ -1,0 +1,158 @@
+//! `posse ps`: the sessions that run, and those that died with work left.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use posse::{MapProgress, Usage, text};
+use posse_protocol::Snapshot;
+use posse_report::{Review, Transcripts};
+use posse_store::{Store, Summary};
+use serde::Serialize;
+
+use super::block_on;
+use crate::arguments::Ps;
+use crate::background::{self, Address, Purpose};
+use crate::output::{table, warn};
+use crate::review::{open_store, read_review};
+use crate::setup::{CommandResult, home};
+
+#[derive(Serialize)]
+struct Line {
+    id: String,
+    workspace: String,
+    state: &'static str,
+    /// The counts of the session's map, if it is for one.
+    progress: Option<MapProgress>,
+    /// How many agents and maps have a task.
+    open_agents: usize,
+    cost_usd: Option<f64>,
+    unconfirmed_usd: f64,
+    resume: Option<String>,
+}
+
+pub fn ps(arguments: &Ps) -> CommandResult {
+    let home = home()?;
+    let store = open_store(&home)?;
+    let is_running = |id: &str| Store::has_writer(&home.sessions_dir(), id);
+    let mut lines = Vec::new();
+    // Each of these gives no answer of its own, so its journal must say how it stands.
+    let mut silent = BTreeMap::new();
+    for address in Address::all(&home) {
+        if is_running(&address.session) {
+            match block_on(background::connect(&address, Purpose::Ask))? {
+                Ok(connection) => {
+                    lines.push(Line::of_snapshot(connection.snapshot));
+                    continue;
+                }
+                Err(cause) if is_running(&address.session) => warn(&cause),
+                Err(_has_just_ended) => {}
+            }
+        } else {
+            address.remove_socket();
+        }
+        silent.insert(address.session.clone(), address);
+    }
+    for summary in store.list()? {
+        let address = silent.get(&summary.id);
+        let is_listed = lines.iter().any(|line| line.id == summary.id);
+        if is_listed || (address.is_none() && !may_have_work(&summary)) {
+            continue;
+        }
+        match read_review(&store, &summary, Transcripts::LeftOut) {
+            Ok(review)
+                if review.session.is_running || review.state.unfinished().next().is_some() =>
+            {
+                silent.remove(&summary.id);
+                lines.push(Line::of_review(&review));
+            }
+            Ok(_) => {}
+            Err(failure) => warn(&format!("{}: {}", summary.id, failure.into_cause())),
+        }
+    }
+    // What is left was killed with nothing to do.
+    for address in silent.values().filter(|address| !is_running(&address.session)) {
+        address.remove();
+    }
+    lines.sort_by(|one, other| (&one.resume, &one.id).cmp(&(&other.resume, &other.id)));
+    if arguments.json {
+        return Ok(serde_json::to_string_pretty(&lines)?);
+    }
+    if lines.is_empty() {
+        return Ok("No session is running.".to_owned());
+    }
+    Ok(table(
+        ["ID", "STATE", "PROGRESS", "COST", "FOLDER", "TO RESUME"],
+        lines.iter().map(Line::cells),
+    ))
+}
+
+fn may_have_work(summary: &Summary) -> bool {
+    let has_open_items =
+        summary.items.is_none_or(|items| items.passed + items.failed < items.total);
+    summary.status.as_deref() == Some("unfinished") || (summary.is_map && has_open_items)
+}
+
+impl Line {
+    fn new(id: &str, workspace: &Path, state: &'static str, usage: Usage) -> Self {
+        Self {
+            id: id.to_owned(),
+            workspace: workspace.to_string_lossy().into_owned(),
+            state,
+            progress: None,
+            open_agents: 0,
+            cost_usd: usage.cost_usd,
+            unconfirmed_usd: usage.unconfirmed_usd,
+            resume: None,
+        }
+    }
+
+    fn of_snapshot(snapshot: Snapshot) -> Self {
+        let state = if !snapshot.questions.is_empty() {
+            "asking"
+        } else if snapshot.waits_for_provider {
+            "waiting"
+        } else if snapshot.has_task() {
+            "working"
+        } else {
+            "idle"
+        };
+        let map = snapshot.agents.iter().find_map(|agent| agent.map);
+        Self {
+            progress: map.filter(|_| snapshot.is_for_map),
+            open_agents: snapshot.others_with_task + usize::from(snapshot.main_has_task),
+            ..Self::new(&snapshot.session.id, &snapshot.session.workspace, state, snapshot.usage)
+        }
+    }
+
+    fn of_review(review: &Review) -> Self {
+        let session = &review.session;
+        let open_agents = review.state.unfinished().count();
+        let state = match (session.is_running, open_agents) {
+            (false, _) => "interrupted",
+            (true, 0) => "idle",
+            (true, _) => "working",
+        };
+        Self {
+            progress: review.map.and_then(|map| review.state.info_of(map).map),
+            open_agents,
+            resume: (!session.is_running).then(|| review.resume_command()),
+            ..Self::new(&session.id, &session.workspace, state, review.state.usage())
+        }
+    }
+
+    fn cells(&self) -> [String; 6] {
+        let progress = match self.progress {
+            Some(counts) => counts.to_string(),
+            None => format!("{} with a task", text::counted(self.open_agents, "agent")),
+        };
+        let folder = Path::new(&self.workspace).file_name().unwrap_or_default();
+        [
+            self.id.clone(),
+            self.state.to_owned(),
+            progress,
+            text::cost_apart(self.cost_usd, self.unconfirmed_usd),
+            folder.to_string_lossy().into_owned(),
+            self.resume.clone().unwrap_or_default(),
+        ]
+    }
+}
