@@ -348,7 +348,7 @@ pub struct MapProgress {
     /// The items that have ended with a failure.
     pub failed: u32,
     /// The items that have passed their own check, and wait for the map's final check.
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub held: u32,
 }
 

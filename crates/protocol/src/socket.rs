@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 
-use posse_core::async_trait;
+use posse_core::{AgentId, Event, EventKind, async_trait};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter, Lines};
@@ -140,7 +140,11 @@ async fn relay(
                 Ok(Some(FromSession::Update(update))) => drop(updates.send(*update)),
                 Ok(Some(FromSession::Response(id, response))) => session_end.respond(id, *response),
                 Ok(Some(FromSession::Snapshot(_)) | None) => return,
-                Err(error) => return tracing::warn!(%error, "the connection to a session broke"),
+                Err(error) => {
+                    let message = format!("the connection to the session broke: {error}");
+                    let warning = Event::new(AgentId::MAIN, EventKind::Warning { message });
+                    return drop(updates.send(Update::Event(warning)));
+                }
             },
         }
     }

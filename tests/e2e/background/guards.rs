@@ -50,25 +50,19 @@ fn a_client_names_both_versions() {
 }
 
 #[test]
-fn a_sandboxed_command_cannot_reach_its_own_session_even_if_the_home_is_in_the_workspace() {
+fn a_sandboxed_command_cannot_reach_its_own_session_even_with_the_network() {
     let command = "cat ~/.posse/sessions/running/*.json; ./posse send s 'from inside'; ./posse stop s; ./posse --version";
-    for workspace in [".", "~/"] {
+    for has_network in [false, true] {
         let rig = Rig::calling("bash", json!({"command": command}));
         if !rig.has_sandbox() {
             return;
         }
-        let folder = rig.path(workspace);
-        std::fs::copy(POSSE, folder.join("posse")).unwrap();
-        let ran = rig.run(&[
-            "exec",
-            "--mode",
-            "auto",
-            "--session-id",
-            "s",
-            "-C",
-            folder.to_str().unwrap(),
-            "go",
-        ]);
+        rig.write(
+            "~/.posse/settings.json",
+            json!({"sandbox": {"network": has_network}}).to_string(),
+        );
+        std::fs::copy(POSSE, rig.path("posse")).unwrap();
+        let ran = rig.run(&["exec", "--mode", "auto", "--session-id", "s", "go"]);
         ran.ends(0, &["0 refused"]);
         let told = rig.server.requests().pop().unwrap().last().to_owned();
         assert_has(&told, &[env!("CARGO_PKG_VERSION")]);

@@ -149,7 +149,8 @@ fn an_outage_shows_as_waiting_and_a_suspension_notifies() {
     let first = detach(&rig, "exec", &["-y", "go"]);
     comes_to(&rig, "waiting");
     drop(first);
-    let _second = detach(&rig, "exec", &["-y", "--wait", "0s", "--resume", "s"]);
+    notifying(&rig, json!({"retry": {"attempts": 1}}));
+    let _second = detach(&rig, "exec", &["-y", "--resume", "s"]);
     rig.run(&["wait", "s"]).ends(1, &["The task is kept"]);
     assert_eq!(rig.read("notified"), "s suspended\n");
 }

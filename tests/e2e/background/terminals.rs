@@ -36,7 +36,7 @@ fn a_stream_and_a_command_go_on_and_another_terminal_sees_each_result_once() {
         r#""$0" --session-id s lead; echo "exited $?"; read line; echo "got $line"; read line"#;
     shell.args(["-mc", line, POSSE]);
     let first = Tty::start(&shell, 100, 40);
-    first.sees("Streamed across").answer("Run this command?", "1");
+    first.answer("Run this command?", "1").sees("Streamed across");
     begun(&rig, "child");
     first.say("/detach").sees("posse attach s").sees("exited 0");
     assert!(first.is_restored());

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use super::*;
 use crate::chromium::Page;
-use crate::rig::eventually;
 
 const NAMES: &str = ".row button.open";
 
@@ -130,7 +129,7 @@ fn on_a_desktop_the_page_is_opened_and_a_file_that_cannot_be_written_is_named() 
         .env("DISPLAY", ":99")
         .env("PATH", format!("{}:/usr/bin:/bin", rig.path("~/bin").display()));
     let printed = crate::rig::finish(command.spawn().unwrap()).ends(0, &[]).stdout.clone();
-    eventually("it is opened", || rig.path("~/opened").exists());
+    crate::rig::eventually("it is opened", || rig.path("~/opened").exists());
     assert_eq!(rig.read("~/opened"), printed);
     rig.run(&["report", "s", "-o", "nowhere/page.html"])
         .ends(1, &["cannot write", "nowhere/page.html"]);

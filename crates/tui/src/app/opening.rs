@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use crossterm::event::Event;
 use posse_config::Project;
+use posse_core::{Message, ToolCall};
 use posse_protocol::{Client, Connection, Error, Snapshot};
 use tokio::sync::mpsc;
 
@@ -101,6 +102,10 @@ impl App {
         self.items = ItemAgents::of(snapshot);
         self.feed.has_missed_start_of_reply = snapshot.main_has_task;
         let messages = client.history(snapshot.seq, MESSAGES_SHOWN).await?;
+        for call in unfinished_calls(&messages) {
+            self.feed
+                .relabel(&call.id, blocks::call_summary(&call.name, &call.arguments.to_value()));
+        }
         self.feed.print_cut(2, move |most| crate::viewer::transcript(&messages, most));
         self.feed
             .print(blocks::gap(blocks::note(&format!("Attached to {}.", snapshot.session.id))));
@@ -161,4 +166,13 @@ impl App {
             let _ = session.client.shut_down().await;
         }
     }
+}
+
+/// The calls of the last reply, some of which may still end.
+fn unfinished_calls(messages: &[Message]) -> &[ToolCall] {
+    let calls = messages.iter().rev().find_map(|message| match message {
+        Message::Assistant(reply) => Some(&reply.calls[..]),
+        _ => None,
+    });
+    calls.unwrap_or_default()
 }
