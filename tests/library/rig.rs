@@ -91,9 +91,15 @@ pub fn paused<T>(builder: Builder, drive: impl AsyncFnOnce(Posse) -> T) -> (T, V
         let mut events = posse.subscribe(usize::MAX);
         let year = Duration::from_secs(365 * 86_400);
         let value = tokio::time::timeout(year, drive(posse)).await.expect("the session hangs");
-        (value, std::iter::from_fn(|| events.try_next()).collect())
+        (value, std::iter::from_fn(|| events.try_next()).inspect(reads_back).collect())
     });
     run.unwrap()
+}
+
+/// Any event may have to cross a socket, to an attached terminal.
+fn reads_back(event: &Event) {
+    let line = serde_json::to_string(event).unwrap();
+    assert_eq!(serde_json::from_str::<Event>(&line).unwrap(), *event);
 }
 
 /// Maps over so many items, named by their numbers, to the end.

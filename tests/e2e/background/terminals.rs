@@ -5,12 +5,12 @@ use nix::unistd::Pid;
 use posse_testkit::Latch;
 
 use super::*;
-use crate::pty::{IDLE, Tty};
+use crate::pty::{CTRL_C, Tty};
 use crate::rig::{POSSE, spawn};
 
 fn attach(rig: &Rig, columns: u16, rows: u16) -> Tty {
     let tty = Tty::start(&rig.command(&["attach"]), columns, rows);
-    tty.sees("mock/coder");
+    tty.sees("Attached to s.");
     tty
 }
 
@@ -47,7 +47,7 @@ fn a_stream_and_a_command_go_on_and_another_terminal_sees_each_result_once() {
     let second = attach(&rig, 60, 20);
     second.sees("child");
     latch.open();
-    second.sees("Streamed across.").sees(IDLE);
+    second.sees("Streamed across.");
     rig.write("child", "");
     second.sees("Run this command?");
     assert_eq!(second.all().matches("Streamed across.").count(), 1, "{}", second.all());
@@ -78,7 +78,7 @@ fn a_question_waits_and_notifies_and_the_first_of_two_terminals_answers() {
     other.sees("Run this command?");
     one.answer("Run this command?", "1");
     other.loses("Run this command?");
-    one.loses("Run this command?").say("/quit").sees("The session goes on");
+    one.loses("Run this command?").press(CTRL_C).sees("The session goes on");
     assert!(one.child.wait().unwrap().success());
     rig.write("one", "");
     assert_eq!(rig.run(&["wait", "s"]).ends(0, &[]).stdout, "completed\tone\tDid one.\n");

@@ -82,7 +82,7 @@ impl App {
     }
 
     /// Ends the nearest thing: a dialog, the user's command, the task, the draft, or else the
-    /// session.
+    /// session. In an attached terminal it spares the task, as a watcher presses it to leave.
     fn ctrl_c(&mut self) {
         let is_busy = self.board.main().is_some()
             || self.board.open_agents() > 0
@@ -96,7 +96,7 @@ impl App {
             self.dialogs.close(None);
         } else if self.user_command.is_some() {
             self.end_user_command();
-        } else if is_busy {
+        } else if is_busy && !self.is_attached() {
             self.call(
                 |client| async move { client.stop_all("the user stopped the task".into()).await },
             );

@@ -56,7 +56,11 @@ impl Agent {
     }
 
     pub fn context_used(&self) -> String {
-        format!("{}%", self.context_tokens.saturating_mul(100) / self.context_window.max(1))
+        match self.context_window {
+            // A terminal that has attached during a task is told the size only at the next one.
+            0 if self.context_tokens > 0 => "?".to_owned(),
+            window => format!("{}%", self.context_tokens.saturating_mul(100) / window.max(1)),
+        }
     }
 
     pub(super) fn has_just_ended(&self, now: Instant) -> bool {
