@@ -8,7 +8,7 @@ mod process;
 mod run_log;
 
 pub use self::address::Address;
-pub use self::attendant::{Attendant, Idling};
+pub use self::attendant::{Attendant, Idling, notify_of_end};
 pub use self::greeting::{Purpose, connect, greet};
 pub use self::listener::Listener;
 pub use self::process::Detachable;

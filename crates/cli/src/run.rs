@@ -5,13 +5,13 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use posse::{MapItem, Posse};
-use posse_protocol::{Client, Connection, Occasion, Update, Updates};
+use posse_protocol::{Client, Connection, Update, Updates};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::sync::oneshot;
 
 use crate::arguments::DetachFlags;
-use crate::background::{Attendant, Detachable, Idling, Listener, RunLog};
+use crate::background::{Attendant, Detachable, Idling, Listener, RunLog, notify_of_end};
 use crate::output::{self, End, Output, Printer, Task};
 use crate::setup::{self, Failure};
 use crate::signals::{Signal, Signals};
@@ -176,18 +176,20 @@ impl Run {
                 let _ = code_sender.send(output.finish(&end));
             }
         });
-        runtime.block_on(async {
+        let mut occasion = None;
+        let code = runtime.block_on(async {
             let detaching = listener.as_ref().filter(|_| process.is_some());
             let work = work(Driven {
                 client: &client,
                 items: item_sender,
                 process,
-                session: snapshot.session.id,
+                session: snapshot.session.id.clone(),
             });
             let end = tokio::select! {
                 end = attended(work, detaching) => end,
                 signal = signals.next() => End::Signalled(signal),
             };
+            occasion = detaching.and(end.occasion());
             let finished = async {
                 wind_down(&client, &end).await;
                 if let Some(listener) = &listener {
@@ -207,7 +209,12 @@ impl Run {
                 // The watchdogs end whatever is left.
                 signal = signals.next() => std::process::exit(signal.exit_code().into()),
             }
-        })
+        });
+        drop(listener);
+        if let Some(occasion) = occasion {
+            notify_of_end(&snapshot.session, occasion);
+        }
+        code
     }
 }
 
@@ -229,7 +236,7 @@ fn listen(posse: &Posse, ground: Ground) -> Result<Option<Listener>, String> {
     }
 }
 
-/// Runs `work`. If it is `detaching`, the user is told of its questions and of its end.
+/// Runs `work`. If it is `detaching`, the user is told of its questions.
 async fn attended(work: impl Future<Output = End>, detaching: Option<&Listener>) -> End {
     let Some(listener) = detaching else { return work.await };
     let mut attendant = match Attendant::of(listener).await {
@@ -237,16 +244,10 @@ async fn attended(work: impl Future<Output = End>, detaching: Option<&Listener>)
         Err(error) => return End::NotReady(error.to_string()),
     };
     let mut work = std::pin::pin!(work);
-    let end = tokio::select! {
+    tokio::select! {
         end = &mut work => end,
         () = attendant.attend(Idling::Never) => work.await,
-    };
-    match end {
-        End::Task(_) => attendant.notify(Occasion::Ended).await,
-        End::Broken(_) => attendant.notify(Occasion::Suspended).await,
-        End::Signalled(_) | End::NotReady(_) => {}
     }
-    end
 }
 
 async fn wind_down(client: &Client, end: &End) {

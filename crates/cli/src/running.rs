@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use posse::AgentId;
 use posse_config::Home;
+use posse_protocol::{Client, Error};
 use posse_report::Transcripts;
 use posse_store::Store;
 use tokio::io::AsyncReadExt;
@@ -107,10 +108,23 @@ pub fn send(arguments: &Send) -> CommandResult {
     };
     let sending = async {
         let client = background::connect(&address, Purpose::Ask).await?.client;
-        client.steer(receiver, message.clone()).await.map_err(|error| error.to_string())
+        deliver(&client, receiver, message).await.map_err(|error| error.to_string())
     };
     block_on(sending)?.map_err(Failure::of_work)?;
     Ok(format!("Sent to {receiver} in {}.", session.id))
+}
+
+async fn deliver(client: &Client, receiver: AgentId, message: &str) -> Result<(), Error> {
+    client.steer(receiver, message.to_owned()).await?;
+    if client.is_suspended().await? {
+        // Going on waits for the task's end, so the answer to a later request says that it was heard.
+        tokio::select! {
+            biased;
+            _ = client.go_on(None) => {}
+            _ = client.is_suspended() => {}
+        }
+    }
+    Ok(())
 }
 
 pub fn stop(Target { id, place }: &Target) -> CommandResult {

@@ -52,4 +52,6 @@ pub use local::{LocalProcesses, Options};
 pub use open_files::raise_open_file_limit;
 pub use peer::{LastWords, Peer, TooLong, parse_message};
 pub use proxy::FROM_OUTSIDE_HEADER;
-pub use watchdog::{make_undumpable, own_executable, serve_if_watchdog};
+pub use watchdog::{
+    make_undumpable, own_executable, serve_if_watchdog, take_inherited_descriptors,
+};

@@ -55,6 +55,13 @@ pub fn make_undumpable() {
     }
 }
 
+/// Takes what this process has inherited past stderr. Call it once, before anything else is opened.
+pub fn take_inherited_descriptors() -> Vec<std::os::fd::OwnedFd> {
+    // SAFETY: nothing else owns these, as they were open before `main` began.
+    let own = |descriptor| unsafe { std::os::fd::FromRawFd::from_raw_fd(descriptor) };
+    supervisor::inheritable_descriptors().into_iter().map(own).collect()
+}
+
 pub(crate) fn started_as_watchdog() -> bool {
     started_with(FLAG) || started_with(KEEPER_FLAG)
 }
@@ -73,10 +80,7 @@ pub(crate) fn environment() -> impl Iterator<Item = (&'static str, OsString)> {
 fn serve() -> io::Result<()> {
     // A watchdog must not keep a folder in use.
     std::env::set_current_dir("/")?;
-    for descriptor in supervisor::inheritable_descriptors() {
-        // SAFETY: it was inherited, and no code that could own it will run again.
-        unsafe { libc::close(descriptor) };
-    }
+    drop(take_inherited_descriptors());
     let host = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     dup2_stdin(File::open("/dev/null")?)?;
     if !started_with(KEEPER_FLAG) {

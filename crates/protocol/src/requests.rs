@@ -99,6 +99,8 @@ requests! {
     ItemStatuses: fn item_statuses(map: AgentId) -> Vec<MapItem>;
     /// Reads what an agent has changed so far, as unified diffs.
     Diff: fn diff(agent: AgentId) -> String;
+    /// Says whether no work starts until the session is told to go on.
+    IsSuspended: fn is_suspended() -> bool;
     /// Lists the jobs that run.
     Jobs: fn jobs() -> Vec<JobInfo>;
     /// Lists the agent types that can be used.

@@ -90,6 +90,11 @@ impl Registry {
         self.0.mailbox.send(Command::Host(HostCommand::LimitItems(count)));
     }
 
+    /// Whether no work starts until the session is told to go on.
+    pub fn is_suspended(&self) -> Pending<Result<bool, ControlError>> {
+        self.ask(HostCommand::IsSuspended)
+    }
+
     /// Records a question, and waits for the first answer. Dropping the future withdraws the
     /// question. So does `withdraw`, and then this gives `None` unless an answer came first.
     pub async fn ask_user(

@@ -108,6 +108,8 @@ pub(crate) enum HostCommand {
     },
     /// This run begins no more than so many items from here on.
     LimitItems(u32),
+    /// Asks whether no work starts until the session is told to go on.
+    IsSuspended(Respond<bool>),
     SetSetup(serde_json::Value, Respond<()>),
     StopAll(String, Respond<Waited>),
     SetLimits {

@@ -167,6 +167,9 @@ impl Machine {
                 let retried = self.retry_item(map, index, advice);
                 self.respond(respond, retried);
             }
+            HostCommand::IsSuspended(respond) => {
+                self.respond(respond, Ok(self.suspension.cause.is_some()))
+            }
             HostCommand::LimitItems(count) => self.items_allowed = Some(count),
             HostCommand::Compact(respond) => self.queue_for_main(Record::CompactionQueued, respond),
             HostCommand::SetSetup(setup, respond) => {

@@ -37,8 +37,8 @@ fn wait_prints_what_the_foreground_would_have_while_it_runs_and_afterwards() {
     }
     let events = rig.run(&["wait", "s", "--json"]).events();
     assert_eq!(events.iter().filter(|event| event["type"] == "map:item").count(), 2);
-    assert_eq!(rig.read("notified"), "s ended\n");
     leaves_nothing(&rig);
+    assert_eq!(rig.read("notified"), "s ended\n");
     assert_eq!(ps(&rig), [] as [Value; 0]);
 }
 
@@ -152,6 +152,7 @@ fn an_outage_shows_as_waiting_and_a_suspension_notifies() {
     notifying(&rig, json!({"retry": {"attempts": 1}}));
     let _second = detach(&rig, "exec", &["-y", "--resume", "s"]);
     rig.run(&["wait", "s"]).ends(1, &["The task is kept"]);
+    leaves_nothing(&rig);
     assert_eq!(rig.read("notified"), "s suspended\n");
 }
 
@@ -160,4 +161,31 @@ fn without_ask_a_detached_run_refuses() {
     let rig = Rig::new(held_work);
     let _session = detach(&rig, "exec", &["--strict", "job"]);
     rig.run(&["wait", "s"]).ends(1, &["1 refused call"]);
+}
+
+#[test]
+fn the_last_notify_finds_the_run_over_and_no_pipe_of_the_caller_stays_open() {
+    let rig = Rig::new(held_work);
+    let posse = crate::rig::POSSE;
+    let notify = format!("{posse} send s more 2>told; {posse} wait s >>told; echo $? >>told");
+    rig.write("~/.posse/settings.json", json!({"notify": notify}).to_string());
+    let _session = Detached(&rig);
+    assert_eq!(rig.sh(&format!("{posse} exec --detach -y --session-id s job 3>&1 | cat")), "s\n");
+    rig.write("job", "");
+    leaves_nothing(&rig);
+    assert_has(&rig.read("told"), &["not running", "Did job.\n0\n"]);
+}
+
+#[test]
+fn two_stops_both_wait_for_a_command_that_ignores_term() {
+    let command = "trap '' TERM; echo >job.began; until test -e never; do sleep 0.01; done";
+    let rig = Rig::calling("bash", json!({"command": command}));
+    let _session = detach(&rig, "exec", &["-y", "job"]);
+    begun(&rig, "job");
+    let first = rig.command(&["stop", "s"]).spawn().unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    rig.run(&["stop", "s"]).ends(0, &[]);
+    finish(first).ends(0, &[]);
+    assert!(rig.processes().iter().all(|(_, line)| !line.contains("until test")));
+    rig.run(&["wait", "s"]).ends(143, &[]);
 }

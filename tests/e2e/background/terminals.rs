@@ -151,3 +151,20 @@ fn without_detaching_a_kill_leaves_no_process() {
     comes_to(&rig, "interrupted");
     leaves_nothing(&rig);
 }
+
+#[test]
+fn a_session_that_was_suspended_before_it_detached_waits_and_a_message_has_it_go_on() {
+    let rig = Rig::new(|seen| match seen.turn() {
+        0 => Response::call("bash", json!({"command": "true"})),
+        _ if seen.text().contains("it is back") => Response::text("Done."),
+        _ => Response::status(503, "down"),
+    });
+    notifying(&rig, json!({"retry": {"attempts": 1}}));
+    let _session = Detached(&rig);
+    let tty = Tty::start(&rig.command(&["-y", "--session-id", "s", "go"]), 100, 40);
+    tty.answer("Try again?", "2").loses("Try again?").say("/detach").sees("posse attach s");
+    comes_to(&rig, "waiting");
+    rig.run(&["send", "s", "it is back"]).ends(0, &[]);
+    comes_to(&rig, "idle");
+    attach(&rig, 100, 40).sees("Done.").say("/clear").sees("only attached");
+}

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use posse::EventKind;
 use posse_core::stored::QuestionId;
+use posse_core::{AgentId, Command, EventKind, Permit, ProcessEvent, Processes};
 use posse_protocol::{Client, Connection, Error, Occasion, SessionInfo, Update, Updates};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::Listener;
+use crate::setup::with_processes;
 
 const LONGEST_NOTIFY: Duration = Duration::from_secs(30);
 
@@ -76,7 +77,7 @@ impl Attendant {
         }
     }
 
-    pub async fn notify(&self, occasion: Occasion) {
+    async fn notify(&self, occasion: Occasion) {
         let Some(line) = self.session.notify_command(occasion) else { return };
         if !matches!(timeout(LONGEST_NOTIFY, self.client.run_command(line)).await, Ok(Ok(_))) {
             tracing::warn!("the command in `notify` failed, or took too long");
@@ -84,6 +85,20 @@ impl Attendant {
     }
 
     async fn has_work(&self) -> Result<bool, Error> {
-        Ok(self.client.snapshot().await?.has_task() || !self.client.jobs().await?.is_empty())
+        let has_task =
+            self.client.snapshot().await?.has_task() && !self.client.is_suspended().await?;
+        Ok(has_task || !self.client.jobs().await?.is_empty())
     }
+}
+
+/// Runs `notify` for a run that is over, so that the command finds the run's result stored.
+pub fn notify_of_end(session: &SessionInfo, occasion: Occasion) {
+    let Some(line) = session.notify_command(occasion) else { return };
+    let command = Command::new(AgentId::MAIN, line, &session.workspace);
+    // Nobody is left to tell of a failure.
+    let _ = with_processes(async |processes| {
+        let mut process = processes.start(command, &Permit::unchecked()).await.ok()?;
+        let exit = async { while !matches!(process.next().await, ProcessEvent::Exited(_)) {} };
+        timeout(LONGEST_NOTIFY, exit).await.ok()
+    });
 }

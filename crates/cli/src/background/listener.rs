@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::IntoRawFd;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
@@ -20,6 +21,9 @@ use super::{Address, RunLog};
 const LAST_UPDATES_TIMEOUT: Duration = Duration::from_secs(1);
 /// A failure to accept, such as a lack of descriptors, would come again at once.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+/// Whether a client has told this process to stop.
+static IS_STOPPING: AtomicBool = AtomicBool::new(false);
 
 /// Dropping this ends every connection, and removes the address.
 pub struct Listener {
@@ -98,7 +102,11 @@ impl Host {
         if purpose == Purpose::Stop {
             // The kernel closes the socket when this process is gone, which the client waits for.
             let _kept_open = stream.into_std()?.into_raw_fd();
-            return Ok(kill(Pid::this(), Signal::SIGTERM)?);
+            // A second signal would end this process before its commands.
+            if !IS_STOPPING.swap(true, Ordering::Relaxed) {
+                kill(Pid::this(), Signal::SIGTERM)?;
+            }
+            return Ok(());
         }
         let _counted = (purpose == Purpose::Attach).then(|| Attached::count(&self.terminals));
         let connection = self.posse.connect().await.map_err(io::Error::other)?;

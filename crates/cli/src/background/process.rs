@@ -6,6 +6,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,12 +21,15 @@ const PASSED_ON: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP,
 pub struct Detachable {
     to_parent: UnixStream,
     is_detached: Arc<AtomicBool>,
+    /// What the shell has passed on past stderr. A flag may name one, so they stay open until a detach.
+    inherited: Vec<OwnedFd>,
 }
 
 impl Detachable {
-    /// Returns only in the child. Call it before any thread is started.
+    /// Returns only in the child. Call it first of all, before any thread is started.
     #[expect(unsafe_code, reason = "no safe API forks")]
     pub fn fork() -> io::Result<Self> {
+        let inherited = posse_process::take_inherited_descriptors();
         let (to_parent, to_child) = UnixStream::pair()?;
         let signals = SigSet::from_iter(PASSED_ON);
         let usual_mask = signals.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
@@ -47,7 +51,7 @@ impl Detachable {
                 let _ = kill(Pid::this(), Signal::SIGKILL);
             }
         });
-        Ok(Self { to_parent, is_detached })
+        Ok(Self { to_parent, is_detached, inherited })
     }
 
     /// Lets go of the terminal and the standard streams, and has the parent exit with 0.
@@ -57,6 +61,7 @@ impl Detachable {
         dup2_stdin(&nothing)?;
         dup2_stdout(&nothing)?;
         dup2_stderr(&nothing)?;
+        self.inherited.clear();
         self.is_detached.store(true, Ordering::SeqCst);
         self.to_parent.write_all(&[0])
     }

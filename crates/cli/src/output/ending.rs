@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use posse::{Outcome, Status};
+use posse_protocol::Occasion;
 use serde::{Deserialize, Serialize};
 
 use crate::signals::Signal;
@@ -27,6 +28,15 @@ impl End {
 
     pub fn signal(&self) -> Option<Signal> {
         if let Self::Signalled(signal) = self { Some(*signal) } else { None }
+    }
+
+    /// Why the user of a detached run is called at this end, if they are.
+    pub fn occasion(&self) -> Option<Occasion> {
+        match self {
+            Self::Task(_) => Some(Occasion::Ended),
+            Self::Broken(_) => Some(Occasion::Suspended),
+            Self::Signalled(_) | Self::NotReady(_) => None,
+        }
     }
 
     /// Whether the task is left unfinished, so that a resume goes on with it.

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use posse::{MapProgress, Usage, text};
-use posse_protocol::Snapshot;
+use posse_protocol::{Connection, Snapshot};
 use posse_report::{Review, Transcripts};
 use posse_store::{Store, Summary};
 use serde::Serialize;
@@ -15,6 +16,9 @@ use crate::background::{self, Address, Purpose};
 use crate::output::{table, warn};
 use crate::review::{open_store, read_review};
 use crate::setup::{CommandResult, home};
+
+/// A list must not wait long for one session.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Serialize)]
 struct Line {
@@ -39,9 +43,9 @@ pub fn ps(arguments: &Ps) -> CommandResult {
     let mut silent = BTreeMap::new();
     for address in Address::all(&home) {
         if is_running(&address.session) {
-            match block_on(background::connect(&address, Purpose::Ask))? {
-                Ok(connection) => {
-                    lines.push(Line::of_snapshot(connection.snapshot));
+            match block_on(ask(&address))? {
+                Ok(line) => {
+                    lines.push(line);
                     continue;
                 }
                 Err(cause) if is_running(&address.session) => warn(&cause),
@@ -86,6 +90,18 @@ pub fn ps(arguments: &Ps) -> CommandResult {
     ))
 }
 
+async fn ask(address: &Address) -> Result<Line, String> {
+    let asking = async {
+        let Connection { client, snapshot, .. } =
+            background::connect(address, Purpose::Ask).await?;
+        let is_suspended = snapshot.has_task() && client.is_suspended().await.unwrap_or(false);
+        Ok(Line::of_snapshot(snapshot, is_suspended))
+    };
+    let id = &address.session;
+    let silence = |_| format!("the session {id} does not answer; Ctrl-Z may have stopped it");
+    tokio::time::timeout(PATIENCE, asking).await.map_err(silence)?
+}
+
 fn may_have_work(summary: &Summary) -> bool {
     let has_open_items =
         summary.items.is_none_or(|items| items.passed + items.failed < items.total);
@@ -106,10 +122,10 @@ impl Line {
         }
     }
 
-    fn of_snapshot(snapshot: Snapshot) -> Self {
+    fn of_snapshot(snapshot: Snapshot, is_suspended: bool) -> Self {
         let state = if !snapshot.questions.is_empty() {
             "asking"
-        } else if snapshot.waits_for_provider {
+        } else if snapshot.waits_for_provider || is_suspended {
             "waiting"
         } else if snapshot.has_task() {
             "working"

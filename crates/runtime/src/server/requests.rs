@@ -73,6 +73,7 @@ pub(super) async fn carry_out(posse: Posse, request: Request) -> Result<Response
             posse.registry.look(move |state| state.items(map).collect()).await?,
         ),
         Request::Diff { agent } => Response::Diff(posse.registry.diff(agent).await?),
+        Request::IsSuspended {} => Response::IsSuspended(posse.registry.is_suspended().await?),
         Request::Jobs {} => Response::Jobs(posse.jobs().await?),
         Request::AgentTypes {} => Response::AgentTypes(agent_types(&posse)),
 

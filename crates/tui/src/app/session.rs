@@ -215,7 +215,8 @@ impl App {
     }
 
     pub(super) fn ring(&mut self, occasion: Occasion) {
-        let session = self.command_context.session.as_ref();
+        // Each attached terminal would run the command again, so those only ring.
+        let session = self.command_context.session.as_ref().filter(|session| !session.is_attached);
         match session.and_then(|session| session.info.notify_command(occasion)) {
             Some(line) => self.call(|client| async move { client.run_command(line).await }),
             None => {

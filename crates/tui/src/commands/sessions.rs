@@ -75,13 +75,18 @@ impl CommandContext {
 
     pub(super) async fn clear(&self) -> CommandResult {
         let session = self.session()?;
+        // A new session would get the other's mode, but not the rules and budgets that go with it.
+        if session.is_attached {
+            return Err(
+                "this terminal is only attached; leave it, and run `posse` for a new session"
+                    .into(),
+            );
+        }
         if self.may_leave("End this session").await {
-            let id = &session.info.id;
-            self.ui.note(if session.is_attached {
-                format!("The session {id} goes on without this terminal.")
-            } else {
-                format!("The session {id} has ended, with its commands. /resume brings it back.")
-            });
+            self.ui.note(format!(
+                "The session {} has ended, with its commands. /resume brings it back.",
+                session.info.id
+            ));
             // The terminal's own copy may lag behind a change to a stricter mode.
             let setup = session.client.snapshot().await?.setup;
             let workspace = session.info.workspace.clone();
