@@ -12,6 +12,7 @@ mod delegation;
 mod demo;
 mod exec;
 mod extensions;
+mod fetch;
 mod held_up;
 mod interactive;
 mod isolated;

@@ -66,6 +66,13 @@ pub enum EventKind {
         /// The new part.
         text: String,
     },
+    /// A piece of the model's reasoning has arrived. It is only for screens, and is not recorded.
+    #[serde(rename = "turn:reasoning")]
+    #[doc(hidden)]
+    Reasoning {
+        /// The new part.
+        text: String,
+    },
     /// An attempt at a request failed, and another follows.
     #[serde(rename = "turn:retrying")]
     Retrying {
@@ -271,6 +278,7 @@ impl EventKind {
     pub fn is_for_screens(&self) -> bool {
         match self {
             Self::Text { .. }
+            | Self::Reasoning { .. }
             | Self::TaskQueued { .. }
             | Self::TaskStarted { .. }
             | Self::TaskEnded(_)
@@ -311,6 +319,7 @@ impl EventKind {
     pub fn text_bytes(&self) -> usize {
         match self {
             Self::Text { text }
+            | Self::Reasoning { text }
             | Self::TurnCompleted { text, .. }
             | Self::JobOutput { text, .. }
             | Self::JobStarted(JobInfo { text, .. })

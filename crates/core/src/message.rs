@@ -17,6 +17,8 @@ pub enum Message {
     /// The result of one call. The results of a reply follow it directly, in the order of its
     /// calls.
     Tool(Arc<ToolResult>),
+    /// Pictures that the user has attached to the `User` message before this one.
+    Images(Arc<[Image]>),
 }
 
 /// Formats the message for a reader: `[told]`, `[said]`, `[called]` or `[result]`, and then the
@@ -25,6 +27,7 @@ impl fmt::Display for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::User(text) => write!(f, "[told] {text}"),
+            Self::Images(all) => write!(f, "[shown] {}", crate::text::counted(all.len(), "image")),
             Self::Tool(result) => write!(f, "[result] {}", result.output),
             Self::Assistant(reply) => {
                 let mut lines = Vec::new();

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::stored::Note;
 use crate::{
     AgentId, AgentSpec, CancellationToken, Claim, Control, EventKind, FinalCheckTask, Grant, Hitch,
-    InboxId, InboxItem, Message, ModelSwitch, Reply, SendBack, Setback, Status, ToolResult, Usage,
+    Image, InboxId, InboxItem, Message, ModelSwitch, Reply, SendBack, Setback, Status, ToolResult,
+    Usage,
 };
 
 /// Works on an agent's task. The registry knows the turn loop only through this.
@@ -151,6 +152,9 @@ pub enum Step {
         /// The inbox items that the message holds.
         consumed: Vec<InboxId>,
     },
+    /// The user's last message came with these pictures.
+    #[doc(hidden)]
+    Shown(Arc<[Image]>),
     /// The model replied.
     Replied(Arc<Reply>),
     /// A call of the last reply may take effect from here on.
@@ -212,6 +216,7 @@ impl Step {
     pub fn message(&self) -> Option<Message> {
         match self {
             Self::Heard { text, .. } => Some(Message::User(text.clone())),
+            Self::Shown(images) => Some(Message::Images(images.clone())),
             Self::Replied(reply) => Some(Message::Assistant(reply.clone())),
             Self::Calling { .. }
             | Self::Passed { .. }

@@ -120,6 +120,7 @@ fn describe(kind: &EventKind) -> Option<String> {
         | EventKind::TaskEnded(_)
         | EventKind::Changed { .. }
         | EventKind::Text { .. }
+        | EventKind::Reasoning { .. }
         | EventKind::TurnCompleted { .. }
         | EventKind::Charged { .. }
         | EventKind::ToolFinished { .. }

@@ -134,7 +134,7 @@ impl Agent {
                 Step::Heard { .. } | Step::Stripped | Step::Compacted { .. } | Step::Passed { .. },
                 None,
             )
-            | (Step::SentBack(_) | Step::ReasoningDropped, None)
+            | (Step::SentBack(_) | Step::ReasoningDropped | Step::Shown(_), None)
             | (Step::Spent(_) | Step::Switched(_), _) => {}
             (Step::Landing { .. }, None) => self.has_queued_changes = true,
             (Step::Replied(reply), None) => {
