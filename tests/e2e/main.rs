@@ -36,4 +36,5 @@ mod signals;
 mod site;
 mod terminal_tabs;
 mod trust;
+mod undo;
 mod worktrees;

@@ -9,8 +9,10 @@ use posse_core::{
     Separation, TerminalText, text, time_limit,
 };
 use posse_gate::{Call, Mode, Verdict};
+use posse_workspace::Scope;
 use tokio::time::Instant;
 
+use crate::watching::watched;
 use crate::{Kit, TurnLoop};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10 * 60);
@@ -106,11 +108,12 @@ impl Checker<'_> {
     ) -> Result<(), CheckFailure> {
         let permit = self.permit_for(check, &shown).map_err(CheckFailure::Refused)?;
         let command = Command::new(self.owner, line, &*self.kit.workspace);
+        let watch = self.shared.watch(&self.kit.workspace, Scope::Anything, self.link).await;
         let started = self.shared.processes().start(command, &permit).await;
         let process = started.map_err(CheckFailure::NotStarted)?;
         let began = Instant::now();
         self.note(Note::Checking);
-        let Ran { mut failure, mut output } = follow(process, limit).await;
+        let Ran { mut failure, mut output } = watched(watch, follow(process, limit)).await;
         if let Some(how) = &mut failure {
             if permit.sandbox().is_some() {
                 *how += " in the sandbox";

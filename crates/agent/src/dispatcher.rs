@@ -13,10 +13,12 @@ use posse_core::{
     Prepared, Question, ToolCall, ToolError, ToolOutput, ToolResult, text,
 };
 use posse_gate::{Call, Gate, Policy, Verdict};
+use posse_workspace::Watch;
 use serde_json::{Map, Value};
 
 use crate::arguments::tidy;
 use crate::delivery::inline_deliveries;
+use crate::watching::{scope_of, watched};
 use crate::{Kit, TurnLoop};
 
 const PANICKED: &str = "The tool crashed, and its effect is unknown. Try another way.";
@@ -59,8 +61,10 @@ pub struct Dispatcher<'a> {
 /// A call that has passed the hooks and the gate.
 pub(crate) struct ApprovedCall {
     pub prepared: Prepared,
-    pub permit: Permit,
+    permit: Permit,
     pub was_asked: bool,
+    /// Keeps the files that the call may change.
+    watch: Option<Watch>,
 }
 
 /// Why a call has no output.
@@ -115,19 +119,41 @@ impl Dispatcher<'_> {
         };
         let approving = async {
             let prepared = self.prepare(call, arguments).await?;
-            match self.judge(&call.name, prepared.action()) {
-                Some(permit) => Ok(ApprovedCall { permit: permit?, prepared, was_asked: false }),
-                None => {
-                    let permit = self.ask(&call.name, prepared.action()).await?;
-                    Ok(ApprovedCall { permit, prepared, was_asked: true })
-                }
-            }
+            let decided = self.judge(&call.name, prepared.action());
+            let was_asked = decided.is_none();
+            let permit = match decided {
+                Some(permit) => permit?,
+                None => self.ask(&call.name, prepared.action()).await?,
+            };
+            let mut approved = self.get_ready(&call.name, prepared, permit).await?;
+            approved.was_asked = was_asked;
+            Ok(approved)
         };
         let approved = self.context.cancel.run_until_cancelled(approving).await;
         match approved {
             Some(approved) => approved?.run().await,
             None => Err(CallFailure::not_run()),
         }
+    }
+
+    /// Keeps the files that a permitted call may change. What the user or the host does is not a
+    /// task's to undo.
+    pub(crate) async fn get_ready(
+        &self,
+        tool: &str,
+        prepared: Prepared,
+        permit: Permit,
+    ) -> Result<ApprovedCall, CallFailure> {
+        let mut watch = None;
+        if self.authority == Authority::Agent
+            && self.shared.parts.checkpoints.is_some()
+            && let Some(scope) = scope_of(tool, prepared.action())
+        {
+            let watching = Box::pin(self.shared.watch(&self.context.workspace, scope, self.link));
+            let begun = self.context.cancel.run_until_cancelled(watching).await;
+            watch = begun.ok_or_else(CallFailure::not_run)?;
+        }
+        Ok(ApprovedCall { prepared, permit, was_asked: false, watch })
     }
 
     /// Takes an `action` that no tool has prepared through the hooks and the gate, as if `call` had
@@ -270,14 +296,14 @@ impl Dispatcher<'_> {
 impl ApprovedCall {
     /// Starts the call now, so that neighbours start in order. The future waits for its end.
     pub fn run(self) -> impl Future<Output = Result<ToolOutput, CallFailure>> + use<> {
-        let Self { prepared, permit, was_asked } = self;
+        let Self { prepared, permit, was_asked, watch } = self;
         let started = std::panic::catch_unwind(AssertUnwindSafe(|| prepared.run(permit)));
         let started = started.map_err(|_| {
             tracing::warn!("a tool panicked as it started");
             CallFailure::failed(PANICKED)
         });
         async move {
-            catch_panic(started?).await.map_err(|error| CallFailure {
+            watched(watch, catch_panic(started?)).await.map_err(|error| CallFailure {
                 may_restart: error.is_stale() && !was_asked,
                 ..CallFailure::failed(error.to_string())
             })

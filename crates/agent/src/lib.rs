@@ -32,6 +32,7 @@ mod attempt;
 mod charge;
 mod check;
 mod compaction;
+mod context_use;
 mod conversation;
 mod delivery;
 mod dispatcher;
@@ -59,8 +60,10 @@ mod toolbox;
 mod traffic;
 mod turn;
 mod turn_loop;
+mod watching;
 
 pub use aside::ask_aside;
+pub use context_use::ContextUse;
 pub use dispatcher::{Authority, Dispatcher};
 pub use kit::{Kit, Kits};
 pub use schema::Schema;

@@ -164,7 +164,14 @@ impl Task<'_> {
                 answered.unwrap_or_else(|| Err(CallFailure::not_run()))
             }
         };
-        Ok(permitted.map(|permit| ApprovedCall { prepared, permit, was_asked }))
+        let mut approved = match permitted {
+            Ok(permit) => self.dispatcher().get_ready(&call.name, prepared, permit).await,
+            Err(refusal) => Err(refusal),
+        };
+        if let Ok(approved) = &mut approved {
+            approved.was_asked = was_asked;
+        }
+        Ok(approved)
     }
 
     fn dispatcher(&self) -> Dispatcher<'_> {

@@ -21,6 +21,9 @@ impl Runner for TurnLoop {
         link: Arc<dyn Link>,
         cancel: CancellationToken,
     ) -> Ending {
+        if assignment.kind() == AgentKind::Main {
+            self.begin_main_task(assignment.task);
+        }
         // The rarer kinds of work are boxed, so that they do not enlarge every agent's future.
         match assignment.kind() {
             AgentKind::Main | AgentKind::SubAgent => self.run_agent(assignment, link, cancel).await,
@@ -47,6 +50,9 @@ impl Runner for TurnLoop {
 
     async fn shut_down(&self) {
         self.parts.kits.shut_down().await;
+        if let Some(checkpoints) = &self.parts.checkpoints {
+            checkpoints.settle().await;
+        }
         if let Some(worktrees) = &self.parts.worktrees {
             worktrees.shut_down().await;
         }

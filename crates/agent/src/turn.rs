@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use posse_core::{Assignment, CancellationToken, Ending, EventKind, Message, Reply, Status};
+use posse_core::{
+    Assignment, CancellationToken, Ending, EventKind, Message, Notice, Reply, Status, Step,
+};
 use tracing::Instrument;
 
 use crate::conversation::LastReply;
@@ -98,6 +100,11 @@ impl Task<'_> {
             let text: Arc<str> = text.into();
             self.compaction.first_message.get_or_insert_with(|| text.clone());
             self.conversation.add_user_message(text, items.iter().map(|item| item.id).collect());
+            for item in items {
+                if let Notice::Images(images) = item.notice {
+                    self.conversation.push(Step::Shown(images));
+                }
+            }
         }
         Ok(())
     }

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use parking_lot::{Mutex, MutexGuard};
 use posse_core::{AgentId, Approver, Contribution, Ending, Hitch, Processes, Workspaces};
 use posse_gate::{Gate, Mode};
-use posse_workspace::{GitWorktrees, WorktreeProcesses};
+use posse_workspace::{Checkpoints, GitWorktrees, WorktreeProcesses};
 
 use crate::head_start::HeadStarts;
 use crate::{Kits, TaskView, Traffic};
@@ -33,6 +33,10 @@ pub struct Parts {
     pub worktrees: Option<Arc<GitWorktrees>>,
     /// Paces and repeats requests to models.
     pub traffic: Arc<Traffic>,
+    /// Keeps the user's files for an undo, if the session is stored.
+    pub checkpoints: Option<Arc<Checkpoints>>,
+    /// Whether the main agent had a task in an earlier run.
+    pub has_had_main_task: bool,
 }
 
 /// Runs a session's agents. For each agent it sends a request, runs the tool calls of the reply,
@@ -46,6 +50,7 @@ pub struct TurnLoop {
     pub(crate) merging: tokio::sync::Mutex<()>,
     /// How often [`TurnLoop::examine_map`] has been called.
     pub(crate) examined_maps: AtomicU32,
+    pub(crate) has_had_main_task: AtomicBool,
     task_views: Mutex<HashMap<AgentId, Arc<TaskView>>>,
     /// The text that hooks added to the prompt of the main agent's last task.
     pub(crate) main_contributions: Mutex<Option<Vec<Contribution>>>,
@@ -60,6 +65,7 @@ impl TurnLoop {
             rules_changed: Default::default(),
             merging: Default::default(),
             examined_maps: AtomicU32::default(),
+            has_had_main_task: parts.has_had_main_task.into(),
             task_views: Mutex::default(),
             main_contributions: Mutex::default(),
             parts,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-pub use self::review::{Format, Report, Revert, Sessions, SessionsAction};
+pub use self::review::{Format, Report, Revert, Sessions, SessionsAction, Undo};
 pub use self::running::{Attach, DetachFlags, Ps, Send, Target, Wait};
 pub use self::session::SessionFlags;
 
@@ -18,8 +18,20 @@ pub struct Arguments {
     pub command: Option<Command>,
     /// The first task of an interactive session
     pub prompt: Option<String>,
+    /// Go on with the latest session of this folder
+    #[arg(short = 'c', long = "continue", conflicts_with = "session_id")]
+    pub continues: bool,
+    /// Attach this image to the first prompt. Repeat it for more
+    #[arg(long, value_name = "FILE", value_parser = existing_file)]
+    pub image: Vec<String>,
     #[command(flatten)]
     pub session: SessionFlags,
+}
+
+/// The session may work in another folder than the one that the path is relative to.
+fn existing_file(path: &str) -> Result<String, String> {
+    let file = std::fs::canonicalize(path).map_err(|error| error.to_string())?;
+    file.into_os_string().into_string().or(Err("the path is not UTF-8".to_owned()))
 }
 
 #[derive(Subcommand)]
@@ -57,6 +69,8 @@ pub enum Command {
     Report(Report),
     /// Take one item's or agent's merged changes back out of your files
     Revert(Revert),
+    /// Take back what a session's last task did to your files
+    Undo(Undo),
     /// Remove the worktrees, branches and temporary files that runs have left
     Clean(Clean),
     /// List the agent types
@@ -85,6 +99,9 @@ pub struct Exec {
     /// Finish this session's task, which a prompt steers or follows. `last` is this folder's latest
     #[arg(long, value_name = "ID", conflicts_with = "session_id")]
     pub resume: Option<String>,
+    /// Attach this image to the prompt. Repeat it for more
+    #[arg(long, value_name = "FILE", value_parser = existing_file)]
+    pub image: Vec<String>,
     #[command(flatten)]
     pub background: DetachFlags,
     #[command(flatten)]

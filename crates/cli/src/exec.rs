@@ -12,8 +12,9 @@ use crate::start::{build, map_of_session};
 
 pub fn exec(arguments: Exec) -> ExitCode {
     let output = Output::of(&arguments.output, &arguments.session);
+    let images = arguments.image.clone();
     match Run::begin(arguments.background.into(), || get_ready(arguments)) {
-        Ok((run, connection, prompt)) => run.task(connection, prompt, output),
+        Ok((run, connection, prompt)) => run.task(connection, prompt, &images, output),
         Err(end) => output.finish(&end),
     }
 }
@@ -23,6 +24,9 @@ fn get_ready(arguments: Exec) -> Result<(Posse, Option<String>), String> {
         Some(_) => input::optional_prompt(arguments.prompt)?,
         None => Some(input::prompt(arguments.prompt)?),
     };
+    if prompt.is_none() && !arguments.image.is_empty() {
+        return Err("--image needs a prompt".to_owned());
+    }
     let mut builder = arguments.background.builder(arguments.session);
     if let Some(id) = arguments.resume {
         builder = builder.resume(id);

@@ -53,6 +53,7 @@ fn main() -> ExitCode {
         Command::Sessions(arguments) => setup::sessions(&arguments),
         Command::Report(arguments) => setup::finish(review::report(&arguments)),
         Command::Revert(arguments) => setup::finish(review::revert(&arguments)),
+        Command::Undo(arguments) => setup::finish(review::undo(&arguments)),
         Command::Clean(arguments) => setup::finish(setup::clean(&arguments)),
         Command::Agents(arguments) => setup::finish(setup::agents(&arguments)),
         Command::Extensions(arguments) => setup::finish(setup::extensions(arguments)),

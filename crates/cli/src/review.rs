@@ -1,9 +1,11 @@
-//! The commands with which a person reviews a stored session: `sessions show`, `report` and `revert`.
+//! The commands with which a person reviews a stored session: `sessions show`, `report`, `revert`
+//! and `undo`.
 
 mod patch;
 mod report;
 mod revert;
 mod show;
+mod undo;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,6 +20,7 @@ pub use self::patch::print_patch;
 pub use self::report::report;
 pub use self::revert::revert;
 pub use self::show::{show, show_one};
+pub use self::undo::undo;
 use crate::output::warn;
 use crate::setup::{Failure, home, with_processes};
 

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use posse::{MapItem, Posse};
-use posse_protocol::{Client, Connection, Update, Updates};
+use posse_protocol::{Client, Connection, Telling, Update, Updates};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::sync::oneshot;
@@ -114,17 +114,33 @@ impl Run {
         })
     }
 
-    pub fn task(self, connection: Connection, prompt: Option<String>, output: Output) -> ExitCode {
+    pub fn task(
+        self,
+        connection: Connection,
+        prompt: Option<String>,
+        images: &[String],
+        output: Output,
+    ) -> ExitCode {
         let is_same_task = prompt.is_none() || connection.snapshot.main_has_task;
         let task = if is_same_task { Task::Continued } else { Task::New };
         self.drive(connection, output, task, async |mut work| {
             let client = work.client;
+            let message = match with_images(client, prompt, images).await {
+                Ok(message) => message,
+                Err(cause) => return End::NotReady(cause),
+            };
+            let working = async {
+                match message {
+                    Some(message) => client.tell(message).await,
+                    None => client.go_on(None).await,
+                }
+            };
             // The snapshot is asked for after the task, so the id is printed once the task is stored.
             let begun = async {
                 let _ = client.snapshot().await;
                 work.has_begun()
             };
-            let (outcome, begun) = tokio::join!(biased; client.go_on(prompt), begun);
+            let (outcome, begun) = tokio::join!(biased; working, begun);
             begun.err().unwrap_or_else(|| End::of(outcome))
         })
     }
@@ -216,6 +232,21 @@ impl Run {
         }
         code
     }
+}
+
+async fn with_images(
+    client: &Client,
+    prompt: Option<String>,
+    images: &[String],
+) -> Result<Option<Telling>, String> {
+    let Some(mut message) = prompt.map(Telling::new) else { return Ok(None) };
+    for path in images {
+        match client.attach(path.clone()).await.map_err(|error| error.to_string())? {
+            Some(attachment) if !attachment.images.is_empty() => message.attach(attachment),
+            _ => return Err(format!("{path} is not a PNG, JPEG, GIF or WebP image")),
+        }
+    }
+    Ok(Some(message))
 }
 
 /// A run in the foreground can do without its socket, but nobody could reach a detached one.

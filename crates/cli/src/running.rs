@@ -66,6 +66,19 @@ impl Found {
         }
     }
 
+    /// Connects to the session for the time that `requests` takes.
+    pub fn ask<T>(
+        &self,
+        requests: impl AsyncFnOnce(&Client) -> Result<T, Error>,
+    ) -> Result<T, Failure> {
+        let address = self.address()?;
+        let asking = async {
+            let client = background::connect(&address, Purpose::Ask).await?.client;
+            requests(&client).await.map_err(|error| error.to_string())
+        };
+        block_on(asking)?.map_err(Failure::of_work)
+    }
+
     /// Only the session's lock says whether it runs.
     fn is_running(&self) -> bool {
         Store::has_writer(&self.home.sessions_dir(), &self.id)
@@ -97,7 +110,6 @@ pub fn send(arguments: &Send) -> CommandResult {
         return Err("the message is empty".into());
     }
     let session = Found::of(id, &place.workspace)?;
-    let address = session.address()?;
     let receiver = match agent {
         None => AgentId::MAIN,
         Some(name) => {
@@ -106,11 +118,7 @@ pub fn send(arguments: &Send) -> CommandResult {
             review.find(name)?.id.ok_or_else(|| format!("the item `{name}` has not begun"))?
         }
     };
-    let sending = async {
-        let client = background::connect(&address, Purpose::Ask).await?.client;
-        deliver(&client, receiver, message).await.map_err(|error| error.to_string())
-    };
-    block_on(sending)?.map_err(Failure::of_work)?;
+    session.ask(async |client| deliver(client, receiver, message).await)?;
     Ok(format!("Sent to {receiver} in {}.", session.id))
 }
 

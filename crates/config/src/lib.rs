@@ -44,7 +44,7 @@ pub use limits::{load_limits, save_limits};
 pub use mcp::McpServer;
 pub use models::{MAX_KEY_BYTES, ModelFiles, check_key, save_key};
 pub use project::Project;
-pub use project_rules::{add_project_rules, load_project_rules};
+pub use project_rules::{add_project_rules, load_project_rules, remove_project_rule};
 pub use save::{change_json, set_keys, write_json};
 pub use settings::{Permissions, RetrySettings, SandboxSettings, Settings, WorktreeSettings};
 pub use skills::{Skill, load_skills};

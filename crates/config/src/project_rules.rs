@@ -27,3 +27,11 @@ pub fn add_project_rules(
     all.extend_from_slice(rules);
     set_keys(&file(home), [(&*workspace.to_string_lossy(), Some(all.into()))])
 }
+
+/// Removes `rule` from the rules for `workspace`.
+pub fn remove_project_rule(home: &Home, workspace: &Path, rule: &str) -> Result<(), ConfigError> {
+    let mut all = load_project_rules(home, workspace)?;
+    all.retain(|known| known != rule);
+    let kept = (!all.is_empty()).then(|| all.into());
+    set_keys(&file(home), [(&*workspace.to_string_lossy(), kept)])
+}

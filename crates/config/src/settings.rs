@@ -52,6 +52,8 @@ pub struct Settings {
     /// How long a detached session goes on with no work, no job and no terminal.
     #[serde(rename = "detachedIdleSeconds")]
     pub detached_idle_seconds: Option<std::num::NonZeroU32>,
+    /// Whether the user's files are kept before a task changes them. They are by default.
+    pub checkpoints: Option<bool>,
     /// How failed requests are repeated.
     #[serde(deserialize_with = "or_default")]
     pub retry: RetrySettings,
@@ -136,6 +138,7 @@ impl Settings {
             worktree: WorktreeSettings { copy, setup },
             longest_monitor,
             detached_idle_seconds,
+            checkpoints,
             retry: RetrySettings { attempts, stall_seconds, wait_minutes },
         } = upper;
         replace(&mut self.model, model);
@@ -150,6 +153,7 @@ impl Settings {
         replace(&mut self.worktree.setup, setup);
         replace(&mut self.longest_monitor, longest_monitor);
         replace(&mut self.detached_idle_seconds, detached_idle_seconds);
+        replace(&mut self.checkpoints, checkpoints);
         replace(&mut self.retry.attempts, attempts);
         replace(&mut self.retry.stall_seconds, stall_seconds);
         replace(&mut self.retry.wait_minutes, wait_minutes);

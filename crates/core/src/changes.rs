@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::stored::{FileChange, Note, Patch};
+use crate::stored::{Direction, FileChange, Note, Patch};
 
 /// One agent's patches, oldest first.
 #[derive(Clone, Debug, Default)]
@@ -80,6 +80,24 @@ pub fn describe(files: &[FileChange]) -> String {
     let added: u64 = files.iter().filter_map(|file| file.added).sum();
     let removed: u64 = files.iter().filter_map(|file| file.removed).sum();
     format!("{} +{added} -{removed}", crate::text::counted(files.len(), "file"))
+}
+
+/// Tells the user what an undo or a redo has done: a line of counts, and a line for each of the
+/// first files.
+pub fn tell_of_restore(direction: Direction, files: &[FileChange]) -> String {
+    const MOST_LISTED: usize = 20;
+    let verb = match direction {
+        Direction::Undo => "Undone",
+        Direction::Redo => "Redone",
+    };
+    let mut told = format!("{verb}: {}.", describe(files));
+    for file in files.iter().take(MOST_LISTED) {
+        told += &format!("\n  {}", crate::text::one_line(&file.path, 200));
+    }
+    if files.len() > MOST_LISTED {
+        told += &format!("\n  and {} more", files.len() - MOST_LISTED);
+    }
+    told
 }
 
 impl Patch {

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{AgentLabel, Batch, InboxId, JobEnding, JobLabel, Outcome, Status, text};
+use crate::{AgentLabel, Batch, Image, InboxId, JobEnding, JobLabel, Outcome, Status, text};
 
 /// Something that waits for an agent to read it.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +17,9 @@ pub struct InboxItem {
 pub enum Notice {
     /// A task, or steering, from the agent's parent or the user.
     Message(Arc<str>),
+    /// The pictures of a message from the user.
+    #[doc(hidden)]
+    Images(Arc<[Image]>),
     /// One of the agent's children ended a task.
     Result(Arc<AgentResult>),
     /// One of the agent's monitors printed these lines.

@@ -4,9 +4,9 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::stored::{Note, QuestionId, RecordedAnswer, RecordedQuestion};
+use crate::stored::{Note, QuestionId, RecordedAnswer, RecordedQuestion, Restore, Rewind};
 use crate::{
-    AgentId, AgentSpec, Batch, Budget, Check, InboxId, JobEnding, JobId, JobInfo, JobLabel,
+    AgentId, AgentSpec, Batch, Budget, Check, Image, InboxId, JobEnding, JobId, JobInfo, JobLabel,
     JobSpec, Lane, Limits, MapSpec, Outcome, Pending, Status, Step, Usage,
 };
 
@@ -229,6 +229,19 @@ pub enum Record {
         /// What the user has to say to its new agent.
         advice: Option<Arc<str>>,
     },
+    /// These pictures belong to the user's message, which is the next entry.
+    #[doc(hidden)]
+    Attached(Arc<[Image]>),
+    /// The main agent's conversation has gone back to an earlier prompt. The sub-agents that it has
+    /// made since are no longer its children.
+    #[doc(hidden)]
+    Rewound(Arc<Rewind>),
+    /// The user's files are about to be changed in this way. After a kill, a resume finishes that.
+    #[doc(hidden)]
+    Restoring(Arc<Restore>),
+    /// That change is over, or was given up. The text, if any, joins the main agent's inbox.
+    #[doc(hidden)]
+    Restored(Option<Arc<str>>),
 }
 
 /// The effect that a call had on the runtime.

@@ -52,6 +52,9 @@ pub struct Assignment {
     pub served: Vec<usize>,
     /// Whether the task is only to compact the agent's conversation.
     pub only_compacts: bool,
+    /// The `seq` at which the task was queued.
+    #[doc(hidden)]
+    pub task: u64,
     /// The map and its held items, if the agent is a map whose final check is due.
     #[doc(hidden)]
     pub final_check_of: Option<FinalCheckTask>,
@@ -68,6 +71,7 @@ impl Assignment {
             grace_turns: 0,
             served: Vec::new(),
             only_compacts: false,
+            task: 0,
             final_check_of: None,
         }
     }

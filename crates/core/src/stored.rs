@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{AgentId, Hitch, Outcome, Status, Usage};
+use crate::{AgentId, Hitch, JobId, Outcome, Status, Usage};
 
 /// Names a question for a whole session. It is the `seq` of the entry that asked it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -143,6 +143,52 @@ pub enum Note {
         /// How many the map has.
         total: u32,
     },
+}
+
+/// An undo or a redo of what some of the main agent's tasks did to the user's files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Restore {
+    /// Whether the changes are taken out or put back.
+    pub direction: Direction,
+    /// The tasks, each named by the `seq` at which it was queued.
+    pub tasks: Vec<u64>,
+    /// Whether the main agent is to be told. It is not if its conversation no longer has the tasks.
+    pub tells_agent: bool,
+}
+
+/// Which way a [`Restore`] goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    /// The changes are taken out of the files.
+    Undo,
+    /// Changes that were undone are put back.
+    Redo,
+}
+
+/// A return of the main agent's conversation to the moment before one of the user's prompts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rewind {
+    /// The `seq` of the step that brought the prompt. That step and all later ones are left out.
+    pub to: u64,
+    /// The last job that was made before that step. The agent hears no more of later ones.
+    pub last_job: Option<JobId>,
+    /// The results of earlier agents that those steps had delivered. They join the inbox again.
+    pub results: Vec<EarlierResult>,
+    /// What the agent must know of its files, though the steps that told of it are left out.
+    pub notice: Option<Arc<str>>,
+}
+
+/// The result of one task of a sub-agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EarlierResult {
+    /// The sub-agent.
+    pub agent: AgentId,
+    /// The `seq` at which the task ended.
+    pub ended: u64,
+    /// How it ended.
+    #[serde(serialize_with = "outcome")]
+    pub outcome: Arc<Outcome>,
 }
 
 /// Changes to files.

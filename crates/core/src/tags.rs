@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use crate::{AgentResult, Batch, JobEnd, JobEnding, JobKind, JobLabel, text};
 
-const OWN_TAGS: [&str; 3] = ["agent_result", "monitor", "posse_notice"];
+const OWN_TAGS: [&str; 4] = ["agent_result", "attached_file", "monitor", "posse_notice"];
+const ATTACHMENT_START: &str = "\n\n<attached_file path=\"";
 
 /// Makes `text` unable to open or close one of posse's own tags, and leaves the rest as it is.
 pub fn escape_body(text: &str) -> String {
@@ -33,6 +34,19 @@ fn escape_attribute(value: &str) -> String {
 /// A remark of the runtime's own, such as the warning to wrap up.
 pub fn notice(text: &str) -> String {
     format!("<posse_notice>{}</posse_notice>", escape_body(text))
+}
+
+/// What is added to a prompt for a file that it names.
+#[doc(hidden)]
+pub fn attached_file(path: &str, content: &str) -> String {
+    let path = escape_attribute(path);
+    format!("{ATTACHMENT_START}{path}\">\n{}\n</attached_file>", escape_body(content.trim_end()))
+}
+
+/// A prompt as the user wrote it, without the files that were added to it.
+#[doc(hidden)]
+pub fn without_attachments(prompt: &str) -> &str {
+    prompt.split_once(ATTACHMENT_START).map_or(prompt, |(written, _)| written)
 }
 
 /// Whether a task's text ends with a notice of posse's, as a schedule's does. Such a task is not

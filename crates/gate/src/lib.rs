@@ -26,5 +26,6 @@ pub use call::{Call, kind_of};
 pub use gate::Gate;
 pub use mode::{Mode, ModeError};
 pub use policy::{Policy, Sandboxes};
+pub use read_only::only_reads;
 pub use rule::{Rule, RuleError};
 pub use verdict::Verdict;

@@ -19,7 +19,8 @@ static PATTERNS: LazyLock<Vec<CommandPattern>> = LazyLock::new(|| {
     programs.chain(of_git).map(|text| text.parse().expect("each is a pattern")).collect()
 });
 
-pub(crate) fn only_reads(line: &str) -> bool {
+/// Whether `line` is known to change no file.
+pub fn only_reads(line: &str) -> bool {
     if line.len() > MAX_LINE_BYTES {
         return false;
     }

@@ -56,6 +56,19 @@ impl Servers {
         self.edition.load(Ordering::Acquire)
     }
 
+    /// Each server's name, and the names of its tools or why it has none.
+    pub fn listings(&self) -> Vec<(String, Result<Vec<String>, String>)> {
+        let listing = |server: &Arc<RemoteServer>| {
+            let names = match &*server.tools.lock() {
+                _ if !server.has_started.is_cancelled() => Err("it is still starting".to_owned()),
+                Ok(tools) => Ok(tools.iter().map(|tool| tool.name.to_string()).collect()),
+                Err(cause) => Err(cause.clone()),
+            };
+            (server.name.clone(), names)
+        };
+        self.servers.iter().map(listing).collect()
+    }
+
     /// The tools of all servers. A server that is still starting offers a single tool, which waits
     /// until its real tools are known.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {

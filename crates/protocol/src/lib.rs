@@ -12,6 +12,9 @@
 
 mod channel;
 mod error;
+mod going_back;
+mod inspection;
+mod messages;
 mod panels;
 mod requests;
 pub mod socket;
@@ -19,6 +22,9 @@ mod updates;
 
 pub use channel::{Client, RequestId, SessionEnd, ToSession, channel};
 pub use error::Error;
+pub use going_back::{EarlierPrompt, Extent, Rewinding, Rewound};
+pub use inspection::{Context, ListedRule, RuleOrigin, ServerInfo};
+pub use messages::{Attachment, Telling};
 pub use panels::{ExtensionInfo, Labels, Span, View};
 pub use posse_gate::Mode;
 pub use requests::{AgentTypeInfo, Excerpt, Request, Response};

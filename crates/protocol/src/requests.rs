@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use posse_core::stored::{QuestionId, RecordedAnswer};
+use posse_core::stored::{Direction, FileChange, Patch, QuestionId, RecordedAnswer};
 use posse_core::{
     AgentId, Check, JobId, JobInfo, Limits, MapItem, MapSpec, Message, Outcome, SpawnRequest,
-    ToolError, ToolOutput, ToolSpec,
+    Thinking, ToolError, ToolOutput, ToolSpec,
 };
 use posse_gate::Mode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::going_back::{EarlierPrompt, Extent, Rewinding, Rewound};
+use crate::inspection::{Context, ListedRule, ServerInfo};
+use crate::messages::{Attachment, Telling};
 use crate::panels::{ExtensionInfo, View};
 use crate::updates::Snapshot;
 
@@ -53,6 +56,10 @@ macro_rules! requests {
 requests! {
     /// Gives the main agent a task, after any that it has, and waits for its end.
     Prompt: fn prompt(text: String) -> Arc<Outcome>;
+    /// Sends the user's message to the main agent, and waits for the end of the task that reads it.
+    Tell: fn tell(message: Telling) -> Arc<Outcome>;
+    /// Reads a file for a message, under the rules of `read`. It gives `None` if there is no such file.
+    Attach: fn attach(path: String) -> Option<Attachment>;
     /// Ends a suspension, and waits for the main agent's task. `text` steers it, or is the next one.
     GoOn: fn go_on(text: Option<String>) -> Arc<Outcome>;
     /// Steers an agent, or gives a finished one a new task.
@@ -106,6 +113,29 @@ requests! {
     /// Lists the agent types that can be used.
     AgentTypes: fn agent_types() -> Vec<AgentTypeInfo>;
 
+    /// Gives what tasks have changed in the user's files.
+    Changes: fn changes(extent: Extent) -> Patch;
+    /// Undoes the last task's changes, or redoes them, and lists the files that it has changed.
+    Restore: fn restore(direction: Direction) -> Vec<FileChange>;
+    /// Lists the prompts that the session can go back to, oldest first.
+    EarlierPrompts: fn earlier_prompts() -> Vec<EarlierPrompt>;
+    /// Goes back to the moment before the prompt of `task`.
+    Rewind: fn rewind(task: u64, what: Rewinding) -> Rewound;
+    /// Stores a copy of the session, and gives its id.
+    Fork: fn fork() -> String;
+
+    /// Measures the main agent's next request.
+    Context: fn context() -> Context;
+    /// Lists the rules of the gate.
+    Rules: fn rules() -> Vec<ListedRule>;
+    /// Removes an allow rule.
+    RemoveRule: fn remove_rule(text: String) -> ();
+    /// Starts the MCP servers if they are not running yet, and lists them.
+    Servers: fn servers() -> Vec<ServerInfo>;
+    /// Gives how hard models think, unless that is left to their providers.
+    Thinking: fn thinking() -> Option<Thinking>;
+    /// Changes how hard models think.
+    SetThinking: fn set_thinking(level: Thinking) -> ();
     /// Changes the model, and gives the id that `name` stands for.
     SetModel: fn set_model(name: String) -> String;
     /// Changes the mode. If commands will ask although it is `auto`, this gives the cause.

@@ -1,10 +1,14 @@
 //! What the session protocol needs of the registry. None of it is part of the public API.
 
+use std::sync::Arc;
+
 use posse_core::changes::text_of;
 use posse_core::stored::{QuestionId, RecordedAnswer, RecordedQuestion};
-use posse_core::{AgentId, CancellationToken, ControlError, Event, Message, Pending, Record, Step};
+use posse_core::{
+    AgentId, CancellationToken, ControlError, Event, Message, Outcome, Pending, Record, Step,
+};
 
-use crate::command::{Command, HostCommand, defer};
+use crate::command::{Command, HostCommand, UserMessage, defer};
 use crate::follower::Follower;
 use crate::handle::Registry;
 use crate::mailbox::Mailbox;
@@ -50,19 +54,35 @@ impl Registry {
             _ => None,
         };
         let mut found = 0;
-        let tail = self.0.mailbox.journal().read_tail(
-            agent,
-            Box::new(move |entry| {
-                found += usize::from(entry.seq <= until && message_of(&entry.record).is_some());
-                entry.seq <= after || found >= limit
-            }),
-        );
+        let tail = self.0.mailbox.conversation_tail(agent, move |entry| {
+            found += usize::from(entry.seq <= until && message_of(&entry.record).is_some());
+            entry.seq <= after || found >= limit
+        });
         let entries = tail.await.map_err(|error| ControlError::Journal(error.to_string()))?;
         let new = entries.iter().filter(|entry| after < entry.seq && entry.seq <= until);
         Ok(Excerpt {
             messages: new.filter_map(|entry| message_of(&entry.record)).collect(),
             last_seq: entries.last().map_or(after, |entry| entry.seq),
         })
+    }
+
+    /// Does what [`Registry::prompt`] does, for a message that may have pictures.
+    pub fn prompt_with(&self, message: UserMessage) -> Pending<Result<Arc<Outcome>, ControlError>> {
+        self.ask(|respond| HostCommand::Prompt(message, respond))
+    }
+
+    /// Does what [`Registry::go_on`] does, for a message that may have pictures.
+    pub fn go_on_with(
+        &self,
+        message: Option<UserMessage>,
+    ) -> Pending<Result<Arc<Outcome>, ControlError>> {
+        self.ask(|respond| HostCommand::GoOn(message, respond))
+    }
+
+    /// The steps from which the main agent's next request would be made.
+    pub async fn recent_history(&self) -> Result<Vec<Step>, ControlError> {
+        let steps = self.0.mailbox.steps_since_compaction(AgentId::MAIN).await;
+        steps.map_err(|error| ControlError::Journal(error.to_string()))
     }
 
     /// What `agent` has changed so far, as unified diffs.

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use posse_core::stored::{Note, QuestionId, RecordedAnswer, RecordedQuestion};
+use posse_core::stored::{Note, QuestionId, RecordedAnswer, RecordedQuestion, Restore, Rewind};
 use posse_core::{
     AgentId, AgentInfo, AgentSpec, Assignment, Check, Claim, ControlError, Ending, Event, Grant,
-    Halt, InboxItem, JobId, JobInfo, JobLabel, JobSpec, Lane, Limits, MapItem, MapSpec, Outcome,
-    Permit, Report, Sent, Step, Usage, Wait, Waited,
+    Halt, Image, InboxItem, JobId, JobInfo, JobLabel, JobSpec, Lane, Limits, MapItem, MapSpec,
+    Outcome, Permit, Report, Sent, Step, Usage, Wait, Waited,
 };
 use posse_jobs::Watch;
 use posse_scheduler::Timetable;
@@ -41,6 +41,21 @@ pub(crate) struct FoundItem {
     /// The `seq` of its agent's ending, if the item is done.
     pub ended_at: Option<u64>,
     pub changes: ChangeSources,
+}
+
+/// What the user says to the main agent.
+#[doc(hidden)]
+pub struct UserMessage {
+    /// The words.
+    pub text: String,
+    /// The pictures that come with them.
+    pub images: Vec<Image>,
+}
+
+impl From<String> for UserMessage {
+    fn from(text: String) -> Self {
+        Self { text, images: Vec::new() }
+    }
 }
 
 pub(crate) enum Command {
@@ -86,8 +101,15 @@ impl actix::Message for Command {
 }
 
 pub(crate) enum HostCommand {
-    Prompt(String, Respond<Arc<Outcome>>),
-    GoOn(Option<String>, Respond<Arc<Outcome>>),
+    Prompt(UserMessage, Respond<Arc<Outcome>>),
+    GoOn(Option<UserMessage>, Respond<Arc<Outcome>>),
+    GoBack {
+        rewind: Option<Rewind>,
+        restore: Option<Restore>,
+        /// This gets the agents that are being stopped.
+        respond: Respond<Vec<AgentId>>,
+    },
+    EndRestore(Option<Arc<str>>, Respond<()>),
     Compact(Respond<Arc<Outcome>>),
     ResumeMap {
         map: String,

@@ -31,13 +31,13 @@ pub(crate) struct Inner {
 impl Registry {
     /// Gives the main agent a task, after any that it has, and waits for its end.
     pub fn prompt(&self, text: String) -> Pending<Result<Arc<Outcome>, ControlError>> {
-        self.ask(|respond| HostCommand::Prompt(text, respond))
+        self.prompt_with(text.into())
     }
 
     /// Ends a suspension, and waits for the main agent's unfinished task, which `text` steers. With
     /// no such task, `text` is the next one; with neither, this gives the last outcome again.
     pub fn go_on(&self, text: Option<String>) -> Pending<Result<Arc<Outcome>, ControlError>> {
-        self.ask(|respond| HostCommand::GoOn(text, respond))
+        self.go_on_with(text.map(Into::into))
     }
 
     /// Ends a suspension, and has a map do the items that are left. With `retries`, it does the

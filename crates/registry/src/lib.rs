@@ -55,10 +55,12 @@ mod command;
 mod control;
 mod events;
 mod follower;
+mod going_back;
 mod handle;
 mod link;
 mod machine;
 mod mailbox;
+mod rewound;
 mod state;
 
 #[doc(hidden)]
@@ -66,9 +68,13 @@ pub use announce::Update;
 pub use builder::RegistryBuilder;
 #[doc(hidden)]
 pub use clients::Excerpt;
+#[doc(hidden)]
+pub use command::UserMessage;
 pub use events::Subscription;
 #[doc(hidden)]
 pub use follower::Follower;
+#[doc(hidden)]
+pub use going_back::PastPrompt;
 pub use handle::Registry;
 #[doc(hidden)]
 pub use state::{ChangeSources, OpenQuestion};

@@ -13,6 +13,7 @@ mod operations;
 mod questions;
 mod recovery;
 mod repeats;
+mod rewinds;
 mod waits;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -137,8 +138,19 @@ impl Machine {
 
     fn handle_host_command(&mut self, command: HostCommand) {
         match command {
-            HostCommand::Prompt(text, respond) => self.prompt(text, respond),
-            HostCommand::GoOn(text, respond) => self.go_on(text, respond),
+            HostCommand::Prompt(message, respond) => self.prompt(message, respond),
+            HostCommand::GoOn(message, respond) => self.go_on(message, respond),
+            HostCommand::GoBack { rewind, restore, respond } => {
+                let stopped = self.go_back(rewind, restore);
+                self.respond(respond, stopped);
+            }
+            HostCommand::EndRestore(notice, respond) => {
+                let ended = self.try_record(AgentId::MAIN, Record::Restored(notice));
+                self.respond(
+                    respond,
+                    ended.map_err(|error| ControlError::Invalid(error.to_string())),
+                );
+            }
             HostCommand::StopAll(cause, respond) => {
                 self.stop(AgentId::MAIN, Status::Stopped, &cause);
                 self.stop_sub_agents(Status::Stopped, &cause);

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use crate::command::{Command, HostCommand, Respond};
 use crate::events::Events;
 use crate::follower::Follower;
+use crate::rewound::{Rewinds, without_rewound};
 
 #[derive(Clone)]
 pub(crate) struct Mailbox(Arc<Shared>);
@@ -86,7 +87,18 @@ impl Mailbox {
     pub async fn steps(&self, agent: AgentId, until: u64) -> Result<Vec<Step>, JournalError> {
         let mut entries = self.journal().read(Some(agent)).await?;
         entries.retain(|entry| entry.seq < until);
-        Ok(steps_in(entries))
+        Ok(steps_in(without_rewound(entries)))
+    }
+
+    /// Like [`Journal::read_tail`], but leaves out what a rewind has taken from the conversation.
+    pub async fn conversation_tail(
+        &self,
+        agent: AgentId,
+        mut is_first: impl FnMut(&Entry) -> bool + Send + 'static,
+    ) -> Result<Vec<Entry>, JournalError> {
+        let mut rewinds = Rewinds::default();
+        let is_first = move |entry: &Entry| rewinds.spare(entry) && is_first(entry);
+        Ok(without_rewound(self.journal().read_tail(agent, Box::new(is_first)).await?))
     }
 
     /// The patches of `agents` that have not been reverted, oldest first.
@@ -117,7 +129,7 @@ impl Mailbox {
             };
             still_to_find == Some(0)
         };
-        Ok(steps_in(self.journal().read_tail(agent, Box::new(is_first)).await?))
+        Ok(steps_in(self.conversation_tail(agent, is_first).await?))
     }
 }
 

@@ -6,20 +6,21 @@ mod jobs;
 mod maps;
 mod questions;
 mod review;
+mod rewinds;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use posse_core::stored::QuestionId;
+use posse_core::stored::{QuestionId, Restore};
 use posse_core::{
     AgentId, AgentInfo, AgentKind, AgentResult, AgentSpec, Budget, CallStatus, Ending, Entry,
-    InboxId, JobId, Lane, Limits, MapSpec, Notice, Outcome, Record, Status, Step, Usage,
+    Image, InboxId, JobId, Lane, Limits, MapSpec, Notice, Outcome, Record, Status, Step, Usage,
 };
 use posse_scheduler::{Slots, Spent};
 use serde_json::Value;
 
 pub(crate) use agent::Agent;
-use agent::{Task, used};
+use agent::{Task, images_of, used};
 pub(crate) use jobs::Job;
 pub use questions::OpenQuestion;
 pub use review::ChangeSources;
@@ -50,6 +51,9 @@ pub struct State {
     pub(crate) maps: BTreeMap<AgentId, maps::Map>,
     open_maps: BTreeSet<AgentId>,
     questions: BTreeMap<QuestionId, OpenQuestion>,
+    /// The pictures of the message that the next entry brings.
+    attached: Option<Arc<[Image]>>,
+    restoring: Option<Arc<Restore>>,
 }
 
 /// A journal entry that does not follow from those before it.
@@ -208,7 +212,12 @@ impl State {
             Record::LimitsSet(limits) => self.limits = *limits,
             Record::BudgetSet(budget) => self.budget = *budget,
             Record::Created { parent, spec } => self.create(id, seq, *parent, spec)?,
-            Record::Queued { task, lane } => self.queue(id, Task::new(seq, task.clone(), *lane))?,
+            Record::Attached(images) => self.attached = Some(images.clone()),
+            Record::Queued { task, lane } => {
+                let mut task = Task::new(seq, task.clone(), *lane);
+                task.images = self.attached.take();
+                self.queue(id, task)?;
+            }
             Record::CompactionQueued => {
                 let mut task = Task::new(seq, None, Lane::Foreground);
                 task.only_compacts = true;
@@ -216,7 +225,8 @@ impl State {
             }
             Record::Started => self.start_attempt(id, seq, at_ms)?,
             Record::Steered(message) => {
-                self.agent_mut(id)?.inbox.insert(InboxId(seq), Notice::Message(message.clone()));
+                let images = self.attached.take();
+                self.agent_mut(id)?.add_message(seq, message.clone(), images);
             }
             Record::Stepped(step) => self.take_step(id, step)?,
             Record::Stopping { status, cause } => {
@@ -238,6 +248,9 @@ impl State {
             Record::ItemRetried { index, advice } => {
                 self.retry_item(id, *index, advice.as_ref())?
             }
+            Record::Rewound(rewind) => self.rewind(seq, rewind)?,
+            Record::Restoring(restore) => self.restoring = Some(restore.clone()),
+            Record::Restored(notice) => self.end_restore(seq, notice.as_ref())?,
             Record::Asked(question) => self.open_question(entry, question)?,
             Record::Answered { question, .. } => self.close_question(*question)?,
             Record::JobStarted { .. }
@@ -333,10 +346,12 @@ impl State {
             }
             return Ok(());
         };
-        if let Some(text) = task.text.take().or(fire) {
-            agent.inbox.insert(InboxId(task.id), Notice::Message(text));
-        }
         let lane = task.lane;
+        if let Some(text) = task.text.take().or(fire) {
+            let queued_at = task.id;
+            let images = task.images.take();
+            agent.add_message(queued_at, text, images);
+        }
         let parent = agent.parent;
         if agent.kind.takes_slot() {
             self.slots.enqueue(id, lane);
@@ -354,10 +369,11 @@ impl State {
         // steer the main agent is kept.
         if task.stopping.is_some() {
             let keeps_steering = agent.kind == AgentKind::Main;
-            let is_void = |item: &InboxId| !keeps_steering || item.0 == task.id;
-            agent
-                .inbox
-                .retain(|item, notice| !(matches!(notice, Notice::Message(_)) && is_void(item)));
+            agent.inbox.retain(|item, notice| match notice {
+                Notice::Message(_) => keeps_steering && item.0 != task.id,
+                Notice::Images(_) => *item != images_of(task.id),
+                _ => true,
+            });
         }
         agent.ended = Some((seq, outcome.status));
         if let Some(parent) = agent.parent {

@@ -1,6 +1,6 @@
 //! An agent's conversation as lines, and shortening that to a size.
 
-use posse_core::stored::Note;
+use posse_core::stored::{Direction, Note};
 use posse_core::{AgentId, Arguments, CallStatus, Message, Record, Step, ToolCall, text};
 use serde::Serialize;
 
@@ -73,6 +73,13 @@ pub fn lines_of(record: &Record) -> Vec<Line> {
             let how = run.failure.as_deref().unwrap_or("passed");
             vec![Line::note(format!("The check `{}` {how}.", run.command))]
         }
+        Record::Rewound(_) => vec![Line::note(
+            "The user went back to an earlier prompt. The agent forgot it and all that followed.",
+        )],
+        Record::Restoring(restore) => vec![Line::note(match restore.direction {
+            Direction::Undo => "The user asked to undo changes to the files.",
+            Direction::Redo => "The user asked to redo changes to the files.",
+        })],
         Record::Ended(outcome) if !outcome.status.answered() => {
             let cause = outcome.error.as_deref().unwrap_or_default();
             vec![Line::note(format!("It ended as {}: {cause}", outcome.status))]
@@ -94,6 +101,9 @@ fn lines_of_message(message: Message) -> Vec<Line> {
             failed: result.status != CallStatus::Ok,
             ..Line::new(Role::Result, &result.output)
         }],
+        Message::Images(all) => {
+            vec![Line::note(format!("The user attached {}.", text::counted(all.len(), "image")))]
+        }
         _ => Vec::new(),
     }
 }

@@ -42,6 +42,9 @@ pub(crate) fn is_extra(name: &str) -> bool {
 pub(crate) struct AgentFactory {
     pub models: Arc<Models>,
     pub thinking: Option<Thinking>,
+    /// The level that the user has chosen during this run. It replaces `thinking`, and the main
+    /// agent's own level.
+    pub chosen_thinking: Mutex<Option<Thinking>>,
     /// The place in which all agents work, except isolated ones.
     pub place: Place,
     pub sandbox: SandboxPlan,
@@ -91,7 +94,8 @@ impl Kits for AgentFactory {
         worktree: Option<&Place>,
     ) -> Result<Kit, String> {
         if AgentKind::at_creation(agent, spec) == AgentKind::Main {
-            return self.with_model(self.main_kit()?, spec);
+            let kit = self.with_model(self.main_kit()?, spec)?;
+            return Ok(Kit { thinking: self.chosen_thinking.lock().or(kit.thinking), ..kit });
         }
         let kit = match worktree {
             Some(place) => self.isolated_kit(&spec.role, place)?,
@@ -127,7 +131,11 @@ impl AgentFactory {
     fn with_model(&self, kit: Kit, spec: &AgentSpec) -> Result<Kit, String> {
         let model =
             spec.model.as_deref().map_or(Ok(self.models.main()), |id| self.models.find(id))?;
-        Ok(Kit { model, thinking: spec.thinking.or(self.thinking), ..kit })
+        Ok(Kit { model, thinking: spec.thinking.or(self.default_thinking()), ..kit })
+    }
+
+    pub fn default_thinking(&self) -> Option<Thinking> {
+        self.chosen_thinking.lock().or(self.thinking)
     }
 
     /// Why commands cannot be confined to the workspace, if they cannot.

@@ -20,6 +20,7 @@ use crate::error::Error;
 use crate::options::Options;
 use crate::session::{self, Session};
 use crate::store;
+use crate::undo::checkpoints_of;
 use crate::warnings::LiveWarnings;
 
 pub(crate) fn assemble(
@@ -31,6 +32,7 @@ pub(crate) fn assemble(
     let mut random = seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
     let clock = parts.clock.take().unwrap_or_else(|| Arc::new(SystemClock));
 
+    let is_all_local = parts.journal.is_none() && parts.processes.is_none();
     let mut inputs = Inputs::read(sources, parts.journal.take(), live_warnings, warnings)?;
     let run_settings = precedence::decide(choices, &inputs, warnings)?;
     let services =
@@ -63,6 +65,11 @@ pub(crate) fn assemble(
     };
 
     let Services { gate, approver, questions, processes, worktrees, roster, traffic } = services;
+    let keeps_files =
+        cfg!(feature = "sqlite") && is_all_local && files.settings.checkpoints != Some(false);
+    let checkpoints = home.as_ref().filter(|_| keeps_files);
+    let checkpoints =
+        checkpoints.map(|home| checkpoints_of(home, workspace.clone(), &id, processes.clone()));
     let runner = Arc::new(TurnLoop::new(Parts {
         kits: agent_factory.clone(),
         gate: gate.clone(),
@@ -72,6 +79,8 @@ pub(crate) fn assemble(
         workspaces: roster.workspaces.clone(),
         worktrees,
         traffic: traffic.clone(),
+        checkpoints: checkpoints.clone(),
+        has_had_main_task: earlier.as_ref().is_some_and(|run| run.state.has_had_main_task()),
     }));
     let fallback_ids = traffic.fallbacks().iter().map(|model| model.info().id.clone());
     let setup = run_settings.setup(roster.models.main().info().id.clone(), fallback_ids.collect());
@@ -102,6 +111,7 @@ pub(crate) fn assemble(
         is_single_task,
         user_message_lock: Default::default(),
         emergency_stop_lock: Default::default(),
+        checkpoints,
         resumed_from,
         lapsed_flags: run_settings.rules.lapsed_flags,
         home,

@@ -1,4 +1,6 @@
 mod calls;
+mod going_back;
+mod inspection;
 mod maps;
 mod messages;
 mod settings;

@@ -34,6 +34,8 @@ mod session;
 #[cfg_attr(not(feature = "sqlite"), path = "without/store.rs")]
 mod store;
 mod toolset;
+#[doc(hidden)]
+pub mod undo;
 mod user_files;
 mod warnings;
 #[cfg_attr(not(feature = "window"), path = "without/window.rs")]

@@ -22,6 +22,7 @@ impl Posse {
     pub async fn connect(&self) -> Result<Connection, posse_protocol::Error> {
         let following = self.registry.follow(snapshot::describer(self));
         let (snapshot, follower) = following.await.map_err(Error::from)?;
+        self.finish_interrupted_restore().await?;
         let (client, session_end) = posse_protocol::channel();
         tokio::spawn(serve(self.clone(), session_end));
         Ok(Connection { client, snapshot, updates: Box::new(FollowerUpdates(follower)) })

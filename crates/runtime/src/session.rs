@@ -32,11 +32,13 @@ pub(crate) struct Session {
     pub is_single_task: bool,
     /// The recorder of questions, if the session's clients answer them.
     pub questions: Option<Arc<Questions>>,
-    /// This lock is held while hooks look at a message from the user, so that messages keep their
-    /// order.
+    /// This lock is held while hooks look at a message from the user, and during an undo, so that
+    /// what the user does keeps its order.
     pub user_message_lock: tokio::sync::Mutex<()>,
     /// This lock is held while hooks are told of an emergency stop.
     pub emergency_stop_lock: tokio::sync::Mutex<()>,
+    /// Keeps the user's files for an undo, if the session is stored.
+    pub checkpoints: Option<Arc<posse_workspace::Checkpoints>>,
     pub resumed_from: Option<State>,
     /// The flags that allowed the earlier run more than this one.
     pub lapsed_flags: Option<String>,

@@ -49,3 +49,15 @@ pub(crate) fn resume(
     let journal = store.resume(&session, each).map_err(failed)?;
     Ok((session.id, session.workspace, Arc::new(journal)))
 }
+
+/// Stores the session `id`, as of its entry `until`, a second time as `copy`.
+pub(crate) fn copy(
+    home: &Home,
+    id: &str,
+    until: u64,
+    copy: &str,
+    warnings: &LiveWarnings,
+) -> Result<(), Error> {
+    let files = [id, copy].map(|id| home.artifacts_dir(id));
+    open(home, warnings)?.copy(id, until, copy, &files).map_err(failed)
+}

@@ -41,7 +41,8 @@ const MIGRATIONS: &[&str] = &[
     "",
     // Format 3 adds the records of fallbacks.
     "ALTER TABLE sessions ADD COLUMN unconfirmed_usd REAL NOT NULL DEFAULT 0;",
-    // Format 4 also has questions, notes for a review, retries of one item, and a map's counts.
+    // Format 4 also has questions, notes for a review, retries of one item, a map's counts, the
+    // user's pictures, rewinds and undos.
     r#"
     ALTER TABLE sessions ADD COLUMN has_map INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE sessions ADD COLUMN items INTEGER;

@@ -22,7 +22,7 @@ const FIRST_STEP: u32 = 4096;
 
 impl Store {
     /// Removes the session `id` from the store in `folder`, overwrites its text, and shrinks the file.
-    /// It also removes the folder that `files_of` names for the session's id. Returns that id.
+    /// It also removes the folder that `files_of` names for the session's id. Returns the session.
     ///
     /// # Errors
     ///
@@ -34,13 +34,13 @@ impl Store {
         workspace: &Path,
         files_of: impl FnOnce(&str) -> PathBuf,
         listener: WaitListener,
-    ) -> Result<String, StoreError> {
+    ) -> Result<Summary, StoreError> {
         // Even opening the database needs some room.
         let _ = fs::remove_file(folder.join(SPARE_FILE));
         let mut store = Self::open_with_listener(folder, listener)?;
         let deleted = store.find(id, workspace).and_then(|session| {
             store.delete_with_files(&session, files_of(&session.id))?;
-            Ok(session.id)
+            Ok(session)
         });
         store.keep_spare_room();
         deleted

@@ -6,6 +6,7 @@
 //! A [`Store`] lists, finds and deletes sessions. Creating or resuming one turns the store into that
 //! session's [`SessionJournal`].
 
+mod copying;
 mod database;
 mod deletion;
 mod journal;

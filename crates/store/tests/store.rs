@@ -138,7 +138,7 @@ async fn a_deletion_that_is_refused_keeps_the_files_and_the_spare_room() {
         assert!(files.exists() && folder.path().join("spare-room").exists());
     }
     drop(journal);
-    assert_eq!(delete("s").unwrap(), "s");
+    assert_eq!(delete("s").unwrap().id, "s");
     assert!(!files.exists());
 }
 

@@ -73,3 +73,15 @@ pub struct Revert {
     #[command(flatten)]
     pub place: Place,
 }
+
+#[derive(Args)]
+pub struct Undo {
+    /// The session's id. The default is this folder's latest
+    #[arg(default_value = "last")]
+    pub id: String,
+    /// Bring back what the last undo took away
+    #[arg(long)]
+    pub redo: bool,
+    #[command(flatten)]
+    pub place: Place,
+}

@@ -25,7 +25,7 @@ pub fn demo(place: &Place) -> ExitCode {
         "The model in this demo is scripted. The agents, the queue and the files are real, and \
          nothing is changed.",
     );
-    run.task(connection, Some("Survey this folder.".to_owned()), output)
+    run.task(connection, Some("Survey this folder.".to_owned()), &[], output)
 }
 
 /// A model that needs no key.

@@ -9,7 +9,7 @@ use posse_report::{Review, Transcripts};
 use posse_store::{ItemCounts, Store, Summary};
 use serde_json::{Value, json};
 
-use super::{CommandResult, finish, home};
+use super::{CommandResult, finish, home, with_processes};
 use crate::arguments::{Format, Sessions, SessionsAction};
 use crate::output::{table, warn};
 use crate::review::{self, Stored, open_store, read_review};
@@ -56,8 +56,13 @@ fn delete(id: &str, arguments: &Sessions) -> CommandResult {
     let home = home()?;
     let here = arguments.workspace.canonicalize().unwrap_or_else(|_| arguments.workspace.clone());
     let files_of = |id: &str| home.artifacts_dir(id);
-    let deleted = Store::delete(&home.sessions_dir(), id, &here, files_of, Arc::new(warn))?;
-    Ok(format!("Deleted {deleted}."))
+    let Summary { id, workspace, .. } =
+        Store::delete(&home.sessions_dir(), id, &here, files_of, Arc::new(warn))?;
+    let removed = with_processes(async |processes| {
+        posse::undo::checkpoints_of(&home, workspace.into(), &id, processes).remove().await
+    })?;
+    removed.map_err(|error| format!("{id} is deleted, but not its checkpoints: {error}"))?;
+    Ok(format!("Deleted {id}."))
 }
 
 /// A session as a list shows it.

@@ -150,6 +150,7 @@ impl Machine {
         let limits = self.state.limits;
         let mut assignment = Assignment::new(id, agent.spec.clone());
         assignment.turns = agent.task().map_or(0, |task| task.turns);
+        assignment.task = agent.task().map_or(0, |task| task.id);
         assignment.grace_turns = limits.grace_turns;
         assignment.only_compacts = agent.task().is_some_and(|task| task.only_compacts);
         assignment.served = agent.receipts.keys().copied().collect();

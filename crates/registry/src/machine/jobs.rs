@@ -82,8 +82,7 @@ impl Machine {
     /// A command died with its run. A schedule goes on, if this session stays open for it.
     pub(super) fn recover_jobs(&mut self) {
         for id in self.state.monitors_of(None).collect::<Vec<_>>() {
-            self.jobs.of(id).is_stopping = true;
-            self.end_job(
+            self.end_job_quietly(
                 id,
                 JobEnding::failed(JobEnd::Stopped, "posse itself was ended meanwhile"),
             );
@@ -160,6 +159,12 @@ impl Machine {
     pub(super) fn stop_monitor(&mut self, id: JobId) {
         self.jobs.of(id).is_stopping = true;
         self.batch.effects.push(Effect::StopMonitor(id));
+    }
+
+    /// Ends a job at once, and gives its owner no task for that.
+    pub(super) fn end_job_quietly(&mut self, id: JobId, ending: JobEnding) {
+        self.jobs.of(id).is_stopping = true;
+        self.end_job(id, ending);
     }
 
     pub(super) fn end_job(&mut self, id: JobId, ending: JobEnding) {

@@ -9,7 +9,7 @@ use posse_core::{
 
 use super::operations::check_text;
 use super::{Machine, Opening};
-use crate::command::Respond;
+use crate::command::{Respond, UserMessage};
 
 /// So many sub-agents in a row that meet an outage suspend the session.
 const OUTAGES_IN_A_ROW: u32 = 3;
@@ -64,12 +64,21 @@ impl Machine {
         self.end_finished_maps();
     }
 
-    pub(super) fn prompt(&mut self, text: String, respond: Respond<Arc<Outcome>>) {
-        if let Err(error) = check_text(&text) {
+    pub(super) fn prompt(&mut self, message: UserMessage, respond: Respond<Arc<Outcome>>) {
+        if let Err(error) = check_text(&message.text) {
             return self.respond(respond, Err(error));
         }
+        let text = self.record_images(message);
         let task = Record::Queued { task: Some(text.into()), lane: Lane::Foreground };
         self.queue_for_main(task, respond);
+    }
+
+    /// Returns the message's text, which must be the next entry.
+    fn record_images(&mut self, UserMessage { text, images }: UserMessage) -> String {
+        if !images.is_empty() {
+            self.record(AgentId::MAIN, Record::Attached(images.into()));
+        }
+        text
     }
 
     pub(super) fn queue_for_main(&mut self, task: Record, respond: Respond<Arc<Outcome>>) {
@@ -78,15 +87,18 @@ impl Machine {
         self.end_suspension();
     }
 
-    pub(super) fn go_on(&mut self, text: Option<String>, respond: Respond<Arc<Outcome>>) {
+    pub(super) fn go_on(&mut self, message: Option<UserMessage>, respond: Respond<Arc<Outcome>>) {
         // A fire that is still queued may yet be withdrawn, and so never end.
         let last = self.state.agent(AgentId::MAIN).tasks.iter().rfind(|task| task.fire.is_none());
         let unfinished = last.filter(|task| task.stopping.is_none()).map(|task| task.id);
-        match (unfinished, text) {
-            (None, Some(text)) => return self.prompt(text, respond),
-            (_, Some(text)) if check_text(&text).is_err() => return self.prompt(text, respond),
-            (Some(task), text) => {
-                if let Some(text) = text {
+        match (unfinished, message) {
+            (None, Some(message)) => return self.prompt(message, respond),
+            (_, Some(message)) if check_text(&message.text).is_err() => {
+                return self.prompt(message, respond);
+            }
+            (Some(task), message) => {
+                if let Some(message) = message {
+                    let text = self.record_images(message);
                     self.steer(AgentId::MAIN, text);
                 }
                 self.prompts.entry(task).or_default().push(respond);

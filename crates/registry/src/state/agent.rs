@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentInfo, AgentKind, AgentLabel, AgentSpec, Ending, InboxId, JobId, Lane, Notice,
-    Outcome, Receipt, Reply, Status, Step, Usage,
+    AgentId, AgentInfo, AgentKind, AgentLabel, AgentSpec, Ending, Image, InboxId, JobId, Lane,
+    Notice, Outcome, Receipt, Reply, Status, Step, Usage,
 };
 
 use super::Applied;
@@ -59,6 +59,7 @@ pub(crate) struct Task {
     pub id: u64,
     /// The text moves to the inbox when the task comes first.
     pub text: Option<Arc<str>>,
+    pub images: Option<Arc<[Image]>>,
     pub lane: Lane,
     /// The schedule whose coming due, or *fire*, this task is. The text is made when the task comes
     /// first, as later fires merge into it until then.
@@ -104,6 +105,14 @@ impl Agent {
         info.turns = self.turns;
         info.usage = self.usage;
         info
+    }
+
+    /// Puts the message of the entry `seq` into the inbox.
+    pub fn add_message(&mut self, seq: u64, text: Arc<str>, images: Option<Arc<[Image]>>) {
+        self.inbox.insert(InboxId(seq), Notice::Message(text));
+        if let Some(images) = images {
+            self.inbox.insert(images_of(seq), Notice::Images(images));
+        }
     }
 
     pub fn charge(&mut self, usage: Usage) {
@@ -171,6 +180,11 @@ impl Agent {
     }
 }
 
+/// The inbox item of a message's pictures, which are the entry before the message.
+pub(super) fn images_of(message: u64) -> InboxId {
+    InboxId(message - 1)
+}
+
 /// What an attempt at a request used, if `step` settles one.
 pub(super) fn used(step: &Step) -> Option<Usage> {
     match step {
@@ -185,6 +199,7 @@ impl Task {
         Self {
             id,
             text,
+            images: None,
             lane,
             fire: None,
             attempt: None,

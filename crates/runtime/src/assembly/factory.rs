@@ -65,6 +65,7 @@ pub(super) fn build(
         servers: mcp::servers(settings, environment, processes.clone(), workspace.clone()),
         models: roster.models.clone(),
         thinking: run_settings.thinking,
+        chosen_thinking: Default::default(),
         place,
         sandbox: SandboxPlan::new(
             processes.clone(),

@@ -116,6 +116,7 @@ pub(super) fn decide(
         shell: _,
         notify: _,
         detached_idle_seconds: _,
+        checkpoints: _,
         browser: _,
         decision_model: _,
         mcp_servers: _,

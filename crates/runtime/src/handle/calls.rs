@@ -1,12 +1,15 @@
 //! Calls to tools that the host makes itself.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use posse_agent::{Authority, Dispatcher, Toolbox};
 use posse_core::{
-    AgentId, Arguments, CallStatus, Tool, ToolCall, ToolError, ToolOutput, ToolResult, ToolSpec,
+    AgentId, Arguments, CallStatus, ControlError, Tool, ToolCall, ToolError, ToolOutput,
+    ToolResult, ToolSpec, tags,
 };
-use posse_tools::Bash;
+use posse_protocol::Attachment;
+use posse_tools::{Bash, Read};
 use serde_json::{Value, json};
 
 use crate::{Error, Posse};
@@ -41,6 +44,32 @@ impl Posse {
         let bash: Arc<dyn Tool> = Arc::new(Bash::new(self.session.processes.clone()));
         let arguments = json!({"command": line, "timeout": 600});
         Ok(self.dispatch(Toolbox::new([bash]), "bash", &arguments, Authority::User).await?.output)
+    }
+
+    /// Reads a file that the user names in a prompt, as the main agent's `read` would. Returns
+    /// `None` if there is no such file.
+    pub(crate) async fn attach(&self, path: &str) -> Result<Option<Attachment>, Error> {
+        let in_home = path.strip_prefix("~/").zip(self.session.environment.get("HOME"));
+        let file = match in_home {
+            Some((rest, home)) => Path::new(&home).join(rest),
+            None => self.workspace().join(path),
+        };
+        if file.symlink_metadata().is_err() {
+            return Ok(None);
+        }
+        let read: Arc<dyn Tool> = Arc::new(Read::new(self.session.roster.files.clone()));
+        let arguments = json!({"path": file.to_string_lossy()});
+        let read = self.dispatch(Toolbox::new([read]), "read", &arguments, Authority::Host).await?;
+        let refuse =
+            |cause: &str| ControlError::Invalid(format!("{path} is not attached: {cause}"));
+        if read.status != CallStatus::Ok {
+            return Err(refuse(&read.output).into());
+        }
+        let model = self.model();
+        if !read.images.is_empty() && !model.takes_images {
+            return Err(refuse(&format!("{} takes no images", model.id)).into());
+        }
+        Ok(Some(Attachment { text: tags::attached_file(path, &read.output), images: read.images }))
     }
 
     fn toolbox(&self) -> Toolbox {

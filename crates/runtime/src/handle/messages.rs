@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use posse_core::{AgentId, Hooks, Lane, Outcome, Pending, Sent};
+use posse_protocol::Telling;
+use posse_registry::UserMessage;
 
 use crate::{Error, Posse, extensions};
 
@@ -29,6 +31,20 @@ impl Posse {
     pub async fn go_on(&self, text: Option<String>) -> Result<Arc<Outcome>, Error> {
         let Some(text) = text else { return Ok(self.registry.go_on(None).await?) };
         Ok(self.send_through_hooks(text, |text| self.registry.go_on(Some(text))).await?.await?)
+    }
+
+    /// Does what [`Posse::prompt`] or [`Posse::go_on`] does, for a client's message.
+    pub(crate) async fn tell(&self, message: Telling) -> Result<Arc<Outcome>, Error> {
+        let Telling { text, images, is_queued } = message;
+        let send = |text| {
+            let message = UserMessage { text, images };
+            if is_queued {
+                self.registry.prompt_with(message)
+            } else {
+                self.registry.go_on_with(Some(message))
+            }
+        };
+        Ok(self.send_through_hooks(text, send).await?.await?)
     }
 
     /// Puts `message` into an unfinished agent's next request. For a finished agent it is a new
@@ -58,10 +74,10 @@ impl Posse {
         send: impl FnOnce(String) -> Pending<T>,
     ) -> Result<Pending<T>, Error> {
         let agent_factory = &self.session.agent_factory;
+        let _in_order = self.session.user_message_lock.lock().await;
         if agent_factory.hooks.is_empty() && agent_factory.extensions.is_empty() {
             return Ok(send(text));
         }
-        let _in_order = self.session.user_message_lock.lock().await;
         let posse = self.detached();
         let checked = self.on_runtime(async move {
             posse.session.agent_factory.extensions.start().await;

@@ -1,7 +1,7 @@
 //! What a host can read and change while a session runs.
 
 use posse_config::ModelFiles;
-use posse_core::{Budget, Limits, ModelInfo};
+use posse_core::{Budget, Limits, ModelInfo, Thinking};
 use posse_gate::Mode;
 
 use crate::past::Setup;
@@ -50,6 +50,12 @@ impl Posse {
         self.record_setup(|setup| setup.mode = Some(mode.to_string())).await?;
         self.session.runner.set_mode(mode);
         Ok(())
+    }
+
+    /// Changes how hard models think, from each agent's next task on.
+    pub(crate) async fn set_thinking(&self, level: Thinking) -> Result<(), Error> {
+        *self.session.agent_factory.chosen_thinking.lock() = Some(level);
+        self.record_setup(|setup| setup.thinking = Some(level)).await
     }
 
     /// Why commands ask even in [`Mode::Auto`], if they do.

@@ -14,6 +14,8 @@ pub(super) async fn carry_out(posse: Posse, request: Request) -> Result<Response
     let extensions = &posse.session.agent_factory.extensions;
     Ok(match request {
         Request::Prompt { text } => Response::Prompt(posse.prompt(text).await?),
+        Request::Tell { message } => Response::Tell(posse.tell(message).await?),
+        Request::Attach { path } => Response::Attach(posse.attach(&path).await?),
         Request::GoOn { text } => Response::GoOn(posse.go_on(text).await?),
         Request::Steer { agent, text } => {
             posse.steer(agent, text).await?;
@@ -77,6 +79,18 @@ pub(super) async fn carry_out(posse: Posse, request: Request) -> Result<Response
         Request::Jobs {} => Response::Jobs(posse.jobs().await?),
         Request::AgentTypes {} => Response::AgentTypes(agent_types(&posse)),
 
+        Request::Changes { extent } => Response::Changes(posse.changes(extent).await?),
+        Request::Restore { direction } => Response::Restore(posse.restore(direction).await?),
+        Request::EarlierPrompts {} => Response::EarlierPrompts(posse.earlier_prompts().await?),
+        Request::Rewind { task, what } => Response::Rewind(posse.rewind(task, what).await?),
+        Request::Fork {} => Response::Fork(posse.fork().await?),
+
+        Request::Context {} => Response::Context(posse.context().await?),
+        Request::Rules {} => Response::Rules(posse.rules()?),
+        Request::RemoveRule { text } => Response::RemoveRule(posse.remove_rule(&text)?),
+        Request::Servers {} => Response::Servers(posse.servers().await?),
+        Request::Thinking {} => Response::Thinking(posse.session.agent_factory.default_thinking()),
+        Request::SetThinking { level } => Response::SetThinking(posse.set_thinking(level).await?),
         Request::SetModel { name } => {
             posse.set_model(&name).await?;
             Response::SetModel(posse.model().id)

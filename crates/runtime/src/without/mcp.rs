@@ -17,6 +17,10 @@ impl Servers {
         0
     }
 
+    pub fn listings(&self) -> Vec<(String, Result<Vec<String>, String>)> {
+        Vec::new()
+    }
+
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
         Vec::new()
     }

@@ -32,3 +32,7 @@ pub(crate) fn resume(
 ) -> Result<(String, PathBuf, Arc<dyn Journal>), Error> {
     Err(Error::Store("stored sessions need the feature `sqlite`".to_owned()))
 }
+
+pub(crate) fn copy(_: &Home, _: &str, _: u64, _: &str, _: &LiveWarnings) -> Result<(), Error> {
+    Err(Error::Store("stored sessions need the feature `sqlite`".to_owned()))
+}

@@ -1,0 +1,104 @@
+//! `/diff`, `/undo`, `/redo`, `/rewind` and `/fork`.
+
+use posse_core::changes::{describe, tell_of_restore};
+use posse_core::stored::Direction;
+use posse_core::{AgentId, text};
+use posse_protocol::{EarlierPrompt, Extent, Rewinding, Rewound};
+
+use super::{CommandContext, CommandResult};
+use crate::blocks;
+use crate::launch::Opening;
+use crate::ui::UiMessage;
+
+const PROMPT_CHARS: usize = 70;
+/// After a rewind, this many of the last messages show where the conversation stands.
+const MESSAGES_SHOWN: usize = 2;
+
+impl CommandContext {
+    pub(super) async fn diff(&self, argument: &str) -> CommandResult {
+        let (extent, whose) = match argument {
+            "" | "task" => (Extent::Task, "The last task that changed files"),
+            "session" | "all" => (Extent::Session, "This session"),
+            _ => return Err("use /diff for the last task, or /diff session for all".into()),
+        };
+        let patch = self.client()?.changes(extent).await?;
+        if patch.files.is_empty() {
+            self.ui.note("Your files have no changes from this session.");
+            return Ok(());
+        }
+        self.ui.print(blocks::patch(&patch.text));
+        let cut = if patch.is_whole { "" } else { " Not all of it can be shown." };
+        self.ui.note(format!("{whose}: {}.{cut}", describe(&patch.files)));
+        Ok(())
+    }
+
+    pub(super) async fn restore(&self, direction: Direction) -> CommandResult {
+        let files = self.client()?.restore(direction).await?;
+        self.ui.note(tell_of_restore(direction, &files));
+        if direction == Direction::Undo {
+            self.ui.note("/redo brings the changes back.");
+        }
+        Ok(())
+    }
+
+    pub(super) async fn rewind(&self) -> CommandResult {
+        let client = self.client()?;
+        let Some(prompt) = self.pick_prompt().await? else { return Ok(()) };
+        let Some(what) = self.pick_what_goes_back(&prompt).await else { return Ok(()) };
+        let Rewound { stopped_agents, files } = client.rewind(prompt.task, what).await?;
+        if what != Rewinding::Files {
+            let before = text::one_line(&prompt.text, PROMPT_CHARS);
+            self.ui.print(blocks::gap(blocks::warning(&format!("Went back to before: {before}"))));
+            let latest = client.transcript(AgentId::MAIN, 0, MESSAGES_SHOWN).await?;
+            self.ui.send(UiMessage::Replay(latest.messages));
+            self.ui.send(UiMessage::Unsent(prompt.text));
+        }
+        if stopped_agents > 0 {
+            self.ui.note(format!("Stopped {}.", text::counted(stopped_agents, "later agent")));
+        }
+        let files = files?;
+        if !files.is_empty() {
+            self.ui.note(tell_of_restore(Direction::Undo, &files));
+        }
+        Ok(())
+    }
+
+    async fn pick_prompt(&self) -> Result<Option<EarlierPrompt>, super::CommandError> {
+        let mut prompts = self.client()?.earlier_prompts().await?;
+        if prompts.is_empty() {
+            return Err("there is no earlier prompt".into());
+        }
+        prompts.reverse();
+        let options = prompts.iter().map(|prompt| text::one_line(&prompt.text, PROMPT_CHARS));
+        let chosen = self.ui.choose("Go back to before", options.collect()).await;
+        Ok(chosen.map(|at| prompts.swap_remove(at)))
+    }
+
+    async fn pick_what_goes_back(&self, prompt: &EarlierPrompt) -> Option<Rewinding> {
+        if !prompt.has_changes_since {
+            return Some(Rewinding::Conversation);
+        }
+        let choices = [
+            (Rewinding::Both, "The conversation and the files"),
+            (Rewinding::Conversation, "Only the conversation"),
+            (Rewinding::Files, "Only the files"),
+        ];
+        let options = choices.iter().map(|(_, label)| label.to_string()).collect();
+        self.ui.choose("What goes back?", options).await.map(|at| choices[at].0)
+    }
+
+    pub(super) async fn fork(&self) -> CommandResult {
+        let session = self.session()?;
+        if session.is_attached {
+            let id = session.client.fork().await?;
+            self.ui.note(format!("To go on in the copy: posse resume {id}"));
+        } else if self.may_leave("Leave this session").await {
+            let id = session.client.fork().await?;
+            let original = &session.info.id;
+            self.ui.note(format!("This goes on in a copy. The original: /resume {original}"));
+            let mode = session.client.snapshot().await?.setup.mode;
+            self.ui.send(UiMessage::Open(Opening::Fork { id, mode }));
+        }
+        Ok(())
+    }
+}
