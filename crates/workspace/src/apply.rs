@@ -13,23 +13,29 @@
 //!
 //! If a kill leaves a plan behind, the next call of [`Project::lock`] in any process goes on from
 //! the recorded progress.
+//!
+//! Undo and redo write their files in the same way, without git (see `given`).
 
 mod combine;
 mod edit;
+mod given;
 mod records;
 mod swap;
 
 use std::fs::Metadata;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use self::combine::combine;
 use self::edit::Target;
+pub(crate) use self::given::{GivenFiles, Replacement};
+pub(crate) use self::records::Receipt;
 use self::records::{Direction, Edit, OnClash, PlannedFile, Progress, Records, Verdict, WritePlan};
 use self::swap::Permissions;
 use crate::content::Content;
 use crate::folders::{self, blocking, is_plain_path};
-use crate::git::{Blob, RefUpdate};
+use crate::git::{Blob, Git, RefUpdate};
 use crate::project::{Merge, MergeLock, Project};
 use crate::{Result, WorkspaceError, failed, uninterrupted};
 
@@ -40,6 +46,28 @@ pub(crate) enum Applied {
     Whole,
     /// Nothing has changed, because this file was saved meanwhile with a conflicting change.
     Stale(PathBuf),
+}
+
+/// Where a plan is carried out.
+struct Site<'a> {
+    records: Arc<Records>,
+    /// The plan's paths start at this folder.
+    top: &'a Path,
+    /// Folders that become empty are removed, up to this one.
+    workspace: &'a Path,
+    /// The repository that has the plan's blobs and refs, if the plan has any.
+    git: Option<Git<'a>>,
+}
+
+impl<'a> Site<'a> {
+    fn of(project: &'a Project) -> Self {
+        Self {
+            records: records_of(project),
+            top: &project.repository.top,
+            workspace: &project.workspace,
+            git: Some(project.git()),
+        }
+    }
 }
 
 impl Project {
@@ -90,14 +118,15 @@ pub(crate) async fn apply(
                 was_executable: change.before.as_ref().is_some_and(Blob::is_executable),
                 path: change.path,
                 after: change.after,
+                given: None,
             });
         }
-        let plan = WritePlan { name: crate::random_name(), files, refs };
+        let plan = WritePlan { name: crate::random_name(), files, refs, receipt: None };
         records.write_plan(&plan)?;
         Ok(plan)
     };
     let plan = blocking(record_plan).await?;
-    carry_out(project, plan, Progress::default()).await?
+    carry_out(&Site::of(project), plan, Progress::default()).await?
 }
 
 /// Whether a merge has begun to write the user's files and has not ended.
@@ -123,7 +152,7 @@ async fn finish(project: &Project, _: &MergeLock) -> Result<()> {
     }
     // An undone merge is no error for this caller. The merge's owner will find that its work has
     // not been merged.
-    let outcome = carry_out(project, plan, progress).await?;
+    let outcome = carry_out(&Site::of(project), plan, progress).await?;
     if !matches!(outcome, Ok(Applied::Whole)) {
         tracing::debug!(?outcome, "an interrupted merge was undone");
     }
@@ -139,15 +168,15 @@ fn records_of(project: &Project) -> Arc<Records> {
 /// An outer error means that the plan is unfinished, and stays on disk. An inner error says why the
 /// plan was undone, so that nothing has changed.
 async fn carry_out(
-    project: &Project,
+    site: &Site<'_>,
     plan: WritePlan,
     mut progress: Progress,
 ) -> Result<Result<Applied>> {
-    let records = records_of(project);
+    let records = &site.records;
     let mut outcome = Ok(Applied::Whole);
     while progress.direction == Direction::Forward && progress.file < plan.files.len() {
         let path = &plan.files[progress.file].path;
-        outcome = match change_file(project, &plan, &mut progress).await {
+        outcome = match change_file(site, &plan, &mut progress).await {
             Ok(Verdict::Done) => {
                 progress = Progress::at(progress.file + 1, Direction::Forward);
                 continue;
@@ -156,16 +185,24 @@ async fn carry_out(
             Ok(Verdict::Blocked) => Err(WorkspaceError::Conflict(vec![path.display().to_string()])),
             // Undoing now could lose a save of the user's, so the plan stays for another try.
             Err(error) if progress.edit.as_ref().is_some_and(Edit::has_begun) => return Err(error),
+            Err(error) if site.git.is_none() => {
+                Err(failed(format!("nothing was changed, as {error}")))
+            }
             Err(error) => Err(failed(format!("the merge was undone, as {error}"))),
         };
         progress = Progress::at(progress.file, Direction::Back);
         records.write_progress(&progress)?;
     }
     if progress.direction == Direction::Forward {
-        project.git().update_refs(&plan.refs).await?;
+        if let Some(git) = site.git {
+            git.update_refs(&plan.refs).await?;
+        }
+        if let Some(receipt) = &plan.receipt {
+            folders::write_record(&receipt.path, &receipt.record)?;
+        }
     }
     while progress.direction == Direction::Back && progress.file > 0 {
-        change_file(project, &plan, &mut progress).await?;
+        change_file(site, &plan, &mut progress).await?;
         progress = Progress::at(progress.file - 1, Direction::Back);
     }
     records.remove()?;
@@ -174,8 +211,8 @@ async fn carry_out(
 
 /// Changes the file that is next in the direction of `at`. If `at` has an edit of that file under
 /// way, the edit goes on.
-async fn change_file(project: &Project, plan: &WritePlan, at: &mut Progress) -> Result<Verdict> {
-    let records = records_of(project);
+async fn change_file(site: &Site<'_>, plan: &WritePlan, at: &mut Progress) -> Result<Verdict> {
+    let records = site.records.clone();
     let is_forward = at.direction == Direction::Forward;
     let position = if is_forward { at.file } else { at.file - 1 };
     let file = plan.files[position].clone();
@@ -183,19 +220,21 @@ async fn change_file(project: &Project, plan: &WritePlan, at: &mut Progress) -> 
     if is_forward
         && at.edit.is_none()
         && let Some(blob) = &file.after
+        && let Some(git) = site.git
     {
-        project.git().write_blob(blob, &file.path, &new_file).await?;
+        git.write_blob(blob, &file.path, &new_file).await?;
     }
     let is_executable = file.after.as_ref().is_some_and(Blob::is_executable);
     let target = Target {
-        top: project.workspace.clone(),
-        path: project.repository.top.join(&file.path),
+        top: site.workspace.to_owned(),
+        path: site.top.join(&file.path),
         // Each file has its own temporary name. After a kill, the draft of one file could otherwise
         // be mistaken for the old version of another.
         temporary: format!(".posse-merge-{}-{position}.tmp", plan.name),
-        permissions: match file.old_mode {
-            Some(mode) if !is_forward => Permissions::Exactly(mode),
-            Some(_) if is_executable == file.was_executable => Permissions::Unchanged,
+        permissions: match (file.old_mode, &file.given) {
+            (Some(mode), _) if !is_forward => Permissions::Exactly(mode),
+            (_, Some(given)) => given.mode.map_or(Permissions::Unchanged, Permissions::Exactly),
+            (Some(_), None) if is_executable == file.was_executable => Permissions::Unchanged,
             _ => Permissions::Executable(is_executable),
         },
     };
@@ -203,7 +242,10 @@ async fn change_file(project: &Project, plan: &WritePlan, at: &mut Progress) -> 
     let mut progress = at.clone();
     let edit_file = move || {
         if progress.edit.is_none() {
-            let after = records.store(&Content::of_blob(file.after.as_ref(), &new_file)?)?;
+            let after = match file.given {
+                Some(given) => given.content,
+                None => records.store(&Content::of_blob(file.after.as_ref(), &new_file)?)?,
+            };
             progress.edit = Some(match progress.direction {
                 Direction::Forward => Edit::new(file.before, after, OnClash::Refuse),
                 Direction::Back => Edit::new(after, file.before, OnClash::KeepBoth),

@@ -1,4 +1,5 @@
-//! Internal to posse: path resolution, path locks, safe file writes, worktrees and merge queues.
+//! Internal to posse: path resolution, path locks, safe file writes, worktrees, merge queues and
+//! checkpoints.
 //!
 //! Every function that is not async may block.
 //!
@@ -21,8 +22,14 @@
 //! The queue gives each item a worktree from a pool, as a [`QueuedItem`]. An item that passes its
 //! check lands as one commit, and its work goes to the queue's [`Destination`]. If the map has a
 //! final check, the commits first wait as a [`HeldLine`].
+//!
+//! # Checkpoints, for undo
+//!
+//! [`Checkpoints`] records what each task changes in the workspace, and can take that back. A
+//! [`Watch`] is held around each call that may change files.
 
 mod apply;
+mod checkpoints;
 mod clean;
 mod content;
 mod dependencies;
@@ -44,6 +51,7 @@ mod worktree;
 mod worktrees;
 mod write;
 
+pub use checkpoints::{CheckpointOptions, Checkpoints, Scope, TaskChanges, Watch};
 pub use clean::{Cleaner, Cleaning, Fate, Leftover};
 pub use hidden::Hidden;
 pub use locks::{Locks, Turn};

@@ -1,4 +1,5 @@
-//! Three-way merges of one file, for a save that comes in the last moments before it is replaced.
+//! Three-way merges of one file, for undo, and for a save that comes in the last moments before
+//! the file is replaced.
 
 use similar::{MergeResolution, TextMerge};
 
@@ -6,7 +7,7 @@ use crate::content::Content;
 
 /// Applies the change from `base` to `changed` to `current`. Returns `None` if `current` has a
 /// different change at the same place.
-pub(super) fn combine(base: &Content, current: &Content, changed: &Content) -> Option<Content> {
+pub(crate) fn combine(base: &Content, current: &Content, changed: &Content) -> Option<Content> {
     merge(base, current, changed, |_, _| None)
 }
 

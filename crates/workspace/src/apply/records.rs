@@ -21,6 +21,17 @@ pub(super) struct WritePlan {
     pub files: Vec<PlannedFile>,
     /// The updates to make once every file is written.
     pub refs: Vec<RefUpdate>,
+    /// What takes the place of `refs` in a plan that does not come from git.
+    #[serde(default)]
+    pub receipt: Option<Receipt>,
+}
+
+/// A record that is written once every file is, and so says that the plan was carried out.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    #[serde(with = "raw_path")]
+    pub path: PathBuf,
+    pub record: serde_json::Value,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,6 +46,17 @@ pub(super) struct PlannedFile {
     pub was_executable: bool,
     /// The merged file, or `None` if the merge deletes the file.
     pub after: Option<Blob>,
+    /// What takes the place of `after` in a plan that does not come from git.
+    #[serde(default)]
+    pub given: Option<Given>,
+}
+
+/// A new version of a file, whose content is already among the records.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Given {
+    pub content: Stored,
+    /// The file's new mode, or `None` if the mode stays.
+    pub mode: Option<u32>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
