@@ -197,7 +197,10 @@ async fn carry_out(
         if let Some(git) = site.git {
             git.update_refs(&plan.refs).await?;
         }
-        if let Some(receipt) = &plan.receipt {
+        // The receipt's folder is gone if its session was deleted after a kill.
+        if let Some(receipt) = &plan.receipt
+            && receipt.path.parent().is_some_and(folders::is_folder)
+        {
             folders::write_record(&receipt.path, &receipt.record)?;
         }
     }

@@ -132,8 +132,6 @@ impl Recorder {
     fn split_for(&mut self, task: u64) -> io::Result<()> {
         let Some(mut span) = self.open.take() else { return Ok(()) };
         let now = self.now(&span.before, |scanner| scanner.scan(NewlyIgnored::Keep));
-        // The earlier stamps may prove nothing, if a file was changed twice in one tick.
-        span.stored = None;
         let stored = self.write(&mut span, &now);
         self.open = Some(Span::new(task, now));
         stored

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::history::{Step, Steps};
-use super::version::Version;
+use super::version::{LINK_MODE, Version};
 use crate::apply::{Replacement, combine};
 use crate::content::Content;
 use crate::folders::{exists, is_folder};
@@ -79,15 +79,11 @@ fn take_steps(old: &Version, steps: &[Step]) -> io::Result<Option<Version>> {
 pub(super) fn merge(from: &Version, current: &Version, to: &Version) -> Option<Version> {
     let content = combine(&from.content, &current.content, &to.content)?;
     let mode = match (&content, current.file_mode()) {
-        (Content::Missing, _) => return Some(Version::MISSING),
+        (Content::Missing, _) => 0,
+        (Content::Link(_), _) => LINK_MODE,
         // A mode that the user has set stays.
         (Content::File(_), Some(mode)) if mode != from.mode => mode,
-        _ if content == to.content
-            || to.file_mode().is_some() && matches!(content, Content::File(_)) =>
-        {
-            to.mode
-        }
-        _ => current.mode,
+        (Content::File(_), _) => to.file_mode().unwrap_or(current.mode),
     };
     Some(Version { content, mode })
 }

@@ -112,18 +112,29 @@ impl Store {
         Ok(())
     }
 
-    /// Removes the session's folder, and the shared folder too if no other session has one.
+    /// Removes the session's folder in each workspace, as it may have been resumed in another one.
+    /// The last session of a workspace takes the shared folder with it.
     pub async fn remove(&self) -> Result<()> {
-        let Some(_lock) = self.lock_if_there().await? else { return Ok(()) };
-        let store = self.clone();
-        let remove = move || {
-            folders::remove(&store.session_folder)?;
-            if entries(&store.folder.join("sessions")).is_empty() {
-                folders::remove(&store.folder)?;
+        // The plan of an interrupted undo would go too, and leave half of it in the user's files.
+        drop(self.lock_if_there().await?);
+        for shared in self.folder.parent().map(entries).unwrap_or_default() {
+            let sessions = shared.join("sessions");
+            let own = sessions.join(name_of(&self.session_folder));
+            if !is_folder(&own) {
+                continue;
             }
-            Ok(())
-        };
-        Ok(blocking(remove).await?)
+            let lock = FileLock::on_new_folder(&shared).await?;
+            let remove = move || {
+                let _lock = lock;
+                folders::remove(&own)?;
+                if entries(&sessions).is_empty() {
+                    folders::remove(&shared)?;
+                }
+                Ok(())
+            };
+            blocking(remove).await?;
+        }
+        Ok(())
     }
 }
 

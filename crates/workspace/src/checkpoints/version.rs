@@ -16,7 +16,7 @@ use crate::open::PinnedPath;
 /// Larger files are left out.
 pub(super) const MAX_FILE_BYTES: u64 = 10_000_000;
 pub(super) const TOO_LARGE: &str = "over 10 MB";
-const LINK_MODE: u32 = 0o120_000;
+pub(super) const LINK_MODE: u32 = 0o120_000;
 
 /// What is at one path.
 #[derive(Clone, Debug, PartialEq, Eq)]

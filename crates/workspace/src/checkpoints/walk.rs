@@ -15,7 +15,7 @@ use super::stamp::{FileTime, Stamp};
 use super::tree::{Entry, Folder, Reason};
 use super::version::{MAX_FILE_BYTES, TOO_LARGE};
 use crate::content::is_not_there;
-use crate::dependencies::is_generated_by_tools;
+use crate::dependencies::{is_cache, is_generated_by_tools};
 
 /// A new folder that holds more than this is left out, unless git tracks files in it.
 const MAX_FOLDER: Size = Size { files: 20_000, bytes: 200_000_000 };
@@ -227,9 +227,9 @@ impl<'a> Walk<'a> {
     fn is_generated(&self, parent: &Path, path: &Path) -> bool {
         let name = Path::new(path.file_name().unwrap_or_default());
         let is_generated = is_generated_by_tools(&self.workspace.join(parent), name);
-        // Python makes such a folder beside all code that it runs, and nobody misses one.
-        if is_generated && name != "__pycache__" {
-            self.notices.add_left_out(path, "installed packages or a cache");
+        // Tools make their caches all the time, and nobody misses one.
+        if is_generated && name != "__pycache__" && !is_cache(&self.workspace.join(path)) {
+            self.notices.add_left_out(path, "installed packages");
         }
         is_generated
     }

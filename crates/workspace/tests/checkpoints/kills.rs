@@ -1,0 +1,80 @@
+//! A process that is killed in the middle of a span, or of an undo.
+
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use posse_workspace::Scope;
+
+use crate::rig::{Rig, paths, tasks, wait_until};
+
+const ROOT: &str = "CHECKPOINTS_TEST_ROOT";
+
+/// A second process that runs one test of this file. Dropping this kills it.
+struct Victim(Child);
+
+impl Victim {
+    fn start(test: &str, rig: &Rig) -> Self {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        Self(command.arg(test).env(ROOT, &rig.root).stdout(Stdio::null()).spawn().unwrap())
+    }
+
+    /// The rig of the first process, if this is the second.
+    fn rig() -> Option<Rig> {
+        std::env::var_os(ROOT).map(|root| Rig::at(Path::new(&root)))
+    }
+}
+
+impl Drop for Victim {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_killed_command_can_be_undone_without_the_users_later_edits() {
+    if let Some(rig) = Victim::rig() {
+        let _watch = rig.begin().watch(Scope::Anything).await;
+        rig.write("file", "one\n2\n3\n");
+        wait_until(async || false).await;
+    }
+    let rig = Rig::new("seq 3 >file");
+    let victim = Victim::start("a_killed_command_can_be_undone", &rig);
+    let checkpoints = rig.open("one");
+    wait_until(async || checkpoints.diff(&[1]).await.unwrap().text.contains("+one")).await;
+    drop(victim);
+    rig.write("file", "one\n2\nmine\n");
+    rig.write("notes", "mine\n");
+    assert_eq!(paths(&checkpoints.undo(&[1]).await.unwrap()), ["file"]);
+    assert_eq!(rig.read("file"), "1\n2\nmine\n");
+}
+
+/// Only Linux shows that a file is open for writing, which is how this test halts the undo.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_killed_undo_is_finished_or_taken_back_before_the_next_watch() {
+    if let Some(rig) = Victim::rig() {
+        rig.open("one").undo(&[1]).await.unwrap();
+        return;
+    }
+    for (users_edit, expected, is_undone) in
+        [("true", "old\nold\nold\n", true), ("echo mine >c", "new\nnew\nmine\n", false)]
+    {
+        let rig = Rig::new("echo old | tee a b c");
+        let checkpoints = rig.begin();
+        rig.command(&checkpoints, "echo new | tee a b c").await;
+        let open = std::fs::File::options().append(true).open(rig.workspace.join("b")).unwrap();
+        let victim = Victim::start("a_killed_undo_is_finished", &rig);
+        wait_until(async || rig.read("a") == "old\n").await;
+        drop(victim);
+        drop(open);
+        assert_eq!(rig.read("c"), "new\n");
+        rig.sh(users_edit);
+
+        let other = rig.open("two");
+        rig.command(&other, "true").await;
+        assert_eq!(rig.sh("cat a b c; ls -A"), format!("{expected}a\nb\nc\n"));
+        assert_eq!(tasks(&other).await, []);
+        assert_eq!(tasks(&checkpoints).await, [(1, is_undone)]);
+    }
+}
