@@ -189,7 +189,8 @@ fn first_kept_index(messages: &[Message], max_bytes: u64) -> usize {
         if size > max_bytes {
             break;
         }
-        if !matches!(message, Message::Tool(_)) {
+        // A result stays with its call, and pictures stay with their text.
+        if !matches!(message, Message::Tool(_) | Message::Images(_)) {
             cut = index;
         }
     }
@@ -226,4 +227,22 @@ fn shortened(whole: &str, max_bytes: usize) -> String {
     let head = text::head(whole, max_bytes / 2);
     let tail = &whole[whole.ceil_char_boundary(whole.len() - max_bytes / 2)..];
     format!("{head}[{} bytes cut]{tail}", whole.len() - head.len() - tail.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use posse_core::Image;
+
+    use super::*;
+
+    #[test]
+    fn no_cut_comes_between_a_text_and_its_pictures() {
+        let reply = Message::Assistant(Arc::new(Reply::text("Yes.")));
+        let pictures = Message::Images([Image::new("image/png", "AAAA")].into());
+        let told = |text: &str| Message::User(text.into());
+        let messages = [told("Go."), reply.clone(), told("Look."), pictures, reply];
+        let size_from = |index: usize| size::of_messages(&messages[index..]);
+        assert_eq!(first_kept_index(&messages, size_from(3)), 4);
+        assert_eq!(first_kept_index(&messages, size_from(2)), 2);
+    }
 }

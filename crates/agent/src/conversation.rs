@@ -10,6 +10,7 @@ use crate::size::{self, TokenCounter};
 pub(crate) const INTERRUPTED: &str =
     "The call was interrupted, and its effect is unknown. Check before you repeat it.";
 
+const IMAGE_DROPPED: &str = "[The image was dropped: the provider refused a request.]";
 const KEPT_SCREENSHOTS: usize = 3;
 
 fn has_screenshot(result: &ToolResult) -> bool {
@@ -164,6 +165,7 @@ impl Conversation {
         let has_any = self.messages.iter().any(|message| match message {
             Message::Assistant(reply) => reply.native.is_some(),
             Message::Tool(result) => !result.images.is_empty(),
+            Message::Images(_) => true,
             _ => false,
         });
         if has_any {
@@ -242,16 +244,18 @@ impl Conversation {
         }
     }
 
+    /// The number of messages stays the same, because a compaction's step counts them.
     fn drop_images(&mut self) {
         for message in &mut self.messages {
-            if let Message::Tool(result) = message
-                && !result.images.is_empty()
-            {
-                let result = Arc::make_mut(result);
-                result.images.clear();
-                result
-                    .output
-                    .push_str("\n[The image was dropped: the provider refused a request.]");
+            match message {
+                Message::Tool(result) if !result.images.is_empty() => {
+                    let result = Arc::make_mut(result);
+                    result.images.clear();
+                    result.output.push('\n');
+                    result.output.push_str(IMAGE_DROPPED);
+                }
+                Message::Images(_) => *message = Message::User(IMAGE_DROPPED.into()),
+                _ => {}
             }
         }
     }
@@ -269,7 +273,7 @@ impl Conversation {
 
 #[cfg(test)]
 mod tests {
-    use posse_core::ToolCall;
+    use posse_core::{Image, ToolCall};
 
     use super::*;
 
@@ -286,6 +290,22 @@ mod tests {
         let second = conversation.add_reply(reply(&["call_2", "", "x", "x"]));
         let ids: Vec<_> = second.calls.iter().map(|call| call.id.as_str()).collect();
         assert_eq!(ids, ["call_3", "call_4", "x", "call_5"]);
+    }
+
+    #[test]
+    fn a_users_pictures_count_and_are_stripped_also_in_a_replay() {
+        let mut first = Conversation::default();
+        first.add_user_message("Look.", Vec::new());
+        let without = first.token_counter.bound();
+        first.push(Step::Shown([Image::new("image/png", "AAAA")].into()));
+        assert!(first.token_counter.bound() > without + 1000);
+        assert!(first.strip());
+        assert!(!first.strip());
+
+        let mut resumed = Conversation::default();
+        resumed.resume(&first.take_unrecorded(), "", 0);
+        let expected = ["Look.", IMAGE_DROPPED].map(|text| Message::User(text.into()));
+        assert_eq!(resumed.messages, expected);
     }
 
     #[test]

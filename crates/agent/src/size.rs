@@ -19,6 +19,7 @@ pub(crate) fn of_message(message: &Message) -> u64 {
     WRAPPING
         + match message {
             Message::User(text) => text.len() as u64,
+            Message::Images(images) => IMAGE_TOKENS * images.len() as u64,
             Message::Tool(result) => {
                 (result.output.len() + result.call_id.len()) as u64
                     + IMAGE_TOKENS * result.images.len() as u64

@@ -118,6 +118,7 @@ impl Remote {
     pub fn effective_size(&self, size: usize, messages: &[Message]) -> usize {
         let images = messages.iter().flat_map(|message| match message {
             Message::Tool(result) => self.images(result),
+            Message::Images(images) if self.info.takes_images => images,
             _ => &[],
         });
         images.fold(size, |size, image| {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use posse_core::{Arguments, Image, Message, ToolCall};
+use posse_core::{Arguments, Image, Message, ModelInfo, ToolCall, text};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -126,6 +126,39 @@ pub(crate) fn output_limit(fields: &Map<String, Value>) -> Option<u64> {
 /// Replaces a blank text with a placeholder, because servers refuse blank text.
 pub(crate) fn never_blank(text: &str) -> &str {
     if text.trim().is_empty() { "(empty)" } else { text }
+}
+
+/// What the user says in one message.
+pub(crate) struct UserContent<'a> {
+    pub text: Cow<'a, str>,
+    /// The pictures that follow the text.
+    pub images: &'a [Image],
+}
+
+/// The content to write for the message at `position`, if that is the user's. The messages before
+/// `written` went out with an earlier request.
+///
+/// A text is joined with the pictures that follow it, so those give `None` at their own position.
+/// They stand alone only if their text was written without them.
+pub(crate) fn user_content<'a>(
+    messages: &'a [Message],
+    written: usize,
+    position: usize,
+    model: &ModelInfo,
+) -> Option<UserContent<'a>> {
+    let follows_text = matches!(messages[written..position].last(), Some(Message::User(_)));
+    let (text, images): (&str, &[Image]) = match &messages[position..] {
+        [Message::User(text), Message::Images(images), ..] => (text, images),
+        [Message::User(text), ..] => (text, &[]),
+        [Message::Images(images), ..] if !follows_text => ("Attached:", images),
+        _ => return None,
+    };
+    if model.takes_images || images.is_empty() {
+        return Some(UserContent { text: text.into(), images });
+    }
+    let attached = text::counted(images.len(), "image");
+    let text = format!("{text}\n[The user attached {attached}, which your model cannot be shown.]");
+    Some(UserContent { text: text.into(), images: &[] })
 }
 
 /// Splits off the text of a temporary last message, which later requests will not contain.

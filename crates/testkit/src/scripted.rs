@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::{
-    Message, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Reply, Request, ToolCall,
-    Usage, async_trait,
+    Image, Message, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Reply, Request,
+    ToolCall, Usage, async_trait,
 };
 
 use crate::log::Log;
@@ -53,7 +53,8 @@ impl ScriptedModel {
             model: id.split_once('/').map_or(id, |(_, model)| model).to_owned(),
             system: request.system.to_owned(),
             tools: request.tools.iter().map(|tool| tool.name.clone()).collect(),
-            messages: request.messages.iter().map(see_message).collect(),
+            messages: request.messages.iter().filter_map(see_message).collect(),
+            images: request.messages.iter().flat_map(images_of).map(data_url).collect(),
             thinking: request.thinking,
             max_output: request.max_output,
             ..Seen::default()
@@ -119,13 +120,27 @@ impl Model for ScriptedModel {
     }
 }
 
-fn see_message(message: &Message) -> SeenMessage {
+fn images_of(message: &Message) -> &[Image] {
+    match message {
+        Message::Images(images) => images,
+        Message::Tool(result) => &result.images,
+        _ => &[],
+    }
+}
+
+fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.media_type, image.base64)
+}
+
+/// A user's pictures are no message of their own, as on the wire.
+fn see_message(message: &Message) -> Option<SeenMessage> {
     let see_call = |call: &ToolCall| SeenCall {
         id: call.id.clone(),
         name: call.name.clone(),
         arguments: call.arguments.to_value(),
     };
-    match message {
+    Some(match message {
+        Message::Images(_) => return None,
         Message::User(text) => SeenMessage::User(text.to_string()),
         Message::Assistant(reply) => SeenMessage::Assistant {
             text: reply.text.clone(),
@@ -135,7 +150,7 @@ fn see_message(message: &Message) -> SeenMessage {
             SeenMessage::Tool { call_id: result.call_id.clone(), output: result.output.clone() }
         }
         other => panic!("the scripted model cannot read {other:?}"),
-    }
+    })
 }
 
 fn failure(response: &Response, body: &str) -> ModelError {

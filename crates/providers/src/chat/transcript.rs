@@ -1,7 +1,7 @@
 //! Writes a conversation as a request body, each message once.
 
 use bytes::Bytes;
-use posse_core::{Message, Reply, ToolCall, ToolResult, ToolSpec};
+use posse_core::{Image, Message, Reply, ToolCall, ToolResult, ToolSpec};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -11,7 +11,7 @@ use crate::cache::{self, CacheMarks};
 use crate::file::Compat;
 use crate::protocol::{Options, Transcript};
 use crate::remote::Remote;
-use crate::wire::{self, CallId, CallIds, valid_name};
+use crate::wire::{self, CallId, CallIds, UserContent, valid_name};
 
 /// The placeholder that Google accepts as the signature of a call that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -165,10 +165,12 @@ impl Transcript for ChatTranscript {
                 self.marks.advance(self.markable);
             }
             match message {
-                Message::User(text) => {
-                    self.before_user(&mut out, compat);
-                    self.markable_message(&mut out, WireMessage::new("user", text));
-                    self.after_result = false;
+                Message::User(_) | Message::Images(_) => {
+                    if let Some(content) =
+                        wire::user_content(messages, self.messages_written, position, &remote.info)
+                    {
+                        self.user(&mut out, &content, compat);
+                    }
                 }
                 Message::Assistant(reply) => self.reply(&mut out, reply, remote),
                 Message::Tool(result) => self.result(&mut out, result, remote),
@@ -209,6 +211,18 @@ impl ChatTranscript {
         }
     }
 
+    fn user(&mut self, out: &mut Vec<u8>, content: &UserContent<'_>, compat: &Compat) {
+        self.before_user(out, compat);
+        self.after_result = false;
+        if content.images.is_empty() {
+            return self.markable_message(out, WireMessage::new("user", &content.text));
+        }
+        let text = text_part(wire::never_blank(&content.text));
+        let parts = std::iter::once(text).chain(content.images.iter().map(image_part)).collect();
+        let content = Some(Content::Parts(parts));
+        append(out, &WireMessage { role: "user", content, ..WireMessage::default() });
+    }
+
     /// Writes a message of plain text so that it can take a cache mark, if the model needs those.
     fn markable_message(&mut self, out: &mut Vec<u8>, mut message: WireMessage<'_>) {
         match message.content {
@@ -229,9 +243,7 @@ impl ChatTranscript {
             ..WireMessage::new("tool", wire::never_blank(&result.output))
         };
         self.markable_message(out, message);
-        let part =
-            |image| json!({"type": "image_url", "image_url": {"url": wire::data_url(image)}});
-        self.images.extend(remote.images(result).iter().map(part));
+        self.images.extend(remote.images(result).iter().map(image_part));
         self.after_result = true;
     }
 
@@ -306,4 +318,8 @@ fn content<'a>(text: Option<&'a str>, thinking: &str) -> Option<Content<'a>> {
 
 fn text_part(text: &str) -> Value {
     json!({"type": "text", "text": text})
+}
+
+fn image_part(image: &Image) -> Value {
+    json!({"type": "image_url", "image_url": {"url": wire::data_url(image)}})
 }

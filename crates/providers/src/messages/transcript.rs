@@ -1,7 +1,7 @@
 //! Writes a conversation as a request body, each block once.
 
 use bytes::Bytes;
-use posse_core::{CallStatus, Message, Reply, StopReason, ToolResult, ToolSpec};
+use posse_core::{CallStatus, Image, Message, Reply, StopReason, ToolResult, ToolSpec};
 use serde_json::{Value, json};
 
 use super::options::ThinkingBudget;
@@ -10,7 +10,7 @@ use crate::cache::{self, CacheMarks};
 use crate::layout::{self, Piece};
 use crate::protocol::{Options, Transcript};
 use crate::remote::Remote;
-use crate::wire::{self, CallIds, valid_name};
+use crate::wire::{self, CallIds, UserContent, valid_name};
 
 /// The last message is left open, because later blocks with the same role belong to it.
 pub(crate) struct MessagesTranscript {
@@ -73,7 +73,13 @@ impl Transcript for MessagesTranscript {
                 self.mark_last_block(&out);
             }
             match message {
-                Message::User(text) => self.block(&mut out, "user", &text_block(text)),
+                Message::User(_) | Message::Images(_) => {
+                    if let Some(content) =
+                        wire::user_content(messages, self.messages_written, position, &remote.info)
+                    {
+                        self.user(&mut out, &content);
+                    }
+                }
                 Message::Assistant(reply) => self.reply(&mut out, reply, remote),
                 Message::Tool(result) => self.result(&mut out, result, remote),
                 _ => {}
@@ -120,6 +126,13 @@ impl MessagesTranscript {
         append(out, block);
     }
 
+    fn user(&mut self, out: &mut Vec<u8>, content: &UserContent<'_>) {
+        self.block(out, "user", &text_block(&content.text));
+        for image in content.images {
+            self.block(out, "user", &image_block(image));
+        }
+    }
+
     fn reply(&mut self, out: &mut Vec<u8>, reply: &Reply, remote: &Remote) {
         let pieces = layout::pieces(reply, remote);
         if !reply.calls.is_empty() {
@@ -151,10 +164,7 @@ impl MessagesTranscript {
     }
 
     fn result(&mut self, out: &mut Vec<u8>, result: &ToolResult, remote: &Remote) {
-        let images = remote.images(result).iter().map(|image| {
-            let (kind, data) = (&image.media_type, &image.base64);
-            json!({"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}})
-        });
+        let images = remote.images(result).iter().map(image_block);
         let id = self.ids.of_result(&result.call_id);
         let mut block = json!({"type": "tool_result", "tool_use_id": id});
         block["content"] = std::iter::once(text_block(&result.output)).chain(images).collect();
@@ -167,4 +177,9 @@ impl MessagesTranscript {
 
 fn text_block(text: &str) -> Value {
     json!({"type": "text", "text": wire::never_blank(text)})
+}
+
+fn image_block(image: &Image) -> Value {
+    let source = json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
+    json!({"type": "image", "source": source})
 }

@@ -1,7 +1,7 @@
 //! Writes a conversation as a request body, each item once.
 
 use bytes::Bytes;
-use posse_core::{Message, Reply, ToolResult, ToolSpec};
+use posse_core::{Image, Message, Reply, ToolResult, ToolSpec};
 use serde_json::{Value, json};
 
 use crate::body::{Body, append};
@@ -53,9 +53,15 @@ impl Transcript for ResponsesTranscript {
 
     fn extend(&mut self, remote: &Remote, messages: &[Message]) {
         let mut out = self.body.take();
-        for message in messages.iter().skip(self.messages_written) {
+        for (position, message) in messages.iter().enumerate().skip(self.messages_written) {
             match message {
-                Message::User(text) => append(&mut out, &user_message(text)),
+                Message::User(_) | Message::Images(_) => {
+                    if let Some(content) =
+                        wire::user_content(messages, self.messages_written, position, &remote.info)
+                    {
+                        append(&mut out, &user_message(&content.text, content.images));
+                    }
+                }
                 Message::Assistant(reply) => self.reply(&mut out, reply, remote),
                 Message::Tool(result) => append(&mut out, &self.result(result, remote)),
                 _ => {}
@@ -68,7 +74,7 @@ impl Transcript for ResponsesTranscript {
     fn body(&mut self, _: &Remote, temporary_text: Option<&str>, options: &Options) -> Bytes {
         let mut closing = Vec::new();
         if let Some(temporary_text) = temporary_text {
-            append(&mut closing, &user_message(temporary_text));
+            append(&mut closing, &user_message(temporary_text, &[]));
         }
         closing.push(b']');
         self.body.finish(&closing, options)
@@ -114,23 +120,21 @@ impl ResponsesTranscript {
         let text = wire::never_blank(&result.output);
         let output = match remote.images(result) {
             [] => json!(text),
-            images => {
-                let part =
-                    |image| json!({"type": "input_image", "image_url": wire::data_url(image)});
-                std::iter::once(input_text(text)).chain(images.iter().map(part)).collect()
-            }
+            images => input_parts(text, images),
         };
         let id = self.ids.of_result(&result.call_id);
         json!({"type": "function_call_output", "call_id": id, "output": output})
     }
 }
 
-fn user_message(text: &str) -> Value {
-    json!({"role": "user", "content": [input_text(text)]})
+fn user_message(text: &str, images: &[Image]) -> Value {
+    json!({"role": "user", "content": input_parts(text, images)})
 }
 
-fn input_text(text: &str) -> Value {
-    json!({"type": "input_text", "text": text})
+fn input_parts(text: &str, images: &[Image]) -> Value {
+    let text = json!({"type": "input_text", "text": text});
+    let part = |image| json!({"type": "input_image", "image_url": wire::data_url(image)});
+    std::iter::once(text).chain(images.iter().map(part)).collect()
 }
 
 /// Whether a reasoning item is only an id. Such an item refers to data that the server did not

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use posse_core::{Arguments, Image, Message, ModelErrorKind, StopReason};
-use posse_testkit::{MockServer, PROTOCOLS, Response};
+use posse_testkit::{MockServer, PROTOCOLS, Response, SeenMessage};
 use serde_json::json;
 
 use crate::support::{Chat, assert_says, outcome_with, serving};
@@ -116,6 +116,40 @@ async fn an_image_goes_only_to_a_model_that_takes_images_and_weighs_little() {
         let requests = server.requests();
         assert!(requests[1].images == [format!("data:image/png;base64,{png}")], "{api}");
         assert_eq!((requests[1].max_output, requests[2].images.len()), (Some(16_000), 0), "{api}");
+    }
+}
+
+#[tokio::test]
+async fn a_users_pictures_join_their_text_or_are_named_to_a_model_that_takes_none() {
+    let png = format!("iVBORw0KGg{}", "A".repeat(1 << 20));
+    let pictures = [Image::new("image/png", &*png), Image::new("image/jpeg", "/9j/AA")];
+    let urls = [format!("data:image/png;base64,{png}"), "data:image/jpeg;base64,/9j/AA".into()];
+    for api in PROTOCOLS {
+        let server = serving(reading());
+        let mut seeing = chat(&server, api, "coder");
+        seeing.max_output = Some(16_000);
+        seeing.messages.push(Message::Images(pictures.clone().into()));
+        seeing.turn().await.unwrap();
+        seeing.turn().await.unwrap();
+        Chat::with(&server, json!({"api": api})).after(seeing).turn().await.unwrap();
+
+        let requests = server.requests();
+        assert_eq!(requests[0].messages, [SeenMessage::User("Go.".into())], "{api}");
+        assert!(requests[0].images == urls && requests[1].images == urls, "{api}");
+        assert_eq!((requests[0].max_output, requests[2].images.len()), (Some(16_000), 0), "{api}");
+        assert_says(requests[2].task(), "Go.\n[The user attached 2 images, which");
+    }
+}
+
+#[tokio::test]
+async fn pictures_whose_text_was_sent_before_them_are_not_lost() {
+    for api in PROTOCOLS {
+        let server = serving(Response::status(529, "overloaded"));
+        let mut chat = chat(&server, api, "coder");
+        chat.turn().await.unwrap_err();
+        chat.messages.push(Message::Images([Image::new("image/jpeg", "/9j/AA")].into()));
+        chat.turn().await.unwrap_err();
+        assert_eq!(server.requests()[1].images.len(), 1, "{api}");
     }
 }
 

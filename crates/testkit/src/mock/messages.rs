@@ -84,6 +84,10 @@ fn text(block: &Value) -> Checked<String> {
 
 fn read_user(blocks: &[Value], seen: &mut Seen) -> Checked {
     for block in blocks {
+        if block["type"] == "image" {
+            seen.images.push(read_image(block)?);
+            continue;
+        }
         if block["type"] != "tool_result" {
             seen.messages.push(SeenMessage::User(text(block)?));
             continue;
@@ -91,11 +95,8 @@ fn read_user(blocks: &[Value], seen: &mut Seen) -> Checked {
         only_fields(block, &["type tool_use_id content is_error cache_control"])?;
         let mut output = String::new();
         for part in filled_array(&block["content"], "content")? {
-            let source = &part["source"];
-            if part["type"] == "image" && source["type"] == "base64" {
-                let kind = string(source, "media_type")?;
-                let data = string(source, "data")?;
-                seen.images.push(image(&format!("data:{kind};base64,{data}"))?);
+            if part["type"] == "image" {
+                seen.images.push(read_image(part)?);
             } else {
                 output += &text(part)?;
             }
@@ -104,6 +105,13 @@ fn read_user(blocks: &[Value], seen: &mut Seen) -> Checked {
         seen.messages.push(SeenMessage::Tool { call_id, output });
     }
     Ok(())
+}
+
+fn read_image(block: &Value) -> Checked<String> {
+    only_fields(block, &["type source cache_control"])?;
+    let source = &block["source"];
+    require(source["type"] == "base64", "an image's source must be base64")?;
+    image(&format!("data:{};base64,{}", string(source, "media_type")?, string(source, "data")?))
 }
 
 fn read_reply(blocks: &[Value]) -> Checked<SeenMessage> {
