@@ -163,6 +163,21 @@ impl Gate {
         &self.deny
     }
 
+    /// The allow rules: those that the gate began with, and then those that were added.
+    #[doc(hidden)]
+    pub fn allow_rules(&self) -> Vec<Rule> {
+        self.allow.read().clone()
+    }
+
+    /// Removes an allow rule for every later call, and returns whether the gate had it.
+    #[doc(hidden)]
+    pub fn remove_allow_rule(&self, rule: &Rule) -> bool {
+        let mut allow = self.allow.write();
+        let count = allow.len();
+        allow.retain(|other| other != rule);
+        allow.len() < count
+    }
+
     /// Adds allow rules for as long as this gate lives.
     pub fn allow_for_session(&self, rules: &[Rule]) {
         let mut allow = self.allow.write();

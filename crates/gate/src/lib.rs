@@ -10,6 +10,7 @@
 //! Nothing here does I/O or asks anyone. The caller asks for approval, and runs the call.
 
 mod call;
+mod checkers;
 mod evaluation;
 mod gate;
 mod mode;

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use posse_core::text::printable;
 
-use crate::Rule;
 use crate::pattern::allows_invocation;
 use crate::rule::{BASH, EDIT};
 use crate::shell::{Invocation, Word, is_listed, quote};
+use crate::{Rule, checkers};
 
 /// A person would not read or type more rules, or a longer pattern, than these limits allow.
 const MAX_RULES: usize = 16;
@@ -90,6 +90,9 @@ fn for_invocation(invocation: &Invocation) -> Option<Rule> {
 /// How many leading words say what a command does. `None` if the other words cannot safely be
 /// replaced by a wildcard.
 fn prefix_length(words: &[Word]) -> Option<usize> {
+    if let Some(length) = checkers::prefix_length(words) {
+        return Some(length);
+    }
     let name = |at: usize| {
         let word = words.get(at).filter(|word| word.is_literal());
         word.map(|word| word.text.as_str()).filter(|text| !text.starts_with(['-', '+']))

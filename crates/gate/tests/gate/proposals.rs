@@ -37,6 +37,52 @@ fn arguments_are_left_open_only_where_the_start_says_what_happens() {
 }
 
 #[test]
+fn a_test_runner_or_a_linter_is_proposed_with_any_arguments() {
+    for program in [
+        "pytest",
+        ".venv/bin/pytest",
+        "python -m pytest",
+        ".venv/bin/python3.12 -m unittest",
+        "uv run pytest",
+        "uv run --frozen python -m mypy",
+        "poetry run ruff",
+        "./node_modules/.bin/eslint",
+        "npx -y vitest",
+        "npx playwright test",
+        "pnpm exec tsc",
+        "bundle exec rspec",
+    ] {
+        let line = command(&format!("{program} -x 'tests/a.py::b[1]'"));
+        assert_eq!(proposed("bash", &line), [format!("bash({program} *)")]);
+    }
+}
+
+#[test]
+fn what_only_names_a_test_runner_is_proposed_as_it_is() {
+    for line in [
+        "python -m pip install pytest",
+        "python a.py -m pytest",
+        "uv run --with pytest a.py",
+        "npx someone/jest a",
+        "npx playwright install",
+        "rm pytest",
+        "npx",
+    ] {
+        assert_eq!(proposed("bash", &command(line)), [format!("bash({line})")]);
+    }
+}
+
+#[test]
+fn a_rule_that_is_removed_allows_nothing_more() {
+    let gate = allowing(&["bash(ls *)", "bash(pwd)", "bash(ls *)"]);
+    let rule = &rules(&["bash(ls *)"])[0];
+    assert!(gate.remove_allow_rule(rule));
+    assert!(!gate.remove_allow_rule(rule));
+    assert_eq!(gate.allow_rules(), rules(&["bash(pwd)"]));
+    assert_eq!(kind(&judge_line(&gate, "ls")), Ask);
+}
+
+#[test]
 fn each_command_that_lacks_a_rule_gets_one() {
     let line = command("pwd && cat a | wc -l; cat b");
     assert_eq!(proposed("bash", &line), ["bash(cat *)", "bash(wc *)"]);
