@@ -65,3 +65,13 @@ fn explore_runs_on_the_haiku_of_the_parents_provider() {
         );
     }
 }
+
+#[test]
+fn exec_prints_no_reasoning() {
+    let rig = Rig::new(|_| Response::text("Yes.").reasoning("Pondering."));
+    for arguments in [&["exec", "go"][..], &["exec", "--json", "go"]] {
+        let ran = rig.run(arguments);
+        let printed = format!("{}{}", ran.ends(0, &[]).stdout, ran.stderr);
+        assert!(printed.contains("Yes.") && !printed.contains("Pondering"), "{printed}");
+    }
+}

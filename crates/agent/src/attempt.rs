@@ -200,7 +200,7 @@ impl Task<'_> {
         let chunks = Chunks::default();
         let publish = |event| {
             match &event {
-                EventKind::Text { .. } if !is_turn => return,
+                EventKind::Text { .. } | EventKind::Reasoning { .. } if !is_turn => return,
                 EventKind::Text { text } if !kit.hooks.is_empty() => chunks.add(text),
                 _ => {}
             }

@@ -1,4 +1,5 @@
-//! Watches one attempt at a request: hands its text to hosts in batches, and notices a stall.
+//! Watches one attempt at a request: hands its text and reasoning to hosts in batches, and
+//! notices a stall.
 
 use std::time::Duration;
 
@@ -29,9 +30,16 @@ struct Watcher<'a> {
 }
 
 struct StreamState {
-    unpublished: String,
+    /// The next batch. Neighbouring pieces of one kind are joined, and the order is kept.
+    unpublished: Vec<EventKind>,
     last_sign_of_life: Instant,
     has_begun: bool,
+}
+
+#[derive(Clone, Copy)]
+enum PieceKind {
+    Text,
+    Reasoning,
 }
 
 /// Sends `request` once. The attempt fails if the model sends nothing for the duration `stall`.
@@ -42,7 +50,7 @@ pub(crate) async fn attempt(
 ) -> Result<Reply, ModelError> {
     let model = &listeners.permit.model;
     let state = StreamState {
-        unpublished: String::new(),
+        unpublished: Vec::new(),
         last_sign_of_life: Instant::now(),
         has_begun: false,
     };
@@ -65,9 +73,28 @@ impl Watcher<'_> {
     }
 
     fn publish(&self) {
-        let text = std::mem::take(&mut self.state().unpublished);
-        if !text.is_empty() {
-            (self.listeners.publish)(EventKind::Text { text });
+        let batch = std::mem::take(&mut self.state().unpublished);
+        for event in batch {
+            (self.listeners.publish)(event);
+        }
+    }
+
+    fn add(&self, kind: PieceKind, piece: &str) {
+        self.alive();
+        if piece.is_empty() {
+            return;
+        }
+        let batch = &mut self.state().unpublished;
+        if batch.is_empty() {
+            self.has_new_text.notify_one();
+        }
+        match (kind, batch.last_mut()) {
+            (PieceKind::Text, Some(EventKind::Text { text }))
+            | (PieceKind::Reasoning, Some(EventKind::Reasoning { text })) => text.push_str(piece),
+            (PieceKind::Text, _) => batch.push(EventKind::Text { text: piece.to_owned() }),
+            (PieceKind::Reasoning, _) => {
+                batch.push(EventKind::Reasoning { text: piece.to_owned() })
+            }
         }
     }
 
@@ -92,12 +119,11 @@ impl Watcher<'_> {
 
 impl Progress for Watcher<'_> {
     fn text(&self, piece: &str) {
-        self.alive();
-        let mut state = self.state();
-        if state.unpublished.is_empty() {
-            self.has_new_text.notify_one();
-        }
-        state.unpublished.push_str(piece);
+        self.add(PieceKind::Text, piece);
+    }
+
+    fn reasoning(&self, piece: &str) {
+        self.add(PieceKind::Reasoning, piece);
     }
 
     fn alive(&self) {

@@ -146,6 +146,12 @@ pub trait Progress: Send + Sync {
     /// Receives a piece of the visible text.
     fn text(&self, piece: &str);
 
+    /// Receives a piece of the model's reasoning, or of a summary of it.
+    #[doc(hidden)]
+    fn reasoning(&self, _piece: &str) {
+        self.alive();
+    }
+
     /// Reports that something else has arrived, such as a piece of reasoning or of a call.
     fn alive(&self);
 

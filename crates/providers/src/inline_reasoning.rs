@@ -29,8 +29,8 @@ pub(crate) fn separate(text: &str) -> Separated {
     parts
 }
 
-/// A [`Progress`] that passes everything on, except inline reasoning. Reasoning is reported only as
-/// [`Progress::alive`].
+/// A [`Progress`] that takes inline reasoning out of the text, and reports it as
+/// [`Progress::reasoning`]. All else is passed on as it is.
 pub(crate) struct WithoutReasoning<'a> {
     inner: &'a dyn Progress,
     splitter: Mutex<Splitter>,
@@ -57,10 +57,18 @@ impl Progress for WithoutReasoning<'_> {
         let mut splitter = self.splitter.lock();
         let shown = splitter.parts.answer.len();
         splitter.push(piece);
+        if !splitter.new_reasoning.is_empty() {
+            self.inner.reasoning(&splitter.new_reasoning);
+            splitter.new_reasoning.clear();
+        }
         match &splitter.parts.answer[shown..] {
             "" => self.inner.alive(),
             visible => self.inner.text(visible),
         }
+    }
+
+    fn reasoning(&self, piece: &str) {
+        self.inner.reasoning(piece);
     }
 
     fn alive(&self) {
@@ -95,6 +103,10 @@ struct Splitter {
     state: State,
     /// The text that cannot be sorted until more has come.
     held: String,
+    /// The reasoning that is still to be shown. It does not wait for the closing tag.
+    new_reasoning: String,
+    /// Where in `held` the reasoning starts that is not yet in `new_reasoning`.
+    copied_until: usize,
     is_in_fence: bool,
     has_reasoned: bool,
     /// The start and end, in the answer, of the first line that is only a closing tag. Some chat
@@ -130,6 +142,7 @@ impl Splitter {
             State::InLine => self.add_answer(character.encode_utf8(&mut [0; 4])),
             State::Reasoning(closing) => {
                 self.held.push(character);
+                self.copy_new_reasoning(closing);
                 if let Some(reasoning) = self.held.strip_suffix(closing) {
                     let (_, reasoning) = reasoning.split_once('>').unwrap_or_default();
                     self.parts.reasoning.push_str(reasoning);
@@ -150,6 +163,15 @@ impl Splitter {
         }
     }
 
+    /// Copies the held reasoning, except for an end that may become the `closing` tag.
+    fn copy_new_reasoning(&mut self, closing: &str) {
+        let rest = &self.held[self.copied_until..];
+        let possible_tag = rest.rfind('<').filter(|at| closing.starts_with(&rest[*at..]));
+        let certain = &rest[..possible_tag.unwrap_or(rest.len())];
+        self.new_reasoning.push_str(certain);
+        self.copied_until += certain.len();
+    }
+
     fn holds_text(&self) -> bool {
         self.held.ends_with(|last: char| !last.is_whitespace())
     }
@@ -168,6 +190,7 @@ impl Splitter {
             for (opening, closing) in TAGS {
                 if start == opening {
                     self.state = State::Reasoning(closing);
+                    self.copied_until = self.held.len();
                     return;
                 }
                 if opening.starts_with(start) || closing.starts_with(start) {

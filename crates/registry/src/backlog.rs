@@ -18,8 +18,8 @@ pub(crate) struct Backlog {
     /// Each item is paired with its estimated size.
     items: VecDeque<(Item, usize)>,
     bytes: usize,
-    /// These agents have lost streamed text. They lose the rest of that reply too, so that what a
-    /// client has of a reply is always its start.
+    /// These agents have lost streamed text or reasoning. They lose the rest of that reply too, so
+    /// that what a client has of a reply is always its start.
     lost_text: HashSet<AgentId>,
 }
 
@@ -57,7 +57,7 @@ impl Backlog {
     /// Adds an event that is in no entry.
     pub fn push_unrecorded(&mut self, event: Event) {
         let has_room = self.bytes < room_for(&event);
-        if matches!(event.kind, EventKind::Text { .. }) {
+        if matches!(event.kind, EventKind::Text { .. } | EventKind::Reasoning { .. }) {
             if !has_room {
                 self.lost_text.insert(event.agent);
             }
@@ -122,7 +122,7 @@ impl Backlog {
 /// floods stop first, and so leave room for warnings.
 fn room_for(event: &Event) -> usize {
     match event.kind {
-        EventKind::Text { .. } => FULL_BYTES,
+        EventKind::Text { .. } | EventKind::Reasoning { .. } => FULL_BYTES,
         EventKind::TaskStarted { .. } if event.agent != AgentId::MAIN => FULL_BYTES,
         _ => 2 * FULL_BYTES,
     }
@@ -175,6 +175,19 @@ mod tests {
                 "gap Some(9001..=9005) 1"
             ]
         );
+    }
+
+    #[test]
+    fn reasoning_is_dropped_as_early_as_text_and_has_no_holes() {
+        let reasoning = || of_main(EventKind::Reasoning { text: "Hm.".into() });
+        let mut backlog = Backlog::default();
+        backlog.push_unrecorded(text(&"x".repeat(FULL_BYTES)));
+        backlog.push_unrecorded(reasoning());
+        assert_eq!(drain(&mut backlog).len(), 1);
+        backlog.push_unrecorded(reasoning());
+        backlog.push_recorded(1, reply(1));
+        backlog.push_unrecorded(reasoning());
+        assert_eq!(drain(&mut backlog), ["\"turn:completed\"", "\"turn:reasoning\""]);
     }
 
     #[test]

@@ -96,9 +96,9 @@ impl Model for ScriptedModel {
             assert_ne!(response.status, 200, "raw bytes need the mock server");
             return Err(failure(&response, &String::from_utf8_lossy(&body.concat())));
         }
-        for _ in words(&response.reasoning) {
+        for word in words(&response.reasoning) {
             response.before_piece().await;
-            progress.alive();
+            progress.reasoning(word);
         }
         for word in words(&response.text) {
             response.before_piece().await;

@@ -70,8 +70,9 @@ impl RunLog {
 
 impl Printer for RunLog {
     fn event(&mut self, event: &Event) {
+        use posse::EventKind::{Changed, Reasoning, Text};
         // Streamed text would make the log several times as large, and is never printed.
-        if !matches!(event.kind, posse::EventKind::Text { .. } | posse::EventKind::Changed { .. }) {
+        if !matches!(event.kind, Text { .. } | Reasoning { .. } | Changed { .. }) {
             self.add(&Logged::Event(event.clone().into()));
         }
     }

@@ -305,9 +305,18 @@ impl<'a> ReplyDecoder<'a> {
         self.native.reasoning_content.push_str(older);
         self.native.reasoning.push_str(newer);
         self.output_bytes += older.len().max(newer.len());
+        // A server may send the same reasoning under several names, and it is shown once.
+        self.show_reasoning(if older.is_empty() { newer } else { older });
+        let is_shown =
+            !self.native.reasoning_content.is_empty() || !self.native.reasoning.is_empty();
         for detail in delta.reasoning_details.into_iter().flatten() {
             self.output_bytes += detail.get().len();
-            self.native.merge_detail(serde_json::from_str::<Map<_, _>>(detail.get())?);
+            let detail: Map<_, _> = serde_json::from_str(detail.get())?;
+            if !is_shown {
+                let piece = ["text", "summary"].iter().find_map(|name| detail.get(*name)?.as_str());
+                self.show_reasoning(piece.unwrap_or_default());
+            }
+            self.native.merge_detail(detail);
         }
 
         for call in delta.tool_calls.into_iter().flatten() {
@@ -337,7 +346,14 @@ impl<'a> ReplyDecoder<'a> {
             for thought in thoughts.filter_map(|thought| thought["text"].as_str()) {
                 self.output_bytes += thought.len();
                 self.native.thinking.push_str(thought);
+                self.show_reasoning(thought);
             }
+        }
+    }
+
+    fn show_reasoning(&self, piece: &str) {
+        if !piece.is_empty() {
+            self.progress.reasoning(piece);
         }
     }
 }

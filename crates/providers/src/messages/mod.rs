@@ -4,14 +4,14 @@ mod options;
 pub(crate) mod stream;
 mod transcript;
 
-use posse_core::Progress;
+use posse_core::{ModelError, Progress};
 
 use self::stream::ReplyDecoder;
 use self::transcript::MessagesTranscript;
 use crate::decoder::Decoder;
 use crate::endpoint::{AuthScheme, BETA_HEADER};
 use crate::file::Provider;
-use crate::protocol::{Attempt, Options, Protocol};
+use crate::protocol::{Attempt, OptionalFields, Options, Protocol};
 use crate::remote::Remote;
 
 /// The protocol requires an output limit. A model whose own limit is unknown gets this one.
@@ -41,6 +41,9 @@ impl Protocol for Messages {
         let limit = remote.output_limit(Some(wanted), attempt.effective_size).unwrap_or(wanted);
         let mut options =
             options::options(&remote.entry, attempt.level, limit, transcript.thinking_budget());
+        if attempt.optional_fields == OptionalFields::Sent {
+            options::ask_for_summary(&mut options, &remote.entry);
+        }
         if transcript.has_thinking {
             options::drop_stale_thinking(&mut options, &remote.entry);
         }
@@ -53,6 +56,11 @@ impl Protocol for Messages {
             headers.push((BETA_HEADER, BINDING_BETA));
         }
         headers
+    }
+
+    /// A gateway may know neither `thinking.display` nor adaptive thinking.
+    fn refuses_optional_fields(error: &ModelError) -> bool {
+        error.free && ["display", "adaptive"].iter().any(|sign| error.message.contains(sign))
     }
 
     fn decoder<'a>(_: &Attempt<'a>, progress: &'a dyn Progress) -> impl Decoder {

@@ -10,6 +10,8 @@ use crate::thinking::Level;
 const LEAST_BUDGET: u64 = 1024;
 /// The first version of Claude that takes an effort in place of a budget.
 const FIRST_ADAPTIVE: [u64; 2] = [4, 6];
+/// The first version that sends its thinking empty, unless it is asked for a summary.
+const FIRST_SILENT: [u64; 2] = [4, 7];
 /// The first version whose thinking is bound to all that came before it in the request.
 const FIRST_BOUND: [u64; 2] = [5, 1];
 
@@ -48,6 +50,23 @@ pub(super) fn options(
     }
     fields.extend(entry.sampling(level));
     fields
+}
+
+/// Asks for a summary of the thinking, if the model thinks and would otherwise show none of it.
+pub(super) fn ask_for_summary(fields: &mut Map<String, Value>, entry: &ModelEntry) {
+    if !is_claude_from(FIRST_SILENT, entry) || !is_adaptive(entry) {
+        return;
+    }
+    // These models take an absent `thinking` as adaptive, so naming it changes nothing else.
+    if is_claude_from(FIRST_BOUND, entry) {
+        fields.entry("thinking").or_insert_with(|| json!({"type": "adaptive"}));
+    }
+    if let Some(thinking) = fields.get_mut("thinking")
+        && thinking["type"] == "adaptive"
+        && thinking.get("display").is_none()
+    {
+        thinking["display"] = json!("summarized");
+    }
 }
 
 /// Asks the server to drop earlier thinking whose system prompt, tools or messages have since

@@ -195,14 +195,14 @@ impl<'a> ReplyDecoder<'a> {
         let text = field("text");
         let thinking = field("thinking");
         let signature = field("signature");
-        self.show(&text);
+        self.show(&thinking, &text);
         self.blocks.push(Block { index, content: text + &thinking, signature, start });
     }
 
     fn delta(&mut self, index: Option<u64>, delta: &Delta<'_>) {
         let text = or_empty(&delta.text);
         let signature = or_empty(&delta.signature);
-        self.show(text);
+        self.show(or_empty(&delta.thinking), text);
         if !text.is_empty() && self.blocks.iter().rev().all(|block| block.index != index) {
             self.start(index, json!({"type": "text"}));
         }
@@ -217,7 +217,10 @@ impl<'a> ReplyDecoder<'a> {
         self.output_bytes += signature.len();
     }
 
-    fn show(&self, text: &str) {
+    fn show(&self, thinking: &str, text: &str) {
+        if !thinking.is_empty() {
+            self.progress.reasoning(thinking);
+        }
         match text {
             "" => self.progress.alive(),
             piece => self.progress.text(piece),

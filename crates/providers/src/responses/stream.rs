@@ -65,6 +65,7 @@ impl Decoder for ReplyDecoder<'_> {
             return Err(Failure::InStream(*error));
         }
         let reported_bytes = self.reply.text.len();
+        let reported_reasoning = self.reasoning.len();
         let delta = or_empty(&event.delta);
         self.output_bytes += delta.len();
         self.has_item |= event.item.is_some();
@@ -73,6 +74,12 @@ impl Decoder for ReplyDecoder<'_> {
             ("response.refusal.delta", _) => self.refusal.push_str(delta),
             ("response.reasoning_text.delta" | "response.reasoning_summary_text.delta", _) => {
                 self.reasoning.push_str(delta);
+            }
+            // Each part of a summary is a paragraph, and has no line break at its end.
+            ("response.reasoning_summary_part.added", _)
+                if !self.reasoning.is_empty() && !self.reasoning.ends_with('\n') =>
+            {
+                self.reasoning.push_str("\n\n");
             }
             ("response.output_item.added", Some(item)) if item["type"] == "function_call" => {
                 self.open_calls.push((field(&item, "call_id"), field(&item, "name")));
@@ -87,6 +94,9 @@ impl Decoder for ReplyDecoder<'_> {
                 return Err(Failure::InStream(error));
             }
             _ => {}
+        }
+        if self.reasoning.len() > reported_reasoning {
+            self.progress.reasoning(&self.reasoning[reported_reasoning..]);
         }
         match &self.reply.text[reported_bytes..] {
             "" => self.progress.alive(),

@@ -13,6 +13,7 @@ mod keys;
 mod limits;
 mod messages;
 mod protocols;
+mod reasoning;
 mod refresh;
 mod requests;
 mod responses;

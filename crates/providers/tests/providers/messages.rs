@@ -91,11 +91,13 @@ async fn blocks_go_back_whole_and_in_their_order() {
 #[tokio::test]
 async fn thinking_is_an_effort_or_a_budget_as_the_model_takes_it() {
     use Thinking::{High, Minimal, Off, Xhigh};
-    let effort = |word: &str| json!([{"type": "adaptive"}, {"effort": word}]);
+    let adaptive = json!({"type": "adaptive", "display": "summarized"});
+    let effort = |word: &str| json!([adaptive, {"effort": word}]);
     let budget = |tokens: u64| json!([{"type": "enabled", "budget_tokens": tokens}, null]);
     let server = serving(Response::text("ok"));
     for (model, level, limit, expected) in [
-        ("sonnet-5-5", None, None, json!([null, null])),
+        ("sonnet-5-5", None, None, json!([adaptive, null])),
+        ("haiku-4-5", None, None, json!([null, null])),
         ("sonnet-5-5", Some(Off), None, effort("low")),
         ("opus-5-5", Some(Xhigh), None, effort("xhigh")),
         ("haiku-5-5", Some(Off), None, json!([{"type": "disabled"}, null])),

@@ -33,6 +33,7 @@ pub fn provider(server: &MockServer, changes: Value) -> Value {
 #[derive(Default)]
 pub struct Heard {
     pub pieces: Mutex<Vec<String>>,
+    pub reasoning: Mutex<Vec<String>>,
     pub warnings: Mutex<Vec<String>>,
     pub signs_of_life: Mutex<usize>,
     pub limits: Mutex<Vec<RateLimits>>,
@@ -41,6 +42,10 @@ pub struct Heard {
 impl Progress for Heard {
     fn text(&self, piece: &str) {
         self.pieces.lock().unwrap().push(piece.to_owned());
+    }
+
+    fn reasoning(&self, piece: &str) {
+        self.reasoning.lock().unwrap().push(piece.to_owned());
     }
 
     fn alive(&self) {
