@@ -188,3 +188,18 @@ fn a_new_task_reads_only_from_the_last_compaction_and_goes_on_with_the_same_conv
     }
     assert!((60..119).contains(&compared), "{compared}");
 }
+
+#[test]
+fn the_reasoning_behind_a_summary_is_not_shown() {
+    let rig = Rig::new(|seen| match is_for_summary(seen) {
+        true => Response::text("notes").reasoning("Aside."),
+        false => chatter(seen).reasoning("Turn."),
+    });
+    let (_, events) = rig.lead_with(small(&rig));
+    let shown = |wanted: &str| {
+        let is_wanted = |kind: &_| matches!(kind, EventKind::Reasoning { text } if text == wanted);
+        events.iter().any(|event| is_wanted(&event.kind))
+    };
+    assert!(rig.model.requests().iter().any(is_for_summary));
+    assert_eq!((shown("Turn."), shown("Aside.")), (true, false));
+}

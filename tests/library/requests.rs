@@ -80,3 +80,23 @@ fn streamed_text_reaches_hosts_whole_and_in_batches() {
     assert_eq!(batches.concat(), words);
     assert!((20..=70).contains(&batches.len()), "{}", batches.len());
 }
+
+#[test]
+fn reasoning_reaches_hosts_whole_in_batches_and_before_the_text() {
+    let thoughts = "hm ".repeat(1000);
+    let reply = Response::text("It is so.").reasoning(&thoughts).slow(seconds(1) / 1000);
+    let mut batches = Vec::new();
+    let mut said = String::new();
+    for event in in_turn(vec![reply]).lead().1 {
+        match event.kind {
+            EventKind::Reasoning { text } => {
+                assert_eq!(said, "");
+                batches.push(text);
+            }
+            EventKind::Text { text } => said += &text,
+            _ => {}
+        }
+    }
+    assert_eq!((batches.concat(), &*said), (thoughts, "It is so."));
+    assert!((20..=70).contains(&batches.len()), "{}", batches.len());
+}
