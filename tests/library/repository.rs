@@ -30,7 +30,7 @@ const MAY_USE: &[(&str, &str)] = &[
     ("testkit", ""),
     ("tools", "workspace"),
     ("tui", "config protocol providers store"),
-    ("window", "process"),
+    ("window", "process providers"),
     ("workspace", ""),
 ];
 
@@ -38,7 +38,7 @@ const MAY_USE: &[(&str, &str)] = &[
 const HOMES: &[(&str, &str)] = &[
     ("actix", "registry jobs"),
     ("clap", "cli"),
-    ("reqwest", "providers mcp"),
+    ("reqwest", "providers mcp window"),
     ("rmcp", "mcp"),
     ("rquickjs", "extensions"),
     ("rusqlite", "store"),

@@ -48,6 +48,16 @@ pub enum Action {
         /// The bounds that the program runs in.
         sandbox: Option<Sandbox>,
     },
+    /// Downloads a web page, and changes nothing on this machine.
+    #[doc(hidden)]
+    Fetch {
+        /// The whole address.
+        url: String,
+        /// The only host that is contacted, as the address writes it.
+        host: String,
+        /// The port, also where the address leaves it out.
+        port: u16,
+    },
     /// Changes nothing outside the runtime, so it never asks.
     Internal,
     /// Does anything else, and asks unless a rule or the mode allows it.

@@ -1,8 +1,8 @@
-//! Judges one path or one command line by the rules that apply to it.
+//! Judges one path, host or command line by the rules that apply to it.
 
 use std::path::Path;
 
-use posse_core::Stance;
+use posse_core::{Sandbox, Stance};
 
 use crate::pattern::allows_invocation;
 use crate::rule::EDIT;
@@ -51,6 +51,24 @@ impl Evaluation<'_> {
             }
             _ if is_edit => refusal::ask(proposal::for_edit(path, call.workspace)),
             _ => refusal::ask(proposal::for_tool(call.tool)),
+        }
+    }
+
+    /// Judges a fetch from `port` of `host`. `sandbox` is the one that commands run in, if any.
+    ///
+    /// A read-only agent may fetch, as that changes no file. It still asks, because an address can
+    /// carry away what the agent has read.
+    pub fn judge_fetch(&self, host: &str, port: u16, sandbox: Option<&Sandbox>) -> Verdict {
+        if let Some(rule) = self.deny.iter().find(|rule| rule.covers_host(host, port)) {
+            return refusal::denied(rule);
+        }
+        let has_rule = self.allow.iter().any(|rule| rule.covers_host(host, port));
+        match self.policy.stance(self.call) {
+            Stance::Deny => refusal::denied_by_policy(),
+            Stance::Allow => allowed(),
+            Stance::Neutral if sandbox.is_some_and(|s| is_open_to(s, host, port)) => allowed(),
+            _ if self.skips_approval || has_rule => allowed(),
+            _ => refusal::ask(proposal::for_host(host, port)),
         }
     }
 
@@ -117,6 +135,13 @@ impl Evaluation<'_> {
     fn effective(&self, stance: Stance) -> Stance {
         if self.uses_sandbox && stance == Stance::Neutral { Stance::Allow } else { stance }
     }
+}
+
+/// Whether any command in `sandbox` could reach the host unasked. A wildcard does not count: the
+/// sandbox's proxy checks where such a name leads, and a fetch does not pass that proxy.
+fn is_open_to(sandbox: &Sandbox, host: &str, port: u16) -> bool {
+    let mut named = sandbox.allowed_hosts.iter().filter(|entry| !entry.is_wildcard());
+    sandbox.network || named.any(|entry| entry.allows(host, port))
 }
 
 /// Whether `path` is outside the workspace, or inside one of the [`GUARDED_FOLDERS`].

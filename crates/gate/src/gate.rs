@@ -107,6 +107,10 @@ impl Gate {
                 judge_input(&evaluation, &as_typed(text, keys), sandbox, actual.as_ref())
             }
             Action::Read { path } | Action::Edit { path, .. } => evaluation.judge_path(path),
+            Action::Fetch { host, port, .. } => {
+                let sandbox = sandbox.and_then(|sandbox| sandbox.as_deref().ok());
+                evaluation.judge_fetch(host, *port, sandbox)
+            }
             action => match policy.stance(call) {
                 Stance::Deny => refusal::denied_by_policy(),
                 Stance::Allow => allowed(),

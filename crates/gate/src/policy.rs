@@ -83,6 +83,7 @@ impl Policy {
                 pattern.allows(path, call.workspace)
                     || (entry.restricts() && pattern.denies(path, call.workspace))
             }
+            (Action::Fetch { host, port, .. }, _) => entry.rule.covers_host(host, *port),
             _ => false,
         })
     }

@@ -3,10 +3,11 @@
 
 use std::path::Path;
 
+use posse_core::is_loopback;
 use posse_core::text::printable;
 
 use crate::pattern::allows_invocation;
-use crate::rule::{BASH, EDIT};
+use crate::rule::{BASH, EDIT, WINDOW};
 use crate::shell::{Invocation, Word, is_listed, quote};
 use crate::{Rule, checkers};
 
@@ -53,6 +54,19 @@ pub(crate) fn for_edit(path: &Path, workspace: &Path) -> Option<Vec<Rule>> {
     }
     let rule = displayable_rule(EDIT, &glob)?;
     (!name.is_empty() && rule.path()?.allows(path, workspace)).then(|| vec![rule])
+}
+
+/// A rule for fetching from this one host. It names the port too, unless that is one of the web's
+/// usual two on another machine.
+pub(crate) fn for_host(host: &str, port: u16) -> Option<Vec<Rule>> {
+    // An address may have a `*` in its host, which a rule would read as a wildcard.
+    if host.contains('*') {
+        return None;
+    }
+    let is_usual = matches!(port, 80 | 443) && !is_loopback(host);
+    let port_suffix = if is_usual { String::new() } else { format!(":{port}") };
+    let rule = displayable_rule(WINDOW, &format!("fetch {host}{port_suffix}"))?;
+    rule.covers_host(host, port).then(|| vec![rule])
 }
 
 /// A rule for each of `invocations`.

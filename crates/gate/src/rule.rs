@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use posse_core::text::{names_tool, one_line};
 
-use crate::pattern::{CommandPattern, PathPattern};
+use crate::pattern::{CommandPattern, HostPattern, PathPattern};
 
 const MAX_BYTES: usize = 4096;
 
@@ -15,6 +15,8 @@ pub(crate) const BASH: &str = "bash";
 pub(crate) const EDIT: &str = "edit";
 /// Rules with this tool name apply to every read.
 pub(crate) const READ: &str = "read";
+/// The patterns of this tool may name the hosts that it fetches from.
+pub(crate) const WINDOW: &str = "window";
 
 /// A tool (`bash`), or a tool with a pattern (`bash(cargo test *)`, `edit(src/**)`).
 #[derive(Clone, Debug)]
@@ -30,6 +32,7 @@ struct Pattern {
     text: String,
     command: Option<CommandPattern>,
     path: Option<PathPattern>,
+    host: Option<HostPattern>,
 }
 
 /// Text that is not a valid [`Rule`].
@@ -72,6 +75,12 @@ impl Rule {
         self.pattern.as_ref()?.path.as_ref()
     }
 
+    /// Whether the rule has a pattern that covers a fetch from `port` of `host`.
+    pub(crate) fn covers_host(&self, host: &str, port: u16) -> bool {
+        let pattern = self.pattern.as_ref().and_then(|pattern| pattern.host.as_ref());
+        pattern.is_some_and(|pattern| pattern.matches(host, port))
+    }
+
     fn parse(text: &str) -> Result<Self, String> {
         if text.len() > MAX_BYTES {
             return Err(format!("it is longer than {MAX_BYTES} bytes"));
@@ -98,6 +107,7 @@ impl Rule {
                         in a path as `\\)`"
                 .into());
         }
+        let host = if tool == WINDOW { HostPattern::parse(text)? } else { None };
         let (command, path) = match tool.as_str() {
             BASH => (Some(text.parse()?), None),
             EDIT | READ => (None, Some(text.parse()?)),
@@ -106,7 +116,7 @@ impl Rule {
                 (command, path) => (command.ok(), path.ok()),
             },
         };
-        Ok(Self { tool, pattern: Some(Pattern { text: text.to_owned(), command, path }) })
+        Ok(Self { tool, pattern: Some(Pattern { text: text.to_owned(), command, path, host }) })
     }
 }
 

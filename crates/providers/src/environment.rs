@@ -1,10 +1,11 @@
 //! The variables, HTTP clients and key commands that all the models of a catalog share.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::{Client, NoProxy, Proxy, Url};
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::{Mutex, OnceCell};
@@ -76,14 +77,7 @@ impl Environment {
     }
 
     fn build(&self, scheme: &str, tls: ClientConfig) -> Result<Client, String> {
-        let mut builder = Client::builder()
-            .tls_backend_preconfigured(tls)
-            .user_agent(concat!("posse/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_LIMIT)
-            // A redirect would take the conversation and the headers to another server.
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .no_proxy();
+        let mut builder = direct_client(tls);
         let either_case = |name: &str| self.variable(name).or(self.variable(&name.to_uppercase()));
         let name = format!("{scheme}_proxy");
         if let Some(address) = either_case(&name).or_else(|| either_case("all_proxy")) {
@@ -107,6 +101,32 @@ pub async fn http_client(
     env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
 ) -> Result<Client, String> {
     Environment::new(env).client(url).await.cloned()
+}
+
+/// Like [`http_client`], but every request goes through the HTTP proxy at `proxy`, even one to this
+/// machine.
+///
+/// # Errors
+///
+/// Returns a message for the user if the system's certificates cannot be loaded.
+pub async fn http_client_through(url: &Url, proxy: SocketAddr) -> Result<Client, String> {
+    let roots = if url.scheme() == "http" { Roots::None } else { Roots::System };
+    let loaded = tokio::task::spawn_blocking(|| tls(roots)).await;
+    let builder = direct_client(loaded.map_err(|error| error.to_string())??);
+    Proxy::all(format!("http://{proxy}"))
+        .and_then(|proxy| builder.proxy(proxy).build())
+        .map_err(|error| error.to_string())
+}
+
+fn direct_client(tls: ClientConfig) -> ClientBuilder {
+    Client::builder()
+        .tls_backend_preconfigured(tls)
+        .user_agent(concat!("posse/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_LIMIT)
+        // A redirect would take the conversation and the headers to another server.
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .no_proxy()
 }
 
 /// Which root certificates a client trusts.

@@ -57,7 +57,7 @@ mod tools;
 mod wire;
 
 pub use catalog::{Catalog, Listing};
-pub use environment::http_client;
+pub use environment::{http_client, http_client_through};
 pub use error::CatalogError;
 pub use file::ModelsFile;
 pub use recorded::read_recorded;

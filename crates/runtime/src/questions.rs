@@ -119,6 +119,9 @@ fn describe(question: &Question, workspace: &Path) -> Approval {
             (format!("Change {}", short(path)), Detail::Diff(diff.clone()))
         }
         Action::Read { path } => (format!("Read {}", short(path)), Detail::Nothing),
+        Action::Fetch { url, host, .. } => {
+            (format!("Fetch a page from {host}"), Detail::Text(url.clone()))
+        }
         Action::Other { summary } => (format!("Use {tool}"), Detail::Text(summary.clone())),
         _ => (format!("Use {tool}"), Detail::Nothing),
     };

@@ -4,12 +4,20 @@ use std::sync::Arc;
 
 use posse_agent::Traffic;
 use posse_config::Settings;
-use posse_core::{Control, Processes, async_trait};
-pub(crate) use posse_window::Window;
+use posse_core::{Control, Processes, Tool, async_trait};
 use posse_window::{Decider, Options, find_browser};
 
 use crate::environment::Environment;
 use crate::models::Models;
+
+pub(crate) struct Window(Arc<posse_window::Window>);
+
+impl Window {
+    /// Only a build without the feature `window` has no tool to give.
+    pub fn tool(&self, has_terminals: bool) -> Option<Arc<dyn Tool>> {
+        Some(self.0.tool(has_terminals))
+    }
+}
 
 struct DecisionModel {
     models: Arc<Models>,
@@ -55,5 +63,8 @@ pub(crate) fn open(
     }
     let decider =
         Box::new(DecisionModel { models, named: settings.decision_model.clone(), traffic });
-    Window::new(Options { processes, browser: browser.ok(), has_display, decider })
+    let environment = environment.clone();
+    let variable = Arc::new(move |name: &str| environment.get(name)?.into_string().ok());
+    let options = Options { processes, browser: browser.ok(), has_display, decider, variable };
+    Arc::new(Window(posse_window::Window::new(options)))
 }

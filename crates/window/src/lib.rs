@@ -1,4 +1,4 @@
-//! Internal to posse: the `window` tool, with its terminal and browser tabs.
+//! Internal to posse: the `window` tool, with its terminal and browser tabs and its `fetch`.
 //!
 //! A session has one [`Window`], made from [`Options`]. The window keeps a list of tabs for each
 //! agent, and one browser for all of them. [`Window::tool`] gives the tool that an agent calls.
@@ -6,9 +6,11 @@
 //! towards a `goal` on a page.
 //!
 //! Inside, `tool` turns a call into a `Request` and picks its tab. `terminal` and `browser` each
-//! implement the trait `Tab`. Nothing is started before the first call that needs it.
+//! implement the trait `Tab`, and `fetch` needs no tab. Nothing is started before the first call
+//! that needs it.
 
 mod browser;
+mod fetch;
 mod keys;
 mod options;
 mod request;
@@ -29,6 +31,7 @@ pub use browser::find_browser;
 pub use options::{Decider, Options};
 
 use browser::{Browser, MAX_BROWSER_TABS};
+use fetch::Fetcher;
 use tabs::Tabs;
 use terminal::MAX_TERMINAL_TABS;
 
@@ -39,6 +42,7 @@ pub struct Window {
     browser_slots: Arc<Semaphore>,
     browser: tokio::sync::Mutex<Option<Arc<Browser>>>,
     tabs: Mutex<HashMap<AgentId, Arc<tokio::sync::Mutex<Tabs>>>>,
+    fetcher: Fetcher,
 }
 
 impl Window {
@@ -50,11 +54,13 @@ impl Window {
             browser_slots: Arc::new(Semaphore::new(MAX_BROWSER_TABS)),
             browser: Default::default(),
             tabs: Mutex::default(),
+            fetcher: Fetcher::default(),
         })
     }
 
-    /// Closes the tabs of `agent`.
+    /// Closes the tabs of `agent`, and forgets the pages that it has fetched.
     pub fn release(&self, agent: AgentId) {
+        self.fetcher.release(agent);
         if self.all_tabs().remove(&agent).is_some() {
             self.quit_idle_browser();
         }

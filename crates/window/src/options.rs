@@ -31,4 +31,8 @@ pub struct Options {
     pub has_display: bool,
     /// Chooses the steps towards a `goal`.
     pub decider: Box<dyn Decider>,
+    /// Reads an environment variable. A fetch finds its proxy there.
+    pub variable: Arc<ReadVariable>,
 }
+
+type ReadVariable = dyn Fn(&str) -> Option<String> + Send + Sync;

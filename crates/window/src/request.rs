@@ -58,6 +58,10 @@ pub(crate) struct Request {
     pub screenshot: bool,
     #[schemars(description = "CSS: capture only this")]
     pub selector: Option<String>,
+    #[serde(deserialize_with = "deserialize_url")]
+    #[schemars(with = "Option<String>")]
+    pub fetch: Option<Url>,
+    pub page: usize,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -91,11 +95,16 @@ impl Request {
         let has_typing = request.input.is_some() || !request.keys.is_empty();
         let problem = if request.command.is_some() && (has_typing || request.needs_browser()) {
             "`command` only starts a program. Type into it, or open a page, in the next call."
+        } else if request.fetch.is_some() && (request.has_effect() || request.closes()) {
+            "`fetch` uses no tab. Give it alone, or with `page`."
+        } else if request.fetch.is_none() && request.page > 1 {
+            "`page` needs `fetch`, with the same address as before."
         } else if request.closes() && request.has_effect() {
             "Close tabs in a call that does nothing else."
         } else if request.tab == TabChoice::New
             && request.command.is_none()
             && request.url.is_none()
+            && request.fetch.is_none()
         {
             "A new tab needs `command` or `url`."
         } else if request.input.as_ref().is_some_and(|input| input.len() > MAX_INPUT_BYTES)

@@ -13,10 +13,12 @@ const TERMINALS: &str = "Terminal tabs run interactive programs (a REPL, a debug
 else. command starts one; input and keys type into it.";
 const BROWSER: &str = "Browser tabs show web pages: url opens one. Results outline the page, and number its \
 controls. In one call, fill comes first, then click, input, keys and script.";
+const FETCH: &str = "fetch reads a URL as Markdown, by page, with no tab.";
 
 /// The schema is derived once, because the spec is built again for each agent.
 static PARAMETERS: LazyLock<Value> = LazyLock::new(parameters_of::<Request>);
 
+const FETCH_PARAMETERS: &[&str] = &["fetch", "page", "timeout_ms"];
 const TERMINAL_PARAMETERS: &[&str] = &["command", "escalate"];
 const BROWSER_PARAMETERS: &[&str] =
     &["url", "click", "fill", "script", "go", "goal", "values", "screenshot", "selector"];
@@ -27,8 +29,8 @@ pub(crate) struct TabKinds {
     pub browser: bool,
 }
 
-/// Describes only the kinds of tab that are `offered`. The parameters that all tabs share come
-/// first, and then those of each kind.
+/// Describes `fetch`, and only the kinds of tab that are `offered`. The parameters that are always
+/// there come first, and then those of each kind.
 pub(crate) fn spec(offered: TabKinds) -> ToolSpec {
     let mut description = Vec::new();
     let mut parameters = PARAMETERS.clone();
@@ -44,6 +46,11 @@ pub(crate) fn spec(offered: TabKinds) -> ToolSpec {
             properties.extend(removed);
         }
     }
-    description.push(TABS);
+    if offered.terminal || offered.browser {
+        description.push(TABS);
+    } else {
+        properties.retain(|name, _| FETCH_PARAMETERS.contains(&name.as_str()));
+    }
+    description.push(FETCH);
     ToolSpec::new("window", description.join(" "), parameters)
 }

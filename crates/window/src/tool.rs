@@ -15,7 +15,7 @@ use crate::request::{Request, TabChoice};
 use crate::spec::TabKinds;
 use crate::tabs::{Tab, TabContext, Tabs};
 use crate::terminal::{MAX_TERMINAL_TABS, Terminal};
-use crate::{Window, spec};
+use crate::{Window, fetch, spec};
 
 struct WindowTool {
     window: Arc<Window>,
@@ -23,13 +23,9 @@ struct WindowTool {
 }
 
 impl Window {
-    /// The `window` tool. `has_terminals` says whether its agent may run commands. Returns `None`
-    /// if the tool could open neither a terminal nor a page.
-    pub fn tool(self: &Arc<Self>, has_terminals: bool) -> Option<Arc<dyn Tool>> {
-        if !has_terminals && self.options.browser.is_none() {
-            return None;
-        }
-        Some(Arc::new(WindowTool { window: self.clone(), has_terminals }))
+    /// The `window` tool. `has_terminals` says whether its agent may run commands.
+    pub fn tool(self: &Arc<Self>, has_terminals: bool) -> Arc<dyn Tool> {
+        Arc::new(WindowTool { window: self.clone(), has_terminals })
     }
 }
 
@@ -52,7 +48,10 @@ impl Tool for WindowTool {
     }
 
     fn overlap(&self, arguments: &Map<String, Value>) -> Overlap {
-        if arguments.get("wait_for").is_some_and(Value::is_string) {
+        let address = arguments.get("fetch").and_then(Value::as_str).unwrap_or_default();
+        if !address.trim().is_empty() {
+            Overlap::Reads
+        } else if arguments.get("wait_for").is_some_and(Value::is_string) {
             Overlap::Waits
         } else {
             Overlap::Never
@@ -69,6 +68,9 @@ impl Tool for WindowTool {
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
         let request = Request::parse(arguments)?;
+        if let Some(url) = request.fetch.clone() {
+            return Ok(fetch::prepare(self.window.clone(), url, &request, context));
+        }
         let tabs = self.window.all_tabs().entry(context.agent).or_default().clone();
         let (target, action) =
             self.choose_target(&request, &*tabs.lock().await, context).map_err(ToolError::new)?;
@@ -108,7 +110,7 @@ impl WindowTool {
             return Ok((Target::NewTerminal(line.clone()), action));
         }
         if request.needs_browser() && self.window.options.browser.is_none() {
-            return Err("There is no browser here: the user would have to install Chromium, Chrome or Edge.".to_owned());
+            return Err("There is no browser here: the user would have to install Chromium, Chrome or Edge. `fetch` reads a page without one.".to_owned());
         }
         let is_local = request.url.as_ref().and_then(|url| url.host_str()).is_some_and(is_loopback);
         let processes = &self.window.options.processes;

@@ -2,7 +2,9 @@
 //! and broadly when it denies.
 
 mod command;
+mod host;
 mod path;
 
 pub(crate) use command::{CommandPattern, allows_invocation};
+pub(crate) use host::HostPattern;
 pub(crate) use path::PathPattern;

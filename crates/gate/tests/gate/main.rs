@@ -3,6 +3,7 @@
 
 mod allowing;
 mod denying;
+mod hosts;
 mod limits;
 mod looking;
 mod paths;
