@@ -107,6 +107,10 @@ impl Gate {
                 judge_input(&evaluation, &as_typed(text, keys), sandbox, actual.as_ref())
             }
             Action::Read { path } | Action::Edit { path, .. } => evaluation.judge_path(path),
+            Action::Fetch { host, port, .. } => {
+                let sandbox = sandbox.and_then(|sandbox| sandbox.as_deref().ok());
+                evaluation.judge_fetch(host, *port, sandbox)
+            }
             action => match policy.stance(call) {
                 Stance::Deny => refusal::denied_by_policy(),
                 Stance::Allow => allowed(),
@@ -161,6 +165,21 @@ impl Gate {
     /// The deny rules.
     pub fn deny_rules(&self) -> &[Rule] {
         &self.deny
+    }
+
+    /// The allow rules: those that the gate began with, and then those that were added.
+    #[doc(hidden)]
+    pub fn allow_rules(&self) -> Vec<Rule> {
+        self.allow.read().clone()
+    }
+
+    /// Removes an allow rule for every later call, and returns whether the gate had it.
+    #[doc(hidden)]
+    pub fn remove_allow_rule(&self, rule: &Rule) -> bool {
+        let mut allow = self.allow.write();
+        let count = allow.len();
+        allow.retain(|other| other != rule);
+        allow.len() < count
     }
 
     /// Adds allow rules for as long as this gate lives.

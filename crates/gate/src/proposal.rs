@@ -3,12 +3,13 @@
 
 use std::path::Path;
 
+use posse_core::is_loopback;
 use posse_core::text::printable;
 
-use crate::Rule;
 use crate::pattern::allows_invocation;
-use crate::rule::{BASH, EDIT};
+use crate::rule::{BASH, EDIT, WINDOW};
 use crate::shell::{Invocation, Word, is_listed, quote};
+use crate::{Rule, checkers};
 
 /// A person would not read or type more rules, or a longer pattern, than these limits allow.
 const MAX_RULES: usize = 16;
@@ -55,6 +56,19 @@ pub(crate) fn for_edit(path: &Path, workspace: &Path) -> Option<Vec<Rule>> {
     (!name.is_empty() && rule.path()?.allows(path, workspace)).then(|| vec![rule])
 }
 
+/// A rule for fetching from this one host. It names the port too, unless that is one of the web's
+/// usual two on another machine.
+pub(crate) fn for_host(host: &str, port: u16) -> Option<Vec<Rule>> {
+    // An address may have a `*` in its host, which a rule would read as a wildcard.
+    if host.contains('*') {
+        return None;
+    }
+    let is_usual = matches!(port, 80 | 443) && !is_loopback(host);
+    let port_suffix = if is_usual { String::new() } else { format!(":{port}") };
+    let rule = displayable_rule(WINDOW, &format!("fetch {host}{port_suffix}"))?;
+    rule.covers_host(host, port).then(|| vec![rule])
+}
+
 /// A rule for each of `invocations`.
 pub(crate) fn for_invocations(invocations: &[&Invocation]) -> Option<Vec<Rule>> {
     let mut rules = Vec::new();
@@ -90,6 +104,9 @@ fn for_invocation(invocation: &Invocation) -> Option<Rule> {
 /// How many leading words say what a command does. `None` if the other words cannot safely be
 /// replaced by a wildcard.
 fn prefix_length(words: &[Word]) -> Option<usize> {
+    if let Some(length) = checkers::prefix_length(words) {
+        return Some(length);
+    }
     let name = |at: usize| {
         let word = words.get(at).filter(|word| word.is_literal());
         word.map(|word| word.text.as_str()).filter(|text| !text.starts_with(['-', '+']))
