@@ -70,8 +70,12 @@ pub(crate) struct Task {
     pub stopping: Option<Ending>,
     pub only_compacts: bool,
     pub turns: u32,
-    tool_uses: u32,
-    usage: Usage,
+    pub(super) tool_uses: u32,
+    pub(super) usage: Usage,
+    /// The start of the text, which screens show after the text has moved on.
+    pub(super) description: Box<str>,
+    /// How many tokens the latest request and its reply had.
+    pub(super) context_tokens: u64,
     /// The last reply that had text. It is the result of a task that ends with no answer.
     last_words: Option<Arc<Reply>>,
 }
@@ -139,6 +143,7 @@ impl Agent {
             (Step::Landing { .. }, None) => self.has_queued_changes = true,
             (Step::Replied(reply), None) => {
                 task.turns += 1;
+                task.context_tokens = reply.usage.tokens();
                 self.turns += 1;
                 if !reply.text.trim().is_empty() {
                     task.last_words = Some(reply.clone());
@@ -184,6 +189,8 @@ impl Task {
     pub fn new(id: u64, text: Option<Arc<str>>, lane: Lane) -> Self {
         Self {
             id,
+            description: posse_core::text::head(text.as_deref().unwrap_or_default(), 400).into(),
+            context_tokens: 0,
             text,
             lane,
             fire: None,
