@@ -22,7 +22,9 @@ pub use error::Error;
 pub use panels::{ExtensionInfo, Labels, Span, View};
 pub use posse_gate::Mode;
 pub use requests::{AgentTypeInfo, Excerpt, Request, Response};
-pub use updates::{Occasion, OpenQuestion, SessionInfo, Setup, Snapshot, Update, Updates};
+pub use updates::{
+    ItemCosts, Occasion, OpenQuestion, SessionInfo, Setup, Snapshot, TaskProgress, Update, Updates,
+};
 
 /// All that a client has of a session.
 pub struct Connection {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::stored::{QuestionId, RecordedQuestion};
-use posse_core::{AgentId, AgentInfo, Budget, Event, Limits, Usage, async_trait};
+use posse_core::{
+    AgentId, AgentInfo, Budget, Event, JobEnding, JobLabel, Limits, Usage, async_trait,
+};
 use posse_gate::Mode;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +30,15 @@ pub struct Snapshot {
     pub limits: Limits,
     /// Every sub-agent and map, oldest first.
     pub agents: Vec<AgentInfo>,
+    /// How far each of them has come, if it has a task.
+    #[serde(default)]
+    pub tasks: Vec<TaskProgress>,
+    /// What the items of each map have used.
+    #[serde(default)]
+    pub item_costs: Vec<ItemCosts>,
+    /// The monitors that have ended, and whose agents have not been told yet.
+    #[serde(default)]
+    pub ended_monitors: Vec<(JobLabel, JobEnding)>,
     /// How many agents have been started, those of items included. A map is no agent.
     pub agents_started: u64,
     /// Whether the main agent has a task.
@@ -53,6 +64,36 @@ impl Snapshot {
     }
 }
 
+/// How far a sub-agent has come with its task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskProgress {
+    /// The sub-agent.
+    pub agent: AgentId,
+    /// The start of the task's text.
+    pub description: String,
+    /// How many replies the task has had.
+    pub turns: u32,
+    /// How many of its calls have a result.
+    pub tool_uses: u32,
+    /// How many tokens the task has used.
+    pub tokens: u64,
+    /// How many tokens the latest request and its reply had.
+    pub context_tokens: u64,
+}
+
+/// What the agents of one map's items have used.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ItemCosts {
+    /// The map.
+    pub map: AgentId,
+    /// The few that cost most, by the names of their items. The costliest is first.
+    pub costliest: Vec<(String, Usage)>,
+    /// How many others there are.
+    pub others: usize,
+    /// What those others have used together.
+    pub usage_of_others: Usage,
+}
+
 /// What stays the same for a whole run of a session.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SessionInfo {
@@ -63,6 +104,10 @@ pub struct SessionInfo {
     pub workspace: PathBuf,
     /// Whether it has had an earlier run.
     pub is_resumed: bool,
+    /// The flags that allowed the earlier run more than this one began with.
+    pub lapsed_flags: Option<String>,
+    /// The mode of the earlier run, if it is among those flags.
+    pub lapsed_mode: Option<Mode>,
     /// What all agents may spend together.
     pub budget: Budget,
     /// The user's command that takes the place of the bell.

@@ -71,5 +71,5 @@ pub use events::Subscription;
 pub use follower::Follower;
 pub use handle::Registry;
 #[doc(hidden)]
-pub use state::{ChangeSources, OpenQuestion};
+pub use state::{ChangeSources, OpenQuestion, TaskOverview};
 pub use state::{Inconsistent, State};

@@ -4,6 +4,7 @@ mod agent;
 mod held_items;
 mod jobs;
 mod maps;
+mod overview;
 mod questions;
 mod review;
 
@@ -21,6 +22,7 @@ use serde_json::Value;
 pub(crate) use agent::Agent;
 use agent::{Task, used};
 pub(crate) use jobs::Job;
+pub use overview::TaskOverview;
 pub use questions::OpenQuestion;
 pub use review::ChangeSources;
 
