@@ -1,8 +1,12 @@
 //! The interactive session, driven through a pseudo-terminal.
 
 mod agents;
+mod clipboard;
 mod commands;
+mod history;
+mod keys;
 mod questions;
+mod resumed;
 mod screen;
 
 use posse_testkit::Response;
@@ -15,6 +19,16 @@ fn open(rig: &Rig, arguments: &[&str]) -> Tty {
     let tty = Tty::start(&rig.command(arguments), 100, 40);
     tty.sees("mock/coder");
     tty
+}
+
+/// The text in the editor, with the rows under it.
+fn draft(screen: &str) -> &str {
+    screen.rsplit("› ").next().unwrap()
+}
+
+#[track_caller]
+fn has_draft<'a>(tty: &'a Tty, text: &str) -> &'a Tty {
+    tty.until(text, |screen| draft(screen).starts_with(&format!("{text}\n")))
 }
 
 fn echoing() -> Rig {

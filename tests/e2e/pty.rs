@@ -22,6 +22,7 @@ use pty_process::blocking::{self, Pty};
 
 pub const ENTER: &str = "\r";
 pub const ESC: &str = "\x1b";
+pub const UP: &str = "\x1b[A";
 pub const DOWN: &str = "\x1b[B";
 pub const CTRL_C: &str = "\x03";
 pub const IDLE: &str = "Ask for anything";
@@ -64,8 +65,8 @@ impl Tty {
             .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))
             .spawn(pts)
             .unwrap();
-        let term =
-            Term::new(Config::default(), &TermSize::new(columns.into(), rows.into()), VoidListener);
+        let config = Config { kitty_keyboard: true, ..Config::default() };
+        let term = Term::new(config, &TermSize::new(columns.into(), rows.into()), VoidListener);
         let shared =
             Arc::new((Mutex::new(Emulator { term, received: Vec::new() }), Condvar::new()));
         let pty = Arc::new(pty);
@@ -85,6 +86,11 @@ impl Tty {
     pub fn press(&self, keys: &str) -> &Self {
         (&*self.pty).write_all(keys.as_bytes()).unwrap();
         self
+    }
+
+    /// Pastes `text` as a terminal does that marks its pastes.
+    pub fn paste(&self, text: &str) -> &Self {
+        self.press(&format!("\x1b[200~{text}\x1b[201~"))
     }
 
     /// Types `line`, and presses Enter once it shows.
@@ -167,12 +173,18 @@ impl Tty {
         children.ok()?.trim().parse().ok()
     }
 
+    /// Whether the terminal would send keys in kitty's encoding.
+    pub fn has_extended_keys(&self) -> bool {
+        self.shared.0.lock().unwrap().term.mode().contains(TermMode::DISAMBIGUATE_ESC_CODES)
+    }
+
     /// Whether the terminal is as a shell expects it.
     pub fn is_restored(&self) -> bool {
         let mode = *self.shared.0.lock().unwrap().term.mode();
         tcgetattr(&*self.pty).unwrap().local_flags.contains(LocalFlags::ECHO | LocalFlags::ICANON)
             && mode.contains(TermMode::SHOW_CURSOR | TermMode::LINE_WRAP)
             && !mode.intersects(TermMode::BRACKETED_PASTE | TermMode::ALT_SCREEN)
+            && !mode.intersects(TermMode::KITTY_KEYBOARD_PROTOCOL)
     }
 }
 

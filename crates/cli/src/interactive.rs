@@ -17,6 +17,9 @@ use crate::running::Found;
 use crate::setup::{self, Failure};
 use crate::signals::{Signal, Signals};
 
+/// The terminal asks about these flags after the conversation, where it does not scroll away.
+const LAPSED_FLAGS_WARNING: &str = "this session ran with ";
+
 /// The listener of the session that this process runs, if it runs one.
 type OwnSession = Rc<RefCell<Option<Listener>>>;
 
@@ -91,7 +94,11 @@ fn run(
 
 fn launcher(mut flags: SessionFlags, home: Home, own_session: OwnSession) -> Launcher {
     Box::new(move |opening, on_warning| {
-        let builder = flags.clone().builder().ask_clients().on_warning(on_warning);
+        let builder = flags.clone().builder().ask_clients().on_warning(move |warning| {
+            if !warning.starts_with(LAPSED_FLAGS_WARNING) {
+                on_warning(warning);
+            }
+        });
         // `--session-id` names only the first session.
         flags.session_id = None;
         let builder = match opening {

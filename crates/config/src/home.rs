@@ -88,6 +88,17 @@ impl Home {
         self.sessions_dir().join("artifacts").join(session)
     }
 
+    /// The prompts that the user has typed in `workspace`. The file lies with the sessions, so it
+    /// is one of the [secrets](Self::secrets).
+    pub fn history_file(&self, workspace: &Path) -> PathBuf {
+        // This is FNV-1a. The standard library's hash may change from one release to the next.
+        let bytes = workspace.as_os_str().as_encoded_bytes();
+        let hash = bytes.iter().fold(0xcbf2_9ce4_8422_2325_u64, |hash, &byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+        });
+        self.sessions_dir().join("history").join(format!("{hash:016x}.jsonl"))
+    }
+
     /// The files and folders that hold keys or conversations, pi's included.
     pub fn secrets(&self) -> Vec<PathBuf> {
         let mut secrets = self.models_files();

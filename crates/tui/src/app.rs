@@ -3,7 +3,11 @@
 
 mod dialogs;
 mod input;
+mod modes;
 mod opening;
+mod pasting;
+mod recalling;
+mod sending;
 mod session;
 mod view;
 
@@ -14,13 +18,15 @@ use std::time::{Duration, Instant};
 use posse_config::Home;
 use posse_core::stored::QuestionId;
 use posse_core::{AgentId, Usage};
-use posse_protocol::{Client, Error, Updates};
+use posse_protocol::{Client, Error, Mode, Updates};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
 use self::dialogs::Dialogs;
 use crate::blocks;
 use crate::board::Board;
+use crate::clipboard::PastedImages;
 use crate::commands::{CommandContext, LoadCatalog};
 use crate::completion::Completion;
 use crate::editor::Editor;
@@ -92,6 +98,13 @@ struct App {
     items: crate::ItemAgents,
     editor: Editor,
     completion: Completion,
+    pasted_images: PastedImages,
+    /// When the last key came, if it was an Esc that had nothing to end.
+    last_idle_esc: Option<Instant>,
+    /// The mode that Shift-Tab has chosen, until the session has it.
+    wanted_mode: Option<Mode>,
+    has_warned_of_sandbox: bool,
+    has_warned_of_history: bool,
     dialogs: Dialogs,
     viewer: Option<Viewer>,
     panels: Panels,
@@ -99,7 +112,7 @@ struct App {
     usage: Usage,
     /// Whether the session has had a task, and so can be resumed.
     is_used: bool,
-    /// A prompt that was sent before there was a model.
+    /// A prompt that waits for a model, or for the mode of a resumed session.
     held_prompt: Option<String>,
     /// The running shell command that the user started with `!`.
     user_command: Option<AbortHandle>,
@@ -114,11 +127,11 @@ struct App {
 pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> {
     let (sender, messages) = mpsc::unbounded_channel();
     let Start { launcher, load_catalog, home, workspace, prompt, first, trusts_project } = start;
-    let terminal = match Terminal::take() {
-        Ok(terminal) => terminal,
+    let taken = Terminal::take().and_then(|terminal| Ok((terminal, keys::listen()?)));
+    let (terminal, (key_reader, keys)) = match taken {
+        Ok(taken) => taken,
         Err(error) => return Closed::Failed(format!("cannot use the terminal: {error}")),
     };
-    let (key_reader, keys) = keys::listen();
     let mut app = App {
         screen: Screen::new(io::stdout()),
         terminal,
@@ -141,6 +154,11 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
         items: Default::default(),
         editor: Editor::default(),
         completion: Completion::default(),
+        pasted_images: PastedImages::default(),
+        last_idle_esc: None,
+        wanted_mode: None,
+        has_warned_of_sandbox: false,
+        has_warned_of_history: false,
         dialogs: Dialogs::default(),
         viewer: None,
         panels: Panels::default(),
@@ -152,6 +170,7 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
         user_command_output: String::new(),
         left: None,
     };
+    app.use_history_of_workspace();
     // The process that runs a session has decided on trust already.
     let attaches = matches!(first, First::Attach(_));
     match app.project().filter(|(_, is_trusted)| !is_trusted && !attaches) {
@@ -201,6 +220,7 @@ impl App {
     async fn serve(&mut self, mut messages: mpsc::UnboundedReceiver<UiMessage>) -> io::Result<()> {
         let mut next_frame = None;
         let mut last_frame = Instant::now();
+        let mut resizes = signal(SignalKind::window_change())?;
         while self.left.is_none() {
             let frame = tokio::time::sleep_until(next_frame.unwrap_or(last_frame).into());
             let updates = &mut self.updates;
@@ -212,6 +232,7 @@ impl App {
                         self.input(event)?;
                     }
                 }
+                Some(()) = resizes.recv() => {}
                 () = frame, if next_frame.is_some() => {}
                 Some(message) = messages.recv() => {
                     // Updates come first, so that they are printed before a command's own output.

@@ -1,6 +1,6 @@
 //! How the things that happen look in the scrollback.
 
-use posse_core::{AgentLabel, Outcome, Status, text};
+use posse_core::{AgentLabel, JobEnding, JobKind, JobLabel, Outcome, Status, text};
 use ratatui::style::Style;
 use ratatui::text::Span;
 use serde_json::Value;
@@ -136,6 +136,15 @@ pub(crate) fn boxed(
 
 pub(crate) fn lines(text: &str, max_lines: usize) -> Vec<Paragraph> {
     cut(marked(Span::default(), text.trim_end(), PLAIN), max_lines)
+}
+
+pub(crate) fn job_ended(label: &JobLabel, ending: &JobEnding) -> Vec<Paragraph> {
+    let how = match (&ending.error, ending.code, label.kind) {
+        (Some(error), ..) => error.clone(),
+        (_, Some(code), JobKind::Monitor) => format!("exit code {code}"),
+        _ => ending.event.to_string(),
+    };
+    note(&format!("The {} {} ended: {how}.", label.kind, label.name))
 }
 
 pub(crate) fn result(label: &AgentLabel, outcome: &Outcome, max_lines: usize) -> Vec<Paragraph> {

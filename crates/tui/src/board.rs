@@ -47,7 +47,16 @@ impl Board {
                 },
             )
         });
-        Self { agents: agents.collect(), ..Self::default() }
+        let mut board = Self { agents: agents.collect(), ..Self::default() };
+        for task in &snapshot.tasks {
+            let agent = board.agents.entry(task.agent).or_default();
+            agent.task = text::one_line(&task.description, 200);
+            agent.turns = task.turns;
+            agent.tool_uses = task.tool_uses;
+            agent.tokens = task.tokens;
+            agent.context_tokens = task.context_tokens;
+        }
+        board
     }
 
     /// Makes the board of a session that is at work already. Times count from `now`.
@@ -87,8 +96,6 @@ impl Board {
             &EventKind::TaskStarted { context_window, turns, max_turns } => {
                 if !agent.is_running() {
                     agent.since = Some(now);
-                    agent.tool_uses = 0;
-                    agent.tokens = 0;
                 }
                 agent.status = Some(Status::Running);
                 agent.doing = "thinking".into();
@@ -104,6 +111,7 @@ impl Board {
                 agent.map = Some(*counts);
             }
             EventKind::Text { .. } => WRITING.clone_into(&mut agent.doing),
+            EventKind::Reasoning { .. } => "thinking".clone_into(&mut agent.doing),
             EventKind::Retrying { error, .. } => {
                 agent.doing = text::one_line(&format!("retrying: {error}"), 120)
             }
@@ -128,6 +136,8 @@ impl Board {
             | EventKind::Failed { outcome, .. }
             | EventKind::TaskEnded(outcome) => {
                 agent.status = Some(outcome.status);
+                agent.tool_uses = 0;
+                agent.tokens = 0;
                 agent.since = Some(now);
             }
             EventKind::JobStarted(job) => {

@@ -1,7 +1,10 @@
 //! The commands that begin with `/`.
 
+mod copy;
+mod cost;
 mod maps;
 mod models;
+mod resumed;
 mod sessions;
 mod trust;
 
@@ -19,9 +22,10 @@ use crate::ui::{PanelUpdate, Ui, UiMessage};
 use crate::viewer::Subject;
 
 pub use models::LoadCatalog;
-pub(crate) use sessions::{MESSAGES_SHOWN, offer_retry, show_resumed};
+pub(crate) use resumed::{MESSAGES_SHOWN, show_resumed};
+pub(crate) use sessions::offer_retry;
 
-pub(crate) const COMMANDS: [(&str, &str); 16] = [
+pub(crate) const COMMANDS: [(&str, &str); 19] = [
     ("/help", "Keys and commands"),
     ("/model", "Change the model"),
     ("/login", "Save a provider's key"),
@@ -31,6 +35,9 @@ pub(crate) const COMMANDS: [(&str, &str); 16] = [
     ("/extensions", "Those that are loaded; open one's overlay"),
     ("/subagents:settings", "How many run at once, and their turn limits"),
     ("/subagents:sessions", "Read an agent's transcript"),
+    ("/init", "Have the agent write or improve AGENTS.md"),
+    ("/review", "Have several agents review the current diff"),
+    ("/copy", "Copy the last answer"),
     ("/cost", "Tokens and dollars, by agent"),
     ("/compact", "Sum up the conversation, to free context"),
     ("/clear", "Begin a new session"),
@@ -40,16 +47,20 @@ pub(crate) const COMMANDS: [(&str, &str); 16] = [
     ("/quit", "Leave"),
 ];
 
-const KEYS: [(&str, &str); 10] = [
+const KEYS: [(&str, &str); 14] = [
     ("Enter", "Send; while a task runs, steer it"),
     ("Tab", "Queue a task after this one"),
-    ("Ctrl-J, Alt-Enter", "New line"),
+    ("Shift-Enter, Ctrl-J", "New line"),
+    ("Shift-Tab", "Change the mode: default, auto, plan"),
+    ("Up, Ctrl-R", "Go through earlier prompts, or search them"),
+    ("Ctrl-V", "Paste an image"),
     ("Esc", "Interrupt the main agent; the others work on"),
+    ("Esc Esc", "Go back to an earlier prompt"),
     ("Ctrl-C", "Stop the task with all its agents"),
     ("Down", "Pick an agent: Enter opens it, x stops it"),
     ("Ctrl-O", "The whole of what was cut short"),
     ("Ctrl-G", "Write the draft in $EDITOR"),
-    ("@", "Name a file"),
+    ("@", "Attach a file"),
     ("!", "Run a command yourself"),
 ];
 
@@ -100,6 +111,7 @@ impl CommandContext {
             "/extensions" => self.extensions(argument).await?,
             "/subagents:settings" => self.limits().await?,
             "/subagents:sessions" => self.pick_agent().await?,
+            "/copy" => self.copy().await?,
             "/cost" => self.cost().await?,
             "/compact" => self.client()?.compact().await?,
             "/clear" => self.clear().await?,
@@ -252,25 +264,6 @@ impl CommandContext {
         *field(&mut limits) = typed.parse().or(Err("that is not a whole number"))?;
         self.client()?.save_limits(limits).await?;
         self.ui.note(format!("{name}: {typed}. Saved in .pi/subagents.json."));
-        Ok(())
-    }
-
-    async fn cost(&self) -> CommandResult {
-        let snapshot = self.client()?.snapshot().await?;
-        let mut usages = vec![("main".to_owned(), snapshot.main_usage)];
-        usages.extend(snapshot.agents.into_iter().map(|agent| (agent.name, agent.usage)));
-        usages.push(("in all".to_owned(), snapshot.usage));
-        let rows = usages.into_iter().map(|(name, used)| {
-            let tokens = [
-                (used.input_tokens, "in"),
-                (used.cached_tokens, "cached"),
-                (used.output_tokens, "out"),
-            ];
-            let [input, cached, output] =
-                tokens.map(|(count, word)| format!("{} {word}", cells::count(count)));
-            [name, input, cached, output, cells::cost_apart(used)]
-        });
-        self.ui.print(table(rows));
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::cells::{ACCENT, BOLD, DIM, PLAIN, Row, span};
 use crate::commands::COMMANDS;
 use crate::editor::Editor;
+use crate::mentions::mention;
 
 const MAX_FILES: usize = 100_000;
 const MAX_SUGGESTIONS: usize = 50;
@@ -40,6 +41,7 @@ impl Completion {
                 fitting.map(|&(name, purpose)| (name.to_owned(), purpose)).collect()
             }
             Some(("@", part)) => {
+                let part = part.trim_start_matches('"');
                 let has_part = |file: &&String| {
                     part.is_empty()
                         || file
@@ -51,7 +53,7 @@ impl Completion {
                     .iter()
                     .filter(has_part)
                     .take(MAX_SUGGESTIONS)
-                    .map(|file| (format!("@{file}"), ""))
+                    .map(|file| (mention(file), ""))
                     .collect()
             }
             _ => Vec::new(),

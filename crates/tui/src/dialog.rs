@@ -18,6 +18,8 @@ pub(crate) struct Dialog {
     pub options: Vec<String>,
     pub typing: Typing,
     pub is_multiple: bool,
+    /// Whether a typed `y` or `yes` stands for the first option, and `n` or `no` for the last.
+    pub takes_yes_or_no: bool,
     /// Whether the dialog appears without the user asking for it, and so must not take a stray key.
     pub is_unprompted: bool,
     /// Whether the dialog follows an unprompted one, as a later question of one call.
@@ -87,12 +89,15 @@ impl Dialog {
         match key.code {
             KeyCode::Up => self.selected = (self.selected + count - 1) % count,
             KeyCode::Down | KeyCode::Tab => self.selected = (self.selected + 1) % count,
-            KeyCode::Enter => return self.confirm(current?),
+            KeyCode::Enter => return self.confirm(self.option_in_words().or(current?)),
             KeyCode::Backspace => {
                 self.typed.pop();
             }
             _ if keys::control(key) == Some('u') => self.typed.clear(),
+            _ if keys::control(key) == Some('r') => self.selected = (self.selected + 1) % count,
             _ if keys::control(key).is_some() => {}
+            KeyCode::Char('y' | 'Y') if self.typing == Typing::Off => self.select_first("Yes"),
+            KeyCode::Char('n' | 'N') if self.typing == Typing::Off => self.select_first("No"),
             KeyCode::Char(digit @ '1'..='9') if !is_typing => {
                 let at = digit as usize - '1' as usize;
                 let chosen = *visible.get(at)?;
@@ -107,6 +112,24 @@ impl Dialog {
             _ => {}
         }
         None
+    }
+
+    /// The option that the typed text stands for, while the row to type in is selected.
+    fn option_in_words(&self) -> Option<usize> {
+        if !self.takes_yes_or_no || self.selected != self.options.len() {
+            return None;
+        }
+        match &*self.typed.trim().to_lowercase() {
+            "y" | "yes" => Some(0),
+            "n" | "no" => self.options.len().checked_sub(1),
+            _ => None,
+        }
+    }
+
+    fn select_first(&mut self, start: &str) {
+        if let Some(at) = self.options.iter().position(|option| option.starts_with(start)) {
+            self.selected = at;
+        }
     }
 
     fn toggle(&mut self, option: usize) {
@@ -130,6 +153,7 @@ impl Dialog {
         match self.typing {
             _ if self.is_multiple => "Space marks · Enter confirms · Esc skips",
             Typing::Filter => "type to filter · Enter chooses · Esc cancels",
+            _ if self.takes_yes_or_no => "y, n, arrows or a digit · Enter confirms · Esc cancels",
             _ if self.options.is_empty() => "Enter confirms · Esc cancels",
             _ => "arrows or a digit · Enter confirms · Esc cancels",
         }
@@ -144,6 +168,7 @@ impl Dialog {
             caret = Some((0, cells::width(&title)));
         }
         let mut rows = vec![title];
+        let chosen = self.option_in_words().unwrap_or(self.selected);
         let room = most.saturating_sub(1).max(1);
         for (at, option) in self
             .visible()
@@ -152,7 +177,7 @@ impl Dialog {
             .skip((self.selected + 1).saturating_sub(room))
             .take(room)
         {
-            let (mark, style) = if at == self.selected { ("❯ ", ACCENT) } else { ("  ", PLAIN) };
+            let (mark, style) = if at == chosen { ("❯ ", ACCENT) } else { ("  ", PLAIN) };
             let is_numbered = self.typing != Typing::Filter && !self.options.is_empty();
             let number = if is_numbered { format!("{}. ", at + 1) } else { String::new() };
             let mut row = Row::from(vec![span(mark, ACCENT), span(number, DIM)]);

@@ -6,6 +6,7 @@ use ratatui_textarea::{CursorMove, TextArea};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::cells::{ACCENT, DIM, PLAIN, Row, span};
+use crate::history::{History, Parts};
 use crate::keys;
 use crate::screen::Live;
 
@@ -19,7 +20,7 @@ pub(crate) struct Editor {
     area: TextArea<'static>,
     /// Each mark, and the text that it stands for.
     pastes: Vec<(String, String)>,
-    history: Vec<String>,
+    pub history: History,
     /// While the user browses the history: the position in it, and the draft to come back to.
     recalled: Option<(usize, String)>,
 }
@@ -45,12 +46,41 @@ impl Editor {
         self.pastes.iter().rev().fold(self.draft(), |text, (mark, whole)| text.replace(mark, whole))
     }
 
-    /// Empties the editor into the history, and gives the text.
-    pub fn take(&mut self) -> String {
+    /// The draft as the history keeps it.
+    pub fn parts(&self) -> Parts {
         let draft = self.draft();
+        let mut rest = &*draft;
+        let mut parts = Vec::new();
+        loop {
+            let marks = self
+                .pastes
+                .iter()
+                .filter_map(|(mark, whole)| Some((rest.find(mark)?, mark, whole)));
+            let Some((at, mark, whole)) = marks.min_by_key(|(at, ..)| *at) else { break };
+            parts.extend([rest[..at].to_owned(), whole.clone()]);
+            rest = &rest[at + mark.len()..];
+        }
+        parts.push(rest.to_owned());
+        parts
+    }
+
+    /// Puts an earlier prompt in the place of the draft.
+    pub fn restore(&mut self, parts: &[String]) {
+        self.set("");
+        for (place, part) in parts.iter().enumerate() {
+            if place % 2 == 0 {
+                self.area.insert_str(part);
+            } else {
+                self.paste(part);
+            }
+        }
+    }
+
+    /// Empties the editor into this run's history, and gives the text.
+    pub fn take(&mut self) -> String {
         let text = self.text();
-        if !draft.trim().is_empty() && self.history.last() != Some(&draft) {
-            self.history.push(draft);
+        if !text.trim().is_empty() {
+            self.history.add(self.parts());
         }
         self.recalled = None;
         self.set("");
@@ -67,6 +97,10 @@ impl Editor {
         let lines = text.lines().count();
         if lines <= MAX_SHOWN_PASTE_LINES && text.len() <= MAX_SHOWN_PASTE_BYTES {
             self.area.insert_str(text);
+            return;
+        }
+        if let Some((mark, _)) = self.pastes.iter().find(|(_, whole)| *whole == text) {
+            self.area.insert_str(mark);
             return;
         }
         let mark =
@@ -103,8 +137,12 @@ impl Editor {
             (_, Some('u')) => {
                 self.area.delete_line_by_head();
             }
-            (_, Some('_' | '7')) => {
+            (_, Some('_' | '-' | '/' | '7')) => {
                 self.area.undo();
+            }
+            // The old encoding has no Ctrl-Backspace, so the text area does not know it.
+            (KeyCode::Backspace, _) if key.modifiers == KeyModifiers::CONTROL => {
+                self.area.delete_word();
             }
             (KeyCode::Left, _) if key.modifiers == KeyModifiers::ALT => {
                 self.area.move_cursor(CursorMove::WordBack)
@@ -120,14 +158,22 @@ impl Editor {
     }
 
     fn recall(&mut self, direction: Recall) {
-        let (at, left) = self.recalled.take().unwrap_or_else(|| (self.history.len(), self.draft()));
+        let (at, left) = match (self.recalled.take(), &direction) {
+            (Some(recalled), _) => recalled,
+            (None, Recall::Older) => (self.history.prompts().len(), self.draft()),
+            (None, Recall::Newer) => return,
+        };
         let at = match direction {
             Recall::Older => at.saturating_sub(1),
             Recall::Newer => at + 1,
         };
-        let earlier = self.history.get(at).cloned();
-        self.set(earlier.as_deref().unwrap_or(&left));
-        self.recalled = earlier.map(|_| (at, left));
+        match self.history.prompts().get(at).cloned() {
+            Some(earlier) => {
+                self.restore(&earlier);
+                self.recalled = Some((at, left));
+            }
+            None => self.set(&left),
+        }
     }
 
     /// Returns at most `most` rows, which include the caret's row.

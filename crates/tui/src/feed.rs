@@ -7,6 +7,7 @@ use posse_core::{AgentId, Event, EventKind, JobEnd, JobKind, NoticeKind, Status}
 use crate::blocks::{self, WHOLE, call_summary};
 use crate::board::Board;
 use crate::cells::{self, BOLD, DIM, JOB, Paragraph, span};
+use crate::reasoning::Reasoning;
 use crate::stream::Stream;
 
 const CALL_LINES: usize = 3;
@@ -29,10 +30,14 @@ pub(crate) struct Feed {
     /// What waits to be printed.
     pub finished: Vec<Paragraph>,
     pub reply: Stream,
+    /// The main agent's reasoning that is still streaming.
+    pub reasoning: Reasoning,
     /// The diff that a question has shown already.
     pub shown_diff: String,
     /// Whether the reply under way began before this terminal came. It is then shown when it ends.
     pub has_missed_start_of_reply: bool,
+    /// Whether a resumed conversation is about to be shown. Ended monitors are listed after it.
+    pub awaits_replay: bool,
     /// The part of the main agent's reply that has been printed.
     streamed: String,
     follows_call: bool,
@@ -60,11 +65,21 @@ impl Feed {
     }
 
     pub fn whole(&self) -> Vec<Paragraph> {
-        self.kept.iter().flat_map(|block| block(WHOLE)).collect()
+        let mut paragraphs: Vec<_> = self.kept.iter().flat_map(|block| block(WHOLE)).collect();
+        if !self.reasoning.is_empty() {
+            paragraphs.extend(self.reasoning.block(WHOLE));
+        }
+        paragraphs
     }
 
     /// Prints what the scrollback shows of an event. Most kinds are shown only for the main agent.
     pub fn follow(&mut self, Event { kind, agent, .. }: Event, board: &Board) {
+        // These also end an attempt at a request, and the next attempt reasons anew.
+        if let (EventKind::ProviderSwitched(_) | EventKind::ProviderWaiting(_), AgentId::MAIN) =
+            (&kind, agent)
+        {
+            self.reasoning = Reasoning::default();
+        }
         match kind {
             // Ctrl-C may stop dozens of agents, and a box for each would bury the conversation.
             EventKind::Failed { label, outcome }
@@ -124,8 +139,10 @@ impl Feed {
     #[deny(clippy::wildcard_enum_match_arm)]
     fn follow_main(&mut self, kind: EventKind) {
         match kind {
+            EventKind::Reasoning { text } => self.reasoning.push(&text),
             EventKind::Text { .. } if self.has_missed_start_of_reply => {}
             EventKind::Text { text } => {
+                self.fold_reasoning();
                 self.reply.push(&text, &mut self.finished);
                 self.streamed.push_str(&text);
                 self.follows_call = false;
@@ -141,6 +158,7 @@ impl Feed {
                 self.end_reply();
             }
             EventKind::Retrying { wait_ms, error, .. } => {
+                self.reasoning = Reasoning::default();
                 self.end_reply();
                 self.print(blocks::warning(&format!(
                     "{error}. Trying again in {} s",
@@ -174,16 +192,10 @@ impl Feed {
                     blocks::boxed(JOB, title.clone(), blocks::lines(&text, most))
                 });
             }
+            EventKind::JobEnded { label, .. }
+                if self.awaits_replay && label.kind == JobKind::Monitor => {}
             EventKind::JobEnded { label, ending } if ending.event != JobEnd::Fired => {
-                let how = match (&ending.error, ending.code, label.kind) {
-                    (Some(error), ..) => error.clone(),
-                    (_, Some(code), JobKind::Monitor) => format!("exit code {code}"),
-                    _ => ending.event.to_string(),
-                };
-                self.print(blocks::note(&format!(
-                    "The {} {} ended: {how}.",
-                    label.kind, label.name
-                )));
+                self.print(blocks::job_ended(&label, &ending));
             }
             EventKind::TaskEnded(outcome) => {
                 self.end_reply();
@@ -227,6 +239,14 @@ impl Feed {
     pub fn end_reply(&mut self) {
         self.reply.finish(&mut self.finished);
         self.streamed.clear();
+        self.fold_reasoning();
+    }
+
+    fn fold_reasoning(&mut self) {
+        let reasoning = std::mem::take(&mut self.reasoning);
+        if !reasoning.is_empty() {
+            self.print_cut(1, move |most| reasoning.block(most));
+        }
     }
 
     fn end_call(&mut self, call: &str, tool: &str, output: String, failed: bool) {

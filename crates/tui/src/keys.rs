@@ -1,11 +1,16 @@
 //! Reads the keyboard, and tells a paste from typing where the terminal does not mark it.
 
-use std::io;
+mod decoder;
+mod keyboard;
+
+use std::io::{self, PipeWriter};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use tokio::sync::{mpsc, oneshot};
+
+use self::keyboard::Keyboard;
 
 /// No person types this soon after Enter, so a key within this time is part of a paste.
 const AFTER_BREAK: Duration = Duration::from_millis(8);
@@ -20,22 +25,25 @@ pub(crate) struct Burst {
 }
 
 /// The thread that reads the keyboard.
-pub(crate) struct Reader(JoinHandle<()>);
+pub(crate) struct Reader {
+    thread: JoinHandle<()>,
+    stop: PipeWriter,
+}
 
 impl Reader {
     /// Ends the thread, which would otherwise take keys from the shell. Drop its receiver first.
     pub fn stop(self) {
-        // This is the only event that can be made from here, and the thread ends at its next event.
-        if nix::sys::signal::raise(nix::sys::signal::SIGWINCH).is_ok() {
-            let _ = self.0.join();
-        }
+        drop(self.stop);
+        let _ = self.thread.join();
     }
 }
 
-pub(crate) fn listen() -> (Reader, mpsc::Receiver<Burst>) {
+pub(crate) fn listen() -> io::Result<(Reader, mpsc::Receiver<Burst>)> {
     let (sender, bursts) = mpsc::channel(1);
+    let (stopped, stop) = io::pipe()?;
+    let mut keyboard = Keyboard::new(stopped);
     let thread = std::thread::spawn(move || {
-        while let Ok(events) = read_burst() {
+        while let Ok(events) = read_burst(&mut keyboard) {
             let (_handled, handled) = oneshot::channel();
             if sender.blocking_send(Burst { events, _handled }).is_err() {
                 return;
@@ -43,7 +51,7 @@ pub(crate) fn listen() -> (Reader, mpsc::Receiver<Burst>) {
             let _ = handled.blocking_recv();
         }
     });
-    (Reader(thread), bursts)
+    Ok((Reader { thread, stop }, bursts))
 }
 
 fn character(event: &Event) -> Option<char> {
@@ -57,13 +65,13 @@ fn character(event: &Event) -> Option<char> {
     }
 }
 
-fn read_burst() -> io::Result<Vec<Event>> {
+fn read_burst(keyboard: &mut Keyboard) -> io::Result<Vec<Event>> {
     let mut events = Vec::new();
     let mut text = String::new();
     let mut has_break = false;
     let mut is_paste = false;
-    loop {
-        let event = event::read()?;
+    let mut timeout = None;
+    while let Some(event) = keyboard.next(timeout)? {
         let Some(character) = character(&event) else {
             if is_paste {
                 events = vec![Event::Paste(text)];
@@ -77,15 +85,13 @@ fn read_burst() -> io::Result<Vec<Event>> {
         if !is_paste {
             events.push(event);
         }
-        let timeout = match (is_paste, has_break) {
+        timeout = Some(match (is_paste, has_break) {
             (true, _) => WITHIN_PASTE,
             (_, true) => AFTER_BREAK,
             _ => Duration::ZERO,
-        };
-        if !event::poll(timeout)? {
-            return Ok(if is_paste { vec![Event::Paste(text)] } else { events });
-        }
+        });
     }
+    Ok(if is_paste { vec![Event::Paste(text)] } else { events })
 }
 
 /// Returns the key's character if Ctrl is held.

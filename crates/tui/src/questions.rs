@@ -36,6 +36,7 @@ async fn approve(ui: &Ui, approval: &Approval) -> RecordedAnswer {
     let dialog = Dialog {
         details: blocks::boxed(WARN, vec![span(summary, BOLD)], body),
         typing: Typing::Row("No, and say why"),
+        takes_yes_or_no: true,
         is_unprompted: true,
         ..Dialog::new(format!("{summary}?"), options)
     };

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use ratatui::style::{Color, Modifier, Style};
 
 use crate::cells::{self, Paragraph, Row};
+use crate::terminal::{EXTENDED_KEYS_OFF, EXTENDED_KEYS_ON};
 
 /// Erases from the cursor's row down. It does so in two steps, because tmux copies the screen into
 /// its history if everything is erased from the first cell.
@@ -140,10 +141,12 @@ impl<W: Write> Screen<W> {
         }
         self.clear()?;
         self.mode = mode;
-        self.write(match mode {
+        let change = match mode {
             ScreenMode::Full => "\x1b[?1049h\x1b[H",
             ScreenMode::Inline => "\x1b[?1049l",
-        })
+        };
+        // Each of the two screens has its own setting for keys.
+        self.write(&format!("{EXTENDED_KEYS_OFF}{change}{EXTENDED_KEYS_ON}"))
     }
 
     pub fn write(&mut self, codes: &str) -> io::Result<()> {

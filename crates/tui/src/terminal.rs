@@ -6,6 +6,11 @@ use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::getpgrp;
 
+/// Asks for keys such as Shift-Enter in kitty's way and in xterm's, which is also tmux's. Neither
+/// has a reply, and a terminal ignores the one that it does not know.
+pub(crate) const EXTENDED_KEYS_ON: &str = "\x1b[>5u\x1b[>4;1m";
+pub(crate) const EXTENDED_KEYS_OFF: &str = "\x1b[<u\x1b[>4m";
+
 pub(crate) struct Terminal(());
 
 impl Terminal {
@@ -60,10 +65,12 @@ impl Drop for Terminal {
 
 fn enter() -> io::Result<()> {
     enable_raw_mode()?;
+    io::stdout().write_all(EXTENDED_KEYS_ON.as_bytes())?;
     crossterm::execute!(io::stdout(), crossterm::event::EnableBracketedPaste)
 }
 
 fn restore() {
+    let _ = io::stdout().write_all(EXTENDED_KEYS_OFF.as_bytes());
     // These codes turn bracketed paste off, turn wrapping on, show the cursor and end any
     // synchronized update.
     let _ = io::stdout().write_all(b"\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[?2026l");

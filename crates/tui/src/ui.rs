@@ -2,12 +2,14 @@
 
 use posse_core::stored::{QuestionId, RecordedAnswer};
 use posse_core::{AgentId, JobInfo, Message};
-use posse_protocol::{Client, Excerpt, ExtensionInfo, View};
+use posse_protocol::{Client, Error, Excerpt, ExtensionInfo, Mode, View};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::blocks;
 use crate::cells::Paragraph;
+use crate::clipboard::Image;
 use crate::dialog::{Dialog, Selection, Typing};
+use crate::history::Parts;
 use crate::launch::{First, Opening};
 use crate::viewer::Subject;
 
@@ -32,6 +34,14 @@ pub(crate) enum UiMessage {
     Replay(Vec<Message>),
     /// A queued task that was stopped before it had a reply.
     Unsent(String),
+    /// The prompt that came with the command may be sent now.
+    SendHeldPrompt,
+    /// The user has found this earlier prompt.
+    Recalled(Parts),
+    ImagePasted(Image),
+    CopyInTerminal(String),
+    /// How the session answered a change of mode that Shift-Tab asked for.
+    ModeSet(Mode, Result<Option<String>, Error>),
     Jobs(Vec<JobInfo>),
     Files(Vec<String>),
     /// A command of the user's own, and its output.

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 
 use crossterm::event::{KeyCode, KeyEvent};
-use posse_core::{AgentId, CallStatus, Message};
+use posse_core::{AgentId, CallStatus, Message, text};
 use posse_protocol::Excerpt;
 
 use crate::blocks::{self, call_summary};
 use crate::cells::{self, BOLD, DIM, Paragraph, Row, span};
 use crate::editor::Editor;
+use crate::prompts;
+use crate::reasoning::Reasoning;
 use crate::screen::Live;
 use crate::stream::{self, Stream};
 
@@ -33,6 +35,7 @@ pub(crate) struct Viewer {
     pub reply: Stream,
     /// The part of that reply that can no longer change.
     pub reply_paragraphs: Vec<Paragraph>,
+    pub reasoning: Reasoning,
     pub reading: Reading,
     open_calls: OpenCalls,
     paragraphs: Vec<Paragraph>,
@@ -79,7 +82,10 @@ pub(crate) fn transcript(messages: &[Message], most: usize) -> Vec<Paragraph> {
 fn render_messages(messages: &[Message], most: usize, calls: &mut OpenCalls) -> Vec<Paragraph> {
     let paragraphs = messages.iter().flat_map(|message| match message {
         Message::User(text) if text.starts_with('<') => blocks::gap(blocks::output(text, most)),
-        Message::User(text) => blocks::prompt(text, most.saturating_mul(4)),
+        Message::User(text) => blocks::prompt(prompts::as_typed(text), most.saturating_mul(4)),
+        Message::Images(images) => {
+            blocks::note(&format!("[{}]", text::counted(images.len(), "image")))
+        }
         Message::Assistant(reply) => {
             calls.extend(reply.calls.iter().map(|call| {
                 (call.id.clone(), call_summary(&call.name, &call.arguments.to_value()))
@@ -176,10 +182,11 @@ impl Viewer {
             .agent()
             .map(|_| self.editor.view(columns, 3, "Type to steer it"))
             .unwrap_or_default();
-        let coming = cells::wrap_all(
+        let mut coming = cells::wrap_all(
             &[self.reply_paragraphs.clone(), self.reply.open_part()].concat(),
             columns,
         );
+        coming.extend(self.reasoning.live_rows(columns));
         let page = height.saturating_sub(editor.rows.len() + 3);
         self.max_top = (self.wrapped.len() + coming.len()).saturating_sub(page);
         self.page_rows = page;
@@ -199,5 +206,20 @@ impl Viewer {
         );
         rows.truncate(height);
         Live { rows, caret: caret.filter(|caret| caret.0 < height) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use posse_core::Image;
+
+    use super::*;
+
+    #[test]
+    fn the_images_of_a_prompt_are_one_line_under_it() {
+        let image = || Image::new("image/png", "AAAA");
+        let messages = [Message::User("look".into()), Message::Images([image(), image()].into())];
+        let rows = cells::wrap_all(&transcript(&messages, 2), 80);
+        assert_eq!(cells::shown(&rows), "\n› look\n  [2 images]");
     }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::*;
 use crate::pty::*;
-use crate::rig::spawn;
+use crate::rig::{assert_has, spawn};
 
 #[test]
 fn a_first_run_leads_through_login_to_an_answer() {
@@ -88,4 +88,47 @@ fn a_session_is_inspected_compacted_cleared_and_brought_back() {
     assert_eq!(rig.server.requests().pop().unwrap().task(), "fresh");
     tty.sees(IDLE).say("/resume").sees("1 agent").press(ENTER).sees("Resumed");
     quit(tty);
+}
+
+#[test]
+fn init_and_review_send_their_instructions_and_show_only_the_command() {
+    let rig = Rig::new(|seen| Response::text(format!("Answer {}.", seen.turn())));
+    let tty = open(&rig, &[]);
+    tty.say("/init").sees("Answer 0.").sees(IDLE).say("/review the locks").sees("Answer 1.");
+    let requests = rig.server.requests();
+    assert_has(requests[0].last(), &["write AGENTS.md"]);
+    assert_has(requests[1].last(), &["the locks", "untracked", "reviewers"]);
+    let shows_only_commands = |tty: &Tty| {
+        assert_has(&tty.all(), &["› /init\n\nAnswer 0.", "› /review the locks\n\nAnswer 1."]);
+    };
+    shows_only_commands(&tty);
+    quit(tty);
+    shows_only_commands(open(&rig, &["resume", "last"]).sees("Resumed"));
+}
+
+#[test]
+fn cost_lists_a_maps_costliest_items_and_its_transcript_opens_to_them() {
+    let rig = Rig::new(|seen| match (seen.task(), seen.turn()) {
+        ("lead", 0) => {
+            let items = Vec::from_iter((1..=13).map(|number| format!("item{number}")));
+            let map = json!({"action": "map", "name": "all", "task": "{item}", "items": items});
+            calls("agents", [map, json!({"action": "wait"})])
+        }
+        ("lead", _) => Response::text("Mapped."),
+        (item, _) => Response::text(format!("Did {item}.")).usage(item[4..].parse().unwrap(), 0),
+    });
+    let tty = open(&rig, &["-y", "lead"]);
+    let screen = tty.sees("Mapped.").sees(IDLE).say("/cost").sees("in all").all();
+    let rows = screen.lines().filter(|row| row.contains(" cached "));
+    let rows: Vec<_> =
+        rows.map(|row| row.split_whitespace().take(4).collect::<Vec<_>>().join(" ")).collect();
+    assert_eq!(rows.len(), 14, "{screen}");
+    assert_eq!(rows[1..3], ["all 91 in 0", "item13 13 in 0"], "{screen}");
+    assert_eq!(rows[11..13], ["item4 4 in 0", "3 other items 6"], "{screen}");
+    tty.say("/subagents:sessions").sees("all (a1)").press(ENTER);
+    tty.sees("Open an item")
+        .press("item7")
+        .sees("Open an item item7")
+        .press(ENTER)
+        .sees("Did item7.");
 }

@@ -144,3 +144,21 @@ fn moving_right_in_a_draft_does_not_turn_to_a_question() {
     tty.answer("Press an arrow key", "\x1b[C1").sees("› wh1");
     assert!(!rig.path("made").exists());
 }
+
+#[test]
+fn yes_and_no_can_be_typed_and_any_other_words_are_a_reason() {
+    let answers = ["y", "YES", "n", "no", "yes, but 1 later"];
+    let commands = (0..answers.len()).map(|at| json!({"command": format!("touch made{at}")}));
+    let rig = Rig::stepping("bash", commands.collect());
+    let tty = open(&rig, &["go"]);
+    for (at, answer) in answers.iter().enumerate() {
+        tty.sees(&format!("│ touch made{at}")).answer("No, and say why", answer);
+        tty.sees(&format!("5. {answer}")).press(ENTER);
+    }
+    rig.server.wait_for(|all| all.len() == 6);
+    let made = [0, 1, 2, 3, 4].map(|at| rig.path(&format!("made{at}")).exists());
+    assert_eq!(made, [true, true, false, false, false]);
+    let requests = rig.server.requests();
+    assert_eq!(requests[3].last(), requests[4].last());
+    assert!(requests[5].last().contains("yes, but 1 later"));
+}

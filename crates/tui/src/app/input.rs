@@ -1,14 +1,14 @@
 //! What each key does.
 
 use std::io;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
-use posse_core::{AgentId, JobKind, Status};
-use posse_protocol::Error;
+use posse_core::{AgentId, JobKind};
 
 use super::App;
 use super::dialogs::Draft;
+use super::sending::Delivery;
 use crate::blocks;
 use crate::board::Item;
 use crate::completion::files_in;
@@ -17,21 +17,14 @@ use crate::screen::ScreenMode;
 use crate::ui::UiMessage;
 use crate::viewer::{Subject, Viewer};
 
-const PROMPT_LINES: usize = 12;
-
-/// How a prompt reaches a main agent that already has a task.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Delivery {
-    /// The agent reads the prompt in its next turn.
-    Steer,
-    /// The prompt becomes the agent's next task.
-    Queue,
-}
+/// Two Escs further apart than this are not one gesture.
+const DOUBLE_ESC: Duration = Duration::from_secs(1);
 
 impl App {
     pub(super) fn input(&mut self, event: Event) -> io::Result<()> {
         let now = Instant::now();
         let draft = if self.editor.is_empty() { Draft::Empty } else { Draft::Begun };
+        let esc_before = self.last_idle_esc.take();
         match event {
             Event::Key(key) if control(key) == Some('z') => {
                 self.screen.set_mode(ScreenMode::Inline)?;
@@ -45,15 +38,12 @@ impl App {
             Event::Paste(_) if self.panels.has_overlay() => {}
             Event::Key(key) if self.viewer.is_some() => self.key_in_viewer(key),
             Event::Key(key) if control(key) == Some('c') => self.ctrl_c(),
-            Event::Key(key) => self.route_key(key, now, draft)?,
+            Event::Key(key) => self.route_key(key, now, draft, esc_before)?,
             Event::Paste(text) => {
                 match (&mut self.viewer, self.dialogs.for_key(now, None, draft)) {
                     (Some(viewer), _) => viewer.editor.paste(&text),
                     (_, Some(dialog)) => dialog.paste(&text),
-                    _ => {
-                        self.editor.paste(&text);
-                        self.completion.close();
-                    }
+                    _ => self.paste(&text),
                 }
             }
             _ => {}
@@ -62,12 +52,18 @@ impl App {
     }
 
     /// Offers `key` to the open dialog, the agents widget, the suggestions and the editor, in turn.
-    fn route_key(&mut self, key: KeyEvent, now: Instant, draft: Draft) -> io::Result<()> {
+    fn route_key(
+        &mut self,
+        key: KeyEvent,
+        now: Instant,
+        draft: Draft,
+        esc_before: Option<Instant>,
+    ) -> io::Result<()> {
         let Some(dialog) = self.dialogs.for_key(now, Some(key.code), draft) else {
             if self.key_on_board(key) || self.key_in_completion(key) {
                 return Ok(());
             }
-            return self.key_in_editor(key);
+            return self.key_in_editor(key, esc_before);
         };
         match key.code {
             KeyCode::Right => self.dialogs.postpone(),
@@ -108,7 +104,7 @@ impl App {
         self.completion.close();
     }
 
-    fn end_user_command(&mut self) {
+    pub(super) fn end_user_command(&mut self) {
         if let Some(command) = self.user_command.take() {
             command.abort();
         }
@@ -193,7 +189,7 @@ impl App {
             KeyCode::Up => self.completion.step(-1),
             KeyCode::Down => self.completion.step(1),
             KeyCode::Esc => self.completion.close(),
-            KeyCode::Tab | KeyCode::Enter => {
+            KeyCode::Tab | KeyCode::Enter if key.modifiers.is_empty() => {
                 let is_whole = word == self.editor.word() || word.starts_with('/');
                 self.editor.replace_word(&format!("{word} "));
                 self.completion.close();
@@ -204,7 +200,7 @@ impl App {
         true
     }
 
-    fn key_in_editor(&mut self, key: KeyEvent) -> io::Result<()> {
+    fn key_in_editor(&mut self, key: KeyEvent, esc_before: Option<Instant>) -> io::Result<()> {
         // A user who keeps typing while a question waits may mean to answer it, so Enter must not
         // send that text as a prompt.
         let may_send = self.dialogs.due(Instant::now()).is_none();
@@ -214,13 +210,16 @@ impl App {
             }
             (KeyCode::Tab, _) if self.board.main().is_some() => self.submit(Delivery::Queue),
             (KeyCode::Tab, _) => {}
+            (KeyCode::BackTab, _) => self.next_mode(),
             (KeyCode::Esc, _) if self.user_command.is_some() => self.end_user_command(),
-            (KeyCode::Esc, _) if self.board.main().is_none() => {}
+            (KeyCode::Esc, _) if self.board.main().is_none() => self.idle_esc(esc_before),
             (KeyCode::Esc, _) => {
                 self.call(|client| async move { client.stop(AgentId::MAIN).await })
             }
             (_, Some('d')) if self.editor.is_empty() => self.command("/quit".into()),
             (_, Some('o')) => self.viewer = Some(Viewer::of_text(self.feed.whole())),
+            (_, Some('r')) => self.search_history(),
+            (_, Some('v')) => self.paste_image(),
             (_, Some('g')) => {
                 self.screen.clear()?;
                 match self.terminal.edit(&self.editor.text()) {
@@ -242,82 +241,13 @@ impl App {
         Ok(())
     }
 
-    fn submit(&mut self, delivery: Delivery) {
-        let draft = self.editor.draft();
-        let text = self.editor.take();
-        let first = draft.split_whitespace().next().unwrap_or_default();
-        // A path also begins with `/`, but is not a command.
-        let is_command = draft.starts_with('/') && !first[1..].contains(['/', '.']);
-        match text.trim_end() {
-            "" => {}
-            line if is_command => {
-                self.feed.print(blocks::prompt(line, PROMPT_LINES));
-                self.command(line.to_owned());
-            }
-            line if draft.starts_with('!') => self.run_user_command(line[1..].trim().to_owned()),
-            _ => self.send(text, delivery),
+    /// Notes an Esc that had nothing to end. The second of two opens `/rewind`.
+    fn idle_esc(&mut self, esc_before: Option<Instant>) {
+        if esc_before.is_some_and(|before| before.elapsed() < DOUBLE_ESC) {
+            self.feed.print(blocks::prompt("/rewind", 1));
+            self.command("/rewind".into());
+        } else if self.editor.is_empty() {
+            self.last_idle_esc = Some(Instant::now());
         }
-    }
-
-    pub(super) fn command(&mut self, line: String) {
-        self.tasks.spawn(self.command_context.clone().run(line));
-    }
-
-    fn run_user_command(&mut self, line: String) {
-        self.end_user_command();
-        self.feed.print(blocks::prompt(&format!("!{line}"), PROMPT_LINES));
-        let Some(session) = &self.command_context.session else {
-            return self.command("/login".into());
-        };
-        let client = session.client.clone();
-        let ui = self.command_context.ui.clone();
-        self.user_command = Some(self.tasks.spawn(async move {
-            let output =
-                client.run_command(line.clone()).await.unwrap_or_else(|error| error.to_string());
-            ui.send(UiMessage::UserCommandEnded { line, output });
-        }));
-    }
-
-    pub(super) fn send(&mut self, mut text: String, delivery: Delivery) {
-        if self.command_context.session.is_none() {
-            self.feed.print(blocks::note("Your prompt is kept until there is a model."));
-            self.held_prompt = Some(match self.held_prompt.take() {
-                Some(held) => format!("{held}\n\n{text}"),
-                None => text,
-            });
-            return self.command("/login".into());
-        }
-        let is_queued = delivery == Delivery::Queue;
-        let shown = text.clone();
-        self.feed.print_cut(PROMPT_LINES, move |most| blocks::prompt(&shown, most));
-        if self.board.main().is_some() {
-            self.feed.print(blocks::note(if is_queued {
-                "Queued."
-            } else {
-                "It reads this in its next turn."
-            }));
-        }
-        text += &std::mem::take(&mut self.user_command_output);
-        let ui = self.command_context.ui.clone();
-        self.call(|client| async move {
-            let ended = if is_queued {
-                client.prompt(text.clone()).await
-            } else {
-                client.go_on(Some(text.clone())).await
-            };
-            match &ended {
-                Ok(outcome)
-                    if is_queued && outcome.status == Status::Stopped && outcome.turns == 0 =>
-                {
-                    ui.send(UiMessage::Unsent(text))
-                }
-                Err(Error::Blocked(alert)) => {
-                    ui.error(alert);
-                    ui.send(UiMessage::Unsent(text));
-                }
-                _ => return ended.map(drop),
-            }
-            Ok(())
-        });
     }
 }

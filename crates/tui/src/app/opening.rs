@@ -9,7 +9,6 @@ use posse_protocol::{Client, Connection, Error, Snapshot};
 use tokio::sync::mpsc;
 
 use super::App;
-use super::input::Delivery;
 use crate::board::Board;
 use crate::cells::{ACCENT, DIM, Row, span};
 use crate::commands::{MESSAGES_SHOWN, Session, show_resumed};
@@ -73,6 +72,7 @@ impl App {
 
         let ui = self.command_context.ui.clone();
         self.command_context.workspace.clone_from(&snapshot.session.workspace);
+        self.use_history_of_workspace();
         self.board = Board::of(&snapshot);
         self.is_used = snapshot.session.is_resumed;
         self.usage = snapshot.usage;
@@ -87,11 +87,11 @@ impl App {
         for question in snapshot.questions {
             self.show_question(question);
         }
-        if snapshot.session.is_resumed && !is_attached {
+        self.feed.awaits_replay = snapshot.session.is_resumed && !is_attached;
+        if self.feed.awaits_replay {
             self.call(|client| show_resumed(ui, client));
-        }
-        if let Some(prompt) = self.held_prompt.take() {
-            self.send(prompt, Delivery::Steer);
+        } else {
+            self.send_held_prompt();
         }
         Ok(())
     }
@@ -158,6 +158,7 @@ impl App {
         self.feed.end_reply();
         self.user_command = None;
         self.viewer = None;
+        self.wanted_mode = None;
         self.updates = None;
         self.panels = Default::default();
         self.items = Default::default();

@@ -9,7 +9,7 @@ use super::{App, Leaving};
 use crate::commands::offer_retry;
 use crate::ui::UiMessage;
 use crate::viewer::{Subject, Viewer};
-use crate::{blocks, questions};
+use crate::{blocks, clipboard, prompts, questions};
 
 /// The end of a task that took this long is worth a bell.
 const LONG_TASK_MS: u64 = 30_000;
@@ -50,12 +50,26 @@ impl App {
                 }
             }
             UiMessage::Replay(messages) => {
+                self.feed.awaits_replay = false;
                 self.feed.print_cut(2, move |most| crate::viewer::transcript(&messages, most))
             }
             UiMessage::Unsent(text) => {
                 self.feed.print(blocks::note("What you wrote is back in the editor."));
+                let text = prompts::as_typed(&text).to_owned();
                 self.editor.paste(&if self.editor.is_empty() { text } else { format!("\n{text}") });
             }
+            UiMessage::SendHeldPrompt => self.send_held_prompt(),
+            UiMessage::Recalled(parts) => {
+                // The draft goes into this run's history, where Up finds it.
+                self.editor.take();
+                self.editor.restore(&parts);
+                self.completion.close();
+            }
+            UiMessage::ImagePasted(image) => self.mention_image(&image),
+            UiMessage::CopyInTerminal(text) => {
+                let _ = self.screen.write(&clipboard::osc_52(&text));
+            }
+            UiMessage::ModeSet(mode, answer) => self.mode_was_set(mode, answer),
             UiMessage::Jobs(jobs) => {
                 self.board.jobs.extend(jobs.into_iter().map(|job| (job.label.id, job)))
             }
@@ -171,11 +185,16 @@ impl App {
         }
         if let Some(viewer) = self.viewer_of(event.agent) {
             match &event.kind {
-                EventKind::Text { text } => viewer.reply.push(text, &mut viewer.reply_paragraphs),
+                EventKind::Reasoning { text } => viewer.reasoning.push(text),
+                EventKind::Text { text } => {
+                    viewer.reasoning = Default::default();
+                    viewer.reply.push(text, &mut viewer.reply_paragraphs);
+                }
                 EventKind::Steered { message, .. } => {
                     viewer.reply_paragraphs.extend(blocks::prompt(message, 12))
                 }
                 _ => {
+                    viewer.reasoning = Default::default();
                     viewer.reply = Default::default();
                     viewer.reply_paragraphs.clear();
                     self.read_transcript(event.agent);

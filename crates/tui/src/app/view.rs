@@ -108,7 +108,12 @@ impl App {
             rows.insert(0, Row::default());
         }
         let reply = if hint.is_none() {
-            cells::wrap_all(&self.feed.reply.open_part(), columns)
+            let mut reply = cells::wrap_all(&self.feed.reply.open_part(), columns);
+            if !self.feed.reasoning.is_empty() {
+                reply.push(Row::default());
+                reply.extend(self.feed.reasoning.live_rows(columns));
+            }
+            reply
         } else {
             Vec::new()
         };
@@ -168,6 +173,7 @@ impl App {
             Some(session) => session,
         };
         let Setup { model, mode } = &session.setup;
+        let mode = self.wanted_mode.unwrap_or(*mode);
         let budget = session.info.budget;
         let context = self.board.agents.get(&AgentId::MAIN).filter(|main| main.context_tokens > 0);
         let context =
@@ -185,6 +191,7 @@ impl App {
         let style = match mode {
             Mode::Bypass => BAD,
             Mode::Plan => JOB,
+            Mode::Auto => WARN,
             _ => DIM,
         };
         let agents = if self.board.items(now).is_empty() { "" } else { " · ↓ agents" };

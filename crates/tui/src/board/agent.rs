@@ -91,16 +91,17 @@ impl Agent {
             return spans;
         }
         let limit = if self.max_turns > 0 { format!("/{}", self.max_turns) } else { String::new() };
+        // Each figure has the columns that it needs, because what the agent is doing matters most.
         // The figures are padded, so that they stand in columns.
         let figures = [
-            format!("{:>3}", cells::time(self.seconds(now))),
-            format!("turn {}{limit}", self.turns + 1),
-            format!("{:7}", text::counted(self.tool_uses, "tool")),
-            format!("{:>5} tok", cells::count(self.tokens)),
-            format!("{:>3} ctx", self.context_used()),
+            (22, format!("{:>3}", cells::time(self.seconds(now)))),
+            (96, format!("turn {}{limit}", self.turns + 1)),
+            (76, format!("{:7}", text::counted(self.tool_uses, "tool"))),
+            (50, format!("{:>5} tok", cells::count(self.tokens))),
+            (64, format!("{:>3} ctx", self.context_used())),
         ];
-        // A narrow screen drops figures, because what the agent is doing matters most.
-        let figures = figures[..(columns / 22).min(figures.len())].join(" · ");
+        let fitting = figures.into_iter().filter(|(needed, _)| columns >= *needed);
+        let figures = fitting.map(|(_, figure)| figure).collect::<Vec<_>>().join(" · ");
         let room = columns.saturating_sub(name_width + 9 + figures.chars().count());
         let room = if room > 24 { (room * 2 / 5).max(14) } else { room };
         let doing = cells::clip(cells::row(&self.doing, PLAIN), room);

@@ -2,18 +2,16 @@
 
 use std::time::Duration;
 
-use posse_core::{AgentId, Clock, SystemClock, text};
-use posse_protocol::{Client, Error};
+use posse_core::{Clock, SystemClock, text};
+use posse_protocol::Client;
 use posse_store::Store;
 
 use super::{CommandContext, CommandResult};
-use crate::blocks;
 use crate::cells;
 use crate::dialog::Dialog;
 use crate::launch::Opening;
 use crate::ui::{Ui, UiMessage};
 
-pub(crate) const MESSAGES_SHOWN: usize = 40;
 const YES_AND_END: &str = "Yes; commands and monitors end, and a resume goes on with the rest";
 /// A session that waits for a locked store answers nothing, and must not keep the user from leaving.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -125,40 +123,6 @@ impl CommandContext {
         }
         Ok(())
     }
-}
-
-/// Shows where a resumed session stands, and offers to go on.
-pub(crate) async fn show_resumed(ui: Ui, client: Client) -> Result<(), Error> {
-    // This begins the run, which ends the jobs that died with the last one.
-    let snapshot = client.snapshot().await?;
-    let jobs = client.jobs().await?;
-    let latest = client.transcript(AgentId::MAIN, 0, MESSAGES_SHOWN).await?;
-    ui.send(UiMessage::Replay(latest.messages));
-    ui.print(blocks::gap(blocks::note(&format!("Resumed {}.", snapshot.session.id))));
-    for job in &jobs {
-        ui.note(format!("Restored the {job}"));
-    }
-    ui.send(UiMessage::Jobs(jobs));
-    let mut unfinished = Vec::new();
-    if snapshot.main_has_task {
-        unfinished.push("the task".to_owned());
-    }
-    let open_agents = snapshot.agents.into_iter().filter(|agent| agent.status.is_open());
-    unfinished.extend(open_agents.map(|agent| agent.name));
-    if !unfinished.is_empty() {
-        ui.note(format!("Unfinished: {}.", unfinished.join(", ")));
-        match ui.choose("Go on with it?", vec!["Yes".into(), "No, stop it".into()]).await {
-            Some(0) => {}
-            Some(_) => client.stop_all("the user did not want it resumed".into()).await?,
-            None => {
-                ui.note("It goes on with your next prompt.");
-                return Ok(());
-            }
-        }
-    }
-    // Events report how the task ends, so the result is not needed here.
-    let _ = client.go_on(None).await;
-    Ok(())
 }
 
 pub(crate) async fn offer_retry(ui: Ui, client: Client) {
