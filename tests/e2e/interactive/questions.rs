@@ -45,7 +45,11 @@ fn keys_that_are_typed_as_a_question_comes_stay_in_the_draft() {
         tty.press("\x05");
         std::thread::sleep(Duration::from_millis(20));
     }
-    tty.press("y").press(ENTER).answer("Press an arrow key", "3").sees("A question waits");
+    tty.press("\x1b[Z")
+        .press("y")
+        .press(ENTER)
+        .answer("Press an arrow key", "3")
+        .sees("A question waits");
     tty.answer("Run this command?", CTRL_C).sees("Stopped.").sees("› why\n  3");
     assert!(!rig.path("made").exists());
     assert_eq!(rig.server.requests().len(), 1);

@@ -210,7 +210,9 @@ impl App {
             }
             (KeyCode::Tab, _) if self.board.main().is_some() => self.submit(Delivery::Queue),
             (KeyCode::Tab, _) => {}
-            (KeyCode::BackTab, _) => self.next_mode(),
+            // On the way to `plan`, `auto` would approve a question that the user has not seen.
+            (KeyCode::BackTab, _) if may_send => self.next_mode(),
+            (KeyCode::BackTab, _) => {}
             (KeyCode::Esc, _) if self.user_command.is_some() => self.end_user_command(),
             (KeyCode::Esc, _) if self.board.main().is_none() => self.idle_esc(esc_before),
             (KeyCode::Esc, _) => {
