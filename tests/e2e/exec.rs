@@ -140,8 +140,8 @@ fn the_key_reaches_no_command_file_tool_output_or_journal() {
     let ran = finish(command.spawn().unwrap());
     assert!(ran.ends(0, &["agent{id=main}"]).stdout.starts_with("[] [for-tests]\n"));
     let mut written = ran.stdout + &ran.stderr;
-    for file in std::fs::read_dir(rig.path("~/.posse/sessions")).unwrap() {
-        written += &String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap());
+    for file in rig.sh("find ~/.posse/sessions -type f").lines() {
+        written += &String::from_utf8_lossy(&std::fs::read(file).unwrap());
     }
     assert!(!written.contains(MockServer::KEY));
 }

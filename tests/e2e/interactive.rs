@@ -1,8 +1,15 @@
 //! The interactive session, driven through a pseudo-terminal.
 
 mod agents;
+mod attachments;
+mod clipboard;
 mod commands;
+mod history;
+mod inspection;
+mod keys;
+mod plans;
 mod questions;
+mod resumed;
 mod screen;
 
 use posse_testkit::Response;
@@ -15,6 +22,16 @@ fn open(rig: &Rig, arguments: &[&str]) -> Tty {
     let tty = Tty::start(&rig.command(arguments), 100, 40);
     tty.sees("mock/coder");
     tty
+}
+
+/// The text in the editor, with the rows under it.
+fn draft(screen: &str) -> &str {
+    screen.rsplit("› ").next().unwrap()
+}
+
+#[track_caller]
+fn has_draft<'a>(tty: &'a Tty, text: &str) -> &'a Tty {
+    tty.until(text, |screen| draft(screen).starts_with(&format!("{text}\n")))
 }
 
 fn echoing() -> Rig {

@@ -280,6 +280,10 @@ impl Dispatcher<'_> {
                 parts.gate.allow_for_session(&proposed);
                 self.shared.rules_changed.notify_waiters();
             }
+            Answer::YesForAllEdits => {
+                parts.gate.set_allows_edits(true);
+                self.shared.rules_changed.notify_waiters();
+            }
             Answer::No(reason) if !reason.trim().is_empty() => {
                 return Err(CallFailure::refused(format!("The user refused this call: {reason}")));
             }

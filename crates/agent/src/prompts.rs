@@ -102,7 +102,10 @@ fn describe(mode: Mode) -> String {
              reach only your own servers, and what they write outside the workspace and $TMPDIR, as \
              in /tmp, is refused or is not kept."
         }
-        Mode::Plan => "Everything is read-only: look, and answer with a plan.",
+        Mode::Plan => {
+            "Everything is read-only: look, and make a plan. Present it with `ask` if you have that \
+             tool, and otherwise answer with it."
+        }
         Mode::Bypass => "Nothing needs approval.",
         _ => "Edits and commands may need the user's approval.",
     };

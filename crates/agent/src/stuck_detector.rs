@@ -71,7 +71,10 @@ impl StuckDetector {
 
 /// Whether the last two turns of `messages` made the same calls and got the same results.
 fn last_turn_repeats(messages: &[Message]) -> bool {
-    let mut earlier = messages.iter().rev().filter(|message| !matches!(message, Message::User(_)));
+    let mut earlier = messages
+        .iter()
+        .rev()
+        .filter(|message| !matches!(message, Message::User(_) | Message::Images(_)));
     let is_result = |message: &&Message| matches!(message, Message::Tool(_));
     let turn_length = earlier.clone().take_while(is_result).count() + 1;
     let last: Vec<_> = earlier.by_ref().take(turn_length).collect();

@@ -16,16 +16,22 @@ pub use self::session::SessionFlags;
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
-    /// The first task of an interactive session
-    pub prompt: Option<String>,
+    #[command(flatten)]
+    pub prompt: FirstPrompt,
     /// Go on with the latest session of this folder
     #[arg(short = 'c', long = "continue", conflicts_with = "session_id")]
     pub continues: bool,
+    #[command(flatten)]
+    pub session: SessionFlags,
+}
+
+#[derive(Args, Default)]
+pub struct FirstPrompt {
+    /// The first task of an interactive session
+    pub prompt: Option<String>,
     /// Attach this image to the first prompt. Repeat it for more
     #[arg(long, value_name = "FILE", value_parser = existing_file)]
     pub image: Vec<String>,
-    #[command(flatten)]
-    pub session: SessionFlags,
 }
 
 /// The session may work in another folder than the one that the path is relative to.

@@ -11,11 +11,14 @@ use posse_protocol::{Connection, Error};
 use posse_tui::{Closed, First, Launcher, Opening, Start};
 use tokio::sync::oneshot;
 
-use crate::arguments::{Attach, SessionFlags};
+use crate::arguments::{Attach, FirstPrompt, SessionFlags};
 use crate::background::{self, Address, Attendant, Detachable, Idling, Listener, Purpose};
 use crate::running::Found;
 use crate::setup::{self, Failure};
 use crate::signals::{Signal, Signals};
+
+/// The terminal asks about these flags after the conversation, where it does not scroll away.
+const LAPSED_FLAGS_WARNING: &str = "this session ran with ";
 
 /// The listener of the session that this process runs, if it runs one.
 type OwnSession = Rc<RefCell<Option<Listener>>>;
@@ -28,13 +31,13 @@ pub fn attach(Attach { id, place }: Attach) -> ExitCode {
     match found.and_then(|session| session.address()) {
         Ok(address) => {
             let flags = SessionFlags { workspace: Some(place.workspace), ..Default::default() };
-            open(flags, None, First::Attach(address.session))
+            open(flags, FirstPrompt::default(), First::Attach(address.session))
         }
         Err(failure) => setup::finish(Err(failure)),
     }
 }
 
-pub fn open(session: SessionFlags, prompt: Option<String>, first: First) -> ExitCode {
+pub fn open(session: SessionFlags, prompt: FirstPrompt, first: First) -> ExitCode {
     match run(session, prompt, first) {
         Ok(Closed::Quit | Closed::Detached) => ExitCode::SUCCESS,
         Ok(Closed::Signalled(signal)) => signal.exit_code().into(),
@@ -45,7 +48,7 @@ pub fn open(session: SessionFlags, prompt: Option<String>, first: First) -> Exit
 
 fn run(
     session: SessionFlags,
-    prompt: Option<String>,
+    FirstPrompt { prompt, image }: FirstPrompt,
     first: First,
 ) -> Result<Closed<Signal>, Failure> {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
@@ -59,6 +62,7 @@ fn run(
         home: home.clone(),
         workspace: folder.canonicalize().unwrap_or(folder),
         prompt: prompt.filter(|text| !text.trim().is_empty()),
+        images: image,
         trusts_project: session.trust,
         first,
         load_catalog: posse::user_catalog,
@@ -91,7 +95,11 @@ fn run(
 
 fn launcher(mut flags: SessionFlags, home: Home, own_session: OwnSession) -> Launcher {
     Box::new(move |opening, on_warning| {
-        let builder = flags.clone().builder().ask_clients().on_warning(on_warning);
+        let builder = flags.clone().builder().ask_clients().on_warning(move |warning| {
+            if !warning.starts_with(LAPSED_FLAGS_WARNING) {
+                on_warning(warning);
+            }
+        });
         // `--session-id` names only the first session.
         flags.session_id = None;
         let builder = match opening {
@@ -101,6 +109,9 @@ fn launcher(mut flags: SessionFlags, home: Home, own_session: OwnSession) -> Lau
                 builder.model_named(setup.model).mode(setup.mode).workspace(workspace)
             }
             Opening::Resume(id) => builder.resume(id),
+            Opening::Fork { id, setup } => {
+                builder.resume(id).model_named(setup.model).mode(setup.mode)
+            }
             Opening::Attach(id) => return Box::pin(connect_to(Address::of(&home, &id))),
         };
         // Building can wait for a locked store, so it has a thread that leaving does not wait for.

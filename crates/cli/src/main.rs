@@ -33,12 +33,13 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     start_logging();
     let Some(command) = arguments.command else {
-        return interactive::open(arguments.session, arguments.prompt, First::New);
+        let first = if arguments.continues { First::Resume("last".into()) } else { First::New };
+        return interactive::open(arguments.session, arguments.prompt, first);
     };
     match command {
         Command::Resume(resume) => interactive::open(
             resume.session,
-            None,
+            Default::default(),
             resume.id.filter(|id| !id.is_empty()).map_or(First::Pick, First::Resume),
         ),
         Command::Exec(arguments) => exec::exec(*arguments),

@@ -228,6 +228,8 @@ impl Run {
         });
         drop(listener);
         if let Some(occasion) = occasion {
+            // The tasks that served requests hold the session, and so its lock.
+            drop(runtime);
             notify_of_end(&snapshot.session, occasion);
         }
         code

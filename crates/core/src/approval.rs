@@ -156,6 +156,9 @@ pub enum Answer {
     Yes,
     /// Allows this call, and the proposed rules for the rest of the session.
     YesForSession,
+    /// Allows this call, and every edit in the workspace for the rest of the session.
+    #[doc(hidden)]
+    YesForAllEdits,
     /// Refuses this call, with a reason that the model gets.
     No(String),
 }

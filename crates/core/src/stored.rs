@@ -22,6 +22,8 @@ pub enum RecordedQuestion {
     Approval(Approval),
     /// The `ask` tool has these choices for the user to make, in order.
     Choices(Vec<Choice>),
+    /// The agent wants to carry out this plan, which is Markdown.
+    Plan(String),
 }
 
 /// A call that needs approval.
@@ -73,7 +75,13 @@ pub enum RecordedAnswer {
     AllowForSession,
     /// The call may run, and the proposed rules are saved for the project.
     AllowForProject,
-    /// The call may not run, for this reason, which may be empty.
+    /// The call may run, and so may every edit in the workspace for the rest of the session.
+    AllowAllEdits,
+    /// The plan is to be carried out in the mode `default`.
+    ApproveIntoDefault,
+    /// The plan is to be carried out in the mode `auto`.
+    ApproveIntoAuto,
+    /// The call may not run, or the plan is not approved, for this reason, which may be empty.
     Refuse(String),
     /// The answer to each choice, which is empty if the user skipped it.
     Chosen(Vec<String>),
@@ -82,10 +90,13 @@ pub enum RecordedAnswer {
 impl RecordedQuestion {
     /// Whether `answer` is of the kind that this question takes.
     pub fn accepts(&self, answer: &RecordedAnswer) -> bool {
+        use RecordedAnswer::*;
         match (self, answer) {
-            (Self::Choices(choices), RecordedAnswer::Chosen(all)) => choices.len() == all.len(),
-            (Self::Choices(_), _) | (Self::Approval(_), RecordedAnswer::Chosen(_)) => false,
-            (Self::Approval(_), _) => true,
+            (Self::Choices(choices), Chosen(all)) => choices.len() == all.len(),
+            (Self::Approval(approval), AllowAllEdits) => matches!(approval.detail, Detail::Diff(_)),
+            (Self::Approval(_), AllowOnce | AllowForSession | AllowForProject | Refuse(_))
+            | (Self::Plan(_), ApproveIntoDefault | ApproveIntoAuto | Refuse(_)) => true,
+            _ => false,
         }
     }
 
@@ -94,7 +105,8 @@ impl RecordedQuestion {
         match self {
             Self::Approval(Approval {
                 detail: Detail::Text(text) | Detail::Diff(text), ..
-            }) => text.len(),
+            })
+            | Self::Plan(text) => text.len(),
             Self::Approval(approval) => approval.summary.len(),
             Self::Choices(choices) => choices.iter().map(|choice| choice.text.len()).sum(),
         }

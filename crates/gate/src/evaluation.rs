@@ -28,6 +28,8 @@ pub(crate) struct Evaluation<'a> {
     /// Whether commands are meant to run in a sandbox. If so, a call on which the policy is neutral
     /// needs no approval.
     pub uses_sandbox: bool,
+    /// Whether an edit on which the policy is neutral needs no approval, unless its path is guarded.
+    pub allows_edits: bool,
 }
 
 impl Evaluation<'_> {
@@ -45,7 +47,7 @@ impl Evaluation<'_> {
             Stance::Deny => refusal::denied_by_policy(),
             Stance::Allow => allowed(),
             Stance::Neutral if !is_edit => allowed(),
-            Stance::Neutral if self.uses_sandbox && !is_guarded(path, call.workspace) => allowed(),
+            Stance::Neutral if self.allows_edits && !is_guarded(path, call.workspace) => allowed(),
             _ if self.skips_approval || patterns.any(|p| p.allows(path, call.workspace)) => {
                 allowed()
             }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 use posse_core::{Action, Permit, Sandbox, Stance};
@@ -23,13 +24,20 @@ type SandboxResult = Result<Arc<Sandbox>, String>;
 pub struct Gate {
     mode: RwLock<Mode>,
     allow: RwLock<Vec<Rule>>,
+    /// Whether the user has allowed the edits that `auto` allows, whatever the mode.
+    allows_edits: AtomicBool,
     deny: Vec<Rule>,
 }
 
 impl Gate {
     /// A gate in which `deny` decides first, then `allow`, then `mode`.
     pub fn new(mode: Mode, allow: Vec<Rule>, deny: Vec<Rule>) -> Self {
-        Self { mode: RwLock::new(mode), allow: RwLock::new(allow), deny }
+        Self {
+            mode: RwLock::new(mode),
+            allow: RwLock::new(allow),
+            allows_edits: false.into(),
+            deny,
+        }
     }
 
     /// Decides on one call of an agent that has no policy of its own.
@@ -96,6 +104,7 @@ impl Gate {
             skips_approval,
             read_only,
             uses_sandbox: sandbox.is_some(),
+            allows_edits: sandbox.is_some() || self.allows_edits(),
         };
         match call.action {
             Action::Command { line, escalate, .. } => {
@@ -180,6 +189,18 @@ impl Gate {
         let count = allow.len();
         allow.retain(|other| other != rule);
         allow.len() < count
+    }
+
+    /// Whether edits in the workspace are allowed as they are in `auto`.
+    #[doc(hidden)]
+    pub fn allows_edits(&self) -> bool {
+        self.allows_edits.load(Ordering::Relaxed)
+    }
+
+    /// Changes that for every later call.
+    #[doc(hidden)]
+    pub fn set_allows_edits(&self, allows_edits: bool) {
+        self.allows_edits.store(allows_edits, Ordering::Relaxed);
     }
 
     /// Adds allow rules for as long as this gate lives.

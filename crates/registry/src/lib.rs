@@ -77,5 +77,5 @@ pub use follower::Follower;
 pub use going_back::PastPrompt;
 pub use handle::Registry;
 #[doc(hidden)]
-pub use state::{ChangeSources, OpenQuestion};
+pub use state::{ChangeSources, OpenQuestion, TaskOverview};
 pub use state::{Inconsistent, State};

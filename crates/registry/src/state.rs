@@ -4,6 +4,7 @@ mod agent;
 mod held_items;
 mod jobs;
 mod maps;
+mod overview;
 mod questions;
 mod review;
 mod rewinds;
@@ -22,6 +23,7 @@ use serde_json::Value;
 pub(crate) use agent::Agent;
 use agent::{Task, images_of, used};
 pub(crate) use jobs::Job;
+pub use overview::TaskOverview;
 pub use questions::OpenQuestion;
 pub use review::ChangeSources;
 

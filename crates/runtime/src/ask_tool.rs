@@ -1,12 +1,13 @@
-//! The `ask` tool, with which the main agent lets the user choose.
+//! The `ask` tool, with which the main agent lets the user choose, or approve its plan.
 
 use std::sync::Arc;
 
 use posse_core::stored::{Choice, RecordedAnswer, RecordedQuestion};
 use posse_core::{
-    Action, BuiltInTool, CallContext, Prepared, Tool, ToolError, ToolSpec, async_trait,
-    parameters_of, parse_declared_arguments,
+    Action, AgentId, BuiltInTool, CallContext, CancellationToken, Prepared, Tool, ToolError,
+    ToolOutput, ToolSpec, async_trait, parameters_of, parse_declared_arguments,
 };
+use posse_gate::Mode;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -15,8 +16,10 @@ use crate::questions::Questions;
 
 const MOST_QUESTIONS: usize = 3;
 const MOST_OPTIONS: usize = 8;
+const INTERRUPTED: &str = "Interrupted: the user did not answer.";
 const DESCRIPTION: &str = "Ask the user up to three questions, when the choice is theirs and you \
-cannot look it up. Give a few short options, the one you advise first. They can always type another.";
+cannot look it up. Give a few short options, the one you advise first. They can always type another. \
+In the mode plan, give your finished plan in place of questions, for them to approve.";
 
 pub(crate) struct AskTool(pub Arc<Questions>);
 
@@ -24,7 +27,10 @@ pub(crate) struct AskTool(pub Arc<Questions>);
 struct Arguments {
     // Each is parsed by itself, so that an unknown parameter in it is refused too.
     #[schemars(with = "Vec<Asked>")]
+    #[serde(default)]
     questions: Vec<Value>,
+    #[schemars(description = "Markdown")]
+    plan: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -58,22 +64,51 @@ impl Tool for AskTool {
         arguments: Value,
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
-        let choices = parse(arguments)?;
+        let Arguments { questions: asked, plan } = parse_declared_arguments(arguments)?;
         let questions = self.0.clone();
         let agent = context.agent;
         let cancel = context.cancel.clone();
+        if let Some(plan) = plan {
+            if !asked.is_empty() {
+                return Err(ToolError::new("Ask your questions first, and then give the plan."));
+            }
+            let presenting =
+                move |_| async move { present(&questions, agent, plan, &cancel).await };
+            return Ok(Prepared::new(Action::Internal, presenting));
+        }
+        let choices = parse(asked)?;
         Ok(Prepared::new(Action::Internal, move |_| async move {
             let asked = questions.put(agent, RecordedQuestion::Choices(choices.clone()), &cancel);
             match asked.await {
                 Ok(Some(RecordedAnswer::Chosen(answers))) => Ok(pair_up(&choices, &answers).into()),
-                _ => Err(ToolError::new("Interrupted: the user did not answer.")),
+                _ => Err(ToolError::new(INTERRUPTED)),
             }
         }))
     }
 }
 
-fn parse(arguments: Value) -> Result<Vec<Choice>, ToolError> {
-    let Arguments { questions } = parse_declared_arguments(arguments)?;
+/// Shows the user a plan. An approval changes the mode before the agent hears of it.
+async fn present(
+    questions: &Questions,
+    agent: AgentId,
+    plan: String,
+    cancel: &CancellationToken,
+) -> Result<ToolOutput, ToolError> {
+    let interrupted = || ToolError::new(INTERRUPTED);
+    let answer = questions.put(agent, RecordedQuestion::Plan(plan), cancel).await;
+    let mode = match answer.ok().flatten().ok_or_else(interrupted)? {
+        RecordedAnswer::ApproveIntoDefault => Mode::Default,
+        RecordedAnswer::ApproveIntoAuto => Mode::Auto,
+        RecordedAnswer::Refuse(changes) if !changes.is_empty() => {
+            return Ok(format!("The user wants changes, and then a new plan: {changes}").into());
+        }
+        _ => return Ok("The user has not approved it. End your reply, and wait for them.".into()),
+    };
+    questions.posse().ok_or_else(interrupted)?.set_mode(mode).await.map_err(ToolError::new)?;
+    Ok("The user has approved the plan. Carry it out.".into())
+}
+
+fn parse(questions: Vec<Value>) -> Result<Vec<Choice>, ToolError> {
     let mut choices = Vec::new();
     for question in questions {
         let Asked { question, options, multiple } = parse_declared_arguments(question)?;

@@ -34,10 +34,10 @@ impl Posse {
         session.live_warnings.redirect(Box::new(move |warning| {
             publish(Event::new(AgentId::MAIN, EventKind::Warning { message: warning.to_owned() }));
         }));
-        if let Some(questions) = &session.questions {
-            questions.attach(&registry);
-        }
         let posse = Self { registry, session: Arc::new(session) };
+        if let Some(questions) = &posse.session.questions {
+            questions.attach(&posse);
+        }
         posse.attach_extensions();
         posse
     }

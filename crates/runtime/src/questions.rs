@@ -1,7 +1,7 @@
 //! Takes the questions of agents to whoever answers them.
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use posse_config::Home;
 use posse_core::stored::{Approval, Detail, RecordedAnswer, RecordedQuestion};
@@ -10,6 +10,9 @@ use posse_core::{
     async_trait, text,
 };
 use posse_registry::Registry;
+
+use crate::Posse;
+use crate::session::Session;
 
 /// Gives a host's approver one question at a time, as the first release promised.
 pub(crate) struct OneAtATime<A> {
@@ -35,17 +38,26 @@ impl<A: Approver> Approver for OneAtATime<A> {
 pub(crate) struct Questions {
     /// The registry starts only after the agents' parts are made.
     registry: OnceLock<Registry>,
+    /// The session holds this recorder, so it must not be held in turn.
+    session: OnceLock<Weak<Session>>,
     home: Option<Home>,
     workspace: Arc<Path>,
 }
 
 impl Questions {
     pub fn new(home: Option<Home>, workspace: Arc<Path>) -> Self {
-        Self { registry: OnceLock::new(), home, workspace }
+        Self { registry: OnceLock::new(), session: OnceLock::new(), home, workspace }
     }
 
-    pub fn attach(&self, registry: &Registry) {
-        self.registry.get_or_init(|| registry.detached());
+    pub fn attach(&self, posse: &Posse) {
+        self.registry.get_or_init(|| posse.registry.detached());
+        self.session.get_or_init(|| Arc::downgrade(&posse.session));
+    }
+
+    /// The session's handle, for an answer that changes the session.
+    pub fn posse(&self) -> Option<Posse> {
+        let session = self.session.get()?.upgrade()?;
+        Some(Posse { registry: self.registry.get()?.clone(), session })
     }
 
     /// Waits for the first answer, or gives `None` once the question is withdrawn.
@@ -83,10 +95,11 @@ impl Approver for Questions {
                 self.save_for_project(question.agent, &question.proposed_rules);
                 Answer::YesForSession
             }
+            Ok(RecordedAnswer::AllowAllEdits) => Answer::YesForAllEdits,
             Ok(RecordedAnswer::Refuse(reason)) => Answer::No(reason),
-            // The registry never passes `Chosen` on for an approval, and an error means that the
+            // The registry passes no other answer on for an approval, and an error means that the
             // run is over.
-            Ok(RecordedAnswer::Chosen(_)) | Err(_) => Answer::No(String::new()),
+            Ok(_) | Err(_) => Answer::No(String::new()),
         })
     }
 }

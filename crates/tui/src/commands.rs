@@ -1,7 +1,12 @@
 //! The commands that begin with `/`.
 
+mod copy;
+mod cost;
+mod going_back;
+mod inspection;
 mod maps;
 mod models;
+mod resumed;
 mod sessions;
 mod trust;
 
@@ -9,6 +14,7 @@ use std::error::Error;
 
 use posse_config::Home;
 use posse_core::Limits;
+use posse_core::stored::Direction;
 use posse_protocol::{Client, Mode, SessionInfo, Setup};
 
 use crate::blocks;
@@ -19,19 +25,32 @@ use crate::ui::{PanelUpdate, Ui, UiMessage};
 use crate::viewer::Subject;
 
 pub use models::LoadCatalog;
-pub(crate) use sessions::{MESSAGES_SHOWN, offer_retry, show_resumed};
+pub(crate) use resumed::{MESSAGES_SHOWN, show_resumed};
+pub(crate) use sessions::offer_retry;
 
-pub(crate) const COMMANDS: [(&str, &str); 16] = [
+pub(crate) const COMMANDS: [(&str, &str); 28] = [
     ("/help", "Keys and commands"),
     ("/model", "Change the model"),
     ("/login", "Save a provider's key"),
     ("/mode", "Change what runs unasked"),
+    ("/thinking", "Change how hard the model thinks"),
+    ("/permissions", "See the rules; remove one"),
+    ("/diff", "What the last task changed, or with `session` all tasks"),
+    ("/undo", "Take back the last task's changes to your files"),
+    ("/redo", "Bring them back"),
+    ("/rewind", "Go back to an earlier prompt"),
+    ("/fork", "Go on in a copy of this session"),
     ("/agents", "This session's agents, and the agent types"),
     ("/jobs", "Monitors and schedules; stop one"),
+    ("/mcp", "The MCP servers and their tools"),
     ("/extensions", "Those that are loaded; open one's overlay"),
     ("/subagents:settings", "How many run at once, and their turn limits"),
     ("/subagents:sessions", "Read an agent's transcript"),
+    ("/init", "Have the agent write or improve AGENTS.md"),
+    ("/review", "Have several agents review the current diff"),
+    ("/copy", "Copy the last answer"),
     ("/cost", "Tokens and dollars, by agent"),
+    ("/context", "What fills the context"),
     ("/compact", "Sum up the conversation, to free context"),
     ("/clear", "Begin a new session"),
     ("/resume", "Go back to an earlier session"),
@@ -40,20 +59,25 @@ pub(crate) const COMMANDS: [(&str, &str); 16] = [
     ("/quit", "Leave"),
 ];
 
-const KEYS: [(&str, &str); 10] = [
+const KEYS: [(&str, &str); 14] = [
     ("Enter", "Send; while a task runs, steer it"),
     ("Tab", "Queue a task after this one"),
-    ("Ctrl-J, Alt-Enter", "New line"),
+    ("Shift-Enter, Ctrl-J", "New line"),
+    ("Shift-Tab", "Change the mode: default, auto, plan"),
+    ("Up, Ctrl-R", "Go through earlier prompts, or search them"),
+    ("Ctrl-V", "Paste an image"),
     ("Esc", "Interrupt the main agent; the others work on"),
+    ("Esc Esc", "Go back to an earlier prompt"),
     ("Ctrl-C", "Stop the task with all its agents"),
     ("Down", "Pick an agent: Enter opens it, x stops it"),
     ("Ctrl-O", "The whole of what was cut short"),
     ("Ctrl-G", "Write the draft in $EDITOR"),
-    ("@", "Name a file"),
+    ("@", "Attach a file"),
     ("!", "Run a command yourself"),
 ];
 
-type CommandResult = Result<(), Box<dyn Error + Send + Sync>>;
+type CommandError = Box<dyn Error + Send + Sync>;
+type CommandResult = Result<(), CommandError>;
 
 /// What a command works with.
 #[derive(Clone)]
@@ -95,11 +119,21 @@ impl CommandContext {
             "/model" => self.model(argument).await?,
             "/login" => self.login().await?,
             "/mode" => self.mode(argument).await?,
+            "/thinking" => self.thinking(argument).await?,
+            "/permissions" => self.permissions().await?,
+            "/diff" => self.diff(argument).await?,
+            "/undo" => self.restore(Direction::Undo).await?,
+            "/redo" => self.restore(Direction::Redo).await?,
+            "/rewind" => self.rewind().await?,
+            "/fork" => self.fork().await?,
+            "/mcp" => self.mcp().await?,
+            "/context" => self.context().await?,
             "/agents" => self.agents().await?,
             "/jobs" => self.jobs().await?,
             "/extensions" => self.extensions(argument).await?,
             "/subagents:settings" => self.limits().await?,
             "/subagents:sessions" => self.pick_agent().await?,
+            "/copy" => self.copy().await?,
             "/cost" => self.cost().await?,
             "/compact" => self.client()?.compact().await?,
             "/clear" => self.clear().await?,
@@ -252,25 +286,6 @@ impl CommandContext {
         *field(&mut limits) = typed.parse().or(Err("that is not a whole number"))?;
         self.client()?.save_limits(limits).await?;
         self.ui.note(format!("{name}: {typed}. Saved in .pi/subagents.json."));
-        Ok(())
-    }
-
-    async fn cost(&self) -> CommandResult {
-        let snapshot = self.client()?.snapshot().await?;
-        let mut usages = vec![("main".to_owned(), snapshot.main_usage)];
-        usages.extend(snapshot.agents.into_iter().map(|agent| (agent.name, agent.usage)));
-        usages.push(("in all".to_owned(), snapshot.usage));
-        let rows = usages.into_iter().map(|(name, used)| {
-            let tokens = [
-                (used.input_tokens, "in"),
-                (used.cached_tokens, "cached"),
-                (used.output_tokens, "out"),
-            ];
-            let [input, cached, output] =
-                tokens.map(|(count, word)| format!("{} {word}", cells::count(count)));
-            [name, input, cached, output, cells::cost_apart(used)]
-        });
-        self.ui.print(table(rows));
         Ok(())
     }
 }

@@ -26,6 +26,13 @@ pub enum Opening {
     },
     /// The stored session of this id.
     Resume(String),
+    /// A stored copy of the session that is being left.
+    Fork {
+        /// The copy's id.
+        id: String,
+        /// The model and the mode, which go on as they are.
+        setup: Setup,
+    },
     /// The session of this id, which another process runs.
     Attach(String),
 }

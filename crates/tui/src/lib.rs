@@ -6,22 +6,28 @@
 //! rows and the scrollback.
 
 mod app;
+mod attachments;
 mod blocks;
 mod board;
 mod cells;
+mod clipboard;
 mod code;
 mod commands;
 mod completion;
 mod dialog;
 mod editor;
 mod feed;
+mod history;
 mod item_rows;
 mod items;
 mod keys;
 mod launch;
 mod markdown;
+mod mentions;
 mod panels;
+mod prompts;
 mod questions;
+mod reasoning;
 mod rows;
 mod screen;
 mod stream;

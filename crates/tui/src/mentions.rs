@@ -1,65 +1,66 @@
-//! The files that a prompt names with `@`, and their attachment to it.
+//! How a prompt names a file: `@path`, or `@"path with spaces"`.
 
-use posse_protocol::{Client, Error, Telling};
+use std::path::{Path, PathBuf};
 
-use crate::ui::Ui;
+const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
+/// A longer paste is not a list of paths.
+const MAX_DROPPED_BYTES: usize = 16_000;
 
-/// A pasted log may have thousands of words with `@`, and each would be looked up.
-const MOST_MENTIONS: usize = 50;
-/// These may end the sentence and not the name.
-const PUNCTUATION: [char; 9] = ['.', ',', ':', ';', '!', '?', ')', '\'', '"'];
-
-/// The paths of `@path` and `@"path"` in `text`, each once.
-pub(crate) fn mentions_in(text: &str) -> Vec<String> {
-    let mut paths = Vec::new();
-    for (at, _) in text.match_indices('@') {
-        let is_in_word = text[..at].ends_with(|before: char| !before.is_whitespace() && before != '(');
-        let rest = &text[at + 1..];
-        let path = match rest.strip_prefix('"') {
-            Some(quoted) => quoted.split_once('"').map(|(path, _)| path),
-            None => rest.split(char::is_whitespace).next(),
-        };
-        if let Some(path) = path.filter(|path| !is_in_word && !path.is_empty())
-            && !paths.iter().any(|known| known == path)
-        {
-            paths.push(path.to_owned());
-        }
-        if paths.len() == MOST_MENTIONS {
-            break;
-        }
-    }
-    paths
+pub(crate) fn mention(path: &str) -> String {
+    if path.contains(char::is_whitespace) { format!("@\"{path}\"") } else { format!("@{path}") }
 }
 
-/// Adds the files of `paths` to `message`. A word that names no file, such as `@property`, stays a
-/// word, and a file that may not be read is left out with a warning.
-pub(crate) async fn attach(client: &Client, ui: &Ui, paths: Vec<String>, message: &mut Telling) {
-    for path in paths {
-        let bare = path.trim_end_matches(PUNCTUATION);
-        let mut name = &*path;
-        let mut found = client.attach(path.clone()).await;
-        if matches!(found, Ok(None)) && bare != path && !bare.is_empty() {
-            name = bare;
-            found = client.attach(bare.to_owned()).await;
-        }
-        match found {
-            Ok(Some(attachment)) => {
-                message.attach(attachment);
-                ui.note(format!("Attached {name}."));
-            }
-            Ok(None) | Err(Error::Closed) => {}
-            Err(error) => ui.print(crate::blocks::warning(&error.to_string())),
-        }
+/// Returns the mentions of the images that `pasted` names, if it is nothing but their paths.
+pub(crate) fn of_dropped_images(
+    pasted: &str,
+    workspace: &Path,
+    user_dir: Option<&Path>,
+) -> Option<String> {
+    let pasted = pasted.trim();
+    if pasted.is_empty() || pasted.len() > MAX_DROPPED_BYTES {
+        return None;
+    }
+    let mention_image = |word: &str| {
+        let path = path_in(word, user_dir)?;
+        let extension = path.extension()?.to_str()?.to_ascii_lowercase();
+        let is_image = IMAGE_EXTENSIONS.contains(&&*extension) && workspace.join(&path).is_file();
+        let name = path.strip_prefix(workspace).unwrap_or(&path).to_str()?;
+        // A mention has no way to hold these characters.
+        (is_image && !name.contains(['"', '\n'])).then(|| mention(name))
+    };
+    // Some terminals give one path as it is, spaces and all.
+    mention_image(pasted).or_else(|| {
+        let mentions = shell_words(pasted)?.into_iter().map(|word| mention_image(&word));
+        Some(mentions.collect::<Option<Vec<_>>>()?.join(" "))
+    })
+}
+
+fn path_in(word: &str, user_dir: Option<&Path>) -> Option<PathBuf> {
+    if word.starts_with("file://") && !word.contains(['\r', '\n']) {
+        url::Url::parse(word).ok()?.to_file_path().ok()
+    } else if let Some(rest) = word.strip_prefix("~/") {
+        Some(user_dir?.join(rest))
+    } else {
+        Some(word.into())
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_mention_begins_a_word_and_may_be_quoted() {
-        let text = "@a.rs, see (@b/c.rs) and @\"d é.png\" @a.rs, not me@example.org or @ or @\"open";
-        assert_eq!(mentions_in(text), ["a.rs,", "b/c.rs)", "d é.png"]);
+/// Splits `text` as a shell would. It returns `None` if a quote is left open.
+fn shell_words(text: &str) -> Option<Vec<String>> {
+    let mut words = Vec::new();
+    let mut word = String::new();
+    let mut quote = None;
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        match (character, quote) {
+            _ if quote == Some(character) => quote = None,
+            ('\\', None | Some('"')) => word.push(characters.next()?),
+            ('\'' | '"', None) => quote = Some(character),
+            (_, None) if character.is_ascii_whitespace() => words.push(std::mem::take(&mut word)),
+            _ => word.push(character),
+        }
     }
+    words.push(word);
+    words.retain(|word| !word.is_empty());
+    quote.is_none().then_some(words)
 }

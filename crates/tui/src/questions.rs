@@ -4,8 +4,9 @@ use posse_core::stored::{Approval, Choice, Detail, RecordedAnswer, RecordedQuest
 use posse_protocol::OpenQuestion;
 
 use crate::blocks::{self, WHOLE};
-use crate::cells::{BOLD, WARN, span};
+use crate::cells::{ACCENT, BOLD, WARN, span};
 use crate::dialog::{Dialog, Typing};
+use crate::stream;
 use crate::ui::{Ui, UiMessage};
 
 /// Dropping the future takes the question off the screen.
@@ -13,6 +14,7 @@ pub(crate) async fn show(ui: Ui, open: OpenQuestion) {
     let answer = match &*open.question {
         RecordedQuestion::Approval(approval) => approve(&ui, approval).await,
         RecordedQuestion::Choices(choices) => choose(&ui, choices).await,
+        RecordedQuestion::Plan(plan) => judge_plan(&ui, plan).await,
     };
     ui.send(UiMessage::Answer(open.id, answer));
 }
@@ -27,6 +29,10 @@ async fn approve(ui: &Ui, approval: &Approval) -> RecordedAnswer {
         offers.push((for_session, RecordedAnswer::AllowForSession));
         offers.push((for_project, RecordedAnswer::AllowForProject));
     }
+    if matches!(detail, Detail::Diff(_)) {
+        let label = "Yes, and allow all edits in this session".to_owned();
+        offers.push((label, RecordedAnswer::AllowAllEdits));
+    }
     let body = match detail {
         Detail::Nothing => Vec::new(),
         Detail::Text(text) => blocks::lines(text, WHOLE),
@@ -36,6 +42,7 @@ async fn approve(ui: &Ui, approval: &Approval) -> RecordedAnswer {
     let dialog = Dialog {
         details: blocks::boxed(WARN, vec![span(summary, BOLD)], body),
         typing: Typing::Row("No, and say why"),
+        takes_yes_or_no: true,
         is_unprompted: true,
         ..Dialog::new(format!("{summary}?"), options)
     };
@@ -47,6 +54,28 @@ async fn approve(ui: &Ui, approval: &Approval) -> RecordedAnswer {
         ui.send(UiMessage::DiffShown(diff.clone()));
     }
     allowed.clone()
+}
+
+async fn judge_plan(ui: &Ui, plan: &str) -> RecordedAnswer {
+    let options = [
+        "Yes, and ask me before edits and commands (default)",
+        "Yes; edits are free, and commands run in a sandbox (auto)",
+        "No",
+    ];
+    let body = stream::whole(plan).into_iter().skip(1).collect();
+    let dialog = Dialog {
+        details: blocks::boxed(ACCENT, vec![span("Plan", BOLD)], body),
+        typing: Typing::Row("No, and say what to change"),
+        takes_yes_or_no: true,
+        is_unprompted: true,
+        ..Dialog::new("Carry out this plan?", options)
+    };
+    let selection = ui.ask(dialog).await.unwrap_or_default();
+    match selection.options[..] {
+        [0] => RecordedAnswer::ApproveIntoDefault,
+        [1] => RecordedAnswer::ApproveIntoAuto,
+        _ => RecordedAnswer::Refuse(selection.typed),
+    }
 }
 
 async fn choose(ui: &Ui, choices: &[Choice]) -> RecordedAnswer {

@@ -123,6 +123,8 @@ fn is_for_main_agent(request: &Request) -> bool {
     matches!(
         request,
         Request::Prompt { .. }
+            | Request::Tell { .. }
+            | Request::Fork {}
             | Request::GoOn { text: Some(_) }
             | Request::Compact {}
             | Request::Steer { agent: AgentId::MAIN, .. }

@@ -245,6 +245,10 @@ fn message(message: &Message) -> Value {
         }
         Message::Tool(result) => json!({"role": "tool", "text": result.output}),
         Message::User(text) => json!({"role": "user", "text": text}),
+        Message::Images(images) => {
+            let text = format!("[{}]", posse_core::text::counted(images.len(), "image"));
+            json!({"role": "user", "text": text})
+        }
         _ => Value::Null,
     }
 }

@@ -7,6 +7,9 @@ use posse_protocol::{Context, ListedRule, RuleOrigin, ServerInfo};
 use crate::undo::refusal;
 use crate::{Error, Posse};
 
+/// No rule can say this, as it leaves out the folders whose files decide what runs later.
+const ALL_EDITS: &str = "all edits";
+
 impl Posse {
     pub(crate) async fn context(&self) -> Result<Context, Error> {
         let history = self.registry.recent_history().await?;
@@ -42,11 +45,17 @@ impl Posse {
             };
             ListedRule { text, origin }
         });
-        Ok(denying.chain(allowing).collect())
+        let all_edits = ListedRule { text: ALL_EDITS.to_owned(), origin: RuleOrigin::Session };
+        let all_edits = session.gate.allows_edits().then_some(all_edits);
+        Ok(denying.chain(allowing).chain(all_edits).collect())
     }
 
     /// Removes an allow rule from this run, and from those that are saved for the project.
     pub(crate) fn remove_rule(&self, text: &str) -> Result<(), Error> {
+        if text == ALL_EDITS {
+            self.session.gate.set_allows_edits(false);
+            return Ok(());
+        }
         let rule = text.parse().map_err(Error::config)?;
         if !self.session.gate.remove_allow_rule(&rule) {
             return Err(refusal(&format!("there is no allow rule {text}")));

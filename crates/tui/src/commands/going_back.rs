@@ -69,6 +69,9 @@ impl CommandContext {
             return Err("there is no earlier prompt".into());
         }
         prompts.reverse();
+        for prompt in &mut prompts {
+            prompt.text = crate::prompts::as_typed(&prompt.text).to_owned();
+        }
         let options = prompts.iter().map(|prompt| text::one_line(&prompt.text, PROMPT_CHARS));
         let chosen = self.ui.choose("Go back to before", options.collect()).await;
         Ok(chosen.map(|at| prompts.swap_remove(at)))
@@ -96,8 +99,8 @@ impl CommandContext {
             let id = session.client.fork().await?;
             let original = &session.info.id;
             self.ui.note(format!("This goes on in a copy. The original: /resume {original}"));
-            let mode = session.client.snapshot().await?.setup.mode;
-            self.ui.send(UiMessage::Open(Opening::Fork { id, mode }));
+            let setup = session.client.snapshot().await?.setup;
+            self.ui.send(UiMessage::Open(Opening::Fork { id, setup }));
         }
         Ok(())
     }

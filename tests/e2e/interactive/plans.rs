@@ -1,0 +1,60 @@
+//! Approving a plan, and allowing all edits.
+
+use serde_json::json;
+
+use super::*;
+use crate::pty::ENTER;
+use crate::rig::assert_has;
+
+fn create(path: &str) -> Value {
+    json!({"path": path, "old_string": "", "new_string": "x"})
+}
+
+fn planning() -> Rig {
+    Rig::new(|seen| match seen.since_reply() {
+        said if said.contains("approved the plan") => Response::call("edit", create("made")),
+        said if said.contains("wants changes") => {
+            Response::call("ask", json!({"plan": "The **second** plan"}))
+        }
+        _ if seen.turn() == 0 => Response::call("ask", json!({"plan": "The first plan"})),
+        said => Response::text(format!("Heard: {said}")),
+    })
+}
+
+#[test]
+fn a_plan_is_changed_and_then_approved_into_auto() {
+    let rig = planning();
+    let tty = open(&rig, &["--mode", "plan", "go"]);
+    tty.sees("The first plan").answer("Carry out this plan?", "shorter").sees("shorter");
+    tty.press(ENTER).sees("│ The second plan").sees("· plan ·");
+    assert!(!rig.path("made").exists());
+    tty.answer("Carry out this plan?", "2").sees("Heard:").sees("· auto ·");
+    assert_eq!(rig.read("made"), "x");
+    assert_has(&rig.server.requests().pop().unwrap().text(), &["new plan: shorter", "now auto"]);
+}
+
+#[test]
+fn a_plan_that_is_approved_into_default_still_asks_and_one_that_is_refused_changes_nothing() {
+    let rig = planning();
+    let tty = open(&rig, &["--mode", "plan", "go"]);
+    tty.answer("Carry out this plan?", "1").sees("Change made?");
+    let tty = open(&rig, &["--mode", "plan", "go"]);
+    tty.answer("Carry out this plan?", "3").sees("Heard: The user has not").sees("· plan ·");
+    assert!(!rig.path("made").exists());
+}
+
+#[test]
+fn all_edits_leaves_out_commands_and_guarded_folders_and_can_be_taken_back() {
+    let rig = Rig::new(|seen| match seen.turn() {
+        0 => calls("edit", ["a", "b/c", ".posse/settings.json"].map(create))
+            .and_call("bash", json!({"command": "touch d"})),
+        2 => Response::call("edit", create("e")),
+        _ => Response::text("Over."),
+    });
+    let tty = open(&rig, &["go"]);
+    tty.answer("4. Yes, and allow all edits in this session", "4");
+    tty.answer("Change .posse/settings.json?", "5").answer("Run this command?", "4").sees("Over.");
+    assert_eq!(rig.sh("ls -A"), "a\nb\n");
+    tty.say("/permissions").sees("2. Remove all edits").press("2").sees("Removed all edits.");
+    tty.say("more").sees("Change e?");
+}
