@@ -37,7 +37,7 @@ fn summary(open: &OpenQuestion) -> &str {
 
 fn start_lead(connection: &Connection) {
     let client = connection.client.clone();
-    tokio::spawn(async move { client.prompt(LEAD.into()).await });
+    tokio::spawn(async move { client.tell(posse_protocol::Telling::new(LEAD.into())).await });
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn a_question_that_a_run_left_open_is_asked_again_after_a_resume() {
         let mut connection = posse.connect().await.unwrap();
         assert_eq!(connection.snapshot.questions, []);
         let client = connection.client.clone();
-        tokio::spawn(async move { client.go_on(None).await });
+        tokio::spawn(async move { client.go_on().await });
         let new = next_question(&mut connection).await;
         assert!(new.question == old.question && new.id != old.id);
         assert!(connection.client.answer(old.id, RecordedAnswer::AllowOnce).await.is_err());
@@ -223,10 +223,10 @@ fn a_transcript_is_read_in_parts_with_no_message_twice() {
             let excerpt = client.transcript(AgentId::MAIN, after, limit).await.unwrap();
             (excerpt.messages, excerpt.last_seq)
         };
-        client.prompt("one".into()).await.unwrap();
+        client.tell(posse_protocol::Telling::new("one".into())).await.unwrap();
         let (first, after) = read(0, usize::MAX).await;
         assert_eq!(read(after, usize::MAX).await, (vec![], after));
-        client.prompt("two".into()).await.unwrap();
+        client.tell(posse_protocol::Telling::new("two".into())).await.unwrap();
         let (second, _) = read(after, usize::MAX).await;
         let whole = posse.transcript(AgentId::MAIN).await.unwrap();
         assert_eq!((first.len(), [first, second].concat()), (2, whole.clone()));

@@ -29,7 +29,7 @@ impl Lender for SessionTools {
 
     async fn call(&self, name: &str, arguments: Value) -> Result<ToolOutput, ToolError> {
         // After an outage, each call is a new try. There is no main task for this to wait for.
-        let _ = self.client.go_on(None).await;
+        let _ = self.client.go_on().await;
         self.client.call_tool(name.to_owned(), arguments).await.map_err(ToolError::new)?
     }
 }

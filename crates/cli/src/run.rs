@@ -132,7 +132,7 @@ impl Run {
             let working = async {
                 match message {
                     Some(message) => client.tell(message).await,
-                    None => client.go_on(None).await,
+                    None => client.go_on().await,
                 }
             };
             // The snapshot is asked for after the task, so the id is printed once the task is stored.

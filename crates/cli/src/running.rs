@@ -128,7 +128,7 @@ async fn deliver(client: &Client, receiver: AgentId, message: &str) -> Result<()
         // Going on waits for the task's end, so the answer to a later request says that it was heard.
         tokio::select! {
             biased;
-            _ = client.go_on(None) => {}
+            _ = client.go_on() => {}
             _ = client.is_suspended() => {}
         }
     }

@@ -54,14 +54,12 @@ macro_rules! requests {
 }
 
 requests! {
-    /// Gives the main agent a task, after any that it has, and waits for its end.
-    Prompt: fn prompt(text: String) -> Arc<Outcome>;
     /// Sends the user's message to the main agent, and waits for the end of the task that reads it.
     Tell: fn tell(message: Telling) -> Arc<Outcome>;
     /// Reads a file for a message, under the rules of `read`. It gives `None` if there is no such file.
     Attach: fn attach(path: String) -> Option<Attachment>;
-    /// Ends a suspension, and waits for the main agent's task. `text` steers it, or is the next one.
-    GoOn: fn go_on(text: Option<String>) -> Arc<Outcome>;
+    /// Ends a suspension, and waits for the main agent's task.
+    GoOn: fn go_on() -> Arc<Outcome>;
     /// Steers an agent, or gives a finished one a new task.
     Steer: fn steer(agent: AgentId, text: String) -> ();
     /// Has the main agent compact its conversation.

@@ -122,10 +122,8 @@ impl Host {
 fn is_for_main_agent(request: &Request) -> bool {
     matches!(
         request,
-        Request::Prompt { .. }
-            | Request::Tell { .. }
+        Request::Tell { .. }
             | Request::Fork {}
-            | Request::GoOn { text: Some(_) }
             | Request::Compact {}
             | Request::Steer { agent: AgentId::MAIN, .. }
     )

@@ -13,10 +13,9 @@ use crate::handle::Posse;
 pub(super) async fn carry_out(posse: Posse, request: Request) -> Result<Response, Error> {
     let extensions = &posse.session.agent_factory.extensions;
     Ok(match request {
-        Request::Prompt { text } => Response::Prompt(posse.prompt(text).await?),
         Request::Tell { message } => Response::Tell(posse.tell(message).await?),
         Request::Attach { path } => Response::Attach(posse.attach(&path).await?),
-        Request::GoOn { text } => Response::GoOn(posse.go_on(text).await?),
+        Request::GoOn {} => Response::GoOn(posse.go_on(None).await?),
         Request::Steer { agent, text } => {
             posse.steer(agent, text).await?;
             Response::Steer(())

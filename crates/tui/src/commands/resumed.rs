@@ -44,7 +44,7 @@ pub(crate) async fn show_resumed(ui: Ui, client: Client) -> Result<(), Error> {
         }
     }
     // Events report how the task ends, so the result is not needed here.
-    let _ = client.go_on(None).await;
+    let _ = client.go_on().await;
     Ok(())
 }
 

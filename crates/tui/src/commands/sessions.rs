@@ -40,7 +40,7 @@ impl CommandContext {
         work.unwrap_or_else(|_| Some("a write to the session store".to_owned()))
     }
 
-    async fn may_leave(&self, verb: &str) -> bool {
+    pub(super) async fn may_leave(&self, verb: &str) -> bool {
         let Some(work) = self.work_at_stake().await else { return true };
         self.ui.confirm(&format!("Under way: {work}. {verb}?"), YES_AND_END).await
     }
@@ -130,6 +130,6 @@ pub(crate) async fn offer_retry(ui: Ui, client: Client) {
     let dialog =
         Dialog { is_unprompted: true, ..Dialog::new("The work is kept. Try again?", options) };
     if ui.ask(dialog).await.is_some_and(|choice| choice.options == [0]) {
-        let _ = client.go_on(None).await;
+        let _ = client.go_on().await;
     }
 }
