@@ -74,7 +74,11 @@ async fn judge_plan(ui: &Ui, plan: &str) -> RecordedAnswer {
     match selection.options[..] {
         [0] => RecordedAnswer::ApproveIntoDefault,
         [1] => RecordedAnswer::ApproveIntoAuto,
-        _ => RecordedAnswer::Refuse(selection.typed),
+        _ if selection.typed.is_empty() => RecordedAnswer::Refuse(String::new()),
+        _ => {
+            ui.print(blocks::prompt(&selection.typed, WHOLE));
+            RecordedAnswer::Refuse(selection.typed)
+        }
     }
 }
 

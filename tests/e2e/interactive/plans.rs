@@ -26,7 +26,7 @@ fn a_plan_is_changed_and_then_approved_into_auto() {
     let rig = planning();
     let tty = open(&rig, &["--mode", "plan", "go"]);
     tty.sees("The first plan").answer("Carry out this plan?", "shorter").sees("shorter");
-    tty.press(ENTER).sees("│ The second plan").sees("· plan ·");
+    tty.press(ENTER).sees("│ The second plan").sees("› shorter");
     assert!(!rig.path("made").exists());
     tty.answer("Carry out this plan?", "2").sees("Heard:").sees("· auto ·");
     assert_eq!(rig.read("made"), "x");

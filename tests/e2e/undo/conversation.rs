@@ -81,6 +81,7 @@ fn later_work_is_stopped_earlier_results_come_again_and_money_stays_spent() {
         (_, "first") => Response::call("agents", spawn("early")),
         _ => Response::call("agents", spawn("late")).and_call("jobs", monitor.clone()),
     });
+    rig.set_models(json!([{"id": "coder", "cost": {"input": 1, "output": 1}}]));
     let monitors = || rig.processes().iter().filter(|(_, line)| line.contains("31337")).count();
     let tty = open(&rig, &["--session-id", "s", "first"]);
     tty.sees("Began first.").press(ESC).sees(IDLE).say("second").sees("Began second.");

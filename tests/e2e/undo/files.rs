@@ -69,16 +69,17 @@ fn what_the_user_does_during_a_task_is_not_the_tasks() {
 
 #[test]
 fn posse_undo_covers_sub_agents_and_merges_and_leaves_git_alone() {
-    let map = json!({"action": "map", "task": "run echo item >{item}", "items": ["i1", "i2"],
+    let map = json!({"action": "map", "task": "echo item >{item}", "items": ["i1", "i2"],
         "name": "m", "isolation": "worktree"});
     let rig = Rig::new(move |seen| match (seen.task(), seen.turn()) {
-        ("lead", 0) => Response::call("agents", spawn("run echo child >child"))
+        ("lead", 0) => Response::call("agents", spawn("touch child"))
             .and_call("agents", map.clone())
             .and_call("bash", json!({"command": "echo changed >>tracked; echo built >out.log"})),
         ("lead", 1) => Response::call("agents", json!({"action": "wait", "agents": ["m"]})),
         ("lead", 2) => Response::call("agents", json!({"action": "merge", "agent": "m"})),
         ("lead", _) => Response::text("Led."),
-        _ => obey(seen),
+        (task, 0) => Response::call("bash", json!({"command": task.lines().next().unwrap()})),
+        _ => Response::text("Done."),
     });
     rig.sh("git init -q; echo '*.log' >.gitignore; echo a >tracked; git add .; git commit -qm a");
     rig.sh("echo b >>tracked; git stash -q; echo staged >staged; git add staged");
@@ -92,7 +93,7 @@ fn posse_undo_covers_sub_agents_and_merges_and_leaves_git_alone() {
     assert_eq!(git_state(), before);
     rig.run(&["undo"]).ends(1, &["there are no changes to undo"]);
     rig.run(&["undo", "last", "--redo"]).ends(0, &[]);
-    assert_eq!(rig.sh("cat child i1 tracked"), "child\nitem\na\nchanged\n");
+    assert_eq!(rig.sh("cat child i1 tracked"), "item\na\nchanged\n");
     rig.run(&["exec", "--resume", "last", "and now"]).ends(0, &[]);
     assert_has(&last_request(&rig), &["has undone", "has brought back"]);
 }
