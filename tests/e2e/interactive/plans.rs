@@ -30,7 +30,7 @@ fn a_plan_is_changed_and_then_approved_into_auto() {
     assert!(!rig.path("made").exists());
     tty.answer("Carry out this plan?", "2").sees("Heard:").sees("· auto ·");
     assert_eq!(rig.read("made"), "x");
-    assert_has(&rig.server.requests().pop().unwrap().text(), &["new plan: shorter", "now auto"]);
+    assert_has(&rig.server.requests().pop().unwrap().text(), &["new plan: shorter", "the mode to auto"]);
 }
 
 #[test]
