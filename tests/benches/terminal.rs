@@ -10,7 +10,7 @@ mod rig;
 
 use std::time::{Duration, Instant};
 
-use posse_testkit::Response;
+use posse_testkit::{MockServer, Response};
 use serde_json::json;
 
 use pty::{IDLE, Tty};
@@ -79,10 +79,11 @@ fn idle_times(rig: &Rig) {
 
 /// All items are done but one, which gets no reply.
 fn attach_times(items: usize) -> Vec<Duration> {
-    let rig = Rig::new(|seen| match seen.task() {
+    // Keeping every request would make this process large, and so each start of a terminal slow.
+    let rig = Rig::with(MockServer::builder().forgetful().start(|seen| match seen.task() {
         "0" => Response::text("").silent(),
         _ => Response::text("Done."),
-    });
+    }));
     let list: String = (0..=items).rev().map(|number| format!("{number}\n")).collect();
     rig.pipe(list.as_bytes(), &["map", "--detach", "--session-id", "s", "{item}"]).ends(0, &[]);
     let progress = format!("{items}/{} passed", items + 1);

@@ -15,7 +15,7 @@ use crate::going_back::{EarlierPrompt, Extent, Rewinding, Rewound};
 use crate::inspection::{Context, ListedRule, ServerInfo};
 use crate::messages::{Attachment, Telling};
 use crate::panels::{ExtensionInfo, View};
-use crate::updates::Snapshot;
+use crate::updates::{ItemCosts, Snapshot};
 
 /// Makes three things of each line: a variant of `Request`, one of `Response`, and the method of
 /// `Client` that sends the one and waits for the other. One that is marked `[skip]` is only for the
@@ -102,6 +102,8 @@ requests! {
     Items: fn items(map: AgentId, offset: usize, limit: usize) -> Vec<MapItem>;
     /// Lists all items of a map, with only their statuses and agents.
     ItemStatuses: fn item_statuses(map: AgentId) -> Vec<MapItem>;
+    /// Gives what the items of each map have used.
+    ItemCosts: fn item_costs() -> Vec<ItemCosts>;
     /// Reads what an agent has changed so far, as unified diffs.
     Diff: fn diff(agent: AgentId) -> String;
     /// Says whether no work starts until the session is told to go on.

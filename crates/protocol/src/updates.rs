@@ -33,9 +33,6 @@ pub struct Snapshot {
     /// How far each of them has come, if it has a task.
     #[serde(default)]
     pub tasks: Vec<TaskProgress>,
-    /// What the items of each map have used.
-    #[serde(default)]
-    pub item_costs: Vec<ItemCosts>,
     /// The monitors that have ended, and whose agents have not been told yet.
     #[serde(default)]
     pub ended_monitors: Vec<(JobLabel, JobEnding)>,

@@ -5,9 +5,13 @@ use posse_protocol::OpenQuestion;
 
 use crate::blocks::{self, WHOLE};
 use crate::cells::{ACCENT, BOLD, WARN, span};
-use crate::dialog::{Dialog, Typing};
+use crate::commands::COMMANDS;
+use crate::dialog::{Dialog, Selection, Typing};
 use crate::stream;
 use crate::ui::{Ui, UiMessage};
+
+/// Longer rules may not fit into an option on a screen of 80 columns.
+const MAX_RULE_BYTES_IN_OPTION: usize = 35;
 
 /// Dropping the future takes the question off the screen.
 pub(crate) async fn show(ui: Ui, open: OpenQuestion) {
@@ -22,8 +26,8 @@ pub(crate) async fn show(ui: Ui, open: OpenQuestion) {
 async fn approve(ui: &Ui, approval: &Approval) -> RecordedAnswer {
     let Approval { summary, detail, proposed_rules } = approval;
     let mut offers = vec![("Yes".to_owned(), RecordedAnswer::AllowOnce)];
-    if !proposed_rules.is_empty() {
-        let rules = proposed_rules.join(", ");
+    let rules = proposed_rules.join(", ");
+    if !rules.is_empty() {
         let for_session = format!("Yes, and for this session allow {rules}");
         let for_project = format!("Yes, and in this project always allow {rules}");
         offers.push((for_session, RecordedAnswer::AllowForSession));
@@ -39,14 +43,19 @@ async fn approve(ui: &Ui, approval: &Approval) -> RecordedAnswer {
         Detail::Diff(diff) => blocks::diff(diff, WHOLE),
     };
     let options = offers.iter().map(|(label, _)| label.as_str()).chain(["No"]);
-    let dialog = Dialog {
-        details: blocks::boxed(WARN, vec![span(summary, BOLD)], body),
+    let mut details = blocks::boxed(WARN, vec![span(summary, BOLD)], body);
+    // An option is cut at the screen's edge, and nobody should allow what they cannot read.
+    if rules.len() > MAX_RULE_BYTES_IN_OPTION {
+        details.extend(blocks::note(&format!("The rules on offer: {rules}")));
+    }
+    let dialog = || Dialog {
+        details: details.clone(),
         typing: Typing::Row("No, and say why"),
         takes_yes_or_no: true,
         is_unprompted: true,
-        ..Dialog::new(format!("{summary}?"), options)
+        ..Dialog::new(format!("{summary}?"), options.clone())
     };
-    let selection = ui.ask(dialog).await.unwrap_or_default();
+    let selection = ask_past_commands(ui, dialog).await;
     let Some((_, allowed)) = selection.options.first().and_then(|&index| offers.get(index)) else {
         return RecordedAnswer::Refuse(selection.typed);
     };
@@ -56,21 +65,36 @@ async fn approve(ui: &Ui, approval: &Approval) -> RecordedAnswer {
     allowed.clone()
 }
 
+/// A command such as `/diff` that is typed at a question is run, and is not the reason for a refusal.
+async fn ask_past_commands(ui: &Ui, dialog: impl Fn() -> Dialog) -> Selection {
+    loop {
+        let selection = ui.ask(dialog()).await.unwrap_or_default();
+        let first_word = selection.typed.split_whitespace().next();
+        if !COMMANDS.iter().any(|(name, _)| Some(*name) == first_word) {
+            return selection;
+        }
+        ui.send(UiMessage::CommandAtQuestion(selection.typed));
+    }
+}
+
 async fn judge_plan(ui: &Ui, plan: &str) -> RecordedAnswer {
     let options = [
         "Yes, and ask me before edits and commands (default)",
         "Yes; edits are free, and commands run in a sandbox (auto)",
         "No",
     ];
-    let body = stream::whole(plan).into_iter().skip(1).collect();
-    let dialog = Dialog {
-        details: blocks::boxed(ACCENT, vec![span("Plan", BOLD)], body),
+    let body: Vec<_> = stream::whole(plan).into_iter().skip(1).collect();
+    let dialog = || Dialog {
+        details: blocks::boxed(ACCENT, vec![span("Plan", BOLD)], body.clone()),
         typing: Typing::Row("No, and say what to change"),
         takes_yes_or_no: true,
         is_unprompted: true,
         ..Dialog::new("Carry out this plan?", options)
     };
-    let selection = ui.ask(dialog).await.unwrap_or_default();
+    let selection = ask_past_commands(ui, dialog).await;
+    if let [chosen] = selection.options[..] {
+        ui.note(options[chosen]);
+    }
     match selection.options[..] {
         [0] => RecordedAnswer::ApproveIntoDefault,
         [1] => RecordedAnswer::ApproveIntoAuto,

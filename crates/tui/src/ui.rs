@@ -30,6 +30,8 @@ pub(crate) enum UiMessage {
         excerpt: Excerpt,
     },
     Answer(QuestionId, RecordedAnswer),
+    /// The user has typed this command in the place of an answer.
+    CommandAtQuestion(String),
     /// The end of a resumed conversation.
     Replay(Vec<Message>),
     /// A queued task that was stopped before it had a reply.

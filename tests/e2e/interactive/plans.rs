@@ -30,7 +30,10 @@ fn a_plan_is_changed_and_then_approved_into_auto() {
     assert!(!rig.path("made").exists());
     tty.answer("Carry out this plan?", "2").sees("Heard:").sees("· auto ·");
     assert_eq!(rig.read("made"), "x");
-    assert_has(&rig.server.requests().pop().unwrap().text(), &["new plan: shorter", "the mode to auto"]);
+    assert_has(
+        &rig.server.requests().pop().unwrap().text(),
+        &["new plan: shorter", "the mode to auto"],
+    );
 }
 
 #[test]
@@ -57,4 +60,14 @@ fn all_edits_leaves_out_commands_and_guarded_folders_and_can_be_taken_back() {
     assert_eq!(rig.sh("ls -A"), "a\nb\n");
     tty.say("/permissions").sees("2. Remove all edits").press("2").sees("Removed all edits.");
     tty.say("more").sees("Change e?");
+}
+
+#[test]
+fn a_command_at_a_question_is_run_and_long_rules_are_shown_whole() {
+    let line = format!("touch {}end", "long-".repeat(12));
+    let rig = Rig::calling("bash", json!({"command": line}));
+    let tty = open(&rig, &["go"]);
+    tty.sees("The rules on offer: bash(touch long-").sees("end)");
+    tty.answer("Run this command?", "/diff").sees("/diff").press(ENTER).sees("have no changes");
+    tty.answer("Run this command?", "1").sees("[No output.]");
 }

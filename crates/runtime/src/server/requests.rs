@@ -73,6 +73,9 @@ pub(super) async fn carry_out(posse: Posse, request: Request) -> Result<Response
         Request::ItemStatuses { map } => Response::ItemStatuses(
             posse.registry.look(move |state| state.items(map).collect()).await?,
         ),
+        Request::ItemCosts {} => {
+            Response::ItemCosts(posse.registry.look(snapshot::item_costs).await?)
+        }
         Request::Diff { agent } => Response::Diff(posse.registry.diff(agent).await?),
         Request::IsSuspended {} => Response::IsSuspended(posse.registry.is_suspended().await?),
         Request::Jobs {} => Response::Jobs(posse.jobs().await?),

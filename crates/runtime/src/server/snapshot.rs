@@ -13,7 +13,7 @@ use crate::handle::Posse;
 use crate::past;
 
 const USUAL_IDLE_SECONDS: u32 = 600;
-/// A snapshot names this many items of each map.
+/// This many items of each map are named with their costs.
 const COSTLIEST_ITEMS: usize = 10;
 
 /// Makes the function that the registry calls with its state.
@@ -53,7 +53,6 @@ pub(super) fn describer(posse: &Posse) -> impl FnOnce(&State) -> Snapshot + Send
             limits: state.limits(),
             agents: state.sub_agents().collect(),
             tasks: state.task_overviews().map(progress).collect(),
-            item_costs: item_costs(state),
             ended_monitors: state
                 .ended_monitors()
                 .map(|(label, ending)| (label.clone(), ending.clone()))
@@ -81,7 +80,7 @@ fn progress(task: TaskOverview<'_>) -> TaskProgress {
     }
 }
 
-fn item_costs(state: &State) -> Vec<ItemCosts> {
+pub(super) fn item_costs(state: &State) -> Vec<ItemCosts> {
     // Tokens decide where the price is unknown.
     let cost = |usage: &Usage| (usage.cost_usd.unwrap_or_default(), usage.tokens());
     let mut maps = BTreeMap::new();

@@ -102,6 +102,11 @@ impl Dialogs {
         self.open()
     }
 
+    /// Keeps questions off the screen for a moment, as typing does.
+    pub fn pause(&mut self, now: Instant) {
+        self.last_typed = Some(now);
+    }
+
     /// Counts the other questions that the open question can be postponed for.
     pub fn others_waiting(&self) -> usize {
         let is_question =

@@ -101,12 +101,7 @@ impl App {
         self.board = Board::of_running(snapshot, Instant::now());
         self.items = ItemAgents::of(snapshot);
         self.feed.has_missed_start_of_reply = snapshot.main_has_task;
-        // A map's session has no conversation, and the search for one would grow with its items.
-        let messages = if snapshot.is_for_map {
-            Vec::new()
-        } else {
-            client.history(snapshot.seq, MESSAGES_SHOWN).await?
-        };
+        let messages = client.history(snapshot.seq, MESSAGES_SHOWN).await?;
         for call in unfinished_calls(&messages) {
             self.feed
                 .relabel(&call.id, blocks::call_summary(&call.name, &call.arguments.to_value()));

@@ -28,17 +28,21 @@ impl App {
         let is_command = draft.starts_with('/') && !first[1..].contains(['/', '.']);
         match text.trim_end() {
             "" => {}
-            line if is_command => match prompts::of_command(line) {
-                // Such a prompt is a task of its own, and must not steer another.
-                Some(prompt) if self.board.main().is_some() => self.send(prompt, Delivery::Queue),
-                Some(prompt) => self.send(prompt, delivery),
-                None => {
-                    self.feed.print(blocks::prompt(line, PROMPT_LINES));
-                    self.command(line.to_owned());
-                }
-            },
+            line if is_command => self.run_typed_command(line),
             line if draft.starts_with('!') => self.run_user_command(line[1..].trim().to_owned()),
             _ => self.send(text, delivery),
+        }
+    }
+
+    pub(super) fn run_typed_command(&mut self, line: &str) {
+        match prompts::of_command(line) {
+            // Such a prompt is a task of its own, and must not steer another.
+            Some(prompt) if self.board.main().is_some() => self.send(prompt, Delivery::Queue),
+            Some(prompt) => self.send(prompt, Delivery::Steer),
+            None => {
+                self.feed.print(blocks::prompt(line, PROMPT_LINES));
+                self.command(line.to_owned());
+            }
         }
     }
 

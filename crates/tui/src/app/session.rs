@@ -36,6 +36,10 @@ impl App {
                     self.call(|client| async move { client.answer(question, answer).await });
                 }
             }
+            UiMessage::CommandAtQuestion(line) => {
+                self.dialogs.pause(Instant::now());
+                self.run_typed_command(&line);
+            }
             UiMessage::View(subject) => self.view(subject),
             UiMessage::Diff(agent, diff) => {
                 if let Some(viewer) = self.viewer_of(agent).filter(|viewer| viewer.diff.is_some()) {

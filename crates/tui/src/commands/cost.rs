@@ -11,9 +11,10 @@ const MAX_ITEM_CHARS: usize = 32;
 impl CommandContext {
     pub(super) async fn cost(&self) -> CommandResult {
         let snapshot = self.client()?.snapshot().await?;
+        let item_costs = self.client()?.item_costs().await?;
         let mut usages = vec![("main".to_owned(), snapshot.main_usage)];
         for agent in snapshot.agents {
-            match snapshot.item_costs.iter().find(|costs| costs.map == agent.id) {
+            match item_costs.iter().find(|costs| costs.map == agent.id) {
                 Some(costs) => usages.extend(map_and_items(agent.name, costs)),
                 None => usages.push((agent.name, agent.usage)),
             }

@@ -2,7 +2,7 @@
 
 use posse_core::changes::{describe, tell_of_restore};
 use posse_core::stored::Direction;
-use posse_core::{AgentId, text};
+use posse_core::{AgentId, Message, text};
 use posse_protocol::{EarlierPrompt, Extent, Rewinding, Rewound};
 
 use super::{CommandContext, CommandResult};
@@ -11,8 +11,6 @@ use crate::launch::Opening;
 use crate::ui::UiMessage;
 
 const PROMPT_CHARS: usize = 70;
-/// After a rewind, this many of the last messages show where the conversation stands.
-const MESSAGES_SHOWN: usize = 2;
 
 impl CommandContext {
     pub(super) async fn diff(&self, argument: &str) -> CommandResult {
@@ -49,7 +47,9 @@ impl CommandContext {
         if what != Rewinding::Files {
             let before = text::one_line(&prompt.text, PROMPT_CHARS);
             self.ui.print(blocks::gap(blocks::warning(&format!("Went back to before: {before}"))));
-            let latest = client.transcript(AgentId::MAIN, 0, MESSAGES_SHOWN).await?;
+            // The last answer shows where the conversation stands.
+            let mut latest = client.transcript(AgentId::MAIN, 0, 1).await?;
+            latest.messages.retain(|message| matches!(message, Message::Assistant(_)));
             self.ui.send(UiMessage::Replay(latest.messages));
             self.ui.send(UiMessage::Unsent(prompt.text));
         }
