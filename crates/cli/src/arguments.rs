@@ -1,3 +1,4 @@
+mod mcp;
 mod review;
 mod running;
 mod session;
@@ -6,6 +7,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+pub use self::mcp::Mcp;
 pub use self::review::{Format, Report, Revert, Sessions, SessionsAction, Undo};
 pub use self::running::{Attach, DetachFlags, Ps, Send, Target, Wait};
 pub use self::session::SessionFlags;
@@ -182,15 +184,6 @@ pub struct Map {
     pub background: DetachFlags,
     #[command(flatten)]
     pub output: OutputFlags,
-    #[command(flatten)]
-    pub session: SessionFlags,
-}
-
-#[derive(Args)]
-pub struct Mcp {
-    /// Serve `agents` too, so that it can delegate. Those agents obey --mode and the rules
-    #[arg(long)]
-    pub agents: bool,
     #[command(flatten)]
     pub session: SessionFlags,
 }

@@ -21,6 +21,8 @@ mod extensions;
 mod file;
 mod frontmatter;
 mod home;
+pub mod hooks;
+pub mod import;
 mod instructions;
 mod json;
 mod limits;

@@ -31,6 +31,7 @@ mod roster;
 mod sandbox;
 mod server;
 mod session;
+mod shell_hooks;
 #[cfg_attr(not(feature = "sqlite"), path = "without/store.rs")]
 mod store;
 mod toolset;

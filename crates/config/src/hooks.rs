@@ -1,0 +1,1 @@
+//! Shell hooks, as settings and agent files give them.

@@ -1,0 +1,1 @@
+//! Finds the settings of other agents, and translates them.
