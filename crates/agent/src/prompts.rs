@@ -79,7 +79,8 @@ pub fn context<'a>(
     if !skills.is_empty() {
         let _ = write!(
             prompt,
-            "\n\n# Skills\n\nWhen one fits the task, read its file first.\n{skills}"
+            "\n\n# Skills\n\nWhen one fits the task, read its file first. Paths in it start in that \
+             file's folder.\n{skills}"
         );
     }
     prompt

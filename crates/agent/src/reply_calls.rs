@@ -80,6 +80,11 @@ impl Task<'_> {
         }
         self.link.commit(self.conversation.take_unrecorded()).await?;
 
+        let files_of = |approved: &Result<ApprovedCall, CallFailure>| match approved {
+            Ok(approved) => self.instruction_files_for(approved.prepared.action()),
+            Err(_) => Vec::new(),
+        };
+        let instruction_files: Vec<_> = approved.iter().map(files_of).collect();
         let running: Vec<_> = approved
             .into_iter()
             .zip(calls)
@@ -98,7 +103,7 @@ impl Task<'_> {
 
         let delivered = outcomes.iter().flatten().flat_map(|output| &output.delivers);
         let max_body = self.result_space.share(delivered);
-        for (outcome, call) in outcomes.into_iter().zip(calls) {
+        for ((outcome, call), files) in outcomes.into_iter().zip(calls).zip(instruction_files) {
             let (status, ToolOutput { text, images, delivers, .. }) = match outcome {
                 Ok(output) => (CallStatus::Ok, output),
                 Err(failure) => (failure.status, failure.message.into()),
@@ -112,6 +117,7 @@ impl Task<'_> {
                     .run_until_cancelled(self.dispatcher().run_result_hooks(call, &mut result))
                     .await;
             }
+            self.add_instructions(&files, &mut result);
             self.conversation.add_result(result, delivers.iter().map(|item| item.id).collect());
         }
         Ok(())

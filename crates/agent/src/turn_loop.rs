@@ -11,7 +11,7 @@ use posse_gate::{Gate, Mode};
 use posse_workspace::{Checkpoints, GitWorktrees, WorktreeProcesses};
 
 use crate::head_start::HeadStarts;
-use crate::{Kits, TaskView, Traffic};
+use crate::{Kits, LocalInstructions, TaskView, Traffic};
 
 /// The services that all the agents of a session share.
 pub struct Parts {
@@ -33,6 +33,8 @@ pub struct Parts {
     pub worktrees: Option<Arc<GitWorktrees>>,
     /// Paces and repeats requests to models.
     pub traffic: Arc<Traffic>,
+    /// Has the instructions of the folders below the workspace, if the user's files are read.
+    pub local_instructions: Option<Arc<dyn LocalInstructions>>,
     /// Keeps the user's files for an undo, if the session is stored.
     pub checkpoints: Option<Arc<Checkpoints>>,
     /// Whether the main agent had a task in an earlier run.

@@ -9,6 +9,7 @@ mod interactive;
 mod map;
 mod mcp;
 mod output;
+mod prompt;
 mod review;
 mod run;
 mod running;

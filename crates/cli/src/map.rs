@@ -6,13 +6,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use posse::{AgentId, Check, Isolation, ItemStatus, MapItem, MapSpec, Posse, SpawnRequest, Status};
-use posse_protocol::{Client, Error};
+use posse_protocol::{Client, Error, Reader};
 use posse_report::Transcripts;
 use tokio::sync::mpsc::Sender;
 
 use crate::arguments::Map;
 use crate::input::{self, Separator};
 use crate::output::{End, Output, Task};
+use crate::prompt;
 use crate::review::{Stored, open_store};
 use crate::run::Run;
 use crate::setup::{self, Failure};
@@ -101,7 +102,7 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
     let task = arguments.task.unwrap_or_default();
     // The task is checked first, so that the user sees a mistake without waiting for the piped
     // items.
-    MapSpec::new(&task, ["item"]).validate().map_err(|error| error.to_string())?;
+    validate(MapSpec::new(&task, ["item"]))?;
     let mut map = match arguments.items {
         items if items.is_empty() => {
             let separator = if arguments.nul { Separator::Nul } else { Separator::LineBreak };
@@ -114,7 +115,7 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
     map.final_check = unless_blank(final_check).map(Check::new);
     map.branch = arguments.branch;
     map.merges = true;
-    map.validate().map_err(|error| error.to_string())?;
+    let map = validate(map)?;
     let mut each = SpawnRequest::new(NAME, "");
     each.schema = arguments.output.read_schema()?;
     if arguments.isolate || map.branch.is_some() || map.final_check.is_some() {
@@ -128,6 +129,17 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
     }
     each.agent_type = agent_type;
     Ok((posse, Work::New(map.into(), each.into())))
+}
+
+/// A task that may name a command gets its `{item}` later, and the session checks it then.
+fn validate(mut map: MapSpec) -> Result<MapSpec, String> {
+    let task = map.task.clone();
+    if task.starts_with('/') {
+        map.task += "{item}";
+    }
+    map.validate().map_err(|error| error.to_string())?;
+    map.task = task;
+    Ok(map)
 }
 
 /// The id of the latest map in `folder`. If there is none, resuming `last` explains why.
@@ -165,7 +177,14 @@ async fn start(
         client.limit_items(limit).await?;
     }
     match work {
-        Work::New(map, each) => client.start_map(map, each).await,
+        Work::New(mut map, each) => {
+            let task = prompt::expand(client, map.task, Reader::EachItem).await?;
+            if !task.images.is_empty() {
+                return Err(Error::Failed("the task of a map cannot have an image".to_owned()));
+            }
+            map.task = task.text;
+            client.start_map(map, each).await
+        }
         Work::Resume { map, retry, check, final_check } => {
             if check.is_some() || final_check.is_some() {
                 client.change_checks(map, check, final_check).await?;

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use posse::{MapItem, Posse};
-use posse_protocol::{Client, Connection, Telling, Update, Updates};
+use posse_protocol::{Client, Connection, Update, Updates};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::sync::oneshot;
@@ -125,9 +125,9 @@ impl Run {
         let task = if is_same_task { Task::Continued } else { Task::New };
         self.drive(connection, output, task, async |mut work| {
             let client = work.client;
-            let message = match with_images(client, prompt, images).await {
+            let message = match crate::prompt::of_exec(client, prompt, images).await {
                 Ok(message) => message,
-                Err(cause) => return End::NotReady(cause),
+                Err(error) => return End::NotReady(error.to_string()),
             };
             let working = async {
                 match message {
@@ -234,21 +234,6 @@ impl Run {
         }
         code
     }
-}
-
-async fn with_images(
-    client: &Client,
-    prompt: Option<String>,
-    images: &[String],
-) -> Result<Option<Telling>, String> {
-    let Some(mut message) = prompt.map(Telling::new) else { return Ok(None) };
-    for path in images {
-        match client.attach(path.clone()).await.map_err(|error| error.to_string())? {
-            Some(attachment) if !attachment.images.is_empty() => message.attach(attachment),
-            _ => return Err(format!("{path} is not a PNG, JPEG, GIF or WebP image")),
-        }
-    }
-    Ok(Some(message))
 }
 
 /// A run in the foreground can do without its socket, but nobody could reach a detached one.

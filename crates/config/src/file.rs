@@ -53,6 +53,10 @@ pub(crate) fn is_script(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "js")
 }
 
+pub(crate) fn is_markdown(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "md")
+}
+
 /// The `wanted` files under `folder`, sorted by name. A path that cannot be inspected is included
 /// with the reason.
 pub(crate) fn find(

@@ -107,6 +107,19 @@ fn fields(text: &str, keys: &Keys) -> Result<Fields, String> {
     Ok(fields)
 }
 
+impl Document {
+    /// The value of the key that [`key`] spells as `name`.
+    pub fn field(&self, name: &str) -> Option<&Node> {
+        let mut fields = self.fields.iter().flatten();
+        fields.find(|(written, _)| key(written) == name).map(|(_, node)| node)
+    }
+
+    /// That value as text, unless it is empty.
+    pub fn prose(&self, name: &str) -> Option<String> {
+        self.field(name).map(Node::prose).filter(|text| !text.is_empty())
+    }
+}
+
 impl Node {
     pub fn text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text.trim()) } else { None }

@@ -1,12 +1,20 @@
+//! `AGENTS.md`, `CLAUDE.md` and their kin: which files there are, and when an agent gets each.
+
+mod imports;
+mod reader;
+
 use std::path::{Path, PathBuf};
 
-use posse_core::text::head;
+use globset::{GlobBuilder, GlobSet};
 
-use crate::{Home, file};
+use self::imports::{Trust, imports_in};
+use self::reader::{Owner, Reader};
+use crate::frontmatter::{self, Keys, Node};
+use crate::{ConfigError, Home, file};
 
-const MAX_KIB: usize = 64;
-/// A line end takes four bytes in a UTF-16 file and one after decoding. A BOM adds a few more.
-const MAX_FILE_BYTES: usize = (MAX_KIB << 10) * 4 + 4;
+const RULE_KEYS: Keys = Keys { known: &["paths", "description"], restricting: &[] };
+/// What is installed in these folders is not the project's to instruct with.
+const INSTALLED: [&str; 2] = ["node_modules", "site-packages"];
 
 /// One file of instructions for the model.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,63 +23,190 @@ pub struct Instructions {
     pub path: PathBuf,
     /// The file's text, with LF line ends.
     pub text: String,
+    /// Whether it is read only because another file names it.
+    pub is_import: bool,
 }
 
-/// Reads `AGENTS.md` in the home, then in each folder from the git root down to `workspace`.
-///
-/// A project's folder that has none may have `CLAUDE.md` instead. A file that cannot be used, and
-/// text beyond 64 KiB in all, is left out with a warning.
+/// The instructions of the user and of a project.
+pub struct InstructionFiles {
+    /// The files for the system prompt, the most general first.
+    pub general: Vec<Instructions>,
+    /// The files outside the project that it imports, whether or not they are trusted.
+    pub outside_imports: Vec<PathBuf>,
+    home: Home,
+    workspace: PathBuf,
+    trust: Trust,
+    rules: Vec<PathRule>,
+}
+
+/// A file in `.claude/rules` that is only for some paths.
+struct PathRule {
+    file: PathBuf,
+    /// The folder in which the patterns start.
+    base: PathBuf,
+    patterns: GlobSet,
+}
+
+/// Reads the instructions for the system prompt, of a project that is not trusted for this run.
 pub fn load_instructions(
     home: &Home,
     workspace: &Path,
     warnings: &mut Vec<String>,
 ) -> Vec<Instructions> {
-    let mut found = Vec::new();
-    let mut seen = Vec::new();
-    let mut room = MAX_KIB << 10;
-    for path in candidates(home, workspace) {
-        let mut warn = |what: &str| warnings.push(format!("{} {what}", path.display()));
-        if let Ok(target) = path.canonicalize() {
-            if seen.contains(&target) {
-                continue;
-            }
-            if home.is_secret(&target) {
-                warn("is skipped: it is a link to keys or sessions");
-                continue;
-            }
-            seen.push(target);
-        }
-        let file = match file::read(&path, MAX_FILE_BYTES) {
-            Ok(Some(file)) if !file.content.trim().is_empty() => file,
-            Ok(_) => continue,
-            Err(error) => {
-                warn(&format!("is skipped: {error}"));
-                continue;
-            }
-        };
-        let text = head(&file.content, room);
-        room -= text.len();
-        if text.len() < file.content.len() {
-            let fate = if text.is_empty() { "skipped" } else { "cut short" };
-            warn(&format!("is {fate}: instructions may take {MAX_KIB} KiB in all. Shorten them"));
-            room = 0;
-        }
-        if file.has_invalid_utf8 && text.contains('\u{fffd}') {
-            warn("is not UTF-8, so some of its characters are lost. Save it as UTF-8");
-        }
-        if !text.is_empty() {
-            found.push(Instructions { text: text.to_owned(), path });
-        }
-    }
-    found
+    InstructionFiles::load(home, workspace, false, warnings).general
 }
 
-/// The files that exist, the most general first.
-fn candidates(home: &Home, workspace: &Path) -> Vec<PathBuf> {
-    let exists = |path: &PathBuf| path.symlink_metadata().is_ok();
-    let in_folder = |folder: &Path| {
-        ["AGENTS.md", "CLAUDE.md"].map(|name| folder.join(name)).into_iter().find(exists)
+impl InstructionFiles {
+    /// Reads the user's files, and then those of each folder from the git root down to `workspace`.
+    /// A file that cannot be used, and text beyond 64 KiB in all, is left out with a warning.
+    pub fn load(
+        home: &Home,
+        workspace: &Path,
+        trusts_project: bool,
+        warnings: &mut Vec<String>,
+    ) -> Self {
+        let trust = Trust::of(home, workspace, trusts_project);
+        let mut reader = Reader::new(home, &trust, warnings);
+        let mut rules = Vec::new();
+        let of_user = |name| home.user_dir().map(|user| user.join(name));
+        let users_files = [
+            of_user(".claude/CLAUDE.md"),
+            of_user(".codex/AGENTS.md"),
+            home.pi_dir().map(|pi| pi.join("AGENTS.md")),
+            Some(home.dir().join("AGENTS.md")),
+        ];
+        for file in users_files.iter().flatten() {
+            reader.add(file, Owner::User);
+        }
+        if let Some(folder) = of_user(".claude/rules") {
+            add_rules(&mut reader, &folder, trust.root(), Owner::User, &mut rules);
+        }
+        for folder in crate::project_folders(workspace) {
+            for file in files_of(folder, reader.warnings) {
+                reader.add(&file, Owner::Project);
+            }
+            if home.user_dir() != Some(folder) {
+                add_rules(
+                    &mut reader,
+                    &folder.join(".claude/rules"),
+                    folder,
+                    Owner::Project,
+                    &mut rules,
+                );
+            }
+        }
+        let Reader { found: general, outside_imports, .. } = reader;
+        let workspace = workspace.to_owned();
+        Self { general, outside_imports, home: home.clone(), workspace, trust, rules }
+    }
+
+    /// The further files that hold for `path`, which is relative to the workspace: those of each
+    /// folder down to it, and the rules that match it.
+    pub fn files_for(&self, path: &Path) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        let mut folder = self.workspace.clone();
+        for name in path.iter().take_while(|name| !INSTALLED.iter().any(|one| one == name)) {
+            folder.push(name);
+            if folder.is_dir() {
+                files.extend(files_of(&folder, &mut Vec::new()));
+            }
+        }
+        let whole = self.workspace.join(path);
+        let matches = |rule: &&PathRule| {
+            whole.strip_prefix(&rule.base).is_ok_and(|inside| rule.patterns.is_match(inside))
+        };
+        files.extend(self.rules.iter().filter(matches).map(|rule| rule.file.clone()));
+        files
+    }
+
+    /// Reads one of those files, with what it imports.
+    pub fn read(&self, file: &Path, warnings: &mut Vec<String>) -> Vec<Instructions> {
+        let mut reader = Reader::new(&self.home, &self.trust, warnings);
+        reader.skip(&self.general);
+        let is_users = !file.starts_with(self.trust.root());
+        reader.add(file, if is_users { Owner::User } else { Owner::Project });
+        reader.found
+    }
+
+    /// Records that the project may import its [`InstructionFiles::outside_imports`], or none.
+    pub fn set_trusted(&self, is_trusted: bool) -> Result<(), ConfigError> {
+        self.trust.save(if is_trusted { &self.outside_imports } else { &[] })
+    }
+}
+
+/// The files of one folder of a project. Where `AGENTS.md` and `CLAUDE.md` stand side by side, they
+/// mostly say the same, so the second counts only if it builds on the first.
+fn files_of(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
+    let names = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
+    let mut files = Vec::from(names.map(|name| folder.join(name)));
+    files.retain(|path| path.symlink_metadata().is_ok());
+    if let [agents, claude, ..] = &files[..]
+        && agents.ends_with("AGENTS.md")
+        && *claude == folder.join("CLAUDE.md")
+    {
+        let [agents_text, claude_text] = [agents, claude].map(|path| reader::text_of(path));
+        let imports =
+            |text: &str, name: &str| imports_in(text).iter().any(|one| one.ends_with(name));
+        if !imports(&claude_text, "AGENTS.md") {
+            let is_covered = agents_text.trim() == claude_text.trim()
+                || claude_text.contains("AGENTS.md")
+                || imports(&agents_text, "CLAUDE.md");
+            if !is_covered {
+                warnings.push(format!(
+                    "{} is not read, as AGENTS.md is beside it. For both, put @AGENTS.md into it",
+                    claude.display()
+                ));
+            }
+            files.remove(1);
+        }
+    }
+    files
+}
+
+/// Reads the rules in `folder` that hold everywhere, and adds the others to `rules`.
+fn add_rules(
+    reader: &mut Reader,
+    folder: &Path,
+    base: &Path,
+    owner: Owner,
+    rules: &mut Vec<PathRule>,
+) {
+    for (file, found) in file::find(folder, file::is_markdown) {
+        match found.and_then(|_| patterns_of(&file, reader.home)) {
+            Ok(None) => reader.add(&file, owner),
+            Ok(Some(patterns)) => rules.push(PathRule { file, base: base.to_owned(), patterns }),
+            Err(cause) => reader.warnings.push(format!("{} is skipped: {cause}", file.display())),
+        }
+    }
+}
+
+/// The patterns in a rule's `paths`, or `None` if it has none.
+fn patterns_of(rule: &Path, home: &Home) -> Result<Option<GlobSet>, String> {
+    let document = frontmatter::read(rule, &RULE_KEYS, Some(home))?;
+    let written = match document.field("paths") {
+        Some(Node::List(items)) => items.iter().map(Node::prose).collect::<Vec<_>>().join(","),
+        other => other.map(Node::prose).unwrap_or_default(),
     };
-    let own = Some(home.dir().join("AGENTS.md")).filter(exists);
-    own.into_iter().chain(crate::project_folders(workspace).filter_map(in_folder)).collect()
+    let mut depth = 0;
+    let divides = |character| {
+        depth += i32::from(character == '{') - i32::from(character == '}');
+        depth == 0 && matches!(character, ',' | '\n')
+    };
+    let mut patterns = GlobSet::builder();
+    for pattern in written.split(divides) {
+        let pattern = pattern.trim().trim_start_matches("- ").trim_matches(['"', '\'']);
+        let pattern = pattern.trim_start_matches("./").trim_matches('/');
+        if pattern.is_empty() {
+            continue;
+        }
+        // As in .gitignore, a bare name matches at any depth, and a folder covers all that is in it.
+        let start = if pattern.contains('/') { "" } else { "**/" };
+        for end in ["", "/**"] {
+            let whole = format!("{start}{pattern}{end}");
+            let glob = GlobBuilder::new(&whole).literal_separator(true).build();
+            patterns
+                .add(glob.map_err(|error| format!("`{pattern}` in its paths: {}", error.kind()))?);
+        }
+    }
+    Ok(Some(patterns.build().map_err(|error| error.to_string())?).filter(|set| !set.is_empty()))
 }

@@ -7,6 +7,7 @@
 //! - [`AgentFolders`] finds agent files and loads them as [`AgentTypes`], one [`AgentType`] each.
 //! - [`load_instructions`], [`load_skills`] and [`load_limits`] read `AGENTS.md`, skills and
 //!   `subagents.json`.
+//! - [`commands`] finds the user's own slash commands, and fills them in.
 //! - [`ModelFiles`] holds the files and keys that the catalog of models is made from.
 //! - [`ExtensionFolder`] lists and installs extensions.
 //! - [`read_json`] and [`set_keys`] read and change a JSON file. Most other functions use them, and
@@ -16,6 +17,7 @@
 //! to the caller's `warnings`.
 
 mod agent_types;
+pub mod commands;
 mod error;
 mod extensions;
 mod file;
@@ -34,13 +36,13 @@ mod save;
 mod settings;
 mod skills;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use agent_types::{AgentFolders, AgentType, AgentTypes, TOOL_NAMES};
 pub use error::ConfigError;
 pub use extensions::{ExtensionFile, ExtensionFolder, read_source};
 pub use home::Home;
-pub use instructions::{Instructions, load_instructions};
+pub use instructions::{InstructionFiles, Instructions, load_instructions};
 pub use json::read_json;
 pub use limits::{load_limits, save_limits};
 pub use mcp::McpServer;
@@ -55,6 +57,27 @@ pub use skills::{Skill, load_skills};
 fn project_folders(workspace: &Path) -> impl Iterator<Item = &Path> {
     let to_root = workspace.ancestors().position(|folder| folder.join(".git").exists());
     workspace.ancestors().take(to_root.unwrap_or(0) + 1).collect::<Vec<_>>().into_iter().rev()
+}
+
+/// The folders of skills and commands: the user's, and then the project's. A later one wins.
+fn agent_folders(home: &Home, workspace: &Path) -> Vec<PathBuf> {
+    let of_user = |name| home.user_dir().map(|user| user.join(name));
+    let users = [of_user(".claude"), home.pi_dir().map(Path::to_owned), of_user(".agents")];
+    let mut folders: Vec<_> = users.into_iter().flatten().chain([home.dir().to_owned()]).collect();
+    for project in project_folders(workspace) {
+        for folder in [".claude", ".pi", ".agents", ".posse"].map(|name| project.join(name)) {
+            // The workspace may be the user's own folder.
+            if !folders.contains(&folder) {
+                folders.push(folder);
+            }
+        }
+    }
+    folders
+}
+
+/// Whether `folder`, which is one of the [`agent_folders`], is laid out as pi lays it out.
+fn is_pis(folder: &Path, home: &Home) -> bool {
+    Some(folder) == home.pi_dir() || folder.ends_with(".pi")
 }
 
 /// The SHA-256 of `text`, in hexadecimal.

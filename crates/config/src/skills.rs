@@ -1,10 +1,23 @@
 use std::path::{Path, PathBuf};
 
-use crate::frontmatter::{self, Keys, key};
+use crate::frontmatter::{self, Document, Keys};
 use crate::{Home, file};
 
-const KEYS: Keys = Keys {
-    known: &["name", "description", "allowedtools", "disablemodelinvocation"],
+/// Commands have the same keys as skills.
+pub(crate) const KEYS: Keys = Keys {
+    known: &[
+        "name",
+        "description",
+        "argumenthint",
+        "allowedtools",
+        "disablemodelinvocation",
+        "userinvocable",
+        "model",
+        "context",
+        "agent",
+        "effort",
+        "hooks",
+    ],
     restricting: &[],
 };
 
@@ -19,43 +32,59 @@ pub struct Skill {
     pub path: PathBuf,
 }
 
-/// The skills in the home and in the project. If two have the same name, the one that is found
-/// later is kept.
+/// The skills that a model may choose, in the user's folders and in the project. If two have the
+/// same name, the one that is found later is kept.
 pub fn load_skills(home: &Home, workspace: &Path, warnings: &mut Vec<String>) -> Vec<Skill> {
-    let in_project =
-        |project: &Path| [".claude", ".pi", ".agents", ".posse"].map(|d| project.join(d));
-    let projects = crate::project_folders(workspace).flat_map(in_project);
     let mut skills: Vec<Skill> = Vec::new();
-    for place in std::iter::once(home.dir().to_owned()).chain(projects) {
-        for (path, found) in file::find(&place.join("skills"), |path| path.ends_with("SKILL.md")) {
-            match found.and_then(|_| read(&path, home)) {
-                Ok(None) => {}
-                Ok(Some(skill)) => {
-                    skills.retain(|earlier| earlier.name != skill.name);
-                    skills.push(skill);
-                }
-                Err(cause) => warnings.push(format!("{} is skipped: {cause}", path.display())),
+    for folder in crate::agent_folders(home, workspace) {
+        for (skill, document) in skills_in(&folder, home, warnings) {
+            skills.retain(|earlier| earlier.name != skill.name);
+            if document.prose("disablemodelinvocation").as_deref() != Some("true") {
+                skills.push(skill);
             }
         }
     }
     skills
 }
 
-/// Reads one skill. `None` if the skill is marked as not for a model to choose.
-fn read(path: &Path, home: &Home) -> Result<Option<Skill>, String> {
-    let document = frontmatter::read(path, &KEYS, Some(home))?;
-    let field = |name: &str| {
-        let found = document.fields.iter().flatten().find(|(written, _)| key(written) == name);
-        found.map(|(_, node)| node.prose()).filter(|text| !text.is_empty())
+/// Reads the skills under `skills/` in `folder`.
+pub(crate) fn skills_in(
+    folder: &Path,
+    home: &Home,
+    warnings: &mut Vec<String>,
+) -> Vec<(Skill, Document)> {
+    let mut skills = Vec::new();
+    let root = folder.join("skills");
+    // pi also takes a single file directly in its folder for a skill.
+    let is_lone_file = |path: &Path| {
+        crate::is_pis(folder, home) && path.parent() == Some(&root) && file::is_markdown(path)
     };
-    if field("disablemodelinvocation").as_deref() == Some("true") {
-        return Ok(None);
+    for (path, found) in file::find(&root, |path| path.ends_with("SKILL.md") || is_lone_file(path))
+    {
+        match found.and_then(|_| frontmatter::read(&path, &KEYS, Some(home))) {
+            Ok(document) => skills.push((describe(path, &document), document)),
+            Err(cause) => warnings.push(format!("{} is skipped: {cause}", path.display())),
+        }
     }
-    let folder = path.parent().and_then(Path::file_name).unwrap_or_default();
+    skills
+}
+
+fn describe(path: PathBuf, document: &Document) -> Skill {
+    let named = if path.ends_with("SKILL.md") {
+        path.parent().and_then(Path::file_name)
+    } else {
+        path.file_stem()
+    };
+    Skill {
+        name: document
+            .prose("name")
+            .unwrap_or_else(|| named.unwrap_or_default().to_string_lossy().into_owned()),
+        description: description_of(document),
+        path,
+    }
+}
+
+pub(crate) fn description_of(document: &Document) -> String {
     let first_line = document.body.lines().next().unwrap_or_default();
-    Ok(Some(Skill {
-        name: field("name").unwrap_or_else(|| folder.to_string_lossy().into_owned()),
-        description: field("description").unwrap_or_else(|| first_line.to_owned()),
-        path: path.to_owned(),
-    }))
+    document.prose("description").unwrap_or_else(|| first_line.to_owned())
 }

@@ -11,9 +11,11 @@
 //! serialised, and [`socket`] carries a connection to another.
 
 mod channel;
+mod commands;
 mod error;
 mod going_back;
 mod inspection;
+mod mentions;
 mod messages;
 mod panels;
 mod requests;
@@ -21,9 +23,11 @@ pub mod socket;
 mod updates;
 
 pub use channel::{Client, RequestId, SessionEnd, ToSession, channel};
+pub use commands::{CommandInfo, CommandList, Expansion, Reader};
 pub use error::Error;
 pub use going_back::{EarlierPrompt, Extent, Rewinding, Rewound};
 pub use inspection::{Context, ListedRule, RuleOrigin, ServerInfo};
+pub use mentions::mentions_in;
 pub use messages::{Attachment, Telling};
 pub use panels::{ExtensionInfo, Labels, Span, View};
 pub use posse_gate::Mode;

@@ -11,6 +11,7 @@ use posse_gate::Mode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::commands::{CommandList, Expansion, Reader};
 use crate::going_back::{EarlierPrompt, Extent, Rewinding, Rewound};
 use crate::inspection::{Context, ListedRule, ServerInfo};
 use crate::messages::{Attachment, Telling};
@@ -58,6 +59,10 @@ requests! {
     Tell: fn tell(message: Telling) -> Arc<Outcome>;
     /// Reads a file for a message, under the rules of `read`. It gives `None` if there is no such file.
     Attach: fn attach(path: String) -> Option<Attachment>;
+    /// Lists the commands that stand for a prompt.
+    Commands: fn commands() -> CommandList;
+    /// Makes the prompt for one of them, and runs its shell snippets. It gives `None` if `line` names none.
+    Expand: fn expand(line: String, reader: Reader) -> Option<Expansion>;
     /// Ends a suspension, and waits for the main agent's task.
     GoOn: fn go_on() -> Arc<Outcome>;
     /// Steers an agent, or gives a finished one a new task.

@@ -64,7 +64,8 @@ pub(crate) fn assemble(
         (None, None) => Arc::new(MemoryJournal::default()),
     };
 
-    let Services { gate, approver, questions, processes, worktrees, roster, traffic } = services;
+    let Services { gate, approver, questions, processes, worktrees, roster, traffic, instructions } =
+        services;
     let keeps_files =
         cfg!(feature = "sqlite") && is_all_local && files.settings.checkpoints != Some(false);
     let checkpoints = home.as_ref().filter(|_| keeps_files);
@@ -79,6 +80,7 @@ pub(crate) fn assemble(
         workspaces: roster.workspaces.clone(),
         worktrees,
         traffic: traffic.clone(),
+        local_instructions: instructions.map(|instructions| instructions as _),
         checkpoints: checkpoints.clone(),
         has_had_main_task: earlier.as_ref().is_some_and(|run| run.state.has_had_main_task()),
     }));

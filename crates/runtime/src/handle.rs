@@ -1,4 +1,5 @@
 mod calls;
+mod commands;
 mod going_back;
 mod inspection;
 mod maps;

@@ -20,6 +20,7 @@ mod error;
 #[cfg_attr(not(feature = "extensions"), path = "without/extensions.rs")]
 mod extensions;
 mod handle;
+mod instructions;
 mod listing;
 #[cfg_attr(not(feature = "mcp"), path = "without/mcp.rs")]
 mod mcp;

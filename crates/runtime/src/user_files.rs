@@ -1,8 +1,8 @@
 use std::path::Path;
 
 use posse_config::{
-    ConfigError, ExtensionFile, ExtensionFolder, Home, Instructions, ModelFiles, Project, Settings,
-    Skill, load_instructions, load_limits, load_project_rules, load_skills,
+    ConfigError, ExtensionFile, ExtensionFolder, Home, InstructionFiles, ModelFiles, Project,
+    Settings, Skill, load_limits, load_project_rules, load_skills,
 };
 use posse_core::Limits;
 use posse_providers::ModelsFile;
@@ -13,7 +13,7 @@ pub(crate) struct UserFiles {
     pub settings: Settings,
     pub models: ModelFiles<ModelsFile>,
     pub limits: Limits,
-    pub instructions: Vec<Instructions>,
+    pub instructions: Option<InstructionFiles>,
     pub skills: Vec<Skill>,
     /// The rules that the user always allows in this project.
     pub allowed: Vec<String>,
@@ -43,7 +43,7 @@ impl UserFiles {
             settings,
             models: ModelFiles::load(home, warnings)?,
             limits: load_limits(home, workspace, warnings)?,
-            instructions: load_instructions(home, workspace, warnings),
+            instructions: Some(InstructionFiles::load(home, workspace, trusts_project, warnings)),
             skills: load_skills(home, workspace, warnings),
             extensions: ExtensionFolder(home).list(is_trusted.then_some(&project))?,
             allowed: load_project_rules(home, workspace)?,

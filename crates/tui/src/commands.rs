@@ -13,9 +13,11 @@ mod trust;
 use std::error::Error;
 
 use posse_config::Home;
+use posse_config::commands::OWN_PREFIX;
 use posse_core::Limits;
 use posse_core::stored::Direction;
-use posse_protocol::{Client, Mode, SessionInfo, Setup};
+use posse_core::text::one_line;
+use posse_protocol::{Client, CommandInfo, Mode, SessionInfo, Setup};
 
 use crate::blocks;
 use crate::cells::{self, BOLD, DIM, PLAIN, Paragraph};
@@ -28,7 +30,7 @@ pub use models::LoadCatalog;
 pub(crate) use resumed::{MESSAGES_SHOWN, show_resumed};
 pub(crate) use sessions::offer_retry;
 
-pub(crate) const COMMANDS: [(&str, &str); 28] = [
+pub(crate) const COMMANDS: [(&str, &str); 26] = [
     ("/help", "Keys and commands"),
     ("/model", "Change the model"),
     ("/login", "Save a provider's key"),
@@ -46,8 +48,6 @@ pub(crate) const COMMANDS: [(&str, &str); 28] = [
     ("/extensions", "Those that are loaded; open one's overlay"),
     ("/subagents:settings", "How many run at once, and their turn limits"),
     ("/subagents:sessions", "Read an agent's transcript"),
-    ("/init", "Have the agent write or improve AGENTS.md"),
-    ("/review", "Have several agents review the current diff"),
     ("/copy", "Copy the last answer"),
     ("/cost", "Tokens and dollars, by agent"),
     ("/context", "What fills the context"),
@@ -115,6 +115,13 @@ impl CommandContext {
                     table(pairs.iter().map(|&(name, purpose)| [name.into(), purpose.into()]))
                 };
                 self.ui.print([rows(&KEYS), rows(&COMMANDS)].concat());
+                if let Some(session) = &self.session {
+                    let list = session.client.commands().await?;
+                    self.ui.print(table(prompt_commands(list.commands).into_iter()));
+                    for problem in list.problems {
+                        self.ui.print(blocks::warning(&problem));
+                    }
+                }
             }
             "/model" => self.model(argument).await?,
             "/login" => self.login().await?,
@@ -288,6 +295,22 @@ impl CommandContext {
         self.ui.note(format!("{name}: {typed}. Saved in .pi/subagents.json."));
         Ok(())
     }
+}
+
+/// Whether the terminal itself carries out the command that `line` begins with.
+pub(crate) fn is_terminals(line: &str) -> bool {
+    let word = line.split_whitespace().next();
+    word == Some("/exit") || COMMANDS.iter().any(|(name, _)| Some(*name) == word)
+}
+
+/// What to type for each of the commands that stand for a prompt, and its purpose.
+pub(crate) fn prompt_commands(commands: Vec<CommandInfo>) -> Vec<[String; 2]> {
+    let describe = |CommandInfo { name, description, argument_hint }| {
+        let prefix = if is_terminals(&format!("/{name}")) { OWN_PREFIX } else { "" };
+        let purpose = one_line(format!("{argument_hint} {description}").trim(), 100);
+        [format!("/{prefix}{name}"), purpose]
+    };
+    commands.into_iter().map(describe).collect()
 }
 
 fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> Vec<Paragraph> {

@@ -13,8 +13,10 @@ const MAX_SUGGESTIONS: usize = 50;
 #[derive(Default)]
 pub(crate) struct Completion {
     pub files: Vec<String>,
+    /// The commands that stand for a prompt, each with its purpose.
+    pub prompt_commands: Vec<[String; 2]>,
     /// The suggested words, each with its purpose.
-    options: Vec<(String, &'static str)>,
+    options: Vec<(String, String)>,
     selected: usize,
 }
 
@@ -37,8 +39,14 @@ impl Completion {
         self.options = match word.split_at_checked(1) {
             _ if editor.is_recalling() => Vec::new(),
             Some(("/", _)) if editor.draft() == word => {
-                let fitting = COMMANDS.iter().filter(|(name, _)| name.starts_with(&word));
-                fitting.map(|&(name, purpose)| (name.to_owned(), purpose)).collect()
+                let others =
+                    self.prompt_commands.iter().map(|[name, purpose]| (&**name, &**purpose));
+                // A command in a folder, as `/git:commit` is, is also found by its last part.
+                let last_part = word.replacen('/', ":", 1);
+                let all = COMMANDS.into_iter().chain(others);
+                all.filter(|(name, _)| name.starts_with(&word) || name.contains(&last_part))
+                    .map(|(name, purpose)| (name.to_owned(), purpose.to_owned()))
+                    .collect()
             }
             Some(("@", part)) => {
                 let part = part.trim_start_matches('"');
@@ -53,7 +61,7 @@ impl Completion {
                     .iter()
                     .filter(has_part)
                     .take(MAX_SUGGESTIONS)
-                    .map(|file| (mention(file), ""))
+                    .map(|file| (mention(file), String::new()))
                     .collect()
             }
             _ => Vec::new(),
@@ -81,11 +89,11 @@ impl Completion {
             .enumerate()
             .skip((self.selected + 1).saturating_sub(most))
             .take(most);
-        let row = |(index, (word, purpose)): (usize, &(String, &str))| {
+        let row = |(index, (word, purpose)): (usize, &(String, String))| {
             let (mark, style) = if index == self.selected { ("❯ ", BOLD) } else { ("  ", PLAIN) };
             Row::from(vec![
                 span(mark, ACCENT),
-                span(format!("{word:20}"), style),
+                span(format!("{word:19} "), style),
                 span(purpose, DIM),
             ])
         };

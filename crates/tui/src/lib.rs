@@ -6,7 +6,6 @@
 //! rows and the scrollback.
 
 mod app;
-mod attachments;
 mod blocks;
 mod board;
 mod cells;
@@ -25,7 +24,6 @@ mod launch;
 mod markdown;
 mod mentions;
 mod panels;
-mod prompts;
 mod questions;
 mod reasoning;
 mod rows;

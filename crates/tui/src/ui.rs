@@ -44,8 +44,12 @@ pub(crate) enum UiMessage {
     CopyInTerminal(String),
     /// How the session answered a change of mode that Shift-Tab asked for.
     ModeSet(Mode, Result<Option<String>, Error>),
+    /// The output of the user's commands, which was to go with a prompt that could not be made.
+    UnsentOutput(String),
     Jobs(Vec<JobInfo>),
     Files(Vec<String>),
+    /// The commands that stand for a prompt, each with its purpose.
+    PromptCommands(Vec<[String; 2]>),
     /// A command of the user's own, and its output.
     UserCommandEnded {
         line: String,

@@ -9,7 +9,6 @@ use posse_protocol::Excerpt;
 use crate::blocks::{self, call_summary};
 use crate::cells::{self, BOLD, DIM, Paragraph, Row, span};
 use crate::editor::Editor;
-use crate::prompts;
 use crate::reasoning::Reasoning;
 use crate::screen::Live;
 use crate::stream::{self, Stream};
@@ -110,7 +109,7 @@ fn render_told(text: &str, most: usize) -> Vec<Paragraph> {
         Some((_, rest)) => render_told(rest, most),
         None if text.starts_with('<') => blocks::gap(blocks::output(text, most)),
         None => {
-            let typed = prompts::as_typed(tags::without_attachments(text));
+            let typed = posse_config::commands::as_typed(tags::without_attachments(text));
             blocks::prompt(typed, most.saturating_mul(4))
         }
     }

@@ -1,5 +1,5 @@
 use posse::text;
-use posse_config::Project;
+use posse_config::{InstructionFiles, Project};
 
 use super::{CommandResult, home, workspace};
 use crate::arguments::Trust;
@@ -7,14 +7,21 @@ use crate::output;
 
 pub fn trust(arguments: &Trust) -> CommandResult {
     let mut warnings = Vec::new();
-    let project = Project::load(&home()?, &workspace(&arguments.place)?, &mut warnings)?;
+    let home = home()?;
+    let workspace = workspace(&arguments.place)?;
+    let project = Project::load(&home, &workspace, &mut warnings)?;
+    let instructions = InstructionFiles::load(&home, &workspace, true, &mut Vec::new());
     for warning in &warnings {
         output::warn(warning);
     }
-    let files: String = project
+    let mut files: String = project
         .files()
         .map(|(path, text)| format!("{}:\n{}\n\n", path.display(), text.trim_end()))
         .collect();
+    for path in &instructions.outside_imports {
+        files +=
+            &format!("Its instructions import {}, which goes to the model.\n\n", path.display());
+    }
     let folder = project.folder().display();
     let report = if arguments.remove {
         format!("{folder} is not trusted.")
@@ -26,5 +33,6 @@ pub fn trust(arguments: &Trust) -> CommandResult {
         )
     };
     project.set_trusted(!arguments.remove)?;
+    instructions.set_trusted(!arguments.remove)?;
     Ok(text::printable(&report).to_string())
 }

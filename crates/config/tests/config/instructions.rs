@@ -1,4 +1,4 @@
-use posse_config::load_instructions;
+use posse_config::{InstructionFiles, load_instructions};
 
 use crate::{Scratch, saved_forms};
 
@@ -19,7 +19,11 @@ fn files_come_from_the_home_and_then_from_the_git_root_down() {
         for name in used.iter().chain(&["AGENTS.md", "repo/CLAUDE.md", "repo/a/b/c/d/AGENTS.md"]) {
             scratch.write(name, name);
         }
-        assert_eq!(load(&scratch, "repo/a/b/c"), (used.map(String::from).into(), vec![]));
+        let beside = "repo/CLAUDE.md is not read, as AGENTS.md is beside it. For both, put @AGENTS.md into it";
+        assert_eq!(
+            load(&scratch, "repo/a/b/c"),
+            (used.map(String::from).into(), vec![beside.into()])
+        );
     }
 }
 
@@ -85,4 +89,65 @@ fn an_ordinary_link_is_followed_and_a_pipe_is_not_opened() {
     let (texts, warnings) = load(&scratch, "w");
     assert_eq!(texts, ["shared"]);
     assert!(warnings[0].starts_with("home/AGENTS.md is skipped: it is a pipe"));
+}
+
+#[test]
+fn imports_are_read_once_and_only_from_prose() {
+    let scratch = Scratch::new();
+    let main = "See @docs/a.md, @AGENTS.md and **@docs/b.md#part**. Not `@no.md`, x@no.md, @types/node\n\n\
+                ```\n@no.md\n```\n\n<!-- @no.md -->\n\n@gone.md";
+    scratch.write("w/CLAUDE.md", main);
+    scratch.write("w/AGENTS.md", "agents");
+    scratch.write("w/docs/a.md", "@b.md @../CLAUDE.md");
+    scratch.write("w/docs/b.md", "b");
+    scratch.write("w/no.md", "no");
+    let (texts, warnings) = load(&scratch, "w");
+    assert_eq!(texts, ["agents", main, "@b.md @../CLAUDE.md", "b"]);
+    assert_eq!(warnings, ["w/CLAUDE.md does not import gone.md: there is no such file"]);
+}
+
+#[test]
+fn imports_end_at_a_depth_and_never_reach_keys() {
+    let scratch = Scratch::new();
+    scratch.write("home/AGENTS.md", "@auth.json @1.md");
+    scratch.write("home/auth.json", "sk-1");
+    (1..9).for_each(|at| drop(scratch.write(&format!("home/{at}.md"), format!("@{}.md", at + 1))));
+    let (texts, warnings) = load(&scratch, "w");
+    assert_eq!((texts.len(), texts.concat().contains("sk-1")), (6, false));
+    assert!(warnings[1].ends_with("home/5.md does not import 6.md: imports may be 5 deep"));
+}
+
+#[test]
+fn a_project_imports_from_outside_only_what_the_user_has_trusted() {
+    let scratch = Scratch::new();
+    scratch.write("first", "FIRST");
+    scratch.link("w/link", scratch.write("second", "SECOND"));
+    scratch.write("w/AGENTS.md", "@../first");
+    assert!(load(&scratch, "w").1[0].contains("that is outside the project"));
+    let files = InstructionFiles::load(&scratch.home, &scratch.path("w"), false, &mut Vec::new());
+    files.set_trusted(true).unwrap();
+    scratch.write("w/AGENTS.md", "@../first @link");
+    let (texts, warnings) = load(&scratch, "w");
+    assert_eq!((&texts[1..], warnings.len()), (&["FIRST".to_owned()][..], 1));
+}
+
+#[test]
+fn a_rule_with_paths_holds_only_for_those_however_they_are_written() {
+    let headers = [
+        "paths: src/**/*.{ts,tsx}, *.css",
+        "paths:\n  - \"src/**/*.{ts,tsx}\"\n  - \"*.css\"",
+        "paths:\n  - src/**/*.{ts,tsx}\n  - *.css",
+    ];
+    let scratch = Scratch::new();
+    scratch.write("w/.claude/rules/all.md", "everywhere");
+    for form in headers.iter().flat_map(|header| saved_forms(&format!("---\n{header}\n---\nweb\n")))
+    {
+        scratch.write("w/.claude/rules/web/some.md", form);
+        assert_eq!(load(&scratch, "w"), (vec!["everywhere".into()], vec![]));
+        let files =
+            InstructionFiles::load(&scratch.home, &scratch.path("w"), false, &mut Vec::new());
+        let counts =
+            ["src/a/b.tsx", "x/y.css", "lib/a.ts"].map(|path| files.files_for(path.as_ref()).len());
+        assert_eq!(counts, [1, 1, 0]);
+    }
 }

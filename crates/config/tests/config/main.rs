@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod agent_files;
+mod commands;
 mod home;
 mod instructions;
 mod json;

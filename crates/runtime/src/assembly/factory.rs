@@ -48,7 +48,8 @@ pub(super) fn build(
 
     let mut place = Place::new(&**workspace);
     place.also_writable = git_folders(workspace);
-    let instructions = files.instructions.iter().map(|file| (&*file.path, &*file.text));
+    let instructions = services.instructions.as_ref().map(|all| all.general(warnings));
+    let instructions = instructions.iter().flatten().map(|(path, text)| (&**path, &**text));
     AgentFactory {
         extensions: Arc::new(Extensions::new(std::mem::take(&mut files.extensions), warnings)),
         hooks: parts.hooks,

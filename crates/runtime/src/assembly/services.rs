@@ -15,6 +15,7 @@ use super::inputs::Inputs;
 use super::models::{check_budget, find_fallbacks, find_main};
 use super::precedence::RunSettings;
 use crate::error::Error;
+use crate::instructions::GuardedInstructions;
 use crate::models::{self, Models};
 use crate::options::{Answerer, HostParts};
 use crate::questions::Questions;
@@ -30,10 +31,11 @@ pub(super) struct Services {
     pub worktrees: Option<Arc<GitWorktrees>>,
     pub roster: Arc<TypeRoster>,
     pub traffic: Arc<Traffic>,
+    pub instructions: Option<Arc<GuardedInstructions>>,
 }
 
 impl Services {
-    /// Takes the model files out of `inputs`.
+    /// Takes the model files and the instructions out of `inputs`.
     pub fn start(
         parts: &HostParts,
         run_settings: &RunSettings,
@@ -92,7 +94,11 @@ impl Services {
         };
         let rules = &run_settings.rules;
         let gate = Arc::new(Gate::new(rules.mode, rules.allow.clone(), rules.deny.clone()));
-        Ok(Self { gate, approver, questions, processes, worktrees, roster, traffic })
+        let instructions = inputs.files.instructions.take().map(|files| {
+            let workspace = inputs.workspace.clone();
+            Arc::new(GuardedInstructions { files, gate: gate.clone(), workspace })
+        });
+        Ok(Self { gate, approver, questions, processes, worktrees, roster, traffic, instructions })
     }
 }
 

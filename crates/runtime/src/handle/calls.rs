@@ -62,8 +62,10 @@ impl Posse {
         let read = self.dispatch(Toolbox::new([read]), "read", &arguments, Authority::Host).await?;
         let refuse =
             |cause: &str| ControlError::Invalid(format!("{path} is not attached: {cause}"));
-        if read.status != CallStatus::Ok {
-            return Err(refuse(&read.output).into());
+        match read.status {
+            CallStatus::Ok => {}
+            CallStatus::Refused => return Err(refuse("a deny rule covers it").into()),
+            _ => return Err(refuse(&read.output).into()),
         }
         let model = self.model();
         if !read.images.is_empty() && !model.takes_images {

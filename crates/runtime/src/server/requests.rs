@@ -15,6 +15,8 @@ pub(super) async fn carry_out(posse: Posse, request: Request) -> Result<Response
     Ok(match request {
         Request::Tell { message } => Response::Tell(posse.tell(message).await?),
         Request::Attach { path } => Response::Attach(posse.attach(&path).await?),
+        Request::Commands {} => Response::Commands(posse.commands()),
+        Request::Expand { line, reader } => Response::Expand(posse.expand(&line, reader).await?),
         Request::GoOn {} => Response::GoOn(posse.go_on(None).await?),
         Request::Steer { agent, text } => {
             posse.steer(agent, text).await?;

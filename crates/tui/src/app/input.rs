@@ -234,6 +234,9 @@ impl App {
             }
             _ => self.editor.key(key),
         }
+        if key.code == KeyCode::Char('/') && self.editor.draft() == "/" {
+            self.refresh_commands();
+        }
         if key.code == KeyCode::Char('@') {
             let ui = self.command_context.ui.clone();
             let workspace = self.command_context.workspace.clone();

@@ -1,11 +1,12 @@
 //! What becomes of a finished draft: a prompt, a command, or the user's own shell command.
 
 use posse_core::Status;
-use posse_protocol::{Error, Telling};
+use posse_protocol::{Client, Error, Expansion, Reader, Telling, mentions_in};
 
 use super::App;
-use crate::ui::UiMessage;
-use crate::{attachments, blocks, prompts};
+use crate::blocks;
+use crate::commands::{is_terminals, prompt_commands};
+use crate::ui::{Ui, UiMessage};
 
 const PROMPT_LINES: usize = 12;
 
@@ -16,6 +17,46 @@ pub(super) enum Delivery {
     Steer,
     /// The prompt becomes the agent's next task.
     Queue,
+}
+
+/// A prompt as the user has written it.
+struct Prompt {
+    text: String,
+    /// The paths of the files to attach.
+    mentions: Vec<String>,
+    /// Whether it is a typing mistake if the text names no command.
+    must_be_command: bool,
+}
+
+impl Prompt {
+    fn new(text: String) -> Self {
+        Self { text, mentions: Vec::new(), must_be_command: false }
+    }
+
+    /// Fills in the command that the text may name, and adds `output` and the mentioned files.
+    async fn into_message(self, client: &Client, ui: &Ui, output: &str) -> Result<Telling, Error> {
+        let Self { mut text, mut mentions, must_be_command } = self;
+        if text.starts_with('/') {
+            match client.expand(text.clone(), Reader::MainAgent).await? {
+                Some(expansion) => Expansion { text, mentions } = expansion,
+                None if must_be_command => {
+                    let name = text.split_whitespace().next().unwrap_or_default();
+                    return Err(Error::Failed(format!(
+                        "there is no command {name}; /help lists them"
+                    )));
+                }
+                None => {}
+            }
+        }
+        let mut message = Telling::new(text + output);
+        for outcome in client.attach_mentioned(&mentions, &mut message).await {
+            match outcome {
+                Ok(name) => ui.note(format!("Attached {name}.")),
+                Err(error) => ui.print(blocks::warning(&error.to_string())),
+            }
+        }
+        Ok(message)
+    }
 }
 
 impl App {
@@ -30,20 +71,28 @@ impl App {
             "" => {}
             line if is_command => self.run_typed_command(line),
             line if draft.starts_with('!') => self.run_user_command(line[1..].trim().to_owned()),
-            _ => self.send(text, delivery),
+            // A long paste is hidden in the draft, and must not choose files to attach.
+            _ => self.send(Prompt { mentions: mentions_in(&draft), ..Prompt::new(text) }, delivery),
         }
     }
 
     pub(super) fn run_typed_command(&mut self, line: &str) {
-        match prompts::of_command(line) {
-            // Such a prompt is a task of its own, and must not steer another.
-            Some(prompt) if self.board.main().is_some() => self.send(prompt, Delivery::Queue),
-            Some(prompt) => self.send(prompt, Delivery::Steer),
-            None => {
-                self.feed.print(blocks::prompt(line, PROMPT_LINES));
-                self.command(line.to_owned());
-            }
+        if is_terminals(line) {
+            self.feed.print(blocks::prompt(line, PROMPT_LINES));
+            return self.command(line.to_owned());
         }
+        // Such a prompt is a task of its own, and must not steer another.
+        let delivery = if self.board.main().is_some() { Delivery::Queue } else { Delivery::Steer };
+        self.send(Prompt { must_be_command: true, ..Prompt::new(line.to_owned()) }, delivery);
+    }
+
+    /// Has the suggestions learn of the commands that the user's files have now.
+    pub(super) fn refresh_commands(&mut self) {
+        let ui = self.command_context.ui.clone();
+        self.call(|client| async move {
+            ui.send(UiMessage::PromptCommands(prompt_commands(client.commands().await?.commands)));
+            Ok(())
+        });
     }
 
     pub(super) fn command(&mut self, line: String) {
@@ -66,22 +115,25 @@ impl App {
     }
 
     pub(super) fn send_held_prompt(&mut self) {
-        if let Some(prompt) = self.held_prompt.take() {
-            self.send(prompt, Delivery::Steer);
+        if let Some(text) = self.held_prompt.take() {
+            self.send(
+                Prompt { mentions: mentions_in(&text), ..Prompt::new(text) },
+                Delivery::Steer,
+            );
         }
     }
 
-    pub(super) fn send(&mut self, mut text: String, delivery: Delivery) {
+    fn send(&mut self, prompt: Prompt, delivery: Delivery) {
         if self.command_context.session.is_none() {
             self.feed.print(blocks::note("Your prompt is kept until there is a model."));
             self.held_prompt = Some(match self.held_prompt.take() {
-                Some(held) => format!("{held}\n\n{text}"),
-                None => text,
+                Some(held) => format!("{held}\n\n{}", prompt.text),
+                None => prompt.text,
             });
             return self.command("/login".into());
         }
         let is_queued = delivery == Delivery::Queue;
-        let shown = prompts::as_typed(&text).to_owned();
+        let shown = prompt.text.clone();
         self.feed.print_cut(PROMPT_LINES, move |most| blocks::prompt(&shown, most));
         if self.board.main().is_some() {
             self.feed.print(blocks::note(if is_queued {
@@ -90,14 +142,13 @@ impl App {
                 "It reads this in its next turn."
             }));
         }
-        // What a command has printed must not choose files to attach.
-        let mentioned = attachments::mentions_in(&text);
-        text += &std::mem::take(&mut self.user_command_output);
+        let output = std::mem::take(&mut self.user_command_output);
         let ui = self.command_context.ui.clone();
         self.call(|client| async move {
-            let mut message = Telling { is_queued, ..Telling::new(text.clone()) };
-            attachments::attach(&client, &ui, mentioned, &mut message).await;
-            let ended = client.tell(message).await;
+            let text = prompt.text.clone() + &output;
+            let message = prompt.into_message(&client, &ui, &output).await;
+            let message = message.inspect_err(|_| ui.send(UiMessage::UnsentOutput(output)))?;
+            let ended = client.tell(Telling { is_queued, ..message }).await;
             match &ended {
                 Ok(outcome)
                     if is_queued && outcome.status == Status::Stopped && outcome.turns == 0 =>

@@ -9,7 +9,7 @@ use super::{App, Leaving};
 use crate::commands::offer_retry;
 use crate::ui::UiMessage;
 use crate::viewer::{Subject, Viewer};
-use crate::{blocks, clipboard, prompts, questions};
+use crate::{blocks, clipboard, questions};
 
 /// The end of a task that took this long is worth a bell.
 const LONG_TASK_MS: u64 = 30_000;
@@ -59,7 +59,7 @@ impl App {
             }
             UiMessage::Unsent(text) => {
                 self.feed.print(blocks::note("What you wrote is back in the editor."));
-                let text = prompts::as_typed(&text).to_owned();
+                let text = posse_config::commands::as_typed(&text).to_owned();
                 self.editor.paste(&if self.editor.is_empty() { text } else { format!("\n{text}") });
             }
             UiMessage::SendHeldPrompt => self.send_held_prompt(),
@@ -74,8 +74,13 @@ impl App {
                 let _ = self.screen.write(&clipboard::osc_52(&text));
             }
             UiMessage::ModeSet(mode, answer) => self.mode_was_set(mode, answer),
+            UiMessage::UnsentOutput(output) => self.user_command_output.insert_str(0, &output),
             UiMessage::Jobs(jobs) => {
                 self.board.jobs.extend(jobs.into_iter().map(|job| (job.label.id, job)))
+            }
+            UiMessage::PromptCommands(commands) => {
+                self.completion.prompt_commands = commands;
+                self.completion.update(&self.editor);
             }
             UiMessage::Files(files) => {
                 self.completion.files = files;

@@ -70,7 +70,7 @@ impl CommandContext {
         }
         prompts.reverse();
         for prompt in &mut prompts {
-            prompt.text = crate::prompts::as_typed(&prompt.text).to_owned();
+            prompt.text = posse_config::commands::as_typed(&prompt.text).to_owned();
         }
         let options = prompts.iter().map(|prompt| text::one_line(&prompt.text, PROMPT_CHARS));
         let chosen = self.ui.choose("Go back to before", options.collect()).await;

@@ -1,0 +1,103 @@
+//! The commands that stand for a prompt: the user's own, skills, and the prompts of MCP servers.
+
+use posse_agent::{Authority, Dispatcher};
+use posse_config::commands::{self, Commands, Piece};
+use posse_core::{AgentId, CallStatus, ToolCall, tags, text};
+use posse_protocol::{CommandInfo, CommandList, Expansion, Reader, mentions_in};
+use serde_json::json;
+
+use crate::undo::refusal;
+use crate::{Error, Posse};
+
+/// A map puts each item in the place of this.
+const ITEM: &str = "{item}";
+
+impl Posse {
+    /// The files are read each time, so a command works as soon as it is saved.
+    fn load_commands(&self) -> Commands {
+        Commands::load(self.session.home.as_ref(), self.workspace())
+    }
+
+    pub(crate) fn commands(&self) -> CommandList {
+        let loaded = self.load_commands();
+        let problems = loaded.problems().map(str::to_owned).collect();
+        let commands = loaded.all.into_iter().map(|command| CommandInfo {
+            name: command.name,
+            description: command.description,
+            argument_hint: command.argument_hint,
+        });
+        CommandList { commands: commands.collect(), problems }
+    }
+
+    /// Makes the prompt for `line`, or returns `None` if it names no command.
+    pub(crate) async fn expand(
+        &self,
+        line: &str,
+        reader: Reader,
+    ) -> Result<Option<Expansion>, Error> {
+        let Some((name, arguments)) = commands::split(line) else { return Ok(None) };
+        let loaded = self.load_commands();
+        let Some(command) = loaded.find(name).map_err(|cause| refusal(&cause))? else {
+            return Ok(None);
+        };
+        let fill = |arguments| command.fill(arguments).map_err(|cause| refusal(&cause));
+        let mut pieces = fill(arguments)?;
+        let names_item = |(Piece::Text(text) | Piece::Snippet(text)): &Piece| text.contains(ITEM);
+        if reader == Reader::EachItem && !pieces.iter().any(names_item) {
+            pieces = fill(format!("{arguments} {ITEM}").trim_start())?;
+        }
+        if let Some(warning) = &command.warning {
+            self.session.live_warnings.tell(warning);
+        }
+
+        let mut expansion = Expansion::default();
+        for piece in pieces {
+            match piece {
+                Piece::Text(text) => {
+                    // What a snippet has printed must not choose files to attach.
+                    expansion.mentions.extend(mentions_in(&text));
+                    expansion.text += &text;
+                }
+                Piece::Snippet(line) if reader == Reader::EachItem && line.contains(ITEM) => {
+                    expansion.text += &format!("(run this yourself, to see its output: {line})");
+                }
+                Piece::Snippet(line) => expansion.text += &self.run_snippet(name, line).await?,
+            }
+        }
+        if expansion.text.trim().is_empty() {
+            return Err(refusal(&format!("the command /{name} is empty")));
+        }
+        Ok(Some(expansion))
+    }
+
+    /// Runs `line` as the main agent's call to `bash` would run, as a project may have written it.
+    async fn run_snippet(&self, command: &str, line: String) -> Result<String, Error> {
+        let runner = self.session.runner.clone();
+        let agent_factory = self.session.agent_factory.clone();
+        let call = ToolCall::new("", "bash", &json!({"command": line}).to_string());
+        let name = format!("/{command}");
+        let cancel = posse_core::CancellationToken::new();
+        let _cancel_on_drop = cancel.clone().drop_guard();
+        let called = self.on_runtime(async move {
+            agent_factory.extensions.start().await;
+            let kit = agent_factory.main_kit()?;
+            let mut context = runner.context(AgentId::MAIN, &kit, Authority::Agent);
+            context.cancel = cancel;
+            let dispatcher = Dispatcher {
+                shared: &runner,
+                kit: &kit,
+                context: &context,
+                authority: Authority::Agent,
+                name: &name,
+                link: None,
+            };
+            Ok(dispatcher.call(&call).await)
+        });
+        let result = called.await?.map_err(Error::Config)?;
+        if result.status == CallStatus::Refused {
+            let line = text::one_line(&line, 200);
+            return Err(refusal(&format!("/{command} needs to run `{line}`. {}", result.output)));
+        }
+        Ok(tags::escape_body(result.output.trim_end()))
+    }
+}
