@@ -254,6 +254,8 @@ impl Dispatcher<'_> {
         };
         let mut question = Question::new(self.context.agent, self.name, tool, action.clone());
         question.proposed_rules = proposed.iter().map(ToString::to_string).collect();
+        let call = Call { tool, action, workspace: &self.context.workspace };
+        question.offers_all_edits = parts.gate.would_allow_with_all_edits(&self.kit.policy, &call);
         let settled = CancellationToken::new();
         let mut asked = approver.ask_until(question, &settled);
         let mut by_new_rules = None;

@@ -137,6 +137,9 @@ pub struct Question {
     pub action: Action,
     /// Rules that would allow calls like this one; empty if no rule can.
     pub proposed_rules: Vec<String>,
+    /// Whether [`Answer::YesForAllEdits`] would allow calls like this one.
+    #[doc(hidden)]
+    pub offers_all_edits: bool,
 }
 
 impl Question {
@@ -144,7 +147,14 @@ impl Question {
     pub fn new(agent: AgentId, agent_name: &str, tool: &str, action: Action) -> Self {
         let agent_name = agent_name.to_owned();
         let tool = tool.to_owned();
-        Self { agent, agent_name, tool, action, proposed_rules: Vec::new() }
+        Self {
+            agent,
+            agent_name,
+            tool,
+            action,
+            proposed_rules: Vec::new(),
+            offers_all_edits: false,
+        }
     }
 }
 

@@ -22,8 +22,13 @@ pub enum RecordedQuestion {
     Approval(Approval),
     /// The `ask` tool has these choices for the user to make, in order.
     Choices(Vec<Choice>),
-    /// The agent wants to carry out this plan, which is Markdown.
-    Plan(String),
+    /// The agent wants to carry out a plan.
+    Plan {
+        /// The plan, as Markdown.
+        text: String,
+        /// Whether an approval also chooses the next mode, as it does in the mode `plan`.
+        offers_modes: bool,
+    },
 }
 
 /// A call that needs approval.
@@ -35,6 +40,9 @@ pub struct Approval {
     pub detail: Detail,
     /// Rules that would allow calls like this one.
     pub proposed_rules: Vec<String>,
+    /// Whether [`RecordedAnswer::AllowAllEdits`] is among the answers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub offers_all_edits: bool,
 }
 
 /// The body of an [`Approval`].
@@ -77,6 +85,8 @@ pub enum RecordedAnswer {
     AllowForProject,
     /// The call may run, and so may every edit in the workspace for the rest of the session.
     AllowAllEdits,
+    /// The plan is to be carried out, and the mode stays as it is.
+    Approve,
     /// The plan is to be carried out in the mode `default`.
     ApproveIntoDefault,
     /// The plan is to be carried out in the mode `auto`.
@@ -93,9 +103,13 @@ impl RecordedQuestion {
         use RecordedAnswer::*;
         match (self, answer) {
             (Self::Choices(choices), Chosen(all)) => choices.len() == all.len(),
-            (Self::Approval(approval), AllowAllEdits) => matches!(approval.detail, Detail::Diff(_)),
+            (Self::Approval(approval), AllowAllEdits) => approval.offers_all_edits,
+            (Self::Plan { offers_modes, .. }, ApproveIntoDefault | ApproveIntoAuto) => {
+                *offers_modes
+            }
+            (Self::Plan { offers_modes, .. }, Approve) => !offers_modes,
             (Self::Approval(_), AllowOnce | AllowForSession | AllowForProject | Refuse(_))
-            | (Self::Plan(_), ApproveIntoDefault | ApproveIntoAuto | Refuse(_)) => true,
+            | (Self::Plan { .. }, Refuse(_)) => true,
             _ => false,
         }
     }
@@ -106,7 +120,7 @@ impl RecordedQuestion {
             Self::Approval(Approval {
                 detail: Detail::Text(text) | Detail::Diff(text), ..
             })
-            | Self::Plan(text) => text.len(),
+            | Self::Plan { text, .. } => text.len(),
             Self::Approval(approval) => approval.summary.len(),
             Self::Choices(choices) => choices.iter().map(|choice| choice.text.len()).sum(),
         }

@@ -203,6 +203,17 @@ impl Gate {
         self.allows_edits.store(allows_edits, Ordering::Relaxed);
     }
 
+    /// Whether `call` would run unasked after [`Gate::set_allows_edits`] had allowed edits.
+    #[doc(hidden)]
+    pub fn would_allow_with_all_edits(&self, policy: &Policy, call: &Call) -> bool {
+        if !matches!(call.action, Action::Edit { .. } | Action::Merge { .. }) {
+            return false;
+        }
+        let lenient = Self::new(self.mode(), self.allow_rules(), self.deny.clone());
+        lenient.set_allows_edits(true);
+        matches!(lenient.judge_under(policy, call), Verdict::Allow(_))
+    }
+
     /// Adds allow rules for as long as this gate lives.
     pub fn allow_for_session(&self, rules: &[Rule]) {
         let mut allow = self.allow.write();
