@@ -16,6 +16,7 @@ use crate::questions::Questions;
 
 const MOST_QUESTIONS: usize = 3;
 const MOST_OPTIONS: usize = 8;
+const APPROVED: &str = "The user has approved the plan. Carry it out.";
 const INTERRUPTED: &str = "Interrupted: the user did not answer.";
 const DESCRIPTION: &str = "Ask the user up to three questions, when the choice is theirs and you \
 cannot look it up. Give a few short options, the one you advise first. They can always type another. \
@@ -87,7 +88,8 @@ impl Tool for AskTool {
     }
 }
 
-/// Shows the user a plan. An approval changes the mode before the agent hears of it.
+/// Shows the user a plan. In the mode `plan`, an approval changes the mode before the agent hears
+/// of it.
 async fn present(
     questions: &Questions,
     agent: AgentId,
@@ -95,8 +97,12 @@ async fn present(
     cancel: &CancellationToken,
 ) -> Result<ToolOutput, ToolError> {
     let interrupted = || ToolError::new(INTERRUPTED);
-    let answer = questions.put(agent, RecordedQuestion::Plan(plan), cancel).await;
+    // The handle is not kept while the user reads, as it would keep the session alive.
+    let offers_modes = questions.posse().ok_or_else(interrupted)?.mode() == Mode::Plan;
+    let question = RecordedQuestion::Plan { text: plan, offers_modes };
+    let answer = questions.put(agent, question, cancel).await;
     let mode = match answer.ok().flatten().ok_or_else(interrupted)? {
+        RecordedAnswer::Approve => return Ok(APPROVED.into()),
         RecordedAnswer::ApproveIntoDefault => Mode::Default,
         RecordedAnswer::ApproveIntoAuto => Mode::Auto,
         RecordedAnswer::Refuse(changes) if !changes.is_empty() => {
@@ -104,8 +110,13 @@ async fn present(
         }
         _ => return Ok("The user has not approved it. End your reply, and wait for them.".into()),
     };
-    questions.posse().ok_or_else(interrupted)?.set_mode(mode).await.map_err(ToolError::new)?;
-    Ok("The user has approved the plan. Carry it out.".into())
+    let posse = questions.posse().ok_or_else(interrupted)?;
+    if mode == Mode::Default {
+        // The user has just chosen to be asked before edits, which overrules an earlier answer.
+        posse.session.gate.set_allows_edits(false);
+    }
+    posse.set_mode(mode).await.map_err(ToolError::new)?;
+    Ok(APPROVED.into())
 }
 
 fn parse(questions: Vec<Value>) -> Result<Vec<Choice>, ToolError> {

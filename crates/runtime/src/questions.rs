@@ -142,5 +142,10 @@ fn describe(question: &Question, workspace: &Path) -> Approval {
     if *agent != AgentId::MAIN || agent_name != "main" {
         summary = format!("[{agent_name}] {summary}");
     }
-    Approval { summary, detail, proposed_rules: proposed_rules.clone() }
+    Approval {
+        summary,
+        detail,
+        proposed_rules: proposed_rules.clone(),
+        offers_all_edits: question.offers_all_edits,
+    }
 }

@@ -20,6 +20,9 @@ pub(crate) struct Dialog {
     pub is_multiple: bool,
     /// Whether a typed `y` or `yes` stands for the first option, and `n` or `no` for the last.
     pub takes_yes_or_no: bool,
+    /// Whether a digit is typed as any other character is, because the text may well begin with
+    /// one. An option's number alone then stands for that option.
+    pub digits_are_text: bool,
     /// Whether the dialog appears without the user asking for it, and so must not take a stray key.
     pub is_unprompted: bool,
     /// Whether the dialog follows an unprompted one, as a later question of one call.
@@ -89,6 +92,10 @@ impl Dialog {
         match key.code {
             KeyCode::Up => self.selected = (self.selected + count - 1) % count,
             KeyCode::Down | KeyCode::Tab => self.selected = (self.selected + 1) % count,
+            // The user wants a new line, which a row of one line shows as a space.
+            KeyCode::Enter if current == Some(None) && !key.modifiers.is_empty() => {
+                self.paste("\n")
+            }
             KeyCode::Enter => return self.confirm(self.option_in_words().or(current?)),
             KeyCode::Backspace => {
                 self.typed.pop();
@@ -98,7 +105,7 @@ impl Dialog {
             _ if keys::control(key).is_some() => {}
             KeyCode::Char('y' | 'Y') if self.typing == Typing::Off => self.select_first("Yes"),
             KeyCode::Char('n' | 'N') if self.typing == Typing::Off => self.select_first("No"),
-            KeyCode::Char(digit @ '1'..='9') if !is_typing => {
+            KeyCode::Char(digit @ '1'..='9') if !is_typing && !self.digits_are_text => {
                 let at = digit as usize - '1' as usize;
                 let chosen = *visible.get(at)?;
                 self.selected = at;
@@ -116,12 +123,15 @@ impl Dialog {
 
     /// The option that the typed text stands for, while the row to type in is selected.
     fn option_in_words(&self) -> Option<usize> {
-        if !self.takes_yes_or_no || self.selected != self.options.len() {
+        if self.selected != self.options.len() {
             return None;
         }
         match &*self.typed.trim().to_lowercase() {
-            "y" | "yes" => Some(0),
-            "n" | "no" => self.options.len().checked_sub(1),
+            "y" | "yes" if self.takes_yes_or_no => Some(0),
+            "n" | "no" if self.takes_yes_or_no => self.options.len().checked_sub(1),
+            typed if self.digits_are_text => {
+                (0..self.options.len()).find(|option| (option + 1).to_string() == typed)
+            }
             _ => None,
         }
     }
@@ -178,7 +188,9 @@ impl Dialog {
             .take(room)
         {
             let (mark, style) = if at == chosen { ("❯ ", ACCENT) } else { ("  ", PLAIN) };
-            let is_numbered = self.typing != Typing::Filter && !self.options.is_empty();
+            let has_digit = option.is_some() || !self.digits_are_text;
+            let is_numbered =
+                has_digit && self.typing != Typing::Filter && !self.options.is_empty();
             let number = if is_numbered { format!("{}. ", at + 1) } else { String::new() };
             let mut row = Row::from(vec![span(mark, ACCENT), span(number, DIM)]);
             if let Some(option) = option {
@@ -213,5 +225,23 @@ impl Dialog {
             used <= room
         });
         fitting.collect::<Vec<_>>().into_iter().rev().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crossterm::event::KeyModifiers;
+
+    use super::*;
+
+    #[test]
+    fn a_key_for_a_new_line_does_not_send_the_typed_row() {
+        for modifiers in [KeyModifiers::SHIFT, KeyModifiers::ALT] {
+            let mut dialog = Dialog { typing: Typing::Row(""), ..Dialog::new("Go?", ["Yes"]) };
+            dialog.paste("one");
+            assert_eq!(dialog.key(KeyEvent::new(KeyCode::Enter, modifiers)), None);
+            dialog.paste("two");
+            assert_eq!(dialog.key(KeyCode::Enter.into()).unwrap().typed, "one two");
+        }
     }
 }

@@ -1,10 +1,11 @@
 //! Shows a session's questions, and finds out the user's answers.
 
 use posse_core::stored::{Approval, Choice, Detail, RecordedAnswer, RecordedQuestion};
+use posse_core::{Arguments, BuiltInTool, ToolCall};
 use posse_protocol::OpenQuestion;
 
 use crate::blocks::{self, WHOLE};
-use crate::cells::{ACCENT, BOLD, WARN, span};
+use crate::cells::{ACCENT, BOLD, Paragraph, WARN, span};
 use crate::commands::COMMANDS;
 use crate::dialog::{Dialog, Selection, Typing};
 use crate::stream;
@@ -12,19 +13,27 @@ use crate::ui::{Ui, UiMessage};
 
 /// Longer rules may not fit into an option on a screen of 80 columns.
 const MAX_RULE_BYTES_IN_OPTION: usize = 35;
+const APPROVALS_INTO_MODES: &[(&str, RecordedAnswer)] = &[
+    ("Yes, and ask me before edits and commands (default)", RecordedAnswer::ApproveIntoDefault),
+    ("Yes; edits are free, and commands run in a sandbox (auto)", RecordedAnswer::ApproveIntoAuto),
+];
+const PLAIN_APPROVAL: &[(&str, RecordedAnswer)] = &[("Yes", RecordedAnswer::Approve)];
 
 /// Dropping the future takes the question off the screen.
 pub(crate) async fn show(ui: Ui, open: OpenQuestion) {
     let answer = match &*open.question {
         RecordedQuestion::Approval(approval) => approve(&ui, approval).await,
         RecordedQuestion::Choices(choices) => choose(&ui, choices).await,
-        RecordedQuestion::Plan(plan) => judge_plan(&ui, plan).await,
+        RecordedQuestion::Plan { text, offers_modes } => {
+            let offers = if *offers_modes { APPROVALS_INTO_MODES } else { PLAIN_APPROVAL };
+            judge_plan(&ui, text, offers).await
+        }
     };
     ui.send(UiMessage::Answer(open.id, answer));
 }
 
 async fn approve(ui: &Ui, approval: &Approval) -> RecordedAnswer {
-    let Approval { summary, detail, proposed_rules } = approval;
+    let Approval { summary, detail, proposed_rules, offers_all_edits } = approval;
     let mut offers = vec![("Yes".to_owned(), RecordedAnswer::AllowOnce)];
     let rules = proposed_rules.join(", ");
     if !rules.is_empty() {
@@ -33,7 +42,7 @@ async fn approve(ui: &Ui, approval: &Approval) -> RecordedAnswer {
         offers.push((for_session, RecordedAnswer::AllowForSession));
         offers.push((for_project, RecordedAnswer::AllowForProject));
     }
-    if matches!(detail, Detail::Diff(_)) {
+    if *offers_all_edits {
         let label = "Yes, and allow all edits in this session".to_owned();
         offers.push((label, RecordedAnswer::AllowAllEdits));
     }
@@ -77,33 +86,43 @@ async fn ask_past_commands(ui: &Ui, dialog: impl Fn() -> Dialog) -> Selection {
     }
 }
 
-async fn judge_plan(ui: &Ui, plan: &str) -> RecordedAnswer {
-    let options = [
-        "Yes, and ask me before edits and commands (default)",
-        "Yes; edits are free, and commands run in a sandbox (auto)",
-        "No",
-    ];
-    let body: Vec<_> = stream::whole(plan).into_iter().skip(1).collect();
+/// The plan that `call` presents, if it presents one.
+pub(crate) fn plan_in(call: &ToolCall) -> Option<&str> {
+    match &call.arguments {
+        Arguments::Parsed(fields) if call.name == BuiltInTool::Ask.name() => {
+            fields.get("plan")?.as_str()
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn boxed_plan(plan: &str) -> Vec<Paragraph> {
+    let body = stream::whole(plan).into_iter().skip(1).collect();
+    blocks::boxed(ACCENT, vec![span("Plan", BOLD)], body)
+}
+
+/// `offers` are the ways to approve the plan.
+async fn judge_plan(ui: &Ui, plan: &str, offers: &[(&str, RecordedAnswer)]) -> RecordedAnswer {
+    let options: Vec<_> = offers.iter().map(|(label, _)| *label).chain(["No"]).collect();
     let dialog = || Dialog {
-        details: blocks::boxed(ACCENT, vec![span("Plan", BOLD)], body.clone()),
+        details: boxed_plan(plan),
         typing: Typing::Row("No, and say what to change"),
         takes_yes_or_no: true,
+        digits_are_text: true,
         is_unprompted: true,
-        ..Dialog::new("Carry out this plan?", options)
+        ..Dialog::new("Carry out this plan?", options.iter().copied())
     };
     let selection = ask_past_commands(ui, dialog).await;
     if let [chosen] = selection.options[..] {
         ui.note(options[chosen]);
-    }
-    match selection.options[..] {
-        [0] => RecordedAnswer::ApproveIntoDefault,
-        [1] => RecordedAnswer::ApproveIntoAuto,
-        _ if selection.typed.is_empty() => RecordedAnswer::Refuse(String::new()),
-        _ => {
-            ui.print(blocks::prompt(&selection.typed, WHOLE));
-            RecordedAnswer::Refuse(selection.typed)
+        if let Some((_, approval)) = offers.get(chosen) {
+            return approval.clone();
         }
     }
+    if !selection.typed.is_empty() {
+        ui.print(blocks::prompt(&selection.typed, WHOLE));
+    }
+    RecordedAnswer::Refuse(selection.typed)
 }
 
 async fn choose(ui: &Ui, choices: &[Choice]) -> RecordedAnswer {

@@ -10,11 +10,13 @@ use crate::blocks::{self, call_summary};
 use crate::cells::{self, BOLD, DIM, Paragraph, Row, span};
 use crate::editor::Editor;
 use crate::prompts;
+use crate::questions::{boxed_plan, plan_in};
 use crate::reasoning::Reasoning;
 use crate::screen::Live;
 use crate::stream::{self, Stream};
 
 const RESULT_LINES: usize = 12;
+const NOTICE_START: &str = "<posse_notice>";
 
 /// The agent that a viewer shows.
 pub(crate) struct Subject {
@@ -74,13 +76,19 @@ impl Reading {
 /// The summaries of the calls whose results have not been shown, by the calls' ids.
 type OpenCalls = HashMap<String, String>;
 
-/// A conversation, with at most `most` lines of each result.
+/// The main conversation, with at most `most` lines of each result. posse's notices to the model
+/// are left out, as they were when the user first saw it.
 pub(crate) fn transcript(messages: &[Message], most: usize) -> Vec<Paragraph> {
-    render_messages(messages, most, &mut OpenCalls::new())
+    let shown = messages.iter().filter(|message| !is_only_notices(message));
+    render_messages(shown, most, &mut OpenCalls::new())
 }
 
-fn render_messages(messages: &[Message], most: usize, calls: &mut OpenCalls) -> Vec<Paragraph> {
-    let paragraphs = messages.iter().flat_map(|message| match message {
+fn render_messages<'a>(
+    messages: impl IntoIterator<Item = &'a Message>,
+    most: usize,
+    calls: &mut OpenCalls,
+) -> Vec<Paragraph> {
+    let paragraphs = messages.into_iter().flat_map(|message| match message {
         Message::User(text) => render_told(text, most),
         Message::Images(images) => {
             blocks::note(&format!("[{}]", text::counted(images.len(), "image")))
@@ -89,7 +97,8 @@ fn render_messages(messages: &[Message], most: usize, calls: &mut OpenCalls) -> 
             calls.extend(reply.calls.iter().map(|call| {
                 (call.id.clone(), call_summary(&call.name, &call.arguments.to_value()))
             }));
-            stream::whole(&reply.text)
+            let plans = reply.calls.iter().filter_map(plan_in).flat_map(boxed_plan);
+            stream::whole(&reply.text).into_iter().chain(plans).collect()
         }
         Message::Tool(result) => {
             let call = blocks::call(
@@ -103,17 +112,28 @@ fn render_messages(messages: &[Message], most: usize, calls: &mut OpenCalls) -> 
     paragraphs.collect()
 }
 
-/// posse's notices, such as that of an undo, may come before the prompt in one message.
 fn render_told(text: &str, most: usize) -> Vec<Paragraph> {
-    const NOTICE_END: &str = "</posse_notice>\n\n";
-    match text.split_once(NOTICE_END).filter(|_| text.starts_with("<posse_notice>")) {
-        Some((_, rest)) => render_told(rest, most),
-        None if text.starts_with('<') => blocks::gap(blocks::output(text, most)),
-        None => {
-            let typed = prompts::as_typed(tags::without_attachments(text));
-            blocks::prompt(typed, most.saturating_mul(4))
-        }
+    let text = last_part(text);
+    if text.starts_with('<') {
+        return blocks::gap(blocks::output(text, most));
     }
+    let typed = prompts::as_typed(tags::without_attachments(text));
+    blocks::prompt(typed, most.saturating_mul(4))
+}
+
+/// Skips posse's notices, such as that of an undo, where they come before more text in one message.
+fn last_part(mut text: &str) -> &str {
+    while text.starts_with(NOTICE_START)
+        && let Some((_, rest)) = text.split_once("</posse_notice>\n\n")
+    {
+        text = rest;
+    }
+    text
+}
+
+fn is_only_notices(message: &Message) -> bool {
+    let Message::User(text) = message else { return false };
+    last_part(text).starts_with(NOTICE_START) && tags::is_signed(text)
 }
 
 impl Viewer {
@@ -233,5 +253,13 @@ mod tests {
         let messages = [Message::User("look".into()), Message::Images([image(), image()].into())];
         let rows = cells::wrap_all(&transcript(&messages, 2), 80);
         assert_eq!(cells::shown(&rows), "\n› look\n  [2 images]");
+    }
+
+    #[test]
+    fn notices_are_left_out_and_a_prompt_after_them_is_kept() {
+        let notice = tags::notice("Something has changed.");
+        let texts = [notice.clone(), format!("{notice}\n\n{notice}"), format!("{notice}\n\ngo")];
+        let messages = texts.map(|text| Message::User(text.into()));
+        assert_eq!(cells::shown(&cells::wrap_all(&transcript(&messages, 2), 80)), "\n› go");
     }
 }

@@ -83,3 +83,14 @@ fn copy_gives_the_last_answer_to_the_terminal_and_to_the_clipboards_program() {
     tty.say("two").sees("TWO").sees(IDLE).say("/copy").sees("Copied the last answer.");
     assert_eq!(rig.read("~/copied"), "**TWO**");
 }
+
+#[test]
+fn copy_takes_a_plan_that_is_the_latest_thing_said() {
+    let plan = serde_json::json!({"plan": "**Go**"});
+    let rig = Rig::new(move |_| Response::text("Here.").and_call("ask", plan.clone()));
+    let tty = open_with_own_programs(&rig);
+    install(&rig, "wl-copy", "/bin/cat >~/copied");
+    tty.say("go").answer("Carry out this plan?", "/copy").sees("/copy").press(ENTER);
+    tty.sees("Copied the last answer.");
+    assert_eq!(rig.read("~/copied"), "**Go**");
+}
