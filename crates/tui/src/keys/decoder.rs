@@ -131,7 +131,7 @@ fn key_of_parameters(parameters: &str, last: u8) -> Option<KeyEvent> {
     let number = |parameter: usize, part: usize| {
         parameters.split(';').nth(parameter)?.split(':').nth(part)?.parse::<u32>().ok()
     };
-    let modifiers = modifiers(number(1, 0).unwrap_or(1))?;
+    let modifiers = modifiers(number(1, 0).unwrap_or(1), last)?;
     let code = match (last, number(0, 0)) {
         (b'u', Some(key)) => {
             let shifted = number(0, 1).filter(|_| modifiers.contains(KeyModifiers::SHIFT));
@@ -162,12 +162,21 @@ fn key_of_parameters(parameters: &str, last: u8) -> Option<KeyEvent> {
 }
 
 /// Caps Lock and Num Lock are ignored. With Super or Hyper the key is meant for the desktop.
-fn modifiers(parameter: u32) -> Option<KeyModifiers> {
-    const SUPER_AND_HYPER: u32 = 0b1_1000;
+///
+/// kitty's bit for Super is xterm's for Meta, which some terminals send for Alt. So it counts as
+/// Alt, except in the sequences that end in `u`, which are kitty's own.
+fn modifiers(parameter: u32, last: u8) -> Option<KeyModifiers> {
+    const META_OR_SUPER: u32 = 8;
+    const HYPER: u32 = 16;
     let bits = parameter.saturating_sub(1);
-    let known = [(1, KeyModifiers::SHIFT), (2, KeyModifiers::ALT), (4, KeyModifiers::CONTROL)];
+    let for_desktop = if last == b'u' { META_OR_SUPER | HYPER } else { HYPER };
+    let known = [
+        (1, KeyModifiers::SHIFT),
+        (2 | META_OR_SUPER, KeyModifiers::ALT),
+        (4, KeyModifiers::CONTROL),
+    ];
     let held = known.into_iter().filter(|(bit, _)| bits & bit != 0).map(|(_, modifier)| modifier);
-    (bits & SUPER_AND_HYPER == 0).then(|| held.collect())
+    (bits & for_desktop == 0).then(|| held.collect())
 }
 
 /// Gives a key the meaning that it has in the old encoding, wherever it has one there.
@@ -175,7 +184,7 @@ fn extended_key(number: u32, modifiers: KeyModifiers) -> Option<KeyEvent> {
     let code = match char::from_u32(number)? {
         '\t' if modifiers.contains(KeyModifiers::SHIFT) => KeyCode::BackTab,
         '[' if modifiers == KeyModifiers::CONTROL => return Some(KeyCode::Esc.into()),
-        'm' if modifiers == KeyModifiers::CONTROL => return Some(KeyCode::Enter.into()),
+        'm' | '\r' if modifiers == KeyModifiers::CONTROL => return Some(KeyCode::Enter.into()),
         'i' if modifiers == KeyModifiers::CONTROL => return Some(KeyCode::Tab.into()),
         '\x08' => KeyCode::Backspace,
         _ if (FIRST_FUNCTIONAL_KEY..=0xf8ff).contains(&number) => keypad_key(number)?,
@@ -223,8 +232,10 @@ mod tests {
 
     #[test]
     fn a_key_is_the_same_in_each_encoding() {
-        let keys: [(KeyCode, KeyModifiers, &[&str]); 12] = [
+        let keys: [(KeyCode, KeyModifiers, &[&str]); 13] = [
             (KeyCode::Enter, NONE, &["\r", "\x1b[57414u", "\x1b[109;5u", "\x1b[13;129u"]),
+            // Ctrl-Enter is a plain Enter in the old encoding.
+            (KeyCode::Enter, NONE, &["\x1b[13;5u", "\x1b[27;5;13~"]),
             (KeyCode::Enter, SHIFT, &["\x1b[13;2u", "\x1b[27;2;13~"]),
             (KeyCode::Enter, ALT, &["\x1b\r", "\x1b[13;3u", "\x1b[27;3;13~"]),
             (KeyCode::Esc, NONE, &["\x1b", "\x1b[27u", "\x1b[91;5u"]),
@@ -236,7 +247,7 @@ mod tests {
             ),
             (KeyCode::Char('j'), CONTROL, &["\n", "\x1b[106;5u"]),
             (KeyCode::Char('_'), CONTROL, &["\x1f", "\x1b[95;5u"]),
-            (KeyCode::Left, ALT, &["\x1b[1;3D", "\x1b\x1b[D"]),
+            (KeyCode::Left, ALT, &["\x1b[1;3D", "\x1b[1;9D", "\x1b\x1b[D"]),
             (KeyCode::Up, NONE, &["\x1b[A", "\x1bOA", "\x1b[57419u"]),
             (KeyCode::Delete, NONE, &["\x1b[3~", "\x1b[57426u"]),
             (KeyCode::Char('語'), NONE, &["語"]),
