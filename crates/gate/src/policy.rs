@@ -83,7 +83,10 @@ impl Policy {
                 pattern.allows(path, call.workspace)
                     || (entry.restricts() && pattern.denies(path, call.workspace))
             }
-            (Action::Fetch { host, port, .. }, _) => entry.rule.covers_host(host, *port),
+            (Action::Fetch { host, port, .. }, _) => {
+                entry.rule.covers_host(host, *port)
+                    || (entry.restricts() && entry.rule.denies_host(host, *port))
+            }
             _ => false,
         })
     }

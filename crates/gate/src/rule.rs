@@ -81,6 +81,14 @@ impl Rule {
         pattern.is_some_and(|pattern| pattern.matches(host, port))
     }
 
+    /// Like [`Rule::covers_host`], but the host may be named in a looser form. A deny rule that did
+    /// nothing would look like a guard.
+    pub(crate) fn denies_host(&self, host: &str, port: u16) -> bool {
+        let pattern = self.pattern.as_ref().filter(|_| self.tool == WINDOW);
+        let loose = pattern.and_then(|pattern| HostPattern::parse_loosely(&pattern.text));
+        self.covers_host(host, port) || loose.is_some_and(|loose| loose.matches(host, port))
+    }
+
     fn parse(text: &str) -> Result<Self, String> {
         if text.len() > MAX_BYTES {
             return Err(format!("it is longer than {MAX_BYTES} bytes"));

@@ -25,6 +25,24 @@ impl HostPattern {
         }
     }
 
+    /// Reads the other ways in which people name a host: alone, as a whole address, or after
+    /// `fetch:`, `domain:` or `Fetch`. Nothing is an error, as the text may be meant for a command.
+    pub fn parse_loosely(text: &str) -> Option<Self> {
+        let text = text.to_ascii_lowercase();
+        let named = match text.split_once([':', ' ']) {
+            Some(("fetch" | "domain", rest)) => rest.trim(),
+            _ => &text,
+        };
+        let host = match named.split_once("://") {
+            Some((_, rest)) => rest.split('/').next()?,
+            None => named,
+        };
+        if host == "*" {
+            return Some(Self::Any);
+        }
+        AllowedHost::try_from(host.to_owned()).ok().map(Self::Named)
+    }
+
     pub fn matches(&self, host: &str, port: u16) -> bool {
         match self {
             Self::Any => true,
