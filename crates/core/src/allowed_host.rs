@@ -92,9 +92,10 @@ pub fn is_loopback(host: &str) -> bool {
     }
 }
 
+/// An IPv4 address that is written as IPv6 leads to the same place, so it is read as IPv4.
 fn address(host: &str) -> Option<IpAddr> {
     let bare = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-    bare.unwrap_or(host).parse().ok()
+    Some(bare.unwrap_or(host).parse::<IpAddr>().ok()?.to_canonical())
 }
 
 fn normalized(host: &str) -> String {

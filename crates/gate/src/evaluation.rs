@@ -61,7 +61,7 @@ impl Evaluation<'_> {
     /// A read-only agent may fetch, as that changes no file. It still asks, because an address can
     /// carry away what the agent has read.
     pub fn judge_fetch(&self, host: &str, port: u16, sandbox: Option<&Sandbox>) -> Verdict {
-        if let Some(rule) = self.deny.iter().find(|rule| rule.covers_host(host, port)) {
+        if let Some(rule) = self.deny.iter().find(|rule| rule.denies_host(host, port)) {
             return refusal::denied(rule);
         }
         let has_rule = self.allow.iter().any(|rule| rule.covers_host(host, port));

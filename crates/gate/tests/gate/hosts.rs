@@ -7,7 +7,7 @@ use posse_core::{Action, AllowedHost, Permission, Role, Sandbox, Stance};
 use posse_gate::{Call, Gate, Mode, Policy, Rule};
 
 use crate::Kind::{self, Allow, Ask, Deny};
-use crate::{WORKSPACE, allowing, command, gate, judge, kind, other, question};
+use crate::{WORKSPACE, allowing, command, denying, gate, judge, kind, other, question};
 
 fn fetch(host: &str, port: u16) -> Action {
     Action::Fetch { url: format!("https://{host}:{port}/"), host: host.into(), port }
@@ -107,5 +107,48 @@ fn a_rule_with_a_whole_address_or_no_host_is_an_error() {
         [("window(fetch https://docs.test/a)", "is no host"), ("window(fetch)", "name a host")]
     {
         assert!(rule.parse::<Rule>().unwrap_err().to_string().contains(cause), "{rule}");
+    }
+}
+
+#[test]
+fn a_host_that_is_named_in_another_form_is_denied_but_never_allowed() {
+    for (pattern, host) in [
+        ("127.0.0.1", "127.0.0.1"),
+        ("fetch:127.0.0.1", "127.0.0.1"),
+        ("localhost:443", "127.0.0.1"),
+        ("domain:bad.test", "bad.test"),
+        ("domain: *.bad.test", "a.bad.test"),
+        ("Fetch bad.test", "bad.test"),
+        ("https://bad.test/*", "bad.test"),
+    ] {
+        let rule = &*format!("window({pattern})");
+        let none = Policy::default();
+        assert_eq!(verdict(&denying(&[rule]), &none, host), Deny, "{rule}");
+        assert_eq!(verdict(&denying(&[rule]), &none, "good.test"), Allow, "{rule}");
+        assert_eq!(verdict(&allowing(&[rule]), &none, host), Ask, "{rule}");
+
+        let mut role = Role::default();
+        role.permissions = vec![Permission::new("window", Some(pattern.into()), Stance::Deny)];
+        assert_eq!(verdict(&denying(&[]), &Policy::of(&role).unwrap(), host), Deny, "{rule}");
+    }
+    assert_eq!(verdict(&denying(&["window(fetch:*)"]), &Policy::default(), "a.test"), Deny);
+}
+
+#[test]
+fn a_deny_rule_for_a_command_in_a_window_still_means_that_command() {
+    let gate = denying(&["window(vim *)", "window(top)"]);
+    for line in ["vim a", "top"] {
+        assert_eq!(kind(&judge(&gate, "window", &command(line))), Deny, "{line}");
+    }
+    assert_eq!(verdict(&gate, &Policy::default(), "docs.test"), Allow);
+}
+
+#[test]
+fn an_ipv4_address_that_is_written_as_ipv6_passes_no_deny_rule() {
+    for (rule, host) in [
+        ("window(fetch localhost)", "[::ffff:7f00:1]"),
+        ("window(fetch 192.0.2.1)", "[::ffff:c000:201]"),
+    ] {
+        assert_eq!(verdict(&denying(&[rule]), &Policy::default(), host), Deny, "{rule}");
     }
 }
