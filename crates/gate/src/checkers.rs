@@ -3,10 +3,12 @@
 
 use crate::shell::{Word, file_name, is_listed};
 
+/// A program is left out if its arguments can hold any command or code, as in `tox exec` and
+/// `node --test --import`, or can name other tasks, as in `./gradlew test publish`.
 const CHECKERS: &str = "ava bats biome black clang-format clang-tidy ctest eslint flake8 gofmt \
     golangci-lint hadolint isort jest markdownlint mocha mypy nox oxlint phpstan phpunit prettier \
     py.test pycodestyle pyflakes pylint pyright pytest rspec rubocop ruff rustfmt shellcheck \
-    staticcheck stylelint tox tsc vitest vue-tsc yamllint";
+    staticcheck stylelint tsc vitest vue-tsc yamllint";
 /// Programs that do other things too, each with the subcommand that only tests.
 const WITH_SUBCOMMAND: [(&str, &str); 4] =
     [("cypress", "run"), ("mix", "test"), ("playwright", "test"), ("swift", "test")];
@@ -15,8 +17,9 @@ const MODULES: &str = "doctest unittest";
 
 /// Programs that run the command which follows them.
 const LAUNCHERS: &str = "bunx npx pnpm pnpx uvx yarn";
-/// Programs that run the command which follows their `run` or `exec`.
-const LAUNCHERS_WITH_SUBCOMMAND: &str = "bun bundle hatch npm pdm pipenv pnpm poetry uv yarn";
+/// Programs that run the command which follows their `run` or `exec`. npm is left out, because it
+/// takes its own options, such as `--package`, from after that command too.
+const LAUNCHERS_WITH_SUBCOMMAND: &str = "bun bundle hatch pdm pipenv pnpm poetry uv yarn";
 /// A launcher's options that take no value. After any other, the next word may not be the program.
 const LAUNCHER_FLAGS: &str = "-- -q -y --all-extras --frozen --locked --no-install --no-sync \
     --offline --quiet --yes";

@@ -73,6 +73,13 @@ fn what_only_names_a_test_runner_is_proposed_as_it_is() {
 }
 
 #[test]
+fn a_test_runner_whose_arguments_could_run_anything_is_proposed_as_it_is() {
+    for line in ["tox -e py", "python -m tox", "npm exec jest a", "./gradlew test", "node --test"] {
+        assert_eq!(proposed("bash", &command(line)), [format!("bash({line})")]);
+    }
+}
+
+#[test]
 fn a_rule_that_is_removed_allows_nothing_more() {
     let gate = allowing(&["bash(ls *)", "bash(pwd)", "bash(ls *)"]);
     let rule = &rules(&["bash(ls *)"])[0];
