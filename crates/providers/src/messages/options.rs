@@ -9,11 +9,13 @@ use crate::thinking::Level;
 
 const LEAST_BUDGET: u64 = 1024;
 /// The first version of Claude that takes an effort in place of a budget.
-const FIRST_ADAPTIVE: [u64; 2] = [4, 6];
+const FIRST_ADAPTIVE: &[u64] = &[4, 6];
 /// The first version that sends its thinking empty, unless it is asked for a summary.
-const FIRST_SILENT: [u64; 2] = [4, 7];
+const FIRST_SILENT: &[u64] = &[4, 7];
+/// The first version that thinks unless it is told not to. `[5, 0]` would sort after a plain 5.
+const FIRST_THINKING_UNASKED: &[u64] = &[5];
 /// The first version whose thinking is bound to all that came before it in the request.
-const FIRST_BOUND: [u64; 2] = [5, 1];
+const FIRST_BOUND: &[u64] = &[5, 1];
 
 /// Whether the conversation allows a thinking budget in the next request.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +60,7 @@ pub(super) fn ask_for_summary(fields: &mut Map<String, Value>, entry: &ModelEntr
         return;
     }
     // These models take an absent `thinking` as adaptive, so naming it changes nothing else.
-    if is_claude_from(FIRST_BOUND, entry) {
+    if is_claude_from(FIRST_THINKING_UNASKED, entry) {
         fields.entry("thinking").or_insert_with(|| json!({"type": "adaptive"}));
     }
     if let Some(thinking) = fields.get_mut("thinking")
@@ -88,6 +90,6 @@ fn is_adaptive(entry: &ModelEntry) -> bool {
     entry.compat.force_adaptive_thinking.unwrap_or_else(|| is_claude_from(FIRST_ADAPTIVE, entry))
 }
 
-fn is_claude_from(version: [u64; 2], entry: &ModelEntry) -> bool {
-    entry.is_claude() && matching::version_and_date(&entry.id).0[..] >= version[..]
+fn is_claude_from(version: &[u64], entry: &ModelEntry) -> bool {
+    entry.is_claude() && matching::version_and_date(&entry.id).0[..] >= *version
 }

@@ -115,6 +115,21 @@ async fn thinking_is_an_effort_or_a_budget_as_the_model_takes_it() {
 }
 
 #[tokio::test]
+async fn a_model_that_thinks_unasked_is_asked_for_a_summary() {
+    let summarized = json!({"type": "adaptive", "display": "summarized"});
+    let server = serving(Response::text("ok"));
+    for (id, expected) in [
+        ("claude-opus-5", &summarized),
+        ("claude-sonnet-5", &summarized),
+        ("claude-opus-4-8", &Value::Null),
+    ] {
+        let provider = json!({"api": API, "models": [{"id": id, "reasoning": true}]});
+        Chat::with(&server, provider).turn().await.unwrap();
+        assert_eq!(&last_body(&server)["thinking"], expected, "{id}");
+    }
+}
+
+#[tokio::test]
 async fn a_budget_waits_for_the_end_of_calls_that_began_without_thinking() {
     let server = MockServer::start(|seen| match seen.turn() {
         0 => Response::call("read", json!({})),
