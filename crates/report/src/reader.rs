@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use posse_core::changes::Changes;
 use posse_core::stored::{CheckRun, Note, Patch};
-use posse_core::{Entry, Outcome, Record, Step};
+use posse_core::{Entry, Outcome, Record, Step, tags};
 use posse_registry::{Inconsistent, State};
 
 use crate::timeline::Timeline;
@@ -138,7 +138,7 @@ impl Reader {
         trace.timeline.follow(&entry.record, self.working_ms);
         match &entry.record {
             Record::Queued { task: Some(task), .. } if self.task.is_none() => {
-                self.task = Some(task.clone());
+                self.task = Some(tags::without_attachments(task).into());
             }
             Record::Mapped(map) if self.task.is_none() => {
                 self.task = Some(map.task.as_str().into())

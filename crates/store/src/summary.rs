@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use posse_core::stored::Note;
-use posse_core::{AgentId, Entry, Record, Step, Usage, text};
+use posse_core::{AgentId, Entry, Record, Step, Usage, tags, text};
 use rusqlite::{Connection, Row, params};
 
 const TASK_CHARS: usize = 200;
@@ -128,7 +128,7 @@ pub(crate) fn update(
          used_ms = coalesce(?, used_ms), agents = agents + ?, cost_usd = cost_usd + ?,
          unconfirmed_usd = unconfirmed_usd + ? WHERE key = ?",
     )?;
-    let task = task.map(|task| text::one_line(task, TASK_CHARS));
+    let task = task.map(|task| text::one_line(tags::without_attachments(task), TASK_CHARS));
     let Usage { cost_usd, unconfirmed_usd, .. } = usage;
     update
         .execute(params![task, status, used_ms, agents, cost_usd, unconfirmed_usd, session])

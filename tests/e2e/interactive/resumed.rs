@@ -60,3 +60,18 @@ fn agents_keep_their_figures_in_eighty_columns_and_ended_monitors_are_listed() {
     assert_eq!(screen.matches("The monitor log ended").count(), 1, "{screen}");
     tty.press("1").sees(figures);
 }
+
+#[test]
+fn a_sessions_title_leaves_out_the_attached_files() {
+    let rig = echoing();
+    rig.write("notes.md", "Kept");
+    let tty = open(&rig, &[]);
+    tty.say("See @notes.md now").sees("Attached notes.md.").sees("Heard");
+    quit(tty);
+    for arguments in [&["sessions"][..], &["report", "--markdown"]] {
+        let ran = rig.run(arguments);
+        ran.ends(0, &[]);
+        assert_has(&ran.stdout, &["See @notes.md now"]);
+        assert!(!ran.stdout.contains("attached_file"), "{}", ran.stdout);
+    }
+}
