@@ -37,6 +37,32 @@ fn a_page_comes_as_markdown_with_links_that_can_be_fetched() {
 }
 
 #[test]
+fn a_table_without_a_row_of_headers_keeps_its_rows() {
+    let server = Server::start(|_| {
+        html(
+            "Data<table><tr><td>a<td>1<tr><td>b<td><td>2</table>\
+             Sides<table><tr><th>c<td>3<tr><th>d<td>4</table>\
+             Layout<table><tr><td>Menu<td><h1>Title</h1><p>Text</table>",
+        )
+    });
+    assert_eq!(
+        fetched(&server, &["/"])[0].split_once("\n\n").unwrap().1,
+        "Data\n\na | 1\nb |  | 2\n\nSides\n\nc | 3\nd | 4\n\nLayout\n\nMenu\n\n# Title\n\nText"
+    );
+}
+
+#[test]
+fn a_page_that_redirects_with_a_tag_names_its_target() {
+    let server = Server::start(|target| match target {
+        "/a/old" => html(r#"<meta http-equiv=Refresh content="0; URL='new?b=1'">"#),
+        _ => html("<meta http-equiv=refresh content=30>News"),
+    });
+    let said = fetched(&server, &["/a/old", "/live"]);
+    let texts: Vec<_> = said.iter().map(|page| page.split_once("\n\n").unwrap().1).collect();
+    assert_eq!(texts, [&format!("[The page redirects to {}]", server.url("/a/new?b=1")), "News"]);
+}
+
+#[test]
 fn text_is_decoded_and_otherwise_left_as_it_is() {
     let json = r#"{"a_b": "<b>é</b>"}"#;
     let cases = [

@@ -27,7 +27,8 @@ pub(super) fn convert(html: &str, url: &Url) -> Result<Converted, String> {
     let tree = HtmlToMarkdown::new().html_to_tree(html).map_err(unreadable)?;
     let root = tree.root();
     let base = first(&root, "base").and_then(|base| url.join(&base.attr("href")?).ok());
-    let converter = converter(base.unwrap_or_else(|| url.clone()));
+    let base = base.unwrap_or_else(|| url.clone());
+    let converter = converter(base.clone());
 
     let mut markdown = String::new();
     if let Some(main) = root.find(|node| is(node, "main") && node.attr("hidden").is_none()) {
@@ -36,9 +37,32 @@ pub(super) fn convert(html: &str, url: &Url) -> Result<Converted, String> {
     if markdown.trim().is_empty() {
         markdown = converter.convert(&root).map_err(unreadable)?;
     }
+    if let Some(target) = refresh_target(&root, &base) {
+        markdown = format!("[The page redirects to {target}]\n\n{markdown}").trim_end().to_owned();
+    }
     let title = first(&root, "head").and_then(|head| first(&head, "title")?.first_child());
     let title = title.and_then(|title| Some(text::one_line(&title.text()?, MAX_TITLE_CHARS)));
     Ok(Converted { title: title.unwrap_or_default(), markdown })
+}
+
+/// The web page that a tag such as `<meta http-equiv=refresh content="0; url=/new">` leads to.
+fn refresh_target(root: &Node<'_>, base: &Url) -> Option<Url> {
+    let meta = root.find(|node| {
+        is(node, "meta")
+            && node.attr("http-equiv").is_some_and(|name| name.eq_ignore_ascii_case("refresh"))
+    })?;
+    let content = meta.attr("content")?;
+    let (_delay, rest) = content.split_once([';', ','])?;
+    let address = match rest.split_once('=') {
+        Some((key, address)) if key.trim().eq_ignore_ascii_case("url") => address,
+        _ => rest,
+    };
+    let address = address.trim().trim_matches(['"', '\'']);
+    base.join(address).ok().filter(|target| !address.is_empty() && is_web_page(target))
+}
+
+fn is_web_page(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
 }
 
 fn is(node: &Node<'_>, tag: &str) -> bool {
@@ -65,7 +89,35 @@ fn converter(base: Url) -> HtmlToMarkdown {
         .skip_tags(SKIPPED.into())
         .add_handler(vec!["a"], link)
         .add_handler(vec!["img"], image)
+        .add_handler(vec!["table"], table)
+        .add_handler(vec!["tr"], row)
         .build()
+}
+
+/// Sends a table to [`row`] if it has headers beside its data. The converter would drop cells there.
+fn table(handlers: &dyn Handlers, element: &Element<'_>) -> Option<HandlerResult> {
+    let has = |row: &Node<'_>, tag| row.children().iter().any(|cell| is(&cell, tag));
+    if element.node.find(|node| has(node, "th") && has(node, "td")).is_none() {
+        return handlers.fallback(element);
+    }
+    let rows = handlers.walk_children_content(element.node, element.context);
+    Some(format!("\n\n{}\n\n", rows.trim()).into())
+}
+
+/// Writes a row of a table that has no row of headers, and so cannot be a Markdown table. Cells of
+/// several lines stay apart, because such a table often lays out a whole page.
+fn row(handlers: &dyn Handlers, element: &Element<'_>) -> Option<HandlerResult> {
+    let children = element.node.children();
+    let cells: Vec<_> = children
+        .iter()
+        .filter(|node| is(node, "td") || is(node, "th"))
+        .map(|cell| handlers.walk_children_content(&cell, element.context).trim().to_owned())
+        .collect();
+    if cells.iter().any(|cell| cell.contains('\n')) {
+        return Some(format!("\n\n{}\n\n", cells.join("\n\n").trim()).into());
+    }
+    let has_text = cells.iter().any(|cell| !cell.is_empty());
+    has_text.then(|| format!("{}\n", cells.join(" | ")).into())
 }
 
 /// Writes a link with its whole address. One that is in code, or that leads to no other web page,
@@ -75,7 +127,7 @@ fn link(handlers: &dyn Handlers, element: &Element<'_>, base: &Url) -> Option<Ha
     let target = href
         .filter(|href| !href.starts_with('#') && !element.context.literal)
         .and_then(|href| base.join(&href).ok())
-        .filter(|target| matches!(target.scheme(), "http" | "https"));
+        .filter(is_web_page);
     let Some(target) = target else {
         return Some(handlers.walk_children(element.node, element.context));
     };
