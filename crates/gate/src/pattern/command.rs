@@ -14,6 +14,8 @@ const MAX_UNCERTAIN_WORDS: usize = 32;
 pub(crate) struct CommandPattern {
     /// The texts between the wildcards. The list is never empty.
     pieces: Vec<String>,
+    /// If the pattern ends in ` *` or `:*`, its pieces with that ending read as ` *`.
+    open_ended: Option<Vec<String>>,
 }
 
 /// Whether `patterns` allow a command together with the wrappers around it.
@@ -91,8 +93,7 @@ impl CommandPattern {
     fn denies_words(&self, words: &[&str]) -> bool {
         let Some((&program, arguments)) = words.split_first() else { return false };
         let hits = |program, arguments: &[&str]| {
-            let text = join([program].into_iter().chain(arguments.iter().copied()));
-            self.matches(&text) || self.matches_as_prefix(&text)
+            self.matches(&join([program].into_iter().chain(arguments.iter().copied())))
         };
         let name = file_name(program);
         hits(program, arguments)
@@ -102,28 +103,29 @@ impl CommandPattern {
 
     fn matches(&self, text: &str) -> bool {
         // With a separator added, a trailing ` *` also matches the command with no arguments.
-        let open_ended =
-            matches!(&self.pieces[..], [.., a, b] if a.ends_with(WORD_SEPARATOR) && b.is_empty());
+        let matches_open_ended =
+            |pieces: &Vec<String>| matches_wildcards(pieces, &format!("{text}{WORD_SEPARATOR}"));
         matches_wildcards(&self.pieces, text)
-            || (open_ended && matches_wildcards(&self.pieces, &format!("{text}{WORD_SEPARATOR}")))
-    }
-
-    /// Other agents write `git push *` as `git push:*`. A deny rule in that form must still work.
-    fn matches_as_prefix(&self, text: &str) -> bool {
-        let [start, end] = &self.pieces[..] else { return false };
-        let rest = start.strip_suffix(':').and_then(|start| text.strip_prefix(start));
-        end.is_empty()
-            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(WORD_SEPARATOR))
+            || self.open_ended.as_ref().is_some_and(matches_open_ended)
     }
 
     /// Whether the pattern has `program` as a whole word, after its first word.
     fn spells_out(&self, program: &str) -> bool {
-        self.pieces.join("*").split(WORD_SEPARATOR).skip(1).any(|word| word == program)
+        let mut forms = [&self.pieces].into_iter().chain(&self.open_ended);
+        forms.any(|form| form.join("*").split(WORD_SEPARATOR).skip(1).any(|word| word == program))
     }
 }
 
 fn join<'a>(words: impl Iterator<Item = &'a str>) -> String {
     words.collect::<Vec<_>>().join(WORD_SEPARATOR.encode_utf8(&mut [0; 1]))
+}
+
+/// Other agents write `git push *` as `git push:*`, so both endings stand for any further words.
+fn open_ended(pieces: &[String]) -> Option<Vec<String>> {
+    let [earlier @ .., before_wildcard, last] = pieces else { return None };
+    let words = before_wildcard.strip_suffix([WORD_SEPARATOR, ':']).filter(|_| last.is_empty())?;
+    let words = words.trim_end_matches(WORD_SEPARATOR);
+    Some([earlier, &[format!("{words}{WORD_SEPARATOR}"), String::new()]].concat())
 }
 
 /// Whether `text` is `pieces` with anything between them.
@@ -173,6 +175,6 @@ impl FromStr for CommandPattern {
             return Err(format!("its {open} is never closed"));
         }
         pieces.push(piece);
-        Ok(Self { pieces })
+        Ok(Self { open_ended: open_ended(&pieces), pieces })
     }
 }

@@ -5,14 +5,22 @@ use crate::{allowing, assert_lines, command, judge, judge_line, kind, question};
 
 #[test]
 fn a_pattern_matches_whole_words() {
-    let table: [(&str, &[&str], &[&str]); 6] = [
+    let table: [(&str, &[&str], &[&str]); 10] = [
         (
             "git status",
             &["git status", " git \t'status' # why", "git \\\n status\n"],
             &["git status -s", "git statuses", "'git status'", "./git status", "GIT status"],
         ),
         ("cargo test *", &["cargo test", "cargo test -p 'a b'"], &["cargo testx", "cargo"]),
-        ("npm run test:*", &["npm run test:unit -- x"], &["npm run test", "npm run build"]),
+        (
+            "npm run test:*",
+            &["npm run test:unit -- x", "npm run test", "npm run test -- x"],
+            &["npm run tests", "npm run build", "npm run"],
+        ),
+        ("git -C * log:*", &["git -C a log", "git -C a log -1"], &["git -C a logs"]),
+        ("sudo apt:*", &["sudo apt update"], &["sudo aptitude", "sudo rm apt"]),
+        ("sudo:*", &[], &["sudo rm x"]),
+        ("echo 'a:*'", &["echo 'a:*'"], &["echo a", "echo a b"]),
         ("docker * ls", &["docker image ls"], &["docker ls", "docker image ls -a"]),
         ("rm '*.o'", &["rm *.o"], &["rm a.o"]),
         ("echo \"a;b\"", &["echo a\\;b"], &["echo a;b"]),
