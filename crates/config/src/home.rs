@@ -9,6 +9,15 @@ pub struct Home {
     dir: PathBuf,
     pi_dir: Option<PathBuf>,
     user_dir: Option<PathBuf>,
+    pub(crate) other_agents: OtherAgents,
+}
+
+/// Where Claude Code and Codex keep the user's files.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct OtherAgents {
+    pub claude_dir: Option<PathBuf>,
+    pub claude_state_file: Option<PathBuf>,
+    pub codex_dir: Option<PathBuf>,
 }
 
 impl Home {
@@ -35,12 +44,23 @@ impl Home {
             dir: folder("POSSE_HOME", "~/.posse").ok_or(ConfigError::NoHome)?,
             pi_dir: folder("PI_CODING_AGENT_DIR", "~/.pi/agent"),
             user_dir: user.clone(),
+            other_agents: OtherAgents {
+                claude_dir: folder("CLAUDE_CONFIG_DIR", "~/.claude"),
+                claude_state_file: folder("CLAUDE_CONFIG_DIR", "~")
+                    .map(|dir| dir.join(".claude.json")),
+                codex_dir: folder("CODEX_HOME", "~/.codex"),
+            },
         })
     }
 
     /// Uses the given folders, and reads no variable.
     pub fn at(posse_dir: impl Into<PathBuf>, pi_dir: impl Into<PathBuf>) -> Self {
-        Self { dir: posse_dir.into(), pi_dir: Some(pi_dir.into()), user_dir: None }
+        Self {
+            dir: posse_dir.into(),
+            pi_dir: Some(pi_dir.into()),
+            user_dir: None,
+            other_agents: OtherAgents::default(),
+        }
     }
 
     /// posse's home.
