@@ -10,7 +10,7 @@ const MAY_USE: &[(&str, &str)] = &[
         "cli",
         "runtime config extensions gate mcp process protocol providers report store tui window workspace",
     ),
-    ("config", ""),
+    ("config", "gate"),
     ("core", ""),
     ("extensions", "config protocol tools"),
     ("gate", ""),

@@ -89,6 +89,8 @@ pub enum Command {
     Models(Models),
     /// Save a provider's key, typed or piped in
     Login(Login),
+    /// Bring over the rules, hooks and MCP servers of Claude Code, Codex and pi
+    Import(Import),
     /// Show this project's own settings, and let them apply until they change
     Trust(Trust),
     /// Say what works here, and how to mend the rest
@@ -287,6 +289,21 @@ pub struct Login {
     /// Remove its saved key
     #[arg(long, requires = "provider")]
     pub remove: bool,
+}
+
+#[derive(Args)]
+pub struct Import {
+    /// Write without asking. Of a project's files, only deny rules then apply until you trust it
+    #[arg(short, long)]
+    pub yes: bool,
+    /// With --yes, also trust what is imported from this project
+    #[arg(long, requires = "yes")]
+    pub trust: bool,
+    /// Import nothing, and stop warning of the deny rules and hooks that are there now
+    #[arg(long, conflicts_with = "yes")]
+    pub dismiss: bool,
+    #[command(flatten)]
+    pub place: Place,
 }
 
 #[derive(Args)]

@@ -60,6 +60,7 @@ fn main() -> ExitCode {
         Command::Extensions(arguments) => setup::finish(setup::extensions(arguments)),
         Command::Models(arguments) => setup::finish(setup::models(arguments)),
         Command::Login(arguments) => setup::finish(setup::login(arguments)),
+        Command::Import(arguments) => setup::finish(setup::import(&arguments)),
         Command::Trust(arguments) => setup::finish(setup::trust(&arguments)),
         Command::Doctor(place) => setup::doctor(&place),
         Command::Manual { folder } => {

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{ConfigError, file};
 
-const MAX_MIB: usize = 4;
+pub(crate) const MAX_MIB: usize = 4;
 const MAX_KEY_CHARS: usize = 200;
 const MAX_WARNINGS: usize = 20;
 
@@ -37,10 +37,15 @@ pub fn read_json<T: DeserializeOwned>(
 }
 
 pub(crate) fn read_whole(path: &Path) -> Result<Option<file::Text>, ConfigError> {
+    read_up_to(path, MAX_MIB)
+}
+
+/// Reads a whole file, and fails if it is larger than `max_mib`.
+pub(crate) fn read_up_to(path: &Path, max_mib: usize) -> Result<Option<file::Text>, ConfigError> {
     let unreadable = |cause| ConfigError::Unreadable { path: path.to_owned(), cause };
-    match file::read(path, MAX_MIB << 20).map_err(unreadable)? {
+    match file::read(path, max_mib << 20).map_err(unreadable)? {
         Some(text) if text.is_truncated => {
-            Err(unreadable(io::Error::other(format!("it is larger than {MAX_MIB} MiB"))))
+            Err(unreadable(io::Error::other(format!("it is larger than {max_mib} MiB"))))
         }
         text => Ok(text),
     }
@@ -52,12 +57,17 @@ pub(crate) fn parse_json<T: DeserializeOwned>(
     warnings: &mut Vec<String>,
 ) -> Result<Option<T>, ConfigError> {
     let value = parse(text).map_err(|SyntaxError { offset, cause }| {
-        let before = posse_core::text::head(&text.content, offset);
-        let line = before.matches('\n').count() + 1;
-        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        ConfigError::Syntax { path: path.to_owned(), line, column, cause }
+        syntax_error(path, &text.content, offset, cause)
     })?;
     value.map(|value| convert(value.into(), path, warnings)).transpose()
+}
+
+/// The error for a fault at the byte `offset` of `text`.
+pub(crate) fn syntax_error(path: &Path, text: &str, offset: usize, cause: String) -> ConfigError {
+    let before = posse_core::text::head(text, offset);
+    let line = before.matches('\n').count() + 1;
+    let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+    ConfigError::Syntax { path: path.to_owned(), line, column, cause }
 }
 
 struct SyntaxError {
@@ -111,7 +121,7 @@ fn check(value: &Value, has_invalid_utf8: bool) -> Result<(), SyntaxError> {
     }
 }
 
-fn convert<T: DeserializeOwned>(
+pub(crate) fn convert<T: DeserializeOwned>(
     value: serde_json::Value,
     path: &Path,
     warnings: &mut Vec<String>,

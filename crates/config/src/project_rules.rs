@@ -1,13 +1,42 @@
-//! Allow rules that the user gave for one project. They are kept in the home, where the project
-//! cannot change them.
+//! The allow rules and settings that the user gave for one project. They are kept in the home,
+//! where the project cannot change them and they do not get committed.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::{ConfigError, Home, read_json, set_keys};
+use crate::{ConfigError, Home, Settings, project_folders, read_json, set_keys, sha256};
 
 fn file(home: &Home) -> PathBuf {
     home.dir().join("allowed.json")
+}
+
+/// The file of the user's own settings for the project in `folder`.
+pub(crate) fn personal_settings_file(home: &Home, folder: &Path) -> PathBuf {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let name = posse_core::text::head(&name, 64);
+    let hash = sha256(&folder.to_string_lossy());
+    home.dir().join("projects").join(format!("{name}-{}.json", &hash[..16]))
+}
+
+impl Settings {
+    /// Lays over these the user's own settings for each folder from the git root down to
+    /// `workspace`.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`read_json`] does.
+    pub fn add_personal(
+        &mut self,
+        home: &Home,
+        workspace: &Path,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), ConfigError> {
+        for folder in project_folders(workspace) {
+            let personal = read_json(&personal_settings_file(home, folder), warnings)?;
+            self.overlay(personal.unwrap_or_default());
+        }
+        Ok(())
+    }
 }
 
 /// The rules for `workspace`.

@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use jsonc_parser::cst::{CstInputValue, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::json::MAX_MIB;
 use crate::{ConfigError, file, read_json};
 
 /// Sets keys of the object in the file at `path`, and removes the keys whose value is `None`.
@@ -22,24 +23,61 @@ pub fn set_keys<'a>(
     path: &Path,
     changes: impl IntoIterator<Item = (&'a str, Option<Value>)>,
 ) -> Result<(), ConfigError> {
+    edit_object(path, |object| {
+        for (key, value) in changes {
+            match (object.get(key), value) {
+                (Some(known), Some(value)) => known.set_value(to_cst(value)),
+                (Some(known), None) => known.remove(),
+                (None, Some(value)) => {
+                    object.append(key, to_cst(value));
+                }
+                (None, None) => {}
+            }
+        }
+    })
+}
+
+/// Merges each of the objects in `additions` into the file's. A list gains the elements that it
+/// lacks. All that the file holds stays, including comments.
+pub(crate) fn add_to_json(path: &Path, additions: Vec<Value>) -> Result<(), ConfigError> {
+    edit_object(path, |object| additions.iter().for_each(|addition| merge(object, addition)))
+}
+
+fn merge(object: &CstObject, addition: &Value) {
+    for (key, value) in addition.as_object().into_iter().flatten() {
+        match value {
+            Value::Object(_) => merge(&object.object_value_or_set(key), value),
+            Value::Array(elements) => {
+                let list = object.array_value_or_set(key);
+                let known: Vec<_> =
+                    list.elements().iter().filter_map(|node| node.to_serde_value()).collect();
+                for element in elements.iter().filter(|element| !known.contains(element)) {
+                    list.ensure_multiline();
+                    list.append(to_cst(element.clone()));
+                }
+            }
+            _ if object.get(key).is_some() => {}
+            _ => {
+                object.append(key, to_cst(value.clone()));
+            }
+        }
+    }
+}
+
+fn edit_object(path: &Path, edit: impl FnOnce(&CstObject)) -> Result<(), ConfigError> {
     let unwritable = |cause| ConfigError::Unwritable { path: path.to_owned(), cause };
     let _lock = lock_folder_of(path).map_err(unwritable)?;
     read_json::<Map<String, Value>>(path, &mut Vec::new())?;
     let text = file::read(path, u32::MAX as usize).map_err(unwritable)?.map(|text| text.content);
     let root = CstRootNode::parse(&text.unwrap_or_default(), &Default::default())
         .map_err(|error| unwritable(io::Error::other(error)))?;
-    let object = root.object_value_or_set();
-    for (key, value) in changes {
-        match (object.get(key), value) {
-            (Some(known), Some(value)) => known.set_value(to_cst(value)),
-            (Some(known), None) => known.remove(),
-            (None, Some(value)) => {
-                object.append(key, to_cst(value));
-            }
-            (None, None) => {}
-        }
+    edit(&root.object_value_or_set());
+    let text = format!("{}\n", root.to_string().trim_end());
+    // posse could not read the file again.
+    if text.len() > MAX_MIB << 20 {
+        return Err(unwritable(io::Error::other(format!("it would be larger than {MAX_MIB} MiB"))));
     }
-    replace(path, &format!("{}\n", root.to_string().trim_end())).map_err(unwritable)
+    replace(path, &text).map_err(unwritable)
 }
 
 /// Replaces the contents of the file at `path` with `value`.

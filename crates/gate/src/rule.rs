@@ -43,6 +43,13 @@ pub struct RuleError {
     cause: String,
 }
 
+impl RuleError {
+    /// What is wrong, without the rule itself.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+}
+
 impl Rule {
     /// The name of the rule's tool, in lower case. This crate does not check that the tool exists.
     pub fn tool(&self) -> &str {

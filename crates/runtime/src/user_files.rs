@@ -31,6 +31,8 @@ impl UserFiles {
         let project = Project::load(home, workspace, warnings)?;
         let is_trusted = trusts_project || !project.needs_trust()?;
         project.apply_to(&mut settings, is_trusted);
+        settings.add_personal(home, workspace, warnings)?;
+        warnings.extend(posse_config::import::warning(home, workspace));
         if !is_trusted {
             let files: Vec<_> =
                 project.files().map(|(path, _)| path.display().to_string()).collect();

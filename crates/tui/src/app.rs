@@ -120,7 +120,6 @@ struct App {
     user_command: Option<AbortHandle>,
     /// The output of the user's finished commands, which is added to the next prompt.
     user_command_output: String,
-    trusts_project: bool,
     /// How the user has left, once they have.
     left: Option<Leaving>,
 }
@@ -156,7 +155,6 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
         keys,
         typed_ahead: Vec::new(),
         launcher,
-        trusts_project,
         command_context: CommandContext {
             ui: Ui(sender),
             home,
@@ -189,13 +187,19 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
         left: None,
     };
     app.use_history_of_workspace();
-    // The process that runs a session has decided on trust already.
-    let attaches = matches!(first, First::Attach(_));
-    match app.project().filter(|(_, is_trusted)| !is_trusted && !attaches) {
-        Some((project, _)) => {
-            app.tasks.spawn(app.command_context.clone().ask_for_trust(project, first));
-        }
-        None => app.command_context.ui.send(UiMessage::Begin(first)),
+    if matches!(first, First::Attach(_)) {
+        // The process that runs a session has decided on its settings already.
+        app.command_context.ui.send(UiMessage::Begin(first));
+    } else {
+        let context = app.command_context.clone();
+        app.tasks.spawn(async move {
+            // An import can change the project's files, so the question of trust comes after it.
+            context.offer_import().await;
+            if !trusts_project {
+                context.ask_for_trust().await;
+            }
+            context.ui.send(UiMessage::Begin(first));
+        });
     }
     let closed = tokio::select! {
         served = app.serve(messages) => served.map_or_else(|error| Closed::Failed(error.to_string()), |()| Closed::Quit),

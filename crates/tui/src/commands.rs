@@ -3,6 +3,7 @@
 mod copy;
 mod cost;
 mod going_back;
+mod import;
 mod inspection;
 mod maps;
 mod models;

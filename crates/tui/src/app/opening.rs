@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use crossterm::event::Event;
-use posse_config::Project;
 use posse_core::{Message, ToolCall};
 use posse_protocol::{Client, Connection, Error, Snapshot};
 use tokio::sync::mpsc;
@@ -20,15 +19,6 @@ use crate::{ItemAgents, blocks, panels};
 const USUAL_OPENING: Duration = Duration::from_secs(1);
 
 impl App {
-    /// Returns the project's own files, and whether they are trusted. If a file is broken, this
-    /// returns `None`, and opening the session reports the error.
-    pub(super) fn project(&self) -> Option<(Project, bool)> {
-        let context = &self.command_context;
-        let project = Project::load(&context.home, &context.workspace, &mut Vec::new()).ok()?;
-        let is_trusted = self.trusts_project || !project.needs_trust().ok()?;
-        Some((project, is_trusted))
-    }
-
     /// Opens the first session.
     pub(super) async fn begin(&mut self, first: First) -> Result<(), Error> {
         let workspace = self.command_context.workspace.display();

@@ -6,12 +6,14 @@ use super::CommandContext;
 use crate::blocks::{self, WHOLE};
 use crate::cells::{BOLD, WARN, span};
 use crate::dialog::Dialog;
-use crate::ui::UiMessage;
 
 impl CommandContext {
-    /// Asks whether to trust the project's files. Then it begins a new session, or the one that
-    /// `resume` names.
-    pub async fn ask_for_trust(self, project: Project, first: crate::First) {
+    /// Asks whether to trust the project's files, if they need that.
+    pub async fn ask_for_trust(&self) {
+        // If a file is broken, opening the session reports the error.
+        let project = Project::load(&self.home, &self.workspace, &mut Vec::new());
+        let needs_trust = |project: &Project| project.needs_trust().unwrap_or(false);
+        let Some(project) = project.ok().filter(needs_trust) else { return };
         let shown = |(path, text): (&std::path::Path, &str)| {
             blocks::boxed(
                 WARN,
@@ -30,6 +32,5 @@ impl CommandContext {
         {
             self.ui.error(error);
         }
-        self.ui.send(UiMessage::Begin(first));
     }
 }
