@@ -1,12 +1,23 @@
 use std::sync::Arc;
 
-use posse_core::{AgentId, Arguments, Overlap, Tool, ToolCall, ToolSpec};
+use posse_core::{AgentId, Arguments, CallStatus, Message, Overlap, Tool, ToolCall, ToolSpec};
+
+/// How many deferred tools are described at once. Some providers take only 128 tools.
+const MAX_LOADED: usize = 64;
 
 /// The tools that an agent is offered. It can call no others.
 #[derive(Clone, Default)]
 pub struct Toolbox {
     specs: Vec<ToolSpec>,
     tools: Vec<Arc<dyn Tool>>,
+    deferred: Option<Arc<Deferred>>,
+}
+
+/// Tools that can be called like any other, but are described to the model only once it needs them.
+struct Deferred {
+    /// The name of the tool that loads them.
+    finder: String,
+    toolbox: Toolbox,
 }
 
 impl Toolbox {
@@ -31,18 +42,55 @@ impl Toolbox {
         }
     }
 
+    /// Offers `finder` in place of `tools`. The first line of its result names those that the model
+    /// needs, with white space between them.
+    pub fn defer(&mut self, finder: Arc<dyn Tool>, tools: Vec<Arc<dyn Tool>>) {
+        let deferred = Deferred { finder: finder.spec().name, toolbox: Self::new(tools) };
+        self.deferred = Some(Arc::new(deferred));
+        self.add(finder);
+    }
+
+    /// This toolbox, with the deferred tools that `messages` have loaded or called. It is `None` if
+    /// no tool is deferred. The conversation is the only record, so a resume finds the same tools.
+    pub(crate) fn with_loaded(&self, messages: &[Message]) -> Option<Self> {
+        let Deferred { finder, toolbox: deferred } = &**self.deferred.as_ref()?;
+        let mut loaded = Vec::new();
+        for message in messages {
+            let Message::Tool(result) = message else { continue };
+            let has_loaded = result.name == *finder && result.status == CallStatus::Ok;
+            let names = if has_loaded { result.output.lines().next() } else { Some(&*result.name) };
+            let names = names.unwrap_or_default().split_whitespace();
+            for index in names.filter_map(|name| deferred.position(name)) {
+                if !loaded.contains(&index) {
+                    loaded.push(index);
+                }
+                if loaded.len() > MAX_LOADED {
+                    loaded.remove(0);
+                }
+            }
+        }
+        let mut toolbox = self.filter(|name| deferred.position(name).is_none());
+        toolbox.deferred.clone_from(&self.deferred);
+        for index in loaded {
+            toolbox.specs.push(deferred.specs[index].clone());
+            toolbox.tools.push(deferred.tools[index].clone());
+        }
+        Some(toolbox)
+    }
+
     /// Adds all the tools of `other`.
     pub fn add_all(&mut self, other: &Self) {
+        self.deferred = other.deferred.clone().or(self.deferred.take());
         for tool in &other.tools {
             self.add(tool.clone());
         }
     }
 
-    /// The tools whose names `keep` accepts.
+    /// The tools whose names `keep` accepts, without any that are deferred.
     pub fn filter(&self, keep: impl Fn(&str) -> bool) -> Self {
         let all = self.specs.iter().cloned().zip(self.tools.iter().cloned());
         let (specs, tools) = all.filter(|(spec, _)| keep(&spec.name)).unzip();
-        Self { specs, tools }
+        Self { specs, tools, deferred: None }
     }
 
     /// The descriptions of the tools, as the model gets them.
@@ -63,7 +111,10 @@ impl Toolbox {
 
     /// The tool `name`.
     pub fn get(&self, name: &str) -> Option<(&ToolSpec, &dyn Tool)> {
-        self.position(name).map(|index| (&self.specs[index], &*self.tools[index]))
+        match self.position(name) {
+            Some(index) => Some((&self.specs[index], &*self.tools[index])),
+            None => self.deferred.as_ref()?.toolbox.get(name),
+        }
     }
 
     /// Whether the tool `name` waits for the user.

@@ -41,6 +41,7 @@ impl Task<'_> {
             return Ok(ending);
         }
         if self.assignment.only_compacts {
+            self.update_tools();
             return unless_stopped(&cancel, self.compact_on_request()).await;
         }
         if !self.kit.hooks.is_empty() {
@@ -109,18 +110,35 @@ impl Task<'_> {
         Ok(())
     }
 
-    /// Refreshes the agent's tools, because an MCP server can change its tools at any time.
+    /// Refreshes the agent's tools, because an MCP server can change its tools at any time, and the
+    /// model can load deferred ones.
     fn update_tools(&mut self) {
-        let kits = &self.shared.parts.kits;
-        if kits.edition() == self.kit.edition {
-            return;
+        let earlier_tools = self.kit.tools.clone();
+        let earlier_system = self.prompt.system.clone();
+        if self.shared.parts.kits.edition() != self.kit.edition {
+            self.update_kit();
         }
+        if let Some(tools) = self.kit.tools.with_loaded(&self.conversation.messages) {
+            self.kit.tools = Arc::new(tools);
+        }
+        let specs = self.kit.tools.specs();
+        let has_same_tools =
+            Arc::ptr_eq(&earlier_tools, &self.kit.tools) || earlier_tools.specs() == specs;
+        if !has_same_tools || !Arc::ptr_eq(&earlier_system, &self.prompt.system) {
+            self.conversation.change_preamble(size::of_preamble(&self.prompt.system, specs));
+        }
+    }
+
+    /// Takes the tools of a new kit, and its system prompt, which has the servers' instructions.
+    fn update_kit(&mut self) {
         let Assignment { agent, spec, .. } = &self.assignment;
-        match kits.kit(*agent, spec, self.worktree) {
-            Ok(Kit { tools, edition, .. }) => {
-                if tools.specs() != self.kit.tools.specs() {
-                    let preamble = size::of_preamble(&self.prompt.system, tools.specs());
-                    self.conversation.change_preamble(preamble);
+        match self.shared.parts.kits.kit(*agent, spec, self.worktree) {
+            Ok(Kit { tools, system, edition, .. }) => {
+                if system != self.kit.system {
+                    // What hooks have added to the prompt stays.
+                    let prompt = self.prompt.system.replacen(&*self.kit.system, &system, 1);
+                    self.prompt.system = prompt.into();
+                    self.kit.system = system;
                 }
                 self.kit.tools = tools;
                 self.kit.edition = edition;

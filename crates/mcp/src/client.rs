@@ -1,4 +1,4 @@
-//! A session's MCP servers, and the tools that they offer at each moment.
+//! A session's MCP servers, and what they offer at each moment.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -6,12 +6,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use posse_config::McpServer;
-use posse_core::Tool;
+use rmcp::model::Prompt;
 use tokio::time::{Instant, timeout_at};
 
 use crate::connect::Surroundings;
+use crate::names::{self, unique_name};
+use crate::offer::Offer;
+use crate::prompts::{self, PromptInfo};
 use crate::remote_server::RemoteServer;
-use crate::remote_tool::{RemoteTool, WaitTool};
 
 /// How long a session's first request waits for the servers to start. After that, only a tool call
 /// waits, and only for its own server.
@@ -41,7 +43,9 @@ impl Servers {
     pub async fn start(&self, warn: impl Fn(String) + Clone + Send + 'static) {
         let grace_ends = *self.grace_ends.get_or_init(|| {
             for server in &self.servers {
-                tokio::spawn(server.clone().keep_tools_current(self.edition.clone(), warn.clone()));
+                tokio::spawn(
+                    server.clone().keep_listing_current(self.edition.clone(), warn.clone()),
+                );
             }
             Instant::now() + GRACE_PERIOD
         });
@@ -51,7 +55,8 @@ impl Servers {
         }
     }
 
-    /// A version number that rises whenever [`Servers::tools`] changes.
+    /// A version number that rises whenever [`Servers::offer`] or [`Servers::prompts`] may have
+    /// changed.
     pub fn edition(&self) -> u64 {
         self.edition.load(Ordering::Acquire)
     }
@@ -59,31 +64,55 @@ impl Servers {
     /// Each server's name, and the names of its tools or why it has none.
     pub fn listings(&self) -> Vec<(String, Result<Vec<String>, String>)> {
         let listing = |server: &Arc<RemoteServer>| {
-            let names = match &*server.tools.lock() {
-                _ if !server.has_started.is_cancelled() => Err("it is still starting".to_owned()),
-                Ok(tools) => Ok(tools.iter().map(|tool| tool.name.to_string()).collect()),
-                Err(cause) => Err(cause.clone()),
-            };
+            let names = server
+                .listing()
+                .map(|listing| listing.tools.iter().map(|tool| tool.name.to_string()).collect());
             (server.name.clone(), names)
         };
         self.servers.iter().map(listing).collect()
     }
 
-    /// The tools of all servers. A server that is still starting offers a single tool, which waits
-    /// until its real tools are known.
-    pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
-        let mut taken = HashSet::new();
+    /// The offer for an agent that `gets` the tools with certain names. A server that is still
+    /// starting offers a single tool, which waits until its real tools are known. Nothing is
+    /// deferred if the tool that loads others `is_denied` by a rule.
+    pub fn offer(&self, gets: impl Fn(&str) -> bool, is_denied: impl Fn(&str) -> bool) -> Offer {
+        Offer::new(&self.servers, gets, is_denied)
+    }
+
+    /// The prompts of the servers that have started.
+    pub fn prompts(&self) -> Vec<PromptInfo> {
+        let named = self.named_prompts().into_iter();
+        named.map(|(name, _, prompt)| prompts::describe(name, &prompt)).collect()
+    }
+
+    /// The text of the prompt `name`, for the `arguments` that the user has typed after it. After
+    /// [`Servers::start`], this waits for the prompt's server if that is still starting.
+    ///
+    /// # Errors
+    ///
+    /// Returns a message for the user if there is no such prompt, if a required argument is
+    /// missing, or if the server fails.
+    pub async fn prompt(&self, name: &str, arguments: &str) -> Result<String, String> {
         for server in &self.servers {
-            if !server.has_started.is_cancelled() {
-                tools.push(Arc::new(WaitTool(server.clone())));
-            }
-            if let Ok(listed) = &*server.tools.lock() {
-                for tool in listed {
-                    tools.push(Arc::new(RemoteTool::new(server.clone(), tool.clone(), &mut taken)));
-                }
+            if self.grace_ends.get().is_some() && name.starts_with(&names::prefix(&server.name)) {
+                server.has_started.cancelled().await;
             }
         }
-        tools
+        let found = self.named_prompts().into_iter().find(|(known, ..)| known == name);
+        let (_, server, prompt) =
+            found.ok_or_else(|| format!("no MCP server has the prompt `{name}`"))?;
+        prompts::get(server, &prompt, arguments).await
+    }
+
+    fn named_prompts(&self) -> Vec<(String, &RemoteServer, Prompt)> {
+        let mut named = Vec::new();
+        let mut taken = HashSet::new();
+        for server in &self.servers {
+            for prompt in &server.listing().unwrap_or_default().prompts {
+                let name = unique_name(&server.name, &prompt.name, &mut taken);
+                named.push((name, &**server, prompt.clone()));
+            }
+        }
+        named
     }
 }

@@ -11,12 +11,13 @@ use posse_core::Processes;
 use posse_core::text::shell_word;
 use posse_process::{LastWords, Peer, parse_message};
 use regex::{Captures, Regex};
-use rmcp::model::{ClientConfig, ClientJsonRpcMessage, Implementation};
-use rmcp::service::{NotificationContext, RunningService};
+use rmcp::RoleClient;
+use rmcp::model::{ClientJsonRpcMessage, ProtocolVersion};
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, RoleClient, ServiceExt};
-use tokio::sync::Notify;
+
+use crate::listener::{ListListener, subscribe};
 
 /// The environment that a session's MCP servers are started in.
 pub struct Surroundings {
@@ -32,29 +33,36 @@ type ReadVariable = dyn Fn(&str) -> Option<String> + Send + Sync;
 
 /// A connection to a server. Dropping it disconnects, and ends a server that posse started.
 pub(crate) struct Connection {
-    pub service: RunningService<RoleClient, ToolListListener>,
+    pub service: RunningService<RoleClient, ListListener>,
     pub last_words: LastWords,
-}
-
-/// Passes on a server's notice that its tools have changed.
-pub(crate) struct ToolListListener(pub Arc<Notify>);
-
-impl ClientHandler for ToolListListener {
-    fn get_info(&self) -> ClientConfig {
-        let mut info = ClientConfig::default();
-        info.client_info = Implementation::new("posse", env!("CARGO_PKG_VERSION"));
-        info
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.0.notify_one();
-    }
 }
 
 pub(crate) async fn connect(
     server: &McpServer,
     surroundings: &Surroundings,
-    listener: ToolListListener,
+    listener: ListListener,
+) -> Result<Connection, String> {
+    let newest_first = ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::LATEST],
+        legacy_version: None,
+    };
+    let connection = match open(server, surroundings, listener.clone(), newest_first).await {
+        Ok(connection) => connection,
+        // Some older servers exit or give a wrong answer if `initialize` does not come first.
+        Err(_) => {
+            tracing::debug!("an MCP server failed at its start, and gets `initialize` next");
+            open(server, surroundings, listener, ClientLifecycleMode::Initialize).await?
+        }
+    };
+    subscribe(&connection.service).await;
+    Ok(connection)
+}
+
+async fn open(
+    server: &McpServer,
+    surroundings: &Surroundings,
+    listener: ListListener,
+    lifecycle: ClientLifecycleMode,
 ) -> Result<Connection, String> {
     let transport = server.transport.as_deref();
     if transport == Some("sse") {
@@ -63,12 +71,12 @@ pub(crate) async fn connect(
     }
     let may_use_stdio = matches!(transport, None | Some("stdio"));
     if may_use_stdio && let Some(command) = &server.command {
-        return over_stdio(command, server, surroundings, listener).await;
+        return over_stdio(command, server, surroundings, listener, lifecycle).await;
     }
     let may_use_http =
         matches!(transport, None | Some("http" | "streamable-http" | "streamableHttp"));
     if may_use_http && let Some(url) = &server.url {
-        return over_http(url, server, surroundings, listener).await;
+        return over_http(url, server, surroundings, listener, lifecycle).await;
     }
     Err("it needs a `command`, or the type `http` and a `url`".to_owned())
 }
@@ -77,7 +85,8 @@ async fn over_stdio(
     command: &str,
     server: &McpServer,
     surroundings: &Surroundings,
-    listener: ToolListListener,
+    listener: ListListener,
+    lifecycle: ClientLifecycleMode,
 ) -> Result<Connection, String> {
     let word = |text: &str| expand(text, surroundings).map(|text| shell_word(&text));
     let mut line = String::new();
@@ -112,7 +121,7 @@ async fn over_stdio(
             tracing::debug!(bytes = line.len(), "an MCP server wrote a line that is not a message");
         }
     });
-    let served = listener.serve((Box::pin(sink), Box::pin(stream))).await;
+    let served = listener.serve_with_lifecycle((Box::pin(sink), Box::pin(stream)), lifecycle).await;
     Ok(Connection {
         service: served.map_err(|error| last_words.after(&error.to_string()))?,
         last_words,
@@ -123,7 +132,8 @@ async fn over_http(
     url: &str,
     server: &McpServer,
     surroundings: &Surroundings,
-    listener: ToolListListener,
+    listener: ListListener,
+    lifecycle: ClientLifecycleMode,
 ) -> Result<Connection, String> {
     let expanded = expand(url, surroundings)?;
     let address: reqwest::Url =
@@ -140,7 +150,8 @@ async fn over_http(
     let client = posse_providers::http_client(&address, move |name| variable(name)).await?;
     let config =
         StreamableHttpClientTransportConfig::with_uri(address.as_str()).custom_headers(headers);
-    let served = listener.serve(StreamableHttpClientTransport::with_client(client, config)).await;
+    let transport = StreamableHttpClientTransport::with_client(client, config);
+    let served = listener.serve_with_lifecycle(transport, lifecycle).await;
     Ok(Connection {
         service: served.map_err(|error| root_cause(&error))?,
         last_words: LastWords::default(),

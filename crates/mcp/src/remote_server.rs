@@ -1,4 +1,4 @@
-//! One MCP server that posse uses: its connection, and its current list of tools.
+//! One MCP server that posse uses: its connection, and what it currently offers.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,24 +7,38 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use posse_config::McpServer;
 use posse_core::CancellationToken;
+use rmcp::ServiceError;
+use rmcp::model::{Prompt, Tool};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use crate::connect::{Connection, Surroundings, ToolListListener, connect, root_cause};
+use crate::connect::{Connection, Surroundings, connect, root_cause};
+use crate::listener::ListListener;
 
 const START_LIMIT: Duration = Duration::from_secs(60);
-const MAX_TOOLS: usize = 200;
+const PROMPTS_LIMIT: Duration = Duration::from_secs(10);
+const MAX_TOOLS: usize = 2000;
+const MAX_PROMPTS: usize = 500;
+
+/// What a server offers.
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub tools: Vec<Tool>,
+    pub prompts: Vec<Prompt>,
+    pub has_resources: bool,
+    pub instructions: String,
+}
 
 pub(crate) struct RemoteServer {
     pub name: String,
     pub config: McpServer,
     /// Fires once the server has listed its tools, or has failed to.
     pub has_started: CancellationToken,
-    /// The tools that the server last listed, or why it offers none.
-    pub tools: Mutex<Result<Vec<rmcp::model::Tool>, String>>,
+    /// What the server last listed, or why it has never listed anything.
+    listing: Mutex<Result<Arc<Listing>, String>>,
     surroundings: Arc<Surroundings>,
     connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
-    tools_changed: Arc<Notify>,
+    lists_changed: Arc<Notify>,
 }
 
 impl RemoteServer {
@@ -33,49 +47,83 @@ impl RemoteServer {
             name,
             config,
             has_started: CancellationToken::new(),
-            tools: Mutex::new(Ok(Vec::new())),
+            listing: Mutex::new(Err("it is still starting".to_owned())),
             surroundings,
             connection: Default::default(),
-            tools_changed: Arc::default(),
+            lists_changed: Arc::default(),
         }
     }
 
-    /// Lists the tools now, and again whenever the server says that they have changed. Raises
+    /// What the server offers, or why it offers nothing.
+    pub fn listing(&self) -> Result<Arc<Listing>, String> {
+        self.listing.lock().clone()
+    }
+
+    /// Lists what the server offers now, and again whenever it says that this has changed. Raises
     /// `edition` each time. This never returns.
-    pub async fn keep_tools_current(
+    pub async fn keep_listing_current(
         self: Arc<Self>,
         edition: Arc<AtomicU64>,
         warn: impl Fn(String),
     ) {
+        let name = &self.name;
         loop {
-            let mut listed =
-                timeout(START_LIMIT, self.list_tools()).await.unwrap_or_else(|_| Err(no_answer()));
-            match &mut listed {
+            match timeout(START_LIMIT, self.list()).await.unwrap_or_else(|_| Err(no_answer())) {
+                Ok(mut listing) => {
+                    let count = listing.tools.len();
+                    if count > MAX_TOOLS {
+                        warn(format!(
+                            "the MCP server `{name}` has {count} tools, of which the first {MAX_TOOLS} are offered"
+                        ));
+                        listing.tools.truncate(MAX_TOOLS);
+                    }
+                    *self.listing.lock() = Ok(Arc::new(listing));
+                }
+                // The connection stays too, because the next notice of a change comes through it.
+                Err(cause) if self.listing().is_ok() => warn(format!(
+                    "the MCP server `{name}` keeps its earlier tools, as it did not list the new ones: {cause}"
+                )),
                 Err(cause) => {
-                    warn(format!("the MCP server `{}` offers no tools: {cause}", self.name));
+                    warn(format!("the MCP server `{name}` offers no tools: {cause}"));
                     self.connection.lock().await.take();
+                    *self.listing.lock() = Err(cause);
                 }
-                Ok(tools) if tools.len() > MAX_TOOLS => {
-                    warn(format!(
-                        "the MCP server `{}` has {} tools, of which the first {MAX_TOOLS} are offered",
-                        self.name,
-                        tools.len()
-                    ));
-                    tools.truncate(MAX_TOOLS);
-                }
-                Ok(_) => {}
             }
-            *self.tools.lock() = listed;
             self.has_started.cancel();
             edition.fetch_add(1, Ordering::Release);
-            self.tools_changed.notified().await;
+            self.lists_changed.notified().await;
         }
     }
 
-    async fn list_tools(&self) -> Result<Vec<rmcp::model::Tool>, String> {
+    async fn list(&self) -> Result<Listing, String> {
         let connection = self.connection().await?;
-        let listed = connection.service.list_all_tools().await;
-        listed.map_err(|error| connection.last_words.after(&root_cause(&error)))
+        let service = &connection.service;
+        let info = service.peer_info().ok_or("it has not said what it offers")?;
+        let mut listing = Listing {
+            has_resources: info.capabilities.resources.is_some(),
+            instructions: info.instructions.as_deref().unwrap_or_default().trim().to_owned(),
+            ..Listing::default()
+        };
+        // Some servers have tools and do not declare them, so every server is asked.
+        match service.list_all_tools().await {
+            Ok(tools) => listing.tools = tools,
+            Err(ServiceError::McpError(_)) if info.capabilities.tools.is_none() => {}
+            Err(error) => return Err(connection.last_words.after(&self.cause_of(&error))),
+        }
+        if info.capabilities.prompts.is_some() {
+            // Broken prompts must not cost the tools.
+            match timeout(PROMPTS_LIMIT, service.list_all_prompts()).await {
+                Ok(Ok(prompts)) => listing.prompts = prompts,
+                _ => tracing::warn!(server = self.name, "an MCP server did not list its prompts"),
+            }
+            listing.prompts.truncate(MAX_PROMPTS);
+        }
+        Ok(listing)
+    }
+
+    /// Says why a request has failed.
+    pub fn cause_of(&self, error: &ServiceError) -> String {
+        root_cause(error)
     }
 
     /// The open connection, or else a new one. So a server that has died is started again.
@@ -86,7 +134,7 @@ impl RemoteServer {
         {
             return Ok(connection.clone());
         }
-        let listener = ToolListListener(self.tools_changed.clone());
+        let listener = ListListener(self.lists_changed.clone());
         let connecting = connect(&self.config, &self.surroundings, listener);
         let connection = timeout(START_LIMIT, connecting).await.map_err(|_| no_answer())??;
         Ok(current.insert(Arc::new(connection)).clone())

@@ -236,10 +236,11 @@ impl AgentFactory {
     ) -> Result<Kit, String> {
         let mut policy = Policy::of(role).map_err(|error| error.to_string())?;
         policy.sandboxes = self.sandbox.around(place);
-        let gets = |name: &str| {
+        let is_denied = |name: &str| {
             let kind = kind_of(name);
-            has(name) && !self.gate.denies_wholly(name, kind) && !policy.denies_wholly(name, kind)
+            self.gate.denies_wholly(name, kind) || policy.denies_wholly(name, kind)
         };
+        let gets = |name: &str| has(name) && !is_denied(name);
         let edition = self.edition();
         let mut tools = self.tools.filter(gets);
         // An agent that has no `bash` must not get a shell through a monitor or a terminal.
@@ -261,17 +262,19 @@ impl AgentFactory {
         {
             tools.add(window);
         }
-        for tool in self.servers.tools() {
-            if gets(&tool.spec().name) {
-                tools.add(tool);
-            }
+        let offer = self.servers.offer(gets, is_denied);
+        for tool in offer.tools {
+            tools.add(tool);
+        }
+        if let Some(finder) = offer.finder {
+            tools.defer(finder, offer.deferred);
         }
         Ok(Kit {
             edition,
             hooks: Arc::default(),
             model: self.models.main(),
             thinking: None,
-            system: system.into(),
+            system: (system + &offer.instructions).into(),
             stated_mode: self.stated_mode,
             tools: Arc::new(tools),
             policy: Arc::new(policy),

@@ -10,6 +10,20 @@ use crate::environment::Environment;
 
 pub(crate) struct Servers;
 
+#[derive(Default)]
+pub(crate) struct Offer {
+    pub tools: Vec<Arc<dyn Tool>>,
+    pub deferred: Vec<Arc<dyn Tool>>,
+    pub finder: Option<Arc<dyn Tool>>,
+    pub instructions: String,
+}
+
+pub(crate) struct PromptInfo {
+    pub name: String,
+    pub description: String,
+    pub argument_hint: String,
+}
+
 impl Servers {
     pub async fn start(&self, _warn: impl Fn(String)) {}
 
@@ -21,8 +35,16 @@ impl Servers {
         Vec::new()
     }
 
-    pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
+    pub fn offer(&self, _gets: impl Fn(&str) -> bool, _is_denied: impl Fn(&str) -> bool) -> Offer {
+        Offer::default()
+    }
+
+    pub fn prompts(&self) -> Vec<PromptInfo> {
         Vec::new()
+    }
+
+    pub async fn prompt(&self, name: &str, _arguments: &str) -> Result<String, String> {
+        Err(format!("no MCP server has the prompt `{name}`"))
     }
 }
 
