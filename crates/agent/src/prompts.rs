@@ -180,6 +180,13 @@ pub(crate) fn with_contributions(system: &str, sorted: &[Contribution]) -> Strin
     ])
 }
 
+/// Returns `prompt`, which was made from the system prompt `old`, with the context of `new`. The
+/// contributions stay.
+pub(crate) fn with_new_context(prompt: &str, old: &str, new: &str) -> String {
+    let start = |system: &str| system.find(CONTEXT_START).unwrap_or(0);
+    prompt.replacen(&old[start(old)..], &new[start(new)..], 1)
+}
+
 fn paragraphs(parts: &[&str]) -> String {
     parts.iter().copied().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

@@ -12,7 +12,7 @@ use tracing::Instrument;
 use crate::conversation::LastReply;
 use crate::delivery::{self, ResultSpace};
 use crate::task::Task;
-use crate::{Kit, size};
+use crate::{Kit, prompts, size};
 
 /// Whether the task goes on after a turn.
 pub(crate) enum TurnOutcome {
@@ -135,8 +135,8 @@ impl Task<'_> {
         match self.shared.parts.kits.kit(*agent, spec, self.worktree) {
             Ok(Kit { tools, system, edition, .. }) => {
                 if system != self.kit.system {
-                    // What hooks have added to the prompt stays.
-                    let prompt = self.prompt.system.replacen(&*self.kit.system, &system, 1);
+                    let prompt =
+                        prompts::with_new_context(&self.prompt.system, &self.kit.system, &system);
                     self.prompt.system = prompt.into();
                     self.kit.system = system;
                 }
