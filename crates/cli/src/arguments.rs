@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-pub use self::mcp::Mcp;
+pub use self::mcp::{Mcp, McpAction, McpTarget};
 pub use self::review::{Format, Report, Revert, Sessions, SessionsAction, Undo};
 pub use self::running::{Attach, DetachFlags, Ps, Send, Target, Wait};
 pub use self::session::SessionFlags;

@@ -1,4 +1,6 @@
-//! `posse mcp`: lends tools to another agent.
+//! `posse mcp`: lends tools to another agent, or logs in to a server.
+
+mod login;
 
 use std::process::ExitCode;
 
@@ -53,10 +55,13 @@ impl Model for NoModel {
 }
 
 pub fn serve(arguments: Mcp) -> ExitCode {
+    if let Some(action) = arguments.action {
+        return setup::finish(login::run(action));
+    }
     run(arguments).unwrap_or_else(|failure| setup::finish(Err(failure)))
 }
 
-fn run(Mcp { agents, session }: Mcp) -> Result<ExitCode, Failure> {
+fn run(Mcp { agents, session, .. }: Mcp) -> Result<ExitCode, Failure> {
     let builder = || {
         let builder = session.clone().builder().toolset(Toolset::Posse).single_task();
         // A session without agents has nothing to resume, so it is not stored.

@@ -78,6 +78,11 @@ impl Home {
         self.dir.join("auth.json")
     }
 
+    /// The folder of the logins to MCP servers.
+    pub fn mcp_logins_dir(&self) -> PathBuf {
+        self.dir.join("mcp-logins")
+    }
+
     /// The folder of the session store.
     pub fn sessions_dir(&self) -> PathBuf {
         self.dir.join("sessions")
@@ -102,7 +107,7 @@ impl Home {
     /// The files and folders that hold keys or conversations, pi's included.
     pub fn secrets(&self) -> Vec<PathBuf> {
         let mut secrets = self.models_files();
-        secrets.extend([self.auth_file(), self.sessions_dir()]);
+        secrets.extend([self.auth_file(), self.mcp_logins_dir(), self.sessions_dir()]);
         secrets.extend(self.pi_dir.iter().map(|dir| dir.join("auth.json")));
         secrets
     }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use posse_core::text::unquoted;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::settings::{or_default, text};
 
@@ -31,6 +33,8 @@ pub struct McpServer {
     /// The headers of each HTTP request.
     #[serde(deserialize_with = "or_default")]
     pub headers: BTreeMap<String, String>,
+    /// How to log in, where the defaults do not do.
+    pub oauth: OAuthSettings,
     /// How long a call may take.
     #[serde(rename = "timeoutSeconds")]
     pub timeout_seconds: Option<u32>,
@@ -39,14 +43,53 @@ pub struct McpServer {
     pub disabled: bool,
 }
 
+impl McpServer {
+    /// Whether the user gives the server a key in a header, in which case no login is used.
+    pub fn has_authorization_header(&self) -> bool {
+        self.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"))
+    }
+}
+
+/// A server's `oauth`. It is read leniently, because other clients read the same file and give
+/// this key other shapes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "Value")]
+pub struct OAuthSettings {
+    /// The id of a client that the user has registered. Without it, posse registers itself.
+    pub client_id: Option<String>,
+    /// That client's secret.
+    pub client_secret: Option<String>,
+    /// The port of that client's redirect address.
+    pub callback_port: Option<u16>,
+    /// The scopes to ask for, in place of those that the server names.
+    pub scopes: Vec<String>,
+}
+
+impl From<Value> for OAuthSettings {
+    fn from(value: Value) -> Self {
+        let text = |key: &str| Some(&value[key]).filter(|value| !value.is_null()).map(unquoted);
+        let scopes = match &value["scopes"] {
+            Value::Array(scopes) => scopes.iter().map(unquoted).collect(),
+            Value::String(scopes) => scopes.split_whitespace().map(str::to_owned).collect(),
+            _ => Vec::new(),
+        };
+        Self {
+            client_id: text("clientId"),
+            client_secret: text("clientSecret"),
+            callback_port: text("callbackPort").and_then(|port| port.parse().ok()),
+            scopes,
+        }
+    }
+}
+
 /// Text, which may be written as a number or a boolean, as ports and switches often are.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(from = "serde_json::Value")]
+#[serde(from = "Value")]
 pub struct Scalar(pub String);
 
-impl From<serde_json::Value> for Scalar {
-    fn from(value: serde_json::Value) -> Self {
-        Self(posse_core::text::unquoted(&value))
+impl From<Value> for Scalar {
+    fn from(value: Value) -> Self {
+        Self(unquoted(&value))
     }
 }
 

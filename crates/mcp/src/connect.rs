@@ -6,18 +6,21 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use futures_util::{sink, stream};
-use posse_config::McpServer;
+use posse_config::{Home, McpServer};
 use posse_core::Processes;
 use posse_core::text::shell_word;
 use posse_process::{LastWords, Peer, parse_message};
 use regex::{Captures, Regex};
+use reqwest::Url;
 use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ProtocolVersion};
-use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 
 use crate::listener::{ListListener, subscribe};
+use crate::oauth;
 
 /// The environment that a session's MCP servers are started in.
 pub struct Surroundings {
@@ -27,9 +30,11 @@ pub struct Surroundings {
     pub workspace: Arc<Path>,
     /// Reads an environment variable.
     pub variable: Arc<ReadVariable>,
+    /// Where the user's logins are kept.
+    pub home: Option<Home>,
 }
 
-type ReadVariable = dyn Fn(&str) -> Option<String> + Send + Sync;
+pub(crate) type ReadVariable = dyn Fn(&str) -> Option<String> + Send + Sync;
 
 /// A connection to a server. Dropping it disconnects, and ends a server that posse started.
 pub(crate) struct Connection {
@@ -38,6 +43,7 @@ pub(crate) struct Connection {
 }
 
 pub(crate) async fn connect(
+    name: &str,
     server: &McpServer,
     surroundings: &Surroundings,
     listener: ListListener,
@@ -46,12 +52,12 @@ pub(crate) async fn connect(
         preferred_versions: vec![ProtocolVersion::LATEST],
         legacy_version: None,
     };
-    let connection = match open(server, surroundings, listener.clone(), newest_first).await {
+    let connection = match open(name, server, surroundings, listener.clone(), newest_first).await {
         Ok(connection) => connection,
         // Some older servers exit or give a wrong answer if `initialize` does not come first.
         Err(_) => {
             tracing::debug!("an MCP server failed at its start, and gets `initialize` next");
-            open(server, surroundings, listener, ClientLifecycleMode::Initialize).await?
+            open(name, server, surroundings, listener, ClientLifecycleMode::Initialize).await?
         }
     };
     subscribe(&connection.service).await;
@@ -59,6 +65,7 @@ pub(crate) async fn connect(
 }
 
 async fn open(
+    name: &str,
     server: &McpServer,
     surroundings: &Surroundings,
     listener: ListListener,
@@ -75,8 +82,8 @@ async fn open(
     }
     let may_use_http =
         matches!(transport, None | Some("http" | "streamable-http" | "streamableHttp"));
-    if may_use_http && let Some(url) = &server.url {
-        return over_http(url, server, surroundings, listener, lifecycle).await;
+    if may_use_http && server.url.is_some() {
+        return over_http(name, server, surroundings, listener, lifecycle).await;
     }
     Err("it needs a `command`, or the type `http` and a `url`".to_owned())
 }
@@ -88,7 +95,7 @@ async fn over_stdio(
     listener: ListListener,
     lifecycle: ClientLifecycleMode,
 ) -> Result<Connection, String> {
-    let word = |text: &str| expand(text, surroundings).map(|text| shell_word(&text));
+    let word = |text: &str| expand(text, &*surroundings.variable).map(|text| shell_word(&text));
     let mut line = String::new();
     // The shell exports the variables. As arguments of `env`, keys would show in the list of
     // processes.
@@ -101,7 +108,7 @@ async fn over_stdio(
     }
     let workdir = surroundings
         .workspace
-        .join(expand(server.cwd.as_deref().unwrap_or_default(), surroundings)?);
+        .join(expand(server.cwd.as_deref().unwrap_or_default(), &*surroundings.variable)?);
     let started = Peer::start(&*surroundings.processes, &line, &workdir, b'\n').await;
     let Peer { outgoing, incoming, last_words } = started.map_err(|error| error.to_string())?;
     let sink = sink::unfold(outgoing, async |outgoing, message: ClientJsonRpcMessage| {
@@ -129,33 +136,56 @@ async fn over_stdio(
 }
 
 async fn over_http(
-    url: &str,
+    name: &str,
     server: &McpServer,
     surroundings: &Surroundings,
     listener: ListListener,
     lifecycle: ClientLifecycleMode,
 ) -> Result<Connection, String> {
-    let expanded = expand(url, surroundings)?;
-    let address: reqwest::Url =
-        expanded.parse().map_err(|error| format!("its `url` is none: {error}"))?;
+    let variable = surroundings.variable.clone();
+    let address = address_of(server, &*variable)?;
     let mut headers = HashMap::new();
     for (name, value) in &server.headers {
-        let header = name.parse().ok().zip(expand(value, surroundings)?.parse().ok());
+        let header = name.parse().ok().zip(expand(value, &*variable)?.parse().ok());
         let Some((header_name, header_value)) = header else {
             return Err(format!("its header `{name}` has characters that none can have"));
         };
         headers.insert(header_name, header_value);
     }
-    let variable = surroundings.variable.clone();
+    let login = match &surroundings.home {
+        Some(home) if !server.has_authorization_header() => {
+            let saved = oauth::saved_login(home, &address, variable.clone()).await;
+            saved.map_err(|error| root_cause(&error))?
+        }
+        _ => None,
+    };
     let client = posse_providers::http_client(&address, move |name| variable(name)).await?;
     let config =
         StreamableHttpClientTransportConfig::with_uri(address.as_str()).custom_headers(headers);
-    let transport = StreamableHttpClientTransport::with_client(client, config);
-    let served = listener.serve_with_lifecycle(transport, lifecycle).await;
-    Ok(Connection {
-        service: served.map_err(|error| root_cause(&error))?,
-        last_words: LastWords::default(),
-    })
+    let served = match login {
+        Some(login) => {
+            let client = AuthClient::new(client, login);
+            let transport = StreamableHttpClientTransport::with_client(client, config);
+            listener.serve_with_lifecycle(transport, lifecycle).await
+        }
+        None => {
+            let transport = StreamableHttpClientTransport::with_client(client, config);
+            listener.serve_with_lifecycle(transport, lifecycle).await
+        }
+    };
+    let service = served.map_err(|error| match error {
+        ClientInitializeError::TransportError { error, .. } if oauth::needs_login(&error) => {
+            oauth::login_advice(name, server)
+        }
+        error => root_cause(&error),
+    })?;
+    Ok(Connection { service, last_words: LastWords::default() })
+}
+
+/// The server's `url`, with its variables filled in.
+pub(crate) fn address_of(server: &McpServer, variable: &ReadVariable) -> Result<Url, String> {
+    let url = server.url.as_ref().ok_or("it has no `url`")?;
+    expand(url, variable)?.parse().map_err(|error| format!("its `url` is none: {error}"))
 }
 
 /// The message of the innermost cause of `error`. The outer messages are left out, because they
@@ -170,15 +200,15 @@ pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 
 /// Fills in each `${NAME}` and `${NAME:-default}`. A variable that is not set and has no default is
 /// an error.
-fn expand(text: &str, surroundings: &Surroundings) -> Result<String, String> {
+pub(crate) fn expand(text: &str, variable: &ReadVariable) -> Result<String, String> {
     static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
             .expect("the pattern is valid")
     });
     let mut unset = None;
     let expanded = VARIABLE.replace_all(text, |found: &Captures| {
-        let value = (surroundings.variable)(&found[1])
-            .or_else(|| found.get(2).map(|default| default.as_str().to_owned()));
+        let value =
+            variable(&found[1]).or_else(|| found.get(2).map(|default| default.as_str().to_owned()));
         value.unwrap_or_else(|| {
             unset = Some(format!("the variable {} is not set", &found[1]));
             String::new()

@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use crate::connect::{Connection, Surroundings, connect, root_cause};
 use crate::listener::ListListener;
+use crate::oauth;
 
 const START_LIMIT: Duration = Duration::from_secs(60);
 const PROMPTS_LIMIT: Duration = Duration::from_secs(10);
@@ -123,7 +124,12 @@ impl RemoteServer {
 
     /// Says why a request has failed.
     pub fn cause_of(&self, error: &ServiceError) -> String {
-        root_cause(error)
+        match error {
+            ServiceError::TransportSend(error) if oauth::needs_login(error) => {
+                oauth::login_advice(&self.name, &self.config)
+            }
+            error => root_cause(error),
+        }
     }
 
     /// The open connection, or else a new one. So a server that has died is started again.
@@ -135,7 +141,7 @@ impl RemoteServer {
             return Ok(connection.clone());
         }
         let listener = ListListener(self.lists_changed.clone());
-        let connecting = connect(&self.config, &self.surroundings, listener);
+        let connecting = connect(&self.name, &self.config, &self.surroundings, listener);
         let connection = timeout(START_LIMIT, connecting).await.map_err(|_| no_answer())??;
         Ok(current.insert(Arc::new(connection)).clone())
     }

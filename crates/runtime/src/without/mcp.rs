@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use posse_config::Settings;
+use posse_config::{Home, Settings};
 use posse_core::{Processes, Tool};
 
 use crate::environment::Environment;
@@ -53,6 +53,7 @@ pub(crate) fn servers(
     _: &Environment,
     _: Arc<dyn Processes>,
     _: Arc<Path>,
+    _: Option<Home>,
 ) -> Servers {
     Servers
 }
