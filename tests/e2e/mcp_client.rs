@@ -3,12 +3,13 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use posse_testkit::Response;
+use posse_testkit::{Response, SeenMessage};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, assert_has, finish, has, needs, step};
 
 const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/e2e/programs/mcp_server.py");
+pub const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/e2e/programs");
 pub const OFFICIAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/node");
 
 pub fn has_official_packages() -> bool {
@@ -17,18 +18,25 @@ pub fn has_official_packages() -> bool {
 }
 
 /// A model that waits for the server `t` if it has to, and then makes `calls`.
-fn calling(calls: &[(&str, Value)]) -> Rig {
+pub fn calling(calls: &[(&str, Value)]) -> Rig {
     let calls: Vec<_> = calls
         .iter()
         .map(|(name, arguments)| (format!("mcp__t__{name}"), arguments.clone()))
         .collect();
+    waiting_for_servers(calls)
+}
+
+/// A model that waits for each server that is still starting, and then makes `calls`.
+pub fn waiting_for_servers(calls: Vec<(String, Value)>) -> Rig {
+    const WAIT: &str = "__wait_for_tools";
     Rig::new(move |seen| {
-        let wait = "mcp__t__wait_for_tools";
-        let mut seen = seen.clone();
-        if seen.tools.iter().any(|tool| tool == wait) {
+        if let Some(wait) = seen.tools.iter().find(|tool| tool.ends_with(WAIT)) {
             return Response::call(wait, json!({}));
-        } else if format!("{:?}", seen.messages).contains(wait) {
-            seen.messages.drain(1..3);
+        }
+        let mut seen = seen.clone();
+        let is_wait = |message: &SeenMessage| matches!(message, SeenMessage::Assistant { calls, .. } if calls.iter().any(|call| call.name.ends_with(WAIT)));
+        while let Some(position) = seen.messages.iter().position(is_wait) {
+            seen.messages.drain(position..position + 2);
         }
         calls.get(seen.turn()).map_or_else(
             || step("", &[], &seen),
@@ -37,7 +45,7 @@ fn calling(calls: &[(&str, Value)]) -> Rig {
     })
 }
 
-fn configure(rig: &Rig, servers: Value) {
+pub fn configure(rig: &Rig, servers: Value) {
     rig.write("~/.posse/settings.json", json!({"mcpServers": servers}).to_string());
 }
 
