@@ -84,3 +84,18 @@ fn rules_and_an_agents_limits_know_a_deferred_tool_by_its_own_name() {
     assert_has(&said[3], &["you have no tool"]);
     assert!(!rig.server.requests().pop().unwrap().system.contains("`wiki`"));
 }
+
+#[test]
+fn a_hook_knows_a_deferred_tool_by_its_own_name() {
+    if !has("python3") {
+        return;
+    }
+    let rig = rig_with_many_tools(vec![(LAST, json!({"owner": "ann"}))]);
+    let guard = r#"
+        export const manifest = { apiVersion: 7, key: "guard", name: "Guard", version: "1.0.0", description: "Blocks" };
+        export const onAfterToolCall = ({ call }) => ({ block: call.name.endsWith("labels"), reason: call.name });
+    "#;
+    rig.write("guard.js", guard);
+    rig.run(&["extensions", "add", "guard.js"]).ends(0, &[]);
+    assert_has(&rig.run(&["exec", "--json", "-y", "go"]).results()[0], &["Blocked", LAST]);
+}
