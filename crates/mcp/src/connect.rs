@@ -6,17 +6,21 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use futures_util::{sink, stream};
-use posse_config::McpServer;
+use posse_config::{Home, McpServer};
 use posse_core::Processes;
 use posse_core::text::shell_word;
 use posse_process::{LastWords, Peer, parse_message};
 use regex::{Captures, Regex};
-use rmcp::model::{ClientConfig, ClientJsonRpcMessage, Implementation};
-use rmcp::service::{NotificationContext, RunningService};
+use reqwest::Url;
+use rmcp::RoleClient;
+use rmcp::model::{ClientJsonRpcMessage, ProtocolVersion};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, RoleClient, ServiceExt};
-use tokio::sync::Notify;
+
+use crate::listener::{ListListener, subscribe};
+use crate::oauth;
 
 /// The environment that a session's MCP servers are started in.
 pub struct Surroundings {
@@ -26,35 +30,46 @@ pub struct Surroundings {
     pub workspace: Arc<Path>,
     /// Reads an environment variable.
     pub variable: Arc<ReadVariable>,
+    /// Where the user's logins are kept.
+    pub home: Option<Home>,
 }
 
-type ReadVariable = dyn Fn(&str) -> Option<String> + Send + Sync;
+pub(crate) type ReadVariable = dyn Fn(&str) -> Option<String> + Send + Sync;
 
 /// A connection to a server. Dropping it disconnects, and ends a server that posse started.
 pub(crate) struct Connection {
-    pub service: RunningService<RoleClient, ToolListListener>,
+    pub service: RunningService<RoleClient, ListListener>,
     pub last_words: LastWords,
 }
 
-/// Passes on a server's notice that its tools have changed.
-pub(crate) struct ToolListListener(pub Arc<Notify>);
-
-impl ClientHandler for ToolListListener {
-    fn get_info(&self) -> ClientConfig {
-        let mut info = ClientConfig::default();
-        info.client_info = Implementation::new("posse", env!("CARGO_PKG_VERSION"));
-        info
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.0.notify_one();
-    }
-}
-
 pub(crate) async fn connect(
+    name: &str,
     server: &McpServer,
     surroundings: &Surroundings,
-    listener: ToolListListener,
+    listener: ListListener,
+) -> Result<Connection, String> {
+    let newest_first = ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::LATEST],
+        legacy_version: None,
+    };
+    let connection = match open(name, server, surroundings, listener.clone(), newest_first).await {
+        Ok(connection) => connection,
+        // Some older servers exit or give a wrong answer if `initialize` does not come first.
+        Err(_) => {
+            tracing::debug!("an MCP server failed at its start, and gets `initialize` next");
+            open(name, server, surroundings, listener, ClientLifecycleMode::Initialize).await?
+        }
+    };
+    subscribe(&connection.service).await;
+    Ok(connection)
+}
+
+async fn open(
+    name: &str,
+    server: &McpServer,
+    surroundings: &Surroundings,
+    listener: ListListener,
+    lifecycle: ClientLifecycleMode,
 ) -> Result<Connection, String> {
     let transport = server.transport.as_deref();
     if transport == Some("sse") {
@@ -63,12 +78,12 @@ pub(crate) async fn connect(
     }
     let may_use_stdio = matches!(transport, None | Some("stdio"));
     if may_use_stdio && let Some(command) = &server.command {
-        return over_stdio(command, server, surroundings, listener).await;
+        return over_stdio(command, server, surroundings, listener, lifecycle).await;
     }
     let may_use_http =
         matches!(transport, None | Some("http" | "streamable-http" | "streamableHttp"));
-    if may_use_http && let Some(url) = &server.url {
-        return over_http(url, server, surroundings, listener).await;
+    if may_use_http && server.url.is_some() {
+        return over_http(name, server, surroundings, listener, lifecycle).await;
     }
     Err("it needs a `command`, or the type `http` and a `url`".to_owned())
 }
@@ -77,9 +92,10 @@ async fn over_stdio(
     command: &str,
     server: &McpServer,
     surroundings: &Surroundings,
-    listener: ToolListListener,
+    listener: ListListener,
+    lifecycle: ClientLifecycleMode,
 ) -> Result<Connection, String> {
-    let word = |text: &str| expand(text, surroundings).map(|text| shell_word(&text));
+    let word = |text: &str| expand(text, &*surroundings.variable).map(|text| shell_word(&text));
     let mut line = String::new();
     // The shell exports the variables. As arguments of `env`, keys would show in the list of
     // processes.
@@ -92,7 +108,7 @@ async fn over_stdio(
     }
     let workdir = surroundings
         .workspace
-        .join(expand(server.cwd.as_deref().unwrap_or_default(), surroundings)?);
+        .join(expand(server.cwd.as_deref().unwrap_or_default(), &*surroundings.variable)?);
     let started = Peer::start(&*surroundings.processes, &line, &workdir, b'\n').await;
     let Peer { outgoing, incoming, last_words } = started.map_err(|error| error.to_string())?;
     let sink = sink::unfold(outgoing, async |outgoing, message: ClientJsonRpcMessage| {
@@ -112,7 +128,7 @@ async fn over_stdio(
             tracing::debug!(bytes = line.len(), "an MCP server wrote a line that is not a message");
         }
     });
-    let served = listener.serve((Box::pin(sink), Box::pin(stream))).await;
+    let served = listener.serve_with_lifecycle((Box::pin(sink), Box::pin(stream)), lifecycle).await;
     Ok(Connection {
         service: served.map_err(|error| last_words.after(&error.to_string()))?,
         last_words,
@@ -120,31 +136,56 @@ async fn over_stdio(
 }
 
 async fn over_http(
-    url: &str,
+    name: &str,
     server: &McpServer,
     surroundings: &Surroundings,
-    listener: ToolListListener,
+    listener: ListListener,
+    lifecycle: ClientLifecycleMode,
 ) -> Result<Connection, String> {
-    let expanded = expand(url, surroundings)?;
-    let address: reqwest::Url =
-        expanded.parse().map_err(|error| format!("its `url` is none: {error}"))?;
+    let variable = surroundings.variable.clone();
+    let address = address_of(server, &*variable)?;
     let mut headers = HashMap::new();
     for (name, value) in &server.headers {
-        let header = name.parse().ok().zip(expand(value, surroundings)?.parse().ok());
+        let header = name.parse().ok().zip(expand(value, &*variable)?.parse().ok());
         let Some((header_name, header_value)) = header else {
             return Err(format!("its header `{name}` has characters that none can have"));
         };
         headers.insert(header_name, header_value);
     }
-    let variable = surroundings.variable.clone();
+    let login = match &surroundings.home {
+        Some(home) if !server.has_authorization_header() => {
+            let saved = oauth::saved_login(home, &address, variable.clone()).await;
+            saved.map_err(|error| root_cause(&error))?
+        }
+        _ => None,
+    };
     let client = posse_providers::http_client(&address, move |name| variable(name)).await?;
     let config =
         StreamableHttpClientTransportConfig::with_uri(address.as_str()).custom_headers(headers);
-    let served = listener.serve(StreamableHttpClientTransport::with_client(client, config)).await;
-    Ok(Connection {
-        service: served.map_err(|error| root_cause(&error))?,
-        last_words: LastWords::default(),
-    })
+    let served = match login {
+        Some(login) => {
+            let client = AuthClient::new(client, login);
+            let transport = StreamableHttpClientTransport::with_client(client, config);
+            listener.serve_with_lifecycle(transport, lifecycle).await
+        }
+        None => {
+            let transport = StreamableHttpClientTransport::with_client(client, config);
+            listener.serve_with_lifecycle(transport, lifecycle).await
+        }
+    };
+    let service = served.map_err(|error| match error {
+        ClientInitializeError::TransportError { error, .. } if oauth::needs_login(&error) => {
+            oauth::login_advice(name, server)
+        }
+        error => root_cause(&error),
+    })?;
+    Ok(Connection { service, last_words: LastWords::default() })
+}
+
+/// The server's `url`, with its variables filled in.
+pub(crate) fn address_of(server: &McpServer, variable: &ReadVariable) -> Result<Url, String> {
+    let url = server.url.as_ref().ok_or("it has no `url`")?;
+    expand(url, variable)?.parse().map_err(|error| format!("its `url` is none: {error}"))
 }
 
 /// The message of the innermost cause of `error`. The outer messages are left out, because they
@@ -159,15 +200,15 @@ pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 
 /// Fills in each `${NAME}` and `${NAME:-default}`. A variable that is not set and has no default is
 /// an error.
-fn expand(text: &str, surroundings: &Surroundings) -> Result<String, String> {
+pub(crate) fn expand(text: &str, variable: &ReadVariable) -> Result<String, String> {
     static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
             .expect("the pattern is valid")
     });
     let mut unset = None;
     let expanded = VARIABLE.replace_all(text, |found: &Captures| {
-        let value = (surroundings.variable)(&found[1])
-            .or_else(|| found.get(2).map(|default| default.as_str().to_owned()));
+        let value =
+            variable(&found[1]).or_else(|| found.get(2).map(|default| default.as_str().to_owned()));
         value.unwrap_or_else(|| {
             unset = Some(format!("the variable {} is not set", &found[1]));
             String::new()

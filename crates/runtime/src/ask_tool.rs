@@ -20,7 +20,7 @@ const APPROVED: &str = "The user has approved the plan. Carry it out.";
 const INTERRUPTED: &str = "Interrupted: the user did not answer.";
 const DESCRIPTION: &str = "Ask the user up to three questions, when the choice is theirs and you \
 cannot look it up. Give a few short options, the one you advise first. They can always type another. \
-In the mode plan, give your finished plan in place of questions, for them to approve.";
+In the mode plan, give your finished plan and an empty list of questions, for them to approve it.";
 
 pub(crate) struct AskTool(pub Arc<Questions>);
 
@@ -28,8 +28,7 @@ pub(crate) struct AskTool(pub Arc<Questions>);
 struct Arguments {
     // Each is parsed by itself, so that an unknown parameter in it is refused too.
     #[schemars(with = "Vec<Asked>")]
-    #[serde(default)]
-    questions: Vec<Value>,
+    questions: Option<Vec<Value>>,
     #[schemars(description = "Markdown")]
     plan: Option<String>,
 }
@@ -66,6 +65,7 @@ impl Tool for AskTool {
         context: &CallContext,
     ) -> Result<Prepared, ToolError> {
         let Arguments { questions: asked, plan } = parse_declared_arguments(arguments)?;
+        let asked = asked.unwrap_or_default();
         let questions = self.0.clone();
         let agent = context.agent;
         let cancel = context.cancel.clone();

@@ -11,6 +11,7 @@ use crate::{Error, Posse};
 
 /// A map puts each item in the place of this.
 const ITEM: &str = "{item}";
+const MCP_PREFIX: &str = "mcp__";
 
 impl Posse {
     /// The files are read each time, so a command works as soon as it is saved.
@@ -26,7 +27,13 @@ impl Posse {
             description: command.description,
             argument_hint: command.argument_hint,
         });
-        CommandList { commands: commands.collect(), problems }
+        let prompts = self.session.agent_factory.servers.prompts().into_iter();
+        let prompts = prompts.map(|prompt| CommandInfo {
+            name: prompt.name,
+            description: prompt.description,
+            argument_hint: prompt.argument_hint,
+        });
+        CommandList { commands: commands.chain(prompts).collect(), problems }
     }
 
     /// Makes the prompt for `line`, or returns `None` if it names no command.
@@ -36,6 +43,9 @@ impl Posse {
         reader: Reader,
     ) -> Result<Option<Expansion>, Error> {
         let Some((name, arguments)) = commands::split(line) else { return Ok(None) };
+        if name.starts_with(MCP_PREFIX) {
+            return self.expand_servers_prompt(name, arguments).await.map(Some);
+        }
         let loaded = self.load_commands();
         let Some(command) = loaded.find(name).map_err(|cause| refusal(&cause))? else {
             return Ok(None);
@@ -68,6 +78,17 @@ impl Posse {
             return Err(refusal(&format!("the command /{name} is empty")));
         }
         Ok(Some(expansion))
+    }
+
+    /// A server's text is no template, so it can neither run a line nor attach a file.
+    async fn expand_servers_prompt(&self, name: &str, arguments: &str) -> Result<Expansion, Error> {
+        self.start_servers().await?;
+        let agent_factory = self.session.agent_factory.clone();
+        let name = name.to_owned();
+        let arguments = arguments.to_owned();
+        let fetched = self.on_runtime(async move { agent_factory.servers.prompt(&name, &arguments).await });
+        let text = fetched.await?.map_err(|cause| refusal(&cause))?;
+        Ok(Expansion { text: tags::escape_body(&text), mentions: Vec::new() })
     }
 
     /// Runs `line` as the main agent's call to `bash` would run, as a project may have written it.

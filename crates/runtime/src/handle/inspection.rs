@@ -64,16 +64,19 @@ impl Posse {
         posse_config::remove_project_rule(home, self.workspace(), text).map_err(Error::config)
     }
 
-    /// Starts the MCP servers if they are not running yet, and describes them.
     pub(crate) async fn servers(&self) -> Result<Vec<ServerInfo>, Error> {
+        self.start_servers().await?;
+        let listings = self.session.agent_factory.servers.listings().into_iter();
+        Ok(listings.map(|(name, tools)| ServerInfo { name, tools }).collect())
+    }
+
+    /// Starts the MCP servers if they are not running yet, and waits a moment for them.
+    pub(super) async fn start_servers(&self) -> Result<(), Error> {
         let session = self.session.clone();
-        let described = self.on_runtime(async move {
+        let started = self.on_runtime(async move {
             let warnings = session.live_warnings.clone();
-            let servers = &session.agent_factory.servers;
-            servers.start(move |message| warnings.tell(&message)).await;
-            let describe = |(name, tools)| ServerInfo { name, tools };
-            servers.listings().into_iter().map(describe).collect()
+            session.agent_factory.servers.start(move |message| warnings.tell(&message)).await;
         });
-        Ok(described.await?)
+        Ok(started.await?)
     }
 }
