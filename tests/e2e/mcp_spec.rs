@@ -63,6 +63,18 @@ fn the_reference_servers_tools_resources_and_progress_work() {
     assert_eq!((rig.server.refusals(), rig.processes()), (vec![], vec![]));
 }
 
+#[test]
+fn a_servers_prompt_is_a_command() {
+    if !has_official_packages() {
+        return;
+    }
+    let rig = Rig::new(|seen| Response::text(seen.last()));
+    let command = format!("{OFFICIAL}/node_modules/.bin/mcp-server-everything");
+    configure(&rig, json!({"t": {"command": command}}));
+    assert_has(&rig.run(&["exec", "/mcp__t__args-prompt Oslo"]).ends(0, &[]).stdout, &["in Oslo"]);
+    rig.run(&["exec", "/mcp__t__args-prompt"]).ends(2, &["`city` is missing"]);
+}
+
 #[tokio::test]
 async fn the_reference_servers_prompts_take_the_users_arguments() {
     if !has_official_packages() {

@@ -86,7 +86,8 @@ impl Posse {
         let agent_factory = self.session.agent_factory.clone();
         let name = name.to_owned();
         let arguments = arguments.to_owned();
-        let fetched = self.on_runtime(async move { agent_factory.servers.prompt(&name, &arguments).await });
+        let fetched =
+            self.on_runtime(async move { agent_factory.servers.prompt(&name, &arguments).await });
         let text = fetched.await?.map_err(|cause| refusal(&cause))?;
         Ok(Expansion { text: tags::escape_body(&text), mentions: Vec::new() })
     }
