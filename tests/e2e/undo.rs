@@ -1,5 +1,7 @@
 //! Undo, redo, rewind and fork, in the terminal and after `exec`.
 
+mod agents;
+mod collisions;
 mod conversation;
 mod files;
 mod kills;
@@ -9,6 +11,8 @@ use serde_json::json;
 
 use crate::pty::{IDLE, Tty};
 use crate::rig::Rig;
+
+const CLEAR_DRAFT: &str = "\x15";
 
 /// The last line that the user has written.
 fn prompt_of(seen: &Seen) -> &str {

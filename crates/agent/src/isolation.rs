@@ -19,6 +19,12 @@ use crate::{Authority, Dispatcher, Kit, TurnLoop, turn};
 const MAX_PLANS: usize = 3;
 
 impl TurnLoop {
+    /// Whether the branch of the worktree `name` has work that is not merged.
+    pub async fn has_unmerged_work(&self, name: &str) -> bool {
+        let Some(git) = &self.parts.worktrees else { return false };
+        git.has_unmerged_work(name).await.unwrap_or(false)
+    }
+
     /// Runs the task in the worktree `name`, saves its changes, and merges them if its map asks for
     /// that.
     pub(crate) async fn work_isolated(

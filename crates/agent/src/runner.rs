@@ -25,14 +25,18 @@ impl Runner for TurnLoop {
             self.begin_main_task(assignment.task);
         }
         // The rarer kinds of work are boxed, so that they do not enlarge every agent's future.
-        match assignment.kind() {
-            AgentKind::Main | AgentKind::SubAgent => self.run_agent(assignment, link, cancel).await,
-            AgentKind::Item { .. } => self.run_item(assignment, link, cancel).await,
+        let ending = match assignment.kind() {
+            AgentKind::Main | AgentKind::SubAgent => {
+                self.run_agent(assignment, link.clone(), cancel).await
+            }
+            AgentKind::Item { .. } => self.run_item(assignment, link.clone(), cancel).await,
             AgentKind::Map => {
                 let checking = Box::pin(self.run_final_check(&assignment, &*link));
                 cancel.run_until_cancelled(checking).await.unwrap_or_else(turn::stopped)
             }
-        }
+        };
+        self.warn_of_checkpoints(&*link);
+        ending
     }
 
     async fn release(&self, agent: AgentId) {

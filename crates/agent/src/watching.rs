@@ -38,6 +38,13 @@ impl TurnLoop {
         }
         Some(watch)
     }
+
+    /// Tells what was found at the end of a task's last watch, as no later watch may come.
+    pub(crate) fn warn_of_checkpoints(&self, link: &dyn Link) {
+        for message in self.parts.checkpoints.iter().flat_map(|kept| kept.take_notices()) {
+            link.publish(EventKind::Warning { message });
+        }
+    }
 }
 
 /// Runs `work`, and then ends `watch`.

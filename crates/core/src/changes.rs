@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::stored::{Direction, FileChange, Note, Patch};
 
 /// One agent's patches, oldest first.
@@ -82,22 +84,55 @@ pub fn describe(files: &[FileChange]) -> String {
     format!("{} +{added} -{removed}", crate::text::counted(files.len(), "file"))
 }
 
-/// Tells the user what an undo or a redo has done: a line of counts, and a line for each of the
-/// first files.
-pub fn tell_of_restore(direction: Direction, files: &[FileChange]) -> String {
-    const MOST_LISTED: usize = 20;
-    let verb = match direction {
-        Direction::Undo => "Undone",
-        Direction::Redo => "Redone",
-    };
-    let mut told = format!("{verb}: {}.", describe(files));
-    for file in files.iter().take(MOST_LISTED) {
-        told += &format!("\n  {}", crate::text::one_line(&file.path, 200));
+/// What an undo or a redo has done.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct RestoreReport {
+    /// The files that it has changed.
+    pub files: Vec<FileChange>,
+    /// The files that it has left as they are, because they collide or have grown too large.
+    pub left: Vec<String>,
+    /// Whether git's `HEAD` is no longer where it was before the undone changes.
+    pub has_head_moved: bool,
+    /// The [first words](first_words) of the task's prompt, if it was about one task that has one.
+    pub prompt: Option<String>,
+}
+
+impl RestoreReport {
+    /// The text for the user: a line of counts, a line for each of the first files, and warnings.
+    pub fn tell(&self, direction: Direction) -> String {
+        const MOST_LISTED: usize = 20;
+        let verb = match direction {
+            Direction::Undo => "Undone",
+            Direction::Redo => "Redone",
+        };
+        let task = self.prompt.as_ref().map(|words| format!(", of the task \"{words}\""));
+        let mut told = format!("{verb}: {}{}.", describe(&self.files), task.unwrap_or_default());
+        for file in self.files.iter().take(MOST_LISTED) {
+            told += &format!("\n  {}", crate::text::one_line(&file.path, 200));
+        }
+        if self.files.len() > MOST_LISTED {
+            told += &format!("\n  and {} more", self.files.len() - MOST_LISTED);
+        }
+        if !self.left.is_empty() {
+            told += &format!("\nLeft unchanged: {}.", listed(&self.left));
+        }
+        if self.has_head_moved {
+            told += "\ngit's HEAD has moved since the task began, and stays where it is. \
+                Look at `git status` before you commit.";
+        }
+        told
     }
-    if files.len() > MOST_LISTED {
-        told += &format!("\n  and {} more", files.len() - MOST_LISTED);
-    }
-    told
+}
+
+/// Enough of a prompt for the user to know its task.
+pub fn first_words(prompt: &str) -> String {
+    let written = crate::tags::without_attachments(prompt).trim_start();
+    crate::text::one_line(written.lines().next().unwrap_or_default(), 50)
+}
+
+/// `paths` in one line of a bounded length.
+pub fn listed(paths: &[String]) -> String {
+    crate::text::one_line(&paths.join(", "), 2000)
 }
 
 impl Patch {

@@ -164,8 +164,20 @@ pub struct Restore {
     pub direction: Direction,
     /// The tasks, each named by the `seq` at which it was queued.
     pub tasks: Vec<u64>,
-    /// Whether the main agent is to be told. It is not if its conversation no longer has the tasks.
+    /// Whether the main agent is to be told. It need not be if it forgets all that changed the files.
     pub tells_agent: bool,
+    /// What happens if later edits collide with it.
+    pub on_collision: OnCollision,
+}
+
+/// What a [`Restore`] does if some files cannot take its changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnCollision {
+    /// No file changes.
+    Refuse,
+    /// Those files stay as they are, and the others change.
+    Keep,
 }
 
 /// Which way a [`Restore`] goes.

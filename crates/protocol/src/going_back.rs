@@ -1,6 +1,7 @@
 //! The types of the requests that show and undo a session's changes.
 
-use posse_core::stored::FileChange;
+use posse_core::changes::RestoreReport;
+use posse_core::stored::Patch;
 use serde::{Deserialize, Serialize};
 
 /// Whose changes are wanted.
@@ -10,6 +11,15 @@ pub enum Extent {
     Task,
     /// Those of all tasks.
     Session,
+}
+
+/// What tasks have changed in the user's files.
+#[derive(Serialize, Deserialize)]
+pub struct ChangedFiles {
+    /// The changes that are not undone.
+    pub patch: Patch,
+    /// The first words of the prompt, for [`Extent::Task`].
+    pub prompt: Option<String>,
 }
 
 /// A prompt that the session can go back to.
@@ -39,6 +49,6 @@ pub enum Rewinding {
 pub struct Rewound {
     /// How many agents it has stopped.
     pub stopped_agents: usize,
-    /// The files that it has changed, or why they stayed although the conversation went back.
-    pub files: Result<Vec<FileChange>, String>,
+    /// What it has done to the files, or why they stayed although the conversation went back.
+    pub files: Result<RestoreReport, String>,
 }

@@ -22,7 +22,7 @@ mod updates;
 
 pub use channel::{Client, RequestId, SessionEnd, ToSession, channel};
 pub use error::Error;
-pub use going_back::{EarlierPrompt, Extent, Rewinding, Rewound};
+pub use going_back::{ChangedFiles, EarlierPrompt, Extent, Rewinding, Rewound};
 pub use inspection::{Context, ListedRule, RuleOrigin, ServerInfo};
 pub use messages::{Attachment, Telling};
 pub use panels::{ExtensionInfo, Labels, Span, View};

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use posse_core::stored::{Direction, FileChange, Patch, QuestionId, RecordedAnswer};
+use posse_core::changes::RestoreReport;
+use posse_core::stored::{Direction, OnCollision, QuestionId, RecordedAnswer};
 use posse_core::{
     AgentId, Check, JobId, JobInfo, Limits, MapItem, MapSpec, Message, Outcome, SpawnRequest,
     Thinking, ToolError, ToolOutput, ToolSpec,
@@ -11,7 +12,7 @@ use posse_gate::Mode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::going_back::{EarlierPrompt, Extent, Rewinding, Rewound};
+use crate::going_back::{ChangedFiles, EarlierPrompt, Extent, Rewinding, Rewound};
 use crate::inspection::{Context, ListedRule, ServerInfo};
 use crate::messages::{Attachment, Telling};
 use crate::panels::{ExtensionInfo, View};
@@ -114,13 +115,15 @@ requests! {
     AgentTypes: fn agent_types() -> Vec<AgentTypeInfo>;
 
     /// Gives what tasks have changed in the user's files.
-    Changes: fn changes(extent: Extent) -> Patch;
-    /// Undoes the last task's changes, or redoes them, and lists the files that it has changed.
-    Restore: fn restore(direction: Direction) -> Vec<FileChange>;
+    Changes: fn changes(extent: Extent) -> ChangedFiles;
+    /// Undoes the last task's changes, or redoes those that were undone last.
+    Restore: fn restore(direction: Direction, on_collision: OnCollision) -> RestoreReport;
     /// Lists the prompts that the session can go back to, oldest first.
     EarlierPrompts: fn earlier_prompts() -> Vec<EarlierPrompt>;
+    /// Lists the files that would collide with a rewind of the files to `task`.
+    Collisions: fn collisions(task: u64) -> Vec<String>;
     /// Goes back to the moment before the prompt of `task`.
-    Rewind: fn rewind(task: u64, what: Rewinding) -> Rewound;
+    Rewind: fn rewind(task: u64, what: Rewinding, on_collision: OnCollision) -> Rewound;
     /// Stores a copy of the session, and gives its id.
     Fork: fn fork() -> String;
 

@@ -45,7 +45,7 @@ impl Registry {
     pub async fn plan_rewind(&self, prompt: &PastPrompt) -> Result<Rewind, ControlError> {
         let to = prompt.step;
         let all = self.main_entries().await?;
-        let mut notices = notices_about_tasks_before(prompt.task, &all);
+        let mut notices = notices_about_tasks_before(prompt, &all);
         let entries = without_rewound(all);
         let last_job = entries.iter().rev().find_map(|entry| match entry.record {
             Record::JobStarted { job, .. } if entry.seq < to => Some(job),
@@ -64,6 +64,26 @@ impl Registry {
         let notice = (!notices.is_empty()).then(|| notices.join("\n").into());
         let results = self.results_of_earlier_agents(to, &delivered).await?;
         Ok(Rewind { to, last_job, results, notice })
+    }
+
+    /// Whether an agent from before `prompt` has been at work since, and so may have changed files.
+    pub async fn has_earlier_work_since(&self, prompt: &PastPrompt) -> Result<bool, ControlError> {
+        let PastPrompt { task, step, .. } = *prompt;
+        self.look(move |state| {
+            let mut earlier = state.listed().filter(|agent| agent.created < step);
+            earlier
+                .any(|agent| agent.task().is_some() || agent.ended.is_some_and(|(at, _)| at > task))
+        })
+        .await
+    }
+
+    /// The prompt that began the main agent's `task`, even if a rewind has taken it.
+    pub async fn prompt_of(&self, task: u64) -> Result<Option<Arc<str>>, ControlError> {
+        let queued = self.main_entries().await?.into_iter().find(|entry| entry.seq == task);
+        Ok(match queued.map(|entry| entry.record) {
+            Some(Record::Queued { task: text, .. }) => text,
+            _ => None,
+        })
     }
 
     /// Records a rewind, the start of an undo or a redo, or both in one write. Returns the agents
@@ -115,17 +135,23 @@ impl Registry {
     }
 }
 
-/// All that the main agent has been told, or is to be told, of undos and redos of earlier tasks.
-fn notices_about_tasks_before(task: u64, entries: &[Entry]) -> Vec<(InboxId, Arc<str>)> {
+/// All that the main agent has been told, or is to be told, of what became of earlier tasks' changes.
+fn notices_about_tasks_before(prompt: &PastPrompt, entries: &[Entry]) -> Vec<(InboxId, Arc<str>)> {
     let mut notices = Vec::new();
     let mut is_about_earlier_task = false;
     for entry in entries {
         match &entry.record {
             Record::Restoring(restore) => {
-                is_about_earlier_task = restore.tasks.iter().any(|restored| *restored < task);
+                is_about_earlier_task =
+                    restore.tasks.iter().any(|restored| *restored < prompt.task);
             }
             Record::Restored(Some(notice)) if is_about_earlier_task => {
                 notices.push((InboxId(entry.seq), notice.clone()));
+            }
+            // An earlier rewind's notice has all that was still to be told at that time.
+            Record::Rewound(rewind) if entry.seq < prompt.step => {
+                notices =
+                    Vec::from_iter(rewind.notice.clone().map(|text| (InboxId(entry.seq), text)));
             }
             _ => {}
         }

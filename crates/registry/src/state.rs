@@ -315,6 +315,7 @@ impl State {
             inbox: BTreeMap::new(),
             open_children: BTreeSet::new(),
             ended: None,
+            follow_ups: BTreeMap::new(),
             has_history: false,
             coverage: Default::default(),
             waiting_attempt: None,
@@ -377,11 +378,16 @@ impl State {
                 _ => true,
             });
         }
+        if agent.ended.is_some() && agent.kind.is_listed() {
+            agent.follow_ups.insert(seq, task.id);
+        }
         agent.ended = Some((seq, outcome.status));
         if let Some(parent) = agent.parent {
             let result = Arc::new(AgentResult::new(agent.label(), outcome));
             let parent = self.agent_mut(parent)?;
-            parent.inbox.insert(InboxId(seq), Notice::Result(result));
+            if !task.is_forgotten {
+                parent.inbox.insert(InboxId(seq), Notice::Result(result));
+            }
             parent.open_children.remove(&id);
         }
         if let Some(item) = &self.agent(id).spec.clone().item {

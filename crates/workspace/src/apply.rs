@@ -228,8 +228,10 @@ async fn change_file(site: &Site<'_>, plan: &WritePlan, at: &mut Progress) -> Re
         git.write_blob(blob, &file.path, &new_file).await?;
     }
     let is_executable = file.after.as_ref().is_some_and(Blob::is_executable);
+    let mut top = site.workspace.to_owned();
+    top.extend(file.path.iter().take(file.given.as_ref().map_or(0, |given| given.lasting_folders)));
     let target = Target {
-        top: site.workspace.to_owned(),
+        top,
         path: site.top.join(&file.path),
         // Each file has its own temporary name. After a kill, the draft of one file could otherwise
         // be mistaken for the old version of another.

@@ -14,6 +14,7 @@
 mod cache;
 mod history;
 mod notices;
+mod only_copies;
 mod patch;
 mod recorder;
 mod restore;
@@ -35,9 +36,10 @@ use std::sync::atomic::AtomicUsize;
 
 use parking_lot::Mutex;
 use posse_core::Processes;
-use posse_core::stored::{FileChange, Patch};
+use posse_core::changes::RestoreReport;
+use posse_core::stored::{Direction, FileChange, OnCollision, Patch};
 
-use self::history::{Direction, History};
+use self::history::History;
 use self::notices::Notices;
 use self::recorder::Recorder;
 use self::store::Store;
@@ -127,6 +129,11 @@ impl Checkpoints {
         Watch::begin(self.0.clone(), scope).await
     }
 
+    /// What the user should know and no watch has told yet, because it was found at a watch's end.
+    pub fn take_notices(&self) -> Vec<String> {
+        self.0.notices.take()
+    }
+
     /// Waits until the changes of every ended watch are stored.
     pub async fn settle(&self) {
         self.0.clone().settle().await;
@@ -137,6 +144,11 @@ impl Checkpoints {
         self.read(|history, _| Ok(history.tasks())).await
     }
 
+    /// Of the tasks that can be redone, the one that was undone last.
+    pub async fn last_undone(&self) -> Result<Option<u64>> {
+        self.read(|history, _| Ok(history.last_undone())).await
+    }
+
     /// What `tasks` have changed and is not undone, without the user's own edits.
     pub async fn diff(&self, tasks: &[u64]) -> Result<Patch> {
         let tasks = tasks.to_vec();
@@ -144,28 +156,39 @@ impl Checkpoints {
             .await
     }
 
-    /// Fails as [`Checkpoints::undo`] would, but changes nothing.
-    pub async fn check_undo(&self, tasks: &[u64]) -> Result<()> {
+    /// The files that would collide with an undo of `tasks`.
+    pub async fn collisions(&self, tasks: &[u64]) -> Result<Vec<String>> {
         let tasks = tasks.to_vec();
         self.read(move |history, workspace| {
-            restore::plan(workspace, &history.steps(&tasks, Direction::Undo)).map(drop)
+            Ok(restore::plan(workspace, &history.steps(&tasks, Direction::Undo))?.colliding)
         })
         .await
     }
 
-    /// Takes back all changes of `tasks`, and keeps the user's. Returns what that changed.
+    /// Takes back all changes of `tasks`, or makes the undone ones again. The user's own stay.
     ///
     /// # Errors
     ///
-    /// [`Conflict`](posse_core::WorkspaceError::Conflict) names the files in which the same lines
-    /// have been changed since. Nothing has changed then.
-    pub async fn undo(&self, tasks: &[u64]) -> Result<Vec<FileChange>> {
-        uninterrupted(self.0.clone().restore(tasks.to_vec(), Direction::Undo)).await
+    /// With [`OnCollision::Refuse`], [`Conflict`](posse_core::WorkspaceError::Conflict) names the
+    /// files in which the same lines have been changed since, and those that a program holds open
+    /// for writing. Nothing has changed then.
+    pub async fn restore(
+        &self,
+        tasks: &[u64],
+        direction: Direction,
+        on_collision: OnCollision,
+    ) -> Result<RestoreReport> {
+        uninterrupted(self.0.clone().restore(tasks.to_vec(), direction, on_collision)).await
     }
 
-    /// Makes the undone changes of `tasks` again. It returns and fails as [`Checkpoints::undo`] does.
+    /// Undoes all of `tasks` or nothing, and returns what that changed.
+    pub async fn undo(&self, tasks: &[u64]) -> Result<Vec<FileChange>> {
+        Ok(self.restore(tasks, Direction::Undo, OnCollision::Refuse).await?.files)
+    }
+
+    /// Redoes all of `tasks` or nothing, and returns what that changed.
     pub async fn redo(&self, tasks: &[u64]) -> Result<Vec<FileChange>> {
-        uninterrupted(self.0.clone().restore(tasks.to_vec(), Direction::Redo)).await
+        Ok(self.restore(tasks, Direction::Redo, OnCollision::Refuse).await?.files)
     }
 
     /// Gives `session` a copy of these checkpoints, in place of any that it has.

@@ -66,7 +66,12 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
 /// Waits until no program is saving `path`, and reads what is there. It follows no link. Fails with
 /// [`ErrorKind::ResourceBusy`] after [`MAX_WAIT_FOR_WRITER`].
 pub(crate) fn read_saved(path: &Path) -> io::Result<Content> {
-    let deadline = Instant::now() + MAX_WAIT_FOR_WRITER;
+    read_saved_within(path, MAX_WAIT_FOR_WRITER)
+}
+
+/// Like [`read_saved`], but waits only for `patience`.
+pub(crate) fn read_saved_within(path: &Path, patience: Duration) -> io::Result<Content> {
+    let deadline = Instant::now() + patience;
     loop {
         if let Some(content) = read_unless_open(path)? {
             return Ok(content);

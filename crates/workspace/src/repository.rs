@@ -34,6 +34,21 @@ impl Repository {
         is_real.then(|| Self { top: top.to_owned(), git_dir, common_dir })
     }
 
+    /// A text that changes when `HEAD` moves to another branch or commit. In a repository that keeps
+    /// its refs in a reftable, it never changes.
+    pub fn head(&self) -> Option<String> {
+        let read = |file: PathBuf| std::io::read_to_string(crate::open(&file).ok()?).ok();
+        let head = read(self.git_dir.join("HEAD"))?;
+        let Some(branch) = head.trim_end().strip_prefix("ref: ") else { return Some(head) };
+        let packed = || {
+            let refs = read(self.common_dir.join("packed-refs"))?;
+            let id = refs.lines().find_map(|line| line.strip_suffix(branch)?.strip_suffix(' '));
+            id.map(str::to_owned)
+        };
+        let loose = read(self.common_dir.join(branch));
+        Some(format!("{branch} {}", loose.or_else(packed).unwrap_or_default().trim_end()))
+    }
+
     /// The folders outside a worktree that git writes to, for the worktree whose own git folder is
     /// `git_dir`.
     pub fn shared_with(&self, git_dir: PathBuf) -> Vec<PathBuf> {

@@ -6,8 +6,6 @@ use super::*;
 use crate::pty::{ENTER, ESC};
 use crate::rig::{assert_has, eventually, spawn};
 
-const CLEAR_DRAFT: &str = "\x15";
-
 fn two_tasks() -> (Rig, Tty) {
     let rig = Rig::new(obey);
     let tty = open(&rig, &["--session-id", "s"]);
@@ -54,11 +52,25 @@ fn the_agent_is_told_when_only_the_conversation_or_only_the_files_go_back() {
 }
 
 #[test]
+fn a_second_rewind_keeps_what_the_first_had_to_tell() {
+    let (rig, tty) = two_tasks();
+    tty.say("/rewind").sees("Go back to before").press("1").sees("What goes back?").press("2");
+    tty.sees("back in the editor").press(CLEAR_DRAFT);
+    task(&tty, "third");
+    tty.say("/rewind").sees("1. third").press("1").sees("Went back to before: third");
+    tty.until("the prompt is back", |screen| screen.matches("back in the editor").count() == 2);
+    tty.press(CLEAR_DRAFT);
+    task(&tty, "fourth");
+    assert_eq!(last_request(&rig).matches("Files have changed since").count(), 1);
+}
+
+#[test]
 fn a_rewind_that_would_collide_changes_nothing_and_an_undo_is_told_of_again() {
     let (rig, tty) = two_tasks();
     rig.write("first", "mine\n");
     tty.say("/rewind").sees("Go back to before").press("2").sees("What goes back?").press("1");
-    tty.sees("collide with it in first").say("/undo").sees("Undone: 1 file");
+    tty.sees("collide with it in first").sees("Go back anyway?").press("1");
+    tty.sees("Nothing was changed.").say("/undo").sees("Undone: 1 file");
     task(&tty, "third");
     assert_has(&last_request(&rig), &["echo 2", "has undone"]);
     tty.say("/rewind").sees("1. third").press("1").sees("back in the editor").press(CLEAR_DRAFT);

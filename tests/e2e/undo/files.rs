@@ -124,3 +124,38 @@ fn a_task_that_only_reads_keeps_nothing_and_checkpoints_go_with_their_session() 
     rig.run(&["exec", "-y", "run touch b"]).ends(0, &[]);
     assert_eq!(stored(), "");
 }
+
+#[test]
+fn an_edit_that_is_not_kept_is_warned_of_and_undo_names_the_task_that_it_takes_back() {
+    let rig = Rig::new(obey);
+    rig.sh("echo .env >.gitignore; echo real >.env");
+    let tty = open(&rig, &[]);
+    task(&tty, "run touch made");
+    task(&tty, "edit .env real bad");
+    tty.sees("Undo does not cover .env (ignored).");
+    tty.say("/diff").sees("It was \"run touch made\".");
+    tty.say("/undo").sees("Undone: 1 file +0 -0, of the task \"run touch made\".");
+    tty.say("/redo").sees("Redone: 1 file +0 -0, of the task \"run touch made\".");
+}
+
+#[test]
+fn what_the_last_command_of_a_task_puts_out_of_reach_is_warned_of() {
+    let rig = Rig::new(obey);
+    rig.sh("echo '*.log' >.gitignore; echo real >app.log");
+    let warning = "app.log.gz (it may hold the only copy of app.log)";
+    rig.run(&["exec", "-y", "run gzip app.log"]).ends(0, &[warning]);
+}
+
+#[test]
+fn redo_reaches_the_task_that_was_undone_last_also_after_later_changes() {
+    let rig = Rig::new(obey);
+    rig.run(&["exec", "-y", "--session-id", "s", "run touch first"]).ends(0, &[]);
+    for later in ["run touch second", "run touch third"] {
+        rig.run(&["undo"]).ends(0, &[]);
+        rig.run(&["exec", "-y", "--resume", "s", later]).ends(0, &[]);
+    }
+    for files in ["second\nthird\n", "first\nsecond\nthird\n"] {
+        rig.run(&["undo", "--redo"]).ends(0, &[]);
+        assert_eq!(rig.sh("ls"), files);
+    }
+}

@@ -116,3 +116,41 @@ fn a_task_that_was_killed_is_undone_without_what_the_user_wrote_afterwards() {
     rig.run(&["undo"]).ends(0, &[]);
     assert_eq!(rig.sh("ls"), "mine\n");
 }
+
+/// So many files take seconds to undo, and a kill after the first lands long before the last.
+const MANY_FILES: &str = "run touch f{1000..1999}";
+
+#[test]
+fn a_rewind_of_both_that_was_killed_is_finished_at_the_resume() {
+    let rig = Rig::new(obey);
+    let mut tty = open(&rig, &["--session-id", "s"]);
+    task(&tty, "run touch earlier");
+    task(&tty, MANY_FILES);
+    tty.say("/rewind").sees("Go back to before").press("1").sees("What goes back?").press("1");
+    eventually("the undo has begun", || !rig.path("f1000").exists());
+    let session = tty.forked().unwrap_or(tty.child.id());
+    rig.sh(&format!("kill -9 {session}"));
+    tty.child.wait().unwrap();
+    assert!(rig.path("f1999").exists());
+
+    rig.run(&["exec", "--resume", "s", "instead"]).ends(0, &[]);
+    assert_eq!(rig.sh("ls -A"), "earlier\n");
+    let request = last_request(&rig);
+    assert!(request.contains("touch earlier") && !request.contains("1999"), "{request}");
+}
+
+#[test]
+fn repeating_a_killed_undo_finishes_it_and_says_so() {
+    let rig = Rig::new(obey);
+    rig.run(&["exec", "-y", "--session-id", "s", "run touch earlier"]).ends(0, &[]);
+    rig.run(&["exec", "-y", "--resume", "s", MANY_FILES]).ends(0, &[]);
+    let mut child = rig.command(&["undo"]).spawn().unwrap();
+    eventually("the undo has begun", || !rig.path("f1000").exists());
+    child.kill().unwrap();
+    finish(child);
+    assert_has(
+        &rig.run(&["undo"]).ends(0, &[]).stdout,
+        &["Finished the undo that was interrupted."],
+    );
+    assert_eq!(rig.sh("ls -A"), "earlier\n");
+}

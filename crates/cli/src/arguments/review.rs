@@ -82,6 +82,9 @@ pub struct Undo {
     /// Bring back what the last undo took away
     #[arg(long)]
     pub redo: bool,
+    /// Leave the files that collide with later edits as they are, and change the rest
+    #[arg(long)]
+    pub keep_colliding: bool,
     #[command(flatten)]
     pub place: Place,
 }

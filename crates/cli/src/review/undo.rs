@@ -1,10 +1,12 @@
 //! `posse undo`: takes the changes of a session's last task back out of the workspace.
 
+use std::collections::HashMap;
+
 use posse::undo::{self, Finished};
 use posse::{AgentId, Clock, Entry, Journal, State, SystemClock};
 use posse_core::Record;
-use posse_core::changes::tell_of_restore;
-use posse_core::stored::{Direction, FileChange, Restore};
+use posse_core::changes::{RestoreReport, first_words};
+use posse_core::stored::{Direction, OnCollision, Restore};
 use posse_store::SessionJournal;
 use posse_workspace::Checkpoints;
 
@@ -15,30 +17,41 @@ use crate::setup::{CommandResult, Failure, with_processes};
 
 pub fn undo(arguments: &Undo) -> CommandResult {
     let direction = if arguments.redo { Direction::Redo } else { Direction::Undo };
+    let on_collision =
+        if arguments.keep_colliding { OnCollision::Keep } else { OnCollision::Refuse };
     let stored = Stored::find(&arguments.id, &arguments.place.workspace)?;
-    let id = &stored.summary.id;
+    let id = stored.summary.id.clone();
     if stored.summary.is_map {
         return Err(format!("{id} is a map; `posse revert {id} ITEM` takes an item back").into());
     }
-    let files = if stored.store.is_running(&stored.summary) {
-        let session = Found::of(id, &arguments.place.workspace)?;
-        session.ask(async |client| client.restore(direction).await)?
+    let told = if stored.store.is_running(&stored.summary) {
+        let session = Found::of(&id, &arguments.place.workspace)?;
+        session.ask(async |client| client.restore(direction, on_collision).await)?.tell(direction)
     } else {
-        restore_stored(stored, direction)?
+        restore_stored(stored, direction, on_collision)?
     };
-    let way_back = match direction {
-        Direction::Undo => "\n`posse undo --redo` brings the changes back.",
-        Direction::Redo => "",
-    };
-    Ok(tell_of_restore(direction, &files) + way_back)
+    Ok(match direction {
+        Direction::Undo => format!("{told}\n`posse undo {id} --redo` brings the changes back."),
+        Direction::Redo => told,
+    })
 }
 
 /// This needs no model, so it writes the journal itself and does not resume the session.
-fn restore_stored(stored: Stored, direction: Direction) -> Result<Vec<FileChange>, Failure> {
+fn restore_stored(
+    stored: Stored,
+    direction: Direction,
+    on_collision: OnCollision,
+) -> CommandResult {
     let Stored { home, store, summary } = stored;
     let mut state = State::default();
     let mut replayed = Ok(());
+    let mut prompts = HashMap::new();
     let journal = store.resume(&summary, |entry| {
+        if let Record::Queued { task: Some(text), .. } = &entry.record
+            && entry.agent == AgentId::MAIN
+        {
+            prompts.insert(entry.seq, first_words(text));
+        }
         if replayed.is_ok() {
             replayed = state.apply(&entry);
         }
@@ -49,16 +62,29 @@ fn restore_stored(stored: Stored, direction: Direction) -> Result<Vec<FileChange
         let checkpoints = undo::checkpoints_of(&home, workspace, &summary.id, processes);
         let mut writer = Writer { journal, seq: state.seq(), checkpoints: &checkpoints };
         if let Some(interrupted) = state.restoring() {
-            let files = writer.finish(&interrupted).await;
+            let report = writer.finish(&interrupted).await;
             // Someone who repeats a command that was killed does not want a second task undone.
             if interrupted.direction == direction {
-                return files;
+                return Ok(tell_of_interrupted(&report?, direction));
             }
         }
-        let restore = undo::plan(&checkpoints, direction).await.map_err(of_work)?;
+        let restore = undo::plan(&checkpoints, direction, on_collision).await.map_err(of_work)?;
         writer.record(Record::Restoring(restore.clone().into())).await?;
-        writer.finish(&restore).await
+        let prompt = restore.tasks.first().and_then(|task| prompts.remove(task));
+        Ok(RestoreReport { prompt, ..writer.finish(&restore).await? }.tell(direction))
     })?
+}
+
+fn tell_of_interrupted(report: &RestoreReport, direction: Direction) -> String {
+    let finished = match direction {
+        Direction::Undo => "Finished the undo that was interrupted.",
+        Direction::Redo => "Finished the redo that was interrupted.",
+    };
+    // The report is empty if the killed process had begun to write the files.
+    if report.files.is_empty() && report.left.is_empty() {
+        return finished.to_owned();
+    }
+    format!("{finished}\n{}", report.tell(direction))
 }
 
 struct Writer<'a> {
@@ -69,10 +95,10 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    async fn finish(&mut self, restore: &Restore) -> Result<Vec<FileChange>, Failure> {
-        let Finished { files, notice } = undo::carry_out(self.checkpoints, restore).await;
+    async fn finish(&mut self, restore: &Restore) -> Result<RestoreReport, Failure> {
+        let Finished { report, notice } = undo::carry_out(self.checkpoints, restore).await;
         self.record(Record::Restored(notice)).await?;
-        files.map_err(of_work)
+        report.map_err(of_work)
     }
 
     async fn record(&mut self, record: Record) -> Result<(), Failure> {

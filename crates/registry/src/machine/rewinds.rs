@@ -37,8 +37,7 @@ impl Machine {
         for job in later_jobs {
             self.end_job_quietly(job, JobEnding::new(JobEnd::Stopped));
         }
-        let mut later_agents = self.state.made_after(rewind.to);
-        later_agents.retain(|&id| self.state.agent(id).task().is_some());
+        let later_agents = self.state.given_work_after(rewind.to);
         self.record(AgentId::MAIN, Record::Rewound(Arc::new(rewind)));
         for &id in &later_agents {
             self.stop(id, Status::Stopped, "the user went back to an earlier prompt");

@@ -27,6 +27,9 @@ pub(crate) struct Agent {
     pub open_children: BTreeSet<AgentId>,
     /// The `seq` and status of its last ending.
     pub ended: Option<(u64, Status)>,
+    /// A sub-agent's or a map's tasks that have ended, after its first: for the `seq` of each ending,
+    /// the `seq` at which that task was queued.
+    pub follow_ups: BTreeMap<u64, u64>,
     /// Whether it has recorded a step. If not, an attempt need not read the journal.
     pub has_history: bool,
     pub coverage: ChangeCoverage,
@@ -70,6 +73,8 @@ pub(crate) struct Task {
     /// How the task ends if it has been told to stop, unless its answer comes first.
     pub stopping: Option<Ending>,
     pub only_compacts: bool,
+    /// Whether the parent has gone back to before it gave this task, and so gets no result.
+    pub is_forgotten: bool,
     pub turns: u32,
     pub(super) tool_uses: u32,
     pub(super) usage: Usage,
@@ -213,6 +218,7 @@ impl Task {
             started_ms: None,
             stopping: None,
             only_compacts: false,
+            is_forgotten: false,
             turns: 0,
             tool_uses: 0,
             usage: Usage::default(),

@@ -15,8 +15,20 @@ impl State {
     }
 
     /// The sub-agents and maps that were made after the entry `seq`.
-    pub(crate) fn made_after(&self, seq: u64) -> Vec<AgentId> {
+    fn made_after(&self, seq: u64) -> Vec<AgentId> {
         self.listed().filter(|agent| agent.created > seq).map(|agent| agent.id).collect()
+    }
+
+    /// The sub-agents and maps that have a task which was queued after the entry `seq`.
+    pub(crate) fn given_work_after(&self, seq: u64) -> Vec<AgentId> {
+        let given = self.listed().filter(|agent| agent.tasks.iter().any(|task| task.id > seq));
+        given.map(|agent| agent.id).collect()
+    }
+
+    /// The results of the tasks that older agents were given after the entry `seq`.
+    fn results_of_follow_ups_after(&self, seq: u64) -> Vec<InboxId> {
+        let follow_ups = self.listed().flat_map(|agent| &agent.follow_ups);
+        follow_ups.filter(|(_, queued)| **queued > seq).map(|(ended, _)| InboxId(*ended)).collect()
     }
 
     pub(super) fn rewind(&mut self, seq: u64, rewind: &Rewind) -> Applied {
@@ -32,6 +44,12 @@ impl State {
         for &id in &later {
             self.agent_mut(id)?.parent = None;
         }
+        for id in self.given_work_after(rewind.to) {
+            for task in &mut self.agent_mut(id)?.tasks {
+                task.is_forgotten |= task.id > rewind.to;
+            }
+        }
+        let forgotten = self.results_of_follow_ups_after(rewind.to);
         // The conversation does not know these names any more, so it may choose them again.
         self.names.retain(|_, id| later.binary_search(id).is_err());
 
@@ -46,6 +64,7 @@ impl State {
             _ => false,
         });
         main.inbox.extend(results);
+        main.inbox.retain(|item, _| !forgotten.contains(item));
         if let Some(notice) = &rewind.notice {
             main.add_message(seq, notice.clone(), None);
         }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use posse_core::stored::{Direction, FileChange, Patch, Restore};
+use posse_core::changes::{RestoreReport, first_words};
+use posse_core::stored::{Direction, OnCollision, Restore};
 use posse_core::{AgentId, Clock, SystemClock, tags};
-use posse_protocol::{EarlierPrompt, Extent, Rewinding, Rewound};
+use posse_protocol::{ChangedFiles, EarlierPrompt, Extent, Rewinding, Rewound};
 use posse_workspace::Checkpoints;
 
 use crate::undo::{self, Finished, explain, refusal};
@@ -12,24 +13,37 @@ use crate::{Error, Posse, session, store};
 
 impl Posse {
     /// What the last task that changed files, or the whole session, has changed and not undone.
-    pub(crate) async fn changes(&self, extent: Extent) -> Result<Patch, Error> {
+    pub(crate) async fn changes(&self, extent: Extent) -> Result<ChangedFiles, Error> {
         self.alone(move |posse| async move {
             let mut tasks = posse.standing_tasks(0).await?;
+            let mut prompt = None;
             if extent == Extent::Task {
                 tasks = Vec::from_iter(tasks.pop());
+                prompt = posse.first_words_of(&tasks).await?;
             }
-            posse.checkpoints()?.diff(&tasks).await.map_err(explain)
+            let patch = posse.checkpoints()?.diff(&tasks).await.map_err(explain)?;
+            Ok(ChangedFiles { patch, prompt })
         })
         .await
     }
 
-    pub(crate) async fn restore(&self, direction: Direction) -> Result<Vec<FileChange>, Error> {
+    pub(crate) async fn restore(
+        &self,
+        direction: Direction,
+        on_collision: OnCollision,
+    ) -> Result<RestoreReport, Error> {
         self.alone(move |posse| async move {
-            let restore = undo::plan(posse.checkpoints()?, direction).await?;
+            let restore = undo::plan(posse.checkpoints()?, direction, on_collision).await?;
+            let prompt = posse.first_words_of(&restore.tasks).await?;
             posse.registry.go_back(None, Some(restore.clone())).await?;
-            posse.finish(&restore).await
+            Ok(RestoreReport { prompt, ..posse.finish(&restore).await? })
         })
         .await
+    }
+
+    async fn first_words_of(&self, tasks: &[u64]) -> Result<Option<String>, Error> {
+        let [task] = tasks else { return Ok(None) };
+        Ok(self.registry.prompt_of(*task).await?.as_deref().map(first_words))
     }
 
     /// Finishes the undo or the redo that the last run was killed in, if there was one.
@@ -63,18 +77,41 @@ impl Posse {
         .await
     }
 
-    /// Goes back to the moment before the prompt of `task`.
-    pub(crate) async fn rewind(&self, task: u64, what: Rewinding) -> Result<Rewound, Error> {
-        self.alone(move |posse| async move { posse.go_back_to(task, what).await }).await
+    /// The files that would collide with a rewind of the files to `task`.
+    pub(crate) async fn collisions(&self, task: u64) -> Result<Vec<String>, Error> {
+        self.alone(move |posse| async move { posse.collisions_since(task).await }).await
     }
 
-    async fn go_back_to(&self, task: u64, what: Rewinding) -> Result<Rewound, Error> {
+    async fn collisions_since(&self, task: u64) -> Result<Vec<String>, Error> {
+        let tasks = self.standing_tasks(task).await?;
+        self.checkpoints()?.collisions(&tasks).await.map_err(explain)
+    }
+
+    /// Goes back to the moment before the prompt of `task`.
+    pub(crate) async fn rewind(
+        &self,
+        task: u64,
+        what: Rewinding,
+        on_collision: OnCollision,
+    ) -> Result<Rewound, Error> {
+        self.alone(move |posse| async move { posse.go_back_to(task, what, on_collision).await })
+            .await
+    }
+
+    async fn go_back_to(
+        &self,
+        task: u64,
+        what: Rewinding,
+        on_collision: OnCollision,
+    ) -> Result<Rewound, Error> {
         let prompts = self.registry.past_prompts().await?;
         let prompt = prompts.iter().find(|prompt| prompt.task == task);
         let prompt = prompt.ok_or_else(|| refusal("the conversation no longer has that prompt"))?;
-        if what != Rewinding::Conversation {
-            let tasks = self.standing_tasks(task).await?;
-            self.checkpoints()?.check_undo(&tasks).await.map_err(explain)?;
+        if what != Rewinding::Conversation && on_collision == OnCollision::Refuse {
+            let files = self.collisions_since(task).await?;
+            if !files.is_empty() {
+                return Err(undo::collision(&files, Direction::Undo));
+            }
         }
         let mut rewind = None;
         if what != Rewinding::Files {
@@ -94,8 +131,11 @@ impl Posse {
             let mut tasks = self.standing_tasks(task).await?;
             tasks.extend(prompts.last().map(|last| last.task).filter(|last| !tasks.contains(last)));
             tasks.sort_unstable();
-            let tells_agent = what == Rewinding::Files;
-            restore = Some(Restore { direction: Direction::Undo, tasks, tells_agent });
+            // The result of an earlier agent may speak of files that are gone by then.
+            let tells_agent =
+                what == Rewinding::Files || self.registry.has_earlier_work_since(prompt).await?;
+            restore =
+                Some(Restore { direction: Direction::Undo, tasks, tells_agent, on_collision });
         }
         let stopped = self.registry.go_back(rewind, restore.clone()).await?;
         for agent in &stopped {
@@ -103,7 +143,7 @@ impl Posse {
         }
         let files = match restore {
             Some(restore) => self.finish(&restore).await.map_err(|error| error.to_string()),
-            None => Ok(Vec::new()),
+            None => Ok(RestoreReport::default()),
         };
         Ok(Rewound { stopped_agents: stopped.len(), files })
     }
@@ -129,6 +169,7 @@ impl Posse {
                 .look(|state| state.unfinished().next().is_none().then_some(state.seq()));
             let busy = || refusal("an agent is still at work; wait for it, or stop it first");
             let until = idle_at.await?.ok_or_else(busy)?;
+            posse.check_work_is_merged().await?;
             let id = session::new_id(SystemClock.now(), &mut fastrand::Rng::new());
             // The journal is copied last and in one write, so a kill leaves a whole copy or none.
             if let Some(checkpoints) = &posse.session.checkpoints {
@@ -144,16 +185,33 @@ impl Posse {
         .await
     }
 
-    async fn finish(&self, restore: &Restore) -> Result<Vec<FileChange>, Error> {
-        let Finished { files, notice } = match self.checkpoints() {
+    /// A copy would share an isolated agent's branch, and a merge or a delete in one session would
+    /// take the work from the other.
+    async fn check_work_is_merged(&self) -> Result<(), Error> {
+        let agents: Vec<_> = self.registry.look(|state| state.sub_agents().collect()).await?;
+        for agent in agents {
+            let Some(worktree) = &agent.worktree else { continue };
+            if self.session.runner.has_unmerged_work(worktree).await {
+                return Err(refusal(&format!(
+                    "the agent {} has work that is not merged. Ask for it to be merged, or rename \
+                    or delete its branch posse/{worktree}, and then fork again",
+                    agent.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    async fn finish(&self, restore: &Restore) -> Result<RestoreReport, Error> {
+        let Finished { report, notice } = match self.checkpoints() {
             Ok(checkpoints) => {
                 checkpoints.settle().await;
                 undo::carry_out(checkpoints, restore).await
             }
-            Err(error) => Finished { files: Err(error), notice: None },
+            Err(error) => Finished { report: Err(error), notice: None },
         };
         self.registry.end_restore(notice).await?;
-        files
+        report
     }
 
     /// The tasks from `first` on whose changes are in the files.

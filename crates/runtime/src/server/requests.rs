@@ -82,9 +82,14 @@ pub(super) async fn carry_out(posse: Posse, request: Request) -> Result<Response
         Request::AgentTypes {} => Response::AgentTypes(agent_types(&posse)),
 
         Request::Changes { extent } => Response::Changes(posse.changes(extent).await?),
-        Request::Restore { direction } => Response::Restore(posse.restore(direction).await?),
+        Request::Restore { direction, on_collision } => {
+            Response::Restore(posse.restore(direction, on_collision).await?)
+        }
         Request::EarlierPrompts {} => Response::EarlierPrompts(posse.earlier_prompts().await?),
-        Request::Rewind { task, what } => Response::Rewind(posse.rewind(task, what).await?),
+        Request::Collisions { task } => Response::Collisions(posse.collisions(task).await?),
+        Request::Rewind { task, what, on_collision } => {
+            Response::Rewind(posse.rewind(task, what, on_collision).await?)
+        }
         Request::Fork {} => Response::Fork(posse.fork().await?),
 
         Request::Context {} => Response::Context(posse.context().await?),

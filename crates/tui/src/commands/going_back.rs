@@ -1,9 +1,9 @@
 //! `/diff`, `/undo`, `/redo`, `/rewind` and `/fork`.
 
-use posse_core::changes::{describe, tell_of_restore};
-use posse_core::stored::Direction;
+use posse_core::changes::{describe, listed};
+use posse_core::stored::{Direction, OnCollision};
 use posse_core::{AgentId, Message, text};
-use posse_protocol::{EarlierPrompt, Extent, Rewinding, Rewound};
+use posse_protocol::{ChangedFiles, EarlierPrompt, Extent, Rewinding, Rewound};
 
 use super::{CommandContext, CommandResult};
 use crate::blocks;
@@ -19,20 +19,25 @@ impl CommandContext {
             "session" | "all" => (Extent::Session, "This session"),
             _ => return Err("use /diff for the last task, or /diff session for all".into()),
         };
-        let patch = self.client()?.changes(extent).await?;
+        let ChangedFiles { patch, prompt } = self.client()?.changes(extent).await?;
         if patch.files.is_empty() {
             self.ui.note("Your files have no changes from this session.");
             return Ok(());
         }
         self.ui.print(blocks::patch(&patch.text));
         let cut = if patch.is_whole { "" } else { " Not all of it can be shown." };
-        self.ui.note(format!("{whose}: {}.{cut}", describe(&patch.files)));
+        let task = prompt.map(|words| format!(" It was \"{words}\".")).unwrap_or_default();
+        self.ui.note(format!("{whose}: {}.{task}{cut}", describe(&patch.files)));
         Ok(())
     }
 
-    pub(super) async fn restore(&self, direction: Direction) -> CommandResult {
-        let files = self.client()?.restore(direction).await?;
-        self.ui.note(tell_of_restore(direction, &files));
+    pub(super) async fn restore(&self, direction: Direction, argument: &str) -> CommandResult {
+        let on_collision = match argument {
+            "" => OnCollision::Refuse,
+            "keep" => OnCollision::Keep,
+            _ => return Err("only `keep` can follow, to leave the files that collide".into()),
+        };
+        self.ui.note(self.client()?.restore(direction, on_collision).await?.tell(direction));
         if direction == Direction::Undo {
             self.ui.note("/redo brings the changes back.");
         }
@@ -43,7 +48,12 @@ impl CommandContext {
         let client = self.client()?;
         let Some(prompt) = self.pick_prompt().await? else { return Ok(()) };
         let Some(what) = self.pick_what_goes_back(&prompt).await else { return Ok(()) };
-        let Rewound { stopped_agents, files } = client.rewind(prompt.task, what).await?;
+        let Some(on_collision) = self.pick_on_collision(&prompt, what).await? else {
+            self.ui.note("Nothing was changed.");
+            return Ok(());
+        };
+        let Rewound { stopped_agents, files } =
+            client.rewind(prompt.task, what, on_collision).await?;
         if what != Rewinding::Files {
             let before = text::one_line(&prompt.text, PROMPT_CHARS);
             self.ui.print(blocks::gap(blocks::warning(&format!("Went back to before: {before}"))));
@@ -56,9 +66,10 @@ impl CommandContext {
         if stopped_agents > 0 {
             self.ui.note(format!("Stopped {}.", text::counted(stopped_agents, "later agent")));
         }
-        let files = files?;
-        if !files.is_empty() {
-            self.ui.note(tell_of_restore(Direction::Undo, &files));
+        let report = files?;
+        if !report.files.is_empty() || !report.left.is_empty() {
+            self.ui.note(report.tell(Direction::Undo));
+            self.ui.note("/redo brings the changes back, one task at a time.");
         }
         Ok(())
     }
@@ -88,6 +99,25 @@ impl CommandContext {
         ];
         let options = choices.iter().map(|(_, label)| label.to_string()).collect();
         self.ui.choose("What goes back?", options).await.map(|at| choices[at].0)
+    }
+
+    /// Asks only if files collide. Returns `None` if the user gives the rewind up.
+    async fn pick_on_collision(
+        &self,
+        prompt: &EarlierPrompt,
+        what: Rewinding,
+    ) -> Result<Option<OnCollision>, super::CommandError> {
+        if what == Rewinding::Conversation {
+            return Ok(Some(OnCollision::Refuse));
+        }
+        let files = self.client()?.collisions(prompt.task).await?;
+        if files.is_empty() {
+            return Ok(Some(OnCollision::Refuse));
+        }
+        self.ui.note(format!("Later edits collide with it in {}.", listed(&files)));
+        let options = ["Change nothing", "Leave those files as they are, and take back the rest"];
+        let chosen = self.ui.choose("Go back anyway?", options.map(String::from).into()).await;
+        Ok((chosen == Some(1)).then_some(OnCollision::Keep))
     }
 
     pub(super) async fn fork(&self) -> CommandResult {

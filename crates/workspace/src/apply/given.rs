@@ -21,6 +21,8 @@ pub(crate) struct Replacement {
     pub new: Content,
     /// The file's new mode, or `None` if the mode stays.
     pub new_mode: Option<u32>,
+    /// How many folders at the start of the path stay, even if they become empty.
+    pub lasting_folders: usize,
 }
 
 /// Changes several files of a workspace, either completely or not at all.
@@ -52,7 +54,11 @@ impl GivenFiles<'_> {
                     old_mode: file.old_mode,
                     was_executable: false,
                     after: None,
-                    given: Some(Given { content: records.store(&file.new)?, mode: file.new_mode }),
+                    given: Some(Given {
+                        content: records.store(&file.new)?,
+                        mode: file.new_mode,
+                        lasting_folders: file.lasting_folders,
+                    }),
                 });
             }
             let name = crate::random_name();

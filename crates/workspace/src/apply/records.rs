@@ -57,6 +57,9 @@ pub(super) struct Given {
     pub content: Stored,
     /// The file's new mode, or `None` if the mode stays.
     pub mode: Option<u32>,
+    /// How many folders at the start of the file's path stay, even if they become empty.
+    #[serde(default)]
+    pub lasting_folders: usize,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,21 +5,18 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use posse_core::stored::Direction;
+
 use super::TaskChanges;
 use super::span_file::Summary;
 use super::store::Store;
 use super::version::{Saved, Version};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Direction {
-    Undo,
-    Redo,
-}
-
 pub(super) struct History {
     /// The oldest span is first.
     spans: Vec<StoredSpan>,
-    undone: BTreeSet<u64>,
+    /// The numbers of the undone spans. The one that was undone last is last.
+    undone: Vec<u64>,
 }
 
 struct StoredSpan {
@@ -83,6 +80,24 @@ impl History {
         tasks.into_iter().filter_map(describe).collect()
     }
 
+    /// Of the tasks that can be redone, the one that was undone last.
+    pub fn last_undone(&self) -> Option<u64> {
+        let span_of = |number: &u64| self.spans.iter().find(|span| span.number == *number);
+        let mut tasks = self.undone.iter().rev().filter_map(span_of).map(|span| span.summary.task);
+        tasks.find(|task| !self.steps(&[*task], Direction::Redo).is_empty())
+    }
+
+    /// The folders that `tasks` have made, and that are not undone.
+    pub fn new_folders(&self, tasks: &[u64]) -> BTreeSet<&Path> {
+        let spans = self.spans_for(tasks, Direction::Undo).into_iter();
+        spans.flat_map(|span| &span.summary.new_folders).map(PathBuf::as_path).collect()
+    }
+
+    /// Where git's `HEAD` was before the changes of `tasks` that are not undone.
+    pub fn head_before(&self, tasks: &[u64]) -> Option<&str> {
+        self.spans_for(tasks, Direction::Undo).last()?.summary.head.as_deref()
+    }
+
     /// The spans of `tasks` that can be undone, or redone, in the order for that.
     fn spans_for(&self, tasks: &[u64], direction: Direction) -> Vec<&StoredSpan> {
         let spans = self.spans.iter().filter(|span| tasks.contains(&span.summary.task));
@@ -119,9 +134,17 @@ impl History {
     }
 
     /// The spans that are undone after an undo or a redo of `tasks`, or `None` if they stay the same.
-    pub fn undone_after(&self, tasks: &[u64], direction: Direction) -> Option<BTreeSet<u64>> {
-        let flipped: BTreeSet<_> =
+    pub fn undone_after(&self, tasks: &[u64], direction: Direction) -> Option<Vec<u64>> {
+        let flipped: Vec<_> =
             self.spans_for(tasks, direction).iter().map(|span| span.number).collect();
-        (!flipped.is_empty()).then(|| &self.undone ^ &flipped)
+        if flipped.is_empty() {
+            return None;
+        }
+        let mut undone = self.undone.clone();
+        match direction {
+            Direction::Undo => undone.extend(flipped),
+            Direction::Redo => undone.retain(|number| !flipped.contains(number)),
+        }
+        Some(undone)
     }
 }

@@ -11,7 +11,7 @@ use posse_core::text::one_line;
 const MAX_NAMED: usize = 5;
 const MAX_CHARS: usize = 500;
 
-/// Collects notices until the next watch begins, and lets each through only once.
+/// Collects notices until they are taken, and lets each through only once.
 #[derive(Default)]
 pub(super) struct Notices(Mutex<Collected>);
 

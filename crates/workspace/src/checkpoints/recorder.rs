@@ -2,24 +2,26 @@
 
 mod scanner;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::task::AbortHandle;
 
 use self::scanner::Scanner;
 use super::notices::Notices;
+use super::only_copies::OnlyCopies;
 use super::span_file::{Draft, Summary};
 use super::stamp::{FileTime, Stamp};
 use super::store::Store;
 use super::tracked::GitView;
-use super::tree::{Difference, Entry, Folder, compare};
+use super::tree::{Difference, Entry, Folder, compare, new_folders};
 use super::version::Version;
 use super::walk::NewlyIgnored;
 use super::{CheckpointOptions, Scope};
-use crate::folders;
+use crate::folders::{self, is_folder};
+use crate::repository::Repository;
 
 pub(super) struct Recorder {
     store: Store,
@@ -37,8 +39,14 @@ struct Span {
     before: Moment,
     /// The span's number, once it has a file.
     number: Option<u64>,
-    /// What differed when the span was last stored, with the stamps at that time.
-    stored: Option<Vec<(PathBuf, Option<Stamp>)>>,
+    /// What differed when the span was last stored.
+    stored: Option<Findings>,
+}
+
+#[derive(PartialEq)]
+struct Findings {
+    stamps: Vec<(PathBuf, Option<Stamp>)>,
+    new_folders: Vec<PathBuf>,
 }
 
 /// What the watched files held at one time.
@@ -48,6 +56,22 @@ struct Moment {
     tree: Option<Arc<Folder>>,
     /// Single files. They overrule `tree`, which is younger or leaves them out.
     files: BTreeMap<PathBuf, Version>,
+    /// The folders above those files that did not exist.
+    missing_folders: BTreeSet<PathBuf>,
+    head: Option<String>,
+}
+
+impl Moment {
+    /// The present, with no files yet.
+    fn now(git: &GitView) -> Self {
+        Self {
+            time: FileTime::now(),
+            tree: None,
+            files: BTreeMap::new(),
+            missing_folders: BTreeSet::new(),
+            head: git.repository.as_ref().and_then(Repository::head),
+        }
+    }
 }
 
 impl Span {
@@ -84,7 +108,7 @@ impl Recorder {
             self.split_for(task)?;
         }
         let span = self.open.get_or_insert_with(|| {
-            let before = Moment { time: FileTime::now(), tree: None, files: BTreeMap::new() };
+            let before = Moment::now(&self.scanner.judge().git);
             Span::new(task.unwrap_or_else(|| latest_task(&self.store)), before)
         });
         let before = &mut span.before;
@@ -92,14 +116,24 @@ impl Recorder {
             Scope::Anything if before.tree.is_some() => {}
             Scope::Anything => before.tree = self.scanner.scan(NewlyIgnored::LeaveOut)?,
             Scope::Paths(paths) => {
-                for path in paths.iter().flat_map(|path| path.strip_prefix(&self.store.workspace)) {
-                    let is_known = before.files.contains_key(path)
-                        || before.tree.as_ref().is_some_and(|tree| tree.knows(path));
-                    if !is_known
-                        && !self.scanner.judge().leaves_out(path)
-                        && let Some(version) = self.scanner.read(path)
+                let workspace = &self.store.workspace;
+                for whole in &paths {
+                    let Ok(path) = whole.strip_prefix(workspace) else {
+                        self.notices.add_left_out(whole, "outside the workspace");
+                        continue;
+                    };
+                    if before.files.contains_key(path)
+                        || before.tree.as_ref().is_some_and(|tree| tree.knows(path))
                     {
+                        continue;
+                    }
+                    if self.scanner.judge().leaves_out(path) {
+                        self.notices.add_left_out(path, "ignored");
+                    } else if let Some(version) = self.scanner.read(path) {
                         before.files.insert(path.to_owned(), version);
+                        let above = path.ancestors().skip(1);
+                        let missing = above.take_while(|above| !is_folder(&workspace.join(above)));
+                        before.missing_folders.extend(missing.map(PathBuf::from));
                     }
                 }
             }
@@ -176,7 +210,9 @@ impl Recorder {
         before: &Moment,
         look: impl FnOnce(&mut Scanner) -> io::Result<Option<Arc<Folder>>>,
     ) -> Moment {
-        let mut now = Moment { time: FileTime::now(), tree: None, files: BTreeMap::new() };
+        let mut now = Moment::now(&self.scanner.judge().git);
+        now.missing_folders = before.missing_folders.clone();
+        now.missing_folders.retain(|folder| !is_folder(&self.store.workspace.join(folder)));
         if before.tree.is_some() {
             match look(&mut self.scanner) {
                 Ok(tree) => now.tree = tree,
@@ -191,13 +227,20 @@ impl Recorder {
 
     /// Writes the file of `span`, with its changes until `now`.
     fn write(&mut self, span: &mut Span, now: &Moment) -> io::Result<()> {
+        let mut made = Vec::from_iter(&span.before.missing_folders - &now.missing_folders);
         let mut differences = match (&span.before.tree, &now.tree) {
-            (Some(before), Some(after)) => compare(before, after),
+            (Some(before), Some(after)) => {
+                made.extend(new_folders(before, after));
+                let mut differences = compare(before, after);
+                let workspace = &self.store.workspace;
+                OnlyCopies { workspace, before, after, began: span.before.time }
+                    .leave_out(&mut differences, &self.notices);
+                differences
+            }
             // The walk has failed, so the file that there is says more than a new one would.
             (Some(_), None) if span.number.is_some() => return Ok(()),
             _ => Vec::new(),
         };
-        self.drop_moved_in(&mut differences, span.before.time);
         differences.retain(|difference| !span.before.files.contains_key(&difference.path));
         let stamps = differences
             .iter()
@@ -205,11 +248,13 @@ impl Recorder {
         let stamps: Vec<_> = stamps.collect();
         let are_settled =
             stamps.iter().all(|(_, stamp)| stamp.is_none_or(|stamp| !stamp.is_recent));
-        if are_settled && now.files.is_empty() && span.stored.as_ref() == Some(&stamps) {
+        let findings = Findings { stamps, new_folders: made.clone() };
+        if are_settled && now.files.is_empty() && span.stored.as_ref() == Some(&findings) {
             return Ok(());
         }
 
-        let mut draft = Draft::new(&self.store.session_folder, span.task);
+        let mut draft =
+            Draft::new(&self.store.session_folder, span.task, made, span.before.head.clone());
         for (path, after) in &now.files {
             draft.add(path, &span.before.files[path], after)?;
         }
@@ -228,27 +273,8 @@ impl Recorder {
             (None, Some(number)) => folders::remove(&self.store.span_path(number))?,
             (None, None) => {}
         }
-        span.stored = Some(stamps);
+        span.stored = Some(findings);
         Ok(())
-    }
-
-    /// Takes out the files that seem new, but were moved from a place that is not kept, as in
-    /// `mv .env .env.old`. An undo would delete the only copy of such a file.
-    fn drop_moved_in(&self, differences: &mut Vec<Difference>, began: FileTime) {
-        let inode = |entry: Option<&Entry>| Some(entry?.stamp()?.inode);
-        let kept: HashSet<_> = differences.iter().map(|found| inode(found.before)).collect();
-        let is_older = |path: &Path| {
-            let made =
-                self.store.workspace.join(path).symlink_metadata().and_then(|file| file.created());
-            made.is_ok_and(|made| FileTime::of(made).is_surely_before(began))
-        };
-        differences.retain(|Difference { path, before, after }| {
-            let is_moved_in = before.is_none() && !kept.contains(&inode(*after)) && is_older(path);
-            if is_moved_in {
-                self.notices.add_left_out(path, "moved here from a place that is not kept");
-            }
-            !is_moved_in
-        });
     }
 
     fn new_number(&mut self) -> u64 {

@@ -3,15 +3,19 @@
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use walkdir::WalkDir;
 
 use super::history::{Step, Steps};
 use super::version::{LINK_MODE, Version};
 use crate::apply::{Replacement, combine};
-use crate::content::Content;
+use crate::content::{Content, read_saved_within};
 use crate::folders::{exists, is_folder};
-use crate::{Result, WorkspaceError, failed};
+use crate::{Result, failed};
+
+/// An editor's save is over after this time. A file that is open for longer belongs to a server.
+const SAVING_TIME: Duration = Duration::from_millis(250);
 
 /// A file that is to change.
 pub(super) struct Restored {
@@ -21,8 +25,11 @@ pub(super) struct Restored {
 }
 
 impl Restored {
-    pub fn into_replacement(self) -> Replacement {
+    /// `may_go` says whether a folder is removed if the change leaves it empty.
+    pub fn into_replacement(self, may_go: impl Fn(&Path) -> bool) -> Replacement {
+        let lasting = self.path.ancestors().skip(1).find(|folder| !may_go(folder));
         Replacement {
+            lasting_folders: lasting.map_or(0, |folder| folder.iter().count()),
             path: self.path,
             old_mode: self.old.file_mode(),
             new_mode: self.new.file_mode().filter(|mode| *mode != self.old.mode),
@@ -32,36 +39,50 @@ impl Restored {
     }
 }
 
+/// What becomes of each file that has steps. One that needs no change is in none of the lists.
+#[derive(Default)]
+pub(super) struct Sorted {
+    pub files: Vec<Restored>,
+    /// The files that have other changes at the same place, are held open for writing, or whose path
+    /// is blocked.
+    pub colliding: Vec<String>,
+    /// The files that have grown so large that checkpoints leave them out.
+    pub too_large: Vec<String>,
+}
+
 /// Merges `steps` into the files as they are now.
-///
-/// # Errors
-///
-/// [`WorkspaceError::Conflict`] names each file that has other changes at the same place, or whose
-/// path is blocked.
-pub(super) fn plan(workspace: &Path, steps: &Steps) -> Result<Vec<Restored>> {
-    let mut files = Vec::new();
-    let mut conflicts = BTreeSet::new();
+pub(super) fn plan(workspace: &Path, steps: &Steps) -> Result<Sorted> {
+    let mut sorted = Sorted::default();
     for (&path, steps) in steps {
-        let old = match Version::read(&workspace.join(path)) {
+        let whole = workspace.join(path);
+        let old = match Version::read(&whole) {
             Ok(old) => old,
-            // The file has grown so large that checkpoints leave it out.
-            Err(error) if error.kind() == ErrorKind::FileTooLarge => continue,
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => {
+                sorted.too_large.push(path.display().to_string());
+                continue;
+            }
             Err(error) => return Err(failed(format!("cannot read {}: {error}", path.display()))),
         };
         match take_steps(&old, steps)? {
             Some(new) if new == old => {}
-            Some(new) => files.push(Restored { path: path.to_owned(), old, new }),
-            None => drop(conflicts.insert(path)),
+            Some(new) if !is_held_open(&whole) => {
+                sorted.files.push(Restored { path: path.to_owned(), old, new });
+            }
+            _ => sorted.colliding.push(path.display().to_string()),
         }
     }
-    let removed = files.iter().filter(|file| file.new.is_missing());
+    let removed = sorted.files.iter().filter(|file| file.new.is_missing());
     let removed: BTreeSet<_> = removed.map(|file| workspace.join(&file.path)).collect();
-    let added = files.iter().filter(|file| file.old.is_missing()).map(|file| &*file.path);
-    conflicts.extend(added.filter(|path| is_blocked(workspace, path, &removed)));
-    if conflicts.is_empty() {
-        return Ok(files);
-    }
-    Err(WorkspaceError::Conflict(conflicts.iter().map(|path| path.display().to_string()).collect()))
+    let blocked = sorted.files.extract_if(.., |file| {
+        file.old.is_missing() && is_blocked(workspace, &file.path, &removed)
+    });
+    sorted.colliding.extend(blocked.map(|file| file.path.display().to_string()));
+    sorted.colliding.sort();
+    Ok(sorted)
+}
+
+fn is_held_open(path: &Path) -> bool {
+    read_saved_within(path, SAVING_TIME).is_err_and(|error| error.kind() == ErrorKind::ResourceBusy)
 }
 
 fn take_steps(old: &Version, steps: &[Step]) -> io::Result<Option<Version>> {

@@ -101,15 +101,20 @@ impl Judge {
             return;
         }
         let key = hash_of((folder, &bytes));
-        let compile = || {
-            let mut builder = GitignoreBuilder::new(folder);
-            for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
-                // git also skips a line that is no pattern.
-                let _ = builder.add_line(None, line);
+        let workspace = self.workspace.strip_prefix(folder).ok();
+        let make = || {
+            let text = String::from_utf8_lossy(&bytes);
+            let lines = text.trim_start_matches('\u{feff}').lines();
+            let all = compile(folder, lines.clone());
+            if !ignores(&all, workspace) {
+                return Arc::new(all);
             }
-            Arc::new(builder.build().unwrap_or_else(|_| Gitignore::empty()))
+            // A rule that ignores the workspace itself, such as `*` in a repository of the user's
+            // home, says nothing about the project's files.
+            let others = lines.filter(|line| !ignores(&compile(folder, [*line]), workspace));
+            Arc::new(compile(folder, others))
         };
-        rules.files.push(self.compiled.entry(key).or_insert_with(compile).clone());
+        rules.files.push(self.compiled.entry(key).or_insert_with(make).clone());
         rules.id = hash_of((rules.id, key));
     }
 
@@ -145,6 +150,22 @@ impl Judge {
         }
         false
     }
+}
+
+fn compile<'a>(folder: &Path, lines: impl IntoIterator<Item = &'a str>) -> Gitignore {
+    let mut builder = GitignoreBuilder::new(folder);
+    for line in lines {
+        // git also skips a line that is no pattern.
+        let _ = builder.add_line(None, line);
+    }
+    builder.build().unwrap_or_else(|_| Gitignore::empty())
+}
+
+/// Whether `rules` ignore the folder at `path`, if there is one below their own.
+fn ignores(rules: &Gitignore, path: Option<&Path>) -> bool {
+    let folders = path.into_iter().flat_map(Path::ancestors);
+    let mut below = folders.filter(|folder| !folder.as_os_str().is_empty());
+    below.any(|folder| rules.matched(folder, true).is_ignore())
 }
 
 fn hash_of(value: impl Hash) -> u64 {

@@ -12,12 +12,17 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use super::version::{Saved, Version};
-use crate::folders::{is_plain_path, raw_path};
+use crate::folders::{is_plain_path, raw_path, raw_paths};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Summary {
     pub task: u64,
     pub changes: Vec<Change>,
+    /// The folders that were made. An undo removes no others, even if it empties them.
+    #[serde(default, with = "raw_paths")]
+    pub new_folders: Vec<PathBuf>,
+    /// Where git's `HEAD` was when the span began.
+    pub head: Option<String>,
 }
 
 /// One changed file. A side on which it is missing is `None`.
@@ -54,8 +59,17 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(folder: &'a Path, task: u64) -> Self {
-        Self { folder, file: None, summary: Summary { task, changes: Vec::new() } }
+    pub fn new(
+        folder: &'a Path,
+        task: u64,
+        new_folders: Vec<PathBuf>,
+        head: Option<String>,
+    ) -> Self {
+        Self {
+            folder,
+            file: None,
+            summary: Summary { task, changes: Vec::new(), new_folders, head },
+        }
     }
 
     /// Adds the file at `path`, if its two versions differ.
@@ -75,7 +89,11 @@ impl<'a> Draft<'a> {
 
     /// Returns the whole file, or `None` if nothing has changed.
     pub fn finish(self) -> io::Result<Option<NamedTempFile>> {
-        let Some(mut file) = self.file else { return Ok(None) };
+        let mut file = match self.file {
+            Some(file) => file,
+            None if self.summary.new_folders.is_empty() => return Ok(None),
+            None => NamedTempFile::new_in(self.folder)?,
+        };
         let mut end = serde_json::to_vec(&self.summary)?;
         end.extend((end.len() as u64).to_le_bytes());
         file.write_all(&end)?;

@@ -5,10 +5,9 @@
 //!     copies, index                  See `cache`.
 //!     plan/                          An undo or a redo that is being written.
 //!     sessions/<session>/1, 2, ...   The spans. See `span_file`.
-//!     sessions/<session>/undone      The numbers of the spans that are undone.
+//!     sessions/<session>/undone      The numbers of the spans that are undone, in the order of that.
 //! ```
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
@@ -83,12 +82,12 @@ impl Store {
         self.session_folder.join(number.to_string())
     }
 
-    pub fn undone(&self) -> io::Result<BTreeSet<u64>> {
+    pub fn undone(&self) -> io::Result<Vec<u64>> {
         Ok(read_record(&self.session_folder.join("undone"))?.unwrap_or_default())
     }
 
     /// The record which says that exactly the spans in `undone` are undone.
-    pub fn receipt_for(&self, undone: BTreeSet<u64>) -> Receipt {
+    pub fn receipt_for(&self, undone: Vec<u64>) -> Receipt {
         Receipt { path: self.session_folder.join("undone"), record: undone.into_iter().collect() }
     }
 

@@ -38,11 +38,15 @@ pub(super) enum Entry {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reason {
-    /// The rules leave it out.
-    Ignored,
+    /// It is a folder that the rules leave out.
+    IgnoredFolder,
+    /// It is a file or a link that the rules leave out.
+    IgnoredFile(Stamp),
+    /// It is a file that is too large.
+    LargeFile(Stamp),
     /// It is a very large folder. It is not measured again in this run.
     LargeFolder,
-    /// It is too large, unreadable or no regular file. Each walk looks at it again.
+    /// It is unreadable or no regular file. Each walk looks at it again.
     Other,
 }
 
@@ -95,6 +99,48 @@ impl Folder {
         }
         true
     }
+
+    /// The files that are left out and not empty, without those in folders that are left out.
+    pub fn left_out_files(&self) -> BTreeMap<PathBuf, Stamp> {
+        let mut files = BTreeMap::new();
+        let mut folders = vec![(PathBuf::new(), self)];
+        while let Some((path, folder)) = folders.pop() {
+            for (name, entry) in &folder.entries {
+                match entry {
+                    Entry::Folder(inner) => folders.push((path.join(name), inner)),
+                    Entry::LeftOut(Reason::IgnoredFile(stamp) | Reason::LargeFile(stamp))
+                        if stamp.size > 0 =>
+                    {
+                        files.insert(path.join(name), *stamp);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        files
+    }
+}
+
+/// The folders that `after` has and `before` has not.
+pub(super) fn new_folders(before: &Arc<Folder>, after: &Arc<Folder>) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    let mut pairs = vec![(PathBuf::new(), Some(before), after)];
+    while let Some((path, before, after)) = pairs.pop() {
+        if before.is_some_and(|before| Arc::ptr_eq(before, after)) {
+            continue;
+        }
+        for (name, entry) in &after.entries {
+            let Some(inner) = entry.folder() else { continue };
+            let earlier = before.and_then(|before| before.entries.get(name));
+            if !matches!(earlier, Some(Entry::LeftOut(_))) {
+                pairs.push((path.join(name), earlier.and_then(Entry::folder), inner));
+            }
+        }
+        if before.is_none() {
+            found.push(path);
+        }
+    }
+    found
 }
 
 /// The files that may differ. What either tree leaves out is not among them.

@@ -22,6 +22,7 @@ const MAX_FOLDER: Size = Size { files: 20_000, bytes: 200_000_000 };
 /// A walk gives up when it has met this many new files that git does not track, or when the files
 /// that it keeps have this many bytes.
 const MAX_WORKSPACE: Size = Size { files: 100_000, bytes: 1_000_000_000 };
+const NEWLY_IGNORED: &str = "ignored from now on";
 
 #[derive(Clone, Copy, Default)]
 struct Size {
@@ -113,7 +114,7 @@ impl<'a> Walk<'a> {
         let mut folder = last.clone();
         let known = last.entries.iter().map(|(name, entry)| (name, Some(entry)));
         for (name, entry) in known.chain(new_names.iter().map(|name| (name, None))) {
-            let is_ignored = matches!(entry, Some(Entry::LeftOut(Reason::Ignored)));
+            let is_ignored = matches!(entry, Some(Entry::LeftOut(Reason::IgnoredFolder)));
             if is_ignored && has_same_names && place.has_same_rules {
                 continue;
             }
@@ -150,6 +151,12 @@ impl<'a> Walk<'a> {
         match stamp.file_type() {
             FileType::Directory => self.inner_folder(place, &place.path.join(name), last),
             FileType::RegularFile | FileType::Symlink => {
+                if let Some(Entry::LeftOut(Reason::IgnoredFile(earlier))) = last
+                    && place.has_same_rules
+                {
+                    let now = Entry::LeftOut(Reason::IgnoredFile(stamp));
+                    return if *earlier == stamp { Outcome::Same } else { Outcome::Now(now) };
+                }
                 let was_kept = last.is_some_and(|last| last.stamp().is_some());
                 if !(was_kept && is_judged) {
                     let path = place.path.join(name);
@@ -157,7 +164,10 @@ impl<'a> Walk<'a> {
                     if self.judge.is_private(&path)
                         || (!is_tracked && self.judge.matches(&place.rules, &path, false))
                     {
-                        return Outcome::Now(Entry::LeftOut(Reason::Ignored));
+                        if was_kept {
+                            self.notices.add_left_out(&path, NEWLY_IGNORED);
+                        }
+                        return Outcome::Now(Entry::LeftOut(Reason::IgnoredFile(stamp)));
                     }
                     self.new_untracked_files += u64::from(!is_tracked && !was_kept);
                 }
@@ -170,7 +180,7 @@ impl<'a> Walk<'a> {
     fn file(&mut self, place: &Place, name: &OsStr, stamp: Stamp, last: Option<&Entry>) -> Outcome {
         if stamp.size > MAX_FILE_BYTES {
             self.notices.add_left_out(&place.path.join(name), TOO_LARGE);
-            return Outcome::Now(Entry::LeftOut(Reason::Other));
+            return Outcome::Now(Entry::LeftOut(Reason::LargeFile(stamp)));
         }
         self.kept.files += 1;
         self.kept.bytes += stamp.size;
@@ -189,11 +199,14 @@ impl<'a> Walk<'a> {
         let is_ignored = self.judge.matches(&place.rules, path, true);
         let stays = last.is_some() && self.newly_ignored == NewlyIgnored::Keep;
         if self.judge.is_private(path) || (is_ignored && !is_tracked && !stays) {
-            return Outcome::Now(Entry::LeftOut(Reason::Ignored));
+            if last.is_some() {
+                self.notices.add_left_out(path, NEWLY_IGNORED);
+            }
+            return Outcome::Now(Entry::LeftOut(Reason::IgnoredFolder));
         }
         let is_measured = last.is_none() && !is_tracked;
         if is_measured && self.is_generated(place.path, path) {
-            return Outcome::Now(Entry::LeftOut(Reason::Ignored));
+            return Outcome::Now(Entry::LeftOut(Reason::IgnoredFolder));
         }
 
         let kept_before = self.kept;

@@ -14,8 +14,8 @@ use crate::work::Work;
 use crate::work_refs::WorkRefs;
 use crate::{Result, failed, uninterrupted};
 
-const NOTHING_TO_MERGE: &str =
-    "There is nothing to merge: it changed no file, or is merged already.";
+const NOTHING_TO_MERGE: &str = "There is nothing to merge: it changed no file, or is merged \
+    already. If the user has undone or rewound that merge, tell them that /redo brings it back.";
 
 /// Plans to merge the branch of the agent `name`. The user's files change only when the returned
 /// call is run, after the gate has approved it.

@@ -49,8 +49,6 @@ async fn a_killed_command_can_be_undone_without_the_users_later_edits() {
     assert_eq!(rig.read("file"), "1\n2\nmine\n");
 }
 
-/// Only Linux shows that a file is open for writing, which is how this test halts the undo.
-#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_killed_undo_is_finished_or_taken_back_before_the_next_watch() {
     if let Some(rig) = Victim::rig() {
@@ -60,20 +58,21 @@ async fn a_killed_undo_is_finished_or_taken_back_before_the_next_watch() {
     for (users_edit, expected, is_undone) in
         [("true", "old\nold\nold\n", true), ("echo mine >c", "new\nnew\nmine\n", false)]
     {
-        let rig = Rig::new("echo old | tee a b c");
+        // The many files make the undo long enough for the kill to land inside it.
+        let rig = Rig::new("mkdir between; echo old | tee a b c $(seq -f between/%g 500)");
         let checkpoints = rig.begin();
-        rig.command(&checkpoints, "echo new | tee a b c").await;
-        let open = std::fs::File::options().append(true).open(rig.workspace.join("b")).unwrap();
+        rig.command(&checkpoints, "echo new | tee a b c between/*").await;
         let victim = Victim::start("a_killed_undo_is_finished", &rig);
         wait_until(async || rig.read("a") == "old\n").await;
         drop(victim);
-        drop(open);
         assert_eq!(rig.read("c"), "new\n");
         rig.sh(users_edit);
 
         let other = rig.open("two");
         rig.command(&other, "true").await;
-        assert_eq!(rig.sh("cat a b c; ls -A"), format!("{expected}a\nb\nc\n"));
+        assert_eq!(rig.sh("cat a b c; ls -A"), format!("{expected}a\nb\nbetween\nc\n"));
+        assert_eq!(rig.sh("ls -A between | wc -l").trim(), "500");
+        assert_eq!(rig.sh("sort -u between/*"), rig.read("a"));
         assert_eq!(tasks(&other).await, []);
         assert_eq!(tasks(&checkpoints).await, [(1, is_undone)]);
     }

@@ -2,6 +2,8 @@
 
 use std::fs::{self, File};
 
+use posse_core::stored::{Direction, OnCollision};
+
 use crate::rig::{Rig, let_files_age, paths};
 
 #[tokio::test]
@@ -54,7 +56,8 @@ async fn a_file_that_the_user_begins_to_ignore_is_left_out_from_then_on() {
     let checkpoints = rig.begin();
     rig.command(&checkpoints, "true").await;
     rig.write(".gitignore", "file\n");
-    rig.command(&checkpoints, "echo new | tee deep/file other").await;
+    let notices = rig.command(&checkpoints, "echo new | tee deep/file other").await;
+    assert_eq!(notices, ["Undo does not cover deep/file (ignored from now on)."]);
     assert_eq!(paths(&checkpoints.undo(&[1]).await.unwrap()), ["other"]);
 }
 
@@ -80,7 +83,7 @@ async fn large_files_and_folders_are_left_out_with_one_notice() {
     make("shrinks", 10_000_001);
     (0..21).for_each(|number| make(&format!("data/{number}"), 10_000_000));
     let checkpoints = rig.begin();
-    let line = "echo new | tee node_modules/a data/a grows shrinks small";
+    let line = "echo new | tee node_modules/a data/a grows shrinks";
     let notices = rig.command(&checkpoints, line).await;
     assert_eq!(notices.len(), 1);
     for name in ["shrinks (over 10 MB)", "node_modules (installed", "data (a very large folder)"] {
@@ -88,11 +91,13 @@ async fn large_files_and_folders_are_left_out_with_one_notice() {
     }
     make("grows", 10_000_001);
     assert_eq!(
-        rig.command(&checkpoints, "true").await,
+        rig.command(&checkpoints, "echo new >small").await,
         ["Undo does not cover grows (over 10 MB)."]
     );
     assert!(rig.command(&checkpoints, "true").await.is_empty());
-    assert_eq!(paths(&checkpoints.undo(&[1]).await.unwrap()), ["small"]);
+    let report = checkpoints.restore(&[1], Direction::Undo, OnCollision::Refuse).await.unwrap();
+    assert_eq!(paths(&report.files), ["small"]);
+    assert_eq!(report.left, ["grows"]);
 }
 
 #[tokio::test]
@@ -127,4 +132,15 @@ async fn a_failure_of_git_or_of_the_store_is_a_notice() {
     let notices = rig.command(&checkpoints, "echo new >file").await;
     assert!(notices[0].contains("git ls-files failed"), "{notices:?}");
     assert_eq!(paths(&checkpoints.undo(&[1]).await.unwrap()), ["file"]);
+}
+
+#[tokio::test]
+async fn an_outer_rule_that_ignores_the_workspace_itself_does_not_count() {
+    let mut rig = Rig::new(
+        r"git init -q; printf '*\n.env\n' >.gitignore; mkdir p; echo old | tee p/a p/.env",
+    );
+    rig.workspace.push("p");
+    let checkpoints = rig.begin();
+    rig.command(&checkpoints, "echo new | tee a .env").await;
+    assert_eq!(paths(&checkpoints.undo(&[1]).await.unwrap()), ["a"]);
 }

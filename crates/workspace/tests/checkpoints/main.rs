@@ -5,6 +5,7 @@
 
 mod kills;
 mod left_out;
+mod only_copies;
 mod rig;
 mod seeded;
 mod sessions;

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
+use posse_core::stored::{Direction, OnCollision};
 use posse_workspace::Scope;
 
 use crate::rig::{Rig, conflicts, let_files_age, paths, tasks};
@@ -89,7 +90,7 @@ async fn a_collision_names_every_file_and_changes_nothing() {
     );
     let before = rig.listing();
     let expected = ["blocked", "d/f", "gone", "line", "made"];
-    assert_eq!(conflicts(checkpoints.check_undo(&[1]).await), expected);
+    assert_eq!(checkpoints.collisions(&[1]).await.unwrap(), expected);
     assert_eq!(conflicts(checkpoints.undo(&[1]).await), expected);
     assert_eq!(rig.listing(), before);
     assert_eq!(tasks(&checkpoints).await, [(1, false)]);
@@ -153,4 +154,46 @@ async fn a_change_that_keeps_the_size_and_the_time_is_found_without_starting_git
     checkpoints.undo(&[1]).await.unwrap();
     assert_eq!(rig.read("file"), "old\n");
     assert_eq!(rig.processes.started.load(SeqCst), started);
+}
+
+#[tokio::test]
+async fn only_the_folders_that_the_task_made_are_removed() {
+    let rig = Rig::new("mkdir -p uploads/tmp empty; chmod 700 uploads");
+    let before = rig.listing();
+    let checkpoints = rig.begin();
+    rig.command(&checkpoints, "echo x >uploads/tmp/file; mkdir -p made/deep").await;
+    for path in ["made/deep/file", "empty/new/a", "empty/new/b"] {
+        rig.edit(&checkpoints, path, "x\n").await;
+    }
+    checkpoints.undo(&[1]).await.unwrap();
+    assert_eq!(rig.listing(), before);
+}
+
+#[tokio::test]
+async fn windows_line_ends_stay_when_the_users_edit_is_merged() {
+    let rig = Rig::new("git init -q; git config core.autocrlf true");
+    rig.write("file", "one\r\n2\r\n3\r\nlast\r\n");
+    let checkpoints = rig.begin();
+    rig.edit(&checkpoints, "file", "ONE\r\n2\r\n3\r\nlast\r\n").await;
+    rig.write("file", "ONE\r\n2\r\n3\r\nmine\r\n");
+    checkpoints.undo(&[1]).await.unwrap();
+    assert_eq!(rig.read("file"), "one\r\n2\r\n3\r\nmine\r\n");
+    checkpoints.redo(&[1]).await.unwrap();
+    assert_eq!(rig.read("file"), "ONE\r\n2\r\n3\r\nmine\r\n");
+}
+
+#[tokio::test]
+async fn an_undo_says_whether_head_has_moved() {
+    for (line, has_moved) in [
+        ("git commit -qam New", true),
+        ("git checkout -qb other", true),
+        ("git add file; git pack-refs --all", false),
+    ] {
+        let rig = Rig::new("git init -q; echo old >file; git add file; git commit -qm Old");
+        let checkpoints = rig.begin();
+        rig.edit(&checkpoints, "file", "new\n").await;
+        rig.command(&checkpoints, line).await;
+        let report = checkpoints.restore(&[1], Direction::Undo, OnCollision::Refuse).await.unwrap();
+        assert_eq!(report.tell(Direction::Undo).contains("HEAD has moved"), has_moved, "{line}");
+    }
 }
