@@ -25,7 +25,7 @@ mod updates;
 pub use channel::{Client, RequestId, SessionEnd, ToSession, channel};
 pub use commands::{CommandInfo, CommandList, Expansion, Reader};
 pub use error::Error;
-pub use going_back::{EarlierPrompt, Extent, Rewinding, Rewound};
+pub use going_back::{ChangedFiles, EarlierPrompt, Extent, Rewinding, Rewound};
 pub use inspection::{Context, ListedRule, RuleOrigin, ServerInfo};
 pub use mentions::mentions_in;
 pub use messages::{Attachment, Telling};
