@@ -3,7 +3,9 @@
 
 mod definition;
 mod grants;
+mod preloading;
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -14,7 +16,8 @@ use posse_core::{Stance, Tools};
 
 pub use self::definition::AgentType;
 pub use self::grants::TOOL_NAMES;
-use crate::{Home, file, frontmatter};
+use crate::hooks::HookSet;
+use crate::{Home, file, frontmatter, load_skills};
 
 const BUILT_IN: [(&str, &str); 3] = [
     ("general-purpose", include_str!("agent_types/general-purpose.md")),
@@ -26,6 +29,7 @@ const BUILT_IN: [(&str, &str); 3] = [
 #[derive(Debug, Default)]
 pub struct AgentFolders {
     home: Option<Home>,
+    workspace: PathBuf,
     /// The folders in order. A later folder overrides an earlier one.
     folders: Vec<(PathBuf, Owner)>,
     /// The files that the last load found, and the types that it read from them.
@@ -36,6 +40,8 @@ pub struct AgentFolders {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Owner {
     User,
+    /// The user has named the folder, but it lies in the project.
+    UserInProject,
     Project,
 }
 
@@ -82,8 +88,17 @@ impl AgentFolders {
                 }
             }
         }
-        folders.extend(extra.iter().map(|dir| (dir.clone(), Owner::User)));
-        Self { home: home.cloned(), folders, last: Mutex::default() }
+        for dir in extra {
+            let root = crate::project_folders(workspace).next().unwrap_or(workspace);
+            let is_inside = dir.canonicalize().is_ok_and(|dir| dir.starts_with(root));
+            folders.push((dir.clone(), if is_inside { Owner::UserInProject } else { Owner::User }));
+        }
+        Self {
+            home: home.cloned(),
+            workspace: workspace.to_owned(),
+            folders,
+            last: Mutex::default(),
+        }
     }
 
     /// Checks that the `extra` folders exist. The user has named them, so a missing one is a
@@ -116,9 +131,26 @@ impl AgentFolders {
         types
     }
 
+    /// Each agent file of the project's `folder` that has hooks, with those hooks.
+    pub(crate) fn hooks_of_project(&self, folder: &Path) -> Vec<(PathBuf, HookSet)> {
+        let mut all = Vec::new();
+        for (dir, owner) in &self.folders {
+            if *owner != Owner::Project || project_of(dir) != folder {
+                continue;
+            }
+            for (path, _) in file::find(dir, is_markdown) {
+                if mentions_hooks(&path)
+                    && let Ok(Some(read)) = self.read_file("", &path, dir, *owner)
+                    && !read.hooks.hooks.is_empty()
+                {
+                    all.push((path, read.hooks));
+                }
+            }
+        }
+        all
+    }
+
     fn find(&self) -> Vec<FoundFile> {
-        let is_markdown =
-            |path: &Path| path.extension().is_some_and(|e| e.eq_ignore_ascii_case("md"));
         let mut found = Vec::new();
         for (folder_index, (dir, _)) in self.folders.iter().enumerate() {
             for (path, metadata) in file::find(dir, is_markdown) {
@@ -139,7 +171,10 @@ impl AgentFolders {
                 let read = match (stamp, paths.get(&name.to_lowercase())) {
                     (Err(cause), _) => Err(cause.clone()),
                     (_, Some(other)) => Err(format!("{} has the same name", other.display())),
-                    _ => self.read_file(&name, path, self.folders[*folder_index].1),
+                    _ => {
+                        let (dir, owner) = &self.folders[*folder_index];
+                        self.read_file(&name, path, dir, *owner)
+                    }
                 };
                 match read {
                     Ok(None) => {}
@@ -165,7 +200,17 @@ impl AgentFolders {
             all.types.retain(|earlier| !taken.contains(&earlier.name.to_lowercase()));
             all.types.extend(here);
         }
+        self.preload_skills(&mut all.types);
         all
+    }
+
+    fn preload_skills(&self, types: &mut [AgentType]) {
+        // The session reports the faults of skills when it loads them for itself.
+        let load = |home| load_skills(home, &self.workspace, &mut Vec::new());
+        let skills = LazyCell::new(|| self.home.as_ref().map(load).unwrap_or_default());
+        for agent_type in types.iter_mut().filter(|agent_type| !agent_type.skills.is_empty()) {
+            preloading::preload(agent_type, &skills, self.home.as_ref());
+        }
     }
 
     /// Reads one agent file. `None` is a README with no frontmatter.
@@ -173,6 +218,7 @@ impl AgentFolders {
         &self,
         name: &str,
         path: &Path,
+        dir: &Path,
         owner: Owner,
     ) -> Result<Option<AgentType>, String> {
         let document = frontmatter::read(path, &definition::KEYS, self.home.as_ref())?;
@@ -181,11 +227,28 @@ impl AgentFolders {
         }
         let mut agent_type = AgentType::from_document(name, document)?;
         agent_type.source = Some(path.to_owned());
+        agent_type.is_in_project = owner != Owner::User;
         if owner == Owner::Project {
+            agent_type.hooks.set_project(project_of(dir));
             restrict_project_type(&mut agent_type);
         }
         Ok(Some(agent_type))
     }
+}
+
+fn is_markdown(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+}
+
+/// The folder that has `dir`, such as `.claude/agents`, in it.
+fn project_of(dir: &Path) -> &Path {
+    dir.ancestors().nth(2).unwrap_or(dir)
+}
+
+/// Spares most files a second parse. Hooks that this misses are never trusted, so they never run.
+fn mentions_hooks(path: &Path) -> bool {
+    let start = file::read(path, frontmatter::MAX_FRONTMATTER).ok().flatten();
+    start.is_some_and(|text| text.content.contains("hooks"))
 }
 
 /// The `name:` of a file that cannot be read as a whole.

@@ -8,7 +8,7 @@ use std::path::Path;
 use crate::{Home, file};
 
 const MAX_FILE: usize = 1 << 20;
-const MAX_FRONTMATTER: usize = 64 << 10;
+pub(crate) const MAX_FRONTMATTER: usize = 64 << 10;
 
 /// A value. Numbers and booleans are text, and a map keeps its order and its repeats.
 #[derive(Clone, Debug, PartialEq)]
@@ -110,6 +110,15 @@ fn fields(text: &str, keys: &Keys) -> Result<Fields, String> {
 impl Node {
     pub fn text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text.trim()) } else { None }
+    }
+
+    /// The value as JSON, in which numbers and booleans stay text.
+    pub fn to_json(&self) -> serde_json::Value {
+        match self {
+            Self::Text(text) => text.as_str().into(),
+            Self::List(items) => items.iter().map(Self::to_json).collect(),
+            Self::Map(fields) => fields.iter().map(|(name, node)| (name, node.to_json())).collect(),
+        }
     }
 
     /// The whole value as text. YAML may take prose such as `[beta] Does: this` for a list or a

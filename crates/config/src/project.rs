@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use crate::file::{Text, is_script};
 use crate::json::{parse_json, read_whole};
 use crate::mcp::McpFile;
-use crate::{ConfigError, Home, Settings, read_json, set_keys};
+use crate::{AgentFolders, ConfigError, Home, Settings, read_json, set_keys};
 
 const SETTINGS: &str = ".posse/settings.json";
 const MCP_FILE: &str = ".mcp.json";
 const EXTENSIONS: &str = ".posse/extensions";
 const MAX_EXTENSIONS: usize = 32;
 
-/// A project's settings, MCP servers and extensions.
+/// A project's settings, MCP servers and extensions, and the hooks of its agent files.
 ///
 /// The files are read once, so that what is shown, what is trusted and what is used are the same.
 pub struct Project {
@@ -44,7 +44,9 @@ impl Project {
             trust_file: home.dir().join("trust.json"),
         };
         let home_dir = home.dir().canonicalize().ok();
+        let agent_folders = AgentFolders::new(Some(home), workspace, &[]);
         for folder in crate::project_folders(workspace) {
+            project.add_agent_hooks(&agent_folders, folder);
             // `.mcp.json` holds no rule and may have been written for another program, so a broken
             // one is not an error.
             if let Err(error) = project.add_servers(home, folder, warnings) {
@@ -56,7 +58,11 @@ impl Project {
             }
             let path = folder.join(SETTINGS);
             if let Some(text) = read_unless_secret(home, &path)? {
-                project.settings.overlay(parse_json(&path, &text, warnings)?.unwrap_or_default());
+                let mut settings: Settings =
+                    parse_json(&path, &text, warnings)?.unwrap_or_default();
+                settings.hooks.report(&path, warnings);
+                settings.hooks.set_project(folder);
+                project.settings.overlay(settings);
                 project.add(folder, path, text);
             }
             for (count, path) in scripts_in(&folder.join(EXTENSIONS)).enumerate() {
@@ -86,6 +92,17 @@ impl Project {
             self.add(folder, path, text);
         }
         Ok(())
+    }
+
+    /// Only an agent file's hooks are shown and trusted, so that its prompt can change freely.
+    fn add_agent_hooks(&mut self, agent_folders: &AgentFolders, folder: &Path) {
+        for (path, hooks) in agent_folders.hooks_of_project(folder) {
+            let lines = hooks.hooks.iter().map(|hook| format!("{hook}\n"));
+            let text =
+                Text { content: lines.collect(), is_truncated: false, has_invalid_utf8: false };
+            self.add(folder, format!("{} (its hooks)", path.display()).into(), text);
+            self.settings.trusted_agent_hooks.insert(path, hooks);
+        }
     }
 
     fn add(&mut self, folder: &Path, path: PathBuf, text: Text) {

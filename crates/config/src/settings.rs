@@ -1,9 +1,11 @@
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use posse_core::{AllowedHost, Retry, Thinking};
 use serde::{Deserialize, Deserializer, de};
 
+use crate::hooks::HookSet;
 use crate::{ConfigError, Home, McpServer, read_json};
 
 /// The user's `settings.json`. Text that is blank or null counts as unset.
@@ -40,6 +42,11 @@ pub struct Settings {
     /// The gate's rules.
     #[serde(deserialize_with = "or_default")]
     pub permissions: Permissions,
+    /// The commands that run before and after what agents do.
+    pub hooks: HookSet,
+    /// The hooks of a trusted project's agent files, as the user saw them.
+    #[serde(skip)]
+    pub trusted_agent_hooks: BTreeMap<PathBuf, HookSet>,
     /// What commands may do in the mode `auto`.
     #[serde(deserialize_with = "or_default")]
     pub sandbox: SandboxSettings,
@@ -77,7 +84,7 @@ pub struct Permissions {
 pub struct SandboxSettings {
     /// Paths that start at `/`, at `~` or in the workspace.
     #[serde(deserialize_with = "or_default")]
-    pub writable: Vec<std::path::PathBuf>,
+    pub writable: Vec<PathBuf>,
     /// Whether the network can be used.
     pub network: Option<bool>,
     /// The hosts that can be reached without that.
@@ -112,7 +119,10 @@ pub struct RetrySettings {
 impl Settings {
     /// Reads the settings in `home`. With no file, everything has its default.
     pub fn load(home: &Home, warnings: &mut Vec<String>) -> Result<Self, ConfigError> {
-        Ok(read_json(&home.settings_file(), warnings)?.unwrap_or_default())
+        let file = home.settings_file();
+        let mut settings: Self = read_json(&file, warnings)?.unwrap_or_default();
+        settings.hooks.report(&file, warnings);
+        Ok(settings)
     }
 
     /// Lays a project's settings over these: lists add up, and any other value that is set wins.
@@ -134,6 +144,8 @@ impl Settings {
             decision_model,
             mcp_servers,
             permissions: Permissions { allow, deny },
+            hooks,
+            trusted_agent_hooks,
             sandbox: SandboxSettings { writable, network, allow_hosts },
             worktree: WorktreeSettings { copy, setup },
             longest_monitor,
@@ -160,6 +172,8 @@ impl Settings {
         self.mcp_servers.extend(mcp_servers);
         self.permissions.allow.extend(allow);
         self.permissions.deny.extend(deny);
+        self.hooks.hooks.extend(hooks.hooks);
+        self.trusted_agent_hooks.extend(trusted_agent_hooks);
         self.sandbox.writable.extend(writable);
         self.sandbox.allow_hosts.extend(allow_hosts);
         self.worktree.copy.extend(copy);

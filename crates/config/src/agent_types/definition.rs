@@ -7,6 +7,7 @@ use posse_core::{Isolation, Role, Thinking, Tools, text};
 
 use super::grants;
 use crate::frontmatter::{Document, Keys, Node, key};
+use crate::hooks::HookSet;
 
 pub(super) const KEYS: Keys = Keys {
     known: &[
@@ -23,6 +24,10 @@ pub(super) const KEYS: Keys = Keys {
         "promptmode",
         "inheritcontext",
         "runinbackground",
+        "background",
+        "effort",
+        "hooks",
+        "skills",
         "isolation",
         "enabled",
         "permission",
@@ -72,6 +77,12 @@ pub struct AgentType {
     pub background: Option<bool>,
     /// The default of a spawn's `isolation`.
     pub isolation: Option<Isolation>,
+    /// The names of the skills whose text is in the agent's prompt.
+    pub skills: Vec<String>,
+    /// The hooks that the type's file has now.
+    pub hooks: HookSet,
+    /// Whether the file lies in the project, where an agent or a stranger may have written it.
+    pub is_in_project: bool,
     /// What was ignored in the type's file.
     pub warnings: Vec<String>,
 }
@@ -110,6 +121,12 @@ impl AgentType {
             "disallowedtools" => grants::withhold(role, node, &mut self.warnings)?,
             "permission" | "permissions" => grants::permit(role, node, &mut self.warnings)?,
             "permissionmode" if node.prose().eq_ignore_ascii_case("plan") => role.read_only = true,
+            "hooks" => {
+                let read = HookSet::parse(&node.to_json());
+                let read = read.map_err(|cause| format!("cannot be used: {cause}"))?;
+                self.hooks.hooks.extend(read.hooks);
+                self.warnings.extend(read.ignored);
+            }
             "enabled" => self.enabled &= flag(&node.prose())?,
             "isolation" => {
                 self.isolation = match node.prose().to_lowercase().as_str() {
@@ -134,14 +151,21 @@ impl AgentType {
             "displayname" => self.display_name = Some(value),
             "model" => self.model = Some(value),
             "thinking" if flag(&value) == Ok(false) => self.thinking = Some(Thinking::Off),
-            "thinking" => self.thinking = Some(text::one_line(&value, 60).parse()?),
+            "effort" if value.eq_ignore_ascii_case("max") => {
+                self.thinking = Thinking::ALL.last().copied();
+            }
+            "skills" => {
+                let names = value.split([',', '\n']).map(str::trim).filter(|name| !name.is_empty());
+                self.skills.extend(names.map(str::to_owned));
+            }
+            "thinking" | "effort" => self.thinking = Some(text::one_line(&value, 60).parse()?),
             "maxturns" => {
                 self.max_turns = Some(value.parse().or(Err("it must be a whole number"))?)
             }
             "inheritcontext" => {
                 self.inherit_context = Some(flag(&value).map_err(|c| format!("it {c}"))?)
             }
-            "runinbackground" => {
+            "runinbackground" | "background" => {
                 self.background = Some(flag(&value).map_err(|c| format!("it {c}"))?)
             }
             "promptmode" => {

@@ -122,6 +122,8 @@ pub(super) fn decide(
         mcp_servers: _,
         sandbox: _,
         worktree: _,
+        hooks: _,
+        trusted_agent_hooks: _,
     } = &inputs.files.settings;
     let home = inputs.home.as_ref();
 
