@@ -53,6 +53,12 @@ impl Policy {
         Ok(Self { read_only: role.read_only, bounds, ..Self::of_entries(&role.permissions)? })
     }
 
+    /// Whether the agent may change nothing.
+    #[doc(hidden)]
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
     fn of_entries(permissions: &[Permission]) -> Result<Self, RuleError> {
         let entries = permissions.iter().map(|permission| {
             let rule = Rule::of_policy(&permission.tool, permission.pattern.as_deref())?;
