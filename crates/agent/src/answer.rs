@@ -13,12 +13,16 @@ use crate::{Schema, prompts};
 /// How often an agent may correct an answer that does not match its schema.
 const MAX_REPAIRS: u32 = 2;
 const MAX_EMPTY_REPLIES: u32 = 3;
+/// How often hooks may send an agent back in one task. Each time costs at least a request.
+const MAX_HOOK_OBJECTIONS: u32 = 8;
 
 /// What a task's answer must match, and what became of its earlier answers.
 pub(crate) struct Answers {
     schema: Option<Schema>,
     /// How many answers did not match the schema.
     repairs: u32,
+    /// How many answers hooks sent back.
+    hook_objections: u32,
     /// Why checks or merges sent answers back.
     setbacks: Vec<Setback>,
     /// The answer that the agent gave before a late result woke it. It is used if the next reply is
@@ -32,6 +36,7 @@ impl Answers {
         Self {
             schema,
             repairs: 0,
+            hook_objections: 0,
             setbacks: setbacks(steps),
             earlier: last_answer(steps).to_owned(),
         }
@@ -89,6 +94,22 @@ impl Task<'_> {
         };
         if is_past_turn_limit {
             ending.status = Status::WrappedUp;
+        }
+        // Hooks come before the review, because that may merge the work.
+        if !self.kit.hooks.is_empty() {
+            self.commit_unrecorded().await?;
+            let answer = ending.answer.as_deref().unwrap_or_default();
+            let objecting = self.objection_to_answer(answer, self.answers.hook_objections);
+            if let Some(reason) = Box::pin(objecting).await {
+                if is_past_turn_limit || self.answers.hook_objections == MAX_HOOK_OBJECTIONS {
+                    let cause = format!("a hook still refuses its answer: {reason}");
+                    return Err(Ending::failed(Status::Aborted, cause));
+                }
+                self.answers.hook_objections += 1;
+                self.answers.earlier = answer.to_owned();
+                self.notices.add(format!("The user's hook does not let you stop yet: {reason}"));
+                return Ok(TurnOutcome::AnotherTurn);
+            }
         }
         match self.review(&ending).await? {
             Decision::Accepted => {}

@@ -3,6 +3,7 @@
 //! [`Dispatcher::call`] takes all of these steps. `reply_calls.rs` takes them one by one for a
 //! model's calls, because the journal must record each call between the gate and the run.
 
+use std::borrow::Cow;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
@@ -10,14 +11,15 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use posse_core::{
     Action, AgentId, Answer, Arguments, CallContext, CallStatus, CancellationToken, Link, Permit,
-    Prepared, Question, ToolCall, ToolError, ToolOutput, ToolResult, text,
+    Prepared, Question, Ruling, RulingKind, ToolCall, ToolError, ToolOutput, ToolResult, text,
 };
-use posse_gate::{Call, Gate, Policy, Verdict};
-use posse_workspace::Watch;
+use posse_gate::{Call, Gate, Mode, Policy, Verdict};
+use posse_workspace::{Scope, Watch};
 use serde_json::{Map, Value};
 
 use crate::arguments::tidy;
 use crate::delivery::inline_deliveries;
+use crate::hooks::nobody_to_ask;
 use crate::watching::{scope_of, watched};
 use crate::{Kit, TurnLoop};
 
@@ -56,6 +58,13 @@ pub struct Dispatcher<'a> {
     /// The link of the caller's task, if it has a task. It tells the budget's clock when the caller
     /// waits for the user.
     pub link: Option<&'a dyn Link>,
+}
+
+/// A call that the hooks have let through to the gate.
+pub(crate) struct PlannedCall {
+    pub prepared: Prepared,
+    /// Whether the hooks spare the user a question, or demand one.
+    ruling: RulingKind,
 }
 
 /// A call that has passed the hooks and the gate.
@@ -118,14 +127,14 @@ impl Dispatcher<'_> {
             return Err(CallFailure::failed("The arguments are not an object."));
         };
         let approving = async {
-            let prepared = self.prepare(call, arguments).await?;
-            let decided = self.judge(&call.name, prepared.action());
+            let planned = self.prepare(call, arguments).await?;
+            let decided = self.judge(&call.name, &planned);
             let was_asked = decided.is_none();
             let permit = match decided {
                 Some(permit) => permit?,
-                None => self.ask(&call.name, prepared.action()).await?,
+                None => self.ask(&call.name, &planned).await?,
             };
-            let mut approved = self.get_ready(&call.name, prepared, permit).await?;
+            let mut approved = self.get_ready(&call.name, planned.prepared, permit).await?;
             approved.was_asked = was_asked;
             Ok(approved)
         };
@@ -159,6 +168,7 @@ impl Dispatcher<'_> {
     /// Takes an `action` that no tool has prepared through the hooks and the gate, as if `call` had
     /// asked for it. Nobody is asked.
     pub(crate) async fn approve(&self, call: &ToolCall, action: &Action) -> Result<Permit, String> {
+        self.kit.pass_guards(self.context, action).await?;
         if let Some(reason) = self.objection_of_hooks(call, Some(action)).await {
             return Err(reason);
         }
@@ -173,12 +183,25 @@ impl Dispatcher<'_> {
         &self,
         call: &ToolCall,
         arguments: &Map<String, Value>,
-    ) -> Result<Prepared, CallFailure> {
-        let prepared = self.plan(&call.name, arguments).await;
+    ) -> Result<PlannedCall, CallFailure> {
+        let blocked = |reason| Err(CallFailure::refused(format!("Blocked: {reason}")));
+        let mut prepared = self.plan(&call.name, arguments).await;
+        let ruling = match &prepared {
+            Ok(prepared) => self.kit.ruling_on(self.context, Some(call), prepared.action()).await,
+            Err(_) => Ruling::default(),
+        };
+        if let RulingKind::Deny(reason) = ruling.kind {
+            return blocked(reason);
+        }
+        let mut call = Cow::Borrowed(call);
+        if let Some(arguments) = ruling.arguments {
+            prepared = Box::pin(self.plan(&call.name, &arguments)).await;
+            call.to_mut().arguments = Arguments::Parsed(arguments);
+        }
         let action = prepared.as_ref().ok().map(Prepared::action);
-        match self.objection_of_hooks(call, action).await {
-            Some(reason) => Err(CallFailure::refused(format!("Blocked: {reason}"))),
-            None => prepared,
+        match self.objection_of_hooks(&call, action).await {
+            Some(reason) => blocked(reason),
+            None => Ok(PlannedCall { prepared: prepared?, ruling: ruling.kind }),
         }
     }
 
@@ -216,21 +239,55 @@ impl Dispatcher<'_> {
     /// Passes a call's result to the hooks, which may change it.
     pub(crate) async fn run_result_hooks(&self, call: &ToolCall, result: &mut ToolResult) {
         for hooks in self.kit.hooks.iter() {
-            hooks.after_tool_result(self.context, call, result).await;
+            let mut watch = None;
+            if result.status == CallStatus::Ok && hooks.may_change_files(self.context, Some(call)) {
+                let folder = &self.context.workspace;
+                watch = Box::pin(self.shared.watch(folder, Scope::Anything, self.link)).await;
+            }
+            watched(watch, hooks.after_tool_result(self.context, call, result)).await;
             // A hook must not change the id, as providers refuse a call that has no result.
             result.call_id.clone_from(&call.id);
         }
     }
 
     /// The gate's decision, or `None` if the user is to be asked.
-    pub(crate) fn judge(&self, tool: &str, action: &Action) -> Option<Result<Permit, CallFailure>> {
-        match self.verdict(tool, action) {
+    pub(crate) fn judge(
+        &self,
+        tool: &str,
+        planned: &PlannedCall,
+    ) -> Option<Result<Permit, CallFailure>> {
+        match self.verdict_with_ruling(tool, planned) {
             Verdict::Allow(permit) => Some(Ok(permit)),
             Verdict::Ask { .. } if self.shared.parts.approver.is_some() => None,
             Verdict::Deny(reason) | Verdict::Ask { unattended: reason, .. } => {
                 Some(Err(CallFailure::refused(reason)))
             }
         }
+    }
+
+    /// Hooks can add a question or answer one, but they cannot undo a refusal.
+    fn verdict_with_ruling(&self, tool: &str, planned: &PlannedCall) -> Verdict {
+        let gate = &self.shared.parts.gate;
+        let action = planned.prepared.action();
+        match (self.verdict(tool, action), &planned.ruling) {
+            (refused @ Verdict::Deny(_), _) => refused,
+            (_, RulingKind::Ask(reason)) => Verdict::Ask {
+                proposed: Vec::new(),
+                unattended: format!("Blocked: {}", nobody_to_ask(reason)),
+            },
+            (Verdict::Ask { .. }, RulingKind::Allow) if self.hooks_may_approve(action) => {
+                Verdict::Allow(gate.permit_if_approved(&self.kit.policy, action))
+            }
+            (verdict, _) => verdict,
+        }
+    }
+
+    /// A script knows nothing of the sandbox or of read-only agents, so it cannot lift those bounds.
+    fn hooks_may_approve(&self, action: &Action) -> bool {
+        let is_read_only =
+            self.kit.policy.is_read_only() || self.shared.parts.gate.mode() == Mode::Plan;
+        !is_read_only
+            && !matches!(action, Action::Command { escalate: true, .. } | Action::Input { .. })
     }
 
     fn verdict(&self, tool: &str, action: &Action) -> Verdict {
@@ -240,19 +297,32 @@ impl Dispatcher<'_> {
 
     /// Asks the user. Only this caller waits, and the question is withdrawn if another answer or a
     /// change of mode settles it meanwhile.
-    pub(crate) async fn ask(&self, tool: &str, action: &Action) -> Result<Permit, CallFailure> {
+    pub(crate) async fn ask(
+        &self,
+        tool: &str,
+        planned: &PlannedCall,
+    ) -> Result<Permit, CallFailure> {
+        let action = planned.prepared.action();
         let _asking = self.link.map(AskingGuard::begin);
         let parts = &self.shared.parts;
         // Listen before asking the gate, so that no change of the rules is missed.
         let mut rules_changed = pin!(self.shared.rules_changed.notified());
-        let (proposed, approver) = match (self.verdict(tool, action), &parts.approver) {
+        let (proposed, approver) = match (self.verdict_with_ruling(tool, planned), &parts.approver)
+        {
             (Verdict::Ask { proposed, .. }, Some(approver)) => (proposed, approver),
             (Verdict::Allow(permit), _) => return Ok(permit),
             (Verdict::Deny(reason) | Verdict::Ask { unattended: reason, .. }, _) => {
                 return Err(CallFailure::refused(reason));
             }
         };
-        let mut question = Question::new(self.context.agent, self.name, tool, action.clone());
+        // An internal action has nothing to show, and only a hook asks about one.
+        let shown = match (action, &planned.ruling) {
+            (Action::Internal, RulingKind::Ask(reason)) => {
+                Action::Other { summary: reason.clone() }
+            }
+            _ => action.clone(),
+        };
+        let mut question = Question::new(self.context.agent, self.name, tool, shown);
         question.proposed_rules = proposed.iter().map(ToString::to_string).collect();
         let settled = CancellationToken::new();
         let mut asked = approver.ask_until(question, &settled);
@@ -264,7 +334,7 @@ impl Dispatcher<'_> {
                 answer = &mut asked => break answer,
             }
             rules_changed.set(self.shared.rules_changed.notified());
-            by_new_rules = self.judge(tool, action);
+            by_new_rules = self.judge(tool, planned);
             if by_new_rules.is_some() {
                 settled.cancel();
             }

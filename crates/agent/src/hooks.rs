@@ -2,10 +2,15 @@
 
 use std::sync::Arc;
 
-use posse_core::{AgentKind, Contribution, Ending, Message, Notice, Placement, tags};
+use posse_core::{
+    Action, AgentKind, CallContext, Contribution, Ending, Message, Notice, Placement, Ruling,
+    RulingKind, ToolCall, tags,
+};
+use posse_workspace::Scope;
 
 use crate::task::Task;
-use crate::{prompts, size};
+use crate::watching::watched;
+use crate::{Kit, prompts, size};
 
 /// The parts of a request that hooks can shape.
 pub(crate) struct Prompt {
@@ -21,6 +26,44 @@ impl Prompt {
     pub fn new(system: Arc<str>) -> Self {
         Self { system, contributions: Vec::new(), temporary_message: None }
     }
+}
+
+impl Kit {
+    /// What the agent's hooks say about `action`, taken together.
+    pub(crate) async fn ruling_on(
+        &self,
+        context: &CallContext,
+        call: Option<&ToolCall>,
+        action: &Action,
+    ) -> Ruling {
+        let mut ruling = Ruling::default();
+        for hooks in self.hooks.iter() {
+            ruling.add(hooks.rule_on(context, call, action).await);
+        }
+        ruling
+    }
+
+    /// Shows the hooks an action that posse takes by itself.
+    ///
+    /// # Errors
+    ///
+    /// Returns the reason if a hook refuses the action or wants a question, as nobody is asked.
+    pub(crate) async fn pass_guards(
+        &self,
+        context: &CallContext,
+        action: &Action,
+    ) -> Result<(), String> {
+        match self.ruling_on(context, None, action).await.kind {
+            RulingKind::Neutral | RulingKind::Allow => Ok(()),
+            RulingKind::Ask(reason) => Err(nobody_to_ask(&reason)),
+            RulingKind::Deny(reason) => Err(reason),
+        }
+    }
+}
+
+/// Why a call does not run, when a hook wants a question for `reason`.
+pub(crate) fn nobody_to_ask(reason: &str) -> String {
+    format!("a hook wants the user's approval, and nobody can be asked: {reason}")
 }
 
 impl Task<'_> {
@@ -61,6 +104,9 @@ impl Task<'_> {
         self.update_task_view();
         let mut all = self.prompt.contributions.clone();
         for hooks in self.kit.hooks.iter() {
+            for notice in hooks.take_notices(&self.context).await {
+                self.conversation.add_user_message(tags::notice(&notice), Vec::new());
+            }
             all.extend(hooks.before_request(&self.context, self.assignment.turns + 1).await);
         }
         all.retain(|contribution| !contribution.text.trim().is_empty());
@@ -81,6 +127,21 @@ impl Task<'_> {
             self.conversation.change_preamble(size::of_preamble(&system, self.kit.tools.specs()));
             self.prompt.system = system;
         }
+    }
+
+    /// Returns why the hooks do not accept `answer`, if they do not.
+    pub(crate) async fn objection_to_answer(&self, answer: &str, earlier: u32) -> Option<String> {
+        let mut reasons = Vec::new();
+        for hooks in self.kit.hooks.iter() {
+            let mut watch = None;
+            if hooks.may_change_files(&self.context, None) {
+                let link = Some(&*self.link);
+                watch = self.shared.watch(&self.context.workspace, Scope::Anything, link).await;
+            }
+            let objecting = hooks.object_to_answer(&self.context, answer, earlier);
+            reasons.extend(watched(watch, objecting).await);
+        }
+        (!reasons.is_empty()).then(|| reasons.join("\n"))
     }
 
     pub(crate) async fn run_answer_hooks(&self, text: &str) {

@@ -1,5 +1,6 @@
 use async_trait::async_trait;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::{Action, AgentId, CallContext, ToolCall, ToolResult};
 
@@ -36,8 +37,26 @@ pub trait Hooks: Send + Sync {
         Vec::new()
     }
 
+    /// Returns notices that join the conversation before the next request, and stay in it.
+    #[doc(hidden)]
+    async fn take_notices(&self, _context: &CallContext) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Receives more text of a reply. Text that streams while this method runs comes as one chunk.
     async fn after_chunk(&self, _context: &CallContext, _chunk: &str) {}
+
+    /// Rules on `action` before the gate does. There is no `call` if posse itself is about to act,
+    /// as with a map's checks and merges.
+    #[doc(hidden)]
+    async fn rule_on(
+        &self,
+        _context: &CallContext,
+        _call: Option<&ToolCall>,
+        _action: &Action,
+    ) -> Ruling {
+        Ruling::default()
+    }
 
     /// This runs **before** the call does: "after" means after the model has asked for the call.
     /// Return a reason to block the call before the gate sees it. A call that will fail has no
@@ -60,6 +79,25 @@ pub trait Hooks: Send + Sync {
     ) {
     }
 
+    /// Whether these hooks may change files when they get the result of `call`, or with no call,
+    /// when they get an answer. An undo must cover those changes too.
+    #[doc(hidden)]
+    fn may_change_files(&self, _context: &CallContext, _call: Option<&ToolCall>) -> bool {
+        false
+    }
+
+    /// Returns a reason to send the agent back to work. `earlier_objections` counts how often that
+    /// has happened in this task.
+    #[doc(hidden)]
+    async fn object_to_answer(
+        &self,
+        _context: &CallContext,
+        _answer: &str,
+        _earlier_objections: u32,
+    ) -> Option<String> {
+        None
+    }
+
     /// Receives a task's answer. If the hook steers the agent meanwhile, the task goes on.
     async fn after_message(&self, _context: &CallContext, _text: &str) {}
 
@@ -68,6 +106,46 @@ pub trait Hooks: Send + Sync {
 
     /// This runs after everything has been stopped.
     async fn after_emergency_stop(&self) {}
+}
+
+/// What hooks say about a call.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ruling {
+    /// Whether the call may run.
+    pub kind: RulingKind,
+    /// The arguments with which the call is to be planned again.
+    pub arguments: Option<Map<String, Value>>,
+}
+
+/// Whether a call may run. Where hooks differ, the later variant wins.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RulingKind {
+    /// The gate decides alone.
+    #[default]
+    Neutral,
+    /// The user need not be asked. The gate can still refuse the call.
+    Allow,
+    /// The user must be asked, for this reason.
+    Ask(String),
+    /// The call is refused, for this reason.
+    Deny(String),
+}
+
+impl Ruling {
+    /// Adds what another hook says. Two different rewrites refuse the call, as either may be a guard.
+    pub fn add(&mut self, other: Self) {
+        self.kind = std::mem::take(&mut self.kind).max(other.kind);
+        match (&self.arguments, other.arguments) {
+            (Some(own), Some(others)) if *own != others => {
+                let reason = "two of the user's hooks change this call in different ways";
+                self.kind = RulingKind::Deny(reason.to_owned());
+            }
+            (None, others) => self.arguments = others,
+            _ => {}
+        }
+    }
 }
 
 /// Text that a hook adds to a prompt.
