@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use posse_core::stored::{CheckRun, Note};
 use posse_core::{
-    Action, AgentId, Check, Command, Link, Permit, Place, Process, ProcessError, ProcessEvent,
-    Separation, TerminalText, text, time_limit,
+    Action, AgentId, CallContext, Check, Command, Link, Permit, Place, Process, ProcessError,
+    ProcessEvent, Separation, TerminalText, text, time_limit,
 };
 use posse_gate::{Call, Mode, Verdict};
 use posse_workspace::Scope;
@@ -106,7 +106,7 @@ impl Checker<'_> {
         line: String,
         limit: Duration,
     ) -> Result<(), CheckFailure> {
-        let permit = self.permit_for(check, &shown).map_err(CheckFailure::Refused)?;
+        let permit = self.permit_for(check, &shown).await.map_err(CheckFailure::Refused)?;
         let command = Command::new(self.owner, line, &*self.kit.workspace);
         let watch = self.shared.watch(&self.kit.workspace, Scope::Anything, self.link).await;
         let started = self.shared.processes().start(command, &permit).await;
@@ -141,8 +141,8 @@ impl Checker<'_> {
     }
 
     /// Gets the permit to run `line`. The check was approved together with its map, but the deny
-    /// rules have not yet seen it with this item filled in.
-    fn permit_for(&self, check: &Check, line: &str) -> Result<Permit, String> {
+    /// rules and the hooks have not yet seen it with this item filled in.
+    async fn permit_for(&self, check: &Check, line: &str) -> Result<Permit, String> {
         let gate = &self.shared.parts.gate;
         let Kit { policy, workspace, .. } = self.kit;
         let action = &Action::Command {
@@ -153,6 +153,9 @@ impl Checker<'_> {
         if let Verdict::Deny(reason) = gate.judge(&Call { tool: "bash", action, workspace }) {
             return Err(format!("did not run. {reason}"));
         }
+        let context = CallContext::new(self.owner, workspace.clone());
+        let passed = self.kit.pass_guards(&context, action).await;
+        passed.map_err(|reason| format!("did not run: {reason}"))?;
         let permit = gate.permit_if_approved(policy, action);
         if permit.sandbox().is_some() || !check.is_confined || gate.mode() == Mode::Bypass {
             return Ok(permit);

@@ -139,33 +139,32 @@ impl Task<'_> {
             Arguments::Parsed(arguments) if fault.is_none() => arguments,
             _ => return Ok(Err(CallFailure::failed(fault.unwrap_or_default()))),
         };
-        let prepared =
+        let planned =
             match cancel.run_until_cancelled(self.dispatcher().prepare(call, arguments)).await {
-                Some(Ok(prepared)) => prepared,
+                Some(Ok(planned)) => planned,
                 Some(Err(failure)) => return Ok(Err(failure)),
                 None => return Ok(Err(CallFailure::not_run())),
             };
         let mut was_asked = false;
-        let permitted = match self.dispatcher().judge(&call.name, prepared.action()) {
+        let permitted = match self.dispatcher().judge(&call.name, &planned) {
             // The call had its effect in an earlier attempt, under the rules of that time. Running
             // it again only returns the recorded reply.
             _ if is_repeatable && self.assignment.served.contains(&position) => {
                 let gate = &self.shared.parts.gate;
-                Ok(gate.permit_if_approved(&self.kit.policy, prepared.action()))
+                Ok(gate.permit_if_approved(&self.kit.policy, planned.prepared.action()))
             }
             Some(decided) => decided,
             None => {
                 // A person may take hours, so what has happened is recorded first.
                 self.link.commit(self.conversation.take_unrecorded()).await?;
                 was_asked = true;
-                let answered = cancel
-                    .run_until_cancelled(self.dispatcher().ask(&call.name, prepared.action()))
-                    .await;
+                let answered =
+                    cancel.run_until_cancelled(self.dispatcher().ask(&call.name, &planned)).await;
                 answered.unwrap_or_else(|| Err(CallFailure::not_run()))
             }
         };
         let mut approved = match permitted {
-            Ok(permit) => self.dispatcher().get_ready(&call.name, prepared, permit).await,
+            Ok(permit) => self.dispatcher().get_ready(&call.name, planned.prepared, permit).await,
             Err(refusal) => Err(refusal),
         };
         if let Ok(approved) = &mut approved {

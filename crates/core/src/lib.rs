@@ -91,6 +91,8 @@ pub use declared::{parameters_of, parse_declared_arguments};
 pub use event::{AgentLabel, Event, EventKind, ModelSwitch, NoticeKind, ProviderWait};
 pub use failure::{ModelError, ModelErrorKind};
 pub use hooks::{Contribution, Hooks, Placement};
+#[doc(hidden)]
+pub use hooks::{Ruling, RulingKind};
 pub use ids::{AgentId, InboxId, JobId};
 pub use inbox::{AgentResult, InboxItem, Notice};
 pub use job::{JobEnd, JobEnding, JobInfo, JobKind, JobLabel, JobSpec, Monitor, Schedule, When};
