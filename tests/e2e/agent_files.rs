@@ -61,3 +61,25 @@ fn exec_prints_json_that_matches_the_schema() {
     rig.run(&["exec", "--schema", "never.json", "go"]).ends(1, &["does not match the schema"]);
     rig.run(&["exec", "--schema", "gone.json", "go"]).ends(2, &["gone.json is missing"]);
 }
+
+#[test]
+fn skills_background_and_effort_are_obeyed_and_the_rest_is_said_once() {
+    let spawn = json!({"action": "spawn", "name": "child", "task": "child", "type": "writer"});
+    let rig = Rig::new(move |seen| match seen.task() {
+        "go" if seen.turn() < 2 => Response::call("agents", spawn.clone()),
+        _ => Response::text("done"),
+    });
+    rig.write(".claude/skills/tone/SKILL.md", "---\ndescription: Tone\n---\nUse short words.");
+    let keys = "skills:\n  - tone\n  - gone\nbackground: false\neffort: high\nmemory: user";
+    rig.write(".claude/agents/writer.md", format!("---\n{keys}\n---\nWrite."));
+    let ran = rig.run(&["exec", "--json", "go"]);
+    for warning in ["the skill `gone` is left out", "`memory` is ignored"] {
+        assert_eq!(ran.ends(0, &[]).stdout.matches(warning).count(), 1, "{ran:?}");
+    }
+    let requests = rig.server.requests();
+    assert!(!requests[0].system.contains("Use short words."));
+    assert!(requests[1].system.contains("Use short words."));
+    assert!(requests[2].last().contains("<agent_result"), "the spawn did not block");
+    let types = posse_config::AgentFolders::new(None, &rig.path(""), &[rig.path(".claude/agents")]);
+    assert_eq!(types.load().named("writer").unwrap().thinking, Some(posse::Thinking::High));
+}

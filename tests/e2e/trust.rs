@@ -86,3 +86,16 @@ fn a_session_shows_the_files_and_asks_before_its_first_task() {
     start().answer("Trust them?", "2").sees("No output");
     assert!(std::fs::remove_file(rig.path("M")).is_ok() && makes_it(&rig, &[]));
 }
+
+#[test]
+fn a_trust_from_the_first_release_outlasts_agent_files_with_no_hooks() {
+    let rig = touching();
+    let settings = r#"{"mode": "bypass"}"#;
+    rig.write(SETTINGS, settings);
+    rig.write(".claude/agents/plain.md", "---\ndescription: Writes React hooks\n---\n");
+    let folder = rig.path("").canonicalize().unwrap();
+    rig.write("~/hashed", json!([[folder.join(SETTINGS), settings]]).to_string());
+    let hash = rig.sh("sha256sum ~/hashed 2>/dev/null || shasum -a 256 ~/hashed");
+    rig.write("~/.posse/trust.json", json!({folder.to_str().unwrap(): hash[..64]}).to_string());
+    assert!(makes_it(&rig, &[]));
+}

@@ -19,6 +19,7 @@ use self::services::Services;
 use crate::error::Error;
 use crate::options::Options;
 use crate::session::{self, Session};
+use crate::shell_hooks::{self, OnceWarnings, Surroundings};
 use crate::store;
 use crate::undo::checkpoints_of;
 use crate::warnings::LiveWarnings;
@@ -35,13 +36,32 @@ pub(crate) fn assemble(
     let is_all_local = parts.journal.is_none() && parts.processes.is_none();
     let mut inputs = Inputs::read(sources, parts.journal.take(), live_warnings, warnings)?;
     let run_settings = precedence::decide(choices, &inputs, warnings)?;
-    let services =
-        Services::start(&parts, &run_settings, &mut inputs, clock.clone(), &mut random, warnings)?;
+    let services = Services::start(
+        &parts,
+        &run_settings,
+        &mut inputs,
+        clock.clone(),
+        &mut random,
+        live_warnings,
+        warnings,
+    )?;
     let mut agent_factory =
         factory::build(parts, &run_settings, &mut inputs, &services, clock.now(), warnings);
     if !is_single_task {
         agent_factory.schedules = Some(services.roster.clone());
     }
+    let id = inputs.session_id.take().unwrap_or_else(|| session::new_id(clock.now(), &mut random));
+    let surroundings = Surroundings {
+        session_id: id.clone(),
+        workspace: inputs.workspace.clone(),
+        is_resumed: inputs.earlier.is_some(),
+        main_type: run_settings.main.agent_type.clone(),
+        gate: services.gate.clone(),
+        processes: services.processes.clone(),
+        warnings: OnceWarnings::new(live_warnings.clone()),
+    };
+    let type_hooks = &services.roster.type_hooks;
+    agent_factory.hooks.extend(shell_hooks::all(&inputs.files.settings, type_hooks, surroundings));
     let agent_factory = Arc::new(agent_factory);
 
     if run_settings.rules.mode == Mode::Auto
@@ -56,8 +76,7 @@ pub(crate) fn assemble(
         warnings.push(warning);
     }
 
-    let Inputs { home, workspace, environment, files, earlier, session_id, journal, .. } = inputs;
-    let id = session_id.unwrap_or_else(|| session::new_id(clock.now(), &mut random));
+    let Inputs { home, workspace, environment, files, earlier, journal, .. } = inputs;
     let journal = match (journal, &home) {
         (Some(journal), _) => journal,
         (None, Some(home)) => store::create(home, &id, &workspace, clock.now_ms(), live_warnings)?,

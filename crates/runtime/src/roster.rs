@@ -5,8 +5,8 @@ use std::sync::Arc;
 use posse_agent::Schema;
 use posse_config::{AgentFolders, AgentType, AgentTypes};
 use posse_core::{
-    AgentId, AgentSpec, ControlError, Described, Isolation, Lane, Roster, SpawnRequest, Workspaces,
-    Worktree, async_trait, text,
+    AgentId, AgentKind, AgentSpec, ControlError, Described, Isolation, Lane, Roster, SpawnRequest,
+    Workspaces, Worktree, async_trait, text,
 };
 use posse_gate::Policy;
 use posse_tools::{Agents, Files};
@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use crate::listing::listing;
 use crate::models::Models;
+use crate::shell_hooks::{OnceWarnings, TypeHooks};
 
 const MAX_TYPES_BYTES: usize = 4000;
 
@@ -25,6 +26,9 @@ pub(crate) struct TypeRoster {
     /// Sets this run's worktrees apart from those of other sessions. See [`Worktree::key`].
     pub key: String,
     pub files: Files,
+    pub type_hooks: TypeHooks,
+    /// Tells the user what is ignored in a type's file, when the type is first used.
+    pub warnings: OnceWarnings,
 }
 
 #[async_trait]
@@ -92,6 +96,9 @@ impl TypeRoster {
             types.skipped.iter().filter(|(name, _)| name.eq_ignore_ascii_case(&agent_type.name));
         for (_, warning) in broken {
             notes.push(format!("Another file of its name does not count: {warning}."));
+        }
+        for warning in self.type_hooks.warnings_for(agent_type, AgentKind::SubAgent) {
+            self.warnings.tell(warning);
         }
         let mut spec = spec_of(&request.name, agent_type, request.schema.as_ref())?;
         if request.isolation.or(agent_type.isolation) == Some(Isolation::Worktree) {

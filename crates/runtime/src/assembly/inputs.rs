@@ -23,6 +23,8 @@ pub(super) struct Inputs {
     pub workspace: Arc<Path>,
     pub environment: Environment,
     pub files: UserFiles,
+    /// Whether the host trusts the project for this run, whatever its files hold.
+    pub trusts_project: bool,
     pub earlier: Option<EarlierRun>,
     /// The session's id. It is `None` for a new session that the host has not named.
     pub session_id: Option<String>,
@@ -68,7 +70,17 @@ impl Inputs {
                 .map_err(Error::config)?,
             None => UserFiles::default(),
         };
-        Ok(Self { home, any_home, workspace, environment, files, earlier, session_id, journal })
+        Ok(Self {
+            home,
+            any_home,
+            workspace,
+            environment,
+            files,
+            trusts_project,
+            earlier,
+            session_id,
+            journal,
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use posse_agent::{Traffic, TrafficOptions};
 use posse_config::{Home, WorktreeSettings};
-use posse_core::{Approver, Clock, Processes, Workspaces};
+use posse_core::{AgentKind, AgentSpec, Approver, Clock, Processes, Workspaces};
 use posse_gate::Gate;
 use posse_process::LocalProcesses;
 use posse_registry::State;
@@ -19,6 +19,8 @@ use crate::models::{self, Models};
 use crate::options::{Answerer, HostParts};
 use crate::questions::Questions;
 use crate::roster::TypeRoster;
+use crate::shell_hooks::{OnceWarnings, TypeHooks};
+use crate::warnings::LiveWarnings;
 
 pub(super) struct Services {
     pub gate: Arc<Gate>,
@@ -40,6 +42,7 @@ impl Services {
         inputs: &mut Inputs,
         clock: Arc<dyn Clock>,
         random: &mut fastrand::Rng,
+        live_warnings: &LiveWarnings,
         warnings: &mut Vec<String>,
     ) -> Result<Self, Error> {
         let processes =
@@ -67,7 +70,18 @@ impl Services {
             }
         }
 
+        let types = run_settings.agent_folders.load();
+        let type_hooks = TypeHooks::fix(&types, &inputs.files.settings, inputs.trusts_project);
+        let main_type = &run_settings.main.agent_type;
+        // The main agent has no type unless one is named.
+        if main_type != AgentSpec::DEFAULT_TYPE
+            && let Ok(main_type) = types.named(main_type)
+        {
+            warnings.extend(type_hooks.warnings_for(main_type, AgentKind::Main));
+        }
         let roster = Arc::new(TypeRoster {
+            type_hooks,
+            warnings: OnceWarnings::new(live_warnings.clone()),
             models,
             folders: run_settings.agent_folders.clone(),
             workspaces,
