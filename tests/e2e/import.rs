@@ -120,3 +120,16 @@ fn a_yes_to_the_offer_applies_in_that_session() {
     Tty::start(&rig.command(&["go"]), 100, 30).answer("Import these", "2").sees("No output");
     assert!(rig.path("M").exists());
 }
+
+#[test]
+fn an_imported_hook_guards_the_next_run() {
+    let rig = Rig::calling("bash", json!({"command": "touch made"}));
+    let hook =
+        json!({"type": "command", "command": "echo \"no, in $CLAUDE_PROJECT_DIR\" >&2; exit 2"});
+    let settings = json!({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [hook]}]}});
+    rig.write(".claude/settings.local.json", settings.to_string());
+    rig.run(&["import", "--yes", "--trust"]).ends(0, &[]);
+    let ran = rig.run(&["exec", "-y", "go"]);
+    assert!(ran.ends(0, &[]).stdout.contains("no, in /") && !ran.stderr.contains("posse import"));
+    assert!(!rig.path("made").exists());
+}

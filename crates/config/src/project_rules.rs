@@ -32,8 +32,11 @@ impl Settings {
         warnings: &mut Vec<String>,
     ) -> Result<(), ConfigError> {
         for folder in project_folders(workspace) {
-            let personal = read_json(&personal_settings_file(home, folder), warnings)?;
-            self.overlay(personal.unwrap_or_default());
+            let file = personal_settings_file(home, folder);
+            let mut personal: Self = read_json(&file, warnings)?.unwrap_or_default();
+            personal.hooks.report(&file, warnings);
+            personal.hooks.set_project(folder);
+            self.overlay(personal);
         }
         Ok(())
     }
