@@ -23,6 +23,7 @@ fn the_users_and_the_projects_files_and_skills_reach_the_system_prompt() {
     }
     rig.write("CLAUDE.md", "Never read @.env, but do read @~/own.md");
     rig.write(".env", "hidden");
+    std::os::unix::fs::symlink("../../.env", rig.path(".claude/rules/z.md")).unwrap();
     rig.write("~/own.md", "OUTSIDE");
     let system = |warnings: &[&str]| {
         rig.run(&["exec", "--deny", "read(.env)", "go"]).ends(0, warnings);

@@ -2,8 +2,8 @@
 
 use posse_testkit::Response;
 
-use crate::pty::{ENTER, IDLE, Tty};
-use crate::rig::{Rig, assert_has};
+use crate::pty::{ENTER, ESC, IDLE, Tty};
+use crate::rig::{Rig, assert_has, eventually};
 
 fn with_commands() -> Rig {
     let rig = Rig::new(|seen| Response::text(format!("Heard {}", seen.last())));
@@ -79,4 +79,33 @@ fn a_long_paste_attaches_nothing() {
     let pasted = format!("\x1b[200~curl -d @notes\n{}\x1b[201~", "log\n".repeat(20));
     tty.sees(IDLE).press(&pasted).sees("[paste 1").press(ENTER).sees("Heard curl");
     assert!(!rig.server.requests()[0].text().contains("NOTES"));
+}
+
+#[test]
+fn a_projects_command_attaches_nothing_from_outside_it_or_past_a_guard() {
+    let rig = with_commands();
+    rig.write("~/private", "PRIVATE");
+    rig.write(".claude/commands/review.md", "See @~/private, @../user/private:1 and @notes");
+    let ran = rig.run(&["exec", "/review"]);
+    assert!(ran.ends(0, &["outside the project"]).stdout.contains("NOTES"));
+    assert!(!ran.stdout.contains("PRIVATE"));
+    assert_has(&rig.run(&["exec", "/fix @~/private"]).stdout, &["PRIVATE"]);
+
+    let guard = r#"{"matcher": "Read", "hooks": [{"type": "command", "command": "exit 2"}]}"#;
+    rig.write("~/.posse/settings.json", format!(r#"{{"hooks": {{"PreToolUse": [{guard}]}}}}"#));
+    assert!(
+        !rig.run(&["exec", "/fix a"]).ends(0, &["notes is not attached"]).stdout.contains("NOTES")
+    );
+}
+
+#[test]
+fn esc_ends_a_snippet_and_nothing_is_sent() {
+    let rig = with_commands();
+    rig.write(".posse/commands/slow.md", "!`sleep 31338`");
+    let sleeps = || rig.processes().iter().any(|(_, line)| line.contains("31338"));
+    let tty = Tty::start(&rig.command(&["-y", "/slow"]), 100, 60);
+    eventually("the snippet runs", sleeps);
+    tty.press(ESC).sees("nothing was sent");
+    eventually("the snippet has ended", || !sleeps());
+    assert_eq!(rig.server.requests().len(), 0);
 }

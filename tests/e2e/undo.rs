@@ -18,7 +18,7 @@ const CLEAR_DRAFT: &str = "\x15";
 fn prompt_of(seen: &Seen) -> &str {
     let users = seen.messages.iter().filter(|message| matches!(message, SeenMessage::User(_)));
     let lines = users.flat_map(|message| message.text().lines());
-    lines.filter(|line| !line.starts_with('<')).last().unwrap_or_default()
+    lines.rev().find(|line| !line.starts_with('<')).unwrap_or_default()
 }
 
 fn has_result(seen: &Seen) -> bool {

@@ -43,6 +43,8 @@ pub struct Command {
     pub argument_hint: String,
     /// What the user should know when it runs.
     pub warning: Option<String>,
+    /// The top folder of the project that has brought it, unless it is the user's or posse's.
+    pub project: Option<PathBuf>,
     /// The folder of the skill, if it is one.
     skill_folder: Option<PathBuf>,
     body: String,
@@ -71,27 +73,43 @@ impl Commands {
             });
         }
         let Some(home) = home else { return commands };
+        let root = crate::project_folders(workspace).next().unwrap_or(workspace);
+        let users_folders = crate::users_agent_folders(home);
         for folder in crate::agent_folders(home, workspace) {
+            let project = (!users_folders.contains(&folder)).then_some(root);
             // A run has warned of the broken skills already.
             for (skill, document) in skills_in(&folder, home, &mut Vec::new()) {
                 if document.prose("userinvocable").as_deref() != Some("false") {
-                    let mut command = Command::of(&skill.name, &skill.path, document);
+                    let mut command = Command::of(&skill.name, &skill.path, project, document);
                     command.skill_folder = skill.path.parent().map(Path::to_owned);
                     commands.add(command);
                 }
             }
             let name = if crate::is_pis(&folder, home) { "prompts" } else { "commands" };
-            commands.add_files(&folder.join(name), home);
+            commands.add_files(&folder.join(name), project, home);
         }
         commands
     }
 
-    fn add_files(&mut self, folder: &Path, home: &Home) {
+    fn add_files(&mut self, folder: &Path, project: Option<&Path>, home: &Home) {
         for (path, found) in file::find(folder, file::is_markdown) {
             let inside = path.strip_prefix(folder).unwrap_or(&path).with_extension("");
             let name = inside.to_string_lossy().replace('/', ":");
+            // The text goes to a provider, so a clone must not link a command to a file of the user's.
+            let leaves = |project: &Path| {
+                let ends = path.canonicalize().ok().zip(project.canonicalize().ok());
+                ends.is_some_and(|(file, project)| {
+                    !file.starts_with(project) && !file::is_markdown(&file)
+                })
+            };
+            let found = match project {
+                Some(project) if leaves(project) => {
+                    Err("it is a link out of the project".to_owned())
+                }
+                _ => found,
+            };
             match found.and_then(|_| frontmatter::read(&path, &KEYS, Some(home))) {
-                Ok(document) => self.add(Command::of(&name, &path, document)),
+                Ok(document) => self.add(Command::of(&name, &path, project, document)),
                 Err(cause) => {
                     self.all.retain(|earlier| earlier.name != name);
                     self.broken.push((name, format!("{} cannot be used: {cause}", path.display())));
@@ -115,7 +133,7 @@ impl Commands {
     ///
     /// # Errors
     ///
-    /// Says why, if the command's file cannot be used.
+    /// Says why, if the command's file cannot be used or several have that name.
     pub fn find(&self, name: &str) -> Result<Option<&Command>, String> {
         let prefixes = [OWN_PREFIX, SKILL_PREFIX];
         let bare = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
@@ -123,8 +141,13 @@ impl Commands {
         let tests: [&dyn Fn(&str) -> bool; 3] =
             [&|other| other == name, &|other| other == bare, &|other| other.ends_with(&ending)];
         for is_meant in tests {
-            if let Some(command) = self.all.iter().rfind(|command| is_meant(&command.name)) {
-                return Ok(Some(command));
+            match self.all.iter().filter(|command| is_meant(&command.name)).collect::<Vec<_>>()[..]
+            {
+                [] => {}
+                [only] => return Ok(Some(only)),
+                [one, other, ..] => {
+                    return Err(format!("/{name} could be /{} or /{}", one.name, other.name));
+                }
             }
             if let Some((_, problem)) = self.broken.iter().find(|(name, _)| is_meant(name)) {
                 return Err(problem.clone());
@@ -135,7 +158,7 @@ impl Commands {
 }
 
 impl Command {
-    fn of(name: &str, path: &Path, document: Document) -> Self {
+    fn of(name: &str, path: &Path, project: Option<&Path>, document: Document) -> Self {
         let is_set = |(key, _): &&(&str, &str)| document.field(key).is_some();
         let unapplied: Vec<_> = UNAPPLIED_KEYS.iter().filter(is_set).map(|(_, key)| *key).collect();
         let warning = if !unapplied.is_empty() {
@@ -143,6 +166,8 @@ impl Command {
             Some(format!(
                 "has {keys}, which posse ignores. It runs with this session's model and rules"
             ))
+        } else if document.body.contains("$0") && !document.body.contains("awk") {
+            Some("has $0, which posse does not fill in. The first argument is $1".to_owned())
         } else if document.has_invalid_utf8 {
             Some("is not UTF-8, so some of its characters are lost. Save it as UTF-8".to_owned())
         } else {
@@ -158,6 +183,7 @@ impl Command {
             description: description_of(&document),
             argument_hint,
             warning: warning.map(|warning| format!("{} {warning}", path.display())),
+            project: project.map(Path::to_owned),
             skill_folder: None,
             body: document.body,
         }

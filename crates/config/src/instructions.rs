@@ -23,8 +23,8 @@ pub struct Instructions {
     pub path: PathBuf,
     /// The file's text, with LF line ends.
     pub text: String,
-    /// Whether it is read only because another file names it.
-    pub is_import: bool,
+    /// The file that an import or a link has led to, if one has.
+    pub target: Option<PathBuf>,
 }
 
 /// The instructions of the user and of a project.
@@ -68,22 +68,27 @@ impl InstructionFiles {
         let trust = Trust::of(home, workspace, trusts_project);
         let mut reader = Reader::new(home, &trust, warnings);
         let mut rules = Vec::new();
-        let of_user = |name| home.user_dir().map(|user| user.join(name));
+        let of_claude = |name| home.other_agents.claude_dir.as_ref().map(|dir| dir.join(name));
         let users_files = [
-            of_user(".claude/CLAUDE.md"),
-            of_user(".codex/AGENTS.md"),
+            of_claude("CLAUDE.md"),
+            home.other_agents.codex_dir.as_ref().map(|dir| dir.join("AGENTS.md")),
             home.pi_dir().map(|pi| pi.join("AGENTS.md")),
             Some(home.dir().join("AGENTS.md")),
         ];
         for file in users_files.iter().flatten() {
             reader.add(file, Owner::User);
         }
-        if let Some(folder) = of_user(".claude/rules") {
+        if let Some(folder) = of_claude("rules") {
             add_rules(&mut reader, &folder, trust.root(), Owner::User, &mut rules);
         }
         for folder in crate::project_folders(workspace) {
             for file in files_of(folder, reader.warnings) {
-                reader.add(&file, Owner::Project);
+                // Release 0.1.0 followed the links of these two wherever they led.
+                let is_main_file =
+                    ["AGENTS.md", "CLAUDE.md"].iter().any(|name| folder.join(name) == file);
+                if is_main_file || reader.admits(&file, Owner::Project) {
+                    reader.add(&file, Owner::Project);
+                }
             }
             if home.user_dir() != Some(folder) {
                 add_rules(
@@ -121,10 +126,19 @@ impl InstructionFiles {
 
     /// Reads one of those files, with what it imports.
     pub fn read(&self, file: &Path, warnings: &mut Vec<String>) -> Vec<Instructions> {
+        if let Some(folder) = file.parent().filter(|_| file.ends_with("AGENTS.md")) {
+            // This warns of a `CLAUDE.md` that the file displaces.
+            files_of(folder, warnings);
+        }
         let mut reader = Reader::new(&self.home, &self.trust, warnings);
         reader.skip(&self.general);
         let is_users = !file.starts_with(self.trust.root());
-        reader.add(file, if is_users { Owner::User } else { Owner::Project });
+        let owner = if is_users { Owner::User } else { Owner::Project };
+        // `posse trust` does not search the folders below the workspace.
+        reader.how_to_trust = "give --trust";
+        if reader.admits(file, owner) {
+            reader.add(file, owner);
+        }
         reader.found
     }
 
@@ -149,7 +163,7 @@ fn files_of(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
             |text: &str, name: &str| imports_in(text).iter().any(|one| one.ends_with(name));
         if !imports(&claude_text, "AGENTS.md") {
             let is_covered = agents_text.trim() == claude_text.trim()
-                || claude_text.contains("AGENTS.md")
+                || only_points_to_agents(&claude_text)
                 || imports(&agents_text, "CLAUDE.md");
             if !is_covered {
                 warnings.push(format!(
@@ -163,6 +177,13 @@ fn files_of(folder: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
     files
 }
 
+/// Whether `text` is no more than headings and one sentence that names `AGENTS.md`.
+fn only_points_to_agents(text: &str) -> bool {
+    let lines =
+        text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    matches!(lines.collect::<Vec<_>>()[..], [line] if line.contains("AGENTS.md") && !line.contains(". "))
+}
+
 /// Reads the rules in `folder` that hold everywhere, and adds the others to `rules`.
 fn add_rules(
     reader: &mut Reader,
@@ -172,6 +193,9 @@ fn add_rules(
     rules: &mut Vec<PathRule>,
 ) {
     for (file, found) in file::find(folder, file::is_markdown) {
+        if !reader.admits(&file, owner) {
+            continue;
+        }
         match found.and_then(|_| patterns_of(&file, reader.home)) {
             Ok(None) => reader.add(&file, owner),
             Ok(Some(patterns)) => rules.push(PathRule { file, base: base.to_owned(), patterns }),

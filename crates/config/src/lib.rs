@@ -61,9 +61,7 @@ fn project_folders(workspace: &Path) -> impl Iterator<Item = &Path> {
 
 /// The folders of skills and commands: the user's, and then the project's. A later one wins.
 fn agent_folders(home: &Home, workspace: &Path) -> Vec<PathBuf> {
-    let of_user = |name| home.user_dir().map(|user| user.join(name));
-    let users = [of_user(".claude"), home.pi_dir().map(Path::to_owned), of_user(".agents")];
-    let mut folders: Vec<_> = users.into_iter().flatten().chain([home.dir().to_owned()]).collect();
+    let mut folders = users_agent_folders(home);
     for project in project_folders(workspace) {
         for folder in [".claude", ".pi", ".agents", ".posse"].map(|name| project.join(name)) {
             // The workspace may be the user's own folder.
@@ -75,9 +73,15 @@ fn agent_folders(home: &Home, workspace: &Path) -> Vec<PathBuf> {
     folders
 }
 
+fn users_agent_folders(home: &Home) -> Vec<PathBuf> {
+    let shared = home.user_dir().map(|user| user.join(".agents"));
+    let others = [home.other_agents.claude_dir.clone(), home.pi_dir().map(Path::to_owned), shared];
+    others.into_iter().flatten().chain([home.dir().to_owned()]).collect()
+}
+
 /// Whether `folder`, which is one of the [`agent_folders`], is laid out as pi lays it out.
 fn is_pis(folder: &Path, home: &Home) -> bool {
-    Some(folder) == home.pi_dir() || folder.ends_with(".pi")
+    Some(folder) == home.pi_dir() || folder.file_name().is_some_and(|name| name == ".pi")
 }
 
 /// The SHA-256 of `text`, in hexadecimal.

@@ -27,7 +27,7 @@ pub use commands::{CommandInfo, CommandList, Expansion, Reader};
 pub use error::Error;
 pub use going_back::{ChangedFiles, EarlierPrompt, Extent, Rewinding, Rewound};
 pub use inspection::{Context, ListedRule, RuleOrigin, ServerInfo};
-pub use mentions::mentions_in;
+pub use mentions::{mentions_in, readings_of};
 pub use messages::{Attachment, Telling};
 pub use panels::{ExtensionInfo, Labels, Span, View};
 pub use posse_gate::Mode;

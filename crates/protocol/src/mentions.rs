@@ -60,7 +60,7 @@ impl Client {
 
 /// The files that `path` may mean: with all of its characters, without the sentence's last ones,
 /// and without the line of `a.rs:12` or `a.rs#L12`.
-fn readings_of(path: &str) -> Vec<&str> {
+pub fn readings_of(path: &str) -> Vec<&str> {
     let bare = path.trim_end_matches(PUNCTUATION);
     let mut readings = vec![path, bare, bare.split([':', '#']).next().unwrap_or_default()];
     readings.dedup();

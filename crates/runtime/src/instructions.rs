@@ -26,11 +26,14 @@ impl GuardedInstructions {
         files: Vec<Instructions>,
         warnings: &mut Vec<String>,
     ) -> Vec<(PathBuf, String)> {
+        let is_denied = |path: PathBuf| {
+            let call =
+                Call { tool: "read", action: &Action::Read { path }, workspace: &self.workspace };
+            matches!(self.gate.judge_by_deny_rules(&call), Verdict::Deny(_))
+        };
         let mut allowed = Vec::new();
-        for Instructions { path, text, is_import } in files {
-            let action = &Action::Read { path: path.clone() };
-            let call = Call { tool: "read", action, workspace: &self.workspace };
-            if is_import && matches!(self.gate.judge_by_deny_rules(&call), Verdict::Deny(_)) {
+        for Instructions { path, text, target } in files {
+            if target.is_some_and(is_denied) {
                 warnings.push(format!("{} is not imported: a deny rule covers it", path.display()));
             } else {
                 allowed.push((path, text));

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use posse_config::Home;
 use posse_core::stored::QuestionId;
-use posse_core::{AgentId, Usage};
+use posse_core::{AgentId, CancellationToken, Usage};
 use posse_protocol::{Client, Error, Mode, Updates};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -118,6 +118,9 @@ struct App {
     held_prompt: Option<String>,
     /// The running shell command that the user started with `!`.
     user_command: Option<AbortHandle>,
+    /// Cancelling this gives up the command whose prompt is being made. It is cancelled once that
+    /// is over.
+    expansion: Option<CancellationToken>,
     /// The output of the user's finished commands, which is added to the next prompt.
     user_command_output: String,
     /// How the user has left, once they have.
@@ -183,6 +186,7 @@ pub async fn run<S>(start: Start, signal: impl Future<Output = S>) -> Closed<S> 
         is_used: false,
         held_prompt: prompt,
         user_command: None,
+        expansion: None,
         user_command_output: String::new(),
         left: None,
     };

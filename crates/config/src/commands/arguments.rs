@@ -1,5 +1,8 @@
 //! The arguments of a command, and the placeholders that stand for them.
 
+/// A higher number with no such argument, as in `$5` or `$100`, is a price and stays.
+const MOST_OPTIONAL_ARGUMENTS: usize = 4;
+
 /// What the user typed after a command's name.
 pub(super) struct Arguments<'a> {
     whole: &'a str,
@@ -10,7 +13,7 @@ pub(super) struct Arguments<'a> {
 pub(super) struct Value<'a> {
     /// The value as it is put into prose, or between quotes.
     pub text: String,
-    pub words: &'a [&'a str],
+    pub words: Vec<&'a str>,
     /// How many bytes of the template the placeholder takes.
     pub placeholder_length: usize,
 }
@@ -30,34 +33,51 @@ impl<'a> Arguments<'a> {
     }
 
     /// The value of the placeholder that `template` begins with, if it begins with one.
-    pub fn value_at(&self, template: &str) -> Option<Value<'_>> {
+    pub fn value_at<'b>(&'b self, template: &'b str) -> Option<Value<'b>> {
         let name = template.strip_prefix('$')?;
-        let (from, count, length) = if let Some((index, length)) = between(name, "ARGUMENTS[", "]")
-        {
-            (index.parse().ok()?, 1, length)
-        } else if let Some(all) =
-            ["ARGUMENTS", "{ARGUMENTS}", "@"].iter().find(|all| name.starts_with(**all))
-        {
-            let text = self.whole.to_owned();
-            return Some(Value { text, words: &self.words, placeholder_length: 1 + all.len() });
-        } else if let Some((range, length)) = between(name, "{@:", "}") {
-            let (first, count) = match range.split_once(':') {
-                Some((first, count)) => (first, count.parse().ok()?),
-                None => (range, usize::MAX),
-            };
-            (first.parse::<usize>().ok()?.saturating_sub(1), count, length)
-        } else {
-            let digits = name.bytes().take_while(u8::is_ascii_digit).count();
-            let position: usize = name[..digits].parse().ok()?;
-            // `$100` and `$2.50` are prices.
-            let decimals = name[digits..].strip_prefix('.').unwrap_or_default();
-            let is_price = (digits > 1 && position > self.words.len())
-                || decimals.starts_with(|next: char| next.is_ascii_digit());
-            (position.checked_sub(1).filter(|_| !is_price)?, 1, digits)
+        if let Some((index, length)) = between(name, "ARGUMENTS[", "]") {
+            return Some(self.words_from(index.parse().ok()?, 1, length));
+        }
+        if let Some(all) = ["ARGUMENTS", "@"].iter().find(|all| name.starts_with(**all)) {
+            return Some(self.all(all.len()));
+        }
+        if let Some((inside, length)) = between(name, "{", "}") {
+            return self.braced(inside, length);
+        }
+        let digits = name.bytes().take_while(u8::is_ascii_digit).count();
+        let position: usize = name[..digits].parse().ok()?;
+        let decimals = name[digits..].strip_prefix('.').unwrap_or_default();
+        let is_price = position > self.words.len().max(MOST_OPTIONAL_ARGUMENTS)
+            || decimals.starts_with(|next: char| next.is_ascii_digit());
+        Some(self.words_from(position.checked_sub(1).filter(|_| !is_price)?, 1, digits))
+    }
+
+    /// The value of `${2}`, `${2:-default}`, `${@:2}` or `${@:2:3}`.
+    fn braced<'b>(&'b self, inside: &'b str, length: usize) -> Option<Value<'b>> {
+        let index_of = |position: &str| Some(position.parse::<usize>().ok()?.saturating_sub(1));
+        let (name, default) = inside.split_once(":-").unwrap_or((inside, ""));
+        let value = match name.split(':').collect::<Vec<_>>()[..] {
+            ["@" | "ARGUMENTS"] => self.all(length),
+            ["@", first] => self.words_from(index_of(first)?, usize::MAX, length),
+            ["@", first, count] => self.words_from(index_of(first)?, count.parse().ok()?, length),
+            [position] if position != "0" => self.words_from(index_of(position)?, 1, length),
+            _ => return None,
         };
-        let rest = self.words.get(from..).unwrap_or_default();
-        let words = &rest[..count.min(rest.len())];
-        Some(Value { text: words.join(" "), words, placeholder_length: 1 + length })
+        if value.words.is_empty() {
+            let words = default.split_whitespace().collect();
+            return Some(Value { text: default.to_owned(), words, ..value });
+        }
+        Some(value)
+    }
+
+    /// `length` is that of the placeholder, without its `$`.
+    fn all(&self, length: usize) -> Value<'_> {
+        Value { text: self.whole.to_owned(), ..self.words_from(0, usize::MAX, length) }
+    }
+
+    fn words_from(&self, index: usize, count: usize, length: usize) -> Value<'_> {
+        let words: Vec<_> = self.words.iter().skip(index).take(count).copied().collect();
+        Value { text: words.join(" "), words, placeholder_length: 1 + length }
     }
 }
 

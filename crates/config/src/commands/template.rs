@@ -7,6 +7,8 @@ use super::arguments::{Arguments, Value};
 
 /// After one of these, quotes in a shell line no longer mean what they seem to.
 const NESTING: [&str; 9] = ["$(", "${", "$[", "$'", "`", "<<", "((", "[[", "#"];
+/// After one of these, a program may read its argument as code again.
+const INTERPRETERS: [&str; 7] = ["sh -", " -c ", " -e ", "eval ", "ssh ", "watch ", "awk "];
 
 /// A part of a filled-in command.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +45,10 @@ fn next_snippet(text: &str) -> Option<(&str, &str, &str)> {
             let (snippet, after) = block.split_once("\n```")?;
             return Some((before, snippet, after));
         }
-        let begins_word = before.chars().next_back().is_none_or(char::is_whitespace);
+        let begins_word = before
+            .chars()
+            .next_back()
+            .is_none_or(|one| one.is_whitespace() || matches!(one, '(' | '*'));
         let (snippet, after) = after.strip_prefix('`').filter(|_| begins_word)?.split_once('`')?;
         (!snippet.trim().is_empty()).then_some((before, snippet, after))
     })
@@ -66,13 +71,15 @@ fn fill_snippet(template: &str, arguments: &Arguments) -> Result<String, String>
     let mut open_quote = None;
     let mut at = 0;
     while let Some(character) = template[at..].chars().next() {
-        // With no such argument, a `$1` in single quotes is that of a program such as awk.
+        // In single quotes, `$1` is a program's own if that is awk, or if there is no such argument.
         let is_meant = |value: &Value| {
-            !value.words.is_empty() || open_quote != Some('\'') || value.placeholder_length > 2
+            let may_be_own = open_quote == Some('\'') && value.placeholder_length == 2;
+            !may_be_own || !(value.words.is_empty() || template[..at].contains("awk"))
         };
         if let Some(value) = arguments.value_at(&template[at..]).filter(is_meant) {
             let before = &template[..at];
-            let is_nested = before.ends_with('$') || NESTING.iter().any(|one| before.contains(one));
+            let is_nested = before.ends_with('$')
+                || NESTING.iter().chain(&INTERPRETERS).any(|one| before.contains(one));
             if is_nested && !is_plain(&value.text) {
                 return Err(format!(
                     "`{}` cannot be put safely into `{}`; use only letters, digits and the like",

@@ -25,6 +25,8 @@ pub(super) struct Reader<'a> {
     pub warnings: &'a mut Vec<String>,
     pub found: Vec<Instructions>,
     pub outside_imports: Vec<PathBuf>,
+    /// What the user can do to allow a file outside the project.
+    pub how_to_trust: &'static str,
     trust: &'a Trust,
     /// The files that have been tried, with their links resolved.
     seen: Vec<PathBuf>,
@@ -38,6 +40,7 @@ impl<'a> Reader<'a> {
             warnings,
             found: Vec::new(),
             outside_imports: Vec::new(),
+            how_to_trust: "run `posse trust` or give --trust",
             trust,
             seen: Vec::new(),
             room: MAX_KIB << 10,
@@ -55,8 +58,8 @@ impl<'a> Reader<'a> {
 
     fn add_at_depth(&mut self, path: &Path, owner: Owner, depth: usize) {
         let Some(text) = self.read(path) else { return };
-        let file = Instructions { path: path.to_owned(), text: text.clone(), is_import: depth > 0 };
-        self.found.push(file);
+        let target = path.canonicalize().ok().filter(|_| depth > 0 || path.is_symlink());
+        self.found.push(Instructions { path: path.to_owned(), text: text.clone(), target });
         for written in imports_in(&text) {
             match self.resolve(written, path, owner) {
                 Ok(Some(_)) if depth == MAX_DEPTH => {
@@ -77,7 +80,7 @@ impl<'a> Reader<'a> {
         written: &str,
         from: &Path,
         owner: Owner,
-    ) -> Result<Option<PathBuf>, &'static str> {
+    ) -> Result<Option<PathBuf>, String> {
         let path = match written.strip_prefix("~/").zip(self.home.user_dir()) {
             Some((rest, user)) => user.join(rest),
             None => from.with_file_name("").join(written),
@@ -86,20 +89,36 @@ impl<'a> Reader<'a> {
             Ok(target) if !target.is_dir() && !self.seen.contains(&target) => target,
             // A project may name a file that only some of its people have.
             Err(_) if written.ends_with(".md") && !written.starts_with('~') => {
-                return Err("there is no such file");
+                return Err("there is no such file".to_owned());
             }
             _ => return Ok(None),
         };
-        if owner == Owner::Project && self.trust.is_outside(&target) {
-            self.outside_imports.push(target.clone());
-            if !self.trust.covers(&target) {
-                self.seen.push(target);
-                return Err(
-                    "that is outside the project. To allow it, run `posse trust` or give --trust",
-                );
-            }
-        }
+        self.check_trust(&target, owner)?;
         Ok(Some(target))
+    }
+
+    /// Whether `path` may be read, wherever its links lead. If not, this warns.
+    pub fn admits(&mut self, path: &Path, owner: Owner) -> bool {
+        let Ok(target) = path.canonicalize() else { return true };
+        let checked = self.check_trust(&target, owner);
+        checked
+            .inspect_err(|cause| self.warn(path, &format!("is a link, and is skipped: {cause}")))
+            .is_ok()
+    }
+
+    fn check_trust(&mut self, target: &Path, owner: Owner) -> Result<(), String> {
+        if owner == Owner::User
+            || self.seen.iter().any(|seen| seen == target)
+            || !self.trust.is_outside(target)
+        {
+            return Ok(());
+        }
+        self.outside_imports.push(target.to_owned());
+        if self.trust.covers(target) {
+            return Ok(());
+        }
+        self.seen.push(target.to_owned());
+        Err(format!("that is outside the project. To allow it, {}", self.how_to_trust))
     }
 
     /// The file's text as far as it fits, or `None` if there is nothing to add.

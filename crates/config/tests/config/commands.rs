@@ -33,6 +33,7 @@ fn placeholders_are_filled_in_once_and_prices_stay() {
     let filled = "#12|a b||don't|a b don't|#12|#12 \"a b\" don't|$100 $2.50 $ $HOME";
     assert_eq!(prose(template, "#12 \"a b\" don't"), filled);
     assert_eq!(prose("Do $ARGUMENTS, $2!`x`", "$2 !`date`"), "Do $2 !`date`, !`date`!`x`");
+    assert_eq!(prose("${1} ${2:-main} ${@:-all} $5 ${HOME}", "a"), "a main a $5 ${HOME}");
     assert_eq!(prose("No place.", "more"), "No place.\n\nmore");
 }
 
@@ -57,7 +58,8 @@ fn an_argument_stays_text_in_a_real_shell() {
 fn a_snippet_shows_rules_its_real_words_and_refuses_what_it_cannot_quote() {
     assert_eq!(snippet("gh pr view $ARGUMENTS", "12 --json x").unwrap(), "gh pr view 12 --json x");
     assert_eq!(snippet("ls $1", "'a b'").unwrap(), "ls 'a b'");
-    assert_eq!(snippet("awk '{print $1}' f", "").unwrap(), "awk '{print $1}' f");
+    assert_eq!(snippet("awk '{print $2}' $1", "f g").unwrap(), "awk '{print $2}' f");
+    assert!(snippet("bash -c \"echo $1\"", "'a; b'").unwrap_err().contains("cannot be put safely"));
     assert_eq!(snippet("echo \"$(cat $1)\"", "a.txt").unwrap(), "echo \"$(cat a.txt)\"");
     assert!(snippet("echo \"$(cat $1)\"", "a;b").unwrap_err().contains("cannot be put safely"));
     assert_eq!(fill("a\n```!\nx\ny\n```\nb", "").unwrap()[1], Piece::Snippet("x\ny".into()));
@@ -100,6 +102,10 @@ fn the_projects_command_wins_and_a_broken_one_names_its_cause() {
     }
     assert_eq!((found("push").is_some(), found("nope")), (true, None));
     assert_eq!(found("lone").unwrap(), "lone");
+    scratch.write("w/.claude/commands/hg/push.md", "other");
+    scratch.link("w/.claude/commands/init.md", scratch.write("id_rsa", "key"));
+    assert_eq!(load(&scratch).find("push").unwrap_err(), "/push could be /git:push or /hg:push");
+    assert!(load(&scratch).find("init").unwrap_err().contains("a link out of the project"));
     assert!(found("review").unwrap().contains("several agents"));
     assert!(commands.find("broken").unwrap_err().contains("frontmatter never ends"));
 }

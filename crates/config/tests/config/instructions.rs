@@ -151,3 +151,18 @@ fn a_rule_with_paths_holds_only_for_those_however_they_are_written() {
         assert_eq!(counts, [1, 1, 0]);
     }
 }
+
+#[test]
+fn a_link_does_not_get_round_the_trust() {
+    let scratch = Scratch::new();
+    let private = scratch.write("notes/private.md", "PRIVATE");
+    scratch.link("w/.claude/rules", private.parent().unwrap());
+    scratch.link("w/CLAUDE.local.md", &private);
+    let nested = scratch.link("w/sub/AGENTS.md", &private);
+    let mut warnings = Vec::new();
+    let files = InstructionFiles::load(&scratch.home, &scratch.path("w"), false, &mut warnings);
+    assert_eq!((files.general.len(), files.read(&nested, &mut warnings).len()), (0, 0));
+    assert!(warnings.iter().all(|warning| warning.contains("outside the project")));
+    files.set_trusted(true).unwrap();
+    assert_eq!(load(&scratch, "w"), (vec!["PRIVATE".into()], vec![]));
+}

@@ -1,9 +1,9 @@
 //! Calls to tools that the host makes itself.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use posse_agent::{Authority, Dispatcher, Toolbox};
+use posse_agent::{Authority, Dispatcher, Kit, Toolbox};
 use posse_core::{
     AgentId, Arguments, CallStatus, ControlError, Tool, ToolCall, ToolError, ToolOutput,
     ToolResult, ToolSpec, tags,
@@ -28,7 +28,8 @@ impl Posse {
     /// It fails if the tool is unknown, if the call is refused, or if the tool itself fails.
     pub async fn call(&self, name: &str, arguments: Value) -> Result<ToolOutput, ToolError> {
         self.registry.keep_results();
-        let called = self.dispatch(self.toolbox(), name, &arguments, Authority::Host).await;
+        let called =
+            self.dispatch(self.host_kit(self.toolbox()), name, &arguments, Authority::Host).await;
         let result = called.map_err(ToolError::new)?;
         if result.status != CallStatus::Ok {
             return Err(ToolError::new(result.output));
@@ -43,28 +44,30 @@ impl Posse {
     pub async fn run_command(&self, line: &str) -> Result<String, Error> {
         let bash: Arc<dyn Tool> = Arc::new(Bash::new(self.session.processes.clone()));
         let arguments = json!({"command": line, "timeout": 600});
-        Ok(self.dispatch(Toolbox::new([bash]), "bash", &arguments, Authority::User).await?.output)
+        Ok(self
+            .dispatch(self.host_kit(Toolbox::new([bash])), "bash", &arguments, Authority::User)
+            .await?
+            .output)
     }
 
     /// Reads a file that the user names in a prompt, as the main agent's `read` would. Returns
     /// `None` if there is no such file.
     pub(crate) async fn attach(&self, path: &str) -> Result<Option<Attachment>, Error> {
-        let in_home = path.strip_prefix("~/").zip(self.session.environment.get("HOME"));
-        let file = match in_home {
-            Some((rest, home)) => Path::new(&home).join(rest),
-            None => self.workspace().join(path),
-        };
+        let file = self.file_named(path);
         if file.symlink_metadata().is_err() {
             return Ok(None);
         }
         let read: Arc<dyn Tool> = Arc::new(Read::new(self.session.roster.files.clone()));
         let arguments = json!({"path": file.to_string_lossy()});
-        let read = self.dispatch(Toolbox::new([read]), "read", &arguments, Authority::Host).await?;
+        let mut kit = self.host_kit(Toolbox::new([read]));
+        // A hook that guards reads holds for a mention too.
+        kit.hooks = self.session.agent_factory.main_kit().map_err(Error::Config)?.hooks;
+        let read = self.dispatch(kit, "read", &arguments, Authority::Host).await?;
         let refuse =
             |cause: &str| ControlError::Invalid(format!("{path} is not attached: {cause}"));
         match read.status {
             CallStatus::Ok => {}
-            CallStatus::Refused => return Err(refuse("a deny rule covers it").into()),
+            CallStatus::Refused => return Err(refuse("a deny rule or a hook covers it").into()),
             _ => return Err(refuse(&read.output).into()),
         }
         let model = self.model();
@@ -72,6 +75,18 @@ impl Posse {
             return Err(refuse(&format!("{} takes no images", model.id)).into());
         }
         Ok(Some(Attachment { text: tags::attached_file(path, &read.output), images: read.images }))
+    }
+
+    /// The file that a prompt means by `@path`.
+    pub(super) fn file_named(&self, path: &str) -> PathBuf {
+        match path.strip_prefix("~/").zip(self.session.environment.get("HOME")) {
+            Some((rest, home)) => Path::new(&home).join(rest),
+            None => self.workspace().join(path),
+        }
+    }
+
+    fn host_kit(&self, tools: Toolbox) -> Kit {
+        self.session.agent_factory.host_kit(tools)
     }
 
     fn toolbox(&self) -> Toolbox {
@@ -83,16 +98,15 @@ impl Posse {
         tools
     }
 
-    /// Runs one call for the host. No hook and no agent's policy applies to such a call.
+    /// Runs one call for the host. No agent's policy applies to such a call.
     async fn dispatch(
         &self,
-        tools: Toolbox,
+        kit: Kit,
         name: &str,
         arguments: &Value,
         authority: Authority,
     ) -> Result<ToolResult, Error> {
         let runner = self.session.runner.clone();
-        let kit = self.session.agent_factory.host_kit(tools);
         let mut context = runner.context(AgentId::MAIN, &kit, authority);
         context.control = Some(self.registry.control());
         context.takes_images = true;

@@ -1,9 +1,9 @@
 //! The commands that stand for a prompt: the user's own, skills, and the prompts of MCP servers.
 
 use posse_agent::{Authority, Dispatcher};
-use posse_config::commands::{self, Commands, Piece};
+use posse_config::commands::{self, Command, Commands, Piece};
 use posse_core::{AgentId, CallStatus, ToolCall, tags, text};
-use posse_protocol::{CommandInfo, CommandList, Expansion, Reader, mentions_in};
+use posse_protocol::{CommandInfo, CommandList, Expansion, Reader, mentions_in, readings_of};
 use serde_json::json;
 
 use crate::undo::refusal;
@@ -43,7 +43,8 @@ impl Posse {
         reader: Reader,
     ) -> Result<Option<Expansion>, Error> {
         let Some((name, arguments)) = commands::split(line) else { return Ok(None) };
-        if name.starts_with(MCP_PREFIX) {
+        let servers = self.session.settings.mcp_servers.len();
+        if name.strip_prefix(MCP_PREFIX).is_some_and(|rest| servers > 0 && rest.contains("__")) {
             return self.expand_servers_prompt(name, arguments).await.map(Some);
         }
         let loaded = self.load_commands();
@@ -65,7 +66,10 @@ impl Posse {
             match piece {
                 Piece::Text(text) => {
                     // What a snippet has printed must not choose files to attach.
-                    expansion.mentions.extend(mentions_in(&text));
+                    let may_attach = |path: &String| {
+                        arguments.contains(path) || self.stays_in_project(command, path)
+                    };
+                    expansion.mentions.extend(mentions_in(&text).into_iter().filter(may_attach));
                     expansion.text += &text;
                 }
                 Piece::Snippet(line) if reader == Reader::EachItem && line.contains(ITEM) => {
@@ -78,6 +82,22 @@ impl Posse {
             return Err(refusal(&format!("the command /{name} is empty")));
         }
         Ok(Some(expansion))
+    }
+
+    /// Whether `command` may attach `path`. One that a clone has brought must not choose among the
+    /// user's other files, so this warns of that.
+    fn stays_in_project(&self, command: &Command, path: &str) -> bool {
+        let Some(project) = &command.project else { return true };
+        let files = readings_of(path).into_iter().map(|name| self.file_named(name));
+        let stays =
+            files.filter_map(|file| file.canonicalize().ok()).all(|file| file.starts_with(project));
+        if !stays {
+            self.session.live_warnings.tell(&format!(
+                "{path} is not attached: it is outside the project that /{} comes from. The agent can read it",
+                command.name
+            ));
+        }
+        stays
     }
 
     /// A server's text is no template, so it can neither run a line nor attach a file.
@@ -118,7 +138,9 @@ impl Posse {
         let result = called.await?.map_err(Error::Config)?;
         if result.status == CallStatus::Refused {
             let line = text::one_line(&line, 200);
-            return Err(refusal(&format!("/{command} needs to run `{line}`. {}", result.output)));
+            // The rest of a refusal is advice for a model.
+            let cause = result.output.split(" Do not ").next().unwrap_or_default();
+            return Err(refusal(&format!("/{command} needs to run `{line}`. {cause}")));
         }
         Ok(tags::escape_body(result.output.trim_end()))
     }

@@ -90,7 +90,7 @@ impl App {
         });
         if closes_dialog {
             self.dialogs.close(None);
-        } else if self.user_command.is_some() {
+        } else if self.runs_user_command() {
             self.end_user_command();
         } else if is_busy && !self.is_attached() {
             self.call(
@@ -104,7 +104,16 @@ impl App {
         self.completion.close();
     }
 
+    /// Whether a `!` command runs, or the snippet of a `/` command may.
+    pub(super) fn runs_user_command(&self) -> bool {
+        self.user_command.is_some()
+            || self.expansion.as_ref().is_some_and(|one| !one.is_cancelled())
+    }
+
     pub(super) fn end_user_command(&mut self) {
+        if let Some(expansion) = self.expansion.take() {
+            expansion.cancel();
+        }
         if let Some(command) = self.user_command.take() {
             command.abort();
         }
@@ -213,7 +222,7 @@ impl App {
             // On the way to `plan`, `auto` would approve a question that the user has not seen.
             (KeyCode::BackTab, _) if may_send => self.next_mode(),
             (KeyCode::BackTab, _) => {}
-            (KeyCode::Esc, _) if self.user_command.is_some() => self.end_user_command(),
+            (KeyCode::Esc, _) if self.runs_user_command() => self.end_user_command(),
             (KeyCode::Esc, _) if self.board.main().is_none() => self.idle_esc(esc_before),
             (KeyCode::Esc, _) => {
                 self.call(|client| async move { client.stop(AgentId::MAIN).await })

@@ -1,6 +1,6 @@
 //! What becomes of a finished draft: a prompt, a command, or the user's own shell command.
 
-use posse_core::Status;
+use posse_core::{CancellationToken, Status};
 use posse_protocol::{Client, Error, Expansion, Reader, Telling, mentions_in};
 
 use super::App;
@@ -144,9 +144,16 @@ impl App {
         }
         let output = std::mem::take(&mut self.user_command_output);
         let ui = self.command_context.ui.clone();
+        let expansion = CancellationToken::new();
+        if prompt.text.starts_with('/') {
+            self.expansion = Some(expansion.clone());
+        }
         self.call(|client| async move {
             let text = prompt.text.clone() + &output;
-            let message = prompt.into_message(&client, &ui, &output).await;
+            let made =
+                expansion.run_until_cancelled(prompt.into_message(&client, &ui, &output)).await;
+            expansion.cancel();
+            let message = made.unwrap_or_else(|| Err(Error::Failed("nothing was sent".to_owned())));
             let message = message.inspect_err(|_| ui.send(UiMessage::UnsentOutput(output)))?;
             let ended = client.tell(Telling { is_queued, ..message }).await;
             match &ended {

@@ -150,7 +150,7 @@ impl App {
     }
 
     fn working(&self, now: Instant) -> Option<Row> {
-        if self.user_command.is_some() {
+        if self.runs_user_command() {
             return Some(cells::row("  Your command runs. Esc ends it.", DIM));
         }
         let main = self.board.main()?;
