@@ -1,5 +1,6 @@
 //! Shell hooks as settings and agent files give them, in Claude Code's shape.
 
+mod condition;
 mod matcher;
 mod parse;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
+pub use self::condition::Condition;
 pub use self::matcher::Matcher;
 
 /// The moments at which a hook can run.
@@ -65,7 +67,7 @@ pub struct Hook {
     pub event: HookEvent,
     /// Selects tools, agent types or kinds of start, depending on the event.
     pub matcher: Matcher,
-    /// A rule such as `Bash(git *)` that a call must match too. It is not yet checked.
+    /// A rule such as `Bash(git *)` that a call must match too. [`Condition`] reads it.
     pub condition: Option<String>,
     /// The text for the shell.
     pub command: String,

@@ -21,5 +21,7 @@ mod secrets;
 mod sources;
 mod starlark;
 
+pub(crate) use claude_rules::translate_rule;
+pub(crate) use findings::Decision;
 pub use plan::{Consent, Plan};
 pub use reminder::{dismiss, first_offer, remember_offer, warning};

@@ -54,6 +54,7 @@ pub(crate) fn assemble(
     let surroundings = Surroundings {
         session_id: id.clone(),
         workspace: inputs.workspace.clone(),
+        user_dir: inputs.home.as_ref().and_then(|home| Some(home.user_dir()?.to_owned())),
         is_resumed: inputs.earlier.is_some(),
         main_type: run_settings.main.agent_type.clone(),
         gate: services.gate.clone(),

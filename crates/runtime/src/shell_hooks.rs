@@ -13,15 +13,15 @@ mod type_hooks;
 mod view;
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use posse_config::Settings;
-use posse_config::hooks::{Hook, HookEvent};
+use posse_config::hooks::{Condition, Hook, HookEvent};
 use posse_core::{AgentId, AgentSpec, CallContext, Hooks, Processes, ToolCall, text};
-use posse_gate::{Call, Gate, Mode, Rule, Verdict};
+use posse_gate::{Gate, Mode};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -37,6 +37,8 @@ const NO_TRANSCRIPT: &str = "/dev/null";
 pub(crate) struct Surroundings {
     pub session_id: String,
     pub workspace: Arc<Path>,
+    /// The folder that `~` stands for in a hook's `if`.
+    pub user_dir: Option<PathBuf>,
     pub is_resumed: bool,
     pub main_type: String,
     pub gate: Arc<Gate>,
@@ -127,18 +129,27 @@ impl ShellHooks {
 
     /// A hook's `if` is met by the calls that it would refuse if it were a deny rule.
     fn meets_condition(&self, hook: &Hook, view: &CallView, workspace: &Path) -> bool {
-        let Some(condition) = &hook.condition else { return true };
-        match condition.parse::<Rule>() {
-            Ok(rule) => {
-                let call = Call { tool: &view.ruled_as, action: &view.action, workspace };
-                let gate = Gate::new(Mode::Bypass, Vec::new(), vec![rule]);
-                matches!(gate.judge(&call), Verdict::Deny(_))
-            }
-            Err(error) => {
-                self.warn(hook, &format!("runs whatever its `if` says, because {error}"));
+        let Some(text) = &hook.condition else { return true };
+        match Condition::parse(text, self.session.user_dir.as_deref()) {
+            Ok(condition) => condition.may_match(&view.as_call(workspace)),
+            Err(cause) => {
+                let text = text::one_line(text, 80);
+                self.warn(
+                    hook,
+                    &format!(
+                        "runs whatever its `if` says, as `{text}` cannot be translated: {cause}"
+                    ),
+                );
                 true
             }
         }
+    }
+
+    /// A hook for `Bash(git *)` runs for `git log; rm x` too, but was not written to approve that.
+    fn may_approve(&self, hook: &Hook, view: &CallView, workspace: &Path) -> bool {
+        let Some(text) = &hook.condition else { return true };
+        Condition::parse(text, self.session.user_dir.as_deref())
+            .is_ok_and(|condition| condition.covers(&view.as_call(workspace)))
     }
 
     /// Runs `hooks` at the same time, each command once.
@@ -167,10 +178,7 @@ impl ShellHooks {
             Ok(output) => Reply::read(hook.event, &output),
             Err(cause) => Reply::of_failure(hook.event, &cause),
         };
-        // A hook that was not meant for this call must not approve it.
-        if hook.condition.as_ref().is_some_and(|rule| rule.parse::<Rule>().is_err()) {
-            reply.allows = false;
-        }
+        reply.command.clone_from(&hook.command);
         for problem in &reply.problems {
             self.warn(hook, problem);
         }

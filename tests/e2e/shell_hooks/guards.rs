@@ -212,3 +212,56 @@ fn a_guard_is_told_the_folder_that_a_command_names() {
     assert_has(&rig.run(&["exec", "-y", "go"]).ends(0, &[]).stdout, &["not that"]);
     assert!(!rig.path("private/M").exists());
 }
+
+fn set_hook_with_condition(rig: &Rig, condition: &str, command: &str) {
+    set_hooks(rig, json!({"PreToolUse": [{"hooks": [{"command": command, "if": condition}]}]}));
+}
+
+#[test]
+fn a_condition_means_what_it_means_in_claude_code() {
+    let write = create("src/a.ts", "x");
+    let read = ("read", json!({"path": "src/.env"}));
+    let read_in_home = ("read", json!({"path": "~/notes"}));
+    for (call, condition, blocks) in [
+        (&write, "Edit(*.ts)", true),
+        (&write, "Write(*.ts)", true),
+        (&write, "Edit(/src/**)", true),
+        (&write, "Write", true),
+        (&write, "Edit(*.rs)", false),
+        (&read, "Read(.env)", true),
+        (&read, "Read(/.env)", false),
+        (&read_in_home, "Read(~/notes)", true),
+    ] {
+        let rig = making(vec![call.clone()]);
+        rig.write("src/.env", "x");
+        rig.write("~/notes", "x");
+        set_hook_with_condition(&rig, condition, "exit 2");
+        let ran = rig.run(&["exec", "-y", "go"]);
+        assert_eq!(ran.ends(0, &[]).stdout.contains("Blocked"), blocks, "{condition}: {ran:?}");
+        assert!(!ran.stderr.contains("warning"), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_guard_whose_condition_cannot_be_translated_runs_with_a_warning() {
+    let call = json!({"action": "spawn", "name": "child", "task": "child", "type": "Explore"});
+    let rig = making(vec![("agents", call)]);
+    set_hook_with_condition(&rig, "Agent(Explore)", "exit 2");
+    let ran = rig.run(&["exec", "-y", "go"]);
+    assert_has(&ran.ends(0, &["`Agent(Explore)` cannot be translated"]).stdout, &["Blocked"]);
+}
+
+#[test]
+fn a_hook_approves_only_what_its_condition_covers_whole() {
+    for (condition, command, runs) in [
+        ("Bash(touch *)", "touch M", true),
+        ("Bash(git *)", "git --version; touch M", false),
+        ("Bash(git *)", "c=touch; $c M", false),
+        ("Agent(Explore)", "touch M", false),
+    ] {
+        let rig = making(vec![bash(command)]);
+        set_hook_with_condition(&rig, condition, &deciding("allow"));
+        rig.run(&["exec", "go"]).ends(0, &[]);
+        assert_eq!(rig.path("M").exists(), runs, "{condition}: {command}");
+    }
+}

@@ -3,6 +3,10 @@ use std::fmt;
 use posse_core::text::one_line;
 use regex::Regex;
 
+/// The tools whose rules take a pattern in Claude Code.
+const TOOLS_WITH_PATTERNS: [&str; 10] =
+    ["Bash", "Read", "Edit", "MultiEdit", "Write", "Grep", "Glob", "WebFetch", "Task", "Agent"];
+
 /// Selects the names for which a hook runs.
 #[derive(Clone, Debug)]
 pub enum Matcher {
@@ -27,8 +31,23 @@ impl Matcher {
         Regex::new(text).map(Self::Pattern).map_err(|error| {
             let error = error.to_string();
             let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("the matcher `{}` cannot be read: {cause}", one_line(text, 80))
+            let advice =
+                Self::mistaken_rule(text).map_or(String::new(), |text| format!("; {text}"));
+            format!("the matcher `{}` cannot be read: {cause}{advice}", one_line(text, 80))
         })
+    }
+
+    /// Says what is wrong if `text` has a rule such as `Bash(git push:*)` in place of a name.
+    pub(super) fn mistaken_rule(text: &str) -> Option<String> {
+        let mut tools = text.split('|').filter_map(|part| Some(part.split_once('(')?.0.trim()));
+        // `Bash(.*)` looks like a rule, but does match its tool.
+        let is_matched = |tool| Regex::new(text).is_ok_and(|pattern| pattern.is_match(tool));
+        let tool = tools.find(|tool| TOOLS_WITH_PATTERNS.contains(tool) && !is_matched(*tool))?;
+        Some(format!(
+            "the matcher `{}` never selects {tool}, as a matcher sees only a tool's name. Write \
+             `{tool}` there, and put the rule into the hook's `if`",
+            one_line(text, 80)
+        ))
     }
 
     /// Whether the hook runs for `name`.

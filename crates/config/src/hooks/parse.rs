@@ -70,6 +70,11 @@ impl HookSet {
             Value::String(text) => Matcher::parse(text)?,
             _ => return Err("a `matcher` must be text".to_owned()),
         };
+        if event.is_about_a_call()
+            && let Some(problem) = group["matcher"].as_str().and_then(Matcher::mistaken_rule)
+        {
+            self.ignore(problem);
+        }
         let can_start = matcher.matches("startup") || matcher.matches("resume");
         if event == HookEvent::SessionStart && !can_start {
             return Err("posse has only the sources `startup` and `resume`".to_owned());

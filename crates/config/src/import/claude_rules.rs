@@ -31,15 +31,8 @@ impl From<&'static str> for Untranslatable {
 
 pub(super) fn add_rule(decision: Decision, rule: &str, anchors: &Anchors, findings: &mut Findings) {
     let label = format!("{} {rule}", decision.key());
-    let (tool, pattern) = match rule.strip_suffix(')').and_then(|rule| rule.split_once('(')) {
-        Some((tool, pattern)) => (tool.trim(), Some(pattern.trim())),
-        None => (rule, None),
-    };
-    // Claude Code expands no variable, but a deny rule that has this one plainly means `~`.
-    let from_home = pattern.and_then(|pattern| pattern.strip_prefix("$HOME/"));
-    let from_home = from_home.filter(|_| decision == Decision::Deny && tool != "Bash");
-    let from_home = from_home.map(|rest| format!("~/{rest}"));
-    let pattern = from_home.as_deref().or(pattern);
+    let (tool, pattern) = split(decision, rule);
+    let pattern = pattern.as_deref();
     match translate(decision, tool, pattern, anchors) {
         Ok(rules) => {
             for rule in rules {
@@ -54,6 +47,32 @@ pub(super) fn add_rule(decision: Decision, rule: &str, anchors: &Anchors, findin
             let rule = reach.unwrap_or_else(|| format!("unknown({rule})"));
             findings.add(label, Item::Rule(decision, rule), Some(cause));
         }
+    }
+}
+
+/// posse's rules for `rule`, in which `/x` starts in the workspace, or why there are none.
+pub(crate) fn translate_rule(
+    decision: Decision,
+    rule: &str,
+    user_dir: Option<&Path>,
+) -> Result<Vec<String>, &'static str> {
+    let (tool, pattern) = split(decision, rule);
+    let anchors = Anchors { user_dir, settings_dir: None };
+    translate(decision, tool, pattern.as_deref(), &anchors).map_err(|failure| failure.cause)
+}
+
+/// The rule's tool and its pattern.
+fn split(decision: Decision, rule: &str) -> (&str, Option<String>) {
+    let Some((tool, pattern)) = rule.strip_suffix(')').and_then(|rule| rule.split_once('(')) else {
+        return (rule, None);
+    };
+    let (tool, pattern) = (tool.trim(), pattern.trim());
+    // Claude Code expands no variable, but a deny rule that has this one plainly means `~`.
+    match pattern.strip_prefix("$HOME/") {
+        Some(rest) if decision == Decision::Deny && tool != "Bash" => {
+            (tool, Some(format!("~/{rest}")))
+        }
+        _ => (tool, Some(pattern.to_owned())),
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::destination::Destination;
+use crate::hooks::HookSet;
 use crate::{McpServer, json};
 
 const HOOK_EVENTS: [&str; 6] =
@@ -15,7 +16,7 @@ pub(super) type Object = Map<String, Value>;
 
 /// What a rule says of the calls that it matches.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Decision {
+pub(crate) enum Decision {
     Allow,
     Ask,
     Deny,
@@ -81,6 +82,11 @@ impl Item {
                 }),
             Self::Server { name, config } => settings["mcpServers"][name] == *config,
         }
+    }
+
+    /// What a run will warn of in this item, if it is a hook.
+    pub fn warnings(&self) -> Vec<String> {
+        HookSet::parse(&self.as_settings()["hooks"]).map(|set| set.ignored).unwrap_or_default()
     }
 
     pub fn is_deny_rule(&self) -> bool {

@@ -166,7 +166,12 @@ impl ShellHooks {
         view: &mut CallView,
     ) -> Ruling {
         let hooks = self.for_call(context, PreToolUse, view);
-        let replies = self.run(hooks, PreToolUse, context, view.fields(call)).await;
+        let mut replies = self.run(hooks.clone(), PreToolUse, context, view.fields(call)).await;
+        for reply in replies.iter_mut().filter(|reply| reply.allows) {
+            // Several hooks may share the command, which has run once for them all.
+            let mut own = hooks.iter().filter(|hook| hook.command == reply.command);
+            reply.allows = own.any(|hook| self.may_approve(hook, view, &context.workspace));
+        }
         if call.is_some() {
             self.keep_notices(context.agent, &replies);
         }

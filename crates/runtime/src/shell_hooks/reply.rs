@@ -14,6 +14,8 @@ const NO_REASON: &str = "it gave no reason";
 /// What one run of a hook asks for.
 #[derive(Default)]
 pub(super) struct Reply {
+    /// The command that has given this reply.
+    pub command: String,
     /// Why the call, the message or the answer is refused.
     pub block: Option<String>,
     /// Why the user must approve the call.

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use posse_config::hooks::Matcher;
 use posse_core::{Action, BuiltInTool, ToolCall};
+use posse_gate::Call;
 use serde_json::{Map, Value, json};
 
 use super::merged_files::MergedFiles;
@@ -39,8 +40,8 @@ pub(super) struct CallView {
     pub tool_name: String,
     pub input: Map<String, Value>,
     /// The tool and the action against which a hook's `if` is matched.
-    pub ruled_as: String,
-    pub action: Action,
+    ruled_as: String,
+    action: Action,
     /// The parameters that a script may change, or `None` if they all have the tool's own names.
     names: Option<Names>,
 }
@@ -137,7 +138,9 @@ impl CallView {
             }
         };
         input.retain(|_, value| names.is_none() || !value.is_null());
-        let ruled_as = tool.to_owned();
+        // An `if` for `Write` means every call that a script sees as one.
+        let ruled_as =
+            if tool_name == "Write" { BuiltInTool::Write.name() } else { tool }.to_owned();
         Self { tool_name: tool_name.to_owned(), input, ruled_as, action: action.clone(), names }
     }
 
@@ -163,6 +166,11 @@ impl CallView {
     /// Claude Code has renamed `Task` to `Agent`, and matchers with either name are in use.
     pub fn is_selected_by(&self, matcher: &Matcher) -> bool {
         matcher.matches(&self.tool_name) || (self.tool_name == "Task" && matcher.matches("Agent"))
+    }
+
+    /// The call against which a hook's `if` is matched.
+    pub fn as_call<'a>(&'a self, workspace: &'a Path) -> Call<'a> {
+        Call { tool: &self.ruled_as, action: &self.action, workspace }
     }
 
     /// The fields of a hook's input that describe the call.
