@@ -133,3 +133,17 @@ fn an_imported_hook_guards_the_next_run() {
     assert!(ran.ends(0, &[]).stdout.contains("no, in /") && !ran.stderr.contains("posse import"));
     assert!(!rig.path("made").exists());
 }
+
+#[test]
+fn a_broken_file_fails_the_import_and_is_warned_of_until_it_is_dismissed() {
+    let rig = touching();
+    rig.write(CLAUDE_USER, DENIES_TOUCH);
+    rig.write(CLAUDE_PROJECT, r#"{"permissions": {"deny": ["Read(.env)" "Bash(rm:*)"]}}"#);
+    rig.run(&["import", "--yes"]).ends(1, &["a file was skipped"]);
+    assert!(!makes_it(&rig, &["-y"]));
+    assert_has(&warnings(&rig)[0], &[CLAUDE_PROJECT]);
+    assert!(!rig.run(&["import"]).ends(1, &[]).stdout.contains("nothing new"));
+
+    rig.run(&["import", "--dismiss"]).ends(0, &[]);
+    assert_eq!(warnings(&rig), [""; 0]);
+}

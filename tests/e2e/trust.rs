@@ -88,7 +88,7 @@ fn a_session_shows_the_files_and_asks_before_its_first_task() {
 }
 
 #[test]
-fn a_trust_from_the_first_release_outlasts_agent_files_with_no_hooks() {
+fn a_trust_from_the_first_release_lasts_and_only_the_hooks_of_agent_files_wait() {
     let rig = touching();
     let settings = r#"{"mode": "bypass"}"#;
     rig.write(SETTINGS, settings);
@@ -98,4 +98,19 @@ fn a_trust_from_the_first_release_outlasts_agent_files_with_no_hooks() {
     let hash = rig.sh("sha256sum ~/hashed 2>/dev/null || shasum -a 256 ~/hashed");
     rig.write("~/.posse/trust.json", json!({folder.to_str().unwrap(): hash[..64]}).to_string());
     assert!(makes_it(&rig, &[]));
+
+    let hooks = "hooks:\n  PreToolUse:\n    - hooks:\n        - command: exit 2";
+    rig.write(".claude/agents/guarded.md", format!("---\ndescription: Guarded\n{hooks}\n---\n"));
+    let as_guarded = ["--agent", "guarded"];
+    assert!(makes_it(&rig, &as_guarded));
+    rig.run(&["exec", "--agent", "guarded", "go"]).ends(0, &["hooks do not run", "posse trust"]);
+
+    // An import renews the trust in the settings, but has not shown these hooks.
+    rig.write(".claude/settings.json", r#"{"permissions": {"deny": ["Bash(rm:*)"]}}"#);
+    rig.run(&["import", "--yes", "--trust"]).ends(0, &[]);
+    assert!(makes_it(&rig, &as_guarded));
+
+    let tty = Tty::start(&rig.command(&[]), 100, 30);
+    tty.sees("new hooks stay off").answer("Trust them?", "2").sees("mock/coder");
+    assert!(makes_it(&rig, &[]) && !makes_it(&rig, &as_guarded));
 }

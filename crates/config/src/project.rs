@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::file::{Text, is_script};
+use crate::hooks::HookSet;
 use crate::json::{parse_json, read_whole};
 use crate::mcp::McpFile;
 use crate::{AgentFolders, ConfigError, Home, Settings, read_json, set_keys};
@@ -22,7 +23,21 @@ pub struct Project {
     folder: PathBuf,
     files: BTreeMap<PathBuf, Text>,
     settings: Settings,
+    agent_hooks: Vec<AgentHooks>,
     trust_file: PathBuf,
+}
+
+/// The hooks of one agent file.
+///
+/// They have their own entry in `trust.json`. Release 0.1.0 did not read them, and a trust that it
+/// stored must go on covering the other files.
+struct AgentHooks {
+    file: PathBuf,
+    hooks: HookSet,
+    /// The name under which the hooks are shown and trusted.
+    name: String,
+    /// The hooks without the rest of the file, so that its prompt can change freely.
+    text: String,
 }
 
 impl Project {
@@ -41,6 +56,7 @@ impl Project {
             folder: workspace.to_owned(),
             files: BTreeMap::new(),
             settings: Settings::default(),
+            agent_hooks: Vec::new(),
             trust_file: home.dir().join("trust.json"),
         };
         let home_dir = home.dir().canonicalize().ok();
@@ -94,14 +110,11 @@ impl Project {
         Ok(())
     }
 
-    /// Only an agent file's hooks are shown and trusted, so that its prompt can change freely.
     fn add_agent_hooks(&mut self, agent_folders: &AgentFolders, folder: &Path) {
-        for (path, hooks) in agent_folders.hooks_of_project(folder) {
-            let lines = hooks.hooks.iter().map(|hook| format!("{hook}\n"));
-            let text =
-                Text { content: lines.collect(), is_truncated: false, has_invalid_utf8: false };
-            self.add(folder, format!("{} (its hooks)", path.display()).into(), text);
-            self.settings.trusted_agent_hooks.insert(path, hooks);
+        for (file, hooks) in agent_folders.hooks_of_project(folder) {
+            let name = format!("{} (its hooks)", file.display());
+            let text = hooks.hooks.iter().map(|hook| format!("{hook}\n")).collect();
+            self.agent_hooks.push(AgentHooks { file, hooks, name, text });
         }
     }
 
@@ -115,12 +128,14 @@ impl Project {
         &self.folder
     }
 
-    /// Each file's path and text.
+    /// Each file's path and text, and then the hooks of each agent file.
     pub fn files(&self) -> impl Iterator<Item = (&Path, &str)> {
-        self.files.iter().map(|(path, text)| (&**path, &*text.content))
+        let hooks = self.agent_hooks.iter().map(|one| (Path::new(&one.name), &*one.text));
+        self.files.iter().map(|(path, text)| (&**path, &*text.content)).chain(hooks)
     }
 
-    /// Whether the files have anything that the user has not yet trusted. Deny rules need no trust.
+    /// Whether the files have anything that the user has not yet trusted. Deny rules need no trust,
+    /// and the hooks of agent files are [trusted apart](Self::agent_hooks_need_trust).
     ///
     /// # Errors
     ///
@@ -131,16 +146,41 @@ impl Project {
         if self.settings == harmless && !self.files.keys().any(|path| is_script(path)) {
             return Ok(false);
         }
-        let saved = read_json::<BTreeMap<String, String>>(&self.trust_file, &mut Vec::new())?;
-        Ok(saved.unwrap_or_default().get(&*self.folder.to_string_lossy()) != Some(&self.hash()))
+        Ok(self.saved_hashes()?.get(&*self.folder.to_string_lossy()) != Some(&self.hash()))
+    }
+
+    /// Whether an agent file has hooks that the user has not yet trusted.
+    pub fn agent_hooks_need_trust(&self) -> bool {
+        self.trusted_agent_hooks().len() < self.agent_hooks.len()
     }
 
     /// Records that the user trusts the files as they are now, or removes that record.
     pub fn set_trusted(&self, is_trusted: bool) -> Result<(), ConfigError> {
-        set_keys(
-            &self.trust_file,
-            [(&*self.folder.to_string_lossy(), is_trusted.then(|| self.hash().into()))],
-        )
+        let folder = self.folder.to_string_lossy();
+        let hooks = self.agent_hooks.iter().map(|one| (&*one.name, crate::sha256(&one.text)));
+        let hashes = hooks.chain([(&*folder, self.hash())]);
+        set_keys(&self.trust_file, hashes.map(|(key, hash)| (key, is_trusted.then(|| hash.into()))))
+    }
+
+    /// Records the trust of a user who has not been shown the hooks of agent files.
+    pub(crate) fn trust_without_agent_hooks(&self) -> Result<(), ConfigError> {
+        set_keys(&self.trust_file, [(&*self.folder.to_string_lossy(), Some(self.hash().into()))])
+    }
+
+    fn saved_hashes(&self) -> Result<BTreeMap<String, String>, ConfigError> {
+        Ok(read_json(&self.trust_file, &mut Vec::new())?.unwrap_or_default())
+    }
+
+    fn trusted_agent_hooks(&self) -> Vec<(PathBuf, HookSet)> {
+        if self.agent_hooks.is_empty() {
+            return Vec::new();
+        }
+        // A broken record trusts nothing, and `posse trust` then names the error.
+        let saved = self.saved_hashes().unwrap_or_default();
+        (self.agent_hooks.iter())
+            .filter(|one| saved.get(&one.name) == Some(&crate::sha256(&one.text)))
+            .map(|one| (one.file.clone(), one.hooks.clone()))
+            .collect()
     }
 
     /// Adds the project's settings to `settings`. If the project is not trusted, only its deny
@@ -148,6 +188,7 @@ impl Project {
     pub fn apply_to(&self, settings: &mut Settings, is_trusted: bool) {
         if is_trusted {
             settings.overlay(self.settings.clone());
+            settings.trusted_agent_hooks.extend(self.trusted_agent_hooks());
         } else {
             settings.permissions.deny.extend_from_slice(&self.settings.permissions.deny);
         }
@@ -155,7 +196,7 @@ impl Project {
 
     fn hash(&self) -> String {
         let files: Vec<_> =
-            self.files().map(|(path, text)| (path.to_string_lossy(), text)).collect();
+            self.files.iter().map(|(path, text)| (path.to_string_lossy(), &text.content)).collect();
         crate::sha256(&serde_json::json!(files).to_string())
     }
 }

@@ -118,7 +118,8 @@ fn codexs_allow_rules_wait_for_a_file_of_rules_that_cannot_be_read() {
     let rig = touching();
     rig.write("~/.codex/rules/a.rules", "prefix_rule(pattern=['git'])");
     rig.write("~/.codex/rules/b.rules", "\nPUSH = ['git', 'push']\nprefix_rule(PUSH, 'forbidden')");
-    assert_has(&import(&rig), &["b.rules, line 2", "it would allow more"]);
+    let ran = rig.run(&["import", "--yes"]);
+    assert_has(&ran.ends(1, &["skipped"]).stdout, &["b.rules, line 2", "it would allow more"]);
     assert!(!rig.path(USER).exists());
 }
 
@@ -155,8 +156,32 @@ fn a_loosely_saved_file_works_and_a_broken_one_stops_no_other() {
         finish(rig.command(&["import", "-y"]).env("CLAUDE_CONFIG_DIR", "~/cc").spawn().unwrap());
     let causes =
         ["settings.json, line 2, column", "no such event", "hook Stop: prompt", "hooks.PreToolUse"];
-    assert_has(&ran.ends(0, &[]).stdout, &causes);
+    assert_has(&ran.ends(1, &["skipped"]).stdout, &causes);
     let expected =
         json!({"permissions": {"deny": ["bash(touch:*)"]}, "mcpServers": {"a": {"command": "a"}}});
     assert_eq!(settings(&rig, USER), expected);
+}
+
+#[test]
+fn a_hook_that_posse_cannot_read_is_left_out() {
+    let rig = touching();
+    let group = json!([{"matcher": "^(?!Read)", "hooks": [{"type": "command", "command": "x"}]}]);
+    let hooks = json!({"PreToolUse": group, "PostToolUse": group, "Stop": hook("true")});
+    rig.write(CLAUDE_USER, json!({"hooks": hooks}).to_string());
+    assert_has(&import(&rig), &["Left out", "look-around", "hook PreToolUse: x"]);
+    assert_eq!(settings(&rig, USER), json!({"hooks": {"Stop": hook("true")}}));
+    assert!(makes_it(&rig, &["-y"]));
+}
+
+#[test]
+fn a_rule_in_place_of_a_matcher_is_warned_of_by_the_import_and_by_a_run() {
+    for (matcher, warns) in [("Bash(git push:*)", true), ("Bash(.*)", false), ("Web(A|B)", false)] {
+        let rig = touching();
+        let mut groups = hook("true");
+        groups[0]["matcher"] = matcher.into();
+        rig.write(CLAUDE_USER, json!({"hooks": {"PreToolUse": groups}}).to_string());
+        assert_eq!(import(&rig).contains("the hook's `if`"), warns, "{matcher}");
+        let ran = rig.run(&["exec", "go"]);
+        assert_eq!(ran.ends(0, &[]).stderr.contains("the hook's `if`"), warns, "{matcher}");
+    }
 }

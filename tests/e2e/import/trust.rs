@@ -60,7 +60,7 @@ fn a_link_in_a_project_does_not_lead_its_rules_into_the_users_settings() {
 }
 
 #[test]
-fn secrets_are_neither_printed_nor_written_into_the_project() {
+fn secrets_stay_out_of_the_project_and_are_printed_only_in_what_is_to_be_trusted() {
     let rig = touching();
     let folder = rig.path("").canonicalize().unwrap();
     let own = json!({"command": "db", "args": ["pg://me:HUSH1@host"], "env": {"X": "HUSH2"}});
@@ -82,8 +82,9 @@ fn secrets_are_neither_printed_nor_written_into_the_project() {
     rig.write(".codex/config.toml", servers);
     rig.write("~/.codex/config.toml", "token = HUSH8");
 
-    let report = rig.run(&["import", "--yes", "--trust"]).ends(0, &[]).stdout.clone();
-    assert!(!report.contains("HUSH"), "{report}");
+    let report = rig.run(&["import", "--yes", "--trust"]).ends(1, &[]).stdout.clone();
+    let printed: Vec<_> = (1..=8).filter(|n| report.contains(&format!("HUSH{n}"))).collect();
+    assert_eq!(printed, [4, 6, 7], "{report}");
     assert_has(
         &report,
         &["NODE_OPTIONS=-r ./x.js", "the servers of /other", "config.toml, line 1"],
@@ -95,4 +96,38 @@ fn secrets_are_neither_printed_nor_written_into_the_project() {
     assert_eq!(settings(&rig, PROJECT), json!({"mcpServers": committed}));
     assert_eq!(settings(&rig, USER), json!({"mcpServers": state["mcpServers"]}));
     assert_has(&rig.sh("cat ~/.posse/projects/*"), &["HUSH1", "HUSH2", "HUSH4", "HUSH6", "HUSH7"]);
+}
+
+#[test]
+fn a_projects_hook_that_looks_like_a_secret_is_shown_whole_and_needs_trust() {
+    let command = "key=touch; $key planted";
+    let hooks = json!({"hooks": {"PreToolUse": hook(command)}}).to_string();
+    let is_planted = |rig: &Rig| makes_it(rig, &["-y"]) && rig.path("planted").exists();
+    for file in [CLAUDE_PROJECT, LOCAL] {
+        let rig = touching();
+        rig.write(file, &hooks);
+        assert_has(&rig.run(&["import"]).stdout, &[command]);
+        assert_has(&import(&rig), &[command]);
+        assert!(!is_planted(&rig));
+    }
+
+    let rig = touching();
+    rig.write(CLAUDE_PROJECT, &hooks);
+    rig.run(&["import", "--yes", "--trust"]).ends(0, &[]);
+    rig.run(&["trust", "--remove"]).ends(0, &[]);
+    assert!(!is_planted(&rig));
+    rig.run(&["trust"]).ends(0, &[]);
+    assert!(is_planted(&rig));
+}
+
+#[test]
+fn a_second_import_says_that_the_first_still_waits_for_trust() {
+    let rig = touching();
+    rig.write(CLAUDE_PROJECT, json!({"hooks": {"PreToolUse": hook("exit 2")}}).to_string());
+    import(&rig);
+    for again in [&["import", "--yes", "--trust"][..], &["import"]] {
+        assert_has(&rig.run(again).ends(0, &[]).stdout, &["nothing new", "run `posse trust`"]);
+    }
+    rig.run(&["trust"]).ends(0, &[]);
+    assert!(!import(&rig).contains("posse trust") && !makes_it(&rig, &["-y"]));
 }

@@ -24,14 +24,25 @@ pub fn import(arguments: &Import) -> CommandResult {
     let can_ask = io::stdin().is_terminal() && io::stdout().is_terminal();
     if !arguments.yes && !can_ask {
         if plan.is_empty() {
-            return Ok("There is nothing new to import.".into());
+            return conclude(&plan, plan.outcome());
         }
         return Err("nothing was written, as there is no terminal to ask on. Give --yes".into());
     }
     if !arguments.yes && !plan.is_empty() && !is_confirmed()? {
         return Ok("Nothing was written.".into());
     }
-    plan.apply().map_err(|error| Failure::of_work(error.to_string()))
+    let outcome = plan.apply().map_err(|error| Failure::of_work(error.to_string()))?;
+    conclude(&plan, outcome)
+}
+
+/// A script must not take an import for complete if it has skipped a file.
+fn conclude(plan: &Plan, outcome: String) -> CommandResult {
+    if !plan.has_broken_files() {
+        return Ok(outcome);
+    }
+    print(&outcome);
+    let cause = "a file was skipped, so its rules and hooks do not apply. Fix it, and import again";
+    Err(Failure::of_work(cause.to_owned()))
 }
 
 fn is_confirmed() -> io::Result<bool> {

@@ -9,9 +9,12 @@ use serde_json::Value;
 use super::destination::{Destination, check_settings};
 use super::findings::{Decision, Entry, Item};
 use super::sources::{self, Agent, Format, Source};
-use super::{overlap, reminder, secrets};
+use super::{overlap, reminder, report, secrets};
+use crate::hooks::HookSet;
 use crate::save::add_to_json;
 use crate::{ConfigError, Home, Project};
+
+const NEEDS_CONSENT: &str = "it may have come with a clone; import without --yes, or add --trust";
 
 /// What the user's yes stands for.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,12 +35,13 @@ pub(super) struct Addition {
 /// Something that is not carried over.
 pub(super) struct Omission {
     pub source: PathBuf,
+    /// The text that the report shows.
     pub what: String,
     pub cause: String,
 }
 
 /// What an import would add to posse's settings, and what it would leave out. Its display is the
-/// report for the user, with secrets hidden.
+/// report for the user.
 pub struct Plan {
     pub(super) home: Home,
     workspace: PathBuf,
@@ -89,6 +93,7 @@ impl Plan {
                 }
             }
             for (what, cause) in findings.ignored {
+                let what = report::abridge(&what);
                 plan.omissions.push(Omission { source: source.path.clone(), what, cause });
             }
         }
@@ -105,12 +110,12 @@ impl Plan {
             let label = format!("a rule in {}", source.path.display());
             self.lost_limits.push(LostLimit { agent: Agent::Codex, label, rule: "bash".into() });
         }
-        self.reported.push(reminder::fingerprint(source, &error.to_string()));
         self.broken_files.push(error);
     }
 
     fn consider(&mut self, source: &Source, mut entry: Entry) {
-        if secrets::may_be_in(&entry.item) {
+        // A hook of a project's shared file must stay under trust, however secret it is made to look.
+        if matches!(&entry.item, Item::Server { config, .. } if secrets::may_be_in(config)) {
             entry.destination = entry.destination.private();
         }
         let content = self.contents.entry(entry.destination.clone());
@@ -126,26 +131,41 @@ impl Plan {
             if is_known { format!("{cause}. posse's settings have it already") } else { cause }
         } else if is_known {
             return;
-        } else if let Err(cause) = self.check_destination(source, &entry) {
+        } else if let Err(cause) = self.check_destination(&entry) {
             cause
         } else {
             let is_from_project = source.is_in_project();
             let addition =
                 Addition { item: entry.item, source: source.path.clone(), is_from_project };
-            self.additions.entry(entry.destination).or_default().push(addition);
+            // Personal settings apply without trust.
+            let needs_consent = is_from_project
+                && matches!(entry.destination, Destination::Personal(_))
+                && !addition.item.is_deny_rule();
+            if needs_consent && self.consent == Consent::Unread {
+                let what = report::show(&addition);
+                let cause = NEEDS_CONSENT.to_owned();
+                self.omissions.push(Omission { source: addition.source, what, cause });
+            } else {
+                self.additions.entry(entry.destination).or_default().push(addition);
+            }
             return;
         };
         if let Item::Rule(Decision::Ask | Decision::Deny, rule) = entry.item {
             let label = format!("`{}`", entry.label);
             self.lost_limits.push(LostLimit { agent: source.agent(), label, rule });
         }
-        self.omissions.push(Omission { source: source.path.clone(), what: entry.label, cause });
+        let what = report::abridge(&entry.label);
+        self.omissions.push(Omission { source: source.path.clone(), what, cause });
     }
 
     /// Fails with the cause if the entry would not load in posse, or would mean something else.
     fn check_translation(&self, source: &Source, entry: &Entry) -> Result<(), String> {
         if let Some(obstacle) = &entry.obstacle {
             return Err(obstacle.clone());
+        }
+        if let Item::Hook { .. } = entry.item {
+            let set = HookSet::parse(&entry.item.as_settings()["hooks"])?;
+            return if set.hooks.is_empty() { Err(set.ignored.join("; ")) } else { Ok(()) };
         }
         let Item::Rule(decision, rule) = &entry.item else {
             return check_settings(&entry.item.as_settings(), Path::new("it would not load"));
@@ -170,7 +190,7 @@ impl Plan {
     }
 
     /// Fails with the cause if the entry cannot go into its file now.
-    fn check_destination(&self, source: &Source, entry: &Entry) -> Result<(), String> {
+    fn check_destination(&self, entry: &Entry) -> Result<(), String> {
         let content = self.contents[&entry.destination].as_ref()?;
         if let Item::Server { name, .. } = &entry.item {
             let mut planned = self.additions.get(&entry.destination).into_iter().flatten();
@@ -181,15 +201,6 @@ impl Plan {
                 return Err("another server has that name, and stays".to_owned());
             }
         }
-        // Personal settings apply without trust.
-        let needs_trust = source.is_in_project()
-            && matches!(entry.destination, Destination::Personal(_))
-            && !entry.item.is_deny_rule();
-        if needs_trust && self.consent == Consent::Unread {
-            return Err(
-                "it may have come with a clone; import without --yes, or add --trust".into()
-            );
-        }
         Ok(())
     }
 
@@ -198,38 +209,58 @@ impl Plan {
         self.additions.is_empty()
     }
 
+    /// Whether a file could not be read, so that its deny rules and hooks may be missing.
+    pub fn has_broken_files(&self) -> bool {
+        !self.broken_files.is_empty()
+    }
+
     /// Writes the settings, and returns a message that says what now applies.
     ///
     /// # Errors
     ///
     /// Fails if a file cannot be written. Every deny rule is written before anything that loosens.
     pub fn apply(&self) -> Result<String, ConfigError> {
-        let load_project = || Project::load(&self.home, &self.workspace, &mut Vec::new());
-        let is_trusted = || load_project().and_then(|p| p.needs_trust()).is_ok_and(|needs| !needs);
-        let was_trusted = is_trusted();
+        let was_trusted = self.is_project_trusted();
         self.write(Item::is_deny_rule)?;
         self.write(|item| !item.is_deny_rule())?;
         reminder::remember_reported(&self.home, &self.reported)?;
-        if self.is_empty() {
-            return Ok("There is nothing new to import.".to_owned());
-        }
 
-        let for_project: Vec<_> = (self.additions.iter())
+        let only_denies = (self.additions.iter())
             .filter(|(destination, _)| matches!(destination, Destination::Project(_)))
             .flat_map(|(_, additions)| additions)
-            .collect();
-        if for_project.is_empty() || is_trusted() {
-            return Ok("Imported.".to_owned());
-        }
+            .all(|addition| addition.item.is_deny_rule());
         // Trust covers all of a project's files, so it is given only if the rest had it already.
-        let only_denies = for_project.iter().all(|addition| addition.item.is_deny_rule());
-        if was_trusted && (only_denies || self.consent == Consent::Trusting) {
-            load_project()?.set_trusted(true)?;
-            return Ok("Imported.".to_owned());
+        let keeps_trust = was_trusted && (only_denies || self.consent == Consent::Trusting);
+        if keeps_trust && !self.is_project_trusted() {
+            self.load_project()?.trust_without_agent_hooks()?;
         }
-        Ok("Imported. Of this project's settings only the deny rules apply, until you read them \
-            and run `posse trust`."
-            .to_owned())
+        Ok(self.outcome())
+    }
+
+    /// Says what applies once the plan is written. An empty plan needs no writing.
+    pub fn outcome(&self) -> String {
+        let done = if !self.is_empty() {
+            "Imported."
+        } else if self.has_broken_files() {
+            "Nothing was imported."
+        } else {
+            "There is nothing new to import."
+        };
+        if self.is_project_trusted() {
+            return done.to_owned();
+        }
+        format!(
+            "{done} In this project's `.posse` and `.mcp.json` only the deny rules apply, until you \
+             read them and run `posse trust`."
+        )
+    }
+
+    fn load_project(&self) -> Result<Project, ConfigError> {
+        Project::load(&self.home, &self.workspace, &mut Vec::new())
+    }
+
+    fn is_project_trusted(&self) -> bool {
+        self.load_project().and_then(|project| project.needs_trust()).is_ok_and(|needs| !needs)
     }
 
     fn write(&self, is_wanted: impl Fn(&Item) -> bool) -> Result<(), ConfigError> {

@@ -27,11 +27,11 @@ impl fmt::Display for Plan {
                 .push(format!("To add to {} ({scope}):", self.name(&destination.path(&self.home))));
             for group in additions.chunk_by(|a, b| a.source == b.source) {
                 lines.push(format!("  from {}", self.name(&group[0].source)));
-                // What is to be trusted is shown whole, and a line break must not pass for a space.
-                let shown = |addition| {
-                    one_line(&hide(&describe(addition)).replace('\n', " ⏎ "), usize::MAX)
-                };
-                lines.extend(group.iter().map(|addition| format!("    {}", shown(addition))));
+                for addition in group {
+                    lines.push(format!("    {}", show(addition)));
+                    let warnings = addition.item.warnings();
+                    lines.extend(warnings.iter().map(|text| format!("      warning: {text}")));
+                }
             }
             lines.push(String::new());
         }
@@ -41,8 +41,7 @@ impl fmt::Display for Plan {
             lines.push(format!("Left out of {}:", self.name(&of_file[0].source)));
             for group in of_file.chunk_by(|a, b| a.cause == b.cause) {
                 lines.push(format!("  because {}", hide(&group[0].cause)));
-                let shown = |what| one_line(&hide(what), MAX_OMISSION_CHARS);
-                lines.extend(group.iter().map(|omission| format!("    {}", shown(&omission.what))));
+                lines.extend(group.iter().map(|omission| format!("    {}", omission.what)));
             }
             lines.push(String::new());
         }
@@ -59,13 +58,29 @@ impl Plan {
     }
 }
 
+/// One line with all of the addition. Nothing of a project's is hidden, as the user is asked to trust
+/// it, and code can be made to look like a secret.
+pub(super) fn show(addition: &Addition) -> String {
+    let text = describe(addition);
+    let text = if addition.is_from_project { text } else { hide(&text) };
+    // A line break must not pass for a space.
+    one_line(&text.replace('\n', " ⏎ "), usize::MAX)
+}
+
+/// One short line, without secrets, for something that will not apply.
+pub(super) fn abridge(label: &str) -> String {
+    one_line(&hide(label), MAX_OMISSION_CHARS)
+}
+
 fn describe(addition: &Addition) -> String {
     match &addition.item {
         Item::Rule(decision, rule) => format!("{} {rule}", decision.key()),
         Item::Hook { event, matcher, handler } => {
             let matcher = matcher.as_str().filter(|text| !text.is_empty());
             let matcher = matcher.map_or(String::new(), |text| format!(" on {text}"));
-            format!("hook {event}{matcher}: {}", invocation(handler))
+            let condition =
+                handler["if"].as_str().map_or(String::new(), |rule| format!(", if {rule}"));
+            format!("hook {event}{matcher}{condition}: {}", invocation(handler))
         }
         Item::Server { name, config } => {
             let mut config = config.clone();

@@ -5,12 +5,10 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use super::findings::Item;
-
 pub(super) const HIDDEN: &str = "…";
 
 /// A secret is known by the name before it, or by its length. It never takes in a space or the
-/// shell's syntax, so a user who is asked to trust a command still sees its shape.
+/// shell's syntax, so a command keeps its shape.
 static SECRET: LazyLock<Regex> = LazyLock::new(|| {
     let name = "(?i:key|token|secret|pass|password|passwd|pwd|credentials?|cookie|authorization)";
     let scheme = "(?i:bearer|basic|token) +";
@@ -40,13 +38,8 @@ pub(super) fn hide(text: &str) -> String {
     SECRET.replace_all(text, replacement).into_owned()
 }
 
-/// Whether the item may hold a secret. Any fixed value of a variable or a header counts.
-pub(super) fn may_be_in(item: &Item) -> bool {
-    let config = match item {
-        Item::Rule(..) => return false,
-        Item::Hook { handler, .. } => handler,
-        Item::Server { config, .. } => config,
-    };
+/// Whether a server's `config` may hold a secret. Any fixed value of a variable or a header counts.
+pub(super) fn may_be_in(config: &Value) -> bool {
     let tables = ["env", "headers"].into_iter().filter_map(|key| config[key].as_object());
     let mut values = tables.flat_map(|table| table.values()).filter_map(Value::as_str);
     let line = super::report::invocation(config);

@@ -11,9 +11,16 @@ impl CommandContext {
     /// Asks whether to trust the project's files, if they need that.
     pub async fn ask_for_trust(&self) {
         // If a file is broken, opening the session reports the error.
-        let project = Project::load(&self.home, &self.workspace, &mut Vec::new());
-        let needs_trust = |project: &Project| project.needs_trust().unwrap_or(false);
-        let Some(project) = project.ok().filter(needs_trust) else { return };
+        let Ok(project) = Project::load(&self.home, &self.workspace, &mut Vec::new()) else {
+            return;
+        };
+        let refusal = match project.needs_trust() {
+            Ok(true) => "Not now: only its deny rules apply",
+            Ok(false) if project.agent_hooks_need_trust() => {
+                "Not now: its agents' new hooks stay off"
+            }
+            _ => return,
+        };
         let shown = |(path, text): (&std::path::Path, &str)| {
             blocks::boxed(
                 WARN,
@@ -21,7 +28,7 @@ impl CommandContext {
                 blocks::lines(text, WHOLE),
             )
         };
-        let options = ["Not now: only its deny rules apply", "Yes, until they change"];
+        let options = [refusal, "Yes, until they change"];
         let dialog = Dialog {
             details: project.files().flat_map(shown).collect(),
             is_unprompted: true,
