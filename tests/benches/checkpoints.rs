@@ -1,5 +1,4 @@
-//! What a checkpoint costs, beside `git status`:
-//! `cargo bench -p posse-tests --bench checkpoints [-- FILES]`.
+//! What a checkpoint costs, beside `git status`: `cargo bench --bench checkpoints [-- FILES]`.
 
 #![allow(clippy::unwrap_used, clippy::disallowed_methods, reason = "a benchmark starts programs")]
 

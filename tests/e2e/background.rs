@@ -2,6 +2,7 @@
 //! and `stop`.
 
 mod guards;
+#[cfg(target_os = "linux")]
 mod kills;
 mod runs;
 mod terminals;

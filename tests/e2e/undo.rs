@@ -4,6 +4,7 @@ mod agents;
 mod collisions;
 mod conversation;
 mod files;
+#[cfg(target_os = "linux")]
 mod kills;
 
 use posse_testkit::{Response, Seen, SeenMessage};

@@ -11,7 +11,6 @@ use crate::pty::Tty;
 const ITEMS: usize = 24;
 
 #[test]
-#[cfg(target_os = "linux")]
 fn nothing_is_lost_or_doubled_and_ps_tells_the_truth() {
     for seed in 0..3 {
         let mut random = fastrand::Rng::with_seed(seed);

@@ -32,7 +32,6 @@ fn count(rig: &Rig, record: &str) -> usize {
 type Change = (usize, usize, String, String);
 
 #[test]
-#[cfg(target_os = "linux")]
 fn the_users_bytes_are_never_lost() {
     for seed in 0..3 {
         let mut random = fastrand::Rng::with_seed(seed);
@@ -104,7 +103,6 @@ fn the_users_bytes_are_never_lost() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn a_task_that_was_killed_is_undone_without_what_the_user_wrote_afterwards() {
     let rig = Rig::new(obey);
     let prompt = "run echo x >made; sleep 1; touch ~/ready; sleep 60";
