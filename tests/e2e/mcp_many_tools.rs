@@ -79,10 +79,31 @@ fn rules_and_an_agents_limits_know_a_deferred_tool_by_its_own_name() {
     );
     let said = rig.run(&["exec", "--json", "--agent", "narrow", "--deny", OTHER, "go"]).results();
     assert_eq!(said[0].lines().next().unwrap(), format!("Loaded: {LAST}"));
+    assert_has(
+        &said[0],
+        &[OTHER, outside]
+            .map(|name| format!("No tool is named {name}."))
+            .each_ref()
+            .map(String::as_str),
+    );
     assert_has(&said[1], &[&format!("--allow '{LAST}'")]);
     assert_has(&said[2], &["the user's deny rule forbids it"]);
     assert_has(&said[3], &["you have no tool"]);
     assert!(!rig.server.requests().pop().unwrap().system.contains("`wiki`"));
+}
+
+#[test]
+fn names_may_come_as_one_string() {
+    if !has("python3") {
+        return;
+    }
+    let rig = rig_with_many_tools(vec![
+        (FINDER, json!({"names": format!("{LAST}, {OTHER} zebra")})),
+        (FINDER, json!({"names": "zebra"})),
+    ]);
+    let said = rig.run(&["exec", "--json", "go"]).results();
+    assert_has(&said[0], &[&format!("Loaded: {LAST} {OTHER}\nNo tool is named zebra.")]);
+    assert_has(&said[1], &["No tool matches", "No tool is named zebra."]);
 }
 
 #[test]

@@ -87,9 +87,16 @@ impl Finder {
 
     fn load(&self, names: &[&str], query: &str) -> Result<String, ToolError> {
         // A model may leave out the prefix, as the index does.
-        let is_named = |tool: &&ToolSpec| {
-            names.iter().any(|name| tool.name == *name || tool.name.ends_with(&format!("__{name}")))
+        let has_name = |tool: &ToolSpec, name: &str| {
+            tool.name == name || tool.name.ends_with(&format!("__{name}"))
         };
+        let is_named = |tool: &&ToolSpec| names.iter().any(|name| has_name(tool, name));
+        let unknown: String = names
+            .iter()
+            .filter(|name| !self.tools().any(|tool| has_name(tool, name)))
+            .take(MAX_LOADED_BY_NAME)
+            .map(|name| format!("\nNo tool is named {}.", text::one_line(name, SUMMARY_CHARS)))
+            .collect();
         let mut loaded: Vec<_> = self.tools().filter(is_named).collect();
         let mut others = loaded.split_off(loaded.len().min(MAX_LOADED_BY_NAME));
         // A name that is not quite right still has good words to search for.
@@ -99,11 +106,13 @@ impl Finder {
         others.extend(found.split_off(found.len().min(MAX_LOADED_BY_QUERY)));
         loaded.extend(found);
         if loaded.is_empty() {
-            return Err(ToolError::new("No tool matches. Give `names`, or another `query`."));
+            return Err(ToolError::new(format!(
+                "No tool matches. Give `names`, or another `query`.{unknown}"
+            )));
         }
 
         let names: Vec<_> = loaded.iter().map(|tool| &*tool.name).collect();
-        let mut result = format!("Loaded: {}", names.join(" "));
+        let mut result = format!("Loaded: {}{unknown}", names.join(" "));
         if !others.is_empty() {
             result += &format!("\n{} more match, and are not loaded. The best:", others.len());
             result.extend(others.into_iter().take(MAX_OTHER_MATCHES).map(summary));
@@ -152,10 +161,16 @@ impl Tool for Finder {
     }
 
     async fn prepare(&self, arguments: Value, _: &CallContext) -> Result<Prepared, ToolError> {
-        let names = match &arguments["names"] {
+        let given = match &arguments["names"] {
             Value::Array(names) => names.iter().filter_map(Value::as_str).collect(),
             other => Vec::from_iter(other.as_str()),
         };
+        // Some models write the list as one string, with or without the brackets and quotes of JSON.
+        let names: Vec<_> = given
+            .into_iter()
+            .flat_map(|list: &str| list.split(|c: char| c.is_whitespace() || ",[]\"".contains(c)))
+            .filter(|name| !name.is_empty())
+            .collect();
         let result = self.load(&names, arguments["query"].as_str().unwrap_or_default())?;
         Ok(Prepared::new(Action::Internal, |_| async move { Ok(result.into()) }))
     }
