@@ -1,4 +1,4 @@
-//! Logging in to the official SDK's example server.
+//! Logging in to the official SDK's example server, and to one that is harder to please.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::mcp_client::{calling, configure, has_official_packages};
 use crate::mcp_spec::NodeServer;
-use crate::rig::{Ran, Rig, assert_has, finish};
+use crate::rig::{Ran, Rig, assert_has, eventually, finish, has};
 
 const TOKENS: &str = "~/.posse/mcp-logins/tokens.json";
 const RUN: [&str; 5] = ["exec", "--json", "--allow", "mcp__t", "go"];
@@ -165,4 +165,56 @@ fn a_login_that_cannot_work_says_why() {
     configure(&rig, json!({"local": {"command": "true", "oauth": false}}));
     rig.run(&["mcp", "login", "locl"]).ends(2, &["no MCP server `locl`", "There are: local"]);
     rig.run(&["mcp", "login", "local"]).ends(1, &["it has no `url`"]);
+}
+
+/// A model that calls `tool` of the server in `mcp_oauth.mjs`, and that server, after a login.
+fn logged_in(tool: &str) -> (Rig, NodeServer) {
+    let rig = calling(&[(tool, json!({}))]);
+    let server = NodeServer::start(&rig, "../e2e/programs/mcp_oauth.mjs", &[]);
+    configure(&rig, json!({"t": {"url": server.url}}));
+    log_in(&rig);
+    (rig, server)
+}
+
+#[test]
+fn a_login_follows_the_challenge_of_a_post_and_a_missing_scope_is_named() {
+    if !has("node") {
+        return;
+    }
+    let (rig, server) = logged_in("change");
+    assert_eq!(rig.read("scopes"), "read");
+    assert_has(&rig.run(&RUN).results()[0], &["the scope `write`", "`oauth.scopes`"]);
+    configure(&rig, json!({"t": {"url": server.url, "oauth": {"scopes": "read write"}}}));
+    log_in(&rig);
+    assert_eq!(rig.read("scopes"), "read write");
+}
+
+#[test]
+fn a_failed_refresh_gives_its_cause_and_the_next_step() {
+    if !has("node") {
+        return;
+    }
+    let (rig, _server) = logged_in("greet");
+    rig.write("expired", "");
+    rig.write("forgotten", "");
+    rig.run(&["exec", "go"]).ends(0, &["invalid_client", "run `posse mcp login t`"]);
+}
+
+#[test]
+fn a_run_that_ends_during_a_refresh_saves_the_new_token() {
+    if !has("node") {
+        return;
+    }
+    let (rig, server) = logged_in("greet");
+    rig.write("expired", "");
+    rig.write("hold", "");
+    let hasty = Rig::new(|_| Response::text("Done."));
+    rig.write("~/.posse/models.json", hasty.server.models_json().to_string());
+    let mut run = rig.command(&["exec", "--json", "go"]).spawn().unwrap();
+    eventually("the refresh has begun", || rig.path("held").exists());
+    let mut events = BufReader::new(run.stdout.as_mut().unwrap()).lines();
+    assert!(events.any(|event| event.unwrap().contains("Done.")));
+    std::fs::remove_file(rig.path("hold")).unwrap();
+    finish(run).ends(0, &[]);
+    assert_eq!(saved(&rig, &server)["token_response"]["refresh_token"], "refresh2");
 }

@@ -3,11 +3,12 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 use std::sync::Arc;
+use std::time::Duration;
 
 use posse_mcp::{Servers, Surroundings};
 use posse_process::{LocalProcesses, Options};
 use posse_testkit::Response;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::mcp_client::{OFFICIAL, PROGRAMS, calling, configure, has_official_packages};
 use crate::rig::{Rig, assert_has, has};
@@ -75,13 +76,8 @@ fn a_servers_prompt_is_a_command() {
     rig.run(&["exec", "/mcp__t__args-prompt"]).ends(2, &["`city` is missing"]);
 }
 
-#[tokio::test]
-async fn the_reference_servers_prompts_take_the_users_arguments() {
-    if !has_official_packages() {
-        return;
-    }
-    let rig = Rig::new(|_| Response::text(""));
-    let server = NodeServer::start(&rig, "everything-server.mjs", &[]);
+/// A session's servers, of which `server` is the only one and is called `t`.
+async fn started(rig: &Rig, server: Value) -> Servers {
     let options = Options { shell: None, watchdog: None };
     let surroundings = Surroundings {
         processes: Arc::new(LocalProcesses::new(options).unwrap()),
@@ -89,9 +85,37 @@ async fn the_reference_servers_prompts_take_the_users_arguments() {
         variable: Arc::new(|_| None),
         home: None,
     };
-    let configured = serde_json::from_value(json!({"t": {"url": server.url}})).unwrap();
-    let servers = Servers::new(configured, surroundings);
+    let servers = Servers::new(serde_json::from_value(json!({"t": server})).unwrap(), surroundings);
     servers.start(|warning| eprintln!("{warning}")).await;
+    servers
+}
+
+#[tokio::test]
+async fn a_servers_tools_do_not_wait_for_its_prompts() {
+    if !has("python3") {
+        return;
+    }
+    let rig = Rig::new(|_| Response::text(""));
+    let args = [&format!("{PROGRAMS}/mcp_revisions.py"), "old"];
+    let server = json!({"command": "python3", "args": args, "env": {"PROMPTS_AFTER": "go"}});
+    let servers = started(&rig, server).await;
+    // The edition rises even if the server fails, so this ends.
+    while servers.edition() == 0 {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    rig.write("go", "");
+    assert_eq!(servers.listings()[0].1.as_ref().unwrap(), &["change", "break"]);
+    assert_eq!(servers.prompt("mcp__t__greet", "").await.unwrap(), "Hello.");
+}
+
+#[tokio::test]
+async fn the_reference_servers_prompts_take_the_users_arguments() {
+    if !has_official_packages() {
+        return;
+    }
+    let rig = Rig::new(|_| Response::text(""));
+    let server = NodeServer::start(&rig, "everything-server.mjs", &[]);
+    let servers = started(&rig, json!({"url": server.url})).await;
 
     let name = "mcp__t__args-prompt";
     let text = servers.prompt(name, "'Santa Fe' New Mexico").await;
@@ -127,12 +151,13 @@ fn a_late_server_of_either_revision_brings_its_advice_its_data_and_its_changes()
     if !has("python3") {
         return;
     }
-    for revision in ["new", "old"] {
+    for (revision, starts) in [("new", 2), ("old", 1)] {
         let rig = changing_tools(revision, vec![Response::call("mcp__t__change", json!({}))]);
         assert_has(&rig.run(&["exec", "-y", "go"]).ends(0, &[]).stdout, &["Done.\n{\"tools\":3}"]);
         let requests = rig.server.requests();
         let last = requests.last().unwrap();
         assert!(last.tools.contains(&"mcp__t__added".to_owned()), "{revision}");
+        assert_eq!(rig.read("starts").lines().count(), starts, "{revision}");
         assert!(last.system.starts_with(&requests[0].system));
         assert_has(&last.system, &["Change things gently."]);
         assert_eq!(last.system, requests[1].system);

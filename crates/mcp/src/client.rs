@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::connect::Surroundings;
 use crate::names::{self, unique_name};
+use crate::oauth::Refreshes;
 use crate::offer::Offer;
 use crate::prompts::{self, PromptInfo};
 use crate::remote_server::RemoteServer;
@@ -24,21 +25,25 @@ pub struct Servers {
     servers: Vec<Arc<RemoteServer>>,
     edition: Arc<AtomicU64>,
     grace_ends: OnceLock<Instant>,
+    refreshes: Refreshes,
 }
 
 impl Servers {
     /// The servers of `configured` that are not disabled.
     pub fn new(configured: BTreeMap<String, McpServer>, surroundings: Surroundings) -> Self {
         let surroundings = Arc::new(surroundings);
+        let refreshes = Refreshes::new();
         let servers = configured
             .into_iter()
             .filter(|(_, config)| !config.disabled)
-            .map(|(name, config)| Arc::new(RemoteServer::new(name, config, surroundings.clone())))
+            .map(|(name, config)| {
+                Arc::new(RemoteServer::new(name, config, surroundings.clone(), refreshes.clone()))
+            })
             .collect();
-        Self { servers, edition: Arc::default(), grace_ends: OnceLock::new() }
+        Self { servers, edition: Arc::default(), grace_ends: OnceLock::new(), refreshes }
     }
 
-    /// Starts the servers, on the first call only, and waits a moment for their tools. A server
+    /// Starts the servers, on the first call only, and waits a moment for their lists. A server
     /// that fails is reported through `warn`, also after this has returned.
     pub async fn start(&self, warn: impl Fn(String) + Clone + Send + 'static) {
         let grace_ends = *self.grace_ends.get_or_init(|| {
@@ -51,12 +56,16 @@ impl Servers {
         });
         for server in &self.servers {
             // A slow server goes on starting in the background.
-            let _ = timeout_at(grace_ends, server.has_started.cancelled()).await;
+            let _ = timeout_at(grace_ends, server.has_listed_prompts.cancelled()).await;
         }
     }
 
-    /// A version number that rises whenever [`Servers::offer`] or [`Servers::prompts`] may have
-    /// changed.
+    /// Waits a few seconds at most for a refresh of a login that is under way. None starts after it.
+    pub async fn shut_down(&self) {
+        self.refreshes.finish().await;
+    }
+
+    /// A version number that rises whenever [`Servers::offer`] may have changed.
     pub fn edition(&self) -> u64 {
         self.edition.load(Ordering::Acquire)
     }
@@ -95,7 +104,7 @@ impl Servers {
     pub async fn prompt(&self, name: &str, arguments: &str) -> Result<String, String> {
         for server in &self.servers {
             if self.grace_ends.get().is_some() && name.starts_with(&names::prefix(&server.name)) {
-                server.has_started.cancelled().await;
+                server.has_listed_prompts.cancelled().await;
             }
         }
         let found = self.named_prompts().into_iter().find(|(known, ..)| known == name);
@@ -108,9 +117,9 @@ impl Servers {
         let mut named = Vec::new();
         let mut taken = HashSet::new();
         for server in &self.servers {
-            for prompt in &server.listing().unwrap_or_default().prompts {
+            for prompt in server.prompts() {
                 let name = unique_name(&server.name, &prompt.name, &mut taken);
-                named.push((name, &**server, prompt.clone()));
+                named.push((name, &**server, prompt));
             }
         }
         named

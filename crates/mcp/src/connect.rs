@@ -21,6 +21,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 
 use crate::listener::{ListListener, subscribe};
 use crate::oauth;
+use crate::remote_server::RemoteServer;
 
 /// The environment that a session's MCP servers are started in.
 pub struct Surroundings {
@@ -43,49 +44,46 @@ pub(crate) struct Connection {
 }
 
 pub(crate) async fn connect(
-    name: &str,
-    server: &McpServer,
-    surroundings: &Surroundings,
+    remote: &RemoteServer,
     listener: ListListener,
 ) -> Result<Connection, String> {
-    let newest_first = ClientLifecycleMode::Auto {
-        preferred_versions: vec![ProtocolVersion::LATEST],
-        legacy_version: None,
-    };
-    let connection = match open(name, server, surroundings, listener.clone(), newest_first).await {
-        Ok(connection) => connection,
-        // Some older servers exit or give a wrong answer if `initialize` does not come first.
-        Err(_) => {
-            tracing::debug!("an MCP server failed at its start, and gets `initialize` next");
-            open(name, server, surroundings, listener, ClientLifecycleMode::Initialize).await?
-        }
-    };
-    subscribe(&connection.service).await;
-    Ok(connection)
-}
-
-async fn open(
-    name: &str,
-    server: &McpServer,
-    surroundings: &Surroundings,
-    listener: ListListener,
-    lifecycle: ClientLifecycleMode,
-) -> Result<Connection, String> {
+    let server = &remote.config;
     let transport = server.transport.as_deref();
     if transport == Some("sse") {
         let cause = "its type is `sse`, the older transport; use its address for streamable HTTP, with the type `http`";
         return Err(cause.to_owned());
     }
     let may_use_stdio = matches!(transport, None | Some("stdio"));
-    if may_use_stdio && let Some(command) = &server.command {
-        return over_stdio(command, server, surroundings, listener, lifecycle).await;
-    }
     let may_use_http =
         matches!(transport, None | Some("http" | "streamable-http" | "streamableHttp"));
-    if may_use_http && server.url.is_some() {
-        return over_http(name, server, surroundings, listener, lifecycle).await;
-    }
-    Err("it needs a `command`, or the type `http` and a `url`".to_owned())
+    let preferred_versions = vec![ProtocolVersion::LATEST];
+    let connection = if may_use_stdio && let Some(command) = &server.command {
+        let open = |mode| over_stdio(command, server, &remote.surroundings, listener.clone(), mode);
+        // `initialize` comes first, because some older servers never answer `server/discover`, and
+        // their silence looks the same as a slow start.
+        match open(ClientLifecycleMode::Initialize).await {
+            Ok(connection) => connection,
+            Err(cause) => {
+                tracing::debug!("an MCP server refused `initialize`, and gets `server/discover`");
+                let discover = ClientLifecycleMode::Discover { preferred_versions };
+                open(discover).await.map_err(|_| cause)?
+            }
+        }
+    } else if may_use_http && server.url.is_some() {
+        let newest_first = ClientLifecycleMode::Auto { preferred_versions, legacy_version: None };
+        match over_http(remote, listener.clone(), newest_first).await {
+            Ok(connection) => connection,
+            // Some older servers give a wrong answer if `initialize` does not come first.
+            Err(_) => {
+                tracing::debug!("an MCP server failed at its start, and gets `initialize` next");
+                over_http(remote, listener, ClientLifecycleMode::Initialize).await?
+            }
+        }
+    } else {
+        return Err("it needs a `command`, or the type `http` and a `url`".to_owned());
+    };
+    subscribe(&connection.service).await;
+    Ok(connection)
 }
 
 async fn over_stdio(
@@ -136,12 +134,11 @@ async fn over_stdio(
 }
 
 async fn over_http(
-    name: &str,
-    server: &McpServer,
-    surroundings: &Surroundings,
+    remote: &RemoteServer,
     listener: ListListener,
     lifecycle: ClientLifecycleMode,
 ) -> Result<Connection, String> {
+    let RemoteServer { name, config: server, surroundings, refreshes, .. } = remote;
     let variable = surroundings.variable.clone();
     let address = address_of(server, &*variable)?;
     let mut headers = HashMap::new();
@@ -154,7 +151,8 @@ async fn over_http(
     }
     let login = match &surroundings.home {
         Some(home) if !server.has_authorization_header() => {
-            let saved = oauth::saved_login(home, &address, variable.clone()).await;
+            let saved =
+                oauth::saved_login(home, &address, variable.clone(), refreshes.clone()).await;
             saved.map_err(|error| root_cause(&error))?
         }
         _ => None,
@@ -173,11 +171,14 @@ async fn over_http(
             listener.serve_with_lifecycle(transport, lifecycle).await
         }
     };
-    let service = served.map_err(|error| match error {
-        ClientInitializeError::TransportError { error, .. } if oauth::needs_login(&error) => {
-            oauth::login_advice(name, server)
-        }
-        error => root_cause(&error),
+    let service = served.map_err(|error| {
+        let advice = match &error {
+            ClientInitializeError::TransportError { error, .. } => {
+                oauth::advice(error, name, server)
+            }
+            _ => None,
+        };
+        advice.unwrap_or_else(|| root_cause(&error))
     })?;
     Ok(Connection { service, last_words: LastWords::default() })
 }

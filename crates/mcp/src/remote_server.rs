@@ -14,18 +14,17 @@ use tokio::time::timeout;
 
 use crate::connect::{Connection, Surroundings, connect, root_cause};
 use crate::listener::ListListener;
-use crate::oauth;
+use crate::oauth::{self, Refreshes};
 
 const START_LIMIT: Duration = Duration::from_secs(60);
 const PROMPTS_LIMIT: Duration = Duration::from_secs(10);
 const MAX_TOOLS: usize = 2000;
 const MAX_PROMPTS: usize = 500;
 
-/// What a server offers.
+/// What a server offers to the model.
 #[derive(Default)]
 pub(crate) struct Listing {
     pub tools: Vec<Tool>,
-    pub prompts: Vec<Prompt>,
     pub has_resources: bool,
     pub instructions: String,
 }
@@ -35,19 +34,31 @@ pub(crate) struct RemoteServer {
     pub config: McpServer,
     /// Fires once the server has listed its tools, or has failed to.
     pub has_started: CancellationToken,
+    /// Fires once the same is true of its prompts.
+    pub has_listed_prompts: CancellationToken,
+    pub surroundings: Arc<Surroundings>,
+    pub refreshes: Refreshes,
     /// What the server last listed, or why it has never listed anything.
     listing: Mutex<Result<Arc<Listing>, String>>,
-    surroundings: Arc<Surroundings>,
+    prompts: Mutex<Vec<Prompt>>,
     connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
     lists_changed: Arc<Notify>,
 }
 
 impl RemoteServer {
-    pub fn new(name: String, config: McpServer, surroundings: Arc<Surroundings>) -> Self {
+    pub fn new(
+        name: String,
+        config: McpServer,
+        surroundings: Arc<Surroundings>,
+        refreshes: Refreshes,
+    ) -> Self {
         Self {
             name,
             config,
             has_started: CancellationToken::new(),
+            has_listed_prompts: CancellationToken::new(),
+            refreshes,
+            prompts: Mutex::default(),
             listing: Mutex::new(Err("it is still starting".to_owned())),
             surroundings,
             connection: Default::default(),
@@ -58,6 +69,11 @@ impl RemoteServer {
     /// What the server offers, or why it offers nothing.
     pub fn listing(&self) -> Result<Arc<Listing>, String> {
         self.listing.lock().clone()
+    }
+
+    /// The prompts that the server last listed.
+    pub fn prompts(&self) -> Vec<Prompt> {
+        self.prompts.lock().clone()
     }
 
     /// Lists what the server offers now, and again whenever it says that this has changed. Raises
@@ -92,6 +108,11 @@ impl RemoteServer {
             }
             self.has_started.cancel();
             edition.fetch_add(1, Ordering::Release);
+            // The tools are published already, so slow or broken prompts do not hold them back.
+            if let Some(prompts) = self.list_prompts().await {
+                *self.prompts.lock() = prompts;
+            }
+            self.has_listed_prompts.cancel();
             self.lists_changed.notified().await;
         }
     }
@@ -111,25 +132,30 @@ impl RemoteServer {
             Err(ServiceError::McpError(_)) if info.capabilities.tools.is_none() => {}
             Err(error) => return Err(connection.last_words.after(&self.cause_of(&error))),
         }
-        if info.capabilities.prompts.is_some() {
-            // Broken prompts must not cost the tools.
-            match timeout(PROMPTS_LIMIT, service.list_all_prompts()).await {
-                Ok(Ok(prompts)) => listing.prompts = prompts,
-                _ => tracing::warn!(server = self.name, "an MCP server did not list its prompts"),
-            }
-            listing.prompts.truncate(MAX_PROMPTS);
-        }
         Ok(listing)
+    }
+
+    /// Returns `None` if the server has not started, has no prompts, or does not list them.
+    async fn list_prompts(&self) -> Option<Vec<Prompt>> {
+        let connection = self.connection.lock().await.clone()?;
+        connection.service.peer_info()?.capabilities.prompts.as_ref()?;
+        let Ok(Ok(mut prompts)) =
+            timeout(PROMPTS_LIMIT, connection.service.list_all_prompts()).await
+        else {
+            tracing::warn!(server = self.name, "an MCP server did not list its prompts");
+            return None;
+        };
+        prompts.truncate(MAX_PROMPTS);
+        Some(prompts)
     }
 
     /// Says why a request has failed.
     pub fn cause_of(&self, error: &ServiceError) -> String {
-        match error {
-            ServiceError::TransportSend(error) if oauth::needs_login(error) => {
-                oauth::login_advice(&self.name, &self.config)
-            }
-            error => root_cause(error),
-        }
+        let advice = match error {
+            ServiceError::TransportSend(error) => oauth::advice(error, &self.name, &self.config),
+            _ => None,
+        };
+        advice.unwrap_or_else(|| root_cause(error))
     }
 
     /// The open connection, or else a new one. So a server that has died is started again.
@@ -141,7 +167,7 @@ impl RemoteServer {
             return Ok(connection.clone());
         }
         let listener = ListListener(self.lists_changed.clone());
-        let connecting = connect(&self.name, &self.config, &self.surroundings, listener);
+        let connecting = connect(self, listener);
         let connection = timeout(START_LIMIT, connecting).await.map_err(|_| no_answer())??;
         Ok(current.insert(Arc::new(connection)).clone())
     }

@@ -81,6 +81,7 @@ impl Kits for AgentFactory {
 
     async fn shut_down(&self) {
         self.extensions.shut_down().await;
+        self.servers.shut_down().await;
     }
 
     fn edition(&self) -> u64 {

@@ -1,6 +1,7 @@
 """An MCP server that speaks only the `new` revision, which has no `initialize`, or only an `old` one.
 
-The tool `change` adds a tool. After `break`, the next listing fails.
+The tool `change` adds a tool. After `break`, the next listing fails. Each start adds a line to the
+file `starts`. With `PROMPTS_AFTER`, it has a prompt, which it lists only once that file exists.
 """
 
 import json
@@ -23,6 +24,10 @@ def answer(request, **result):
     send(id=request["id"], result={"resultType": "complete", **result} if is_new else result)
 
 
+with open("starts", "a") as starts:
+    starts.write("started\n")
+if "PROMPTS_AFTER" in os.environ:
+    about["capabilities"]["prompts"] = {}
 while not os.path.exists(os.environ.get("START_AFTER", ".")):
     time.sleep(0.02)
 for request in map(json.loads, sys.stdin):
@@ -31,6 +36,14 @@ for request in map(json.loads, sys.stdin):
         answer(request, supportedVersions=["2026-07-28"], ttlMs=0, cacheScope="private", **about)
     elif method == "initialize" and not is_new and params["protocolVersion"] < "2026":
         answer(request, protocolVersion=params["protocolVersion"], serverInfo={"name": "old", "version": "1"}, **about)
+    elif method == "initialize":
+        send(id=request["id"], error={"code": -32601, "message": "no such method"})
+    elif method == "prompts/list":
+        while not os.path.exists(os.environ["PROMPTS_AFTER"]):
+            time.sleep(0.02)
+        answer(request, prompts=[{"name": "greet"}])
+    elif method == "prompts/get":
+        answer(request, messages=[{"role": "user", "content": {"type": "text", "text": "Hello."}}])
     elif method == "subscriptions/listen" and is_new:
         subscription = {"_meta": {"io.modelcontextprotocol/subscriptionId": request["id"]}}
         send(method="notifications/subscriptions/acknowledged", params={"notifications": params["notifications"], **subscription})

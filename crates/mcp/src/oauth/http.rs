@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::Response;
-use reqwest::Url;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
+use reqwest::{StatusCode, Url};
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest,
 };
@@ -22,6 +23,24 @@ pub(super) async fn manager(
     AuthorizationManager::new_with_oauth_http_client(resource, Arc::new(Client(variable))).await
 }
 
+/// The `WWW-Authenticate` header with which the server refuses a request that has no token. rmcp
+/// asks only with a GET, which a server need not support.
+pub(super) async fn challenge(address: &Url, variable: Arc<ReadVariable>) -> Option<String> {
+    let client = posse_providers::http_client(address, move |name| variable(name)).await.ok()?;
+    let request = client
+        .post(address.clone())
+        .header(CONTENT_TYPE, "application/json")
+        .header(ACCEPT, "application/json, text/event-stream")
+        .body(r#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#)
+        .timeout(TIME_LIMIT);
+    // The discovery that follows reports a server that cannot be reached.
+    let answer = request.send().await.ok()?;
+    let headers = answer.headers().get_all(WWW_AUTHENTICATE);
+    let challenges: Vec<_> = headers.iter().filter_map(|header| header.to_str().ok()).collect();
+    let is_challenge = answer.status() == StatusCode::UNAUTHORIZED && !challenges.is_empty();
+    is_challenge.then(|| challenges.join(", "))
+}
+
 /// Refuses an address on whose way others could read a token.
 pub(super) fn check_is_private(url: &Url) -> Result<(), String> {
     let host = url.host_str().unwrap_or_default();
@@ -35,7 +54,8 @@ pub(super) fn check_is_private(url: &Url) -> Result<(), String> {
 }
 
 /// It follows no redirect. For discovery, rmcp follows the safe ones itself.
-struct Client(Arc<ReadVariable>);
+#[derive(Clone)]
+pub(super) struct Client(pub Arc<ReadVariable>);
 
 impl OAuthHttpClient for Client {
     fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {

@@ -7,7 +7,7 @@ use posse_core::text;
 use reqwest::Url;
 use rmcp::transport::auth::{
     AuthError, AuthorizationMetadata, AuthorizationRequest, AuthorizationSession, CredentialStore,
-    InMemoryCredentialStore,
+    InMemoryCredentialStore, WWWAuthenticateParams,
 };
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
@@ -52,14 +52,24 @@ impl Login {
             .await
             .map_err(|error| format!("cannot listen for the browser: {error}"))?;
 
+        let challenge = http::challenge(&address, variable.clone()).await;
         let mut manager = http::manager(address.as_str(), variable).await.map_err(explain)?;
-        let metadata = manager.resolve_metadata().await.map_err(explain)?.metadata;
+        let resolved = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
+        let metadata = resolved.map_err(explain)?.metadata;
         manager.set_metadata(metadata.clone());
         let issued = InMemoryCredentialStore::new();
         manager.set_credential_store(issued.clone());
         let mut scopes = settings.scopes.clone();
         if scopes.is_empty() {
             scopes = manager.select_scopes(None, &[]);
+            let named =
+                challenge.and_then(|header| WWWAuthenticateParams::parse(&header, &address).scope);
+            // rmcp adds all that the server supports to the scopes that it names. Of those, only
+            // `offline_access` stays, because it brings the refresh token.
+            if let Some(named) = named.filter(|named| !named.trim().is_empty()) {
+                scopes.retain(|scope| scope == "offline_access" && !named.contains(scope));
+                scopes.extend(named.split_whitespace().map(str::to_owned));
+            }
         }
         // rmcp could register within its session, but would not hand out the client's secret.
         let (client_id, client_secret) = match configured_id {

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use posse_config::{Home, change_json, read_json};
 use posse_core::async_trait;
 use reqwest::Url;
@@ -33,11 +35,21 @@ type Logins = BTreeMap<String, SavedLogin>;
 pub(super) struct LoginStore {
     folder: PathBuf,
     address: String,
+    refresh_lock: Arc<Mutex<Weak<File>>>,
 }
 
 impl LoginStore {
     pub fn new(home: &Home, address: &Url) -> Self {
-        Self { folder: home.mcp_logins_dir(), address: address.to_string() }
+        Self {
+            folder: home.mcp_logins_dir(),
+            address: address.to_string(),
+            refresh_lock: Arc::default(),
+        }
+    }
+
+    /// A share in the lock that a refresh through this store holds now.
+    pub fn held_refresh_lock(&self) -> Option<Arc<File>> {
+        self.refresh_lock.lock().upgrade()
     }
 
     fn file(&self) -> PathBuf {
@@ -96,7 +108,9 @@ impl CredentialStore for LoginStore {
         let path = self.folder.join("refresh.lock");
         let lock =
             off_thread(move || File::create(path).and_then(|file| file.lock().map(|()| file)));
-        Ok(Some(CredentialRefreshGuard::new(lock.await?)))
+        let lock = Arc::new(lock.await?);
+        *self.refresh_lock.lock() = Arc::downgrade(&lock);
+        Ok(Some(CredentialRefreshGuard::new(lock)))
     }
 }
 

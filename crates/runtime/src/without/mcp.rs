@@ -27,6 +27,8 @@ pub(crate) struct PromptInfo {
 impl Servers {
     pub async fn start(&self, _warn: impl Fn(String)) {}
 
+    pub async fn shut_down(&self) {}
+
     pub fn edition(&self) -> u64 {
         0
     }
