@@ -20,7 +20,8 @@ use crate::rig::{Rig, eventually};
 
 fn open(rig: &Rig, arguments: &[&str]) -> Tty {
     let tty = Tty::start(&rig.command(arguments), 100, 40);
-    tty.sees("mock/coder");
+    // A question may take the place of the status line before this looks.
+    tty.until("an open session", |screen| screen.contains("mock/coder") || screen.contains("\n? "));
     tty
 }
 
