@@ -37,7 +37,7 @@ fn summary(open: &OpenQuestion) -> &str {
 
 fn start_lead(connection: &Connection) {
     let client = connection.client.clone();
-    tokio::spawn(async move { client.tell(posse_protocol::Telling::new(LEAD.into())).await });
+    tokio::spawn(async move { client.tell(posse_protocol::ClientMessage::new(LEAD.into())).await });
 }
 
 #[test]
@@ -223,10 +223,10 @@ fn a_transcript_is_read_in_parts_with_no_message_twice() {
             let excerpt = client.transcript(AgentId::MAIN, after, limit).await.unwrap();
             (excerpt.messages, excerpt.last_seq)
         };
-        client.tell(posse_protocol::Telling::new("one".into())).await.unwrap();
+        client.tell(posse_protocol::ClientMessage::new("one".into())).await.unwrap();
         let (first, after) = read(0, usize::MAX).await;
         assert_eq!(read(after, usize::MAX).await, (vec![], after));
-        client.tell(posse_protocol::Telling::new("two".into())).await.unwrap();
+        client.tell(posse_protocol::ClientMessage::new("two".into())).await.unwrap();
         let (second, _) = read(after, usize::MAX).await;
         let whole = posse.transcript(AgentId::MAIN).await.unwrap();
         assert_eq!((first.len(), [first, second].concat()), (2, whole.clone()));

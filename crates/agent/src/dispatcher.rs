@@ -70,10 +70,10 @@ pub(crate) struct PlannedCall {
 /// A call that has passed the hooks and the gate.
 pub(crate) struct ApprovedCall {
     pub prepared: Prepared,
-    permit: Permit,
+    pub permit: Permit,
     pub was_asked: bool,
-    /// Keeps the files that the call may change.
-    watch: Option<Watch>,
+    /// Keeps the files that the call may change. [`Dispatcher::watch_files`] sets it.
+    pub watch: Option<Watch>,
 }
 
 /// Why a call has no output.
@@ -134,9 +134,9 @@ impl Dispatcher<'_> {
                 Some(permit) => permit?,
                 None => self.ask(&call.name, &planned).await?,
             };
-            let mut approved = self.get_ready(&call.name, planned.prepared, permit).await?;
-            approved.was_asked = was_asked;
-            Ok(approved)
+            let approved =
+                ApprovedCall { prepared: planned.prepared, permit, was_asked, watch: None };
+            self.watch_files(&call.name, approved).await
         };
         let approved = self.context.cancel.run_until_cancelled(approving).await;
         match approved {
@@ -147,22 +147,20 @@ impl Dispatcher<'_> {
 
     /// Keeps the files that a permitted call may change. What the user or the host does is not a
     /// task's to undo.
-    pub(crate) async fn get_ready(
+    pub(crate) async fn watch_files(
         &self,
         tool: &str,
-        prepared: Prepared,
-        permit: Permit,
+        mut approved: ApprovedCall,
     ) -> Result<ApprovedCall, CallFailure> {
-        let mut watch = None;
         if self.authority == Authority::Agent
             && self.shared.parts.checkpoints.is_some()
-            && let Some(scope) = scope_of(tool, prepared.action())
+            && let Some(scope) = scope_of(tool, approved.prepared.action())
         {
             let watching = Box::pin(self.shared.watch(&self.context.workspace, scope, self.link));
             let begun = self.context.cancel.run_until_cancelled(watching).await;
-            watch = begun.ok_or_else(CallFailure::not_run)?;
+            approved.watch = begun.ok_or_else(CallFailure::not_run)?;
         }
-        Ok(ApprovedCall { prepared, permit, was_asked: false, watch })
+        Ok(approved)
     }
 
     /// Takes an `action` that no tool has prepared through the hooks and the gate, as if `call` had

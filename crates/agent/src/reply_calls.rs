@@ -169,14 +169,12 @@ impl Task<'_> {
                 answered.unwrap_or_else(|| Err(CallFailure::not_run()))
             }
         };
-        let mut approved = match permitted {
-            Ok(permit) => self.dispatcher().get_ready(&call.name, planned.prepared, permit).await,
-            Err(refusal) => Err(refusal),
+        let permit = match permitted {
+            Ok(permit) => permit,
+            Err(refusal) => return Ok(Err(refusal)),
         };
-        if let Ok(approved) = &mut approved {
-            approved.was_asked = was_asked;
-        }
-        Ok(approved)
+        let approved = ApprovedCall { prepared: planned.prepared, permit, was_asked, watch: None };
+        Ok(self.dispatcher().watch_files(&call.name, approved).await)
     }
 
     fn dispatcher(&self) -> Dispatcher<'_> {

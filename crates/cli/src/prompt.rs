@@ -1,18 +1,22 @@
 //! Turns the prompt of `exec` and the task of `map` into what an agent is sent.
 
-use posse_protocol::{Client, Error, Reader, Telling};
+use posse_protocol::{Client, ClientMessage, Error, Reader};
 
 use crate::output::warn;
 
 /// Fills in the command that `prompt` names. Any other prompt is sent as it is.
-pub async fn expand(client: &Client, prompt: String, reader: Reader) -> Result<Telling, Error> {
+pub async fn expand(
+    client: &Client,
+    prompt: String,
+    reader: Reader,
+) -> Result<ClientMessage, Error> {
     if !prompt.starts_with('/') {
-        return Ok(Telling::new(prompt));
+        return Ok(ClientMessage::new(prompt));
     }
     let Some(expansion) = client.expand(prompt.clone(), reader).await? else {
-        return Ok(Telling::new(prompt));
+        return Ok(ClientMessage::new(prompt));
     };
-    let mut message = Telling::new(expansion.text);
+    let mut message = ClientMessage::new(expansion.text);
     for outcome in client.attach_mentioned(&expansion.mentions, &mut message).await {
         if let Err(error) = outcome {
             warn(&error.to_string());
@@ -26,7 +30,7 @@ pub async fn of_exec(
     client: &Client,
     prompt: Option<String>,
     images: &[String],
-) -> Result<Option<Telling>, Error> {
+) -> Result<Option<ClientMessage>, Error> {
     let Some(prompt) = prompt else { return Ok(None) };
     let mut message = expand(client, prompt, Reader::MainAgent).await?;
     for path in images {

@@ -47,15 +47,6 @@ struct PathRule {
     patterns: GlobSet,
 }
 
-/// Reads the instructions for the system prompt, of a project that is not trusted for this run.
-pub fn load_instructions(
-    home: &Home,
-    workspace: &Path,
-    warnings: &mut Vec<String>,
-) -> Vec<Instructions> {
-    InstructionFiles::load(home, workspace, false, warnings).general
-}
-
 impl InstructionFiles {
     /// Reads the user's files, and then those of each folder from the git root down to `workspace`.
     /// A file that cannot be used, and text beyond 64 KiB in all, is left out with a warning.

@@ -5,7 +5,7 @@
 //! - [`Settings`] are the user's `settings.json`. A [`Project`] holds a project's own settings,
 //!   [`McpServer`]s and extensions, and applies them only if the user trusts them.
 //! - [`AgentFolders`] finds agent files and loads them as [`AgentTypes`], one [`AgentType`] each.
-//! - [`load_instructions`], [`load_skills`] and [`load_limits`] read `AGENTS.md`, skills and
+//! - [`InstructionFiles`], [`load_skills`] and [`load_limits`] read `AGENTS.md`, skills and
 //!   `subagents.json`.
 //! - [`commands`] finds the user's own slash commands, and fills them in.
 //! - [`ModelFiles`] holds the files and keys that the catalog of models is made from.
@@ -42,7 +42,7 @@ pub use agent_types::{AgentFolders, AgentType, AgentTypes, TOOL_NAMES};
 pub use error::ConfigError;
 pub use extensions::{ExtensionFile, ExtensionFolder, read_source};
 pub use home::Home;
-pub use instructions::{InstructionFiles, Instructions, load_instructions};
+pub use instructions::{InstructionFiles, Instructions};
 pub use json::read_json;
 pub use limits::{load_limits, save_limits};
 pub use mcp::McpServer;

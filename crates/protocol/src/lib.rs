@@ -28,7 +28,7 @@ pub use error::Error;
 pub use going_back::{ChangedFiles, EarlierPrompt, Extent, Rewinding, Rewound};
 pub use inspection::{Context, ListedRule, RuleOrigin, ServerInfo};
 pub use mentions::{mentions_in, readings_of};
-pub use messages::{Attachment, Telling};
+pub use messages::{Attachment, ClientMessage};
 pub use panels::{ExtensionInfo, Labels, Span, View};
 pub use posse_gate::Mode;
 pub use requests::{AgentTypeInfo, Excerpt, Request, Response};

@@ -1,6 +1,6 @@
 //! The files that a prompt names with `@`, and their attachment to it.
 
-use crate::{Client, Error, Telling};
+use crate::{Client, ClientMessage, Error};
 
 /// A pasted log may have thousands of words with `@`, and each would be looked up.
 const MOST_MENTIONS: usize = 50;
@@ -36,7 +36,7 @@ impl Client {
     pub async fn attach_mentioned(
         &self,
         paths: &[String],
-        message: &mut Telling,
+        message: &mut ClientMessage,
     ) -> Vec<Result<String, Error>> {
         let mut outcomes = Vec::new();
         let mut attached = Vec::new();

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// A message of the user's.
 #[derive(Serialize, Deserialize)]
-pub struct Telling {
+pub struct ClientMessage {
     /// The words, and the text of any attachments.
     pub text: String,
     /// The pictures that come with them.
@@ -14,7 +14,7 @@ pub struct Telling {
     pub is_queued: bool,
 }
 
-impl Telling {
+impl ClientMessage {
     /// A message of only `text`, which steers a task that is under way.
     pub fn new(text: String) -> Self {
         Self { text, images: Vec::new(), is_queued: false }

@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::commands::{CommandList, Expansion, Reader};
 use crate::going_back::{ChangedFiles, EarlierPrompt, Extent, Rewinding, Rewound};
 use crate::inspection::{Context, ListedRule, ServerInfo};
-use crate::messages::{Attachment, Telling};
+use crate::messages::{Attachment, ClientMessage};
 use crate::panels::{ExtensionInfo, View};
 use crate::updates::{ItemCosts, Snapshot};
 
@@ -57,7 +57,7 @@ macro_rules! requests {
 
 requests! {
     /// Sends the user's message to the main agent, and waits for the end of the task that reads it.
-    Tell: fn tell(message: Telling) -> Arc<Outcome>;
+    Tell: fn tell(message: ClientMessage) -> Arc<Outcome>;
     /// Reads a file for a message, under the rules of `read`. It gives `None` if there is no such file.
     Attach: fn attach(path: String) -> Option<Attachment>;
     /// Lists the commands that stand for a prompt.

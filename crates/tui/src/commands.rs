@@ -299,7 +299,7 @@ impl CommandContext {
 }
 
 /// Whether the terminal itself carries out the command that `line` begins with.
-pub(crate) fn is_terminals(line: &str) -> bool {
+pub(crate) fn is_terminal_command(line: &str) -> bool {
     let word = line.split_whitespace().next();
     word == Some("/exit") || COMMANDS.iter().any(|(name, _)| Some(*name) == word)
 }
@@ -307,7 +307,7 @@ pub(crate) fn is_terminals(line: &str) -> bool {
 /// What to type for each of the commands that stand for a prompt, and its purpose.
 pub(crate) fn prompt_commands(commands: Vec<CommandInfo>) -> Vec<[String; 2]> {
     let describe = |CommandInfo { name, description, argument_hint }| {
-        let prefix = if is_terminals(&format!("/{name}")) { OWN_PREFIX } else { "" };
+        let prefix = if is_terminal_command(&format!("/{name}")) { OWN_PREFIX } else { "" };
         let purpose = one_line(format!("{argument_hint} {description}").trim(), 100);
         [format!("/{prefix}{name}"), purpose]
     };

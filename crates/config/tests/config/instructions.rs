@@ -1,11 +1,13 @@
-use posse_config::{InstructionFiles, load_instructions};
+use posse_config::InstructionFiles;
 
 use crate::{Scratch, saved_forms};
 
 /// The texts and the warnings.
 fn load(scratch: &Scratch, workspace: &str) -> (Vec<String>, Vec<String>) {
     let mut warnings = Vec::new();
-    let found = load_instructions(&scratch.home, &scratch.path(workspace), &mut warnings);
+    let found =
+        InstructionFiles::load(&scratch.home, &scratch.path(workspace), false, &mut warnings)
+            .general;
     let warnings = warnings.iter().map(|warning| scratch.short(warning)).collect();
     (found.into_iter().map(|file| file.text).collect(), warnings)
 }

@@ -43,8 +43,8 @@ impl Posse {
         reader: Reader,
     ) -> Result<Option<Expansion>, Error> {
         let Some((name, arguments)) = commands::split(line) else { return Ok(None) };
-        let servers = self.session.settings.mcp_servers.len();
-        if name.strip_prefix(MCP_PREFIX).is_some_and(|rest| servers > 0 && rest.contains("__")) {
+        let has_servers = !self.session.settings.mcp_servers.is_empty();
+        if has_servers && name.strip_prefix(MCP_PREFIX).is_some_and(|rest| rest.contains("__")) {
             return self.expand_servers_prompt(name, arguments).await.map(Some);
         }
         let loaded = self.load_commands();
@@ -65,10 +65,10 @@ impl Posse {
         for piece in pieces {
             match piece {
                 Piece::Text(text) => {
-                    // What a snippet has printed must not choose files to attach.
                     let may_attach = |path: &String| {
                         arguments.contains(path) || self.stays_in_project(command, path)
                     };
+                    // Only this text is searched, so a snippet's output cannot choose files to attach.
                     expansion.mentions.extend(mentions_in(&text).into_iter().filter(may_attach));
                     expansion.text += &text;
                 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use posse_core::{AgentId, Hooks, Lane, Outcome, Pending, Sent};
-use posse_protocol::Telling;
+use posse_protocol::ClientMessage;
 use posse_registry::UserMessage;
 
 use crate::{Error, Posse, extensions};
@@ -34,8 +34,8 @@ impl Posse {
     }
 
     /// Does what [`Posse::prompt`] or [`Posse::go_on`] does, for a client's message.
-    pub(crate) async fn tell(&self, message: Telling) -> Result<Arc<Outcome>, Error> {
-        let Telling { text, images, is_queued } = message;
+    pub(crate) async fn tell(&self, message: ClientMessage) -> Result<Arc<Outcome>, Error> {
+        let ClientMessage { text, images, is_queued } = message;
         let send = |text| {
             let message = UserMessage { text, images };
             if is_queued {

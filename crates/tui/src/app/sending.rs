@@ -1,11 +1,11 @@
 //! What becomes of a finished draft: a prompt, a command, or the user's own shell command.
 
 use posse_core::{CancellationToken, Status};
-use posse_protocol::{Client, Error, Expansion, Reader, Telling, mentions_in};
+use posse_protocol::{Client, ClientMessage, Error, Expansion, Reader, mentions_in};
 
 use super::App;
 use crate::blocks;
-use crate::commands::{is_terminals, prompt_commands};
+use crate::commands::{is_terminal_command, prompt_commands};
 use crate::ui::{Ui, UiMessage};
 
 const PROMPT_LINES: usize = 12;
@@ -34,7 +34,12 @@ impl Prompt {
     }
 
     /// Fills in the command that the text may name, and adds `output` and the mentioned files.
-    async fn into_message(self, client: &Client, ui: &Ui, output: &str) -> Result<Telling, Error> {
+    async fn into_message(
+        self,
+        client: &Client,
+        ui: &Ui,
+        output: &str,
+    ) -> Result<ClientMessage, Error> {
         let Self { mut text, mut mentions, must_be_command } = self;
         if text.starts_with('/') {
             match client.expand(text.clone(), Reader::MainAgent).await? {
@@ -48,7 +53,7 @@ impl Prompt {
                 None => {}
             }
         }
-        let mut message = Telling::new(text + output);
+        let mut message = ClientMessage::new(text + output);
         for outcome in client.attach_mentioned(&mentions, &mut message).await {
             match outcome {
                 Ok(name) => ui.note(format!("Attached {name}.")),
@@ -77,7 +82,7 @@ impl App {
     }
 
     pub(super) fn run_typed_command(&mut self, line: &str) {
-        if is_terminals(line) {
+        if is_terminal_command(line) {
             self.feed.print(blocks::prompt(line, PROMPT_LINES));
             return self.command(line.to_owned());
         }
@@ -155,7 +160,7 @@ impl App {
             expansion.cancel();
             let message = made.unwrap_or_else(|| Err(Error::Failed("nothing was sent".to_owned())));
             let message = message.inspect_err(|_| ui.send(UiMessage::UnsentOutput(output)))?;
-            let ended = client.tell(Telling { is_queued, ..message }).await;
+            let ended = client.tell(ClientMessage { is_queued, ..message }).await;
             match &ended {
                 Ok(outcome)
                     if is_queued && outcome.status == Status::Stopped && outcome.turns == 0 =>
