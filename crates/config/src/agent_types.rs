@@ -138,7 +138,7 @@ impl AgentFolders {
             if *owner != Owner::Project || project_of(dir) != folder {
                 continue;
             }
-            for (path, _) in file::find(dir, is_markdown) {
+            for (path, _) in file::find(dir, file::is_markdown) {
                 if mentions_hooks(&path)
                     && let Ok(Some(read)) = self.read_file("", &path, dir, *owner)
                     && !read.hooks.hooks.is_empty()
@@ -153,7 +153,7 @@ impl AgentFolders {
     fn find(&self) -> Vec<FoundFile> {
         let mut found = Vec::new();
         for (folder_index, (dir, _)) in self.folders.iter().enumerate() {
-            for (path, metadata) in file::find(dir, is_markdown) {
+            for (path, metadata) in file::find(dir, file::is_markdown) {
                 let stamp = metadata.map(|m| (m.ino(), m.len(), m.ctime(), m.ctime_nsec()));
                 found.push(FoundFile { folder_index, path, stamp });
             }
@@ -234,10 +234,6 @@ impl AgentFolders {
         }
         Ok(Some(agent_type))
     }
-}
-
-fn is_markdown(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
 }
 
 /// The folder that has `dir`, such as `.claude/agents`, in it.

@@ -54,7 +54,7 @@ pub(crate) fn is_script(path: &Path) -> bool {
 }
 
 pub(crate) fn is_markdown(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "md")
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
 }
 
 /// The `wanted` files under `folder`, sorted by name. A path that cannot be inspected is included

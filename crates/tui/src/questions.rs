@@ -6,7 +6,7 @@ use posse_protocol::OpenQuestion;
 
 use crate::blocks::{self, WHOLE};
 use crate::cells::{ACCENT, BOLD, Paragraph, WARN, span};
-use crate::commands::COMMANDS;
+use crate::commands::is_terminal_command;
 use crate::dialog::{Dialog, Selection, Typing};
 use crate::stream;
 use crate::ui::{Ui, UiMessage};
@@ -78,8 +78,7 @@ async fn approve(ui: &Ui, approval: &Approval) -> RecordedAnswer {
 async fn ask_past_commands(ui: &Ui, dialog: impl Fn() -> Dialog) -> Selection {
     loop {
         let selection = ui.ask(dialog()).await.unwrap_or_default();
-        let first_word = selection.typed.split_whitespace().next();
-        if !COMMANDS.iter().any(|(name, _)| Some(*name) == first_word) {
+        if !is_terminal_command(&selection.typed) {
             return selection;
         }
         ui.send(UiMessage::CommandAtQuestion(selection.typed));
