@@ -79,6 +79,11 @@ fn a_long_paste_attaches_nothing() {
     let pasted = format!("\x1b[200~curl -d @notes\n{}\x1b[201~", "log\n".repeat(20));
     tty.sees(IDLE).press(&pasted).sees("[paste 1").press(ENTER).sees("Heard curl");
     assert!(!rig.server.requests()[0].text().contains("NOTES"));
+
+    rig.write(".posse/commands/why.md", "Explain $ARGUMENTS");
+    tty.sees(IDLE).press("/why ").sees("› /why").press(&pasted).sees("/why [paste").press(ENTER);
+    tty.sees("Heard Explain curl");
+    assert!(!rig.server.requests()[1].text().contains("NOTES"));
 }
 
 #[test]

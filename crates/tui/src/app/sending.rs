@@ -24,13 +24,15 @@ struct Prompt {
     text: String,
     /// The paths of the files to attach.
     mentions: Vec<String>,
+    /// The paths that only a long paste names. The user has not seen them, so none is attached.
+    hidden_mentions: Vec<String>,
     /// Whether it is a typing mistake if the text names no command.
     must_be_command: bool,
 }
 
 impl Prompt {
     fn new(text: String) -> Self {
-        Self { text, mentions: Vec::new(), must_be_command: false }
+        Self { text, mentions: Vec::new(), hidden_mentions: Vec::new(), must_be_command: false }
     }
 
     /// Fills in the command that the text may name, and adds `output` and the mentioned files.
@@ -40,7 +42,7 @@ impl Prompt {
         ui: &Ui,
         output: &str,
     ) -> Result<ClientMessage, Error> {
-        let Self { mut text, mut mentions, must_be_command } = self;
+        let Self { mut text, mut mentions, hidden_mentions, must_be_command } = self;
         if text.starts_with('/') {
             match client.expand(text.clone(), Reader::MainAgent).await? {
                 Some(expansion) => Expansion { text, mentions } = expansion,
@@ -53,6 +55,7 @@ impl Prompt {
                 None => {}
             }
         }
+        mentions.retain(|path| !hidden_mentions.contains(path));
         let mut message = ClientMessage::new(text + output);
         for outcome in client.attach_mentioned(&mentions, &mut message).await {
             match outcome {
@@ -74,21 +77,27 @@ impl App {
         let is_command = draft.starts_with('/') && !first[1..].contains(['/', '.']);
         match text.trim_end() {
             "" => {}
-            line if is_command => self.run_typed_command(line),
+            line if is_command => self.run_typed_command(line, &draft),
             line if draft.starts_with('!') => self.run_user_command(line[1..].trim().to_owned()),
             // A long paste is hidden in the draft, and must not choose files to attach.
             _ => self.send(Prompt { mentions: mentions_in(&draft), ..Prompt::new(text) }, delivery),
         }
     }
 
-    pub(super) fn run_typed_command(&mut self, line: &str) {
+    /// `draft` is `line` as the user saw it, with a mark for each long paste.
+    pub(super) fn run_typed_command(&mut self, line: &str, draft: &str) {
         if is_terminal_command(line) {
             self.feed.print(blocks::prompt(line, PROMPT_LINES));
             return self.command(line.to_owned());
         }
         // Such a prompt is a task of its own, and must not steer another.
         let delivery = if self.board.main().is_some() { Delivery::Queue } else { Delivery::Steer };
-        self.send(Prompt { must_be_command: true, ..Prompt::new(line.to_owned()) }, delivery);
+        let seen = mentions_in(draft);
+        let mut hidden_mentions = mentions_in(line);
+        hidden_mentions.retain(|path| !seen.contains(path));
+        let prompt =
+            Prompt { hidden_mentions, must_be_command: true, ..Prompt::new(line.to_owned()) };
+        self.send(prompt, delivery);
     }
 
     /// Has the suggestions learn of the commands that the user's files have now.

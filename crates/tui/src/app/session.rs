@@ -38,7 +38,7 @@ impl App {
             }
             UiMessage::CommandAtQuestion(line) => {
                 self.dialogs.pause(Instant::now());
-                self.run_typed_command(&line);
+                self.run_typed_command(&line, &line);
             }
             UiMessage::View(subject) => self.view(subject),
             UiMessage::Diff(agent, diff) => {
