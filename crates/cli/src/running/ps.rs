@@ -51,8 +51,6 @@ pub fn ps(arguments: &Ps) -> CommandResult {
                 Err(cause) if is_running(&address.session) => warn(&cause),
                 Err(_has_just_ended) => {}
             }
-        } else {
-            address.remove_socket();
         }
         silent.insert(address.session.clone(), address);
     }
@@ -66,7 +64,12 @@ pub fn ps(arguments: &Ps) -> CommandResult {
             Ok(review)
                 if review.session.is_running || review.state.unfinished().next().is_some() =>
             {
-                silent.remove(&summary.id);
+                // The address stays, as it is what marks the session as interrupted.
+                if let Some(address) = silent.remove(&summary.id)
+                    && !review.session.is_running
+                {
+                    address.remove_socket();
+                }
                 lines.push(Line::of_review(&review));
             }
             Ok(_) => {}
