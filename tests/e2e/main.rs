@@ -44,4 +44,5 @@ mod site;
 mod terminal_tabs;
 mod trust;
 mod undo;
+mod workflows;
 mod worktrees;

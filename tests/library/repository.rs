@@ -8,7 +8,7 @@ const MAY_USE: &[(&str, &str)] = &[
     ("agent", "gate scheduler workspace"),
     (
         "cli",
-        "runtime config extensions gate mcp process protocol providers report store tui window workspace",
+        "runtime config extensions gate mcp process protocol providers report store tui window workflow workspace",
     ),
     ("config", "gate"),
     ("core", ""),
@@ -22,7 +22,7 @@ const MAY_USE: &[(&str, &str)] = &[
     ("registry", "scheduler jobs"),
     (
         "runtime",
-        "agent config extensions gate mcp process protocol providers registry store tools window workspace",
+        "agent config extensions gate mcp process protocol providers registry store tools window workflow workspace",
     ),
     ("report", "registry"),
     ("scheduler", ""),
@@ -31,6 +31,7 @@ const MAY_USE: &[(&str, &str)] = &[
     ("tools", "workspace"),
     ("tui", "config protocol providers store"),
     ("window", "process providers"),
+    ("workflow", "config"),
     ("workspace", ""),
 ];
 
@@ -40,7 +41,7 @@ const HOMES: &[(&str, &str)] = &[
     ("clap", "cli"),
     ("reqwest", "providers mcp window"),
     ("rmcp", "mcp"),
-    ("rquickjs", "extensions"),
+    ("rquickjs", "extensions workflow"),
     ("rusqlite", "store"),
 ];
 

@@ -1,7 +1,8 @@
 //! Decides whether a reply with no calls ends the task.
 
 use posse_core::{
-    AgentKind, Assignment, Ending, EventKind, Message, Reply, Setback, Status, Step, StopReason,
+    Action, AgentKind, Assignment, Ending, EventKind, Hitch, Message, Reply, Setback, Status, Step,
+    StopReason, text,
 };
 
 use crate::check::Checker;
@@ -61,10 +62,7 @@ impl Task<'_> {
                 ));
             }
             StopReason::Length if self.output_limit.was_lowered => {
-                return Err(Ending::failed(
-                    Status::Aborted,
-                    "the budget ran out during its answer",
-                ));
+                return Err(Ending::out_of_budget("the budget ran out during its answer"));
             }
             StopReason::Length if is_empty => {
                 return fail("the model reached its output limit before it said anything");
@@ -137,17 +135,47 @@ impl Task<'_> {
     async fn review(&mut self, ending: &Ending) -> Result<Decision, Ending> {
         let Some(item) = &self.assignment.spec.item else { return Ok(Decision::Accepted) };
         self.shared.require_workspace()?;
+        // A check may ask the user, or take minutes. A kill meanwhile must not lose the answer.
+        if self.queued.is_some() || item.check.is_some() {
+            self.link.commit(self.conversation.take_unrecorded()).await?;
+        }
+        let spec = &self.assignment.spec;
         let checker = Checker {
             shared: self.shared,
             kit: &self.kit,
             owner: self.assignment.agent,
             worktree: self.worktree,
             link: Some(&*self.link),
+            asks_as: item.call.as_ref().map(|_| &*spec.name),
         };
-        let review = Review { checker, link: &*self.link, item, ending };
-        let Some(queued) = &mut self.queued else { return Box::pin(review.check()).await };
-        self.link.commit(self.conversation.take_unrecorded()).await?;
+        let review = Review { checker, link: &*self.link, spec, item, ending };
+        let lands = item.merges || item.queue.stacks;
+        let Some(queued) = self.queued.as_mut().filter(|_| lands) else {
+            return Box::pin(review.check()).await;
+        };
         Box::pin(review.check_and_land(queued)).await
+    }
+
+    /// Fails if the agent's call has a gate command that could never run. That is better known
+    /// before the agent has been paid for.
+    pub(crate) fn require_runnable_gate(&self) -> Result<(), Ending> {
+        let item = self.assignment.spec.item.as_deref().filter(|item| item.call.is_some());
+        let Some((item, check)) = item.and_then(|item| Some((item, item.check.as_ref()?))) else {
+            return Ok(());
+        };
+        let action = Action::Command {
+            line: check.as_judged(&text::shell_word(&item.item)),
+            workdir: self.kit.workspace.to_path_buf(),
+            escalate: false,
+        };
+        let dispatcher = self.shared.dispatcher(&self.kit, &self.context, "", None);
+        match dispatcher.decide_unasked("bash", &action) {
+            Some(Err(cause)) => Err(Ending::hitched(
+                Hitch::CheckFailed,
+                format!("its gate command may not run. {cause}"),
+            )),
+            Some(Ok(_)) | None => Ok(()),
+        }
     }
 
     /// Asks the model to correct an answer that does not match the schema.

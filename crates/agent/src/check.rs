@@ -36,6 +36,8 @@ pub(crate) struct Checker<'a> {
     pub worktree: Option<&'a Place>,
     /// Each run of a check is noted here, for a later review.
     pub link: Option<&'a dyn Link>,
+    /// If nobody has approved the check in advance, it asks in this agent's name, as a command does.
+    pub asks_as: Option<&'a str>,
 }
 
 pub(crate) enum CheckFailure {
@@ -140,7 +142,7 @@ impl Checker<'_> {
         }
     }
 
-    /// Gets the permit to run `line`. The check was approved together with its map, but the deny
+    /// Gets the permit to run `line`. A map's check was approved together with the map, but the deny
     /// rules and the hooks have not yet seen it with this item filled in.
     async fn permit_for(&self, check: &Check, line: &str) -> Result<Permit, String> {
         let gate = &self.shared.parts.gate;
@@ -156,6 +158,11 @@ impl Checker<'_> {
         let context = CallContext::new(self.owner, workspace.clone());
         let passed = self.kit.pass_guards(&context, action).await;
         passed.map_err(|reason| format!("did not run: {reason}"))?;
+        if let Some(name) = self.asks_as {
+            let dispatcher = self.shared.dispatcher(self.kit, &context, name, self.link);
+            let decided = dispatcher.decide("bash", action).await;
+            return decided.map_err(|reason| format!("did not run. {reason}"));
+        }
         let permit = gate.permit_if_approved(policy, action);
         if permit.sandbox().is_some() || !check.is_confined || gate.mode() == Mode::Bypass {
             return Ok(permit);

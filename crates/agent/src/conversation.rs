@@ -29,6 +29,8 @@ pub(crate) struct Conversation {
     preamble: u64,
     unrecorded: Vec<Step>,
     call_ids: HashSet<String>,
+    /// Whether the agent had recorded a step of its own before this attempt.
+    has_history: bool,
 }
 
 /// How far the calls of a reply have come.
@@ -62,6 +64,22 @@ impl Conversation {
         conversation
     }
 
+    /// Adds the steps of an agent that has ended, whose work this agent goes on with.
+    pub fn continue_from(&mut self, steps: &[Step]) {
+        let open = self.replay(steps);
+        for call in &open.reply.calls[open.returned..] {
+            let result = ToolResult::new(call, CallStatus::Failed, INTERRUPTED);
+            self.messages.push(Message::Tool(Arc::new(result)));
+        }
+        // The system prompt names the folder, which is another one for an isolated agent.
+        self.drop_reasoning();
+    }
+
+    /// Whether the last message is a reply to this agent, and not to one that it follows.
+    pub fn ends_with_own_reply(&self) -> bool {
+        self.has_history && matches!(self.messages.last(), Some(Message::Assistant(_)))
+    }
+
     fn replay(&mut self, steps: &[Step]) -> LastReply {
         let mut last = LastReply::default();
         for step in steps {
@@ -82,6 +100,7 @@ impl Conversation {
     /// Replays `history`, to continue with `model` and a preamble of `preamble` bytes.
     pub fn resume(&mut self, history: &[Step], model: &str, preamble: u64) -> LastReply {
         self.preamble = preamble;
+        self.has_history = !history.is_empty();
         self.recount_tokens();
         let last = self.replay(history);
         if last.reply.model != model {

@@ -64,7 +64,7 @@ pub struct Dispatcher<'a> {
 pub(crate) struct PlannedCall {
     pub prepared: Prepared,
     /// Whether the hooks spare the user a question, or demand one.
-    ruling: RulingKind,
+    pub ruling: RulingKind,
 }
 
 /// A call that has passed the hooks and the gate.

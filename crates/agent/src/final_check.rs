@@ -247,7 +247,14 @@ impl FinalCheck<'_> {
         let kit =
             shared.parts.kits.kit(owner, self.spec, Some(place)).map_err(WorkspaceError::Failed)?;
         let entered = shared.parts.processes.enter(owner, place);
-        let checker = Checker { shared, kit: &kit, owner, worktree: Some(place), link: self.link };
+        let checker = Checker {
+            shared,
+            kit: &kit,
+            owner,
+            worktree: Some(place),
+            link: self.link,
+            asks_as: None,
+        };
         let checked = match subject {
             Subject::All => checker.check_all(self.check).await,
             Subject::Item(check, item) => checker.check_item(check, item).await,

@@ -26,6 +26,7 @@
 //!    goes to `answer.rs`, which decides whether the task ends.
 
 mod answer;
+mod approval;
 mod arguments;
 mod aside;
 mod attempt;

@@ -16,8 +16,9 @@ const MAX_FINAL_FAILURES: usize = 2;
 
 impl TurnLoop {
     /// Whether `item`, which is isolated, has a merge queue. A host's own workspaces have none.
+    /// A workflow's call that merges nothing still gets its worktree from the queue.
     pub(crate) fn has_queue(&self, item: &ItemOf) -> bool {
-        self.parts.worktrees.is_some() && (item.merges || item.queue.stacks)
+        self.parts.worktrees.is_some() && (item.merges || item.queue.stacks || item.call.is_some())
     }
 
     /// The merge queue of `map`, whose agents `spec` describes.
@@ -64,6 +65,8 @@ impl TurnLoop {
             replaced: item.replaces.iter().filter_map(|id| spec.worktree_name(*id)).collect(),
             has_begun: !history.is_empty(),
             may_have_work: assignment.turns > 0 || last_landing(&history).is_some(),
+            continued: item.call.as_ref().and_then(|call| call.continued_worktree.clone()),
+            needs_snapshot: item.call.is_some(),
         };
         let queue = self.queue_of(item.map, &spec, &item.queue).await.map_err(no_worktree)?;
         if let Some(mut ending) =

@@ -1,6 +1,9 @@
 //! What an item's answer must get through: its checks, and then its map's merge queue.
 
-use posse_core::{Ending, Hitch, ItemOf, Link, Setback, Status, Step, WorkspaceError, text};
+use posse_core::{
+    Action, AgentSpec, CallContext, Ending, Hitch, ItemOf, Link, Setback, Status, Step,
+    WorkspaceError, text,
+};
 use posse_workspace::{Landing, Overlaps, QueuedItem};
 
 use crate::check::{CheckFailure, Checker};
@@ -61,6 +64,7 @@ impl Objection {
 pub(crate) struct Review<'a> {
     pub checker: Checker<'a>,
     pub link: &'a dyn Link,
+    pub spec: &'a AgentSpec,
     pub item: &'a ItemOf,
     /// How the task ends if the answer is accepted.
     pub ending: &'a Ending,
@@ -94,6 +98,8 @@ impl Review<'_> {
         let has_checks = self.item.check.is_some() || !self.item.final_failures.is_empty();
         let mut needs_check = has_checks;
         let mut rechecks = 0;
+        let asks_to_merge = self.item.call.as_ref().is_some_and(|call| call.asks_to_merge);
+        let mut approved_paths = Vec::new();
         let processes = self.checker.shared.processes();
         for _ in 0..MAX_PLANS {
             if needs_check {
@@ -127,8 +133,18 @@ impl Review<'_> {
             };
             if self.item.merges {
                 let Checker { shared, kit, owner, .. } = self.checker;
-                let action =
-                    queued.action_of(&ready, !kit.hooks.is_empty()).await.map_err(not_merged)?;
+                let with_diff = asks_to_merge || !kit.hooks.is_empty();
+                let action = queued.action_of(&ready, with_diff).await.map_err(not_merged)?;
+                if asks_to_merge
+                    && let Action::Merge { paths, .. } = &action
+                    && *paths != approved_paths
+                {
+                    // The plan holds the merge lock, which nobody must keep while the user thinks.
+                    drop(ready);
+                    self.ask_to_merge(&action).await?;
+                    approved_paths.clone_from(paths);
+                    continue;
+                }
                 shared.approve_merge(owner, kit, &action).await?;
             }
             let answer = self.ending.answer.clone().unwrap_or_default();
@@ -140,6 +156,16 @@ impl Review<'_> {
             }
         }
         Err(Ending::hitched(Hitch::Conflict, "nothing was merged, as its files kept changing"))
+    }
+
+    /// Has the gate judge a merge as if the agent edited the user's files itself.
+    async fn ask_to_merge(&self, action: &Action) -> Result<(), Ending> {
+        let Checker { shared, owner, .. } = self.checker;
+        let refused = |cause| not_merged(WorkspaceError::Failed(cause));
+        let kit = shared.parts.kits.kit(owner, self.spec, None).map_err(refused)?;
+        let context = CallContext::new(owner, kit.workspace.clone());
+        let dispatcher = shared.dispatcher(&kit, &context, &self.spec.name, Some(self.link));
+        dispatcher.decide("agents", action).await.map(drop).map_err(refused)
     }
 }
 

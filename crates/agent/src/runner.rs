@@ -34,6 +34,10 @@ impl Runner for TurnLoop {
                 let checking = Box::pin(self.run_final_check(&assignment, &*link));
                 cancel.run_until_cancelled(checking).await.unwrap_or_else(turn::stopped)
             }
+            AgentKind::Workflow => match &self.parts.scripts {
+                Some(scripts) => scripts.run(assignment, link.clone(), cancel).await,
+                None => Ending::failed(Status::Error, "this host runs no workflows"),
+            },
         };
         self.warn_of_checkpoints(&*link);
         ending

@@ -70,6 +70,10 @@ impl<'a> Task<'a> {
                 notices.add(prompts::FORKED);
             }
         }
+        let call = spec.item.as_ref().and_then(|item| item.call.as_ref());
+        for &earlier in call.iter().flat_map(|call| &call.continues) {
+            conversation.continue_from(&link.steps_of(earlier).await?);
+        }
         if is_new && let Some(schema) = spec.schema.as_deref() {
             notices.add(prompts::schema(schema));
         }

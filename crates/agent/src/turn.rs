@@ -4,9 +4,7 @@
 
 use std::sync::Arc;
 
-use posse_core::{
-    Assignment, CancellationToken, Ending, EventKind, Message, Notice, Reply, Status, Step,
-};
+use posse_core::{Assignment, CancellationToken, Ending, EventKind, Notice, Reply, Status, Step};
 use tracing::Instrument;
 
 use crate::conversation::LastReply;
@@ -37,6 +35,7 @@ impl Task<'_> {
 
     async fn take_turns(&mut self, last_reply: LastReply) -> Result<Ending, Ending> {
         let cancel = self.context.cancel.clone();
+        self.require_runnable_gate()?;
         if let TurnOutcome::End(ending) = self.finish_interrupted_turn(last_reply).await? {
             return Ok(ending);
         }
@@ -149,7 +148,7 @@ impl Task<'_> {
 
     /// Finishes the turn in which an earlier attempt was interrupted, if there is such a turn.
     async fn finish_interrupted_turn(&mut self, last: LastReply) -> Result<TurnOutcome, Ending> {
-        let has_answered = matches!(self.conversation.messages.last(), Some(Message::Assistant(_)));
+        let has_answered = self.conversation.ends_with_own_reply();
         let answer_stands = has_answered && !self.worktree.is_some_and(|place| place.needs_work);
         // A final check can send an item back with no message. The item then only has to pass its
         // checks and land again, so its last answer is judged although its new task has had no

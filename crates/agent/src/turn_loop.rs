@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use parking_lot::{Mutex, MutexGuard};
-use posse_core::{AgentId, Approver, Contribution, Ending, Hitch, Processes, Workspaces};
+use posse_core::{AgentId, Approver, Contribution, Ending, Hitch, Processes, Runner, Workspaces};
 use posse_gate::{Gate, Mode};
 use posse_workspace::{Checkpoints, GitWorktrees, WorktreeProcesses};
 
@@ -37,6 +37,8 @@ pub struct Parts {
     pub local_instructions: Option<Arc<dyn LocalInstructions>>,
     /// Keeps the user's files for an undo, if the session is stored.
     pub checkpoints: Option<Arc<Checkpoints>>,
+    /// Runs the scripts of workflows, if the session has an engine for them.
+    pub scripts: Option<Arc<dyn Runner>>,
     /// Whether the main agent had a task in an earlier run.
     pub has_had_main_task: bool,
 }

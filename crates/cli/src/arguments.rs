@@ -2,6 +2,7 @@ mod mcp;
 mod review;
 mod running;
 mod session;
+mod workflow;
 
 use std::path::PathBuf;
 
@@ -11,6 +12,7 @@ pub use self::mcp::{Mcp, McpAction, McpTarget};
 pub use self::review::{Format, Report, Revert, Sessions, SessionsAction, Undo};
 pub use self::running::{Attach, DetachFlags, Ps, Send, Target, Wait};
 pub use self::session::SessionFlags;
+pub use self::workflow::Workflow;
 
 /// A coding agent built around delegation
 #[derive(Parser)]
@@ -55,6 +57,9 @@ pub enum Command {
         after_help = "Example: git ls-files '*.py' | posse map --mode auto --check 'mypy {item}' 'Add type hints to {item}'"
     )]
     Map(Box<Map>),
+    /// Run a workflow: a script that runs agents in stages
+    #[command(after_help = "Example: posse run verified-review --args '{\"base\": \"main\"}'")]
+    Run(Box<Workflow>),
     /// Go back to a session, interactively
     Resume(Box<Resume>),
     /// List the sessions that run, and those that died with work left

@@ -6,9 +6,9 @@ use posse::Posse;
 
 use crate::arguments::Exec;
 use crate::input;
-use crate::output::Output;
+use crate::output::{Output, RunCommand};
 use crate::run::Run;
-use crate::start::{build, map_of_session};
+use crate::start::{build, origin_of_session};
 
 pub fn exec(arguments: Exec) -> ExitCode {
     let output = Output::of(&arguments.output, &arguments.session);
@@ -35,11 +35,10 @@ fn get_ready(arguments: Exec) -> Result<(Posse, Option<String>), String> {
         builder = builder.schema(schema);
     }
     let posse = build(builder)?;
-    if prompt.is_none() && map_of_session(&posse).is_some() {
-        return Err(format!(
-            "that session is a map. To go on: posse map --resume {}",
-            posse.session_id()
-        ));
+    let (origin, _) = origin_of_session(&posse);
+    if prompt.is_none() && origin != RunCommand::Exec {
+        let (noun, name, id) = (origin.noun(), origin.name(), posse.session_id());
+        return Err(format!("that session is a {noun}. To go on: posse {name} --resume {id}"));
     }
     Ok((posse, prompt))
 }

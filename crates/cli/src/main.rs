@@ -16,6 +16,7 @@ mod running;
 mod setup;
 mod signals;
 mod start;
+mod workflow;
 
 use std::process::ExitCode;
 
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
         ),
         Command::Exec(arguments) => exec::exec(*arguments),
         Command::Map(arguments) => map::map(*arguments),
+        Command::Run(arguments) => workflow::run(*arguments),
         Command::Ps(arguments) => setup::finish(running::ps(&arguments)),
         Command::Attach(arguments) => interactive::attach(arguments),
         Command::Wait(arguments) => running::wait(&arguments),

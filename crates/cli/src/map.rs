@@ -12,12 +12,12 @@ use tokio::sync::mpsc::Sender;
 
 use crate::arguments::Map;
 use crate::input::{self, Separator};
-use crate::output::{End, Output, Task};
+use crate::output::{End, Output, RunCommand, Task};
 use crate::prompt;
 use crate::review::{Stored, open_store};
 use crate::run::Run;
 use crate::setup::{self, Failure};
-use crate::start::{build, map_of_session};
+use crate::start::{build, work_of_session};
 
 const NAME: &str = "map";
 const MAX_PAGE_ITEMS: usize = 32;
@@ -59,14 +59,19 @@ pub fn map(arguments: Map) -> ExitCode {
     };
     // Hundreds of lines for items that were never meant to run would bury the few that did.
     let is_shown = move |item: &MapItem| limit.is_none() || item.id.is_some();
-    run.drive(connection, output.for_map(), Task::Continued, async |mut driven| {
-        let started = start(driven.client, work, width, limit).await;
-        let started = started.map_err(|error| End::NotReady(error.to_string()));
-        match started.and_then(|map| driven.has_begun().map(|()| map)) {
-            Ok(map) => follow(driven.client, map, is_shown, &driven.items).await,
-            Err(end) => end,
-        }
-    })
+    run.drive(
+        connection,
+        output.for_command(RunCommand::Map),
+        Task::Continued,
+        async |mut driven| {
+            let started = start(driven.client, work, width, limit).await;
+            let started = started.map_err(|error| End::NotReady(error.to_string()));
+            match started.and_then(|map| driven.has_begun().map(|()| map)) {
+                Ok(map) => follow(driven.client, map, is_shown, &driven.items).await,
+                Err(end) => end,
+            }
+        },
+    )
 }
 
 fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
@@ -77,16 +82,7 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
     if let Some(id) = arguments.resume {
         let id = if id == "last" { last_map(&folder).unwrap_or(id) } else { id };
         let posse = build(builder.resume(id))?;
-        let map = map_of_session(&posse).ok_or_else(|| {
-            format!(
-                "the session {} is no map; `posse sessions` lists the others",
-                posse.session_id()
-            )
-        })?;
-        // With fewer permissions, every item that is left would be spent on refused calls.
-        if let Some(flags) = posse.lapsed_flags() {
-            return Err(format!("give {flags} again, or name another mode"));
-        }
+        let map = work_of_session(&posse, RunCommand::Map)?;
         // A blank check takes the place of the old one, and always passes.
         let [check, final_check] = [check, final_check].map(|line| line.map(Check::new));
         let retry = if !arguments.retry.is_empty() {
@@ -142,8 +138,8 @@ fn validate(mut map: MapSpec) -> Result<MapSpec, String> {
     Ok(map)
 }
 
-/// The id of the latest map in `folder`. If there is none, resuming `last` explains why.
-fn last_map(folder: &Path) -> Option<String> {
+/// The id of the latest map or workflow in `folder`. If there is none, resuming `last` explains why.
+pub fn last_map(folder: &Path) -> Option<String> {
     let store = open_store(&setup::home().ok()?).ok()?;
     Some(store.last_map(&folder.canonicalize().ok()?).ok()??.id)
 }
@@ -161,6 +157,14 @@ fn find_items(session: &str, names: &[String]) -> Result<Vec<u32>, String> {
     Ok(indexes.into_iter().collect())
 }
 
+/// Sets how many agents run at once, unless `width` is `None`.
+pub async fn set_width(client: &Client, width: Option<u32>) -> Result<(), Error> {
+    let Some(width) = width else { return Ok(()) };
+    let mut limits = client.snapshot().await?.limits;
+    limits.max_concurrent = width;
+    client.set_limits(limits).await
+}
+
 /// `limit` is how many items the run may begin.
 async fn start(
     client: &Client,
@@ -168,11 +172,7 @@ async fn start(
     width: Option<u32>,
     limit: Option<u32>,
 ) -> Result<AgentId, Error> {
-    if let Some(width) = width {
-        let mut limits = client.snapshot().await?.limits;
-        limits.max_concurrent = width;
-        client.set_limits(limits).await?;
-    }
+    set_width(client, width).await?;
     if let Some(limit) = limit {
         client.limit_items(limit).await?;
     }

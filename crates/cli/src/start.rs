@@ -1,9 +1,10 @@
 //! Builds the session of a command that runs agents.
 
 use posse::{AgentId, Budget, Builder, Mode, Posse};
+use posse_core::AgentKind;
 
 use crate::arguments::SessionFlags;
-use crate::output;
+use crate::output::{self, RunCommand};
 
 pub fn build(builder: Builder) -> Result<Posse, String> {
     builder.build().map_err(|error| match error {
@@ -12,9 +13,34 @@ pub fn build(builder: Builder) -> Result<Posse, String> {
     })
 }
 
-/// The map that `posse map` began in a session that has been resumed.
-pub fn map_of_session(posse: &Posse) -> Option<AgentId> {
-    posse.resumed_from()?.session_map()
+/// The command that began a session which has been resumed, and its map or workflow if it has one.
+pub fn origin_of_session(posse: &Posse) -> (RunCommand, Option<AgentId>) {
+    let state = posse.resumed_from();
+    let map = state.and_then(|state| state.session_map());
+    let command = match state.zip(map).map(|(state, map)| state.kind(map)) {
+        Some(AgentKind::Workflow) => RunCommand::Workflow,
+        Some(_) => RunCommand::Map,
+        None => RunCommand::Exec,
+    };
+    (command, map)
+}
+
+/// The map or the workflow that `command` is to go on with, in a session that has been resumed.
+pub fn work_of_session(posse: &Posse, command: RunCommand) -> Result<AgentId, String> {
+    let (origin, work) = origin_of_session(posse);
+    let Some(work) = work.filter(|_| origin == command) else {
+        let id = posse.session_id();
+        let kind = command.noun();
+        let name = origin.name();
+        return Err(format!(
+            "the session {id} is no {kind}; `posse {name} --resume {id}` goes on with it, and `posse sessions` lists the others"
+        ));
+    };
+    // With fewer permissions, every agent that is left would be spent on refused calls.
+    match posse.lapsed_flags() {
+        Some(flags) => Err(format!("give {flags} again, or name another mode")),
+        None => Ok(work),
+    }
 }
 
 impl SessionFlags {

@@ -48,7 +48,7 @@ pub(crate) fn read(path: &Path, max_bytes: usize) -> io::Result<Option<Text>> {
     }))
 }
 
-/// Whether `path` names an extension's script.
+/// Whether `path` names the script of an extension or a workflow.
 pub(crate) fn is_script(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "js")
 }

@@ -7,7 +7,8 @@
 //! - [`AgentFolders`] finds agent files and loads them as [`AgentTypes`], one [`AgentType`] each.
 //! - [`InstructionFiles`], [`load_skills`] and [`load_limits`] read `AGENTS.md`, skills and
 //!   `subagents.json`.
-//! - [`commands`] finds the user's own slash commands, and fills them in.
+//! - [`commands`] finds the user's own slash commands, and fills them in. [`workflows`] finds their
+//!   saved workflows.
 //! - [`ModelFiles`] holds the files and keys that the catalog of models is made from.
 //! - [`ExtensionFolder`] lists and installs extensions.
 //! - [`read_json`] and [`set_keys`] read and change a JSON file. Most other functions use them, and
@@ -35,6 +36,7 @@ mod project_rules;
 mod save;
 mod settings;
 mod skills;
+mod workflows;
 
 use std::path::{Path, PathBuf};
 
@@ -52,6 +54,7 @@ pub use project_rules::{add_project_rules, load_project_rules, remove_project_ru
 pub use save::{change_json, set_keys, write_json};
 pub use settings::{Permissions, RetrySettings, SandboxSettings, Settings, WorktreeSettings};
 pub use skills::{Skill, load_skills};
+pub use workflows::workflows;
 
 /// Each folder from the git root down to `workspace`. Outside a repository, only `workspace`.
 fn project_folders(workspace: &Path) -> impl Iterator<Item = &Path> {

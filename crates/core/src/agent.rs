@@ -4,6 +4,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::workflow::PhaseProgress;
 use crate::{AgentId, Hitch, ItemOf, MapProgress, Role, Thinking, Usage, Worktree};
 
 /// The complete description of one agent, as plain data.
@@ -200,6 +201,10 @@ pub struct AgentInfo {
     /// The counts of items, if the agent is a map.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub map: Option<MapProgress>,
+    /// The counts of each phase, if the agent is a workflow.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phases: Option<Vec<PhaseProgress>>,
 }
 
 impl AgentInfo {
@@ -216,6 +221,7 @@ impl AgentInfo {
             usage: Usage::default(),
             worktree: spec.worktree_name(id),
             map: None,
+            phases: None,
         }
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::Value;
 
+use crate::workflow::{NewWorkflow, Rerun};
 use crate::{
     AgentId, AgentInfo, AgentSpec, Claim, InboxItem, Isolation, JobInfo, JobLabel, JobSpec, Lane,
     MapItem, MapSpec, Message, Outcome, Pending, Permit, Reservation, Thinking,
@@ -26,6 +27,14 @@ pub trait Control: crate::Sealed + Send + Sync {
     /// Starts a map. Like an agent, a map has an id, a name and one result. `spec` describes the
     /// agents of its items, and the permit is for its check.
     fn map(&self, spec: AgentSpec, map: MapSpec, permit: Permit) -> Answered<AgentInfo>;
+
+    /// Starts a workflow, which is reached as a map is.
+    #[doc(hidden)]
+    fn workflow(&self, workflow: NewWorkflow) -> Answered<AgentInfo>;
+
+    /// Runs a workflow's script again from its start, with the results that the workflow has.
+    #[doc(hidden)]
+    fn rerun_workflow(&self, workflow: &str, rerun: Rerun) -> Answered<AgentInfo>;
 
     /// At most `limit` items of a map, from `offset` on.
     fn items(&self, map: &str, offset: usize, limit: usize) -> Answered<Vec<MapItem>>;

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::workflow::PhaseProgress;
 use crate::{
     AgentId, AgentSpec, JobEnding, JobInfo, JobLabel, Limits, MapProgress, Outcome, Usage,
 };
@@ -173,6 +174,25 @@ pub enum EventKind {
     /// A map has begun or gone on, or one of its items has ended.
     #[serde(rename = "map:progress")]
     MapProgress(MapProgress),
+    /// The counts of a workflow's phases have changed. This is only for screens.
+    #[serde(rename = "workflow:phases")]
+    #[doc(hidden)]
+    Phases {
+        /// Every phase, in order.
+        phases: Vec<PhaseProgress>,
+    },
+    /// A workflow's script has begun a phase. It is not recorded, and comes again in a resume.
+    #[serde(rename = "workflow:phase")]
+    PhaseBegun {
+        /// The phase's title.
+        title: String,
+    },
+    /// A workflow's script has logged a line. It is not recorded, and comes again in a resume.
+    #[serde(rename = "workflow:log")]
+    Logged {
+        /// The line.
+        text: String,
+    },
     /// Requests to a model are held back, because the model is down or a limit is used up.
     #[serde(rename = "provider:waiting")]
     ProviderWaiting(ProviderWait),
@@ -282,6 +302,7 @@ impl EventKind {
             | Self::TaskQueued { .. }
             | Self::TaskStarted { .. }
             | Self::TaskEnded(_)
+            | Self::Phases { .. }
             | Self::Changed { .. } => true,
             Self::Retrying { .. }
             | Self::TurnCompleted { .. }
@@ -296,6 +317,8 @@ impl EventKind {
             | Self::Resumed(_)
             | Self::Compacted { .. }
             | Self::MapProgress(_)
+            | Self::PhaseBegun { .. }
+            | Self::Logged { .. }
             | Self::ProviderWaiting(_)
             | Self::ProviderServing { .. }
             | Self::ProviderSwitched(_)
@@ -329,7 +352,10 @@ impl EventKind {
             | Self::Retrying { error: text, .. }
             | Self::Suspended { error: text }
             | Self::ProviderWaiting(ProviderWait { error: text, .. })
+            | Self::PhaseBegun { title: text }
+            | Self::Logged { text }
             | Self::Warning { message: text } => text.len(),
+            Self::Phases { phases } => size_of_val(&phases[..]),
             Self::TaskQueued { text } => text.as_deref().map_or(0, str::len),
             Self::Steered { message, .. } => message.len(),
             Self::ToolCalled { arguments: value, .. }

@@ -4,7 +4,9 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::stored::{Note, QuestionId, RecordedAnswer, RecordedQuestion, Restore, Rewind};
+use crate::stored::{
+    Note, QuestionId, RecordedAnswer, RecordedQuestion, Restore, Rewind, WorkflowChange,
+};
 use crate::{
     AgentId, AgentSpec, Batch, Budget, Check, Image, InboxId, JobEnding, JobId, JobInfo, JobLabel,
     JobSpec, Lane, Limits, MapSpec, Outcome, Pending, Status, Step, Usage,
@@ -242,6 +244,9 @@ pub enum Record {
     /// That change is over, or was given up. The text, if any, joins the main agent's inbox.
     #[doc(hidden)]
     Restored(Option<Arc<str>>),
+    /// The map is a workflow, and has changed in this way.
+    #[doc(hidden)]
+    Workflow(WorkflowChange),
 }
 
 /// The effect that a call had on the runtime.

@@ -12,9 +12,11 @@ pub enum AgentKind {
     SubAgent,
     /// One task over many items. A map runs no model itself.
     Map,
-    /// The agent that works on one item of a map.
+    /// A map whose items are the calls of a script. The script is what its attempts run.
+    Workflow,
+    /// The agent that works on one item of a map, or on one call of a workflow.
     Item {
-        /// The map that has the item.
+        /// The map or the workflow.
         map: AgentId,
     },
 }
@@ -33,7 +35,7 @@ impl AgentKind {
     pub fn takes_slot(self) -> bool {
         match self {
             Self::SubAgent | Self::Item { .. } => true,
-            Self::Main | Self::Map => false,
+            Self::Main | Self::Map | Self::Workflow => false,
         }
     }
 
@@ -41,7 +43,7 @@ impl AgentKind {
     /// its result. An item is reached only through its map.
     pub fn is_listed(self) -> bool {
         match self {
-            Self::SubAgent | Self::Map => true,
+            Self::SubAgent | Self::Map | Self::Workflow => true,
             Self::Main | Self::Item { .. } => false,
         }
     }
@@ -51,7 +53,7 @@ impl AgentKind {
     pub fn keeps_processes(self) -> bool {
         match self {
             Self::Main => true,
-            Self::SubAgent | Self::Map | Self::Item { .. } => false,
+            Self::SubAgent | Self::Map | Self::Workflow | Self::Item { .. } => false,
         }
     }
 
@@ -59,7 +61,15 @@ impl AgentKind {
     pub fn map(self) -> Option<AgentId> {
         match self {
             Self::Item { map } => Some(map),
-            Self::Main | Self::SubAgent | Self::Map => None,
+            Self::Main | Self::SubAgent | Self::Map | Self::Workflow => None,
+        }
+    }
+
+    /// Whether the agent's work is done by the agents of its items, so that it runs no model.
+    pub fn has_items(self) -> bool {
+        match self {
+            Self::Map | Self::Workflow => true,
+            Self::Main | Self::SubAgent | Self::Item { .. } => false,
         }
     }
 }
@@ -68,9 +78,12 @@ impl Assignment {
     /// The kind of the agent to run.
     #[doc(hidden)]
     pub fn kind(&self) -> AgentKind {
-        match self.final_check_of {
-            Some(_) => AgentKind::Map,
-            None => AgentKind::at_creation(self.agent, &self.spec),
+        if self.final_check_of.is_some() {
+            AgentKind::Map
+        } else if self.script.is_some() {
+            AgentKind::Workflow
+        } else {
+            AgentKind::at_creation(self.agent, &self.spec)
         }
     }
 }

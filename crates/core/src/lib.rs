@@ -71,6 +71,8 @@ pub mod text;
 pub mod time_limit;
 mod tool;
 mod usage;
+#[doc(hidden)]
+pub mod workflow;
 mod workspace;
 
 pub use agent::{AgentInfo, AgentSpec, Lane, Outcome, Status};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::stored::FileChange;
+use crate::workflow::CallTerms;
 use crate::{AgentId, ControlError, Outcome, QueueTerms, Status, Usage, tags, text};
 
 const PLACEHOLDER: &str = "{item}";
@@ -206,6 +207,10 @@ pub struct ItemOf {
     #[doc(hidden)]
     #[serde(skip)]
     pub round: u32,
+    /// This is set if the item is a call of a workflow.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub call: Option<CallTerms>,
 }
 
 impl ItemOf {
@@ -223,6 +228,7 @@ impl ItemOf {
             replaces: Vec::new(),
             final_failures: Vec::new(),
             round: 0,
+            call: None,
         })
     }
 }
@@ -317,6 +323,18 @@ pub struct MapItem {
     #[doc(hidden)]
     #[serde(skip)]
     pub duration_ms: u64,
+    /// The title of the item's phase, if the item is a workflow's call and has one.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Arc<str>>,
+    /// Whether the item is a workflow's call whose result is that of an earlier run.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reused: bool,
+    /// Whether the item is a call that the workflow's script no longer makes.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dropped: bool,
 }
 
 impl MapItem {
@@ -333,6 +351,9 @@ impl MapItem {
             usage: Usage::default(),
             files: None,
             duration_ms: 0,
+            phase: None,
+            reused: false,
+            dropped: false,
         }
     }
 }
@@ -350,6 +371,10 @@ pub struct MapProgress {
     /// The items that have passed their own check, and wait for the map's final check.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub held: u32,
+    /// The calls of a workflow that have ended in an earlier run, and were not run again.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub reused: u32,
 }
 
 fn is_zero(count: &u32) -> bool {
@@ -361,6 +386,9 @@ impl fmt::Display for MapProgress {
         write!(f, "{}/{} passed, {} failed", self.passed, self.total, self.failed)?;
         if self.held > 0 {
             write!(f, ", {} held for the final check", self.held)?;
+        }
+        if self.reused > 0 {
+            write!(f, ", {} reused", self.reused)?;
         }
         Ok(())
     }

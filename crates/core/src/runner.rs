@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::stored::Note;
+use crate::workflow::{CallResult, ScriptCalls, ScriptTask};
 use crate::{
     AgentId, AgentSpec, CancellationToken, Claim, Control, EventKind, FinalCheckTask, Grant, Hitch,
     Image, InboxId, InboxItem, Message, ModelSwitch, Reply, SendBack, Setback, Status, ToolResult,
@@ -58,6 +59,9 @@ pub struct Assignment {
     /// The map and its held items, if the agent is a map whose final check is due.
     #[doc(hidden)]
     pub final_check_of: Option<FinalCheckTask>,
+    /// The script to run, if the agent is a workflow.
+    #[doc(hidden)]
+    pub script: Option<Arc<ScriptTask>>,
 }
 
 impl Assignment {
@@ -73,6 +77,7 @@ impl Assignment {
             only_compacts: false,
             task: 0,
             final_check_of: None,
+            script: None,
         }
     }
 }
@@ -97,6 +102,15 @@ pub trait Link: crate::Sealed + Send + Sync {
 
     /// The steps that the agent's parent had recorded when the agent was spawned.
     async fn inherited(&self) -> Result<Vec<Step>, Halt>;
+
+    /// All steps of another agent, whose conversation this one goes on with.
+    #[doc(hidden)]
+    async fn steps_of(&self, agent: AgentId) -> Result<Vec<Step>, Halt>;
+
+    /// Records the `calls` of a workflow's script, and waits for a result that the script has not
+    /// had. Results come in the order in which their agents ended, in a replay as in the first run.
+    #[doc(hidden)]
+    async fn next_result(&self, calls: ScriptCalls) -> Result<CallResult, Halt>;
 
     /// All that waits in the agent's inbox, oldest first. Only a step consumes an item.
     async fn inbox(&self) -> Result<Vec<InboxItem>, Halt>;
@@ -264,6 +278,9 @@ pub struct Ending {
     /// Whether the outage is known to affect every agent, so that the session is suspended at once.
     #[doc(hidden)]
     pub suspends: bool,
+    /// Whether the session's budget cut the task short, which is no fault of the agent's.
+    #[doc(hidden)]
+    pub is_for_budget: bool,
 }
 
 impl Ending {
@@ -277,6 +294,7 @@ impl Ending {
             changes: None,
             sent_back: Vec::new(),
             suspends: false,
+            is_for_budget: false,
         }
     }
 
@@ -295,6 +313,12 @@ impl Ending {
         Self { hitch: Some(hitch), ..Self::failed(Status::Error, cause) }
     }
 
+    /// The session's budget does not cover the rest of the task.
+    #[doc(hidden)]
+    pub fn out_of_budget(cause: impl ToString) -> Self {
+        Self { is_for_budget: true, ..Self::failed(Status::Aborted, cause) }
+    }
+
     /// Whether the task failed because the provider is down or refuses access.
     #[doc(hidden)]
     pub fn is_outage(&self) -> bool {
@@ -304,7 +328,9 @@ impl Ending {
 
 impl From<Halt> for Ending {
     fn from(halt: Halt) -> Self {
-        let status = if matches!(halt, Halt::Budget(_)) { Status::Aborted } else { Status::Error };
-        Self::failed(status, halt)
+        match halt {
+            Halt::Budget(_) => Self::out_of_budget(halt),
+            Halt::Journal(_) | Halt::Closed => Self::failed(Status::Error, halt),
+        }
     }
 }

@@ -2,12 +2,15 @@
 //!
 //! The first release made [`Record`](crate::Record) both the API and the stored format. What is
 //! stored beyond that is declared here, so that neither a change to the API nor one to the events
-//! can alter what is on disk. A change to this file needs a new format version in the store.
+//! can alter what is on disk. A change to this module needs a new format version in the store.
+
+mod workflow;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use self::workflow::{RecordedCall, Script, WorkflowChange};
 use crate::{AgentId, Hitch, JobId, Outcome, Status, Usage};
 
 /// Names a question for a whole session. It is the `seq` of the entry that asked it.

@@ -21,6 +21,7 @@ mod panels;
 mod requests;
 pub mod socket;
 mod updates;
+mod workflows;
 
 pub use channel::{Client, RequestId, SessionEnd, ToSession, channel};
 pub use commands::{CommandInfo, CommandList, Expansion, Reader};
@@ -35,6 +36,7 @@ pub use requests::{AgentTypeInfo, Excerpt, Request, Response};
 pub use updates::{
     ItemCosts, Occasion, OpenQuestion, SessionInfo, Setup, Snapshot, TaskProgress, Update, Updates,
 };
+pub use workflows::{WorkflowRerun, WorkflowStart};
 
 /// All that a client has of a session.
 pub struct Connection {

@@ -18,6 +18,7 @@ use crate::inspection::{Context, ListedRule, ServerInfo};
 use crate::messages::{Attachment, ClientMessage};
 use crate::panels::{ExtensionInfo, View};
 use crate::updates::{ItemCosts, Snapshot};
+use crate::workflows::{WorkflowRerun, WorkflowStart};
 
 /// Makes three things of each line: a variant of `Request`, one of `Response`, and the method of
 /// `Client` that sends the one and waits for the other. One that is marked `[skip]` is only for the
@@ -85,6 +86,10 @@ requests! {
     LimitItems [skip]: fn limit_items(count: u32) -> ();
     /// Gives a map that does not run other checks. One that is `None` stays as it was.
     ChangeChecks [skip]: fn change_checks(map: AgentId, check: Option<Check>, final_check: Option<Check>) -> ();
+    /// Starts a workflow, and gives its id.
+    StartWorkflow [skip]: fn start_workflow(start: Box<WorkflowStart>) -> AgentId;
+    /// Runs a workflow's script again, with the results that the workflow has.
+    RerunWorkflow [skip]: fn rerun_workflow(workflow: AgentId, rerun: Box<WorkflowRerun>) -> ();
 
     /// Stops an agent, and returns once it has ended.
     Stop: fn stop(agent: AgentId) -> ();

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use posse_core::stored::{Note, QuestionId};
+use posse_core::stored::{Note, QuestionId, WorkflowChange};
 use posse_core::{
     AgentId, AgentKind, CallStatus, Entry, Event, EventKind, JobLabel, Outcome, Record, Step,
 };
@@ -31,7 +31,20 @@ pub(crate) fn apply(state: &mut State, entry: &Entry) -> Result<Vec<Update>, Inc
     let earlier = event_before(state, entry);
     state.apply(entry)?;
     let earlier = earlier.map(|kind| Update::Event(Event::new(entry.agent, kind)));
-    Ok(earlier.into_iter().chain(update_after(state, entry)).collect())
+    let later = [update_after(state, entry), phases_after(state, entry)];
+    Ok(earlier.into_iter().chain(later.into_iter().flatten()).collect())
+}
+
+/// The phases of the workflow whose calls `entry` has added to or ended.
+fn phases_after(state: &State, entry: &Entry) -> Option<Update> {
+    let id = match entry.record {
+        Record::Workflow(WorkflowChange::Described(_)) => return None,
+        Record::Workflow(_) => entry.agent,
+        Record::Ended(_) => state.kind(entry.agent).map()?,
+        _ => return None,
+    };
+    let phases = state.workflow(id)?.phases.clone();
+    Some(Update::Event(Event::new(id, EventKind::Phases { phases })))
 }
 
 /// The events that name something which applying `entry` removes or changes.
@@ -42,7 +55,7 @@ fn event_before(state: &State, entry: &Entry) -> Option<EventKind> {
         Record::Started => match agent.kind {
             AgentKind::Main => None,
             _ if agent.is_running() => None,
-            AgentKind::SubAgent | AgentKind::Map | AgentKind::Item { .. } => {
+            AgentKind::SubAgent | AgentKind::Map | AgentKind::Workflow | AgentKind::Item { .. } => {
                 Some(EventKind::Started(agent.label()))
             }
         },
@@ -76,7 +89,8 @@ fn update_after(state: &State, entry: &Entry) -> Option<Update> {
         Record::Steered(message) => event(EventKind::Steered { id, message: message.clone() }),
         Record::Queued { task, .. } => event(EventKind::TaskQueued { text: task.clone() }),
         &Record::Settled { usage, .. } if usage.tokens() > 0 => event(EventKind::Charged { usage }),
-        Record::Mapped(_) | Record::ItemsReleased => progress_of(id),
+        Record::Workflow(WorkflowChange::Described(_)) => None,
+        Record::Mapped(_) | Record::ItemsReleased | Record::Workflow(_) => progress_of(id),
         Record::Ended(_) => progress_of(agent.kind.map()?),
         Record::ItemSentBack(_) => event(EventKind::Resumed(agent.label())),
         Record::JobSpawned(job) => {
@@ -100,7 +114,7 @@ fn update_after(state: &State, entry: &Entry) -> Option<Update> {
 fn event_of_ending(agent: &Agent, outcome: Arc<Outcome>) -> EventKind {
     match agent.kind {
         AgentKind::Main => EventKind::TaskEnded(outcome),
-        AgentKind::SubAgent | AgentKind::Map | AgentKind::Item { .. } => {
+        AgentKind::SubAgent | AgentKind::Map | AgentKind::Workflow | AgentKind::Item { .. } => {
             let label = agent.label();
             if outcome.status.answered() {
                 EventKind::Completed { label, outcome }

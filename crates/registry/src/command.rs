@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::stored::{Note, QuestionId, RecordedAnswer, RecordedQuestion, Restore, Rewind};
+use posse_core::workflow::{NewWorkflow, Rerun, ScriptCalls, TokenReading};
 use posse_core::{
     AgentId, AgentInfo, AgentSpec, Assignment, Check, Claim, ControlError, Ending, Event, Grant,
     Halt, Image, InboxItem, JobId, JobInfo, JobLabel, JobSpec, Lane, Limits, MapItem, MapSpec,
@@ -41,6 +42,13 @@ pub(crate) struct FoundItem {
     /// The `seq` of its agent's ending, if the item is done.
     pub ended_at: Option<u64>,
     pub changes: ChangeSources,
+}
+
+/// A workflow's call that has a result, which is the entry that `tokens` was read at.
+pub(crate) struct EndedCall {
+    pub index: u32,
+    pub agent: AgentId,
+    pub tokens: TokenReading,
 }
 
 /// What the user says to the main agent.
@@ -172,6 +180,8 @@ pub(crate) enum Operation {
         respond: Respond<Sent>,
     },
     Map(AgentSpec, MapSpec, Respond<AgentInfo>),
+    Workflow(Box<NewWorkflow>, Respond<AgentInfo>),
+    RerunWorkflow(String, Rerun, Respond<AgentInfo>),
     Items {
         map: String,
         offset: usize,
@@ -198,6 +208,7 @@ pub(crate) enum AgentCommand {
     Inbox(Respond<Vec<InboxItem>, Halt>),
     Commit(Vec<Step>, Respond<(), Halt>),
     Reserve(Vec<Step>, Claim, Respond<Grant, Halt>),
+    NextResult(ScriptCalls, Respond<EndedCall, Halt>),
     Note(Note),
     Asking(bool),
     Linger(Vec<Step>, Respond<bool, Halt>),

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use posse_core::changes::files_of;
+use posse_core::workflow::{NewWorkflow, Rerun};
 use posse_core::{
     AgentId, AgentInfo, AgentSpec, Claim, Control, ControlError, JobInfo, JobLabel, JobSpec,
-    JournalError, Lane, MapItem, MapSpec, Message, Outcome, Pending, Permit, Record, Report,
-    Reservation, Sent, Step, Wait, Waited,
+    JournalError, Lane, MapItem, MapSpec, Message, Pending, Permit, Report, Reservation, Sent,
+    Step, Wait, Waited,
 };
 use tokio::sync::oneshot;
 
@@ -51,6 +52,14 @@ impl Control for ScopedControl {
         self.ask(|respond| Operation::Map(spec, map, respond))
     }
 
+    fn workflow(&self, workflow: NewWorkflow) -> Answered<AgentInfo> {
+        self.ask(|respond| Operation::Workflow(workflow.into(), respond))
+    }
+
+    fn rerun_workflow(&self, workflow: &str, rerun: Rerun) -> Answered<AgentInfo> {
+        self.ask(|respond| Operation::RerunWorkflow(workflow.to_owned(), rerun, respond))
+    }
+
     fn items(&self, map: &str, offset: usize, limit: usize) -> Answered<Vec<MapItem>> {
         let found =
             self.ask(|respond| Operation::Items { map: map.to_owned(), offset, limit, respond });
@@ -59,7 +68,7 @@ impl Control for ScopedControl {
             let mut items = Vec::new();
             for FoundItem { mut item, ended_at, changes } in found.await? {
                 if let Some((agent, seq)) = item.id.zip(ended_at)
-                    && let Some(outcome) = outcome(&mailbox, agent, seq).await?
+                    && let Some(outcome) = mailbox.outcome(agent, seq).await.map_err(unreadable)?
                 {
                     let outcome = Arc::unwrap_or_clone(outcome);
                     item.answer = outcome.result;
@@ -91,7 +100,8 @@ impl Control for ScopedControl {
         Box::pin(async move {
             let (mut report, ended_at) = found.await?;
             let Some(ended_at) = ended_at else { return Ok(report) };
-            report.outcome = outcome(&mailbox, report.agent.id, ended_at).await?;
+            report.outcome =
+                mailbox.outcome(report.agent.id, ended_at).await.map_err(unreadable)?;
             Ok(report)
         })
     }
@@ -149,19 +159,6 @@ impl Control for ScopedControl {
             Ok(reservation)
         })
     }
-}
-
-async fn outcome(
-    mailbox: &Mailbox,
-    agent: AgentId,
-    seq: u64,
-) -> Result<Option<Arc<Outcome>>, ControlError> {
-    let tail = mailbox.journal().read_tail(agent, Box::new(move |entry| entry.seq <= seq));
-    let entries = tail.await.map_err(unreadable)?;
-    Ok(entries.into_iter().find_map(|entry| match entry.record {
-        Record::Ended(outcome) if entry.seq == seq => Some(outcome),
-        _ => None,
-    }))
 }
 
 fn unreadable(error: JournalError) -> ControlError {

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use posse_core::stored::Note;
-use posse_core::{Claim, Control, Event, EventKind, Grant, Halt, InboxItem, Link, Step};
+use posse_core::workflow::{CallResult, ScriptCalls};
+use posse_core::{AgentId, Claim, Control, Event, EventKind, Grant, Halt, InboxItem, Link, Step};
 use tokio::sync::oneshot;
 
-use crate::command::{AgentCommand, Attempt, Command, HistoryBounds, Respond};
+use crate::command::{AgentCommand, Attempt, Command, EndedCall, HistoryBounds, Respond};
 use crate::control::ScopedControl;
 use crate::mailbox::Mailbox;
 
@@ -44,8 +45,7 @@ impl Link for AgentLink {
         if !self.bounds.has_history {
             return Ok(Vec::new());
         }
-        let steps = self.mailbox.steps(self.attempt.agent, u64::MAX).await;
-        steps.map_err(|error| Halt::Journal(error.to_string()))
+        self.steps_of(self.attempt.agent).await
     }
 
     async fn recent_history(&self) -> Result<Vec<Step>, Halt> {
@@ -59,6 +59,20 @@ impl Link for AgentLink {
     async fn inherited(&self) -> Result<Vec<Step>, Halt> {
         let steps = self.mailbox.steps(self.bounds.parent, self.bounds.created).await;
         steps.map_err(|error| Halt::Journal(error.to_string()))
+    }
+
+    async fn steps_of(&self, agent: AgentId) -> Result<Vec<Step>, Halt> {
+        let steps = self.mailbox.steps(agent, u64::MAX).await;
+        steps.map_err(|error| Halt::Journal(error.to_string()))
+    }
+
+    async fn next_result(&self, calls: ScriptCalls) -> Result<CallResult, Halt> {
+        let EndedCall { index, agent, tokens } =
+            self.ask(|respond| AgentCommand::NextResult(calls, respond)).await?;
+        let outcome = self.mailbox.outcome(agent, tokens.seq).await;
+        let outcome = outcome.map_err(|error| Halt::Journal(error.to_string()))?;
+        let missing = || Halt::Journal(format!("the journal lacks the result of {agent}"));
+        Ok(CallResult { index, agent, outcome: outcome.ok_or_else(missing)?, tokens })
     }
 
     async fn inbox(&self) -> Result<Vec<InboxItem>, Halt> {

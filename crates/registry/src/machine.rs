@@ -15,6 +15,7 @@ mod recovery;
 mod repeats;
 mod rewinds;
 mod waits;
+mod workflows;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -86,6 +87,7 @@ pub(crate) struct Machine {
     meter: budget::Meter,
     suspension: recovery::Suspension,
     final_checks: final_checks::FinalChecks,
+    scripts: workflows::Scripts,
     /// How many more items this run may begin, if the host has set a limit.
     items_allowed: Option<u32>,
     /// The counts of the session's map that were last noted in this run.
@@ -128,7 +130,7 @@ impl Machine {
         if !self.is_closed {
             self.grant_reservations();
             self.note_counts();
-            self.end_finished_maps();
+            self.advance_maps();
             self.spawn_due_agents();
             self.admit();
             self.end_spent_schedules();

@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 use actix::Recipient;
 use posse_core::changes::Changes;
 use posse_core::stored::Patch;
-use posse_core::{AgentId, ControlError, Entry, Journal, JournalError, Pending, Record, Step};
+use posse_core::{
+    AgentId, ControlError, Entry, Journal, JournalError, Outcome, Pending, Record, Step,
+};
 use tokio::sync::oneshot;
 
 use crate::command::{Command, HostCommand, Respond};
@@ -88,6 +90,19 @@ impl Mailbox {
         let mut entries = self.journal().read(Some(agent)).await?;
         entries.retain(|entry| entry.seq < until);
         Ok(steps_in(without_rewound(entries)))
+    }
+
+    /// How the task of `agent` ended at the entry `seq`.
+    pub async fn outcome(
+        &self,
+        agent: AgentId,
+        seq: u64,
+    ) -> Result<Option<Arc<Outcome>>, JournalError> {
+        let tail = self.journal().read_tail(agent, Box::new(move |entry| entry.seq <= seq));
+        Ok(tail.await?.into_iter().find_map(|entry| match entry.record {
+            Record::Ended(outcome) if entry.seq == seq => Some(outcome),
+            _ => None,
+        }))
     }
 
     /// Like [`Journal::read_tail`], but leaves out what a rewind has taken from the conversation.

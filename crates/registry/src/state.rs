@@ -8,6 +8,7 @@ mod overview;
 mod questions;
 mod review;
 mod rewinds;
+mod workflows;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -145,6 +146,7 @@ impl State {
     pub(crate) fn info(&self, id: AgentId) -> AgentInfo {
         let mut info = self.agent(id).info();
         info.map = self.maps.get(&id).map(|map| map.progress);
+        info.phases = self.workflow(id).map(|workflow| workflow.phases.clone());
         info
     }
 
@@ -244,6 +246,7 @@ impl State {
                 self.change_checks(id, check.as_ref(), final_check.as_ref())?
             }
             Record::ItemSentBack(failure) => self.send_item_back(entry, failure.as_ref())?,
+            Record::Workflow(change) => self.change_workflow(entry, change)?,
             Record::ItemsReleased => self.release_items(id)?,
             Record::Ended(outcome) => self.end(id, seq, outcome)?,
             Record::Noted(note) => self.agent_mut(id)?.follow_note(note),
@@ -391,13 +394,13 @@ impl State {
             parent.open_children.remove(&id);
         }
         if let Some(item) = &self.agent(id).spec.clone().item {
-            self.end_item(id, item, outcome)?;
+            self.end_item(id, seq, item, outcome)?;
         }
         self.open_maps.remove(&id);
         match self.kind(id) {
             AgentKind::Main if task.only_compacts => {}
             AgentKind::Main => self.answer = Some(outcome.clone()),
-            AgentKind::SubAgent | AgentKind::Map | AgentKind::Item { .. } => {
+            AgentKind::SubAgent | AgentKind::Map | AgentKind::Workflow | AgentKind::Item { .. } => {
                 if matches!(outcome.status, Status::Aborted | Status::Error) {
                     self.failed.insert(id);
                 }

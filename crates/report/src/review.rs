@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use posse_core::stored::Patch;
-use posse_core::{AgentId, AgentKind, text};
+use posse_core::{AgentId, text};
 use posse_registry::{Inconsistent, State};
 
 use crate::reader::{Reader, Spending, Trace, Transcripts};
@@ -146,11 +146,7 @@ fn delivered_patches(state: &State, traces: &[Trace]) -> Vec<Arc<Patch>> {
         patches.extend(trace.still_merged().cloned());
         if info.worktree.is_none() {
             patches.extend(trace.edits.iter().cloned());
-        } else if let AgentKind::Item { map } = state.kind(id)
-            && state.map(map).is_some_and(|(spec, _)| spec.merges)
-            && info.status.answered()
-            && !state.is_held(id)
-        {
+        } else if state.merges_work_of(id) && info.status.answered() && !state.is_held(id) {
             let seq = trace.landed_at.unwrap_or(u64::MAX);
             patches.extend(trace.changes.current().iter().map(|patch| (seq, patch.clone())));
         }

@@ -105,7 +105,7 @@ impl RowMaker<'_> {
         let kind = match self.state.kind(id) {
             AgentKind::Main => RowKind::Main,
             AgentKind::SubAgent => RowKind::Agent,
-            AgentKind::Map => RowKind::Map,
+            AgentKind::Map | AgentKind::Workflow => RowKind::Map,
             AgentKind::Item { .. } => RowKind::Item,
         };
         let mut row = self.make(info.name, kind, ItemStatus::Agent(info.status), vec![id]);

@@ -102,6 +102,7 @@ pub(crate) fn assemble(
         traffic: traffic.clone(),
         local_instructions: instructions.map(|instructions| instructions as _),
         checkpoints: checkpoints.clone(),
+        scripts: roster.scripts.as_ref().map(|all| all.runner(roster.clone(), seed.is_some())),
         has_had_main_task: earlier.as_ref().is_some_and(|run| run.state.has_had_main_task()),
     }));
     let fallback_ids = traffic.fallbacks().iter().map(|model| model.info().id.clone());

@@ -5,6 +5,7 @@ mod inspection;
 mod maps;
 mod messages;
 mod settings;
+mod workflows;
 
 use std::path::Path;
 use std::sync::Arc;

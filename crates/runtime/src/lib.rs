@@ -8,8 +8,8 @@
 //! ```
 //!
 //! Its features are on by default: `sqlite` keeps the journal in the user's session store, `window`
-//! offers terminal and browser tabs, `mcp` the tools of the user's MCP servers, and `extensions`
-//! runs their extensions.
+//! offers terminal and browser tabs, `mcp` the tools of the user's MCP servers, `extensions` runs
+//! their extensions, and `workflows` the scripts of workflows.
 
 mod agent_factory;
 mod ask_tool;
@@ -42,6 +42,8 @@ mod user_files;
 mod warnings;
 #[cfg_attr(not(feature = "window"), path = "without/window.rs")]
 mod window;
+#[cfg_attr(not(feature = "workflows"), path = "without/workflows.rs")]
+mod workflows;
 
 pub use builder::Builder;
 pub use error::Error;

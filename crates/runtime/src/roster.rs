@@ -15,6 +15,7 @@ use serde_json::Value;
 use crate::listing::listing;
 use crate::models::Models;
 use crate::shell_hooks::{OnceWarnings, TypeHooks};
+use crate::workflows::Scripts;
 
 const MAX_TYPES_BYTES: usize = 4000;
 
@@ -26,6 +27,7 @@ pub(crate) struct TypeRoster {
     /// Sets this run's worktrees apart from those of other sessions. See [`Worktree::key`].
     pub key: String,
     pub files: Files,
+    pub scripts: Option<Arc<Scripts>>,
     pub type_hooks: TypeHooks,
     /// Tells the user what is ignored in a type's file, when the type is first used.
     pub warnings: OnceWarnings,
@@ -70,9 +72,13 @@ impl Roster for TypeRoster {
 
 impl TypeRoster {
     pub fn agents_tool(self: &Arc<Self>) -> Agents {
-        Agents::new(self.clone())
+        let tool = Agents::new(self.clone())
             .with_workspaces(self.workspaces.clone())
-            .with_files(self.files.clone())
+            .with_files(self.files.clone());
+        match &self.scripts {
+            Some(scripts) => tool.with_workflows(scripts.clone()),
+            None => tool,
+        }
     }
 
     fn describe_with(

@@ -5,11 +5,13 @@ mod map;
 mod operations;
 mod pi;
 mod report;
+mod workflow;
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use posse_core::workflow::Workflows;
 use posse_core::{
     CallContext, Check, Isolation, Lane, MapSpec, Overlap, Prepared, Roster, SpawnRequest,
     Thinking, Tool, ToolError, ToolSpec, Wait, Workspaces, parameters_of, parse_declared_arguments,
@@ -46,6 +48,7 @@ wait(agents?, all?, timeout_ms?): until an answer comes, or with all, every one.
 result(agent, verbose?, offset?): its status and answer, or the rest of a cut one.
 map(name, task, items or glob, check?): one agent an item, and one result for all. {item} in task \
 and in the shell command check is the item. Best for over ten alike. result pages it.
+workflow(script or path or name, args?): a script that runs agents in stages. With none, its guide.
 merge(agent): apply the changes of one that had isolation.
 list. close(agent): stop it.";
 const MERGE_BY_HAND_ADVICE: &str = "Its work stays on its branch: bring it over by hand.";
@@ -57,13 +60,14 @@ pub struct Agents {
     roster: Arc<dyn Roster>,
     workspaces: Option<Arc<dyn Workspaces>>,
     files: Option<Files>,
+    workflows: Option<Arc<dyn Workflows>>,
     caller: CallerKind,
 }
 
 impl Agents {
     /// A tool whose spawns are described by `roster`.
     pub fn new(roster: Arc<dyn Roster>) -> Self {
-        Self { roster, workspaces: None, files: None, caller: CallerKind::Agent }
+        Self { roster, workspaces: None, files: None, workflows: None, caller: CallerKind::Agent }
     }
 
     /// Lets the tool merge the work of isolated agents.
@@ -76,6 +80,13 @@ impl Agents {
     #[must_use]
     pub fn with_files(self, files: Files) -> Self {
         Self { files: Some(files), ..self }
+    }
+
+    /// Lets the tool start workflows.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_workflows(self, workflows: Arc<dyn Workflows>) -> Self {
+        Self { workflows: Some(workflows), ..self }
     }
 
     /// Adapts the tool to a caller outside the runtime. Such a caller has no inbox, so the tool
@@ -150,6 +161,7 @@ enum Action {
     Close,
     Merge,
     Map,
+    Workflow,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -194,6 +206,12 @@ struct Arguments {
     items: Vec<Value>,
     glob: Option<String>,
     check: Option<String>,
+    script: Option<String>,
+    #[serde(alias = "scriptPath")]
+    path: Option<String>,
+    // Some providers take no parameter without a type, but any value is accepted.
+    #[schemars(with = "Option<Map<String, Value>>")]
+    args: Option<Value>,
 }
 
 /// The schema is derived once, because it is large and a session may build the spec many times.
@@ -229,7 +247,7 @@ impl Tool for Agents {
 
     fn overlap(&self, arguments: &Map<String, Value>) -> Overlap {
         match arguments.get("action").and_then(Value::as_str) {
-            Some("spawn" | "map") => Overlap::Spawns,
+            Some("spawn" | "map" | "workflow") => Overlap::Spawns,
             Some("wait") => Overlap::Waits,
             Some("merge") => Overlap::Never,
             _ => Overlap::Runtime,
@@ -260,6 +278,11 @@ impl Tool for Agents {
                     .await?
             }
             Action::Map => return self.plan_map(given, context).await,
+            Action::Workflow => {
+                let none = || ToolError::new("No workflow can run here.");
+                let workflows = self.workflows.as_deref().ok_or_else(none)?;
+                return workflow::plan(workflows, given, self.caller, context).await;
+            }
             Action::Send => Operation::Send {
                 agent: required(agent, "agent")?,
                 message: required(given.message, "message")?,

@@ -223,6 +223,9 @@ impl Feed {
             | EventKind::Steered { .. }
             | EventKind::Resumed(_)
             | EventKind::MapProgress(_)
+            | EventKind::Phases { .. }
+            | EventKind::PhaseBegun { .. }
+            | EventKind::Logged { .. }
             | EventKind::ProviderWaiting(_)
             | EventKind::ProviderServing { .. }
             | EventKind::Suspended { .. }

@@ -86,7 +86,7 @@ impl Bar {
         if before.is_none_or(|before| done(before) > done(counts)) {
             self.bar.reset_eta();
         }
-        let step = |counts| done(counts) * STEPS / counts.total;
+        let step = |counts| done(counts) * STEPS / counts.total.max(1);
         let is_due =
             self.bar.is_hidden() && before.is_some_and(|before| step(before) < step(counts));
         is_due.then(|| format!("{counts}, {cost}, {} s left", self.bar.eta().as_secs()))

@@ -44,6 +44,10 @@ impl End {
         matches!(self, Self::Broken(_) | Self::Signalled(Signal::Terminate))
     }
 
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(self, Self::Task(outcome) if outcome.status == Status::Error)
+    }
+
     pub(super) fn is_at_limit(&self) -> bool {
         matches!(self, Self::Task(outcome) if outcome.status == Status::Aborted)
     }

@@ -39,17 +39,39 @@ pub enum Task {
 }
 
 /// The command whose run is printed.
-#[derive(Clone, Copy, PartialEq)]
-enum RunCommand {
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum RunCommand {
+    #[default]
     Exec,
     Map,
+    Workflow,
+}
+
+impl RunCommand {
+    /// What the command runs.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Exec => "task",
+            Self::Map => "map",
+            Self::Workflow => "workflow",
+        }
+    }
+
+    /// What follows `posse` on a command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Exec => "exec",
+            Self::Map => "map",
+            Self::Workflow => "run",
+        }
+    }
 }
 
 /// How a run is printed, apart from whether that is as JSON.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Manner {
     is_strict: bool,
-    is_map: bool,
+    command: RunCommand,
     /// Whether the run ends with an estimate for the items that are left.
     estimates: bool,
     /// The flags that a resume must be given again.
@@ -65,7 +87,7 @@ pub struct Output {
     progress: Progress,
     /// The live rows of sub-agents, which only a terminal gets.
     rows: Option<AgentRows>,
-    /// The progress bar that `posse map` has in place of the rows.
+    /// The progress bar that a map or a workflow has in place of the rows.
     bar: Option<Bar>,
     items: ItemAgents,
     /// The finished items, if the run is to end with an estimate for the rest.
@@ -119,8 +141,8 @@ impl Output {
         }
     }
 
-    pub fn for_map(mut self) -> Self {
-        self.manner.is_map = true;
+    pub fn for_command(mut self, command: RunCommand) -> Self {
+        self.manner.command = command;
         self
     }
 
@@ -130,7 +152,7 @@ impl Output {
     }
 
     pub fn started(mut self, snapshot: &Snapshot, task: Task) -> Self {
-        if self.manner.is_map {
+        if self.manner.command != RunCommand::Exec {
             self.bar = Some(if self.json.is_some() { Bar::hidden() } else { Bar::on_stderr() });
         }
         self.tally = Tally::of(snapshot);
@@ -223,6 +245,8 @@ impl Output {
             |field: &str| text::printable(field.trim()).replace('\t', " ").replace('\n', "\\n");
         let line = match &mut self.json {
             Some(json) => json.item(item),
+            // Its standard output is only the script's result.
+            None if self.manner.command == RunCommand::Workflow => return,
             None => {
                 let answer = answer_or_error(item);
                 format!("{}\t{}\t{}", item.status, plain(&item.item), plain(&answer))
@@ -257,7 +281,7 @@ impl Output {
     /// Prints the answer, any error and the summary, and returns the exit code.
     pub fn finish(mut self, end: &End) -> ExitCode {
         self.rows = None;
-        let command = if self.bar.is_some() { RunCommand::Map } else { RunCommand::Exec };
+        let command = self.manner.command;
         let counts = self.bar.take().and_then(|bar| bar.counts);
         self.tally.failed_items = counts.map(|counts| counts.failed as usize);
 
@@ -275,6 +299,8 @@ impl Output {
             self.stdout.line(&json.completed(&result, &self.tally));
         } else if command == RunCommand::Map {
             self.print_map_result(end, counts);
+        } else if command == RunCommand::Workflow {
+            self.print_workflow_result(end, result.answer, counts);
         } else {
             self.print_answer(result.answer);
         }
@@ -319,6 +345,27 @@ impl Output {
         }
     }
 
+    fn print_workflow_result(
+        &mut self,
+        end: &End,
+        json: Option<&str>,
+        counts: Option<MapProgress>,
+    ) {
+        if let Some(json) = json {
+            // A person reads it on a terminal, and a program anywhere else.
+            let laid_out = io::stdout().is_terminal().then(|| for_a_person(json));
+            self.stdout.line(laid_out.as_deref().unwrap_or(json));
+            self.stdout.flush();
+        }
+        let summary = match end {
+            End::Task(outcome) => outcome.changes.clone(),
+            _ => counts.map(|counts| counts.to_string()),
+        };
+        if let Some(summary) = summary {
+            self.stderr.line(&text::printable(&summary));
+        }
+    }
+
     fn print_answer(&mut self, answer: Option<&str>) {
         let Some(answer) = answer else {
             self.progress.show_held_text(&mut |line| self.stderr.line(line));
@@ -341,8 +388,8 @@ impl Output {
             self.stderr.line("The task is kept.");
         }
         let is_finished_map =
-            command == RunCommand::Map && exit_code == 0 && self.tally.items_left == 0;
-        if command == RunCommand::Map
+            command != RunCommand::Exec && exit_code == 0 && self.tally.items_left == 0;
+        if command != RunCommand::Exec
             && self.json.is_none()
             && let Some(id) = &self.session
         {
@@ -355,21 +402,28 @@ impl Output {
     /// Returns the command line that continues the session, if the session is stored.
     fn resume_command(&self, end: &End, command: RunCommand) -> Option<String> {
         let id = self.session.as_ref()?;
-        let name = match command {
-            RunCommand::Exec => "exec",
-            RunCommand::Map => "map",
-        };
+        let name = command.name();
         let rest = match command {
             _ if end.keeps_task() => "",
             RunCommand::Exec if end.is_at_limit() => r#" "go on", with a larger limit"#,
             RunCommand::Exec => r#" "go on""#,
-            RunCommand::Map if end.is_at_limit() => ", with a larger limit",
-            RunCommand::Map if self.samples.is_some() && self.tally.items_left > 0 => "",
-            RunCommand::Map if self.tally.has_failed_items() => " --retry-failed",
-            RunCommand::Map => "",
+            _ if end.is_at_limit() => ", with a larger limit",
+            _ if self.samples.is_some() && self.tally.items_left > 0 => "",
+            _ if self.tally.has_failed_items() => " --retry-failed",
+            RunCommand::Workflow if end.has_failed() => " FILE, once the script is fixed",
+            RunCommand::Map | RunCommand::Workflow => "",
         };
         Some(format!("posse {name}{} --resume {id}{rest}", self.manner.resume_flags))
     }
+}
+
+/// A text as it is, and any other JSON with line breaks.
+fn for_a_person(json: &str) -> String {
+    text::printable(&match serde_json::from_str(json) {
+        Ok(serde_json::Value::String(text)) => text,
+        Ok(value) => format!("{value:#}"),
+        Err(_) => json.to_owned(),
+    })
 }
 
 /// Returns an item's error, with the branch that holds its work, or else the item's answer.

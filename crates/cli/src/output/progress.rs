@@ -110,6 +110,8 @@ fn describe(kind: &EventKind) -> Option<String> {
         EventKind::ExtensionNotice { extension, text, .. } => {
             format!("{extension}: {}", cause(text))
         }
+        EventKind::PhaseBegun { title } => format!("phase: {}", cause(title)),
+        EventKind::Logged { text } => cause(text),
         EventKind::Warning { message } => format!("warning: {}", cause(message)),
         EventKind::Missed { count } => {
             format!("warning: {count} notices came too fast to be shown")
@@ -134,6 +136,7 @@ fn describe(kind: &EventKind) -> Option<String> {
         | EventKind::SettingsChanged { .. }
         | EventKind::JobStarted(_)
         | EventKind::JobDue { .. }
+        | EventKind::Phases { .. }
         | EventKind::ExtensionEvent { .. } => return None,
         // `EventKind` is non-exhaustive, so the compiler requires this arm.
         _ => return None,

@@ -72,6 +72,7 @@ impl Machine {
                 }
                 Err(halt) => self.respond(respond, Err(halt)),
             },
+            AgentCommand::NextResult(calls, respond) => self.take_calls(id, calls, respond),
             AgentCommand::Note(note) => self.record(id, Record::Noted(note)),
             AgentCommand::Asking(true) => self.meter.begin_question(id),
             AgentCommand::Asking(false) => self.meter.end_question(id),
@@ -111,7 +112,9 @@ impl Machine {
     fn waits_for_monitors(&self, id: AgentId) -> bool {
         match self.state.kind(id) {
             AgentKind::Main => self.job_rules.single_task,
-            AgentKind::SubAgent | AgentKind::Map | AgentKind::Item { .. } => true,
+            AgentKind::SubAgent | AgentKind::Map | AgentKind::Workflow | AgentKind::Item { .. } => {
+                true
+            }
         }
     }
 
@@ -159,6 +162,7 @@ impl Machine {
             AgentKind::SubAgent | AgentKind::Item { .. } => {
                 assignment.max_turns = agent.spec.max_turns.unwrap_or(limits.default_max_turns);
             }
+            AgentKind::Workflow => assignment.script = self.state.script_task(id).map(Arc::new),
             // A map's only attempts are its final checks.
             AgentKind::Map => {
                 assignment.final_check_of = Some(FinalCheckTask {
@@ -192,6 +196,12 @@ impl Machine {
         }
         if self.final_checks.running.remove(&id) {
             return self.final_check_ended(id, ending);
+        }
+        if self.scripts.is_running(id) {
+            return self.script_ended(id, ending);
+        }
+        if ending.is_for_budget {
+            self.wind_down_map_of(id, Status::Aborted, ending.error.as_deref().unwrap_or_default());
         }
 
         let agent = self.state.agent(id);
@@ -239,6 +249,7 @@ impl Machine {
             let outcome = Arc::new(task.outcome(ending, self.now_ms));
             self.record(id, Record::Ended(outcome.clone()));
             self.keep_if_for_host(id, &outcome);
+            self.offer_result_of(id);
             for respond in self.prompts.remove(&task_id).unwrap_or_default() {
                 self.respond(respond, Ok(outcome.clone()));
             }
@@ -266,7 +277,7 @@ impl Machine {
         let has_attempt = agent.is_running() && !was_parked;
         self.record(id, Record::Stopping { status, cause: cause.to_owned() });
         match self.state.kind(id) {
-            AgentKind::Map => self.stop_work_of_map(id, status, cause),
+            AgentKind::Map | AgentKind::Workflow => self.stop_work_of_map(id, status, cause),
             _ if !has_attempt => self.end_task(id, Ending::failed(status, cause)),
             AgentKind::Main | AgentKind::SubAgent | AgentKind::Item { .. } => {
                 if self.waits_for_monitors(id) {

@@ -151,6 +151,7 @@ impl Machine {
             let agent = self.state.agent(id);
             match agent.kind {
                 AgentKind::Map => self.final_checks.running.contains(&id),
+                AgentKind::Workflow => false,
                 AgentKind::Main | AgentKind::SubAgent | AgentKind::Item { .. } => {
                     agent.is_running() && !is_waiting
                 }

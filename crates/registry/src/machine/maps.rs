@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use posse_core::stored::Note;
+use posse_core::workflow::Rerun;
 use posse_core::{
     AgentId, AgentInfo, AgentKind, AgentSpec, ControlError, Ending, EventKind, MapItem,
     MapProgress, MapSpec, Record, Status,
@@ -23,15 +24,30 @@ impl Machine {
         map: MapSpec,
     ) -> Result<AgentInfo, ControlError> {
         map.validate()?;
+        let id = self.create_map(parent, spec, map)?;
+        Ok(self.state.info(id))
+    }
+
+    pub(super) fn create_map(
+        &mut self,
+        parent: Caller,
+        spec: AgentSpec,
+        map: MapSpec,
+    ) -> Result<AgentId, ControlError> {
         self.check_not_stopping(parent)?;
-        if self.state.open_maps().count() == MAX_OPEN_MAPS {
+        self.check_room_for_map()?;
+        let id = self.create(parent, spec);
+        self.record(id, Record::Mapped(Arc::new(map)));
+        Ok(id)
+    }
+
+    pub(super) fn check_room_for_map(&self) -> Result<(), ControlError> {
+        if self.state.open_maps().count() >= MAX_OPEN_MAPS {
             return Err(ControlError::Invalid(format!(
                 "{MAX_OPEN_MAPS} maps are under way, which is the limit"
             )));
         }
-        let id = self.create(parent, spec);
-        self.record(id, Record::Mapped(Arc::new(map)));
-        Ok(self.state.info(id))
+        Ok(())
     }
 
     pub(super) fn resume_map(
@@ -40,6 +56,9 @@ impl Machine {
         retries: bool,
     ) -> Result<AgentInfo, ControlError> {
         let id = self.find_map(None, map)?;
+        if self.state.kind(id) == AgentKind::Workflow {
+            return self.rerun_workflow(None, map, Rerun { retries, ..Rerun::default() });
+        }
         if retries && let Some(allowed) = self.items_allowed {
             // Only failures that this run will really retry may lose their status and cause.
             let failed = self.state.maps[&id].failed_items().take(allowed as usize);
@@ -119,33 +138,37 @@ impl Machine {
 
     pub(super) fn find_map(&self, caller: Caller, name: &str) -> Result<AgentId, ControlError> {
         let id = self.find(caller, name)?;
-        if self.state.kind(id) != AgentKind::Map {
+        if !self.state.kind(id).has_items() {
             return Err(ControlError::Invalid(format!("{id} is an agent, not a map")));
         }
         Ok(id)
     }
 
-    /// Stops a map's items and its final check. The map itself ends once they have.
+    /// Stops a map's items, and its final check or its script. The map itself ends once they have.
     pub(super) fn stop_work_of_map(&mut self, map: AgentId, status: Status, cause: &str) {
         for item in self.state.maps[&map].running.clone() {
             self.stop(item, status, cause);
         }
         self.final_checks.winding_down.remove(&map);
-        if self.final_checks.running.contains(&map) {
+        if self.final_checks.running.contains(&map) || self.scripts.is_running(map) {
             self.batch.effects.push(Effect::Cancel(map));
         }
     }
 
     pub(super) fn publish_progress(&mut self, map: AgentId) {
         self.publish(map, EventKind::MapProgress(self.state.maps[&map].progress));
+        if let Some(workflow) = self.state.workflow(map) {
+            self.publish(map, EventKind::Phases { phases: workflow.phases.clone() });
+        }
     }
 
     pub(super) fn is_stopping(&self, id: AgentId) -> bool {
         self.state.agent(id).task().is_some_and(|task| task.stopping.is_some())
     }
 
-    fn may_begin_item(&self, map: AgentId) -> bool {
+    pub(super) fn may_begin_item(&self, map: AgentId) -> bool {
         !self.state.maps[&map].queue.is_empty()
+            && (self.state.kind(map) == AgentKind::Map || self.scripts.is_live(map))
             && !self.is_stopping(map)
             && self.items_allowed != Some(0)
     }
@@ -177,20 +200,23 @@ impl Machine {
         }
     }
 
-    pub(super) fn end_finished_maps(&mut self) {
-        let is_idle = |&id: &AgentId| {
-            let map = &self.state.maps[&id];
-            map.running.is_empty()
-                && !self.may_begin_item(id)
-                && !self.final_checks.running.contains(&id)
-        };
-        for id in self.state.open_maps().filter(is_idle).collect::<Vec<_>>() {
-            if self.needs_final_check(id) {
+    /// Does what is due for each map and workflow, but for beginning its items.
+    pub(super) fn advance_maps(&mut self) {
+        for id in self.state.open_maps().collect::<Vec<_>>() {
+            if self.state.kind(id) == AgentKind::Workflow {
+                self.advance_workflow(id);
+            } else if self.is_idle(id) && self.needs_final_check(id) {
                 self.begin_final_check(id);
-            } else {
+            } else if self.is_idle(id) {
                 self.end_map(id);
             }
         }
+    }
+
+    fn is_idle(&self, map: AgentId) -> bool {
+        self.state.maps[&map].running.is_empty()
+            && !self.may_begin_item(map)
+            && !self.final_checks.running.contains(&map)
     }
 
     fn end_map(&mut self, id: AgentId) {
@@ -205,9 +231,10 @@ impl Machine {
         self.end_task(id, ending);
     }
 
-    fn tidy_up_after(&mut self, map: AgentId) {
+    pub(super) fn tidy_up_after(&mut self, map: AgentId) {
         let spec = self.state.agent(map).spec.clone();
-        if spec.worktree.is_some() {
+        let workflow = self.state.workflow(map);
+        if workflow.map_or(spec.worktree.is_some(), |workflow| workflow.isolates()) {
             let is_complete = self.state.maps[&map].is_complete();
             self.batch.effects.push(Effect::EndMap { map, spec, is_complete });
         }

@@ -11,6 +11,7 @@ use posse_scheduler::Holder;
 
 use super::Machine;
 use super::budget::PendingClaim;
+use super::repeats::CallKey;
 use crate::command::{Attempt, Effect, Operation, Respond, defer};
 
 const MAX_NAME_CHARS: usize = 64;
@@ -34,17 +35,19 @@ impl Machine {
         match operation {
             Operation::Spawn { spec, task, lane, respond } => {
                 let spawned = self.spawn(caller, spec, task, lane);
-                if let Ok(agent) = &spawned {
-                    self.record_receipt(key, || Receipt::Queued(agent.id));
-                }
-                self.respond(respond, spawned);
+                self.respond_with_receipt(key, respond, spawned);
             }
             Operation::Map(spec, map, respond) => {
                 let started = self.start_map(caller, spec, map);
-                if let Ok(map) = &started {
-                    self.record_receipt(key, || Receipt::Queued(map.id));
-                }
-                self.respond(respond, started);
+                self.respond_with_receipt(key, respond, started);
+            }
+            Operation::Workflow(workflow, respond) => {
+                let started = self.start_workflow(caller, *workflow);
+                self.respond_with_receipt(key, respond, started);
+            }
+            Operation::RerunWorkflow(name, rerun, respond) => {
+                let started = self.rerun_workflow(caller, &name, rerun);
+                self.respond_with_receipt(key, respond, started);
             }
             Operation::Items { map, offset, limit, respond } => {
                 self.respond(respond, self.list_items(caller, &map, offset, limit))
@@ -105,6 +108,19 @@ impl Machine {
             Operation::Jobs(respond) => self.respond(respond, Ok(self.list_jobs(caller))),
             Operation::StopJob(job, respond) => self.stop_job(caller, key, &job, respond),
         }
+    }
+
+    /// Responds to an operation that has given an agent a task, or has failed to.
+    fn respond_with_receipt(
+        &mut self,
+        key: CallKey,
+        respond: Respond<AgentInfo>,
+        started: Result<AgentInfo, ControlError>,
+    ) {
+        if let Ok(agent) = &started {
+            self.record_receipt(key, || Receipt::Queued(agent.id));
+        }
+        self.respond(respond, started);
     }
 
     /// Finds an agent by its id or name. An agent reaches only those that it started.
@@ -190,7 +206,7 @@ impl Machine {
         let takes_message = match kind {
             AgentKind::Main | AgentKind::SubAgent => true,
             AgentKind::Item { .. } => is_at_work,
-            AgentKind::Map => false,
+            AgentKind::Map | AgentKind::Workflow => false,
         };
         if !takes_message {
             return Err(ControlError::Invalid(format!(

@@ -51,7 +51,7 @@ impl Machine {
         for (ticket, (agent, _)) in self.state.set_aside.clone() {
             self.settle(agent, ticket, None);
         }
-        let agents = self.state.unfinished().filter(|&id| self.state.kind(id) != AgentKind::Map);
+        let agents = self.state.unfinished().filter(|&id| !self.state.kind(id).has_items());
         for id in agents.collect::<Vec<_>>() {
             self.charge_in_full(id);
             let agent = self.state.agent(id);
@@ -61,7 +61,7 @@ impl Machine {
                 self.suspension.parked.insert(id);
             }
         }
-        self.end_finished_maps();
+        self.advance_maps();
     }
 
     pub(super) fn prompt(&mut self, message: UserMessage, respond: Respond<Arc<Outcome>>) {
@@ -123,11 +123,20 @@ impl Machine {
             }
         }
         for id in std::mem::take(&mut self.suspension).parked {
-            if self.state.kind(id) != AgentKind::Main {
-                self.publish(id, EventKind::Resumed(self.state.agent(id).label()));
+            if self.waits_for_replay(id) {
+                self.suspension.parked.insert(id);
+            } else {
+                self.relaunch(id);
             }
-            self.launch(id);
         }
+    }
+
+    /// Gives an agent that was parked its next attempt.
+    pub(super) fn relaunch(&mut self, id: AgentId) {
+        if self.state.kind(id) != AgentKind::Main {
+            self.publish(id, EventKind::Resumed(self.state.agent(id).label()));
+        }
+        self.launch(id);
     }
 
     /// Keeps the task of `id` for later, if its `ending` shows that the provider is down for all.

@@ -29,7 +29,10 @@ impl Machine {
         let info = |id| self.state.info(id);
         match (operation, receipt) {
             (
-                Operation::Spawn { respond, .. } | Operation::Map(.., respond),
+                Operation::Spawn { respond, .. }
+                | Operation::Map(.., respond)
+                | Operation::Workflow(_, respond)
+                | Operation::RerunWorkflow(.., respond),
                 Receipt::Queued(id),
             ) => self.respond(respond, Ok(info(id))),
             (Operation::Send { respond, .. }, Receipt::Queued(id)) => {

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use posse_core::{
-    AgentId, AgentKind, Entry, Hitch, ItemOf, ItemStatus, Lane, MapItem, MapProgress, MapSpec,
-    Outcome, Status, tags, text,
+    AgentId, AgentKind, AgentSpec, Entry, Hitch, ItemOf, ItemStatus, Lane, MapItem, MapProgress,
+    MapSpec, Outcome, Status, tags, text,
 };
 
+use super::workflows::Workflow;
 use super::{Applied, State, Task};
 
 pub(super) const NO_MAP: &str = "is about a map that does not exist";
@@ -16,7 +17,7 @@ pub(super) const BEGUN_BEFORE: &str =
     "Another agent began this and did not finish. Look at what is done before you change anything.";
 const PASSED_BEFORE: &str = "Another agent has done this, and the user wants it done again. Whatever \
 that agent changed and the user has kept is in your files.";
-const QUEUED: ItemStatus = ItemStatus::Agent(Status::Queued);
+pub(super) const QUEUED: ItemStatus = ItemStatus::Agent(Status::Queued);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Map {
@@ -35,6 +36,8 @@ pub(crate) struct Map {
     causes: BTreeMap<u32, String>,
     /// What the user has said to the agents of the items that they retried, by index.
     advice: BTreeMap<u32, Arc<str>>,
+    /// This is set if a script makes the items.
+    pub workflow: Option<Box<Workflow>>,
 }
 
 impl Map {
@@ -42,26 +45,35 @@ impl Map {
         let &(status, id) = self.items.get(index)?;
         let mut item = MapItem::new(index as u32, self.spec.items[index].clone(), status);
         item.id = id;
+        if let Some(workflow) = &self.workflow {
+            workflow.describe(&mut item);
+        }
         Some(item)
     }
 
     /// The counts and the failures.
     pub fn summary(&self) -> String {
         let MapProgress { total, passed, failed, held, .. } = self.progress;
-        let mut counts = format!("Of {total} items, {passed} passed and {failed} failed");
+        let all = match self.workflow {
+            Some(_) => text::counted(total, "agent"),
+            None => format!("{total} items"),
+        };
+        let mut counts = format!("Of {all}, {passed} passed and {failed} failed");
         if held > 0 {
             counts += &format!(", {held} held for the final check");
         }
         if let left @ 1.. = total - passed - failed - held {
             counts += &format!(", {left} not done");
         }
+        if self.progress.reused > 0 {
+            counts += &format!("; {} reused from an earlier run", self.progress.reused);
+        }
         let mut lines = vec![counts + "."];
         if let Some(branch) = self.spec.branch.as_ref().filter(|_| passed > 0) {
             lines.push(format!("What passed is on the branch {branch}."));
         }
-        let failures =
-            (0..).zip(&self.items).filter(|(_, (status, _))| !status.is_open() && !status.passed());
-        lines.extend(failures.take(MOST_CAUSES).map(|(index, (status, _))| {
+        lines.extend(self.failed_items().take(MOST_CAUSES).map(|index| {
+            let (status, _) = self.items[index as usize];
             let cause =
                 self.causes.get(&index).map(|cause| format!(": {cause}")).unwrap_or_default();
             format!("{status} {}{cause}", text::one_line(&self.spec.items[index as usize], 200))
@@ -70,6 +82,12 @@ impl Map {
             lines.push(format!("and {} more", failed as usize - MOST_CAUSES));
         }
         lines.join("\n")
+    }
+
+    /// Why an item was cut off by an outage, if any was.
+    pub fn cause_of_cut_off(&self) -> Option<String> {
+        let cause = self.causes.get(self.cut_off.first()?);
+        Some(cause.map_or("the provider is down", String::as_str).to_owned())
     }
 
     /// Whether every item has passed or failed.
@@ -89,7 +107,7 @@ impl Map {
     pub fn failed_items(&self) -> impl Iterator<Item = u32> {
         let failed =
             (0..).zip(&self.items).filter(|(_, (status, _))| !status.is_open() && !status.passed());
-        failed.map(|(index, _)| index)
+        failed.map(|(index, _)| index).filter(|&index| !self.is_dropped(index))
     }
 }
 
@@ -113,6 +131,7 @@ impl State {
             progress,
             causes: BTreeMap::new(),
             advice: BTreeMap::new(),
+            workflow: None,
         };
         self.maps.insert(entry.agent, map);
         self.resume_map(entry, false)
@@ -135,6 +154,7 @@ impl State {
             map.progress.failed -= 1;
             map.queue.push_back(index);
         }
+        map.recount_calls();
         if self.open_maps.insert(id) {
             let mut task = Task::new(seq, None, Lane::Background);
             // This marks the map as running. No runner is launched for it until a final check.
@@ -155,7 +175,7 @@ impl State {
         index: u32,
         advice: Option<&Arc<str>>,
     ) -> Applied {
-        let map = self.maps.get_mut(&id).ok_or(NO_MAP)?;
+        let map = self.maps.get_mut(&id).filter(|map| map.workflow.is_none()).ok_or(NO_MAP)?;
         let (status, _) = map.items.get_mut(index as usize).ok_or("retries no item")?;
         match *status {
             QUEUED => map.queue.retain(|queued| *queued != index),
@@ -186,22 +206,24 @@ impl State {
             .and_then(|&index| ItemOf::new(map_id, &map.spec, index))
             .ok_or("begins no item")?;
         let index = item.index;
-        let mut task = map.spec.task_for(&item.item);
         let owner = self.agent(map_id);
+        let (mut spec, mut task) = match self.agent_for_call(&mut item) {
+            Some(agent_and_task) => agent_and_task,
+            None => (AgentSpec::clone(&owner.spec), map.spec.task_for(&item.item)),
+        };
         if let Some(previous) = map.items[index as usize].1 {
             item.replaces = self.agents_of_item(previous);
             item.round =
                 item.replaces.iter().filter(|id| self.agent(**id).has_answered()).count() as u32;
             if item.round > 0 {
                 task += &format!("\n\n{}", tags::notice(PASSED_BEFORE));
-            } else if owner.spec.worktree.is_none() {
+            } else if spec.worktree.is_none() {
                 task += &format!("\n\n{}", tags::notice(BEGUN_BEFORE));
             }
         }
         if let Some(advice) = map.advice.get(&index) {
             task += &format!("\n\n{advice}");
         }
-        let mut spec = posse_core::AgentSpec::clone(&owner.spec);
         spec.name = text::one_line(&item.item, 64);
         spec.item = Some(item.into());
         // What it inherits is the conversation as it was when the map began.
@@ -213,12 +235,23 @@ impl State {
         self.queue(id, Task::new(seq, Some(task.into()), Lane::Background))
     }
 
-    pub(super) fn end_item(&mut self, id: AgentId, item: &ItemOf, outcome: &Outcome) -> Applied {
+    pub(super) fn end_item(
+        &mut self,
+        id: AgentId,
+        seq: u64,
+        item: &ItemOf,
+        outcome: &Outcome,
+    ) -> Applied {
+        let tokens = self.token_reading(seq);
         let owner = self.agent_mut(item.map)?;
         owner.add_item(outcome);
         let is_stopping = owner.task().is_some_and(|task| task.stopping.is_some());
         let map = self.maps.get_mut(&item.map).ok_or(NO_MAP)?;
         map.running.remove(&id);
+        // The agent of a dropped call is stopped before it has a result. The call may be made again.
+        if map.is_dropped(item.index) {
+            return Ok(());
+        }
         let mut status = ItemStatus::of(outcome);
         if status.passed() && map.spec.final_check.is_some() {
             // A held item is shown as running until the final check has passed.
@@ -242,6 +275,7 @@ impl State {
             }
         }
         map.items[item.index as usize].0 = status;
+        map.end_call(item.index, tokens);
         Ok(())
     }
 }

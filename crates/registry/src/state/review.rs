@@ -75,8 +75,7 @@ impl State {
     /// Whether every sub-agent and item at work waits for its provider. With none, the main agent counts.
     pub fn waits_for_provider(&self) -> bool {
         let agents = self.unfinished().map(|id| self.agent(id));
-        let at_work =
-            agents.filter(|agent| agent.kind != AgentKind::Map && agent.attempt().is_some());
+        let at_work = agents.filter(|agent| !agent.kind.has_items() && agent.attempt().is_some());
         let at_work: Vec<_> = at_work.collect();
         let waits = |agent: &&Agent| agent.waiting_attempt == agent.attempt();
         at_work.iter().any(waits)
@@ -97,6 +96,11 @@ impl State {
     pub fn items(&self, map: AgentId) -> impl Iterator<Item = MapItem> {
         let map = self.maps.get(&map);
         (0..).map_while(move |index| map?.item(index))
+    }
+
+    /// Whether `id` is the agent of an item whose work is merged as soon as it has passed.
+    pub fn merges_work_of(&self, id: AgentId) -> bool {
+        self.agent(id).spec.item.as_ref().is_some_and(|item| item.merges)
     }
 
     /// Whether `id` is the agent of an item that waits for its map's final check.

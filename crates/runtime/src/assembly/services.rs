@@ -22,6 +22,7 @@ use crate::questions::Questions;
 use crate::roster::TypeRoster;
 use crate::shell_hooks::{OnceWarnings, TypeHooks};
 use crate::warnings::LiveWarnings;
+use crate::workflows::Scripts;
 
 pub(super) struct Services {
     pub gate: Arc<Gate>,
@@ -81,13 +82,19 @@ impl Services {
         {
             warnings.extend(type_hooks.warnings_for(main_type, AgentKind::Main));
         }
+        let rules = &run_settings.rules;
+        let gate = Arc::new(Gate::new(rules.mode, rules.allow.clone(), rules.deny.clone()));
+        let key: String = (0..6).map(|_| random.digit(36)).collect();
+        let scripts =
+            Scripts::new(inputs.home.clone(), inputs.workspace.clone(), gate.clone(), key.clone());
         let roster = Arc::new(TypeRoster {
+            scripts,
             type_hooks,
             warnings: OnceWarnings::new(live_warnings.clone()),
             models,
             folders: run_settings.agent_folders.clone(),
             workspaces,
-            key: (0..6).map(|_| random.digit(36)).collect(),
+            key,
             files: Files::new(inputs.any_home.as_ref().map(Home::secrets).unwrap_or_default()),
         });
         let traffic = Arc::new(Traffic::new(TrafficOptions {
@@ -106,8 +113,6 @@ impl Services {
                 (Some(questions.clone()), Some(questions))
             }
         };
-        let rules = &run_settings.rules;
-        let gate = Arc::new(Gate::new(rules.mode, rules.allow.clone(), rules.deny.clone()));
         let instructions = inputs.files.instructions.take().map(|files| {
             let workspace = inputs.workspace.clone();
             Arc::new(GuardedInstructions { files, gate: gate.clone(), workspace })

@@ -89,7 +89,7 @@ impl Posse {
         self.session.agent_factory.host_kit(tools)
     }
 
-    fn toolbox(&self) -> Toolbox {
+    pub(super) fn toolbox(&self) -> Toolbox {
         let kit = self.session.agent_factory.main_kit();
         let mut tools = kit.map(|kit| Toolbox::clone(&kit.tools)).unwrap_or_default();
         if tools.get("agents").is_some() {

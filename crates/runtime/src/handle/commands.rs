@@ -1,16 +1,19 @@
-//! The commands that stand for a prompt: the user's own, skills, and the prompts of MCP servers.
+//! The commands that stand for a prompt: the user's own, skills, workflows and the prompts of MCP servers.
 
 use posse_agent::{Authority, Dispatcher};
 use posse_config::commands::{self, Command, Commands, Piece};
+use posse_core::workflow::{ScriptSource, Workflows};
 use posse_core::{AgentId, CallStatus, ToolCall, tags, text};
 use posse_protocol::{CommandInfo, CommandList, Expansion, Reader, mentions_in, readings_of};
 use serde_json::json;
 
 use crate::undo::refusal;
+use crate::workflows::Scripts;
 use crate::{Error, Posse};
 
 /// A map puts each item in the place of this.
 const ITEM: &str = "{item}";
+const SHOWN_SCRIPT_BYTES: usize = 2000;
 const MCP_PREFIX: &str = "mcp__";
 
 impl Posse {
@@ -33,7 +36,38 @@ impl Posse {
             description: prompt.description,
             argument_hint: prompt.argument_hint,
         });
-        CommandList { commands: commands.chain(prompts).collect(), problems }
+        let mut list = CommandList { commands: commands.chain(prompts).collect(), problems };
+        if let Some(scripts) = self.scripts_for_main_agent() {
+            scripts.add_commands(&mut list);
+        }
+        list
+    }
+
+    /// The saved workflows are commands only if the main agent can start them.
+    fn scripts_for_main_agent(&self) -> Option<&Scripts> {
+        self.session.roster.scripts.as_deref().filter(|_| self.toolbox().get("agents").is_some())
+    }
+
+    /// The main agent starts the workflow, so that it can turn words into `args`, and gets the result.
+    async fn expand_workflow(
+        &self,
+        name: &str,
+        arguments: &str,
+    ) -> Result<Option<Expansion>, Error> {
+        let name = name.strip_prefix(commands::OWN_PREFIX).unwrap_or(name);
+        let Some(scripts) = self.scripts_for_main_agent().filter(|all| all.has(name)) else {
+            return Ok(None);
+        };
+        let prepared = scripts.prepare(ScriptSource::Saved(name.to_owned()), None).await;
+        let workflow = prepared.map_err(|cause| refusal(&cause))?;
+        let call = json!({"action": "workflow", "name": name});
+        let beginning = tags::escape_body(text::head(&workflow.script.source, SHOWN_SCRIPT_BYTES));
+        let text = format!(
+            "/{name} {arguments}\n\nStart this saved workflow: call agents with {call}, and with the \
+             `args` that the words after its name ask for. Then report its result. To show which \
+             `args` it takes, its script begins:\n\n{beginning}"
+        );
+        Ok(Some(Expansion { text, mentions: Vec::new() }))
     }
 
     /// Makes the prompt for `line`, or returns `None` if it names no command.
@@ -49,7 +83,10 @@ impl Posse {
         }
         let loaded = self.load_commands();
         let Some(command) = loaded.find(name).map_err(|cause| refusal(&cause))? else {
-            return Ok(None);
+            return match reader {
+                Reader::MainAgent => self.expand_workflow(name, arguments).await,
+                Reader::EachItem => Ok(None),
+            };
         };
         let fill = |arguments| command.fill(arguments).map_err(|cause| refusal(&cause));
         let mut pieces = fill(arguments)?;

@@ -69,7 +69,11 @@ impl Posse {
     }
 
     /// Tries the map's branch and its final check, if it has either, and may give a warning.
-    async fn examine(&self, spec: AgentSpec, map: MapSpec) -> Result<Option<String>, ControlError> {
+    pub(super) async fn examine(
+        &self,
+        spec: AgentSpec,
+        map: MapSpec,
+    ) -> Result<Option<String>, ControlError> {
         if map.branch.is_none() && map.final_check.is_none() {
             return Ok(None);
         }

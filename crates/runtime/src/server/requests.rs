@@ -36,6 +36,12 @@ pub(super) async fn carry_out(posse: Posse, request: Request) -> Result<Response
             posse.resume_map(map, retries).await?;
             Response::ResumeMap(())
         }
+        Request::StartWorkflow { start } => {
+            Response::StartWorkflow(posse.start_workflow(*start).await?)
+        }
+        Request::RerunWorkflow { workflow, rerun } => {
+            Response::RerunWorkflow(posse.rerun_workflow(workflow, *rerun).await?)
+        }
         Request::RetryItem { map, index, advice } => {
             Response::RetryItem(posse.registry.retry_item(map, index, advice).await?)
         }

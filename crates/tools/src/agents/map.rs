@@ -66,7 +66,8 @@ pub(super) async fn plan_merge(
     for item in control.items(&map.id.to_string(), 0, usize::MAX).await.map_err(refusal)? {
         let Some(id) = item.id.filter(|_| item.status.passed()) else { continue };
         let agent = control.info(&id.to_string()).await.map_err(refusal)?;
-        let name = agent.worktree.unwrap_or_default();
+        // Not every agent of a workflow is isolated.
+        let Some(name) = agent.worktree else { continue };
         if let Ok(Action::Merge { paths, diff }) =
             workspaces.plan_merge(&name).await.as_ref().map(Prepared::action)
         {

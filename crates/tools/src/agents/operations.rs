@@ -122,7 +122,9 @@ impl Operation {
                 let transcript = page.verbose.then(|| control.transcript(&agent));
                 Box::pin(async move {
                     let found = found.await?;
-                    if found.agent.map.is_some() {
+                    // A workflow has an answer of its own. Its agents are listed on request.
+                    let is_workflow = found.agent.phases.is_some();
+                    if found.agent.map.is_some() && (!is_workflow || page.verbose) {
                         return Ok(report::delivering(
                             found.results,
                             report::map_items(&*control, &found.agent, page.offset).await?,

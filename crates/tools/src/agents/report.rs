@@ -100,7 +100,8 @@ fn summary(agent: &AgentInfo) -> String {
     let cost = text::cost(usage.cost_usd);
     let title = title(agent);
     let tokens = usage.tokens();
-    let counts = agent.map.map(|counts| format!(", a map with {counts}")).unwrap_or_default();
+    let kind = if agent.phases.is_some() { "workflow" } else { "map" };
+    let counts = agent.map.map(|counts| format!(", a {kind} with {counts}")).unwrap_or_default();
     format!("{title}: {agent_type}, {status}{counts}, {turns} turns, {tokens} tokens, {cost}")
 }
 

@@ -31,6 +31,11 @@ pub struct ItemAttempt {
     pub has_begun: bool,
     /// Whether the current agent may have changed a file before this attempt.
     pub may_have_work: bool,
+    /// The name of another agent's work, which the current agent goes on with.
+    pub continued: Option<String>,
+    /// Whether the agent must see the user's files exactly as they are. Another agent may just have
+    /// changed them for it.
+    pub needs_snapshot: bool,
 }
 
 /// What became of an item's work.
@@ -78,9 +83,11 @@ impl MergeQueue {
                 let place = worktree.place()?;
                 (worktree, place)
             }
-            None if attempt.has_begun => self.reopen(&attempt).await?,
+            None if attempt.has_begun || attempt.continued.is_some() => {
+                self.reopen(&attempt).await?
+            }
             None => {
-                let tip = self.start_for_item().await?;
+                let tip = self.start_for_item(&attempt).await?;
                 let mut worktree =
                     self.pool.take(Some(&attempt.own), &Work::starting_at(&tip)).await?;
                 let place = worktree.place()?;
@@ -102,8 +109,14 @@ impl MergeQueue {
     /// branch is rebased onto the end of the line, unless it still has an unresolved conflict.
     async fn reopen(&self, attempt: &ItemAttempt) -> Result<(Worktree, Place)> {
         let name = &*attempt.own;
-        let kept = self.kept_work(name).await?;
-        let tip = self.start_for_item().await?;
+        let mut kept = self.kept_work(name).await?;
+        if kept.is_none()
+            && !attempt.may_have_work
+            && let Some(continued) = &attempt.continued
+        {
+            kept = self.kept_work(continued).await?;
+        }
+        let tip = self.start_for_item(attempt).await?;
         let work = kept.clone().unwrap_or_else(|| Work::starting_at(&tip));
         let mut worktree = self.pool.take(Some(name), &work).await?;
 
@@ -155,7 +168,7 @@ impl MergeQueue {
     /// passed. The current agent's branch stays if it is the item's destination.
     pub async fn forget_attempts(&self, attempt: &ItemAttempt) -> Result<()> {
         let own = attempt.has_begun.then_some(&attempt.own);
-        for name in attempt.replaced.iter().chain(own) {
+        for name in attempt.replaced.iter().chain(&attempt.continued).chain(own) {
             if let Some(worktree) = self.pool.find(name).await? {
                 worktree.remove().await?;
             }

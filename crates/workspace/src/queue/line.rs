@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use posse_core::stored::Patch;
 
-use super::MergeQueue;
+use super::{ItemAttempt, MergeQueue};
 use crate::Result;
 use crate::folders;
 use crate::git::RefUpdate;
@@ -120,10 +120,11 @@ impl MergeQueue {
 
     /// Returns the commit that a new item starts from, which is the end of the line. If items land
     /// in the user's files, the line first gets a snapshot of those files whenever the
-    /// [`SnapshotSchedule`] says so.
-    pub(super) async fn start_for_item(&self) -> Result<String> {
+    /// [`SnapshotSchedule`] or the `attempt` says so.
+    pub(super) async fn start_for_item(&self, attempt: &ItemAttempt) -> Result<String> {
         let users_index = self.project.users_index_stamp();
-        if !self.lands_in_users_files() || !self.snapshot_schedule.lock().is_due(users_index) {
+        let is_due = || attempt.needs_snapshot || self.snapshot_schedule.lock().is_due(users_index);
+        if !self.lands_in_users_files() || !is_due() {
             return self.read_line(|line| line.tip.clone()).await;
         }
         let lock = self.project.lock().await?;

@@ -1,0 +1,184 @@
+//! The thread that one script runs on, so that its computing holds up no agent.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+
+use posse_core::workflow::TokenReading;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tokio::sync::Notify;
+
+use crate::realm::Realm;
+use crate::{Library, ScriptError, Source, Waiting};
+
+/// This leaves room above the limit that QuickJS itself checks.
+const THREAD_STACK_BYTES: usize = 4 << 20;
+
+/// What a script did between two waits.
+#[derive(Deserialize)]
+pub(crate) struct Step {
+    pub calls: Vec<MadeCall>,
+    pub lines: Vec<Line>,
+    pub end: Option<End>,
+}
+
+/// A call of `agent()`, as the script made it.
+#[derive(Deserialize)]
+pub(crate) struct MadeCall {
+    /// Names the call in a [`Settlement`].
+    pub id: u32,
+    pub prompt: String,
+    pub options: Box<RawValue>,
+    /// The title of the script's current phase.
+    pub phase: Option<String>,
+}
+
+/// Something that a script has for the user.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Line {
+    Log(String),
+    Phase(String),
+    Warning(String),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum End {
+    /// The script's result, as JSON.
+    Returned(String),
+    Threw(String),
+}
+
+impl End {
+    pub fn into_result(self) -> Result<String, ScriptError> {
+        match self {
+            Self::Returned(json) => Ok(json),
+            Self::Threw(error) => Err(ScriptError(error)),
+        }
+    }
+}
+
+/// How one call of `agent()` ends for the script.
+#[derive(Serialize)]
+pub(crate) struct Settlement<'a> {
+    pub id: u32,
+    #[serde(flatten)]
+    pub value: Value<'a>,
+    /// What `budget` says from here on.
+    pub budget: Budget,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", content = "value", rename_all = "snake_case")]
+pub(crate) enum Value<'a> {
+    Text(&'a str),
+    Json(&'a str),
+    /// The agent has failed.
+    Nothing,
+    /// The call is not valid, for this reason.
+    Misuse(String),
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct Budget {
+    total: Option<u64>,
+    spent: u64,
+}
+
+impl From<TokenReading> for Budget {
+    fn from(TokenReading { total, spent, .. }: TokenReading) -> Self {
+        Self { total, spent }
+    }
+}
+
+/// A handle on a running script. Dropping it ends the script and its thread.
+pub(crate) struct Engine {
+    settlements: mpsc::Sender<String>,
+    steps: mpsc::Receiver<Result<Step, ScriptError>>,
+    has_step: Arc<Notify>,
+    is_abandoned: Arc<AtomicBool>,
+    waiting: Waiting,
+}
+
+/// Wakes the handle however the thread ends.
+struct WakeOnDrop(Arc<Notify>);
+
+impl Drop for WakeOnDrop {
+    fn drop(&mut self) {
+        self.0.notify_one();
+    }
+}
+
+impl Engine {
+    /// Starts `source`. [`Engine::next_step`] then says what it did until its first wait.
+    pub fn start(
+        source: Source,
+        args: Option<String>,
+        budget: Budget,
+        library: Arc<Library>,
+        waiting: Waiting,
+    ) -> Result<Self, ScriptError> {
+        let (settlements, received) = mpsc::channel::<String>();
+        let (sender, steps) = mpsc::channel();
+        let has_step = Arc::new(Notify::new());
+        let is_abandoned = Arc::new(AtomicBool::new(false));
+        let budget = serde_json::to_string(&budget).map_err(ScriptError::new)?;
+        let waker = WakeOnDrop(has_step.clone());
+        let interrupt = is_abandoned.clone();
+        on_own_thread(move || {
+            // The sender is dropped first, so the channel has closed when the handle is woken.
+            let waker = waker;
+            let sender = sender;
+            let report = |step: Result<String, ScriptError>| {
+                let step =
+                    step.and_then(|json| serde_json::from_str(&json).map_err(ScriptError::new));
+                let _ = sender.send(step);
+                waker.0.notify_one();
+            };
+            let realm = match Realm::new(Some(library), interrupt) {
+                Ok(realm) => realm,
+                Err(error) => return report(Err(error)),
+            };
+            report(realm.start(&source, args.as_deref(), &budget));
+            for json in received {
+                report(realm.settle(&json));
+            }
+        })?;
+        Ok(Self { settlements, steps, has_step, is_abandoned, waiting })
+    }
+
+    /// Ends some calls. [`Engine::next_step`] then says what the script made of that.
+    pub fn settle(&self, settlements: &[Settlement<'_>]) -> Result<(), ScriptError> {
+        let json = serde_json::to_string(settlements).map_err(ScriptError::new)?;
+        self.settlements.send(json).map_err(|_| ScriptError::crashed())
+    }
+
+    pub async fn next_step(&mut self) -> Result<Step, ScriptError> {
+        if self.waiting == Waiting::Blocks {
+            return self.steps.recv().map_err(|_| ScriptError::crashed())?;
+        }
+        loop {
+            match self.steps.try_recv() {
+                Ok(step) => return step,
+                Err(mpsc::TryRecvError::Empty) => self.has_step.notified().await,
+                Err(mpsc::TryRecvError::Disconnected) => return Err(ScriptError::crashed()),
+            }
+        }
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.is_abandoned.store(true, Ordering::Relaxed);
+    }
+}
+
+pub(crate) fn on_own_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>, ScriptError> {
+    let thread = std::thread::Builder::new().name("posse-script".to_owned());
+    let spawned = thread.stack_size(THREAD_STACK_BYTES).spawn(work);
+    spawned.map_err(|error| ScriptError(format!("cannot start a thread for the script: {error}")))
+}
