@@ -4,6 +4,7 @@ mod examples;
 mod files;
 mod models;
 mod resumes;
+mod screens;
 mod scripts;
 
 use posse_testkit::{Response, Seen, SeenMessage};

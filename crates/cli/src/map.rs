@@ -138,8 +138,8 @@ fn validate(mut map: MapSpec) -> Result<MapSpec, String> {
     Ok(map)
 }
 
-/// The id of the latest map or workflow in `folder`. If there is none, resuming `last` explains why.
-pub fn last_map(folder: &Path) -> Option<String> {
+/// The id of the latest map in `folder`. If there is none, resuming `last` explains why.
+fn last_map(folder: &Path) -> Option<String> {
     let store = open_store(&setup::home().ok()?).ok()?;
     Some(store.last_map(&folder.canonicalize().ok()?).ok()??.id)
 }

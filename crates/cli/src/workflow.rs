@@ -11,8 +11,9 @@ use serde_json::Value;
 use tokio::sync::mpsc::Sender;
 
 use crate::arguments::{OutputFlags, Workflow};
-use crate::map::{last_map, set_width};
+use crate::map::set_width;
 use crate::output::{End, Output, RunCommand, Task, table};
+use crate::review::open_store;
 use crate::run::Run;
 use crate::setup::{self, CommandResult};
 use crate::start::{build, work_of_session};
@@ -76,7 +77,7 @@ fn get_ready(mut arguments: Workflow, folder: &Path) -> Result<(Posse, Work), St
     let agent_type = arguments.session.agent.take();
     let builder = arguments.background.builder(arguments.session);
     if let Some(id) = arguments.resume {
-        let id = if id == "last" { last_map(folder).unwrap_or(id) } else { id };
+        let id = if id == "last" { last_workflow(folder).unwrap_or(id) } else { id };
         let posse = build(builder.resume(id))?;
         let workflow = work_of_session(&posse, RunCommand::Workflow)?;
         let rerun = WorkflowRerun { source, args, retries: arguments.retry_failed };
@@ -88,6 +89,12 @@ fn get_ready(mut arguments: Workflow, folder: &Path) -> Result<(Posse, Work), St
         posse.agent_types().named(name)?;
     }
     Ok((posse, Work::New(WorkflowStart { source, args, agent_type, branch: arguments.branch })))
+}
+
+/// The id of the latest workflow in `folder`. If there is none, resuming `last` explains why.
+fn last_workflow(folder: &Path) -> Option<String> {
+    let store = open_store(&setup::home().ok()?).ok()?;
+    Some(store.last_workflow(&folder.canonicalize().ok()?).ok()??.id)
 }
 
 /// A path is relative to where the user is, and the session may work in another folder.

@@ -210,10 +210,16 @@ pub fn split(line: &str) -> Option<(&str, &str)> {
     Some((name, arguments.trim()))
 }
 
-/// Returns what the user typed to send `prompt`, if that was one of posse's own commands.
+/// What follows the typed line in the prompt of a saved workflow's command.
+pub const START_WORKFLOW: &str = "Start this saved workflow: call agents";
+
+/// Returns what the user typed to send `prompt`, if that was one of posse's own commands or a workflow.
 pub fn as_typed(prompt: &str) -> &str {
-    let typed = |(_, _, instructions): &(&str, &str, &str)| {
-        Some(prompt.split_once(instructions.trim_end())?.0.trim_end())
-    };
-    BUILT_IN.iter().find_map(typed).filter(|line| line.starts_with('/')).unwrap_or(prompt)
+    let typed = |instructions: &str| Some(prompt.split_once(instructions.trim_end())?.0.trim_end());
+    let built_in = BUILT_IN.iter().map(|(_, _, instructions)| *instructions);
+    built_in
+        .chain([START_WORKFLOW])
+        .find_map(typed)
+        .filter(|line| line.starts_with('/'))
+        .unwrap_or(prompt)
 }

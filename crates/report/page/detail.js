@@ -109,12 +109,14 @@ function drawDetail(index) {
   const detail = readDetail(index);
   const facts = [
     row.id !== null && `Agent ${row.id}`,
-    row.map !== null && `Map ${row.map}`,
+    row.map !== null && `${row.call ? "Workflow" : "Map"} ${row.map}`,
+    row.call?.reused && "Its result is reused from an earlier run.",
+    row.call?.dropped && "The script no longer makes this call.",
     row.tries > 1 && `${row.tries} tries`,
     row.tokens > 0 && plural(row.tokens, "token"),
     // git's counts follow, which the diff shows better.
     detail.changes?.replace(/(, not yet merged):[^]*?changed.*/, "$1."),
-    row.id === null && "This item has not begun.",
+    row.id === null && `This ${row.call ? "agent" : "item"} has not begun.`,
     row.id !== null && detail.transcript === null && "The transcript is left out.",
     detail.is_patch_cut && !detail.patch && "The diff is left out.",
   ];

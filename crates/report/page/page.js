@@ -124,6 +124,37 @@ function drawAttention() {
   });
 }
 
+function drawPhases() {
+  byId("phases").hidden = report.phases.length === 0;
+  appendInBatches(byId("phase-list"), report.phases, 12, (phase) => {
+    const { total, passed, failed, reused = 0 } = phase;
+    const counts = [
+      total > 0 ? `${WHOLE_NUMBER.format(passed)} of ${WHOLE_NUMBER.format(total)} passed` : "no agents",
+      failed > 0 && `${WHOLE_NUMBER.format(failed)} failed`,
+      reused > 0 && `${WHOLE_NUMBER.format(reused)} reused`,
+    ];
+    return button(
+      "phase",
+      () => showPhase(phase),
+      element("span", "label", phaseLabel(phase)),
+      meter(total, [
+        ["passed", passed],
+        ["failed", failed],
+      ]),
+      element("span", "muted", counts.filter(Boolean).join(", ")),
+    );
+  });
+}
+
+function drawScriptEnding() {
+  const text = report.script?.error ?? report.script?.result;
+  if (text) {
+    fill(byId("answer-title"), report.script?.error ? "The script's error" : "Result");
+    byId("answer").append(element("div", "card", folded(text, 12, output)));
+    byId("answer").hidden = false;
+  }
+}
+
 function drawAnswer() {
   if (report.answer) {
     byId("answer").append(element("div", "card", folded(report.answer, 12, prose)));
@@ -191,7 +222,9 @@ function focusSearchOnSlash(event) {
 
 drawHeader();
 drawAttention();
+drawPhases();
 drawAnswer();
+drawScriptEnding();
 drawTimeline();
 drawSpending();
 drawCauses();

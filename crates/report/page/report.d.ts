@@ -17,6 +17,10 @@ interface Report {
   headline: string;
   /** The main agent's last answer or error. It is null for a map. */
   answer: string | null;
+  /** This is set if the session is for a workflow. The result is empty until there is one. */
+  script: { result: string; error: string | null } | null;
+  /** The phases of each workflow, in order. */
+  phases: WorkflowPhase[];
   /** The counts of the items and sub-agents. The total may be 0. */
   counts: { total: number; passed: number; failed: number; open: number; unchanged: number };
   usage: {
@@ -45,16 +49,28 @@ interface Report {
   rows: Row[];
 }
 
+interface WorkflowPhase {
+  /** The same as the `map` of its rows. */
+  map: string | null;
+  title: string;
+  total: number;
+  passed: number;
+  failed: number;
+  reused?: number;
+}
+
 interface Row {
   /** An id such as "main" or "a3". It is null for an item that has not begun. */
   id: string | null;
   name: string;
-  kind: "main" | "agent" | "map" | "item";
+  kind: "main" | "agent" | "map" | "workflow" | "item";
   /** The item's map, if the session has more than that one map. */
   map: string | null;
+  /** This is set if the item is a workflow's call. A dropped one is not in the counts. */
+  call?: { phase: string | null; reused: boolean; dropped: boolean; merges: boolean };
   /**
    * One of completed, wrapped_up, check_failed, conflict, error, aborted, stopped, running,
-   * queued, held, interrupted and reverted.
+   * queued, held, interrupted, reverted and dropped.
    */
   status: string;
   group: "failed" | "open" | "passed" | "stopped";

@@ -20,6 +20,7 @@ const FILTERS = {
  */
 const COMPARISONS = {
   name: (a, b) => NAME_ORDER.compare(a.name, b.name),
+  phase: (a, b) => phaseIndex(a) - phaseIndex(b),
   status: (a, b) =>
     GROUP_ORDER[a.group] - GROUP_ORDER[b.group] || NAME_ORDER.compare(a.status, b.status),
   changes: (a, b) => changedLines(a) - changedLines(b),
@@ -31,13 +32,14 @@ const COMPARISONS = {
 const table = {
   filter: "all",
   cause: /** @type {Report["causes"][number] | null} */ (null),
+  phase: /** @type {WorkflowPhase | null} */ (null),
   /** The empty string keeps the report's own order, in which failures come first. */
   sort: "",
   direction: 1,
   page: 0,
   /** The indexes of all rows, in the chosen order. */
   sorted: report.rows.map((_, index) => index),
-  /** The part of `sorted` that passes the filter, the cause and the search. */
+  /** The part of `sorted` that passes the filter, the cause, the phase and the search. */
   matches: /** @type {number[]} */ ([]),
   /** The panels of the open rows, by index. They stay open when the table is drawn again. */
   panels: /** @type {Map<number, HTMLElement>} */ (new Map()),
@@ -50,12 +52,34 @@ const table = {
  * @param {Row} row
  */
 function isCounted(row) {
-  return row.kind === "item" || row.kind === "agent";
+  return (row.kind === "item" || row.kind === "agent") && !row.call?.dropped;
+}
+
+/**
+ * @param {Row} row
+ * @param {WorkflowPhase} phase
+ */
+function isInPhase(row, phase) {
+  return row.map === phase.map && row.call?.phase === phase.title;
+}
+
+/**
+ * A row with no phase comes after all others.
+ * @param {Row} row
+ */
+function phaseIndex(row) {
+  const index = report.phases.findIndex((phase) => isInPhase(row, phase));
+  return index < 0 ? report.phases.length : index;
+}
+
+/** @param {WorkflowPhase} phase */
+function phaseLabel({ map, title }) {
+  return shortLabel(map === null ? title : `${map}: ${title}`);
 }
 
 /** @param {Row} row */
 function isUnchanged(row) {
-  return row.group === "passed" && row.files?.length === 0;
+  return row.group === "passed" && row.files?.length === 0 && (row.call?.merges ?? true);
 }
 
 /**
@@ -74,7 +98,7 @@ function changedLines(row) {
 /** @param {Row} row */
 function searchText(row) {
   const paths = (row.files ?? []).map((file) => file.path).join("\n");
-  return `${row.name}\n${row.summary}\n${paths}`.toLowerCase();
+  return `${row.name}\n${row.call?.phase ?? ""}\n${row.summary}\n${paths}`.toLowerCase();
 }
 
 /**
@@ -120,10 +144,11 @@ function drawRow(index) {
   const hasBegun = row.id !== null;
   const opener = element("button", "open", oneLine(row.name));
   opener.ariaExpanded = String(table.panels.has(index));
+  const marks = [row.map, row.call?.phase, row.call?.reused && "reused"].filter(Boolean).join(" · ");
   const node = element(
     "tr",
     "row",
-    element("td", "name", opener, row.map !== null && element("small", "", oneLine(row.map))),
+    element("td", "name", opener, marks !== "" && element("small", "", oneLine(marks))),
     element("td", "state", statusLabel(row.group, statusText(row))),
     element("td", "summary", row.group === "failed" ? withoutExitCode(row.summary) : row.summary),
     element("td", "changes", ...describeChanges(row)),
@@ -175,6 +200,9 @@ function updateTable() {
   }
   table.matches = table.sorted.filter((index) => {
     const isChosen = causeRows ? causeRows.has(index) : accepts(report.rows[index]);
+    if (table.phase && !isInPhase(report.rows[index], table.phase)) {
+      return false;
+    }
     return isChosen && terms.every((term) => table.searchTexts?.[index].includes(term));
   });
   table.page = 0;
@@ -184,6 +212,8 @@ function updateTable() {
   }
   byId("chosen-cause").hidden = table.cause === null;
   fill(byId("chosen-cause"), `Cause: ${shortLabel(table.cause?.label ?? "")} (clear)`);
+  byId("chosen-phase").hidden = table.phase === null;
+  fill(byId("chosen-phase"), table.phase && `Phase: ${phaseLabel(table.phase)} (clear)`);
 }
 
 /**
@@ -208,7 +238,16 @@ function goToTable() {
  */
 function showRows(filter, cause = null) {
   searchBox.value = "";
+  table.phase = null;
   setFilter(filter, cause);
+  goToTable();
+}
+
+/** @param {WorkflowPhase} phase */
+function showPhase(phase) {
+  searchBox.value = "";
+  table.phase = phase;
+  setFilter("all");
   goToTable();
 }
 
@@ -234,7 +273,7 @@ function showRow(index) {
 function sortBy(heading) {
   const key = heading.dataset.sort ?? "";
   // People look for the largest numbers first.
-  const firstDirection = key === "name" || key === "status" ? 1 : -1;
+  const firstDirection = ["name", "phase", "status"].includes(key) ? 1 : -1;
   table.direction = table.sort === key ? -table.direction : firstDirection;
   table.sort = key;
   const compare = COMPARISONS[key];
@@ -255,7 +294,9 @@ function turnPage(step) {
 function drawTable() {
   byId("results").hidden = report.rows.length === 0;
   byId("results").classList.toggle("single", report.rows.length === 1);
-  fill(byId("results-title"), report.rows.some((row) => row.kind === "item") ? "Items" : "Agents");
+  const hasItems = report.rows.some((row) => row.kind === "item" && !row.call);
+  fill(byId("results-title"), hasItems ? "Items" : "Agents");
+  byId("phase-title").hidden = report.phases.length === 0;
   fill(byId("cost-title"), isCostKnown ? "Cost" : "Tokens");
   for (const [name, [label, accepts]] of Object.entries(FILTERS)) {
     const count = element("span", "count", WHOLE_NUMBER.format(report.rows.filter(accepts).length));
@@ -268,6 +309,7 @@ function drawTable() {
   }
   searchBox.addEventListener("input", updateTable);
   byId("chosen-cause").addEventListener("click", () => showRows("all"));
+  byId("chosen-phase").addEventListener("click", () => showRows("all"));
   byId("previous").addEventListener("click", () => turnPage(-1));
   byId("next").addEventListener("click", () => turnPage(1));
   updateTable();

@@ -12,7 +12,12 @@ impl Review {
     /// The command that goes on with the session. A resume must be given again what loosens the gate.
     pub fn resume_command(&self) -> String {
         let setup = self.state.setup();
-        let mut command = if self.map.is_some() { "posse map" } else { "posse exec" }.to_owned();
+        let mut command = match self.map {
+            Some(_) if self.workflow.is_some() => "posse run",
+            Some(_) => "posse map",
+            None => "posse exec",
+        }
+        .to_owned();
         match setup["mode"].as_str() {
             Some("auto") => command += " --mode auto",
             Some("bypass") => command += " -y",
@@ -28,6 +33,19 @@ impl Review {
     /// What the user can do about `row`: a label and a command each.
     pub fn commands_for(&self, row: &Row) -> Vec<(&'static str, String)> {
         let Some(id) = row.id.filter(|_| row.group != Group::Open) else { return Vec::new() };
+        if let Some(call) = &row.call {
+            let map = row.item_of.and_then(|(map, _)| self.state.map(map));
+            let has_branch = map.is_some_and(|(map, _)| map.branch.is_some());
+            let has_landed = call.merges && row.status.passed() && !row.patches.is_empty();
+            if !has_landed || has_branch || row.is_reverted {
+                return Vec::new();
+            }
+            // Several calls may have one label.
+            return vec![(
+                "Take its changes back",
+                format!("posse revert {} {id}", self.session.id),
+            )];
+        }
         let is_plain = row.name.len() <= MAX_NAME_BYTES
             && !row.name.starts_with('-')
             && row.name == posse_core::text::one_line(&row.name, MAX_NAME_BYTES);

@@ -1,7 +1,7 @@
 //! Internal to posse: a session's results, for a person to review.
 //!
 //! A [`Reader`] takes a journal's entries one by one, and gives a [`Review`]. That has a [`Row`] for
-//! each agent, map and item, and an [`Overview`] of them all. [`write_page`] and [`markdown`] show
+//! each agent, map, workflow and item, and an [`Overview`] of them all. [`write_page`] and [`markdown`] show
 //! it. Nothing here reads a store or runs git, so a review has only what the session recorded.
 //!
 //! The page's own code is in `page/`, beside `src/`.
@@ -22,5 +22,5 @@ pub use overview::{Attention, Counts, Overview, Verdict};
 pub use page::write_page;
 pub use reader::{Reader, Transcripts};
 pub use review::{Review, Session};
-pub use row::{Group, Row, RowKind};
+pub use row::{Call, Group, Row, RowKind};
 pub use transcript::{Line, Role, lines_of};

@@ -1,9 +1,9 @@
 //! A short summary for a pull request or a CI job.
 
-use posse_core::{changes, text};
+use posse_core::{MapProgress, changes, text};
 
 use crate::review::Review;
-use crate::row::Group;
+use crate::row::{Group, Row};
 
 const MAX_FAILURES: usize = 20;
 const MAX_TASK_CHARS: usize = 300;
@@ -29,9 +29,12 @@ pub fn markdown(review: &Review) -> String {
         // Two dollar signs in one line would be read as a formula.
         figures.join(" · ").replace('$', "\\$"),
     ];
-    if let Some(main) = review.main_row().filter(|main| !main.answer.trim().is_empty()) {
-        blocks.push(format!("> {}", code(&main.answer, MAX_ANSWER_CHARS)));
+    let script_error = review.workflow.as_ref().and_then(|workflow| workflow.error.as_ref());
+    let answer = script_error.or(review.answering_row().map(|row| &row.answer));
+    if let Some(answer) = answer.filter(|answer| !answer.trim().is_empty()) {
+        blocks.push(format!("> {}", code(answer, MAX_ANSWER_CHARS)));
     }
+    blocks.extend(review.workflows().filter(|row| !row.phases.is_empty()).map(phases_table));
     let needs = overview.attention.iter().map(|need| match &need.command {
         Some(command) => format!("- {} {}", need.text, code(command, usize::MAX)),
         None => format!("- {}", need.text),
@@ -41,11 +44,16 @@ pub fn markdown(review: &Review) -> String {
     let failures: Vec<_> = review.rows.iter().filter(|row| row.group == Group::Failed).collect();
     if !failures.is_empty() {
         let mut table = "| Failed | Status | Cause |\n|---|---|---|".to_owned();
-        // In a table, a bar ends its cell even inside a code span.
-        let cell = |said: &str, max_chars| code(&said.replace('|', "¦"), max_chars);
         for row in failures.iter().take(MAX_FAILURES) {
-            let name = cell(&row.name, MAX_NAME_CHARS);
-            table += &format!("\n| {name} | {} | {} |", row.label, cell(&row.summary, usize::MAX));
+            let mut name = cell(&row.name, MAX_NAME_CHARS);
+            if !row.phase().is_empty() {
+                name += &format!(" in {}", cell(row.phase(), MAX_NAME_CHARS));
+            }
+            table += &format!(
+                "\n| {name} | {} | {} |",
+                row.describe_status(),
+                cell(&row.summary, usize::MAX)
+            );
         }
         blocks.push(table);
     }
@@ -55,6 +63,23 @@ pub fn markdown(review: &Review) -> String {
     blocks.push(format!("All of it: `posse report {}`", review.session.id));
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n") + "\n"
+}
+
+fn phases_table(workflow: &Row) -> String {
+    let name = cell(&workflow.name, MAX_NAME_CHARS);
+    let mut table =
+        format!("| Phase of {name} | Agents | Passed | Failed | Reused |\n|---|---|---|---|---|");
+    for phase in &workflow.phases {
+        let title = cell(&phase.title, MAX_NAME_CHARS);
+        let MapProgress { total, passed, failed, reused, .. } = phase.counts;
+        table += &format!("\n| {title} | {total} | {passed} | {failed} | {reused} |");
+    }
+    table
+}
+
+/// In a table, a bar ends its cell even inside a code span.
+fn cell(said: &str, max_chars: usize) -> String {
+    code(&said.replace('|', "¦"), max_chars)
 }
 
 fn code(said: &str, max_chars: usize) -> String {

@@ -16,7 +16,7 @@ pub enum Verdict {
     Running,
     /// All of its work is done, and well.
     Passed,
-    /// Its task or one of its items has failed.
+    /// Its task, its script or one of its items has failed.
     Failed,
     /// Nothing has failed, but work is left and no posse runs it.
     Unfinished,
@@ -78,11 +78,17 @@ impl Review {
         };
         let has_work = self.state.unfinished().next().is_some();
         let main_group = self.main_row().map(|main| main.group);
+        let script_group = self.workflow.as_ref().map(|workflow| workflow.group);
         let verdict = if self.session.is_running && has_work {
             Verdict::Running
+        } else if self.has_failed_script() {
+            Verdict::Failed
         } else if main_group.map_or(counts.failed > 0, |group| group == Group::Failed) {
             Verdict::Failed
-        } else if has_work || main_group.map_or(counts.open > 0, |group| group != Group::Passed) {
+        } else if has_work
+            || main_group.map_or(counts.open > 0, |group| group != Group::Passed)
+            || script_group == Some(Group::Stopped)
+        {
             Verdict::Unfinished
         } else {
             Verdict::Passed
@@ -104,15 +110,27 @@ impl Review {
         self.rows.iter().find(|row| row.kind == RowKind::Main)
     }
 
+    fn has_failed_script(&self) -> bool {
+        self.workflow.as_ref().is_some_and(Row::is_failed_script)
+    }
+
+    /// The row whose answer is that of the whole session.
+    pub(crate) fn answering_row(&self) -> Option<&Row> {
+        self.main_row().or(self.workflow.as_ref())
+    }
+
     /// What the counts are of.
     pub(crate) fn noun(&self) -> &'static str {
-        let has_only_items = self.counted_rows().all(|row| row.kind == RowKind::Item);
-        if has_only_items { "item" } else { "agent" }
+        let is_item = |row: &Row| row.kind == RowKind::Item && row.call.is_none();
+        if self.workflow.is_none() && self.counted_rows().all(is_item) { "item" } else { "agent" }
     }
 
     fn headline(&self, verdict: Verdict, counts: Counts) -> String {
         let Some(main) = self.main_row() else {
             let all = text::counted(counts.total, self.noun());
+            if self.has_failed_script() {
+                return format!("The script failed, and {} of {all} passed", counts.passed);
+            }
             let so_far = if verdict == Verdict::Running { " so far" } else { "" };
             return format!("{} of {all} passed{so_far}", counts.passed);
         };
@@ -136,9 +154,20 @@ impl Review {
             let retry = retry.map(|resume| format!("{resume} --retry-failed"));
             add(format!("{} failed.", some(counts.failed)), retry, Some("failed"));
         }
-        if verdict != Verdict::Running && counts.open > 0 {
+        let is_script_stopped =
+            self.workflow.as_ref().is_some_and(|row| row.group == Group::Stopped);
+        if self.has_failed_script() {
+            let edited = resume.map(|resume| format!("{resume} FILE"));
+            add(
+                "The script threw an error. A fixed one reuses what is done.".to_owned(),
+                edited,
+                None,
+            );
+        } else if verdict != Verdict::Running && counts.open > 0 {
             add(format!("{} not done yet.", some(counts.open)), resume, Some("open"));
-        } else if verdict != Verdict::Running && self.state.unfinished().next().is_some() {
+        } else if verdict != Verdict::Running
+            && (is_script_stopped || self.state.unfinished().next().is_some())
+        {
             add("The run was interrupted.".to_owned(), resume, None);
         }
         // Where nobody was meant to change anything, no change is no news.
@@ -146,7 +175,10 @@ impl Review {
         let unchanged =
             self.counted_rows().filter(|row| row.kind == RowKind::Item && row.is_unchanged());
         if has_changes && let count @ 1.. = unchanged.count() {
-            let items = text::counted(count, "item");
+            let items = text::counted(
+                count,
+                if self.workflows().next().is_some() { "agent" } else { "item" },
+            );
             add(format!("{items} passed without changing anything."), None, Some("unchanged"));
         }
         if let count @ 1.. = self.counted_rows().filter(|row| row.is_reverted).count() {

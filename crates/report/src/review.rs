@@ -32,8 +32,10 @@ pub struct Review {
     pub state: State,
     /// Its first task.
     pub task: Arc<str>,
-    /// The map that the session is for, if `posse map` began it. That map has no row.
+    /// The map that the session is for, if `posse map` or `posse run` began it. That map has no row.
     pub map: Option<AgentId>,
+    /// If that map is a workflow, this has its phases, and its script's result or error.
+    pub workflow: Option<Row>,
     /// Failures come first, and otherwise the order is that of the session.
     pub rows: Vec<Row>,
     /// The time in which posse ran and had work.
@@ -67,17 +69,21 @@ impl Review {
             now_ms: working_ms,
         };
         let mut rows = Vec::new();
+        let mut workflow = None;
         if state.has_had_main_task() {
             rows.push(maker.of_agent(AgentId::MAIN));
         }
         for id in state.sub_agents().map(|agent| agent.id) {
             let row = maker.of_agent(id);
             let began_ms = row.spans.iter().map(|span| span.start_ms).min().unwrap_or(0);
-            // The runs of a final check belong to no item, so a map that has any keeps its row.
-            if Some(id) != map || !row.checks.is_empty() {
+            if Some(id) == map && row.kind == RowKind::Workflow {
+                workflow = Some(row);
+            } else if Some(id) != map || !row.checks.is_empty() {
+                // The runs of a final check belong to no item, so a map that has any keeps its row.
                 rows.push(row);
             }
-            rows.extend(state.items(id).map(|item| maker.of_item(id, item, began_ms)));
+            let items = state.items(id).filter(|item| !item.dropped || item.id.is_some());
+            rows.extend(items.map(|item| maker.of_item(id, item, began_ms)));
         }
         rows.sort_by_key(|row| row.group);
         Ok(Self {
@@ -86,6 +92,7 @@ impl Review {
             state,
             task: reader.task.unwrap_or_default(),
             map,
+            workflow,
             rows,
             duration_ms: working_ms,
             spending: reader.spending,
@@ -113,7 +120,12 @@ impl Review {
         ];
         let shown = text::one_line(name, 200);
         for is_meant in ways {
-            match self.rows.iter().filter(|row| is_meant(row)).collect::<Vec<_>>()[..] {
+            let mut found: Vec<_> = self.rows.iter().filter(|row| is_meant(row)).collect();
+            // An edited call often keeps the label of the one that it replaces.
+            if !found.iter().all(|row| row.is_dropped()) {
+                found.retain(|row| !row.is_dropped());
+            }
+            match found[..] {
                 [] => {}
                 [row] => return Ok(row),
                 ref several => {
@@ -134,7 +146,13 @@ impl Review {
 
     /// The rows that the counts are of: items and sub-agents.
     pub fn counted_rows(&self) -> impl Iterator<Item = &Row> {
-        self.rows.iter().filter(|row| matches!(row.kind, RowKind::Item | RowKind::Agent))
+        let rows = self.rows.iter().filter(|row| !row.is_dropped());
+        rows.filter(|row| matches!(row.kind, RowKind::Item | RowKind::Agent))
+    }
+
+    /// The workflow that the session is for, or those that its main agent has started.
+    pub fn workflows(&self) -> impl Iterator<Item = &Row> {
+        self.workflow.iter().chain(self.rows.iter().filter(|row| row.kind == RowKind::Workflow))
     }
 }
 

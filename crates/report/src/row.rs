@@ -1,8 +1,9 @@
-//! One agent, map or item of a review.
+//! One agent, map, workflow or item of a review.
 
 use std::sync::Arc;
 
 use posse_core::stored::{CheckRun, FileChange, Patch};
+use posse_core::workflow::PhaseProgress;
 use posse_core::{AgentId, AgentKind, ItemStatus, MapItem, Status, Usage, changes, text};
 use posse_registry::State;
 use serde::Serialize;
@@ -24,7 +25,28 @@ pub enum RowKind {
     Main,
     Agent,
     Map,
+    Workflow,
     Item,
+}
+
+impl RowKind {
+    /// Whether its work is done by the agents of its items.
+    pub fn has_items(self) -> bool {
+        matches!(self, Self::Map | Self::Workflow)
+    }
+}
+
+/// What sets a workflow's call apart from a map's item.
+#[derive(Serialize)]
+pub struct Call {
+    /// The title of its phase.
+    pub phase: Option<Arc<str>>,
+    /// Whether its result is that of an earlier run.
+    pub reused: bool,
+    /// Whether the script no longer makes it. It then counts only for the cost.
+    pub dropped: bool,
+    /// Whether its work is merged once it has passed.
+    pub merges: bool,
 }
 
 /// How a [`Row`] stands, in the order in which a reviewer wants to see them.
@@ -37,7 +59,7 @@ pub enum Group {
     Open,
     /// It is done, and all is well.
     Passed,
-    /// The user or its parent no longer wanted it.
+    /// The user, its parent or its script no longer wanted it.
     Stopped,
 }
 
@@ -53,9 +75,13 @@ pub struct Row {
     pub kind: RowKind,
     /// An item's map, and its index there.
     pub item_of: Option<(AgentId, u32)>,
+    /// This is set if the item is a call of a workflow.
+    pub call: Option<Call>,
+    /// A workflow's phases, in order.
+    pub phases: Vec<PhaseProgress>,
     /// The status as events have it.
     pub status: ItemStatus,
-    /// The status for a person. It can also be `held`, `interrupted` or `reverted`.
+    /// The status for a person. It can also be `held`, `interrupted`, `reverted` or `dropped`.
     pub label: String,
     /// How it stands.
     pub group: Group,
@@ -105,22 +131,50 @@ impl RowMaker<'_> {
         let kind = match self.state.kind(id) {
             AgentKind::Main => RowKind::Main,
             AgentKind::SubAgent => RowKind::Agent,
-            AgentKind::Map | AgentKind::Workflow => RowKind::Map,
+            AgentKind::Map => RowKind::Map,
+            AgentKind::Workflow => RowKind::Workflow,
             AgentKind::Item { .. } => RowKind::Item,
         };
         let mut row = self.make(info.name, kind, ItemStatus::Agent(info.status), vec![id]);
         if let Some(progress) = info.map {
-            row.summary = progress.to_string();
+            if !row.is_failed_script() {
+                row.summary = progress.to_string();
+            }
             row.files = None;
         }
+        row.phases = info.phases.unwrap_or_default();
         row
     }
 
     /// `map_began_ms` is when the item began to wait for a slot.
     pub fn of_item(&mut self, map: AgentId, item: MapItem, map_began_ms: u64) -> Row {
         let agents = item.id.map(|id| self.state.agents_of_item(id)).unwrap_or_default();
-        let mut row = self.make(item.item.to_string(), RowKind::Item, item.status, agents);
+        let status = match item.id {
+            // A dropped call with no result is queued only in case the script makes it again.
+            Some(id) if item.dropped && item.status.is_open() => {
+                ItemStatus::Agent(self.state.info_of(id).status)
+            }
+            _ => item.status,
+        };
+        let mut row = self.make(item.item.to_string(), RowKind::Item, status, agents);
         row.item_of = Some((map, item.index));
+        if item.dropped {
+            row.group = Group::Stopped;
+            if !row.is_reverted {
+                "dropped".clone_into(&mut row.label);
+            }
+        }
+        if self.state.kind(map) == AgentKind::Workflow {
+            let merges = item.id.is_some_and(|id| self.state.merges_work_of(id));
+            row.call = Some(Call {
+                phase: item.phase,
+                reused: item.reused,
+                dropped: item.dropped,
+                merges,
+            });
+            // A script makes its calls as it goes, so they have not waited since it began.
+            return row;
+        }
         if item.id.is_some_and(|id| self.state.is_held(id)) {
             "held".clone_into(&mut row.label);
         }
@@ -145,6 +199,8 @@ impl RowMaker<'_> {
             name,
             kind,
             item_of: None,
+            call: None,
+            phases: Vec::new(),
             status,
             label: status.to_string(),
             group: group_of(status, kind),
@@ -206,6 +262,10 @@ impl RowMaker<'_> {
         row.error.clone_from(&outcome.error);
         row.changes.clone_from(&outcome.changes);
         row.summary = match &outcome.error {
+            // A script's error begins with its file and line, and is no output of a check.
+            Some(error) if row.kind == RowKind::Workflow => {
+                text::one_line(error, MAX_SUMMARY_CHARS)
+            }
             Some(error) => causes::brief(error),
             None => text::one_line(&outcome.result, MAX_SUMMARY_CHARS),
         };
@@ -228,7 +288,7 @@ impl RowMaker<'_> {
         if (row.is_tracked && row.group != Group::Open) || !row.patches.is_empty() {
             row.files = Some(changes::files_of(&row.patches));
         }
-        if !sources.are_complete && !row.is_isolated && row.kind != RowKind::Map {
+        if !sources.are_complete && !row.is_isolated && !row.kind.has_items() {
             let untracked =
                 "It worked in the workspace itself, so what its commands changed is not recorded.";
             row.changes.get_or_insert_with(|| untracked.to_owned());
@@ -242,19 +302,45 @@ fn group_of(status: ItemStatus, kind: RowKind) -> Group {
         _ if status.passed() => Group::Passed,
         // A map counts an item that was stopped as failed, and can retry it.
         ItemStatus::Agent(Status::Stopped) if kind != RowKind::Item => Group::Stopped,
+        // A spent budget only suspends a script.
+        ItemStatus::Agent(Status::Aborted) if kind == RowKind::Workflow => Group::Stopped,
         _ => Group::Failed,
     }
 }
 
 impl Row {
-    /// Whether it passed, and is known to have changed nothing.
+    /// Whether it passed, and is known to have changed nothing. Most of a workflow's calls only
+    /// read, so of those only the ones that merge count.
     pub fn is_unchanged(&self) -> bool {
-        self.group == Group::Passed && self.files.as_ref().is_some_and(Vec::is_empty)
+        self.group == Group::Passed
+            && self.files.as_ref().is_some_and(Vec::is_empty)
+            && self.call.as_ref().is_none_or(|call| call.merges)
+    }
+
+    /// Whether it is a call that its workflow's script no longer makes.
+    pub fn is_dropped(&self) -> bool {
+        self.call.as_ref().is_some_and(|call| call.dropped)
+    }
+
+    /// Whether it is a workflow whose script has thrown.
+    pub fn is_failed_script(&self) -> bool {
+        self.kind == RowKind::Workflow && self.group == Group::Failed
+    }
+
+    /// The label, which also says if the result is that of an earlier run.
+    pub fn describe_status(&self) -> String {
+        let is_reused = self.call.as_ref().is_some_and(|call| call.reused);
+        if is_reused { format!("{}, reused", self.label) } else { self.label.clone() }
+    }
+
+    /// The title of its phase, which is empty if it has none.
+    pub fn phase(&self) -> &str {
+        self.call.as_ref().and_then(|call| call.phase.as_deref()).unwrap_or_default()
     }
 
     /// Whether it may have changed files that its patches do not show.
     pub fn has_untracked_changes(&self) -> bool {
-        self.id.is_some() && self.kind != RowKind::Map && !self.is_tracked
+        self.id.is_some() && !self.kind.has_items() && !self.is_tracked
     }
 
     /// Such as `2 files +10 -3`, `no change` or `not tracked`.

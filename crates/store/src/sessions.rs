@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use posse_core::{AgentId, Entry, text};
+use posse_core::{AgentId, Entry, Record, Status, text};
 use rusqlite::{Params, TransactionBehavior, params};
 
 use crate::lock::WriterLock;
@@ -85,10 +85,35 @@ impl Store {
 
     /// The session for a map that was last used in `workspace`, if there is one.
     pub fn last_map(&self, workspace: &Path) -> Result<Option<Summary>, StoreError> {
+        self.last_where("is_map AND NOT is_workflow", workspace)
+    }
+
+    /// The session for a workflow that was last used in `workspace`, if there is one.
+    pub fn last_workflow(&self, workspace: &Path) -> Result<Option<Summary>, StoreError> {
+        self.last_where("is_workflow", workspace)
+    }
+
+    fn last_where(&self, condition: &str, workspace: &Path) -> Result<Option<Summary>, StoreError> {
         let here = [workspace.as_os_str().as_encoded_bytes()];
-        Ok(self
-            .select(&format!("AND is_map AND workspace = ? {RECENT_FIRST} LIMIT 1"), here)?
-            .pop())
+        let clause = format!("AND {condition} AND workspace = ? {RECENT_FIRST} LIMIT 1");
+        Ok(self.select(&clause, here)?.pop())
+    }
+
+    /// How the script stands of a `session` that is for a workflow. The counts of its calls cannot
+    /// say that: a script may throw, or be killed, when all of them have passed.
+    pub fn script_status(&self, session: &Summary) -> Result<Status, StoreError> {
+        let tells = |entry: &Entry| {
+            matches!(
+                entry.record,
+                Record::Ended(_) | Record::Workflow(_) | Record::MapResumed { .. }
+            )
+        };
+        let tail = self.read_tail(session.key, AgentId::new(1), tells);
+        let tail = tail.map_err(|error| self.failed(error))?;
+        Ok(match tail.first().map(|entry| &entry.record) {
+            Some(Record::Ended(outcome)) => outcome.status,
+            _ => Status::Running,
+        })
     }
 
     /// Whether a process is the writer of `session` now.

@@ -35,6 +35,8 @@ pub struct Summary {
     pub unconfirmed_usd: f64,
     /// Whether the session is for one map, and its main agent has had no task.
     pub is_map: bool,
+    /// Whether that map is a workflow.
+    pub is_workflow: bool,
     /// The counts of that map. Formats before 4 did not store them.
     pub items: Option<ItemCounts>,
 }
@@ -49,10 +51,13 @@ pub struct ItemCounts {
 }
 
 /// Selects summaries. A session that never got a task is left out, as if it did not exist.
-pub(crate) const SELECT: &str =
-    "SELECT key, id, workspace, created_ms, used_ms, task, status, agents, cost_usd, unconfirmed_usd,
-     has_map AND status IS NULL AS is_map, items, passed, failed
-     FROM sessions WHERE task IS NOT NULL";
+/// No column says that a session is for a workflow, but one of its first agent's first entries does.
+pub(crate) const SELECT: &str = r#"SELECT key, id, workspace, created_ms, used_ms, task, status, agents, cost_usd, unconfirmed_usd,
+     has_map AND status IS NULL AS is_map, items, passed, failed,
+     has_map AND status IS NULL AND EXISTS (SELECT 1 FROM
+         (SELECT record FROM entries WHERE session = key AND agent = 1 ORDER BY seq LIMIT 6)
+         WHERE record LIKE '{"workflow":%') AS is_workflow
+     FROM sessions WHERE task IS NOT NULL"#;
 
 pub(crate) fn read(row: &Row<'_>) -> rusqlite::Result<Summary> {
     let is_map: bool = row.get(10)?;
@@ -72,6 +77,7 @@ pub(crate) fn read(row: &Row<'_>) -> rusqlite::Result<Summary> {
         cost_usd: row.get(8)?,
         unconfirmed_usd: row.get(9)?,
         is_map,
+        is_workflow: row.get(14)?,
         items,
     })
 }

@@ -43,6 +43,7 @@ impl Board {
                     agent_type: info.agent_type,
                     status,
                     map: info.map,
+                    phases: info.phases,
                     ..Agent::default()
                 },
             )
@@ -110,6 +111,8 @@ impl Board {
                 }
                 agent.map = Some(*counts);
             }
+            EventKind::Phases { phases } => agent.phases = Some(phases.clone()),
+            EventKind::Logged { text } => agent.logged = Some(text::one_line(text, 200)),
             EventKind::Text { .. } => WRITING.clone_into(&mut agent.doing),
             EventKind::Reasoning { .. } => "thinking".clone_into(&mut agent.doing),
             EventKind::Retrying { error, .. } => {
@@ -136,6 +139,7 @@ impl Board {
             | EventKind::Failed { outcome, .. }
             | EventKind::TaskEnded(outcome) => {
                 agent.status = Some(outcome.status);
+                agent.logged = None;
                 agent.tool_uses = 0;
                 agent.tokens = 0;
                 agent.since = Some(now);
@@ -238,7 +242,18 @@ impl Board {
             };
             cells::clip([vec![mark], spans].concat().into(), columns)
         };
-        let mut rows: Vec<_> = shown.iter().map(row).collect();
+        let mut rows = Vec::new();
+        let mut spare_rows = room - shown.len();
+        for item in &shown {
+            rows.push(row(item));
+            if let Item::Agent(id) = item
+                && let Some(line) = &self.agents[id].logged
+                && spare_rows > 0
+            {
+                spare_rows -= 1;
+                rows.push(cells::clip(cells::row(format!("    └ {line}"), DIM), columns));
+            }
+        }
 
         let mut counts = Vec::new();
         let hidden = items.len() - shown.len();

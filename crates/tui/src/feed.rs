@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use posse_core::{AgentId, Event, EventKind, JobEnd, JobKind, NoticeKind, Status};
+use posse_core::{AgentId, Event, EventKind, JobEnd, JobKind, NoticeKind, Status, text};
 
 use crate::blocks::{self, WHOLE, call_summary};
 use crate::board::Board;
@@ -14,12 +14,20 @@ const CALL_LINES: usize = 3;
 const DIFF_LINES: usize = 24;
 const BOX_LINES: usize = 6;
 const MAX_KEPT_BLOCKS: usize = 30;
+/// A script may log, or warn, for each of thousands of items. The scrollback gets this many of each.
+const MAX_SCRIPT_LINES: usize = 10;
 
 /// A call of the main agent that has not finished.
 #[derive(Default)]
 struct OpenCall {
     summary: String,
     diff: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum ScriptLine {
+    Log,
+    Warning,
 }
 
 /// Renders a block with at most the given number of lines.
@@ -45,6 +53,8 @@ pub(crate) struct Feed {
     calls: HashMap<String, OpenCall>,
     /// The latest blocks that may have been cut. Ctrl-O renders them again in full.
     kept: VecDeque<Block>,
+    /// How many lines of each kind the running workflows have had.
+    script_lines: HashMap<(AgentId, ScriptLine), usize>,
 }
 
 impl Feed {
@@ -95,7 +105,16 @@ impl Feed {
                 )));
             }
             EventKind::Completed { label, outcome } | EventKind::Failed { label, outcome } => {
+                self.script_lines.retain(|(workflow, _), _| *workflow != agent);
                 self.print_cut(BOX_LINES, move |most| blocks::result(&label, &outcome, most));
+            }
+            EventKind::Logged { text } => {
+                self.print_script_line(agent, ScriptLine::Log, &text, board)
+            }
+            EventKind::Warning { message }
+                if board.agents.get(&agent).is_some_and(|shown| shown.phases.is_some()) =>
+            {
+                self.print_script_line(agent, ScriptLine::Warning, &message, board);
             }
             EventKind::Warning { message } => self.print(blocks::warning(&message)),
             EventKind::ProviderSwitched(switch) => self.print(blocks::warning(&switch.to_string())),
@@ -132,6 +151,30 @@ impl Feed {
             }
             kind if agent == AgentId::MAIN => self.follow_main(kind),
             _ => {}
+        }
+    }
+
+    fn print_script_line(
+        &mut self,
+        workflow: AgentId,
+        kind: ScriptLine,
+        line: &str,
+        board: &Board,
+    ) {
+        let name = board.agents.get(&workflow).map_or("", |shown| &shown.name);
+        let count = self.script_lines.entry((workflow, kind)).or_default();
+        *count += 1;
+        if *count <= MAX_SCRIPT_LINES {
+            let line = format!("{name}: {}", text::one_line(line, 400));
+            self.print(match kind {
+                ScriptLine::Log => blocks::note(&line),
+                ScriptLine::Warning => blocks::warning(&line),
+            });
+        } else if *count == MAX_SCRIPT_LINES + 1 {
+            self.print(blocks::note(&match kind {
+                ScriptLine::Log => format!("{name} logs more. Its row shows the latest line."),
+                ScriptLine::Warning => format!("{name} has more warnings, which are left out."),
+            }));
         }
     }
 
@@ -211,6 +254,7 @@ impl Feed {
             | EventKind::Warning { .. }
             | EventKind::ProviderSwitched(_)
             | EventKind::ExtensionNotice { .. }
+            | EventKind::Logged { .. }
             | EventKind::JobDue { .. }
             | EventKind::Missed { .. } => {}
             // These kinds are left out of the scrollback on purpose. The live area shows some of
@@ -225,7 +269,6 @@ impl Feed {
             | EventKind::MapProgress(_)
             | EventKind::Phases { .. }
             | EventKind::PhaseBegun { .. }
-            | EventKind::Logged { .. }
             | EventKind::ProviderWaiting(_)
             | EventKind::ProviderServing { .. }
             | EventKind::Suspended { .. }

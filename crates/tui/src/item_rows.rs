@@ -1,10 +1,13 @@
-//! A row for each item that is at work, for `posse map` to show under its bar.
+//! A row for each item that is at work, for `posse map` and `posse run` to show under their bar.
 
 use std::time::Instant;
 
+use posse_core::workflow::PhaseProgress;
 use posse_core::{Event, EventKind};
 
 use crate::board::Board;
+use crate::cells::{self, PLAIN};
+use crate::phases::describe_phases;
 
 /// Follows the agents of a map's items while they run.
 #[derive(Default)]
@@ -34,11 +37,17 @@ impl ItemRows {
         }
     }
 
-    /// The rows as plain lines that fit the terminal.
-    pub fn lines(&self) -> Vec<String> {
+    /// The rows as plain lines that fit the terminal. A workflow's `phases` come first.
+    pub fn lines(&self, phases: &[PhaseProgress]) -> Vec<String> {
         let (columns, height) = crossterm::terminal::size().unwrap_or((80, 24));
         let columns = usize::from(columns).saturating_sub(1);
-        let rows = self.0.rows(columns, usize::from(height) / 2, Instant::now());
+        let mut rows = self.0.rows(columns, usize::from(height) / 2, Instant::now());
+        if !phases.is_empty() {
+            rows.insert(
+                0,
+                cells::clip(cells::row(describe_phases(phases, columns), PLAIN), columns),
+            );
+        }
         rows.iter().map(|row| row.to_string().trim_end().to_owned()).collect()
     }
 }

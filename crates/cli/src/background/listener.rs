@@ -111,9 +111,13 @@ impl Host {
         let _counted = (purpose == Purpose::Attach).then(|| Attached::count(&self.terminals));
         let connection = self.posse.connect().await.map_err(io::Error::other)?;
         let is_map = connection.snapshot.is_for_map;
+        let refusal = if connection.snapshot.agents.iter().any(|agent| agent.phases.is_some()) {
+            "this session is a workflow, and has no main agent. Steer one of its agents"
+        } else {
+            "this session is a map, and has no main agent. Steer one of its items"
+        };
         socket::serve(stream, connection, |request| {
-            (is_map && is_for_main_agent(request))
-                .then_some("this session is a map, and has no main agent. Steer one of its items")
+            (is_map && is_for_main_agent(request)).then_some(refusal)
         })
         .await
     }

@@ -153,7 +153,9 @@ impl Output {
 
     pub fn started(mut self, snapshot: &Snapshot, task: Task) -> Self {
         if self.manner.command != RunCommand::Exec {
-            self.bar = Some(if self.json.is_some() { Bar::hidden() } else { Bar::on_stderr() });
+            let bar = if self.json.is_some() { Bar::hidden() } else { Bar::on_stderr() };
+            let is_workflow = self.manner.command == RunCommand::Workflow;
+            self.bar = Some(if is_workflow { bar.for_workflow() } else { bar });
         }
         self.tally = Tally::of(snapshot);
         if task == Task::New {
@@ -282,6 +284,7 @@ impl Output {
     pub fn finish(mut self, end: &End) -> ExitCode {
         self.rows = None;
         let command = self.manner.command;
+        let phases = self.bar.as_ref().and_then(|bar| bar.phases_line(usize::MAX));
         let counts = self.bar.take().and_then(|bar| bar.counts);
         self.tally.failed_items = counts.map(|counts| counts.failed as usize);
 
@@ -300,6 +303,9 @@ impl Output {
         } else if command == RunCommand::Map {
             self.print_map_result(end, counts);
         } else if command == RunCommand::Workflow {
+            if let Some(phases) = phases {
+                self.stderr.line(&phases);
+            }
             self.print_workflow_result(end, result.answer, counts);
         } else {
             self.print_answer(result.answer);

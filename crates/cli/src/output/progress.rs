@@ -7,6 +7,8 @@ use posse::{AgentId, AgentInfo, Event, EventKind, text};
 const WIDTH: usize = 120;
 /// This width leaves room for a cause and the advice that follows it.
 const CAUSE_WIDTH: usize = 400;
+/// A script may also give each item a phase of its own.
+const MAX_PHASES: usize = 40;
 
 #[derive(Default)]
 pub struct Progress {
@@ -16,6 +18,8 @@ pub struct Progress {
     held_text: String,
     /// The models whose wait has been reported. One line is enough for a whole outage.
     awaited: HashSet<String>,
+    /// The phases that have had their line. A script may begin one again for each of its items.
+    phases: HashSet<(AgentId, String)>,
 }
 
 impl Progress {
@@ -34,6 +38,13 @@ impl Progress {
             }
             EventKind::ToolCalled { .. } if event.agent == AgentId::MAIN => {
                 self.show_held_text(print);
+            }
+            EventKind::PhaseBegun { title } => {
+                if self.phases.len() >= MAX_PHASES
+                    || !self.phases.insert((event.agent, title.clone()))
+                {
+                    return;
+                }
             }
             // Provider events concern all agents, so they are printed without an agent's name.
             EventKind::ProviderWaiting(wait) if self.awaited.insert(wait.model.clone()) => {

@@ -23,7 +23,7 @@ pub fn revert(arguments: &Revert) -> CommandResult {
     let name = text::one_line(&row.name, 200);
     let refuse =
         |cause: &str| Failure::of_work(format!("nothing was reverted, as `{name}` {cause}"));
-    if let Some(cause) = obstacle(row) {
+    if let Some(cause) = obstacle(&review, row) {
         return Err(refuse(cause));
     }
 
@@ -58,15 +58,19 @@ pub fn revert(arguments: &Revert) -> CommandResult {
 }
 
 /// Says why `row` cannot be reverted, if the journal alone shows that.
-fn obstacle(row: &Row) -> Option<&'static str> {
+fn obstacle(review: &Review, row: &Row) -> Option<&'static str> {
     if row.kind == RowKind::Map {
         Some("is a map; name one of its items")
+    } else if row.kind == RowKind::Workflow {
+        Some("is a workflow; name one of its agents")
     } else if row.group == Group::Open {
         Some("has not ended")
     } else if !row.is_isolated {
         Some(
             "worked in the workspace itself, so nothing was merged. --diff in `posse sessions show` has its edits",
         )
+    } else if review.workflow.is_some() && row.call.as_ref().is_some_and(|call| !call.merges) {
+        Some("was called without `merge: true`, so nothing was merged")
     } else if row.is_reverted {
         Some("has been reverted already")
     } else if row.files.is_none() {
@@ -86,7 +90,7 @@ async fn merged_patches(
     patches.retain(|patch| patch.commits.is_some());
     let Some(id) = row.id else { return Ok(patches) };
     let worktree = review.state.info_of(id).worktree.unwrap_or_default();
-    let is_failed_item = row.kind == RowKind::Item && row.group != Group::Passed;
+    let is_failed_item = row.kind == RowKind::Item && !row.status.passed();
     if row.has_own_patch && (is_failed_item || repository.has_unmerged_work(&worktree).await?) {
         patches.pop();
     }

@@ -1,6 +1,6 @@
 //! `posse sessions show`: a session's results, or one agent's transcript.
 
-use posse::{AgentId, Entry, Message, text};
+use posse::{AgentId, Entry, MapProgress, Message, text};
 use posse_core::{Record, Step};
 use posse_report::{Group, Line, Review, Role, Row, RowKind, Transcripts, lines_of};
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use crate::output::table;
 use crate::setup::{CommandResult, Failure, Listed, list_table};
 
 const RESULT_CHARS: usize = 160;
+const SCRIPT_RESULT_BYTES: usize = 4000;
 
 pub fn show(stored: &Stored, format: Format) -> CommandResult {
     let review = stored.review(Transcripts::LeftOut)?;
@@ -21,18 +22,30 @@ pub fn show(stored: &Stored, format: Format) -> CommandResult {
         shown["usage"] = json!(review.state.usage());
         shown["sub_agents"] = json!(Vec::from_iter(review.state.sub_agents()));
         shown["items"] = items().map(to_json).collect();
+        if let Some(workflow) = &review.workflow {
+            shown["workflow"] = workflow_to_json(workflow);
+        }
         return Ok(shown.to_string());
     }
     let mut parts = vec![list_table(&[listed])];
-    let is_agent = |row: &&Row| matches!(row.kind, RowKind::Agent | RowKind::Map);
+    let is_agent =
+        |row: &&Row| matches!(row.kind, RowKind::Agent | RowKind::Map | RowKind::Workflow);
     let agents: Vec<_> =
         review.rows.iter().filter(is_agent).filter(|row| row.id != review.map).collect();
     if !agents.is_empty() {
         parts.push(agents_table(&review, &agents));
     }
-    if items().next().is_some() {
-        parts.push(items_table(items()));
+    let (calls, map_items): (Vec<_>, Vec<_>) = items().partition(|row| row.call.is_some());
+    if !map_items.is_empty() {
+        parts.push(items_table(map_items.into_iter()));
     }
+    if review.workflows().any(|workflow| !workflow.phases.is_empty()) {
+        parts.push(phases_table(&review));
+    }
+    if !calls.is_empty() {
+        parts.push(calls_table(&calls));
+    }
+    parts.extend(review.workflow.as_ref().map(script_ending));
     let mut conversation = String::new();
     stored.store.visit_entries(&stored.summary, Some(AgentId::MAIN), |entry| {
         conversation += &brief_lines(&entry);
@@ -90,6 +103,62 @@ fn items_table<'a>(items: impl Iterator<Item = &'a Row>) -> String {
         ]
     });
     table(["AGENT", "STATUS", "ITEM", "TURNS", "COST", "CHANGES", "CAUSE OR ANSWER"], rows)
+}
+
+fn phases_table(review: &Review) -> String {
+    let rows = review.workflows().flat_map(|workflow| {
+        workflow.phases.iter().map(|phase| {
+            let MapProgress { total, passed, failed, reused, .. } = phase.counts;
+            let [total, passed, failed, reused] =
+                [total, passed, failed, reused].map(|count| count.to_string());
+            [workflow.name.clone(), phase.title.to_string(), total, passed, failed, reused]
+        })
+    });
+    table(["WORKFLOW", "PHASE", "AGENTS", "PASSED", "FAILED", "REUSED"], rows)
+}
+
+fn calls_table(calls: &[&Row]) -> String {
+    let rows = calls.iter().map(|row| {
+        let turns = if row.id.is_some() { row.turns.to_string() } else { String::new() };
+        [
+            id_of(row),
+            row.describe_status(),
+            row.phase().to_owned(),
+            row.name.clone(),
+            turns,
+            cost(row),
+            row.describe_files(),
+            row.summary.clone(),
+        ]
+    });
+    table(
+        ["AGENT", "STATUS", "PHASE", "LABEL", "TURNS", "COST", "CHANGES", "CAUSE OR ANSWER"],
+        rows,
+    )
+}
+
+/// The script's result, or why it has none. This is empty while the script runs.
+fn script_ending(workflow: &Row) -> String {
+    if let Some(error) = &workflow.error {
+        return format!("The script has no result: {error}");
+    }
+    match text::head(&workflow.answer, SCRIPT_RESULT_BYTES) {
+        "" => String::new(),
+        start if start.len() < workflow.answer.len() => {
+            format!("Result: {start}… (--json has all of it)")
+        }
+        whole => format!("Result: {whole}"),
+    }
+}
+
+fn workflow_to_json(workflow: &Row) -> Value {
+    json!({
+        "name": workflow.name,
+        "status": workflow.status,
+        "phases": workflow.phases,
+        "result": serde_json::from_str::<Value>(&workflow.answer).ok(),
+        "error": workflow.error,
+    })
 }
 
 fn next_steps(review: &Review) -> String {
@@ -152,6 +221,11 @@ fn to_json(row: &Row) -> Value {
         }
         None => shown["name"] = json!(row.name),
     }
+    if let Some(call) = &row.call {
+        shown["phase"] = json!(call.phase);
+        shown["reused"] = json!(call.reused);
+        shown["dropped"] = json!(call.dropped);
+    }
     shown
 }
 
@@ -166,7 +240,10 @@ pub fn show_one(stored: &Stored, name: &str, format: Format) -> CommandResult {
         shown["transcript"] = json!(transcript);
         return Ok(shown.to_string());
     }
-    let mut figures = vec![row.label.clone()];
+    let mut figures = vec![row.describe_status()];
+    if !row.phase().is_empty() {
+        figures.push(format!("phase {}", row.phase()));
+    }
     if row.id.is_some() {
         figures.extend([
             text::counted(row.turns, "turn"),

@@ -21,6 +21,11 @@ pub fn undo(arguments: &Undo) -> CommandResult {
         if arguments.keep_colliding { OnCollision::Keep } else { OnCollision::Refuse };
     let stored = Stored::find(&arguments.id, &arguments.place.workspace)?;
     let id = stored.summary.id.clone();
+    if stored.summary.is_workflow {
+        return Err(
+            format!("{id} is a workflow; `posse revert {id} AGENT` takes a merge back").into()
+        );
+    }
     if stored.summary.is_map {
         return Err(format!("{id} is a map; `posse revert {id} ITEM` takes an item back").into());
     }

@@ -5,9 +5,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use posse::{MapProgress, Usage, text};
+use posse_core::workflow::PhaseProgress;
 use posse_protocol::{Connection, Snapshot};
 use posse_report::{Review, Transcripts};
 use posse_store::{Store, Summary};
+use posse_tui::describe_phases;
 use serde::Serialize;
 
 use super::block_on;
@@ -19,6 +21,7 @@ use crate::setup::{CommandResult, home};
 
 /// A list must not wait long for one session.
 const PATIENCE: Duration = Duration::from_secs(3);
+const PHASES_COLUMNS: usize = 56;
 
 #[derive(Serialize)]
 struct Line {
@@ -27,6 +30,9 @@ struct Line {
     state: &'static str,
     /// The counts of the session's map, if it is for one.
     progress: Option<MapProgress>,
+    /// The counts of each phase, if that map is a workflow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    phases: Option<Vec<PhaseProgress>>,
     /// How many agents and maps have a task.
     open_agents: usize,
     cost_usd: Option<f64>,
@@ -57,7 +63,7 @@ pub fn ps(arguments: &Ps) -> CommandResult {
     for summary in store.list()? {
         let address = silent.get(&summary.id);
         let is_listed = lines.iter().any(|line| line.id == summary.id);
-        if is_listed || (address.is_none() && !may_have_work(&summary)) {
+        if is_listed || (address.is_none() && !may_have_work(&store, &summary)) {
             continue;
         }
         match read_review(&store, &summary, Transcripts::LeftOut) {
@@ -105,7 +111,10 @@ async fn ask(address: &Address) -> Result<Line, String> {
     tokio::time::timeout(PATIENCE, asking).await.map_err(silence)?
 }
 
-fn may_have_work(summary: &Summary) -> bool {
+fn may_have_work(store: &Store, summary: &Summary) -> bool {
+    if summary.is_workflow {
+        return store.script_status(summary).ok().is_none_or(|status| status.is_open());
+    }
     let has_open_items =
         summary.items.is_none_or(|items| items.passed + items.failed < items.total);
     summary.status.as_deref() == Some("unfinished") || (summary.is_map && has_open_items)
@@ -118,6 +127,7 @@ impl Line {
             workspace: workspace.to_string_lossy().into_owned(),
             state,
             progress: None,
+            phases: None,
             open_agents: 0,
             cost_usd: usage.cost_usd,
             unconfirmed_usd: usage.unconfirmed_usd,
@@ -135,9 +145,10 @@ impl Line {
         } else {
             "idle"
         };
-        let map = snapshot.agents.iter().find_map(|agent| agent.map);
+        let map = snapshot.agents.iter().find(|agent| snapshot.is_for_map && agent.map.is_some());
         Self {
-            progress: map.filter(|_| snapshot.is_for_map),
+            progress: map.and_then(|map| map.map),
+            phases: map.and_then(|map| map.phases.clone()),
             open_agents: snapshot.others_with_task + usize::from(snapshot.main_has_task),
             ..Self::new(&snapshot.session.id, &snapshot.session.workspace, state, snapshot.usage)
         }
@@ -153,6 +164,7 @@ impl Line {
         };
         Self {
             progress: review.map.and_then(|map| review.state.info_of(map).map),
+            phases: review.workflow.as_ref().map(|workflow| workflow.phases.clone()),
             open_agents,
             resume: (!session.is_running).then(|| review.resume_command()),
             ..Self::new(&session.id, &session.workspace, state, review.state.usage())
@@ -160,10 +172,13 @@ impl Line {
     }
 
     fn cells(&self) -> [String; 6] {
-        let progress = match self.progress {
+        let mut progress = match self.progress {
             Some(counts) => counts.to_string(),
             None => format!("{} with a task", text::counted(self.open_agents, "agent")),
         };
+        if let Some(phases) = self.phases.as_ref().filter(|phases| !phases.is_empty()) {
+            progress += &format!(": {}", describe_phases(phases, PHASES_COLUMNS));
+        }
         let folder = Path::new(&self.workspace).file_name().unwrap_or_default();
         [
             self.id.clone(),

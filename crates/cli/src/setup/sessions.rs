@@ -4,7 +4,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use posse::text;
+use posse::{Status, text};
+use posse_config::commands::as_typed;
 use posse_report::{Review, Transcripts};
 use posse_store::{ItemCounts, Store, Summary};
 use serde_json::{Value, json};
@@ -66,7 +67,11 @@ fn delete(id: &str, arguments: &Sessions) -> CommandResult {
 }
 
 /// A session as a list shows it.
-pub struct Listed(Summary);
+pub struct Listed {
+    summary: Summary,
+    /// How the script stands, if the session is for a workflow.
+    script: Option<Status>,
+}
 
 impl Listed {
     /// The store has no counts for a map of release 0.1.0, so those come from its journal.
@@ -77,7 +82,9 @@ impl Listed {
         {
             return Self::of_review(summary, &review);
         }
-        Self(summary)
+        let script =
+            summary.is_workflow.then(|| store.script_status(&summary).unwrap_or(Status::Error));
+        Self { summary, script }
     }
 
     pub fn of_review(mut summary: Summary, review: &Review) -> Self {
@@ -87,21 +94,26 @@ impl Listed {
             passed: counts.passed,
             failed: counts.failed,
         });
-        Self(summary)
+        let workflow = review.workflow.as_ref().and_then(|workflow| workflow.id);
+        Self { summary, script: workflow.map(|id| review.state.info_of(id).status) }
     }
 
-    /// A map's status follows from its items.
+    /// A map's status follows from its items, and so does that of a workflow whose script has returned.
     fn status(&self) -> Option<&str> {
         let of_map = |ItemCounts { total, passed, failed }| match failed {
             _ if passed + failed < total => "unfinished",
             0 => "completed",
             _ => "failed",
         };
-        self.0.status.as_deref().or(self.0.items.map(of_map))
+        match self.script {
+            Some(Status::Error) => Some("failed"),
+            Some(status) if !status.answered() => Some("unfinished"),
+            _ => self.summary.status.as_deref().or(self.summary.items.map(of_map)),
+        }
     }
 
     pub fn to_json(&self) -> Value {
-        let session = &self.0;
+        let session = &self.summary;
         let counts = session.items.map(|ItemCounts { total, passed, failed }| {
             json!({"total": total, "passed": passed, "failed": failed})
         });
@@ -110,7 +122,7 @@ impl Listed {
             "workspace": session.workspace.to_string_lossy(),
             "created": time(session.created_ms),
             "used": time(session.used_ms),
-            "task": session.task,
+            "task": as_typed(&session.task),
             "status": self.status(),
             "agents": session.agents,
             "counts": counts,
@@ -122,7 +134,7 @@ impl Listed {
 
 pub fn list_table(sessions: &[Listed]) -> String {
     let rows = sessions.iter().map(|listed| {
-        let session = &listed.0;
+        let session = &listed.summary;
         let agents = match session.items {
             Some(ItemCounts { total, passed, failed }) => {
                 format!("{passed}/{total} passed, {failed} failed")
@@ -136,7 +148,7 @@ pub fn list_table(sessions: &[Listed]) -> String {
             agents,
             text::cost_apart(session.cost_usd, session.unconfirmed_usd),
             session.workspace.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            text::one_line(&session.task, 50),
+            text::one_line(as_typed(&session.task), 50),
         ]
     });
     table(["ID", "USED", "STATUS", "AGENTS", "COST", "FOLDER", "TASK"], rows)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use posse_core::stored::{CheckRun, FileChange};
+use posse_core::workflow::PhaseProgress;
 use posse_core::{AgentId, Usage, changes, text};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -11,13 +12,14 @@ use crate::causes::Cause;
 use crate::overview::{Attention, Counts, Overview, Verdict};
 use crate::reader::Transcripts;
 use crate::review::Review;
-use crate::row::{Group, Row, RowKind};
+use crate::row::{Call, Group, Row, RowKind};
 use crate::timeline::Span;
-use crate::transcript::Line;
+use crate::transcript::{Line, cut_middle};
 
 const MAX_SPENDING_POINTS: usize = 500;
 const MAX_NAME_BYTES: usize = 500;
 const MAX_TASK_BYTES: usize = 20_000;
+const MAX_RESULT_BYTES: usize = 256 << 10;
 
 #[derive(Serialize)]
 pub(super) struct Report<'a> {
@@ -32,6 +34,8 @@ pub(super) struct Report<'a> {
     state: Verdict,
     headline: &'a str,
     answer: Option<&'a str>,
+    script: Option<Value>,
+    phases: Vec<WorkflowPhase<'a>>,
     counts: Counts,
     usage: Usage,
     budget: Value,
@@ -44,11 +48,20 @@ pub(super) struct Report<'a> {
 }
 
 #[derive(Serialize)]
+struct WorkflowPhase<'a> {
+    map: Option<&'a str>,
+    #[serde(flatten)]
+    progress: &'a PhaseProgress,
+}
+
+#[derive(Serialize)]
 struct TableRow<'a> {
     id: Option<AgentId>,
     name: &'a str,
     kind: RowKind,
     map: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call: Option<&'a Call>,
     status: &'a str,
     group: Group,
     summary: &'a str,
@@ -102,6 +115,8 @@ pub(super) fn report<'a>(
         state: overview.verdict,
         headline: &overview.headline,
         answer: answer.filter(|answer| !answer.is_empty()),
+        script: review.workflow.as_ref().map(script_ending),
+        phases: review.workflows().flat_map(|workflow| phases_of(review, workflow)).collect(),
         counts: overview.counts,
         usage: review.state.usage(),
         budget: json!({"usd": budget.usd, "tokens": budget.tokens}),
@@ -117,6 +132,22 @@ pub(super) fn report<'a>(
     }
 }
 
+fn script_ending(workflow: &Row) -> Value {
+    let mut result = match serde_json::from_str(&workflow.answer) {
+        Ok(Value::String(text)) => text,
+        Ok(value) => format!("{value:#}"),
+        Err(_) => workflow.answer.clone(),
+    };
+    cut_middle(&mut result, MAX_RESULT_BYTES);
+    let error = workflow.error.as_ref().filter(|_| workflow.is_failed_script());
+    json!({"result": result, "error": error})
+}
+
+fn phases_of<'a>(review: &Review, workflow: &'a Row) -> Vec<WorkflowPhase<'a>> {
+    let map = (workflow.id != review.map).then_some(workflow.name.as_str());
+    workflow.phases.iter().map(|progress| WorkflowPhase { map, progress }).collect()
+}
+
 fn totals(files: &[FileChange], may_be_more: bool) -> Value {
     let added: u64 = files.iter().filter_map(|file| file.added).sum();
     let removed: u64 = files.iter().filter_map(|file| file.removed).sum();
@@ -130,6 +161,7 @@ fn table_row<'a>(review: &Review, row: &'a Row) -> TableRow<'a> {
         name: text::head(&row.name, MAX_NAME_BYTES),
         kind: row.kind,
         map: other_map.map(|map| review.state.info_of(map).name),
+        call: row.call.as_ref(),
         status: &row.label,
         group: row.group,
         summary: &row.summary,

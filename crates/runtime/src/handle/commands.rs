@@ -1,7 +1,7 @@
 //! The commands that stand for a prompt: the user's own, skills, workflows and the prompts of MCP servers.
 
 use posse_agent::{Authority, Dispatcher};
-use posse_config::commands::{self, Command, Commands, Piece};
+use posse_config::commands::{self, Command, Commands, Piece, START_WORKFLOW};
 use posse_core::workflow::{ScriptSource, Workflows};
 use posse_core::{AgentId, CallStatus, ToolCall, tags, text};
 use posse_protocol::{CommandInfo, CommandList, Expansion, Reader, mentions_in, readings_of};
@@ -63,7 +63,7 @@ impl Posse {
         let call = json!({"action": "workflow", "name": name});
         let beginning = tags::escape_body(text::head(&workflow.script.source, SHOWN_SCRIPT_BYTES));
         let text = format!(
-            "/{name} {arguments}\n\nStart this saved workflow: call agents with {call}, and with the \
+            "/{name} {arguments}\n\n{START_WORKFLOW} with {call}, and with the \
              `args` that the words after its name ask for. Then report its result. To show which \
              `args` it takes, its script begins:\n\n{beginning}"
         );
@@ -175,8 +175,7 @@ impl Posse {
         let result = called.await?.map_err(Error::Config)?;
         if result.status == CallStatus::Refused {
             let line = text::one_line(&line, 200);
-            // The rest of a refusal is advice for a model.
-            let cause = result.output.split(" Do not ").next().unwrap_or_default();
+            let cause = posse_gate::without_advice(&result.output);
             return Err(refusal(&format!("/{command} needs to run `{line}`. {cause}")));
         }
         Ok(tags::escape_body(result.output.trim_end()))

@@ -2,15 +2,19 @@
 
 use std::time::{Duration, Instant};
 
+use posse_core::workflow::PhaseProgress;
 use posse_core::{MapProgress, Status, text};
 use ratatui::text::Span;
 
 use crate::blocks::{self};
 use crate::cells::{self, ACCENT, BOLD, DIM, PLAIN, span};
+use crate::phases::describe_phases;
 
 use super::FRAME;
 
 const SPINNER: [&str; 8] = ["⣾", "⣽", "⣻", "⢿", "⡿", "⣟", "⣯", "⣷"];
+/// The columns before a row, and those before its phases.
+const MARGINS: usize = 4;
 pub(super) const WRITING: &str = "writing";
 /// How long the row of an agent that has ended stays on the screen.
 pub(super) const SHOWN_AFTER_END: Duration = Duration::from_secs(8);
@@ -34,6 +38,10 @@ pub(crate) struct Agent {
     pub doing: String,
     /// The counts of items, if this row is a map's.
     pub map: Option<MapProgress>,
+    /// The counts of each phase, if this row is a workflow's.
+    pub phases: Option<Vec<PhaseProgress>>,
+    /// The last line that the workflow's script has logged.
+    pub(super) logged: Option<String>,
 }
 
 impl Agent {
@@ -84,10 +92,18 @@ impl Agent {
             return spans;
         }
         if let Some(counts) = self.map {
+            if self.phases.is_some() {
+                spans.push(span("workflow ", DIM));
+            }
             spans.extend([
                 span(counts.to_string(), PLAIN),
                 span(format!(" · {}", cells::time(self.seconds(now))), DIM),
             ]);
+            if let Some(phases) = &self.phases {
+                let used = MARGINS + spans.iter().map(Span::width).sum::<usize>();
+                let line = describe_phases(phases, columns.saturating_sub(used));
+                spans.push(span(format!("  {line}"), PLAIN));
+            }
             return spans;
         }
         let limit = if self.max_turns > 0 { format!("/{}", self.max_turns) } else { String::new() };

@@ -15,7 +15,10 @@ impl CommandContext {
         let mut usages = vec![("main".to_owned(), snapshot.main_usage)];
         for agent in snapshot.agents {
             match item_costs.iter().find(|costs| costs.map == agent.id) {
-                Some(costs) => usages.extend(map_and_items(agent.name, costs)),
+                Some(costs) => {
+                    let noun = if agent.phases.is_some() { "other agent" } else { "other item" };
+                    usages.extend(map_and_items(agent.name, costs, noun));
+                }
                 None => usages.push((agent.name, agent.usage)),
             }
         }
@@ -25,13 +28,13 @@ impl CommandContext {
     }
 }
 
-fn map_and_items(name: String, costs: &ItemCosts) -> Vec<(String, Usage)> {
+fn map_and_items(name: String, costs: &ItemCosts, noun_of_others: &str) -> Vec<(String, Usage)> {
     let mut usages = Vec::new();
     for (item, usage) in &costs.costliest {
         usages.push((format!("  {}", end_of(item)), *usage));
     }
     if costs.others > 0 {
-        let others = text::counted(costs.others, "other item");
+        let others = text::counted(costs.others, noun_of_others);
         usages.push((format!("  {others}"), costs.usage_of_others));
     }
     // The map's own figures lack the items that are still at work.
