@@ -12,6 +12,7 @@ if (!args?.find || !args?.check) {
   throw new Error('give args such as {"find": "files that are never closed", "check": "pytest -q"}');
 }
 
+const NO_CHANGE = "No finding is real";
 const object = (properties) => ({ type: "object", properties, required: Object.keys(properties) });
 const text = { type: "string" };
 
@@ -45,17 +46,19 @@ const results = await pipeline(
     const answer = await agent(
       `An audit of ${file} for "${args.find}" found:\n${listed}\n\n` +
         "Check each finding, and fix the real ones with the smallest change. Change only that file, " +
-        "and weaken no test. Begin your answer with one line that says what you changed.",
+        `and weaken no test. Begin your answer with one line that says what you changed, or with "${NO_CHANGE}".`,
       // The label is what {item} stands for in the check.
       { label: file, phase: "Fix", gate: args.check, merge: true },
     );
-    return { file, state: answer === null ? "notFixed" : "fixed", findings, answer };
+    if (answer === null) return { file, state: "notFixed", findings };
+    return { file, state: answer.startsWith(NO_CHANGE) ? "rejected" : "fixed", answer };
   },
 );
 
 const inState = (wanted) => results.filter(({ state }) => state === wanted);
 return {
   fixed: inState("fixed").map(({ file, answer }) => ({ file, answer })),
+  rejected: inState("rejected").map(({ file, answer }) => ({ file, answer })),
   notFixed: inState("notFixed").map(({ file, findings }) => ({ file, findings })),
   notAudited: inState("notAudited").map(({ file }) => file),
   clean: inState("clean").length,

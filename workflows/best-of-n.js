@@ -25,12 +25,11 @@ phase("Attempt");
 const attempts = await parallel(
   Array.from({ length: count }, (_, index) => async () => {
     const label = `attempt ${index + 1}`;
-    const work = await agent(
-      `${args.task}\n\n${APPROACHES[index % APPROACHES.length]} Weaken no test. ` +
-        "Answer with a summary, and with your changes as `git diff` shows them.",
-      { label, isolation: "worktree", gate: args.check, schema: object({ summary: text, diff: text }) },
+    const summary = await agent(
+      `${args.task}\n\n${APPROACHES[index % APPROACHES.length]} Weaken no test. Answer with a short summary.`,
+      { label, isolation: "worktree", gate: args.check },
     );
-    return work && { label, ...work };
+    return summary !== null && { label, summary };
   }),
 );
 const passed = attempts.filter(Boolean);
@@ -40,10 +39,12 @@ if (passed.length === 0) return { merged: null, passed: [] };
 // Even a lone attempt is judged, as it may have passed by changing the tests.
 phase("Judge");
 const labels = passed.map(({ label }) => label);
-const shown = passed.map(({ label, summary, diff }) => `## ${label}\n${summary}\n\n${diff}`);
+const shown = passed.map(({ label, summary }) => `## ${label}\n${summary}`);
 const verdict = await agent(
   `The task was: ${args.task}\n\nEach of these attempts passes \`${args.check}\`. Choose the one that is ` +
-    "most correct, and then the simplest. Choose none if all of them weaken a test or miss the task.\n\n" +
+    "most correct, and then the simplest. Choose none if all of them weaken a test or miss the task. " +
+    "Judge the real changes, and not the summaries. Those of attempt N are on the newest branch " +
+    "posse/attempt-N-*, and for a branch posse/NAME, `git diff refs/posse/NAME/base posse/NAME` shows them.\n\n" +
     shown.join("\n\n"),
   { label: "judge", agentType: "Explore", schema: object({ best: { enum: [...labels, "none"] }, why: text }) },
 );
@@ -51,9 +52,10 @@ if (!verdict || verdict.best === "none") return { merged: null, passed: labels, 
 
 // The winner's check runs again, on the files as they are now.
 phase("Merge");
-const answer = await agent("Your attempt was chosen. Change nothing more, and say in one line what it does.", {
-  resume: verdict.best,
-  label: `merge ${verdict.best}`,
-  merge: true,
-});
+const answer = await agent(
+  "Your attempt was chosen. Change nothing more, except to resolve conflicts or to take out another " +
+    "solution of the same task. Say in one line what your attempt does.",
+  { resume: verdict.best, merge: true },
+);
+log("the other attempts stay on the branches posse/attempt-*, which `posse clean --force` removes");
 return { merged: answer === null ? null : verdict.best, answer, why: verdict.why, passed: labels };

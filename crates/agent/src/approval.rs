@@ -2,7 +2,7 @@
 
 use posse_core::{Action, CallContext, Link, Permit, Prepared, ToolOutput};
 
-use crate::dispatcher::PlannedCall;
+use crate::dispatcher::{CallFailure, PlannedCall};
 use crate::{Authority, Dispatcher, Kit, TurnLoop};
 
 impl TurnLoop {
@@ -25,16 +25,21 @@ impl Dispatcher<'_> {
         tool: &str,
         action: &Action,
     ) -> Option<Result<Permit, String>> {
-        Some(self.judge(tool, &planned(action))?.map_err(|failure| failure.message))
+        Some(self.judge(tool, &planned(action))?.map_err(for_a_person))
     }
 
     /// The gate's decision on `action`, for which it may ask the user.
     pub(crate) async fn decide(&self, tool: &str, action: &Action) -> Result<Permit, String> {
         match self.decide_unasked(tool, action) {
             Some(decided) => decided,
-            None => self.ask(tool, &planned(action)).await.map_err(|failure| failure.message),
+            None => self.ask(tool, &planned(action)).await.map_err(for_a_person),
         }
     }
+}
+
+/// A refusal ends the task, so no model reads it.
+fn for_a_person(failure: CallFailure) -> String {
+    posse_gate::without_advice(&failure.message).to_owned()
 }
 
 /// The caller carries the action out, so the call itself does nothing.

@@ -28,5 +28,7 @@ pub use gate::Gate;
 pub use mode::{Mode, ModeError};
 pub use policy::{Policy, Sandboxes};
 pub use read_only::only_reads;
+#[doc(hidden)]
+pub use refusal::without_advice;
 pub use rule::{Rule, RuleError};
 pub use verdict::Verdict;

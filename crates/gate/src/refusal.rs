@@ -7,6 +7,11 @@ const UNATTENDED: &str = "Refused: this call needs approval, and there is nobody
 const ADVICE: &str = "Do not retry it or work around it. Go on with what you can do without it, \
                       and report the refusal";
 
+/// A refusal without its advice for a model, to be shown to a person.
+pub fn without_advice(refusal: &str) -> &str {
+    refusal.split_once(ADVICE).map_or(refusal, |(cause, _)| cause.trim_end())
+}
+
 pub(crate) fn denied(rule: &Rule) -> Verdict {
     Verdict::Deny(format!("Refused: the user's deny rule `{rule}` forbids this call. {ADVICE}."))
 }

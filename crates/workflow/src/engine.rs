@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use posse_core::workflow::TokenReading;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,9 @@ use crate::{Library, ScriptError, Source, Waiting};
 
 /// This leaves room above the limit that QuickJS itself checks.
 const THREAD_STACK_BYTES: usize = 4 << 20;
+/// QuickJS cannot interrupt some of its own functions, such as a search in a huge string. A script
+/// that is silent for this long is given up, and its thread ends once that function has.
+pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 /// What a script did between two waits.
 #[derive(Deserialize)]
@@ -93,9 +96,16 @@ impl From<TokenReading> for Budget {
     }
 }
 
+struct Input {
+    /// A list of [`Settlement`]s, as JSON.
+    settlements: String,
+    /// A script that only repeats a call that is not valid must not get more time for it.
+    has_result: bool,
+}
+
 /// A handle on a running script. Dropping it ends the script and its thread.
 pub(crate) struct Engine {
-    settlements: mpsc::Sender<String>,
+    inputs: mpsc::Sender<Input>,
     steps: mpsc::Receiver<Result<Step, ScriptError>>,
     has_step: Arc<Notify>,
     is_abandoned: Arc<AtomicBool>,
@@ -120,7 +130,7 @@ impl Engine {
         library: Arc<Library>,
         waiting: Waiting,
     ) -> Result<Self, ScriptError> {
-        let (settlements, received) = mpsc::channel::<String>();
+        let (inputs, received) = mpsc::channel::<Input>();
         let (sender, steps) = mpsc::channel();
         let has_step = Arc::new(Notify::new());
         let is_abandoned = Arc::new(AtomicBool::new(false));
@@ -131,9 +141,7 @@ impl Engine {
             // The sender is dropped first, so the channel has closed when the handle is woken.
             let waker = waker;
             let sender = sender;
-            let report = |step: Result<String, ScriptError>| {
-                let step =
-                    step.and_then(|json| serde_json::from_str(&json).map_err(ScriptError::new));
+            let report = |step| {
                 let _ = sender.send(step);
                 waker.0.notify_one();
             };
@@ -141,31 +149,59 @@ impl Engine {
                 Ok(realm) => realm,
                 Err(error) => return report(Err(error)),
             };
-            report(realm.start(&source, args.as_deref(), &budget));
-            for json in received {
-                report(realm.settle(&json));
+            report(read_step(&realm, realm.start(&source, args.as_deref(), &budget)));
+            for Input { settlements, has_result } in received {
+                if has_result {
+                    realm.renew_time();
+                }
+                report(read_step(&realm, realm.settle(&settlements)));
             }
         })?;
-        Ok(Self { settlements, steps, has_step, is_abandoned, waiting })
+        Ok(Self { inputs, steps, has_step, is_abandoned, waiting })
     }
 
     /// Ends some calls. [`Engine::next_step`] then says what the script made of that.
     pub fn settle(&self, settlements: &[Settlement<'_>]) -> Result<(), ScriptError> {
-        let json = serde_json::to_string(settlements).map_err(ScriptError::new)?;
-        self.settlements.send(json).map_err(|_| ScriptError::crashed())
+        let input = Input {
+            has_result: settlements.iter().any(|one| !matches!(one.value, Value::Misuse(_))),
+            settlements: serde_json::to_string(settlements).map_err(ScriptError::new)?,
+        };
+        self.inputs.send(input).map_err(|_| ScriptError::crashed())
     }
 
     pub async fn next_step(&mut self) -> Result<Step, ScriptError> {
         if self.waiting == Waiting::Blocks {
-            return self.steps.recv().map_err(|_| ScriptError::crashed())?;
+            return self.steps.recv_timeout(LONGEST_SILENCE).map_err(no_answer)?;
         }
+        // This is the real time, because tokio's clock may be paused.
+        let began = Instant::now();
         loop {
-            match self.steps.try_recv() {
+            match self.steps.recv_timeout(Duration::ZERO) {
                 Ok(step) => return step,
-                Err(mpsc::TryRecvError::Empty) => self.has_step.notified().await,
-                Err(mpsc::TryRecvError::Disconnected) => return Err(ScriptError::crashed()),
+                Err(mpsc::RecvTimeoutError::Timeout) if began.elapsed() < LONGEST_SILENCE => {
+                    let _ = tokio::time::timeout(LONGEST_SILENCE, self.has_step.notified()).await;
+                }
+                Err(error) => return Err(no_answer(error)),
             }
         }
+    }
+}
+
+fn read_step(realm: &Realm, json: Result<String, ScriptError>) -> Result<Step, ScriptError> {
+    let mut step: Step = serde_json::from_str(&json?).map_err(ScriptError::new)?;
+    if matches!(step.end, Some(End::Returned(_))) {
+        let warning = |error| Line::Warning(format!("nothing has caught this error: {error}"));
+        step.lines.extend(realm.take_unhandled().map(warning));
+    }
+    Ok(step)
+}
+
+pub(crate) fn no_answer(error: mpsc::RecvTimeoutError) -> ScriptError {
+    match error {
+        mpsc::RecvTimeoutError::Timeout => {
+            ScriptError::new("the script has not come out of one operation in a minute")
+        }
+        mpsc::RecvTimeoutError::Disconnected => ScriptError::crashed(),
     }
 }
 
@@ -175,10 +211,8 @@ impl Drop for Engine {
     }
 }
 
-pub(crate) fn on_own_thread<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<JoinHandle<T>, ScriptError> {
+pub(crate) fn on_own_thread(work: impl FnOnce() + Send + 'static) -> Result<(), ScriptError> {
     let thread = std::thread::Builder::new().name("posse-script".to_owned());
-    let spawned = thread.stack_size(THREAD_STACK_BYTES).spawn(work);
+    let spawned = thread.stack_size(THREAD_STACK_BYTES).spawn(work).map(drop);
     spawned.map_err(|error| ScriptError(format!("cannot start a thread for the script: {error}")))
 }

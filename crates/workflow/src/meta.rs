@@ -1,11 +1,11 @@
 //! What a script says of itself.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use posse_core::text::one_line;
 use serde::Deserialize;
 
-use crate::engine::on_own_thread;
+use crate::engine::{LONGEST_SILENCE, no_answer, on_own_thread};
 use crate::realm::Realm;
 use crate::{ScriptError, Source};
 
@@ -46,8 +46,12 @@ pub(crate) fn phase_title(title: &str) -> Arc<str> {
 /// Fails if the script is too long, does not compile, or has no valid `meta`.
 pub fn inspect(source: &Source) -> Result<Meta, ScriptError> {
     let owned = source.clone();
-    let reading = on_own_thread(move || Realm::new(None, Arc::default())?.read_meta(&owned))?;
-    let json = reading.join().map_err(|_| ScriptError::crashed())??;
+    let (sender, receiver) = mpsc::channel();
+    on_own_thread(move || {
+        let realm = Realm::new(None, Arc::default());
+        let _ = sender.send(realm.and_then(|realm| realm.read_meta(&owned)));
+    })?;
+    let json = receiver.recv_timeout(LONGEST_SILENCE).map_err(no_answer)??;
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&json)).map_err(
         |error| {
             let cause = crate::options::without_position(&error);

@@ -1,6 +1,6 @@
 //! The options of `agent()`.
 
-use posse_core::{Isolation, Thinking};
+use posse_core::{Check, Isolation, Thinking};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -25,6 +25,9 @@ pub(crate) struct Options {
     pub gate: Option<String>,
     pub resume: Option<String>,
     pub merge: Option<bool>,
+    /// The latest gate among the calls that this one goes on from.
+    #[serde(skip)]
+    earlier_gate: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
@@ -89,8 +92,14 @@ impl Options {
         self.label = self.label.or(self.resume.clone());
         self.merge = self.merge.or(earlier.merge);
         // Work that had to pass a gate must not be merged by a later call that names none.
+        self.earlier_gate = earlier.gate.clone().or(earlier.earlier_gate.clone());
+        let names_label =
+            self.earlier_gate.as_ref().is_some_and(|gate| Check::new(gate).names_item());
+        if names_label && self.gate.is_none() && self.label != self.resume {
+            return Err("the earlier gate has {item}, so keep the label or give a gate".to_owned());
+        }
         if self.merge == Some(true) {
-            self.gate = self.gate.or(earlier.gate.clone());
+            self.gate = self.gate.or(self.earlier_gate.clone());
         }
         Ok(self)
     }

@@ -10,6 +10,7 @@
   let step = newStep();
   let tokens = { total: null, spent: 0 };
   let callCount = 0;
+  let thrownItemCount = 0;
   const openCalls = new Map();
   const loadedScripts = new Map();
 
@@ -57,6 +58,7 @@
   /** What an item of `parallel` or `pipeline` gives when it has thrown. */
   function nullUnlessFatal(error, what) {
     if (error === null || error instanceof UsageError || error instanceof InternalError) throw error;
+    thrownItemCount++;
     say("warning", `${what} gives null, as it threw: ${describe(error)}`);
     return null;
   }
@@ -153,6 +155,7 @@
     try {
       const returned = asJson(await work());
       if (returned.length > MAX_RESULT_LENGTH) throw new RangeError("the result is over 16 MiB");
+      if (thrownItemCount > 1) step.lines.push({ warning: `${thrownItemCount} items threw, and gave null` });
       step.end = { returned };
     } catch (error) {
       step.end = { threw: describe(error) };

@@ -1,6 +1,7 @@
 //! One QuickJS runtime, with the prelude and the limits of a script.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,6 +19,7 @@ use crate::{Library, ScriptError, Source};
 const PRELUDE: &str = include_str!("prelude.js");
 const PRELUDE_FILE: &str = "<posse>";
 const MEMORY_BYTES: usize = 256 << 20;
+const MAX_UNHANDLED: usize = 10;
 const STACK_BYTES: usize = 1 << 20;
 /// How long a script may compute between two results. Only its own use of a core counts, so a busy
 /// machine stops no script.
@@ -28,6 +30,8 @@ pub(crate) struct Realm {
     entries: Persistent<Object<'static>>,
     context: Context,
     limit: Rc<ComputingLimit>,
+    /// The rejected promises that have no handler yet, each as its hash and its reason.
+    unhandled: Rc<RefCell<Vec<(u64, String)>>>,
 }
 
 struct ComputingLimit {
@@ -63,13 +67,14 @@ impl Realm {
         limit.renew();
         let watched = limit.clone();
         runtime.set_interrupt_handler(Some(Box::new(move || watched.is_reached())));
+        let unhandled = track_rejections(&runtime);
         let context = Context::full(&runtime).map_err(failed)?;
         let entries = context.with(|ctx| {
             let prelude: Function = ctx.eval_with_options(PRELUDE, named(PRELUDE_FILE))?;
             let entries: Object = prelude.call((loader(&ctx, library)?, PRELUDE_FILE))?;
             Ok(Persistent::save(&ctx, entries))
         });
-        Ok(Self { entries: entries.map_err(failed)?, context, limit })
+        Ok(Self { entries: entries.map_err(failed)?, context, limit, unhandled })
     }
 
     /// Returns the script's `meta`, as JSON.
@@ -95,6 +100,16 @@ impl Realm {
         })
     }
 
+    /// Gives the script its whole computing time again, as an agent has ended.
+    pub fn renew_time(&self) {
+        self.limit.renew();
+    }
+
+    /// The errors that nothing in the script has caught.
+    pub fn take_unhandled(&self) -> impl Iterator<Item = String> {
+        self.unhandled.take().into_iter().map(|(_, reason)| reason)
+    }
+
     /// Ends the calls that `settlements` names, which is JSON, and runs the script until it waits.
     pub fn settle(&self, settlements: &str) -> Result<String, ScriptError> {
         self.enter(|_, entries| call(entries, "settle", (settlements,)))
@@ -105,7 +120,6 @@ impl Realm {
         &self,
         entry: impl for<'js> FnOnce(&Ctx<'js>, &Object<'js>) -> rquickjs::Result<()>,
     ) -> Result<String, ScriptError> {
-        self.limit.renew();
         let step = self.context.with(|ctx| {
             let run = || {
                 let entries = self.entries.clone().restore(&ctx)?;
@@ -128,6 +142,24 @@ impl Realm {
         }
         step.map_err(|thrown| ScriptError(thrown.to_string()))
     }
+}
+
+fn track_rejections(runtime: &Runtime) -> Rc<RefCell<Vec<(u64, String)>>> {
+    let unhandled = Rc::<RefCell<Vec<_>>>::default();
+    let tracked = unhandled.clone();
+    let hasher = RandomState::new();
+    runtime.set_host_promise_rejection_tracker(Some(Box::new(
+        move |ctx, promise, reason, is_handled| {
+            let promise = hasher.hash_one(&promise);
+            if is_handled {
+                tracked.borrow_mut().retain(|(other, _)| *other != promise);
+            } else if tracked.borrow().len() < MAX_UNHANDLED && reason.is_error() {
+                let thrown = describe(&ctx, ctx.throw(reason));
+                tracked.borrow_mut().push((promise, thrown.to_string()));
+            }
+        },
+    )));
+    unhandled
 }
 
 fn call<'js>(entries: &Object<'js>, name: &str, args: impl IntoArgs<'js>) -> rquickjs::Result<()> {

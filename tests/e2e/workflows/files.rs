@@ -70,3 +70,23 @@ fn with_a_branch_each_agent_builds_on_the_last_and_the_users_files_stay() {
     );
     run(&rig, body, &["-y", "--branch", "main"]).ends(2, &["is checked out"]);
 }
+
+#[test]
+fn no_chain_of_resumes_merges_work_past_its_gate() {
+    let rig = repository(obey);
+    let failing = "await agent('$ touch bad', {label: 'bad', isolation: 'worktree', gate: 'test ! -e {item}'});";
+    let chain =
+        "await agent('wait', {resume: 'bad'}); return agent('go', {resume: 'bad', merge: true})";
+    assert_eq!(result(&run(&rig, &format!("{failing} {chain}"), &["-y"])), Value::Null);
+    let renamed = "await agent('go', {resume: 'bad', label: 'other', merge: true})";
+    run(&rig, &format!("{failing} {renamed}"), &["-y"]).ends(1, &["keep the label or give a gate"]);
+    assert!(!rig.path("bad").exists());
+}
+
+#[test]
+fn merged_work_is_still_named_when_its_call_is_edited_away() {
+    let rig = repository(obey);
+    run(&rig, "await agent('$ touch b', {merge: true})", &["-y"]).ends(0, &["running w.js"]);
+    run(&rig, "", &["-y", "--resume", "last"])
+        .ends(0, &["the calls of a2, but their work is still merged"]);
+}

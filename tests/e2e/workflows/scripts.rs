@@ -154,3 +154,19 @@ fn saved_workflows_are_found_in_each_folder_and_the_projects_win() {
     let denied = rig.run(&["run", "mine", "--deny", "read(.posse/**)"]);
     denied.ends(2, &["a deny rule covers it"]);
 }
+
+#[test]
+fn an_error_that_nothing_catches_is_told() {
+    let rig = Rig::new(obey);
+    let body = "[1].forEach(async () => null.x);\nreturn pipeline([1, 2], () => null.y)";
+    let ran = run(&rig, body, &[]);
+    ran.ends(0, &["nothing has caught this error: w.js:2: TypeError", "2 items threw"]);
+    assert_eq!(ran.stderr.matches("nothing has caught").count(), 1, "{ran:#?}");
+}
+
+#[test]
+fn a_loop_of_refused_calls_gets_no_more_time() {
+    let body =
+        "for (;;) try { for (let n = 0; n < 1e5; n++); await agent('x', {modl: 1}) } catch {}";
+    run(&Rig::new(obey), body, &[]).ends(1, &["the script computed for over 5 s"]);
+}

@@ -72,6 +72,7 @@ impl Map {
         if let Some(branch) = self.spec.branch.as_ref().filter(|_| passed > 0) {
             lines.push(format!("What passed is on the branch {branch}."));
         }
+        lines.extend(self.describe_dropped_merges());
         lines.extend(self.failed_items().take(MOST_CAUSES).map(|index| {
             let (status, _) = self.items[index as usize];
             let cause =

@@ -73,6 +73,22 @@ impl Map {
         self.workflow.as_ref().is_some_and(|workflow| workflow.calls[index as usize].is_dropped)
     }
 
+    /// Names the dropped calls whose work was merged. The counts leave them out, but the work stays.
+    pub(super) fn describe_dropped_merges(&self) -> Option<String> {
+        let calls = self.workflow.as_ref()?.calls.iter().zip(&self.items);
+        let merged = calls.filter(|(call, (status, _))| {
+            call.is_dropped && call.recorded.merges && status.passed()
+        });
+        let agents: Vec<_> =
+            merged.filter_map(|(_, (_, id))| Some(id.as_ref()?.to_string())).collect();
+        let named = posse_core::text::one_line(&agents.join(", "), 400);
+        (!agents.is_empty()).then(|| {
+            format!(
+                "The script no longer makes the calls of {named}, but their work is still merged."
+            )
+        })
+    }
+
     /// Adds the call `index` to the counts, unless it is dropped.
     fn count_call(&mut self, index: u32) {
         if self.is_dropped(index) {

@@ -17,7 +17,10 @@ impl Posse {
         workflow.map.merges = true;
         workflow.map.branch = start.branch;
         let warning = self.examine(workflow.spec.clone(), workflow.map.clone()).await?;
+        // A project's script can have the name of the user's own, or of one of posse's.
+        let text = format!("running {}", workflow.script.file);
         let id = self.registry.control().workflow(workflow).await?.id;
+        self.registry.publish(Event::new(id, EventKind::Logged { text }));
         if let Some(message) = warning {
             self.registry.publish(Event::new(id, EventKind::Warning { message }));
         }
