@@ -1,12 +1,16 @@
 //! Checks each commit with a model of its own, which shares no code with the registry.
 
+mod workflow;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use posse::{AgentId, Entry, JobId, JobKind, Limits, Reply, Status};
 use posse_core::{Lane, Record, Step};
 
-pub const HARD_CASES: [&str; 25] = [
+use workflow::{Finding, Workflow};
+
+pub const HARD_CASES: [&str; 36] = [
     "a rate limit",
     "a six-hour outage",
     "a switch to a fallback",
@@ -32,6 +36,17 @@ pub const HARD_CASES: [&str; 25] = [
     "merged batches",
     "merged fires",
     "a scheduled sub-agent",
+    "a workflow that ends well",
+    "a stopped workflow",
+    "a finished workflow that is run again",
+    "an edit after a crash",
+    "a dropped call",
+    "the agent of a dropped call",
+    "a dropped call that is made again",
+    "a retried call",
+    "a call that resumes an agent",
+    "a call that an outage cut off",
+    "a call that a budget cut off",
 ];
 
 #[derive(Default)]
@@ -56,6 +71,8 @@ pub struct Audit {
     owed_marks: BTreeSet<String>,
     recorded_commands: BTreeSet<String>,
     maps: BTreeMap<AgentId, Map>,
+    /// Each of these is among the maps too.
+    workflows: BTreeMap<AgentId, Workflow>,
 }
 
 #[derive(Default)]
@@ -95,6 +112,13 @@ impl Audit {
         self.seen.extend(holds.then_some(case));
     }
 
+    fn take(&mut self, finding: Finding) {
+        match finding {
+            Ok(case) => self.seen.extend(case),
+            Err(fault) => self.require(false, fault),
+        }
+    }
+
     fn agent(&mut self, id: AgentId) -> &mut Agent {
         self.agents.entry(id).or_default()
     }
@@ -114,6 +138,8 @@ impl Audit {
                 Record::Stepped(step) => self.step(entry.agent, step),
                 record => {
                     self.job(entry, record);
+                    let finding = self.workflow(entry.agent, record);
+                    self.take(finding);
                     if entry.agent != AgentId::MAIN && !self.map(entry.agent, record) {
                         self.task(entry.agent, record);
                     }
@@ -135,6 +161,35 @@ impl Audit {
         self.running.iter().filter(|place| place.1 == lane).count() as u32
     }
 
+    /// Passes `record` to the workflow that it is about, if there is one.
+    fn workflow(&mut self, id: AgentId, record: &Record) -> Finding {
+        if let Record::Workflow(change) = record {
+            if matches!(change, posse_core::stored::WorkflowChange::Begun(_)) {
+                self.agent(id).is_stopping = false;
+            }
+            return self.workflows.entry(id).or_default().change(self.seq, change);
+        }
+        let owner = match record {
+            Record::ItemBegun(map) => *map,
+            _ => self.map_of(id).unwrap_or(id),
+        };
+        let Some(workflow) = self.workflows.get_mut(&owner) else { return Ok(None) };
+        match record {
+            Record::MapResumed { retries } => workflow.resume(*retries),
+            Record::ItemBegun(_) => workflow.begin_agent(id),
+            Record::Ended(outcome) if id == owner => workflow.end(outcome),
+            Record::Ended(outcome) => {
+                workflow.end_agent(id, self.seq, outcome, self.agents[&owner].is_stopping)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The map or workflow for which the agent `id` is at work.
+    fn map_of(&self, id: AgentId) -> Option<AgentId> {
+        self.maps.iter().find(|(_, map)| map.running.contains_key(&id)).map(|(owner, _)| *owner)
+    }
+
     /// Says whether `record` is about a map itself.
     fn map(&mut self, id: AgentId, record: &Record) -> bool {
         match record {
@@ -144,6 +199,8 @@ impl Audit {
                     .insert(id, Map { items: spec.items.clone(), is_open: true, ..Map::default() })
             }
             Record::MapResumed { .. } => self.maps.entry(id).or_default().is_open = true,
+            // A script takes no slot.
+            Record::Started if self.workflows.contains_key(&id) => return true,
             Record::ItemBegun(map) => {
                 let is_wanted = self.maps.get(map).is_some_and(|map| map.is_open)
                     && !self.agent(*map).is_stopping;
@@ -158,9 +215,11 @@ impl Audit {
                 let is_whole = map.ended >= map.items.len() || !outcome.status.answered();
                 let counts = format!("Of {} items, {} passed", map.items.len(), map.passed.len());
                 self.require(is_over && is_whole, "a map ends twice, or before its items");
-                self.require(outcome.result.starts_with(&counts), "a map miscounts");
-                self.note(outcome.status.answered(), "a map that ends well");
-                self.note(outcome.status == Status::Stopped, "a stopped map");
+                if !self.workflows.contains_key(&id) {
+                    self.require(outcome.result.starts_with(&counts), "a map miscounts");
+                    self.note(outcome.status.answered(), "a map that ends well");
+                    self.note(outcome.status == Status::Stopped, "a stopped map");
+                }
                 let agent = self.agent(id);
                 (agent.is_stopping, agent.untold) =
                     (false, agent.untold + i32::from(agent.parent.is_some()));
@@ -180,10 +239,14 @@ impl Audit {
     }
 
     fn hear_item(&mut self, id: AgentId, text: &str) {
-        let Some(map) = self.maps.values_mut().find(|map| map.running.get(&id) == Some(&None))
-        else {
+        let mut maps = self.maps.iter_mut();
+        let Some((owner, map)) = maps.find(|(_, map)| map.running.get(&id) == Some(&None)) else {
             return;
         };
+        if let Some(workflow) = self.workflows.get(owner) {
+            map.running.insert(id, Some(text.to_owned()));
+            return self.take(workflow.hear_task(id, text));
+        }
         let item =
             map.items.iter().find(|item| text.starts_with(&***item)).map(ToString::to_string);
         let is_free = item.as_ref().is_some_and(|item| !map.passed.contains(item))

@@ -2,17 +2,22 @@
 
 use std::time::Duration;
 
-use posse::{Error, JobKind, Monitor, Posse, Schedule, SpawnRequest, Status, When};
+use posse::{AgentId, Error, JobKind, Monitor, Posse, Schedule, SpawnRequest, Status, When};
+use posse_core::workflow::ScriptSource;
+use posse_protocol::{WorkflowRerun, WorkflowStart};
 use posse_testkit::FakeClock;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::{JoinSet, yield_now};
 use tokio::time::{sleep, timeout};
 
 use crate::model::HOLD;
+use crate::script;
 use crate::world::World;
 
 /// Longer than any chain of retries, commands and grace times.
 const REST: Duration = Duration::from_secs(3600);
+/// A script is read on another thread. This puts that at an instant when nothing else happens.
+const READING_PAUSE: Duration = Duration::from_millis(37);
 
 /// Its calls race with each other. Any may be refused, but each must return.
 pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<()> {
@@ -25,6 +30,11 @@ pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<
                     drop(timeout(24 * REST, $call).await.expect(stringify!($call)));
                 }))
             };
+        }
+        if step == 0 && world.begins_with_workflow {
+            let posse = posse.clone();
+            let plan = WorkflowPlan::new(world);
+            call!(plan.carry_out(&posse));
         }
         match if step == 0 { 0 } else { world.number(0..100) } {
             0..17 => call!(posse.prompt(mark)),
@@ -84,6 +94,52 @@ pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<
     calls
 }
 
+/// A workflow to start, and what the host does to it afterwards.
+struct WorkflowPlan {
+    start: WorkflowStart,
+    /// Each rerun comes after the workflow's end, or after a stop once this time has passed.
+    reruns: Vec<(Duration, WorkflowRerun)>,
+}
+
+impl WorkflowPlan {
+    fn new(world: &World) -> Self {
+        let start = WorkflowStart {
+            source: ScriptSource::Text(script::text(world)),
+            args: Some(script::args(world).to_string()),
+            agent_type: None,
+            branch: None,
+        };
+        let count = if world.is_short { 0 } else { world.number(0..3) };
+        Self { start, reruns: (0..count).map(|_| (2 * world.delay(), rerun(world))).collect() }
+    }
+
+    async fn carry_out(self, posse: &Posse) -> Result<(), posse_protocol::Error> {
+        let client = posse.connect().await?.client;
+        sleep(READING_PAUSE).await;
+        let id = client.start_workflow(Box::new(self.start)).await?;
+        for (patience, rerun) in self.reruns {
+            if timeout(patience, client.wait(id)).await.is_err() {
+                client.stop(id).await?;
+            }
+            sleep(READING_PAUSE).await;
+            client.rerun_workflow(id, Box::new(rerun)).await?;
+        }
+        Ok(())
+    }
+}
+
+fn rerun(world: &World) -> WorkflowRerun {
+    let source = world.chance(60).then(|| ScriptSource::Text(script::text(world)));
+    WorkflowRerun { source, args: None, retries: world.chance(40) }
+}
+
+/// The id and the status of each workflow.
+async fn workflows(posse: &Posse) -> Result<Vec<(AgentId, Status)>, Error> {
+    let all = posse.list().await?.into_iter();
+    let workflows = all.filter(|agent| agent.name.starts_with(script::NAME));
+    Ok(workflows.map(|agent| (agent.id, agent.status)).collect())
+}
+
 /// Steers or stops an agent within a few polls of its answer.
 pub async fn race(
     posse: &Posse,
@@ -109,6 +165,14 @@ pub async fn race(
 
 /// Takes up a resumed session, and lets it meet faults for a while.
 pub async fn go_on(posse: &Posse, world: &World) {
+    for (id, _) in workflows(posse).await.unwrap_or_default() {
+        if world.chance(50)
+            && let Ok(connection) = posse.connect().await
+        {
+            sleep(READING_PAUSE).await;
+            let _ = connection.client.rerun_workflow(id, Box::new(rerun(world))).await;
+        }
+    }
     let _ = timeout(world.delay(), posse.go_on(world.chance(30).then(|| world.mark()))).await;
 }
 
@@ -146,8 +210,15 @@ async fn stop_schedules(posse: &Posse) -> Result<(), Error> {
     Ok(())
 }
 
-/// Hands the main agent what a stop or an error left unread, and sees that every slot is free.
+/// Finishes each workflow that was stopped, hands the main agent what a stop or an error left
+/// unread, and sees that every slot is free.
 pub async fn probe(posse: &Posse) -> Result<(), Error> {
+    for (id, status) in workflows(posse).await? {
+        if status != Status::Completed {
+            posse.resume_map(id, false).await?;
+            assert_eq!(posse.wait(id).await?.status, Status::Completed);
+        }
+    }
     assert_eq!(posse.prompt("Sum up.").await?.status, Status::Completed);
     let mut limits = posse::Limits::default();
     limits.max_concurrent = 1;

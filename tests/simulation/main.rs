@@ -10,6 +10,7 @@ mod journal;
 mod model;
 mod provider;
 mod run;
+mod script;
 mod world;
 
 use std::collections::BTreeSet;

@@ -5,10 +5,15 @@ use posse_testkit::{Response, Seen};
 use serde_json::{Value, json};
 
 use crate::provider::Provider;
+use crate::script;
 use crate::world::World;
 
 pub fn respond(world: &World, provider: &Provider, seen: &Seen) -> Response {
     let (mut reply, delay) = (Response::text("an answer"), world.delay());
+    if seen.task().starts_with(script::STEP) {
+        // The audit can then tell which result a script has got.
+        reply = Response::text(world.prompt());
+    }
     if !world.is_calm()
         && let Some(refusal) = provider.refusal(world.now(), delay)
     {
@@ -24,6 +29,9 @@ pub fn respond(world: &World, provider: &Provider, seen: &Seen) -> Response {
     reply = reply.usage(input, output);
     if seen.last() == HOLD {
         return reply.after(std::time::Duration::from_secs(1));
+    }
+    if world.now() < world.silent_until {
+        return reply.silent();
     }
     if is_fault {
         reply = match world.number(0..6) {
@@ -79,6 +87,13 @@ fn calls_of_main(world: &World) -> Calls {
         62..68 => json!({"action": "close", "agent": world.agent()}),
         78..83 => {
             json!({"action": "map", "task": "{item}", "items": world.items(), "check": world.check()})
+        }
+        83..85 => {
+            json!({"action": "workflow", "script": script::text(world), "args": script::args(world)})
+        }
+        85..87 => {
+            let edited = world.chance(50).then(|| script::text(world));
+            json!({"action": "workflow", "agent": world.agent(), "script": edited})
         }
         68..78 => return vec![("jobs", schedule(world))],
         _ => return calls_of_any(world),

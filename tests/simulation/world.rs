@@ -22,6 +22,10 @@ pub struct World {
     fuel: AtomicU32,
     marks: AtomicU32,
     pub is_short: bool,
+    /// Whether the host starts a workflow beside its first prompt.
+    pub begins_with_workflow: bool,
+    /// Every reply stalls until this time, so that some agents run out of attempts.
+    pub silent_until: Duration,
     /// That of the model, and then that of its fallback if it has one.
     pub providers: Vec<Provider>,
     /// The time when a run's clock was last read, and what that clock said.
@@ -43,6 +47,8 @@ impl World {
             fault_rate: [0, 10, 40][random.usize(..3)],
             fuel: random.u32(if is_short { 2..4 } else { 3..20 }).into(),
             is_short,
+            begins_with_workflow: seed % if is_short { 3 } else { 8 } == 1,
+            silent_until: Duration::from_secs(if !is_short && seed % 20 == 1 { 180 } else { 0 }),
             random: Mutex::new(random),
             is_calm: false.into(),
             marks: 0.into(),
