@@ -12,8 +12,13 @@ use posse_gate::{Call, Gate, Mode, Policy, Rule, Verdict};
 pub type Property = fn(&[u8]);
 
 /// Each has its samples in the folder of its name.
-pub const PROPERTIES: [(&str, Property); 4] =
-    [("streams", stream), ("agent-files", agent_file), ("rules", rule), ("tags", tag)];
+pub const PROPERTIES: [(&str, Property); 5] = [
+    ("streams", stream),
+    ("agent-files", agent_file),
+    ("rules", rule),
+    ("tags", tag),
+    ("scripts", script),
+];
 
 struct Unheard;
 
@@ -79,6 +84,21 @@ fn rule(bytes: &[u8]) {
             }
             _ => drop(judge(&[], &rules)),
         }
+    }
+}
+
+/// A script's `meta` is read or refused, and the engine never crashes. A comment above it changes
+/// nothing.
+fn script(bytes: &[u8]) {
+    let name_in = |text: String| {
+        let read = posse_workflow::inspect(&posse_workflow::Source { file: "w.js".into(), text });
+        assert!(!read.as_ref().is_err_and(|error| error.to_string().ends_with("engine crashed")));
+        read.ok().map(|meta| meta.name)
+    };
+    let text = String::from_utf8_lossy(bytes);
+    let name = name_in(text.to_string());
+    if !text.starts_with(['#', '\u{feff}']) {
+        assert_eq!(name_in(format!("// A comment\n{text}")), name);
     }
 }
 
