@@ -15,6 +15,7 @@ mod tls;
 use posse_testkit::MockServer;
 use serde_json::json;
 
+use meter::median;
 use rig::{POSSE, Rig};
 
 /// A name, the task, the number of runs, and whether `curl` can do the same.
@@ -42,6 +43,7 @@ fn main() {
         json!({"maxConcurrent": 300, "maxOpen": 10_000}).to_string(),
     );
     let secure_url = tls::front(&rig);
+    let variables = tls::variables(&rig);
     let mut models = rig.server.models_json();
     models["providers"]["mock"]["models"][0]["contextWindow"] = json!(100_000_000);
     models["providers"]["secure"] = models["providers"]["mock"].clone();
@@ -63,7 +65,7 @@ fn main() {
         lines.extend((has_peer && rig::has("curl")).then(|| ("curl", curl(&url, task))));
         // They take turns, so that a busy moment weighs on all alike.
         let rounds: Vec<Vec<_>> = (0..runs)
-            .map(|_| lines.iter().map(|(_, line)| meter::run(&rig, line)).collect())
+            .map(|_| lines.iter().map(|(_, line)| meter::run(&rig, line, &variables)).collect())
             .collect();
         for (at, (program, _)) in lines.iter().enumerate() {
             let cpu = median(rounds.iter().map(|round| round[at].cpu_ms));
@@ -101,10 +103,4 @@ fn curl(url: &str, task: &str) -> Vec<String> {
     ]
     .map(String::from)
     .into()
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

@@ -2,7 +2,9 @@
 //!
 //! A child's peak memory starts at its parent's, so a small copy of this program is the parent.
 
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::Instant;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -13,18 +15,27 @@ const FLAG: &str = "--meter";
 
 pub struct Cost {
     pub cpu_ms: f64,
+    pub wall_ms: f64,
     /// That of the largest process.
     pub peak_mib: f64,
 }
 
-pub fn run(rig: &Rig, line: &[String]) -> Cost {
+pub fn run(rig: &Rig, line: &[String], variables: &[(&str, PathBuf)]) -> Cost {
     let mut meter = rig.program(std::env::current_exe().unwrap().to_str().unwrap());
-    let ran = finish(meter.arg(FLAG).args(line).envs(crate::tls::variables(rig)).spawn().unwrap());
+    let began = Instant::now();
+    let ran = finish(meter.arg(FLAG).args(line).envs(variables.iter().cloned()).spawn().unwrap());
     let (cpu, peak) = ran.ends(0, &[]).stdout.trim().split_once(' ').unwrap();
     Cost {
         cpu_ms: cpu.parse::<f64>().unwrap() / 1000.0,
+        wall_ms: began.elapsed().as_secs_f64() * 1000.0,
         peak_mib: peak.parse::<f64>().unwrap() / 1024.0,
     }
+}
+
+pub fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 pub fn serve_if_asked() {
