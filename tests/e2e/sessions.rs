@@ -141,6 +141,19 @@ fn a_map_of_format_4_opens_whole_with_its_patches_and_its_retry() {
     );
 }
 
+#[test]
+fn a_workflow_of_format_4_opens_whole_and_repeats_no_finished_call() {
+    let rig = Rig::new(|_| Response::text("fixed"));
+    rig.write("~/.posse/sessions/sessions.db", include_bytes!("../fixtures/format-4-workflow.db"));
+    let exported = rig.run(&["sessions", "export", "fixture"]).stdout;
+    assert!(exported == include_str!("../fixtures/format-4-workflow.jsonl"), "{exported}");
+    // The calls are found by their keys, so this also fails if the way to make a key changes.
+    let ran = rig.run(&["run", "-y", "--resume", "fixture", "-C", "."]);
+    ran.ends(1, &["Of 5 agents, 4 passed and 1 failed; 4 reused"]);
+    assert_eq!(ran.stdout, "[[\"<find one>\",\"<find two>\",null],\"<check one>\",\"fixed\"]\n");
+    assert_eq!(rig.server.requests().len(), 1);
+}
+
 fn store_bytes(rig: &Rig) -> Vec<u8> {
     let files = std::fs::read_dir(rig.path("~/.posse/sessions")).unwrap().flatten();
     let of_database = files.filter(|file| file.file_name().to_string_lossy().contains(".db"));
