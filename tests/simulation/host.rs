@@ -16,8 +16,6 @@ use crate::world::World;
 
 /// Longer than any chain of retries, commands and grace times.
 const REST: Duration = Duration::from_secs(3600);
-/// A script is read on another thread. This puts that at an instant when nothing else happens.
-const READING_PAUSE: Duration = Duration::from_millis(37);
 
 /// Its calls race with each other. Any may be refused, but each must return.
 pub async fn meddle(posse: &Posse, world: &World, clock: &FakeClock) -> JoinSet<()> {
@@ -115,13 +113,11 @@ impl WorkflowPlan {
 
     async fn carry_out(self, posse: &Posse) -> Result<(), posse_protocol::Error> {
         let client = posse.connect().await?.client;
-        sleep(READING_PAUSE).await;
         let id = client.start_workflow(Box::new(self.start)).await?;
         for (patience, rerun) in self.reruns {
             if timeout(patience, client.wait(id)).await.is_err() {
                 client.stop(id).await?;
             }
-            sleep(READING_PAUSE).await;
             client.rerun_workflow(id, Box::new(rerun)).await?;
         }
         Ok(())
@@ -169,7 +165,6 @@ pub async fn go_on(posse: &Posse, world: &World) {
         if world.chance(50)
             && let Ok(connection) = posse.connect().await
         {
-            sleep(READING_PAUSE).await;
             let _ = connection.client.rerun_workflow(id, Box::new(rerun(world))).await;
         }
     }

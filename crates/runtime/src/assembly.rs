@@ -30,6 +30,7 @@ pub(crate) fn assemble(
     warnings: &mut Vec<String>,
 ) -> Result<(RegistryBuilder, Session), Error> {
     let Options { sources, choices, mut parts, is_single_task, seed } = options;
+    parts.is_seeded = seed.is_some();
     let mut random = seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
     let clock = parts.clock.take().unwrap_or_else(|| Arc::new(SystemClock));
 
@@ -102,7 +103,7 @@ pub(crate) fn assemble(
         traffic: traffic.clone(),
         local_instructions: instructions.map(|instructions| instructions as _),
         checkpoints: checkpoints.clone(),
-        scripts: roster.scripts.as_ref().map(|all| all.runner(roster.clone(), seed.is_some())),
+        scripts: roster.scripts.as_ref().map(|all| all.runner(roster.clone())),
         has_had_main_task: earlier.as_ref().is_some_and(|run| run.state.has_had_main_task()),
     }));
     let fallback_ids = traffic.fallbacks().iter().map(|model| model.info().id.clone());

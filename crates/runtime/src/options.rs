@@ -74,6 +74,8 @@ pub(crate) struct HostParts {
     pub hooks: Vec<Arc<dyn Hooks>>,
     pub processes: Option<Arc<dyn Processes>>,
     pub has_watchdogs: bool,
+    /// Whether the host has given a seed, and so wants the same run each time.
+    pub is_seeded: bool,
     pub workspaces: Option<Arc<dyn Workspaces>>,
     pub journal: Option<Arc<dyn Journal>>,
     pub clock: Option<Arc<dyn Clock>>,

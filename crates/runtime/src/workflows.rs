@@ -21,14 +21,17 @@ pub(crate) struct Scripts {
     library: Arc<Library>,
     /// Sets this run's worktrees apart from those of other sessions. See [`Worktree::key`].
     key: String,
+    waiting: Waiting,
 }
 
 impl Scripts {
+    /// A session that `is_seeded` must do the same each time, so it waits for each script.
     pub fn new(
         home: Option<Home>,
         workspace: Arc<Path>,
         gate: Arc<Gate>,
         key: String,
+        is_seeded: bool,
     ) -> Option<Arc<Self>> {
         let folder = workspace.clone();
         let may_read = move |path: &Path| {
@@ -36,13 +39,12 @@ impl Scripts {
             let call = Call { tool: "read", action, workspace: &folder };
             !matches!(gate.judge_by_deny_rules(&call), Verdict::Deny(_))
         };
-        Some(Arc::new(Self { library: Library::new(home, &workspace, may_read), key }))
+        let waiting = if is_seeded { Waiting::Blocks } else { Waiting::Yields };
+        Some(Arc::new(Self { library: Library::new(home, &workspace, may_read), key, waiting }))
     }
 
-    /// A session that `is_seeded` must do the same each time.
-    pub fn runner(&self, roster: Arc<TypeRoster>, is_seeded: bool) -> Arc<dyn Runner> {
-        let waiting = if is_seeded { Waiting::Blocks } else { Waiting::Yields };
-        Arc::new(ScriptRunner { roster, library: self.library.clone(), waiting })
+    pub fn runner(&self, roster: Arc<TypeRoster>) -> Arc<dyn Runner> {
+        Arc::new(ScriptRunner { roster, library: self.library.clone(), waiting: self.waiting })
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -69,6 +71,9 @@ impl Scripts {
         &self,
         work: impl FnOnce(&Library) -> T + Send + 'static,
     ) -> Result<T, String> {
+        if self.waiting == Waiting::Blocks {
+            return Ok(work(&self.library));
+        }
         let library = self.library.clone();
         tokio::task::spawn_blocking(move || work(&library)).await.map_err(|error| error.to_string())
     }

@@ -85,8 +85,13 @@ impl Services {
         let rules = &run_settings.rules;
         let gate = Arc::new(Gate::new(rules.mode, rules.allow.clone(), rules.deny.clone()));
         let key: String = (0..6).map(|_| random.digit(36)).collect();
-        let scripts =
-            Scripts::new(inputs.home.clone(), inputs.workspace.clone(), gate.clone(), key.clone());
+        let scripts = Scripts::new(
+            inputs.home.clone(),
+            inputs.workspace.clone(),
+            gate.clone(),
+            key.clone(),
+            parts.is_seeded,
+        );
         let roster = Arc::new(TypeRoster {
             scripts,
             type_hooks,

@@ -14,11 +14,17 @@ use crate::roster::TypeRoster;
 pub(crate) enum Scripts {}
 
 impl Scripts {
-    pub fn new(_: Option<Home>, _: Arc<Path>, _: Arc<Gate>, _: String) -> Option<Arc<Self>> {
+    pub fn new(
+        _: Option<Home>,
+        _: Arc<Path>,
+        _: Arc<Gate>,
+        _: String,
+        _: bool,
+    ) -> Option<Arc<Self>> {
         None
     }
 
-    pub fn runner(&self, _: Arc<TypeRoster>, _: bool) -> Arc<dyn Runner> {
+    pub fn runner(&self, _: Arc<TypeRoster>) -> Arc<dyn Runner> {
         match *self {}
     }
 
