@@ -44,5 +44,9 @@ mod site;
 mod terminal_tabs;
 mod trust;
 mod undo;
+#[cfg(not(feature = "workers"))]
+mod without_workers;
+#[cfg(all(feature = "workers", target_os = "linux"))]
+mod workers;
 mod workflows;
 mod worktrees;

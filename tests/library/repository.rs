@@ -8,7 +8,7 @@ const MAY_USE: &[(&str, &str)] = &[
     ("agent", "gate scheduler workspace"),
     (
         "cli",
-        "runtime config extensions gate mcp process protocol providers report store tui window workflow workspace",
+        "runtime config extensions gate mcp process protocol providers report store tui window workers workflow workspace",
     ),
     ("config", "gate"),
     ("core", ""),
@@ -31,6 +31,7 @@ const MAY_USE: &[(&str, &str)] = &[
     ("tools", "workspace"),
     ("tui", "config protocol providers store"),
     ("window", "process providers"),
+    ("workers", "config process tools workspace"),
     ("workflow", "config"),
     ("workspace", ""),
 ];
@@ -43,6 +44,8 @@ const HOMES: &[(&str, &str)] = &[
     ("rmcp", "mcp"),
     ("rquickjs", "extensions workflow"),
     ("rusqlite", "store"),
+    ("temporalio-client", "workers"),
+    ("temporalio-common", "workers"),
 ];
 
 fn dependencies(manifest: &str) -> Vec<&str> {

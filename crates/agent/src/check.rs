@@ -109,7 +109,8 @@ impl Checker<'_> {
         limit: Duration,
     ) -> Result<(), CheckFailure> {
         let permit = self.permit_for(check, &shown).await.map_err(CheckFailure::Refused)?;
-        let command = Command::new(self.owner, line, &*self.kit.workspace);
+        let mut command = Command::new(self.owner, line, &*self.kit.workspace);
+        command.site = posse_core::Site::Worker;
         let watch = self.shared.watch(&self.kit.workspace, Scope::Anything, self.link).await;
         let started = self.shared.processes().start(command, &permit).await;
         let process = started.map_err(CheckFailure::NotStarted)?;

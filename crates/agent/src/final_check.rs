@@ -246,7 +246,7 @@ impl FinalCheck<'_> {
         let place = &worktree.place;
         let kit =
             shared.parts.kits.kit(owner, self.spec, Some(place)).map_err(WorkspaceError::Failed)?;
-        let entered = shared.parts.processes.enter(owner, place);
+        let entered = shared.enter(owner, "check".to_owned(), place, None).await?;
         let checker = Checker {
             shared,
             kit: &kit,

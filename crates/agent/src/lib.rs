@@ -46,6 +46,7 @@ mod local_instructions;
 mod notes;
 mod notices;
 mod output_limit;
+mod placement;
 pub mod prompts;
 mod queued_item;
 mod reply_calls;

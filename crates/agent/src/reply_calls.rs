@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use posse_core::stored::Note;
 use posse_core::{
-    Action, Arguments, CallStatus, Ending, Overlap, Reply, StopReason, ToolCall, ToolOutput,
-    ToolResult,
+    Action, Arguments, CallStatus, Ending, Overlap, Permit, Prepared, Reply, StopReason, ToolCall,
+    ToolOutput, ToolResult,
 };
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
@@ -133,8 +133,9 @@ impl Task<'_> {
         let reply = &*last.reply;
         let call = &reply.calls[position];
         let is_repeatable = self.kit.tools.is_repeatable(call);
+        self.context.place = Some((self.assignment.task, self.assignment.turns, position));
         if position < last.begun && !is_repeatable {
-            return Ok(Err(CallFailure::failed(INTERRUPTED)));
+            return Ok(self.collect(call).await.ok_or_else(|| CallFailure::failed(INTERRUPTED)));
         }
         let control =
             if is_repeatable { self.link.control_once(position) } else { self.link.control() };
@@ -175,6 +176,14 @@ impl Task<'_> {
         };
         let approved = ApprovedCall { prepared: planned.prepared, permit, was_asked, watch: None };
         Ok(self.dispatcher().watch_files(&call.name, approved).await)
+    }
+
+    /// A call that only gives the result of `call`, if that finished on a worker despite a crash here.
+    async fn collect(&self, call: &ToolCall) -> Option<ApprovedCall> {
+        let (_, tool) = self.kit.tools.get(&call.name)?;
+        let result = self.context.cancel.run_until_cancelled(tool.collect(&self.context)).await??;
+        let prepared = Prepared::new(Action::Internal, |_| async { result });
+        Some(ApprovedCall { prepared, permit: Permit::unchecked(), was_asked: false, watch: None })
     }
 
     fn dispatcher(&self) -> Dispatcher<'_> {

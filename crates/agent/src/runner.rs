@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use posse_core::{
-    AgentId, AgentKind, AgentSpec, Assignment, CancellationToken, Ending, Link, Place, Processes,
-    Runner, Status,
+    AgentId, AgentKind, AgentSpec, Assignment, CancellationToken, Ending, Hitch, Link, Place,
+    Processes, Runner, Status,
 };
 use posse_workspace::QueuedItem;
 
@@ -137,11 +137,28 @@ impl TurnLoop {
             kind: assignment.kind(),
             tools: kit.tools.clone(),
         };
-        let _entered = worktree.map(|place| self.parts.processes.enter(assignment.agent, place));
-        match Task::load(self, assignment, kit, worktree, queued, link, cancel).await {
+        let agent = assignment.agent;
+        let mut entered = None;
+        if let Some(place) = worktree {
+            let name = assignment.spec.worktree_name(agent).unwrap_or_default();
+            match cancel
+                .run_until_cancelled(self.enter(agent, name, place, Some(link.clone())))
+                .await
+            {
+                Some(Ok(guard)) => entered = Some(guard),
+                Some(Err(error)) => return Ending::hitched(Hitch::Machine, error),
+                None => return turn::stopped(),
+            }
+        }
+        let ending = match Task::load(self, assignment, kit, worktree, queued, link, cancel).await {
             Ok((task, last_reply)) => task.run(last_reply).await,
             Err(ending) => ending,
+        };
+        // What such a process has changed must come home before the slot is given up.
+        if let Some(fleet) = self.parts.processes.fleet().filter(|_| entered.is_some()) {
+            fleet.end_all_of(agent).await;
         }
+        ending
     }
 }
 

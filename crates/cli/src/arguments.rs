@@ -2,6 +2,7 @@ mod mcp;
 mod review;
 mod running;
 mod session;
+mod workers;
 mod workflow;
 
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ pub use self::mcp::{Mcp, McpAction, McpTarget};
 pub use self::review::{Format, Report, Revert, Sessions, SessionsAction, Undo};
 pub use self::running::{Attach, DetachFlags, Ps, Send, Target, Wait};
 pub use self::session::SessionFlags;
+pub use self::workers::{Worker, Workers};
 pub use self::workflow::Workflow;
 
 /// A coding agent built around delegation
@@ -72,6 +74,10 @@ pub enum Command {
     Send(Send),
     /// End a session that runs, with all its processes. It can be resumed
     Stop(Target),
+    /// Run the commands of other machines' isolated agents, through Temporal
+    Worker(Worker),
+    /// List the workers on a queue
+    Workers(Workers),
     /// Serve the `window` tool to another agent, over MCP on stdin and stdout
     Mcp(Box<Mcp>),
     /// Watch sub-agents survey this folder, with a scripted model and no key

@@ -16,6 +16,8 @@ mod running;
 mod setup;
 mod signals;
 mod start;
+#[cfg_attr(not(feature = "workers"), path = "without/workers.rs")]
+mod workers;
 mod workflow;
 
 use std::process::ExitCode;
@@ -52,6 +54,8 @@ fn main() -> ExitCode {
         Command::Wait(arguments) => running::wait(&arguments),
         Command::Send(arguments) => setup::finish(running::send(&arguments)),
         Command::Stop(target) => setup::finish(running::stop(&target)),
+        Command::Worker(arguments) => setup::finish(workers::work(arguments)),
+        Command::Workers(arguments) => setup::finish(workers::list(&arguments)),
         Command::Mcp(arguments) => mcp::serve(*arguments),
         Command::Demo(place) => demo::demo(&place),
         Command::Sessions(arguments) => setup::sessions(&arguments),

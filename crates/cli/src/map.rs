@@ -77,6 +77,7 @@ pub fn map(arguments: Map) -> ExitCode {
 fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
     let agent_type = arguments.session.agent.take();
     let folder = arguments.session.workspace.clone().unwrap_or_else(|| ".".into());
+    let has_workers = arguments.session.workers.as_ref().is_some_and(|queue| !queue.is_empty());
     let builder = arguments.background.builder(arguments.session);
     let Map { check, final_check, .. } = arguments;
     if let Some(id) = arguments.resume {
@@ -114,7 +115,7 @@ fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
     let map = validate(map)?;
     let mut each = SpawnRequest::new(NAME, "");
     each.schema = arguments.output.read_schema()?;
-    if arguments.isolate || map.branch.is_some() || map.final_check.is_some() {
+    if arguments.isolate || has_workers || map.branch.is_some() || map.final_check.is_some() {
         each.isolation = Some(Isolation::Worktree);
     }
     let posse = build(builder)?;

@@ -81,8 +81,7 @@ fn with_repository<T>(
     let options = WorktreeOptions {
         home: Some(home.dir().to_owned()),
         secrets: home.secrets(),
-        copy: Vec::new(),
-        setup: None,
+        ..WorktreeOptions::default()
     };
     with_processes(async |processes| {
         let repository = GitWorktrees::new(workspace, processes, options);

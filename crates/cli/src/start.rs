@@ -5,6 +5,7 @@ use posse_core::AgentKind;
 
 use crate::arguments::SessionFlags;
 use crate::output::{self, RunCommand};
+use crate::workers;
 
 pub fn build(builder: Builder) -> Result<Posse, String> {
     builder.build().map_err(|error| match error {
@@ -52,6 +53,8 @@ impl SessionFlags {
         budget.time_ms = self.timeout.map(|time| time.as_millis().try_into().unwrap_or(u64::MAX));
         let mut builder =
             Posse::builder().user_files().watchdogs().on_warning(output::warn).budget(budget);
+        let timeout = self.worker_timeout;
+        builder = builder.workers(self.workers, move |request| workers::connect(request, timeout));
         if let Some(folder) = self.workspace {
             builder = builder.workspace(folder);
         }

@@ -2,13 +2,13 @@
 
 use std::net::IpAddr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::text::one_line;
 
 /// A host that sandboxed commands may reach, such as `pypi.org`, `*.crates.io` or `localhost:4873`.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct AllowedHost {
     /// The host's name in lower case, without the `*.` of a wildcard.
     name: String,
@@ -55,6 +55,17 @@ impl AllowedHost {
     /// The one port that the entry allows, if it names one.
     pub fn port(&self) -> Option<u16> {
         self.port
+    }
+}
+
+impl From<AllowedHost> for String {
+    fn from(AllowedHost { name, is_wildcard, port }: AllowedHost) -> Self {
+        let below = if is_wildcard { "*." } else { "" };
+        match port {
+            Some(port) if name.contains(':') => format!("[{name}]:{port}"),
+            Some(port) => format!("{below}{name}:{port}"),
+            None => format!("{below}{name}"),
+        }
     }
 }
 

@@ -109,6 +109,8 @@ pub use message::{Arguments, CallStatus, Image, Message, Reply, StopReason, Tool
 #[doc(hidden)]
 pub use model::{Allowance, RateLimits};
 pub use model::{Memo, Model, ModelInfo, Progress, Request, Retry, Thinking};
+#[doc(hidden)]
+pub use process::Site;
 pub use process::{Command, Exit, Process, ProcessError, ProcessEvent, Processes, Sandbox};
 #[doc(hidden)]
 pub use relocation::Relocation;

@@ -70,6 +70,21 @@ pub struct Command {
     /// used.
     #[doc(hidden)]
     pub is_portable: bool,
+    /// Where the command runs if its owner works on a worker.
+    #[doc(hidden)]
+    pub site: Site,
+}
+
+/// Where a command runs if its owner works on another machine.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Site {
+    /// The command needs the session's machine, as the user's hooks do.
+    Session,
+    /// The command runs on the worker. Only the end of its output is needed, once it has exited.
+    Worker,
+    /// The command runs on the worker, and its output is needed as it comes.
+    WorkerStreaming,
 }
 
 impl Command {
@@ -81,6 +96,7 @@ impl Command {
             workdir: workdir.into(),
             terminal: None,
             is_portable: false,
+            site: Site::Session,
         }
     }
 }

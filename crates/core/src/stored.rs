@@ -163,6 +163,8 @@ pub enum Note {
     Checking,
     /// A check has ended.
     Checked(Arc<CheckRun>),
+    /// The agent's commands run on the worker of this name from here on.
+    Placed(Arc<str>),
     /// These are the counts of the map that the session is for, which a list of sessions shows.
     Counted {
         /// How many items have passed.

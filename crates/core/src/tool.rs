@@ -41,6 +41,13 @@ pub trait Tool: Send + Sync {
         false
     }
 
+    /// The result of a call that had begun before a crash, if the call ran elsewhere and finished.
+    /// This must not run the call again.
+    #[doc(hidden)]
+    async fn collect(&self, _context: &CallContext) -> Option<Result<ToolOutput, ToolError>> {
+        None
+    }
+
     /// Releases the state that the tool keeps for `agent`. This is called when a sub-agent's task
     /// is over, and for the main agent when everything is stopped.
     fn release(&self, _agent: AgentId) {}
@@ -116,6 +123,9 @@ pub struct CallContext {
     /// The keys of the extensions inside whose calls this call is made, outermost first.
     #[doc(hidden)]
     pub within: Vec<String>,
+    /// Which of a model's calls this is: the `seq` of its task, its turn and its position in the reply.
+    #[doc(hidden)]
+    pub place: Option<(u64, u32, usize)>,
 }
 
 type MayRead = dyn Fn(&str, &Path) -> bool + Send + Sync;
@@ -132,6 +142,7 @@ impl CallContext {
             control: None,
             may_read: Arc::new(|_, _| true),
             within: Vec::new(),
+            place: None,
         }
     }
 }

@@ -95,6 +95,11 @@ impl LocalProcesses {
         Ok(self.sandboxes.shortcomings())
     }
 
+    /// Whether a command of `owner` runs, or has left a process running.
+    pub fn is_busy(&self, owner: AgentId) -> bool {
+        self.commands.count(owner) > 0
+    }
+
     fn shell_for(&self, command: &Command) -> &Shell {
         if command.is_portable { &self.portable_shell } else { &self.shell }
     }

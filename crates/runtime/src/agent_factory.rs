@@ -65,6 +65,8 @@ pub(crate) struct AgentFactory {
     /// The mode that `context` names: the one in which the session was opened.
     pub stated_mode: Mode,
     pub main_role: Arc<Role>,
+    /// Whether the commands of isolated agents run on other machines.
+    pub has_workers: bool,
     /// Describes the agents of schedules. It is `None` if the session does not stay open for them.
     pub schedules: Option<Arc<TypeRoster>>,
     /// Agents mostly come in batches of one type, which can share one kit.
@@ -258,8 +260,10 @@ impl AgentFactory {
             }
             tools.add(Arc::new(jobs));
         }
+        // A terminal would run here, where a worktree has no dependencies.
+        let is_on_worker = self.has_workers && place.folder != self.place.folder;
         if gets_built_in(WINDOW)
-            && let Some(window) = self.window.tool(has_shell)
+            && let Some(window) = self.window.tool(has_shell && !is_on_worker)
         {
             tools.add(window);
         }

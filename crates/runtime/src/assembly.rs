@@ -37,6 +37,8 @@ pub(crate) fn assemble(
     let is_all_local = parts.journal.is_none() && parts.processes.is_none();
     let mut inputs = Inputs::read(sources, parts.journal.take(), live_warnings, warnings)?;
     let run_settings = precedence::decide(choices, &inputs, warnings)?;
+    let id =
+        inputs.session_id.get_or_insert_with(|| session::new_id(clock.now(), &mut random)).clone();
     let services = Services::start(
         &parts,
         &run_settings,
@@ -51,7 +53,6 @@ pub(crate) fn assemble(
     if !is_single_task {
         agent_factory.schedules = Some(services.roster.clone());
     }
-    let id = inputs.session_id.take().unwrap_or_else(|| session::new_id(clock.now(), &mut random));
     let surroundings = Surroundings {
         session_id: id.clone(),
         workspace: inputs.workspace.clone(),

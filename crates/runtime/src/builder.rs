@@ -236,6 +236,21 @@ impl Builder {
         self
     }
 
+    /// Puts isolated agents on the workers of `queue`, or with `None` on those of the resumed run.
+    #[doc(hidden)]
+    pub fn workers(
+        mut self,
+        queue: Option<String>,
+        connect: impl Fn(crate::FleetRequest) -> Result<Arc<dyn posse_workspace::Fleet>, String>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.options.choices.workers = queue;
+        self.options.parts.connect_to_workers = Some(Box::new(connect));
+        self
+    }
+
     /// Seeds all that is random: the session's id, and the waits between retries.
     pub fn seed(mut self, seed: u64) -> Self {
         self.options.seed = Some(seed);

@@ -42,6 +42,7 @@ mod user_files;
 mod warnings;
 #[cfg_attr(not(feature = "window"), path = "without/window.rs")]
 mod window;
+mod workers;
 #[cfg_attr(not(feature = "workflows"), path = "without/workflows.rs")]
 mod workflows;
 
@@ -68,3 +69,5 @@ pub use posse_gate::Mode;
 pub use posse_process::serve_if_watchdog;
 pub use posse_registry::{State, Subscription};
 pub use toolset::Toolset;
+#[doc(hidden)]
+pub use workers::FleetRequest;

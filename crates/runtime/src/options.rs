@@ -59,6 +59,8 @@ pub(crate) struct Choices {
     pub toolset: Option<Toolset>,
     pub schema: Option<Value>,
     pub longest_monitor: Option<Duration>,
+    /// The queue of workers. An empty name means none, even if the earlier run had one.
+    pub workers: Option<String>,
 }
 
 pub(crate) enum ModelChoice {
@@ -79,6 +81,7 @@ pub(crate) struct HostParts {
     pub workspaces: Option<Arc<dyn Workspaces>>,
     pub journal: Option<Arc<dyn Journal>>,
     pub clock: Option<Arc<dyn Clock>>,
+    pub connect_to_workers: Option<crate::workers::Connect>,
 }
 
 /// Who answers the questions of agents.

@@ -27,6 +27,8 @@ pub(crate) struct Setup {
     pub mode: Option<String>,
     pub allow: Vec<String>,
     pub deny: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workers: Option<String>,
 }
 
 /// How the last run of a resumed session left it.

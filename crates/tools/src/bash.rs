@@ -40,6 +40,13 @@ impl Bash {
     pub fn new(processes: Arc<dyn Processes>) -> Self {
         Self { processes, store: Arc::default() }
     }
+
+    /// Saves long output in `folder`, and not in the temporary folder that all commands can read.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn saving_in(self, folder: PathBuf) -> Self {
+        Self { store: Arc::new(OutputStore::in_folder(folder)), ..self }
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]

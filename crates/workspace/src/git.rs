@@ -62,11 +62,16 @@ impl Output {
 
 /// Runs a command of posse's own, outside any sandbox.
 pub(crate) async fn run(processes: &dyn Processes, line: String, folder: &Path) -> Result<Output> {
-    collect_output(processes, Command::new(AgentId::SESSION, line, folder)).await
+    collect_output(processes, Command::new(AgentId::SESSION, line, folder), &Permit::unchecked())
+        .await
 }
 
-async fn collect_output(processes: &dyn Processes, command: Command) -> Result<Output> {
-    let mut process = processes.start(command, &Permit::unchecked()).await.map_err(failed)?;
+pub(crate) async fn collect_output(
+    processes: &dyn Processes,
+    command: Command,
+    permit: &Permit,
+) -> Result<Output> {
+    let mut process = processes.start(command, permit).await.map_err(failed)?;
     let mut output = Output { code: None, stdout: Vec::new(), stderr: Vec::new() };
     loop {
         match process.next().await {
@@ -120,7 +125,7 @@ impl Git<'_> {
         );
         let mut command = Command::new(AgentId::SESSION, line, self.files);
         command.is_portable = true;
-        collect_output(self.processes, command).await
+        collect_output(self.processes, command, &Permit::unchecked()).await
     }
 
     /// Runs git, and returns its output. Fails unless git exits with 0.

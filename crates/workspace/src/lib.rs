@@ -23,6 +23,11 @@
 //! check lands as one commit, and its work goes to the queue's [`Destination`]. If the map has a
 //! final check, the commits first wait as a [`HeldLine`].
 //!
+//! # Replicas, for workers
+//!
+//! A [`Fleet`] runs an isolated agent's commands on another machine. The agent's worktree here and
+//! the one there are each a [`Replica`], and a worker keeps its own in [`SessionReplicas`].
+//!
 //! # Checkpoints, for undo
 //!
 //! [`Checkpoints`] records what each task changes in the workspace, and can take that back. A
@@ -34,6 +39,7 @@ mod clean;
 mod content;
 mod dependencies;
 mod file_lock;
+mod fleet;
 mod folders;
 mod git;
 mod hidden;
@@ -43,6 +49,7 @@ mod patches;
 mod processes;
 mod project;
 mod queue;
+mod replicas;
 mod repository;
 mod resolve;
 mod work;
@@ -53,6 +60,7 @@ mod write;
 
 pub use checkpoints::{CheckpointOptions, Checkpoints, Scope, TaskChanges, Watch};
 pub use clean::{Cleaner, Cleaning, Fate, Leftover};
+pub use fleet::{Entrant, Fleet};
 pub use hidden::Hidden;
 pub use locks::{Locks, Turn};
 pub use open::{FileId, open};
@@ -63,8 +71,10 @@ pub use queue::{
     CheckWorktree, Destination, HeldLine, ItemAttempt, ItemKey, ItemReport, Landing, MergeQueue,
     Overlaps, QueueOptions, QueuedItem, ReadyToLand,
 };
+pub use replicas::{SessionReplicas, WorkerFolder, update_cache};
 pub use repository::git_folders;
 pub use resolve::{ResolveError, resolve};
+pub use worktree::replica::{FileState, MAX_PACK_BYTES, Replica, RepositoryInfo, opened_for};
 pub use worktrees::GitWorktrees;
 pub use write::{WriteError, check_writable, create, replace};
 

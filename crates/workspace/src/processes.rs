@@ -6,8 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use posse_core::{AgentId, Command, Permit, Place, Process, ProcessError, Processes, async_trait};
+use posse_core::{
+    AgentId, Command, Permit, Place, Process, ProcessError, Processes, Site, async_trait,
+};
 
+use crate::Fleet;
 use crate::repository::Repository;
 
 /// Shell text that moves LFS's storage to `$TMPDIR`. Even `git status` makes LFS write to its
@@ -21,9 +24,11 @@ pub struct WorktreeProcesses {
     inner: Arc<dyn Processes>,
     workspace: PathBuf,
     preludes: Mutex<HashMap<AgentId, String>>,
+    fleet: Option<Arc<dyn Fleet>>,
 }
 
-/// While this guard lives, an agent's commands get the environment of the agent's place.
+/// While this guard lives, an agent's commands get the environment of the agent's place, and the
+/// agent keeps any slot that it has on a worker.
 pub struct PlaceGuard<'a> {
     processes: &'a WorktreeProcesses,
     agent: AgentId,
@@ -32,7 +37,29 @@ pub struct PlaceGuard<'a> {
 impl WorktreeProcesses {
     /// Wraps `inner`, for the agents of `workspace`.
     pub fn new(inner: Arc<dyn Processes>, workspace: &Path) -> Self {
-        Self { inner, workspace: workspace.to_owned(), preludes: Mutex::default() }
+        Self { inner, workspace: workspace.to_owned(), preludes: Mutex::default(), fleet: None }
+    }
+
+    /// Sends the commands of isolated agents to `fleet`, if there is one.
+    #[must_use]
+    pub fn with_fleet(self, fleet: Option<Arc<dyn Fleet>>) -> Self {
+        Self { fleet, ..self }
+    }
+
+    /// Gives all commands of `agent` this `prelude`.
+    #[must_use]
+    pub fn with_prelude(self, agent: AgentId, prelude: String) -> Self {
+        self.preludes.lock().insert(agent, prelude);
+        self
+    }
+
+    /// The workers that isolated agents work on, if there are any.
+    pub fn fleet(&self) -> Option<&Arc<dyn Fleet>> {
+        self.fleet.as_ref()
+    }
+
+    fn fleet_of(&self, agent: AgentId) -> Option<&Arc<dyn Fleet>> {
+        self.fleet().filter(|fleet| fleet.has(agent))
     }
 
     /// Gives the commands of `agent` the environment of `place`, until the guard is dropped.
@@ -55,6 +82,9 @@ impl WorktreeProcesses {
 impl Drop for PlaceGuard<'_> {
     fn drop(&mut self) {
         self.processes.preludes.lock().remove(&self.agent);
+        if let Some(fleet) = &self.processes.fleet {
+            fleet.leave(self.agent);
+        }
     }
 }
 
@@ -77,6 +107,11 @@ impl Processes for WorktreeProcesses {
         mut command: Command,
         permit: &Permit,
     ) -> Result<Box<dyn Process>, ProcessError> {
+        if command.site != Site::Session
+            && let Some(fleet) = self.fleet_of(command.owner)
+        {
+            return fleet.start(command, permit).await;
+        }
         let prelude = self.prelude(command.owner, permit);
         if !prelude.is_empty() {
             // The command gets its own `eval`, so that a syntax error quotes the command and not
@@ -89,6 +124,9 @@ impl Processes for WorktreeProcesses {
 
     async fn end_all_of(&self, owner: AgentId) {
         self.inner.end_all_of(owner).await;
+        if let Some(fleet) = self.fleet_of(owner) {
+            fleet.end_all_of(owner).await;
+        }
     }
 
     async fn remove_temporary_folder(&self, owner: AgentId) {
@@ -100,6 +138,9 @@ impl Processes for WorktreeProcesses {
     }
 
     async fn shut_down(&self) {
+        if let Some(fleet) = &self.fleet {
+            fleet.shut_down().await;
+        }
         self.inner.shut_down().await;
     }
 }

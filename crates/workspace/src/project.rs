@@ -10,7 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use posse_core::Processes;
+use posse_core::{Processes, Sandbox};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 pub(crate) use self::merging::{Merge, MergePlan};
@@ -38,6 +38,10 @@ pub struct WorktreeOptions {
     pub copy: Vec<String>,
     /// A command to run in each new worktree.
     pub setup: Option<String>,
+    /// The bounds of that command, which a worker sets. At home it is the user's own, and has none.
+    pub setup_sandbox: Option<Sandbox>,
+    /// Whether the agents' commands run on workers, so that a worktree here needs only its files.
+    pub has_workers: bool,
 }
 
 /// A workspace in a repository that git accepts. All worktrees and merge queues share one.

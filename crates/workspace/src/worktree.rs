@@ -10,6 +10,7 @@ mod ignored_work;
 mod making;
 mod place;
 mod registration;
+pub(crate) mod replica;
 mod reset;
 
 use std::path::{Path, PathBuf};

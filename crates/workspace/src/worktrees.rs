@@ -17,11 +17,11 @@ use tokio::sync::OnceCell;
 
 pub(crate) use self::merging::finish_old_merge;
 pub(crate) use self::named::{NamedWorktree, old_markers};
-use crate::Result;
 use crate::project::{Project, WorktreeOptions};
 use crate::queue::{MergeQueue, Pool, QueueOptions};
 use crate::work_refs::WorkRefs;
 use crate::worktree::Worktree;
+use crate::{Replica, Result};
 
 /// Makes worktrees of the repository around one workspace.
 pub struct GitWorktrees {
@@ -95,6 +95,11 @@ impl GitWorktrees {
             if is_complete { MergeQueue::delete(&pool.project, name).await } else { Ok(()) };
         pool.drain().await;
         deleted
+    }
+
+    /// The session's side of the exchange with a worker, for the open worktree that has `place`.
+    pub async fn replica(&self, place: &Place) -> Result<Replica> {
+        Replica::beside(&self.pool().await?.project, place).await
     }
 
     /// Whether the agent `name` has work on its branch, which goes once that work is merged.

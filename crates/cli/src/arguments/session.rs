@@ -57,6 +57,12 @@ pub struct SessionFlags {
     /// Stop after this much working time, such as 90s or 1h30m
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
+    /// Run the commands of isolated agents on this queue's workers. For `map` it implies --isolate
+    #[arg(long, value_name = "QUEUE")]
+    pub workers: Option<String>,
+    /// Give up a worker, and have workers give up this session, after this long a silence [default: 20s]
+    #[arg(long, value_name = "DURATION", value_parser = worker_timeout)]
+    pub worker_timeout: Option<Duration>,
     /// Name the new session
     #[arg(long, value_name = "ID")]
     pub session_id: Option<String>,
@@ -105,4 +111,9 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     let time = humantime::parse_duration(&text.to_lowercase()).ok();
     time.filter(|time| time.as_millis() > 0)
         .ok_or("give a time with its unit, such as 90s or 1h30m")
+}
+
+fn worker_timeout(text: &str) -> Result<Duration, &'static str> {
+    let range = Duration::from_secs(2)..=Duration::from_secs(10 * 60);
+    Some(duration(text)?).filter(|time| range.contains(time)).ok_or("give a time from 2s to 10m")
 }

@@ -50,8 +50,9 @@ impl Machine {
             JobSpec::Monitor(monitor, workdir) => {
                 let timeout = self.timeout_of(monitor)?;
                 monitor.timeout_ms = Some(timeout.as_millis() as u64);
-                let command =
+                let mut command =
                     Command::new(caller.unwrap_or(AgentId::MAIN), &monitor.command, &*workdir);
+                command.site = posse_core::Site::WorkerStreaming;
                 let watch =
                     Watch::new(command, monitor.pattern.as_deref(), timeout).map_err(invalid)?;
                 (&mut monitor.name, self.now_ms + timeout.as_millis() as u64, Some(watch))

@@ -210,7 +210,7 @@ impl Machine {
         };
         if !takes_message {
             return Err(ControlError::Invalid(format!(
-                "{id} is a map or a finished item of one, and takes no message"
+                "{id} is a map, a workflow or a finished agent of one, and takes no message"
             )));
         }
         if is_at_work {

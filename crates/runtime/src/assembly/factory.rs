@@ -45,6 +45,10 @@ pub(super) fn build(
     let extension_keys = files.extensions.iter().map(|file| &file.key);
     warn_of_unknown_tools(gate, host_tool_names.iter().chain(extension_keys), warnings);
     let built_in = BuiltInTool::ALL.iter().filter_map(|&tool| make(tool, toolset, services));
+    let built_in = built_in.map(|tool| match processes.fleet() {
+        Some(fleet) => fleet.clone().adapt(tool),
+        None => tool,
+    });
 
     let mut place = Place::new(&**workspace);
     place.also_writable = git_folders(workspace);
@@ -92,6 +96,7 @@ pub(super) fn build(
             instructions,
             &skill_lines(&files.skills),
         ),
+        has_workers: processes.fleet().is_some(),
         schedules: None,
         last_kit: Default::default(),
     }

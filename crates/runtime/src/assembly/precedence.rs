@@ -36,6 +36,8 @@ pub(super) struct RunSettings {
     pub agents_dirs: Vec<PathBuf>,
     pub agent_folders: Arc<AgentFolders>,
     pub longest_monitor: Option<Duration>,
+    /// The queue of the workers that isolated agents work on.
+    pub workers: Option<String>,
 }
 
 /// Names the main agent's model, which `models.rs` then looks up.
@@ -90,6 +92,7 @@ pub(super) fn decide(
         toolset,
         schema,
         longest_monitor,
+        workers,
     } = given;
     let no_setup = Setup::default();
     let earlier_state = inputs.earlier.as_ref().map(|run| &run.state);
@@ -102,6 +105,7 @@ pub(super) fn decide(
         mode: earlier_mode,
         allow: earlier_allow,
         deny: earlier_deny,
+        workers: earlier_workers,
     } = inputs.earlier.as_ref().map_or(&no_setup, |run| &run.setup);
     let Settings {
         model: saved_model,
@@ -198,6 +202,7 @@ pub(super) fn decide(
         agents_dirs,
         agent_folders,
         longest_monitor: longest_monitor.or(*saved_longest_monitor),
+        workers: workers.or(earlier_workers.clone()).filter(|queue| !queue.is_empty()),
     })
 }
 
@@ -215,6 +220,7 @@ impl RunSettings {
             mode: Some(self.rules.mode.to_string()),
             allow: self.rules.given_allow.clone(),
             deny: distinct(self.rules.deny.iter().map(ToString::to_string)),
+            workers: self.workers.clone(),
         }
     }
 }

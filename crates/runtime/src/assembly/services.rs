@@ -9,7 +9,7 @@ use posse_gate::Gate;
 use posse_process::LocalProcesses;
 use posse_registry::State;
 use posse_tools::Files;
-use posse_workspace::{GitWorktrees, WorktreeOptions, WorktreeProcesses};
+use posse_workspace::{Fleet, GitWorktrees, WorktreeOptions, WorktreeProcesses};
 
 use super::inputs::Inputs;
 use super::models::{check_budget, find_fallbacks, find_main};
@@ -22,6 +22,7 @@ use crate::questions::Questions;
 use crate::roster::TypeRoster;
 use crate::shell_hooks::{OnceWarnings, TypeHooks};
 use crate::warnings::LiveWarnings;
+use crate::workers::FleetRequest;
 use crate::workflows::Scripts;
 
 pub(super) struct Services {
@@ -48,8 +49,9 @@ impl Services {
         live_warnings: &LiveWarnings,
         warnings: &mut Vec<String>,
     ) -> Result<Self, Error> {
-        let processes =
-            Arc::new(WorktreeProcesses::new(processes(parts, inputs)?, &inputs.workspace));
+        let fleet = fleet(parts, run_settings, inputs, live_warnings)?;
+        let processes = WorktreeProcesses::new(processes(parts, inputs)?, &inputs.workspace);
+        let processes = Arc::new(processes.with_fleet(fleet));
         let (workspaces, worktrees): (Arc<dyn Workspaces>, _) = match parts.workspaces.clone() {
             Some(own) => (own, None),
             None => {
@@ -126,11 +128,28 @@ impl Services {
     }
 }
 
-fn git_worktrees(inputs: &Inputs, processes: Arc<dyn Processes>) -> Arc<GitWorktrees> {
+fn fleet(
+    parts: &HostParts,
+    run_settings: &RunSettings,
+    inputs: &Inputs,
+    live_warnings: &LiveWarnings,
+) -> Result<Option<Arc<dyn Fleet>>, Error> {
+    let Some(queue) = run_settings.workers.clone() else { return Ok(None) };
+    let unsupported =
+        || Error::config("this session ran on workers, so only the command can resume it");
+    let connect = parts.connect_to_workers.as_ref().ok_or_else(unsupported)?;
+    let live_warnings = live_warnings.clone();
+    let warn = Box::new(move |warning: &str| live_warnings.tell(warning));
+    let session = inputs.session_id.clone().unwrap_or_default();
+    connect(FleetRequest { queue, session, warn }).map(Some).map_err(Error::Config)
+}
+
+fn git_worktrees(inputs: &Inputs, processes: Arc<WorktreeProcesses>) -> Arc<GitWorktrees> {
     let WorktreeSettings { copy, setup } = inputs.files.settings.worktree.clone();
     let home = inputs.home.as_ref().map(|home| home.dir().to_owned());
     let secrets = inputs.any_home.as_ref().map(Home::secrets).unwrap_or_default();
-    let options = WorktreeOptions { home, secrets, copy, setup };
+    let has_workers = processes.fleet().is_some();
+    let options = WorktreeOptions { home, secrets, copy, setup, setup_sandbox: None, has_workers };
     Arc::new(GitWorktrees::new(&inputs.workspace, processes, options))
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -13,7 +14,11 @@ const MAX_TOTAL: u64 = 200 << 20;
 /// The files of one `bash` tool. The oldest are removed to make room for new ones, and the rest
 /// when the store is dropped.
 #[derive(Default)]
-pub(super) struct OutputStore(Mutex<Contents>);
+pub(super) struct OutputStore {
+    /// Where the files are. The default is the system's temporary folder.
+    folder: Option<PathBuf>,
+    contents: Mutex<Contents>,
+}
 
 #[derive(Default)]
 struct Contents {
@@ -24,6 +29,10 @@ struct Contents {
 }
 
 impl OutputStore {
+    pub fn in_folder(folder: PathBuf) -> Self {
+        Self { folder: Some(folder), contents: Mutex::default() }
+    }
+
     fn reserve(&self, bytes: u64) -> io::Result<()> {
         loop {
             let mut contents = self.contents();
@@ -42,7 +51,7 @@ impl OutputStore {
     }
 
     fn contents(&self) -> MutexGuard<'_, Contents> {
-        self.0.lock()
+        self.contents.lock()
     }
 }
 
@@ -97,7 +106,7 @@ impl OpenFile {
             None => tempfile::Builder::new()
                 .prefix(&posse_core::text::temporary_prefix())
                 .suffix(".txt")
-                .tempfile()?,
+                .tempfile_in(self.store.folder.clone().unwrap_or_else(std::env::temp_dir))?,
         };
         file.write_all(bytes)?;
         self.file = Some(file);
@@ -113,8 +122,6 @@ impl Drop for OpenFile {
 
 #[cfg(test)]
 mod tests {
-    use std::path::PathBuf;
-
     use super::*;
 
     async fn save(store: &Arc<OutputStore>, size: usize) -> String {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use posse_core::CancellationToken;
 use posse_core::text::one_line;
+use posse_core::{AgentId, CancellationToken, Command, Permit};
 
 use super::{Claim, Paths, Worktree, write_origin};
 use crate::dependencies::{self, Copier, CopyPlan, Provision, Source, is_cache, is_dependency};
@@ -17,9 +17,11 @@ use crate::folders::{
 use crate::git::{self, fields, path_of};
 use crate::project::Project;
 use crate::work::Work;
-use crate::{Result, failed};
+use crate::{Result, failed, opened_for};
 
 const LONGEST_SETUP: Duration = Duration::from_secs(30 * 60);
+/// No agent has an id this high.
+const FIRST_SETUP_OWNER: u32 = 1 << 31;
 
 impl Worktree {
     /// Makes a worktree that holds `work` for the agent `name`, at `paths`, which the caller has
@@ -99,6 +101,9 @@ impl Worktree {
     /// Gives the worktree what git does not track. The small ignored files come last, because
     /// `worktree.setup` may want to make them in its own way.
     async fn provide(&mut self) -> Result<()> {
+        if self.project.options.has_workers {
+            return self.write_inventory(&CopyPlan::default());
+        }
         let copy_plan = self.plan_copies().await?;
         self.copy_in(self.dependencies_in(&copy_plan), &copy_plan).await?;
         let named = self.named_copies().await?;
@@ -233,8 +238,22 @@ impl Worktree {
     async fn run_setup(&mut self, setup: &str, copy_plan: &CopyPlan) -> Result<()> {
         let line = format!("{}{setup}", self.write_separation(copy_plan)?.prelude);
         let workspace = self.workspace();
-        let running = git::run(&*self.project.processes, line, &workspace);
+        let processes = self.project.processes.clone();
+        let (owner, permit) = match self.project.options.setup_sandbox.clone() {
+            // Each worktree's sandbox differs, and a sandbox belongs to one owner.
+            Some(sandbox) => (
+                AgentId::new(fastrand::u32(FIRST_SETUP_OWNER..u32::MAX)),
+                Permit::within(Arc::new(opened_for(&sandbox, &self.place()?))),
+            ),
+            None => (AgentId::SESSION, Permit::unchecked()),
+        };
+        let running =
+            git::collect_output(&*processes, Command::new(owner, line, workspace), &permit);
         let finished = tokio::time::timeout(LONGEST_SETUP, running).await;
+        if owner != AgentId::SESSION {
+            processes.end_all_of(owner).await;
+            processes.remove_temporary_folder(owner).await;
+        }
         let output = finished.map_err(|_| failed("`worktree.setup` took over 30 minutes"))??;
         output.checked("`worktree.setup`")?;
 

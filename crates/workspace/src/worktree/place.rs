@@ -15,6 +15,9 @@ use crate::folders::{read_record, write_record};
 const MAX_READABLE: usize = 200;
 const SETTINGS: &str = "The user can give worktrees more with the settings `worktree.copy` and \
     `worktree.setup`.";
+const ON_WORKER: &str = "Commands run on a worker, which is another machine. It has the files that \
+    git does not ignore, and what the user's setting `worktree.setup` installs. Ignored files exist \
+    only there: commands and `read` reach them, but other tools do not.";
 
 impl Worktree {
     /// The folder in the worktree that corresponds to the workspace.
@@ -76,6 +79,9 @@ impl Worktree {
 
     /// Tells an agent what its worktree has and lacks, and how the user can add more.
     fn advice(&self) -> String {
+        if self.project.options.has_workers {
+            return ON_WORKER.to_owned();
+        }
         let mut lacking = Vec::new();
         if !self.inventory.left_out.is_empty() {
             lacking.push(one_line(&self.inventory.left_out.join(", "), 300));

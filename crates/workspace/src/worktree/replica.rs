@@ -1,0 +1,300 @@
+//! One of two worktrees on different machines that are kept the same, with git objects.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use posse_core::text::shell_word;
+use posse_core::{Place, Sandbox};
+use serde::{Deserialize, Serialize};
+
+use super::{Paths, Worktree};
+use crate::file_lock::FileLock;
+use crate::folders::copy_index;
+use crate::git::tree_of;
+use crate::project::Project;
+use crate::{Result, failed};
+
+/// The most bytes of git objects that travel at once.
+pub const MAX_PACK_BYTES: usize = 100 << 20;
+/// A pack has a header and a checksum, even with no objects.
+const EMPTY_PACK_BYTES: usize = 32;
+/// Thousands of small packs would slow the user's git down, so a small one is unpacked.
+const MAX_UNPACKED_BYTES: usize = 1 << 20;
+/// A line of work rests on few published commits. Any more than this only save less.
+const MAX_PUBLISHED: usize = 16;
+
+/// All that git keeps of a worktree.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileState {
+    /// The commit that the agent has checked out.
+    pub head: String,
+    /// The tree of the files, or a commit of that tree.
+    pub tree: String,
+}
+
+impl FileState {
+    /// The objects that a repository has if it has this state.
+    pub fn objects(&self) -> Vec<String> {
+        vec![self.head.clone(), self.tree.clone()]
+    }
+}
+
+/// What a worker must know of a session's repository.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RepositoryInfo {
+    /// The workspace's path from the top of the checkout.
+    pub prefix: PathBuf,
+    /// The address of the remote, with no password. A folder on the session's machine is none.
+    pub remote: Option<String>,
+    /// The newest commits below the work that the remote is known to have.
+    pub published: Vec<String>,
+    /// The commits whose parents a shallow clone lacks.
+    pub shallow: Vec<String>,
+    /// Whether objects are named by SHA-256, and not by SHA-1.
+    pub is_sha256: bool,
+    /// The value of `worktree.setup`.
+    pub setup: Option<String>,
+}
+
+/// Whose objects a pack has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sender {
+    /// The pack may hold the project's whole history, with the oddities that old commits have.
+    Session,
+    /// A worker runs whatever agents write, so each object is checked.
+    Worker,
+}
+
+/// A worktree whose files follow those of another.
+pub struct Replica {
+    pub(crate) worktree: Worktree,
+    pub(crate) peer: Sender,
+}
+
+impl Replica {
+    /// Gives the session a second view of the worktree that has `place`. The view has its own index,
+    /// so to the worktree's owner, whatever arrives looks like the agent's own changes.
+    pub(crate) async fn beside(project: &Arc<Project>, place: &Place) -> Result<Self> {
+        let inside = place.folder.strip_prefix(project.home.join("worktrees")).map_err(failed)?;
+        let name = inside.iter().next().unwrap_or_default().to_string_lossy();
+        let owners = Paths::of(project, &name);
+        let paths = Paths { state: owners.state.join("replica"), ..owners.clone() };
+        let lock = Arc::new(FileLock::on_new_folder(&paths.state).await?);
+        // A kill may have left git's lock file.
+        crate::folders::remove(&paths.index().with_extension("lock"))?;
+        copy_index(&owners.index(), &paths.index())?;
+        let mut worktree = Worktree::unmade(project, paths, lock);
+        let no_head = || failed("the worktree has no commit checked out");
+        worktree.claim.head = worktree.agents_head().await.ok_or_else(no_head)?;
+        worktree.indexed = Some(worktree.git(&worktree.paths.index()).text(&["write-tree"]).await?);
+        Ok(Self { worktree, peer: Sender::Worker })
+    }
+
+    /// The top of the worktree.
+    pub fn top(&self) -> &Path {
+        &self.worktree.paths.folder
+    }
+
+    /// The top of the checkout that the worktree was made from.
+    pub fn checkout(&self) -> &Path {
+        &self.worktree.project.repository.top
+    }
+
+    /// A folder outside the files that the worktree's commands can read, and no others can.
+    pub fn state_folder(&self) -> &Path {
+        &self.worktree.paths.state
+    }
+
+    /// Where the agent works, and what its commands need there.
+    pub fn place(&mut self) -> Result<Place> {
+        self.worktree.place()
+    }
+
+    /// Stores the files as they are now.
+    pub async fn state(&mut self) -> Result<FileState> {
+        let worktree = &mut self.worktree;
+        if let Some(head) = worktree.agents_head().await
+            && head != worktree.claim.head
+        {
+            worktree.claim.head = head;
+            worktree.indexed = None;
+        }
+        let head = worktree.claim.head.clone();
+        if worktree.indexed.is_none() {
+            worktree.reset_index(&head).await?;
+        }
+        Ok(FileState { head, tree: worktree.index_files().await? })
+    }
+
+    /// Stores the objects in `pack`, and changes the files from their last known state to `state`.
+    ///
+    /// # Errors
+    ///
+    /// Fails with no file changed if an object is not valid, or if a change is in `.git` or outside
+    /// the workspace.
+    pub async fn take(&mut self, state: &FileState, pack: &[u8]) -> Result<()> {
+        require_ids(&state.objects())?;
+        let project = self.worktree.project.clone();
+        project.unpack(pack, self.peer).await?;
+        let from = match self.worktree.indexed.clone() {
+            Some(tree) => tree,
+            None => self.state().await?.tree,
+        };
+        let has_new_head = state.head != self.worktree.claim.head;
+        if self.peer == Sender::Worker {
+            let changes = project.git().changes(&from, &state.tree).await?;
+            if let Some(outside) =
+                changes.iter().find(|one| !one.path.starts_with(project.prefix()))
+            {
+                return Err(failed(format!("{} is outside the workspace", outside.path.display())));
+            }
+            if has_new_head
+                && project.git().text(&["cat-file", "-t", &state.head]).await? != "commit"
+            {
+                return Err(failed("its HEAD is no commit"));
+            }
+        }
+        self.worktree.switch_to(&state.tree).await?;
+        if has_new_head {
+            self.worktree.claim.head.clone_from(&state.head);
+            self.worktree.register().await?;
+        }
+        Ok(())
+    }
+
+    /// Packs the objects of `state` for a repository that has the `known` ones and all below them.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the pack is over [`MAX_PACK_BYTES`].
+    pub async fn pack(&self, state: &FileState, known: &[String]) -> Result<Vec<u8>> {
+        if state.objects().iter().all(|id| known.contains(id)) {
+            return Ok(Vec::new());
+        }
+        require_ids(known)?;
+        let lacking = known.iter().flat_map(|id| [format!("^{id}"), format!("^{}", tree_of(id))]);
+        let lines: Vec<_> = state.objects().into_iter().chain(lacking).collect();
+        let git = self.worktree.project.git();
+        let mut input = tempfile::NamedTempFile::new_in(git.scratch)?;
+        std::io::Write::write_all(&mut input, (lines.join("\n") + "\n").as_bytes())?;
+        let rest = format!(
+            "pack-objects -q --revs --thin --stdout <{} | head -c {}",
+            shell_word(&input.path().to_string_lossy()),
+            MAX_PACK_BYTES + 1
+        );
+        let mut output = git.run_in_shell(&rest).await?;
+        if output.stdout.len() > MAX_PACK_BYTES {
+            return Err(failed("the files to send are over 100 MiB"));
+        }
+        // The exit code is that of `head`.
+        if output.stdout.len() < EMPTY_PACK_BYTES {
+            output.code = None;
+        }
+        output.checked("git pack-objects")
+    }
+
+    /// Whether git ignores `path`, so that a file there would never travel.
+    pub async fn ignores(&self, path: &Path) -> bool {
+        let index = self.worktree.paths.index();
+        let asking = ["check-ignore", "-q", "--", &path.to_string_lossy()];
+        self.worktree.git(&index).run(&asking).await.is_ok_and(|output| output.code == Some(0))
+    }
+
+    /// Describes the repository for a worker that is to get the commit `head`.
+    pub async fn repository(&self, head: &str) -> Result<RepositoryInfo> {
+        let project = &self.worktree.project;
+        let git = project.git();
+        let shallow = std::fs::read_to_string(project.repository.common_dir.join("shallow"));
+        let mut info = RepositoryInfo {
+            prefix: project.prefix().to_owned(),
+            shallow: shallow.unwrap_or_default().lines().map(str::to_owned).collect(),
+            is_sha256: head.len() == 64,
+            setup: project.options.setup.clone(),
+            ..RepositoryInfo::default()
+        };
+        let names = git.text(&["remote"]).await?;
+        let name = names.lines().find(|name| *name == "origin").or(names.lines().next());
+        let Some(name) = name else { return Ok(info) };
+        // `git remote get-url` would apply this user's rewrites, which may hold a token.
+        let url = git.text(&["config", "--default=", &format!("remote.{name}.url")]).await?;
+        let Some(remote) = address_for_others(&url) else { return Ok(info) };
+
+        let remotes = format!("--remotes={name}");
+        let listed = git.text(&["rev-list", "--boundary", head, "--not", &remotes]).await?;
+        let boundary = listed.lines().filter_map(|line| line.strip_prefix('-'));
+        info.published = boundary.take(MAX_PUBLISHED).map(str::to_owned).collect();
+        if listed.is_empty() {
+            info.published.push(head.to_owned());
+        }
+        info.remote = (!info.published.is_empty()).then_some(remote);
+        Ok(info)
+    }
+}
+
+impl Project {
+    pub(crate) async fn unpack(&self, pack: &[u8], sender: Sender) -> Result<()> {
+        if pack.is_empty() {
+            return Ok(());
+        }
+        let mut arguments = if pack.len() <= MAX_UNPACKED_BYTES {
+            vec!["unpack-objects", "-q"]
+        } else {
+            vec!["index-pack", "--stdin", "--fix-thin"]
+        };
+        if sender == Sender::Worker {
+            arguments.push("--strict");
+        }
+        self.git().run_with_input(&arguments, pack).await.map(drop)
+    }
+}
+
+/// Ids come from another machine, and git would take other text for an option or a revision.
+pub(crate) fn require_ids(ids: &[String]) -> Result<()> {
+    let is_id =
+        |id: &String| matches!(id.len(), 40 | 64) && id.bytes().all(|b| b.is_ascii_hexdigit());
+    if ids.iter().all(is_id) { Ok(()) } else { Err(failed("the id of an object is not valid")) }
+}
+
+/// `url` without the user's own credentials, unless it names a folder on this machine.
+fn address_for_others(url: &str) -> Option<String> {
+    let Some((scheme, rest)) = url.split_once("://") else {
+        // This is ssh's short form if a colon comes before any slash.
+        return url.split('/').next()?.contains(':').then(|| url.to_owned());
+    };
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    let (login, host) = authority.rsplit_once('@').unwrap_or(("", authority));
+    // With ssh the user's name is part of the address. Elsewhere it is often a token.
+    let user = login.split(':').next().filter(|user| scheme == "ssh" && !user.is_empty());
+    let user = user.map(|user| format!("{user}@")).unwrap_or_default();
+    (scheme != "file").then(|| format!("{scheme}://{user}{host}{path}"))
+}
+
+/// The bounds of a worker's `sandbox`, opened for the commands that work in `place`.
+pub fn opened_for(sandbox: &Sandbox, place: &Place) -> Sandbox {
+    let mut opened = sandbox.clone();
+    opened.readable.extend_from_slice(&place.separation.readable);
+    opened.writable.push(place.folder.clone());
+    opened.writable.extend_from_slice(&place.also_writable);
+    opened.cache_folder.clone_from(&place.separation.cache_folder);
+    opened
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_credential_and_no_local_path_goes_to_a_worker() {
+        for (url, expected) in [
+            ("https://me:secret@example.org/a@b.git", Some("https://example.org/a@b.git")),
+            ("https://token@example.org/a", Some("https://example.org/a")),
+            ("ssh://git:secret@example.org:22/a", Some("ssh://git@example.org:22/a")),
+            ("git@example.org:a/b.git", Some("git@example.org:a/b.git")),
+            ("file:///srv/a", None),
+            ("../a:b", None),
+            ("", None),
+        ] {
+            assert_eq!(address_for_others(url).as_deref(), expected);
+        }
+    }
+}
