@@ -34,7 +34,8 @@ pub use panels::{ExtensionInfo, Labels, Span, View};
 pub use posse_gate::Mode;
 pub use requests::{AgentTypeInfo, Excerpt, Request, Response};
 pub use updates::{
-    ItemCosts, Occasion, OpenQuestion, SessionInfo, Setup, Snapshot, TaskProgress, Update, Updates,
+    ItemCosts, Occasion, OpenQuestion, Placement, SessionInfo, Setup, Snapshot, TaskProgress,
+    Update, Updates,
 };
 pub use workflows::{WorkflowRerun, WorkflowStart};
 

@@ -24,6 +24,9 @@ pub struct Snapshot {
     pub waits_for_provider: bool,
     /// The agents of items that are at work.
     pub item_agents: Vec<AgentId>,
+    /// The agents that are at work on workers.
+    #[serde(default)]
+    pub placements: Vec<Placement>,
     /// The model and the mode.
     pub setup: Setup,
     /// The limits on sub-agents. Until the run's first request, they are those of the last run.
@@ -58,6 +61,23 @@ impl Snapshot {
     /// Whether any agent or map has a task.
     pub fn has_task(&self) -> bool {
         self.main_has_task || self.others_with_task > 0
+    }
+}
+
+/// Where an agent's commands run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Placement {
+    /// The agent.
+    pub agent: AgentId,
+    /// The agent's name.
+    pub name: String,
+    /// The worker's name.
+    pub worker: String,
+}
+
+impl From<(AgentId, &str, &str)> for Placement {
+    fn from((agent, name, worker): (AgentId, &str, &str)) -> Self {
+        Self { agent, name: name.to_owned(), worker: worker.to_owned() }
     }
 }
 

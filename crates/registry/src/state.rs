@@ -322,6 +322,7 @@ impl State {
             has_history: false,
             coverage: Default::default(),
             waiting_attempt: None,
+            placement: None,
             has_queued_changes: false,
             check_was_replaced: false,
             open_reply: None,

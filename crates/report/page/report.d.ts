@@ -68,6 +68,8 @@ interface Row {
   map: string | null;
   /** This is set if the item is a workflow's call. A dropped one is not in the counts. */
   call?: { phase: string | null; reused: boolean; dropped: boolean; merges: boolean };
+  /** The workers that its commands have run on, in order, if any have. */
+  workers?: string[];
   /**
    * One of completed, wrapped_up, check_failed, conflict, error, aborted, stopped, running,
    * queued, held, interrupted, reverted and dropped.

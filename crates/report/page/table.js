@@ -98,7 +98,8 @@ function changedLines(row) {
 /** @param {Row} row */
 function searchText(row) {
   const paths = (row.files ?? []).map((file) => file.path).join("\n");
-  return `${row.name}\n${row.call?.phase ?? ""}\n${row.summary}\n${paths}`.toLowerCase();
+  const parts = [row.name, row.call?.phase ?? "", ...(row.workers ?? []), row.summary, paths];
+  return parts.join("\n").toLowerCase();
 }
 
 /**
@@ -144,7 +145,9 @@ function drawRow(index) {
   const hasBegun = row.id !== null;
   const opener = element("button", "open", oneLine(row.name));
   opener.ariaExpanded = String(table.panels.has(index));
-  const marks = [row.map, row.call?.phase, row.call?.reused && "reused"].filter(Boolean).join(" · ");
+  const place = row.workers && `on ${row.workers.join(", then ")}`;
+  const allMarks = [row.map, row.call?.phase, row.call?.reused && "reused", place];
+  const marks = allMarks.filter(Boolean).join(" · ");
   const node = element(
     "tr",
     "row",

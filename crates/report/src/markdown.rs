@@ -1,11 +1,15 @@
 //! A short summary for a pull request or a CI job.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use posse_core::{MapProgress, changes, text};
 
 use crate::review::Review;
 use crate::row::{Group, Row};
 
 const MAX_FAILURES: usize = 20;
+const MAX_WORKERS: usize = 20;
+const MAX_AGENTS_OF_WORKER: usize = 5;
 const MAX_TASK_CHARS: usize = 300;
 const MAX_NAME_CHARS: usize = 80;
 const MAX_ANSWER_CHARS: usize = 1000;
@@ -35,6 +39,7 @@ pub fn markdown(review: &Review) -> String {
         blocks.push(format!("> {}", code(answer, MAX_ANSWER_CHARS)));
     }
     blocks.extend(review.workflows().filter(|row| !row.phases.is_empty()).map(phases_table));
+    blocks.push(workers_table(review));
     let needs = overview.attention.iter().map(|need| match &need.command {
         Some(command) => format!("- {} {}", need.text, code(command, usize::MAX)),
         None => format!("- {}", need.text),
@@ -48,6 +53,9 @@ pub fn markdown(review: &Review) -> String {
             let mut name = cell(&row.name, MAX_NAME_CHARS);
             if !row.phase().is_empty() {
                 name += &format!(" in {}", cell(row.phase(), MAX_NAME_CHARS));
+            }
+            if !row.workers.is_empty() {
+                name += &format!(" on {}", cell(&row.describe_workers(), MAX_NAME_CHARS));
             }
             table += &format!(
                 "\n| {name} | {} | {} |",
@@ -73,6 +81,32 @@ fn phases_table(workflow: &Row) -> String {
         let title = cell(&phase.title, MAX_NAME_CHARS);
         let MapProgress { total, passed, failed, reused, .. } = phase.counts;
         table += &format!("\n| {title} | {total} | {passed} | {failed} | {reused} |");
+    }
+    table
+}
+
+/// This is empty if nothing ran on a worker.
+fn workers_table(review: &Review) -> String {
+    let mut rows_by_worker = BTreeMap::<_, Vec<_>>::new();
+    for row in &review.rows {
+        for worker in BTreeSet::from_iter(&row.workers) {
+            rows_by_worker.entry(worker).or_default().push(row);
+        }
+    }
+    if rows_by_worker.is_empty() {
+        return String::new();
+    }
+    let mut table = "| Worker | Ran |\n|---|---|".to_owned();
+    for (worker, rows) in rows_by_worker.iter().take(MAX_WORKERS) {
+        let named = rows.iter().take(MAX_AGENTS_OF_WORKER);
+        let mut names: Vec<_> = named.map(|row| cell(&row.name, MAX_NAME_CHARS)).collect();
+        if let more @ 1.. = rows.len().saturating_sub(MAX_AGENTS_OF_WORKER) {
+            names.push(format!("and {more} more"));
+        }
+        table += &format!("\n| {} | {} |", cell(worker, MAX_NAME_CHARS), names.join(", "));
+    }
+    if let more @ 1.. = rows_by_worker.len().saturating_sub(MAX_WORKERS) {
+        table += &format!("\n| and {more} more | |");
     }
     table
 }

@@ -27,6 +27,8 @@ pub enum Transcripts {
 pub(crate) struct Trace {
     pub timeline: Timeline,
     pub checks: Vec<Arc<CheckRun>>,
+    /// The worker of each of its placements, oldest first.
+    pub workers: Vec<Arc<str>>,
     pub changes: Changes,
     /// Each of the agent's edits, with the `seq` of its note.
     pub edits: Vec<(u64, Arc<Patch>)>,
@@ -144,6 +146,7 @@ impl Reader {
                 self.task = Some(map.task.as_str().into())
             }
             Record::Noted(Note::Checked(run)) => trace.checks.push(run.clone()),
+            Record::Noted(Note::Placed(worker)) => trace.workers.push(worker.clone()),
             Record::Noted(note) => {
                 trace.changes.add(note);
                 if let Note::Edited { .. } = note {

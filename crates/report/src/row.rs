@@ -111,6 +111,8 @@ pub struct Row {
     pub is_tracked: bool,
     /// Whether it worked in a worktree.
     pub is_isolated: bool,
+    /// The workers that its commands have run on, in order. It is empty if they ran at the session.
+    pub workers: Vec<Arc<str>>,
     /// The runs of its checks, oldest first.
     pub checks: Vec<Arc<CheckRun>>,
     pub(crate) spans: Vec<Span>,
@@ -217,6 +219,7 @@ impl RowMaker<'_> {
             has_own_patch: false,
             is_tracked: false,
             is_isolated: false,
+            workers: Vec::new(),
             checks: Vec::new(),
             spans: Vec::new(),
             transcript: Vec::new(),
@@ -248,6 +251,8 @@ impl RowMaker<'_> {
         let work = trace.timeline.spans.iter().filter(|span| span.phase == Phase::Working);
         row.duration_ms += work.map(|span| span.end_ms - span.start_ms).sum::<u64>();
         row.spans.extend(&trace.timeline.spans);
+        row.workers.append(&mut trace.workers);
+        row.workers.dedup();
         row.checks.append(&mut trace.checks);
         row.transcript.append(&mut trace.transcript);
     }
@@ -341,6 +346,11 @@ impl Row {
     /// Whether it may have changed files that its patches do not show.
     pub fn has_untracked_changes(&self) -> bool {
         self.id.is_some() && !self.kind.has_items() && !self.is_tracked
+    }
+
+    /// Such as `one`, or `one, then two` if it has moved.
+    pub fn describe_workers(&self) -> String {
+        self.workers.join(", then ")
     }
 
     /// Such as `2 files +10 -3`, `no change` or `not tracked`.

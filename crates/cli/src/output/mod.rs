@@ -28,7 +28,7 @@ use json::Lines;
 pub use printer::Printer;
 use progress::Progress;
 pub use stream::Stream;
-pub use table::table;
+pub use table::{WORKERS_COLUMN, table};
 use tally::Tally;
 
 /// Whether a run goes on with the session's last task, whose faults then still count.

@@ -1,5 +1,7 @@
 //! `posse sessions show`: a session's results, or one agent's transcript.
 
+use std::collections::HashMap;
+
 use posse::{AgentId, Entry, MapProgress, Message, text};
 use posse_core::{Record, Step};
 use posse_report::{Group, Line, Review, Role, Row, RowKind, Transcripts, lines_of};
@@ -7,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Stored;
 use crate::arguments::Format;
-use crate::output::table;
+use crate::output::{WORKERS_COLUMN, table};
 use crate::setup::{CommandResult, Failure, Listed, list_table};
 
 const RESULT_CHARS: usize = 160;
@@ -20,7 +22,7 @@ pub fn show(stored: &Stored, format: Format) -> CommandResult {
     if format == Format::Json {
         let mut shown = listed.to_json();
         shown["usage"] = json!(review.state.usage());
-        shown["sub_agents"] = json!(Vec::from_iter(review.state.sub_agents()));
+        shown["sub_agents"] = sub_agents_to_json(&review);
         shown["items"] = items().map(to_json).collect();
         if let Some(workflow) = &review.workflow {
             shown["workflow"] = workflow_to_json(workflow);
@@ -82,10 +84,14 @@ fn agents_table(review: &Review, agents: &[&Row]) -> String {
             turns,
             cost(row),
             row.describe_files(),
+            row.describe_workers(),
             cause,
         ]
     });
-    table(["AGENT", "NAME", "TYPE", "STATUS", "TURNS", "COST", "CHANGES", "CAUSE"], rows)
+    table(
+        ["AGENT", "NAME", "TYPE", "STATUS", "TURNS", "COST", "CHANGES", WORKERS_COLUMN, "CAUSE"],
+        rows,
+    )
 }
 
 fn items_table<'a>(items: impl Iterator<Item = &'a Row>) -> String {
@@ -99,10 +105,14 @@ fn items_table<'a>(items: impl Iterator<Item = &'a Row>) -> String {
             turns,
             cost(row),
             row.describe_files(),
+            row.describe_workers(),
             summary,
         ]
     });
-    table(["AGENT", "STATUS", "ITEM", "TURNS", "COST", "CHANGES", "CAUSE OR ANSWER"], rows)
+    table(
+        ["AGENT", "STATUS", "ITEM", "TURNS", "COST", "CHANGES", WORKERS_COLUMN, "CAUSE OR ANSWER"],
+        rows,
+    )
 }
 
 fn phases_table(review: &Review) -> String {
@@ -128,11 +138,22 @@ fn calls_table(calls: &[&Row]) -> String {
             turns,
             cost(row),
             row.describe_files(),
+            row.describe_workers(),
             row.summary.clone(),
         ]
     });
     table(
-        ["AGENT", "STATUS", "PHASE", "LABEL", "TURNS", "COST", "CHANGES", "CAUSE OR ANSWER"],
+        [
+            "AGENT",
+            "STATUS",
+            "PHASE",
+            "LABEL",
+            "TURNS",
+            "COST",
+            "CHANGES",
+            WORKERS_COLUMN,
+            "CAUSE OR ANSWER",
+        ],
         rows,
     )
 }
@@ -149,6 +170,19 @@ fn script_ending(workflow: &Row) -> String {
         }
         whole => format!("Result: {whole}"),
     }
+}
+
+fn sub_agents_to_json(review: &Review) -> Value {
+    let on_workers = review.rows.iter().filter(|row| !row.workers.is_empty());
+    let workers_by_agent: HashMap<_, _> = on_workers.map(|row| (row.id, &row.workers)).collect();
+    let agents = review.state.sub_agents().map(|agent| {
+        let mut shown = json!(agent);
+        if let Some(workers) = workers_by_agent.get(&Some(agent.id)) {
+            shown["workers"] = json!(workers);
+        }
+        shown
+    });
+    agents.collect()
 }
 
 fn workflow_to_json(workflow: &Row) -> Value {
@@ -221,6 +255,9 @@ fn to_json(row: &Row) -> Value {
         }
         None => shown["name"] = json!(row.name),
     }
+    if !row.workers.is_empty() {
+        shown["workers"] = json!(row.workers);
+    }
     if let Some(call) = &row.call {
         shown["phase"] = json!(call.phase);
         shown["reused"] = json!(call.reused);
@@ -251,6 +288,9 @@ pub fn show_one(stored: &Stored, name: &str, format: Format) -> CommandResult {
             text::duration(row.duration_ms),
         ]);
         figures.push(row.describe_files());
+    }
+    if !row.workers.is_empty() {
+        figures.push(format!("on {}", row.describe_workers()));
     }
     figures.retain(|figure| !figure.is_empty());
     let mut parts = vec![format!("{}: {}", text::one_line(&row.name, 200), figures.join(", "))];

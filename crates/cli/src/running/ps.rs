@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use posse::{MapProgress, Usage, text};
 use posse_core::workflow::PhaseProgress;
-use posse_protocol::{Connection, Snapshot};
+use posse_protocol::{Connection, Placement, Snapshot};
 use posse_report::{Review, Transcripts};
 use posse_store::{Store, Summary};
 use posse_tui::describe_phases;
@@ -15,13 +15,14 @@ use serde::Serialize;
 use super::block_on;
 use crate::arguments::Ps;
 use crate::background::{self, Address, Purpose};
-use crate::output::{table, warn};
+use crate::output::{WORKERS_COLUMN, table, warn};
 use crate::review::{open_store, read_review};
 use crate::setup::{CommandResult, home};
 
 /// A list must not wait long for one session.
 const PATIENCE: Duration = Duration::from_secs(3);
 const PHASES_COLUMNS: usize = 56;
+const WORKERS_CHARS: usize = 100;
 
 #[derive(Serialize)]
 struct Line {
@@ -35,6 +36,9 @@ struct Line {
     phases: Option<Vec<PhaseProgress>>,
     /// How many agents and maps have a task.
     open_agents: usize,
+    /// Those of them that are on workers, or were when the session died.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    placements: Vec<Placement>,
     cost_usd: Option<f64>,
     unconfirmed_usd: f64,
     resume: Option<String>,
@@ -94,7 +98,7 @@ pub fn ps(arguments: &Ps) -> CommandResult {
         return Ok("No session is running.".to_owned());
     }
     Ok(table(
-        ["ID", "STATE", "PROGRESS", "COST", "FOLDER", "TO RESUME"],
+        ["ID", "STATE", "PROGRESS", "COST", "FOLDER", WORKERS_COLUMN, "TO RESUME"],
         lines.iter().map(Line::cells),
     ))
 }
@@ -129,6 +133,7 @@ impl Line {
             progress: None,
             phases: None,
             open_agents: 0,
+            placements: Vec::new(),
             cost_usd: usage.cost_usd,
             unconfirmed_usd: usage.unconfirmed_usd,
             resume: None,
@@ -150,6 +155,7 @@ impl Line {
             progress: map.and_then(|map| map.map),
             phases: map.and_then(|map| map.phases.clone()),
             open_agents: snapshot.others_with_task + usize::from(snapshot.main_has_task),
+            placements: snapshot.placements,
             ..Self::new(&snapshot.session.id, &snapshot.session.workspace, state, snapshot.usage)
         }
     }
@@ -166,12 +172,31 @@ impl Line {
             progress: review.map.and_then(|map| review.state.info_of(map).map),
             phases: review.workflow.as_ref().map(|workflow| workflow.phases.clone()),
             open_agents,
+            placements: review.state.placements().map(Into::into).collect(),
             resume: (!session.is_running).then(|| review.resume_command()),
             ..Self::new(&session.id, &session.workspace, state, review.state.usage())
         }
     }
 
-    fn cells(&self) -> [String; 6] {
+    /// Such as `one (a2 a4), two (a3)`. More than fit into a cell are only counted.
+    fn describe_workers(&self) -> String {
+        let mut agents_by_worker = BTreeMap::<_, Vec<_>>::new();
+        for Placement { agent, worker, .. } in &self.placements {
+            agents_by_worker.entry(worker).or_default().push(agent.to_string());
+        }
+        let parts = agents_by_worker
+            .iter()
+            .map(|(worker, agents)| format!("{worker} ({})", agents.join(" ")));
+        let listed = parts.collect::<Vec<_>>().join(", ");
+        if listed.chars().count() <= WORKERS_CHARS {
+            return listed;
+        }
+        let agents = text::counted(self.placements.len(), "agent");
+        let workers = text::counted(agents_by_worker.len(), "worker");
+        format!("{agents} on {workers}; --json lists them")
+    }
+
+    fn cells(&self) -> [String; 7] {
         let mut progress = match self.progress {
             Some(counts) => counts.to_string(),
             None => format!("{} with a task", text::counted(self.open_agents, "agent")),
@@ -186,6 +211,7 @@ impl Line {
             progress,
             text::cost_apart(self.cost_usd, self.unconfirmed_usd),
             folder.to_string_lossy().into_owned(),
+            self.describe_workers(),
             self.resume.clone().unwrap_or_default(),
         ]
     }

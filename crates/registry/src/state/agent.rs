@@ -35,6 +35,8 @@ pub(crate) struct Agent {
     pub coverage: ChangeCoverage,
     /// The attempt that has begun to wait for its provider, and has not been heard of since.
     pub waiting_attempt: Option<u64>,
+    /// The latest attempt that was placed on a worker, and that worker's name.
+    pub placement: Option<(u64, Arc<str>)>,
     /// Whether it has handed changes to its map's merge queue.
     pub has_queued_changes: bool,
     /// Whether its map was given another check while its item was at work or held.

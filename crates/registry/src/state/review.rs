@@ -49,6 +49,9 @@ impl Agent {
     pub(super) fn follow_note(&mut self, note: &Note) {
         self.coverage.follow_note(note);
         self.waiting_attempt = self.attempt().filter(|_| *note == Note::Waiting);
+        if let Note::Placed(worker) = note {
+            self.placement = self.attempt().map(|attempt| (attempt, worker.clone()));
+        }
     }
 
     fn attempt(&self) -> Option<u64> {
@@ -80,6 +83,14 @@ impl State {
         let waits = |agent: &&Agent| agent.waiting_attempt == agent.attempt();
         at_work.iter().any(waits)
             && at_work.iter().all(|agent| waits(agent) || agent.kind == AgentKind::Main)
+    }
+
+    /// The id, the name and the worker's name of each agent whose open attempt is on a worker.
+    pub fn placements(&self) -> impl Iterator<Item = (AgentId, &str, &str)> {
+        self.unfinished().map(|id| self.agent(id)).filter_map(|agent| {
+            let (attempt, worker) = agent.placement.as_ref()?;
+            (agent.attempt() == Some(*attempt)).then_some((agent.id, &*agent.spec.name, &**worker))
+        })
     }
 
     /// How the agent `id` stands, which must exist.

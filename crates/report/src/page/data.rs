@@ -62,6 +62,8 @@ struct TableRow<'a> {
     map: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     call: Option<&'a Call>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    workers: &'a [Arc<str>],
     status: &'a str,
     group: Group,
     summary: &'a str,
@@ -162,6 +164,7 @@ fn table_row<'a>(review: &Review, row: &'a Row) -> TableRow<'a> {
         kind: row.kind,
         map: other_map.map(|map| review.state.info_of(map).name),
         call: row.call.as_ref(),
+        workers: &row.workers,
         status: &row.label,
         group: row.group,
         summary: &row.summary,

@@ -49,6 +49,7 @@ pub(super) fn describer(posse: &Posse) -> impl FnOnce(&State) -> Snapshot + Send
             is_for_map: state.session_map().is_some(),
             waits_for_provider: state.waits_for_provider(),
             item_agents: state.unfinished().filter(|id| state.kind(*id).map().is_some()).collect(),
+            placements: state.placements().map(Into::into).collect(),
             setup: if has_begun { setup(state.setup()) } else { this_runs_setup },
             limits: state.limits(),
             agents: state.sub_agents().collect(),
