@@ -19,6 +19,7 @@ fn main() {
     // Dependencies then have the features that they have in CI's other steps, and are not built again.
     cargo
         .args(["doc", "--locked", "--workspace", "--no-deps"])
+        .args(["--features", "tokio/test-util,tokio/rt-multi-thread,serde_json/unbounded_depth"])
         .env("RUSTDOC", folder.join("rustdoc-json"));
     assert!(cargo.status().unwrap().success());
 

@@ -1,0 +1,315 @@
+//! How workers scale, and what they cost: `cargo bench --features workers --bench workers`.
+//!
+//! It needs Linux, and Temporal's command. `calls`, `scaling` or `costs` after `--` runs only that part,
+//! and a number is the seconds that the check sleeps.
+
+#![allow(clippy::unwrap_used, clippy::disallowed_methods, reason = "a benchmark starts programs")]
+#![allow(dead_code, reason = "the rig is shared with the end-to-end tests")]
+
+#[path = "../e2e/workers/cluster.rs"]
+mod cluster;
+#[path = "../e2e/rig.rs"]
+mod rig;
+
+use std::fs::{self, File};
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use posse_testkit::{MockServer, Response};
+use posse_workers::{Activity, Message, Temporal};
+use serde_json::json;
+
+use cluster::{Cluster, QUEUE, Worker};
+use rig::{Rig, finish};
+
+const WORKERS: usize = 8;
+const LEAST_SPEED_UP: f64 = 6.0;
+const MOST_ROUND_TRIPS: f64 = 2.0;
+const FILES: usize = 200;
+/// Each call has git look at every file on both sides. No target holds for a project of this size.
+const MANY_FILES: usize = 2000;
+const SAMPLES: usize = 30;
+/// With a shorter check, two cores bind, as they also run the server and all workers.
+const CHECK_SECONDS: u32 = 4;
+/// Makes this program time bare activities. Temporal's client takes its address from the environment.
+const BARE_FLAG: &str = "--bare";
+/// The unit of the times in `/proc`.
+const TICK_MS: f64 = 10.0;
+
+fn main() {
+    let words: Vec<_> = std::env::args().skip(1).collect();
+    if words.iter().any(|word| word == BARE_FLAG) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        return runtime.block_on(print_bare_round_trips());
+    }
+    let part = words.iter().find(|word| word.starts_with(char::is_alphabetic));
+    let seconds = words.iter().find_map(|word| word.parse().ok()).unwrap_or(CHECK_SECONDS);
+    let is_chosen = |name: &str| part.is_none_or(|part| part == name);
+    let Some(cluster) = Cluster::start() else { return };
+    let start_worker = |number: usize| cluster.worker(&format!("w{number}"), &["--slots", "1"]);
+    let mut workers = vec![start_worker(0)];
+    let mut misses = Vec::new();
+
+    if is_chosen("calls") {
+        println!(
+            "| Files | A call that changes | Local, ms | Remote, ms | Bare, ms | Round trips added |"
+        );
+        println!("|---|---|---|---|---|---|");
+        if compare_calls(&cluster, FILES) > MOST_ROUND_TRIPS {
+            misses.push("a remote call adds too much");
+        }
+        compare_calls(&cluster, MANY_FILES);
+    }
+    let alone = is_chosen("scaling").then(|| time_sleeping_map(&cluster, seconds));
+    workers.extend((1..WORKERS).map(start_worker));
+    if let Some(alone) = alone {
+        let together = time_sleeping_map(&cluster, seconds);
+        let speed_up = alone / together;
+        println!(
+            "\n1 worker: {alone:.1} s. {WORKERS}: {together:.1} s, {speed_up:.2} times as fast."
+        );
+        if speed_up < LEAST_SPEED_UP {
+            misses.push("more workers gain too little");
+        }
+    }
+    if is_chosen("costs") {
+        print_costs(&cluster, &workers);
+    }
+    assert!(misses.is_empty(), "{}", misses.join(", and "));
+}
+
+/// A repository of so many files. Its model makes the `bash` call that `command` gives for an item and
+/// a turn, and answers when there is none.
+fn project(
+    files: usize,
+    command: impl Fn(&str, usize) -> Option<String> + Send + Sync + 'static,
+) -> Rig {
+    let rig = Rig::with(MockServer::builder().forgetful().start(move |seen| {
+        match command(seen.task(), seen.turn()) {
+            Some(line) => Response::call("bash", json!({"command": line})),
+            None => Response::text("Done."),
+        }
+    }));
+    for number in 0..files {
+        rig.write(&format!("d{}/f{number}", number % 20), format!("line {number}\n").repeat(300));
+    }
+    rig.sh("git init -q; git add .; git commit -qm Files");
+    rig
+}
+
+/// A project in which each item appends to a file of its own, in so many calls.
+fn appending(calls: usize) -> Rig {
+    project(FILES, move |item, turn| (turn < calls).then(|| format!("echo {turn} >>item{item}")))
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1000.0
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Prints a row for each kind of call, and returns the most round trips that either adds.
+fn compare_calls(cluster: &Cluster, files: usize) -> f64 {
+    let mut bare = bare_round_trips(cluster);
+    let local = time_calls(cluster, files, "--isolate");
+    let remote = time_calls(cluster, files, &format!("--workers={QUEUE}"));
+    bare.extend(bare_round_trips(cluster));
+    let bare = median(bare);
+    let mut most = 0.0;
+    for ((change, local), remote) in ["nothing", "a file"].into_iter().zip(local).zip(remote) {
+        let added = (remote - local) / bare;
+        println!("| {files} | {change} | {local:.1} | {remote:.1} | {bare:.1} | {added:.2} |");
+        most = added.max(most);
+    }
+    most
+}
+
+/// The median times from one request to the next, for a call that changes nothing and for one that
+/// changes a file.
+fn time_calls(cluster: &Cluster, files: usize, flag: &str) -> [f64; 2] {
+    let requests = Arc::new(Mutex::new(Vec::new()));
+    let stamps = requests.clone();
+    let rig = project(files, move |_, turn| {
+        stamps.lock().unwrap().push(Instant::now());
+        match turn {
+            // git reads a file again for as long as it is as new as the index.
+            0 => Some("sleep 1.1".to_owned()),
+            _ if turn <= SAMPLES => Some(format!("echo {turn}")),
+            _ if turn <= 2 * SAMPLES => Some(format!("echo {turn} >>d0/f0")),
+            _ => None,
+        }
+    });
+    cluster.run(&rig, &["map", "--mode", "auto", flag, "{item}", "one"]).ends(0, &[]);
+    assert_eq!(rig.read("d0/f0").lines().count(), 300 + SAMPLES);
+    let requests = requests.lock().unwrap();
+    let times: Vec<_> =
+        requests[1..].windows(2).map(|pair| milliseconds(pair[1] - pair[0])).collect();
+    [median(times[..SAMPLES].to_vec()), median(times[SAMPLES..].to_vec())]
+}
+
+fn bare_round_trips(cluster: &Cluster) -> Vec<f64> {
+    let machine = cluster::machine();
+    let mut command = machine.program(std::env::current_exe().unwrap().to_str().unwrap());
+    command.arg(BARE_FLAG).env("TEMPORAL_ADDRESS", cluster.address());
+    let ran = finish(command.spawn().unwrap());
+    ran.ends(0, &[]).stdout.lines().map(|line| line.parse().unwrap()).collect()
+}
+
+/// Prints the milliseconds of each of some activities that are answered at once, over another connection.
+async fn print_bare_round_trips() {
+    const POLLS: usize = 4;
+    const WARM_UPS: usize = 5;
+    let queue = format!("bare{}", std::process::id());
+    let answering = Temporal::connect("answering", |_| {}).await.unwrap();
+    for _ in 0..POLLS {
+        let answering = answering.clone();
+        let queue = queue.clone();
+        tokio::spawn(async move {
+            while let Ok(delivery) = answering.next(&queue).await {
+                answering.reply(&delivery.token, &delivery.input).await;
+            }
+        });
+    }
+    let asking = Temporal::connect("asking", |_| {}).await.unwrap();
+    for number in 0..WARM_UPS + SAMPLES {
+        let activity = Activity {
+            id: &format!("{queue}/{number}"),
+            queue: &queue,
+            kind: "bare",
+            input: &Message { json: b"null".to_vec(), attachment: Vec::new() },
+            redelivery: Duration::from_secs(20),
+            deadline: Duration::from_secs(60),
+        };
+        let began = Instant::now();
+        asking.request(activity).await.unwrap().unwrap();
+        if number >= WARM_UPS {
+            println!("{}", milliseconds(began.elapsed()));
+        }
+    }
+}
+
+/// The seconds of a whole map that has two items for each of the most workers.
+fn time_sleeping_map(cluster: &Cluster, seconds: u32) -> f64 {
+    run_map(cluster, &appending(1), 2 * WORKERS, &format!("sleep {seconds}")).wall_ms / 1000.0
+}
+
+struct Run {
+    wall_ms: f64,
+    session: Cpu,
+}
+
+/// The CPU time of a process, and of those that it has waited for.
+#[derive(Default)]
+struct Cpu {
+    own_ms: f64,
+    children_ms: f64,
+    has_exited: bool,
+}
+
+impl Cpu {
+    fn of(process: &str) -> Self {
+        let Ok(stat) = fs::read_to_string(format!("/proc/{process}/stat")) else {
+            return Self::default();
+        };
+        let fields: Vec<_> = stat.rsplit_once(") ").unwrap().1.split(' ').collect();
+        let ms = |index: usize| fields[index].parse::<f64>().unwrap() * TICK_MS;
+        Self { own_ms: ms(11) + ms(12), children_ms: ms(13) + ms(14), has_exited: fields[0] == "Z" }
+    }
+
+    fn total_ms(&self) -> f64 {
+        self.own_ms + self.children_ms
+    }
+}
+
+fn run_map(cluster: &Cluster, rig: &Rig, items: usize, check: &str) -> Run {
+    let mut command = cluster.command(rig, &["map", "--mode", "auto", "--workers", QUEUE]);
+    command.args(["-j", &WORKERS.to_string(), "--check", check, "{item}"]);
+    command.args((0..items).map(|item| item.to_string()));
+    command.stdout(Stdio::null()).stderr(File::create(rig.path("~/log")).unwrap());
+    let began = Instant::now();
+    let mut child = command.spawn().unwrap();
+    // Its times can be read only until it has been waited for.
+    let session = loop {
+        let cpu = Cpu::of(&child.id().to_string());
+        if cpu.has_exited {
+            break cpu;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    };
+    let wall_ms = milliseconds(began.elapsed());
+    assert!(child.wait().unwrap().success(), "{}", rig.read("~/log"));
+    Run { wall_ms, session }
+}
+
+/// Prints what one more item and one more call cost, from the differences between three maps.
+fn print_costs(cluster: &Cluster, workers: &[Worker]) {
+    const MORE_ITEMS: usize = 32;
+    const MORE_CALLS: usize = 20;
+    let measure = |items: usize, calls: usize| {
+        let rig = appending(calls);
+        let activities_before = count_activities(cluster);
+        let workers_before = workers_cpu_ms(workers);
+        let server_before = server_cpu_ms(cluster);
+        let Run { wall_ms, session } = run_map(cluster, &rig, items, "true");
+        let workers_ms = workers_cpu_ms(workers) - workers_before;
+        let server_ms = server_cpu_ms(cluster) - server_before;
+        let activities = count_activities(cluster) - activities_before;
+        [activities, session.own_ms, session.children_ms, workers_ms, server_ms, wall_ms]
+    };
+    let least = measure(WORKERS, 1);
+    let cases = [
+        ("item, with one call and a check", measure(WORKERS + MORE_ITEMS, 1), MORE_ITEMS),
+        ("call", measure(WORKERS, 1 + MORE_CALLS), WORKERS * MORE_CALLS),
+    ];
+    println!(
+        "\n| One more | Activities | Session, ms | Its git, ms | Worker, ms | Server, ms | A second |"
+    );
+    println!("|---|---|---|---|---|---|---|");
+    for (name, figures, added) in cases {
+        let [activities, session, git, worker, server, wall_ms] =
+            std::array::from_fn(|index| (figures[index] - least[index]) / added as f64);
+        let rate = 1000.0 / wall_ms;
+        println!(
+            "| {name} | {activities:.1} | {session:.1} | {git:.1} | {worker:.1} | {server:.1} | {rate:.1} |"
+        );
+    }
+}
+
+fn workers_cpu_ms(workers: &[Worker]) -> f64 {
+    let processes = workers.iter().flat_map(|worker| worker.machine.processes());
+    processes.map(|(id, _)| Cpu::of(&id).total_ms()).sum()
+}
+
+fn server_cpu_ms(cluster: &Cluster) -> f64 {
+    let port = format!("\0--port\0{}\0", cluster.port);
+    let ids =
+        fs::read_dir("/proc").unwrap().flatten().flat_map(|one| one.file_name().into_string());
+    let is_server = |id: &String| {
+        fs::read_to_string(format!("/proc/{id}/cmdline")).is_ok_and(|line| line.contains(&port))
+    };
+    ids.filter(is_server).map(|id| Cpu::of(&id).total_ms()).sum()
+}
+
+/// Asks the server for its count of activities until that has settled, as it lags.
+fn count_activities(cluster: &Cluster) -> f64 {
+    let installed = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/temporal/bin/temporal");
+    let program = which::which(installed).or(which::which("temporal")).unwrap();
+    let machine = cluster::machine();
+    let count = || {
+        let mut command = machine.program(program.to_str().unwrap());
+        command.args(["activity", "count", "--address", &cluster.address()]);
+        let ran = finish(command.spawn().unwrap());
+        ran.ends(0, &[]).stdout.split_whitespace().last().unwrap().parse::<u64>().unwrap()
+    };
+    let mut last = count();
+    loop {
+        std::thread::sleep(Duration::from_millis(300));
+        if std::mem::replace(&mut last, count()) == last {
+            return last as f64;
+        }
+    }
+}
