@@ -95,6 +95,13 @@ impl LocalProcesses {
         Ok(self.sandboxes.shortcomings())
     }
 
+    /// Puts the `$TMPDIR` and the caches of each sandbox in `folder`, and not in the system's
+    /// temporary folder, which all sandboxes can read. Call this before the first command. The folder
+    /// is removed at the end.
+    pub fn keep_scratch_in(&self, folder: PathBuf) {
+        self.sandboxes.scratch.set_top(folder);
+    }
+
     /// Whether a command of `owner` runs, or has left a process running.
     pub fn is_busy(&self, owner: AgentId) -> bool {
         self.commands.count(owner) > 0

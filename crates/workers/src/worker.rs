@@ -100,6 +100,7 @@ impl Worker {
         let log = options.log.clone();
         let temporal = Temporal::connect(&identity, move |text| log(text)).await?;
         let repositories = Repositories::new(options.home.dir(), start_processes()?).await?;
+        processes.keep_scratch_in(repositories.folder().join("tmp"));
         let confinement = Confinement::new(&options, &processes)?;
         Ok(Arc::new(Self {
             machine: Arc::new(Machine { processes, confinement, repositories }),

@@ -223,6 +223,10 @@ impl Sandboxes {
     fn plan(&self, owner: AgentId, policy: &Sandbox) -> io::Result<SandboxPlan> {
         let mut rules = Rules::of(policy);
         let support = self.scratch.support_folder(owner)?;
+        if policy.other_checkout.as_ref().is_some_and(|covered| support.starts_with(covered)) {
+            std::fs::create_dir_all(&support)?;
+            rules.readable.push(support.clone());
+        }
         // Two sandboxes that run at once must not share a layer.
         let kind = if policy.writable.is_empty() { "read-only-caches" } else { "caches" };
         let stores = Stores {

@@ -13,6 +13,11 @@ use posse_core::AgentId;
 pub(crate) struct Scratch(Mutex<Option<PathBuf>>);
 
 impl Scratch {
+    /// Uses `top`, and not a new folder in the system's temporary folder.
+    pub fn set_top(&self, top: PathBuf) {
+        *self.0.lock() = Some(top);
+    }
+
     /// The `$TMPDIR` of `owner`. Its path is short, because the path of a Unix socket has a low
     /// limit.
     pub(super) fn temporary_folder(&self, owner: AgentId) -> io::Result<PathBuf> {

@@ -49,6 +49,11 @@ impl Repositories {
         Ok(Self { folder, caches, fetching, by_run: Mutex::default() })
     }
 
+    /// The folder of this worker, of which a confined command can read only its own part.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
     pub fn of_run(&self, run: &str) -> Arc<Repository> {
         let mut by_run = self.by_run.lock();
         let (repository, _) = by_run.entry(run.to_owned()).or_insert_with(|| {
