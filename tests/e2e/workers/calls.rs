@@ -2,10 +2,6 @@
 
 use super::*;
 
-fn answers(ran: &crate::rig::Ran) -> Vec<&str> {
-    ran.ends(0, &[]).stdout.trim_end().rsplit('\t').next().unwrap().split(" | ").collect()
-}
-
 #[test]
 fn commands_and_checks_run_there_on_the_files_that_the_tools_have_changed() {
     let Some(cluster) = Cluster::start() else { return };
@@ -77,4 +73,31 @@ fn items_share_slots_and_conflicts_go_back_to_their_agents() {
     assert_eq!(rig.sh("sort a | xargs"), "0 1 2 3 4 5 first\n");
     assert!(rig.sh("cat id? | sort -u | wc -l").trim().parse::<u32>().unwrap() <= 2);
     assert!(!rig.path("ignored").exists());
+}
+
+#[test]
+fn exec_and_run_put_only_their_isolated_agents_on_workers() {
+    let Some(cluster) = Cluster::start() else { return };
+    let _worker = cluster.worker("far", &[]);
+    let rig = project(obey);
+    let spawn = json!({
+        "action": "spawn",
+        "name": "kid",
+        "task": "echo at $WORKER. | tee kid",
+        "isolation": "worktree",
+        "background": false,
+    });
+    let merge = json!({"action": "merge", "agent": "kid"});
+    let task = format!("agents {spawn}\nagents {merge}\necho at $WORKER. >lead");
+    let ran = cluster.run(&rig, &["exec", "-y", "--workers", "builds", &task]);
+    assert_has(&ran.ends(0, &[]).stdout, &["at far."]);
+    assert_eq!(rig.sh("cat lead kid"), "at .\nat far.\n");
+
+    let script = "export const meta = { name: 'test', description: 'A test' };
+        await agent('echo at $WORKER. >apart', {merge: true, gate: 'test $WORKER = far'});
+        await agent('echo at $WORKER. >here');";
+    rig.write("~/w.js", script);
+    let script = rig.path("~/w.js");
+    cluster.run(&rig, &["run", "-y", "--workers", "builds", script.to_str().unwrap()]).ends(0, &[]);
+    assert_eq!(rig.sh("cat here apart"), "at .\nat far.\n");
 }

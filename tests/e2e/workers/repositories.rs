@@ -1,6 +1,98 @@
 //! How code gets to a worker and back.
 
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
+use std::process::Stdio;
+
 use super::*;
+
+/// Serves the repository of `origin` on loopback, and gives its address.
+fn serve(origin: &Rig) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("git://{}/project", listener.local_addr().unwrap());
+    let mut daemon = origin.program("git");
+    daemon.args(["daemon", "--inetd", "--export-all", "--log-destination=none", "--base-path=.."]);
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten().map(OwnedFd::from) {
+            daemon.stdin(stream.try_clone().unwrap()).stdout(stream).stderr(Stdio::null());
+            let spawned = daemon.spawn();
+            // The client waits until every copy of the socket is closed.
+            daemon.stdin(Stdio::null()).stdout(Stdio::null());
+            spawned.unwrap().wait().unwrap();
+        }
+    });
+    address
+}
+
+/// A clone whose packs are not compressed, so that their text can be found in Temporal.
+fn clone_of(source: &str) -> Rig {
+    let rig = Rig::new(obey);
+    rig.sh(&format!("git clone -q -c core.compression=0 -c fetch.unpackLimit=100 {source} ."));
+    rig.sh("git repack -qadF");
+    rig
+}
+
+#[test]
+fn only_what_the_remote_lacks_travels_unless_the_fetch_fails() {
+    let Some(cluster) = Cluster::start() else { return };
+    let worker = cluster.worker("far", &[]);
+    let origin = project(obey);
+    origin.sh("echo text-published >published; git add .; git commit -qm Second");
+    let address = serve(&origin);
+    let rig = clone_of(&address);
+    rig.sh("echo text-unpushed >unpushed; git add .; git commit -qm Third; echo text-dirty >dirty");
+    let task = "sha1sum published unpushed dirty >sums; git log --format=%s | grep -c 'First'";
+    assert_eq!(answers(&cluster.map(&rig, &["-y"], &[task])), ["1"]);
+    rig.sh("sha1sum -c sums; rm sums");
+    let texts = ["text-published", "text-unpushed", "text-dirty"];
+    assert_eq!(texts.map(|text| cluster.has_stored(text)), [false, true, true]);
+
+    // The cache has nothing of a session's, and no command can change it.
+    let cache = "cd ~/.posse/worker/caches/*";
+    let listed =
+        worker.machine.sh(&format!("{cache}; git cat-file --batch-all-objects --batch | cat -v"));
+    assert!(listed.contains("text-published") && !listed.contains("text-unpushed"), "{listed}");
+    let cache = worker.machine.sh(&format!("{cache}; pwd"));
+    let fingerprint =
+        || worker.machine.sh(&format!("find {} -type f | xargs sha1sum", cache.trim()));
+    let before = fingerprint();
+    let task =
+        format!("c={}; touch $c/objects/new; echo >>$c/config; rm -rf $c/objects/*", cache.trim());
+    cluster.map(&rig, &["-y"], &[&task]).ends(0, &[]);
+    assert_eq!(fingerprint(), before);
+
+    let shallow = clone_of(&format!("--depth 1 {address}"));
+    let task = "git log --format=%s | tail -1; sha1sum published >sums";
+    assert_eq!(answers(&cluster.map(&shallow, &["-y"], &[task])), ["Second"]);
+    shallow.sh("sha1sum -c sums");
+    assert!(!cluster.has_stored("text-published"));
+
+    rig.sh(&format!("git remote set-url origin {address}-gone"));
+    let ran = cluster.map(&rig, &["-y"], &["sha1sum published >sums"]);
+    ran.ends(0, &["the worker far gets the whole repository", "git fetch", "project-gone"]);
+    rig.sh("sha1sum -c sums");
+    assert!(cluster.has_stored("text-published"));
+
+    // No worker can fetch from a folder here.
+    let shallow = clone_of(&format!("--depth 1 file://{}", origin.path("").display()));
+    assert_eq!(answers(&cluster.map(&shallow, &["-y"], &[task])), ["Second"]);
+    shallow.sh("sha1sum -c sums");
+}
+
+#[test]
+fn a_repository_over_the_limit_is_refused_with_its_cause() {
+    let Some(cluster) = Cluster::start() else { return };
+    let _worker = cluster.worker("far", &[]);
+    let origin = project(obey);
+    let address = serve(&origin);
+    let rig = clone_of(&address);
+    rig.sh("head -c 101M /dev/zero >large; git add .; git commit -qm Large");
+    let ran = cluster.map(&rig, &["-y"], &["true"]);
+    ran.ends(1, &["over 100 MiB", "Push them to a remote"]);
+    rig.sh(&format!("git remote set-url origin {address}-gone"));
+    cluster.map(&rig, &["-y"], &["true"]).ends(1, &["over 100 MiB", "git fetch", "project-gone"]);
+    assert!(rig.server.requests().is_empty());
+}
 
 #[test]
 fn large_files_travel_in_pieces_both_ways() {
