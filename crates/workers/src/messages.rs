@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use posse_core::{AllowedHost, Image, Permit};
-use posse_workspace::{FileState, RepositoryInfo};
+use posse_workspace::{FileState, NamedObject, RepositoryInfo};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -39,10 +39,10 @@ pub(crate) enum Request {
 pub(crate) enum Operation {
     /// Makes the session's repository, and gives [`Offered`].
     Offer(RepositoryInfo),
-    /// Keeps its attachment as the next piece of a pack.
-    Piece,
-    /// Takes a pack, and stores its objects.
-    Receive,
+    /// Keeps its attachment as the next piece of the pack of the request with this id.
+    Piece(String),
+    /// Takes a pack, stores its objects, and makes these refs.
+    Receive(Vec<NamedObject>),
     /// Takes a pack, and prepares the slot's worktree. It gives that worktree's top folder.
     Open {
         files: FileState,

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use posse_core::{
     AgentId, Command, Permit, Process, ProcessError, Tool, WorkspaceError, async_trait,
 };
-use posse_workspace::{Entrant, Fleet};
+use posse_workspace::{Entrant, Fleet, Replica};
 use tokio::sync::OnceCell;
 
 use self::leases::Leases;
@@ -43,6 +43,8 @@ pub struct Workers {
     /// A connection belongs to the runtime that made it, so this is made at the first use.
     leases: OnceCell<Arc<Leases>>,
     agents: Mutex<HashMap<AgentId, Arc<RemoteAgent>>>,
+    /// The user hears of filtered files once.
+    filters_checked: OnceCell<()>,
 }
 
 impl Workers {
@@ -58,6 +60,7 @@ impl Workers {
             options: Arc::new(options),
             leases: OnceCell::new(),
             agents: Mutex::default(),
+            filters_checked: OnceCell::new(),
         }))
     }
 
@@ -69,6 +72,14 @@ impl Workers {
             Ok(Arc::new(Leases::new(temporal, self.options.clone())))
         };
         self.leases.get_or_try_init(connect).await
+    }
+
+    async fn warn_of_filters(&self, replica: &Replica) {
+        if let Some(file) = replica.filtered_file().await {
+            (self.options.warn)(&format!(
+                "workers run no git filter, such as that of LFS or git-crypt, so their commands see {file} and files like it as git stores them"
+            ));
+        }
     }
 
     fn agent(&self, agent: AgentId) -> Option<Arc<RemoteAgent>> {
@@ -85,6 +96,7 @@ impl Fleet for Workers {
     async fn enter(&self, agent: AgentId, entrant: Entrant) -> Result<(), WorkspaceError> {
         let failed = |error: Error| WorkspaceError::Failed(error.0);
         let leases = self.leases().await.map_err(failed)?;
+        self.filters_checked.get_or_init(|| self.warn_of_filters(&entrant.replica)).await;
         let remote = RemoteAgent::enter(leases.clone(), entrant).await.map_err(failed)?;
         self.agents.lock().insert(agent, Arc::new(remote));
         Ok(())

@@ -3,10 +3,11 @@
 //! - `replies` makes sure that a request which is delivered again is not carried out again.
 //! - `slot` carries out the operations of one lease, and `output` reads its commands.
 //! - `repositories` has each session's repository.
-//! - `confinement` decides what commands can reach.
+//! - `confinement` decides what commands can reach, and `own_commands` applies that to its own git.
 
 mod confinement;
 mod output;
+mod own_commands;
 mod replies;
 mod repositories;
 mod slot;
@@ -209,12 +210,12 @@ impl Worker {
             Request::Status => Message::of_reply(self.status(), Vec::new()),
             Request::Claim { lease, run, timeout } => {
                 let room = room.filter(|_| !self.draining.is_cancelled()).ok_or(Failure::Gone)?;
-                let repository = self.machine.repositories.of_run(&run);
+                let repository = self.machine.repositories.of_run(&run, self.new_owner());
                 let claimed = Claimed {
                     worker: self.identity.clone(),
                     repository: repository.name().to_owned(),
                 };
-                let owner = AgentId::new(self.owners.fetch_add(1, Ordering::Relaxed));
+                let owner = self.new_owner();
                 let slot = Slot::new(self.machine.clone(), repository, owner, timeout, room);
                 self.slots.lock().insert(lease, Arc::new(slot));
                 Message::of_reply(claimed, Vec::new())
@@ -240,6 +241,10 @@ impl Worker {
                 slot.carry_out(id, operation, input.attachment).await
             }
         }
+    }
+
+    fn new_owner(&self) -> AgentId {
+        AgentId::new(self.owners.fetch_add(1, Ordering::Relaxed))
     }
 
     fn status(&self) -> Status {
@@ -281,7 +286,7 @@ impl Worker {
                 }
             }
             self.replies.forget_old();
-            for removal in self.machine.repositories.take_unused() {
+            for removal in self.machine.repositories.take_unused(&self.machine.processes) {
                 self.tasks.spawn(removal);
             }
             let is_done = slots.is_empty()

@@ -51,6 +51,7 @@ mod project;
 mod queue;
 mod replicas;
 mod repository;
+mod repository_info;
 mod resolve;
 mod work;
 mod work_refs;
@@ -73,8 +74,9 @@ pub use queue::{
 };
 pub use replicas::{SessionReplicas, WorkerFolder, update_cache};
 pub use repository::git_folders;
+pub use repository_info::{NamedObject, RepositoryInfo};
 pub use resolve::{ResolveError, resolve};
-pub use worktree::replica::{FileState, MAX_PACK_BYTES, Replica, RepositoryInfo, opened_for};
+pub use worktree::replica::{FileState, MAX_PACK_BYTES, Replica, opened_for};
 pub use worktrees::GitWorktrees;
 pub use write::{WriteError, check_writable, create, replace};
 

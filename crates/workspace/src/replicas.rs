@@ -13,12 +13,12 @@ use posse_core::{Processes, Sandbox};
 
 use crate::file_lock::FileLock;
 use crate::folders::{self, blocking, entries, is_plain_path, make_private};
-use crate::git::{self, FORGET_REPOSITORY, path_word};
+use crate::git::{self, FORGET_REPOSITORY, RefUpdate, path_word};
 use crate::project::{Project, WorktreeOptions};
 use crate::queue::Pool;
 use crate::work::Work;
 use crate::worktree::replica::{Sender, require_ids};
-use crate::{FileState, Replica, RepositoryInfo, Result, failed};
+use crate::{FileState, NamedObject, Replica, RepositoryInfo, Result, failed};
 
 const LONGEST_FETCH: Duration = Duration::from_secs(30 * 60);
 /// A session names the remote, so the transports that run programs or read local folders are off.
@@ -121,6 +121,8 @@ impl SessionReplicas {
         std::io::Write::write_all(&mut config, CONFIG.as_bytes())?;
         // A sandbox cannot make these, and an agent's commit needs them.
         fs::create_dir_all(git_dir.join("logs"))?;
+        fs::create_dir_all(git_dir.join("info"))?;
+        fs::write(git_dir.join("info/exclude"), &info.excludes)?;
         if let Some(cache) = cache {
             let objects = cache.join("objects");
             fs::write(
@@ -150,16 +152,25 @@ impl SessionReplicas {
         Ok(present)
     }
 
-    /// Stores the objects in `pack`.
-    pub async fn receive(&self, pack: &[u8]) -> Result<()> {
-        self.pool.project.unpack(pack, Sender::Session).await
+    /// Stores the objects in `pack`, and then makes `refs`.
+    pub async fn receive(&self, pack: &[u8], refs: Vec<NamedObject>) -> Result<()> {
+        self.pool.project.unpack(pack, Sender::Session).await?;
+        let mut updates = Vec::new();
+        for NamedObject { name, id } in refs {
+            require_ids(std::slice::from_ref(&id))?;
+            if !name.starts_with("refs/") || name.contains([' ', '\n']) {
+                return Err(failed("the name of a ref is not valid"));
+            }
+            updates.push(RefUpdate::set(name, id));
+        }
+        self.pool.project.git().update_refs(&updates).await
     }
 
     /// Gives a worktree that has `state`. A new one has had `worktree.setup`, and a used one still
     /// has what that made.
     pub async fn open(&self, state: &FileState, pack: &[u8]) -> Result<Replica> {
         require_ids(&state.objects())?;
-        self.receive(pack).await?;
+        self.pool.project.unpack(pack, Sender::Session).await?;
         let worktree = self.pool.take(None, &Work::starting_at(&state.head)).await?;
         let mut replica = Replica { worktree, peer: Sender::Session };
         replica.take(state, &[]).await?;

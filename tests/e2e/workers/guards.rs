@@ -39,7 +39,7 @@ fn a_worker_confines_all_commands_and_neither_side_gets_the_secrets_of_the_other
         "ln -s ~/.netrc ignored/link; ln -s ~/.netrc link; cp ~/.netrc copy",
         r#"read {"path": "ignored/link"}"#,
         &format!("echo >/dev/tcp/127.0.0.1/{} && echo connected", cluster.port),
-        // The worker's own git is not confined, so no command may configure it.
+        // No command may configure the worker's own git.
         "rm link; git config core.fsmonitor 'touch ~/escaped'; git config filter.x.clean 'touch ~/escaped'; echo '* filter=x' >.gitattributes",
         "touch b",
     ]
@@ -93,6 +93,38 @@ fn one_session_can_neither_read_nor_change_the_files_of_another() {
     assert!(!ran.ends(0, &[]).stdout.contains("hush"), "{ran:#?}");
     latch.open();
     assert_eq!(answers(&session.finish())[1], r"hush\nhush");
+}
+
+#[test]
+fn the_workers_own_git_reaches_no_further_than_the_sessions_commands() {
+    let Some(cluster) = Cluster::start() else { return };
+    let worker = cluster.worker("far", &[]);
+    let first = project(obey);
+    first.sh("echo hush >private; git add .; git commit -qm Private");
+    cluster.map(&first, &["-y"], &["true"]).ends(0, &[]);
+    let commit = first.sh("git rev-parse HEAD");
+    let objects = worker.machine.sh("echo ~/.posse/worker/runs/*/*/repository/.git/objects");
+    let outside = worker.machine.sh("mkdir ~/outside; echo ~/outside");
+    let own = "$(git rev-parse --git-common-dir)/objects";
+
+    let borrower = project(obey);
+    let task = format!(
+        "h=$(git rev-parse --git-dir)/HEAD; echo {} >{own}/info/alternates; echo {} >$h",
+        objects.trim(),
+        commit.trim()
+    );
+    cluster.map(&borrower, &["-y"], &[&task]);
+    assert_eq!(
+        borrower.sh("git cat-file --batch-all-objects --batch | grep -ac hush || true"),
+        "0\n"
+    );
+
+    let task = format!(
+        "echo text >new; o={own}/$(git hash-object new | cut -c-2); rm -rf $o; ln -s {} $o",
+        outside.trim()
+    );
+    cluster.map(&project(obey), &["-y"], &[&task]);
+    assert_eq!(worker.machine.sh("ls ~/outside"), "");
 }
 
 /// Stops the session `s`, so that a test that fails leaves nothing running.

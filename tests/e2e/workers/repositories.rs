@@ -80,6 +80,24 @@ fn only_what_the_remote_lacks_travels_unless_the_fetch_fails() {
 }
 
 #[test]
+fn tags_branches_and_the_users_own_ignore_rules_travel_and_filters_are_named() {
+    let Some(cluster) = Cluster::start() else { return };
+    let _worker = cluster.worker("far", &[]);
+    let origin = project(obey);
+    origin
+        .sh("git tag -am Release v1.0; git branch stable; echo '*.bin filter=lfs' >.gitattributes");
+    origin.sh("touch model.bin; git add .; git commit -qm Second");
+    let rig = clone_of(&serve(&origin));
+    rig.write("~/.config/git/ignore", ".venv");
+    rig.sh("echo /notes >>.git/info/exclude");
+    let task = "git describe --abbrev=0\ngit diff --name-only origin/stable -- '*.bin'\n\
+        touch .venv notes kept; git status --short";
+    let ran = cluster.map(&rig, &["-y"], &[task]);
+    assert_eq!(answers_in(ran.stdout.trim_end()), ["v1.0", "model.bin", "?? kept"]);
+    ran.ends(0, &["workers run no git filter", "model.bin"]);
+}
+
+#[test]
 fn a_repository_over_the_limit_is_refused_with_its_cause() {
     let Some(cluster) = Cluster::start() else { return };
     let _worker = cluster.worker("far", &[]);

@@ -195,7 +195,8 @@ impl Lease {
         let mut pieces = pack.chunks(PIECE_BYTES);
         let last = pieces.next_back().unwrap_or_default();
         for piece in pieces {
-            let sent = self.send_whole::<()>(&random_name(), Operation::Piece, piece).await;
+            let sent =
+                self.send_whole::<()>(&random_name(), Operation::Piece(id.to_owned()), piece).await;
             // The operation itself has not been sent, so it has had no effect.
             sent.map_err(
                 |failure| if matches!(failure, Failure::Lost) { Failure::Gone } else { failure },
@@ -304,8 +305,8 @@ impl Drop for Lease {
 fn kind_of(operation: &Operation) -> &'static str {
     match operation {
         Operation::Offer(_) => "offer",
-        Operation::Piece => "piece",
-        Operation::Receive => "receive",
+        Operation::Piece(_) => "piece",
+        Operation::Receive(_) => "receive",
         Operation::Open { .. } => "open",
         Operation::Call { .. } => "call",
         Operation::Download(_) => "download",

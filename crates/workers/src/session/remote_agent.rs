@@ -164,20 +164,22 @@ impl RemoteAgent {
         let Offered { present, fetch_failure } = lease.ask(Operation::Offer(info), &[]).await?;
         known.retain(|id| present.contains(id));
         let fetch_failure = fetch_failure.map(|cause| posse_core::text::one_line(&cause, 600));
-        let commit = FileState { head: head.to_owned(), tree: head.to_owned() };
-        let pack = replica.pack(&commit, &known).await.map_err(|error| match &fetch_failure {
-            Some(cause) => Failure::of(format!("{error}, as its {cause}")),
-            None => Failure::of(format!(
-                "{error}. Push them to a remote that the worker can fetch from"
-            )),
-        })?;
+        let refs = replica.refs_below(head).await.map_err(Failure::of)?;
+        let wanted = refs.iter().map(|one| one.id.clone()).chain([head.to_owned()]).collect();
+        let pack =
+            replica.pack_objects(wanted, &known).await.map_err(|error| match &fetch_failure {
+                Some(cause) => Failure::of(format!("{error}, as its {cause}")),
+                None => Failure::of(format!(
+                    "{error}. Push them to a remote that the worker can fetch from"
+                )),
+            })?;
         if let Some(cause) = fetch_failure {
             let worker = &lease.worker;
             (self.leases.options.warn)(&format!(
                 "the worker {worker} gets the whole repository through Temporal, as its {cause}"
             ));
         }
-        lease.ask::<()>(Operation::Receive, &pack).await?;
+        lease.ask::<()>(Operation::Receive(refs), &pack).await?;
         known.push(head.to_owned());
         Ok(known)
     }

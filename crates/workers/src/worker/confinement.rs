@@ -91,6 +91,17 @@ impl Confinement {
         self.is_forced.then_some(sandbox)
     }
 
+    /// The worker's own git follows links and lists of folders that a session's commands can write,
+    /// so it is kept to that session's `folder`.
+    pub fn for_git(&self, folder: &Path, cache: Option<&Path>) -> Option<Sandbox> {
+        let mut sandbox = self.reading(cache);
+        sandbox.writable = vec![folder.to_owned()];
+        sandbox.sockets.clear();
+        sandbox.network = false;
+        sandbox.allowed_hosts.clear();
+        self.is_forced.then_some(sandbox)
+    }
+
     fn reading(&self, cache: Option<&Path>) -> Sandbox {
         let mut sandbox = self.sandbox.clone();
         sandbox.readable.extend(cache.map(|cache| cache.join("objects")));

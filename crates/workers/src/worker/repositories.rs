@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use posse_core::Processes;
+use posse_core::{AgentId, Processes};
 use posse_process::LocalProcesses;
 use posse_workspace::{RepositoryInfo, SessionReplicas, WorkerFolder, update_cache};
 use tokio::sync::OnceCell;
 
 use super::Machine;
+use super::own_commands::OwnCommands;
 use crate::Error;
 use crate::messages::{Failure, Offered};
 
@@ -31,6 +32,8 @@ pub(super) struct Repositories {
 pub(super) struct Repository {
     name: String,
     folder: PathBuf,
+    /// Owns the worker's own commands in it.
+    owner: AgentId,
     made: OnceCell<Made>,
 }
 
@@ -54,18 +57,22 @@ impl Repositories {
         self.folder.path()
     }
 
-    pub fn of_run(&self, run: &str) -> Arc<Repository> {
+    /// A new repository takes `owner`.
+    pub fn of_run(&self, run: &str, owner: AgentId) -> Arc<Repository> {
         let mut by_run = self.by_run.lock();
         let (repository, _) = by_run.entry(run.to_owned()).or_insert_with(|| {
             let name = crate::random_name();
             let folder = self.folder.path().join(&name);
-            (Arc::new(Repository { name, folder, made: OnceCell::new() }), Instant::now())
+            (Arc::new(Repository { name, folder, owner, made: OnceCell::new() }), Instant::now())
         });
         repository.clone()
     }
 
     /// Forgets the repositories that have not been used for a while. The futures remove their files.
-    pub fn take_unused(&self) -> Vec<impl Future<Output = ()> + use<>> {
+    pub fn take_unused(
+        &self,
+        processes: &Arc<LocalProcesses>,
+    ) -> Vec<impl Future<Output = ()> + use<>> {
         let mut by_run = self.by_run.lock();
         let unused = by_run.extract_if(|_, (repository, last_used)| {
             if Arc::strong_count(repository) > 1 {
@@ -73,9 +80,7 @@ impl Repositories {
             }
             last_used.elapsed() > KEPT_FOR
         });
-        unused
-            .map(|(_, (repository, _))| SessionReplicas::remove(repository.folder.clone()))
-            .collect()
+        unused.map(|(_, (repository, _))| repository.remove(processes.clone())).collect()
     }
 
     pub async fn shut_down(&self) {
@@ -92,6 +97,12 @@ impl Repositories {
 impl Repository {
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    async fn remove(self: Arc<Self>, processes: Arc<LocalProcesses>) {
+        processes.end_all_of(self.owner).await;
+        processes.remove_temporary_folder(self.owner).await;
+        SessionReplicas::remove(self.folder.clone()).await;
     }
 
     pub fn made(&self) -> Result<&Made, Failure> {
@@ -115,7 +126,11 @@ impl Repository {
         }
         let make = || async {
             let sandbox = machine.confinement.for_setup(cache.as_deref());
-            let processes = machine.processes.clone();
+            let processes = Arc::new(OwnCommands {
+                inner: machine.processes.clone(),
+                owner: self.owner,
+                sandbox: machine.confinement.for_git(&self.folder, cache.as_deref()).map(Arc::new),
+            });
             let replicas =
                 SessionReplicas::new(&self.folder, cache.as_deref(), info, processes, sandbox);
             Ok::<_, Failure>(Made {

@@ -23,7 +23,7 @@ use crate::Message;
 use crate::messages::{Bounds, Done, Failure, Operation, Outcome, PIECE_BYTES, Work};
 
 /// The worker's own git settings are hidden, and git would warn of that in every command.
-const PRELUDE: &str = "export GIT_CONFIG_GLOBAL=/dev/null; ";
+pub(super) const PRELUDE: &str = "export GIT_CONFIG_GLOBAL=/dev/null; ";
 
 pub(super) struct Slot {
     machine: Arc<Machine>,
@@ -36,8 +36,8 @@ pub(super) struct Slot {
     ended: CancellationToken,
     /// One operation at a time has the files.
     worktree: AsyncMutex<Option<Worktree>>,
-    /// The pieces of the pack that is arriving.
-    inbound: Mutex<Vec<u8>>,
+    /// The pieces that have arrived, by their request. The session may have given one up halfway.
+    inbound: Mutex<HashMap<String, Vec<u8>>>,
     /// The last call's pack, until its last piece has been fetched.
     outbound: Mutex<Vec<u8>>,
     /// What ends the command of each call. An interrupt can arrive before its call does.
@@ -129,18 +129,20 @@ impl Slot {
             Operation::Offer(info) => {
                 Message::of_reply(self.repository.offer(&self.machine, &info).await?, Vec::new())
             }
-            Operation::Piece => self.add_piece(attachment).and_then(|()| nothing()),
-            Operation::Receive => {
-                let pack = self.take_pack(attachment)?;
-                self.repository.made()?.replicas.receive(&pack).await.map_err(Failure::of)?;
+            Operation::Piece(request) => {
+                self.add_piece(&request, attachment).and_then(|()| nothing())
+            }
+            Operation::Receive(refs) => {
+                let pack = self.take_pack(id, attachment)?;
+                self.repository.made()?.replicas.receive(&pack, refs).await.map_err(Failure::of)?;
                 nothing()
             }
             Operation::Open { files, path } => {
-                let top = self.open(&files, &self.take_pack(attachment)?, &path).await?;
+                let top = self.open(&files, &self.take_pack(id, attachment)?, &path).await?;
                 Message::of_reply(top, Vec::new())
             }
             Operation::Call { files, work } => {
-                self.call(id, files, &self.take_pack(attachment)?, work).await
+                self.call(id, files, &self.take_pack(id, attachment)?, work).await
             }
             Operation::Download(start) => Message::of_reply((), self.piece_from(start)),
             Operation::Follow(call) => {
@@ -160,19 +162,20 @@ impl Slot {
         }
     }
 
-    fn add_piece(&self, piece: Vec<u8>) -> Result<(), Failure> {
+    fn add_piece(&self, request: &str, piece: Vec<u8>) -> Result<(), Failure> {
         let mut inbound = self.inbound.lock();
-        if inbound.len() + piece.len() > MAX_PACK_BYTES {
-            *inbound = Vec::new();
+        if inbound.values().map(Vec::len).sum::<usize>() + piece.len() > MAX_PACK_BYTES {
+            inbound.clear();
             return Err(Failure::of("the files that were sent are over 100 MiB"));
         }
-        inbound.extend(piece);
+        inbound.entry(request.to_owned()).or_default().extend(piece);
         Ok(())
     }
 
-    fn take_pack(&self, last_piece: Vec<u8>) -> Result<Vec<u8>, Failure> {
-        self.add_piece(last_piece)?;
-        Ok(std::mem::take(&mut self.inbound.lock()))
+    fn take_pack(&self, request: &str, last_piece: Vec<u8>) -> Result<Vec<u8>, Failure> {
+        self.add_piece(request, last_piece)?;
+        let mut all = std::mem::take(&mut *self.inbound.lock());
+        Ok(all.remove(request).unwrap_or_default())
     }
 
     fn piece_from(&self, start: usize) -> Vec<u8> {
@@ -227,10 +230,16 @@ impl Slot {
         worktree.replica.take(&before, pack).await.map_err(Failure::of)?;
         let outcome = self.work(id, worktree, work).await?;
 
+        // This comes first, as a process may change a file and end while the files are read.
+        let is_busy = self.machine.processes.is_busy(self.owner);
         let files = worktree.replica.state().await.map_err(Failure::of)?;
         let pack = worktree.replica.pack(&files, &before.objects()).await.map_err(|error| {
+            let output = match &outcome {
+                Outcome::Tool { result: Ok(text) | Err(text), .. } => text,
+                _ => "",
+            };
             Failure::of(format!(
-                "it ran, but its changes are dropped, as {error}. Have git ignore large files"
+                "it ran, but its changes are dropped, as {error}. Have git ignore large files.\n{output}"
             ))
         })?;
         let done = Done {
@@ -238,7 +247,7 @@ impl Slot {
             before,
             files,
             pack_bytes: pack.len(),
-            is_busy: self.machine.processes.is_busy(self.owner),
+            is_busy,
             top: worktree.replica.top().to_owned(),
         };
         *self.outbound.lock() = pack;

@@ -1,6 +1,6 @@
 //! One of two worktrees on different machines that are kept the same, with git objects.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use posse_core::text::shell_word;
@@ -12,7 +12,8 @@ use crate::file_lock::FileLock;
 use crate::folders::copy_index;
 use crate::git::tree_of;
 use crate::project::Project;
-use crate::{Result, failed};
+use crate::repository_info::refs_below;
+use crate::{NamedObject, RepositoryInfo, Result, failed};
 
 /// The most bytes of git objects that travel at once.
 pub const MAX_PACK_BYTES: usize = 100 << 20;
@@ -20,8 +21,6 @@ pub const MAX_PACK_BYTES: usize = 100 << 20;
 const EMPTY_PACK_BYTES: usize = 32;
 /// Thousands of small packs would slow the user's git down, so a small one is unpacked.
 const MAX_UNPACKED_BYTES: usize = 1 << 20;
-/// A line of work rests on few published commits. Any more than this only save less.
-const MAX_PUBLISHED: usize = 16;
 
 /// All that git keeps of a worktree.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,23 +36,6 @@ impl FileState {
     pub fn objects(&self) -> Vec<String> {
         vec![self.head.clone(), self.tree.clone()]
     }
-}
-
-/// What a worker must know of a session's repository.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct RepositoryInfo {
-    /// The workspace's path from the top of the checkout.
-    pub prefix: PathBuf,
-    /// The address of the remote, with no password. A folder on the session's machine is none.
-    pub remote: Option<String>,
-    /// The newest commits below the work that the remote is known to have.
-    pub published: Vec<String>,
-    /// The commits whose parents a shallow clone lacks.
-    pub shallow: Vec<String>,
-    /// Whether objects are named by SHA-256, and not by SHA-1.
-    pub is_sha256: bool,
-    /// The value of `worktree.setup`.
-    pub setup: Option<String>,
 }
 
 /// Whose objects a pack has.
@@ -168,12 +150,17 @@ impl Replica {
     ///
     /// Fails if the pack is over [`MAX_PACK_BYTES`].
     pub async fn pack(&self, state: &FileState, known: &[String]) -> Result<Vec<u8>> {
-        if state.objects().iter().all(|id| known.contains(id)) {
+        self.pack_objects(state.objects(), known).await
+    }
+
+    /// Like [`Replica::pack`], for the `wanted` objects and all below them.
+    pub async fn pack_objects(&self, wanted: Vec<String>, known: &[String]) -> Result<Vec<u8>> {
+        if wanted.iter().all(|id| known.contains(id)) {
             return Ok(Vec::new());
         }
         require_ids(known)?;
         let lacking = known.iter().flat_map(|id| [format!("^{id}"), format!("^{}", tree_of(id))]);
-        let lines: Vec<_> = state.objects().into_iter().chain(lacking).collect();
+        let lines: Vec<_> = wanted.into_iter().chain(lacking).collect();
         let git = self.worktree.project.git();
         let mut input = tempfile::NamedTempFile::new_in(git.scratch)?;
         std::io::Write::write_all(&mut input, (lines.join("\n") + "\n").as_bytes())?;
@@ -200,34 +187,22 @@ impl Replica {
         self.worktree.git(&index).run(&asking).await.is_ok_and(|output| output.code == Some(0))
     }
 
+    /// A tracked file that git passes through a filter, such as that of LFS, if there is one.
+    pub async fn filtered_file(&self) -> Option<String> {
+        let index = self.worktree.paths.index();
+        let asking = ["ls-files", "--", ":(exclude,attr:!filter)", ":(exclude,attr:-filter)"];
+        let listed = self.worktree.git(&index).text(&asking).await.ok()?;
+        listed.lines().next().map(str::to_owned)
+    }
+
+    /// The branches and tags that lead to `head`, or to commits below it.
+    pub async fn refs_below(&self, head: &str) -> Result<Vec<NamedObject>> {
+        refs_below(&self.worktree.project, head).await
+    }
+
     /// Describes the repository for a worker that is to get the commit `head`.
     pub async fn repository(&self, head: &str) -> Result<RepositoryInfo> {
-        let project = &self.worktree.project;
-        let git = project.git();
-        let shallow = std::fs::read_to_string(project.repository.common_dir.join("shallow"));
-        let mut info = RepositoryInfo {
-            prefix: project.prefix().to_owned(),
-            shallow: shallow.unwrap_or_default().lines().map(str::to_owned).collect(),
-            is_sha256: head.len() == 64,
-            setup: project.options.setup.clone(),
-            ..RepositoryInfo::default()
-        };
-        let names = git.text(&["remote"]).await?;
-        let name = names.lines().find(|name| *name == "origin").or(names.lines().next());
-        let Some(name) = name else { return Ok(info) };
-        // `git remote get-url` would apply this user's rewrites, which may hold a token.
-        let url = git.text(&["config", "--default=", &format!("remote.{name}.url")]).await?;
-        let Some(remote) = address_for_others(&url) else { return Ok(info) };
-
-        let remotes = format!("--remotes={name}");
-        let listed = git.text(&["rev-list", "--boundary", head, "--not", &remotes]).await?;
-        let boundary = listed.lines().filter_map(|line| line.strip_prefix('-'));
-        info.published = boundary.take(MAX_PUBLISHED).map(str::to_owned).collect();
-        if listed.is_empty() {
-            info.published.push(head.to_owned());
-        }
-        info.remote = (!info.published.is_empty()).then_some(remote);
-        Ok(info)
+        RepositoryInfo::of(&self.worktree.project, head).await
     }
 }
 
@@ -255,20 +230,6 @@ pub(crate) fn require_ids(ids: &[String]) -> Result<()> {
     if ids.iter().all(is_id) { Ok(()) } else { Err(failed("the id of an object is not valid")) }
 }
 
-/// `url` without the user's own credentials, unless it names a folder on this machine.
-fn address_for_others(url: &str) -> Option<String> {
-    let Some((scheme, rest)) = url.split_once("://") else {
-        // This is ssh's short form if a colon comes before any slash.
-        return url.split('/').next()?.contains(':').then(|| url.to_owned());
-    };
-    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-    let (login, host) = authority.rsplit_once('@').unwrap_or(("", authority));
-    // With ssh the user's name is part of the address. Elsewhere it is often a token.
-    let user = login.split(':').next().filter(|user| scheme == "ssh" && !user.is_empty());
-    let user = user.map(|user| format!("{user}@")).unwrap_or_default();
-    (scheme != "file").then(|| format!("{scheme}://{user}{host}{path}"))
-}
-
 /// The bounds of a worker's `sandbox`, opened for the commands that work in `place`.
 pub fn opened_for(sandbox: &Sandbox, place: &Place) -> Sandbox {
     let mut opened = sandbox.clone();
@@ -277,24 +238,4 @@ pub fn opened_for(sandbox: &Sandbox, place: &Place) -> Sandbox {
     opened.writable.extend_from_slice(&place.also_writable);
     opened.cache_folder.clone_from(&place.separation.cache_folder);
     opened
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_credential_and_no_local_path_goes_to_a_worker() {
-        for (url, expected) in [
-            ("https://me:secret@example.org/a@b.git", Some("https://example.org/a@b.git")),
-            ("https://token@example.org/a", Some("https://example.org/a")),
-            ("ssh://git:secret@example.org:22/a", Some("ssh://git@example.org:22/a")),
-            ("git@example.org:a/b.git", Some("git@example.org:a/b.git")),
-            ("file:///srv/a", None),
-            ("../a:b", None),
-            ("", None),
-        ] {
-            assert_eq!(address_for_others(url).as_deref(), expected);
-        }
-    }
 }
