@@ -20,7 +20,7 @@ use posse_testkit::{MockServer, Response};
 use posse_workers::{Activity, Message, Temporal};
 use serde_json::json;
 
-use cluster::{Cluster, QUEUE, Worker};
+use cluster::{Cluster, QUEUE};
 use rig::{Rig, finish};
 
 const WORKERS: usize = 8;
@@ -48,7 +48,7 @@ fn main() {
     let is_chosen = |name: &str| part.is_none_or(|part| part == name);
     let Some(cluster) = Cluster::start() else { return };
     let start_worker = |number: usize| cluster.worker(&format!("w{number}"), &["--slots", "1"]);
-    let mut workers = vec![start_worker(0)];
+    let _first = start_worker(0);
     let mut misses = Vec::new();
 
     if is_chosen("calls") {
@@ -62,7 +62,12 @@ fn main() {
         compare_calls(&cluster, MANY_FILES);
     }
     let alone = is_chosen("scaling").then(|| time_sleeping_map(&cluster, seconds));
-    workers.extend((1..WORKERS).map(start_worker));
+    // Temporal takes seconds to list a new worker, so they start together.
+    let _others: Vec<_> = std::thread::scope(|scope| {
+        let starting: Vec<_> =
+            (1..WORKERS).map(|number| scope.spawn(move || start_worker(number))).collect();
+        starting.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
     if let Some(alone) = alone {
         let together = time_sleeping_map(&cluster, seconds);
         let speed_up = alone / together;
@@ -74,7 +79,7 @@ fn main() {
         }
     }
     if is_chosen("costs") {
-        print_costs(&cluster, &workers);
+        print_costs(&cluster);
     }
     assert!(misses.is_empty(), "{}", misses.join(", and "));
 }
@@ -246,42 +251,33 @@ fn run_map(cluster: &Cluster, rig: &Rig, items: usize, check: &str) -> Run {
 }
 
 /// Prints what one more item and one more call cost, from the differences between three maps.
-fn print_costs(cluster: &Cluster, workers: &[Worker]) {
+fn print_costs(cluster: &Cluster) {
     const MORE_ITEMS: usize = 32;
     const MORE_CALLS: usize = 20;
     let measure = |items: usize, calls: usize| {
         let rig = appending(calls);
         let activities_before = count_activities(cluster);
-        let workers_before = workers_cpu_ms(workers);
         let server_before = server_cpu_ms(cluster);
         let Run { wall_ms, session } = run_map(cluster, &rig, items, "true");
-        let workers_ms = workers_cpu_ms(workers) - workers_before;
         let server_ms = server_cpu_ms(cluster) - server_before;
         let activities = count_activities(cluster) - activities_before;
-        [activities, session.own_ms, session.children_ms, workers_ms, server_ms, wall_ms]
+        [activities, session.own_ms, session.children_ms, server_ms, wall_ms]
     };
     let least = measure(WORKERS, 1);
     let cases = [
         ("item, with one call and a check", measure(WORKERS + MORE_ITEMS, 1), MORE_ITEMS),
         ("call", measure(WORKERS, 1 + MORE_CALLS), WORKERS * MORE_CALLS),
     ];
-    println!(
-        "\n| One more | Activities | Session, ms | Its git, ms | Worker, ms | Server, ms | A second |"
-    );
-    println!("|---|---|---|---|---|---|---|");
+    println!("\n| One more | Activities | Session, ms | Its git, ms | Server, ms | A second |");
+    println!("|---|---|---|---|---|---|");
     for (name, figures, added) in cases {
-        let [activities, session, git, worker, server, wall_ms] =
+        let [activities, session, git, server, wall_ms] =
             std::array::from_fn(|index| (figures[index] - least[index]) / added as f64);
         let rate = 1000.0 / wall_ms;
         println!(
-            "| {name} | {activities:.1} | {session:.1} | {git:.1} | {worker:.1} | {server:.1} | {rate:.1} |"
+            "| {name} | {activities:.1} | {session:.1} | {git:.1} | {server:.1} | {rate:.1} |"
         );
     }
-}
-
-fn workers_cpu_ms(workers: &[Worker]) -> f64 {
-    let processes = workers.iter().flat_map(|worker| worker.machine.processes());
-    processes.map(|(id, _)| Cpu::of(&id).total_ms()).sum()
 }
 
 fn server_cpu_ms(cluster: &Cluster) -> f64 {
