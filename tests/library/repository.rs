@@ -5,10 +5,11 @@ use std::path::Path;
 
 /// What each crate may use, besides core.
 const MAY_USE: &[(&str, &str)] = &[
+    ("acp", "config protocol tools"),
     ("agent", "gate scheduler workspace"),
     (
         "cli",
-        "runtime config extensions gate mcp process protocol providers report store tui window workers workflow workspace",
+        "runtime acp config extensions gate mcp process protocol providers report store tui window workers workflow workspace",
     ),
     ("config", "gate"),
     ("core", ""),
@@ -39,6 +40,7 @@ const MAY_USE: &[(&str, &str)] = &[
 /// Outside crates that belong in only a few of ours.
 const HOMES: &[(&str, &str)] = &[
     ("actix", "registry jobs"),
+    ("agent-client-protocol-schema", "acp"),
     ("clap", "cli"),
     ("reqwest", "providers mcp window"),
     ("rmcp", "mcp"),

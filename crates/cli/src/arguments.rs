@@ -78,6 +78,8 @@ pub enum Command {
     Worker(Worker),
     /// List the workers on a queue
     Workers(Workers),
+    /// Serve an editor over the Agent Client Protocol, on stdin and stdout
+    Acp(Box<Acp>),
     /// Serve the `window` tool to another agent, over MCP on stdin and stdout
     Mcp(Box<Mcp>),
     /// Watch sub-agents survey this folder, with a scripted model and no key
@@ -197,6 +199,15 @@ pub struct Map {
     pub background: DetachFlags,
     #[command(flatten)]
     pub output: OutputFlags,
+    #[command(flatten)]
+    pub session: SessionFlags,
+}
+
+#[derive(Args)]
+pub struct Acp {
+    /// Save a provider's key, as `posse login` does, and exit. Editors add this to log in
+    #[arg(long)]
+    pub login: bool,
     #[command(flatten)]
     pub session: SessionFlags,
 }

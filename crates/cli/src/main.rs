@@ -1,5 +1,6 @@
 //! The `posse` command: arguments, wiring, output and exit codes.
 
+mod acp;
 mod arguments;
 mod background;
 mod demo;
@@ -56,6 +57,7 @@ fn main() -> ExitCode {
         Command::Stop(target) => setup::finish(running::stop(&target)),
         Command::Worker(arguments) => setup::finish(workers::work(arguments)),
         Command::Workers(arguments) => setup::finish(workers::list(&arguments)),
+        Command::Acp(arguments) => acp::serve(*arguments),
         Command::Mcp(arguments) => mcp::serve(*arguments),
         Command::Demo(place) => demo::demo(&place),
         Command::Sessions(arguments) => setup::sessions(&arguments),

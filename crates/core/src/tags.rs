@@ -49,6 +49,21 @@ pub fn without_attachments(prompt: &str) -> &str {
     prompt.split_once(ATTACHMENT_START).map_or(prompt, |(written, _)| written)
 }
 
+/// What the user wrote of a message, which is all that is outside posse's own tags.
+#[doc(hidden)]
+pub fn without_own_tags(message: &str) -> String {
+    let mut written = message.to_owned();
+    for tag in OWN_TAGS {
+        let end_tag = format!("</{tag}>");
+        while let Some(start) = written.find(&format!("<{tag}"))
+            && let Some(length) = written[start..].find(&end_tag)
+        {
+            written.replace_range(start..start + length + end_tag.len(), "");
+        }
+    }
+    written.trim().to_owned()
+}
+
 /// Whether a task's text ends with a notice of posse's, as a schedule's does. Such a task is not
 /// the user's.
 #[doc(hidden)]

@@ -251,6 +251,18 @@ impl Builder {
         self
     }
 
+    /// Adds what an editor brings: its MCP servers, and the files that are unsaved in it.
+    #[doc(hidden)]
+    pub fn editor(
+        mut self,
+        mcp_servers: std::collections::BTreeMap<String, posse_config::McpServer>,
+        buffers: Option<Arc<dyn posse_tools::Buffers>>,
+    ) -> Self {
+        self.options.sources.mcp_servers = mcp_servers;
+        self.options.parts.buffers = buffers;
+        self
+    }
+
     /// Seeds all that is random: the session's id, and the waits between retries.
     pub fn seed(mut self, seed: u64) -> Self {
         self.options.seed = Some(seed);

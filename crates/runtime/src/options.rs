@@ -1,5 +1,6 @@
 //! What a host has told a [`Builder`](crate::Builder), grouped by what each part is for.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,6 +33,8 @@ pub(crate) struct Sources {
     pub environment: Environment,
     pub session_id: Option<String>,
     pub resume: Option<Resume>,
+    /// MCP servers that join those of the user's files, and replace any of the same name.
+    pub mcp_servers: BTreeMap<String, posse_config::McpServer>,
 }
 
 pub(crate) enum Resume {
@@ -76,6 +79,7 @@ pub(crate) struct HostParts {
     pub hooks: Vec<Arc<dyn Hooks>>,
     pub processes: Option<Arc<dyn Processes>>,
     pub has_watchdogs: bool,
+    pub buffers: Option<Arc<dyn posse_tools::Buffers>>,
     /// Whether the host has given a seed, and so wants the same run each time.
     pub is_seeded: bool,
     pub workspaces: Option<Arc<dyn Workspaces>>,

@@ -34,6 +34,15 @@ pub(crate) async fn prepare(
     if path.ends_with('/') {
         return Err(ToolError::new("The path ends with `/`. Give the path of a file."));
     }
+    // The user's next save would undo the change, or the change would undo their typing.
+    if files.buffers().is_some()
+        && let Ok(target) = Target::resolve(context.workspace.clone(), path.clone())
+        && files.unsaved(&target).await.is_some()
+    {
+        return Err(ToolError::new(format!(
+            "{target} has unsaved changes in the user's editor, so it was not changed. Ask the user to save it."
+        )));
+    }
     let files = files.clone();
     let workspace = context.workspace.clone();
     let agent = context.agent;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use posse_core::{ToolError, text};
 use posse_workspace::{FileId, Hidden, Locks};
 
+use crate::Buffers;
 use crate::lookalike::{ascii_json_string, nearest_name, with_lookalikes};
 use crate::seen_versions::SeenVersions;
 
@@ -20,6 +21,7 @@ pub struct Files {
     hidden: Arc<Hidden>,
     locks: Arc<Locks>,
     seen_versions: Arc<SeenVersions>,
+    buffers: Option<Arc<dyn Buffers>>,
 }
 
 /// What is at a path.
@@ -37,7 +39,19 @@ impl Files {
             hidden: Arc::new(Hidden::new(hidden)),
             locks: Arc::default(),
             seen_versions: Arc::default(),
+            buffers: None,
         }
+    }
+
+    /// Has the tools heed what the user has not saved in their editor.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_buffers(self, buffers: Option<Arc<dyn Buffers>>) -> Self {
+        Self { buffers, ..self }
+    }
+
+    pub(crate) fn buffers(&self) -> Option<&dyn Buffers> {
+        self.buffers.as_deref()
     }
 
     pub(crate) fn locks(&self) -> &Locks {

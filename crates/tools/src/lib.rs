@@ -28,6 +28,7 @@
 mod agents;
 mod arguments;
 mod bash;
+mod buffers;
 mod change;
 mod edit;
 mod files;
@@ -40,6 +41,8 @@ mod write;
 
 pub use agents::{Agents, pi_agents};
 pub use bash::Bash;
+#[doc(hidden)]
+pub use buffers::Buffers;
 pub use edit::Edit;
 pub use files::Files;
 pub use jobs::Jobs;

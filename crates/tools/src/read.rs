@@ -16,6 +16,8 @@ use serde_json::{Map, Value};
 use self::page::Page;
 use crate::files::{Files, Found, Target, blocking};
 
+const UNSAVED: &str =
+    "[This is the text in the user's editor. It is not saved, so commands see another.]";
 const DESCRIPTION: &str = "Read a text file or an image, or list a folder. Each line comes after its \
     number and a tab, which are not part of the file. Gives at most 2000 lines or 20 KB, then the offset \
     to go on from. Read several files in one reply when you can.";
@@ -66,8 +68,13 @@ impl Tool for Read {
         let action = Action::Read { path: target.path.clone() };
         let files = self.files.clone();
         let context = context.clone();
-        Ok(Prepared::new(action, move |_| {
-            blocking(move || read(&files, &target, Page::new(offset, limit), column, &context))
+        Ok(Prepared::new(action, move |_| async move {
+            let page = Page::new(offset, limit);
+            let Some(text) = files.unsaved(&target).await else {
+                return blocking(move || read(&files, &target, page, column, &context)).await;
+            };
+            let lines = lines::read(&target, text.as_bytes(), page, column, &context.cancel)?;
+            Ok(format!("{}\n{UNSAVED}", lines.trim_end()).into())
         }))
     }
 }

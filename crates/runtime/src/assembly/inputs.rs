@@ -65,11 +65,12 @@ impl Inputs {
                 }
             }
         }
-        let files = match &home {
+        let mut files = match &home {
             Some(home) => UserFiles::load(home, &workspace, trusts_project, warnings)
                 .map_err(Error::config)?,
             None => UserFiles::default(),
         };
+        files.settings.mcp_servers.extend(sources.mcp_servers);
         Ok(Self {
             home,
             any_home,

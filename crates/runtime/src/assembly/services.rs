@@ -102,7 +102,8 @@ impl Services {
             folders: run_settings.agent_folders.clone(),
             workspaces,
             key,
-            files: Files::new(inputs.any_home.as_ref().map(Home::secrets).unwrap_or_default()),
+            files: Files::new(inputs.any_home.as_ref().map(Home::secrets).unwrap_or_default())
+                .with_buffers(parts.buffers.clone()),
         });
         let traffic = Arc::new(Traffic::new(TrafficOptions {
             retry: run_settings.retry,

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
-use std::fs::File;
 use std::io::{BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -26,7 +25,7 @@ const COUNT_BYTES: usize = 4 << 20;
 /// 1.
 pub(super) fn read(
     target: &Target,
-    file: File,
+    file: impl std::io::Read,
     page: Page,
     column: Option<usize>,
     cancel: &CancellationToken,
