@@ -1,7 +1,7 @@
 //! Turns a session's updates into the editor's.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -30,6 +30,8 @@ pub(crate) struct View {
     pub folder: PathBuf,
     pub setup: RefCell<Setup>,
     pub models: Vec<Model>,
+    /// The replayed calls that had no result. Each is announced again when its task goes on.
+    pub interrupted_calls: RefCell<HashSet<String>>,
 }
 
 impl View {
@@ -280,13 +282,14 @@ impl Feed {
                 }
             }
             EventKind::ToolCalled { call, name, arguments } => {
-                let answered = transcript.answered.take();
-                let card = answered.clone().unwrap_or_else(|| call.clone());
+                let replayed = view.interrupted_calls.borrow_mut().take(call);
+                let shown = transcript.answered.take().or(replayed);
+                let card = shown.clone().unwrap_or_else(|| call.clone());
                 transcript
                     .calls
                     .insert(call.clone(), OpenCall { card: card.clone(), has_diff: false });
                 let begun = calls::begun(view, card, name, arguments);
-                match answered {
+                match shown {
                     Some(card) => calls::change(card, calls::fields_of(begun)),
                     None => SessionUpdate::ToolCall(begun),
                 }

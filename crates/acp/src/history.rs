@@ -56,7 +56,10 @@ fn updates_of(view: &View, message: &Message, later: &[Message]) -> Vec<SessionU
                     Some(Message::Tool(result)) => {
                         (result.status != CallStatus::Ok, &*result.output)
                     }
-                    _ => (true, "The call was interrupted."),
+                    _ => {
+                        view.interrupted_calls.borrow_mut().insert(call.id.clone());
+                        (true, "The call was interrupted.")
+                    }
                 };
                 let shown =
                     shown.status(calls::status(has_failed)).content(vec![calls::verbatim(output)]);

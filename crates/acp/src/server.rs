@@ -225,7 +225,8 @@ impl Server {
             buffers: can_read.then(|| buffers.clone() as _),
         };
         let opened = self.host.open(opening).await.map_err(|error| match error {
-            posse_protocol::Error::NoModel(cause) => {
+            // With a usable model, the user has to choose one, and a login would not help.
+            posse_protocol::Error::NoModel(cause) if self.host.models().is_empty() => {
                 with_cause(acp::Error::auth_required(), format!("{cause}\n{HOW_TO_LOG_IN}"))
             }
             other => error_of(other),

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use posse_core::{AgentId, CancellationToken, Outcome, Status, text};
 use posse_protocol::{Client, Connection, Error, Setup, Updates};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{RwLock, mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use crate::feed::{Feed, View};
@@ -26,6 +26,9 @@ pub(crate) struct Session {
     opened_at: u64,
     /// Fires at the next cancel.
     cancelled: RefCell<CancellationToken>,
+    /// Prompts share this, and a cancel takes it alone. The lock is fair, so a prompt that follows a
+    /// cancel begins only when the earlier work has been stopped.
+    prompting: RwLock<()>,
     /// Each request is answered once the editor has been sent all updates so far.
     flushes: mpsc::UnboundedSender<oneshot::Sender<()>>,
     unbegun: RefCell<Option<Unbegun>>,
@@ -54,6 +57,7 @@ impl Session {
             folder,
             setup: RefCell::new(snapshot.setup.clone()),
             models: server.host.models(),
+            interrupted_calls: RefCell::default(),
             server,
             client,
         });
@@ -65,6 +69,7 @@ impl Session {
             view,
             opened_at: snapshot.seq,
             cancelled: RefCell::default(),
+            prompting: RwLock::default(),
             flushes: sender,
             unbegun: RefCell::new(Some(unbegun)),
             feeding: RefCell::default(),
@@ -114,13 +119,14 @@ impl Session {
         blocks: Vec<acp::ContentBlock>,
     ) -> Result<acp::StopReason, acp::Error> {
         let cancelled = self.cancelled.borrow().clone();
+        let _prompting = self.prompting.read().await;
         let ended = tokio::select! {
             biased;
             () = cancelled.cancelled() => None,
             ended = self.work_on(blocks) => Some(ended),
         };
         if ended.is_none() {
-            // The cancel may have come before the message was recorded, so it is repeated.
+            // The editor must hear how the open calls ended before it gets the answer.
             let _ = self.client().stop_all(CANCELLED.to_owned()).await;
         }
         self.flush().await;
@@ -151,6 +157,7 @@ impl Session {
     /// Stops the task, its sub-agents and its monitors.
     pub async fn cancel(&self) {
         self.cancelled.take().cancel();
+        let _alone = self.prompting.write().await;
         let _ = self.client().stop_all(CANCELLED.to_owned()).await;
     }
 
