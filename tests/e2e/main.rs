@@ -10,6 +10,7 @@ mod chromium;
 mod commands;
 mod delegation;
 mod demo;
+mod editors;
 mod exec;
 mod extensions;
 mod fetch;
