@@ -84,6 +84,7 @@ stories! {
     a_refused_call_does_not_run,
     text_reasoning_calls_usage_and_commands_are_shown,
     a_cancel_ends_a_command,
+    a_cancel_ends_one_sub_agent_or_all,
     a_cancel_withdraws_a_question,
     a_cancel_can_follow_its_prompt_at_once,
     a_killed_session_is_listed_and_loaded,

@@ -161,6 +161,20 @@ const stories = {
     await goesOn(editor, session);
   },
 
+  async a_cancel_ends_one_sub_agent_or_all() {
+    const [editor, session] = await opened(BYPASS, { subagents: {} });
+    for (const [name, reason] of [["one", "end_turn"], ["all", "cancelled"]]) {
+      const working = editor.prompt(session, script(call("agents", { action: "spawn", name, task: script(SLEEP) })));
+      const latest = () => editor.updates(session, "subagent_update").at(-1);
+      await eventually("the command", () => isSleeping() && latest()?.title === name);
+      await editor.cancel(name === "one" ? latest().sessionId : session);
+      equal(await working, reason);
+      has(latest(), "idle", "cancelled");
+      await eventually("the command's end", () => !isSleeping());
+    }
+    await goesOn(editor, session);
+  },
+
   async a_cancel_withdraws_a_question() {
     const [editor, session] = await opened();
     const answers = [
