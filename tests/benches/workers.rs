@@ -1,7 +1,7 @@
 //! How workers scale, and what they cost: `cargo bench --features workers --bench workers`.
 //!
 //! It needs Linux, and Temporal's command. `calls`, `scaling` or `costs` after `--` runs only that part,
-//! and a number is the seconds that the check sleeps.
+//! and a number is the seconds that the check sleeps. `--unsynced` takes a server that never waits for its disk.
 
 #![allow(clippy::unwrap_used, clippy::disallowed_methods, reason = "a benchmark starts programs")]
 #![allow(dead_code, reason = "the rig is shared with the end-to-end tests")]
@@ -12,7 +12,8 @@ mod cluster;
 mod rig;
 
 use std::fs::{self, File};
-use std::process::Stdio;
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{ChildStdin, ChildStdout, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -31,7 +32,7 @@ const FILES: usize = 200;
 const MANY_FILES: usize = 2000;
 const SAMPLES: usize = 30;
 /// With a shorter check, two cores bind, as they also run the server and all workers.
-const CHECK_SECONDS: u32 = 4;
+const CHECK_SECONDS: u32 = 6;
 /// Makes this program time bare activities. Temporal's client takes its address from the environment.
 const BARE_FLAG: &str = "--bare";
 /// The unit of the times in `/proc`.
@@ -46,7 +47,9 @@ fn main() {
     let part = words.iter().find(|word| word.starts_with(char::is_alphabetic));
     let seconds = words.iter().find_map(|word| word.parse().ok()).unwrap_or(CHECK_SECONDS);
     let is_chosen = |name: &str| part.is_none_or(|part| part == name);
-    let Some(cluster) = Cluster::start() else { return };
+    let is_unsynced = words.iter().any(|word| word == "--unsynced");
+    let cluster = if is_unsynced { Cluster::start() } else { Cluster::start_with(&[]) };
+    let Some(cluster) = cluster else { return };
     let start_worker = |number: usize| cluster.worker(&format!("w{number}"), &["--slots", "1"]);
     let _first = start_worker(0);
     let mut misses = Vec::new();
@@ -119,27 +122,43 @@ fn median(mut values: Vec<f64>) -> f64 {
 
 /// Prints a row for each kind of call, and returns the most round trips that either adds.
 fn compare_calls(cluster: &Cluster, files: usize) -> f64 {
-    let mut bare = bare_round_trips(cluster);
     let local = time_calls(cluster, files, "--isolate");
     let remote = time_calls(cluster, files, &format!("--workers={QUEUE}"));
-    bare.extend(bare_round_trips(cluster));
-    let bare = median(bare);
     let mut most = 0.0;
     for ((change, local), remote) in ["nothing", "a file"].into_iter().zip(local).zip(remote) {
-        let added = (remote - local) / bare;
-        println!("| {files} | {change} | {local:.1} | {remote:.1} | {bare:.1} | {added:.2} |");
+        let added = (remote.call - local.call) / remote.bare;
+        println!(
+            "| {files} | {change} | {:.1} | {:.1} | {:.1} | {added:.2} |",
+            local.call, remote.call, remote.bare
+        );
         most = added.max(most);
     }
     most
 }
 
-/// The median times from one request to the next, for a call that changes nothing and for one that
-/// changes a file.
-fn time_calls(cluster: &Cluster, files: usize, flag: &str) -> [f64; 2] {
-    let requests = Arc::new(Mutex::new(Vec::new()));
-    let stamps = requests.clone();
+/// The median milliseconds of some calls, and of the bare activities between them.
+struct Timing {
+    call: f64,
+    bare: f64,
+}
+
+/// One request to the model, during which a bare activity is timed.
+struct Turn {
+    asked: Instant,
+    bare_ms: f64,
+    answered: Instant,
+}
+
+/// Times calls that change nothing, and calls that change a file. The server's speed drifts within
+/// seconds, so calls and bare activities take turns.
+fn time_calls(cluster: &Cluster, files: usize, flag: &str) -> [Timing; 2] {
+    let turns = Arc::new(Mutex::new(Vec::new()));
+    let noted = turns.clone();
+    let bare = Mutex::new(BareActivities::start(cluster));
     let rig = project(files, move |_, turn| {
-        stamps.lock().unwrap().push(Instant::now());
+        let asked = Instant::now();
+        let bare_ms = bare.lock().unwrap().time_one();
+        noted.lock().unwrap().push(Turn { asked, bare_ms, answered: Instant::now() });
         match turn {
             // git reads a file again for as long as it is as new as the index.
             0 => Some("sleep 1.1".to_owned()),
@@ -150,24 +169,46 @@ fn time_calls(cluster: &Cluster, files: usize, flag: &str) -> [f64; 2] {
     });
     cluster.run(&rig, &["map", "--mode", "auto", flag, "{item}", "one"]).ends(0, &[]);
     assert_eq!(rig.read("d0/f0").lines().count(), 300 + SAMPLES);
-    let requests = requests.lock().unwrap();
-    let times: Vec<_> =
-        requests[1..].windows(2).map(|pair| milliseconds(pair[1] - pair[0])).collect();
-    [median(times[..SAMPLES].to_vec()), median(times[SAMPLES..].to_vec())]
+    let turns = turns.lock().unwrap();
+    [&turns[1..=SAMPLES + 1], &turns[SAMPLES + 1..]].map(|turns| {
+        let calls = turns.windows(2).map(|pair| milliseconds(pair[1].asked - pair[0].answered));
+        Timing {
+            call: median(calls.collect()),
+            bare: median(turns.iter().map(|turn| turn.bare_ms).collect()),
+        }
+    })
 }
 
-fn bare_round_trips(cluster: &Cluster) -> Vec<f64> {
-    let machine = cluster::machine();
-    let mut command = machine.program(std::env::current_exe().unwrap().to_str().unwrap());
-    command.arg(BARE_FLAG).env("TEMPORAL_ADDRESS", cluster.address());
-    let ran = finish(command.spawn().unwrap());
-    ran.ends(0, &[]).stdout.lines().map(|line| line.parse().unwrap()).collect()
+/// A process that times a bare activity for each line of its input, and ends with that input.
+struct BareActivities {
+    input: ChildStdin,
+    times: Lines<BufReader<ChildStdout>>,
 }
 
-/// Prints the milliseconds of each of some activities that are answered at once, over another connection.
+impl BareActivities {
+    #[allow(clippy::zombie_processes, reason = "the benchmark starts four, and then ends")]
+    fn start(cluster: &Cluster) -> Self {
+        let machine = cluster::machine();
+        let mut command = machine.program(std::env::current_exe().unwrap().to_str().unwrap());
+        command.arg(BARE_FLAG).env("TEMPORAL_ADDRESS", cluster.address());
+        let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
+        let times = BufReader::new(child.stdout.take().unwrap()).lines();
+        let mut started = Self { input: child.stdin.take().unwrap(), times };
+        // The first one also makes the queue.
+        started.time_one();
+        started
+    }
+
+    fn time_one(&mut self) -> f64 {
+        writeln!(self.input).unwrap();
+        self.times.next().unwrap().unwrap().parse().unwrap()
+    }
+}
+
+/// Prints the milliseconds of an activity that is answered at once over another connection, for each
+/// line of the input.
 async fn print_bare_round_trips() {
     const POLLS: usize = 4;
-    const WARM_UPS: usize = 5;
     let queue = format!("bare{}", std::process::id());
     let answering = Temporal::connect("answering", |_| {}).await.unwrap();
     for _ in 0..POLLS {
@@ -180,7 +221,11 @@ async fn print_bare_round_trips() {
         });
     }
     let asking = Temporal::connect("asking", |_| {}).await.unwrap();
-    for number in 0..WARM_UPS + SAMPLES {
+    let next_line = || tokio::task::spawn_blocking(|| std::io::stdin().lines().next());
+    for number in 0.. {
+        if next_line().await.unwrap().is_none() {
+            return;
+        }
         let activity = Activity {
             id: &format!("{queue}/{number}"),
             queue: &queue,
@@ -191,9 +236,7 @@ async fn print_bare_round_trips() {
         };
         let began = Instant::now();
         asking.request(activity).await.unwrap().unwrap();
-        if number >= WARM_UPS {
-            println!("{}", milliseconds(began.elapsed()));
-        }
+        println!("{}", milliseconds(began.elapsed()));
     }
 }
 

@@ -15,11 +15,15 @@ use crate::rig::{Ran, Rig, eventually, finish, needs};
 
 pub const QUEUE: &str = "builds";
 const HOST: &str = "127.0.0.1";
+/// A kill of the server must lose nothing, but the machine itself never fails.
+const UNSYNCED: &[&str] =
+    &["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF"];
 
 pub struct Cluster {
     /// Has the server's database.
     machine: Rig,
     program: PathBuf,
+    flags: &'static [&'static str],
     pub port: u16,
     server: Option<Child>,
 }
@@ -39,12 +43,18 @@ pub struct Session {
 impl Cluster {
     /// Gives `None` if Temporal's command is not installed.
     pub fn start() -> Option<Self> {
+        Self::start_with(UNSYNCED)
+    }
+
+    /// The server gets `flags`, beside those that the docs give.
+    pub fn start_with(flags: &'static [&'static str]) -> Option<Self> {
         let installed =
             PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../tests/temporal/bin/temporal");
         let program =
             Some(installed).filter(|path| path.exists()).or(which::which("temporal").ok());
         needs("temporal", program.is_some());
-        let mut cluster = Self { machine: machine(), program: program?, port: 0, server: None };
+        let mut cluster =
+            Self { machine: machine(), program: program?, flags, port: 0, server: None };
         // Another test may take the port first.
         let has_started = (0..5).any(|_| {
             cluster.port = TcpListener::bind((HOST, 0)).unwrap().local_addr().unwrap().port();
@@ -58,8 +68,7 @@ impl Cluster {
         let mut command = self.machine.program(self.program.to_str().unwrap());
         command.args(["server", "start-dev", "--headless", "--db-filename", "temporal.db"]);
         command.args(["--ip", HOST, "--port", &self.port.to_string()]);
-        // A kill of the server must lose nothing, but the machine itself never fails.
-        command.args(["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF"]);
+        command.args(self.flags);
         let log = File::create(self.machine.path("log")).unwrap();
         let server = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
         let server = RefCell::new(self.server.insert(server));

@@ -113,6 +113,23 @@ fn a_repository_over_the_limit_is_refused_with_its_cause() {
 }
 
 #[test]
+fn files_folders_links_and_modes_can_take_each_others_places() {
+    let Some(cluster) = Cluster::start() else { return };
+    let _worker = cluster.worker("far", &[]);
+    let rig = project(obey);
+    rig.sh("mkdir folder gone; touch folder/in gone/in tool; ln -s gone link; git add .; git commit -qm More");
+    let task = "rm -r a folder gone link; mkdir a link; echo x | tee a/in link/in >folder; chmod +x tool\n\
+        ls {}\n\
+        rm -r a; ln -s folder a";
+    let ran = cluster.map(&rig, &["-y"], &[task]);
+    assert!(!answers(&ran)[1].contains("gone"), "{ran:#?}");
+    assert_eq!(
+        rig.sh("test -x tool -a ! -e gone; readlink a; cat folder link/in"),
+        "folder\nx\nx\n"
+    );
+}
+
+#[test]
 fn large_files_travel_in_pieces_both_ways() {
     let Some(cluster) = Cluster::start() else { return };
     let _worker = cluster.worker("far", &[]);

@@ -124,24 +124,43 @@ impl Replica {
         };
         let has_new_head = state.head != self.worktree.claim.head;
         if self.peer == Sender::Worker {
-            let changes = project.git().changes(&from, &state.tree).await?;
-            if let Some(outside) =
-                changes.iter().find(|one| !one.path.starts_with(project.prefix()))
-            {
-                return Err(failed(format!("{} is outside the workspace", outside.path.display())));
-            }
+            self.require_inside_workspace(&from, &state.tree).await?;
             if has_new_head
                 && project.git().text(&["cat-file", "-t", &state.head]).await? != "commit"
             {
                 return Err(failed("its HEAD is no commit"));
             }
         }
-        self.worktree.switch_to(&state.tree).await?;
+        self.switch(&from, &state.tree).await?;
         if has_new_head {
             self.worktree.claim.head.clone_from(&state.head);
             self.worktree.register().await?;
         }
         Ok(())
+    }
+
+    /// Each remote call waits for this, so it is one command. With two trees, git writes only the
+    /// files that differ.
+    async fn switch(&mut self, from: &str, to: &str) -> Result<()> {
+        if from != to {
+            let index = self.worktree.paths.index();
+            self.worktree.indexed = None;
+            self.worktree.git(&index).bytes(&["read-tree", "--reset", "-u", from, to]).await?;
+            self.worktree.indexed = Some(to.to_owned());
+        }
+        Ok(())
+    }
+
+    async fn require_inside_workspace(&self, from: &str, to: &str) -> Result<()> {
+        let project = &self.worktree.project;
+        if project.prefix().as_os_str().is_empty() {
+            return Ok(());
+        }
+        let changes = project.git().changes(from, to).await?;
+        match changes.iter().find(|one| !one.path.starts_with(project.prefix())) {
+            Some(one) => Err(failed(format!("{} is outside the workspace", one.path.display()))),
+            None => Ok(()),
+        }
     }
 
     /// Packs the objects of `state` for a repository that has the `known` ones and all below them.
