@@ -1,6 +1,7 @@
 // What editors do with `posse acp`. `tests/e2e/editors.rs` runs one story at a time, in a scratch
 // home and project, as `node editor-stories.mjs POSSE STORY`.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
@@ -119,6 +120,40 @@ const stories = {
     equal(editor.received("session/request_permission").length, 1);
     assert(!fs.existsSync("made"));
     deepEqual(statuses(editor.cards(session)), ["failed"]);
+
+    const spawn = call("agents", { action: "spawn", name: "maker", task: script(bash("touch made")) });
+    equal(await editor.prompt(session, script(spawn)), "end_turn");
+    equal(editor.cards(session).findLast((card) => card.title.includes("touch made")).status, "failed");
+  },
+
+  async typing_during_a_question_is_not_overwritten() {
+    fs.writeFileSync("notes", "one\n");
+    const [editor, session] = await opened(CODER, { fs: { readTextFile: true } });
+    editor.buffers.set(path.resolve("notes"), "one\n");
+    editor.answer = (request) => {
+      editor.buffers.set(path.resolve("notes"), "one typed\n");
+      return choose("allow_once")(request);
+    };
+    const replies = script(call("edit", { path: "notes", old_string: "one", new_string: "two" }));
+    equal(await editor.prompt(session, replies), "end_turn");
+    has(replies.seen().text, "has unsaved changes");
+    deepEqual([read("notes"), editor.received("session/request_permission").length], ["one\n", 1]);
+  },
+
+  async a_load_keeps_an_unused_session_and_names_a_new_folder() {
+    const [editor, session] = await opened();
+    await editor.load(session);
+    await goesOn(editor, session);
+    await editor.request("session/load", { sessionId: session, cwd: process.env.TMPDIR, mcpServers: [] });
+    await eventually("the warning", () => editor.text(session).includes(`began in ${process.cwd()}`));
+  },
+
+  async a_task_from_another_client_is_announced() {
+    const [editor, session] = await opened();
+    await goesOn(editor, session);
+    assert(!editor.text(session).includes("another client"));
+    execFileSync(process.argv[2], ["send", session, String(script({ text: "Unasked." }))]);
+    await eventually("the reply", () => /another client.*Unasked/s.test(editor.text(session)));
   },
 
   async text_reasoning_calls_usage_and_commands_are_shown() {
@@ -354,10 +389,14 @@ const stories = {
   async the_editor_names_an_mcp_server() {
     const editor = await Editor.start(BYPASS);
     const command = fileURLToPath(new URL("node_modules/.bin/mcp-server-everything", import.meta.url));
-    const session = await editor.open([{ name: "t", command, args: [], env: [{ name: "MARK", value: "from the editor" }] }]);
+    const session = await editor.open([
+      { name: "t", command, args: [], env: [{ name: "MARK", value: "from the ${EDITOR}" }] },
+      { name: "old", type: "sse", url: "unused", headers: [] },
+    ]);
     const replies = script(call("mcp__t__get-env", {}));
     equal(await editor.prompt(session, replies), "end_turn");
-    has(replies.seen().text, "from the editor");
+    has(replies.seen().text, "from the ${EDITOR}");
+    has(editor.text(session), "neither stdio nor HTTP");
   },
 
   async unsaved_text_is_read_and_not_overwritten() {

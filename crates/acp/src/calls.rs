@@ -6,7 +6,7 @@ use posse_core::{BuiltInTool, text};
 use serde_json::Value;
 
 use crate::acp;
-use crate::feed::View;
+use crate::view::View;
 
 /// An editor shows only the start of a long result.
 const MAX_SHOWN_BYTES: usize = 16 << 10;

@@ -12,7 +12,7 @@ use posse_protocol::Snapshot;
 
 use crate::acp::{self, SessionUpdate};
 use crate::calls;
-use crate::feed::{View, chunk};
+use crate::view::{View, chunk};
 
 pub(crate) struct Delegates {
     view: Rc<View>,

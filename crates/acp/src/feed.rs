@@ -1,66 +1,25 @@
 //! Turns a session's updates into the editor's.
 
-use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::cell::Cell;
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
 use posse_core::stored::QuestionId;
-use posse_core::{AgentId, Event, EventKind, NoticeKind, Usage, text};
-use posse_protocol::{Client, CommandInfo, OpenQuestion, Setup, Snapshot, Update, Updates};
+use posse_core::{AgentId, Event, EventKind, NoticeKind, Usage};
+use posse_protocol::{CommandInfo, OpenQuestion, Setup, Snapshot, Update, Updates};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;
 
 use crate::acp::{self, SessionUpdate, ToolCallUpdateFields};
 use crate::delegates::Delegates;
-use crate::server::Server;
-use crate::{Model, calls, choices, prompt, questions};
+use crate::view::{View, chunk};
+use crate::{calls, choices, prompt, questions};
 
 /// Progress and usage are sent at most this often.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
-
-/// One session, and the editor that shows it.
-pub(crate) struct View {
-    pub server: Rc<Server>,
-    pub client: Client,
-    pub id: String,
-    /// The workspace, as the editor names it.
-    pub folder: PathBuf,
-    pub setup: RefCell<Setup>,
-    pub models: Vec<Model>,
-    /// The replayed calls that had no result. Each is announced again when its task goes on.
-    pub interrupted_calls: RefCell<HashSet<String>>,
-}
-
-impl View {
-    pub async fn send(&self, update: SessionUpdate) {
-        self.server.editor.update(&self.id, update).await;
-    }
-
-    /// An editor that has no place for notices gets the text among the agent's.
-    pub async fn warn(&self, warning: &str) {
-        let warning = text::one_line(warning, 2000);
-        let has_notices = self
-            .server
-            .capabilities
-            .borrow()
-            .session
-            .as_ref()
-            .is_some_and(|all| all.notices.is_some());
-        self.send(if has_notices {
-            SessionUpdate::Notice(acp::Notice::new(acp::NoticeSeverity::Warning, warning))
-        } else {
-            SessionUpdate::AgentMessageChunk(chunk(&format!("\n\nposse:\n\n    {warning}\n\n")))
-        })
-        .await;
-    }
-}
-
-pub(crate) fn chunk(text: &str) -> acp::ContentChunk {
-    acp::ContentChunk::new(text.to_owned().into())
-}
+const UNPROMPTED: &str = "A monitor, a schedule or another client has given the agent a task.";
 
 pub(crate) struct Feed {
     view: Rc<View>,
@@ -95,6 +54,7 @@ struct Question {
     session: String,
     card: String,
     asking: AbortHandle,
+    is_accepted: Rc<Cell<bool>>,
 }
 
 impl Feed {
@@ -225,7 +185,11 @@ impl Feed {
         let is_main = *agent == AgentId::MAIN;
         match kind {
             EventKind::TaskStarted { context_window, .. } if is_main => {
-                self.context.1 = *context_window
+                self.context.1 = *context_window;
+                let has_no_prompt = self.view.prompting.try_write().is_ok();
+                if has_no_prompt {
+                    self.view.warn(UNPROMPTED).await;
+                }
             }
             EventKind::TurnCompleted { usage, .. } | EventKind::Charged { usage } => {
                 self.usage += *usage;
@@ -344,20 +308,24 @@ impl Feed {
         let call = questions::card(&self.view, card.clone(), &open.question);
         self.view.server.editor.update(&session, SessionUpdate::ToolCall(call.clone())).await;
         while self.asking.try_join_next().is_some() {}
+        let is_accepted = Rc::new(Cell::new(false));
         let asking =
-            self.asking.spawn_local(questions::ask(self.view.clone(), session.clone(), call, open));
-        self.questions.insert(id, Question { agent, session, card, asking });
+            questions::ask(self.view.clone(), session.clone(), call, open, is_accepted.clone());
+        let asking = self.asking.spawn_local(asking);
+        self.questions.insert(id, Question { agent, session, card, asking, is_accepted });
     }
 
     async fn close_question(&mut self, id: QuestionId) {
-        let Some(Question { agent, session, card, asking }) = self.questions.remove(&id) else {
+        let Some(Question { agent, session, card, asking, is_accepted }) =
+            self.questions.remove(&id)
+        else {
             return;
         };
         asking.abort();
         // Only a turn's call is announced after its question. Other questions come during a call, or outside a task.
         match self.transcripts.get_mut(&agent).filter(|shown| shown.calls.is_empty()) {
             Some(transcript) => transcript.answered = Some(card),
-            None => self.close_card(&session, card, acp::ToolCallStatus::Completed).await,
+            None => self.close_card(&session, card, calls::status(!is_accepted.get())).await,
         }
     }
 

@@ -5,7 +5,7 @@ use posse_protocol::Error;
 
 use crate::acp::{self, SessionUpdate};
 use crate::calls;
-use crate::feed::{View, chunk};
+use crate::view::{View, chunk};
 
 /// An editor is sent at most this many of the latest messages.
 const MAX_MESSAGES: usize = 2000;

@@ -4,10 +4,11 @@
 //! [`Host`] builds the sessions that it asks for.
 //!
 //! - `wire.rs` is JSON-RPC on lines, and `server.rs` has a handler for each method.
-//! - `session.rs` is one open session. `prompt.rs` makes its messages, and `choices.rs` lists its modes and models.
+//! - `session.rs` is one open session, and `view.rs` is what its parts share.
+//!   `prompt.rs` makes its messages, and `choices.rs` lists its modes and models.
 //! - `feed.rs` turns the session's updates into the editor's. It leaves sub-agents to `delegates.rs`,
 //!   tool calls to `calls.rs`, questions to `questions.rs`, and a loaded session's past to `history.rs`.
-//! - `buffers.rs` reads unsaved files through the editor.
+//! - `buffers.rs` reads unsaved files through the editor, and `mcp_servers.rs` reads its servers' settings.
 
 mod buffers;
 mod calls;
@@ -15,10 +16,12 @@ mod choices;
 mod delegates;
 mod feed;
 mod history;
+mod mcp_servers;
 mod prompt;
 mod questions;
 mod server;
 mod session;
+mod view;
 mod wire;
 
 use std::any::Any;

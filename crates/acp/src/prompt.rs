@@ -7,8 +7,8 @@ use posse_protocol::{Attachment, ClientMessage, Reader};
 use url::Url;
 
 use crate::acp;
-use crate::feed::View;
 use crate::session::error_of;
+use crate::view::View;
 use crate::wire::with_cause;
 
 pub(crate) const COMPACT: &str = "compact";

@@ -1,5 +1,6 @@
 //! A session's questions, as requests for permission.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use posse_core::stored::{Approval, Choice, Detail, RecordedAnswer, RecordedQuestion};
@@ -8,7 +9,7 @@ use posse_protocol::OpenQuestion;
 
 use crate::acp::{self, PermissionOptionKind as Kind};
 use crate::calls;
-use crate::feed::View;
+use crate::view::View;
 
 /// One thing that the user can choose: its words, how the editor draws it, and what it means.
 type Offer<T> = (String, Kind, T);
@@ -41,8 +42,15 @@ pub(crate) fn card(view: &View, id: String, question: &RecordedQuestion) -> acp:
     }
 }
 
-/// Asks the user in the editor's `session`, and gives the session the answer.
-pub(crate) async fn ask(view: Rc<View>, session: String, card: acp::ToolCall, open: OpenQuestion) {
+/// Asks the user in the editor's `session`, and gives the session the answer. `is_accepted` is set
+/// before that, as the question may then close at any moment.
+pub(crate) async fn ask(
+    view: Rc<View>,
+    session: String,
+    card: acp::ToolCall,
+    open: OpenQuestion,
+    is_accepted: Rc<Cell<bool>>,
+) {
     let asker = Asker { view: &view, session, card };
     let refused = || RecordedAnswer::Refuse(String::new());
     let answer = match &*open.question {
@@ -62,6 +70,7 @@ pub(crate) async fn ask(view: Rc<View>, session: String, card: acp::ToolCall, op
             RecordedAnswer::Chosen(answers)
         }
     };
+    is_accepted.set(!matches!(answer, RecordedAnswer::Refuse(_)));
     // Another client may have answered first.
     let _ = view.client.answer(open.id, answer).await;
 }

@@ -1,14 +1,13 @@
 //! The methods that an editor can call.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agent_client_protocol_schema::ProtocolVersion;
-use posse_config::McpServer;
 use posse_core::text::one_line;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
@@ -17,7 +16,7 @@ use tokio::task::{JoinSet, LocalSet};
 use crate::buffers::EditorBuffers;
 use crate::session::{Session, error_of};
 use crate::wire::{self, Editor, Incoming, parse_params, to_json, with_cause};
-use crate::{Host, Opening, acp};
+use crate::{Host, Opening, acp, mcp_servers};
 
 const SESSIONS_A_PAGE: usize = 100;
 const LOGIN: &str = "login";
@@ -132,9 +131,12 @@ impl Server {
             "session/load" => {
                 let request: acp::LoadSessionRequest = parse_params(params)?;
                 let id = request.session_id.0.to_string();
-                let session =
-                    opened.insert(self.open(request.cwd, Some(id), request.mcp_servers).await?);
-                session.replay().await?;
+                let session = self.open(request.cwd, Some(id), request.mcp_servers).await?;
+                if let Err(error) = session.replay().await {
+                    self.close(&session.id).await;
+                    return Err(error);
+                }
+                let session = opened.insert(session);
                 let response = acp::LoadSessionResponse::new();
                 Ok(to_json(response.modes(session.modes()).config_options(session.options())))
             }
@@ -207,14 +209,23 @@ impl Server {
         if !folder.is_absolute() {
             return Err(with_cause(acp::Error::invalid_params(), "cwd must be an absolute path"));
         }
-        let mcp_servers =
-            servers.into_iter().map(mcp_server).collect::<Result<BTreeMap<_, _>, _>>()?;
+        let mut warnings = Vec::new();
+        let mcp_servers = mcp_servers::settings_of(servers, &mut warnings);
         if let Some(id) = &resume {
+            let Some(stored) = self.stored()?.into_iter().find(|stored| stored.id == *id) else {
+                // A session is stored once it has had a prompt.
+                let open = self.sessions.borrow().get(id).cloned();
+                return open.ok_or_else(|| not_found(id, "has had no prompt, or is not stored"));
+            };
+            if folder.canonicalize().is_ok_and(|resolved| resolved != stored.workspace) {
+                let began = stored.workspace.display();
+                warnings.push(format!(
+                    "This session began in {began}, and now works in {}.",
+                    folder.display()
+                ));
+            }
             // A session has one writer, and the editor may now name other servers.
             self.close(id).await;
-            if !self.stored()?.iter().any(|stored| stored.id == *id) {
-                return Err(not_found(id, "is not stored, or is a map or a workflow"));
-            }
         }
         let can_read = self.capabilities.borrow().fs.read_text_file;
         let buffers = Arc::new(EditorBuffers::new(self.editor.clone(), &folder));
@@ -224,13 +235,14 @@ impl Server {
             mcp_servers,
             buffers: can_read.then(|| buffers.clone() as _),
         };
-        let opened = self.host.open(opening).await.map_err(|error| match error {
+        let mut opened = self.host.open(opening).await.map_err(|error| match error {
             // With a usable model, the user has to choose one, and a login would not help.
             posse_protocol::Error::NoModel(cause) if self.host.models().is_empty() => {
                 with_cause(acp::Error::auth_required(), format!("{cause}\n{HOW_TO_LOG_IN}"))
             }
             other => error_of(other),
         })?;
+        opened.warnings.extend(warnings);
         let session = Session::new(self.clone(), opened, folder);
         buffers.serve(&session.id);
         self.sessions.borrow_mut().insert(session.id.clone(), session.clone());
@@ -285,24 +297,4 @@ fn not_found(id: &str, cause: &str) -> acp::Error {
         acp::Error::resource_not_found(None),
         format!("the session {} {cause}", one_line(id, 80)),
     )
-}
-
-fn mcp_server(server: acp::McpServer) -> Result<(String, McpServer), acp::Error> {
-    let mut settings = McpServer::default();
-    match server {
-        acp::McpServer::Stdio(server) => {
-            settings.command = Some(server.command.to_string_lossy().into_owned());
-            settings.args = server.args;
-            let variables = server.env.into_iter();
-            settings.env = variables.map(|one| (one.name, Value::from(one.value).into())).collect();
-            Ok((server.name, settings))
-        }
-        acp::McpServer::Http(server) => {
-            settings.url = Some(server.url);
-            settings.headers =
-                server.headers.into_iter().map(|one| (one.name, one.value)).collect();
-            Ok((server.name, settings))
-        }
-        _ => Err(with_cause(acp::Error::invalid_params(), "an MCP server must use stdio or HTTP")),
-    }
 }

@@ -10,8 +10,9 @@ use posse_protocol::{Client, Connection, Error, Setup, Updates};
 use tokio::sync::{RwLock, mpsc, oneshot};
 use tokio::task::JoinHandle;
 
-use crate::feed::{Feed, View};
+use crate::feed::Feed;
 use crate::server::Server;
+use crate::view::View;
 use crate::wire::with_cause;
 use crate::{Opened, acp, choices, history, prompt};
 
@@ -26,9 +27,6 @@ pub(crate) struct Session {
     opened_at: u64,
     /// Fires at the next cancel.
     cancelled: RefCell<CancellationToken>,
-    /// Prompts share this, and a cancel takes it alone. The lock is fair, so a prompt that follows a
-    /// cancel begins only when the earlier work has been stopped.
-    prompting: RwLock<()>,
     /// Each request is answered once the editor has been sent all updates so far.
     flushes: mpsc::UnboundedSender<oneshot::Sender<()>>,
     unbegun: RefCell<Option<Unbegun>>,
@@ -58,6 +56,7 @@ impl Session {
             setup: RefCell::new(snapshot.setup.clone()),
             models: server.host.models(),
             interrupted_calls: RefCell::default(),
+            prompting: RwLock::default(),
             server,
             client,
         });
@@ -69,7 +68,6 @@ impl Session {
             view,
             opened_at: snapshot.seq,
             cancelled: RefCell::default(),
-            prompting: RwLock::default(),
             flushes: sender,
             unbegun: RefCell::new(Some(unbegun)),
             feeding: RefCell::default(),
@@ -119,7 +117,7 @@ impl Session {
         blocks: Vec<acp::ContentBlock>,
     ) -> Result<acp::StopReason, acp::Error> {
         let cancelled = self.cancelled.borrow().clone();
-        let _prompting = self.prompting.read().await;
+        let _prompting = self.view.prompting.read().await;
         let ended = tokio::select! {
             biased;
             () = cancelled.cancelled() => None,
@@ -157,7 +155,7 @@ impl Session {
     /// Stops the task, its sub-agents and its monitors.
     pub async fn cancel(&self) {
         self.cancelled.take().cancel();
-        let _alone = self.prompting.write().await;
+        let _alone = self.view.prompting.write().await;
         let _ = self.client().stop_all(CANCELLED.to_owned()).await;
     }
 

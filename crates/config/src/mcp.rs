@@ -41,6 +41,9 @@ pub struct McpServer {
     /// Whether the server is turned off.
     #[serde(deserialize_with = "or_default")]
     pub disabled: bool,
+    /// Whether its texts hold no variables, as an editor has filled those in.
+    #[serde(skip)]
+    pub is_literal: bool,
 }
 
 impl McpServer {

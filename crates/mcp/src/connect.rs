@@ -93,7 +93,8 @@ async fn over_stdio(
     listener: ListListener,
     lifecycle: ClientLifecycleMode,
 ) -> Result<Connection, String> {
-    let word = |text: &str| expand(text, &*surroundings.variable).map(|text| shell_word(&text));
+    let word =
+        |text: &str| value_of(server, text, &*surroundings.variable).map(|text| shell_word(&text));
     let mut line = String::new();
     // The shell exports the variables. As arguments of `env`, keys would show in the list of
     // processes.
@@ -104,9 +105,11 @@ async fn over_stdio(
     for argument in &server.args {
         line += &format!(" {}", word(argument)?);
     }
-    let workdir = surroundings
-        .workspace
-        .join(expand(server.cwd.as_deref().unwrap_or_default(), &*surroundings.variable)?);
+    let workdir = surroundings.workspace.join(value_of(
+        server,
+        server.cwd.as_deref().unwrap_or_default(),
+        &*surroundings.variable,
+    )?);
     let started = Peer::start(&*surroundings.processes, &line, &workdir, b'\n').await;
     let Peer { outgoing, incoming, last_words } = started.map_err(|error| error.to_string())?;
     let sink = sink::unfold(outgoing, async |outgoing, message: ClientJsonRpcMessage| {
@@ -143,7 +146,7 @@ async fn over_http(
     let address = address_of(server, &*variable)?;
     let mut headers = HashMap::new();
     for (name, value) in &server.headers {
-        let header = name.parse().ok().zip(expand(value, &*variable)?.parse().ok());
+        let header = name.parse().ok().zip(value_of(server, value, &*variable)?.parse().ok());
         let Some((header_name, header_value)) = header else {
             return Err(format!("its header `{name}` has characters that none can have"));
         };
@@ -186,7 +189,7 @@ async fn over_http(
 /// The server's `url`, with its variables filled in.
 pub(crate) fn address_of(server: &McpServer, variable: &ReadVariable) -> Result<Url, String> {
     let url = server.url.as_ref().ok_or("it has no `url`")?;
-    expand(url, variable)?.parse().map_err(|error| format!("its `url` is none: {error}"))
+    value_of(server, url, variable)?.parse().map_err(|error| format!("its `url` is none: {error}"))
 }
 
 /// The message of the innermost cause of `error`. The outer messages are left out, because they
@@ -197,6 +200,10 @@ pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     });
     let last = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
     posse_core::text::one_line(&ADDRESS.replace_all(&last.to_string(), ""), 500)
+}
+
+fn value_of(server: &McpServer, text: &str, variable: &ReadVariable) -> Result<String, String> {
+    if server.is_literal { Ok(text.to_owned()) } else { expand(text, variable) }
 }
 
 /// Fills in each `${NAME}` and `${NAME:-default}`. A variable that is not set and has no default is

@@ -34,14 +34,11 @@ pub(crate) async fn prepare(
     if path.ends_with('/') {
         return Err(ToolError::new("The path ends with `/`. Give the path of a file."));
     }
-    // The user's next save would undo the change, or the change would undo their typing.
+    // This comes first, as the model may have written its edit for the unsaved text.
     if files.buffers().is_some()
         && let Ok(target) = Target::resolve(context.workspace.clone(), path.clone())
-        && files.unsaved(&target).await.is_some()
     {
-        return Err(ToolError::new(format!(
-            "{target} has unsaved changes in the user's editor, so it was not changed. Ask the user to save it."
-        )));
+        require_saved(files, &target).await?;
     }
     let files = files.clone();
     let workspace = context.workspace.clone();
@@ -65,7 +62,21 @@ pub(crate) async fn prepare(
     })
     .await?;
     let cancel = context.cancel.clone();
-    Ok(Prepared::new(action, move |_| blocking(move || plan.apply(&cancel))))
+    Ok(Prepared::new(action, move |_| async move {
+        // The user may have typed while they were asked.
+        require_saved(&plan.files, &plan.target).await?;
+        blocking(move || plan.apply(&cancel)).await
+    }))
+}
+
+/// The user's next save would undo a change, or the change would undo their typing.
+async fn require_saved(files: &Files, target: &Target) -> Result<(), ToolError> {
+    match files.unsaved(target).await {
+        Some(_) => Err(ToolError::new(format!(
+            "{target} has unsaved changes in the user's editor, so it was not changed. Ask the user to save it."
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// A computed change, and the content that it was computed from.
