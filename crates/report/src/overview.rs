@@ -81,9 +81,9 @@ impl Review {
         let script_group = self.workflow.as_ref().map(|workflow| workflow.group);
         let verdict = if self.session.is_running && has_work {
             Verdict::Running
-        } else if self.has_failed_script() {
-            Verdict::Failed
-        } else if main_group.map_or(counts.failed > 0, |group| group == Group::Failed) {
+        } else if self.has_failed_script()
+            || main_group.map_or(counts.failed > 0, |group| group == Group::Failed)
+        {
             Verdict::Failed
         } else if has_work
             || main_group.map_or(counts.open > 0, |group| group != Group::Passed)

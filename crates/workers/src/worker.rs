@@ -143,13 +143,6 @@ impl Worker {
 
     async fn stay_listed(&self) -> Result<(), Error> {
         let WorkerOptions { queue, name, slots, log, .. } = &self.options;
-        let polling = async {
-            loop {
-                if let Err(refusal) = self.temporal.next(queue).await {
-                    return Err::<(), _>(refusal);
-                }
-            }
-        };
         // A script may start a session as soon as it sees this line.
         let announcing = async {
             while !self.temporal.pollers(queue).await?.contains(&self.identity) {
@@ -158,7 +151,14 @@ impl Worker {
             log(&format!("{name} has {} on the queue {queue}", text::counted(slots, "slot")));
             Ok::<_, Error>(())
         };
-        tokio::try_join!(polling, announcing).map(|((), ())| ())
+        tokio::try_join!(self.poll_listed_queue(), announcing).map(|((), ())| ())
+    }
+
+    /// Nothing is sent to this queue. Its pollers are the list of workers.
+    async fn poll_listed_queue(&self) -> Result<(), Error> {
+        loop {
+            self.temporal.next(&self.options.queue).await?;
+        }
     }
 
     async fn serve_own_queue(self: &Arc<Self>) -> Result<(), Error> {

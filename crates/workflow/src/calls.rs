@@ -21,6 +21,8 @@ const MAX_OPEN_PROMPT_BYTES: usize = 256 << 20;
 const LABEL_CHARS: usize = 60;
 
 type Digest = [u8; 16];
+/// The agent that a call resumes, and why it failed if it did.
+type EarlierAgent = (AgentId, Option<String>);
 
 pub(crate) struct Calls<'a> {
     task: &'a ScriptTask,
@@ -126,11 +128,8 @@ impl<'a> Calls<'a> {
     }
 
     /// Fills in what follows from the other options. For a resume, this also gives the earlier
-    /// agent, and why it failed if it did.
-    fn complete(
-        &self,
-        mut options: Options,
-    ) -> Result<(Options, Option<(AgentId, Option<String>)>), String> {
+    /// agent.
+    fn complete(&self, mut options: Options) -> Result<(Options, Option<EarlierAgent>), String> {
         let mut earlier_agent = None;
         if let Some(label) = &options.resume {
             let shown = text::one_line(label, 200);

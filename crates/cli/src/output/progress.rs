@@ -40,9 +40,9 @@ impl Progress {
                 self.show_held_text(print);
             }
             EventKind::PhaseBegun { title } => {
-                if self.phases.len() >= MAX_PHASES
-                    || !self.phases.insert((event.agent, title.clone()))
-                {
+                let has_room = self.phases.len() < MAX_PHASES;
+                let is_new = has_room && self.phases.insert((event.agent, title.clone()));
+                if !is_new {
                     return;
                 }
             }
