@@ -92,7 +92,9 @@ fn start_logging() {
     let Ok(filter) = std::env::var("POSSE_LOG") else { return };
     match filter.parse::<Targets>() {
         Ok(filter) => {
+            // Temporal's client turns colours on for the whole build.
             let lines = tracing_subscriber::fmt::layer()
+                .with_ansi(false)
                 .with_writer(std::io::stderr)
                 .with_span_events(FmtSpan::CLOSE);
             tracing_subscriber::registry().with(lines).with(filter).init();
