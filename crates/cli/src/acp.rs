@@ -74,15 +74,14 @@ impl Host for Sessions {
         let list = || Ok(open_store(&self.home)?.list()?);
         let mut all = list().map_err(Failure::into_cause)?;
         all.retain(|summary| !summary.is_map);
-        all.sort_by_key(|summary| std::cmp::Reverse(summary.used_ms));
-        let describe = |summary: posse_store::Summary| Stored {
-            used: humantime::format_rfc3339_seconds(
-                UNIX_EPOCH + Duration::from_millis(summary.used_ms),
-            )
-            .to_string(),
-            id: summary.id,
-            workspace: summary.workspace,
-            task: summary.task,
+        let describe = |summary: posse_store::Summary| {
+            let used = UNIX_EPOCH + Duration::from_millis(summary.used_ms);
+            Stored {
+                id: summary.id,
+                workspace: summary.workspace,
+                task: summary.task,
+                used: humantime::format_rfc3339_seconds(used).to_string(),
+            }
         };
         Ok(all.into_iter().map(describe).collect())
     }
