@@ -76,7 +76,10 @@ fn a_session_is_inspected_compacted_cleared_and_brought_back() {
         _ => Response::text(format!("{}\n\nDone.", "word ".repeat(400))),
     });
     let tty = open(&rig, &["lead"]);
-    tty.sees("Done.").say("/help").sees("Ctrl-G").say("/nope").sees("there is no command /nope");
+    tty.sees("Done.").say("/help");
+    // The help is taller than the screen, so its keys may have scrolled away.
+    crate::rig::eventually("the help has the keys", || tty.all().contains("Ctrl-G"));
+    tty.say("/nope").sees("there is no command /nope");
     tty.say("/jobs").sees("No job is running.").say("/cost").sees("700 in");
     tty.say("/subagents:sessions")
         .sees("scout (a1)")
