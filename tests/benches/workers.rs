@@ -28,7 +28,7 @@ const WORKERS: usize = 8;
 const LEAST_SPEED_UP: f64 = 6.0;
 const MOST_ROUND_TRIPS: f64 = 2.0;
 const FILES: usize = 200;
-/// Each call has git look at every file on both sides. No target holds for a project of this size.
+/// Each call looks at every file on both sides. No target holds for a project of this size.
 const MANY_FILES: usize = 2000;
 const SAMPLES: usize = 30;
 /// With a shorter check, two cores bind, as they also run the server and all workers.
@@ -125,7 +125,9 @@ fn compare_calls(cluster: &Cluster, files: usize) -> f64 {
     let local = time_calls(cluster, files, "--isolate");
     let remote = time_calls(cluster, files, &format!("--workers={QUEUE}"));
     let mut most = 0.0;
-    for ((change, local), remote) in ["nothing", "a file"].into_iter().zip(local).zip(remote) {
+    for ((change, local), remote) in
+        ["nothing", "a file", "a new file"].into_iter().zip(local).zip(remote)
+    {
         let added = (remote.call - local.call) / remote.bare;
         println!(
             "| {files} | {change} | {:.1} | {:.1} | {:.1} | {added:.2} |",
@@ -149,9 +151,9 @@ struct Turn {
     answered: Instant,
 }
 
-/// Times calls that change nothing, and calls that change a file. The server's speed drifts within
+/// Times calls that change nothing, change a file, and make one. The server's speed drifts within
 /// seconds, so calls and bare activities take turns.
-fn time_calls(cluster: &Cluster, files: usize, flag: &str) -> [Timing; 2] {
+fn time_calls(cluster: &Cluster, files: usize, flag: &str) -> [Timing; 3] {
     let turns = Arc::new(Mutex::new(Vec::new()));
     let noted = turns.clone();
     let bare = Mutex::new(BareActivities::start(cluster));
@@ -164,13 +166,15 @@ fn time_calls(cluster: &Cluster, files: usize, flag: &str) -> [Timing; 2] {
             0 => Some("sleep 1.1".to_owned()),
             _ if turn <= SAMPLES => Some(format!("echo {turn}")),
             _ if turn <= 2 * SAMPLES => Some(format!("echo {turn} >>d0/f0")),
+            _ if turn <= 3 * SAMPLES => Some(format!("echo {turn} >d0/new{turn}")),
             _ => None,
         }
     });
     cluster.run(&rig, &["map", "--mode", "auto", flag, "{item}", "one"]).ends(0, &[]);
     assert_eq!(rig.read("d0/f0").lines().count(), 300 + SAMPLES);
     let turns = turns.lock().unwrap();
-    [&turns[1..=SAMPLES + 1], &turns[SAMPLES + 1..]].map(|turns| {
+    std::array::from_fn(|kind| {
+        let turns = &turns[1 + kind * SAMPLES..][..=SAMPLES];
         let calls = turns.windows(2).map(|pair| milliseconds(pair[1].asked - pair[0].answered));
         Timing {
             call: median(calls.collect()),

@@ -9,6 +9,7 @@ mod kills;
 mod networks;
 mod repositories;
 mod screens;
+mod small_changes;
 
 use posse_testkit::{Response, Seen, SeenMessage};
 use serde_json::{Value, json};

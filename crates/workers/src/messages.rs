@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use posse_core::{AllowedHost, Image, Permit};
-use posse_workspace::{FileState, NamedObject, RepositoryInfo};
+use posse_core::{AllowedHost, Image, Permit, WorkspaceError};
+use posse_workspace::{ChangedFile, FileState, NamedObject, Replica, RepositoryInfo};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -49,8 +49,13 @@ pub(crate) enum Operation {
         /// The session's `PATH` entries that are in its checkout, from the top of that.
         path: Vec<PathBuf>,
     },
-    /// Takes a pack, does `work` on `files`, and gives [`Done`] with the first piece of a pack.
-    Call { files: FileState, work: Work },
+    /// Takes the pack of `change`, does `work`, and gives [`Done`] with the first piece of a pack.
+    Call {
+        /// Rises with each call, so that one which was given up cannot undo a later one's change.
+        number: u64,
+        change: Change,
+        work: Work,
+    },
     /// Attaches the piece of the last call's pack that starts at this byte.
     Download(usize),
     /// Gives the next [`Output`] of the command that this call has started.
@@ -59,6 +64,32 @@ pub(crate) enum Operation {
     Interrupt(String),
     /// Ends the lease and its processes.
     Release,
+}
+
+/// How one side's files have changed.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Change {
+    /// The files are now these, whatever they were. The pack has git objects.
+    To(FileState),
+    /// Only these files differ from the last exchange. The pack has their contents.
+    Small(Vec<ChangedFile>),
+}
+
+impl Change {
+    pub async fn apply(self, replica: &mut Replica, pack: Vec<u8>) -> Result<(), WorkspaceError> {
+        match self {
+            Self::To(state) => replica.take(&state, &pack).await,
+            Self::Small(files) => replica.take_small_change(files, pack).await,
+        }
+    }
+
+    /// The state whose objects both sides have once this is applied, if it brings objects.
+    pub fn state(&self) -> Option<&FileState> {
+        match self {
+            Self::To(state) => Some(state),
+            Self::Small(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -160,10 +191,9 @@ pub(crate) struct Offered {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Done {
     pub outcome: Outcome,
-    /// The files that the call began with. The pack builds on them.
-    pub before: FileState,
-    /// The files after the call.
-    pub files: FileState,
+    /// The commit that the agent had checked out when the call began.
+    pub head_before: String,
+    pub change: Change,
     pub pack_bytes: usize,
     /// Whether a process still runs, and so may change files between calls.
     pub is_busy: bool,

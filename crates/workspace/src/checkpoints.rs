@@ -20,7 +20,6 @@ mod recorder;
 mod restore;
 mod rules;
 mod span_file;
-mod stamp;
 mod store;
 mod tracked;
 mod tree;

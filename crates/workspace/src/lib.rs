@@ -53,6 +53,7 @@ mod replicas;
 mod repository;
 mod repository_info;
 mod resolve;
+mod stamp;
 mod work;
 mod work_refs;
 mod worktree;
@@ -76,7 +77,7 @@ pub use replicas::{SessionReplicas, WorkerFolder, update_cache};
 pub use repository::git_folders;
 pub use repository_info::{NamedObject, RepositoryInfo};
 pub use resolve::{ResolveError, resolve};
-pub use worktree::replica::{FileState, MAX_PACK_BYTES, Replica, opened_for};
+pub use worktree::replica::{ChangedFile, FileState, MAX_PACK_BYTES, Replica, opened_for};
 pub use worktrees::GitWorktrees;
 pub use write::{WriteError, check_writable, create, replace};
 

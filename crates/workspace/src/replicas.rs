@@ -172,7 +172,7 @@ impl SessionReplicas {
         require_ids(&state.objects())?;
         self.pool.project.unpack(pack, Sender::Session).await?;
         let worktree = self.pool.take(None, &Work::starting_at(&state.head)).await?;
-        let mut replica = Replica { worktree, peer: Sender::Session };
+        let mut replica = Replica::new(worktree, Sender::Session);
         replica.take(state, &[]).await?;
         Ok(replica)
     }

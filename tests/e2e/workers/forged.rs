@@ -23,9 +23,10 @@ async fn forge(version: &str) {
     let temporal = Temporal::connect(&identity, |_| {}).await.unwrap();
     eprintln!("on the queue");
     let serve = async |queue: &str| {
+        let mut opened = Value::Null;
         while let Ok(delivery) = temporal.next(queue).await {
             let request = serde_json::from_slice(&delivery.input.json).unwrap();
-            let (reply, attachment) = reply_to(&request, &identity);
+            let (reply, attachment) = reply_to(&request, &identity, &mut opened);
             let json = json!({"Ok": reply}).to_string().into_bytes();
             temporal.reply(&delivery.token, &Message { json, attachment }).await;
         }
@@ -35,19 +36,26 @@ async fn forge(version: &str) {
 }
 
 /// The command `NAME` gets the files `NAME.head`, `NAME.tree` and `NAME.pack` as its change.
-fn reply_to(request: &Value, identity: &str) -> (Value, Vec<u8>) {
+/// The command `small PATH` gets a small change of that path.
+fn reply_to(request: &Value, identity: &str, opened: &mut Value) -> (Value, Vec<u8>) {
     let operation = &request["Lease"][1];
     if let Some(Value::Object(call)) = operation.get("Call") {
         let name = call["work"]["Bash"]["arguments"]["command"].as_str().unwrap();
         let id = |part: &str| match std::fs::read_to_string(format!("{name}.{part}")) {
             Ok(id) => json!(id.trim()),
-            Err(_) => call["files"][part].clone(),
+            Err(_) => opened[part].clone(),
         };
-        let pack = std::fs::read(format!("{name}.pack")).unwrap_or_default();
+        let mut change = json!({"To": {"head": id("head"), "tree": id("tree")}});
+        let mut pack = std::fs::read(format!("{name}.pack")).unwrap_or_default();
+        if let Some(path) = name.strip_prefix("small ") {
+            let length = if path == "cut" { 99 } else { 7 };
+            change = json!({"Small": [{"path": path, "length": length, "is_executable": false}]});
+            pack = b"forged\n".to_vec();
+        }
         let done = json!({
             "outcome": {"Tool": {"result": {"Ok": "taken"}, "images": [], "read": null}},
-            "before": call["files"],
-            "files": {"head": id("head"), "tree": id("tree")},
+            "head_before": opened["head"],
+            "change": change,
             "pack_bytes": pack.len(),
             "is_busy": false,
             "top": "/far/away",
@@ -61,6 +69,7 @@ fn reply_to(request: &Value, identity: &str) -> (Value, Vec<u8>) {
     } else if operation.get("Offer").is_some() {
         json!({"present": [], "fetch_failure": null})
     } else if operation.get("Open").is_some() {
+        *opened = operation["Open"]["files"].clone();
         json!("/far/away")
     } else {
         request["Renew"].clone()
@@ -111,8 +120,24 @@ fn another_version_is_named_and_forged_changes_are_refused() {
     forger.machine.sh(&format!("outside={}{FORGERIES}", rig.path("~/outside").display()));
     let config = rig.read(".git/config");
     let forged = [
-        "git", "upper", "nested", "parent", "option", "revision", "missing", "blob", "headless",
+        "git",
+        "upper",
+        "nested",
+        "parent",
+        "option",
+        "revision",
+        "missing",
+        "blob",
+        "headless",
         "cut",
+        "small cut",
+        "small .git",
+        "small sub/.GIT/config",
+        "small .git./config",
+        "small .g\u{200c}it/config",
+        "small git~1/config",
+        "small ../new",
+        "small /new",
     ];
     let ran = cluster.map(&rig, &["-y"], &[&forged.join("\n")]);
     let results = answers(&ran);
@@ -126,4 +151,6 @@ fn another_version_is_named_and_forged_changes_are_refused() {
     // A link is an ordinary change, but nothing is written through it.
     assert_eq!(answers(&cluster.map(&rig, &["-y"], &["link\nthrough\nhonest"])), ["taken"; 3]);
     assert_eq!(rig.sh("ls ~/outside; cat new"), "forged\n");
+    assert_eq!(answers(&cluster.map(&rig, &["-y"], &["link\nsmall door/in"])), ["taken"; 2]);
+    assert_eq!(rig.sh("ls ~/outside; cat door/in"), "forged\n");
 }

@@ -149,9 +149,12 @@ fn a_change_outside_the_workspace_is_refused_and_the_agent_goes_on() {
     let ran = cluster.map(
         &rig,
         &["-y", "-C", "sub"],
-        &["echo bad >../a; touch lost\ncat ../a; touch new"],
+        &["echo bad >../a; touch lost\ncat ../a; touch new\necho bad >../a; touch lost\ncat ../a"],
     );
-    assert_has(&ran.ends(0, &[]).stdout, &["refused: a is outside the workspace", "| first"]);
+    for pair in answers(&ran).chunks(2) {
+        assert_has(pair[0], &["refused: a is outside the workspace"]);
+        assert_has(pair[1], &["first"]);
+    }
     assert_eq!(rig.sh("git status --short"), "?? sub/new\n");
 }
 

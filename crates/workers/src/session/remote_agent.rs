@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use posse_core::{CancellationToken, Relocation};
 use posse_workspace::{Entrant, FileState, Replica};
 use tokio::sync::Mutex;
 
 use super::leases::{Lease, Leases};
-use crate::messages::{Done, Failure, Offered, Operation, Outcome, Work};
+use crate::messages::{Change, Done, Failure, Offered, Operation, Outcome, Work};
 use crate::temporal::Ended;
 use crate::{Error, random_name};
 
@@ -22,6 +22,7 @@ pub(super) struct RemoteAgent {
     /// One call at a time has this. It is `None` once the agent has left.
     files: Mutex<Option<Replica>>,
     slot: parking_lot::Mutex<Option<Slot>>,
+    calls: AtomicU64,
     /// Whether a process on the worker may change files between calls.
     is_busy: AtomicBool,
     /// Whether the agent has moved to another slot, and has not been told.
@@ -34,8 +35,10 @@ pub(super) struct RemoteAgent {
 struct Slot {
     lease: Arc<Lease>,
     top: PathBuf,
-    /// The objects of the files that both sides last had.
+    /// The objects of the last state that travelled as git objects. The next pack builds on them.
     shared: Vec<String>,
+    /// Whether the worker's files are surely those of the last exchange, as a small change needs.
+    is_in_step: bool,
 }
 
 /// A call that has ended, and whose changes are in the worktree here.
@@ -68,6 +71,7 @@ impl RemoteAgent {
             on_placed,
             files: Mutex::default(),
             slot: parking_lot::Mutex::default(),
+            calls: AtomicU64::new(0),
             is_busy: AtomicBool::new(false),
             has_moved: AtomicBool::new(false),
             has_left: CancellationToken::new(),
@@ -120,7 +124,7 @@ impl RemoteAgent {
                     (self.on_placed)(&lease.worker);
                     self.has_moved.fetch_or(earlier.is_some(), Ordering::Relaxed);
                     self.is_busy.store(false, Ordering::Relaxed);
-                    let slot = Slot { lease, top, shared: state.objects() };
+                    let slot = Slot { lease, top, shared: state.objects(), is_in_step: true };
                     return Ok(self.slot.lock().insert(slot).clone());
                 }
                 Err(Failure::Gone | Failure::Lost) => {}
@@ -216,11 +220,11 @@ impl RemoteAgent {
         work: &impl Fn(&Relocation) -> Work,
         cancel: &CancellationToken,
     ) -> Result<Finished, Failure> {
-        let state = replica.state().await.map_err(Failure::of)?;
-        let slot = cancel.run_until_cancelled(self.slot_for(replica, &state)).await;
-        let Slot { lease, top, shared } = slot.ok_or(Failure::Gone)??;
-        let pack = replica.pack(&state, &shared).await.map_err(Failure::of)?;
-        let operation = Operation::Call { files: state, work: work(&relocation(&self.top, &top)) };
+        let (Slot { lease, top, .. }, change, pack) = self.outgoing_change(replica, cancel).await?;
+        let sent = change.state().cloned();
+        let number = self.calls.fetch_add(1, Ordering::Relaxed);
+        let work = work(&relocation(&self.top, &top));
+        let operation = Operation::Call { number, change, work };
 
         let (done, first_piece): (Done, _) = {
             let mut guard = InterruptOnDrop(Some((&lease, &id)));
@@ -236,17 +240,50 @@ impl RemoteAgent {
             reply?
         };
         let pack = lease.download(first_piece, done.pack_bytes).await?;
-        if let Err(error) = replica.take(&done.files, &pack).await {
+        let shared = done.change.state().cloned().or(sent);
+        if let Err(error) = done.change.apply(replica, pack).await {
             // The worker's files can no longer be brought into line, so the agent gets a new slot.
             lease.release();
             return Err(Failure::of(format!("what it changed was refused: {error}")));
         }
         if let Some(slot) = &mut *self.slot.lock() {
-            slot.shared = done.files.objects();
+            slot.is_in_step = !done.is_busy;
+            if let Some(state) = shared {
+                slot.shared = state.objects();
+            }
         }
         self.is_busy.store(done.is_busy, Ordering::Relaxed);
         let to_session = relocation(&done.top, &self.top);
         Ok(Finished { outcome: done.outcome, to_session, call: Some((lease, id)) })
+    }
+
+    /// The slot for the next call, and the change and the pack that bring its files up to date. The
+    /// slot is out of step until that call's reply has been applied.
+    async fn outgoing_change(
+        &self,
+        replica: &mut Replica,
+        cancel: &CancellationToken,
+    ) -> Result<(Slot, Change, Vec<u8>), Failure> {
+        let earlier = self.slot.lock().clone();
+        self.note_out_of_step();
+        if let Some(slot) = earlier.filter(|slot| slot.is_in_step && !slot.lease.has_ended())
+            && !cancel.is_cancelled()
+            && let Some((files, contents)) = replica.small_change().await
+        {
+            return Ok((slot, Change::Small(files), contents));
+        }
+        let state = replica.state().await.map_err(Failure::of)?;
+        let slot = cancel.run_until_cancelled(self.slot_for(replica, &state)).await;
+        let slot = slot.ok_or(Failure::Gone)??;
+        self.note_out_of_step();
+        let pack = replica.pack(&state, &slot.shared).await.map_err(Failure::of)?;
+        Ok((slot, Change::To(state), pack))
+    }
+
+    fn note_out_of_step(&self) {
+        if let Some(slot) = &mut *self.slot.lock() {
+            slot.is_in_step = false;
+        }
     }
 
     /// The result of the call `id` of a run that was killed, if the call has finished.
@@ -254,15 +291,17 @@ impl RemoteAgent {
         self.has_moved.store(true, Ordering::Relaxed);
         let (done, pack) = self.earlier_reply(id).await?;
         let mut files = self.files.lock().await;
+        self.note_out_of_step();
         let replica = files.as_mut()?;
         // The kill may have come before, during or after the change of the files.
         let head = replica.state().await.ok()?.head;
-        let fits = [&done.before.head, &done.files.head].contains(&&head);
+        let fits =
+            head == done.head_before || done.change.state().is_some_and(|state| head == state.head);
         // The rest of a larger pack has gone with the lease.
         if !fits || pack.len() < done.pack_bytes {
             return None;
         }
-        replica.take(&done.files, &pack).await.ok()?;
+        done.change.apply(replica, pack).await.ok()?;
         Some(Finished {
             outcome: done.outcome,
             to_session: relocation(&done.top, &self.top),

@@ -20,7 +20,7 @@ use super::Machine;
 use super::output::Running;
 use super::repositories::Repository;
 use crate::Message;
-use crate::messages::{Bounds, Done, Failure, Operation, Outcome, PIECE_BYTES, Work};
+use crate::messages::{Bounds, Change, Done, Failure, Operation, Outcome, PIECE_BYTES, Work};
 
 /// The worker's own git settings are hidden, and git would warn of that in every command.
 pub(super) const PRELUDE: &str = "export GIT_CONFIG_GLOBAL=/dev/null; ";
@@ -48,9 +48,30 @@ pub(super) struct Slot {
 
 struct Worktree {
     replica: Replica,
+    /// The last state that travelled as git objects. The next pack builds on it.
+    shared: FileState,
+    next_call: u64,
     place: Place,
     processes: Arc<dyn Processes>,
     bash: Bash,
+}
+
+impl Worktree {
+    /// The files as git objects, after a call that had this `outcome`.
+    async fn pack_change(&mut self, outcome: &Outcome) -> Result<(Change, Vec<u8>), Failure> {
+        let state = self.replica.state().await.map_err(Failure::of)?;
+        let pack = self.replica.pack(&state, &self.shared.objects()).await.map_err(|error| {
+            let output = match outcome {
+                Outcome::Tool { result: Ok(text) | Err(text), .. } => text,
+                _ => "",
+            };
+            Failure::of(format!(
+                "it ran, but its changes are dropped, as {error}. Have git ignore large files.\n{output}"
+            ))
+        })?;
+        self.shared = state.clone();
+        Ok((Change::To(state), pack))
+    }
 }
 
 impl Slot {
@@ -141,8 +162,8 @@ impl Slot {
                 let top = self.open(&files, &self.take_pack(id, attachment)?, &path).await?;
                 Message::of_reply(top, Vec::new())
             }
-            Operation::Call { files, work } => {
-                self.call(id, files, &self.take_pack(id, attachment)?, work).await
+            Operation::Call { number, change, work } => {
+                self.call(id, number, change, self.take_pack(id, attachment)?, work).await
             }
             Operation::Download(start) => Message::of_reply((), self.piece_from(start)),
             Operation::Follow(call) => {
@@ -214,38 +235,43 @@ impl Slot {
         let processes = WorktreeProcesses::new(self.machine.processes.clone(), &place.folder);
         let processes: Arc<dyn Processes> = Arc::new(processes.with_prelude(self.owner, prelude));
         let bash = Bash::new(processes.clone()).saving_in(replica.state_folder().to_owned());
-        *worktree = Some(Worktree { replica, place, processes, bash });
+        *worktree =
+            Some(Worktree { replica, shared: files.clone(), next_call: 0, place, processes, bash });
         Ok(top)
     }
 
     async fn call(
         &self,
         id: &str,
-        before: FileState,
-        pack: &[u8],
+        number: u64,
+        change: Change,
+        pack: Vec<u8>,
         work: Work,
     ) -> Result<Message, Failure> {
         let mut guard = self.worktree.lock().await;
         let worktree = guard.as_mut().ok_or_else(|| Failure::of("the slot has no worktree"))?;
-        worktree.replica.take(&before, pack).await.map_err(Failure::of)?;
+        if number < worktree.next_call {
+            return Err(Failure::of("a later call has overtaken it"));
+        }
+        worktree.next_call = number.saturating_add(1);
+        if let Some(state) = change.state() {
+            worktree.shared = state.clone();
+        }
+        change.apply(&mut worktree.replica, pack).await.map_err(Failure::of)?;
+        let head_before = worktree.shared.head.clone();
         let outcome = self.work(id, worktree, work).await?;
 
         // This comes first, as a process may change a file and end while the files are read.
         let is_busy = self.machine.processes.is_busy(self.owner);
-        let files = worktree.replica.state().await.map_err(Failure::of)?;
-        let pack = worktree.replica.pack(&files, &before.objects()).await.map_err(|error| {
-            let output = match &outcome {
-                Outcome::Tool { result: Ok(text) | Err(text), .. } => text,
-                _ => "",
-            };
-            Failure::of(format!(
-                "it ran, but its changes are dropped, as {error}. Have git ignore large files.\n{output}"
-            ))
-        })?;
+        let small = if is_busy { None } else { worktree.replica.small_change().await };
+        let (change, pack) = match small {
+            Some((files, contents)) => (Change::Small(files), contents),
+            None => worktree.pack_change(&outcome).await?,
+        };
         let done = Done {
             outcome,
-            before,
-            files,
+            head_before,
+            change,
             pack_bytes: pack.len(),
             is_busy,
             top: worktree.replica.top().to_owned(),

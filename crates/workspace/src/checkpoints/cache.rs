@@ -18,10 +18,10 @@ use std::sync::Arc;
 use tempfile::{Builder, NamedTempFile};
 
 use super::notices::Notices;
-use super::stamp::Stamp;
 use super::tree::{Entry, Folder, Reason};
 use super::version::{Saved, Version};
 use crate::folders;
+use crate::stamp::Stamp;
 
 /// When old copies take this much more space than the current ones, the cache begins anew.
 const MAX_WASTED_BYTES: u64 = 50_000_000;

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::notices::Notices;
-use super::stamp::{FileTime, Stamp};
 use super::tree::{Difference, Entry, Folder};
 use super::version::{Version, digest_of};
+use crate::stamp::{FileTime, Stamp};
 
 /// The two ends of a span.
 pub(super) struct OnlyCopies<'a> {

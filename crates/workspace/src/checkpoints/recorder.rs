@@ -13,7 +13,6 @@ use self::scanner::Scanner;
 use super::notices::Notices;
 use super::only_copies::OnlyCopies;
 use super::span_file::{Draft, Summary};
-use super::stamp::{FileTime, Stamp};
 use super::store::Store;
 use super::tracked::GitView;
 use super::tree::{Difference, Entry, Folder, compare, new_folders};
@@ -22,6 +21,7 @@ use super::walk::NewlyIgnored;
 use super::{CheckpointOptions, Scope};
 use crate::folders::{self, is_folder};
 use crate::repository::Repository;
+use crate::stamp::{FileTime, Stamp};
 
 pub(super) struct Recorder {
     store: Store,

@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::stamp::Stamp;
 use super::version::Saved;
+use crate::stamp::Stamp;
 
 #[derive(Clone, Default)]
 pub(super) struct Folder {

@@ -11,11 +11,11 @@ use rustix::io::Errno;
 
 use super::notices::Notices;
 use super::rules::{Judge, Rules};
-use super::stamp::{FileTime, Stamp};
 use super::tree::{Entry, Folder, Reason};
 use super::version::{MAX_FILE_BYTES, TOO_LARGE};
 use crate::content::is_not_there;
 use crate::dependencies::{is_cache, is_generated_by_tools};
+use crate::stamp::{FileTime, Stamp};
 
 /// A new folder that holds more than this is left out, unless git tracks files in it.
 const MAX_FOLDER: Size = Size { files: 20_000, bytes: 200_000_000 };

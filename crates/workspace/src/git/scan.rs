@@ -79,6 +79,16 @@ impl Git<'_> {
         Ok(files.map(|name| path_of(name).to_owned()).collect())
     }
 
+    /// Whether git would add each of the new files `paths`, and would pass none through a filter.
+    pub async fn would_add_unfiltered(self, paths: &[&str]) -> Result<bool> {
+        let pathspecs: Vec<_> =
+            paths.iter().map(|path| format!(":(literal,attr:!filter){path}")).collect();
+        let mut list = vec!["ls-files", "-z", "--others", "--exclude-standard", "--"];
+        list.extend(pathspecs.iter().map(String::as_str));
+        let listed = self.bytes(&list).await?;
+        Ok(paths.iter().all(|path| fields(&listed).any(|name| name == path.as_bytes())))
+    }
+
     /// Adds to `scan.others` the parts of the untracked `path` that are not among the added files.
     fn collect_others(self, path: PathBuf, scan: &mut Scan) {
         let next_added = scan.added.range(path.clone()..).next();
@@ -95,9 +105,10 @@ impl Git<'_> {
 
     /// Makes the index hold `paths` as they are now.
     pub async fn update_index(self, paths: impl Iterator<Item = &PathBuf>) -> Result<()> {
-        let (reachable, behind_links): (Vec<_>, Vec<_>) =
-            paths.partition(|path| is_reached_directly(self.files, path));
-        for (how, paths) in [("--force-remove", behind_links), ("--remove", reachable)] {
+        let (reachable, displaced): (Vec<_>, Vec<_>) = paths.partition(|path| {
+            is_reached_directly(self.files, path) && !is_folder(&self.files.join(path))
+        });
+        for (how, paths) in [("--force-remove", displaced), ("--remove", reachable)] {
             if !paths.is_empty() {
                 let update = ["update-index", "--add", "--replace", how, "-z", "--stdin"];
                 self.with_retries(&update, Some(&path_list(paths))).await?;

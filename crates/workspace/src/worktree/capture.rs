@@ -1,5 +1,6 @@
 //! Making a commit of an agent's work.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Worktree;
@@ -76,16 +77,21 @@ impl Worktree {
     /// Brings posse's index up to date with the files. Returns the tree or commit that the index
     /// then holds.
     pub(super) async fn index_files(&mut self) -> Result<String> {
-        let Scan { modified, added, .. } = self.scan().await?;
-        if modified.is_empty()
-            && added.is_empty()
+        let Scan { modified, mut added, .. } = self.scan().await?;
+        added.extend(modified);
+        self.index_paths(&added).await
+    }
+
+    /// Like [`Worktree::index_files`], if only `paths` can differ from the index.
+    pub(super) async fn index_paths(&mut self, paths: &BTreeSet<PathBuf>) -> Result<String> {
+        if paths.is_empty()
             && let Some(indexed) = &self.indexed
         {
             return Ok(indexed.clone());
         }
         self.indexed = None;
         let index = self.paths.index();
-        self.git(&index).update_index(modified.iter().chain(&added)).await?;
+        self.git(&index).update_index(paths.iter()).await?;
         let tree = self.git(&index).text(&["write-tree"]).await?;
         self.indexed = Some(tree.clone());
         Ok(tree)
@@ -103,10 +109,7 @@ impl Worktree {
 
         let folder = &self.paths.folder;
         let index = self.paths.index();
-        let leaves_out = |path: &Path| {
-            self.is_provided(&folder.join(path)) || is_generated_by_tools(folder, path)
-        };
-        let mut scan = self.git(&index).scan(&leaves_out).await?;
+        let mut scan = self.git(&index).scan(&|path| self.leaves_out(path)).await?;
         scan.modified.retain(|path| !self.is_as_setup_left_it(&folder.join(path)));
         let mut others = scan.others.clone();
         if self.untracked.has_own_commits || folder.join(".gitmodules").exists() {
@@ -123,6 +126,12 @@ impl Worktree {
             }
         }
         Ok(scan)
+    }
+
+    /// Whether the untracked and relative `path` is nobody's work, even if git does not ignore it.
+    pub(super) fn leaves_out(&self, path: &Path) -> bool {
+        let folder = &self.paths.folder;
+        self.is_provided(&folder.join(path)) || is_generated_by_tools(folder, path)
     }
 
     /// Whether the untracked `path` is something that the worktree was given.

@@ -1,12 +1,21 @@
-//! One of two worktrees on different machines that are kept the same, with git objects.
+//! One of two worktrees on different machines that are kept the same.
+//!
+//! Any change can travel as git objects. That takes seven runs of git, which is longer than the trip
+//! itself, so a small change travels as the files themselves (see `small_changes`).
 
-use std::path::Path;
+mod listing;
+mod small_changes;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use posse_core::text::shell_word;
 use posse_core::{Place, Sandbox};
 use serde::{Deserialize, Serialize};
 
+use self::listing::Listing;
+pub use self::small_changes::ChangedFile;
 use super::{Paths, Worktree};
 use crate::file_lock::FileLock;
 use crate::folders::copy_index;
@@ -50,10 +59,29 @@ pub(crate) enum Sender {
 /// A worktree whose files follow those of another.
 pub struct Replica {
     pub(crate) worktree: Worktree,
-    pub(crate) peer: Sender,
+    peer: Sender,
+    /// The files as the peer last had them. Without this, git must find the next change.
+    listing: Option<Listing>,
+    /// Whether a listing can stand in for git in this worktree.
+    can_be_listed: bool,
+    /// The last tree that was found to have no filtered file.
+    unfiltered_tree: Option<String>,
+    /// The paths that have travelled in small changes since the index was last written.
+    unindexed: BTreeSet<PathBuf>,
 }
 
 impl Replica {
+    pub(crate) fn new(worktree: Worktree, peer: Sender) -> Self {
+        Self {
+            worktree,
+            peer,
+            listing: None,
+            can_be_listed: true,
+            unfiltered_tree: None,
+            unindexed: BTreeSet::new(),
+        }
+    }
+
     /// Gives the session a second view of the worktree that has `place`. The view has its own index,
     /// so to the worktree's owner, whatever arrives looks like the agent's own changes.
     pub(crate) async fn beside(project: &Arc<Project>, place: &Place) -> Result<Self> {
@@ -69,7 +97,7 @@ impl Replica {
         let no_head = || failed("the worktree has no commit checked out");
         worktree.claim.head = worktree.agents_head().await.ok_or_else(no_head)?;
         worktree.indexed = Some(worktree.git(&worktree.paths.index()).text(&["write-tree"]).await?);
-        Ok(Self { worktree, peer: Sender::Worker })
+        Ok(Self::new(worktree, Sender::Worker))
     }
 
     /// The top of the worktree.
@@ -94,6 +122,8 @@ impl Replica {
 
     /// Stores the files as they are now.
     pub async fn state(&mut self) -> Result<FileState> {
+        // The listing comes first, so that a change during git's scan is sent again and not missed.
+        let listing = self.list_anew().await;
         let worktree = &mut self.worktree;
         if let Some(head) = worktree.agents_head().await
             && head != worktree.claim.head
@@ -105,7 +135,19 @@ impl Replica {
         if worktree.indexed.is_none() {
             worktree.reset_index(&head).await?;
         }
-        Ok(FileState { head, tree: worktree.index_files().await? })
+        let scan = worktree.scan().await?;
+        self.unindexed.extend(scan.modified.iter().chain(&scan.added).cloned());
+        let tree = self.index_known_changes().await?;
+        if let Some(listing) = listing {
+            self.adopt_listing(listing, &scan, &tree).await;
+        }
+        Ok(FileState { head, tree })
+    }
+
+    async fn index_known_changes(&mut self) -> Result<String> {
+        let tree = self.worktree.index_paths(&self.unindexed).await?;
+        self.unindexed.clear();
+        Ok(tree)
     }
 
     /// Stores the objects in `pack`, and changes the files from their last known state to `state`.
@@ -118,13 +160,13 @@ impl Replica {
         require_ids(&state.objects())?;
         let project = self.worktree.project.clone();
         project.unpack(pack, self.peer).await?;
-        let from = match self.worktree.indexed.clone() {
-            Some(tree) => tree,
+        let from = match self.worktree.indexed {
+            Some(_) => self.index_known_changes().await?,
             None => self.state().await?.tree,
         };
         let has_new_head = state.head != self.worktree.claim.head;
         if self.peer == Sender::Worker {
-            self.require_inside_workspace(&from, &state.tree).await?;
+            self.require_changes_in_workspace(&from, &state.tree).await?;
             if has_new_head
                 && project.git().text(&["cat-file", "-t", &state.head]).await? != "commit"
             {
@@ -139,11 +181,12 @@ impl Replica {
         Ok(())
     }
 
-    /// Each remote call waits for this, so it is one command. With two trees, git writes only the
-    /// files that differ.
+    /// With two trees, git writes only the files that differ. [`Worktree::switch_to`] does not serve,
+    /// as it removes files before git has checked their paths.
     async fn switch(&mut self, from: &str, to: &str) -> Result<()> {
         if from != to {
             let index = self.worktree.paths.index();
+            self.listing = None;
             self.worktree.indexed = None;
             self.worktree.git(&index).bytes(&["read-tree", "--reset", "-u", from, to]).await?;
             self.worktree.indexed = Some(to.to_owned());
@@ -151,16 +194,20 @@ impl Replica {
         Ok(())
     }
 
-    async fn require_inside_workspace(&self, from: &str, to: &str) -> Result<()> {
+    async fn require_changes_in_workspace(&self, from: &str, to: &str) -> Result<()> {
         let project = &self.worktree.project;
         if project.prefix().as_os_str().is_empty() {
             return Ok(());
         }
         let changes = project.git().changes(from, to).await?;
-        match changes.iter().find(|one| !one.path.starts_with(project.prefix())) {
-            Some(one) => Err(failed(format!("{} is outside the workspace", one.path.display()))),
-            None => Ok(()),
+        changes.iter().try_for_each(|change| self.require_in_workspace(&change.path))
+    }
+
+    fn require_in_workspace(&self, path: &Path) -> Result<()> {
+        if path.starts_with(self.worktree.project.prefix()) {
+            return Ok(());
         }
+        Err(failed(format!("{} is outside the workspace", path.display())))
     }
 
     /// Packs the objects of `state` for a repository that has the `known` ones and all below them.

@@ -12,7 +12,7 @@ const COARSE_CLOCK_STEP: Duration = Duration::from_millis(2025);
 
 /// A time on the clock that files get their times from, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct FileTime(u64);
+pub(crate) struct FileTime(u64);
 
 impl FileTime {
     #[expect(clippy::disallowed_methods, reason = "files get their times from the real clock")]
@@ -34,7 +34,7 @@ impl FileTime {
 
 /// What `stat` said of a file or a folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Stamp {
+pub(crate) struct Stamp {
     pub inode: u64,
     pub size: u64,
     pub mode: u64,
@@ -63,6 +63,11 @@ impl Stamp {
     /// Whether the file is certain to be the same when it has the stamp `later`.
     pub fn still_holds(&self, later: &Self) -> bool {
         !self.is_recent && self == later
+    }
+
+    /// Whether `stat` said the same both times. That proves nothing if this stamp is recent.
+    pub fn looks_like(&self, later: &Self) -> bool {
+        *self == Self { is_recent: self.is_recent, ..*later }
     }
 
     pub fn file_type(&self) -> FileType {

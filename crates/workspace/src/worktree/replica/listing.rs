@@ -1,0 +1,122 @@
+//! The stamps of a worktree's files, from which their changes are found without git.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use ring::digest::{SHA256, digest};
+use rustix::fs::FileType;
+use walkdir::WalkDir;
+
+use crate::dependencies::{is_bytecode, is_generated_by_tools};
+use crate::git::Scan;
+use crate::stamp::{FileTime, Stamp};
+
+/// The most content that travels as files. Beyond this, git's deltas and compression pay.
+pub(super) const MAX_SMALL_BYTES: u64 = 128 << 10;
+/// With more ignored files than this git is faster, as it does not look at them.
+const MAX_IGNORED_FILES: usize = 5000;
+
+/// All paths are relative to the top of the worktree.
+#[derive(Default)]
+pub(super) struct Listing {
+    /// All that is no folder, and each `.git` below the top.
+    pub files: BTreeMap<PathBuf, Entry>,
+    /// The caches and the folders of packages. They are not entered.
+    pub skipped: BTreeSet<PathBuf>,
+}
+
+pub(super) struct Entry {
+    pub stamp: Stamp,
+    /// A small file has this if its stamp, or its last one, is too recent to prove anything.
+    hash: Option<Vec<u8>>,
+    /// Whether git keeps the file, so that the peer has it too.
+    pub is_shared: bool,
+}
+
+impl Entry {
+    /// Looks at `file`. `now` must have been read before this call.
+    pub fn of(file: &Path, now: FileTime, earlier: Option<&Self>) -> io::Result<Self> {
+        let stamp = Stamp::of(&rustix::fs::lstat(file)?, now);
+        let is_recent = stamp.is_recent || earlier.is_some_and(|earlier| earlier.stamp.is_recent);
+        let mut entry =
+            Self { stamp, hash: None, is_shared: earlier.is_none_or(|earlier| earlier.is_shared) };
+        if is_recent && entry.is_small_file() {
+            entry.hash = Some(digest(&SHA256, &read_small(file)?).as_ref().to_owned());
+        }
+        Ok(entry)
+    }
+
+    pub fn is_small_file(&self) -> bool {
+        self.stamp.file_type() == FileType::RegularFile && self.stamp.size <= MAX_SMALL_BYTES
+    }
+
+    /// Whether the file is certain to be the same when it is `later`.
+    pub fn still_holds(&self, later: &Self) -> bool {
+        let has_same_hash = self.hash.is_some() && self.hash == later.hash;
+        self.stamp.looks_like(&later.stamp) && (!self.stamp.is_recent || has_same_hash)
+    }
+}
+
+/// Reads one byte more than a small file has, at most.
+pub(super) fn read_small(file: &Path) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    crate::open(file)?.take(MAX_SMALL_BYTES + 1).read_to_end(&mut content)?;
+    Ok(content)
+}
+
+impl Listing {
+    /// Walks the worktree at `top`, whose path has no link. `earlier` says which files are shared.
+    pub fn of(top: &Path, earlier: &Self) -> io::Result<Self> {
+        let now = FileTime::now();
+        let mut listing = Self::default();
+        let mut walk = WalkDir::new(top).min_depth(1).into_iter();
+        while let Some(found) = walk.next() {
+            let found = found?;
+            let path = found.path().strip_prefix(top).map_err(io::Error::other)?;
+            let is_folder = found.file_type().is_dir();
+            let is_git = found.file_name() == ".git";
+            let is_generated = is_folder && is_generated_by_tools(top, path);
+            if is_folder && (is_git || is_generated) {
+                walk.skip_current_dir();
+            }
+            if is_generated {
+                listing.skipped.insert(path.to_owned());
+            } else if (is_git && found.depth() > 1) || (!is_git && !is_folder) {
+                let entry = Entry::of(found.path(), now, earlier.files.get(path))?;
+                listing.files.insert(path.to_owned(), entry);
+            }
+        }
+        Ok(listing)
+    }
+
+    /// Learns from `scan` which files are shared. Returns whether this listing can stand in for git,
+    /// which it cannot if git tracks files in a skipped folder.
+    pub fn learn_from(&mut self, scan: &Scan) -> bool {
+        let others: HashSet<&Path> = scan.others.iter().map(PathBuf::as_path).collect();
+        let is_other = |path: &Path| path.ancestors().any(|around| others.contains(around));
+        for (path, entry) in &mut self.files {
+            entry.is_shared = !is_other(path) && !path.ends_with(".git");
+        }
+        let ignored = self.files.values().filter(|entry| !entry.is_shared).count();
+        ignored <= MAX_IGNORED_FILES && self.skipped.iter().all(|folder| is_other(folder))
+    }
+
+    /// The paths that may differ in `later`. It is `None` if only git can say what the differences mean.
+    pub fn differences(&self, later: &Self) -> Option<Vec<PathBuf>> {
+        if !later.skipped.difference(&self.skipped).all(|folder| is_bytecode(folder)) {
+            return None;
+        }
+        let mut paths = Vec::new();
+        for (path, entry) in &self.files {
+            if !later.files.get(path).is_some_and(|later| entry.still_holds(later)) {
+                if !entry.is_shared {
+                    return None;
+                }
+                paths.push(path.clone());
+            }
+        }
+        paths.extend(later.files.keys().filter(|path| !self.files.contains_key(*path)).cloned());
+        Some(paths)
+    }
+}

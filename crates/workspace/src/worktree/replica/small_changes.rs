@@ -1,0 +1,222 @@
+//! Exchanging a few small files as they are, with no git objects.
+//!
+//! This needs both sides to have had the same files at their last exchange. Whatever is not a plain
+//! change of a plain file is left to git.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
+use serde::{Deserialize, Serialize};
+
+use super::listing::{Entry, Listing, MAX_SMALL_BYTES, read_small};
+use super::{Replica, Sender};
+use crate::dependencies::{is_bytecode, is_generated_by_tools};
+use crate::folders::{self, blocking, is_folder, is_reached_directly, remove_empty_parents};
+use crate::git::Scan;
+use crate::open::PinnedPath;
+use crate::stamp::FileTime;
+use crate::{Result, failed};
+
+const MAX_SMALL_FILES: usize = 100;
+/// A change to one of these can change what git makes of other files.
+const RULE_FILES: [&str; 3] = [".gitignore", ".gitattributes", ".gitmodules"];
+
+/// One file of a small change. The contents of all its files travel one after another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChangedFile {
+    path: String,
+    /// A file that is gone has none.
+    length: Option<usize>,
+    is_executable: bool,
+}
+
+/// Whether `path` stays among a checkout's files on every file system. Some take other spellings for
+/// `.git`, so a name with any unusual character is left to git's own checks.
+fn is_ordinary(path: &str) -> bool {
+    let is_ordinary_char = |char: char| char.is_alphanumeric() || "._- +@$,=()[]".contains(char);
+    path.split('/').all(|name| {
+        let stem = name.trim_end_matches(['.', ' ']);
+        !stem.is_empty() && !stem.eq_ignore_ascii_case(".git") && name.chars().all(is_ordinary_char)
+    })
+}
+
+impl Replica {
+    /// Forgets the listing, and makes one that [`Replica::adopt_listing`] can confirm.
+    pub(super) async fn list_anew(&mut self) -> Option<Listing> {
+        self.listing = None;
+        if !self.can_be_listed {
+            return None;
+        }
+        let top = self.top().canonicalize().ok()?;
+        blocking(move || Listing::of(&top, &Listing::default())).await.ok()
+    }
+
+    /// Keeps `listing`, if it agrees with the `scan` that came after it and gave `tree`.
+    pub(super) async fn adopt_listing(&mut self, mut listing: Listing, scan: &Scan, tree: &str) {
+        // A filter may encrypt a file, which must then not travel as it is.
+        if self.unfiltered_tree.as_deref() != Some(tree) {
+            self.can_be_listed &= self.filtered_file().await.is_none();
+            self.unfiltered_tree = Some(tree.to_owned());
+        }
+        self.can_be_listed &= listing.learn_from(scan);
+        if self.can_be_listed && scan.added.iter().all(|path| listing.files.contains_key(path)) {
+            self.listing = Some(listing);
+        }
+    }
+
+    /// The files that have changed since the last exchange, and their contents. If this is `None`, the
+    /// change must travel as git objects, from [`Replica::state`].
+    pub async fn small_change(&mut self) -> Option<(Vec<ChangedFile>, Vec<u8>)> {
+        let earlier = self.listing.take()?;
+        if self.worktree.agents_head().await? != self.worktree.claim.head {
+            return None;
+        }
+        let top = self.top().canonicalize().ok()?;
+        let found = blocking(move || Ok(find_change(&top, &earlier))).await.ok()??;
+        if found.added.iter().any(|path| self.worktree.leaves_out(Path::new(path))) {
+            return None;
+        }
+        if !found.added.is_empty() {
+            let added: Vec<_> = found.added.iter().map(String::as_str).collect();
+            let index = self.worktree.paths.index();
+            if !self.worktree.git(&index).would_add_unfiltered(&added).await.ok()? {
+                return None;
+            }
+        }
+        self.unindexed.extend(found.files.iter().map(|file| PathBuf::from(&file.path)));
+        self.listing = Some(found.listing);
+        Some((found.files, found.contents))
+    }
+
+    /// Writes what the peer's [`Replica::small_change`] gave. Doing so twice changes nothing more.
+    ///
+    /// # Errors
+    ///
+    /// Fails with no file changed if a path is in `.git` or outside the workspace.
+    pub async fn take_small_change(
+        &mut self,
+        files: Vec<ChangedFile>,
+        contents: Vec<u8>,
+    ) -> Result<()> {
+        let mut lengths = files.iter().filter_map(|file| file.length);
+        if lengths.try_fold(0, usize::checked_add) != Some(contents.len()) {
+            return Err(failed("its files are not whole"));
+        }
+        for ChangedFile { path, .. } in &files {
+            if !is_ordinary(path) {
+                return Err(failed(format!("the path {path:?} is not valid")));
+            }
+            if self.peer == Sender::Worker {
+                self.require_in_workspace(Path::new(path))?;
+            }
+        }
+        if files.is_empty() {
+            return Ok(());
+        }
+        self.unindexed.extend(files.iter().map(|file| PathBuf::from(&file.path)));
+        let top = self.top().canonicalize()?;
+        let listing = self.listing.take();
+        // The caller may stop waiting, and the next agent must not find a write still under way.
+        write_change(&top, &files, &contents)?;
+        self.listing = listing.and_then(|listing| with_change(listing, &top, &files));
+        Ok(())
+    }
+}
+
+struct FoundChange {
+    listing: Listing,
+    files: Vec<ChangedFile>,
+    contents: Vec<u8>,
+    /// The new ones among the files, which git may yet turn out to ignore.
+    added: Vec<String>,
+}
+
+fn find_change(top: &Path, earlier: &Listing) -> Option<FoundChange> {
+    let listing = Listing::of(top, earlier).ok()?;
+    let paths = earlier.differences(&listing).filter(|paths| paths.len() <= MAX_SMALL_FILES)?;
+    let mut found =
+        FoundChange { listing, files: Vec::new(), contents: Vec::new(), added: Vec::new() };
+    for path in paths {
+        let name = path.to_str().filter(|name| is_ordinary(name))?;
+        if RULE_FILES.iter().any(|rules| path.ends_with(rules)) {
+            return None;
+        }
+        let mut file = ChangedFile { path: name.to_owned(), length: None, is_executable: false };
+        if let Some(entry) = found.listing.files.get(&path) {
+            let content = entry.is_small_file().then(|| read_small(&top.join(&path)))?.ok()?;
+            file.length = Some(content.len());
+            file.is_executable = entry.stamp.mode & 0o100 != 0;
+            found.contents.extend(content);
+        }
+        if found.contents.len() as u64 > MAX_SMALL_BYTES {
+            return None;
+        }
+        if !earlier.files.contains_key(&path) {
+            found.added.push(file.path.clone());
+        }
+        found.files.push(file);
+    }
+    // As after git's scan, no bytecode stays to go stale.
+    for folder in found.listing.skipped.iter().filter(|folder| is_bytecode(folder)) {
+        folders::remove(&top.join(folder)).ok()?;
+    }
+    Some(found)
+}
+
+fn write_change(top: &Path, files: &[ChangedFile], mut contents: &[u8]) -> io::Result<()> {
+    // Removals go first, as a new folder may need the place of an old file.
+    for file in files.iter().filter(|file| file.length.is_none()) {
+        let whole = top.join(&file.path);
+        if is_reached_directly(top, Path::new(&file.path))
+            && whole.symlink_metadata().is_ok_and(|found| !found.is_dir())
+        {
+            std::fs::remove_file(&whole)?;
+            remove_empty_parents(&whole, top);
+        }
+    }
+    for file in files {
+        let Some(length) = file.length else { continue };
+        let (content, rest) = contents.split_at(length);
+        contents = rest;
+        create_in_place(top, file)?.write_all(content)?;
+    }
+    Ok(())
+}
+
+/// Like git, this replaces whatever is in the way, and writes through no link.
+fn create_in_place(top: &Path, file: &ChangedFile) -> io::Result<File> {
+    let whole = top.join(&file.path);
+    let mut reached = top.to_owned();
+    for name in file.path.split('/') {
+        reached.push(name);
+        if reached == whole || !is_folder(&reached) {
+            folders::remove(&reached)?;
+        }
+    }
+    let pinned = PinnedPath::make(&whole)?;
+    let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+    let mode = Mode::from_bits_truncate(if file.is_executable { 0o777 } else { 0o666 });
+    Ok(openat(&pinned.folder, pinned.name, flags, mode)?.into())
+}
+
+/// Notes in `listing` that `files` have been written. It gives `None` if a walk would not find one.
+fn with_change(mut listing: Listing, top: &Path, files: &[ChangedFile]) -> Option<Listing> {
+    let now = FileTime::now();
+    for file in files {
+        let path = PathBuf::from(&file.path);
+        if file.length.is_none() {
+            listing.files.remove(&path);
+            continue;
+        }
+        let mut folders = path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+        if folders.any(|folder| is_generated_by_tools(top, folder)) {
+            return None;
+        }
+        let entry = Entry::of(&top.join(&path), now, None).ok()?;
+        listing.files.insert(path, entry);
+    }
+    Some(listing)
+}

@@ -1,0 +1,77 @@
+//! Changes that travel as plain files, among those that travel as git objects.
+
+use super::*;
+
+/// Prints all that can be part of the work: each file with its mode and content, and each link.
+const SHOW: &str = "git ls-files -co --exclude-standard | sort -u | while read -r name; do \
+    if test -L \"$name\"; then echo \"$name>$(readlink \"$name\")\"; \
+    elif test -f \"$name\"; then echo \"$name:$(test -x \"$name\" && echo x):$(cksum <\"$name\")\"; fi; \
+    done | xargs -d '\\n'";
+
+fn write(path: &str, content: &str) -> String {
+    let edit = json!({"path": path, "old_string": "", "new_string": content, "overwrite": true});
+    format!("edit {edit}")
+}
+
+fn random_step(random: &mut fastrand::Rng, number: usize) -> String {
+    let path = ["a", "b", "d", "d/in", "d/e/deep", "odd#name"][random.usize(..6)];
+    // A name can be a file at one time and a folder at another.
+    let clear = format!("rm -rf '{path}'; mkdir -p $(dirname '{path}')");
+    let command = match random.usize(..16) {
+        0..=2 => return write(&format!("w{}", number % 3), &number.to_string()),
+        3..=5 => format!("echo {} 1<>'{path}'", number % 10),
+        6..=7 => format!("{clear}; echo {number} >'{path}'"),
+        8 => format!("rm -rf '{path}' w0"),
+        9 => format!("test -f '{path}' && chmod +x '{path}'"),
+        10 => format!("{clear}; ln -s nowhere{number} '{path}'; rm -f nowhere*"),
+        11 => format!("{clear}; seq {} >'{path}'", 40_000 + number),
+        12 => format!("mkdir -p d/__pycache__ empty; echo {number} | tee ignored >d/__pycache__/x"),
+        13 => "git add -A . ':!*__pycache__*'; git commit -qm Step".to_owned(),
+        14 => format!("echo {number} >>w1; mkdir -p empty; echo {number} >empty/filled"),
+        _ => "git checkout -q -- a".to_owned(),
+    };
+    format!("{{ {command}; }} >/dev/null 2>&1; {SHOW}")
+}
+
+#[test]
+fn any_sequence_of_changes_gives_the_same_files_as_at_home() {
+    let Some(cluster) = Cluster::start() else { return };
+    let _worker = cluster.worker("far", &["-y"]);
+    for seed in 0..3 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let steps: Vec<_> = (0..40).map(|number| random_step(&mut random, number)).collect();
+        let task = steps.join("\n");
+        let [home, far] = [(); 2].map(|()| project(obey));
+        for rig in [&home, &far] {
+            rig.sh("echo __pycache__ >>.git/info/exclude; git config user.name A; git config user.email a@example.com");
+        }
+        let at_home = home.run(&["map", "-y", "--isolate", "{item}", &task]);
+        let on_worker = cluster.map(&far, &["-y"], &[&task]);
+        assert_eq!(answers(&on_worker), answers(&at_home), "seed {seed}: {steps:#?}");
+        assert_has(&on_worker.stdout, &["w1::", "w2::"]);
+        assert!(!on_worker.stdout.contains("Refused"), "{on_worker:#?}");
+        assert_eq!(far.sh(SHOW), home.sh(SHOW), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_small_change_makes_no_git_object_and_a_filtered_file_never_travels_as_it_is() {
+    let Some(cluster) = Cluster::start() else { return };
+    let _worker = cluster.worker("far", &["-y"]);
+    let rig = project(obey);
+    rig.sh("git config filter.hide.clean 'tr a-z n-za-m'; git config filter.hide.smudge 'tr a-z n-za-m'");
+    rig.sh("echo '*.enc filter=hide' >.gitattributes; git add .; git commit -qm Filter");
+    let task = [
+        "true",
+        "echo small >a",
+        "git cat-file -e $(git hash-object a) || echo absent",
+        &write("new.enc", "secret"),
+        "cat new.enc",
+        &write("new.enc", "other"),
+        "cat new.enc",
+    ];
+    let ran = cluster.map(&rig, &["-y"], &[&task.join("\n")]);
+    let results = answers(&ran);
+    assert_eq!([results[2], results[4], results[6]], ["absent", "frperg", "bgure"], "{ran:#?}");
+    assert_eq!(rig.sh("cat a new.enc"), "small\nother");
+}
