@@ -28,6 +28,7 @@ const MAY_USE: &[(&str, &str)] = &[
     ("report", "registry"),
     ("scheduler", ""),
     ("store", ""),
+    ("test-features", ""),
     ("testkit", ""),
     ("tools", "workspace"),
     ("tui", "config protocol providers store"),
