@@ -81,6 +81,12 @@ impl Dialogs {
         !self.has_focus && self.open().is_some_and(|dialog| dialog.is_unprompted)
     }
 
+    /// Returns when the open question begins to take keys, if it is too new to take them at `now`.
+    pub fn takes_keys_from(&mut self, now: Instant) -> Option<Instant> {
+        let from = self.shown? + MIN_READING_TIME;
+        (now < from && self.lacks_focus()).then_some(from)
+    }
+
     /// Returns the dialog that takes a key. If none does, the key counts as typing. A user who has
     /// a draft may be typing without looking up, so then only Up, Down or Esc gives a question
     /// the focus.
@@ -90,7 +96,7 @@ impl Dialogs {
         key: Option<KeyCode>,
         draft: Draft,
     ) -> Option<&mut Dialog> {
-        let is_too_soon = self.shown.is_some_and(|shown| now < shown + MIN_READING_TIME);
+        let is_too_soon = self.takes_keys_from(now).is_some();
         let is_focus_key = matches!(key, Some(KeyCode::Up | KeyCode::Down | KeyCode::Esc));
         if is_focus_key && !is_too_soon {
             self.has_focus = true;
@@ -135,6 +141,26 @@ impl Dialogs {
             && let Some(choice) = choice
         {
             let _ = respond.send(choice);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_question_takes_keys_from_the_time_that_it_names_and_no_sooner() {
+        let shown = Instant::now();
+        let ready = shown + MIN_READING_TIME;
+        for (now, takes_keys) in [(ready - Duration::from_millis(1), false), (ready, true)] {
+            let mut dialogs = Dialogs::default();
+            let (respond, _answer) = oneshot::channel();
+            dialogs.add(Dialog { is_unprompted: true, ..Dialog::new("Go?", ["Yes"]) }, respond);
+            assert!(dialogs.update(shown, true).is_some());
+            assert_eq!(dialogs.takes_keys_from(now), (!takes_keys).then_some(ready));
+            let taker = dialogs.for_key(now, Some(KeyCode::Enter), Draft::Empty);
+            assert_eq!(taker.is_some(), takes_keys);
         }
     }
 }

@@ -49,7 +49,8 @@ impl App {
         };
         self.screen.draw(&finished, live)?;
         let dialog = self.dialogs.due(now).filter(|_| !is_full);
-        let changes = [self.board.next_change(now), dialog, self.panels.next_change(now)];
+        let hint = self.dialogs.takes_keys_from(now);
+        let changes = [self.board.next_change(now), dialog, hint, self.panels.next_change(now)];
         Ok(changes.into_iter().flatten().min())
     }
 
@@ -81,7 +82,7 @@ impl App {
     /// Lays out the live area. The editor and the status line get their rows first, and the rest
     /// share what is left.
     fn live(&mut self, columns: usize, height: usize, now: Instant) -> Live {
-        let (input, hint) = self.input_area(columns, height);
+        let (input, hint) = self.input_area(columns, height, now);
         let free_rows = height.saturating_sub(input.rows.len());
         let mut below = self.completion.rows(free_rows.min(8));
         if let Some(hint) = &hint {
@@ -126,7 +127,13 @@ impl App {
     }
 
     /// Lays out the open dialog with its line of hints, or else the editor, which has no such line.
-    fn input_area(&mut self, columns: usize, height: usize) -> (Live, Option<String>) {
+    fn input_area(
+        &mut self,
+        columns: usize,
+        height: usize,
+        now: Instant,
+    ) -> (Live, Option<String>) {
+        let takes_keys = self.dialogs.takes_keys_from(now).is_none();
         let needs_arrow = self.dialogs.lacks_focus() && !self.editor.is_empty();
         let others = match self.dialogs.others_waiting() {
             0 => String::new(),
@@ -139,7 +146,9 @@ impl App {
                 dialog.hint()
             };
             let view = dialog.view(columns, height.saturating_sub(1).min(12));
-            return (view, Some(format!("  {hint}{others}")));
+            // The hints name keys, so they appear only once those keys work.
+            let hints = if takes_keys { format!("  {hint}{others}") } else { String::new() };
+            return (view, Some(hints));
         }
         let placeholder = match self.board.main() {
             _ if self.board.selected.is_some() => "",
