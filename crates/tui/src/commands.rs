@@ -60,7 +60,7 @@ pub(crate) const COMMANDS: [(&str, &str); 26] = [
     ("/quit", "Leave"),
 ];
 
-const KEYS: [(&str, &str); 14] = [
+const KEYS: [(&str, &str); 13] = [
     ("Enter", "Send; while a task runs, steer it"),
     ("Tab", "Queue a task after this one"),
     ("Shift-Enter, Ctrl-J", "New line"),
@@ -73,8 +73,7 @@ const KEYS: [(&str, &str); 14] = [
     ("Down", "Pick an agent: Enter opens it, x stops it"),
     ("Ctrl-O", "The whole of what was cut short"),
     ("Ctrl-G", "Write the draft in $EDITOR"),
-    ("@", "Attach a file"),
-    ("!", "Run a command yourself"),
+    ("@FILE, !COMMAND", "Attach a file, or run a command yourself"),
 ];
 
 type CommandError = Box<dyn Error + Send + Sync>;
@@ -111,19 +110,7 @@ impl CommandContext {
 
     async fn dispatch(&self, name: &str, argument: &str) -> CommandResult {
         match name {
-            "/help" => {
-                let rows = |pairs: &[(&str, &str)]| {
-                    table(pairs.iter().map(|&(name, purpose)| [name.into(), purpose.into()]))
-                };
-                self.ui.print([rows(&KEYS), rows(&COMMANDS)].concat());
-                if let Some(session) = &self.session {
-                    let list = session.client.commands().await?;
-                    self.ui.print(table(prompt_commands(list.commands).into_iter()));
-                    for problem in list.problems {
-                        self.ui.print(blocks::warning(&problem));
-                    }
-                }
-            }
+            "/help" => self.help().await?,
             "/model" => self.model(argument).await?,
             "/login" => self.login().await?,
             "/mode" => self.mode(argument).await?,
@@ -163,6 +150,24 @@ impl CommandContext {
 
     fn client(&self) -> Result<&Client, &'static str> {
         Ok(&self.session()?.client)
+    }
+
+    /// Commands are only named, so that the help fits a small screen.
+    async fn help(&self) -> CommandResult {
+        self.ui.print(table(KEYS.iter().map(|&(key, purpose)| [key.into(), purpose.into()])));
+        let mut names = Vec::from(COMMANDS.map(|(name, _)| name.to_owned()));
+        let mut problems = Vec::new();
+        if let Some(session) = &self.session {
+            let list = session.client.commands().await?;
+            names.extend(prompt_commands(list.commands).into_iter().map(|[name, _]| name));
+            problems = list.problems;
+        }
+        let text = format!("Type a command to see what it does: {}", names.join(" "));
+        self.ui.print(blocks::gap(blocks::note(&text)));
+        for problem in problems {
+            self.ui.print(blocks::warning(&problem));
+        }
+        Ok(())
     }
 
     async fn mode(&self, argument: &str) -> CommandResult {
