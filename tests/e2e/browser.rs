@@ -5,10 +5,10 @@ use std::process::Stdio;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use posse_testkit::{PROTOCOLS, Response};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::lent::Lent;
-use crate::rig::{Rig, assert_has, eventually, has, step};
+use crate::rig::{Rig, assert_has, eventually, has, step, with_enough_time};
 use crate::site::Site;
 
 fn lend(site: &Site) -> (Rig, Lent) {
@@ -219,10 +219,13 @@ fn dialogs_errors_frames_and_pop_ups_are_reported() {
     lent.fails(json!({"script": "missing()"}), &["ReferenceError: missing is not defined"]);
 
     lent.works(json!({"click": 2}), &["The page opened tab 2.", "1 (current)"]);
-    lent.works(json!({"tab": 2}), &["Got blank\nCookie: seen=yes"]);
+    lent.works(json!({"tab": 2, "wait_for": "Got blank"}), &["Got blank\nCookie: seen=yes"]);
     lent.works(json!({"tab": 1, "click": 3}), &["opened tab 8.", "A pop-up was closed"]);
     lent.fails(json!({"tab": "new", "url": site.url("/form")}), &["8 browser tabs are open"]);
-    lent.works(json!({"tab": 8, "script": "setTimeout(close)"}), &["Tab 8 is closed"]);
+    lent.works(
+        json!({"tab": 8, "script": "setTimeout(close)", "wait_for": "never"}),
+        &["Tab 8 is closed"],
+    );
     lent.works(json!({"tab": "new", "url": site.url("/form")}), &["9 (current)"]);
     lent.works(json!({"close": true}), &[]);
     lent.works(json!({"url": site.url("/echo")}), &["no cookie", "1 (current)"]);
@@ -275,20 +278,21 @@ fn a_page_that_hangs_costs_one_call() {
     let Some(site) = Site::start() else { return };
     let (_rig, mut lent) = lend(&site);
     lent.fails(json!({"url": "file:///etc/hostname"}), &["only http and https"]);
-    let hasty = |mut call: Value| {
-        call["timeout_ms"] = 1500.into();
-        call
-    };
+
     lent.works(json!({"url": site.url("/form")}), &[]);
-    for (call, cause) in [
-        (json!({"url": site.url("/never")}), "did not load within 1.5 s"),
+    for (mut call, cause) in [
+        (json!({"url": site.url("/never")}), "did not load within LIMIT s"),
         (json!({"url": site.url("/busy")}), "and was stopped"),
-        (json!({"script": "for (;;) {}"}), "did not finish within 1.5 s"),
-        (json!({"script": "new Promise(() => {})"}), "did not finish within 1.5 s"),
+        (json!({"script": "for (;;) {}"}), "did not finish within LIMIT s"),
+        (json!({"script": "new Promise(() => {})"}), "did not finish within LIMIT s"),
         (json!({"script": "for (;;) console.error(Math.random())"}), "more are not shown"),
     ] {
-        lent.fails(hasty(call), &[cause, "1 (current)"]);
-        lent.works(json!({"script": "1 + 1"}), &["gave: 2"]);
+        with_enough_time(cause, 1500, |limit_ms| {
+            call["timeout_ms"] = limit_ms.into();
+            let said = lent.fails(call.clone(), &["1 (current)"]);
+            lent.works(json!({"script": "1 + 1"}), &["gave: 2"]);
+            said.contains(&cause.replace("LIMIT", &(limit_ms as f64 / 1000.0).to_string()))
+        });
     }
     lent.fails(json!({"script": "'x'.repeat(4e7)", "timeout_ms": 100_000}), &["over 32 MiB"]);
     lent.works(json!({"url": site.url("/slow-image")}), &["Here"]);

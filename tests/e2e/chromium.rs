@@ -3,11 +3,10 @@
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Stdio};
-use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, needs};
+use crate::rig::{Rig, eventually, needs};
 
 /// No name resolves, so not even a faulty page could reach another machine.
 const START: &str = r#"exec "$0" --headless --no-sandbox --remote-debugging-pipe --no-first-run \
@@ -74,11 +73,7 @@ impl Page {
 
     #[track_caller]
     pub fn until(&mut self, condition: &str) {
-        let began = Instant::now();
-        while self.eval(condition) != true {
-            assert!(began.elapsed() < Duration::from_secs(60), "never: {condition}");
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        eventually(condition, || self.eval(condition) == true);
     }
 
     #[track_caller]

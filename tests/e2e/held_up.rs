@@ -111,6 +111,7 @@ fn a_stop_ends_a_command_although_it_cannot_be_recorded() {
     let is_sleeping = || rig.processes().iter().any(|(_, line)| line.starts_with("sleep 987"));
     let tty = Tty::start(&rig.command(&["-y", "go"]), 200, 40);
     eventually("the command runs", is_sleeping);
+    tty.sees("Esc interrupts");
     let lock = lock_store(&rig);
     tty.press(CTRL_C).sees(WAITING);
     eventually("the command has ended", || !is_sleeping());

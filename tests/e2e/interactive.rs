@@ -45,6 +45,7 @@ fn calls(tool: &str, all: impl IntoIterator<Item = Value>) -> Response {
 
 #[track_caller]
 fn ends(tty: &mut Tty, code: i32) {
+    eventually("posse exits", || tty.child.try_wait().unwrap().is_some());
     assert_eq!(tty.child.wait().unwrap().code(), Some(code), "{}", tty.all());
     eventually("the terminal is restored", || tty.is_restored());
 }

@@ -109,6 +109,7 @@ fn a_slow_server_joins_later_and_broken_ones_only_warn() {
             .and_call("mcp__slow__wait_for_tools", json!({})),
         1 => Response::call("mcp__slow__grow", json!({})),
         _ if seen.tools.contains(&"mcp__slow__grown".to_owned()) => Response::text(seen.text()),
+        600.. => Response::text("The new tool never came."),
         turn => Response::call("bash", json!({"command": format!("sleep 0.1 # {turn}")})),
     });
     configure(
@@ -160,7 +161,7 @@ fn a_server_is_reached_over_http_with_its_headers() {
 
 #[test]
 fn a_projects_servers_start_only_after_trust() {
-    let rig = Rig::new(|_| Response::text("done"));
+    let rig = waiting_for_servers(vec![("read".into(), json!({"path": "."}))]);
     let file = |name: &str| {
         json!({"mcpServers": {name: {"command": "touch", "args": [name]}}}).to_string()
     };

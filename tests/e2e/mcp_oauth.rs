@@ -208,10 +208,13 @@ fn a_run_that_ends_during_a_refresh_saves_the_new_token() {
     let (rig, server) = logged_in("greet");
     rig.write("expired", "");
     rig.write("hold", "");
-    let hasty = Rig::new(|_| Response::text("Done."));
+    let refresh = posse_testkit::Latch::new();
+    let has_begun = refresh.clone();
+    let hasty = Rig::new(move |_| Response::text("Done.").held_until(&has_begun));
     rig.write("~/.posse/models.json", hasty.server.models_json().to_string());
     let mut run = rig.command(&["exec", "--json", "go"]).spawn().unwrap();
     eventually("the refresh has begun", || rig.path("held").exists());
+    refresh.open();
     let mut events = BufReader::new(run.stdout.as_mut().unwrap()).lines();
     assert!(events.any(|event| event.unwrap().contains("Done.")));
     std::fs::remove_file(rig.path("hold")).unwrap();

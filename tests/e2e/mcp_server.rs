@@ -117,9 +117,9 @@ fn a_merge_leaves_the_result_for_wait() {
     let mut lent = Lent::start(&rig, &["--agents", "-y"]);
     let spawn = json!({"action": "spawn", "name": "a", "task": "a", "isolation": "worktree"});
     lent.text("agents", spawn, false, &[]);
-    while !lent.text("agents", json!({"action": "list"}), false, &[]).contains("completed") {
-        std::thread::sleep(std::time::Duration::from_millis(20));
-    }
+    eventually("the agent ends", || {
+        lent.text("agents", json!({"action": "list"}), false, &[]).contains("completed")
+    });
     lent.text("agents", json!({"action": "merge", "agent": "a"}), false, &[]);
     assert_eq!(rig.read("file"), "work\n");
     lent.text("agents", json!({"action": "wait"}), false, &["<agent_result", "name=\"a\""]);

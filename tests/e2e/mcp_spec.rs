@@ -99,8 +99,9 @@ async fn a_servers_tools_do_not_wait_for_its_prompts() {
     let args = [&format!("{PROGRAMS}/mcp_revisions.py"), "old"];
     let server = json!({"command": "python3", "args": args, "env": {"PROMPTS_AFTER": "go"}});
     let servers = started(&rig, server).await;
-    // The edition rises even if the server fails, so this ends.
+    let began = std::time::Instant::now();
     while servers.edition() == 0 {
+        assert!(began.elapsed() < posse_testkit::DEADLINE, "the server never listed its tools");
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     rig.write("go", "");

@@ -1,7 +1,7 @@
 use posse_testkit::Response;
 use serde_json::{Value, json};
 
-use crate::rig::Rig;
+use crate::rig::{Rig, with_enough_time};
 
 /// What a main agent that starts this monitor, and then only waits, has been told at the end.
 fn told(mut call: Value, settings: &str) -> String {
@@ -38,12 +38,12 @@ fn a_flood_stays_bounded_and_says_what_was_dropped() {
 
 #[test]
 fn a_loop_that_calls_a_missing_program_does_not_look_quiet() {
-    let text =
-        told(json!({"command": "while :; do nosuch71; sleep 0.3; done", "timeout_ms": 2000}), "");
-    assert!(
-        text.contains("nosuch71: command not found") && text.contains("event=\"deadline\""),
-        "{text}"
-    );
+    with_enough_time("the shell's complaint is told", 2000, |limit_ms| {
+        let command = "while :; do nosuch71; sleep 0.3; done";
+        let text = told(json!({"command": command, "timeout_ms": limit_ms}), "");
+        assert!(text.contains("event=\"deadline\""), "{text}");
+        text.contains("nosuch71: command not found")
+    });
 }
 
 #[test]

@@ -215,16 +215,24 @@ fn the_items_of_a_map_read_their_shared_start_from_the_cache() {
 fn a_map_wider_than_the_limit_passes_whole() {
     let held = Mutex::new(Vec::new());
     let length = Duration::from_millis(100);
+    // The first replies end only after a refusal, so that a slow posse meets the limit too.
+    let refusal = posse_testkit::Latch::new();
+    let has_refused = AtomicBool::new(false);
     let rig = Rig::new(move |_| {
         let mut held = held.lock().unwrap();
-        held.retain(|began: &Instant| began.elapsed() < length);
+        if has_refused.load(Ordering::Relaxed) {
+            held.retain(|began: &Instant| began.elapsed() < length);
+        }
         if held.len() == 16 {
+            has_refused.store(true, Ordering::Relaxed);
+            refusal.open();
             return Response::status(429, "too many at once");
         }
         held.push(Instant::now());
-        Response::text("done").after(length)
+        Response::text("done").after(length).last_chunk_held_until(&refusal)
     });
     let items: String = (0..100).map(|number| format!("{number}\n")).collect();
     rig.pipe(items.as_bytes(), &["map", "-j", "64", "{item}"])
         .ends(0, &["100 passed and 0 failed"]);
+    assert!(rig.server.requests().len() > 100);
 }

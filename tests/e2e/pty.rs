@@ -4,7 +4,6 @@ use std::io::{Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::{Child, Command};
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
 
 use alacritty_terminal::event::VoidListener;
 use alacritty_terminal::grid::Dimensions;
@@ -17,8 +16,11 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::termios::{LocalFlags, tcgetattr};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
+use posse_testkit::DEADLINE;
 use pty_process::Size;
 use pty_process::blocking::{self, Pty};
+
+use crate::rig::eventually;
 
 pub const ENTER: &str = "\r";
 pub const ESC: &str = "\x1b";
@@ -100,11 +102,14 @@ impl Tty {
         self.press(ENTER)
     }
 
-    /// Answers `question` as a person would, who reads it first.
+    /// Answers `question` once it takes keys. The hints in its last row appear at that moment.
     #[track_caller]
     pub fn answer(&self, question: &str, keys: &str) -> &Self {
-        self.sees(question);
-        std::thread::sleep(Duration::from_millis(350));
+        self.until(&format!("{question}, with its hints"), |screen| {
+            let last_row = screen.lines().last().unwrap_or_default();
+            let hints = ["Enter confirms", "Enter chooses", "Press an arrow key"];
+            screen.contains(question) && hints.iter().any(|hint| last_row.contains(hint))
+        });
         self.press(keys)
     }
 
@@ -112,8 +117,7 @@ impl Tty {
     pub fn until(&self, what: &str, holds: impl Fn(&str) -> bool) -> &Self {
         let (emulator, changed) = &*self.shared;
         let waits = |emulator: &mut Emulator| !holds(&emulator.text(Line(0)));
-        let waited =
-            changed.wait_timeout_while(emulator.lock().unwrap(), Duration::from_secs(30), waits);
+        let waited = changed.wait_timeout_while(emulator.lock().unwrap(), DEADLINE, waits);
         let timed_out = waited.unwrap().1.timed_out();
         assert!(!timed_out, "never saw: {what}\n{}", self.all());
         self
@@ -153,14 +157,10 @@ impl Tty {
             std::fs::read_to_string(format!("/proc/{id}/stat"))
                 .is_ok_and(|stat| !stat.contains(") T "))
         };
-        while self.forked().is_some_and(runs) {
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        eventually("the program stops", || !self.forked().is_some_and(runs));
         let marks = self.received().matches('\0').count();
         nix::unistd::write(&self.pts, b"\0").unwrap();
-        while self.received().matches('\0').count() == marks {
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        eventually("its output is read", || self.received().matches('\0').count() > marks);
         self.shared.0.lock().unwrap().term.resize(TermSize::new(columns.into(), rows.into()));
         self.pty.resize(Size::new(rows, columns)).unwrap();
         killpg(program, Signal::SIGCONT).unwrap();

@@ -6,7 +6,7 @@ use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigHandler, Signal, signal};
-use posse_testkit::{MockServer, Response, Seen, SeenMessage};
+use posse_testkit::{DEADLINE, MockServer, Response, Seen, SeenMessage};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -128,8 +128,9 @@ impl Rig {
         self.write("~/.posse/models.json", file.to_string());
     }
 
+    /// Runs the posse that Cargo has built, or the one whose absolute path is in `POSSE_BIN`.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = self.program(POSSE);
+        let mut command = self.program(std::env::var("POSSE_BIN").as_deref().unwrap_or(POSSE));
         command.args(arguments);
         command
     }
@@ -233,11 +234,22 @@ pub fn spawn(name: &str) -> Value {
 }
 
 #[track_caller]
-pub fn eventually(what: &str, holds: impl Fn() -> bool) {
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        assert!(began.elapsed() < DEADLINE, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// For a test in which something must happen before one of posse's own time limits passes. Calls
+/// `attempt` with a limit of `first_ms`, and then with longer ones, until it has happened.
+#[track_caller]
+pub fn with_enough_time(what: &str, first_ms: u64, mut attempt: impl FnMut(u64) -> bool) {
+    let mut limit_ms = first_ms;
+    while !attempt(limit_ms) {
+        limit_ms *= 4;
+        assert!(Duration::from_millis(limit_ms) < DEADLINE, "never happened: {what}");
     }
 }
 

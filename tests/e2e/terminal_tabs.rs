@@ -49,11 +49,13 @@ fn an_agent_uses_the_python_repl_and_a_full_screen_program() {
 fn a_flood_is_bounded_and_a_fifth_tab_is_refused() {
     let rig = Rig::new(|_| Response::text(""));
     let mut lent = Lent::start(&rig, &[]);
-    let flooded = lent.works(
-        json!({"command": "yes flood", "timeout_ms": 3000}),
-        &["Earlier output is dropped", "still printing"],
-    );
-    assert!(flooded.len() < 17_000);
+    lent.works(json!({"command": "yes flood", "wait_for": "flood"}), &[]);
+    // On a busy machine even a flood has pauses, in which the program looks quiet.
+    eventually("a call ends in the flood", || {
+        let flooded = lent.works(json!({"timeout_ms": 3000}), &[]);
+        assert!(flooded.len() < 17_000);
+        flooded.contains("Earlier output is dropped") && flooded.contains("still printing")
+    });
     lent.works(
         json!({"command": r"printf '\033]0;'; tr '\0' x </dev/zero", "timeout_ms": 1000}),
         &[],
@@ -61,7 +63,7 @@ fn a_flood_is_bounded_and_a_fifth_tab_is_refused() {
     lent.works(json!({"command": r"while :; do printf '\033[6n'; done", "timeout_ms": 500}), &[]);
     lent.works(json!({"command": "echo ready; cat", "wait_for": "ready"}), &["4 (current)"]);
     lent.fails(json!({"command": "cat"}), &["4 terminal tabs are open", "1: terminal, yes flood"]);
-    lent.works(json!({"tab": 1, "keys": ["Ctrl-C"]}), &["Tab 1 is closed"]);
+    lent.works(json!({"tab": 1, "keys": ["Ctrl-C"], "wait_for": "never"}), &["Tab 1 is closed"]);
     lent.works(json!({"command": "echo fifth", "wait_for": "never"}), &["fifth"]);
     assert!(lent.peak_mib() < 100, "{} MiB", lent.peak_mib());
     lent.works(json!({"close": true}), &["No tab is open."]);

@@ -57,7 +57,9 @@ async fn ten_that_finish_during_a_command_are_all_in_the_next_request() {
     });
     let posse = rig.builder().mode(Mode::Bypass).build().unwrap();
     let let_command_end = async {
+        let began = std::time::Instant::now();
         while !rig.path("began").exists() {
+            assert!(began.elapsed() < posse_testkit::DEADLINE, "the command never began");
             tokio::time::sleep(seconds(1) / 100).await;
         }
         latch.open();

@@ -32,9 +32,10 @@ async fn dropping_a_session_ends_its_commands() {
             break text.trim().to_owned();
         }
     };
+    // The command line would not do, as it is empty for a moment while `sleep` is loaded.
     let runs = || {
-        std::fs::read(Path::new("/proc").join(&pid).join("cmdline"))
-            .is_ok_and(|line| !line.is_empty())
+        std::fs::read_to_string(Path::new("/proc").join(&pid).join("stat"))
+            .is_ok_and(|stat| !stat.contains(") Z "))
     };
     assert!(runs());
     drop(posse);

@@ -436,6 +436,6 @@ process.on("exit", (code) => {
     console.error(editor.messages.slice(-30).map((message) => JSON.stringify(message).slice(0, 600)).join("\n"));
   }
 });
-setTimeout(() => assert.fail("the story never ended"), 120_000).unref();
+setTimeout(() => assert.fail("the story never ended"), 600_000).unref();
 await stories[process.argv[3]]();
 for (const editor of Editor.all.filter(({ child }) => !child.killed)) equal(await editor.leave(), 0);

@@ -37,7 +37,7 @@ export function check(message, asked) {
 }
 
 export async function eventually(what, holds) {
-  for (const deadline = Date.now() + 60_000; !holds(); await sleep(10)) {
+  for (const deadline = Date.now() + 180_000; !holds(); await sleep(10)) {
     assert(Date.now() < deadline, `never happened: ${what}`);
   }
 }

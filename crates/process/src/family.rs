@@ -134,7 +134,7 @@ mod tests {
     fn a_member_that_left_its_group_since_the_table_was_read_is_reached() {
         use std::os::unix::process::{CommandExt, ExitStatusExt};
         let start =
-            || std::process::Command::new("sleep").arg("5").process_group(0).spawn().unwrap();
+            || std::process::Command::new("sleep").arg("60").process_group(0).spawn().unwrap();
         let children = [start(), start()];
         let pids = children.each_ref().map(|child| Pid::from_raw(child.id() as i32));
         let stale =

@@ -25,6 +25,7 @@ mod seen;
 
 pub use clock::FakeClock;
 pub use latch::Latch;
+pub use log::DEADLINE;
 pub use mock::{CacheUse, Dialect, MockBuilder, MockServer, PROTOCOLS};
 pub use processes::FakeProcesses;
 pub use response::Response;

@@ -5,8 +5,9 @@ use tokio::sync::watch;
 
 use crate::Seen;
 
-/// The deadline is long enough for a busy machine, so only a failing test waits for all of it.
-const DEADLINE: Duration = Duration::from_secs(60);
+/// How long a test waits for a condition. This is long enough for a busy machine, so only a failing
+/// test waits for all of it.
+pub const DEADLINE: Duration = Duration::from_secs(180);
 
 /// What a stand-in has accepted and refused.
 #[derive(Default)]
@@ -57,8 +58,16 @@ impl Log {
 
     pub async fn until(&self, ready: impl Fn(&[Seen]) -> bool) {
         let mut changes = self.for_tasks.subscribe();
-        while !ready(&lock(&self.requests)) {
-            let _ = changes.changed().await;
-        }
+        let wait = async {
+            while !ready(&lock(&self.requests)) {
+                let _ = changes.changed().await;
+            }
+        };
+        let waited = tokio::time::timeout(DEADLINE, wait).await;
+        assert!(
+            waited.is_ok(),
+            "the awaited request never came; refusals were {:#?}",
+            self.refusals()
+        );
     }
 }

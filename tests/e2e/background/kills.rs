@@ -33,7 +33,7 @@ fn nothing_is_lost_or_doubled_and_ps_tells_the_truth() {
             let mut waiting = rig.command(&["wait", "s"]).spawn().unwrap();
             std::thread::sleep(Duration::from_millis(random.u64(0..120)));
             drop(terminal);
-            assert_eq!(ps(&rig)[0]["state"], "working", "seed {seed}");
+            comes_to(&rig, "working");
             std::thread::sleep(Duration::from_millis(random.u64(0..120)));
             if random.bool() {
                 waiting.kill().unwrap();

@@ -25,8 +25,10 @@ fn wait_prints_what_the_foreground_would_have_while_it_runs_and_afterwards() {
     let rig = start();
     notifying(&rig, json!({}));
     let _session = detach(&rig, "map", &arguments);
-    let line = &ps(&rig)[0];
-    assert_eq!((&line["state"], &line["progress"]["total"]), (&json!("working"), &json!(2)));
+    eventually("the map is listed with its items", || {
+        let line = &ps(&rig)[0];
+        line["state"] == "working" && line["progress"]["total"] == 2
+    });
     let early = rig.command(&["wait", "s"]).spawn().unwrap();
     rig.write("~/go", "");
     for waited in [finish(early), rig.run(&["wait", "last"])] {

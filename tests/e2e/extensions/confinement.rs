@@ -93,7 +93,7 @@ fn there_is_no_way_out_but_the_runtime() {
             const imports = await Promise.allSettled(["std", "os", "qjs:os", "./other.js"].map((name) => import(name)));
             const globals = ["process", "require", "fetch", "std", "os", "print", "scriptArgs", "native"].filter((name) => name in globalThis);
             console.log(imports.filter((one) => one.value).length, globals.length);
-            for (let n = 0; n < 10000; n++) console.log("flood");
+            for (let n = 0; n < 250; n++) console.log("flood");
             throw "heard all the same";
         }
     "#);

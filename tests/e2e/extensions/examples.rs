@@ -107,7 +107,9 @@ fn toasts_questions_messages_and_the_emergency_stop_work_in_the_terminal() {
     tty.sees("back in the editor");
     tty.say(" no more");
     tty.answer("[extension a] Run this command", "1\r");
-    ["a: Toasted", "a says"].iter().for_each(|text| _ = tty.sees(text));
+    // A toast goes again by itself, so the screen may not have it for long.
+    eventually("the toast", || tty.received().contains("Toasted"));
+    tty.sees("a says");
     let sleepers =
         || rig.processes().iter().filter(|(_, line)| line.starts_with("sleep 100")).count();
     eventually("both run", || sleepers() == 2);

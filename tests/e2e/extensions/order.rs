@@ -132,8 +132,15 @@ fn contributions_take_their_places_and_an_instruction_lasts_one_request() {
 
 #[test]
 fn a_slow_chunk_hook_holds_up_only_its_own_agent() {
-    let rig = Rig::new(|seen| match (seen.task(), seen.turn()) {
+    let quick_exists = posse_testkit::Latch::new();
+    let rig = Rig::new(move |seen| match (seen.task(), seen.turn()) {
         ("lead", 0) => Response::call("agents", spawn("slow")).and_call("agents", spawn("quick")),
+        ("slow", _) => Response::text("slow").held_until(&quick_exists),
+        ("quick", _) => {
+            quick_exists.open();
+            // The pause only makes it likely that the hook waits by then.
+            Response::text("quick").after(std::time::Duration::from_millis(200))
+        }
         (task, _) => Response::text(task),
     });
     rig.extend(

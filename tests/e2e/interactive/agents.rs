@@ -69,7 +69,7 @@ fn esc_leaves_agents_working_and_ctrl_c_stops_them() {
     });
     let tty = open(&rig, &["lead"]);
     rig.server.wait_for(|all| all.len() == 4);
-    tty.press("later").sees("› later").press("\t").sees("Queued.");
+    tty.sees("Enter steers").press("later").sees("› later").press("\t").sees("Queued.");
     tty.press(ESC).sees("back in the editor").press("\x15");
     latch.open();
     tty.sees("A finding.").sees(IDLE).say("and now?");

@@ -59,7 +59,11 @@ fn the_image_of_a_queued_prompt_waits_for_its_task() {
     }));
     let tty = open(&rig, &["first"]);
     rig.server.wait_for(|all| all.len() == 1);
-    tty.press("@\"my shot.png\" next").sees(" next").press("\t").sees("Attached my shot.png.");
+    tty.sees("Enter steers")
+        .press("@\"my shot.png\" next")
+        .sees(" next")
+        .press("\t")
+        .sees("Attached my shot.png.");
     latch.open();
     tty.sees("Turn 1 saw 0.").sees("Turn 2 saw 1.");
 }

@@ -37,11 +37,12 @@ fn the_model_and_the_mode_change_for_the_next_task() {
     rig.write("~/.posse/models.json", models.to_string());
     let tty = open(&rig, &["-m", "mock/coder", "who?"]);
     tty.sees("I am coder.")
+        .sees(IDLE)
         .say("/model nowhere/none")
         .sees("no model matches")
         .say("/model mock/large")
         .sees("mock/large ·");
-    tty.say("/mode plan").sees("· plan ·").say("write").sees("I am large.");
+    tty.say("/mode plan").sees("· plan ·").say("write").sees("I am large.").sees(IDLE);
     assert!(!rig.path("made").exists());
     tty.say("/mode bypass").sees("· bypass ·").say("write");
     eventually("the file is written", || rig.path("made").exists());
@@ -73,13 +74,11 @@ fn a_session_is_inspected_compacted_cleared_and_brought_back() {
         _ if seen.tools.is_empty() => Response::text("The gist."),
         ("lead", 0) => calls("agents", [spawn("scout"), json!({"action": "wait"})]),
         ("scout", _) => Response::text("A finding.").usage(700, 70),
+        ("fresh", _) => Response::text("Begun anew."),
         _ => Response::text(format!("{}\n\nDone.", "word ".repeat(400))),
     });
     let tty = open(&rig, &["lead"]);
-    tty.sees("Done.").say("/help");
-    // The help is taller than the screen, so its keys may have scrolled away.
-    crate::rig::eventually("the help has the keys", || tty.all().contains("Ctrl-G"));
-    tty.say("/nope").sees("there is no command /nope");
+    tty.sees("Done.").sees(IDLE).say("/nope").sees("there is no command /nope");
     tty.say("/jobs").sees("No job is running.").say("/cost").sees("700 in");
     tty.say("/subagents:sessions")
         .sees("scout (a1)")
@@ -87,10 +86,22 @@ fn a_session_is_inspected_compacted_cleared_and_brought_back() {
         .loses("700 in")
         .sees("A finding.");
     tty.press(ESC).sees(IDLE).say("/compact").sees("Compacted from");
-    tty.say("/clear").sees("has ended").sees("$0.00").say("fresh").sees("Done.");
+    tty.say("/clear").sees("has ended").sees("$0.00").say("fresh").sees("Begun anew.");
     assert_eq!(rig.server.requests().pop().unwrap().task(), "fresh");
     tty.sees(IDLE).say("/resume").sees("1 agent").press(ENTER).sees("Resumed");
     quit(tty);
+}
+
+#[test]
+fn the_help_fits_a_small_screen_and_names_the_users_commands_too() {
+    let rig = echoing();
+    rig.write("~/.posse/commands/mine.md", "Do it my way.");
+    let tty = Tty::start(&rig.command(&[]), 80, 24);
+    tty.sees("mock/coder").say("/help").until("all of the help at once", |screen| {
+        ["Send; while a task runs", "Ctrl-G", "/quit", "/mine"]
+            .iter()
+            .all(|part| screen.contains(part))
+    });
 }
 
 #[test]

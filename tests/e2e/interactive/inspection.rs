@@ -29,7 +29,7 @@ fn thinking_changes_for_the_next_task_and_outlasts_a_resume() {
     rig.set_models(json!([{"id": "coder", "reasoning": true}]));
     let level = || rig.server.requests().pop().unwrap().thinking;
     let tty = open(&rig, &["--thinking", "low", "a"]);
-    tty.sees("Heard 1 bytes.").say("/thinking hard").sees("is no thinking level");
+    tty.sees("Heard 1 bytes.").sees(IDLE).say("/thinking hard").sees("is no thinking level");
     assert_eq!(level(), Some(Thinking::Low));
     tty.say("/thinking").sees("Thinking (now low)").press("5").sees("Thinking is high");
     tty.say("bb").sees("Heard 2 bytes.");
@@ -46,7 +46,7 @@ fn a_rule_that_was_saved_for_the_project_is_listed_and_removed() {
         _ => Response::text("Ran."),
     });
     let tty = open(&rig, &["--deny", "bash(rm *)", "go"]);
-    tty.answer("Run this command?", "3").sees("Ran.").say("/permissions");
+    tty.answer("Run this command?", "3").sees("Ran.").sees(IDLE).say("/permissions");
     tty.sees("denied").sees("always allowed in this project").sees("2. Remove bash(touch a)");
     assert!(!tty.all().contains("Remove bash(rm"));
     tty.press("2").sees("Removed bash(touch a).").say("go").sees("Run this command?");
@@ -61,14 +61,13 @@ fn mcp_lists_each_server_with_its_tools_or_its_failure() {
     rig.write("~/.posse/settings.json", json!({"mcpServers": servers}).to_string());
     let tty = open(&rig, &[]);
     // A server that is slow to start is listed as such, so the command is repeated.
-    for listings in 1.. {
+    let mut listings = 0;
+    eventually("both servers have been tried", || {
+        listings += 1;
         tty.say("/mcp");
         eventually("the listing", || tty.all().matches("\n  own ").count() == listings);
-        if tty.all().contains("window") {
-            break;
-        }
-        assert!(listings < 20, "{}", tty.all());
-    }
+        tty.all().contains("window") && tty.all().contains("no tools")
+    });
     tty.sees("1 tool").sees("no tools");
 }
 

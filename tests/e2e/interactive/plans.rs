@@ -110,7 +110,8 @@ fn all_edits_leaves_out_commands_and_guarded_folders_and_can_be_taken_back() {
     let tty = open(&rig, &["go"]);
     tty.answer("4. Yes, and allow all edits in this session", "4");
     tty.sees("Change .posse/settings.json?").sees("5. No, and say why");
-    tty.answer("Change .posse/settings.json?", "4").answer("Run this command?", "4").sees("Over.");
+    tty.answer("Change .posse/settings.json?", "4").answer("Run this command?", "4");
+    tty.sees("Over.").sees(IDLE);
     assert_eq!(rig.sh("ls -A"), "a\nb\n");
     tty.say("/permissions").sees("2. Remove all edits").press("2").sees("Removed all edits.");
     tty.say("more").sees("Change e?");

@@ -41,15 +41,16 @@ fn keys_that_are_typed_as_a_question_comes_stay_in_the_draft() {
     let tty = open(&rig, &["go"]);
     tty.press("wh").sees("› wh");
     latch.open();
-    while !tty.all().contains("A question waits") {
+    // This notice goes again when the typing pauses, so the screen may not have it for long.
+    let notices = || tty.received().matches("A question waits").count();
+    eventually("the question is held back", || {
         tty.press("\x05");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    tty.press("\x1b[Z")
-        .press("y")
-        .press(ENTER)
-        .answer("Press an arrow key", "3")
-        .sees("A question waits");
+        notices() > 0
+    });
+    tty.press("\x1b[Z").press("y").press(ENTER).sees("Press an arrow key");
+    let before = notices();
+    tty.press("3");
+    eventually("the question is held back again", || notices() > before);
     tty.answer("Run this command?", CTRL_C).sees("Stopped.").sees("› why\n  3");
     assert!(!rig.path("made").exists());
     assert_eq!(rig.server.requests().len(), 1);
@@ -113,7 +114,9 @@ fn output_waits_while_a_question_stands() {
     tty.sees("Run this command?");
     latch.open();
     rig.server.wait_for(|all| all.len() == 4);
-    tty.answer("│ touch made", "").sees("│ touch made").press("1").sees("Filler.");
+    // The pause only gives wrong output the time to appear.
+    std::thread::sleep(Duration::from_millis(300));
+    tty.answer("│ touch made", "1").sees("Filler.");
 }
 
 #[test]

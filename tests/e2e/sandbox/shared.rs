@@ -224,23 +224,30 @@ fn nothing_in_a_sandbox_outlives_a_posse_that_is_killed_even_if_the_inner_watchd
 #[test]
 fn a_timeout_ends_only_its_own_command_and_a_killed_keeper_is_replaced() {
     let keeper = "$(cut -d' ' -f4 /proc/$PPID/stat)";
-    let rig = Rig::stepping(
-        "bash",
-        vec![
-            json!({"command": "(setsid sleep 600 & echo $! >earlier)"}),
-            json!({"command": "(setsid sleep 600 & echo $! >own); sleep 600", "timeout": 3}),
-            json!({"command": "for name in earlier own; do kill -0 $(cat $name) 2>/dev/null && echo $name; done; :"}),
-            // What it leaves running makes the next command need a new watchdog.
-            json!({"command": format!("kill -9 {keeper}; sleep 600 &")}),
-            json!({"command": "echo again; touch ~/M"}),
-        ],
-    );
-    if rig.has_namespaces() {
+    let with_timeout = |seconds: u64| {
+        Rig::stepping(
+            "bash",
+            vec![
+                json!({"command": "(setsid sleep 600 & echo $! >earlier)"}),
+                json!({"command": "(setsid sleep 600 & echo $! >own); sleep 600", "timeout": seconds}),
+                json!({"command": "for name in earlier own; do kill -0 $(cat $name) 2>/dev/null && echo $name; done; :"}),
+                // What it leaves running makes the next command need a new watchdog.
+                json!({"command": format!("kill -9 {keeper}; sleep 600 &")}),
+                json!({"command": "echo again; touch ~/M"}),
+            ],
+        )
+    };
+    with_enough_time("the command starts its child", 3000, |limit_ms| {
+        let rig = with_timeout(limit_ms / 1000);
+        if !rig.has_namespaces() {
+            return true;
+        }
         let said = rig.run(&["exec", "--json", "--mode", "auto", "go"]).results();
         assert_eq!(said[2], "earlier\n");
         assert_has(&said[4], &["again\n", "Permission denied"]);
         assert_eq!(rig.processes(), []);
-    }
+        fs::read(rig.path("own")).is_ok_and(|id| !id.is_empty())
+    });
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::pty::Tty;
+use crate::rig::with_enough_time;
 
 #[test]
 fn calls_have_the_names_that_scripts_expect() {
@@ -85,9 +86,13 @@ fn a_guard_that_refuses_or_cannot_decide_blocks_and_one_that_exits_with_1_does_n
 #[test]
 fn a_guard_that_never_ends_is_ended_and_blocks() {
     let rig = making(vec![bash("touch M")]);
-    let endless = json!({"command": "sleep 1000 & yes", "timeout": 0.3});
-    set_hooks(&rig, json!({"PreToolUse": [{"hooks": [endless]}]}));
-    assert_has(&rig.run(&["exec", "-y", "go"]).ends(0, &["timeout"]).stdout, &["Blocked"]);
+    with_enough_time("the hook begins", 300, |limit_ms| {
+        let command = "sleep 1000 & touch ~/began; yes";
+        let endless = json!({"command": command, "timeout": limit_ms as f64 / 1000.0});
+        set_hooks(&rig, json!({"PreToolUse": [{"hooks": [endless]}]}));
+        assert_has(&rig.run(&["exec", "-y", "go"]).ends(0, &["timeout"]).stdout, &["Blocked"]);
+        rig.path("~/began").exists()
+    });
     assert!(!rig.path("M").exists());
     eventually("the hook's processes are gone", || rig.processes().is_empty());
 }

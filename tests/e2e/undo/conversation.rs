@@ -17,7 +17,7 @@ fn two_tasks() -> (Rig, Tty) {
 #[test]
 fn a_rewind_of_both_forgets_the_task_also_after_a_resume_and_the_journal_keeps_it() {
     let (rig, mut tty) = two_tasks();
-    tty.press(ESC).press(ESC).sees("Go back to before").press("1").sees("What goes back?");
+    tty.press(&ESC.repeat(2)).sees("Go back to before").press("1").sees("What goes back?");
     tty.press("1").sees("Undone: 1 file").sees("back in the editor");
     assert_eq!(rig.sh("ls"), "first\n");
     tty.press(" again").sees("› run echo 2 >second again").press(CLEAR_DRAFT);

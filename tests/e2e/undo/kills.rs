@@ -105,9 +105,11 @@ fn the_users_bytes_are_never_lost() {
 #[test]
 fn a_task_that_was_killed_is_undone_without_what_the_user_wrote_afterwards() {
     let rig = Rig::new(obey);
-    let prompt = "run echo x >made; sleep 1; touch ~/ready; sleep 60";
+    let prompt = "run echo written >made; sleep 600";
     let mut child = rig.command(&["exec", "-y", prompt]).spawn().unwrap();
-    eventually("the command has written", || rig.path("~/ready").exists());
+    // A span is a file with a number for a name, and it appears whole.
+    let spans = "grep -als written ~/.posse/sessions/checkpoints/*/sessions/*/[0-9]* || true";
+    eventually("the change is stored", || !rig.sh(spans).is_empty());
     child.kill().unwrap();
     finish(child);
     rig.write("mine", "mine");

@@ -5,7 +5,8 @@ use posse_testkit::Latch;
 
 use super::*;
 
-const IMPATIENT: [&str; 3] = ["-y", "--worker-timeout", "4s"];
+/// The tests wait for this timeout, but a worker that is only slow must not reach it.
+const IMPATIENT: [&str; 3] = ["-y", "--worker-timeout", "12s"];
 
 /// Like [`obey`], but the reply of `turn` waits for `latch`.
 fn pausing(turn: usize, latch: &Latch) -> Rig {
@@ -64,7 +65,7 @@ fn a_worker_drains_on_sigterm_and_leaves_nothing() {
         "sleep 777 >/dev/null 2>&1 &\n{}; echo $WORKER | tee b\ncat b; echo $WORKER",
         held("call")
     );
-    let session = cluster.start_map(&rig, &["-y", "--worker-timeout", "8s"], &[&task]);
+    let session = cluster.start_map(&rig, &IMPATIENT, &[&task]);
     cluster.begins("call");
     let _two = cluster.worker("two", &["-y"]);
     one.signal(Signal::SIGTERM);
@@ -91,8 +92,7 @@ fn a_resume_collects_the_call_that_finished_and_repeats_none() {
     let tasks = ["finished", "unfinished"].map(|name| {
         format!("setsid sleep 777 >/dev/null 2>&1 & {}; echo made | tee {name}", held(name))
     });
-    let session =
-        cluster.start_map(&rig, &["-y", "--worker-timeout", "8s"], &[&tasks[0], &tasks[1]]);
+    let session = cluster.start_map(&rig, &IMPATIENT, &[&tasks[0], &tasks[1]]);
     cluster.begins("finished");
     cluster.begins("unfinished");
     session.signal(Signal::SIGKILL);
@@ -142,7 +142,8 @@ fn a_restart_of_the_server_that_outlasts_the_timeout_loses_nothing() {
     cluster.begins("after");
     cluster.kill_server();
     cluster.release("during");
-    // This warning comes after five seconds.
+    // The outage must last for longer than the timeout.
+    std::thread::sleep(std::time::Duration::from_secs(13));
     session.warns("waiting for Temporal");
     cluster.restart_server();
     eventually("the first item lands", || rig.path("during").exists());

@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use super::*;
 
 const ITEMS: usize = 200;
-const FLAGS: [&str; 3] = ["-y", "--worker-timeout", "3s"];
+const FLAGS: [&str; 3] = ["-y", "--worker-timeout", "12s"];
 
 #[derive(Clone, Copy, Debug)]
 enum Victim {

@@ -133,7 +133,7 @@ fn a_short_cut_of_the_link_loses_nothing_and_a_long_one_moves_the_agent() {
         held("never"),
         held("long")
     );
-    let session = map("4s", &task);
+    let session = map("12s", &task);
     eventually("the command begins", || one.runs("~/never"));
     let mut two = networks[1].worker(&cluster, "two", &rig);
     networks[0].set_link("down");

@@ -1,14 +1,28 @@
 //! The dialect, its errors and its limits.
 
 use super::*;
-use crate::rig::assert_has;
+use crate::rig::{assert_has, eventually, finish};
 
 #[test]
 fn each_item_passes_through_all_stages_before_the_next_begins() {
-    let rig = Rig::new(obey);
+    let latch = posse_testkit::Latch::new();
+    let held = latch.clone();
+    let rig = Rig::new(move |seen| match prompt(seen) {
+        "b" => obey(seen).held_until(&held),
+        _ => obey(seen),
+    });
     let body = "phase('Find'); log('over', args);
         return pipeline(args, (item) => agent(item), (found, item, index) => agent(found + item + index));";
-    let ran = run(&rig, body, &["-j1", "--args", r#"["a", "b", "c", "d"]"#]);
+    rig.write("w.js", format!("{META}{body}"));
+    let arguments = ["run", "w.js", "-j1", "--args", r#"["a", "b", "c", "d"]"#];
+    let child = rig.command(&arguments).spawn().unwrap();
+    // The script has a thread of its own, which the agents could otherwise outrun.
+    rig.server.wait_for(|all| !all.is_empty());
+    eventually("the script makes its next call", || {
+        rig.run(&["sessions", "export", "last"]).stdout.contains("<a>a0")
+    });
+    latch.open();
+    let ran = finish(child);
     ran.ends(
         0,
         &["phase: Find", r#"over ["a","b","c","d"]"#, "Of 8 agents, 8 passed and 0 failed."],
