@@ -82,8 +82,8 @@ pub enum Command {
     Acp(Box<Acp>),
     /// Serve the `window` tool to another agent, over MCP on stdin and stdout
     Mcp(Box<Mcp>),
-    /// Watch sub-agents survey this folder, with a scripted model and no key
-    Demo(Place),
+    /// Show a map with checks, a conflict and a report in a scratch repository. It needs no key
+    Demo(Demo),
     /// List the stored sessions, or show, export or delete one
     Sessions(Sessions),
     /// Write a session's results, diffs and transcripts as one web page
@@ -219,6 +219,13 @@ pub struct Resume {
     pub id: Option<String>,
     #[command(flatten)]
     pub session: SessionFlags,
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// Ignored, because the demo makes a folder of its own
+    #[arg(short = 'C', value_name = "DIR")]
+    _workspace: Option<PathBuf>,
 }
 
 #[derive(Args)]

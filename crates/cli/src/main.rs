@@ -59,7 +59,7 @@ fn main() -> ExitCode {
         Command::Workers(arguments) => setup::finish(workers::list(&arguments)),
         Command::Acp(arguments) => acp::serve(*arguments),
         Command::Mcp(arguments) => mcp::serve(*arguments),
-        Command::Demo(place) => demo::demo(&place),
+        Command::Demo(_) => demo::demo(),
         Command::Sessions(arguments) => setup::sessions(&arguments),
         Command::Report(arguments) => setup::finish(review::report(&arguments)),
         Command::Revert(arguments) => setup::finish(review::revert(&arguments)),

@@ -1,21 +1,24 @@
 //! `posse map`: one task over many items, with no main agent.
 
 use std::collections::BTreeSet;
+use std::convert::identity;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use posse::{AgentId, Check, Isolation, ItemStatus, MapItem, MapSpec, Posse, SpawnRequest, Status};
+use posse::{
+    AgentId, Builder, Check, Isolation, ItemStatus, MapItem, MapSpec, Posse, SpawnRequest, Status,
+};
 use posse_protocol::{Client, Error, Reader};
 use posse_report::Transcripts;
 use tokio::sync::mpsc::Sender;
 
 use crate::arguments::Map;
 use crate::input::{self, Separator};
-use crate::output::{End, Output, RunCommand, Task};
+use crate::output::{End, Output, Printer, RunCommand, Task};
 use crate::prompt;
 use crate::review::{Stored, open_store};
-use crate::run::Run;
+use crate::run::{Ground, Run};
 use crate::setup::{self, Failure};
 use crate::start::{build, work_of_session};
 
@@ -46,7 +49,7 @@ pub fn map(arguments: Map) -> ExitCode {
     let width = arguments.jobs;
     let limit = arguments.limit;
     let (run, connection, work) =
-        match Run::begin(arguments.background.into(), || get_ready(arguments)) {
+        match Run::begin(arguments.background.into(), || get_ready(arguments, identity)) {
             Ok(begun) => begun,
             Err(end) => return output.finish(&end),
         };
@@ -74,11 +77,34 @@ pub fn map(arguments: Map) -> ExitCode {
     )
 }
 
-fn get_ready(mut arguments: Map) -> Result<(Posse, Work), String> {
+/// Runs a whole new map that no other command can reach. `adapt` changes how its session is built.
+pub fn private_map(
+    arguments: Map,
+    adapt: impl FnOnce(Builder) -> Builder + Send + 'static,
+    printer: impl Printer,
+) -> ExitCode {
+    let width = arguments.jobs;
+    let (run, connection, work) = match Run::begin(Ground::Private, || get_ready(arguments, adapt))
+    {
+        Ok(begun) => begun,
+        Err(end) => return printer.finish(&end),
+    };
+    run.drive_with(connection, printer, async |driven| {
+        match start(driven.client, work, width, None).await {
+            Ok(map) => End::of(driven.client.wait(map).await),
+            Err(error) => End::NotReady(error.to_string()),
+        }
+    })
+}
+
+fn get_ready(
+    mut arguments: Map,
+    adapt: impl FnOnce(Builder) -> Builder,
+) -> Result<(Posse, Work), String> {
     let agent_type = arguments.session.agent.take();
     let folder = arguments.session.workspace.clone().unwrap_or_else(|| ".".into());
     let has_workers = arguments.session.workers.as_ref().is_some_and(|queue| !queue.is_empty());
-    let builder = arguments.background.builder(arguments.session);
+    let builder = adapt(arguments.background.builder(arguments.session));
     let Map { check, final_check, .. } = arguments;
     if let Some(id) = arguments.resume {
         let id = if id == "last" { last_map(&folder).unwrap_or(id) } else { id };

@@ -17,9 +17,9 @@ use posse_store::{Store, Summary};
 use posse_workspace::{GitWorktrees, WorktreeOptions};
 
 pub use self::patch::print_patch;
-pub use self::report::report;
+pub use self::report::{report, write_report};
 pub use self::revert::revert;
-pub use self::show::{show, show_one};
+pub use self::show::{items_table, show, show_one};
 pub use self::undo::undo;
 use crate::output::warn;
 use crate::setup::{Failure, home, with_processes};
@@ -34,7 +34,11 @@ pub struct Stored {
 impl Stored {
     /// Finds the session `id`, or for `last` the latest one of the folder `here`.
     pub fn find(id: &str, here: &Path) -> Result<Self, Failure> {
-        let home = home()?;
+        Self::find_in(home()?, id, here)
+    }
+
+    /// Like [`Stored::find`], in the store of another `home`.
+    pub fn find_in(home: Home, id: &str, here: &Path) -> Result<Self, Failure> {
         let store = open_store(&home)?;
         let summary = store.find(id, &here.canonicalize().unwrap_or_else(|_| here.to_owned()))?;
         Ok(Self { home, store, summary })

@@ -41,7 +41,7 @@ pub struct Run {
 /// Where a run's work goes on.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ground {
-    /// It runs here, and no other command can reach it, as it is not stored.
+    /// It runs here, and no other command can reach it, as it is not in the user's store.
     Private,
     Foreground,
     Background,
@@ -167,7 +167,8 @@ impl Run {
         }
     }
 
-    fn drive_with(
+    /// Like [`Run::drive`], with any printer.
+    pub fn drive_with(
         self,
         connection: Connection,
         output: impl Printer,

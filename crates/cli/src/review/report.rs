@@ -12,7 +12,11 @@ use crate::output::warn;
 use crate::setup::{CommandResult, Failure};
 
 pub fn report(arguments: &Report) -> CommandResult {
-    let stored = Stored::find(&arguments.id, &arguments.place.workspace)?;
+    write_report(&Stored::find(&arguments.id, &arguments.place.workspace)?, arguments)
+}
+
+/// Returns the path of the file that it wrote, or else the Markdown.
+pub fn write_report(stored: &Stored, arguments: &Report) -> CommandResult {
     let needs_transcripts = !arguments.markdown && !arguments.no_transcripts;
     let review =
         stored.review(if needs_transcripts { Transcripts::Kept } else { Transcripts::LeftOut })?;

@@ -94,7 +94,7 @@ fn agents_table(review: &Review, agents: &[&Row]) -> String {
     )
 }
 
-fn items_table<'a>(items: impl Iterator<Item = &'a Row>) -> String {
+pub fn items_table<'a>(items: impl Iterator<Item = &'a Row>) -> String {
     let rows = items.map(|row| {
         let turns = if row.id.is_some() { row.turns.to_string() } else { String::new() };
         let summary = row.summary.clone();
