@@ -14,6 +14,8 @@ mod editors;
 mod exec;
 mod extensions;
 mod fetch;
+#[cfg(target_os = "linux")]
+mod guides;
 mod held_up;
 mod import;
 mod instructions;
