@@ -191,3 +191,23 @@ fn two_stops_both_wait_for_a_command_that_ignores_term() {
     assert!(rig.processes().iter().all(|(_, line)| !line.contains("until test")));
     rig.run(&["wait", "s"]).ends(143, &[]);
 }
+
+#[test]
+fn wait_gives_the_time_left_only_for_progress_that_it_has_seen_live() {
+    let rig = Rig::new(held_work);
+    let _session = detach(&rig, "map", &["-y", "-j1", "{item}", "earlier", "later"]);
+    rig.write("earlier", "");
+    begun(&rig, "later");
+    // A session logs its events in order, but maybe only after it has acted on them.
+    let log = || rig.sh("find ~/.posse/sessions/artifacts -type f -exec cat {} +");
+    eventually("the first item is in the log", || log().contains("later.began"));
+    let printed = std::fs::File::create(rig.path("printed")).unwrap();
+    let mut waiting = rig.command(&["wait", "s"]).stderr(printed).spawn().unwrap();
+    eventually("it has caught up", || rig.read("printed").contains("1/2 passed"));
+    rig.write("later", "");
+    assert!(waiting.wait().unwrap().success());
+    let printed = rig.read("printed");
+    let lines = printed.lines().filter(|line| line.contains("/2 passed"));
+    let has_time_left: Vec<_> = lines.map(|line| line.ends_with(" s left")).collect();
+    assert_eq!(has_time_left, [false, true], "{printed}");
+}

@@ -24,6 +24,8 @@ pub struct Bar {
     waits: Waits,
     items: ItemRows,
     workflow: Option<WorkflowProgress>,
+    /// Whether the events are from the past. They then come all at once, so they show no pace.
+    is_replaying: bool,
 }
 
 struct WorkflowProgress {
@@ -53,6 +55,7 @@ impl Bar {
             waits: Waits::default(),
             items: ItemRows::default(),
             workflow: None,
+            is_replaying: false,
         }
     }
 
@@ -66,6 +69,21 @@ impl Bar {
             next_line_agents: FIRST_LINE_AGENTS,
         });
         self
+    }
+
+    /// Leaves the time that is left out of the lines, until [`Bar::end_replay`].
+    pub fn begin_replay(&mut self) {
+        self.is_replaying = true;
+    }
+
+    /// Estimates the time that is left from the events that come after this.
+    pub fn end_replay(&mut self) {
+        if self.is_replaying {
+            self.is_replaying = false;
+            // The bar skips positions that come fast, and would count those as new progress.
+            self.bar.tick();
+            self.bar.reset_eta();
+        }
     }
 
     /// A workflow's phases on one line, if it has any.
@@ -135,7 +153,13 @@ impl Bar {
         let step = |counts| done(counts) * STEPS / counts.total.max(1);
         let is_due =
             self.bar.is_hidden() && before.is_some_and(|before| step(before) < step(counts));
-        is_due.then(|| format!("{counts}, {cost}, {} s left", self.bar.eta().as_secs()))
+        if !is_due {
+            return None;
+        }
+        if self.is_replaying {
+            return Some(format!("{counts}, {cost}"));
+        }
+        Some(format!("{counts}, {cost}, {} s left", self.bar.eta().as_secs()))
     }
 
     /// The phases come after the counts of the same change, so a workflow's line is made here.

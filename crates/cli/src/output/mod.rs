@@ -173,6 +173,19 @@ impl Output {
         self
     }
 
+    /// Says that the next events have happened earlier, until [`Output::end_replay`].
+    pub fn begin_replay(&mut self) {
+        if let Some(bar) = &mut self.bar {
+            bar.begin_replay();
+        }
+    }
+
+    pub fn end_replay(&mut self) {
+        if let Some(bar) = &mut self.bar {
+            bar.end_replay();
+        }
+    }
+
     pub fn event(&mut self, event: &Event) {
         self.tally.count(event);
         let is_hidden = self.items.hides(event);

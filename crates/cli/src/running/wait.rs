@@ -37,8 +37,13 @@ fn replay(Wait { target, json }: &Wait) -> Result<ExitCode, Failure> {
         return Err(format!("the log of {id} is damaged").into());
     };
     let mut output = Output::in_manner(manner, *json).started(&snapshot, task);
+    output.begin_replay();
     let end = loop {
-        match log.next(|| output.flush())? {
+        let before_waiting = || {
+            output.end_replay();
+            output.flush();
+        };
+        match log.next(before_waiting)? {
             Some(Logged::Event(event)) => output.event(&event),
             Some(Logged::Item { mut item, duration_ms }) => {
                 item.duration_ms = duration_ms;
