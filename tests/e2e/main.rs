@@ -21,6 +21,8 @@ mod import;
 mod instructions;
 mod interactive;
 mod isolated;
+#[cfg(target_os = "linux")]
+mod journey;
 mod kills;
 mod lent;
 mod map;
