@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 /// The body of a conversation's last request. The messages are near its end, so the next request
 /// only cuts off the options and appends. The buffer is lent to the HTTP client, and is copied
 /// only if the client still has it by then.
+#[derive(Clone)]
 pub(crate) struct Body {
     buffer: Bytes,
     /// The offset at which the last message ends.
@@ -53,6 +54,10 @@ impl Body {
             write(&mut out, value);
         }
         out.push(b'}');
+        // A list doubles as it grows, and hundreds of agents each keep one.
+        if out.capacity() > out.len() + out.len() / 4 {
+            out.shrink_to(out.len() + out.len() / 8);
+        }
         self.buffer = out.into();
         self.buffer.clone()
     }

@@ -21,7 +21,7 @@ pub(crate) fn routing_key(system: &str, tools: &[ToolSpec]) -> String {
 ///
 /// The provider looks back only 20 blocks from a mark, so the newer mark alone would miss the cache
 /// after ten calls.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct CacheMarks {
     /// Offsets in the body without its marks, each just inside the end of a block.
     places: Vec<usize>,

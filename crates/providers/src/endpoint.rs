@@ -15,6 +15,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::CatalogError;
+use crate::batches::Batches;
 use crate::decoder::Decoder;
 use crate::environment::Environment;
 use crate::failure::{Failure, FailureContext};
@@ -347,7 +348,7 @@ async fn short_body(mut response: Response) -> String {
 
 /// Feeds the response's events to `decoder`. Fails unless they make a finished reply.
 async fn read_events(
-    mut response: Response,
+    response: Response,
     events: &mut EventParser,
     decoder: &mut impl Decoder,
     progress: &dyn Progress,
@@ -358,12 +359,13 @@ async fn read_events(
         last_flow = Some(flow);
         Ok(flow)
     };
+    let mut body = Batches::of(response);
     let transport_error = loop {
-        match response.chunk().await {
+        match body.next().await {
             Ok(Some(chunk)) => {
                 if events.feed(&chunk, &mut each)?.is_break() {
                     // Reading the body to its end lets the connection be reused.
-                    let drain = async { while let Ok(Some(_)) = response.chunk().await {} };
+                    let drain = async { while let Ok(Some(_)) = body.next().await {} };
                     let _ = timeout(LINGER, drain).await;
                     break None;
                 }

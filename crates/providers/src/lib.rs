@@ -21,6 +21,7 @@
 //! - A protocol is a module that implements `Protocol`, a variant of `Api` in `file.rs`, and the
 //!   arm for that variant in `Catalog::model`.
 
+mod batches;
 mod body;
 mod cache;
 mod catalog;

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use posse_core::{
     Message, Model, ModelError, ModelInfo, Progress, Reply, Request, ToolSpec, async_trait,
 };
@@ -71,7 +72,7 @@ pub(crate) trait Protocol: Send + Sync + 'static {
 ///
 /// The transcript is kept in the conversation's [`Memo`](posse_core::Memo) between requests, so
 /// that each message is serialised only once.
-pub(crate) trait Transcript: Send + Sync + 'static {
+pub(crate) trait Transcript: Clone + Send + Sync + 'static {
     /// Starts a body with the system prompt and the tools.
     fn new(remote: &Remote, system: &str, tools: &[ToolSpec]) -> Self;
 
@@ -119,11 +120,20 @@ impl Attempt<'_> {
 }
 
 /// A model that is reached through the protocol `P`.
-pub(crate) struct ProtocolModel<P> {
+pub(crate) struct ProtocolModel<P: Protocol> {
     protocol: P,
     remote: Remote,
     url: Url,
     optional_fields_were_refused: AtomicBool,
+    /// The agents of a map all begin alike, so their start is written only once.
+    last_start: Mutex<Option<Start<P::Transcript>>>,
+}
+
+/// A transcript with no message yet, and what it was made from.
+struct Start<T> {
+    system: String,
+    tools: Vec<ToolSpec>,
+    transcript: T,
 }
 
 impl<P: Protocol> ProtocolModel<P> {
@@ -133,7 +143,21 @@ impl<P: Protocol> ProtocolModel<P> {
             url: remote.endpoint.url(P::PATH),
             remote,
             optional_fields_were_refused: AtomicBool::new(false),
+            last_start: Mutex::default(),
         }
+    }
+
+    fn start(&self, system: &str, tools: &[ToolSpec], progress: &dyn Progress) -> P::Transcript {
+        if let Some(start) = &*self.last_start.lock()
+            && start.system == system
+            && start.tools == tools
+        {
+            return start.transcript.clone();
+        }
+        let accepted = self.remote.accepted_tools(tools, progress);
+        let transcript = P::Transcript::new(&self.remote, system, &accepted);
+        let start = Start { system: system.to_owned(), tools: tools.to_owned(), transcript };
+        self.last_start.lock().insert(start).transcript.clone()
     }
 
     /// Writes the request, sends it once and reads the reply.
@@ -146,9 +170,7 @@ impl<P: Protocol> ProtocolModel<P> {
         let remote = &self.remote;
         let Request { system, tools, messages, thinking, max_output, .. } = *request;
 
-        let transcript = request.memo.get_or_insert_with(|| {
-            P::Transcript::new(remote, system, &remote.accepted_tools(tools, progress))
-        });
+        let transcript = request.memo.get_or_insert_with(|| self.start(system, tools, progress));
         let (lasting, mut temporary_text) =
             wire::split_temporary(messages, request.last_is_temporary);
         if let Some(Message::Assistant(_)) = messages.last() {

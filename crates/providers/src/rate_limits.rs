@@ -12,6 +12,9 @@ const PERIODS: [&str; 4] = ["", "-minute", "-hour", "-day"];
 
 /// The limits that `headers` report, or `None` if they report none.
 pub(crate) fn read(headers: &HeaderMap) -> Option<RateLimits> {
+    if !headers.keys().any(|name| name.as_str().contains("-ratelimit-")) {
+        return None;
+    }
     let anthropic =
         |unit: &str| allowance(headers, |part| format!("anthropic-ratelimit-{unit}-{part}"));
     let tightest = |unit: &str| {

@@ -61,7 +61,7 @@ pub(crate) enum CallId {
 }
 
 /// Replaces the call ids that a server would refuse, such as the ids of another provider.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct CallIds {
     calls: usize,
     /// The original and the replacement id of each call whose result is still to be written.

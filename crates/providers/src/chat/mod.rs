@@ -1,6 +1,7 @@
 //! `openai-completions`: Chat Completions and its many dialects.
 
 mod calls;
+mod frame;
 mod native;
 mod ollama;
 mod options;

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::calls::{Calls, Fragment};
+use super::frame::Frame;
 use super::native::Native;
 use crate::decoder::{Decoded, Decoder, refusal_reason};
 use crate::failure::Failure;
@@ -26,6 +27,34 @@ struct Chunk<'a> {
     error: Option<Box<Value>>,
     /// A chunk that has a `message` and no `choices` is an error.
     message: Option<IgnoredAny>,
+}
+
+impl<'a> Chunk<'a> {
+    /// The chunk's text, if that has no escapes and the chunk has nothing else.
+    fn lone_text(&self) -> Option<&'a str> {
+        let Self { choices: Some(choices), usage: None, error: None, message: None } = self else {
+            return None;
+        };
+        match choices.as_slice() {
+            [
+                Choice {
+                    delta:
+                        Some(Delta {
+                            content: Some(Content::Text(Cow::Borrowed(text))),
+                            refusal: None,
+                            reasoning_content: None,
+                            reasoning: None,
+                            reasoning_details: None,
+                            tool_calls: None,
+                        }),
+                    finish_reason: None,
+                    native_finish_reason: None,
+                    error: None,
+                },
+            ] => Some(text),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -148,6 +177,7 @@ pub(crate) struct ReplyDecoder<'a> {
     /// properly.
     running_count: Option<Tokens>,
     output_bytes: usize,
+    frame: Frame,
 }
 
 impl Decoder for ReplyDecoder<'_> {
@@ -159,25 +189,10 @@ impl Decoder for ReplyDecoder<'_> {
             self.tokens = self.tokens.or(self.running_count);
             return Ok(ControlFlow::Break(()));
         }
-        let chunk: Chunk<'_> = serde_json::from_str(data).map_err(Failure::MalformedEvent)?;
-        if let Some(error) = chunk.error {
-            return Err(Failure::InStream(*error));
-        }
-        if chunk.message.is_some() && chunk.choices.is_none() {
-            return Err(Failure::InStream(
-                serde_json::from_str(data).map_err(Failure::MalformedEvent)?,
-            ));
-        }
         let reported_bytes = self.text.len();
-        if let Some(choice) = chunk.choices.into_iter().flatten().next() {
-            self.choice(choice)?;
-        }
-        if let Some(tokens) = chunk.usage.and_then(|counts| counts.tokens(self.compat)) {
-            if self.stop.is_some() {
-                self.tokens = Some(tokens);
-            } else {
-                self.running_count = Some(tokens);
-            }
+        match self.frame.text_of(data) {
+            Some(text) => self.text.push_str(&text),
+            None => self.chunk(data)?,
         }
         match &self.text[reported_bytes..] {
             "" => self.progress.alive(),
@@ -243,7 +258,34 @@ impl<'a> ReplyDecoder<'a> {
             tokens: None,
             running_count: None,
             output_bytes: 0,
+            frame: Frame::default(),
         }
+    }
+
+    fn chunk(&mut self, data: &str) -> Result<(), Failure> {
+        let chunk: Chunk<'_> = serde_json::from_str(data).map_err(Failure::MalformedEvent)?;
+        if let Some(error) = chunk.error {
+            return Err(Failure::InStream(*error));
+        }
+        if chunk.message.is_some() && chunk.choices.is_none() {
+            return Err(Failure::InStream(
+                serde_json::from_str(data).map_err(Failure::MalformedEvent)?,
+            ));
+        }
+        if let Some(text) = chunk.lone_text() {
+            self.frame.learn(data, text);
+        }
+        if let Some(choice) = chunk.choices.into_iter().flatten().next() {
+            self.choice(choice)?;
+        }
+        if let Some(tokens) = chunk.usage.and_then(|counts| counts.tokens(self.compat)) {
+            if self.stop.is_some() {
+                self.tokens = Some(tokens);
+            } else {
+                self.running_count = Some(tokens);
+            }
+        }
+        Ok(())
     }
 
     fn choice(&mut self, choice: Choice<'_>) -> Result<(), Failure> {

@@ -20,6 +20,7 @@ const MAX_ID: usize = 40;
 /// The bytes that follow the place of the cache mark in a message that has one part.
 const AFTER_MARK: &str = "}]}";
 
+#[derive(Clone)]
 pub(crate) struct ChatTranscript {
     body: Body,
     /// How many messages have been written.

@@ -13,6 +13,7 @@ use crate::remote::Remote;
 use crate::wire::{self, CallIds, UserContent, valid_name};
 
 /// The last message is left open, because later blocks with the same role belong to it.
+#[derive(Clone)]
 pub(crate) struct MessagesTranscript {
     body: Body,
     /// How many messages have been written.

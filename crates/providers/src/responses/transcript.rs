@@ -11,6 +11,7 @@ use crate::protocol::{Options, Transcript};
 use crate::remote::Remote;
 use crate::wire::{self, CallIds, valid_name};
 
+#[derive(Clone)]
 pub(crate) struct ResponsesTranscript {
     body: Body,
     /// How many messages have been written.
