@@ -108,7 +108,9 @@ impl Task<'_> {
                 Ok(output) => (CallStatus::Ok, output),
                 Err(failure) => (failure.status, failure.message.into()),
             };
-            let text = delivery::compose(&delivers, max_body, text);
+            let mut text = delivery::compose(&delivers, max_body, text);
+            // The conversation keeps this for long.
+            text.shrink_to_fit();
             let mut result = ToolResult::new(call, status, text);
             result.images = images;
             if malformed_call_message(reply, call).is_none() {

@@ -32,6 +32,7 @@ use tracing_subscriber::prelude::*;
 use arguments::{Arguments, Command};
 
 fn main() -> ExitCode {
+    posse_process::use_one_heap();
     posse::serve_if_watchdog();
     posse_process::make_undumpable();
     posse_process::raise_open_file_limit();

@@ -36,6 +36,7 @@ mod connection;
 mod descriptor;
 mod environment;
 mod family;
+mod heap;
 mod local;
 mod open_files;
 mod peer;
@@ -48,6 +49,7 @@ mod supervisor;
 mod watchdog;
 mod wire;
 
+pub use heap::use_one_heap;
 pub use local::{LocalProcesses, Options};
 pub use open_files::raise_open_file_limit;
 pub use peer::{LastWords, Peer, TooLong, parse_message};

@@ -187,17 +187,26 @@ impl Store {
 
     fn commit(&mut self, session: i64, entries: &[Entry]) -> rusqlite::Result<()> {
         self.logged_bytes += COMMIT_BYTES;
-        let write = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let mut insert = write.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?)")?;
+        // rusqlite's own transactions would parse these statements again at each commit.
+        self.connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+        let committed = self.insert_and_commit(session, entries);
+        if committed.is_err() && !self.connection.is_autocommit() {
+            self.connection.execute_batch("ROLLBACK")?;
+        }
+        committed
+    }
+
+    fn insert_and_commit(&mut self, session: i64, entries: &[Entry]) -> rusqlite::Result<()> {
+        let connection = &self.connection;
+        let mut insert = connection.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?)")?;
         for Entry { seq, at_ms, agent, record } in entries {
             let record = serde_json::to_string(record)
                 .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
             self.logged_bytes += record.len();
             insert.execute(params![session, agent.number(), *seq as i64, *at_ms as i64, record])?;
         }
-        drop(insert);
-        summary::update(&write, session, entries)?;
-        write.commit()
+        summary::update(connection, session, entries)?;
+        connection.prepare_cached("COMMIT")?.execute([]).map(drop)
     }
 
     pub(crate) fn read(

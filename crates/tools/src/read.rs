@@ -5,6 +5,9 @@ mod lines;
 mod page;
 pub(crate) mod picture;
 
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+
 use posse_core::{
     Action, CallContext, Overlap, Prepared, Tool, ToolError, ToolOutput, ToolSpec, async_trait,
     parameters_of, parse_declared_arguments,
@@ -16,6 +19,7 @@ use serde_json::{Map, Value};
 use self::page::Page;
 use crate::files::{Files, Found, Target, blocking};
 
+const MAX_SMALL_BYTES: u64 = 32 << 10;
 const UNSAVED: &str =
     "[This is the text in the user's editor. It is not saved, so commands see another.]";
 const DESCRIPTION: &str = "Read a text file or an image, or list a folder. Each line comes after its \
@@ -71,12 +75,36 @@ impl Tool for Read {
         Ok(Prepared::new(action, move |_| async move {
             let page = Page::new(offset, limit);
             let Some(text) = files.unsaved(&target).await else {
+                if let Some(text) = read_small_text(&files, &target, &page, column, &context) {
+                    return text;
+                }
                 return blocking(move || read(&files, &target, page, column, &context)).await;
             };
             let lines = lines::read(&target, text.as_bytes(), page, column, &context.cancel)?;
             Ok(format!("{}\n{UNSAVED}", lines.trim_end()).into())
         }))
     }
+}
+
+/// Reads a small text file on the caller's thread, which costs less than a switch of threads. Anything
+/// that may take long, or wait for a lock, gives `None`.
+fn read_small_text(
+    files: &Files,
+    target: &Target,
+    page: &Page,
+    column: Option<usize>,
+    context: &CallContext,
+) -> Option<Result<ToolOutput, ToolError>> {
+    let is_small =
+        |found: &Metadata| found.is_file() && found.nlink() == 1 && found.len() <= MAX_SMALL_BYTES;
+    // A file in /proc or /sys takes no room on a disk, and may block.
+    target.path.symlink_metadata().ok().filter(|found| is_small(found) && found.blocks() > 0)?;
+    let Ok(Found::File(file, metadata)) = files.open(target) else { return None };
+    if !is_small(&metadata) || picture::format(&file).is_some() {
+        return None;
+    }
+    files.seen_versions().record(context.agent, &target.path, &metadata);
+    Some(lines::read(target, file, page.clone(), column, &context.cancel).map(Into::into))
 }
 
 fn read(

@@ -10,6 +10,7 @@ const MAX_ROWS: usize = 2000;
 const MAX_BYTES: usize = 20_000;
 
 /// Collects rows, from an offset on, until a limit is reached.
+#[derive(Clone)]
 pub(super) struct Page {
     text: String,
     /// The number of the first row, from 1.
