@@ -106,7 +106,7 @@ pub enum Command {
     Import(Import),
     /// Show this project's own settings, and let them apply until they change
     Trust(Trust),
-    /// Say what works here, and how to mend the rest
+    /// Say what works here, and how to fix the rest
     Doctor(Place),
     /// Print a script that completes posse's commands in a shell
     Completions { shell: clap_complete::Shell },

@@ -9,7 +9,7 @@ pub enum ConfigError {
     #[error("cannot find posse's home, because HOME is not set. Set POSSE_HOME to a folder")]
     NoHome,
     /// Something exists at the path, but it cannot be read as text.
-    #[error("cannot read {}: {cause}. Mend it or remove it", path.display())]
+    #[error("cannot read {}: {cause}. Fix it or remove it", path.display())]
     Unreadable {
         /// The file.
         path: PathBuf,

@@ -11,7 +11,7 @@ impl Model for Canned {
         &self.0
     }
     async fn respond(&self, _: Request<'_>, _: &dyn Progress) -> Result<Reply, ModelError> {
-        Ok(Reply::text("Nothing amiss."))
+        Ok(Reply::text("Nothing is wrong."))
     }
 }
 
