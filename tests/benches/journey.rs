@@ -40,7 +40,7 @@ fn main() -> ExitCode {
     // A detached session then becomes a child of this process, so its CPU time is counted.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true).unwrap();
-    let journey = Journey::prepare(Path::new(&source), SIZE);
+    let mut journey = Journey::prepare(Path::new(&source), SIZE);
     let files = journey.rig.sh("git ls-files").lines().count();
     println!("{} items in a repository of {files} files, {} at once", SIZE.items, SIZE.width);
 

@@ -21,7 +21,7 @@ fn each_item_lands_once_the_users_edits_survive_and_the_budget_holds() {
         let module: String = (0..12).map(|line| format!("value_{line} = {number}\n")).collect();
         std::fs::write(source.path().join(format!("module_{number:02}.py")), module).unwrap();
     }
-    let journey = Journey::prepare(source.path(), size);
+    let mut journey = Journey::prepare(source.path(), size);
     if journey.rig.has_sandbox() {
         journey.run(|step| println!("{step}"));
     }

@@ -119,7 +119,7 @@ impl Journey {
     }
 
     /// Panics at the first promise that posse breaks. `tell` gets each step and the figures.
-    pub fn run(mut self, tell: impl Fn(&str)) {
+    pub fn run(&mut self, tell: impl Fn(&str)) {
         tell("Trying a few items");
         self.leave_work_uncommitted();
         let go_on = self.try_a_few();
