@@ -87,7 +87,12 @@ impl TryFrom<String> for AllowedHost {
             !label.is_empty()
                 && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         };
-        if address(&name).is_none() && !name.split('.').all(is_label) {
+        let is_valid = match address(&name) {
+            // No name lies below an address.
+            Some(_) => below.is_none(),
+            None => name.split('.').all(is_label),
+        };
+        if !is_valid {
             return Err(error());
         }
         Ok(Self { name, is_wildcard: below.is_some(), port })
@@ -110,9 +115,10 @@ fn address(host: &str) -> Option<IpAddr> {
 }
 
 fn normalized(host: &str) -> String {
+    let host = host.strip_suffix('.').unwrap_or(host);
     match address(host) {
         Some(address) => address.to_string(),
-        None => host.strip_suffix('.').unwrap_or(host).to_ascii_lowercase(),
+        None => host.to_ascii_lowercase(),
     }
 }
 
@@ -144,7 +150,8 @@ mod tests {
 
     #[test]
     fn what_is_no_host_is_refused_by_name() {
-        for entry in ["", "*", "https://a.test", "a.test/simple", "a.test:http", "a b", "a.*.test"]
+        for entry in
+            ["", "*", "https://a.test", "a.test/simple", "a.test:http", "a b", "a.*.test", "*.::1"]
         {
             let error = AllowedHost::try_from(entry.to_owned()).unwrap_err().to_string();
             assert!(error.starts_with(&format!("`{entry}` is no host")), "{error}");
