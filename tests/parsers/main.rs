@@ -4,13 +4,27 @@
 
 mod properties;
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+fn samples() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/parsers")
+}
+
+/// `fuzz/run` finds the parsers by their folders.
+#[test]
+fn each_folder_of_samples_has_a_property() {
+    let entries = samples().read_dir().unwrap().map(Result::unwrap);
+    let folders = entries.filter(|entry| entry.path().is_dir()).map(|entry| entry.file_name());
+    let names = properties::PROPERTIES.iter().map(|(name, _)| name.into());
+    assert_eq!(BTreeSet::from_iter(folders), BTreeSet::from_iter(names));
+}
 
 #[test]
 fn each_property_holds_for_its_samples_and_for_their_mutations() {
     let mut random = fastrand::Rng::with_seed(1);
     for (name, property) in properties::PROPERTIES {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("parsers").join(name);
+        let folder = samples().join(name);
         let mut files: Vec<_> =
             folder.read_dir().unwrap().map(|file| file.unwrap().path()).collect();
         files.sort();

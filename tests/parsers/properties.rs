@@ -1,5 +1,13 @@
 //! What must hold for any input to the parsers that posse has of its own. `fuzz/` runs these too.
 
+// Every folder here is one of samples, so these files lie beside this one.
+#[path = "of_files.rs"]
+mod files;
+#[path = "of_peers.rs"]
+mod peers;
+#[path = "of_terminals.rs"]
+mod terminals;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,13 +20,38 @@ use posse_gate::{Call, Gate, Mode, Policy, Rule, Verdict};
 pub type Property = fn(&[u8]);
 
 /// Each has its samples in the folder of its name.
-pub const PROPERTIES: [(&str, Property); 5] = [
+pub const PROPERTIES: &[(&str, Property)] = &[
     ("streams", stream),
     ("agent-files", agent_file),
     ("rules", rule),
     ("tags", tag),
     ("scripts", script),
+    ("commands", files::command),
+    ("instructions", files::instructions),
+    ("hooks", files::hooks),
+    ("hosts", files::host),
+    ("claude-rules", files::claude_rule),
+    ("claude-settings", files::claude_settings),
+    ("codex-config", files::codex_config),
+    ("codex-rules", files::codex_rules),
+    ("checkpoint-spans", files::checkpoint_span),
+    ("checkpoint-indexes", files::checkpoint_index),
+    ("server-errors", peers::server_error),
+    ("reply-texts", peers::reply_text),
+    ("schemas", peers::schema),
+    ("pages", peers::page),
+    ("editor-messages", peers::editor_message),
+    ("hook-replies", peers::hook_reply),
+    ("patches", peers::patch),
+    ("keys", terminals::keys),
+    ("mentions", terminals::mentions),
+    ("command-output", terminals::command_output),
 ];
+
+/// Splits `bytes` into pieces whose size depends on their number.
+fn pieces_of(bytes: &[u8]) -> Vec<&[u8]> {
+    bytes.chunks(1 + bytes.len() % 13).collect()
+}
 
 struct Unheard;
 
@@ -31,8 +64,7 @@ impl Progress for Unheard {
 /// How the network splits a stream makes no difference, and the journal can hold the reply.
 fn stream(bytes: &[u8]) {
     let whole = posse_providers::read_recorded(&[bytes], &Unheard);
-    let pieces: Vec<_> = bytes.chunks(1 + bytes.len() % 13).collect();
-    assert_eq!(posse_providers::read_recorded(&pieces, &Unheard), whole);
+    assert_eq!(posse_providers::read_recorded(&pieces_of(bytes), &Unheard), whole);
     for reply in whole.into_iter().flatten() {
         let record = posse_core::Record::Stepped(posse_core::Step::Replied(Arc::new(reply)));
         let stored = serde_json::to_string(&record).unwrap();

@@ -34,6 +34,7 @@ use agent_client_protocol_schema::v1 as acp;
 use posse_config::McpServer;
 use posse_protocol::Connection;
 pub use server::serve;
+pub use wire::id_to_answer;
 
 /// Builds sessions, and knows the user's stored ones and models.
 pub trait Host {

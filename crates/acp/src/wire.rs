@@ -91,6 +91,15 @@ fn parse(line: &[u8]) -> Incoming {
     }
 }
 
+/// The id that posse would answer `line` with, if any, so that a fuzzer needs no editor.
+pub fn id_to_answer(line: &[u8]) -> Option<Value> {
+    match parse(line) {
+        Incoming::Call { id, .. } => id,
+        Incoming::Invalid { id, .. } => Some(id),
+        Incoming::Response { .. } => None,
+    }
+}
+
 /// Clients write a request's id before its parameters. With it, the error ends that request.
 fn id_at_start(line: &[u8]) -> Value {
     let head = String::from_utf8_lossy(&line[..line.len().min(HEAD_BYTES)]);

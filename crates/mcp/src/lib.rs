@@ -28,4 +28,5 @@ pub use connect::Surroundings;
 pub use oauth::{Login, log_out};
 pub use offer::Offer;
 pub use prompts::PromptInfo;
+pub use schema::plain_schema;
 pub use server::{Lender, serve};

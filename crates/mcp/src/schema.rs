@@ -9,7 +9,7 @@ const MAX_PARTS: usize = 256;
 
 /// Makes `schema` a plain object schema, by merging the properties of its parts. Providers refuse
 /// the whole request if one tool has another kind of schema.
-pub(crate) fn plain_schema(mut schema: Map<String, Value>) -> Value {
+pub fn plain_schema(mut schema: Map<String, Value>) -> Value {
     let root = Value::Object(schema.clone());
     let Parameters { properties, required } = Reader { root: &root, parts_read: 0 }.read(&root);
     schema.retain(|key, _| key != "$schema" && !COMBINERS.contains(&key.as_str()));

@@ -61,5 +61,7 @@ pub use catalog::{Catalog, Listing};
 pub use environment::{http_client, http_client_through};
 pub use error::CatalogError;
 pub use file::ModelsFile;
-pub use recorded::read_recorded;
+pub use recorded::{
+    RecordedError, adapt_recorded_schema, read_recorded, read_recorded_error, read_recorded_text,
+};
 pub use refresh::{MODELS_DEV, refresh};

@@ -8,7 +8,7 @@ mod command;
 mod events;
 mod merged_files;
 mod once_warnings;
-mod reply;
+pub(crate) mod reply;
 mod type_hooks;
 mod view;
 

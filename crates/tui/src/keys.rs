@@ -10,6 +10,7 @@ use std::time::Duration;
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use tokio::sync::{mpsc, oneshot};
 
+use self::decoder::Decoder;
 use self::keyboard::Keyboard;
 
 /// No person types this soon after Enter, so a key within this time is part of a paste.
@@ -97,4 +98,18 @@ fn read_burst(keyboard: &mut Keyboard) -> io::Result<Vec<Event>> {
 /// Returns the key's character if Ctrl is held.
 pub(crate) fn control(key: KeyEvent) -> Option<char> {
     key.code.as_char().filter(|_| key.modifiers.contains(KeyModifiers::CONTROL))
+}
+
+/// The keys and pastes in bytes that come in these `chunks`, so that a fuzzer needs no terminal.
+pub fn read_recorded_keys(chunks: &[&[u8]]) -> Vec<Event> {
+    let mut decoder = Decoder::default();
+    let mut events = Vec::new();
+    for chunk in chunks {
+        decoder.push(chunk);
+        events.extend(std::iter::from_fn(|| decoder.next()));
+    }
+    while decoder.ends_in_esc() {
+        events.push(decoder.take_esc());
+    }
+    events
 }

@@ -46,7 +46,7 @@ fn path_in(word: &str, user_dir: Option<&Path>) -> Option<PathBuf> {
 }
 
 /// Splits `text` as a shell would. It returns `None` if a quote is left open.
-fn shell_words(text: &str) -> Option<Vec<String>> {
+pub fn shell_words(text: &str) -> Option<Vec<String>> {
     let mut words = Vec::new();
     let mut word = String::new();
     let mut quote = None;

@@ -7,6 +7,7 @@ mod content;
 mod document;
 mod download;
 mod markdown;
+pub(crate) mod recorded;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -28,6 +28,7 @@ use posse_core::AgentId;
 use tokio::sync::Semaphore;
 
 pub use browser::find_browser;
+pub use fetch::recorded::read_recorded_page;
 pub use options::{Decider, Options};
 
 use browser::{Browser, MAX_BROWSER_TABS};

@@ -16,6 +16,7 @@ mod history;
 mod notices;
 mod only_copies;
 mod patch;
+pub(crate) mod recorded;
 mod recorder;
 mod restore;
 mod rules;

@@ -60,12 +60,14 @@ mod worktree;
 mod worktrees;
 mod write;
 
+pub use checkpoints::recorded::{read_recorded_index, read_recorded_span};
 pub use checkpoints::{CheckpointOptions, Checkpoints, Scope, TaskChanges, Watch};
 pub use clean::{Cleaner, Cleaning, Fate, Leftover};
 pub use fleet::{Entrant, Fleet};
 pub use hidden::Hidden;
 pub use locks::{Locks, Turn};
 pub use open::{FileId, open};
+pub use patches::split_counts;
 use posse_core::WorkspaceError;
 pub use processes::{PlaceGuard, WorktreeProcesses};
 pub use project::{WorktreeOptions, check_git};

@@ -130,7 +130,7 @@ impl Project {
 }
 
 /// Splits the output of `diff-tree -z --numstat -p` into the files and the diff.
-fn split_counts(mut output: &[u8]) -> (Vec<FileChange>, &[u8]) {
+pub fn split_counts(mut output: &[u8]) -> (Vec<FileChange>, &[u8]) {
     let mut next_field = || {
         let end = output.iter().position(|byte| *byte == 0)?;
         let field = String::from_utf8_lossy(&output[..end]).into_owned();

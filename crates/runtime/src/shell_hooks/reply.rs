@@ -127,6 +127,11 @@ impl Reply {
     }
 }
 
+/// Why a hook that ends in this way blocks its event, if it does. A fuzzer so needs no process.
+pub fn recorded_hook_block(event: HookEvent, code: i32, stdout: &str) -> Option<String> {
+    Reply::read(event, &Output { code, stdout: stdout.to_owned(), stderr: String::new() }).block
+}
+
 /// The object that is the whole output. A script may print other lines first, so the last line counts
 /// too.
 fn json_in(stdout: &str) -> Option<Map<String, Value>> {

@@ -214,16 +214,7 @@ mod tests {
     const CONTROL: KeyModifiers = KeyModifiers::CONTROL;
 
     fn decode(bytes: &[u8], piece_length: usize) -> Vec<Event> {
-        let mut decoder = Decoder::default();
-        let mut events = Vec::new();
-        for piece in bytes.chunks(piece_length) {
-            decoder.push(piece);
-            events.extend(std::iter::from_fn(|| decoder.next()));
-        }
-        while decoder.ends_in_esc() {
-            events.push(decoder.take_esc());
-        }
-        events
+        crate::read_recorded_keys(&Vec::from_iter(bytes.chunks(piece_length)))
     }
 
     fn key(code: KeyCode, modifiers: KeyModifiers) -> Event {

@@ -1,0 +1,38 @@
+//! What must hold for anything that a user types, and that a command prints for a terminal.
+
+use posse_core::TerminalText;
+use posse_core::text::shell_word;
+
+use super::pieces_of;
+
+/// How a terminal's bytes are split changes no key and no paste.
+pub fn keys(bytes: &[u8]) {
+    let whole = posse_tui::read_recorded_keys(&[bytes]);
+    assert_eq!(posse_tui::read_recorded_keys(&pieces_of(bytes)), whole);
+}
+
+/// A mention names only what was typed, and a dropped path survives the terminal's quotes.
+pub fn mentions(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    for path in posse_protocol::mentions_in(&text) {
+        assert!(text.contains(&format!("@{path}")) || text.contains(&format!("@\"{path}\"")));
+        let readings = posse_protocol::readings_of(&path);
+        assert!(readings.iter().all(|name| !name.is_empty() && path.starts_with(name)));
+    }
+    if let Some(words) = posse_tui::shell_words(&text) {
+        let quoted = Vec::from_iter(words.iter().map(|word| shell_word(word)));
+        assert_eq!(posse_tui::shell_words(&quoted.join(" ")), Some(words));
+    }
+}
+
+/// No code is left in a command's output, and how a pipe splits it makes no difference.
+pub fn command_output(bytes: &[u8]) {
+    let whole = TerminalText::of(bytes);
+    assert!(!whole.iter().any(|byte| b"\x1b\r\x08".contains(byte)));
+    let mut terminal = TerminalText::default();
+    let settled: Vec<u8> = pieces_of(bytes).iter().flat_map(|piece| terminal.push(piece)).collect();
+    // Where a long output settles depends on its pieces, and so does the width of a broken character.
+    if settled.is_empty() && str::from_utf8(bytes).is_ok() {
+        assert_eq!(terminal.finish(), whole);
+    }
+}
