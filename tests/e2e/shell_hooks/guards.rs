@@ -98,6 +98,16 @@ fn a_guard_that_never_ends_is_ended_and_blocks() {
 }
 
 #[test]
+fn a_guard_whose_refusal_follows_too_much_output_still_blocks() {
+    let rig = making(vec![bash("touch M")]);
+    let command = format!("yes | head -c 5000000; {}", deciding("deny"));
+    set_hooks(&rig, hook("PreToolUse", "Bash", &command));
+    let ran = rig.run(&["exec", "-y", "go"]);
+    assert_has(&ran.ends(0, &["4 MiB or more"]).stdout, &["Blocked"]);
+    assert!(!rig.path("M").exists());
+}
+
+#[test]
 fn a_hook_need_not_read_a_long_input_and_gets_no_key() {
     let rig = making(vec![create("long.txt", &"line\n".repeat(40_000))]);
     set_hooks(&rig, hook("PreToolUse", "Write", "env > \"$HOME/env\""));

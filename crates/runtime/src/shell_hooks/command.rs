@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 
-use posse_config::hooks::Hook;
+use posse_config::hooks::{Hook, HookEvent};
 use posse_core::text::shell_word;
 use posse_core::{CallContext, Command, Permit, ProcessEvent, time_limit};
 use tokio::time::Instant;
@@ -64,6 +64,13 @@ pub(super) async fn run(
         }
         tokio::task::coop::consume_budget().await;
     };
+    // A guard's refusal may be in the part that was not kept.
+    if hook.event == HookEvent::PreToolUse && stdout.len() == MAX_OUTPUT_BYTES {
+        return Err(format!(
+            "printed {} MiB or more, so its decision is lost",
+            MAX_OUTPUT_BYTES >> 20
+        ));
+    }
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     // A relative path may lead nowhere from a worktree, and isolation must not switch a guard off.
     if code == NOT_FOUND && context.workspace != session.workspace {
