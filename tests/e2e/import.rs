@@ -147,3 +147,14 @@ fn a_broken_file_fails_the_import_and_is_warned_of_until_it_is_dismissed() {
     rig.run(&["import", "--dismiss"]).ends(0, &[]);
     assert_eq!(warnings(&rig), [""; 0]);
 }
+
+#[test]
+fn a_huge_file_is_refused_for_its_size_without_being_read() {
+    let rig = touching();
+    // The file is sparse, so it takes no room on the disk.
+    std::fs::File::create(rig.path("~/.claude.json")).unwrap().set_len(5 << 30).unwrap();
+    let mut capped = rig.program("sh");
+    capped.args(["-c", r#"ulimit -d 400000; exec "$0" import --yes"#, POSSE]);
+    let ran = finish(capped.spawn().unwrap());
+    assert_has(&ran.ends(1, &[]).stdout, &[".claude.json: it is larger than 512 MiB"]);
+}

@@ -43,10 +43,13 @@ pub(crate) fn read_whole(path: &Path) -> Result<Option<file::Text>, ConfigError>
 /// Reads a whole file, and fails if it is larger than `max_mib`.
 pub(crate) fn read_up_to(path: &Path, max_mib: usize) -> Result<Option<file::Text>, ConfigError> {
     let unreadable = |cause| ConfigError::Unreadable { path: path.to_owned(), cause };
+    let too_large = || unreadable(io::Error::other(format!("it is larger than {max_mib} MiB")));
+    // Reading up to a high limit only to refuse the file could use up the memory.
+    if path.metadata().is_ok_and(|found| found.len() > (max_mib as u64) << 20) {
+        return Err(too_large());
+    }
     match file::read(path, max_mib << 20).map_err(unreadable)? {
-        Some(text) if text.is_truncated => {
-            Err(unreadable(io::Error::other(format!("it is larger than {max_mib} MiB"))))
-        }
+        Some(text) if text.is_truncated => Err(too_large()),
         text => Ok(text),
     }
 }

@@ -188,12 +188,25 @@ impl Engine {
 }
 
 fn read_step(realm: &Realm, json: Result<String, ScriptError>) -> Result<Step, ScriptError> {
-    let mut step: Step = serde_json::from_str(&json?).map_err(ScriptError::new)?;
+    let json = json.map_err(|ScriptError(message)| ScriptError(with_memory_limit(message)))?;
+    let mut step: Step = serde_json::from_str(&json).map_err(ScriptError::new)?;
+    if let Some(End::Threw(message)) = &mut step.end {
+        *message = with_memory_limit(std::mem::take(message));
+    }
     if matches!(step.end, Some(End::Returned(_))) {
         let warning = |error| Line::Warning(format!("nothing has caught this error: {error}"));
         step.lines.extend(realm.take_unhandled().map(warning));
     }
     Ok(step)
+}
+
+/// QuickJS's own message would make a user think that the machine has too little memory.
+fn with_memory_limit(message: String) -> String {
+    if !message.ends_with("InternalError: out of memory") {
+        return message;
+    }
+    let limit = crate::realm::MEMORY_BYTES >> 20;
+    format!("{message}. A script may use {limit} MiB; keep less data, or make fewer calls at once")
 }
 
 pub(crate) fn no_answer(error: mpsc::RecvTimeoutError) -> ScriptError {

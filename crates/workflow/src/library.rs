@@ -106,6 +106,10 @@ impl Library {
         if !(self.may_read)(&target) {
             return Err(ScriptError(format!("cannot read {file}: a deny rule covers it")));
         }
+        // As UTF-16, a script that is within the limit may take twice the bytes.
+        if target.metadata().is_ok_and(|found| found.len() / 2 > crate::source::MAX_BYTES as u64) {
+            return Err(ScriptError::too_large(&file));
+        }
         let text =
             posse_config::read_source(path).map_err(|error| ScriptError(error.to_string()))?;
         Ok(Source { file, text })

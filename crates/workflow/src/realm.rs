@@ -18,7 +18,7 @@ use crate::{Library, ScriptError, Source};
 
 const PRELUDE: &str = include_str!("prelude.js");
 const PRELUDE_FILE: &str = "<posse>";
-const MEMORY_BYTES: usize = 256 << 20;
+pub(crate) const MEMORY_BYTES: usize = 256 << 20;
 const MAX_UNHANDLED: usize = 10;
 const STACK_BYTES: usize = 1 << 20;
 /// How long a script may compute between two results. Only its own use of a core counts, so a busy

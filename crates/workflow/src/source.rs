@@ -1,7 +1,7 @@
 //! A script's text, and how it becomes a function that QuickJS can compile.
 
 /// The longest script, in bytes.
-const MAX_BYTES: usize = 512 << 10;
+pub(crate) const MAX_BYTES: usize = 512 << 10;
 /// The globals that differ between a script and one that it calls, as `prelude.js` passes them.
 const PARAMETERS: &str = "agent, workflow, phase, args";
 const DECLARATION: [&str; 4] = ["export", "const", "meta", "="];
@@ -13,6 +13,10 @@ pub struct ScriptError(pub(crate) String);
 impl ScriptError {
     pub(crate) fn new(cause: impl ToString) -> Self {
         Self(cause.to_string())
+    }
+
+    pub(crate) fn too_large(file: &str) -> Self {
+        Self(format!("{file} is larger than {} KiB", MAX_BYTES >> 10))
     }
 
     pub(crate) fn crashed() -> Self {
@@ -53,7 +57,7 @@ impl Source {
     fn wrap(&self, start: &str) -> Result<String, ScriptError> {
         let file = &self.file;
         if self.text.len() > MAX_BYTES {
-            return Err(ScriptError(format!("{file} is larger than 512 KiB")));
+            return Err(ScriptError::too_large(file));
         }
         let mut rest = self.text.trim_start_matches('\u{feff}');
         if rest.starts_with("#!") {

@@ -96,6 +96,7 @@ fn a_file_that_is_no_workflow_is_refused_before_a_session_begins() {
         ("export const meta = {name: 'a'}".to_owned(), "missing field `description`"),
         ("export const meta = {name, description: ''}".to_owned(), "w.js:1: ReferenceError"),
         (META.to_owned() + &" ".repeat(600_000), "larger than 512 KiB"),
+        (META.to_owned() + &" ".repeat(6_000_000), "larger than 512 KiB"),
     ] {
         rig.write("w.js", text);
         rig.run(&["run", "w.js"]).ends(2, &[message]);
@@ -124,7 +125,7 @@ fn a_script_works_as_people_save_it() {
 fn memory_and_the_stack_are_bounded() {
     let rig = Rig::new(obey);
     let hog = "await parallel([() => { const all = []; for (;;) all.push(new Uint8Array(1e7)) }])";
-    run(&rig, hog, &[]).ends(1, &["out of memory"]);
+    run(&rig, hog, &[]).ends(1, &["out of memory. A script may use 256 MiB"]);
     run(&rig, "const deep = () => 1 + deep(); deep()", &[]).ends(1, &["w.js:2: RangeError"]);
     run(&rig, "await agent('x'.repeat(5e6))", &[]).ends(1, &["the prompt is over 4 MiB"]);
 }
