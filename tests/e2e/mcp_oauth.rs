@@ -177,6 +177,21 @@ fn logged_in(tool: &str) -> (Rig, NodeServer) {
 }
 
 #[test]
+fn a_login_that_release_0_2_0_saved_is_refreshed_and_used() {
+    if !has("node") {
+        return;
+    }
+    // This login only makes the server know the fixture's refresh token.
+    let (rig, server) = logged_in("greet");
+    let fixture = include_str!("../fixtures/mcp-logins-1.json");
+    let origin = server.url.strip_suffix("/mcp").unwrap();
+    rig.write(TOKENS, fixture.replace("http://127.0.0.1:42797", origin));
+    rig.write("expired", "");
+    assert_eq!(rig.run(&RUN).results(), [GREETING]);
+    assert_eq!(saved(&rig, &server)["token_response"]["access_token"], "access2");
+}
+
+#[test]
 fn a_login_follows_the_challenge_of_a_post_and_a_missing_scope_is_named() {
     if !has("node") {
         return;

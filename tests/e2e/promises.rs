@@ -1,7 +1,9 @@
 //! Holds the commands, flags and tool parameters to what each release promised.
 
+mod fixtures;
 #[path = "../promises/listing.rs"]
 mod listing;
+mod old_script;
 
 use std::collections::BTreeSet;
 use std::path::Path;

@@ -14,6 +14,8 @@ mod hosts;
 mod images;
 mod journal;
 mod monitors;
+#[path = "../promises/host-0.1.0.rs"]
+mod old_host;
 mod order;
 mod outages;
 mod pacing;
