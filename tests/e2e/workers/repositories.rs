@@ -141,6 +141,19 @@ fn large_files_travel_in_pieces_both_ways() {
 }
 
 #[test]
+fn a_change_far_over_the_limit_is_dropped_and_the_agent_goes_on() {
+    let Some(cluster) = Cluster::start() else { return };
+    let _worker = cluster.worker("far", &[]);
+    let rig = project(obey);
+    let task = "echo kept >b\necho lost >a; truncate -s 100G huge; echo said\ncat a b; ls";
+    let ran = cluster.map(&rig, &["-y"], &[task]);
+    let results = answers(&ran);
+    assert_has(results[1], &["its changes are dropped", "over 100 MiB", "said"]);
+    assert_eq!(results[2], r"first\nkept\na\nb");
+    assert_eq!(rig.sh("git status --short"), "?? b\n");
+}
+
+#[test]
 fn a_change_outside_the_workspace_is_refused_and_the_agent_goes_on() {
     let Some(cluster) = Cluster::start() else { return };
     let _worker = cluster.worker("far", &["-y"]);

@@ -59,8 +59,7 @@ struct Worktree {
 impl Worktree {
     /// The files as git objects, after a call that had this `outcome`.
     async fn pack_change(&mut self, outcome: &Outcome) -> Result<(Change, Vec<u8>), Failure> {
-        let state = self.replica.state().await.map_err(Failure::of)?;
-        let pack = self.replica.pack(&state, &self.shared.objects()).await.map_err(|error| {
+        let dropped = |error| {
             let output = match outcome {
                 Outcome::Tool { result: Ok(text) | Err(text), .. } => text,
                 _ => "",
@@ -68,7 +67,9 @@ impl Worktree {
             Failure::of(format!(
                 "it ran, but its changes are dropped, as {error}. Have git ignore large files.\n{output}"
             ))
-        })?;
+        };
+        let state = self.replica.state().await.map_err(dropped)?;
+        let pack = self.replica.pack(&state, &self.shared.objects()).await.map_err(dropped)?;
         self.shared = state.clone();
         Ok((Change::To(state), pack))
     }

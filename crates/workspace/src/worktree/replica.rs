@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use nix::unistd::{UnlinkatFlags, unlinkat};
 use posse_core::text::shell_word;
 use posse_core::{Place, Sandbox};
 use serde::{Deserialize, Serialize};
@@ -18,14 +19,18 @@ use self::listing::Listing;
 pub use self::small_changes::ChangedFile;
 use super::{Paths, Worktree};
 use crate::file_lock::FileLock;
-use crate::folders::copy_index;
-use crate::git::tree_of;
+use crate::folders::{copy_index, is_reached_directly};
+use crate::git::{Scan, tree_of};
+use crate::open::PinnedPath;
 use crate::project::Project;
 use crate::repository_info::refs_below;
 use crate::{NamedObject, RepositoryInfo, Result, failed};
 
 /// The most bytes of git objects that travel at once.
 pub const MAX_PACK_BYTES: usize = 100 << 20;
+/// Larger files than this in all are not compressed to see whether they fit, as that takes minutes.
+const MAX_CHANGED_BYTES: u64 = 4 * MAX_PACK_BYTES as u64;
+const TOO_LARGE: &str = "the files to send are over 100 MiB";
 /// A pack has a header and a checksum, even with no objects.
 const EMPTY_PACK_BYTES: usize = 32;
 /// Thousands of small packs would slow the user's git down, so a small one is unpacked.
@@ -121,6 +126,11 @@ impl Replica {
     }
 
     /// Stores the files as they are now.
+    ///
+    /// # Errors
+    ///
+    /// On a worker, it fails if the change is far too large to travel. The changed files are then
+    /// gone, until the session's next state brings back what they were.
     pub async fn state(&mut self) -> Result<FileState> {
         // The listing comes first, so that a change during git's scan is sent again and not missed.
         let listing = self.list_anew().await;
@@ -137,11 +147,31 @@ impl Replica {
         }
         let scan = worktree.scan().await?;
         self.unindexed.extend(scan.modified.iter().chain(&scan.added).cloned());
+        if self.peer == Sender::Session && self.remove_if_too_large(&scan)? {
+            self.index_known_changes().await?;
+            return Err(failed(TOO_LARGE));
+        }
         let tree = self.index_known_changes().await?;
         if let Some(listing) = listing {
             self.adopt_listing(listing, &scan, &tree).await;
         }
         Ok(FileState { head, tree })
+    }
+
+    fn remove_if_too_large(&self, scan: &Scan) -> Result<bool> {
+        let changed = scan.modified.iter().chain(&scan.added);
+        let reachable = changed.filter(|path| is_reached_directly(self.top(), path));
+        let files: Vec<_> = reachable.map(|path| self.top().join(path)).collect();
+        let sizes = files.iter().filter_map(|file| Some(file.symlink_metadata().ok()?.len()));
+        if sizes.fold(0, u64::saturating_add) <= MAX_CHANGED_BYTES {
+            return Ok(false);
+        }
+        for file in files.iter().filter(|file| file.is_file()) {
+            // A process of the agent's may still run, and could put a link in the way.
+            let pinned = PinnedPath::find(file)?;
+            unlinkat(&pinned.folder, pinned.name, UnlinkatFlags::NoRemoveDir).map_err(failed)?;
+        }
+        Ok(true)
     }
 
     async fn index_known_changes(&mut self) -> Result<String> {
@@ -237,7 +267,7 @@ impl Replica {
         );
         let mut output = git.run_in_shell(&rest).await?;
         if output.stdout.len() > MAX_PACK_BYTES {
-            return Err(failed("the files to send are over 100 MiB"));
+            return Err(failed(TOO_LARGE));
         }
         // The exit code is that of `head`.
         if output.stdout.len() < EMPTY_PACK_BYTES {
