@@ -213,7 +213,7 @@ fn an_outage_and_a_spent_budget_leave_the_rest_for_a_resume() {
     assert_eq!(rig.server.requests().len(), 2);
     is_down.store(false, Ordering::Relaxed);
     rig.run(&["map", "--resume", "last", "--max-turns", "10"])
-        .ends(3, &["10 passed and 0 failed, 20 not done", "with a larger limit"]);
+        .ends(3, &["10 passed and 0 failed, 20 not done", "with a larger budget"]);
     let ran = rig.run(&["map", "--strict", "--json", "--resume", "last", "--max-turns", "0"]);
     let events = ran.ends(0, &["30 agents, "]).events();
     let items = events.iter().filter(|event| event["type"] == "map:item");

@@ -97,7 +97,7 @@ fn a_spent_budget_suspends_the_script_and_its_readings_replay() {
         for (let n = 0; n < 6; n++) seen.push([await agent(`n${n} ${budget.spent()}`), budget.total]);
         return seen";
     let ran = run(&rig, body, &["--max-turns", "3", "--token-budget", "900000"]);
-    assert_eq!(ran.ends(3, &["3 passed and 0 failed", "with a larger limit"]).stdout, "");
+    assert_eq!(ran.ends(3, &["3 passed and 0 failed", "with a larger budget"]).stdout, "");
     let ran = rig.run(&["run", "--resume", "last", "--max-turns", "9", "--token-budget", "950000"]);
     let seen = result(ran.ends(0, &["6 passed", "3 reused"]));
     let totals: Vec<_> =

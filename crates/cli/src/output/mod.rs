@@ -426,7 +426,7 @@ impl Output {
             _ if end.keeps_task() => "",
             RunCommand::Exec if end.is_at_limit() => r#" "go on", with a larger limit"#,
             RunCommand::Exec => r#" "go on""#,
-            _ if end.is_at_limit() => ", with a larger limit",
+            _ if end.is_at_limit() => ", with a larger budget",
             _ if self.samples.is_some() && self.tally.items_left > 0 => "",
             _ if self.tally.has_failed_items() => " --retry-failed",
             RunCommand::Workflow if end.has_failed() => " FILE, once the script is fixed",
