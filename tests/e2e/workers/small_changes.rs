@@ -75,3 +75,24 @@ fn a_small_change_makes_no_git_object_and_a_filtered_file_never_travels_as_it_is
     assert_eq!([results[2], results[4], results[6]], ["absent", "frperg", "bgure"], "{ran:#?}");
     assert_eq!(rig.sh("cat a new.enc"), "small\nother");
 }
+
+#[test]
+fn a_new_mode_stays_where_git_ignores_modes() {
+    let Some(cluster) = Cluster::start() else { return };
+    let _worker = cluster.worker("far", &["-y"]);
+    let rig = project(obey);
+    rig.sh("git config core.fileMode false");
+    let task = "true\nchmod +x a\necho more >>a\nln -s a link\ntest -x a && echo executable";
+    assert_eq!(answers(&cluster.map(&rig, &["-y"], &[task]))[4], "executable");
+}
+
+#[test]
+fn changes_in_a_submodule_stay_on_the_worker() {
+    let Some(cluster) = Cluster::start() else { return };
+    let _worker = cluster.worker("far", &["-y"]);
+    let rig = project(obey);
+    rig.sh("mkdir sub; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub; git commit -qm Sub");
+    let task = "git init -q sub; echo 1 >sub/f\necho 2 >sub/f\nrm sub/f\necho kept >b";
+    cluster.map(&rig, &["-y"], &[task]).ends(0, &[]);
+    assert_eq!(rig.sh("git status --short; ls -A sub"), "?? b\n");
+}

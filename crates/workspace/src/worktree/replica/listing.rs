@@ -1,6 +1,6 @@
 //! The stamps of a worktree's files, from which their changes are found without git.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -21,7 +21,7 @@ const MAX_IGNORED_FILES: usize = 5000;
 #[derive(Default)]
 pub(super) struct Listing {
     /// All that is no folder, and each `.git` below the top.
-    pub files: BTreeMap<PathBuf, Entry>,
+    pub files: HashMap<PathBuf, Entry>,
     /// The caches and the folders of packages. They are not entered.
     pub skipped: BTreeSet<PathBuf>,
 }
@@ -49,6 +49,10 @@ impl Entry {
 
     pub fn is_small_file(&self) -> bool {
         self.stamp.file_type() == FileType::RegularFile && self.stamp.size <= MAX_SMALL_BYTES
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.stamp.mode & 0o100 != 0
     }
 
     /// Whether the file is certain to be the same when it is `later`.
@@ -95,8 +99,12 @@ impl Listing {
     pub fn learn_from(&mut self, scan: &Scan) -> bool {
         let others: HashSet<&Path> = scan.others.iter().map(PathBuf::as_path).collect();
         let is_other = |path: &Path| path.ancestors().any(|around| others.contains(around));
+        let gits = self.files.keys().filter(|path| path.ends_with(".git"));
+        let repositories: Vec<_> =
+            gits.filter_map(|git| git.parent().map(Path::to_owned)).collect();
         for (path, entry) in &mut self.files {
-            entry.is_shared = !is_other(path) && !path.ends_with(".git");
+            let is_in_submodule = repositories.iter().any(|folder| path.starts_with(folder));
+            entry.is_shared = !is_other(path) && !is_in_submodule;
         }
         let ignored = self.files.values().filter(|entry| !entry.is_shared).count();
         ignored <= MAX_IGNORED_FILES && self.skipped.iter().all(|folder| is_other(folder))
@@ -117,6 +125,7 @@ impl Listing {
             }
         }
         paths.extend(later.files.keys().filter(|path| !self.files.contains_key(*path)).cloned());
+        paths.sort();
         Some(paths)
     }
 }

@@ -148,7 +148,11 @@ fn find_change(top: &Path, earlier: &Listing) -> Option<FoundChange> {
         if let Some(entry) = found.listing.files.get(&path) {
             let content = entry.is_small_file().then(|| read_small(&top.join(&path)))?.ok()?;
             file.length = Some(content.len());
-            file.is_executable = entry.stamp.mode & 0o100 != 0;
+            file.is_executable = entry.is_executable();
+            // Where `core.fileMode` is off, git learns of a new mode only from a tree.
+            if file.is_executable != earlier.files.get(&path).is_some_and(Entry::is_executable) {
+                return None;
+            }
             found.contents.extend(content);
         }
         if found.contents.len() as u64 > MAX_SMALL_BYTES {
