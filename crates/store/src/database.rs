@@ -188,16 +188,9 @@ impl Store {
     fn commit(&mut self, session: i64, entries: &[Entry]) -> rusqlite::Result<()> {
         self.logged_bytes += COMMIT_BYTES;
         // rusqlite's own transactions would parse these statements again at each commit.
-        self.connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-        let committed = self.insert_and_commit(session, entries);
-        if committed.is_err() && !self.connection.is_autocommit() {
-            self.connection.execute_batch("ROLLBACK")?;
-        }
-        committed
-    }
-
-    fn insert_and_commit(&mut self, session: i64, entries: &[Entry]) -> rusqlite::Result<()> {
         let connection = &self.connection;
+        connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+        let _unless_committed = RollBackOnDrop(connection);
         let mut insert = connection.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?)")?;
         for Entry { seq, at_ms, agent, record } in entries {
             let record = serde_json::to_string(record)
@@ -278,6 +271,18 @@ impl Store {
         select
             .query_map(params![session, first, last], entry)?
             .try_for_each(|entry| entry.map(&mut each))
+    }
+}
+
+struct RollBackOnDrop<'a>(&'a Connection);
+
+impl Drop for RollBackOnDrop<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_autocommit()
+            && let Err(error) = self.0.execute_batch("ROLLBACK")
+        {
+            tracing::warn!(%error, "a write that failed could not be rolled back");
+        }
     }
 }
 
