@@ -1,11 +1,11 @@
 //! Locks on files, among the threads of one process.
 
+use std::collections::HashMap;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use dashmap::DashMap;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::FileId;
@@ -21,16 +21,9 @@ enum Key {
 /// Waiting blocks, so wait on the thread that does the work. A dropped future then cannot end a
 /// turn while its write goes on. A caller that needs both kinds of turn must take the path's turn
 /// first, so that no two callers deadlock.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Locks {
-    in_use: DashMap<Key, Arc<Mutex<()>>>,
-}
-
-impl Default for Locks {
-    fn default() -> Self {
-        // Few files are locked at once, and the usual number of shards is found by reading /proc.
-        Self { in_use: DashMap::with_shard_amount(4) }
-    }
+    in_use: parking_lot::Mutex<HashMap<Key, Arc<Mutex<()>>>>,
 }
 
 impl Locks {
@@ -46,7 +39,7 @@ impl Locks {
     }
 
     fn wait(&self, key: Key) -> Turn<'_> {
-        let lock = Arc::clone(&self.in_use.entry(key.clone()).or_default());
+        let lock = self.in_use.lock().entry(key.clone()).or_default().clone();
         Turn { locks: self, key, guard: Some(lock.blocking_lock_owned()) }
     }
 }
@@ -65,7 +58,10 @@ impl Drop for Turn<'_> {
         drop(self.guard.take());
         // Each waiter holds a reference. If only the map's own is left, nobody waits and the entry
         // can go.
-        self.locks.in_use.remove_if(&self.key, |_, lock| Arc::strong_count(lock) == 1);
+        let mut in_use = self.locks.in_use.lock();
+        if in_use.get(&self.key).is_some_and(|lock| Arc::strong_count(lock) == 1) {
+            in_use.remove(&self.key);
+        }
     }
 }
 
@@ -101,7 +97,7 @@ mod tests {
         let other = locks.path("/other".as_ref());
         assert_eq!(count(|_| Some(locks.path("/file".as_ref()))), 1600);
         drop(other);
-        assert!(locks.in_use.is_empty());
+        assert!(locks.in_use.lock().is_empty());
     }
 
     #[test]
@@ -113,6 +109,6 @@ mod tests {
         let files = names.map(|name| name.metadata().unwrap());
         let locks = Locks::default();
         assert_eq!(count(|index| locks.hard_links(&files[index % 2])), 1600);
-        assert!(locks.in_use.is_empty());
+        assert!(locks.in_use.lock().is_empty());
     }
 }

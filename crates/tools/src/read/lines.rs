@@ -144,7 +144,7 @@ impl Lines {
         // A column that the model has chosen itself may lie inside a character.
         let split = self.start[..kept].iter().take(self.skipped.min(3));
         let split = split.take_while(|byte| !starts_character(**byte)).count();
-        let line = encoding_rs::UTF_8.decode_without_bom_handling(&self.start[split..kept]).0;
+        let line = String::from_utf8_lossy(&self.start[split..kept]);
         self.saw_invalid_utf8 |= matches!(line, Cow::Owned(_));
         let number = self.finished_lines + 1;
         let has_fitted = self.page.push(|text| {
