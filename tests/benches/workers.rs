@@ -31,8 +31,9 @@ const FILES: usize = 200;
 /// Each call looks at every file on both sides. No target holds for a project of this size.
 const MANY_FILES: usize = 2000;
 const SAMPLES: usize = 30;
-/// With a shorter check, two cores bind, as they also run the server and all workers.
-const CHECK_SECONDS: u32 = 6;
+/// Two cores also run the server and all workers, and are busy with that for about 6 s of the map on
+/// eight workers. With a shorter check, that time would decide the result.
+const CHECK_SECONDS: u32 = 12;
 /// Makes this program time bare activities. Temporal's client takes its address from the environment.
 const BARE_FLAG: &str = "--bare";
 /// The unit of the times in `/proc`.
