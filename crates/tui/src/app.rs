@@ -233,7 +233,10 @@ impl App {
         let advice = if may_go_on && self.updates.is_some() {
             format!("The session goes on. To come back: posse attach {id}")
         } else if session.is_attached {
-            format!("The session has ended. To review it: posse sessions show {id}")
+            format!(
+                "The session has ended. If it was killed, posse ps says how to go on. \
+                 To review it: posse sessions show {id}"
+            )
         } else if self.is_used {
             format!("To resume: posse resume {id}")
         } else {
