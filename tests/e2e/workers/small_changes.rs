@@ -96,3 +96,25 @@ fn changes_in_a_submodule_stay_on_the_worker() {
     cluster.map(&rig, &["-y"], &[task]).ends(0, &[]);
     assert_eq!(rig.sh("git status --short; ls -A sub"), "?? b\n");
 }
+
+#[test]
+fn a_new_file_that_any_rule_ignores_stays_on_the_worker() {
+    let Some(cluster) = Cluster::start() else { return };
+    let _worker = cluster.worker("far", &["-y"]);
+    let rig = project(obey);
+    rig.sh("mkdir sub built; printf '*.log\\r\\n!kept.log\\n/own\\n' >sub/.gitignore; touch built/tracked");
+    rig.sh("git add .; echo built/ >>.gitignore; git commit -qam Rules; echo /notes >>.git/info/exclude");
+    let made = ["ignored", "notes", "sub/a.log", "sub/own", "built/new", "sub/kept.log", "own"];
+    let mut steps = vec!["true".to_owned()];
+    steps.extend(made.map(|path| format!("touch {path}")));
+    steps.extend([".", "sub", "built"].map(|path| format!("read {}", json!({"path": path}))));
+    let ran = cluster.map(&rig, &["-y"], &[&steps.join("\n")]);
+    let listed = [r".git\n.gitignore\na\nbuilt/\nown\nsub/", r".gitignore\nkept.log", "tracked"];
+    let results = answers(&ran);
+    let mut at_session = results[1 + made.len()..].iter().map(|names| names.split(r"\n"));
+    for expected in listed {
+        let mut names: Vec<_> = at_session.next().unwrap().collect();
+        names.sort();
+        assert_eq!(names.join(r"\n"), expected);
+    }
+}

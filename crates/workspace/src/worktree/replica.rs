@@ -4,6 +4,7 @@
 //! itself, so a small change travels as the files themselves (see `small_changes`).
 
 mod listing;
+mod new_files;
 mod small_changes;
 
 use std::collections::BTreeSet;

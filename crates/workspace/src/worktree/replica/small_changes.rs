@@ -12,6 +12,7 @@ use nix::sys::stat::Mode;
 use serde::{Deserialize, Serialize};
 
 use super::listing::{Entry, Listing, MAX_SMALL_BYTES, read_small};
+use super::new_files::is_surely_added;
 use super::{Replica, Sender};
 use crate::dependencies::{is_bytecode, is_generated_by_tools};
 use crate::folders::{self, blocking, is_folder, is_reached_directly, remove_empty_parents};
@@ -75,11 +76,19 @@ impl Replica {
             return None;
         }
         let top = self.top().canonicalize().ok()?;
-        let found = blocking(move || Ok(find_change(&top, &earlier))).await.ok()??;
+        let is_on_worker = self.peer == Sender::Session;
+        let excludes = self.worktree.project.repository.common_dir.join("info/exclude");
+        let finding = move || {
+            let found = find_change(&top, &earlier)?;
+            let is_sure = |path| is_surely_added(&top, &earlier, &excludes, Path::new(path));
+            let needs_git = found.added.iter().any(|path| !is_on_worker || !is_sure(path));
+            Some((found, needs_git))
+        };
+        let (found, needs_git) = blocking(move || Ok(finding())).await.ok()??;
         if found.added.iter().any(|path| self.worktree.leaves_out(Path::new(path))) {
             return None;
         }
-        if !found.added.is_empty() {
+        if needs_git {
             let added: Vec<_> = found.added.iter().map(String::as_str).collect();
             let index = self.worktree.paths.index();
             if !self.worktree.git(&index).would_add_unfiltered(&added).await.ok()? {
