@@ -101,3 +101,14 @@ fn a_damaged_store_is_refused_untouched() {
     rig.run(&["exec", "hi"]).ends(2, &["sessions.db", "damaged"]);
     assert_eq!(rig.read(store), "not a database, but precious ".repeat(99));
 }
+
+#[test]
+fn acp_does_not_list_the_flags_that_it_refuses() {
+    let rig = ok();
+    let [acp, exec] = ["acp", "exec"].map(|command| rig.run(&[command, "--help"]).stdout);
+    assert!(acp.contains("--model"), "{acp}");
+    for flag in ["-C", "--session-id"] {
+        rig.run(&["acp", flag, "x"]).ends(2, &["the editor chooses"]);
+        assert!(exec.contains(flag) && !acp.contains(flag), "{acp}");
+    }
+}

@@ -203,7 +203,10 @@ pub struct Map {
     pub session: SessionFlags,
 }
 
+// The editor chooses the session and the folder. The flags stay, so that their refusal can say so.
 #[derive(Args)]
+#[command(mut_arg("session_id", |flag| flag.hide(true)))]
+#[command(mut_arg("workspace", |flag| flag.hide(true)))]
 pub struct Acp {
     /// Save a provider's key, as `posse login` does, and exit. Editors add this to log in
     #[arg(long)]
