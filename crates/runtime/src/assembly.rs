@@ -79,6 +79,11 @@ pub(crate) fn assemble(
         warnings.push(warning);
     }
 
+    // `posse undo`, `last` and the next resume find the session's folder in the store.
+    if let Some(home) = inputs.home.as_ref().filter(|_| inputs.has_moved) {
+        store::set_workspace(home, &id, &inputs.workspace, live_warnings)?;
+    }
+
     let Inputs { home, workspace, environment, files, earlier, journal, .. } = inputs;
     let journal = match (journal, &home) {
         (Some(journal), _) => journal,

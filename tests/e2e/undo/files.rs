@@ -159,3 +159,22 @@ fn redo_reaches_the_task_that_was_undone_last_also_after_later_changes() {
         assert_eq!(rig.sh("ls"), files);
     }
 }
+
+#[test]
+fn posse_undo_follows_a_session_that_was_resumed_in_another_folder() {
+    let rig = Rig::new(obey);
+    rig.write("../other/a", "");
+    rig.run(&["exec", "-y", "--session-id", "s", "run touch first"]).ends(0, &[]);
+    rig.run(&["exec", "-y", "--resume", "s", "-C", "../other", "run touch second"]).ends(0, &[]);
+    rig.run(&["undo", "s"]).ends(0, &[]);
+    assert!(rig.path("first").exists() && !rig.path("../other/second").exists());
+    rig.run(&["undo", "--redo", "-C", "../other"]).ends(0, &[]);
+    assert!(rig.path("../other/second").exists());
+
+    // A resume that cannot start moves nothing.
+    rig.run(&["exec", "--resume", "s", "-C", ".", "-m", "no-such-model"]).ends(2, &[]);
+    rig.run(&["undo"]).ends(2, &["no session in"]);
+    rig.run(&["exec", "--resume", "s", "-C", "."]).ends(0, &[]);
+    rig.run(&["undo"]).ends(0, &[]);
+    assert!(!rig.path("first").exists() && rig.path("../other/second").exists());
+}

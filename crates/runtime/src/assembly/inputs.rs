@@ -21,6 +21,8 @@ pub(super) struct Inputs {
     /// model either way.
     pub any_home: Option<Home>,
     pub workspace: Arc<Path>,
+    /// Whether a stored session is resumed in another folder than it last ran in.
+    pub has_moved: bool,
     pub environment: Environment,
     pub files: UserFiles,
     /// Whether the host trusts the project for this run, whatever its files hold.
@@ -51,6 +53,7 @@ impl Inputs {
         let mut workspace = resolve_workspace(workspace.as_deref().unwrap_or(Path::new(".")))?;
 
         let mut earlier = None;
+        let mut has_moved = false;
         if let Some(resume) = sources.resume {
             if matches!(resume, Resume::Given(_)) && journal.is_none() {
                 return Err(Error::config("`resume_from` needs the `journal` of its entries"));
@@ -60,7 +63,9 @@ impl Inputs {
             if let Some(stored) = stored {
                 session_id = Some(stored.id);
                 journal = Some(stored.journal);
-                if !is_workspace_given {
+                if is_workspace_given {
+                    has_moved = stored.workspace != *workspace;
+                } else {
                     workspace = resolve_workspace(&stored.workspace)?;
                 }
             }
@@ -75,6 +80,7 @@ impl Inputs {
             home,
             any_home,
             workspace,
+            has_moved,
             environment,
             files,
             trusts_project,
