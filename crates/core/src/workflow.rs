@@ -68,6 +68,8 @@ pub struct ScriptTask {
     pub script: Arc<Script>,
     /// The index of each call that the journal has, by its key. New calls get the next indexes.
     pub recorded: HashMap<Arc<str>, u32>,
+    /// The label and the resumed agent of each `resume` call whose work is merged, by its index.
+    pub merged_resumes: HashMap<u32, (Arc<str>, AgentId)>,
     /// Whether the work goes to a branch, so that every agent must be isolated.
     pub has_branch: bool,
     /// The budget as the script first sees it.

@@ -38,6 +38,8 @@ pub(crate) struct Calls<'a> {
     open_prompt_bytes: usize,
     /// The latest call of each label.
     labelled: HashMap<String, LabelledCall>,
+    /// Those of [`ScriptTask::merged_resumes`] that this run has not made again.
+    earlier_merges: HashMap<u32, (Arc<str>, AgentId)>,
     /// The agents that have been described, by the options that decide that.
     descriptions: HashMap<String, Arc<AgentSpec>>,
     unsent: ScriptCalls,
@@ -75,6 +77,7 @@ impl<'a> Calls<'a> {
             open: HashMap::new(),
             open_prompt_bytes: 0,
             labelled: HashMap::new(),
+            earlier_merges: task.merged_resumes.clone(),
             descriptions: HashMap::new(),
             unsent: ScriptCalls::default(),
         }
@@ -107,9 +110,15 @@ impl<'a> Calls<'a> {
         let index = match self.task.recorded.get(&*key) {
             Some(&index) => {
                 self.unsent.repeated.push(index);
+                self.earlier_merges.remove(&index);
                 index
             }
             None => {
+                if let Some((label, resumed)) = given.label.as_deref().zip(continues)
+                    && options.merge == Some(true)
+                {
+                    self.refuse_second_choice(label, resumed)?;
+                }
                 let failure = earlier.and_then(|(_, failure)| failure);
                 let call = new_call(key, &made, &options, continues, failure);
                 self.add_new(call, &options).await?
@@ -124,6 +133,21 @@ impl<'a> Calls<'a> {
         let prompt_bytes = made.prompt.len();
         self.open_prompt_bytes += prompt_bytes;
         self.open.insert(index, OpenCall { id: made.id, label, has_schema, prompt_bytes });
+        Ok(())
+    }
+
+    /// A script that merges one of several attempts may choose another after a retry. It cannot know
+    /// of its first choice, which stays merged.
+    fn refuse_second_choice(&self, label: &str, chosen: AgentId) -> Result<(), String> {
+        for (earlier_label, earlier) in self.earlier_merges.values() {
+            if **earlier_label == *label && *earlier != chosen {
+                let shown = text::one_line(label, 200);
+                return Err(format!(
+                    "an earlier run has merged the work of {earlier} as `{shown}`, \
+                    so the work of {chosen} is not merged under that label"
+                ));
+            }
+        }
         Ok(())
     }
 

@@ -130,3 +130,28 @@ fn best_of_n_merges_the_chosen_one_of_those_that_pass() {
     );
     assert_eq!(rig.read("a"), "good three\n");
 }
+
+#[test]
+fn best_of_n_merges_no_second_winner_after_a_retry() {
+    for (second_choice, merged) in [("attempt 2", json!(null)), ("attempt 1", json!("attempt 1"))] {
+        let rig = answering(vec![
+            ("## attempt 2", json!({"best": second_choice, "why": "It is best."})),
+            ("Each of these attempts", json!({"best": "attempt 1", "why": "It is alone."})),
+            ("smallest change", json!("$ touch good-one")),
+            ("root cause", json!("$ test -e ~/fixed && touch good-two")),
+        ]);
+        rig.sh("git init -q; git commit -q --allow-empty -m First");
+        let args = r#"{"task": "Fix it.", "check": "ls good-*", "n": 2}"#;
+        rig.run(&["run", "-y", "best-of-n", "--args", args]).ends(1, &["1 failed"]);
+        rig.write("~/fixed", "");
+
+        let retried = rig.run(&["run", "-y", "--resume", "last", "--retry-failed"]);
+        let done = result(retried.ends(0, &[]));
+        assert_eq!(done["passed"], json!(["attempt 1", "attempt 2"]));
+        assert_eq!(rig.sh("ls"), "good-one\n");
+        assert_eq!(done["merged"], merged);
+        assert_eq!(retried.stderr.contains("attempt 2 is not merged"), merged.is_null());
+        rig.run(&["revert", "last", "winner"]).ends(0, &[]);
+        assert_eq!(rig.sh("ls"), "");
+    }
+}

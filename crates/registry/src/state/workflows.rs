@@ -1,6 +1,6 @@
 //! The workflows' part of the state. A workflow is a map whose items are the calls of its script.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use posse_core::stored::{RecordedCall, Script, WorkflowChange};
@@ -260,9 +260,19 @@ impl State {
     pub(crate) fn script_task(&self, id: AgentId) -> Option<ScriptTask> {
         let workflow = self.workflow(id)?;
         let keys = workflow.calls.iter().map(|call| call.recorded.key.clone());
+        let mut merged_resumes = HashMap::new();
+        for ((index, call), (status, _)) in (0..).zip(&workflow.calls).zip(&self.maps[&id].items) {
+            if let Some(resumed) = call.recorded.continues
+                && call.recorded.merges
+                && status.passed()
+            {
+                merged_resumes.insert(index, (call.recorded.label.clone(), resumed));
+            }
+        }
         Some(ScriptTask {
             script: workflow.script.clone(),
             recorded: keys.zip(0..).collect(),
+            merged_resumes,
             has_branch: self.maps[&id].spec.branch.is_some(),
             tokens: workflow.first_tokens,
         })
