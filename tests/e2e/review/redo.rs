@@ -171,3 +171,18 @@ fn on_a_terminal_a_map_has_a_row_for_each_item_at_work_and_leaves_none_behind() 
         tty.all()
     );
 }
+
+#[test]
+fn wait_shows_that_an_item_was_reverted_after_the_run() {
+    let rig = project_with(work);
+    map_all(&rig, &["--detach"]).ends(0, &[]);
+    let before = rig.run(&["wait", "s"]).ends(1, &[]).stdout.clone();
+    assert_has(&before, &["completed\tone", "completed\ttwo"]);
+    rig.run(&["revert", "s", "two"]).ends(0, &[]);
+    let after = rig.run(&["wait", "s"]);
+    assert_eq!(after.ends(1, &[]).stdout, before.replace("completed\ttwo", "reverted\ttwo"));
+    assert_eq!(rig.run(&["wait", "s", "--json"]).stderr.matches("Reverted since: two").count(), 1);
+
+    rig.run(&["map", "-y", "--resume", "s", "--retry", "two", "--detach"]).ends(0, &[]);
+    assert_has(&rig.run(&["wait", "s"]).stdout, &["completed\ttwo"]);
+}

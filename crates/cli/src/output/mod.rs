@@ -10,6 +10,7 @@ mod stream;
 mod table;
 mod tally;
 
+use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
@@ -253,6 +254,19 @@ impl Output {
     /// Prints one line for a map's item: its status, its text and its answer, with tabs between
     /// them.
     pub fn item(&mut self, item: &MapItem) {
+        self.item_with_status(item, item.status);
+    }
+
+    /// Like [`Output::item`], for an item whose changes the user has taken back since.
+    pub fn reverted_item(&mut self, item: &MapItem) {
+        self.item_with_status(item, "reverted");
+        // An event keeps the status that it had, and a workflow's call has no line.
+        if self.json.is_some() || self.manner.command == RunCommand::Workflow {
+            self.stderr.line(&format!("Reverted since: {}", text::one_line(&item.item, 200)));
+        }
+    }
+
+    fn item_with_status(&mut self, item: &MapItem, status: impl Display) {
         if let Some(samples) = &mut self.samples {
             samples.add(item);
         }
@@ -264,7 +278,7 @@ impl Output {
             None if self.manner.command == RunCommand::Workflow => return,
             None => {
                 let answer = answer_or_error(item);
-                format!("{}\t{}\t{}", item.status, plain(&item.item), plain(&answer))
+                format!("{status}\t{}\t{}", plain(&item.item), plain(&answer))
             }
         };
         self.stdout.line(&line);

@@ -1,15 +1,20 @@
 //! `posse wait`: prints a detached run as if it ran here, and exits as it does.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
+use std::path::Path;
 use std::process::ExitCode;
 
+use posse::AgentId;
 use posse_protocol::socket;
+use posse_report::Transcripts;
 
 use super::{Found, POLL_INTERVAL};
 use crate::arguments::Wait;
 use crate::background::{Logged, RunLog};
 use crate::output::{End, Output};
+use crate::review::Stored;
 use crate::setup::{self, Failure};
 
 pub fn wait(arguments: &Wait) -> ExitCode {
@@ -37,6 +42,8 @@ fn replay(Wait { target, json }: &Wait) -> Result<ExitCode, Failure> {
         return Err(format!("the log of {id} is damaged").into());
     };
     let mut output = Output::in_manner(manner, *json).started(&snapshot, task);
+    // The log is still worth printing if the store cannot be read.
+    let reverted = reverted_agents(id, &target.place.workspace).unwrap_or_default();
     output.begin_replay();
     let end = loop {
         let before_waiting = || {
@@ -47,7 +54,11 @@ fn replay(Wait { target, json }: &Wait) -> Result<ExitCode, Failure> {
             Some(Logged::Event(event)) => output.event(&event),
             Some(Logged::Item { mut item, duration_ms }) => {
                 item.duration_ms = duration_ms;
-                output.item(&item);
+                if item.id.is_some_and(|agent| reverted.contains(&agent)) {
+                    output.reverted_item(&item);
+                } else {
+                    output.item(&item);
+                }
             }
             Some(Logged::Ended(end)) => break end,
             Some(Logged::Began { .. }) | None => {
@@ -56,6 +67,12 @@ fn replay(Wait { target, json }: &Wait) -> Result<ExitCode, Failure> {
         }
     };
     Ok(output.finish(&end))
+}
+
+/// A revert happens between runs, so only the journal has it, and the log does not.
+fn reverted_agents(session: &str, here: &Path) -> Result<HashSet<AgentId>, Failure> {
+    let review = Stored::find(session, here)?.review(Transcripts::LeftOut)?;
+    Ok(review.rows.iter().filter(|row| row.is_reverted).filter_map(|row| row.id).collect())
 }
 
 /// Reads a log that may still grow.
