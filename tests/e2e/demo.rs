@@ -52,6 +52,10 @@ fn the_demo_fixes_a_check_resolves_a_conflict_and_leaves_out_a_failure() {
 
     let page = fs::read_to_string(format!("{folder}/report.html")).unwrap();
     assert!(page.starts_with("<!") && page.contains("</html>"));
+    assert_has(&page, &["1 item failed.", "still calls say"]);
+    for command in ["--resume", "posse revert", "posse report"] {
+        assert!(!page.contains(command), "the page suggests `{command}`");
+    }
     let mut show = rig.command(&["sessions", "show", "last", "--json"]);
     show.current_dir(format!("{folder}/project")).env("POSSE_HOME", format!("{folder}/home"));
     let shown: Value = serde_json::from_str(&finish(show.spawn().unwrap()).stdout).unwrap();

@@ -32,6 +32,9 @@ impl Review {
 
     /// What the user can do about `row`: a label and a command each.
     pub fn commands_for(&self, row: &Row) -> Vec<(&'static str, String)> {
+        if !self.suggests_commands {
+            return Vec::new();
+        }
         let Some(id) = row.id.filter(|_| row.group != Group::Open) else { return Vec::new() };
         if let Some(call) = &row.call {
             let map = row.item_of.and_then(|(map, _)| self.state.map(map));

@@ -68,7 +68,9 @@ pub fn markdown(review: &Review) -> String {
     if let more @ 1.. = failures.len().saturating_sub(MAX_FAILURES) {
         blocks.push(format!("{more} more failed."));
     }
-    blocks.push(format!("All of it: `posse report {}`", review.session.id));
+    if review.suggests_commands {
+        blocks.push(format!("All of it: `posse report {}`", review.session.id));
+    }
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n") + "\n"
 }

@@ -148,7 +148,8 @@ impl Review {
         let mut all = Vec::new();
         let mut add = |text, command, filter| all.push(Attention { text, command, filter });
         let some = |count| text::counted(count, self.noun());
-        let resume = (!self.session.is_running).then(|| self.resume_command());
+        let can_resume = self.suggests_commands && !self.session.is_running;
+        let resume = can_resume.then(|| self.resume_command());
         if counts.failed > 0 {
             let retry = resume.as_ref().filter(|_| self.map.is_some());
             let retry = retry.map(|resume| format!("{resume} --retry-failed"));

@@ -14,7 +14,7 @@ use crate::row::{Row, RowKind, RowMaker};
 pub struct Session {
     /// Its id.
     pub id: String,
-    /// Where it began.
+    /// Where it last ran.
     pub workspace: PathBuf,
     /// When it began, in milliseconds since 1970.
     pub began_ms: u64,
@@ -42,6 +42,8 @@ pub struct Review {
     pub duration_ms: u64,
     /// What has reached the workspace or the map's branch and is still there, in that order.
     pub patches: Vec<Arc<Patch>>,
+    /// Whether to suggest the commands that resume, retry and revert.
+    pub suggests_commands: bool,
     pub(crate) spending: Vec<Spending>,
     pub(crate) transcripts: Transcripts,
     pub(crate) has_cut_message: bool,
@@ -95,6 +97,7 @@ impl Review {
             workflow,
             rows,
             duration_ms: working_ms,
+            suggests_commands: true,
             spending: reader.spending,
             transcripts: reader.transcripts,
             has_cut_message: reader.has_cut_message,

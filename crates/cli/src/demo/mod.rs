@@ -71,7 +71,9 @@ fn map_arguments(scratch: &Scratch) -> Map {
 fn review(scratch: &Scratch) -> CommandResult {
     let home = Home::locate(|name| (name == HOME_VARIABLE).then(|| scratch.home().into()))?;
     let stored = Stored::find_in(home, "last", &scratch.project())?;
-    let review = stored.review(Transcripts::LeftOut)?;
+    let mut review = stored.review(Transcripts::Kept)?;
+    // The user's commands would find neither the demo's home nor its scripted model.
+    review.suggests_commands = false;
     let items = || review.rows.iter().filter(|row| row.kind == RowKind::Item);
 
     let mut histories = Vec::new();
@@ -79,6 +81,7 @@ fn review(scratch: &Scratch) -> CommandResult {
         histories.push(format!("{:11}{}", row.name, history(&stored, row)?.join(" → ")));
     }
     histories.sort();
+    let table = items_table(items());
     let report = Report {
         id: stored.summary.id.clone(),
         output: Some(scratch.report()),
@@ -93,8 +96,8 @@ fn review(scratch: &Scratch) -> CommandResult {
          What passed, ready to commit:     git -C {} diff\n\n\
          Next, add a key with `posse login`, and follow docs/getting-started.md.",
         histories.join("\n"),
-        items_table(items()),
-        write_report(&stored, &report)?,
+        table,
+        write_report(&stored, review, &report)?,
         scratch.project().display(),
     ))
 }

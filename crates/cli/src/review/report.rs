@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use posse_report::{Transcripts, markdown, write_page};
+use posse_report::{Review, Transcripts, markdown, write_page};
 
 use super::Stored;
 use crate::arguments::Report;
@@ -12,14 +12,15 @@ use crate::output::warn;
 use crate::setup::{CommandResult, Failure};
 
 pub fn report(arguments: &Report) -> CommandResult {
-    write_report(&Stored::find(&arguments.id, &arguments.place.workspace)?, arguments)
-}
-
-/// Returns the path of the file that it wrote, or else the Markdown.
-pub fn write_report(stored: &Stored, arguments: &Report) -> CommandResult {
+    let stored = Stored::find(&arguments.id, &arguments.place.workspace)?;
     let needs_transcripts = !arguments.markdown && !arguments.no_transcripts;
     let review =
         stored.review(if needs_transcripts { Transcripts::Kept } else { Transcripts::LeftOut })?;
+    write_report(&stored, review, arguments)
+}
+
+/// Returns the path of the file that it wrote, or else the Markdown.
+pub fn write_report(stored: &Stored, review: Review, arguments: &Report) -> CommandResult {
     let path = match &arguments.output {
         Some(path) => std::path::absolute(path)?,
         None if arguments.markdown => return Ok(markdown(&review)),
