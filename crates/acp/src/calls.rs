@@ -74,13 +74,16 @@ pub(crate) fn in_code_block(whole: &str) -> acp::ToolCallContent {
 }
 
 /// One part of a unified diff.
-struct Hunk {
-    path: PathBuf,
+#[derive(Debug)]
+pub struct Hunk {
+    /// The file that it changes.
+    pub path: PathBuf,
     /// The number of its first line in the new file.
-    line: u32,
-    /// This is `None` in a new file.
-    old: Option<String>,
-    new: String,
+    pub line: u32,
+    /// Its lines before the change. This is `None` in a new file.
+    pub old: Option<String>,
+    /// Its lines after the change.
+    pub new: String,
 }
 
 /// The changes of a unified `diff` of files in `folder`, and where they are.
@@ -99,7 +102,11 @@ pub(crate) fn diffs(
     shown.unzip()
 }
 
-fn hunks_of(folder: &Path, diff: &str) -> Vec<Hunk> {
+/// Splits a unified `diff` of files in `folder`. If git has put a name in quotes, there are no
+/// hunks, and the editor gets the diff as plain text.
+pub fn hunks_of(folder: &Path, diff: &str) -> Vec<Hunk> {
+    // git adds a tab to a name with a space.
+    let path_of = |name: &str| folder.join(name.strip_suffix('\t').unwrap_or(name));
     let mut hunks: Vec<Hunk> = Vec::new();
     let mut path = PathBuf::new();
     let mut is_new_file = false;
@@ -115,11 +122,13 @@ fn hunks_of(folder: &Path, diff: &str) -> Vec<Hunk> {
                 side.push('\n');
                 lines_left = lines_left.saturating_sub(1);
             }
+        } else if line.starts_with("--- \"") || line.starts_with("+++ \"") {
+            return Vec::new();
         } else if let Some(name) = line.strip_prefix("--- ") {
             is_new_file = name == "/dev/null";
-            path = folder.join(name.strip_prefix("a/").unwrap_or(name));
+            path = path_of(name.strip_prefix("a/").unwrap_or(name));
         } else if let Some(name) = line.strip_prefix("+++ b/") {
-            path = folder.join(name);
+            path = path_of(name);
         } else if let Some((old, new)) = ranges_of(line) {
             lines_left = old.1.saturating_add(new.1);
             let old = (!is_new_file).then(String::new);

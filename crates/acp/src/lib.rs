@@ -31,6 +31,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use agent_client_protocol_schema::v1 as acp;
+pub use calls::{Hunk, hunks_of};
 use posse_config::McpServer;
 use posse_protocol::Connection;
 pub use server::serve;

@@ -176,8 +176,8 @@ impl Patch {
                 }
             };
             if let Some(file) = files.last_mut() {
-                file.added = file.added.map(|count| count + added);
-                file.removed = file.removed.map(|count| count + removed);
+                file.added = file.added.map(|count| count.saturating_add(added));
+                file.removed = file.removed.map(|count| count.saturating_add(removed));
             }
         }
         Self { files, text: diff.to_owned(), is_whole, commits: None }

@@ -20,6 +20,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::copy::Copier;
+pub use self::copy::relocated_content;
 pub(crate) use self::copy_plan::CopyPlan;
 pub(crate) use self::environment::{prelude, relocation};
 pub(crate) use self::fingerprint::{FileStamps, Fingerprint, changed_at};

@@ -2,6 +2,8 @@
 
 mod diff;
 mod merge;
+pub(crate) mod quoting;
+pub(crate) mod recorded;
 mod refs;
 mod scan;
 

@@ -63,7 +63,10 @@ mod write;
 pub use checkpoints::recorded::{read_recorded_index, read_recorded_span};
 pub use checkpoints::{CheckpointOptions, Checkpoints, Scope, TaskChanges, Watch};
 pub use clean::{Cleaner, Cleaning, Fate, Leftover};
+pub use dependencies::relocated_content;
 pub use fleet::{Entrant, Fleet};
+pub use git::quoting::name_in_header;
+pub use git::recorded::{RecordedWork, read_recorded_work};
 pub use hidden::Hidden;
 pub use locks::{Locks, Turn};
 pub use open::{FileId, open};
@@ -71,13 +74,14 @@ pub use patches::split_counts;
 use posse_core::WorkspaceError;
 pub use processes::{PlaceGuard, WorktreeProcesses};
 pub use project::{WorktreeOptions, check_git};
+pub use queue::line::{ItemCommit, parse_item_commits};
 pub use queue::{
     CheckWorktree, Destination, HeldLine, ItemAttempt, ItemKey, ItemReport, Landing, MergeQueue,
     Overlaps, QueueOptions, QueuedItem, ReadyToLand,
 };
 pub use replicas::{SessionReplicas, WorkerFolder, update_cache};
 pub use repository::git_folders;
-pub use repository_info::{NamedObject, RepositoryInfo};
+pub use repository_info::{NamedObject, RepositoryInfo, address_for_others};
 pub use resolve::{ResolveError, resolve};
 pub use worktree::replica::{ChangedFile, FileState, MAX_PACK_BYTES, Replica, opened_for};
 pub use worktrees::GitWorktrees;

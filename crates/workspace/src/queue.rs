@@ -10,7 +10,7 @@
 mod held;
 mod item;
 mod landing;
-mod line;
+pub(crate) mod line;
 mod pool;
 mod turns;
 

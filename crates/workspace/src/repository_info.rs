@@ -97,7 +97,7 @@ async fn excludes(project: &Project) -> Result<String> {
 }
 
 /// `url` without the user's own credentials, unless it names a folder on this machine.
-fn address_for_others(url: &str) -> Option<String> {
+pub fn address_for_others(url: &str) -> Option<String> {
     let Some((scheme, rest)) = url.split_once("://") else {
         // This is ssh's short form if a colon comes before any slash.
         return url.split('/').next()?.contains(':').then(|| url.to_owned());

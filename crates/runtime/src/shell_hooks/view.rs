@@ -76,7 +76,7 @@ pub(super) fn views_of(
     };
     match (BuiltInTool::named(name), action) {
         (_, Action::Merge { paths, diff }) => {
-            let files = MergedFiles::of(diff);
+            let files = MergedFiles::of(diff, paths);
             paths.iter().map(|path| CallView::of_merged_file(path, &files)).collect()
         }
         (Some(Agents), Action::Command { line, .. }) => {

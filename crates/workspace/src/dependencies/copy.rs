@@ -95,13 +95,17 @@ impl Copier {
         if original.len() > MAX_REWRITTEN_BYTES {
             return Ok(None);
         }
-        let content = fs::read(file)?;
-        if content.contains(&0) {
-            return Ok(None);
-        }
-        let relocated = self.relocation.bytes(&content);
-        Ok((relocated != content).then(|| python::with_usable_header(&content, relocated)))
+        Ok(relocated_content(&self.relocation, &fs::read(file)?))
     }
+}
+
+/// A file's `content` for a worktree. Returns `None` if it is no text, or names nothing that moves.
+pub fn relocated_content(relocation: &Relocation, content: &[u8]) -> Option<Vec<u8>> {
+    if content.contains(&0) {
+        return None;
+    }
+    let relocated = relocation.bytes(content);
+    (relocated != content).then(|| python::with_usable_header(content, relocated))
 }
 
 /// Resolves each `..` in `path` by its text alone, without looking at the disk.

@@ -74,7 +74,7 @@ fn points_at(environment: &Path, top: &Path) -> bool {
 }
 
 /// The script `relocated`, with a first line that works even if Python's new path is long or has a
-/// space in it.
+/// space or a tab in it.
 pub(super) fn with_usable_header(original: &[u8], relocated: Vec<u8>) -> Vec<u8> {
     let interpreter = |script: &[u8]| {
         let line = script.strip_prefix(b"#!/")?.split(|byte| *byte == b'\n').next()?;
@@ -84,7 +84,7 @@ pub(super) fn with_usable_header(original: &[u8], relocated: Vec<u8>) -> Vec<u8>
         return relocated;
     };
     let is_python = !old.contains(' ') && name_of(Path::new(&old)).starts_with("python");
-    if !is_python || (new.len() < MAX_HEADER_BYTES && !new.contains(' ')) {
+    if !is_python || (new.len() < MAX_HEADER_BYTES && !new.contains([' ', '\t'])) {
         return relocated;
     }
     // The shell runs the second line, which for Python is only the start of a string.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use posse_core::text::{head, one_line};
 
+use super::quoting::{name_in_header, unquoted_name};
 use super::{Git, tree_of};
 use crate::Result;
 use crate::work::Work;
@@ -48,7 +49,7 @@ impl Git<'_> {
             output.checked("git merge-tree")?;
             return Ok(Merged::Clean(tree));
         }
-        let files = lines.by_ref().take_while(|line| !line.is_empty()).map(str::to_owned).collect();
+        let files = lines.by_ref().take_while(|line| !line.is_empty()).map(unquoted_name).collect();
         let has_markers = ["Auto-merging", "CONFLICT (content)", "CONFLICT (add/add)"];
         let messages = lines.filter(|line| !has_markers.iter().any(|kind| line.starts_with(kind)));
         let messages = messages.collect::<Vec<_>>().join(" ");
@@ -106,12 +107,12 @@ impl Git<'_> {
         let diff = ["diff-tree", "-r", "-U0", "--text", "--no-prefix", "--output-indicator-new=!"];
         let patch = self.text(&[&diff[..], &[&work.base, &work.tip, "--"]].concat()).await?;
         let mut counts = BTreeMap::new();
-        let mut file = "";
+        let mut file = String::new();
         for line in patch.lines() {
             if let Some(name) = line.strip_prefix("+++ ") {
-                file = name.trim_end();
+                file = name_in_header(name);
             } else if line.strip_prefix('!').is_some_and(is_marker) {
-                *counts.entry(file.to_owned()).or_default() += 1;
+                *counts.entry(file.clone()).or_default() += 1;
             }
         }
         Ok(counts)

@@ -33,7 +33,7 @@ impl Git<'_> {
         let mut untracked = Vec::new();
         let list = ["ls-files", "-z", "-t", "--modified", "--others", "--directory"];
         for entry in fields(&self.with_retries(&list, None).await?) {
-            let path: PathBuf = path_of(&entry[2..]).components().collect();
+            let path: PathBuf = tagged_path(entry).components().collect();
             if entry.starts_with(b"?") {
                 untracked.push(path);
             } else if !self.files.join(&path).join(".git").exists() {
@@ -122,7 +122,7 @@ impl Git<'_> {
     pub async fn clear_assume_unchanged(self) -> Result<()> {
         let listed = self.bytes(&["ls-files", "-z", "-v"]).await?;
         let overlooked = fields(&listed).filter(|entry| b"hsS".contains(&entry[0]));
-        let overlooked = overlooked.map(|entry| path_of(&entry[2..]));
+        let overlooked = overlooked.map(tagged_path);
         // A missing file keeps its mark: it is outside a sparse checkout, and has not been deleted.
         let list = path_list(overlooked.filter(|path| self.files.join(path).exists()));
         if !list.is_empty() {
@@ -162,4 +162,9 @@ impl Git<'_> {
             attempts += 1;
         }
     }
+}
+
+/// The path in an entry of `ls-files -t` or `-v`, where it follows a letter and a space.
+fn tagged_path(entry: &[u8]) -> &Path {
+    path_of(entry.get(2..).unwrap_or_default())
 }

@@ -84,11 +84,28 @@ impl SnapshotSchedule {
 
 /// One item's commit.
 #[derive(Clone)]
-pub(super) struct ItemCommit {
+pub struct ItemCommit {
+    /// The item that the commit's trailer names.
     pub key: ItemKey,
+    /// The commit's id.
     pub id: String,
+    /// The id of its parent.
     pub parent: String,
+    /// Its message, with the trailer.
     pub message: String,
+}
+
+/// Finds the items' commits in the output of `git rev-list --format=%H %P%n%B%x00`.
+pub fn parse_item_commits(listed: &str, start_of_trailer: &str) -> Vec<ItemCommit> {
+    let parse = |entry: &str| {
+        let (ids, message) = entry.trim().split_once('\n')?;
+        let (id, parent) = ids.split_once(' ')?;
+        // Only the last line counts. An agent wrote the lines before it, and could imitate a
+        // trailer there.
+        let key = ItemKey::parse(message.lines().next_back()?.strip_prefix(start_of_trailer)?)?;
+        Some(ItemCommit { key, id: id.into(), parent: parent.into(), message: message.into() })
+    };
+    listed.split('\0').filter_map(parse).collect()
 }
 
 impl MergeQueue {
@@ -196,17 +213,7 @@ impl MergeQueue {
             "--format=%H %P%n%B%x00",
         ];
         let listed = self.project.git().text(&[&list, range, &["--"]].concat()).await?;
-        let start_of_trailer = self.trailer("");
-        let parse = |entry: &str| {
-            let (ids, message) = entry.trim().split_once('\n')?;
-            let (id, parent) = ids.split_once(' ')?;
-            // Only the last line counts. An agent wrote the lines before it, and could imitate a
-            // trailer there.
-            let key =
-                ItemKey::parse(message.lines().next_back()?.strip_prefix(&start_of_trailer)?)?;
-            Some(ItemCommit { key, id: id.into(), parent: parent.into(), message: message.into() })
-        };
-        Ok(listed.split('\0').filter_map(parse).collect())
+        Ok(parse_item_commits(&listed, &self.trailer("")))
     }
 
     /// Returns the ref updates that mark the commits after `base`, up to `tip`, as held.
