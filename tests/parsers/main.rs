@@ -29,11 +29,13 @@ fn each_property_holds_for_its_samples_and_for_their_mutations() {
             folder.read_dir().unwrap().map(|file| file.unwrap().path()).collect();
         files.sort();
         assert!(!files.is_empty(), "{name} has no sample");
+        // Each try of this property runs the real git a dozen times.
+        let mutations = if *name == "git-names" { 3 } else { 50 };
         for file in files {
             println!("{}", file.display());
             let sample = std::fs::read(file).unwrap();
             property(&sample);
-            for _ in 0..50 {
+            for _ in 0..mutations {
                 let [from, to] = [(); 2].map(|()| random.usize(..=sample.len()));
                 property(&[&sample[..from], &sample[to..]].concat());
             }

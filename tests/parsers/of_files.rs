@@ -7,7 +7,7 @@ use posse_config::commands::{Commands, Piece};
 use posse_config::hooks::{Condition, HookSet};
 use posse_config::import::{Consent, Plan};
 use posse_config::{Home, InstructionFiles, Settings};
-use posse_core::{Action, AllowedHost};
+use posse_core::{Action, AllowedHost, Relocation};
 use posse_gate::Call;
 
 /// A user's folder, with a project in it.
@@ -155,4 +155,39 @@ pub fn checkpoint_index(bytes: &[u8]) {
     // The copies begin with the same id as the index.
     scratch.write("copies", &[&bytes[..bytes.len().min(8)], &[0; 1000]].concat());
     posse_workspace::read_recorded_index(scratch.user.path()).unwrap();
+}
+
+/// The first line is the name of a worktree's folder, and the rest a file of a Python environment
+/// in the checkout `/app`. The copy differs only in its paths, and a script still finds its Python.
+pub fn python_file(bytes: &[u8]) {
+    let mut parts = bytes.splitn(2, |byte| *byte == b'\n');
+    let worktree = format!("/copies/{}/top", String::from_utf8_lossy(parts.next().unwrap()));
+    let content = parts.next().unwrap_or_default();
+    let relocate = |from: &str, to: &str, content: &[u8]| {
+        let mut relocation = Relocation::default();
+        relocation.add(from.as_ref(), to.as_ref());
+        posse_workspace::relocated_content(&relocation, content)
+    };
+    if let Some(copy) = relocate("/app", "/xyz", content) {
+        assert_eq!(relocate("/app", "/xyz", &copy), None);
+        if !content.starts_with(b"#!") && relocate("/xyz", "/app", content).is_none() {
+            assert_eq!(relocate("/xyz", "/app", &copy).as_deref(), Some(content));
+        }
+    }
+
+    let Some(copy) = relocate("/app", &worktree, content) else { return };
+    if !content.starts_with(b"#!/app/.venv/bin/python\n") {
+        return;
+    }
+    let python = format!("{worktree}/.venv/bin/python");
+    let copy = String::from_utf8_lossy(&copy);
+    let lines = Vec::from_iter(copy.split('\n'));
+    if lines[0] == "#!/bin/sh" {
+        assert_eq!(posse_tui::shell_words(lines[1]).unwrap(), ["exec", &python, "$0", "$@"]);
+        assert_eq!(lines[2], "' '''");
+    } else {
+        // The kernel reads a short line, and ends the program's name at a space or a tab.
+        assert!(lines[0].len() <= 128, "{copy}");
+        assert_eq!(lines[0].split([' ', '\t']).next(), Some(&*format!("#!{python}")));
+    }
 }

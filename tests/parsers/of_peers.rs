@@ -6,6 +6,8 @@ use posse_config::hooks::HookEvent;
 use posse_core::Progress;
 use serde_json::Value;
 
+use super::Unheard;
+
 /// The output limit that the failed request has asked for.
 const OUTPUT_LIMIT: u64 = 8192;
 
@@ -101,4 +103,23 @@ pub fn patch(bytes: &[u8]) {
     let (files, diff) = posse_workspace::split_counts(bytes);
     let counts = bytes.strip_suffix(diff).unwrap();
     assert!(files.len() <= counts.iter().filter(|byte| **byte == 0).count());
+}
+
+/// Each line is the content of one event. Events that repeat their JSON around it are not parsed in
+/// full, and must give the same reply as those that all differ.
+pub fn chat_text(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes).replace('\r', "");
+    let read = |id_of: fn(usize) -> usize| {
+        let mut stream = String::new();
+        for (position, content) in text.lines().enumerate() {
+            let id = id_of(position);
+            stream += &format!(
+                "data: {{\"id\":\"{id}\",\"choices\":[{{\"delta\":{{\"content\":{content}}}}}]}}\n\n"
+            );
+        }
+        stream += "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}]}\n\n";
+        let [reply, ..] = posse_providers::read_recorded(&[stream.as_bytes()], &Unheard);
+        reply
+    };
+    assert_eq!(read(|_| 0), read(|position| position));
 }

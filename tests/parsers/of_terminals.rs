@@ -36,3 +36,12 @@ pub fn command_output(bytes: &[u8]) {
         assert_eq!(terminal.finish(), whole);
     }
 }
+
+/// The arguments of an MCP server's prompt get all that was typed, except quotes and white space.
+pub fn prompt_arguments(bytes: &[u8]) {
+    let typed = String::from_utf8_lossy(bytes);
+    let values = posse_mcp::assign_recorded_arguments(&["first", "second", "rest"], &typed);
+    let given: String = values.values().map(|value| value.as_str().unwrap()).collect();
+    let bare = |text: &str| text.replace(|c: char| c.is_whitespace() || "\"'".contains(c), "");
+    assert_eq!(bare(&given), bare(&typed));
+}

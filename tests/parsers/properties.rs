@@ -3,10 +3,16 @@
 // Every folder here is one of samples, so these files lie beside this one.
 #[path = "of_files.rs"]
 mod files;
+#[path = "of_git.rs"]
+mod git;
 #[path = "of_peers.rs"]
 mod peers;
+#[path = "of_sessions.rs"]
+mod sessions;
 #[path = "of_terminals.rs"]
 mod terminals;
+#[path = "of_workers.rs"]
+mod workers;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,6 +22,8 @@ use posse_core::{
     Action, AgentId, AgentLabel, AgentResult, AgentSpec, Outcome, Progress, Status, tags,
 };
 use posse_gate::{Call, Gate, Mode, Policy, Rule, Verdict};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub type Property = fn(&[u8]);
 
@@ -36,6 +44,19 @@ pub const PROPERTIES: &[(&str, Property)] = &[
     ("codex-rules", files::codex_rules),
     ("checkpoint-spans", files::checkpoint_span),
     ("checkpoint-indexes", files::checkpoint_index),
+    ("python-files", files::python_file),
+    ("git-names", git::names),
+    ("git-output", git::output),
+    ("diffs", git::diff),
+    ("item-commits", git::item_commit),
+    ("remotes", git::remote),
+    ("worker-messages", workers::message),
+    ("small-changes", workers::small_change),
+    ("tool-arguments", sessions::tool_arguments),
+    ("session-messages", sessions::message),
+    ("workflow-options", sessions::workflow_options),
+    ("reports", sessions::report),
+    ("chat-texts", peers::chat_text),
     ("server-errors", peers::server_error),
     ("reply-texts", peers::reply_text),
     ("schemas", peers::schema),
@@ -45,12 +66,32 @@ pub const PROPERTIES: &[(&str, Property)] = &[
     ("patches", peers::patch),
     ("keys", terminals::keys),
     ("mentions", terminals::mentions),
+    ("prompt-arguments", terminals::prompt_arguments),
     ("command-output", terminals::command_output),
 ];
 
 /// Splits `bytes` into pieces whose size depends on their number.
 fn pieces_of(bytes: &[u8]) -> Vec<&[u8]> {
     bytes.chunks(1 + bytes.len() % 13).collect()
+}
+
+/// Runs `work` on a runtime that lasts as long as the thread, as a replica needs.
+fn block_on<T>(work: impl Future<Output = T>) -> T {
+    thread_local! {
+        static RUNTIME: tokio::runtime::Runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    }
+    RUNTIME.with(|runtime| runtime.block_on(work))
+}
+
+/// If `json` is a `T`, then the other end reads what this end writes of it as the same value.
+/// Returns whether it is a `T`.
+fn survives_sending<T: Serialize + DeserializeOwned>(json: &[u8]) -> bool {
+    let Ok(value) = serde_json::from_slice::<T>(json) else { return false };
+    let sent = serde_json::to_string(&value).unwrap();
+    let received: T = serde_json::from_str(&sent).unwrap();
+    assert_eq!(serde_json::to_string(&received).unwrap(), sent);
+    true
 }
 
 struct Unheard;
@@ -89,8 +130,8 @@ fn agent_file(bytes: &[u8]) {
     }
 }
 
-/// The first line is a rule, and the rest a command line or a path. A rule survives being saved,
-/// denies whatever it would allow, and one that the gate proposes allows its call.
+/// The first line is a rule, and the rest a command line, a path or a host. A rule survives being
+/// saved, denies whatever it would allow, and one that the gate proposes allows its call.
 fn rule(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let (rule, rest) = text.split_once('\n').unwrap_or((&text, ""));
@@ -101,7 +142,14 @@ fn rule(bytes: &[u8]) {
     let workspace = Path::new("/project");
     let command = Action::Command { line: rest.into(), workdir: workspace.into(), escalate: false };
     let edit = Action::Edit { path: workspace.join(rest), diff: String::new() };
-    for (tool, action) in [("bash", &command), ("edit", &edit)] {
+    let fetch = Action::Fetch { url: format!("https://{rest}/"), host: rest.into(), port: 443 };
+    let mut calls = vec![("bash", &command), ("edit", &edit)];
+    // The gate gets a host only from a valid address, which has it in this form.
+    let is_label = |label: &str| !label.is_empty() && label.bytes().all(|b| b.is_ascii_lowercase());
+    if rest.split('.').all(is_label) {
+        calls.push(("window", &fetch));
+    }
+    for (tool, action) in calls {
         let judge = |allow: &[Rule], deny: &[Rule]| {
             Gate::new(Mode::Default, allow.into(), deny.into()).judge(&Call {
                 tool,

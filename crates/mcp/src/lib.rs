@@ -27,6 +27,6 @@ pub use client::Servers;
 pub use connect::Surroundings;
 pub use oauth::{Login, log_out};
 pub use offer::Offer;
-pub use prompts::PromptInfo;
+pub use prompts::{PromptInfo, assign_recorded_arguments};
 pub use schema::plain_schema;
 pub use server::{Lender, serve};

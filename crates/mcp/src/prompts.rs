@@ -82,6 +82,12 @@ fn assign(declared: &[PromptArgument], typed: &str) -> Result<Map<String, Value>
     Ok(values)
 }
 
+/// What a prompt whose optional arguments have these `names` gets of `typed`. It is for a fuzzer.
+pub fn assign_recorded_arguments(names: &[&str], typed: &str) -> Map<String, Value> {
+    let declared: Vec<_> = names.iter().copied().map(PromptArgument::new).collect();
+    assign(&declared, typed).unwrap_or_default()
+}
+
 /// Splits off the first word, or the first words in quotes. This is prose and not a shell's line,
 /// so a backslash or a lone apostrophe is plain text.
 fn first_word(text: &str) -> (&str, &str) {

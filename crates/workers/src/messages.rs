@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Error, Message};
+// The fuzzer compiles this file too, in a module of its own, so that it needs no Temporal client.
+use super::{Error, Message};
 
 /// Temporal takes 2 MB in one payload. A larger pack travels in pieces of this size.
 pub(crate) const PIECE_BYTES: usize = 1 << 20;

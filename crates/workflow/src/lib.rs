@@ -22,6 +22,7 @@ mod source;
 
 pub use library::{Library, Listed};
 pub use meta::{Meta, inspect};
+pub use options::read_recorded_options;
 pub use runner::{ScriptRunner, Waiting};
 pub use source::{ScriptError, Source};
 

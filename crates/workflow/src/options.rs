@@ -105,6 +105,15 @@ impl Options {
     }
 }
 
+/// The options in `json`, in the form that is hashed into a call's key. It is for a fuzzer.
+///
+/// # Errors
+///
+/// Fails with the message that the script would get.
+pub fn read_recorded_options(json: &RawValue) -> Result<String, String> {
+    serde_json::to_string(&Options::parse(json)?).map_err(|error| error.to_string())
+}
+
 /// The message of `error`. Its position is in JSON that the user has never seen.
 pub(crate) fn without_position(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
     let whole = error.inner().to_string();
