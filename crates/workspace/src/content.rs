@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, readlinkat};
-use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
+use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 
 use crate::git::Blob;
 use crate::open::PinnedPath;
@@ -57,6 +57,13 @@ fn has_id(bytes: &[u8], id: &str) -> bool {
     hash.update(format!("blob {}\0", bytes.len()).as_bytes());
     hash.update(bytes);
     hex(hash.finish().as_ref()) == id
+}
+
+/// The first half of the SHA-256 of `bytes`. Checkpoints store this, so it must not change.
+pub(crate) fn digest_of(bytes: &[u8]) -> [u64; 2] {
+    let digest = digest(&SHA256, bytes);
+    let (words, _) = digest.as_ref().as_chunks();
+    [u64::from_be_bytes(words[0]), u64::from_be_bytes(words[1])]
 }
 
 pub(crate) fn hex(bytes: &[u8]) -> String {

@@ -118,3 +118,19 @@ fn a_new_file_that_any_rule_ignores_stays_on_the_worker() {
         assert_eq!(names.join(r"\n"), expected);
     }
 }
+
+#[test]
+fn changes_are_small_again_after_one_that_left_bytecode_and_needed_git() {
+    let Some(cluster) = Cluster::start() else { return };
+    let _worker = cluster.worker("far", &["-y"]);
+    let rig = project(obey);
+    let task = [
+        "true",
+        "mkdir __pycache__; touch __pycache__/a.pyc ignored; echo new >b",
+        "echo small >a",
+        "git cat-file -e $(git hash-object a) || echo absent",
+    ];
+    let ran = cluster.map(&rig, &["-y"], &[&task.join("\n")]);
+    assert_eq!(answers(&ran)[3], "absent", "{ran:#?}");
+    assert_eq!(rig.sh("ls; cat a b"), "a\nb\nsmall\nnew\n");
+}

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use super::notices::Notices;
 use super::tree::{Difference, Entry, Folder};
-use super::version::{Version, digest_of};
+use super::version::Version;
+use crate::content::digest_of;
 use crate::stamp::{FileTime, Stamp};
 
 /// The two ends of a span.

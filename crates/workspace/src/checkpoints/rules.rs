@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use super::CheckpointOptions;
 use super::tracked::GitView;
 use super::version::MAX_FILE_BYTES;
 use crate::folders::{is_folder, is_plain_path};
+use crate::open::read_at_most;
 
 /// The ignore rules that hold in one folder.
 #[derive(Clone, Default)]
@@ -94,12 +94,7 @@ impl Judge {
 
     /// Adds the patterns in `file`, which start at `folder`.
     fn add(&mut self, rules: &mut Rules, folder: &Path, file: &Path) {
-        let mut bytes = Vec::new();
-        let read =
-            crate::open(file).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-        if read.is_err() {
-            return;
-        }
+        let Ok(bytes) = read_at_most(file, MAX_FILE_BYTES) else { return };
         let key = hash_of((folder, &bytes));
         let workspace = self.workspace.strip_prefix(folder).ok();
         let make = || {

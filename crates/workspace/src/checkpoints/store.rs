@@ -15,9 +15,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::CheckpointOptions;
-use super::version::digest_of;
 use crate::Result;
 use crate::apply::{GivenFiles, Receipt};
+use crate::content::digest_of;
 use crate::file_lock::FileLock;
 use crate::folders::{self, blocking, entries, is_folder, make_private, name_of, read_record};
 

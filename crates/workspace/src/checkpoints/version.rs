@@ -7,10 +7,9 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use nix::fcntl::readlinkat;
-use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
-use crate::content::{Content, is_not_there};
+use crate::content::{Content, digest_of, is_not_there};
 use crate::open::PinnedPath;
 
 /// Larger files are left out.
@@ -132,10 +131,4 @@ impl PartialEq for Saved {
     fn eq(&self, other: &Self) -> bool {
         self.mode == other.mode && self.digest == other.digest
     }
-}
-
-pub(super) fn digest_of(bytes: &[u8]) -> [u64; 2] {
-    let digest = digest(&SHA256, bytes);
-    let (words, _) = digest.as_ref().as_chunks();
-    [u64::from_be_bytes(words[0]), u64::from_be_bytes(words[1])]
 }

@@ -68,6 +68,8 @@ pub struct Replica {
     peer: Sender,
     /// The files as the peer last had them. Without this, git must find the next change.
     listing: Option<Listing>,
+    /// The listing that found a change not to be small. It saves [`Replica::state`] a second walk.
+    unsent_listing: Option<Listing>,
     /// Whether a listing can stand in for git in this worktree.
     can_be_listed: bool,
     /// The last tree that was found to have no filtered file.
@@ -82,6 +84,7 @@ impl Replica {
             worktree,
             peer,
             listing: None,
+            unsent_listing: None,
             can_be_listed: true,
             unfiltered_tree: None,
             unindexed: BTreeSet::new(),
@@ -104,6 +107,15 @@ impl Replica {
         worktree.claim.head = worktree.agents_head().await.ok_or_else(no_head)?;
         worktree.indexed = Some(worktree.git(&worktree.paths.index()).text(&["write-tree"]).await?);
         Ok(Self::new(worktree, Sender::Worker))
+    }
+
+    fn is_on_worker(&self) -> bool {
+        self.peer == Sender::Session
+    }
+
+    /// Whether a new worktree runs `worktree.setup`.
+    pub fn has_setup(&self) -> bool {
+        self.worktree.project.options.setup.is_some()
     }
 
     /// The top of the worktree.
@@ -148,7 +160,7 @@ impl Replica {
         }
         let scan = worktree.scan().await?;
         self.unindexed.extend(scan.modified.iter().chain(&scan.added).cloned());
-        if self.peer == Sender::Session && self.remove_if_too_large(&scan)? {
+        if self.is_on_worker() && self.remove_if_too_large(&scan)? {
             self.index_known_changes().await?;
             return Err(failed(TOO_LARGE));
         }
@@ -196,7 +208,7 @@ impl Replica {
             None => self.state().await?.tree,
         };
         let has_new_head = state.head != self.worktree.claim.head;
-        if self.peer == Sender::Worker {
+        if !self.is_on_worker() {
             self.require_changes_in_workspace(&from, &state.tree).await?;
             if has_new_head
                 && project.git().text(&["cat-file", "-t", &state.head]).await? != "commit"
@@ -218,6 +230,7 @@ impl Replica {
         if from != to {
             let index = self.worktree.paths.index();
             self.listing = None;
+            self.unsent_listing = None;
             self.worktree.indexed = None;
             self.worktree.git(&index).bytes(&["read-tree", "--reset", "-u", from, to]).await?;
             self.worktree.indexed = Some(to.to_owned());

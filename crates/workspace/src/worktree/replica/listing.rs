@@ -1,15 +1,20 @@
 //! The stamps of a worktree's files, from which their changes are found without git.
+//!
+//! The walk of checkpoints does not serve here. It leaves out ignored and large files by rules of its
+//! own, while this must notice each of them, and lets git say which are shared.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use ring::digest::{SHA256, digest};
 use rustix::fs::FileType;
 use walkdir::WalkDir;
 
+use crate::content::digest_of;
 use crate::dependencies::{is_bytecode, is_generated_by_tools};
+use crate::folders;
 use crate::git::Scan;
+use crate::open::read_at_most;
 use crate::stamp::{FileTime, Stamp};
 
 /// The most content that travels as files. Beyond this, git's deltas and compression pay.
@@ -29,7 +34,7 @@ pub(super) struct Listing {
 pub(super) struct Entry {
     pub stamp: Stamp,
     /// A small file has this if its stamp, or its last one, is too recent to prove anything.
-    hash: Option<Vec<u8>>,
+    digest: Option<[u64; 2]>,
     /// Whether git keeps the file, so that the peer has it too.
     pub is_shared: bool,
 }
@@ -39,10 +44,10 @@ impl Entry {
     pub fn of(file: &Path, now: FileTime, earlier: Option<&Self>) -> io::Result<Self> {
         let stamp = Stamp::of(&rustix::fs::lstat(file)?, now);
         let is_recent = stamp.is_recent || earlier.is_some_and(|earlier| earlier.stamp.is_recent);
-        let mut entry =
-            Self { stamp, hash: None, is_shared: earlier.is_none_or(|earlier| earlier.is_shared) };
+        let is_shared = earlier.is_none_or(|earlier| earlier.is_shared);
+        let mut entry = Self { stamp, digest: None, is_shared };
         if is_recent && entry.is_small_file() {
-            entry.hash = Some(digest(&SHA256, &read_small(file)?).as_ref().to_owned());
+            entry.digest = Some(digest_of(&read_small(file)?));
         }
         Ok(entry)
     }
@@ -57,16 +62,14 @@ impl Entry {
 
     /// Whether the file is certain to be the same when it is `later`.
     pub fn still_holds(&self, later: &Self) -> bool {
-        let has_same_hash = self.hash.is_some() && self.hash == later.hash;
-        self.stamp.looks_like(&later.stamp) && (!self.stamp.is_recent || has_same_hash)
+        let has_same_digest = self.digest.is_some() && self.digest == later.digest;
+        self.stamp.looks_like(&later.stamp) && (!self.stamp.is_recent || has_same_digest)
     }
 }
 
 /// Reads one byte more than a small file has, at most.
 pub(super) fn read_small(file: &Path) -> io::Result<Vec<u8>> {
-    let mut content = Vec::new();
-    crate::open(file)?.take(MAX_SMALL_BYTES + 1).read_to_end(&mut content)?;
-    Ok(content)
+    read_at_most(file, MAX_SMALL_BYTES + 1)
 }
 
 impl Listing {
@@ -80,18 +83,35 @@ impl Listing {
             let path = found.path().strip_prefix(top).map_err(io::Error::other)?;
             let is_folder = found.file_type().is_dir();
             let is_git = found.file_name() == ".git";
-            let is_generated = is_folder && is_generated_by_tools(top, path);
-            if is_folder && (is_git || is_generated) {
+            if is_folder && is_generated_by_tools(top, path) {
+                walk.skip_current_dir();
+                listing.skipped.insert(path.to_owned());
+                continue;
+            }
+            if is_folder && is_git {
                 walk.skip_current_dir();
             }
-            if is_generated {
-                listing.skipped.insert(path.to_owned());
-            } else if (is_git && found.depth() > 1) || (!is_git && !is_folder) {
+            // A `.git` below the top marks a submodule, whether it is a file or a folder.
+            let is_listed = if is_git { found.depth() > 1 } else { !is_folder };
+            if is_listed {
                 let entry = Entry::of(found.path(), now, earlier.files.get(path))?;
                 listing.files.insert(path.to_owned(), entry);
             }
         }
         Ok(listing)
+    }
+
+    /// Whether each entry can show that its file is unchanged. That of a large, recent file cannot.
+    pub fn is_conclusive(&self) -> bool {
+        self.files.values().all(|entry| entry.still_holds(entry))
+    }
+
+    /// Removes the folders of bytecode, as git's scan does, so that none stays to go stale.
+    pub fn remove_bytecode(&mut self, top: &Path) -> io::Result<()> {
+        for folder in self.skipped.extract_if(.., |folder| is_bytecode(folder)) {
+            folders::remove(&top.join(folder))?;
+        }
+        Ok(())
     }
 
     /// Learns from `scan` which files are shared. Returns whether this listing can stand in for git,

@@ -1,4 +1,7 @@
 //! Telling without git that it would add a new file, in the plain cases.
+//!
+//! The rules of checkpoints do not serve here. They always give an answer, and skip what they cannot
+//! read. This must leave every doubt to git, or an ignored file would travel.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};

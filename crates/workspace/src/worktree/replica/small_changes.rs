@@ -11,10 +11,10 @@ use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 use serde::{Deserialize, Serialize};
 
+use super::Replica;
 use super::listing::{Entry, Listing, MAX_SMALL_BYTES, read_small};
 use super::new_files::is_surely_added;
-use super::{Replica, Sender};
-use crate::dependencies::{is_bytecode, is_generated_by_tools};
+use crate::dependencies::is_generated_by_tools;
 use crate::folders::{self, blocking, is_folder, is_reached_directly, remove_empty_parents};
 use crate::git::Scan;
 use crate::open::PinnedPath;
@@ -45,11 +45,14 @@ fn is_ordinary(path: &str) -> bool {
 }
 
 impl Replica {
-    /// Forgets the listing, and makes one that [`Replica::adopt_listing`] can confirm.
+    /// Forgets the listing, and gives one that [`Replica::adopt_listing`] can confirm.
     pub(super) async fn list_anew(&mut self) -> Option<Listing> {
         self.listing = None;
         if !self.can_be_listed {
             return None;
+        }
+        if let Some(listing) = self.unsent_listing.take() {
+            return Some(listing);
         }
         let top = self.top().canonicalize().ok()?;
         blocking(move || Listing::of(&top, &Listing::default())).await.ok()
@@ -76,28 +79,48 @@ impl Replica {
             return None;
         }
         let top = self.top().canonicalize().ok()?;
-        let is_on_worker = self.peer == Sender::Session;
+        let is_on_worker = self.is_on_worker();
         let excludes = self.worktree.project.repository.common_dir.join("info/exclude");
         let finding = move || {
-            let found = find_change(&top, &earlier)?;
-            let is_sure = |path| is_surely_added(&top, &earlier, &excludes, Path::new(path));
-            let needs_git = found.added.iter().any(|path| !is_on_worker || !is_sure(path));
-            Some((found, needs_git))
-        };
-        let (found, needs_git) = blocking(move || Ok(finding())).await.ok()??;
-        if found.added.iter().any(|path| self.worktree.leaves_out(Path::new(path))) {
-            return None;
-        }
-        if needs_git {
-            let added: Vec<_> = found.added.iter().map(String::as_str).collect();
-            let index = self.worktree.paths.index();
-            if !self.worktree.git(&index).would_add_unfiltered(&added).await.ok()? {
-                return None;
+            let mut listing = Listing::of(&top, &earlier)?;
+            let Some(mut found) = find_change(&top, &earlier, &listing) else {
+                return Ok((listing, None));
+            };
+            listing.remove_bytecode(&top)?;
+            // The session's git has more rules than those, such as the user's global ones.
+            if is_on_worker {
+                let mut added = found.added.iter().map(Path::new);
+                found.needs_git =
+                    !added.all(|path| is_surely_added(&top, &earlier, &excludes, path));
             }
+            Ok((listing, Some(found)))
+        };
+        let (listing, found) = blocking(finding).await.ok()?;
+        if let Some(found) = found
+            && self.are_new_files_shared(&found).await
+        {
+            self.unindexed.extend(found.files.iter().map(|file| PathBuf::from(&file.path)));
+            self.listing = Some(listing);
+            return Some((found.files, found.contents));
         }
-        self.unindexed.extend(found.files.iter().map(|file| PathBuf::from(&file.path)));
-        self.listing = Some(found.listing);
-        Some((found.files, found.contents))
+        // If it is not conclusive, a later walk may be, and the next change could then be small.
+        if listing.is_conclusive() {
+            self.unsent_listing = Some(listing);
+        }
+        None
+    }
+
+    /// Whether git would keep each new file of `found` as it is.
+    async fn are_new_files_shared(&self, found: &FoundChange) -> bool {
+        if found.added.iter().any(|path| self.worktree.leaves_out(Path::new(path))) {
+            return false;
+        }
+        if !found.needs_git {
+            return true;
+        }
+        let added: Vec<_> = found.added.iter().map(String::as_str).collect();
+        let index = self.worktree.paths.index();
+        self.worktree.git(&index).would_add_unfiltered(&added).await.unwrap_or(false)
     }
 
     /// Writes what the peer's [`Replica::small_change`] gave. Doing so twice changes nothing more.
@@ -118,7 +141,7 @@ impl Replica {
             if !is_ordinary(path) {
                 return Err(failed(format!("the path {path:?} is not valid")));
             }
-            if self.peer == Sender::Worker {
+            if !self.is_on_worker() {
                 self.require_in_workspace(Path::new(path))?;
             }
         }
@@ -128,6 +151,7 @@ impl Replica {
         self.unindexed.extend(files.iter().map(|file| PathBuf::from(&file.path)));
         let top = self.top().canonicalize()?;
         let listing = self.listing.take();
+        self.unsent_listing = None;
         // The caller may stop waiting, and the next agent must not find a write still under way.
         write_change(&top, &files, &contents)?;
         self.listing = listing.and_then(|listing| with_change(listing, &top, &files));
@@ -135,27 +159,31 @@ impl Replica {
     }
 }
 
+#[derive(Default)]
 struct FoundChange {
-    listing: Listing,
     files: Vec<ChangedFile>,
     contents: Vec<u8>,
     /// The new ones among the files, which git may yet turn out to ignore.
     added: Vec<String>,
+    /// Whether git must be asked about those.
+    needs_git: bool,
 }
 
-fn find_change(top: &Path, earlier: &Listing) -> Option<FoundChange> {
-    let listing = Listing::of(top, earlier).ok()?;
-    let paths = earlier.differences(&listing).filter(|paths| paths.len() <= MAX_SMALL_FILES)?;
-    let mut found =
-        FoundChange { listing, files: Vec::new(), contents: Vec::new(), added: Vec::new() };
+/// Returns `None` if the change from `earlier` to `listing` is not small.
+fn find_change(top: &Path, earlier: &Listing, listing: &Listing) -> Option<FoundChange> {
+    let paths = earlier.differences(listing).filter(|paths| paths.len() <= MAX_SMALL_FILES)?;
+    let mut found = FoundChange::default();
     for path in paths {
         let name = path.to_str().filter(|name| is_ordinary(name))?;
         if RULE_FILES.iter().any(|rules| path.ends_with(rules)) {
             return None;
         }
         let mut file = ChangedFile { path: name.to_owned(), length: None, is_executable: false };
-        if let Some(entry) = found.listing.files.get(&path) {
-            let content = entry.is_small_file().then(|| read_small(&top.join(&path)))?.ok()?;
+        if let Some(entry) = listing.files.get(&path) {
+            if !entry.is_small_file() {
+                return None;
+            }
+            let content = read_small(&top.join(&path)).ok()?;
             file.length = Some(content.len());
             file.is_executable = entry.is_executable();
             // Where `core.fileMode` is off, git learns of a new mode only from a tree.
@@ -169,12 +197,9 @@ fn find_change(top: &Path, earlier: &Listing) -> Option<FoundChange> {
         }
         if !earlier.files.contains_key(&path) {
             found.added.push(file.path.clone());
+            found.needs_git = true;
         }
         found.files.push(file);
-    }
-    // As after git's scan, no bytecode stays to go stale.
-    for folder in found.listing.skipped.iter().filter(|folder| is_bytecode(folder)) {
-        folders::remove(&top.join(folder)).ok()?;
     }
     Some(found)
 }
