@@ -101,3 +101,14 @@ fn exec_and_run_put_only_their_isolated_agents_on_workers() {
     cluster.run(&rig, &["run", "-y", "--workers", "builds", script.to_str().unwrap()]).ends(0, &[]);
     assert_eq!(rig.sh("cat here apart"), "at .\nat far.\n");
 }
+
+#[test]
+fn a_map_says_that_it_waits_for_a_long_setup() {
+    let Some(cluster) = Cluster::start() else { return };
+    let _worker = cluster.worker("far", &["--slots", "1"]);
+    let rig = project(obey);
+    rig.write("~/.posse/settings.json", r#"{"worktree": {"setup": "sleep 600"}}"#);
+    let session = cluster.start_map(&rig, &["-y"], &["true"]);
+    session.warns("waiting for the worker far to make a worktree and run `worktree.setup`");
+    assert!(rig.server.requests().is_empty());
+}

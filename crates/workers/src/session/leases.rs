@@ -32,6 +32,7 @@ pub(super) struct Leases {
     held: Mutex<HashMap<String, HashMap<String, CancellationToken>>>,
     repositories: Mutex<HashMap<String, Arc<KnownObjects>>>,
     has_told_of_wait: AtomicBool,
+    has_told_of_setup: AtomicBool,
     /// The messages that nobody waits for.
     notices: TaskTracker,
 }
@@ -66,6 +67,7 @@ impl Leases {
             held: Mutex::default(),
             repositories: Mutex::default(),
             has_told_of_wait: AtomicBool::new(false),
+            has_told_of_setup: AtomicBool::new(false),
             notices: TaskTracker::new(),
         }
     }
@@ -166,6 +168,15 @@ impl Leases {
             return None;
         }
         Some(on_worker.keys().cloned().collect())
+    }
+
+    /// Says that an agent waits for the setup on `worker`. Once is enough for a whole run.
+    pub fn tell_of_setup(&self, worker: &str) {
+        if !self.has_told_of_setup.swap(true, Ordering::Relaxed) {
+            (self.options.warn)(&format!(
+                "waiting for the worker {worker} to make a worktree and run `worktree.setup`"
+            ));
+        }
     }
 
     /// Keeps a call that was given up from running on a worker that comes back.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use posse_core::{CancellationToken, Relocation};
 use posse_workspace::{Entrant, FileState, Replica};
@@ -12,6 +13,9 @@ use super::leases::{Lease, Leases};
 use crate::messages::{Change, Done, Failure, Offered, Operation, Outcome, Work};
 use crate::temporal::Ended;
 use crate::{Error, random_name};
+
+/// The user is not told of a setup that ends within this time.
+const SHORT_SETUP: Duration = Duration::from_secs(3);
 
 pub(super) struct RemoteAgent {
     leases: Arc<Leases>,
@@ -151,7 +155,17 @@ impl RemoteAgent {
         known.extend(lease.known.latest.lock().clone());
         let pack = replica.pack(state, &known).await.map_err(Failure::of)?;
         let path = path_entries_in(replica.checkout());
-        let top = lease.ask(Operation::Open { files: state.clone(), path }, &pack).await?;
+        let operation = Operation::Open { files: state.clone(), path };
+        let mut opening = std::pin::pin!(lease.ask(operation, &pack));
+        let top = match tokio::time::timeout(SHORT_SETUP, &mut opening).await {
+            Ok(opened) => opened?,
+            Err(_slow) => {
+                if replica.has_setup() {
+                    self.leases.tell_of_setup(&lease.worker);
+                }
+                opening.await?
+            }
+        };
         *lease.known.latest.lock() = Some(state.head.clone());
         Ok(top)
     }
