@@ -48,13 +48,9 @@ fn begun(rig: &Rig, name: &str) {
     eventually(name, || rig.path(&format!("{name}.began")).exists());
 }
 
-fn ps(rig: &Rig) -> Vec<Value> {
-    serde_json::from_str(&rig.run(&["ps", "--json"]).ends(0, &[]).stdout).unwrap()
-}
-
 #[track_caller]
 fn comes_to(rig: &Rig, state: &str) {
-    eventually(state, || ps(rig).first().is_some_and(|line| line["state"] == state));
+    eventually(state, || rig.ps_json().first().is_some_and(|line| line["state"] == state));
 }
 
 fn running_files(rig: &Rig, extension: &str) -> Vec<PathBuf> {

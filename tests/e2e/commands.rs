@@ -84,20 +84,30 @@ fn redraws_crowd_the_cause_out_of_neither_a_result_nor_a_check() {
 
 #[test]
 fn a_command_that_ends_while_posse_is_stopped_has_its_real_result() {
-    const LIMIT: Duration = Duration::from_secs(3);
     let line = "touch began; until [ -e stopped ]; do sleep 0.02; done; echo whole; touch ended";
-    let rig = Rig::stepping("bash", vec![json!({"command": line, "timeout": LIMIT.as_secs()})]);
-    let posse = rig.command(&["exec", "--json", "-y", "go"]).spawn().unwrap();
-    let signal = |signal| kill(Pid::from_raw(posse.id() as i32), signal).unwrap();
-    eventually("the start", || rig.path("began").exists());
-    // This lets posse hear of the start, from which the time limit counts.
-    std::thread::sleep(LIMIT / 10);
-    signal(Signal::SIGSTOP);
-    let stopped_at = Instant::now();
-    rig.write("stopped", "");
-    eventually("the end", || rig.path("ended").exists() && stopped_at.elapsed() > LIMIT);
-    signal(Signal::SIGCONT);
-    assert_eq!(finish(posse).results(), ["whole\n"]);
+    with_enough_time("posse is stopped before the command's timeout", 3000, |limit_ms| {
+        let limit = Duration::from_millis(limit_ms);
+        let rig = Rig::stepping("bash", vec![json!({"command": line, "timeout": limit.as_secs()})]);
+        let started_at = Instant::now();
+        let posse = rig.command(&["exec", "--json", "-y", "go"]).spawn().unwrap();
+        let signal = |signal| kill(Pid::from_raw(posse.id() as i32), signal).unwrap();
+        eventually("the start", || rig.path("began").exists() || started_at.elapsed() >= limit);
+        // This lets posse hear of the start, from which the time limit counts.
+        std::thread::sleep(limit / 10);
+        signal(Signal::SIGSTOP);
+        let stopped_at = Instant::now();
+        let is_in_time = stopped_at - started_at < limit && rig.path("began").exists();
+        rig.write("stopped", "");
+        if is_in_time {
+            eventually("the end", || rig.path("ended").exists() && stopped_at.elapsed() > limit);
+        }
+        signal(Signal::SIGCONT);
+        let results = finish(posse).results();
+        if is_in_time {
+            assert_eq!(results, ["whole\n"]);
+        }
+        is_in_time
+    });
 }
 
 #[expect(unsafe_code, reason = "the limit must bind the child and not the tests")]

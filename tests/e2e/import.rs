@@ -33,7 +33,7 @@ fn settings(rig: &Rig, name: &str) -> Value {
 }
 
 fn hook(command: &str) -> Value {
-    json!([{"matcher": "Bash", "hooks": [{"type": "command", "command": command, "timeout": 5}]}])
+    json!([{"matcher": "Bash", "hooks": [{"type": "command", "command": command, "timeout": 180}]}])
 }
 
 fn warnings(rig: &Rig) -> Vec<String> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use posse_testkit::{Response, SeenMessage};
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, assert_has, finish, has, needs, step};
+use crate::rig::{Rig, assert_has, finish, has, needs, step, with_enough_time};
 
 const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/e2e/programs/mcp_server.py");
 pub const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/e2e/programs");
@@ -61,16 +61,22 @@ fn a_server_that_hangs_dies_or_floods_costs_one_call() {
     models["providers"]["mock"]["models"] = json!([{"id": "m", "input": ["text", "image"]}]);
     rig.write("~/.posse/models.json", models.to_string());
     let args = [SERVER, "a 'b' $(c)", "${UNSET:-d}"];
-    configure(
-        &rig,
-        json!({"t": {"command": "python3", "args": args, "env": {"GIVEN": "${WORD}!", "PORT": 1}, "timeoutSeconds": 5}}),
-    );
-    let mut command = rig.command(&["exec", "--json", "--allow", "mcp__t", "go"]);
-    let said =
-        finish(command.env("WORD", "x y").env("LAB_KEY", key.as_str().unwrap()).spawn().unwrap())
-            .results();
+    let mut said = Vec::new();
+    with_enough_time("only the call that hangs reaches the timeout", 5000, |limit_ms| {
+        let seconds = limit_ms / 1000;
+        let env = json!({"GIVEN": "${WORD}!", "PORT": 1});
+        configure(
+            &rig,
+            json!({"t": {"command": "python3", "args": args, "env": env, "timeoutSeconds": seconds}}),
+        );
+        let mut command = rig.command(&["exec", "--json", "--allow", "mcp__t", "go"]);
+        command.env("WORD", "x y").env("LAB_KEY", key.as_str().unwrap());
+        said = finish(command.spawn().unwrap()).results();
+        let too_late = format!("did not answer within {seconds} s");
+        assert_has(&said[1], &[&too_late, "connects afresh"]);
+        said.iter().filter(|result| result.contains(&too_late)).count() == 1
+    });
     assert_eq!(said[0], r#"fail {"n": 1} [["a 'b' $(c)", 'd'], 'x y!', None]"#);
-    assert_has(&said[1], &["did not answer within 5 s", "connects afresh"]);
     assert_has(&said[3], &["it ended", "out of luck"]);
     assert_has(&said[5], &["An image cannot be shown", "half \u{fffd}"]);
     assert_has(&said[6], &["MCP server `t` failed"]);

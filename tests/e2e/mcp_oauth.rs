@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
 
 use posse_testkit::Response;
 use serde_json::{Value, json};
@@ -220,19 +221,26 @@ fn a_run_that_ends_during_a_refresh_saves_the_new_token() {
     if !has("node") {
         return;
     }
-    let (rig, server) = logged_in("greet");
-    rig.write("expired", "");
-    rig.write("hold", "");
-    let refresh = posse_testkit::Latch::new();
-    let has_begun = refresh.clone();
-    let hasty = Rig::new(move |_| Response::text("Done.").held_until(&has_begun));
-    rig.write("~/.posse/models.json", hasty.server.models_json().to_string());
-    let mut run = rig.command(&["exec", "--json", "go"]).spawn().unwrap();
-    eventually("the refresh has begun", || rig.path("held").exists());
-    refresh.open();
-    let mut events = BufReader::new(run.stdout.as_mut().unwrap()).lines();
-    assert!(events.any(|event| event.unwrap().contains("Done.")));
-    std::fs::remove_file(rig.path("hold")).unwrap();
-    finish(run).ends(0, &[]);
-    assert_eq!(saved(&rig, &server)["token_response"]["refresh_token"], "refresh2");
+    // posse waits only so long for a refresh, so a round that takes longer shows nothing.
+    const LONGEST_WAIT: Duration = Duration::from_secs(5);
+    eventually("the refresh ends in time", || {
+        let (rig, server) = logged_in("greet");
+        rig.write("expired", "");
+        rig.write("hold", "");
+        let refresh = posse_testkit::Latch::new();
+        let has_begun = refresh.clone();
+        let hasty = Rig::new(move |_| Response::text("Done.").held_until(&has_begun));
+        rig.write("~/.posse/models.json", hasty.server.models_json().to_string());
+        let mut run = rig.command(&["exec", "--json", "go"]).spawn().unwrap();
+        eventually("the refresh has begun", || rig.path("held").exists());
+        let released_at = Instant::now();
+        refresh.open();
+        let mut events = BufReader::new(run.stdout.as_mut().unwrap()).lines();
+        assert!(events.any(|event| event.unwrap().contains("Done.")));
+        std::fs::remove_file(rig.path("hold")).unwrap();
+        finish(run).ends(0, &[]);
+        let is_saved = saved(&rig, &server)["token_response"]["refresh_token"] == "refresh2";
+        assert!(is_saved || released_at.elapsed() >= LONGEST_WAIT, "posse did not wait");
+        is_saved
+    });
 }

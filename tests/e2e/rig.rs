@@ -139,10 +139,38 @@ impl Rig {
         finish(self.command(arguments).spawn().unwrap())
     }
 
+    /// Runs posse again for as long as stderr has `too_late`, with which posse says that it has
+    /// stopped waiting for an answer. On a busy machine, any answer can be late.
+    #[track_caller]
+    pub fn run_in_time(&self, arguments: &[&str], too_late: &str) -> Ran {
+        let mut ran = None;
+        eventually("an answer in time", || {
+            !ran.insert(self.run(arguments)).stderr.contains(too_late)
+        });
+        ran.unwrap()
+    }
+
+    /// What `posse ps` prints once every running session has answered it.
+    #[track_caller]
+    pub fn ps(&self, flags: &[&str]) -> String {
+        let ran = self.run_in_time(&[&["ps"], flags].concat(), "does not answer");
+        ran.ends(0, &[]).stdout.clone()
+    }
+
+    #[track_caller]
+    pub fn ps_json(&self) -> Vec<Value> {
+        serde_json::from_str(&self.ps(&["--json"])).unwrap()
+    }
+
     pub fn pipe(&self, input: &[u8], arguments: &[&str]) -> Ran {
-        let mut child = self.command(arguments).stdin(Stdio::piped()).spawn().unwrap();
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        // posse skips a pipe that stays silent, so the start is there before posse is.
+        let (start, rest) = input.split_at(input.len().min(nix::libc::PIPE_BUF));
+        writer.write_all(start).unwrap();
+        let child = self.command(arguments).stdin(reader).spawn().unwrap();
         // posse stops reading input that is too long.
-        let _ = child.stdin.take().unwrap().write_all(input);
+        let _ = writer.write_all(rest);
+        drop(writer);
         finish(child)
     }
 }

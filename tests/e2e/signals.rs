@@ -46,10 +46,9 @@ fn an_interrupt_while_input_is_awaited_still_gives_the_last_event() {
     use std::io::{BufRead, BufReader, Write};
 
     let rig = Rig::new(|_| Response::text("unasked"));
-    let mut child =
-        rig.command(&["exec", "--json", "go"]).stdin(std::process::Stdio::piped()).spawn().unwrap();
-    let mut input = child.stdin.take().unwrap();
+    let (reader, mut input) = std::io::pipe().unwrap();
     input.write_all(b"a start").unwrap();
+    let mut child = rig.command(&["exec", "--json", "go"]).stdin(reader).spawn().unwrap();
     let mut warning = String::new();
     BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut warning).unwrap();
     assert!(warning.contains("waiting for the piped input"), "{warning}");

@@ -31,6 +31,12 @@ function script(...replies) {
   return { toJSON, toString: toJSON, seen: () => JSON.parse(read(`${file}.seen`).trim().split("\n").pop()) };
 }
 
+/** Starts the story again, with another editor. */
+async function again(editor) {
+  await editor.leave();
+  return stories[process.argv[3]]();
+}
+
 async function opened(flags = CODER, capabilities = {}) {
   const editor = await Editor.start(flags, capabilities);
   return [editor, await editor.open()];
@@ -136,6 +142,7 @@ const stories = {
     };
     const replies = script(call("edit", { path: "notes", old_string: "one", new_string: "two" }));
     equal(await editor.prompt(session, replies), "end_turn");
+    if (editor.wasTooSlow()) return again(editor);
     has(replies.seen().text, "has unsaved changes");
     deepEqual([read("notes"), editor.received("session/request_permission").length], ["one\n", 1]);
   },
@@ -406,6 +413,7 @@ const stories = {
     const steps = [call("read", { path: "notes" }), call("edit", { path: "notes", old_string: "one", new_string: "two" })];
     const replies = script(...steps, call("write", { path: "notes", content: "other" }));
     equal(await editor.prompt(session, replies), "end_turn");
+    if (editor.wasTooSlow()) return again(editor);
     has(replies.seen().text, "one typed", "has unsaved changes");
     deepEqual(statuses(editor.cards(session)), ["completed", "failed", "failed"]);
     equal(read("notes"), "one saved\n");

@@ -152,6 +152,12 @@ export class Editor {
     return [...cards.values()];
   }
 
+  /** Whether posse has stopped waiting for the text of a buffer, as it may on a busy machine. */
+  wasTooSlow() {
+    const givenUp = this.received("$/cancel_request").map(({ requestId }) => requestId);
+    return this.messages.some(({ id, method }) => method === "fs/read_text_file" && givenUp.includes(id));
+  }
+
   /** Closes posse's input, and gives its exit code. */
   async leave() {
     this.child.stdin.end();

@@ -30,7 +30,7 @@ fn a_wrong_token_gets_nothing_and_another_version_can_only_stop() {
     assert_eq!(answer_to(&rig, &hello(&address["token"], "attach")).lines().count(), 1);
     comes_to(&rig, "working");
     answer_to(&rig, &hello(&address["token"], "stop"));
-    assert_eq!(ps(&rig)[0]["state"], "interrupted");
+    assert_eq!(rig.ps_json()[0]["state"], "interrupted");
 }
 
 #[test]

@@ -56,6 +56,6 @@ fn nothing_is_lost_or_doubled_and_ps_tells_the_truth() {
             assert!(ran.lines().filter(|line| line == item).count() <= 1, "seed {seed}: {ran}");
         }
         leaves_nothing(&rig);
-        assert_eq!((ps(&rig).len(), running_files(&rig, "json").len()), (0, 0));
+        assert_eq!((rig.ps_json().len(), running_files(&rig, "json").len()), (0, 0));
     }
 }

@@ -26,7 +26,7 @@ fn wait_prints_what_the_foreground_would_have_while_it_runs_and_afterwards() {
     notifying(&rig, json!({}));
     let _session = detach(&rig, "map", &arguments);
     eventually("the map is listed with its items", || {
-        let line = &ps(&rig)[0];
+        let line = &rig.ps_json()[0];
         line["state"] == "working" && line["progress"]["total"] == 2
     });
     let early = rig.command(&["wait", "s"]).spawn().unwrap();
@@ -41,7 +41,7 @@ fn wait_prints_what_the_foreground_would_have_while_it_runs_and_afterwards() {
     assert_eq!(events.iter().filter(|event| event["type"] == "map:item").count(), 2);
     leaves_nothing(&rig);
     assert_eq!(rig.read("notified"), "s ended\n");
-    assert_eq!(ps(&rig), [] as [Value; 0]);
+    assert_eq!(rig.ps_json(), [] as [Value; 0]);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn stop_returns_when_all_is_gone_and_a_detached_resume_finishes_the_task() {
     rig.run(&["stop", "s"]).ends(0, &[]);
     assert!(rig.processes().iter().all(|(_, line)| !line.contains("until test")));
     rig.run(&["wait", "s"]).ends(143, &["The task is kept"]);
-    let line = &ps(&rig)[0];
+    let line = &rig.ps_json()[0];
     assert_eq!(
         (&line["state"], &line["resume"]),
         (&json!("interrupted"), &json!("posse exec -y --resume s"))
@@ -117,7 +117,7 @@ fn a_run_in_the_foreground_is_listed_steered_and_stopped_too() {
     let run = rig.command(&["exec", "-y", "--session-id", "s", "lead"]).spawn().unwrap();
     let _session = Detached(&rig);
     begun(&rig, "child");
-    assert_has(&rig.run(&["ps"]).stdout, &["working", "2 agents with a task", "project"]);
+    assert_has(&rig.ps(&[]), &["working", "2 agents with a task", "project"]);
     rig.run(&["send", "s", "--agent", "child", "use tabs"]).ends(0, &[]);
     rig.run(&["send", "s", "--agent", "nobody", "x"]).ends(2, &["no agent or item `nobody`"]);
     rig.run(&["wait", "s"]).ends(2, &["not started with --detach"]);

@@ -97,7 +97,7 @@ fn codexs_rules_servers_and_hooks_come_from_its_home() {
     let config = "\u{feff}model = 'x'\r\n[mcp_servers.docs]\r\nurl = 'https://docs.example'\r\n\
                   bearer_token_env_var = 'DOCS'\r\ntool_timeout_sec = 1.5\r\nenabled = false\r\n\
                   disabled_tools = ['drop']\r\nrequired = true\r\n[[hooks.Stop]]\r\nmatcher = 'Bash'\r\n\
-                  [[hooks.Stop.hooks]]\r\ntype = 'command'\r\ncommand = 'check'\r\ntimeout = 5\r\n";
+                  [[hooks.Stop.hooks]]\r\ntype = 'command'\r\ncommand = 'check'\r\ntimeout = 180\r\n";
     rig.write("~/cx/config.toml", config);
     let ran = finish(rig.command(&["import", "-y"]).env("CODEX_HOME", "~/cx").spawn().unwrap());
     assert_has(&ran.ends(0, &[]).stdout, &["`required` of the server docs", "without `ask gh pr`"]);

@@ -43,10 +43,19 @@ fn ps_the_list_and_each_review_follow_an_item_that_moves() {
     let _second = cluster.worker("two", &["--slots", "3", "-y"]);
 
     let placements = json!([{"agent": "a2", "name": "job", "worker": "one"}]);
-    assert_has(&text(&["ps"]), &["working", "WORKERS", "one (a2)"]);
-    assert_eq!(json(&["ps"])[0]["placements"], placements);
+    assert_has(&rig.ps(&[]), &["working", "WORKERS", "one (a2)"]);
+    assert_eq!(rig.ps_json()[0]["placements"], placements);
     let version = env!("CARGO_PKG_VERSION");
-    let listed = text(&["workers", QUEUE]);
+    // A worker whose answer is late is left out of the list.
+    let listing = |flags: &[&str]| {
+        let mut listed = String::new();
+        eventually("both workers answer", || {
+            listed = text(&[&["workers", QUEUE], flags].concat());
+            listed.contains("one") && listed.contains("two")
+        });
+        listed
+    };
+    let listed = listing(&[]);
     let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_eq!(
         Vec::from_iter(listed.lines().map(words)),
@@ -57,15 +66,15 @@ fn ps_the_list_and_each_review_follow_an_item_that_moves() {
         ]
     );
     assert_eq!(
-        json(&["workers", QUEUE])[1],
+        serde_json::from_str::<Value>(&listing(&["--json"])).unwrap()[1],
         json!({"name": "two", "version": version, "state": "ready", "busy": 0, "slots": 3, "sandboxed": false})
     );
     first.signal(Signal::SIGTERM);
     eventually("it drains", || json(&["workers", QUEUE])[0]["state"] == "draining");
 
     text(&["stop", "s"]);
-    assert_has(&text(&["ps"]), &["interrupted", "one (a2)"]);
-    assert_eq!(json(&["ps"])[0]["placements"], placements);
+    assert_has(&rig.ps(&[]), &["interrupted", "one (a2)"]);
+    assert_eq!(rig.ps_json()[0]["placements"], placements);
     text(&["map", "-y", "--resume", "s"]);
     assert_eq!(rig.read("b"), "two\n");
 

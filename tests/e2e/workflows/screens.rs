@@ -126,9 +126,9 @@ fn a_detached_workflow_is_listed_attached_steered_and_waited_for() {
     run(&rig, HELD, &["-y", "--detach", "--session-id", "s"]).ends(0, &[]);
     let _session = Running(&rig);
     eventually("the last agent works", || rig.path("began").exists());
-    assert_has(&printed(&rig, &["ps"]), &["working", "1/3 passed, 1 failed", HELD_PHASES]);
+    assert_has(&rig.ps(&[]), &["working", "1/3 passed, 1 failed", HELD_PHASES]);
     let fix = json!({"title": "Fix", "total": 2, "passed": 0, "failed": 1});
-    assert_eq!(printed_json(&rig, &["ps"])[0]["phases"][1], fix);
+    assert_eq!(rig.ps_json()[0]["phases"][1], fix);
     let tty = Tty::start(&rig.command(&["attach"]), 100, 40);
     tty.sees("workflow 1/3 passed").sees(HELD_PHASES);
 
@@ -137,7 +137,7 @@ fn a_detached_workflow_is_listed_attached_steered_and_waited_for() {
     rig.write("go", "");
     let waited = rig.run(&["wait", "s"]);
     assert_eq!(result(waited.ends(1, &["posse run -y --resume s --retry-failed"])), "<use tabs>");
-    assert_eq!(printed_json(&rig, &["ps"]), json!([]));
+    assert_eq!(rig.ps_json(), [] as [Value; 0]);
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn a_stopped_workflow_is_listed_with_the_command_that_resumes_it() {
     let _session = Running(&rig);
     eventually("the last agent works", || rig.path("began").exists());
     rig.run(&["stop", "s"]).ends(0, &[]);
-    assert_has(&printed(&rig, &["ps"]), &["interrupted", HELD_PHASES, "posse run -y --resume s"]);
+    assert_has(&rig.ps(&[]), &["interrupted", HELD_PHASES, "posse run -y --resume s"]);
     assert_eq!(printed_json(&rig, &["sessions"])[0]["status"], "unfinished");
 }
 

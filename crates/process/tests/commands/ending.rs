@@ -1,10 +1,12 @@
 //! Ending commands, and what they leave running.
 
+use std::time::{Duration, Instant};
+
 use nix::sys::signal::Signal;
 use posse_core::{AgentId, Process, ProcessEvent, Processes};
 use serde_json::json;
 
-use crate::rig::{Mode, Rig, Watched, finish, until};
+use crate::rig::{DEADLINE, Mode, Rig, Watched, finish, until};
 
 in_both_modes!(
     a_background_child_does_not_hold_up_the_result,
@@ -18,6 +20,10 @@ in_both_modes!(
     shutting_down_waits_for_no_reader,
     dropping_the_processes_ends_leftovers,
 );
+
+/// These are posse's own limits.
+const TERM_TO_KILL: Duration = Duration::from_secs(1);
+const WAIT_FOR_PIPE: Duration = Duration::from_secs(2);
 
 async fn a_background_child_does_not_hold_up_the_result(mode: Mode) {
     let rig = Rig::new(mode);
@@ -45,7 +51,7 @@ async fn a_timeout_ends_a_pipeline_that_ignores_term(mode: Mode) {
         sleeps = async { [rig.folder.pid("meek").await, rig.folder.pid("deaf").await] } => sleeps,
     };
     tokio::time::pause();
-    tokio::time::advance(std::time::Duration::from_secs(100)).await;
+    tokio::time::advance(Duration::from_secs(100)).await;
     tokio::time::resume();
 
     let text = call.await.unwrap_err().to_string();
@@ -56,14 +62,22 @@ async fn a_timeout_ends_a_pipeline_that_ignores_term(mode: Mode) {
 }
 
 async fn term_comes_first_and_its_output_is_returned(mode: Mode) {
-    let rig = Rig::new(mode);
     let line = "trap 'echo tidied; exit 3' TERM; echo $$ >shell; kill -STOP $$; sleep 300";
-    let mut process = rig.start(AgentId::MAIN, line).await;
-    let shell = rig.folder.pid("shell").await;
-    until("the shell to stop", || shell.status("State").unwrap().starts_with('T')).await;
-    process.terminate();
-    let (output, exit) = finish(&mut process).await;
-    assert_eq!((output.as_str(), exit.code), ("tidied\n", Some(3)));
+    let began = Instant::now();
+    loop {
+        let rig = Rig::new(mode);
+        let mut process = rig.start(AgentId::MAIN, line).await;
+        let shell = rig.folder.pid("shell").await;
+        until("the shell to stop", || shell.status("State").unwrap().starts_with('T')).await;
+        let terminated_at = Instant::now();
+        process.terminate();
+        let (output, exit) = finish(&mut process).await;
+        // On a busy machine, the shell may get no turn before it is rightly killed.
+        let was_too_slow = exit.code.is_none() && terminated_at.elapsed() >= TERM_TO_KILL;
+        if !was_too_slow || began.elapsed() > DEADLINE {
+            return assert_eq!((output.as_str(), exit.code), ("tidied\n", Some(3)));
+        }
+    }
 }
 
 async fn a_child_in_another_session_is_ended_too(mode: Mode) {
@@ -155,16 +169,26 @@ async fn dropping_the_processes_ends_leftovers(mode: Mode) {
 #[tokio::test]
 async fn without_a_watchdog_a_pipe_that_a_stranger_holds_counts_only_if_it_stays_held() {
     for stays_held in [false, true] {
-        let rig = Rig::new(Mode::Plain);
-        let line = "echo $$ >shell; until [ -e go ]; do sleep 0.01; done";
-        let mut process = rig.start(AgentId::MAIN, line).await;
-        let shell = rig.folder.pid("shell").await;
-        let pipe = std::fs::File::options().write(true).open(shell.proc().join("fd/2")).unwrap();
-        std::fs::write(rig.folder.path().join("go"), "").unwrap();
-        shell.dies().await;
-        // Stands for a neighbour's child that is slow to start.
-        tokio::time::sleep(std::time::Duration::from_millis(150)).await;
-        let _held = stays_held.then_some(pipe);
-        assert_eq!(finish(&mut process).await.1.left_running, stays_held);
+        let began = Instant::now();
+        loop {
+            let rig = Rig::new(Mode::Plain);
+            let line = "echo $$ >shell; until [ -e go ]; do sleep 0.01; done";
+            let mut process = rig.start(AgentId::MAIN, line).await;
+            let shell = rig.folder.pid("shell").await;
+            let pipe =
+                std::fs::File::options().write(true).open(shell.proc().join("fd/2")).unwrap();
+            let released_at = Instant::now();
+            std::fs::write(rig.folder.path().join("go"), "").unwrap();
+            shell.dies().await;
+            // Stands for a neighbour's child that is slow to start.
+            tokio::time::sleep(Duration::from_millis(150)).await;
+            let _held = stays_held.then_some(pipe);
+            let was_too_slow = !stays_held && released_at.elapsed() >= WAIT_FOR_PIPE;
+            let left_running = finish(&mut process).await.1.left_running;
+            if !was_too_slow || began.elapsed() > DEADLINE {
+                assert_eq!(left_running, stays_held);
+                break;
+            }
+        }
     }
 }
