@@ -11,7 +11,7 @@ use posse_testkit::Response;
 use serde_json::{Value, json};
 
 use crate::mcp_client::{OFFICIAL, PROGRAMS, calling, configure, has_official_packages};
-use crate::rig::{Rig, assert_has, has};
+use crate::rig::{Rig, assert_has, has, with_enough_time};
 
 /// A server from `tests/node` that listens on loopback until it is dropped.
 pub struct NodeServer {
@@ -37,7 +37,7 @@ impl Drop for NodeServer {
 }
 
 #[test]
-fn the_reference_servers_tools_resources_and_progress_work() {
+fn the_reference_servers_tools_and_resources_work() {
     if !has_official_packages() {
         return;
     }
@@ -48,20 +48,38 @@ fn the_reference_servers_tools_resources_and_progress_work() {
         ("read_resource", json!({"uri": link})),
         ("list_resources", json!({})),
         ("read_resource", json!({"uri": "demo://nothing"})),
-        ("trigger-long-running-operation", json!({"duration": 6, "steps": 60})),
     ]);
     let command = format!("{OFFICIAL}/node_modules/.bin/mcp-server-everything");
-    configure(&rig, json!({"t": {"command": command, "timeoutSeconds": 5}}));
+    configure(&rig, json!({"t": {"command": command}}));
     let said = rig.run(&["exec", "--json", "--allow", "mcp__t", "go"]).results();
     assert_eq!(said[0].matches("humidity").count(), 1, "{said:?}");
     assert_has(&said[1], &[link, "read it with mcp__t__read_resource"]);
     assert_has(&said[2], &["Resource 1: This is a base64 blob"]);
     assert_has(&said[3], &["demo://resource/static/document/", "dynamic/text/{resourceId}"]);
     assert_has(&said[4], &["not found"]);
-    assert_has(&said[5], &["operation completed"]);
     let system = rig.server.requests().pop().unwrap().system;
     assert_has(&system, &["The MCP server `t` gives this advice", "> # Everything Server"]);
     assert_eq!((rig.server.refusals(), rig.processes()), (vec![], vec![]));
+}
+
+#[test]
+fn the_reference_servers_progress_extends_the_timeout() {
+    if !has_official_packages() {
+        return;
+    }
+    let command = format!("{OFFICIAL}/node_modules/.bin/mcp-server-everything");
+    with_enough_time("a call outlasts its timeout", 2000, |limit_ms| {
+        let seconds = limit_ms / 1000;
+        let operation = json!({"duration": seconds + 1, "steps": seconds * 10});
+        let rig = calling(&[("trigger-long-running-operation", operation)]);
+        configure(&rig, json!({"t": {"command": command, "timeoutSeconds": seconds}}));
+        let said = rig.run(&["exec", "--json", "--allow", "mcp__t", "go"]).results();
+        if said[0].contains("did not answer within") {
+            return false;
+        }
+        assert_has(&said[0], &["operation completed"]);
+        true
+    });
 }
 
 #[test]
@@ -74,6 +92,24 @@ fn a_servers_prompt_is_a_command() {
     configure(&rig, json!({"t": {"command": command}}));
     assert_has(&rig.run(&["exec", "/mcp__t__args-prompt Oslo"]).ends(0, &[]).stdout, &["in Oslo"]);
     rig.run(&["exec", "/mcp__t__args-prompt"]).ends(2, &["`city` is missing"]);
+}
+
+#[test]
+fn prompts_that_are_too_many_too_long_or_too_late_name_their_limit() {
+    if !has("python3") {
+        return;
+    }
+    let rig = Rig::new(|_| Response::text("Done."));
+    let args = [&format!("{PROGRAMS}/mcp_revisions.py"), "old"];
+    let env = json!({"PROMPTS_AFTER": "go", "MORE_PROMPTS": 4999});
+    configure(&rig, json!({"t": {"command": "python3", "args": args, "env": env}}));
+    let too_late = "did not list its prompts: it did not answer within 10 s";
+    rig.run(&["exec", "/mcp__t__greet"]).ends(2, &[too_late]);
+
+    rig.write("go", "");
+    let ran = rig.run_in_time(&["exec", "/mcp__t__long0"], too_late);
+    ran.ends(2, &["has 5000 prompts, of which the first 500", "is over 200 KB"]);
+    assert!(rig.server.requests().is_empty());
 }
 
 /// A session's servers, of which `server` is the only one and is called `t`.

@@ -100,7 +100,7 @@ impl Servers {
     /// # Errors
     ///
     /// Returns a message for the user if there is no such prompt, if a required argument is
-    /// missing, or if the server fails.
+    /// missing, if the server fails, or if the text is too long.
     pub async fn prompt(&self, name: &str, arguments: &str) -> Result<String, String> {
         for server in &self.servers {
             if self.grace_ends.get().is_some() && name.starts_with(&names::prefix(&server.name)) {

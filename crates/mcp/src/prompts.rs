@@ -55,7 +55,15 @@ pub(crate) async fn get(
     for message in result.messages {
         content.add(message.content);
     }
-    let mut text = text::cut_result(&content.text(), MAX_PROMPT_BYTES);
+    let mut text = content.text();
+    // The end of a prompt may hold its conditions, so a part of it is not run.
+    if text.len() > MAX_PROMPT_BYTES {
+        return Err(format!(
+            "the prompt of the MCP server `{}` is over {} KB, so it is not sent",
+            server.name,
+            MAX_PROMPT_BYTES / 1000
+        ));
+    }
     // No argument takes the user's words, and they must not get lost.
     if declared.is_empty() && !typed.trim().is_empty() {
         text += &format!("\n\n{}", typed.trim());

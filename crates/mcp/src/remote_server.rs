@@ -81,11 +81,12 @@ impl RemoteServer {
     pub async fn keep_listing_current(
         self: Arc<Self>,
         edition: Arc<AtomicU64>,
-        warn: impl Fn(String),
+        warn: impl Fn(String) + Clone,
     ) {
         let name = &self.name;
         loop {
-            match timeout(START_LIMIT, self.list()).await.unwrap_or_else(|_| Err(no_answer())) {
+            let listed = timeout(START_LIMIT, self.list()).await;
+            match listed.unwrap_or_else(|_| Err(no_answer(START_LIMIT))) {
                 Ok(mut listing) => {
                     let count = listing.tools.len();
                     if count > MAX_TOOLS {
@@ -109,7 +110,7 @@ impl RemoteServer {
             self.has_started.cancel();
             edition.fetch_add(1, Ordering::Release);
             // The tools are published already, so slow or broken prompts do not hold them back.
-            if let Some(prompts) = self.list_prompts().await {
+            if let Some(prompts) = self.list_prompts(warn.clone()).await {
                 *self.prompts.lock() = prompts;
             }
             self.has_listed_prompts.cancel();
@@ -136,16 +137,28 @@ impl RemoteServer {
     }
 
     /// Returns `None` if the server has not started, has no prompts, or does not list them.
-    async fn list_prompts(&self) -> Option<Vec<Prompt>> {
+    async fn list_prompts(&self, warn: impl Fn(String)) -> Option<Vec<Prompt>> {
         let connection = self.connection.lock().await.clone()?;
         connection.service.peer_info()?.capabilities.prompts.as_ref()?;
-        let Ok(Ok(mut prompts)) =
-            timeout(PROMPTS_LIMIT, connection.service.list_all_prompts()).await
-        else {
-            tracing::warn!(server = self.name, "an MCP server did not list its prompts");
-            return None;
+        let listed = match timeout(PROMPTS_LIMIT, connection.service.list_all_prompts()).await {
+            Ok(listed) => listed.map_err(|error| self.cause_of(&error)),
+            Err(_) => Err(no_answer(PROMPTS_LIMIT)),
         };
-        prompts.truncate(MAX_PROMPTS);
+        let name = &self.name;
+        let mut prompts = match listed {
+            Ok(prompts) => prompts,
+            Err(cause) => {
+                warn(format!("the MCP server `{name}` did not list its prompts: {cause}"));
+                return None;
+            }
+        };
+        let count = prompts.len();
+        if count > MAX_PROMPTS {
+            warn(format!(
+                "the MCP server `{name}` has {count} prompts, of which the first {MAX_PROMPTS} are commands"
+            ));
+            prompts.truncate(MAX_PROMPTS);
+        }
         Some(prompts)
     }
 
@@ -168,7 +181,8 @@ impl RemoteServer {
         }
         let listener = ListListener(self.lists_changed.clone());
         let connecting = connect(self, listener);
-        let connection = timeout(START_LIMIT, connecting).await.map_err(|_| no_answer())??;
+        let connection =
+            timeout(START_LIMIT, connecting).await.map_err(|_| no_answer(START_LIMIT))??;
         Ok(current.insert(Arc::new(connection)).clone())
     }
 
@@ -179,6 +193,6 @@ impl RemoteServer {
     }
 }
 
-fn no_answer() -> String {
-    format!("it did not answer within {} s", START_LIMIT.as_secs())
+fn no_answer(limit: Duration) -> String {
+    format!("it did not answer within {} s", limit.as_secs())
 }

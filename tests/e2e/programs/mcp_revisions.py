@@ -2,6 +2,7 @@
 
 The tool `change` adds a tool. After `break`, the next listing fails. Each start adds a line to the
 file `starts`. With `PROMPTS_AFTER`, it has a prompt, which it lists only once that file exists.
+`MORE_PROMPTS` adds that many prompts, each of 2 MB.
 """
 
 import json
@@ -12,6 +13,7 @@ import time
 is_new = sys.argv[1] == "new"
 tools = ["change", "break"]
 about = {"capabilities": {"tools": {"listChanged": True}}, "instructions": "Change things gently."}
+prompts = ["greet"] + [f"long{number}" for number in range(int(os.environ.get("MORE_PROMPTS", 0)))]
 subscription = None
 is_broken = False
 
@@ -41,9 +43,10 @@ for request in map(json.loads, sys.stdin):
     elif method == "prompts/list":
         while not os.path.exists(os.environ["PROMPTS_AFTER"]):
             time.sleep(0.02)
-        answer(request, prompts=[{"name": "greet"}])
+        answer(request, prompts=[{"name": name} for name in prompts])
     elif method == "prompts/get":
-        answer(request, messages=[{"role": "user", "content": {"type": "text", "text": "Hello."}}])
+        text = "Hello." if params["name"] == "greet" else "x" * 2_000_000
+        answer(request, messages=[{"role": "user", "content": {"type": "text", "text": text}}])
     elif method == "subscriptions/listen" and is_new:
         subscription = {"_meta": {"io.modelcontextprotocol/subscriptionId": request["id"]}}
         send(method="notifications/subscriptions/acknowledged", params={"notifications": params["notifications"], **subscription})
