@@ -75,3 +75,28 @@ fn a_folders_instructions_come_once_to_each_agent_that_touches_it_also_across_a_
     assert_eq!(counts("child", None), [1, 1, 0, 0, 0]);
     assert!(requests.iter().all(|seen| !seen.system.contains("WEB")));
 }
+
+#[test]
+fn skills_that_do_not_fit_into_the_list_are_warned_of() {
+    let rig = Rig::new(|_| Response::text("Done."));
+    let skill =
+        |number| rig.write(&format!(".posse/skills/s{number}/SKILL.md"), "word ".repeat(80));
+    (0..30).for_each(skill);
+    assert!(!rig.run(&["exec", "go"]).ends(0, &[]).stderr.contains("skills"));
+    (30..1000).for_each(skill);
+    let ran = rig.run(&["exec", "go"]);
+    let named = rig.server.requests().pop().unwrap().system.matches("/SKILL.md)").count();
+    ran.ends(0, &["the 1000 skills do not fit into 8 KB", &format!("sees {named} names")]);
+}
+
+#[test]
+fn a_skill_that_does_not_fit_into_an_agents_prompt_is_warned_of() {
+    let rig = Rig::new(|_| Response::text("Done."));
+    rig.write(".posse/skills/huge/SKILL.md", "word\n".repeat(128 << 10));
+    rig.write(".posse/skills/small/SKILL.md", "---\ndescription: Small\n---\nBe brief.");
+    rig.write("~/.posse/agents/writer.md", "---\nskills: huge, small\n---\nWrite.");
+    let ran = rig.run(&["exec", "--agent", "writer", "go"]);
+    ran.ends(0, &["the skill `huge` does not fit into the 64 KiB"]);
+    let system = rig.server.requests().pop().unwrap().system;
+    assert_has(&system, &["huge/SKILL.md before you begin", "Be brief."]);
+}

@@ -67,6 +67,7 @@ impl Roster for TypeRoster {
                 .collect::<Vec<_>>(),
             MAX_TYPES_BYTES,
         )
+        .text
     }
 }
 

@@ -86,7 +86,7 @@ impl Workflows for Scripts {
         let usable = saved
             .iter()
             .filter_map(|saved| Some((saved.name.clone(), saved.description.as_deref().ok()?)));
-        let lines = listing(&usable.collect::<Vec<_>>(), MAX_LISTING_BYTES);
+        let lines = listing(&usable.collect::<Vec<_>>(), MAX_LISTING_BYTES).text;
         format!("{GUIDE}\nSaved workflows:\n{}", posse_core::tags::escape_body(&lines))
     }
 

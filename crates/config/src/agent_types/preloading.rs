@@ -35,6 +35,11 @@ pub(super) fn preload(agent_type: &mut AgentType, skills: &[Skill], home: Option
             *prompt += &format!("This is {path}. Its paths start in that folder.\n\n{body}");
         } else {
             *prompt += &format!("Read {path} before you begin.");
+            agent_type.warnings.push(format!(
+                "the skill `{}` does not fit into the {} KiB for skills, so the agent is told to read it",
+                one_line(name, 80),
+                MAX_PRELOADED_BYTES >> 10
+            ));
         }
     }
 }

@@ -94,7 +94,7 @@ pub(super) fn build(
             &session::date(now),
             gate.mode(),
             instructions,
-            &skill_lines(&files.skills),
+            &skill_lines(&files.skills, warnings),
         ),
         has_workers: processes.fleet().is_some(),
         schedules: None,
@@ -149,9 +149,19 @@ fn warn_of_unknown_tools<'a>(
     }
 }
 
-fn skill_lines(skills: &[Skill]) -> String {
+fn skill_lines(skills: &[Skill], warnings: &mut Vec<String>) -> String {
     let entries = skills
         .iter()
         .map(|skill| (format!("{} ({})", skill.name, skill.path.display()), &*skill.description));
-    listing(&entries.collect::<Vec<_>>(), MAX_SKILLS_BYTES)
+    let listing = listing(&entries.collect::<Vec<_>>(), MAX_SKILLS_BYTES);
+    if !listing.has_descriptions {
+        warnings.push(format!(
+            "the {} skills do not fit into {} KB, so the model sees {} names and no description. \
+             Give those that it does not need `disable-model-invocation: true`",
+            skills.len(),
+            MAX_SKILLS_BYTES / 1000,
+            skills.len() - listing.left_out
+        ));
+    }
+    listing.text
 }
