@@ -114,3 +114,17 @@ fn esc_ends_a_snippet_and_nothing_is_sent() {
     eventually("the snippet has ended", || !sleeps());
     assert_eq!(rig.server.requests().len(), 0);
 }
+
+#[test]
+fn mentions_past_the_limit_are_warned_of() {
+    let rig = Rig::new(|_| Response::text("Done."));
+    (0..500).for_each(|number| rig.write(&format!("f{number}"), "text"));
+    for (count, warnings) in [(50, 0), (500, 1)] {
+        let mentions: Vec<_> = (0..count).map(|number| format!("@f{number}")).collect();
+        rig.write(".posse/commands/many.md", mentions.join(" "));
+        let ran = rig.run(&["exec", "/many"]);
+        assert_eq!(ran.ends(0, &[]).stderr.matches("attached from @f50 on").count(), warnings);
+        let sent = rig.server.requests().pop().unwrap();
+        assert_eq!(sent.last().matches("<attached_file").count(), 50);
+    }
+}
