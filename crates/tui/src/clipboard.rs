@@ -43,6 +43,8 @@ pub(crate) enum NoImage {
     NoProgram,
     NotInClipboard,
     TooLarge,
+    /// The program with this name did not answer in time.
+    NoAnswer(&'static str),
 }
 
 impl std::fmt::Display for NoImage {
@@ -53,6 +55,10 @@ impl std::fmt::Display for NoImage {
             }
             Self::NotInClipboard => "the clipboard holds no image; copy one, or paste its path",
             Self::TooLarge => "the image in the clipboard is too large; copy a smaller one",
+            Self::NoAnswer(program) => {
+                let seconds = TIMEOUT.as_secs();
+                return write!(f, "{program} did not answer within {seconds} s; paste the image's path");
+            }
         })
     }
 }
@@ -70,7 +76,9 @@ pub(crate) async fn read_image() -> Result<Image, NoImage> {
                     return Ok(image);
                 }
             }
-            Ok(Err(_)) | Err(_) => {}
+            Ok(Err(_)) => {}
+            // The other programs would wait for the same owner of the clipboard.
+            Err(_) => return Err(NoImage::NoAnswer(words[0])),
         }
         cause = NoImage::NotInClipboard;
     }

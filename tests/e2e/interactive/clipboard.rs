@@ -51,6 +51,13 @@ fn a_dropped_image_becomes_a_mention_however_the_terminal_spells_its_path() {
 }
 
 #[test]
+fn a_clipboard_that_never_answers_is_not_called_empty() {
+    let rig = echoing();
+    install(&rig, "xclip", "exec /bin/sleep 999");
+    open_with_own_programs(&rig).press(CTRL_V).sees("xclip did not answer within 10 s");
+}
+
+#[test]
 fn the_clipboards_image_is_saved_privately_until_the_terminal_ends() {
     let rig = echoing();
     let tty = open_with_own_programs(&rig);
