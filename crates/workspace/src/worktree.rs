@@ -6,6 +6,7 @@
 //! the [`Claim`] of the agent that has it. The lock on that folder shows that a process uses it.
 
 mod capture;
+mod history;
 mod ignored_work;
 mod making;
 mod place;

@@ -113,6 +113,17 @@ fn a_repository_over_the_limit_is_refused_with_its_cause() {
 }
 
 #[test]
+fn a_history_far_over_the_limit_is_refused_before_it_is_packed() {
+    let Some(cluster) = Cluster::start() else { return };
+    let _worker = cluster.worker("far", &[]);
+    let rig = project(obey);
+    rig.sh("truncate -s 410M large; git -c core.looseCompression=0 add large; git commit -qm Add");
+    rig.sh("git rm -q large; git commit -qm Remove");
+    let ran = cluster.map(&rig, &["-y"], &["true"]);
+    ran.ends(1, &["take 410 MiB, which is over 100 MiB", "Push them to a remote"]);
+}
+
+#[test]
 fn files_folders_links_and_modes_can_take_each_others_places() {
     let Some(cluster) = Cluster::start() else { return };
     let _worker = cluster.worker("far", &[]);

@@ -185,7 +185,7 @@ impl RemoteAgent {
         let refs = replica.refs_below(head).await.map_err(Failure::of)?;
         let wanted = refs.iter().map(|one| one.id.clone()).chain([head.to_owned()]).collect();
         let pack =
-            replica.pack_objects(wanted, &known).await.map_err(|error| match &fetch_failure {
+            replica.pack_history(wanted, &known).await.map_err(|error| match &fetch_failure {
                 Some(cause) => Failure::of(format!("{error}, as its {cause}")),
                 None => Failure::of(format!(
                     "{error}. Push them to a remote that the worker can fetch from"
