@@ -1,6 +1,11 @@
 //! A request body that grows with its conversation, so that each message is written once.
 
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
 use bytes::Bytes;
+use http_body::{Frame, SizeHint};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -9,8 +14,11 @@ use serde_json::{Map, Value};
 /// only if the client still has it by then.
 #[derive(Clone)]
 pub(crate) struct Body {
+    /// The tools and the system prompt, which the clones of a body share.
+    start: Bytes,
+    /// All that follows the start. It is never empty, as [`append`] looks at its last byte.
     buffer: Bytes,
-    /// The offset at which the last message ends.
+    /// The offset in the buffer at which the last message ends.
     end: usize,
 }
 
@@ -22,14 +30,27 @@ impl Body {
         // Remove the closing brace, so that more fields can follow.
         out.pop();
         out.extend_from_slice(format!(r#","{messages}":["#).as_bytes());
-        Self { end: out.len(), buffer: out.into() }
+        Self::starting_with(out)
+    }
+
+    /// Adds a message that every clone of this body has too.
+    pub fn with_shared_message(mut self, message: &impl Serialize) -> Self {
+        let mut out = self.start.to_vec();
+        out.extend(self.take());
+        append(&mut out, message);
+        Self::starting_with(out)
+    }
+
+    fn starting_with(mut start: Vec<u8>) -> Self {
+        let last_byte = start.split_off(start.len() - 1);
+        Self { start: start.into(), end: last_byte.len(), buffer: last_byte.into() }
     }
 
     pub fn size(&self) -> usize {
-        self.end
+        self.start.len() + self.end
     }
 
-    /// The bytes up to the end of the last message, to be given back through [`Body::keep`].
+    /// The buffer up to the end of the last message, to be given back through [`Body::keep`].
     pub fn take(&mut self) -> Vec<u8> {
         let mut out = Vec::from(std::mem::take(&mut self.buffer));
         out.truncate(self.end);
@@ -44,7 +65,7 @@ impl Body {
 
     /// The whole request. `closing` ends the messages, and `options` are its last fields. Neither
     /// is kept for the next request.
-    pub fn finish(&mut self, closing: &[u8], options: &Map<String, Value>) -> Bytes {
+    pub fn finish(&mut self, closing: &[u8], options: &Map<String, Value>) -> Payload {
         let mut out = self.take();
         out.extend_from_slice(closing);
         for (name, value) in options {
@@ -59,7 +80,32 @@ impl Body {
             out.shrink_to(out.len() + out.len() / 8);
         }
         self.buffer = out.into();
-        self.buffer.clone()
+        Payload([self.start.clone(), self.buffer.clone()])
+    }
+}
+
+/// A finished body, in the pieces that are still to be sent. Its length is known, because some
+/// servers refuse a chunked request.
+pub(crate) struct Payload([Bytes; 2]);
+
+impl http_body::Body for Payload {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let next = self.0.iter_mut().find(|piece| !piece.is_empty());
+        Poll::Ready(next.map(|piece| Ok(Frame::data(std::mem::take(piece)))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.iter().all(Bytes::is_empty)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.0.iter().map(|piece| piece.len() as u64).sum())
     }
 }
 

@@ -5,7 +5,6 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use posse_core::{ModelError, ModelErrorKind, Progress};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Response, Url};
@@ -16,6 +15,7 @@ use tokio::time::timeout;
 
 use crate::CatalogError;
 use crate::batches::Batches;
+use crate::body::Payload;
 use crate::decoder::Decoder;
 use crate::environment::Environment;
 use crate::failure::{Failure, FailureContext};
@@ -40,7 +40,7 @@ pub(crate) const BETA_HEADER: &str = "anthropic-beta";
 /// One request for a reply.
 pub(crate) struct HttpRequest<'a> {
     pub url: &'a Url,
-    pub body: Bytes,
+    pub body: Payload,
     /// The headers of this request alone. They do not replace a header that the user has set.
     pub headers: Vec<(&'a str, &'a str)>,
     /// The output limit that the body asks for.
@@ -142,8 +142,8 @@ impl Endpoint {
     ) -> Result<(), ModelError> {
         let access = self.access().await?;
         let headers = with_headers(access.headers.clone(), &http_request.headers);
-        let request =
-            access.client.post(http_request.url.clone()).headers(headers).body(http_request.body);
+        let body = reqwest::Body::wrap(http_request.body);
+        let request = access.client.post(http_request.url.clone()).headers(headers).body(body);
         let mut events = EventParser::default();
         let exchange = async {
             let response = request.send().await.map_err(Failure::Transport)?;

@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use posse_core::{
     Message, Model, ModelError, ModelInfo, Progress, Reply, Request, ToolSpec, async_trait,
@@ -10,13 +9,14 @@ use posse_core::{
 use reqwest::Url;
 use serde_json::{Map, Value};
 
+use crate::body::Payload;
 use crate::decoder::Decoder;
 use crate::endpoint::{AuthScheme, HttpRequest};
 use crate::file::Provider;
 use crate::inline_reasoning::WithoutReasoning;
 use crate::remote::{Exchange, Remote};
 use crate::thinking::Level;
-use crate::wire;
+use crate::{tools, wire};
 
 /// The fields of a request that may change from one turn to the next, such as the output limit.
 pub(crate) type Options = Map<String, Value>;
@@ -87,7 +87,8 @@ pub(crate) trait Transcript: Clone + Send + Sync + 'static {
 
     /// The whole request, with `temporary_text` as its last user message and `options` as its last
     /// fields. Neither is kept for the next request.
-    fn body(&mut self, remote: &Remote, temporary_text: Option<&str>, options: &Options) -> Bytes;
+    fn body(&mut self, remote: &Remote, temporary_text: Option<&str>, options: &Options)
+    -> Payload;
 }
 
 /// Whether a request has the fields that are useful but that a server may refuse.
@@ -150,7 +151,7 @@ impl<P: Protocol> ProtocolModel<P> {
     fn start(&self, system: &str, tools: &[ToolSpec], progress: &dyn Progress) -> P::Transcript {
         if let Some(start) = &*self.last_start.lock()
             && start.system == system
-            && start.tools == tools
+            && tools::are_same(&start.tools, tools)
         {
             return start.transcript.clone();
         }

@@ -1,6 +1,7 @@
 //! Chooses the tools that a model's provider will take.
 
 use posse_core::{ToolSpec, text};
+use serde_json::Value;
 
 use crate::file::ModelEntry;
 use crate::open_objects;
@@ -40,6 +41,25 @@ pub(crate) fn offer(tools: &[ToolSpec], entry: &ModelEntry) -> Offer {
     offer
 }
 
+/// Whether two lists of tools would be written alike.
+pub(crate) fn are_same(first: &[ToolSpec], second: &[ToolSpec]) -> bool {
+    let is_same = |(first, second): (&ToolSpec, &ToolSpec)| {
+        first.name == second.name
+            && first.description == second.description
+            && is_same_in_order(&first.parameters, &second.parameters)
+    };
+    first.len() == second.len() && first.iter().zip(second).all(is_same)
+}
+
+/// `==` would hash each key, as it ignores their order.
+fn is_same_in_order(first: &Value, second: &Value) -> bool {
+    let (Value::Object(first), Value::Object(second)) = (first, second) else {
+        return first == second;
+    };
+    first.keys().eq(second.keys())
+        && first.values().zip(second.values()).all(|(one, other)| is_same_in_order(one, other))
+}
+
 /// `tool` with a schema that the model's provider takes, or why there is no such schema.
 fn adapted(tool: &ToolSpec, entry: &ModelEntry) -> Result<ToolSpec, String> {
     let rules = if entry.is_gemini() { Rules::Gemini } else { Rules::Common };
@@ -61,4 +81,30 @@ fn adapted(tool: &ToolSpec, entry: &ModelEntry) -> Result<ToolSpec, String> {
 fn suits_claude(parameter: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
     (1..=MAX_PARAMETER_NAME).contains(&parameter.len()) && parameter.bytes().all(is_allowed)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn any_difference_makes_other_tools() {
+        let schema = json!({"properties": {"a": {"enum": [1]}, "b": {}}});
+        let tool = ToolSpec::new("t", "d", schema.clone());
+        let with = |properties| ToolSpec::new("t", "d", json!({"properties": properties}));
+        let tools = [tool.clone()];
+        assert!(are_same(&tools, &[with(json!({"a": {"enum": [1]}, "b": {}}))]));
+        assert!(!are_same(&tools, &[tool.clone(), tool]));
+        for other in [
+            ToolSpec::new("u", "d", schema.clone()),
+            ToolSpec::new("t", "e", schema),
+            with(json!({"a": {"enum": [2]}, "b": {}})),
+            with(json!({"a": {"enum": [1]}})),
+            with(json!({"b": {}, "a": {"enum": [1]}})),
+        ] {
+            assert!(!are_same(&tools, &[other]));
+        }
+    }
 }

@@ -102,6 +102,14 @@ pub(crate) fn truncated_call(id: String, name: String) -> ToolCall {
     call
 }
 
+/// The arguments of `call` as JSON text. Malformed ones are an empty object.
+pub(crate) fn arguments_text(call: &ToolCall) -> String {
+    match &call.arguments {
+        Arguments::Parsed(fields) => serde_json::to_string(fields).expect("all keys are strings"),
+        Arguments::Malformed(_) => "{}".to_owned(),
+    }
+}
+
 pub(crate) fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }

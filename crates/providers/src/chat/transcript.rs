@@ -1,12 +1,13 @@
 //! Writes a conversation as a request body, each message once.
 
-use bytes::Bytes;
+use std::borrow::Cow;
+
 use posse_core::{Image, Message, Reply, ToolCall, ToolResult, ToolSpec};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::native::Native;
-use crate::body::{Body, append};
+use crate::body::{Body, Payload, append};
 use crate::cache::{self, CacheMarks};
 use crate::file::Compat;
 use crate::protocol::{Options, Transcript};
@@ -61,7 +62,7 @@ struct WireMessage<'a> {
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     reasoning_details: &'a [Map<String, Value>],
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tool_calls: Vec<Value>,
+    tool_calls: Vec<WireCall<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,6 +90,22 @@ struct WireFunction<'a> {
     description: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     parameters: Option<&'a Value>,
+}
+
+#[derive(Serialize)]
+struct WireCall<'a> {
+    id: String,
+    r#type: &'a str,
+    function: CalledFunction<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Value>,
+}
+
+#[derive(Serialize)]
+struct CalledFunction<'a> {
+    name: Cow<'a, str>,
+    /// A JSON object, as text.
+    arguments: String,
 }
 
 /// Which model wrote a reply. A server accepts the call ids that its own model made.
@@ -131,9 +148,7 @@ impl Transcript for ChatTranscript {
                 part["cache_control"] = json!({"type": "ephemeral"});
                 message.content = Some(Content::Parts(vec![part]));
             }
-            let mut out = body.take();
-            append(&mut out, &message);
-            body.keep(out);
+            body = body.with_shared_message(&message);
         }
         Self {
             body,
@@ -193,7 +208,12 @@ impl Transcript for ChatTranscript {
         self.body.keep(out);
     }
 
-    fn body(&mut self, remote: &Remote, temporary_text: Option<&str>, options: &Options) -> Bytes {
+    fn body(
+        &mut self,
+        remote: &Remote,
+        temporary_text: Option<&str>,
+        options: &Options,
+    ) -> Payload {
         let mut closing = Vec::new();
         if let Some(temporary_text) = temporary_text {
             self.before_user(&mut closing, &remote.entry.compat);
@@ -285,27 +305,22 @@ impl ChatTranscript {
         self.after_result = false;
     }
 
-    fn call(
+    fn call<'a>(
         &mut self,
-        call: &ToolCall,
-        extra: Option<Value>,
+        call: &'a ToolCall,
+        extra_content: Option<Value>,
         author: Author,
         compat: &Compat,
-    ) -> Value {
+    ) -> WireCall<'a> {
         let id = &call.id;
         let is_accepted = match compat.requires_mistral_tool_ids {
             Some(true) => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
             _ => author == Author::ThisModel || (id.len() <= MAX_ID && wire::is_plain(id)),
         };
         let id = self.ids.of_call(id, if is_accepted { CallId::Keep } else { CallId::Replace });
-        let mut wire = json!({"id": id, "type": "function", "function": {
-            "name": valid_name(&call.name),
-            "arguments": call.arguments.to_value().to_string(),
-        }});
-        if let Some(extra) = extra {
-            wire["extra_content"] = extra;
-        }
-        wire
+        let arguments = wire::arguments_text(call);
+        let function = CalledFunction { name: valid_name(&call.name), arguments };
+        WireCall { id, r#type: "function", function, extra_content }
     }
 }
 

@@ -1,11 +1,10 @@
 //! Writes a conversation as a request body, each block once.
 
-use bytes::Bytes;
 use posse_core::{CallStatus, Image, Message, Reply, StopReason, ToolResult, ToolSpec};
 use serde_json::{Value, json};
 
 use super::options::ThinkingBudget;
-use crate::body::{Body, append};
+use crate::body::{Body, Payload, append};
 use crate::cache::{self, CacheMarks};
 use crate::layout::{self, Piece};
 use crate::protocol::{Options, Transcript};
@@ -92,7 +91,7 @@ impl Transcript for MessagesTranscript {
         self.body.keep(out);
     }
 
-    fn body(&mut self, _: &Remote, temporary_text: Option<&str>, options: &Options) -> Bytes {
+    fn body(&mut self, _: &Remote, temporary_text: Option<&str>, options: &Options) -> Payload {
         let lasting_role = self.role;
         let mut closing = Vec::new();
         if let Some(temporary_text) = temporary_text {

@@ -1,10 +1,9 @@
 //! Writes a conversation as a request body, each item once.
 
-use bytes::Bytes;
 use posse_core::{Image, Message, Reply, ToolResult, ToolSpec};
 use serde_json::{Value, json};
 
-use crate::body::{Body, append};
+use crate::body::{Body, Payload, append};
 use crate::cache;
 use crate::layout::{self, Labels, Piece};
 use crate::protocol::{Options, Transcript};
@@ -72,7 +71,7 @@ impl Transcript for ResponsesTranscript {
         self.body.keep(out);
     }
 
-    fn body(&mut self, _: &Remote, temporary_text: Option<&str>, options: &Options) -> Bytes {
+    fn body(&mut self, _: &Remote, temporary_text: Option<&str>, options: &Options) -> Payload {
         let mut closing = Vec::new();
         if let Some(temporary_text) = temporary_text {
             append(&mut closing, &user_message(temporary_text, &[]));
@@ -103,7 +102,7 @@ impl ResponsesTranscript {
                         "type": "function_call",
                         "call_id": self.ids.of_plain_call(&call.id),
                         "name": valid_name(&call.name),
-                        "arguments": call.arguments.to_value().to_string(),
+                        "arguments": wire::arguments_text(call),
                     });
                     (item, labels)
                 }
