@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::fs::{self, File, Metadata};
 use std::io::ErrorKind;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,6 +13,8 @@ use posse_workspace::{FileId, Hidden, Locks};
 use crate::Buffers;
 use crate::lookalike::{ascii_json_string, nearest_name, with_lookalikes};
 use crate::seen_versions::SeenVersions;
+
+const MAX_SMALL_BYTES: u64 = 32 << 10;
 
 /// The state that the file tools of one runtime share: a lock for each file, the paths that no tool
 /// may reach, and which version of each file each agent has read. Clones share the state.
@@ -114,6 +116,8 @@ pub(crate) struct Target {
     pub(crate) path: PathBuf,
     /// Whether the model gave a name that only looks like this one.
     pub(crate) is_lookalike: bool,
+    /// Whether the path led to a file that [`is_small`] when the call was prepared.
+    pub(crate) was_small: bool,
 }
 
 impl Target {
@@ -121,6 +125,9 @@ impl Target {
     /// name in that folder looks the same, that name is used.
     pub(crate) fn resolve(workspace: Arc<Path>, given: String) -> Result<Self, ToolError> {
         let target = Self::resolve_as_written(workspace, given)?;
+        if let Ok(found) = target.path.symlink_metadata() {
+            return Ok(Self { was_small: is_small(&found), ..target });
+        }
         let Some(path) = with_lookalikes(&target.path) else { return Ok(target) };
         let Self { given, workspace, .. } = target.descendant(path);
         Ok(Self { is_lookalike: true, ..Self::resolve_as_written(workspace, given)? })
@@ -128,7 +135,7 @@ impl Target {
 
     fn resolve_as_written(workspace: Arc<Path>, given: String) -> Result<Self, ToolError> {
         match posse_workspace::resolve(&workspace, given.as_ref()) {
-            Ok(path) => Ok(Self { given, workspace, path, is_lookalike: false }),
+            Ok(path) => Ok(Self { given, workspace, path, is_lookalike: false, was_small: false }),
             Err(error) => Err(ToolError::new(format!(
                 "Cannot use the path {:?}: {error}. Correct it and call again.",
                 text::head(&given, 200)
@@ -140,7 +147,13 @@ impl Target {
     /// the workspace, if it is inside.
     pub(crate) fn descendant(&self, path: PathBuf) -> Self {
         let given = path.strip_prefix(&self.workspace).unwrap_or(&path).to_string_lossy().into();
-        Self { given, workspace: self.workspace.clone(), path, is_lookalike: false }
+        Self {
+            given,
+            workspace: self.workspace.clone(),
+            path,
+            is_lookalike: false,
+            was_small: false,
+        }
     }
 
     /// The path relative to the workspace, or an error if it is outside.
@@ -215,6 +228,12 @@ impl Display for Target {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.write_str(&shown(&self.given))
     }
+}
+
+/// Whether `found` is a file that can be read with no wait, and with no lock. A file in /proc or /sys
+/// takes no room on a disk, and may block.
+pub(crate) fn is_small(found: &Metadata) -> bool {
+    found.is_file() && found.nlink() == 1 && found.len() <= MAX_SMALL_BYTES && found.blocks() > 0
 }
 
 /// A path as printable text on one line, whatever characters it contains.

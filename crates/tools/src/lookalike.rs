@@ -15,9 +15,6 @@ const MAX_CANDIDATES: usize = 2000;
 /// `path`, with each missing name replaced by the only one in its folder that looks the same. `None`
 /// if that changes nothing.
 pub(crate) fn with_lookalikes(path: &Path) -> Option<PathBuf> {
-    if path.symlink_metadata().is_ok() {
-        return None;
-    }
     let mut corrected = PathBuf::new();
     for name in path {
         let is_missing = corrected.join(name).symlink_metadata().is_err();

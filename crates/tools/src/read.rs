@@ -5,8 +5,7 @@ mod lines;
 mod page;
 pub(crate) mod picture;
 
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
+use std::io::{BufReader, Read as _};
 
 use posse_core::{
     Action, CallContext, Overlap, Prepared, Tool, ToolError, ToolOutput, ToolSpec, async_trait,
@@ -17,9 +16,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use self::page::Page;
-use crate::files::{Files, Found, Target, blocking};
+use crate::files::{Files, Found, Target, blocking, is_small};
 
-const MAX_SMALL_BYTES: u64 = 32 << 10;
 const UNSAVED: &str =
     "[This is the text in the user's editor. It is not saved, so commands see another.]";
 const DESCRIPTION: &str = "Read a text file or an image, or list a folder. Each line comes after its \
@@ -95,16 +93,22 @@ fn read_small_text(
     column: Option<usize>,
     context: &CallContext,
 ) -> Option<Result<ToolOutput, ToolError>> {
-    let is_small =
-        |found: &Metadata| found.is_file() && found.nlink() == 1 && found.len() <= MAX_SMALL_BYTES;
-    // A file in /proc or /sys takes no room on a disk, and may block.
-    target.path.symlink_metadata().ok().filter(|found| is_small(found) && found.blocks() > 0)?;
-    let Ok(Found::File(file, metadata)) = files.open(target) else { return None };
-    if !is_small(&metadata) || picture::format(&file).is_some() {
+    if !target.was_small {
+        return None;
+    }
+    let Ok(Found::File(mut file, metadata)) = files.open(target) else { return None };
+    if !is_small(&metadata) {
+        return None;
+    }
+    // The spare byte shows whether the file has grown meanwhile.
+    let mut bytes = vec![0; metadata.len() as usize + 1];
+    let length = file.read(&mut bytes).ok()?;
+    let bytes = &bytes[..length];
+    if length as u64 != metadata.len() || picture::format_of(bytes).is_some() {
         return None;
     }
     files.seen_versions().record(context.agent, &target.path, &metadata);
-    Some(lines::read(target, file, page.clone(), column, &context.cancel).map(Into::into))
+    Some(lines::read(target, bytes, page.clone(), column, &context.cancel).map(Into::into))
 }
 
 fn read(
@@ -127,6 +131,9 @@ fn read(
         Some(_) => Err(ToolError::new(format!(
             "{target} is an image, a binary file that your model cannot be shown. Go on without it."
         ))),
-        None => Ok(lines::read(target, file, page, column, &context.cancel)?.into()),
+        None => {
+            let file = BufReader::with_capacity(32 << 10, file);
+            Ok(lines::read(target, file, page, column, &context.cancel)?.into())
+        }
     }
 }

@@ -25,17 +25,22 @@ impl Hidden {
     pub fn covers(&self, path: &Path, found: Option<&Metadata>) -> bool {
         let Some(found) = found else {
             let mut resolved = self.paths.iter().flat_map(|hidden| resolve("/".as_ref(), hidden));
-            return resolved.any(|hidden| path.starts_with(hidden)) || self.covers_existing(path);
+            return resolved.any(|hidden| path.starts_with(hidden))
+                || self.covers_existing(path, None);
         };
-        is_process_memory(path) || self.covers_existing(path) || self.has_link_to(found)
+        // A link has an id of its own, so its target is looked up.
+        let known_id = (!found.is_symlink()).then(|| FileId::of(found));
+        is_process_memory(path) || self.covers_existing(path, known_id) || self.has_link_to(found)
     }
 
     /// Whether `path` or a folder above it is hidden. This compares [`FileId`]s, which a second
     /// mount or a name in another letter case does not change.
-    fn covers_existing(&self, path: &Path) -> bool {
+    fn covers_existing(&self, path: &Path, known_id: Option<FileId>) -> bool {
         let id = |path: &Path| fs::metadata(path).ok().map(|metadata| FileId::of(&metadata));
         let hidden: Vec<_> = self.paths.iter().filter_map(|hidden| id(hidden)).collect();
-        !hidden.is_empty() && path.ancestors().filter_map(id).any(|id| hidden.contains(&id))
+        let own_id = known_id.or_else(|| id(path));
+        let mut ids = own_id.into_iter().chain(path.ancestors().skip(1).filter_map(id));
+        !hidden.is_empty() && ids.any(|id| hidden.contains(&id))
     }
 
     /// Whether `file` is a hard link to a hidden file.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
-use std::io::{BufReader, Read};
+use std::io::Read;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::memchr;
@@ -25,12 +25,11 @@ const COUNT_BYTES: usize = 4 << 20;
 /// 1.
 pub(super) fn read(
     target: &Target,
-    file: impl std::io::Read,
+    file: impl Read,
     page: Page,
     column: Option<usize>,
     cancel: &CancellationToken,
 ) -> Result<String, ToolError> {
-    let file = BufReader::with_capacity(32 << 10, file);
     let failed = |error| target.failed("read", error);
     let mut text = DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
@@ -59,6 +58,7 @@ pub(super) fn read(
         if lines.page.is_full() {
             past_page += length;
         }
+        lines.page.reserve(length);
         lines.feed(chunk);
         if past_page > COUNT_BYTES {
             return lines.finish(target, Total::AtLeast);
@@ -144,11 +144,14 @@ impl Lines {
         // A column that the model has chosen itself may lie inside a character.
         let split = self.start[..kept].iter().take(self.skipped.min(3));
         let split = split.take_while(|byte| !starts_character(**byte)).count();
-        let line = String::from_utf8_lossy(&self.start[split..kept]);
+        let bytes = &self.start[split..kept];
+        // The strict check is several times as fast as the lossy one.
+        let line = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from);
         self.saw_invalid_utf8 |= matches!(line, Cow::Owned(_));
         let number = self.finished_lines + 1;
         let has_fitted = self.page.push(|text| {
-            let _ = write!(text, "{number}\t");
+            text.push_str(itoa::Buffer::new().format(number));
+            text.push('\t');
             if self.skipped > 0 {
                 let _ = write!(text, "[{} earlier bytes in this line] …", self.skipped.min(whole));
             }

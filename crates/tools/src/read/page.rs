@@ -59,6 +59,13 @@ impl Page {
         self.rows == self.limit
     }
 
+    /// Makes room on a new page for about `bytes` of rows, so that it need not grow step by step.
+    pub(super) fn reserve(&mut self, bytes: usize) {
+        if self.rows == 0 {
+            self.text.reserve(bytes + bytes / 8);
+        }
+    }
+
     /// Adds the row that `write` appends, and says whether it fitted. If not, the page is full.
     pub(super) fn push(&mut self, write: impl FnOnce(&mut String)) -> bool {
         let before = self.text.len();

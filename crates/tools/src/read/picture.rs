@@ -24,7 +24,11 @@ const MAX_PNG_BYTES: usize = 1 << 20;
 pub(super) fn format(file: &File) -> Option<ImageFormat> {
     let mut start = [0; 16];
     let length = file.read_at(&mut start, 0).ok()?;
-    image::guess_format(&start[..length]).ok().filter(ImageFormat::reading_enabled)
+    format_of(&start[..length])
+}
+
+pub(super) fn format_of(start: &[u8]) -> Option<ImageFormat> {
+    image::guess_format(start).ok().filter(ImageFormat::reading_enabled)
 }
 
 pub(super) fn read(
