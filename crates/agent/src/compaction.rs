@@ -52,7 +52,7 @@ impl Task<'_> {
             let fifth = window / 5 * BYTES_PER_TOKEN;
             let cut = first_kept_index(messages, fifth.min(size::of_messages(messages) / 4));
             if cut > 1
-                && let Err(cause) = self.compact(cut).await?
+                && let Err(cause) = Box::pin(self.compact(cut)).await?
             {
                 self.compaction.has_failed = true;
                 let message = format!("the context is nearly full, and {cause}");
@@ -71,7 +71,7 @@ impl Task<'_> {
             let quarter =
                 size::of_messages(messages).min(window.saturating_mul(BYTES_PER_TOKEN)) / 4;
             let cause = match first_kept_index(messages, if round == 1 { quarter } else { 0 }) {
-                cut if cut > 1 && round <= MAX_ROUNDS => self.compact(cut).await?.err(),
+                cut if cut > 1 && round <= MAX_ROUNDS => Box::pin(self.compact(cut)).await?.err(),
                 _ => Some("no summary can make the latest turn fit".to_owned()),
             };
             if let Some(cause) = cause {
@@ -84,7 +84,7 @@ impl Task<'_> {
     /// Runs a task that the user started only to compact the conversation.
     pub(crate) async fn compact_on_request(&mut self) -> Result<Ending, Ending> {
         let compacted = match first_kept_index(&self.conversation.messages, 0) {
-            cut @ 2.. => self.compact(cut).await?,
+            cut @ 2.. => Box::pin(self.compact(cut)).await?,
             _ => Err("the conversation is too short to compact".to_owned()),
         };
         compacted.map_err(|cause| Ending::failed(Status::Error, cause))?;
@@ -93,6 +93,8 @@ impl Task<'_> {
 
     /// Replaces the messages before `cut` with a summary. The outer error ends the task. The inner
     /// error says why no summary came, and the messages then stay as they are.
+    ///
+    /// Callers box this, so that it does not enlarge every agent's future.
     async fn compact(&mut self, cut: usize) -> Result<Result<(), String>, Ending> {
         let info = self.kit.model.info();
         let window = info.context_window;

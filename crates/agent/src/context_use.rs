@@ -18,7 +18,7 @@ pub struct ContextUse {
 impl ContextUse {
     /// Measures the request that an agent with `kit` would make after `history`.
     pub fn of(kit: &Kit, history: &[Step]) -> Self {
-        let preamble = size::of_preamble(&kit.system, kit.tools.specs());
+        let preamble = size::of_preamble(&kit.system, &kit.tools);
         let mut conversation = Conversation::default();
         conversation.resume(history, &kit.model.info().id, preamble);
 

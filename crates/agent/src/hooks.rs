@@ -124,7 +124,7 @@ impl Task<'_> {
             Arc::from(prompts::with_contributions(&self.kit.system, &all))
         };
         if system != self.prompt.system {
-            self.conversation.change_preamble(size::of_preamble(&system, self.kit.tools.specs()));
+            self.conversation.change_preamble(size::of_preamble(&system, &self.kit.tools));
             self.prompt.system = system;
         }
     }

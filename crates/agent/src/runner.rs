@@ -151,7 +151,7 @@ impl TurnLoop {
             }
         }
         let ending = match Task::load(self, assignment, kit, worktree, queued, link, cancel).await {
-            Ok((task, last_reply)) => task.run(last_reply).await,
+            Ok((ref mut task, last_reply)) => task.run(last_reply).await,
             Err(ending) => ending,
         };
         // What such a process has changed must come home before the slot is given up.

@@ -4,6 +4,8 @@ use std::io;
 
 use posse_core::{Arguments, Message, ToolSpec, Usage};
 
+use crate::Toolbox;
+
 /// Code and JSON have about this many bytes in a token. Prose has more.
 pub(crate) const BYTES_PER_TOKEN: u64 = 3;
 /// An allowance for the syntax that a protocol puts around one message, call or tool.
@@ -50,12 +52,13 @@ pub(crate) fn of_messages(messages: &[Message]) -> u64 {
 }
 
 /// A bound on the tokens of the preamble, which is the system prompt and the tools' descriptions.
-pub(crate) fn of_preamble(system: &str, tools: &[ToolSpec]) -> u64 {
-    let tools = tools.iter().map(|tool| {
-        let parameters = of_json(|counter| serde_json::to_writer(counter, &tool.parameters));
-        WRAPPING + (tool.name.len() + tool.description.len()) as u64 + parameters
-    });
-    system.len() as u64 + tools.sum::<u64>()
+pub(crate) fn of_preamble(system: &str, tools: &Toolbox) -> u64 {
+    system.len() as u64 + tools.size()
+}
+
+pub(crate) fn of_tool(tool: &ToolSpec) -> u64 {
+    let parameters = of_json(|counter| serde_json::to_writer(counter, &tool.parameters));
+    WRAPPING + (tool.name.len() + tool.description.len()) as u64 + parameters
 }
 
 fn of_json(write: impl FnOnce(&mut Counter) -> serde_json::Result<()>) -> u64 {

@@ -89,7 +89,7 @@ impl<'a> Task<'a> {
         if assignment.kind() != AgentKind::Main {
             context.persona = spec.agent_type.as_str().into();
         }
-        let preamble = size::of_preamble(&kit.system, kit.tools.specs());
+        let preamble = size::of_preamble(&kit.system, &kit.tools);
         let last_reply = conversation.resume(&history, &kit.model.info().id, preamble);
         let own_steps = steps_of_task(&history, assignment.turns);
         let task = Self {

@@ -1,6 +1,8 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use posse_core::{AgentId, Arguments, CallStatus, Message, Overlap, Tool, ToolCall, ToolSpec};
+
+use crate::size;
 
 /// How many deferred tools are described at once. Some providers take only 128 tools.
 const MAX_LOADED: usize = 64;
@@ -11,6 +13,8 @@ pub struct Toolbox {
     specs: Vec<ToolSpec>,
     tools: Vec<Arc<dyn Tool>>,
     deferred: Option<Arc<Deferred>>,
+    /// Thousands of agents can share one toolbox, so its size is measured once.
+    size: OnceLock<u64>,
 }
 
 /// Tools that can be called like any other, but are described to the model only once it needs them.
@@ -33,6 +37,7 @@ impl Toolbox {
     /// Offers `tool` too, in place of any of the same name.
     pub fn add(&mut self, tool: Arc<dyn Tool>) {
         let spec = tool.spec();
+        self.size.take();
         if let Some(index) = self.position(&spec.name) {
             self.specs[index] = spec;
             self.tools[index] = tool;
@@ -90,12 +95,17 @@ impl Toolbox {
     pub fn filter(&self, keep: impl Fn(&str) -> bool) -> Self {
         let all = self.specs.iter().cloned().zip(self.tools.iter().cloned());
         let (specs, tools) = all.filter(|(spec, _)| keep(&spec.name)).unzip();
-        Self { specs, tools, deferred: None }
+        Self { specs, tools, ..Self::default() }
     }
 
     /// The descriptions of the tools, as the model gets them.
     pub fn specs(&self) -> &[ToolSpec] {
         &self.specs
+    }
+
+    /// A bound on the tokens of the descriptions.
+    pub(crate) fn size(&self) -> u64 {
+        *self.size.get_or_init(|| self.specs.iter().map(size::of_tool).sum())
     }
 
     fn position(&self, name: &str) -> Option<usize> {

@@ -2,6 +2,7 @@
 //!
 //! When a method here returns `Err(Ending)`, the task has failed and ends in that way.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use posse_core::{Assignment, CancellationToken, Ending, EventKind, Notice, Reply, Status, Step};
@@ -22,7 +23,7 @@ pub(crate) enum TurnOutcome {
 
 impl Task<'_> {
     /// Takes turns until the task ends. `last_reply` shows where an earlier attempt stopped.
-    pub async fn run(mut self, last_reply: LastReply) -> Ending {
+    pub async fn run(&mut self, last_reply: LastReply) -> Ending {
         let Assignment { turns, max_turns, .. } = self.assignment;
         let context_window = self.kit.model.info().context_window;
         self.link.publish(EventKind::TaskStarted { context_window, turns, max_turns });
@@ -60,7 +61,8 @@ impl Task<'_> {
         self.stuck_detector.check(&self.assignment, &mut self.notices)?;
         self.update_tools();
 
-        let reply = unless_stopped(&cancel, self.ask_the_model()).await?;
+        // If it were passed by value, this large future would be stored twice.
+        let reply = unless_stopped(&cancel, pin!(self.ask_the_model())).await?;
         let reply = self.conversation.add_reply(reply);
         self.assignment.turns += 1;
         self.result_space = ResultSpace::new(self.kit.model.info().context_window);
@@ -120,11 +122,11 @@ impl Task<'_> {
         if let Some(tools) = self.kit.tools.with_loaded(&self.conversation.messages) {
             self.kit.tools = Arc::new(tools);
         }
-        let specs = self.kit.tools.specs();
+        let tools = &self.kit.tools;
         let has_same_tools =
-            Arc::ptr_eq(&earlier_tools, &self.kit.tools) || earlier_tools.specs() == specs;
+            Arc::ptr_eq(&earlier_tools, tools) || earlier_tools.specs() == tools.specs();
         if !has_same_tools || !Arc::ptr_eq(&earlier_system, &self.prompt.system) {
-            self.conversation.change_preamble(size::of_preamble(&self.prompt.system, specs));
+            self.conversation.change_preamble(size::of_preamble(&self.prompt.system, tools));
         }
     }
 
