@@ -47,6 +47,8 @@ fn existing_file(path: &str) -> Result<String, String> {
 }
 
 #[derive(Subcommand)]
+// Only the flags of the command that runs are built.
+#[command(defer = true)]
 pub enum Command {
     /// Work one task to its end, with nobody to ask
     #[command(

@@ -4,6 +4,9 @@ use std::io::{self, IsTerminal, Read};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use nix::libc::{S_IFIFO, S_IFMT, S_IFSOCK};
+use nix::sys::stat::fstat;
+
 use crate::output;
 
 /// What ends each piped item.
@@ -58,7 +61,9 @@ pub fn optional_prompt(argument: Option<String>) -> Result<Option<String>, Strin
 }
 
 fn read_unless_silent() -> Result<String, String> {
-    // macOS cannot poll devices such as /dev/null, so a thread waits for the first bytes.
+    if !is_pipe_or_socket() {
+        return read_to_end();
+    }
     let (input_sender, input_arrived) = mpsc::channel();
     std::thread::spawn(move || {
         input_sender.send(io::BufRead::fill_buf(&mut io::stdin().lock()).is_ok())
@@ -77,6 +82,12 @@ fn read_unless_silent() -> Result<String, String> {
         }
     });
     read_to_end()
+}
+
+/// Whether stdin has a writer to wait for. A file and /dev/null have none.
+fn is_pipe_or_socket() -> bool {
+    let kind = fstat(io::stdin()).map(|found| found.st_mode & S_IFMT);
+    matches!(kind, Ok(S_IFIFO | S_IFSOCK))
 }
 
 /// Reads the items of a map from stdin.

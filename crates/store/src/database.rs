@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::{AgentId, Entry};
-use rusqlite::types::Type;
+use rusqlite::types::{Type, ValueRef};
 use rusqlite::{Connection, OpenFlags, Row, TransactionBehavior, params};
 
 use crate::waiting::{WAIT_INTERVAL, WaitListener, Waiter};
@@ -61,6 +61,7 @@ pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_LOG_BYTES: usize = 4 << 20;
 /// A commit logs whole pages, of the table and of its index.
 const COMMIT_BYTES: usize = 10 << 10;
+const USUAL_RECORD_BYTES: usize = 1000;
 
 /// An open session store.
 pub struct Store {
@@ -192,10 +193,13 @@ impl Store {
         connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         let _unless_committed = RollBackOnDrop(connection);
         let mut insert = connection.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?)")?;
+        let mut json = Vec::with_capacity(USUAL_RECORD_BYTES);
         for Entry { seq, at_ms, agent, record } in entries {
-            let record = serde_json::to_string(record)
+            json.clear();
+            serde_json::to_writer(&mut json, record)
                 .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
-            self.logged_bytes += record.len();
+            self.logged_bytes += json.len();
+            let record = ValueRef::Text(&json);
             insert.execute(params![session, agent.number(), *seq as i64, *at_ms as i64, record])?;
         }
         summary::update(connection, session, entries)?;

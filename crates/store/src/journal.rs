@@ -47,7 +47,7 @@ impl SessionJournal {
             writer,
             reader: Mutex::default(),
             store: Arc::new(Mutex::new(store)),
-            lone_agent: Mutex::default(),
+            lone_agent: Mutex::new(Some(AgentId::MAIN)),
             _lock,
         })
     }
