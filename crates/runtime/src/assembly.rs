@@ -18,6 +18,7 @@ use self::inputs::Inputs;
 use self::services::Services;
 use crate::error::Error;
 use crate::options::Options;
+use crate::past::Setup;
 use crate::session::{self, Session};
 use crate::shell_hooks::{self, OnceWarnings, Surroundings};
 use crate::store;
@@ -79,11 +80,7 @@ pub(crate) fn assemble(
         warnings.push(warning);
     }
 
-    // `posse undo`, `last` and the next resume find the session's folder in the store.
-    if let Some(home) = inputs.home.as_ref().filter(|_| inputs.has_moved) {
-        store::set_workspace(home, &id, &inputs.workspace, live_warnings)?;
-    }
-
+    let other_folder = inputs.is_in_other_folder.then(|| inputs.workspace.to_string_lossy().into());
     let Inputs { home, workspace, environment, files, earlier, journal, .. } = inputs;
     let journal = match (journal, &home) {
         (Some(journal), _) => journal,
@@ -113,7 +110,8 @@ pub(crate) fn assemble(
         has_had_main_task: earlier.as_ref().is_some_and(|run| run.state.has_had_main_task()),
     }));
     let fallback_ids = traffic.fallbacks().iter().map(|model| model.info().id.clone());
-    let setup = run_settings.setup(roster.models.main().info().id.clone(), fallback_ids.collect());
+    let model = roster.models.main().info().id.clone();
+    let setup = Setup { other_folder, ..run_settings.setup(model, fallback_ids.collect()) };
     let resumed_from = earlier.map(|run| run.state);
     let mut registry = Registry::builder(runner.clone())
         .processes(processes.clone())

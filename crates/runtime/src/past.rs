@@ -29,6 +29,9 @@ pub(crate) struct Setup {
     pub deny: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<String>,
+    /// The run's folder, if the session began in another. Only `posse undo` uses it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_folder: Option<String>,
 }
 
 /// How the last run of a resumed session left it.

@@ -50,15 +50,6 @@ pub(crate) fn resume(
     Ok((session.id, session.workspace, Arc::new(journal)))
 }
 
-pub(crate) fn set_workspace(
-    home: &Home,
-    id: &str,
-    workspace: &Path,
-    warnings: &LiveWarnings,
-) -> Result<(), Error> {
-    open(home, warnings)?.set_workspace(id, workspace).map_err(failed)
-}
-
 /// Stores the session `id`, as of its entry `until`, a second time as `copy`.
 pub(crate) fn copy(
     home: &Home,

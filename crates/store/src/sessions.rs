@@ -54,18 +54,6 @@ impl Store {
         SessionJournal::start(self, session.key, lock)
     }
 
-    /// Makes `workspace` the folder of the session `id`.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the store cannot be written.
-    pub fn set_workspace(&mut self, id: &str, workspace: &Path) -> Result<(), StoreError> {
-        let folder = workspace.as_os_str().as_encoded_bytes();
-        let update = "UPDATE sessions SET workspace = ? WHERE id = ?";
-        let set = self.when_unlocked(|store| store.connection.execute(update, params![folder, id]));
-        set.map(drop).map_err(|error| self.failed(error))
-    }
-
     /// The session `id`, or for `last` the one that was last used in `workspace`.
     ///
     /// # Errors

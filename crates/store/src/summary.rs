@@ -17,7 +17,7 @@ pub struct Summary {
     pub(crate) key: i64,
     /// The session's id.
     pub id: String,
-    /// The folder in which the session last ran.
+    /// The folder in which the session began.
     pub workspace: PathBuf,
     /// When the session began, in milliseconds since 1970.
     pub created_ms: u64,

@@ -168,13 +168,11 @@ fn posse_undo_follows_a_session_that_was_resumed_in_another_folder() {
     rig.run(&["exec", "-y", "--resume", "s", "-C", "../other", "run touch second"]).ends(0, &[]);
     rig.run(&["undo", "s"]).ends(0, &[]);
     assert!(rig.path("first").exists() && !rig.path("../other/second").exists());
-    rig.run(&["undo", "--redo", "-C", "../other"]).ends(0, &[]);
+    rig.run(&["undo", "--redo"]).ends(0, &[]);
     assert!(rig.path("../other/second").exists());
 
-    // A resume that cannot start moves nothing.
-    rig.run(&["exec", "--resume", "s", "-C", ".", "-m", "no-such-model"]).ends(2, &[]);
-    rig.run(&["undo"]).ends(2, &["no session in"]);
-    rig.run(&["exec", "--resume", "s", "-C", "."]).ends(0, &[]);
+    // The session still belongs to the folder in which it began.
+    rig.run(&["exec", "--resume", "last"]).ends(0, &[]);
     rig.run(&["undo"]).ends(0, &[]);
     assert!(!rig.path("first").exists() && rig.path("../other/second").exists());
 }

@@ -1,6 +1,7 @@
 //! `posse undo`: takes the changes of a session's last task back out of the workspace.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use posse::undo::{self, Finished};
 use posse::{AgentId, Clock, Entry, Journal, State, SystemClock};
@@ -63,7 +64,8 @@ fn restore_stored(
     })?;
     replayed.map_err(|error| format!("the session is damaged: {error}"))?;
     with_processes(async |processes| {
-        let workspace = summary.workspace.as_path().into();
+        let other_folder = state.setup()["other_folder"].as_str();
+        let workspace = other_folder.map_or(summary.workspace.as_path(), Path::new).into();
         let checkpoints = undo::checkpoints_of(&home, workspace, &summary.id, processes);
         let mut writer = Writer { journal, seq: state.seq(), checkpoints: &checkpoints };
         if let Some(interrupted) = state.restoring() {

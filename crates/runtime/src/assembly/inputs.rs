@@ -21,8 +21,8 @@ pub(super) struct Inputs {
     /// model either way.
     pub any_home: Option<Home>,
     pub workspace: Arc<Path>,
-    /// Whether a stored session is resumed in another folder than it last ran in.
-    pub has_moved: bool,
+    /// Whether a stored session is resumed in another folder than it began in.
+    pub is_in_other_folder: bool,
     pub environment: Environment,
     pub files: UserFiles,
     /// Whether the host trusts the project for this run, whatever its files hold.
@@ -53,7 +53,7 @@ impl Inputs {
         let mut workspace = resolve_workspace(workspace.as_deref().unwrap_or(Path::new(".")))?;
 
         let mut earlier = None;
-        let mut has_moved = false;
+        let mut is_in_other_folder = false;
         if let Some(resume) = sources.resume {
             if matches!(resume, Resume::Given(_)) && journal.is_none() {
                 return Err(Error::config("`resume_from` needs the `journal` of its entries"));
@@ -64,7 +64,7 @@ impl Inputs {
                 session_id = Some(stored.id);
                 journal = Some(stored.journal);
                 if is_workspace_given {
-                    has_moved = stored.workspace != *workspace;
+                    is_in_other_folder = stored.workspace != *workspace;
                 } else {
                     workspace = resolve_workspace(&stored.workspace)?;
                 }
@@ -80,7 +80,7 @@ impl Inputs {
             home,
             any_home,
             workspace,
-            has_moved,
+            is_in_other_folder,
             environment,
             files,
             trusts_project,

@@ -106,6 +106,7 @@ pub(super) fn decide(
         allow: earlier_allow,
         deny: earlier_deny,
         workers: earlier_workers,
+        other_folder: _,
     } = inputs.earlier.as_ref().map_or(&no_setup, |run| &run.setup);
     let Settings {
         model: saved_model,
@@ -221,6 +222,7 @@ impl RunSettings {
             allow: self.rules.given_allow.clone(),
             deny: distinct(self.rules.deny.iter().map(ToString::to_string)),
             workers: self.workers.clone(),
+            other_folder: None,
         }
     }
 }

@@ -33,10 +33,6 @@ pub(crate) fn resume(
     Err(Error::Store("stored sessions need the feature `sqlite`".to_owned()))
 }
 
-pub(crate) fn set_workspace(_: &Home, _: &str, _: &Path, _: &LiveWarnings) -> Result<(), Error> {
-    Ok(())
-}
-
 pub(crate) fn copy(_: &Home, _: &str, _: u64, _: &str, _: &LiveWarnings) -> Result<(), Error> {
     Err(Error::Store("stored sessions need the feature `sqlite`".to_owned()))
 }
