@@ -14,7 +14,7 @@ use crate::row::{Row, RowKind, RowMaker};
 pub struct Session {
     /// Its id.
     pub id: String,
-    /// Where it last ran.
+    /// Where it began.
     pub workspace: PathBuf,
     /// When it began, in milliseconds since 1970.
     pub began_ms: u64,
