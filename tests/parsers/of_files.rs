@@ -104,7 +104,9 @@ pub fn claude_rule(bytes: &[u8]) {
     let command = Action::Command { line: rest.into(), workdir: workspace.into(), escalate: false };
     let edit = Action::Edit { path: workspace.join(rest), diff: String::new() };
     let fetch = Action::Fetch { url: format!("https://{rest}/"), host: rest.into(), port: 443 };
-    for (tool, action) in [("bash", &command), ("edit", &edit), ("window", &fetch)] {
+    // To deny `Write` is meant to leave the tool `edit` alone, as it does in Claude Code.
+    let editor = if rule.trim() == "Write" { "write" } else { "edit" };
+    for (tool, action) in [("bash", &command), (editor, &edit), ("window", &fetch)] {
         let call = Call { tool, action, workspace };
         // The gate allows a line that runs nothing, whatever the rules are.
         let is_free = || Condition::parse("mcp__other", None).unwrap().covers(&call);
