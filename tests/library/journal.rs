@@ -1,5 +1,9 @@
 //! Nothing happens before it is recorded.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
 use posse::{
     AgentId, ControlError, Entry, Error, Journal, JournalError, MemoryJournal, Mode, Pending, State,
 };
@@ -8,7 +12,7 @@ use posse_store::Store;
 use posse_testkit::Response;
 use serde_json::json;
 
-use crate::rig::{LEAD, Rig, agents, paused, spawn};
+use crate::rig::{LEAD, Rig, agents, paused, run_map, spawn, width};
 
 #[tokio::test]
 async fn the_state_rebuilt_from_sqlite_equals_the_live_one() {
@@ -63,4 +67,38 @@ fn a_call_that_cannot_be_recorded_does_not_run() {
     let (ended, _) = paused(builder, async |posse| posse.prompt(LEAD).await);
     assert_eq!(ended, Err(Error::Control(ControlError::Journal("the disk is full".into()))));
     assert!(!rig.path("M").exists());
+}
+
+/// Counts the writes that hold a reply.
+struct CountsReplies(MemoryJournal, Arc<AtomicU64>);
+
+impl Journal for CountsReplies {
+    fn append(&self, entries: Vec<Entry>) -> Pending<Result<(), JournalError>> {
+        if entries.iter().any(|entry| matches!(entry.record, Record::Stepped(Step::Replied(_)))) {
+            self.1.fetch_add(1, Ordering::Relaxed);
+        }
+        self.0.append(entries)
+    }
+
+    fn read(&self, agent: Option<AgentId>) -> Pending<Result<Vec<Entry>, JournalError>> {
+        self.0.read(agent)
+    }
+}
+
+#[test]
+fn many_agents_share_their_writes_and_a_few_wait_for_none() {
+    for (agents, expected_writes) in [(16, 16..=16), (250, 10..=125)] {
+        // Each reply comes a millisecond after the last.
+        let delay_ms = AtomicU64::new(1000);
+        let rig = Rig::new(move |_| {
+            let delay = Duration::from_millis(delay_ms.fetch_add(1, Ordering::Relaxed));
+            Response::text("done").after(delay)
+        });
+        let writes = Arc::new(AtomicU64::new(0));
+        let journal = CountsReplies(MemoryJournal::default(), writes.clone());
+        let builder = rig.faked().limits(width(agents)).journal(journal);
+        paused(builder, async |posse| run_map(&posse, agents as usize).await.unwrap());
+        let writes = writes.load(Ordering::Relaxed);
+        assert!(expected_writes.contains(&writes), "{agents} agents made {writes} writes");
+    }
 }

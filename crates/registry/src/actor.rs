@@ -7,6 +7,7 @@ use std::time::Duration;
 use actix::{Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, fut};
 use posse_core::{AgentId, Clock, JobId, Processes, Runner};
 use posse_jobs::{Job as JobHandle, Report as JobReport};
+use tokio::time::{Instant, sleep_until};
 
 use crate::agent_actor::{Abort, AgentActor, Lease, Stop};
 use crate::command::{Command, Effect};
@@ -16,6 +17,12 @@ use crate::mailbox::Mailbox;
 
 /// How long a stop waits to be recorded before it takes effect even so.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
+/// A commit costs as much as several entries, so many agents should share each. Writes are this far
+/// apart for each running agent, which is a fraction of the time that its turn takes to compute.
+const WRITE_GAP_PER_AGENT: Duration = Duration::from_micros(80);
+const MAX_WRITE_GAP: Duration = Duration::from_millis(20);
+/// A shorter gap is not kept, as tokio's timers count whole milliseconds.
+const MIN_WRITE_GAP: Duration = Duration::from_millis(2);
 
 pub(crate) struct RegistryActor {
     pub machine: Machine,
@@ -29,7 +36,8 @@ pub(crate) struct RegistryActor {
     pub is_writing: bool,
     /// The effects that wait for that write.
     pub awaiting_write: Vec<Effect>,
-    pub began: tokio::time::Instant,
+    pub last_write: Instant,
+    pub began: Instant,
     /// Every agent's and job's task holds a clone, so the channel closes when all of them and this are gone.
     pub alive: tokio::sync::mpsc::Sender<()>,
 }
@@ -77,8 +85,9 @@ impl RegistryActor {
             return self.perform(effects, context);
         }
         self.is_writing = true;
-        // The batch is taken when this is first polled, which is after the mailbox has drained.
-        context.spawn(fut::ready(()).then(|(), actor: &mut Self, _| {
+        // The batch is taken no sooner than this is first polled, which is after the mailbox has drained.
+        context.spawn(fut::wrap_future(self.write_gap()).then(|(), actor: &mut Self, _| {
+            actor.last_write = Instant::now();
             let Batch { entries, effects } = std::mem::take(&mut actor.machine.batch);
             actor.awaiting_write = effects;
             let write = fut::wrap_future(actor.mailbox.journal().append(entries));
@@ -98,6 +107,17 @@ impl RegistryActor {
                 }
             })
         }));
+    }
+
+    /// Waits until the next write is due.
+    fn write_gap(&self) -> impl Future<Output = ()> + use<> {
+        let gap = (WRITE_GAP_PER_AGENT * self.agents.len() as u32).min(MAX_WRITE_GAP);
+        let due = self.last_write + gap;
+        async move {
+            if gap >= MIN_WRITE_GAP && due > Instant::now() {
+                sleep_until(due).await;
+            }
+        }
     }
 
     /// A locked store can hold a write up for hours, and a command that the user wants stopped must

@@ -189,6 +189,7 @@ impl RegistryBuilder {
             jobs: Default::default(),
             is_writing: false,
             awaiting_write: Vec::new(),
+            last_write: tokio::time::Instant::now(),
             began: tokio::time::Instant::now(),
             alive,
         });

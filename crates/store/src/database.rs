@@ -59,8 +59,10 @@ pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The log is moved into the database at about SQLite's own default size.
 const MAX_LOG_BYTES: usize = 4 << 20;
+/// A tool's result often fills over half of SQLite's usual page, and the rest would stay empty.
+const PAGE_BYTES: u32 = 8 << 10;
 /// A commit logs whole pages, of the table and of its index.
-const COMMIT_BYTES: usize = 10 << 10;
+const COMMIT_BYTES: usize = PAGE_BYTES as usize * 5 / 2;
 const USUAL_RECORD_BYTES: usize = 1000;
 
 /// An open session store.
@@ -148,8 +150,9 @@ impl Store {
 
     fn set_up(&mut self, found: u32) -> rusqlite::Result<()> {
         if found == 0 {
-            // This setting works only on a new file. It lets a deletion shrink the file without
-            // copying it.
+            // These settings work only on a new file.
+            self.connection.pragma_update(None, "page_size", PAGE_BYTES)?;
+            // This lets a deletion shrink the file without copying it.
             self.connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
         }
         // With NORMAL a kill loses no commit, and a power cut only the last ones. The journal is
