@@ -3,16 +3,24 @@
 //! The checkpoints know which tasks are undone, and the journal only has the intent and what the
 //! agent is told. A session that runs and `posse undo` both come through here.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use posse_config::Home;
 use posse_core::changes::{RestoreReport, listed};
 use posse_core::stored::{Direction, FileChange, OnCollision, Restore};
 use posse_core::{ControlError, Processes, WorkspaceError, tags};
+use posse_registry::State;
 use posse_workspace::{CheckpointOptions, Checkpoints};
+use serde::Deserialize;
 
 use crate::Error;
+use crate::past::Setup;
+
+/// The folder of a session's last run, if the session began in another.
+pub fn other_folder(state: &State) -> Option<PathBuf> {
+    Setup::deserialize(state.setup()).ok()?.other_folder.map(PathBuf::from)
+}
 
 /// The checkpoints of `session`. They are in the store's folder, which no agent can read.
 pub fn checkpoints_of(

@@ -166,7 +166,8 @@ fn posse_undo_follows_a_session_that_was_resumed_in_another_folder() {
     rig.write("../other/a", "");
     rig.run(&["exec", "-y", "--session-id", "s", "run touch first"]).ends(0, &[]);
     rig.run(&["exec", "-y", "--resume", "s", "-C", "../other", "run touch second"]).ends(0, &[]);
-    rig.run(&["undo", "s"]).ends(0, &[]);
+    let undone = rig.run(&["undo", "s"]);
+    assert!(undone.ends(0, &[]).stdout.contains("/other.\n"), "{}", undone.stdout);
     assert!(rig.path("first").exists() && !rig.path("../other/second").exists());
     rig.run(&["undo", "--redo"]).ends(0, &[]);
     assert!(rig.path("../other/second").exists());

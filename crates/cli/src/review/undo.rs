@@ -1,7 +1,6 @@
 //! `posse undo`: takes the changes of a session's last task back out of the workspace.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use posse::undo::{self, Finished};
 use posse::{AgentId, Clock, Entry, Journal, State, SystemClock};
@@ -63,9 +62,9 @@ fn restore_stored(
         }
     })?;
     replayed.map_err(|error| format!("the session is damaged: {error}"))?;
-    with_processes(async |processes| {
-        let other_folder = state.setup()["other_folder"].as_str();
-        let workspace = other_folder.map_or(summary.workspace.as_path(), Path::new).into();
+    let other_folder = undo::other_folder(&state);
+    let told: CommandResult = with_processes(async |processes| {
+        let workspace = other_folder.as_deref().unwrap_or(&summary.workspace).into();
         let checkpoints = undo::checkpoints_of(&home, workspace, &summary.id, processes);
         let mut writer = Writer { journal, seq: state.seq(), checkpoints: &checkpoints };
         if let Some(interrupted) = state.restoring() {
@@ -79,7 +78,11 @@ fn restore_stored(
         writer.record(Record::Restoring(restore.clone().into())).await?;
         let prompt = restore.tasks.first().and_then(|task| prompts.remove(task));
         Ok(RestoreReport { prompt, ..writer.finish(&restore).await? }.tell(direction))
-    })?
+    })?;
+    Ok(match other_folder {
+        Some(folder) => format!("{}\nThe session last ran in {}.", told?, folder.display()),
+        None => told?,
+    })
 }
 
 fn tell_of_interrupted(report: &RestoreReport, direction: Direction) -> String {
