@@ -57,9 +57,6 @@ const answer = await agent(
   "Your attempt was chosen. Change nothing more, except to resolve conflicts or to take out another " +
     "solution of the same task. Say in one line what your attempt does.",
   { resume: verdict.best, merge: true, label: "winner", gate: args.check },
-).catch((error) => {
-  log(`${verdict.best} is not merged: ${error.message}`);
-  return null;
-});
+);
 log("the other attempts stay on the branches posse/attempt-*, which `posse clean --force` removes");
 return { merged: answer === null ? null : verdict.best, answer, why: verdict.why, passed: labels };

@@ -133,7 +133,7 @@ fn best_of_n_merges_the_chosen_one_of_those_that_pass() {
 
 #[test]
 fn best_of_n_merges_no_second_winner_after_a_retry() {
-    for (second_choice, merged) in [("attempt 2", json!(null)), ("attempt 1", json!("attempt 1"))] {
+    for second_choice in ["attempt 2", "attempt 1"] {
         let rig = answering(vec![
             ("## attempt 2", json!({"best": second_choice, "why": "It is best."})),
             ("Each of these attempts", json!({"best": "attempt 1", "why": "It is alone."})),
@@ -146,11 +146,14 @@ fn best_of_n_merges_no_second_winner_after_a_retry() {
         rig.write("~/fixed", "");
 
         let retried = rig.run(&["run", "-y", "--resume", "last", "--retry-failed"]);
-        let done = result(retried.ends(0, &[]));
-        assert_eq!(done["passed"], json!(["attempt 1", "attempt 2"]));
+        if second_choice == "attempt 1" {
+            let done = result(retried.ends(0, &[]));
+            assert_eq!(done["passed"], json!(["attempt 1", "attempt 2"]));
+            assert_eq!(done["merged"], "attempt 1");
+        } else {
+            retried.ends(1, &["an earlier run has merged"]);
+        }
         assert_eq!(rig.sh("ls"), "good-one\n");
-        assert_eq!(done["merged"], merged);
-        assert_eq!(retried.stderr.contains("attempt 2 is not merged"), merged.is_null());
         rig.run(&["revert", "last", "winner"]).ends(0, &[]);
         assert_eq!(rig.sh("ls"), "");
     }
