@@ -139,15 +139,12 @@ impl Rig {
         finish(self.command(arguments).spawn().unwrap())
     }
 
-    /// Runs posse again for as long as stderr has `too_late`, with which posse says that it has
+    /// Runs posse up to three times while stderr has `too_late`, with which posse says that it has
     /// stopped waiting for an answer. On a busy machine, any answer can be late.
     #[track_caller]
     pub fn run_in_time(&self, arguments: &[&str], too_late: &str) -> Ran {
-        let mut ran = None;
-        eventually("an answer in time", || {
-            !ran.insert(self.run(arguments)).stderr.contains(too_late)
-        });
-        ran.unwrap()
+        let mut runs = (0..3).map(|_| self.run(arguments));
+        runs.find(|ran| !ran.stderr.contains(too_late)).expect("no answer came in time")
     }
 
     /// What `posse ps` prints once every running session has answered it.

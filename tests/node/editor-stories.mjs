@@ -31,8 +31,11 @@ function script(...replies) {
   return { toJSON, toString: toJSON, seen: () => JSON.parse(read(`${file}.seen`).trim().split("\n").pop()) };
 }
 
+let repeatsLeft = 2;
+
 /** Starts the story again, with another editor. */
 async function again(editor) {
+  equal(repeatsLeft-- > 0, true, "posse gave up on the editor in every round");
   await editor.leave();
   return stories[process.argv[3]]();
 }

@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use posse_core::{AgentId, Process, ProcessEvent, Processes};
 use serde_json::json;
 
-use crate::rig::{DEADLINE, Mode, Rig, Watched, finish, until};
+use crate::rig::{Mode, Rig, Watched, finish, until};
 
 in_both_modes!(
     a_background_child_does_not_hold_up_the_result,
@@ -24,6 +24,8 @@ in_both_modes!(
 /// These are posse's own limits.
 const TERM_TO_KILL: Duration = Duration::from_secs(1);
 const WAIT_FOR_PIPE: Duration = Duration::from_secs(2);
+/// A round in which one of those has passed proves nothing. More repeats would hide a rare fault.
+const ROUNDS: u32 = 3;
 
 async fn a_background_child_does_not_hold_up_the_result(mode: Mode) {
     let rig = Rig::new(mode);
@@ -63,8 +65,7 @@ async fn a_timeout_ends_a_pipeline_that_ignores_term(mode: Mode) {
 
 async fn term_comes_first_and_its_output_is_returned(mode: Mode) {
     let line = "trap 'echo tidied; exit 3' TERM; echo $$ >shell; kill -STOP $$; sleep 300";
-    let began = Instant::now();
-    loop {
+    for round in 1..=ROUNDS {
         let rig = Rig::new(mode);
         let mut process = rig.start(AgentId::MAIN, line).await;
         let shell = rig.folder.pid("shell").await;
@@ -74,7 +75,7 @@ async fn term_comes_first_and_its_output_is_returned(mode: Mode) {
         let (output, exit) = finish(&mut process).await;
         // On a busy machine, the shell may get no turn before it is rightly killed.
         let was_too_slow = exit.code.is_none() && terminated_at.elapsed() >= TERM_TO_KILL;
-        if !was_too_slow || began.elapsed() > DEADLINE {
+        if !was_too_slow || round == ROUNDS {
             return assert_eq!((output.as_str(), exit.code), ("tidied\n", Some(3)));
         }
     }
@@ -169,8 +170,7 @@ async fn dropping_the_processes_ends_leftovers(mode: Mode) {
 #[tokio::test]
 async fn without_a_watchdog_a_pipe_that_a_stranger_holds_counts_only_if_it_stays_held() {
     for stays_held in [false, true] {
-        let began = Instant::now();
-        loop {
+        for round in 1..=ROUNDS {
             let rig = Rig::new(Mode::Plain);
             let line = "echo $$ >shell; until [ -e go ]; do sleep 0.01; done";
             let mut process = rig.start(AgentId::MAIN, line).await;
@@ -185,7 +185,7 @@ async fn without_a_watchdog_a_pipe_that_a_stranger_holds_counts_only_if_it_stays
             let _held = stays_held.then_some(pipe);
             let was_too_slow = !stays_held && released_at.elapsed() >= WAIT_FOR_PIPE;
             let left_running = finish(&mut process).await.1.left_running;
-            if !was_too_slow || began.elapsed() > DEADLINE {
+            if !was_too_slow || round == ROUNDS {
                 assert_eq!(left_running, stays_held);
                 break;
             }

@@ -14,9 +14,6 @@ use posse_tools::Bash;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-/// How long a test waits for a condition.
-pub const DEADLINE: Duration = Duration::from_secs(60);
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Watchdog,
@@ -124,7 +121,7 @@ impl Watched {
 pub async fn until(what: &str, condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < DEADLINE, "gave up waiting for {what}");
+        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
 }
