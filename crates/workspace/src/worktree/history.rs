@@ -9,6 +9,10 @@ const MAX_STORED_BYTES: usize = 4 * MAX_PACK_BYTES;
 
 impl Replica {
     /// Like [`Replica::pack_objects`], for what may be the project's whole history.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the history is too large to send, or if git fails.
     pub async fn pack_history(&self, wanted: Vec<String>, known: &[String]) -> Result<Vec<u8>> {
         require_ids(known)?;
         let lacking = known.iter().map(|id| format!("^{id}"));
