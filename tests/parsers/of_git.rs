@@ -23,6 +23,7 @@ use super::block_on;
 const BRANCHES: [&str; 3] = ["base", "work", "onto"];
 
 /// Runs the real git in `top`, without the user's settings, and returns its output.
+#[expect(clippy::disallowed_methods, reason = "the test makes its repository with the real git")]
 pub fn git(top: &Path, arguments: &[&str], input: &[u8]) -> Vec<u8> {
     let mut command = std::process::Command::new("git");
     command.args(arguments).current_dir(top).env_clear();
