@@ -53,7 +53,7 @@ pub use heap::use_one_heap;
 pub use local::{LocalProcesses, Options};
 pub use open_files::raise_open_file_limit;
 pub use peer::{LastWords, Peer, TooLong, parse_message};
-pub use proxy::FROM_OUTSIDE_HEADER;
+pub use proxy::{FROM_OUTSIDE_HEADER, read_recorded_destination};
 pub use watchdog::{
     make_undumpable, own_executable, serve_if_watchdog, take_inherited_descriptors,
 };

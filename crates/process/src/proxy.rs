@@ -18,6 +18,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_util::sync::DropGuard;
 
+pub use self::forward::read_recorded_destination;
 pub(crate) use self::refusals::ReportingRefusals;
 use self::route::{Direction, Router};
 use crate::sandbox::Keeper;

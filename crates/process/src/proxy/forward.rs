@@ -8,7 +8,7 @@ use hyper::body::Incoming;
 use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
 use hyper::service::service_fn;
 use hyper::upgrade::{self, OnUpgrade};
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 use posse_core::{CancellationToken, is_loopback};
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
@@ -49,7 +49,7 @@ pub(super) async fn serve(
 impl Client {
     /// Answers one request. An error closes the connection with no answer.
     async fn answer(&self, request: Request<Incoming>) -> Result<Answer, RouteError> {
-        let Some(destination) = destination(&request) else {
+        let Some(destination) = destination(request.method(), request.uri()) else {
             let advice = "This is a proxy: use CONNECT, or a whole http URL.";
             return Ok(plain(StatusCode::BAD_REQUEST, advice));
         };
@@ -116,15 +116,30 @@ impl Client {
     }
 }
 
-fn destination(request: &Request<Incoming>) -> Option<Destination> {
-    let url = request.uri();
-    let is_tunnel = request.method() == Method::CONNECT;
-    let port = match url.scheme_str() {
-        None if is_tunnel => url.port_u16()?,
-        Some("http") if !is_tunnel => url.port_u16().unwrap_or(80),
+/// Where a request line leads. `None` if it is not one for a proxy, or if its port is not valid.
+fn destination(method: &Method, url: &Uri) -> Option<Destination> {
+    let is_tunnel = method == Method::CONNECT;
+    let default_port = match url.scheme_str() {
+        None if is_tunnel => None,
+        Some("http") if !is_tunnel => Some(80),
         _ => return None,
     };
-    Some(Destination { host: url.host()?.to_owned(), port, is_tunnel })
+    let host = url.host()?;
+    let host_and_port = url.authority()?.as_str().rsplit('@').next()?;
+    // `Uri` reads a port such as 65558 as none at all. An upstream proxy gets the URL as it was
+    // written, and could read it as a port that is not allowed.
+    let port = match host_and_port.strip_prefix(host)? {
+        "" | ":" => default_port?,
+        after_host => after_host.strip_prefix(':')?.parse().ok()?,
+    };
+    Some(Destination { host: host.to_owned(), port, is_tunnel })
+}
+
+/// The host and the port that a proxy would check for this request line. It needs no connection, so
+/// that a fuzzer can call it.
+pub fn read_recorded_destination(method: &str, target: &str) -> Option<(String, u16)> {
+    let found = destination(&method.parse().ok()?, &target.parse().ok()?)?;
+    Some((found.host, found.port))
 }
 
 /// Rewrites `request` for the server or the upstream proxy at the end of `route`.
