@@ -62,6 +62,7 @@ pub use environment::{http_client, http_client_through};
 pub use error::CatalogError;
 pub use file::ModelsFile;
 pub use recorded::{
-    RecordedError, adapt_recorded_schema, read_recorded, read_recorded_error, read_recorded_text,
+    RecordedError, adapt_recorded_schema, read_recorded, read_recorded_error,
+    read_recorded_gemini_call, read_recorded_text,
 };
 pub use refresh::{MODELS_DEV, refresh};

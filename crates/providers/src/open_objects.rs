@@ -4,6 +4,8 @@
 use posse_core::{Arguments, ToolCall, ToolSpec, text};
 use serde_json::{Value, json};
 
+use crate::schema::{self, Rules};
+
 const EXPLANATION: &str = "Give a JSON object, written as a string.";
 
 /// Declares each open object below `schema` as a string.
@@ -31,9 +33,11 @@ pub(crate) fn declare_as_strings(schema: &mut Value) {
 /// Parses the strings that stand for objects in `call`. `tools` have their original schemas.
 pub(crate) fn parse_strings(call: &mut ToolCall, tools: &[ToolSpec]) {
     let tool = tools.iter().find(|tool| tool.name == call.name);
-    if let (Some(tool), Arguments::Parsed(arguments)) = (tool, &mut call.arguments) {
+    // The strings were declared in the adapted schema, where a tuple, for one, has other `items`.
+    let schema = tool.and_then(|tool| schema::adapted(&tool.parameters, Rules::Gemini));
+    if let (Some(schema), Arguments::Parsed(arguments)) = (schema, &mut call.arguments) {
         for (name, value) in arguments {
-            parse(value, &tool.parameters["properties"][name]);
+            parse(value, &schema["properties"][name]);
         }
     }
 }
@@ -62,8 +66,7 @@ fn parse(value: &mut Value, schema: &Value) {
     }
 }
 
+/// `schema` must have been adapted, which removes an empty list of properties.
 fn is_open_object(schema: &Value) -> bool {
-    let has_properties = schema["properties"].as_object().is_some_and(|named| !named.is_empty());
-    // A required name becomes a property when the schema is adapted.
-    schema["type"] == "object" && !has_properties && schema["required"].get(0).is_none()
+    schema["type"] == "object" && schema.get("properties").is_none()
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use posse_core::{Progress, RateLimits, Reply, ToolSpec};
+use posse_core::{Progress, RateLimits, Reply, ToolCall, ToolSpec};
 use serde_json::Value;
 
 use crate::decoder::{Decoder, usable_reply};
@@ -92,4 +92,11 @@ pub fn adapt_recorded_schema(original: &Value) -> [Option<Value>; 2] {
         open_objects::declare_as_strings(schema);
     }
     [schema::adapted(original, Rules::Common), for_gemini]
+}
+
+/// What a tool with the schema `original` gets when Gemini calls it with `arguments`.
+pub fn read_recorded_gemini_call(original: &Value, arguments: &str) -> Value {
+    let mut call = ToolCall::new("", "tool", arguments);
+    open_objects::parse_strings(&mut call, &[ToolSpec::new("tool", "", original.clone())]);
+    call.arguments.to_value()
 }
