@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers")]
 
 mod properties;
+mod python_hook;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use posse_config::hooks::HookEvent;
 use posse_core::Progress;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Unheard;
 
@@ -59,6 +59,43 @@ pub fn schema(bytes: &[u8]) {
         for name in schema["required"].as_array().into_iter().flatten() {
             assert!(schema["properties"].get(name.as_str().unwrap()).is_some(), "{schema}");
         }
+    }
+}
+
+/// The first line is a tool's schema, and the rest may be any call. If Gemini follows the schema that
+/// it was offered, the tool gets an object wherever one was declared as a string, and only there.
+pub fn gemini_call(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let (schema, any_call) = text.split_once('\n').unwrap_or((&text, ""));
+    let Ok(original) = serde_json::from_str(schema) else { return };
+    assert!(posse_providers::read_recorded_gemini_call(&original, any_call).is_object());
+
+    let [Some(common), Some(offered)] = posse_providers::adapt_recorded_schema(&original) else {
+        return;
+    };
+    let object = json!({"key": "{}"});
+    let sent = call_that_follows(&offered, &common, &object.to_string().into());
+    let received = posse_providers::read_recorded_gemini_call(&original, &sent.to_string());
+    if offered.get("properties").is_some() {
+        assert_eq!(received, call_that_follows(&offered, &common, &object), "{offered}");
+    }
+}
+
+/// A value for the schema `offered`. It has `stand_in` for each string that is an object for other
+/// providers. Every other string looks like JSON too.
+fn call_that_follows(offered: &Value, common: &Value, stand_in: &Value) -> Value {
+    if offered["type"] == "string" && common["type"] == "object" {
+        return stand_in.clone();
+    }
+    if let Some(properties) = offered["properties"].as_object() {
+        let field = |(name, inner): (&String, &Value)| {
+            (name.clone(), call_that_follows(inner, &common["properties"][name], stand_in))
+        };
+        return Value::Object(properties.iter().map(field).collect());
+    }
+    match offered.get("items") {
+        Some(items) => json!([call_that_follows(items, &common["items"], stand_in)]),
+        None => "{}".into(),
     }
 }
 

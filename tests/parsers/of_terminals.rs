@@ -1,8 +1,15 @@
 //! What must hold for anything that a user types, and that a command prints for a terminal.
 
+#[path = "../../crates/tui/src/history.rs"]
+#[allow(dead_code, reason = "only the reading and the writing are tested")]
+mod history;
+
+use std::collections::HashSet;
+
 use posse_core::TerminalText;
 use posse_core::text::shell_word;
 
+use self::history::History;
 use super::pieces_of;
 
 /// How a terminal's bytes are split changes no key and no paste.
@@ -44,4 +51,20 @@ pub fn prompt_arguments(bytes: &[u8]) {
     let given: String = values.values().map(|value| value.as_str().unwrap()).collect();
     let bare = |text: &str| text.replace(|c: char| c.is_whitespace() || "\"'".contains(c), "");
     assert_eq!(bare(&given), bare(&typed));
+}
+
+/// Whatever the file holds, each prompt is offered once. A prompt that is saved after it comes back
+/// as the newest, and costs no earlier one.
+pub fn prompt_history(bytes: &[u8]) {
+    thread_local!(static FOLDER: tempfile::TempDir = tempfile::tempdir().unwrap());
+    let file = FOLDER.with(|folder| folder.path().join("history"));
+    let read = || History::in_file(file.clone()).prompts().to_vec();
+    std::fs::write(&file, bytes).unwrap();
+    let mut prompts = read();
+    assert_eq!(HashSet::<&Vec<String>>::from_iter(&prompts).len(), prompts.len());
+
+    let parts = Vec::from_iter(String::from_utf8_lossy(bytes).split(',').map(str::to_owned));
+    History::in_file(file.clone()).save(&parts).unwrap();
+    prompts.push(parts);
+    assert_eq!(read(), prompts);
 }

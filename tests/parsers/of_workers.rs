@@ -1,6 +1,8 @@
 //! What must hold for anything that a session and a worker send each other.
 
-// The crate of this file needs Temporal's client, which takes minutes to build.
+// The crate of these files needs Temporal's client, which takes minutes to build.
+#[path = "../../crates/workers/src/identity.rs"]
+mod identity;
 #[path = "../../crates/workers/src/messages.rs"]
 #[allow(dead_code, reason = "only the reading and the writing are tested")]
 mod messages;
@@ -12,11 +14,13 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use posse_core::text::one_line;
 use posse_workspace::{ChangedFile, FileState, Replica, RepositoryInfo, SessionReplicas};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use self::identity::{new_identity, parse_identity};
 use self::messages::{Claimed, Done, Failure, Offered, Output, Request, Status};
 use super::git::{git, local_processes, repository_with};
 use super::{block_on, survives_sending};
@@ -28,6 +32,26 @@ pub struct Error(String);
 pub struct Message {
     json: Vec<u8>,
     attachment: Vec<u8>,
+}
+
+/// Stands in for the constant of this name that `identity` uses.
+const VERSION: &str = "1.2.3-rc.4";
+
+/// Stands in for the function of this name that `identity` uses.
+fn random_name() -> &'static str {
+    "0123456789abcdef"
+}
+
+/// Anyone can poll a queue under any identity, so what is shown of one is short and plain. A
+/// worker's own identity gives back its version and its name.
+pub fn identity(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    if let Some((version, name)) = parse_identity(&text) {
+        for shown in [version, name] {
+            assert!(shown.chars().count() <= 64 && !shown.contains(char::is_control), "{shown}");
+        }
+    }
+    assert_eq!(parse_identity(&new_identity(&text)), Some((VERSION.into(), one_line(&text, 64))));
 }
 
 /// A request or a reply that one side can read arrives unchanged when that side sends it. What is

@@ -7,6 +7,8 @@ mod files;
 mod git;
 #[path = "of_peers.rs"]
 mod peers;
+#[path = "of_sandboxes.rs"]
+mod sandboxes;
 #[path = "of_sessions.rs"]
 mod sessions;
 #[path = "of_terminals.rs"]
@@ -51,6 +53,7 @@ pub const PROPERTIES: &[(&str, Property)] = &[
     ("item-commits", git::item_commit),
     ("remotes", git::remote),
     ("worker-messages", workers::message),
+    ("worker-identities", workers::identity),
     ("small-changes", workers::small_change),
     ("tool-arguments", sessions::tool_arguments),
     ("session-messages", sessions::message),
@@ -60,6 +63,7 @@ pub const PROPERTIES: &[(&str, Property)] = &[
     ("server-errors", peers::server_error),
     ("reply-texts", peers::reply_text),
     ("schemas", peers::schema),
+    ("gemini-calls", peers::gemini_call),
     ("pages", peers::page),
     ("editor-messages", peers::editor_message),
     ("hook-replies", peers::hook_reply),
@@ -68,6 +72,10 @@ pub const PROPERTIES: &[(&str, Property)] = &[
     ("mentions", terminals::mentions),
     ("prompt-arguments", terminals::prompt_arguments),
     ("command-output", terminals::command_output),
+    ("prompt-history", terminals::prompt_history),
+    ("mount-tables", sandboxes::mount_table),
+    ("proxy-requests", sandboxes::proxy_request),
+    ("sandbox-notes", sandboxes::note),
 ];
 
 /// Splits `bytes` into pieces whose size depends on their number.

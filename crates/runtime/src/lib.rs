@@ -69,6 +69,8 @@ pub use posse_gate::Mode;
 pub use posse_process::serve_if_watchdog;
 pub use posse_registry::{State, Subscription};
 #[doc(hidden)]
+pub use posse_tools::recorded_sandbox_note;
+#[doc(hidden)]
 pub use shell_hooks::reply::recorded_hook_block;
 pub use toolset::Toolset;
 #[doc(hidden)]

@@ -19,6 +19,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
+pub use self::blocked::recorded_sandbox_note;
 use self::capture::Capture;
 use self::report::{CommandReport, StopReason};
 use self::saved::OutputStore;

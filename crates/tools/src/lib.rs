@@ -42,6 +42,8 @@ mod write;
 pub use agents::{Agents, pi_agents};
 pub use bash::Bash;
 #[doc(hidden)]
+pub use bash::recorded_sandbox_note;
+#[doc(hidden)]
 pub use buffers::Buffers;
 pub use edit::Edit;
 pub use files::Files;

@@ -5,10 +5,10 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use posse_core::text::one_line;
 
+use crate::identity::parse_identity;
 use crate::messages::Request;
 use crate::{Activity, Error, Message, Status, Temporal, VERSION};
 
-const PREFIX: &str = "posse-worker/";
 const MAX_QUEUE_BYTES: usize = 200;
 /// Temporal lists a worker for minutes after it has gone, so each one is asked, for this long.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
@@ -39,17 +39,6 @@ pub(crate) fn check_queue(queue: &str) -> Result<(), Error> {
 /// Workers of several versions can share a queue during an upgrade, as each takes only its own claims.
 pub(crate) fn claims_queue(queue: &str) -> String {
     format!("{queue}/{VERSION}")
-}
-
-/// A new identity for a worker, which is also the name of its own queue. Every version reads this form.
-pub(crate) fn new_identity(name: &str) -> String {
-    format!("{PREFIX}{VERSION}/{}/{}", crate::random_name(), one_line(name, 64))
-}
-
-/// The version and the name in a worker's identity.
-pub(crate) fn parse_identity(identity: &str) -> Option<(String, String)> {
-    let (version, rest) = identity.strip_prefix(PREFIX)?.split_once('/')?;
-    Some((one_line(version, 40), one_line(rest.split_once('/')?.1, 64)))
 }
 
 async fn status_of(temporal: &Temporal, identity: &str) -> Option<Status> {

@@ -19,6 +19,7 @@
 //! id, and no other process polls its queue, so a call still runs at most once.
 
 mod directory;
+mod identity;
 mod messages;
 mod session;
 mod temporal;

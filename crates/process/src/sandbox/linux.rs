@@ -9,6 +9,8 @@ mod calls;
 mod connect_guard;
 #[path = "linux/files.rs"]
 mod files;
+#[path = "linux/mount_table.rs"]
+mod mount_table;
 #[path = "linux/mounts.rs"]
 mod mounts;
 #[path = "linux/namespaces.rs"]

@@ -77,6 +77,11 @@ pub(super) fn note(sandbox: &Sandbox, evidence: &Evidence) -> Option<String> {
     Some(note)
 }
 
+/// The note for a failed command that printed `stderr`, so that a fuzzer needs no command.
+pub fn recorded_sandbox_note(sandbox: &Sandbox, stderr: &str) -> Option<String> {
+    note(sandbox, &Evidence { streams: [stderr, ""], has_failed: true })
+}
+
 fn blocked_path(sandbox: &Sandbox, evidence: &Evidence) -> Option<Blocked> {
     let is_in = |path: &str, folders: &[std::path::PathBuf]| {
         folders.iter().any(|folder| Path::new(path).starts_with(folder))

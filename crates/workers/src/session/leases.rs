@@ -13,7 +13,8 @@ use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
 
 use super::SessionOptions;
-use crate::directory::{claims_queue, parse_identity};
+use crate::directory::claims_queue;
+use crate::identity::parse_identity;
 use crate::messages::{Claimed, Failure, Operation, PIECE_BYTES, Request};
 use crate::{Activity, Error, Message, Temporal, random_name};
 

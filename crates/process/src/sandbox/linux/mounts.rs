@@ -1,10 +1,8 @@
 //! The folders of which a sandbox has its own version: shared memory, pseudo-terminals and
 //! overlays.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -12,6 +10,7 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::statvfs::statvfs;
 
 use super::files::{by_descriptor, open_path};
+use super::mount_table::mount_points;
 use super::step;
 use crate::sandbox::rules::Overlay;
 use crate::sandbox::{Failure, Rules};
@@ -45,7 +44,8 @@ pub(super) fn mount_own_folders(
 
     // An overlay would hide what is mounted in its folder, and some file systems cannot hold a
     // layer. The host then gives the tool another folder.
-    let mounts = if overlays.is_empty() { Vec::new() } else { mount_points()? };
+    let table = if overlays.is_empty() { Vec::new() } else { fs::read("/proc/self/mounts")? };
+    let mounts = mount_points(&table);
     let has_mount_inside =
         |folder: &Path| mounts.iter().any(|point| point != folder && point.starts_with(folder));
     overlays.retain(|overlay| {
@@ -134,22 +134,4 @@ fn make_read_only(path: &Path) -> io::Result<()> {
     let kept = MsFlags::from_bits_truncate(statvfs(path)?.flags().bits()) & locked;
     let flags = MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY | kept;
     Ok(mount(None::<&str>, path, None::<&str>, flags, None::<&str>)?)
-}
-
-fn mount_points() -> io::Result<Vec<PathBuf>> {
-    let table = fs::read("/proc/self/mounts")?;
-    let rows = table.split(|byte| *byte == b'\n');
-    let points = rows.filter_map(|row| row.split(|byte| *byte == b' ').nth(1));
-    Ok(points.map(|point| OsString::from_vec(unescaped(point)).into()).collect())
-}
-
-/// The table of mounts writes a space as `\040`, and three other bytes in the same way.
-fn unescaped(field: &[u8]) -> Vec<u8> {
-    let mut parts = field.split(|byte| *byte == b'\\');
-    let mut text = parts.next().unwrap_or_default().to_vec();
-    for (digits, rest) in parts.filter_map(|part| part.split_at_checked(3)) {
-        text.extend(u8::from_str_radix(&String::from_utf8_lossy(digits), 8));
-        text.extend(rest);
-    }
-    text
 }
