@@ -4,11 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use posse_core::stored::{
-    Direction, Note, OnCollision, RecordedAnswer, RecordedQuestion, WorkflowChange,
+    Approval, Detail, Direction, Note, OnCollision, Patch, RecordedAnswer, RecordedCall,
+    RecordedQuestion, Rewind, WorkflowChange,
 };
-use posse_core::{Receipt, Record, Setback, Step};
+use posse_core::{
+    AgentSpec, Arguments, Budget, CallStatus, Hitch, Image, JobEnd, JobSpec, MapSpec, Outcome,
+    Receipt, Record, Reply, Role, Setback, Stance, Step, StopReason, ToolResult, Usage, When,
+};
 use posse_testkit::Response;
-use serde::de::DeserializeOwned;
+use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 use serde_json::{Value, json};
 
 use crate::pty::{IDLE, Tty, UP};
@@ -29,8 +33,42 @@ fn kinds_of<T: DeserializeOwned>() -> Vec<String> {
     kinds
 }
 
-#[test]
-fn each_kind_of_record_is_in_a_fixture() {
+/// A deserializer that only notes which fields a struct asks it for.
+struct FieldNames<'a>(&'a mut &'static [&'static str]);
+
+impl<'de> Deserializer<'de> for FieldNames<'_> {
+    type Error = de::value::Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
+        Err(de::Error::custom("there is no value"))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Self::Error> {
+        *self.0 = fields;
+        self.deserialize_any(visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
+}
+
+/// The stored name of each field of `T`.
+fn fields_of<T: DeserializeOwned>() -> &'static [&'static str] {
+    let mut fields: &[&str] = &[];
+    let _ = T::deserialize(FieldNames(&mut fields));
+    assert!(!fields.is_empty(), "{} is not stored as a struct", std::any::type_name::<T>());
+    fields
+}
+
+/// The entries of all exports.
+fn all_entries() -> Vec<Value> {
     let mut entries: Vec<Value> = Vec::new();
     for file in fixtures().read_dir().unwrap().map(|file| file.unwrap().path()) {
         if file.extension() == Some("jsonl".as_ref()) {
@@ -38,6 +76,21 @@ fn each_kind_of_record_is_in_a_fixture() {
             entries.extend(text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
         }
     }
+    entries
+}
+
+/// What `entries` have at `place`, which is a JSON pointer in which `*` is each member of a list.
+fn values_at<'a>(entries: &'a [Value], place: &str) -> Vec<&'a Value> {
+    let Some((list, rest)) = place.split_once("/*") else {
+        return entries.iter().filter_map(|entry| entry.pointer(place)).collect();
+    };
+    let lists = values_at(entries, list).into_iter().filter_map(Value::as_array);
+    lists.flat_map(|members| values_at(members, rest)).collect()
+}
+
+#[test]
+fn each_kind_of_record_is_in_a_fixture() {
+    let entries = all_entries();
     let mut missing = Vec::new();
     for (place, kinds) in [
         ("/record", kinds_of::<Record>()),
@@ -50,15 +103,55 @@ fn each_kind_of_record_is_in_a_fixture() {
         ("/record/restoring/direction", kinds_of::<Direction>()),
         ("/record/restoring/on_collision", kinds_of::<OnCollision>()),
         ("/record/workflow", kinds_of::<WorkflowChange>()),
+        ("/record/asked/approval/detail", kinds_of::<Detail>()),
+        ("/record/created/spec/role/permissions/*/stance", kinds_of::<Stance>()),
+        ("/record/ended/hitch", kinds_of::<Hitch>()),
+        ("/record/job_ended/ending/event", kinds_of::<JobEnd>()),
+        ("/record/job_started/spec", kinds_of::<JobSpec>()),
+        ("/record/job_started/spec/schedule/0/when", kinds_of::<When>()),
+        ("/record/stepped/replied/calls/*/arguments", kinds_of::<Arguments>()),
+        ("/record/stepped/replied/stop", kinds_of::<StopReason>()),
+        ("/record/stepped/returned/result/status", kinds_of::<CallStatus>()),
     ] {
         for kind in kinds {
-            let mut values = entries.iter().filter_map(|entry| entry.pointer(place));
+            let mut values = values_at(&entries, place).into_iter();
             if !values.any(|value| *value == kind || value.get(&kind).is_some()) {
                 missing.push(format!("{place}/{kind}"));
             }
         }
     }
     assert!(missing.is_empty(), "add a fixture that has {missing:?}");
+}
+
+#[test]
+fn each_optional_field_has_a_value_in_a_fixture() {
+    let entries = all_entries();
+    let mut missing = Vec::new();
+    for (place, fields) in [
+        // The type of a run's setup is private.
+        ("/record/opened", &["thinking", "workers", "other_folder"][..]),
+        ("/record/asked/approval", fields_of::<Approval>()),
+        ("/record/budget_set", fields_of::<Budget>()),
+        ("/record/created/spec", fields_of::<AgentSpec>()),
+        ("/record/created/spec/role", fields_of::<Role>()),
+        ("/record/ended", fields_of::<Outcome>()),
+        ("/record/ended/usage", fields_of::<Usage>()),
+        ("/record/mapped", fields_of::<MapSpec>()),
+        ("/record/noted/worked/patch", fields_of::<Patch>()),
+        ("/record/rewound", fields_of::<Rewind>()),
+        ("/record/stepped/replied", fields_of::<Reply>()),
+        ("/record/stepped/returned/result", fields_of::<ToolResult>()),
+        ("/record/stepped/returned/result/images/*", fields_of::<Image>()),
+        ("/record/workflow/called/*", fields_of::<RecordedCall>()),
+    ] {
+        for field in fields {
+            if values_at(&entries, place).iter().all(|value| value[field].is_null()) {
+                missing.push(format!("{place}/{field}"));
+            }
+        }
+    }
+    // An item's agent is described by its map, and never by a record of its own.
+    assert_eq!(missing, ["/record/created/spec/item"], "add a fixture that has the others");
 }
 
 /// Gives the rig the store `name`, and checks that its session is read whole.
@@ -162,6 +255,42 @@ fn a_map_of_format_4_names_its_worker() {
     let rig = Rig::new(|_| Response::text("OK"));
     open_store(&rig, "format-4-workers");
     assert_has(&rig.run(&["sessions", "show", "fixture", "one"]).stdout, &["on builder"]);
+}
+
+#[test]
+fn a_session_of_format_4_that_was_resumed_in_another_folder_remembers_that_folder() {
+    let rig = Rig::new(|_| Response::text("OK"));
+    open_store(&rig, "format-4-moved");
+    let mut state = posse::State::default();
+    for line in rig.run(&["sessions", "export", "fixture"]).stdout.lines() {
+        state.apply(&serde_json::from_str(line).unwrap()).unwrap();
+    }
+    assert_eq!(posse::undo::other_folder(&state), Some(Path::new(OLD_ROOT).join("elsewhere")));
+
+    rig.set_models(json!([{"id": "coder", "cost": {"input": 1, "output": 2}}]));
+    rig.run(&["exec", "--resume", "fixture", "-C", ".", "go"]).ends(0, &[]);
+    assert_has(&rig.server.requests()[0].text(), &["Answer 1.", "Answer 2.", "Answer 4."]);
+}
+
+#[test]
+fn a_map_of_format_4_whose_final_check_sent_items_back_has_each_result() {
+    let rig = Rig::new(|_| Response::text("OK"));
+    open_store(&rig, "format-4-final-check");
+    assert_has(&rig.run(&["sessions"]).stdout, &["4/4 passed"]);
+    assert_has(&rig.run(&["sessions", "show", "fixture", "later"]).stdout, &["mended"]);
+}
+
+#[test]
+fn a_session_of_format_4_with_each_kind_of_agent_and_job_goes_on() {
+    let rig = Rig::new(|_| Response::text("OK"));
+    let cost = json!({"input": 1, "output": 2});
+    rig.set_models(json!([{"id": "coder", "input": ["text", "image"], "cost": cost}]));
+    open_store(&rig, "format-4-agents");
+    rig.run(&["exec", "--resume", "fixture", "-C", ".", "--mode", "default", "go"]).ends(0, &[]);
+    let seen = rig.server.requests().pop().unwrap();
+    assert_has(&seen.text(), &["Responded.", "Not this.", "Written.", "It has expired."]);
+    assert!(!seen.text().contains("do forgotten"), "{}", seen.text());
+    assert_eq!(seen.images.len(), 1);
 }
 
 #[test]
