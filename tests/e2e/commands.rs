@@ -110,6 +110,30 @@ fn a_command_that_ends_while_posse_is_stopped_has_its_real_result() {
     });
 }
 
+#[test]
+fn a_stall_does_not_use_up_the_time_that_a_command_has_to_end() {
+    // At TERM the command stops its watchdog and posse, for longer than either waits for the end.
+    let line = r#"posse=$(cat posse)
+        trap 'kill -STOP $PPID $posse; touch stalled; sleep 6; kill -CONT $PPID $posse; sleep 0.1; echo tidied; exit' TERM
+        sleep 300 & wait"#;
+    in_three_rounds("the command tidies up in its time", || {
+        let latch = posse_testkit::Latch::new();
+        let has_id = latch.clone();
+        let call = [json!({"command": line, "timeout": 1})];
+        let rig = Rig::new(move |seen| step("bash", &call, seen).held_until(&has_id));
+        let posse = rig.command(&["exec", "--json", "-y", "go"]).spawn().unwrap();
+        rig.write("posse", posse.id().to_string());
+        latch.open();
+        let began = Instant::now();
+        let said = finish(posse).results().remove(0);
+        let has_tidied = said.starts_with("tidied\n[Timed out");
+        // The timeout, the stall and the time from TERM to KILL come to 8 s.
+        let was_too_slow = began.elapsed().as_secs() >= 8 || !rig.path("stalled").exists();
+        assert!(has_tidied || was_too_slow, "{said}");
+        has_tidied
+    });
+}
+
 #[expect(unsafe_code, reason = "the limit must bind the child and not the tests")]
 fn with_open_files(mut command: std::process::Command, soft: u64, hard: u64) -> Ran {
     // SAFETY: the call is async-signal-safe.

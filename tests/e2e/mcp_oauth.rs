@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::mcp_client::{calling, configure, has_official_packages};
 use crate::mcp_spec::NodeServer;
-use crate::rig::{Ran, Rig, assert_has, eventually, finish, has};
+use crate::rig::{Ran, Rig, assert_has, eventually, finish, has, in_three_rounds};
 
 const TOKENS: &str = "~/.posse/mcp-logins/tokens.json";
 const RUN: [&str; 5] = ["exec", "--json", "--allow", "mcp__t", "go"];
@@ -223,7 +223,7 @@ fn a_run_that_ends_during_a_refresh_saves_the_new_token() {
     }
     // posse waits only so long for a refresh, so a round that takes longer shows nothing.
     const LONGEST_WAIT: Duration = Duration::from_secs(5);
-    eventually("the refresh ends in time", || {
+    in_three_rounds("the refresh ends in time", || {
         let (rig, server) = logged_in("greet");
         rig.write("expired", "");
         rig.write("hold", "");

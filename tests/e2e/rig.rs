@@ -5,7 +5,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::sys::signal::{SigHandler, Signal, kill, signal};
+use nix::unistd::Pid;
 use posse_testkit::{DEADLINE, MockServer, Response, Seen, SeenMessage};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -276,6 +277,23 @@ pub fn with_enough_time(what: &str, first_ms: u64, mut attempt: impl FnMut(u64) 
         limit_ms *= 4;
         assert!(Duration::from_millis(limit_ms) < DEADLINE, "never happened: {what}");
     }
+}
+
+/// For a test in which something must happen before a fixed limit of posse's passes. `round` says
+/// whether it happened, and must itself fail unless the limit explains why not. More rounds would
+/// hide a rare fault.
+#[track_caller]
+pub fn in_three_rounds(what: &str, mut round: impl FnMut() -> bool) {
+    assert!((0..3).any(|_| round()), "never happened: {what}");
+}
+
+/// Stops `child` for `time`, as an overloaded machine might. `meanwhile` runs during the stop.
+pub fn stall(child: &Child, time: Duration, meanwhile: impl FnOnce()) {
+    let id = Pid::from_raw(child.id() as i32);
+    kill(id, Signal::SIGSTOP).unwrap();
+    meanwhile();
+    std::thread::sleep(time);
+    kill(id, Signal::SIGCONT).unwrap();
 }
 
 /// Under `nohup` they would inherit an ignored SIGHUP. A handler is not inherited.

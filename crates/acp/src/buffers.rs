@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use posse_core::async_trait;
+use posse_core::time_limit::timeout_awake;
 use posse_tools::Buffers;
 
 use crate::acp;
@@ -42,6 +43,6 @@ impl Buffers for EditorBuffers {
         let request = acp::ReadTextFileRequest::new(self.session.get()?.clone(), path.to_str()?);
         let reading =
             self.editor.request::<acp::ReadTextFileResponse>("fs/read_text_file", request);
-        Some(tokio::time::timeout(TIMEOUT, reading).await.ok()??.content)
+        Some(timeout_awake(TIMEOUT, reading).await.ok()??.content)
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use agent_client_protocol_schema::ProtocolVersion;
 use posse_core::text::one_line;
+use posse_core::time_limit::timeout_awake;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::task::{JoinSet, LocalSet};
@@ -69,7 +70,7 @@ pub async fn serve(
                 let _ = writing.await;
             }
         };
-        let _ = tokio::time::timeout(LAST_ANSWERS_TIMEOUT, last_answers).await;
+        let _ = timeout_awake(LAST_ANSWERS_TIMEOUT, last_answers).await;
     };
     LocalSet::new().run_until(serving).await;
 }

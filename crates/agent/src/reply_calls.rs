@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use posse_core::stored::Note;
+use posse_core::time_limit::sleep_awake;
 use posse_core::{
     Action, Arguments, CallStatus, Ending, Overlap, Permit, Prepared, Reply, StopReason, ToolCall,
     ToolOutput, ToolResult,
 };
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::conversation::{INTERRUPTED, LastReply};
@@ -226,7 +227,7 @@ impl Task<'_> {
             let _asking = asks_the_user.then(|| AskingGuard::begin(&*link));
             let overdue = async {
                 cancel.cancelled().await;
-                sleep(STOP_GRACE).await;
+                sleep_awake(STOP_GRACE).await;
             };
             let output = tokio::select! {
                 biased;

@@ -8,6 +8,7 @@ use posse::{
     EventKind, MemoryJournal, Model, ModelError, ModelErrorKind, ModelInfo, Progress, Reply,
     Request, ToolError, ToolOutput, ToolSpec, Toolset, async_trait,
 };
+use posse_core::time_limit::timeout_awake;
 use posse_mcp::Lender;
 use posse_protocol::{Client, Connection, Update, Updates};
 use serde_json::Value;
@@ -92,7 +93,7 @@ fn run(Mcp { agents, session, .. }: Mcp) -> Result<ExitCode, Failure> {
                 let _ = client.stop_all("the MCP client hung up".to_owned()).await;
             }
         };
-        let _ = tokio::time::timeout(LONGEST_STOP, stop).await;
+        let _ = timeout_awake(LONGEST_STOP, stop).await;
         let _ = client.shut_down().await;
         served
     });

@@ -5,6 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use posse::{MapItem, Posse};
+use posse_core::time_limit::timeout_awake;
 use posse_protocol::{Client, Connection, Update, Updates};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
@@ -217,7 +218,7 @@ impl Run {
 
                 let printed = async { code_receiver.await.unwrap_or(ExitCode::FAILURE) };
                 let Some(signal) = signal else { return printed.await };
-                tokio::time::timeout(FINAL_OUTPUT_TIMEOUT, printed)
+                timeout_awake(FINAL_OUTPUT_TIMEOUT, printed)
                     .await
                     .unwrap_or(signal.exit_code().into())
             };
@@ -280,7 +281,7 @@ async fn wind_down(client: &Client, end: &End) {
     if let Some(cause) = cause_to_stop {
         let stopped = client.stop_all(cause.to_owned());
         if end.signal().is_some() {
-            let _ = tokio::time::timeout(LONGEST_STOP, stopped).await;
+            let _ = timeout_awake(LONGEST_STOP, stopped).await;
         } else {
             let _ = stopped.await;
         }

@@ -11,17 +11,20 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use posse_core::{CallContext, CancellationToken, Image};
+use rustix::time::{ClockId, clock_gettime};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
-/// How long one call may compute. It is also how long a hook may stay idle while posse does no work
-/// for the extension.
+/// How much CPU time one call may use. It is also how long a hook may stay idle while posse does no
+/// work for the extension.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// Some built-in functions cannot be interrupted. An engine that stays in one for this long counts
 /// as stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(7);
+/// How often a waiting caller looks whether the engine is stuck.
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a caller polls for an answer before it sleeps. Most hooks answer within this time.
 /// Sleeping and being woken would cost as much CPU, and twice the time.
 const SPIN_TIME: Duration = Duration::from_micros(100);
@@ -100,8 +103,23 @@ struct Setup {
 /// A period in which JavaScript runs without a break.
 #[derive(Clone, Copy)]
 struct TimeSlice {
-    began: Instant,
-    deadline: Instant,
+    /// The CPU time of the engine's thread at which the JavaScript is interrupted.
+    deadline: Duration,
+    /// That CPU time when the JavaScript was last allowed to go on. It stands still in a function
+    /// that cannot be interrupted.
+    last_check: Duration,
+    is_stuck: bool,
+}
+
+impl TimeSlice {
+    fn new(now: Duration, deadline: Duration) -> Self {
+        Self { deadline, last_check: now, is_stuck: false }
+    }
+}
+
+/// The CPU time that this thread has used. Unlike the time of day, a busy machine does not move it.
+fn time_of_this_thread() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 /// The state that an [`Engine`] shares with its thread.
@@ -120,9 +138,19 @@ impl Shared {
         *self.slice.lock()
     }
 
+    /// Whether the JavaScript must be interrupted. Only the engine's own thread may ask.
     fn must_stop(&self) -> bool {
-        self.is_stopping.load(Ordering::Relaxed)
-            || self.slice().is_some_and(|slice| Instant::now() >= slice.deadline)
+        if self.is_stopping.load(Ordering::Relaxed) {
+            return true;
+        }
+        let now = time_of_this_thread();
+        let mut slice = self.slice.lock();
+        let Some(slice) = slice.as_mut() else { return false };
+        if now >= slice.deadline {
+            return true;
+        }
+        *slice = TimeSlice::new(now, slice.deadline);
+        false
     }
 }
 
@@ -201,15 +229,26 @@ impl Engine {
     }
 
     fn is_stuck(&self) -> bool {
-        self.shared.slice().is_some_and(|slice| slice.began.elapsed() > STUCK_AFTER)
+        self.shared.slice().is_some_and(|slice| slice.is_stuck)
     }
 
     /// Waits for `response`, and gives up if the engine gets stuck.
     async fn unless_stuck<T>(&self, mut response: oneshot::Receiver<T>) -> Result<T, Failure> {
+        let mut last_check = None;
+        // This counts looks and reads no clock, so that a stall of the whole process is one look.
+        let mut silence = Duration::ZERO;
         while !self.is_stuck() {
-            if let Ok(answer) = timeout(Duration::from_secs(1), &mut response).await {
+            if let Ok(answer) = timeout(LOOK_INTERVAL, &mut response).await {
                 return answer.map_err(|_| Failure::new("its engine has been stopped"));
             }
+            let mut slice = self.shared.slice.lock();
+            let Some(slice) = slice.as_mut() else { continue };
+            if last_check != Some(slice.last_check) {
+                last_check = Some(slice.last_check);
+                silence = Duration::ZERO;
+            }
+            silence += LOOK_INTERVAL;
+            slice.is_stuck |= silence >= STUCK_AFTER;
         }
         Err(Failure {
             cause: "it is stuck in a function that cannot be interrupted".to_owned(),

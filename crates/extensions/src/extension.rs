@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use posse_config::ExtensionFile;
+use posse_core::time_limit::timeout_awake;
 use posse_core::{Event, EventKind, Tool};
 use posse_protocol::ExtensionInfo;
 use serde::Serialize;
@@ -64,7 +65,7 @@ impl Extension {
 
     pub(crate) async fn open(&self) {
         // One that takes longer goes on beside the session, whose agents it may be waiting for.
-        let _ = tokio::time::timeout(
+        let _ = timeout_awake(
             TIME_LIMIT,
             self.run::<Value>("useExtension", Scope::default(), json!({})),
         )

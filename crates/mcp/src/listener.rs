@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use posse_core::time_limit::timeout_awake;
 use rmcp::model::{ClientConfig, Implementation, ProtocolVersion, SubscriptionFilter};
 use rmcp::service::{NotificationContext, RunningService};
 use rmcp::{ClientHandler, RoleClient};
 use tokio::sync::Notify;
-use tokio::time::timeout;
 
 const SUBSCRIBE_LIMIT: Duration = Duration::from_secs(5);
 
@@ -45,7 +45,7 @@ pub(crate) async fn subscribe(service: &RunningService<RoleClient, ListListener>
     if info.protocol_version.has_initialize() || !may_change {
         return;
     }
-    let Ok(Ok(mut notices)) = timeout(SUBSCRIBE_LIMIT, service.listen(filter)).await else {
+    let Ok(Ok(mut notices)) = timeout_awake(SUBSCRIBE_LIMIT, service.listen(filter)).await else {
         return tracing::debug!("an MCP server refused to report changes");
     };
     let changed = service.service().0.clone();

@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use posse_config::McpServer;
 use posse_core::CancellationToken;
+use posse_core::time_limit::timeout_awake;
 use rmcp::ServiceError;
 use rmcp::model::{Prompt, Tool};
 use tokio::sync::Notify;
@@ -140,7 +141,8 @@ impl RemoteServer {
     async fn list_prompts(&self, warn: impl Fn(String)) -> Option<Vec<Prompt>> {
         let connection = self.connection.lock().await.clone()?;
         connection.service.peer_info()?.capabilities.prompts.as_ref()?;
-        let listed = match timeout(PROMPTS_LIMIT, connection.service.list_all_prompts()).await {
+        let listed = match timeout_awake(PROMPTS_LIMIT, connection.service.list_all_prompts()).await
+        {
             Ok(listed) => listed.map_err(|error| self.cause_of(&error)),
             Err(_) => Err(no_answer(PROMPTS_LIMIT)),
         };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use posse_core::text;
+use posse_core::time_limit::timeout_awake;
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam,
     ClientRequest, PingRequest, RequestId, ServerResult,
@@ -68,7 +69,7 @@ impl RemoteServer {
                 // A server that answers a ping keeps its connection: perhaps only this call is
                 // stuck, and the server may hold state that other calls need.
                 let ping = ClientRequest::PingRequest(PingRequest::default());
-                if timeout(PING_LIMIT, connection.service.send_request(ping)).await.is_ok() {
+                if timeout_awake(PING_LIMIT, connection.service.send_request(ping)).await.is_ok() {
                     return Err(cause);
                 }
                 cause

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
+use posse_core::time_limit::timeout_awake;
 use tokio::process::{Child, Command};
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
 
 use crate::channel::Channel;
 use crate::family::Family;
@@ -86,7 +86,7 @@ impl Connection {
         async move {
             match handle {
                 SupervisorHandle::Watchdog(mut child) => {
-                    if timeout(REPLY_TIMEOUT, child.wait()).await.is_err() {
+                    if timeout_awake(REPLY_TIMEOUT, child.wait()).await.is_err() {
                         tracing::debug!("an idle watchdog did not quit, and is killed");
                         let _ = child.kill().await;
                     }

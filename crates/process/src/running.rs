@@ -4,9 +4,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use nix::sys::signal::Signal;
+use posse_core::time_limit::timeout_awake;
 use posse_core::{CancellationToken, Exit, Process, ProcessEvent, async_trait};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
 
 use crate::active::Registration;
 use crate::connection::{Connection, REPLY_TIMEOUT};
@@ -186,7 +186,7 @@ impl Follower {
                 None => self.send_end().await,
             }
         }
-        timeout(REPLY_TIMEOUT, self.connection.channel.receive()).await.ok()?.ok()
+        timeout_awake(REPLY_TIMEOUT, self.connection.channel.receive()).await.ok()?.ok()
     }
 
     async fn send_end(&mut self) {

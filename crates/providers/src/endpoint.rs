@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use posse_core::time_limit::timeout_awake;
 use posse_core::{ModelError, ModelErrorKind, Progress};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Response, Url};
@@ -340,7 +341,7 @@ async fn short_body(mut response: Response) -> String {
             body.extend_from_slice(&chunk);
         }
     };
-    if timeout(BODY_TIME, read).await.is_err() {
+    if timeout_awake(BODY_TIME, read).await.is_err() {
         tracing::debug!("a response's body did not end in time, so only its start is used");
     }
     String::from_utf8_lossy(&body).into_owned()

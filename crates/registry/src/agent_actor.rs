@@ -9,6 +9,7 @@ use actix::{
     Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, fut,
 };
 use futures_util::FutureExt;
+use posse_core::time_limit::sleep_awake;
 use posse_core::{Assignment, CancellationToken, Ending, Link, Runner, Status};
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
@@ -81,7 +82,7 @@ async fn work(
     let kind = assignment.kind();
     let overdue = async {
         cancel.cancelled().await;
-        tokio::time::sleep(STOP_GRACE).await;
+        sleep_awake(STOP_GRACE).await;
     };
     let ending = tokio::select! {
         biased;

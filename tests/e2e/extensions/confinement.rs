@@ -1,9 +1,12 @@
 //! Extensions that misbehave.
 
+use std::io::{BufRead, BufReader};
+use std::time::{Duration, Instant};
+
 use posse_testkit::Response;
 use serde_json::json;
 
-use crate::rig::{Rig, assert_has};
+use crate::rig::{Rig, assert_has, finish, in_three_rounds, stall};
 
 /// Runs `body` in the first of two calls' hooks, and gives what the user was told.
 fn survives(body: &str) -> String {
@@ -72,6 +75,53 @@ fn a_hook_that_never_ends_costs_a_warning() {
 }
 
 #[test]
+fn a_hook_that_is_stuck_in_a_built_in_function_is_given_up() {
+    let rig = Rig::stepping("read", vec![json!({"path": "."})]);
+    // This search compares 10^12 characters, and nothing can interrupt it.
+    let search = "'a'.repeat(2e6).indexOf('a'.repeat(1e6) + 'b')";
+    rig.extend("a", "", &format!("export const onAfterToolCall = () => void {search};"));
+    rig.run(&["exec", "go"]).ends(0, &["stuck in a function that cannot be interrupted"]);
+}
+
+#[test]
+fn a_stall_of_posse_fails_no_hook_that_computes_or_waits() {
+    // Each hook goes on until it has seen the clock jump, and then needs its timers to work.
+    let survives_stall = |step: &str| {
+        let rig = Rig::stepping("read", vec![json!({"path": "."})]);
+        let code = format!(
+            r#"
+            const nap = () => new Promise((wake) => setTimeout(wake, 150));
+            export async function onAfterToolCall() {{
+                let last = Date.now();
+                console.log("it has begun");
+                for (let now; (now = Date.now()) - last < 7000; last = now) {step};
+                await nap();
+                await nap();
+                console.log("it has ended");
+            }}
+        "#
+        );
+        rig.extend("a", "", &code);
+        let began = Instant::now();
+        let mut run = rig.command(&["exec", "--json", "go"]).spawn().unwrap();
+        let mut events = BufReader::new(run.stdout.take().unwrap()).lines().map(Result::unwrap);
+        assert!(events.any(|event| event.contains("it has begun")));
+        let mut is_in_time = false;
+        stall(&run, Duration::from_secs(8), || is_in_time = began.elapsed().as_secs() < 5);
+        let rest: String = events.collect();
+        finish(run).ends(0, &[]);
+        let has_ended = rest.contains("it has ended");
+        assert!(has_ended || !is_in_time, "{rest}");
+        has_ended
+    };
+    std::thread::scope(|scope| {
+        for step in ["{}", "await nap()"] {
+            scope.spawn(move || in_three_rounds("the stall is in time", || survives_stall(step)));
+        }
+    });
+}
+
+#[test]
 fn a_guard_that_fails_blocks_the_call_only_if_it_says_so() {
     for (more, runs) in [("", true), ("failClosed: true", false)] {
         let rig = Rig::stepping("bash", vec![json!({"command": "touch M"})]);
@@ -97,10 +147,16 @@ fn there_is_no_way_out_but_the_runtime() {
             throw "heard all the same";
         }
     "#);
-    let ran = rig.run(&["exec", "--json", "go"]);
-    assert_has(&ran.ends(0, &[]).stdout, &["heard all the same"]);
-    let logged = ran.logged();
-    assert_eq!((&*logged[0], logged.len()), ("0 0", 200));
+    in_three_rounds("the flood fits into the 10 s for which its limit holds", || {
+        let began = Instant::now();
+        let ran = rig.run(&["exec", "--json", "go"]);
+        assert_has(&ran.ends(0, &[]).stdout, &["heard all the same"]);
+        let logged = ran.logged();
+        assert_eq!(logged[0], "0 0");
+        let count = logged.len();
+        assert!(count == 200 || began.elapsed() > Duration::from_secs(10), "{count} lines");
+        count == 200
+    });
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! Shift-Tab, Esc Esc, and keys in the extended encodings.
 
+use std::time::{Duration, Instant};
+
 use serde_json::json;
 
 use super::*;
 use crate::pty::*;
+use crate::rig::in_three_rounds;
 
 const SHIFT_TAB: &str = "\x1b[Z";
 /// Unlike the old Esc, this cannot merge with the key after it.
@@ -20,18 +23,35 @@ fn each_shift_tab_moves_the_mode_on_and_none_leads_to_bypass() {
     assert!(!tty.all().contains("The mode is"), "{}", tty.all());
 }
 
+/// Presses two Escs, and says whether they rewind. They may fail to only if posse can have read
+/// them a second apart.
+#[track_caller]
+fn rewinds(tty: &Tty, escs: &str) -> bool {
+    let pressed_at = Instant::now();
+    // The paste shows only after both Escs have been read.
+    tty.press(escs).paste("later");
+    tty.until("an effect", |screen| screen.contains("› /rewind") || screen.contains("› later"));
+    let has_rewound = tty.all().contains("› /rewind");
+    assert!(has_rewound || pressed_at.elapsed() >= Duration::from_secs(1), "{}", tty.all());
+    has_rewound
+}
+
 #[test]
 fn esc_esc_rewinds_only_with_no_task_and_no_draft() {
-    let rig = Rig::new(|_| Response::text("").silent());
-    let tty = open(&rig, &["go"]);
-    rig.server.wait_for(|all| all.len() == 1);
-    tty.sees("Esc interrupts").press(ESC).sees("Stopped.").sees(IDLE);
-    has_draft(tty.press(KITTY_ESC).press("a"), "a");
-    has_draft(tty.press(KITTY_ESC).press(KITTY_ESC).press("b"), "ab");
-    assert!(!tty.all().contains("/rewind"), "{}", tty.all());
-    tty.press(CTRL_C).sees(IDLE).press("\x1b\x1b").sees("› /rewind");
-
-    open(&rig, &[]).press(&KITTY_ESC.repeat(2)).sees("› /rewind");
+    in_three_rounds("two Escs rewind after a task", || {
+        let rig = Rig::new(|_| Response::text("").silent());
+        let tty = open(&rig, &["go"]);
+        rig.server.wait_for(|all| all.len() == 1);
+        tty.sees("Esc interrupts").press(ESC).sees("Stopped.").sees(IDLE);
+        has_draft(tty.press(KITTY_ESC).press("a"), "a");
+        has_draft(tty.press(KITTY_ESC).press(KITTY_ESC).press("b"), "ab");
+        assert!(!tty.all().contains("/rewind"), "{}", tty.all());
+        rewinds(tty.press(CTRL_C).sees(IDLE), "\x1b\x1b")
+    });
+    let rig = echoing();
+    in_three_rounds("two Escs rewind at the start", || {
+        rewinds(&open(&rig, &[]), &KITTY_ESC.repeat(2))
+    });
 }
 
 #[test]

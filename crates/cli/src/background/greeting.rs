@@ -4,12 +4,12 @@
 use std::io;
 use std::time::Duration;
 
+use posse_core::time_limit::timeout_awake;
 use posse_protocol::{Connection, socket};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
-use tokio::time::timeout;
 
 use super::Address;
 
@@ -73,7 +73,7 @@ async fn in_time<T>(
     work: impl Future<Output = io::Result<T>>,
 ) -> Result<T, String> {
     let id = &address.session;
-    match timeout(PATIENCE, work).await {
+    match timeout_awake(PATIENCE, work).await {
         Ok(done) => done.map_err(|error| format!("cannot reach the session {id}: {error}")),
         Err(_) => Err(format!("the session {id} does not answer; Ctrl-Z may have stopped it")),
     }
@@ -84,7 +84,8 @@ pub(super) async fn welcome(stream: &mut UnixStream, token: &str) -> io::Result<
     if stream.peer_cred()?.uid() != nix::unistd::geteuid().as_raw() {
         return Err(io::Error::other("it is another user's"));
     }
-    let hello: Hello = timeout(PATIENCE, read_line(stream)).await??;
+    let hello: Hello =
+        timeout_awake(PATIENCE, read_line(stream)).await.map_err(io::Error::other)??;
     if hello.token != token {
         return Err(io::Error::other("its token is wrong"));
     }

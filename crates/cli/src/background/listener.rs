@@ -9,6 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use posse::{AgentId, Posse};
 use posse_config::Home;
+use posse_core::time_limit::timeout_awake;
 use posse_protocol::{Request, socket};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
@@ -59,7 +60,7 @@ impl Listener {
     pub async fn finish(&self) {
         let mut terminals = self.terminals();
         let all_gone = terminals.wait_for(|count| *count == 0);
-        let _ = tokio::time::timeout(LAST_UPDATES_TIMEOUT, all_gone).await;
+        let _ = timeout_awake(LAST_UPDATES_TIMEOUT, all_gone).await;
     }
 }
 

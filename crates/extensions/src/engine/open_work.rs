@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use posse_core::{AgentId, CallContext};
+use posse_core::{AgentId, CallContext, time_limit};
 use serde_json::{Value, json};
 
 use super::{Answer, Call, Failure, Input, Scope, Setup, TIME_LIMIT};
@@ -22,9 +22,8 @@ struct OpenCall {
     call: Call,
     began: Instant,
     computed: Duration,
-    /// When the call began, moved later by all the time that it has waited for posse or for other
-    /// calls.
-    idle_since: Instant,
+    /// How long the call has waited while neither posse nor the engine did any work.
+    idle: Duration,
 }
 
 /// Something that JavaScript waits for.
@@ -34,7 +33,6 @@ struct Wait {
     /// When a timer fires. It is `None` for a request to posse.
     due: Option<Instant>,
     bytes: usize,
-    began: Instant,
 }
 
 /// The work that an engine has begun and not finished. The worker and the native function share it.
@@ -62,6 +60,13 @@ impl OpenCall {
     fn idle_limit(&self) -> Duration {
         if self.call.export == "executeTool" { TOOL_IDLE_LIMIT } else { TIME_LIMIT }
     }
+
+    fn exceeded_limit(&self, now: Instant) -> Option<Duration> {
+        if self.began + MAX_CALL_TIME <= now {
+            return Some(MAX_CALL_TIME);
+        }
+        Some(self.idle_limit()).filter(|&limit| self.idle >= limit)
+    }
 }
 
 impl OpenWork {
@@ -79,8 +84,10 @@ impl OpenWork {
                 self.contexts.pop_first();
             }
         }
-        self.calls
-            .insert(id, OpenCall { call, began: now, computed: Duration::ZERO, idle_since: now });
+        self.calls.insert(
+            id,
+            OpenCall { call, began: now, computed: Duration::ZERO, idle: Duration::ZERO },
+        );
         id
     }
 
@@ -90,24 +97,25 @@ impl OpenWork {
         self.calls.get(&id).map(|open| (open.computed, open.call.export))
     }
 
-    /// Adds `took` to the computing time of the current call. The other calls were held up for that
-    /// long, so it does not count as their idle time.
+    /// Adds `took` to the computing time of the current call.
     pub fn charge(&mut self, took: Duration) {
-        for (&id, open) in &mut self.calls {
-            if id == self.current { open.computed += took } else { open.idle_since += took }
+        if let Some(open) = self.calls.get_mut(&self.current) {
+            open.computed += took;
+        }
+    }
+
+    /// Adds `waited` to the idle time of every call, unless posse was working on a request.
+    pub fn add_idle_time(&mut self, waited: Duration) {
+        if !self.waits_for_posse() {
+            for open in self.calls.values_mut() {
+                open.idle += waited;
+            }
         }
     }
 
     /// Ends the wait `id`, and returns the call that owns it.
     pub fn end_wait(&mut self, id: u64) -> Option<u64> {
-        let wait = self.waits.remove(&id)?;
-        // The time that posse took to answer does not count as any call's idle time.
-        if wait.due.is_none() {
-            for open in self.calls.values_mut() {
-                open.idle_since = Instant::now().min(open.idle_since + wait.began.elapsed());
-            }
-        }
-        Some(wait.owner)
+        self.waits.remove(&id).map(|wait| wait.owner)
     }
 
     pub fn forget_waits_of(&mut self, call: u64) {
@@ -204,7 +212,7 @@ impl OpenWork {
 
     /// Records a wait of the current call, and returns the JSON that tells the prelude its id.
     fn begin_wait(&mut self, id: u64, due: Option<Instant>, bytes: usize) -> String {
-        self.waits.insert(id, Wait { owner: self.current, due, bytes, began: Instant::now() });
+        self.waits.insert(id, Wait { owner: self.current, due, bytes });
         json!({"later": id}).to_string()
     }
 
@@ -233,11 +241,9 @@ impl OpenWork {
         }
     }
 
-    fn deadline(&self, open: &OpenCall) -> Instant {
-        // Any open request counts, because this call may wait for one that another call began.
-        let waits_for_posse = self.waits.values().any(|wait| wait.due.is_none());
-        let latest = open.began + MAX_CALL_TIME;
-        if waits_for_posse { latest } else { latest.min(open.idle_since + open.idle_limit()) }
+    /// Any open request counts for every call, because a call may wait for one that another began.
+    fn waits_for_posse(&self) -> bool {
+        self.waits.values().any(|wait| wait.due.is_none())
     }
 
     pub fn timers_due(&self, now: Instant) -> Vec<u64> {
@@ -247,15 +253,16 @@ impl OpenWork {
 
     /// The calls whose deadline has passed, each with the limit that it has exceeded.
     pub fn calls_overdue(&self, now: Instant) -> Vec<(u64, Duration)> {
-        let limit = |open: &OpenCall| {
-            if open.began + MAX_CALL_TIME <= now { MAX_CALL_TIME } else { open.idle_limit() }
-        };
-        let overdue = self.calls.iter().filter(|(_, open)| self.deadline(open) <= now);
-        overdue.map(|(&id, open)| (id, limit(open))).collect()
+        self.calls.iter().filter_map(|(&id, open)| Some((id, open.exceeded_limit(now)?))).collect()
     }
 
-    pub fn next_deadline(&self) -> Option<Instant> {
-        let deadlines = self.calls.values().map(|open| self.deadline(open));
-        deadlines.chain(self.waits.values().filter_map(|wait| wait.due)).min()
+    /// How long the engine may wait for an input before it must look at its timers and calls.
+    pub fn longest_wait(&self) -> Duration {
+        let deadlines = self.calls.values().map(|open| open.began + MAX_CALL_TIME);
+        let next = deadlines.chain(self.waits.values().filter_map(|wait| wait.due)).min();
+        let left = next.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+        // Idle time is counted in short steps, so that a stall adds at most one of them.
+        let has_idle_call = !self.calls.is_empty() && !self.waits_for_posse();
+        if has_idle_call { left.min(time_limit::STEP) } else { left }
     }
 }

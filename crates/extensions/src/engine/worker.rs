@@ -10,7 +10,9 @@ use tokio::sync::oneshot;
 
 use super::open_work::{NO_VALUE, OpenWork, outcome_json};
 use super::realm::{MEMORY_BYTES, Realm};
-use super::{Call, Failure, Input, Loaded, Scope, Setup, Shared, TIME_LIMIT, TimeSlice};
+use super::{
+    Call, Failure, Input, Loaded, Scope, Setup, Shared, TIME_LIMIT, TimeSlice, time_of_this_thread,
+};
 
 /// Code that belongs to no open call may compute for `TIME_LIMIT` in each period of this length.
 const BACKGROUND_PERIOD: Duration = Duration::from_secs(60);
@@ -62,10 +64,12 @@ pub(super) fn run(
     while worker.restarts <= MAX_RESTARTS
         && !worker.setup.shared.is_stopping.load(Ordering::Relaxed)
     {
-        let due = worker.open_work.borrow().next_deadline();
-        let time_left =
-            due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
-        match inputs.recv_timeout(time_left) {
+        let longest_wait = worker.open_work.borrow().longest_wait();
+        let began = Instant::now();
+        let input = inputs.recv_timeout(longest_wait);
+        // Any time beyond the wait that was asked for is a stall, which is not the extension's fault.
+        worker.open_work.borrow_mut().add_idle_time(began.elapsed().min(longest_wait));
+        match input {
             Ok(Input::Call(call)) => worker.begin(call),
             Ok(Input::Event(json)) => {
                 worker.setup.shared.queued_events.fetch_sub(1, Ordering::Relaxed);
@@ -75,9 +79,7 @@ pub(super) fn run(
             Ok(Input::Stop) | Err(RecvTimeoutError::Disconnected) => return,
             Err(RecvTimeoutError::Timeout) => {}
         }
-        if due.is_some_and(|due| due <= Instant::now()) {
-            worker.handle_deadlines();
-        }
+        worker.handle_deadlines();
     }
 }
 
@@ -95,13 +97,14 @@ fn open_realm(
     Ok((realm, loaded?))
 }
 
-/// Calls `run`, whose JavaScript is interrupted after `limit`. Also returns how long it took.
+/// Calls `run`, whose JavaScript is interrupted after `limit` of CPU time. Also returns how much
+/// it used.
 fn in_time_slice<T>(shared: &Shared, limit: Duration, run: impl FnOnce() -> T) -> (T, Duration) {
-    let began = Instant::now();
-    *shared.slice.lock() = Some(TimeSlice { began, deadline: began + limit });
+    let began = time_of_this_thread();
+    *shared.slice.lock() = Some(TimeSlice::new(began, began + limit));
     let outcome = run();
     *shared.slice.lock() = None;
-    (outcome, began.elapsed())
+    (outcome, time_of_this_thread().saturating_sub(began))
 }
 
 impl Worker {

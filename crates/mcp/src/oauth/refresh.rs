@@ -6,10 +6,10 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use posse_core::time_limit::timeout_awake;
 use rmcp::transport::auth::{AuthError, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
 use serde_json::Value;
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
 
 use super::http;
 use super::store::LoginStore;
@@ -27,7 +27,7 @@ impl Refreshes {
 
     /// Waits a moment for the refresh that is under way, and refuses all later ones.
     pub async fn finish(&self) {
-        let _permit = timeout(SHUTDOWN_LIMIT, self.0.acquire()).await;
+        let _permit = timeout_awake(SHUTDOWN_LIMIT, self.0.acquire()).await;
         self.0.close();
     }
 }

@@ -32,6 +32,8 @@ const LINGER_FOR_PIPE: Duration = Duration::from_secs(2);
 const QUICK_CHECK: Duration = Duration::from_millis(10);
 /// How often leftover processes are looked for, where no signal says that they have ended.
 const SLOW_CHECK: Duration = Duration::from_secs(1);
+/// A longer gap between two checks is a stall, in which the command may have had no turn either.
+const LONGEST_GAP: Duration = Duration::from_millis(250);
 
 pub(super) enum Progress {
     /// The shell, or something that it started, is still running.
@@ -52,6 +54,21 @@ enum Remains {
     HeldPipe,
 }
 
+/// The time since a command got TERM, not counting stalls.
+struct EndingTime {
+    last_read: Instant,
+    counted: Duration,
+}
+
+impl EndingTime {
+    fn read(&mut self) -> Duration {
+        let now = Instant::now();
+        self.counted += (now - self.last_read).min(LONGEST_GAP);
+        self.last_read = now;
+        self.counted
+    }
+}
+
 pub(super) struct RunningCommand {
     pub output: Output,
     shell: Pid,
@@ -63,7 +80,7 @@ pub(super) struct RunningCommand {
     may_have_leftovers: bool,
     /// Whether the host has been told of the exit.
     reported: bool,
-    ending_since: Option<Instant>,
+    ending: Option<EndingTime>,
     next_check: Option<Instant>,
 }
 
@@ -90,19 +107,20 @@ impl RunningCommand {
             exited: None,
             may_have_leftovers: false,
             reported: false,
-            ending_since: None,
+            ending: None,
             next_check: None,
         })
     }
 
     /// Sends TERM, and has [`RunningCommand::check`] follow it with KILL.
     pub fn end(&mut self) {
-        if self.ending_since.is_none() {
+        if self.ending.is_none() {
             // A stopped process acts on TERM only once it is continued.
             self.family.signal(&[Signal::SIGTERM, Signal::SIGCONT]);
             self.may_have_leftovers = true;
-            self.ending_since = Some(Instant::now());
-            self.next_check = self.ending_since;
+            let now = Instant::now();
+            self.ending = Some(EndingTime { last_read: now, counted: Duration::ZERO });
+            self.next_check = Some(now);
         }
     }
 
@@ -137,7 +155,7 @@ impl RunningCommand {
         }
 
         let linger = if left == Remains::Family { LINGER } else { LINGER_FOR_PIPE };
-        if let Some(waited) = self.ending_since.map(|since| since.elapsed()) {
+        if let Some(waited) = self.ending.as_mut().map(EndingTime::read) {
             if waited >= GRACE {
                 self.family.signal(&[Signal::SIGKILL]);
             }
@@ -149,7 +167,7 @@ impl RunningCommand {
             self.report_exit(left, buffer, unsent);
         }
 
-        let pause = if self.ending_since.is_some() || (self.exited.is_some() && !self.reported) {
+        let pause = if self.ending.is_some() || (self.exited.is_some() && !self.reported) {
             Some(QUICK_CHECK)
         } else if self.reported && reaped.descendants.is_none() {
             Some(SLOW_CHECK)

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use posse_core::time_limit::timeout_awake;
 use posse_core::{Clock, SystemClock, text};
 use posse_protocol::Client;
 use posse_store::Store;
@@ -36,7 +37,7 @@ impl CommandContext {
     /// Describes the work that leaving would end, if it would end any.
     async fn work_at_stake(&self) -> Option<String> {
         let session = self.session.as_ref().filter(|session| !session.is_attached)?;
-        let work = tokio::time::timeout(ANSWER_TIMEOUT, under_way(&session.client)).await;
+        let work = timeout_awake(ANSWER_TIMEOUT, under_way(&session.client)).await;
         work.unwrap_or_else(|_| Some("a write to the session store".to_owned()))
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use posse_core::CancellationToken;
+use posse_core::time_limit::timeout_awake;
 use posse_workspace::MAX_PACK_BYTES;
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
@@ -188,7 +189,7 @@ impl Leases {
 
     pub async fn finish(&self) {
         self.notices.close();
-        let _ = tokio::time::timeout(LAST_MESSAGES_TIMEOUT, self.notices.wait()).await;
+        let _ = timeout_awake(LAST_MESSAGES_TIMEOUT, self.notices.wait()).await;
     }
 }
 
