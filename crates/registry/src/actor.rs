@@ -14,15 +14,10 @@ use crate::command::{Command, Effect};
 use crate::link::AgentLink;
 use crate::machine::{Batch, Machine};
 use crate::mailbox::Mailbox;
+use crate::pacing::Pacing;
 
 /// How long a stop waits to be recorded before it takes effect even so.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
-/// A commit costs as much as several entries, so many agents should share each. Writes are this far
-/// apart for each running agent, which is a fraction of the time that its turn takes to compute.
-const WRITE_GAP_PER_AGENT: Duration = Duration::from_micros(80);
-const MAX_WRITE_GAP: Duration = Duration::from_millis(20);
-/// A shorter gap is not kept, as tokio's timers count whole milliseconds.
-const MIN_WRITE_GAP: Duration = Duration::from_millis(2);
 
 pub(crate) struct RegistryActor {
     pub machine: Machine,
@@ -37,6 +32,7 @@ pub(crate) struct RegistryActor {
     /// The effects that wait for that write.
     pub awaiting_write: Vec<Effect>,
     pub last_write: Instant,
+    pub pacing: Arc<Pacing>,
     pub began: Instant,
     /// Every agent's and job's task holds a clone, so the channel closes when all of them and this are gone.
     pub alive: tokio::sync::mpsc::Sender<()>,
@@ -111,10 +107,9 @@ impl RegistryActor {
 
     /// Waits until the next write is due.
     fn write_gap(&self) -> impl Future<Output = ()> + use<> {
-        let gap = (WRITE_GAP_PER_AGENT * self.agents.len() as u32).min(MAX_WRITE_GAP);
-        let due = self.last_write + gap;
+        let due = self.pacing.write_gap().map(|gap| self.last_write + gap);
         async move {
-            if gap >= MIN_WRITE_GAP && due > Instant::now() {
+            if let Some(due) = due.filter(|&due| due > Instant::now()) {
                 sleep_until(due).await;
             }
         }
@@ -157,10 +152,12 @@ impl RegistryActor {
                     let link = Arc::new(AgentLink { attempt, mailbox, bounds });
                     let agent = AgentActor::launch(self.runner.clone(), assignment, link, lease);
                     self.agents.insert(attempt.agent, agent);
+                    self.pacing.set_running_agents(self.agents.len());
                 }
                 Effect::Cancel(id) => self.cancel(id),
                 Effect::Forget(id) => {
                     self.agents.remove(&id);
+                    self.pacing.set_running_agents(self.agents.len());
                 }
                 Effect::Release(id, respond) => {
                     let runner = self.runner.clone();

@@ -60,6 +60,7 @@ mod handle;
 mod link;
 mod machine;
 mod mailbox;
+mod pacing;
 mod rewound;
 mod state;
 
