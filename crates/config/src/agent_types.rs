@@ -114,14 +114,18 @@ impl AgentFolders {
         }
     }
 
-    /// Whether any of the folders exists. If none does, [`AgentFolders::load`] is very cheap.
-    pub fn exist(&self) -> bool {
-        self.folders.iter().any(|(dir, _)| dir.exists())
+    /// The built-in types, unless any of the folders exists. This is cheap enough for any thread.
+    pub fn load_if_no_folders(&self) -> Option<Arc<AgentTypes>> {
+        let has_folder = self.folders.iter().any(|(dir, _)| dir.exists());
+        (!has_folder).then(|| self.types_of(Vec::new()))
     }
 
     /// The types as they are now. Files are read again only if one has changed.
     pub fn load(&self) -> Arc<AgentTypes> {
-        let found = self.find();
+        self.types_of(self.find())
+    }
+
+    fn types_of(&self, found: Vec<FoundFile>) -> Arc<AgentTypes> {
         let mut last = self.last.lock();
         if let Some((_, types)) = last.as_ref().filter(|(before, _)| *before == found) {
             return types.clone();

@@ -41,12 +41,11 @@ impl Roster for TypeRoster {
         request: &SpawnRequest,
     ) -> Result<Described, ControlError> {
         let folders = self.folders.clone();
-        let types = if folders.exist() {
-            tokio::task::spawn_blocking(move || folders.load())
+        let types = match folders.load_if_no_folders() {
+            Some(types) => types,
+            None => tokio::task::spawn_blocking(move || folders.load())
                 .await
-                .or(Err(ControlError::Closed))?
-        } else {
-            folders.load()
+                .or(Err(ControlError::Closed))?,
         };
         let mut described = self.describe_with(&types, request).map_err(ControlError::Invalid)?;
         if let Some(worktree) = &mut described.spec.worktree {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use posse_core::{ToolError, text};
-use posse_workspace::{FileId, Hidden, Locks};
+use posse_workspace::{FileId, Hidden, Locks, Sighting};
 
 use crate::Buffers;
 use crate::lookalike::{ascii_json_string, nearest_name, with_lookalikes};
@@ -65,7 +65,7 @@ impl Files {
     }
 
     pub(crate) fn hides(&self, path: &Path) -> bool {
-        self.hidden.covers(path, None)
+        self.hidden.covers(path)
     }
 
     /// Opens `target` if it is an ordinary file. This blocks the thread.
@@ -92,7 +92,11 @@ impl Files {
 
     /// Refuses a hidden path, a link, and anything else that is neither a file nor a folder.
     fn check_allowed(&self, target: &Target, found: Option<&Metadata>) -> Result<(), ToolError> {
-        if self.hidden.covers(&target.path, found) {
+        let is_hidden = match found {
+            Some(found) => self.hidden.covers_found(&target.path, found, target.sighting),
+            None => self.hides(&target.path),
+        };
+        if is_hidden {
             return Err(ToolError::new(format!(
                 "{target} is private: no tool may read or change posse's keys and sessions, or a \
                  process's environment or memory. Go on without it."
@@ -118,15 +122,22 @@ pub(crate) struct Target {
     pub(crate) is_lookalike: bool,
     /// Whether the path led to a file that [`is_small`] when the call was prepared.
     pub(crate) was_small: bool,
+    /// What was at the path when the call was prepared.
+    sighting: Option<Sighting>,
 }
 
 impl Target {
+    fn new(given: String, workspace: Arc<Path>, path: PathBuf) -> Self {
+        Self { given, workspace, path, is_lookalike: false, was_small: false, sighting: None }
+    }
+
     /// Resolves the path that a model has `given`. If a name in it does not exist, and exactly one
     /// name in that folder looks the same, that name is used.
     pub(crate) fn resolve(workspace: Arc<Path>, given: String) -> Result<Self, ToolError> {
         let target = Self::resolve_as_written(workspace, given)?;
         if let Ok(found) = target.path.symlink_metadata() {
-            return Ok(Self { was_small: is_small(&found), ..target });
+            let sighting = Some(Sighting::of(&found));
+            return Ok(Self { was_small: is_small(&found), sighting, ..target });
         }
         let Some(path) = with_lookalikes(&target.path) else { return Ok(target) };
         let Self { given, workspace, .. } = target.descendant(path);
@@ -135,7 +146,7 @@ impl Target {
 
     fn resolve_as_written(workspace: Arc<Path>, given: String) -> Result<Self, ToolError> {
         match posse_workspace::resolve(&workspace, given.as_ref()) {
-            Ok(path) => Ok(Self { given, workspace, path, is_lookalike: false, was_small: false }),
+            Ok(path) => Ok(Self::new(given, workspace, path)),
             Err(error) => Err(ToolError::new(format!(
                 "Cannot use the path {:?}: {error}. Correct it and call again.",
                 text::head(&given, 200)
@@ -147,13 +158,7 @@ impl Target {
     /// the workspace, if it is inside.
     pub(crate) fn descendant(&self, path: PathBuf) -> Self {
         let given = path.strip_prefix(&self.workspace).unwrap_or(&path).to_string_lossy().into();
-        Self {
-            given,
-            workspace: self.workspace.clone(),
-            path,
-            is_lookalike: false,
-            was_small: false,
-        }
+        Self::new(given, self.workspace.clone(), path)
     }
 
     /// The path relative to the workspace, or an error if it is outside.

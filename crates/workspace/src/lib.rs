@@ -67,7 +67,7 @@ pub use dependencies::relocated_content;
 pub use fleet::{Entrant, Fleet};
 pub use git::quoting::name_in_header;
 pub use git::recorded::{RecordedWork, read_recorded_work};
-pub use hidden::Hidden;
+pub use hidden::{Hidden, Sighting};
 pub use locks::{Locks, Turn};
 pub use open::{FileId, open};
 pub use patches::split_counts;

@@ -39,6 +39,43 @@ async fn hidden_paths_cannot_be_made() {
 }
 
 #[tokio::test]
+async fn calls_that_run_together_are_each_judged() {
+    let scene = Scene::new();
+    let paths =
+        ["../home/notes", "../home/sessions/1.db", "../home/sessions/2.db", "../home/auth.json"];
+    for path in paths {
+        scene.put(path, "text");
+    }
+    let mut calls = Vec::new();
+    for path in paths {
+        calls.push(scene.read.prepare(json!({"path": path}), &scene.context).await.unwrap());
+    }
+    assert_eq!(run(calls.remove(0)).await.unwrap(), "1\ttext");
+    for call in calls {
+        assert_fails(run(call).await, "is private");
+    }
+}
+
+#[tokio::test]
+async fn keys_that_were_replaced_after_another_call_are_hidden() {
+    let scene = Scene::new();
+    scene.put("public", "text");
+    let keys = scene.put("../home/auth.json", "old");
+    let replace_keys_after_a_call = async || {
+        let new_keys = scene.put("../home/new", "secret");
+        scene.read("public").await.unwrap();
+        fs::rename(new_keys, &keys).unwrap();
+    };
+
+    replace_keys_after_a_call().await;
+    assert_fails(scene.read("../home/auth.json").await, "is private");
+
+    let early_call = scene.read.prepare(json!({"path": keys}), &scene.context).await.unwrap();
+    replace_keys_after_a_call().await;
+    assert_fails(run(early_call).await, "is private");
+}
+
+#[tokio::test]
 async fn a_link_put_in_the_way_after_the_gate_is_not_followed() {
     let scene = Scene::new();
     scene.put("../other/file", "never judged");
