@@ -2,6 +2,7 @@
 
 mod open_work;
 mod realm;
+mod work_clock;
 mod worker;
 
 use std::path::Path;
@@ -11,14 +12,15 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use posse_core::{CallContext, CancellationToken, Image};
-use rustix::time::{ClockId, clock_gettime};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
-/// How much CPU time one call may use. It is also how long a hook may stay idle while posse does no
-/// work for the extension.
+use self::work_clock::WorkClock;
+
+/// How long one call may compute. It is also how long a hook may stay idle while posse does no work
+/// for the extension.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// Some built-in functions cannot be interrupted. An engine that stays in one for this long counts
 /// as stuck.
@@ -103,9 +105,9 @@ struct Setup {
 /// A period in which JavaScript runs without a break.
 #[derive(Clone, Copy)]
 struct TimeSlice {
-    /// The CPU time of the engine's thread at which the JavaScript is interrupted.
+    /// The time on the [`WorkClock`] at which the JavaScript is interrupted.
     deadline: Duration,
-    /// That CPU time when the JavaScript was last allowed to go on. It stands still in a function
+    /// That time when the JavaScript was last allowed to go on. It stands still in a function
     /// that cannot be interrupted.
     last_check: Duration,
     is_stuck: bool,
@@ -117,16 +119,12 @@ impl TimeSlice {
     }
 }
 
-/// The CPU time that this thread has used. Unlike the time of day, a busy machine does not move it.
-fn time_of_this_thread() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
-}
-
 /// The state that an [`Engine`] shares with its thread.
 #[derive(Default)]
 struct Shared {
     /// The current time slice, while JavaScript runs.
     slice: Mutex<Option<TimeSlice>>,
+    clock: WorkClock,
     is_stopping: AtomicBool,
     queued_events: AtomicUsize,
     has_run: Notify,
@@ -143,7 +141,7 @@ impl Shared {
         if self.is_stopping.load(Ordering::Relaxed) {
             return true;
         }
-        let now = time_of_this_thread();
+        let now = self.clock.now();
         let mut slice = self.slice.lock();
         let Some(slice) = slice.as_mut() else { return false };
         if now >= slice.deadline {

@@ -16,7 +16,9 @@ use crate::{Library, ScriptError, Source, Waiting};
 const THREAD_STACK_BYTES: usize = 4 << 20;
 /// QuickJS cannot interrupt some of its own functions, such as a search in a huge string. A script
 /// that is silent for this long is given up, and its thread ends once that function has.
-pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+/// Silence is counted in steps of this length, so that a stall of the whole process adds only one.
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What a script did between two waits.
 #[derive(Deserialize)]
@@ -171,18 +173,31 @@ impl Engine {
 
     pub async fn next_step(&mut self) -> Result<Step, ScriptError> {
         if self.waiting == Waiting::Blocks {
-            return self.steps.recv_timeout(LONGEST_SILENCE).map_err(no_answer)?;
+            return receive(&self.steps)?;
         }
-        // This is the real time, because tokio's clock may be paused.
-        let began = Instant::now();
+        let mut silence = Duration::ZERO;
         loop {
+            // This is the real time, because tokio's clock may be paused.
+            let began = Instant::now();
             match self.steps.recv_timeout(Duration::ZERO) {
                 Ok(step) => return step,
-                Err(mpsc::RecvTimeoutError::Timeout) if began.elapsed() < LONGEST_SILENCE => {
-                    let _ = tokio::time::timeout(LONGEST_SILENCE, self.has_step.notified()).await;
-                }
+                Err(mpsc::RecvTimeoutError::Timeout) if silence < LONGEST_SILENCE => {}
                 Err(error) => return Err(no_answer(error)),
             }
+            let _ = tokio::time::timeout(LOOK_INTERVAL, self.has_step.notified()).await;
+            silence += began.elapsed().min(LOOK_INTERVAL);
+        }
+    }
+}
+
+/// Blocks until a script's thread answers, or has been silent for too long.
+pub(crate) fn receive<T>(answers: &mpsc::Receiver<T>) -> Result<T, ScriptError> {
+    let mut silence = Duration::ZERO;
+    loop {
+        silence += LOOK_INTERVAL;
+        match answers.recv_timeout(LOOK_INTERVAL) {
+            Err(mpsc::RecvTimeoutError::Timeout) if silence < LONGEST_SILENCE => {}
+            received => return received.map_err(no_answer),
         }
     }
 }
@@ -209,7 +224,7 @@ fn with_memory_limit(message: String) -> String {
     format!("{message}. A script may use {limit} MiB; keep less data, or make fewer calls at once")
 }
 
-pub(crate) fn no_answer(error: mpsc::RecvTimeoutError) -> ScriptError {
+fn no_answer(error: mpsc::RecvTimeoutError) -> ScriptError {
     match error {
         mpsc::RecvTimeoutError::Timeout => {
             ScriptError::new("the script has not come out of one operation in a minute")

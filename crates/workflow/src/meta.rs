@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use posse_core::text::one_line;
 use serde::Deserialize;
 
-use crate::engine::{LONGEST_SILENCE, no_answer, on_own_thread};
+use crate::engine::{on_own_thread, receive};
 use crate::realm::Realm;
 use crate::{ScriptError, Source};
 
@@ -51,7 +51,7 @@ pub fn inspect(source: &Source) -> Result<Meta, ScriptError> {
         let realm = Realm::new(None, Arc::default());
         let _ = sender.send(realm.and_then(|realm| realm.read_meta(&owned)));
     })?;
-    let json = receiver.recv_timeout(LONGEST_SILENCE).map_err(no_answer)??;
+    let json = receive(&receiver)??;
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&json)).map_err(
         |error| {
             let cause = crate::options::without_position(&error);

@@ -171,7 +171,10 @@ impl OpenWork {
             }
             _ => {
                 let answer = match self.scope_of(call, agent) {
-                    Ok(scope) => setup.services.ask(&scope, name, argument),
+                    Ok(scope) => setup
+                        .shared
+                        .clock
+                        .count_blocking(|| setup.services.ask(&scope, name, argument)),
                     Err(cause) => Answer::Now(Err(cause)),
                 };
                 match answer {

@@ -10,9 +10,7 @@ use tokio::sync::oneshot;
 
 use super::open_work::{NO_VALUE, OpenWork, outcome_json};
 use super::realm::{MEMORY_BYTES, Realm};
-use super::{
-    Call, Failure, Input, Loaded, Scope, Setup, Shared, TIME_LIMIT, TimeSlice, time_of_this_thread,
-};
+use super::{Call, Failure, Input, Loaded, Scope, Setup, Shared, TIME_LIMIT, TimeSlice};
 
 /// Code that belongs to no open call may compute for `TIME_LIMIT` in each period of this length.
 const BACKGROUND_PERIOD: Duration = Duration::from_secs(60);
@@ -97,14 +95,14 @@ fn open_realm(
     Ok((realm, loaded?))
 }
 
-/// Calls `run`, whose JavaScript is interrupted after `limit` of CPU time. Also returns how much
-/// it used.
+/// Calls `run`, whose JavaScript is interrupted after `limit` of computing. Also returns how long
+/// it computed.
 fn in_time_slice<T>(shared: &Shared, limit: Duration, run: impl FnOnce() -> T) -> (T, Duration) {
-    let began = time_of_this_thread();
+    let began = shared.clock.now();
     *shared.slice.lock() = Some(TimeSlice::new(began, began + limit));
     let outcome = run();
     *shared.slice.lock() = None;
-    (outcome, time_of_this_thread().saturating_sub(began))
+    (outcome, shared.clock.now().saturating_sub(began))
 }
 
 impl Worker {
