@@ -14,7 +14,7 @@ use crate::command::{Command, Effect};
 use crate::link::AgentLink;
 use crate::machine::{Batch, Machine};
 use crate::mailbox::Mailbox;
-use crate::pacing::Pacing;
+use crate::pacing::{self, OpenRequests};
 
 /// How long a stop waits to be recorded before it takes effect even so.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
@@ -32,7 +32,7 @@ pub(crate) struct RegistryActor {
     /// The effects that wait for that write.
     pub awaiting_write: Vec<Effect>,
     pub last_write: Instant,
-    pub pacing: Arc<Pacing>,
+    pub requests: OpenRequests,
     pub began: Instant,
     /// Every agent's and job's task holds a clone, so the channel closes when all of them and this are gone.
     pub alive: tokio::sync::mpsc::Sender<()>,
@@ -107,7 +107,7 @@ impl RegistryActor {
 
     /// Waits until the next write is due.
     fn write_gap(&self) -> impl Future<Output = ()> + use<> {
-        let due = self.pacing.write_gap().map(|gap| self.last_write + gap);
+        let due = pacing::write_gap(self.agents.len()).map(|gap| self.last_write + gap);
         async move {
             if let Some(due) = due.filter(|&due| due > Instant::now()) {
                 sleep_until(due).await;
@@ -149,15 +149,14 @@ impl RegistryActor {
                 Effect::Launch { attempt, assignment, bounds } => {
                     let mailbox = self.mailbox.clone();
                     let lease = Lease::new(attempt, mailbox.clone(), self.alive.clone());
-                    let link = Arc::new(AgentLink { attempt, mailbox, bounds });
+                    let link =
+                        Arc::new(AgentLink::new(attempt, mailbox, bounds, self.requests.clone()));
                     let agent = AgentActor::launch(self.runner.clone(), assignment, link, lease);
                     self.agents.insert(attempt.agent, agent);
-                    self.pacing.set_running_agents(self.agents.len());
                 }
                 Effect::Cancel(id) => self.cancel(id),
                 Effect::Forget(id) => {
                     self.agents.remove(&id);
-                    self.pacing.set_running_agents(self.agents.len());
                 }
                 Effect::Release(id, respond) => {
                     let runner = self.runner.clone();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use posse_core::stored::Note;
 use posse_core::workflow::{CallResult, ScriptCalls};
 use posse_core::{AgentId, Claim, Control, Event, EventKind, Grant, Halt, InboxItem, Link, Step};
@@ -11,14 +12,27 @@ use tokio::sync::oneshot;
 use crate::command::{AgentCommand, Attempt, Command, EndedCall, HistoryBounds, Respond};
 use crate::control::ScopedControl;
 use crate::mailbox::Mailbox;
+use crate::pacing::{OpenRequest, OpenRequests};
 
 pub(crate) struct AgentLink {
-    pub attempt: Attempt,
-    pub mailbox: Mailbox,
-    pub bounds: HistoryBounds,
+    attempt: Attempt,
+    mailbox: Mailbox,
+    bounds: HistoryBounds,
+    requests: OpenRequests,
+    /// An agent waits for its model from a reservation until it next turns to the registry.
+    request: Mutex<Option<OpenRequest>>,
 }
 
 impl AgentLink {
+    pub fn new(
+        attempt: Attempt,
+        mailbox: Mailbox,
+        bounds: HistoryBounds,
+        requests: OpenRequests,
+    ) -> Self {
+        Self { attempt, mailbox, bounds, requests, request: Mutex::default() }
+    }
+
     fn scoped(&self, position: Option<usize>) -> Arc<dyn Control> {
         Arc::new(ScopedControl {
             caller: Some(self.attempt),
@@ -31,6 +45,7 @@ impl AgentLink {
         &self,
         command: impl FnOnce(Respond<T, Halt>) -> AgentCommand,
     ) -> Result<T, Halt> {
+        *self.request.lock() = None;
         let (respond, response) = oneshot::channel();
         self.mailbox.send(Command::Agent(self.attempt, command(respond)));
         response.await.unwrap_or(Err(Halt::Closed))
@@ -84,7 +99,9 @@ impl Link for AgentLink {
     }
 
     async fn reserve(&self, steps: Vec<Step>, claim: Claim) -> Result<Grant, Halt> {
-        self.ask(|respond| AgentCommand::Reserve(steps, claim, respond)).await
+        let grant = self.ask(|respond| AgentCommand::Reserve(steps, claim, respond)).await?;
+        *self.request.lock() = Some(self.requests.open());
+        Ok(grant)
     }
 
     async fn linger(&self, steps: Vec<Step>) -> Result<bool, Halt> {

@@ -1,8 +1,9 @@
 //! Lets many agents share each commit, and each waking of the actors' thread.
 //!
-//! Either costs as much as several steps of an agent. The waits grow with the number of running
-//! agents, and stay a fraction of the time that those agents' turns take to compute.
+//! Either costs as much as several steps of an agent. The waits grow with the number of agents, and
+//! stay a fraction of the time that those agents' turns take to compute.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -11,33 +12,41 @@ const FEWEST_AGENTS: usize = 25;
 /// The waits grow no further.
 const MOST_AGENTS: usize = 250;
 const WRITE_GAP_PER_AGENT: Duration = Duration::from_micros(80);
-const REST_PER_AGENT: Duration = Duration::from_micros(12);
+const REST_PER_REQUEST: Duration = Duration::from_micros(12);
 
-#[derive(Default)]
-pub(crate) struct Pacing {
-    running_agents: AtomicUsize,
+/// How far apart the journal's writes must be.
+pub(crate) fn write_gap(running_agents: usize) -> Option<Duration> {
+    scaled(WRITE_GAP_PER_AGENT, running_agents)
 }
 
-impl Pacing {
-    pub fn set_running_agents(&self, count: usize) {
-        self.running_agents.store(count, Ordering::Relaxed);
+fn scaled(each: Duration, agents: usize) -> Option<Duration> {
+    (agents >= FEWEST_AGENTS).then(|| each * agents.min(MOST_AGENTS) as u32)
+}
+
+/// Counts the agents that wait for a model. Clones share the count.
+#[derive(Clone, Default)]
+pub(crate) struct OpenRequests(Arc<AtomicUsize>);
+
+/// Counts as one of the [`OpenRequests`] until it is dropped.
+pub(crate) struct OpenRequest(OpenRequests);
+
+impl OpenRequests {
+    pub fn open(&self) -> OpenRequest {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        OpenRequest(self.clone())
     }
 
-    /// How far apart the journal's writes must be.
-    pub fn write_gap(&self) -> Option<Duration> {
-        self.scaled(WRITE_GAP_PER_AGENT)
+    /// How long the thread rests when it runs out of work, so that it then finds several replies.
+    /// Other agents do not count: a rest would only delay each step of a command or a merge.
+    pub fn rest(&self) -> Duration {
+        scaled(REST_PER_REQUEST, self.0.load(Ordering::Relaxed)).unwrap_or_default()
     }
+}
 
-    /// Blocks a thread that has run out of work, so that it finds several events when it goes on.
-    pub fn rest(&self) {
-        if let Some(rest) = self.scaled(REST_PER_AGENT) {
-            std::thread::sleep(rest);
-        }
-    }
-
-    fn scaled(&self, per_agent: Duration) -> Option<Duration> {
-        let agents = self.running_agents.load(Ordering::Relaxed);
-        (agents >= FEWEST_AGENTS).then(|| per_agent * agents.min(MOST_AGENTS) as u32)
+impl Drop for OpenRequest {
+    fn drop(&mut self) {
+        let OpenRequests(count) = &self.0;
+        count.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
@@ -46,11 +55,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_few_agents_never_wait_and_many_wait_at_most_20_ms() {
-        let pacing = Pacing::default();
+    fn a_few_agents_never_wait_for_a_write_and_many_wait_at_most_20_ms() {
         for (agents, gap_ms) in [(10_000, Some(20)), (100, Some(8)), (25, Some(2)), (24, None)] {
-            pacing.set_running_agents(agents);
-            assert_eq!(pacing.write_gap(), gap_ms.map(Duration::from_millis), "{agents}");
+            assert_eq!(write_gap(agents), gap_ms.map(Duration::from_millis), "{agents}");
         }
+    }
+
+    #[test]
+    fn the_thread_rests_only_while_many_requests_are_open() {
+        let requests = OpenRequests::default();
+        let mut open: Vec<_> = (0..1000).map(|_| requests.open()).collect();
+        assert_eq!(requests.rest(), Duration::from_millis(3));
+        open.truncate(24);
+        assert_eq!(requests.rest(), Duration::ZERO);
     }
 }
