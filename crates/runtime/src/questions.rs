@@ -1,7 +1,7 @@
 //! Takes the questions of agents to whoever answers them.
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
 use posse_config::Home;
 use posse_core::stored::{Approval, Detail, RecordedAnswer, RecordedQuestion};
@@ -34,12 +34,16 @@ impl<A: Approver> Approver for OneAtATime<A> {
     }
 }
 
+/// Upgrades a weak pointer. The pointer itself would make the session's type contain itself, and the
+/// compiler would then need seconds more to prove that this crate's futures are `Send`.
+type FindSession = Box<dyn Fn() -> Option<Arc<Session>> + Send + Sync>;
+
 /// Records questions in the registry, where the session's clients find and answer them.
 pub(crate) struct Questions {
     /// The registry starts only after the agents' parts are made.
     registry: OnceLock<Registry>,
     /// The session holds this recorder, so it must not be held in turn.
-    session: OnceLock<Weak<Session>>,
+    session: OnceLock<FindSession>,
     home: Option<Home>,
     workspace: Arc<Path>,
 }
@@ -51,12 +55,14 @@ impl Questions {
 
     pub fn attach(&self, posse: &Posse) {
         self.registry.get_or_init(|| posse.registry.detached());
-        self.session.get_or_init(|| Arc::downgrade(&posse.session));
+        let session = Arc::downgrade(&posse.session);
+        self.session.get_or_init(|| Box::new(move || session.upgrade()));
     }
 
     /// The session's handle, for an answer that changes the session.
     pub fn posse(&self) -> Option<Posse> {
-        let session = self.session.get()?.upgrade()?;
+        let find_session = self.session.get()?;
+        let session = find_session()?;
         Some(Posse { registry: self.registry.get()?.clone(), session })
     }
 
