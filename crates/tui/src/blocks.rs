@@ -1,8 +1,8 @@
 //! How the things that happen look in the scrollback.
 
 use posse_core::{AgentLabel, JobEnding, JobKind, JobLabel, Outcome, Status, text};
-use ratatui::style::Style;
-use ratatui::text::Span;
+use ratatui_core::style::Style;
+use ratatui_core::text::Span;
 use serde_json::Value;
 
 use crate::cells::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Paragraph, Row, WARN, marked, span};

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use posse_core::{AgentId, Event, EventKind, JobId, JobInfo, JobKind, Status, text};
 use posse_protocol::Snapshot;
-use ratatui::text::Span;
+use ratatui_core::text::Span;
 
 use self::agent::{Agent, WRITING};
 use crate::blocks::call_summary;

@@ -1,8 +1,8 @@
 //! Styled text, measured in terminal cells.
 
 use posse_core::{Clock, SystemClock, Usage, text};
-use ratatui::style::{Color, Style};
-use ratatui::text::{Line, Span};
+use ratatui_core::style::{Color, Style};
+use ratatui_core::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use ratatui::style::{Color, Style};
+use ratatui_core::style::{Color, Style};
 use syntect::easy::ScopeRegionIterator;
 use syntect::parsing::{ParseState, ScopeStack, SyntaxSet};
 

@@ -1,7 +1,7 @@
 //! The draft: several lines, with a history, in which a long paste stands as one mark.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use ratatui::text::Span;
+use ratatui_core::text::Span;
 use ratatui_textarea::{CursorMove, TextArea};
 use unicode_segmentation::UnicodeSegmentation;
 

@@ -1,8 +1,8 @@
 //! One block of Markdown as styled text.
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
-use ratatui::style::Style;
-use ratatui::text::Span;
+use ratatui_core::style::Style;
+use ratatui_core::text::Span;
 
 use crate::cells::{self, ACCENT, BOLD, DIM, PLAIN, Paragraph, Row, span};
 

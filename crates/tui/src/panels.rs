@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent};
 use posse_protocol::{Client, Error, ExtensionInfo, Labels, Span, View};
-use ratatui::style::{Color, Modifier};
+use ratatui_core::style::{Color, Modifier};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 

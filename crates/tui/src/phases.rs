@@ -1,7 +1,7 @@
 //! A workflow's phases on one line.
 
 use posse_core::workflow::PhaseProgress;
-use ratatui::text::Span;
+use ratatui_core::text::Span;
 
 /// Lists `phases` with their counts. If they need more than `columns`, the first ones that have
 /// ended make way for those at work. The line may still be too long.

@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
-use ratatui::style::{Color, Modifier, Style};
+use ratatui_core::style::{Color, Modifier, Style};
 
 use crate::cells::{self, Paragraph, Row};
 use crate::terminal::{EXTENDED_KEYS_OFF, EXTENDED_KEYS_ON};

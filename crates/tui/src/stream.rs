@@ -1,6 +1,6 @@
 //! Cuts a reply into blocks as it streams, so that each is printed once and never redrawn.
 
-use ratatui::text::Span;
+use ratatui_core::text::Span;
 
 use crate::cells::{self, Paragraph};
 use crate::code::Highlighter;

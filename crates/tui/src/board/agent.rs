@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use posse_core::workflow::PhaseProgress;
 use posse_core::{MapProgress, Status, text};
-use ratatui::text::Span;
+use ratatui_core::text::Span;
 
 use crate::blocks::{self};
 use crate::cells::{self, ACCENT, BOLD, DIM, PLAIN, span};
