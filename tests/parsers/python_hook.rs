@@ -1,5 +1,7 @@
 //! The script that points Python's imports at a worktree, on random paths and through real Python.
 
+#![allow(clippy::disallowed_methods, reason = "it runs Python")]
+
 use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
