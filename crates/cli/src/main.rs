@@ -5,6 +5,8 @@ mod arguments;
 mod background;
 mod demo;
 mod exec;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod huge_pages;
 mod input;
 mod interactive;
 mod map;
@@ -36,6 +38,10 @@ fn main() -> ExitCode {
     posse::serve_if_watchdog();
     posse_process::make_undumpable();
     posse_process::raise_open_file_limit();
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if cfg!(fits_huge_pages) {
+        huge_pages::use_for_own_code();
+    }
     let arguments = Arguments::parse();
     start_logging();
     let Some(command) = arguments.command else {

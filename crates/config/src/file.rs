@@ -19,20 +19,31 @@ pub(crate) struct Text {
     pub has_invalid_utf8: bool,
 }
 
+/// What is at `path`, or at the end of its links. `None` means that nothing is at `path`.
+pub(crate) fn inspect(path: &Path) -> io::Result<Option<Metadata>> {
+    // Most files that posse looks for are missing, and this order finds that out in one call.
+    let found = match fs::symlink_metadata(path) {
+        Err(error) if is_missing(&error) => return Ok(None),
+        found => found?,
+    };
+    if !found.is_symlink() {
+        return Ok(Some(found));
+    }
+    match fs::metadata(path) {
+        // The link's target may have held deny rules, so a broken link is an error and not a
+        // missing file.
+        Err(error) if is_missing(&error) => Err(io::Error::other("it is a link to nothing")),
+        target => target.map(Some),
+    }
+}
+
+fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
 /// Reads about `max_bytes` at most. `None` means that nothing is at `path`.
 pub(crate) fn read(path: &Path, max_bytes: usize) -> io::Result<Option<Text>> {
-    let metadata = match fs::metadata(path) {
-        Ok(metadata) => metadata,
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            // The link's target may have held deny rules, so a broken link is an error and not a
-            // missing file.
-            if path.is_symlink() {
-                return Err(io::Error::other("it is a link to nothing"));
-            }
-            return Ok(None);
-        }
-        Err(error) => return Err(error),
-    };
+    let Some(metadata) = inspect(path)? else { return Ok(None) };
     // Opening a pipe would wait for a writer.
     if !metadata.is_file() {
         let kind = if metadata.is_dir() { "a folder" } else { "a pipe, a socket or a device" };

@@ -44,8 +44,9 @@ pub(crate) fn read_whole(path: &Path) -> Result<Option<file::Text>, ConfigError>
 pub(crate) fn read_up_to(path: &Path, max_mib: usize) -> Result<Option<file::Text>, ConfigError> {
     let unreadable = |cause| ConfigError::Unreadable { path: path.to_owned(), cause };
     let too_large = || unreadable(io::Error::other(format!("it is larger than {max_mib} MiB")));
+    let Some(found) = file::inspect(path).map_err(unreadable)? else { return Ok(None) };
     // Reading up to a high limit only to refuse the file could use up the memory.
-    if path.metadata().is_ok_and(|found| found.len() > (max_mib as u64) << 20) {
+    if found.len() > (max_mib as u64) << 20 {
         return Err(too_large());
     }
     match file::read(path, max_mib << 20).map_err(unreadable)? {

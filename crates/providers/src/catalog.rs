@@ -141,7 +141,6 @@ impl Catalog {
     pub fn find(&self, query: &str, parent_provider: Option<&str>) -> ModelResult {
         let query = query.trim();
         let all = self.candidates();
-        let ranked = matching::ranked(&all, query, parent_provider);
         let make = |candidate: &Candidate<'_>| self.model(candidate.provider, candidate.id);
 
         if let Some(listed) = all.iter().find(|candidate| candidate.full_id() == query) {
@@ -150,6 +149,7 @@ impl Catalog {
         if let Some(listed) = all.iter().find(|c| c.full_id().eq_ignore_ascii_case(query)) {
             return make(listed);
         }
+        let ranked = matching::ranked(&all, query, parent_provider);
         if let Some((provider, id)) = self.split(query) {
             // `openai/gpt-oss-120b` is also the whole of an id at another provider.
             let mut elsewhere = ranked.iter().filter(|c| c.id.eq_ignore_ascii_case(query));
