@@ -14,7 +14,7 @@ use crate::command::{Command, Effect};
 use crate::link::AgentLink;
 use crate::machine::{Batch, Machine};
 use crate::mailbox::Mailbox;
-use crate::pacing::{self, OpenRequests};
+use crate::pacing::{self, RequestCounter};
 
 /// How long a stop waits to be recorded before it takes effect even so.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
@@ -32,7 +32,7 @@ pub(crate) struct RegistryActor {
     /// The effects that wait for that write.
     pub awaiting_write: Vec<Effect>,
     pub last_write: Instant,
-    pub requests: OpenRequests,
+    pub requests: RequestCounter,
     pub began: Instant,
     /// Every agent's and job's task holds a clone, so the channel closes when all of them and this are gone.
     pub alive: tokio::sync::mpsc::Sender<()>,

@@ -17,7 +17,7 @@ use crate::actor::RegistryActor;
 use crate::handle::{Inner, Registry, THREAD_NAME};
 use crate::machine::{JobRules, Machine, Opening};
 use crate::mailbox::Mailbox;
-use crate::pacing::OpenRequests;
+use crate::pacing::RequestCounter;
 
 /// File work is short, so more threads than this only cost memory.
 const BLOCKING_THREADS: usize = 8;
@@ -123,14 +123,14 @@ impl RegistryBuilder {
         self.check()?;
         let (started, starting) = mpsc::channel();
         let thread = std::thread::Builder::new().name(THREAD_NAME.into()).spawn(move || {
-            let requests = OpenRequests::default();
-            let awaited = requests.clone();
+            let requests = RequestCounter::default();
+            let counter = requests.clone();
             let mut runtime = tokio::runtime::Builder::new_current_thread();
             match runtime
                 .enable_all()
                 .thread_name(THREAD_NAME)
                 .max_blocking_threads(BLOCKING_THREADS)
-                .on_thread_park(move || std::thread::sleep(awaited.rest()))
+                .on_thread_park(move || std::thread::sleep(counter.rest()))
                 .build()
             {
                 Ok(runtime) => in_system(runtime, async {
@@ -155,7 +155,7 @@ impl RegistryBuilder {
     ) -> io::Result<T> {
         self.check()?;
         Ok(in_system(runtime, async {
-            let (inner, running) = self.launch(OpenRequests::default());
+            let (inner, running) = self.launch(RequestCounter::default());
             let registry = Registry(Arc::new(inner));
             let driven = async {
                 let value = drive(registry.clone()).await;
@@ -175,7 +175,7 @@ impl RegistryBuilder {
     }
 
     /// The future ends when the registry has stopped and nothing of its agents is left.
-    fn launch(self, requests: OpenRequests) -> (Inner, impl Future<Output = ()>) {
+    fn launch(self, requests: RequestCounter) -> (Inner, impl Future<Output = ()>) {
         let Self { runner, journal, clock, processes, opening, past, mut job_rules } = self;
         job_rules.time_zone = clock.time_zone();
         job_rules.runs_commands = processes.is_some();

@@ -12,13 +12,13 @@ use tokio::sync::oneshot;
 use crate::command::{AgentCommand, Attempt, Command, EndedCall, HistoryBounds, Respond};
 use crate::control::ScopedControl;
 use crate::mailbox::Mailbox;
-use crate::pacing::{OpenRequest, OpenRequests};
+use crate::pacing::{OpenRequest, RequestCounter};
 
 pub(crate) struct AgentLink {
     attempt: Attempt,
     mailbox: Mailbox,
     bounds: HistoryBounds,
-    requests: OpenRequests,
+    requests: RequestCounter,
     /// An agent waits for its model from a reservation until it next turns to the registry.
     request: Mutex<Option<OpenRequest>>,
 }
@@ -28,7 +28,7 @@ impl AgentLink {
         attempt: Attempt,
         mailbox: Mailbox,
         bounds: HistoryBounds,
-        requests: OpenRequests,
+        requests: RequestCounter,
     ) -> Self {
         Self { attempt, mailbox, bounds, requests, request: Mutex::default() }
     }

@@ -25,12 +25,12 @@ fn scaled(each: Duration, agents: usize) -> Option<Duration> {
 
 /// Counts the agents that wait for a model. Clones share the count.
 #[derive(Clone, Default)]
-pub(crate) struct OpenRequests(Arc<AtomicUsize>);
+pub(crate) struct RequestCounter(Arc<AtomicUsize>);
 
-/// Counts as one of the [`OpenRequests`] until it is dropped.
-pub(crate) struct OpenRequest(OpenRequests);
+/// The [`RequestCounter`] counts this until it is dropped.
+pub(crate) struct OpenRequest(RequestCounter);
 
-impl OpenRequests {
+impl RequestCounter {
     pub fn open(&self) -> OpenRequest {
         self.0.fetch_add(1, Ordering::Relaxed);
         OpenRequest(self.clone())
@@ -45,7 +45,7 @@ impl OpenRequests {
 
 impl Drop for OpenRequest {
     fn drop(&mut self) {
-        let OpenRequests(count) = &self.0;
+        let RequestCounter(count) = &self.0;
         count.fetch_sub(1, Ordering::Relaxed);
     }
 }
@@ -63,7 +63,7 @@ mod tests {
 
     #[test]
     fn the_thread_rests_only_while_many_requests_are_open() {
-        let requests = OpenRequests::default();
+        let requests = RequestCounter::default();
         let mut open: Vec<_> = (0..1000).map(|_| requests.open()).collect();
         assert_eq!(requests.rest(), Duration::from_millis(3));
         open.truncate(24);
