@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs, io};
 
-const LAYOUT_FLAGS: [&str; 3] = [
+const LAYOUT_FLAGS: &[&str] = &[
     // Without a fixed address each process, and so each watchdog, would have to rewrite a megabyte
     // of pointers as it starts, and keep its own copy of them.
     "-no-pie",
@@ -17,14 +17,14 @@ const LAYOUT_FLAGS: [&str; 3] = [
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(fits_huge_pages)");
     let is_native_linux =
         variable("HOST") == variable("TARGET") && variable("CARGO_CFG_TARGET_OS") == "linux";
-    if variable("PROFILE") == "release" && is_native_linux && does_layout_work()? {
+    if variable("PROFILE") == "release" && is_native_linux {
         for flag in LAYOUT_FLAGS {
-            println!("cargo::rustc-link-arg-bins={flag}");
+            if links_with(flag)? {
+                println!("cargo::rustc-link-arg-bins={flag}");
+            }
         }
-        println!("cargo::rustc-cfg=fits_huge_pages");
     }
     Ok(())
 }
@@ -33,16 +33,15 @@ fn variable(name: &str) -> String {
     env::var(name).unwrap_or_default()
 }
 
-/// Some toolchains refuse the flags, or make a program that does not start.
-fn does_layout_work() -> io::Result<bool> {
+/// Some toolchains refuse a flag, or make a program that does not start.
+fn links_with(flag: &str) -> io::Result<bool> {
     let out = PathBuf::from(variable("OUT_DIR"));
     let source = out.join("probe.rs");
     let probe = out.join("probe");
     fs::write(&source, "fn main() {}")?;
     let mut rustc = Command::new(variable("RUSTC"));
-    rustc.arg(source).arg("-o").arg(&probe);
-    rustc.args(LAYOUT_FLAGS.map(|flag| format!("-Clink-arg={flag}")));
-    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| !flag.is_empty()));
+    rustc.arg(source).arg("-o").arg(&probe).arg(format!("-Clink-arg={flag}"));
+    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|word| !word.is_empty()));
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     Ok(rustc.output()?.status.success() && Command::new(probe).output()?.status.success())
 }

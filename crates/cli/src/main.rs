@@ -39,9 +39,7 @@ fn main() -> ExitCode {
     posse_process::make_undumpable();
     posse_process::raise_open_file_limit();
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    if cfg!(fits_huge_pages) {
-        huge_pages::use_for_own_code();
-    }
+    huge_pages::use_for_own_code();
     let arguments = Arguments::parse();
     start_logging();
     let Some(command) = arguments.command else {
