@@ -1,9 +1,12 @@
 //! A page in a real Chromium, driven over its DevTools pipe.
 
 use std::io::{BufRead, BufReader, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, Stdio};
 
+use posse_testkit::DEADLINE;
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, eventually, needs};
@@ -16,7 +19,7 @@ const START: &str = r#"exec "$0" --headless --no-sandbox --remote-debugging-pipe
 
 pub struct Page {
     browser: Child,
-    answers: BufReader<ChildStdout>,
+    answers: BufReader<UnixStream>,
     session: Value,
     calls: u64,
     /// Every address that the page has asked for.
@@ -30,13 +33,17 @@ impl Page {
     pub fn start(rig: &Rig) -> Option<Self> {
         let program = posse_window::find_browser(None).ok();
         needs("browser", program.is_some());
+        // Unlike a pipe, a socket can give up waiting.
+        let (answers, output) = UnixStream::pair().unwrap();
+        answers.set_read_timeout(Some(DEADLINE)).unwrap();
         let mut command = rig.program("sh");
-        let mut browser =
-            command.args(["-c", START]).arg(program?).stdin(Stdio::piped()).spawn().unwrap();
-        let answers = BufReader::new(browser.stdout.take().unwrap());
+        command.args(["-c", START]).arg(program?).stdin(Stdio::piped());
+        let browser = command.stdout(OwnedFd::from(output)).spawn().unwrap();
+        // The command holds the other end too, which would hide the browser's exit.
+        drop(command);
         let mut page = Self {
             browser,
-            answers,
+            answers: BufReader::new(answers),
             session: Value::Null,
             calls: 0,
             requests: vec![],

@@ -2,7 +2,7 @@ use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::Once;
+use std::sync::{Once, mpsc};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigHandler, Signal, kill, signal};
@@ -10,6 +10,9 @@ use nix::unistd::Pid;
 use posse_testkit::{DEADLINE, MockServer, Response, Seen, SeenMessage};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+/// Benchmarks use the rig too, and some of their commands run for several minutes.
+const LONGEST_RUN: Duration = Duration::from_secs(20 * 60);
 
 /// A scratch home and a project, with a server behind the home's only model.
 pub struct Rig {
@@ -209,7 +212,14 @@ pub fn assert_has(text: &str, parts: &[&str]) {
 }
 
 pub fn finish(child: Child) -> Ran {
-    let output = child.wait_with_output().unwrap();
+    let id = Pid::from_raw(child.id() as i32);
+    let (sender, ended) = mpsc::channel();
+    std::thread::spawn(move || sender.send(child.wait_with_output()));
+    let Ok(output) = ended.recv_timeout(LONGEST_RUN) else {
+        kill(id, Signal::SIGKILL).unwrap();
+        panic!("the command never ended: {:?}", ended.recv_timeout(DEADLINE));
+    };
+    let output = output.unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Ran { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }

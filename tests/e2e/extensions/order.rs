@@ -39,7 +39,8 @@ async fn hooks_come_in_order_for_the_main_agent_a_sub_agent_and_a_silent_turn() 
     let mut until_an_ending = async || {
         let mut lines = Vec::new();
         loop {
-            match events.next().await.unwrap().kind {
+            let event = tokio::time::timeout(posse_testkit::DEADLINE, events.next()).await;
+            match event.expect("no task ended").unwrap().kind {
                 posse::EventKind::ExtensionNotice { text, .. } => lines.push(text),
                 posse::EventKind::TaskEnded(_) | posse::EventKind::Completed { .. } => {
                     return lines;
