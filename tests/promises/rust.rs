@@ -29,11 +29,11 @@ fn main() {
         let path = target.join("doc").join(package.replace('-', "_") + ".json");
         let api =
             public_api::Builder::from_rustdoc_json(&path).omit_blanket_impls(true).build().unwrap();
-        now.extend(api.items().map(ToString::to_string).filter(|line| is_promised(line)));
-        now.extend(closed_sets(
-            package,
-            &serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap(),
-        ));
+        let lines: Vec<_> =
+            api.items().map(ToString::to_string).filter(|line| is_promised(line)).collect();
+        let docs = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        now.extend(closed_sets(package, &docs, &names_in(&lines)));
+        now.extend(lines);
     }
     listing::check(&folder, "rust", &now);
 }
@@ -47,9 +47,13 @@ fn is_promised(line: &str) -> bool {
         && !derived.iter().any(|method| line.contains(&format!("::{method}")))
 }
 
+fn names_in(lines: &[String]) -> BTreeSet<&str> {
+    lines.iter().flat_map(|line| line.split(|c: char| !c.is_alphanumeric())).collect()
+}
+
 /// A line for each set that breaks a host even by growing: the variants or fields of a type that
 /// it can spell out in full, and the methods that it must implement.
-fn closed_sets(package: &str, docs: &Value) -> Vec<String> {
+fn closed_sets(package: &str, docs: &Value, public_names: &BTreeSet<&str>) -> Vec<String> {
     let (index, mut lines) = (&docs["index"], Vec::new());
     for (id, item) in index.as_object().unwrap() {
         let (kind, inner) = item["inner"].as_object().unwrap().iter().next().unwrap();
@@ -72,7 +76,10 @@ fn closed_sets(package: &str, docs: &Value) -> Vec<String> {
             .filter_map(Value::as_str)
             .filter(|part| part.starts_with(char::is_uppercase))
             .collect();
-        lines.push(format!("closed {kind} {package} {} {names:?}", name.join("::")));
+        // The index also has the types that only a hidden `pub use` exports.
+        if public_names.contains(name[0]) {
+            lines.push(format!("closed {kind} {package} {} {names:?}", name.join("::")));
+        }
     }
     lines
 }
