@@ -1,7 +1,7 @@
 //! Items that change the same file: checks on the merged result, and conflicts.
 
 use super::*;
-use crate::rig::assert_has;
+use crate::rig::{assert_has, eventually};
 
 fn resolvers() -> Rig {
     workers(|_, _| Some(KEEP_BOTH.to_owned()))
@@ -59,6 +59,30 @@ fn markers_that_are_left_in_never_land_but_a_heading_is_no_marker() {
             assert_eq!(times_told(&rig, "not resolved yet"), 2);
         }
     }
+}
+
+#[test]
+fn a_conflict_goes_to_the_agent_even_if_a_kill_has_lost_its_notice() {
+    let pause = format!("touch ~/paused; {}", wait_until("false"));
+    let resolvers = workers(move |_, news| {
+        Some(if news.contains("not resolved yet") { KEEP_BOTH.to_owned() } else { pause.clone() })
+    });
+    let rig = committed(resolvers, "touch list");
+    let task = "echo agent >list; echo mine >~/../project/list";
+    let mut run = rig.command(&map_arguments(&["-y", "--isolate"], &[task])).spawn().unwrap();
+    eventually("the agent is told of the conflict", || rig.path("~/paused").exists());
+    run.kill().unwrap();
+    run.wait().unwrap();
+
+    // The journal goes back to the moment at which only the markers had been written.
+    let store = rusqlite::Connection::open(rig.path("~/.posse/sessions/sessions.db")).unwrap();
+    let notice = "SELECT seq FROM entries WHERE record LIKE '%sent_back%'";
+    store.execute(&format!("DELETE FROM entries WHERE seq >= ({notice})"), []).unwrap();
+    drop(store);
+
+    rig.run(&["map", "-y", "--resume", "last"]).ends(0, &[]);
+    assert_eq!(rig.read("list"), "mine\nagent\n");
+    assert_eq!(times_told(&rig, "The conflicts in list are not resolved yet"), 1);
 }
 
 #[test]

@@ -161,7 +161,8 @@ impl Provider {
                     repeatable => repeatable.to_owned(),
                 }
             }
-            None if news.contains("conflict with others") => {
+            // After a kill between the markers and their notice, only the reminder arrives.
+            None if news.contains("conflict with others") || news.contains("not resolved yet") => {
                 self.counts.conflicted.insert(index);
                 format!("sed -i -E '/^(<{{7}} .*|={{7}}|>{{7}} .*)$/d' '{item}'")
             }
